@@ -1,0 +1,1 @@
+"""Score, validate, recalibrate and monitor surgical risk models."""

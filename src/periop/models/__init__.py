@@ -1,0 +1,1 @@
+"""The model file, its evaluator and its explanation."""

@@ -1,0 +1,1 @@
+"""Results as HTML and figures. Nothing is computed here."""

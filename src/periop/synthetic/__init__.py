@@ -1,0 +1,1 @@
+"""Seeded made-up hospitals with a known truth."""

@@ -1,0 +1,1 @@
+"""How well risks held: a table in, a frozen result out."""

@@ -1,0 +1,1 @@
+"""Clinical inputs: their levels, units and spellings."""
