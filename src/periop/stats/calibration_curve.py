@@ -3,17 +3,16 @@
 Austin and Steyerberg, Stat Med 2019;38:4051.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy import special
 
 from periop.arrays import FloatArray, IntArray
 from periop.link import expit
-from periop.stats.discrimination import one_sided
 from periop.stats.estimate import Estimate, normal_quantile
 from periop.stats.logistic import FitError, LogisticFit, fit_logistic
+from periop.stats.lowess import lowess
 from periop.stats.tally import Tally, quantiles
 
 # The fewest events (and non-events) for each set of knots, and the knots' quantiles.
@@ -25,13 +24,13 @@ _SIMULATED_PATIENTS = 500
 
 @dataclass(frozen=True, eq=False)
 class CalibrationCurve:
-    """The observed rate at each predicted risk, with a pointwise band. ``knots`` are risks."""
+    """The observed rate at each predicted risk, with a pointwise band. A spline's ``knots`` are risks."""
 
     risk: FloatArray
     observed: FloatArray
     low: FloatArray
     high: FloatArray
-    knots: FloatArray
+    knots: FloatArray | None = None
 
 
 @dataclass(frozen=True)
@@ -48,15 +47,12 @@ class SmoothCalibration:
         return cls(None, why, why, why)
 
 
-def smooth_calibration(log_odds: Tally, level: float) -> SmoothCalibration:
+def spline_calibration(log_odds: Tally, level: float) -> SmoothCalibration:
     """Fit a restricted cubic spline in the predicted log odds, with as many knots as the events bear."""
-    events, non_events = log_odds.n_events, log_odds.n - log_odds.n_events
-    if reason := one_sided(events, non_events):
-        return SmoothCalibration.absent(Estimate.not_estimable(reason))
-    reason = "every patient has the same risk"
+    rarer = min(log_odds.n_events, log_odds.n - log_odds.n_events)
     for fewest, shares in _KNOTS:
         knots = _knots(log_odds, shares)
-        if min(events, non_events) < fewest or len(knots) in (1, 2) or len(log_odds.scores) == 1:
+        if rarer < fewest or len(knots) in (1, 2):
             continue
         design = spline_basis(log_odds.scores, knots)
         try:
@@ -64,10 +60,23 @@ def smooth_calibration(log_odds: Tally, level: float) -> SmoothCalibration:
         except FitError as error:
             reason = error.reason
             continue
-        return SmoothCalibration(
-            _curve(log_odds, knots, fit, level), *_distances(log_odds, design, fit, level)
-        )
+        sample = _evenly_spaced(log_odds)
+        drawn = expit(_draws(fit.coefficients, fit.covariance) @ design[sample].T)
+        risks = replace(log_odds, scores=expit(log_odds.scores))
+        distances = _distances(risks, expit(design @ fit.coefficients), sample, drawn, level)
+        return SmoothCalibration(_spline_curve(log_odds, knots, fit, level), *distances)
     return SmoothCalibration.absent(Estimate.not_estimable(reason))
+
+
+def lowess_calibration(risks: Tally, level: float) -> SmoothCalibration:
+    """Smooth as ``rms::val.prob`` does, whose Eavg and E90 are the ICI and E90 here."""
+    anchors, fitted, covariance = lowess(risks)
+    margin = normal_quantile(level) * np.sqrt(np.diag(covariance))
+    curve = CalibrationCurve(anchors, *(np.clip(fitted + side * margin, 0, 1) for side in (0, -1, 1)))
+    sample = _evenly_spaced(risks)
+    drawn = np.array([np.interp(risks.scores[sample], anchors, each) for each in _draws(fitted, covariance)])
+    observed = np.interp(risks.scores, anchors, fitted)
+    return SmoothCalibration(curve, *_distances(risks, observed, sample, drawn, level))
 
 
 def spline_basis(x: FloatArray, knots: FloatArray) -> FloatArray:
@@ -91,7 +100,7 @@ def _knots(log_odds: Tally, shares: tuple[float, ...]) -> FloatArray:
     return np.unique(log_odds.scores[np.searchsorted(cumulative, shares)])
 
 
-def _curve(log_odds: Tally, knots: FloatArray, fit: LogisticFit, level: float) -> CalibrationCurve:
+def _spline_curve(log_odds: Tally, knots: FloatArray, fit: LogisticFit, level: float) -> CalibrationCurve:
     x = np.linspace(log_odds.scores[0], log_odds.scores[-1], _CURVE_POINTS)
     design = spline_basis(x, knots)
     fitted = design @ fit.coefficients
@@ -101,35 +110,36 @@ def _curve(log_odds: Tally, knots: FloatArray, fit: LogisticFit, level: float) -
     )
 
 
-def _distances(log_odds: Tally, design: FloatArray, fit: LogisticFit, level: float) -> list[Estimate]:
-    """ICI, E50 and E90, with intervals from curves drawn from the fit's sampling distribution."""
-    risk = expit(log_odds.scores)
-    distance = np.abs(expit(design @ fit.coefficients) - risk)
+def _distances(
+    risks: Tally, observed: FloatArray, sample: IntArray, drawn: FloatArray, level: float
+) -> list[Estimate]:
+    """ICI, E50 and E90. ``drawn`` holds curves from the fit's sampling distribution, at rows ``sample``."""
+    distance = np.abs(observed - risks.scores)
     order = np.argsort(distance)
-    mean = distance @ log_odds.patients / log_odds.n
-    estimates = np.array([mean, *quantiles(distance[order], log_odds.patients[order], [0.5, 0.9])])
+    mean = distance @ risks.patients / risks.n
+    estimates = np.array([mean, *quantiles(distance[order], risks.patients[order], [0.5, 0.9])])
 
-    rows = _evenly_spaced(log_odds)
-    random = np.random.default_rng(0)
-    drawn = random.multivariate_normal(fit.coefficients, fit.covariance, _DRAWS, check_valid="ignore")
-    distances = np.abs(expit(np.vstack([fit.coefficients, drawn]) @ design[rows].T) - risk[rows])
-    summaries = np.vstack([distances.mean(axis=1), np.quantile(distances, [0.5, 0.9], axis=1)])
-    changes = summaries[:, 1:] - summaries[:, :1]
+    def summaries(gaps: FloatArray) -> FloatArray:
+        ordered = np.sort(np.abs(gaps))
+        return np.array(
+            [ordered.mean(axis=1), *(ordered[:, int(share * len(sample))] for share in (0.5, 0.9))]
+        )
+
+    changes = summaries(drawn - risks.scores[sample]) - summaries(distance[None, sample])
     down, up = np.quantile(changes, [(1 - level) / 2, (1 + level) / 2], axis=1)
-
-    # Noise only ever adds to a small distance, so the lower limit reaches as far down as the upper
-    # reaches up, and is zero if the curve cannot be told from the diagonal.
-    low = (estimates + np.minimum(down, -np.abs(up))).clip(0) * _differs_from_diagonal(fit, level)
+    # Noise only ever adds to a small distance, so the lower limit reaches at least as far down as the upper
+    # reaches up, and is zero if noise alone could account for the whole distance.
+    is_real = estimates > np.quantile(summaries(drawn - observed[sample]), level, axis=1)
+    low = (estimates + np.minimum(down, -np.abs(up))).clip(0) * is_real
     high = (estimates + np.maximum(up, 0)).clip(max=1)
     return [Estimate(*limits) for limits in np.column_stack([estimates, low, high]).tolist()]
+
+
+def _draws(mean: FloatArray, covariance: FloatArray) -> FloatArray:
+    return np.random.default_rng(0).multivariate_normal(mean, covariance, _DRAWS, check_valid="ignore")
 
 
 def _evenly_spaced(tally: Tally) -> IntArray:
     """The rows of the tally that hold patients evenly spaced from lowest to highest."""
     ranks = (np.arange(_SIMULATED_PATIENTS) + 0.5) * tally.n / _SIMULATED_PATIENTS
     return np.searchsorted(tally.patients_below[1:], ranks.astype(np.intp), side="right")
-
-
-def _differs_from_diagonal(fit: LogisticFit, level: float) -> bool:
-    departure = fit.coefficients - np.eye(len(fit.coefficients))[1]
-    return bool(special.chdtrc(len(departure), departure @ fit.information @ departure) < 1 - level)

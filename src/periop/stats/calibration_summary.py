@@ -5,19 +5,23 @@ Van Calster and others, J Clin Epidemiol 2016;74:167.
 
 from dataclasses import dataclass, replace
 from math import sqrt
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from periop.arrays import FloatArray
+from periop.errors import InputError
 from periop.link import logit
-from periop.stats.calibration_curve import SmoothCalibration, smooth_calibration
+from periop.stats.calibration_curve import SmoothCalibration, lowess_calibration, spline_calibration
 from periop.stats.discrimination import one_sided
 from periop.stats.estimate import Estimate, check_level
 from periop.stats.logistic import FitError, fit_logistic
 from periop.stats.proportions import observed_expected
 from periop.stats.tally import Tally
 
+Smoother = Literal["spline", "lowess"]
+_CONSTANT = "every patient has the same risk"
 _CERTAIN_LEFT_OUT = "leaves out risks of exactly 0 or 1, which have no log odds"
 
 
@@ -42,19 +46,22 @@ class Calibration:
 
 
 def calibration(
-    outcome: ArrayLike, risk: ArrayLike, *, level: float = 0.95, smooth: bool = True
+    outcome: ArrayLike, risk: ArrayLike, *, level: float = 0.95, smoother: Smoother | None = "spline"
 ) -> Calibration:
     """Observed over expected, the Brier score, calibration-in-the-large, the slope and the smooth curve.
 
     Risks of exactly 0 or 1 count in the first two, and are left out of the fits, as in ``rms::val.prob``.
+    With ``smoother="lowess"`` the curve, ICI and E90 are that function's too; None skips them.
     """
     check_level(level)
+    if smoother not in ("spline", "lowess", None):
+        raise InputError(f'The smoother must be "spline" or "lowess", not "{smoother}".', field="smoother")
     tally = Tally.of_risks(outcome, risk)
     risks, non_events = tally.scores, tally.patients - tally.events
     expected = float(risks @ tally.patients)
     inner = slice(int(risks[0] == 0), len(risks) - int(risks[-1] == 1))
     log_odds = Tally(logit(risks[inner]), tally.patients[inner], tally.events[inner])
-    in_the_large, slope = _recalibration(log_odds, level)
+    in_the_large, slope = _recalibration(tally, log_odds, level)
     if log_odds.n < tally.n:
         in_the_large, slope = (
             replace(each, note=f"{each.note}; it {_CERTAIN_LEFT_OUT}" if each.note else _CERTAIN_LEFT_OUT)
@@ -67,13 +74,26 @@ def calibration(
         in_the_large,
         slope,
         contradicted=int(tally.events[: inner.start].sum() + non_events[inner.stop :].sum()),
-        smooth=smooth_calibration(log_odds, level) if smooth else None,
+        smooth=_smooth(tally, log_odds, smoother, level) if smoother else None,
     )
 
 
-def _recalibration(log_odds: Tally, level: float) -> tuple[Estimate, Estimate]:
+def _smooth(risks: Tally, log_odds: Tally, smoother: Smoother, level: float) -> SmoothCalibration:
+    tally, fit = (risks, lowess_calibration) if smoother == "lowess" else (log_odds, spline_calibration)
+    if obstacle := _obstacle(risks, tally) or (_CONSTANT if len(tally.scores) == 1 else None):
+        return SmoothCalibration.absent(Estimate.not_estimable(obstacle))
+    return fit(tally, level)
+
+
+def _obstacle(everyone: Tally, fitted: Tally) -> str | None:
+    if obstacle := one_sided(everyone.n_events, everyone.n - everyone.n_events):
+        return obstacle
+    return None if 0 < fitted.n_events < fitted.n else "risks between 0 and 1 do not cover both outcomes"
+
+
+def _recalibration(risks: Tally, log_odds: Tally, level: float) -> tuple[Estimate, Estimate]:
     """Calibration-in-the-large and the slope."""
-    if obstacle := one_sided(log_odds.n_events, log_odds.n - log_odds.n_events):
+    if obstacle := _obstacle(risks, log_odds):
         return Estimate.not_estimable(obstacle), Estimate.not_estimable(obstacle)
 
     def last_coefficient(design: FloatArray, offset: FloatArray | None = None) -> Estimate:
@@ -86,7 +106,7 @@ def _recalibration(log_odds: Tally, level: float) -> tuple[Estimate, Estimate]:
     ones = np.ones(len(log_odds.scores))
     in_the_large = last_coefficient(ones[:, None], log_odds.scores)
     if len(ones) == 1:
-        return in_the_large, Estimate.not_estimable("every patient has the same risk")
+        return in_the_large, Estimate.not_estimable(_CONSTANT)
     return in_the_large, last_coefficient(np.column_stack([ones, log_odds.scores]))
 
 

@@ -1,0 +1,98 @@
+"""Numbers and lists as every report writes them."""
+
+import math
+from collections.abc import Callable, Iterable
+
+from periop.stats.estimate import Estimate
+
+NOT_ESTIMABLE = "not estimable"
+ABSENT = "–"
+
+
+def count(value: int | None) -> str:
+    """``12,345``."""
+    return ABSENT if value is None else f"{value:,}"
+
+
+def number(value: float | None, decimals: int = 2) -> str:
+    """``−1,234.50``, with a true minus sign, which no spreadsheet takes for a formula."""
+    if value is None or not math.isfinite(value):
+        return ABSENT
+    return f"{value:z,.{decimals}f}".replace("-", "−")
+
+
+def significant(value: float | None, figures: int = 3) -> str:
+    """``0.00508``, ``12.3``, ``1,234``: at least so many significant figures, and never an exponent."""
+    if not value or not math.isfinite(value):
+        return number(value, 0)
+    exponent = int(f"{value:.{figures - 1}e}".partition("e")[2])
+    return number(value, min(max(figures - 1 - exponent, 0), 10))
+
+
+def trimmed(value: float, figures: int = 6) -> str:
+    """A value as it would be typed, without trailing zeros: ``2.5``, ``80``."""
+    text = significant(value, figures)
+    return text.rstrip("0").rstrip(".") if "." in text else text
+
+
+def percent(share: float | None) -> str:
+    """``12.3%``, ``0.54%``, ``99.96%``: one decimal, or more so that it is not rounded to 0% or 100%."""
+    if share is None or not math.isfinite(share):
+        return ABSENT
+    distance = 100 * min(abs(share), abs(1 - share))
+    if distance == 0:
+        return f"{share:z.0%}"
+    if 0 < share < 1 and distance < 0.001:
+        return "<0.001%" if share < 0.5 else ">99.999%"
+    decimals = 1 if distance >= 0.995 else 2 if distance >= 0.0995 else 3
+    return f"{number(100 * share, decimals)}%"
+
+
+def exact_percent(share: float) -> str:
+    """A threshold or confidence level as it was given: ``5%``, ``99.8%``."""
+    return f"{trimmed(100 * share)}%"
+
+
+def p_value(p: float | None) -> str:
+    """``0.119``, ``<0.001``."""
+    if p is None:
+        return ABSENT
+    return "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def p_clause(p: float) -> str:
+    """``p = 0.119``, ``p < 0.001``."""
+    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
+
+
+def estimate(value: Estimate, style: int | Callable[[float], str] = 2) -> str:
+    """``0.90 (0.88 to 0.91)``. ``style`` is the number of decimals, or a function such as ``percent``."""
+
+    def write(each: float) -> str:
+        return number(each, style) if isinstance(style, int) else style(each)
+
+    if value.estimate is None:
+        return NOT_ESTIMABLE
+    if value.low is None or value.high is None:
+        return f"{write(value.estimate)} (no interval)"
+    return f"{write(value.estimate)} ({write(value.low)} to {write(value.high)})"
+
+
+def notes(labelled: Iterable[tuple[str, str | None]]) -> str:
+    """A footnote from the notes of labelled estimates. Labels with the same note share a sentence."""
+    labels_by_note: dict[str, dict[str, None]] = {}
+    for label, note in labelled:
+        if note:
+            labels_by_note.setdefault(note, {})[label] = None
+    return " ".join(f"{capitalised(joined(labels))}: {note}." for note, labels in labels_by_note.items())
+
+
+def joined(items: Iterable[str], word: str = "and") -> str:
+    """``a, b and c``."""
+    *rest, last = list(items) or [""]
+    return f"{', '.join(rest)} {word} {last}" if rest else last
+
+
+def capitalised(text: str) -> str:
+    """With a capital first letter, and the rest untouched."""
+    return text[:1].upper() + text[1:]

@@ -1,0 +1,49 @@
+"""A document as one HTML page that needs no other file, no script and no network."""
+
+import base64
+import re
+from datetime import date
+from importlib.metadata import version
+from platform import python_version
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from periop.reports import figures
+from periop.reports.document import DISCLAIMER, PAGE_WIDTH, SYNTHETIC_LABEL, Chart, Document
+
+_LIBRARIES = ("NumPy", "SciPy", "Polars", "Matplotlib")
+
+
+def render_page(document: Document) -> str:
+    environment = Environment(
+        loader=PackageLoader("periop.reports"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(image=_image, kind=lambda block: type(block).__name__, parts=_parts)
+    today = date.today()
+    return environment.get_template("report.html").render(
+        document=document,
+        sections=[section for section in document.sections if section.blocks],
+        page_width=PAGE_WIDTH,
+        synthetic_label=SYNTHETIC_LABEL,
+        disclaimer=DISCLAIMER,
+        today=f"{today.day} {today:%B %Y}",
+        versions=software_versions(),
+    )
+
+
+def software_versions() -> str:
+    libraries = ", ".join(f"{name} {version(name)}" for name in _LIBRARIES)
+    return f"periop {version('periop')} (Python {python_version()}, {libraries})"
+
+
+def _image(chart: Chart) -> str:
+    return "data:image/svg+xml;base64," + base64.b64encode(figures.render(chart, "svg")).decode()
+
+
+def _parts(cell: str) -> list[str]:
+    """A number and the bracket after it, between which a narrow column may break the line."""
+    return re.split(r" (?=\()", cell, maxsplit=1)

@@ -1,0 +1,75 @@
+"""The base of every analysis's result, and its conversion to JSON."""
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, is_dataclass
+from datetime import date
+from enum import Enum
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+# Metadata for a field that ``to_dict`` leaves out: ``field(metadata=NOT_IN_JSON)``.
+NOT_IN_JSON = {"json": False}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Result:
+    """What an analysis found. Subclasses are frozen dataclasses too.
+
+    ``warnings`` are sentences that the reader must see. ``inputs`` are the files that were read, which no
+    report may overwrite.
+    """
+
+    warnings: tuple[str, ...] = ()
+    synthetic: bool = False
+    inputs: tuple[Path, ...] = field(default=(), metadata=NOT_IN_JSON, repr=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as dictionaries, lists, text and finite numbers. NaN and infinity become None."""
+        plain = _fields(self)
+        shared = {name: plain.pop(name) for name in ("warnings", "synthetic")}
+        return plain | shared
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict(), indent=2, allow_nan=False)
+
+
+def to_plain(value: object) -> Any:
+    """Any part of a result in the types that JSON has."""
+    match value:
+        case Enum():
+            return to_plain(value.value)
+        case np.ndarray() | np.generic():
+            return _from_numpy(value)
+        case None | str() | int():
+            return value
+        case float():
+            return value if math.isfinite(value) else None
+        case date():
+            return value.isoformat()
+        case Mapping():
+            return {str(to_plain(key)): to_plain(item) for key, item in value.items()}
+        case list() | tuple():
+            return [to_plain(item) for item in value]
+        case Result():
+            return value.to_dict()
+        case _:
+            return _fields(value)
+
+
+def _from_numpy(value: np.ndarray | np.generic) -> Any:
+    if value.dtype.kind == "M":
+        return np.where(np.isnat(value), np.array(None), np.datetime_as_string(np.asarray(value))).tolist()
+    if value.dtype.kind in "biu" or (value.dtype.kind == "f" and np.isfinite(value).all()):
+        return value.tolist()
+    return to_plain(value.tolist())
+
+
+def _fields(value: object) -> dict[str, Any]:
+    if not is_dataclass(value):
+        raise TypeError(f"A result cannot hold a {type(value).__name__}, unless it is marked NOT_IN_JSON.")
+    shown = (each.name for each in fields(value) if each.metadata.get("json", True))
+    return {name: to_plain(getattr(value, name)) for name in shown}
