@@ -129,7 +129,7 @@ def test_no_cut_off_may_be_the_most_accurate():
     assert "no one high risk" in found.cut_off.note
 
 
-def test_a_cut_off_chosen_on_noise_is_all_optimism():
+def test_a_cut_off_chosen_on_noise_is_corrected_towards_chance():
     random = np.random.default_rng(1)
     found = [stats.choose_cut_off(np.arange(400) < 40, random.random(400)) for _ in range(20)]
     apparent = np.mean(
@@ -139,9 +139,9 @@ def test_a_cut_off_chosen_on_noise_is_all_optimism():
             if c.classification
         ]
     )
-    optimism = np.mean([c.sensitivity_optimism + c.specificity_optimism for c in found if c.classification])
+    corrected = np.mean([c.corrected_sensitivity.estimate + c.corrected_specificity.estimate for c in found if c.classification])
     assert apparent > 1.07
-    assert 0.4 * (apparent - 1) < optimism < apparent - 1
+    assert 0 < corrected - 1 < 0.6 * (apparent - 1)
 
 
 @pytest.mark.parametrize("column", [list, np.array, pl.Series, pd.Series])

@@ -19,7 +19,7 @@ from periop.stats.tally import Tally, quantiles
 _KNOTS = ((100, (0.05, 0.35, 0.65, 0.95)), (30, (0.1, 0.5, 0.9)), (0, ()))
 _CURVE_POINTS = 100
 _DRAWS = 1000
-_SIMULATED_PATIENTS = 500
+_SIMULATED_PATIENTS = 250
 
 
 @dataclass(frozen=True, eq=False)

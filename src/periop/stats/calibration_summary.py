@@ -54,8 +54,7 @@ def calibration(
     With ``smoother="lowess"`` the curve, ICI and E90 are that function's too; None skips them.
     """
     check_level(level)
-    if smoother not in ("spline", "lowess", None):
-        raise InputError(f'The smoother must be "spline" or "lowess", not "{smoother}".', field="smoother")
+    check_smoother(smoother)
     tally = Tally.of_risks(outcome, risk)
     risks, non_events = tally.scores, tally.patients - tally.events
     expected = float(risks @ tally.patients)
@@ -76,6 +75,11 @@ def calibration(
         contradicted=int(tally.events[: inner.start].sum() + non_events[inner.stop :].sum()),
         smooth=_smooth(tally, log_odds, smoother, level) if smoother else None,
     )
+
+
+def check_smoother(smoother: str | None) -> None:
+    if smoother not in ("spline", "lowess", None):
+        raise InputError(f'The smoother must be "spline" or "lowess", not "{smoother}".', field="smoother")
 
 
 def _smooth(risks: Tally, log_odds: Tally, smoother: Smoother, level: float) -> SmoothCalibration:

@@ -42,14 +42,14 @@ class Classification:
 class ChosenCutOff:
     """A cut-off chosen on the data, which flatters it.
 
-    The optimism is how much lower the sensitivity and specificity are likely to be in new patients.
+    The corrected sensitivity and specificity are those to expect in new patients.
     """
 
     rule: Rule
     cut_off: Estimate
     classification: Classification | None = None
-    sensitivity_optimism: float | None = None
-    specificity_optimism: float | None = None
+    corrected_sensitivity: Estimate | None = None
+    corrected_specificity: Estimate | None = None
 
 
 def classify(outcome: ArrayLike, score: ArrayLike, cut_off: float, *, level: float = 0.95) -> Classification:
@@ -129,7 +129,12 @@ def choose_cut_off(
     cut_offs = coarse.scores.take(np.concatenate(choices), mode="clip")
     low, high = np.quantile(cut_offs, [(1 - level) / 2, (1 + level) / 2], method="inverted_cdf").tolist()
     interval = Estimate(cut_off, min(low, cut_off), max(high, cut_off))
-    return ChosenCutOff(rule, interval, table, *optimism.tolist())
+    return ChosenCutOff(rule, interval, table, *map(_lowered, (table.sensitivity, table.specificity), optimism))
+
+
+def _lowered(share: Estimate, optimism: float) -> Estimate:
+    limits = np.array([share.estimate, share.low, share.high], dtype=np.float64)
+    return Estimate(*(limits - optimism).clip(0, 1).tolist())
 
 
 def _correct(events: IntArray, non_events: IntArray) -> tuple[IntArray, IntArray]:

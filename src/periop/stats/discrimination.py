@@ -92,7 +92,7 @@ class Ranking:
         batch = max(1, _CELLS_PER_BATCH // len(self.non_events))
         for done in range(0, count, batch):
             size = min(batch, count - done)
-            yield _resample(self.events, size, random), _resample(self.non_events, size, random)
+            yield resample_counts(self.events, size, random), resample_counts(self.non_events, size, random)
 
 
 def one_sided(events: int, non_events: int) -> str | None:
@@ -208,7 +208,8 @@ def _placements(event: BoolArray, score: FloatArray) -> tuple[FloatArray, FloatA
     return _outranked(non_events)[cell[event] // 2], _outranking(events).take(cell)
 
 
-def _resample(counts: IntArray, size: int, random: np.random.Generator) -> IntArray:
+def resample_counts(counts: IntArray, size: int, random: np.random.Generator) -> IntArray:
+    """``size`` bootstrap samples of the patients in ``counts``, each as a row of counts."""
     total = int(counts.sum())
     if total <= 4 * len(counts):
         # With so few patients to a cell, drawing patients is quicker than drawing a count for each cell.

@@ -51,7 +51,7 @@ def net_reclassification(
     check_level(level)
     event = as_outcome(outcome)
     before, after = as_risk(a, len(event), "a"), as_risk(b, len(event), "b")
-    cut_offs = None if thresholds is None else at_least(np.unique(as_thresholds(thresholds)))
+    cut_offs = None if thresholds is None else np.unique(as_thresholds(thresholds))
     if obstacle := one_sided(int(event.sum()), int((~event).sum())):
         return Reclassification.not_estimable(obstacle)
     events, events_error = _moves(before[event], after[event], cut_offs, 1, level)
@@ -64,6 +64,11 @@ def net_reclassification(
     return Reclassification(**vars(total), events=events, non_events=non_events)
 
 
+def risk_category(risk: FloatArray, thresholds: ArrayLike) -> IntArray:
+    """How many of the rising ``thresholds`` each risk reaches."""
+    return np.searchsorted(at_least(thresholds), risk, side="right")
+
+
 def _moves(
     before: FloatArray, after: FloatArray, cut_offs: FloatArray | None, right_way: int, level: float
 ) -> tuple[Moves, float]:
@@ -73,7 +78,7 @@ def _moves(
         up, down = int(np.count_nonzero(after > before)), int(np.count_nonzero(after < before))
     else:
         size = len(cut_offs) + 1
-        old, new = (np.searchsorted(cut_offs, risk, side="right") for risk in (before, after))
+        old, new = risk_category(before, cut_offs), risk_category(after, cut_offs)
         table = np.bincount(old * size + new, minlength=size**2).reshape(size, size)
         up, down = int(np.triu(table, 1).sum()), int(np.tril(table, -1).sum())
     error = sqrt((n * (up + down) - (up - down) ** 2) / n**3)
