@@ -139,7 +139,13 @@ def test_a_cut_off_chosen_on_noise_is_corrected_towards_chance():
             if c.classification
         ]
     )
-    corrected = np.mean([c.corrected_sensitivity.estimate + c.corrected_specificity.estimate for c in found if c.classification])
+    corrected = np.mean(
+        [
+            c.corrected_sensitivity.estimate + c.corrected_specificity.estimate
+            for c in found
+            if c.classification
+        ]
+    )
     assert apparent > 1.07
     assert 0 < corrected - 1 < 0.6 * (apparent - 1)
 

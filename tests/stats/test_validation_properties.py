@@ -8,8 +8,10 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from periop import stats
-from periop.link import expit
+from periop.link import expit, logit
 from periop.results import to_plain
+from periop.stats.calibration_curve import spline_basis
+from periop.stats.logistic import fit_logistic
 from periop.stats.search import count_below
 from periop.stats.tally import quantiles
 
@@ -138,7 +140,21 @@ def test_intervals_cover_95_per_cent_at_a_rare_event_rate():
         found["nri"] = stats.net_reclassification(y, a[rows], b[rows])
         covered.update(name for name, value in true.items() if found[name].low <= value <= found[name].high)
     coverage = {name: covered[name] / cohorts for name in true}
-    print(coverage)
     # Three standard errors of the simulation. The distances from the diagonal may err on the wide side.
     for name, share in coverage.items():
         assert 0.923 <= share <= (1 if name in ("ici", "e90") else 0.977), coverage
+
+
+def test_very_many_distinct_risks_give_the_fit_to_every_row():
+    random = np.random.default_rng(3)
+    log_odds = random.normal(-5, 1.7, 150_000)
+    y, risk = random.random(len(log_odds)) < expit(0.9 * log_odds), expit(log_odds)
+    found = stats.calibration(y, risk)
+    line = fit_logistic(np.column_stack([np.ones(len(y)), log_odds]), y)
+    assert found.calibration_slope.estimate == pytest.approx(line.coefficients[1], abs=3e-7)
+    shifted = expit(log_odds + found.calibration_in_the_large.estimate)
+    assert shifted.sum() == pytest.approx(y.sum(), rel=3e-7)
+    design = spline_basis(log_odds, logit(found.smooth.curve.knots))
+    distance = abs(expit(design @ fit_logistic(design, y).coefficients) - risk)
+    assert found.smooth.ici.estimate == pytest.approx(distance.mean(), rel=1e-5)
+    assert found.smooth.e90.estimate == pytest.approx(np.quantile(distance, 0.9), rel=1e-5)

@@ -3,7 +3,7 @@
 Austin and Steyerberg, Stat Med 2019;38:4051.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -11,9 +11,10 @@ import numpy as np
 from periop.arrays import FloatArray, IntArray
 from periop.link import expit
 from periop.stats.estimate import Estimate, normal_quantile
-from periop.stats.logistic import FitError, LogisticFit, fit_logistic
+from periop.stats.log_odds import LogOdds
+from periop.stats.logistic import FitError, LogisticFit
 from periop.stats.lowess import lowess
-from periop.stats.tally import Tally, quantiles
+from periop.stats.tally import Tally
 
 # The fewest events (and non-events) for each set of knots, and the knots' quantiles.
 _KNOTS = ((100, (0.05, 0.35, 0.65, 0.95)), (30, (0.1, 0.5, 0.9)), (0, ()))
@@ -47,23 +48,26 @@ class SmoothCalibration:
         return cls(None, why, why, why)
 
 
-def spline_calibration(log_odds: Tally, level: float) -> SmoothCalibration:
+def spline_calibration(log_odds: LogOdds, level: float) -> SmoothCalibration:
     """Fit a restricted cubic spline in the predicted log odds, with as many knots as the events bear."""
-    rarer = min(log_odds.n_events, log_odds.n - log_odds.n_events)
+    risks = log_odds.risks
+    rarer = min(risks.n_events, risks.n - risks.n_events)
     for fewest, shares in _KNOTS:
         knots = _knots(log_odds, shares)
         if rarer < fewest or len(knots) in (1, 2):
             continue
-        design = spline_basis(log_odds.scores, knots)
+        design = spline_basis(log_odds.x, knots)
         try:
-            fit = fit_logistic(design, log_odds.events, log_odds.patients)
+            fit = log_odds.fit(design)
         except FitError as error:
             reason = error.reason
             continue
-        sample = _evenly_spaced(log_odds)
-        drawn = expit(_draws(fit.coefficients, fit.covariance) @ design[sample].T)
-        risks = replace(log_odds, scores=expit(log_odds.scores))
-        distances = _distances(risks, expit(design @ fit.coefficients), sample, drawn, level)
+        sample = _evenly_spaced(risks)
+        drawn = expit(
+            _draws(fit.coefficients, fit.covariance) @ spline_basis(log_odds.exact[sample], knots).T
+        )
+        observed = np.interp(log_odds.exact, log_odds.x, expit(design @ fit.coefficients))
+        distances = _distances(risks, observed, sample, drawn, level)
         return SmoothCalibration(_spline_curve(log_odds, knots, fit, level), *distances)
     return SmoothCalibration.absent(Estimate.not_estimable(reason))
 
@@ -90,18 +94,19 @@ def spline_basis(x: FloatArray, knots: FloatArray) -> FloatArray:
     return np.column_stack(columns)
 
 
-def _knots(log_odds: Tally, shares: tuple[float, ...]) -> FloatArray:
+def _knots(log_odds: LogOdds, shares: tuple[float, ...]) -> FloatArray:
     """Quantiles of an even blend of the patients and of the information that they carry.
 
     With a rare outcome, quantiles of patients alone would put every knot below most of the events.
     """
-    information = log_odds.patients / (2 + 2 * np.cosh(log_odds.scores.clip(-30, 30)))
-    cumulative = (log_odds.patients_below[1:] / log_odds.n + np.cumsum(information) / information.sum()) / 2
-    return np.unique(log_odds.scores[np.searchsorted(cumulative, shares)])
+    patients = log_odds.patients
+    information = patients / (2 + 2 * np.cosh(log_odds.x.clip(-30, 30)))
+    cumulative = (np.cumsum(patients) / patients.sum() + np.cumsum(information) / information.sum()) / 2
+    return np.unique(log_odds.x[np.searchsorted(cumulative, shares)])
 
 
-def _spline_curve(log_odds: Tally, knots: FloatArray, fit: LogisticFit, level: float) -> CalibrationCurve:
-    x = np.linspace(log_odds.scores[0], log_odds.scores[-1], _CURVE_POINTS)
+def _spline_curve(log_odds: LogOdds, knots: FloatArray, fit: LogisticFit, level: float) -> CalibrationCurve:
+    x = np.linspace(log_odds.x[0], log_odds.x[-1], _CURVE_POINTS)
     design = spline_basis(x, knots)
     fitted = design @ fit.coefficients
     margin = normal_quantile(level) * np.sqrt(((design @ fit.covariance) * design).sum(axis=1).clip(0))
@@ -115,9 +120,8 @@ def _distances(
 ) -> list[Estimate]:
     """ICI, E50 and E90. ``drawn`` holds curves from the fit's sampling distribution, at rows ``sample``."""
     distance = np.abs(observed - risks.scores)
-    order = np.argsort(distance)
-    mean = distance @ risks.patients / risks.n
-    estimates = np.array([mean, *quantiles(distance[order], risks.patients[order], [0.5, 0.9])])
+    each = np.repeat(distance, risks.patients)
+    estimates = np.array([each.mean(), *np.quantile(each, [0.5, 0.9], overwrite_input=True)])
 
     def summaries(gaps: FloatArray) -> FloatArray:
         ordered = np.sort(np.abs(gaps))

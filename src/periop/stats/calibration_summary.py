@@ -12,11 +12,11 @@ from numpy.typing import ArrayLike
 
 from periop.arrays import FloatArray
 from periop.errors import InputError
-from periop.link import logit
 from periop.stats.calibration_curve import SmoothCalibration, lowess_calibration, spline_calibration
 from periop.stats.discrimination import one_sided
 from periop.stats.estimate import Estimate, check_level
-from periop.stats.logistic import FitError, fit_logistic
+from periop.stats.log_odds import LogOdds
+from periop.stats.logistic import FitError
 from periop.stats.proportions import observed_expected
 from periop.stats.tally import Tally
 
@@ -56,12 +56,10 @@ def calibration(
     check_level(level)
     check_smoother(smoother)
     tally = Tally.of_risks(outcome, risk)
-    risks, non_events = tally.scores, tally.patients - tally.events
-    expected = float(risks @ tally.patients)
-    inner = slice(int(risks[0] == 0), len(risks) - int(risks[-1] == 1))
-    log_odds = Tally(logit(risks[inner]), tally.patients[inner], tally.events[inner])
+    expected = float(tally.scores @ tally.patients)
+    log_odds = LogOdds.of(tally)
     in_the_large, slope = _recalibration(tally, log_odds, level)
-    if log_odds.n < tally.n:
+    if log_odds.risks.n < tally.n:
         in_the_large, slope = (
             replace(each, note=f"{each.note}; it {_CERTAIN_LEFT_OUT}" if each.note else _CERTAIN_LEFT_OUT)
             for each in (in_the_large, slope)
@@ -72,7 +70,7 @@ def calibration(
         *_brier(tally, level),
         in_the_large,
         slope,
-        contradicted=int(tally.events[: inner.start].sum() + non_events[inner.stop :].sum()),
+        contradicted=_contradicted(tally),
         smooth=_smooth(tally, log_odds, smoother, level) if smoother else None,
     )
 
@@ -82,11 +80,16 @@ def check_smoother(smoother: str | None) -> None:
         raise InputError(f'The smoother must be "spline" or "lowess", not "{smoother}".', field="smoother")
 
 
-def _smooth(risks: Tally, log_odds: Tally, smoother: Smoother, level: float) -> SmoothCalibration:
-    tally, fit = (risks, lowess_calibration) if smoother == "lowess" else (log_odds, spline_calibration)
+def _contradicted(tally: Tally) -> int:
+    at_zero = tally.events[0] * (tally.scores[0] == 0)
+    return int(at_zero + (tally.patients[-1] - tally.events[-1]) * (tally.scores[-1] == 1))
+
+
+def _smooth(risks: Tally, log_odds: LogOdds, smoother: Smoother, level: float) -> SmoothCalibration:
+    tally = risks if smoother == "lowess" else log_odds.risks
     if obstacle := _obstacle(risks, tally) or (_CONSTANT if len(tally.scores) == 1 else None):
         return SmoothCalibration.absent(Estimate.not_estimable(obstacle))
-    return fit(tally, level)
+    return lowess_calibration(risks, level) if smoother == "lowess" else spline_calibration(log_odds, level)
 
 
 def _obstacle(everyone: Tally, fitted: Tally) -> str | None:
@@ -95,23 +98,23 @@ def _obstacle(everyone: Tally, fitted: Tally) -> str | None:
     return None if 0 < fitted.n_events < fitted.n else "risks between 0 and 1 do not cover both outcomes"
 
 
-def _recalibration(risks: Tally, log_odds: Tally, level: float) -> tuple[Estimate, Estimate]:
+def _recalibration(risks: Tally, log_odds: LogOdds, level: float) -> tuple[Estimate, Estimate]:
     """Calibration-in-the-large and the slope."""
-    if obstacle := _obstacle(risks, log_odds):
+    if obstacle := _obstacle(risks, log_odds.risks):
         return Estimate.not_estimable(obstacle), Estimate.not_estimable(obstacle)
 
     def last_coefficient(design: FloatArray, offset: FloatArray | None = None) -> Estimate:
         try:
-            fit = fit_logistic(design, log_odds.events, log_odds.patients, offset=offset)
+            fit = log_odds.fit(design, offset)
         except FitError as error:
             return Estimate.not_estimable(error.reason)
         return Estimate.wald(fit.coefficients[-1], fit.standard_errors[-1], level)
 
-    ones = np.ones(len(log_odds.scores))
-    in_the_large = last_coefficient(ones[:, None], log_odds.scores)
+    ones = np.ones(len(log_odds.x))
+    in_the_large = last_coefficient(ones[:, None], log_odds.x)
     if len(ones) == 1:
         return in_the_large, Estimate.not_estimable(_CONSTANT)
-    return in_the_large, last_coefficient(np.column_stack([ones, log_odds.scores]))
+    return in_the_large, last_coefficient(np.column_stack([ones, log_odds.x]))
 
 
 def _brier(tally: Tally, level: float) -> tuple[Estimate, Estimate]:

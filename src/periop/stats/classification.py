@@ -129,7 +129,9 @@ def choose_cut_off(
     cut_offs = coarse.scores.take(np.concatenate(choices), mode="clip")
     low, high = np.quantile(cut_offs, [(1 - level) / 2, (1 + level) / 2], method="inverted_cdf").tolist()
     interval = Estimate(cut_off, min(low, cut_off), max(high, cut_off))
-    return ChosenCutOff(rule, interval, table, *map(_lowered, (table.sensitivity, table.specificity), optimism))
+    return ChosenCutOff(
+        rule, interval, table, *map(_lowered, (table.sensitivity, table.specificity), optimism)
+    )
 
 
 def _lowered(share: Estimate, optimism: float) -> Estimate:

@@ -67,13 +67,13 @@ class Tally:
     def events_below(self) -> IntArray:
         return running_total(self.events)
 
-    @property
+    @cached_property
     def n(self) -> int:
-        return int(self.patients_below[-1])
+        return int(self.patients.sum())
 
-    @property
+    @cached_property
     def n_events(self) -> int:
-        return int(self.events_below[-1])
+        return int(self.events.sum())
 
     def position(self, cut_offs: ArrayLike) -> IntArray:
         """The position at which each cut-off divides the patients."""
