@@ -1,0 +1,92 @@
+"""The ``periop`` command."""
+
+import pkgutil
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Annotated, NoReturn
+
+import typer
+
+from periop.cli import commands
+from periop.errors import PeriopError, PeriopWarning
+from periop.reports.document import DISCLAIMER
+
+_ORDER = (
+    "demo",
+    "models",
+    "risk",
+    "score",
+    "validate",
+    "recalibrate",
+    "develop",
+    "monitor",
+    "funnel",
+    "plan",
+)
+
+
+def build_app(arguments: Sequence[str] = ()) -> typer.Typer:
+    """The command line, with only the command that ``arguments`` name if they name one: it starts sooner."""
+    app = typer.Typer(
+        help="Score, validate, recalibrate and monitor surgical risk. New here? Try: periop demo",
+        epilog=DISCLAIMER,
+        no_args_is_help=True,
+        add_completion=False,
+        # A traceback's local variables would show patients' data.
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_options)
+    found = {module.name for module in pkgutil.iter_modules(commands.__path__)}
+    names = [*(name for name in _ORDER if name in found), *sorted(found - set(_ORDER))]
+    for name in found.intersection(arguments[:1]) or names:
+        app.add_typer(import_module(f"{commands.__name__}.{name}").app)
+    return app
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"periop {version('periop')}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version)
+    ] = False,
+) -> None:
+    pass
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command and return its exit status. A user's mistake is printed without a traceback."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", PeriopWarning)
+        warnings.showwarning = lambda message, *_, **__: _print_aside(f"Warning: {message}", "yellow")
+        try:
+            build_app(arguments)(list(arguments), prog_name="periop")
+        except PeriopError as error:
+            _print_aside(f"Error: {error}", "red")
+            return 2
+        except SystemExit as stop:
+            return int(stop.code or 0)
+    return 0
+
+
+def _print_aside(text: str, style: str) -> None:
+    from periop.cli.terminal import print_aside
+
+    print_aside(text, style)
+
+
+def main() -> NoReturn:
+    # Being told to stop unwinds like Ctrl-C, so that drafts of output files are removed.
+    for name in ("SIGTERM", "SIGHUP"):
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
+            signal.signal(getattr(signal, name), signal.default_int_handler)
+    sys.exit(run(sys.argv[1:]))

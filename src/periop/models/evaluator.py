@@ -1,0 +1,86 @@
+"""The one evaluator: responses in, risks out, for one patient or a hundred million."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from periop.arrays import FloatArray, IntArray
+from periop.models.model import Model, Outcome
+from periop.models.ranges import Range, Ranges
+from periop.models.screening import Filling, Screened, screen
+from periop.models.terms import ScoreTerm
+from periop.vocabulary.notes import Notes
+from periop.vocabulary.responses import Responses
+
+
+@dataclass(frozen=True)
+class Risks:
+    """One outcome's risk for each patient, as a probability. NaN is no value."""
+
+    risk: FloatArray
+    """NaN unless every possible answer gives the same risk."""
+    low: FloatArray
+    high: FloatArray
+    group: IntArray
+    """A position in the outcome's groups, or -1."""
+    points: dict[str, FloatArray]
+    notes: Notes
+    reasons: Notes
+    """Why there is no risk, without the patient's values, so that analyses can count it."""
+
+
+def evaluate(
+    model: Model, responses: Mapping[str, Responses], outcome: Outcome, *, assume_normal: bool = False
+) -> Risks:
+    """The risk of ``outcome`` for each row of ``responses``, which holds every input of the model."""
+    screened = screen(model, responses, model.inputs_behind[outcome.name], Filling(assume_normal))
+    return evaluate_screened(model, screened, outcome)
+
+
+def evaluate_screened(model: Model, screened: Screened, outcome: Outcome) -> Risks:
+    """``evaluate``, for a caller that needs the screened answers too."""
+    scores = scores_of(outcome)
+    refused = screened.refusals.present
+    risk, *points = _ranges(model, screened, outcome, scores)
+    low, high = (np.where(refused, np.nan, end) for end in risk)
+    settled = np.where(low == high, low, np.nan)
+    known = ~np.isnan(settled)
+    group = np.full(len(settled), -1)
+    if outcome.groups:
+        group[known] = np.searchsorted([group.risk for group in outcome.groups], settled[known])
+    return Risks(
+        risk=settled,
+        low=low,
+        high=high,
+        group=group,
+        points={
+            name: np.where(~refused & (total.low == total.high), total.low, np.nan)
+            for name, total in zip(scores, points, strict=True)
+        },
+        notes=screened.refusals.otherwise(screened.gaps + screened.remarks),
+        reasons=screened.refusal_reasons.otherwise(screened.gaps.only(~known)),
+    )
+
+
+def scores_of(outcome: Outcome) -> list[str]:
+    """The scores whose points are reported with this outcome."""
+    return list(dict.fromkeys(term.score for term in outcome.formula.terms if isinstance(term, ScoreTerm)))
+
+
+def _ranges(model: Model, screened: Screened, outcome: Outcome, scores: list[str]) -> list[Range]:
+    """The risk and then each score. Only the rows with a gap pay for the search for extremes."""
+
+    def results(ranges: Ranges) -> list[Range]:
+        return [ranges.risk(outcome), *map(ranges.score, scores)]
+
+    answers = screened.answers
+    rows = np.flatnonzero(screened.gaps.present)
+    if len(rows) in (0, len(screened.gaps.codes)):
+        return results(Ranges(model, answers))
+    exact = results(Ranges(model, {name: given.pin() for name, given in answers.items()}))
+    bounded = results(Ranges(model, {name: given.take(rows) for name, given in answers.items()}))
+    merged = [Range(whole.low.copy(), whole.high.copy()) for whole in exact]
+    for whole, part in zip(merged, bounded, strict=True):
+        whole.low[rows], whole.high[rows] = part
+    return merged

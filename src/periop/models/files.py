@@ -1,0 +1,86 @@
+"""Reading model files: TOML as people write them, JSON as they are saved. Nothing in either is ever run."""
+
+import json
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from periop.errors import ModelError
+from periop.models.model import FORMAT, Model
+from periop.vocabulary.schema import faults_in
+from periop.vocabulary.shared import complete, shared_definitions
+
+LARGEST_MODEL_BYTES = 64 * 2**20
+
+
+def read_model(path: Path, published: Callable[[str], Model]) -> Model:
+    """The model in this file. ``published`` supplies the one that it ``extends``, if any."""
+    try:
+        if path.stat().st_size > LARGEST_MODEL_BYTES:
+            raise ModelError(f"{path} is larger than the {LARGEST_MODEL_BYTES >> 20} MB that a model may be.")
+        text = path.read_text(encoding="utf-8-sig")
+        fields = tomllib.loads(text) if path.suffix.lower() == ".toml" else json.loads(text)
+    except OSError as error:
+        raise ModelError(f"Cannot read {path}: {error.strerror}.") from error
+    except (ValueError, RecursionError) as error:
+        raise ModelError(f"{path} is not a model file: {error}.") from error
+    if not isinstance(fields, dict) or not isinstance(fields.get("format"), int):
+        raise ModelError(f'{path} is not a model file: it has no "format" number.')
+    if fields["format"] > FORMAT:
+        raise ModelError(f"{path} has format {fields['format']}, which needs a newer periop than this one.")
+    try:
+        return Model.model_validate(_expanded(fields, published))
+    except ValidationError as error:
+        raise ModelError(f"{path} is not a valid model: {faults_in(error)}.") from error
+
+
+def _expanded(fields: dict[str, Any], published: Callable[[str], Model]) -> dict[str, Any]:
+    """Write out the two shorthands: a shared input given by its name, and ``extends``."""
+    if isinstance(fields.get("inputs"), list):
+        fields["inputs"] = [
+            shared_definitions().get(entry, entry) if isinstance(entry, str) else complete(entry)
+            for entry in fields["inputs"]
+            if _is_input(entry)
+        ]
+    if "extends" in fields:
+        return extend(published(str(fields.pop("extends"))), fields)
+    return fields
+
+
+def _is_input(entry: object) -> bool:
+    if isinstance(entry, dict) or (isinstance(entry, str) and entry in shared_definitions()):
+        return True
+    raise ModelError(f"The model's input {entry!r} is neither a definition nor the name of a shared input.")
+
+
+def extend(base: Model, fields: dict[str, Any]) -> dict[str, Any]:
+    """The fields of a model that builds on ``base``.
+
+    It has the base's inputs, scores and fills, and its restrictions unless it states its own. The base's outcomes
+    become internal, so that a ``RiskTerm`` can use them; the new outcomes need other names.
+    """
+    inherited = {
+        key: getattr(base, key)
+        for key in ("population", "audit_only", "optional", "limits", "cautions", "normal")
+    }
+    internal = [outcome.model_copy(update={"internal": True}) for outcome in base.outcomes]
+    try:
+        merged = {
+            "inputs": [*base.inputs, *fields.get("inputs", ())],
+            "outcomes": [*internal, *fields.get("outcomes", ())],
+            "scores": {**base.scores, **fields.get("scores", {})},
+            "fills": {**base.fills, **fields.get("fills", {})},
+        }
+    except TypeError as error:
+        raise ModelError(
+            "A model's inputs and outcomes must be lists, and its scores and fills tables."
+        ) from error
+    return inherited | fields | merged
+
+
+def model_json(model: Model) -> str:
+    """The text of a saved model. It is complete in itself, whatever later happens to the models it built on."""
+    return model.model_dump_json(indent=1, exclude_none=True) + "\n"

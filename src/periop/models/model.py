@@ -1,0 +1,232 @@
+"""The model file: what it asks, whom it is for, and a formula for each outcome."""
+
+from functools import cached_property
+from typing import Literal, Self
+
+from pydantic import Field, JsonValue, model_validator
+
+from periop.errors import ModelError, listed
+from periop.models.formulas import Formula, Lookup, Probability, Trees
+from periop.models.terms import (
+    BandsTerm,
+    InputTerm,
+    LevelsTerm,
+    MissingTerm,
+    ProductTerm,
+    RiskTerm,
+    ScoreTerm,
+    TaggedItem,
+    Term,
+    require_rising,
+)
+from periop.vocabulary.inputs import CategoryInput, Input, NumberInput, TaggedInput
+from periop.vocabulary.schema import Schema, require
+
+FORMAT = 1
+
+
+class Group(Schema):
+    """A risk group, with the rate observed in it and that rate's interval."""
+
+    name: str
+    risk: Probability
+    low: Probability | None = None
+    high: Probability | None = None
+
+
+class Outcome(Schema):
+    """Something whose risk the model gives."""
+
+    name: str = Field(min_length=1)
+    label: str
+    mortality: bool = False
+    horizon_days: int | None = Field(None, gt=0)
+    internal: bool = False
+    """It only feeds a later outcome, and is not reported."""
+    formula: Formula
+    groups: tuple[Group, ...] = ()
+    """In order of risk. Every risk that the formula can give is one group's."""
+
+    @model_validator(mode="after")
+    def _check_groups(self) -> Self:
+        risks, formula = tuple(group.risk for group in self.groups), self.formula
+        require_rising(risks, "the groups' risks")
+        if isinstance(formula, Lookup):
+            require(len(risks) == len(formula.edges) + 1, "a look-up needs one group more than edges")
+        elif isinstance(formula, Trees) and risks:
+            leaves = {risk for risk, term in zip(formula.risk, formula.term, strict=True) if term < 0}
+            require(leaves <= set(risks) and len(formula.roots) == 1, "each leaf must have a group's risk")
+        else:
+            require(not risks, "a logistic formula has no groups")
+        return self
+
+
+class Score(Schema):
+    """A total of points, reported beside the risk."""
+
+    label: str
+    terms: tuple[TaggedItem, ...] = Field(min_length=1)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether every total is a whole number."""
+        factors = [factor for term in self.terms for factor in getattr(term, "factors", [term])]
+        if not all(isinstance(factor, LevelsTerm | BandsTerm) for factor in factors):
+            return False
+        tables = (term.values.values() if isinstance(term, LevelsTerm) else term.values for term in factors)
+        return all(points.is_integer() for table in tables for points in table)
+
+
+class Restriction(Schema):
+    """Patients with one of ``levels``, or with a number under ``min`` or from ``below`` up."""
+
+    input: str
+    levels: tuple[str, ...] = ()
+    min: float | None = None
+    below: float | None = None
+    note: str = Field(min_length=1)
+
+
+class Fill(Schema):
+    """What the model takes a missing answer to be. ``note`` replaces the usual wording on the row."""
+
+    value: float | str
+    note: str = ""
+
+
+class Provenance(Schema):
+    """How a local model was made. It holds no patient rows."""
+
+    method: str
+    patients: int
+    events: int
+    periop_version: str
+    rows_fingerprint: str = ""
+    table_fingerprint: str = ""
+    details: dict[str, JsonValue] = {}
+
+
+class Model(Schema):
+    """A risk model. Published, recalibrated and locally fitted models are all one of these."""
+
+    format: Literal[1] = 1
+    name: str = Field(pattern=r"^\w[\w .+-]{0,63}$")
+    title: str
+    population: str
+    citation: str = ""
+    confirmation: str = ""
+    """How well the figures in this file are confirmed."""
+    errata: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    audit_only: bool = False
+    """It is meant for monitoring a service, not for advising one patient."""
+    provenance: Provenance | None = None
+    inputs: tuple[TaggedInput, ...] = Field(min_length=1, max_length=5000)
+    optional: tuple[str, ...] = ()
+    """Inputs that no formula uses, read only to apply limits and cautions when they are given."""
+    limits: tuple[Restriction, ...] = ()
+    """Patients who get no risk."""
+    cautions: tuple[Restriction, ...] = ()
+    """Patients who get a risk with a note."""
+    fills: dict[str, Fill] = {}
+    normal: dict[str, float] = {}
+    """What a missing result is taken to be when the user asks to assume that it is normal."""
+    scores: dict[str, Score] = {}
+    outcomes: tuple[Outcome, ...] = Field(min_length=1, max_length=64)
+    panel: bool = False
+    """All its outcomes are reported together. Otherwise the first is the default."""
+
+    @model_validator(mode="after")
+    def _check_references(self) -> Self:
+        require(len(self.questions) == len(self.inputs), "two inputs have the same name")
+        require(
+            len({outcome.name for outcome in self.outcomes}) == len(self.outcomes),
+            "two outcomes share a name",
+        )
+        require(self.reported, "every outcome is internal")
+        earlier: set[str] = set()
+        for outcome in self.outcomes:
+            for term in outcome.formula.terms:
+                if isinstance(term, RiskTerm):
+                    require(term.outcome in earlier, f'"{term.outcome}" is not an earlier outcome')
+                elif isinstance(term, ScoreTerm):
+                    require(term.score in self.scores, f'there is no score "{term.score}"')
+            earlier.add(outcome.name)
+        for name, terms in self.terms_on.items():
+            for term in terms:
+                if isinstance(term, MissingTerm):
+                    require(name in self.fills, f"{name} has a missing term, so it needs a fill")
+                else:
+                    self._check_use(name, tuple(term.values) if isinstance(term, LevelsTerm) else None)
+        for rule in (*self.limits, *self.cautions):
+            self._check_use(rule.input, rule.levels or None)
+        for name, value in (*self.normal.items(), *((name, fill.value) for name, fill in self.fills.items())):
+            self._check_use(name, (value,) if isinstance(value, str) else None)
+        unused = set(self.questions) - set(self.terms_on)
+        require(set(self.optional) <= unused, "an optional input must be an input that no formula uses")
+        return self
+
+    def _check_use(self, name: str, levels: tuple[str, ...] | None) -> None:
+        question = self.questions.get(name)
+        if levels is None:
+            require(isinstance(question, NumberInput), f'there is no numeric input "{name}"')
+        elif isinstance(question, CategoryInput):
+            unknown = sorted(set(levels) - set(question.level_names))
+            require(not unknown, f"{name} has no level {listed(unknown)}")
+        else:
+            raise ValueError(f'there is no categorical input "{name}"')
+
+    @cached_property
+    def questions(self) -> dict[str, Input]:
+        """The inputs by name."""
+        return {question.name: question for question in self.inputs}
+
+    @cached_property
+    def reported(self) -> tuple[Outcome, ...]:
+        """The outcomes that a user can ask for."""
+        return tuple(outcome for outcome in self.outcomes if not outcome.internal)
+
+    @cached_property
+    def terms_on(self) -> dict[str, list[InputTerm]]:
+        """Every term in the file that reads an input directly, by that input."""
+        found: dict[str, list[InputTerm]] = {}
+        for part in (*self.scores.values(), *(outcome.formula for outcome in self.outcomes)):
+            for term in part.terms:
+                for factor in term.factors if isinstance(term, ProductTerm) else (term,):
+                    if isinstance(factor, InputTerm):
+                        found.setdefault(factor.input, []).append(factor)
+        return found
+
+    @cached_property
+    def inputs_behind(self) -> dict[str, frozenset[str]]:
+        """The inputs on which each outcome depends."""
+        behind: dict[str, frozenset[str]] = {}
+        for outcome in self.outcomes:
+            parts = (
+                behind[term.outcome] if isinstance(term, RiskTerm) else self.inputs_of(term)
+                for term in outcome.formula.terms
+            )
+            behind[outcome.name] = frozenset().union(*parts)
+        return behind
+
+    def inputs_of(self, term: Term) -> frozenset[str]:
+        """The inputs on which a term depends, however indirectly."""
+        match term:
+            case ProductTerm():
+                return frozenset(factor.input for factor in term.factors)
+            case ScoreTerm():
+                return frozenset().union(*map(self.inputs_of, self.scores[term.score].terms))
+            case RiskTerm():
+                return self.inputs_behind[term.outcome]
+            case _:
+                return frozenset([term.input])
+
+    def outcome(self, name: str | None = None) -> Outcome:
+        """The outcome of this name, or the default one."""
+        if name is None:
+            return self.reported[0]
+        for outcome in self.outcomes:
+            if outcome.name.casefold() == name.casefold():
+                return outcome
+        names = listed(outcome.name for outcome in self.reported)
+        raise ModelError(f'{self.name} has no outcome "{name}". Its outcomes are: {names}.')

@@ -1,0 +1,129 @@
+"""One patient's risk. This path imports neither Polars nor SciPy."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from periop.errors import InputError, did_you_mean, listed
+from periop.models.catalogue import ModelSource, choose
+from periop.models.evaluator import evaluate_screened
+from periop.models.explanation import Driver, explain
+from periop.models.model import Group, Model
+from periop.models.screening import Filling, screen
+from periop.vocabulary.answers import Choices, Numbers
+from periop.vocabulary.inputs import CategoryInput, Input
+from periop.vocabulary.parsing import as_text
+from periop.vocabulary.responses import Responses, read_texts
+from periop.vocabulary.spelling import name_key
+
+
+@dataclass(frozen=True)
+class PatientRisk:
+    """A probability from 0 to 1.
+
+    ``risk`` is None when missing answers leave it open between ``risk_min`` and ``risk_max``.
+    All three are None for a patient outside the model's limits, and ``note`` says why.
+    """
+
+    model: str
+    outcome: str
+    risk: float | None
+    risk_min: float | None
+    risk_max: float | None
+    group: Group | None
+    points: dict[str, float | None]
+    note: str | None
+    drivers: tuple[Driver, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        drivers = [{**asdict(driver), "inputs": list(driver.inputs)} for driver in self.drivers]
+        return {**vars(self), "group": self.group and self.group.model_dump(), "drivers": drivers}
+
+
+def risk(
+    model: ModelSource,
+    given: Mapping[str, object] | None = None,
+    /,
+    *,
+    assume_normal: bool = False,
+    **named: object,
+) -> PatientRisk:
+    """One patient's risk and what drives it: ``risk("sort", age=70, asa="III", ...)``.
+
+    Answers are spelt as in a table, and may carry a unit: ``haemoglobin="120 g/L"``. One that is left out is
+    missing. An answer that cannot be understood, or that the model does not ask for, is refused.
+    """
+    target = choose(model)
+    answers = [*(given or {}).items(), *named.items()]
+    return patient_risk(target.model, target.outcome.name, answers, Filling(assume_normal))
+
+
+def patient_risk(
+    model: Model, outcome_name: str, given: Sequence[tuple[str, object]], filling: Filling
+) -> PatientRisk:
+    """``risk`` for a loaded model, with a choice of which missing answers are filled."""
+    outcome = model.outcome(outcome_name)
+    texts = _by_input(model, given)
+    responses = {
+        name: read_texts(question, [texts.get(name, "")]) for name, question in model.questions.items()
+    }
+    for name, response in responses.items():
+        if response.problems:
+            problem = response.problems[0]
+            raise InputError(problem if problem.endswith("?") else f"{problem}.", field=name)
+    screened = screen(model, responses, model.inputs_behind[outcome.name], filling)
+    risks = evaluate_screened(model, screened, outcome)
+    shown = {
+        name: _in_words(model.questions[name], responses[name], texts.get(name, "")) for name in responses
+    }
+    return PatientRisk(
+        model=model.name,
+        outcome=outcome.name,
+        risk=_or_none(risks.risk[0]),
+        risk_min=_or_none(risks.low[0]),
+        risk_max=_or_none(risks.high[0]),
+        group=outcome.groups[risks.group[0]] if risks.group[0] >= 0 else None,
+        points={name: _or_none(points[0]) for name, points in risks.points.items()},
+        note=risks.notes[0] or None,
+        drivers=() if screened.refusals[0] else tuple(explain(model, screened.answers, shown, outcome)),
+    )
+
+
+def _by_input(model: Model, given: Sequence[tuple[str, object]]) -> dict[str, str]:
+    texts: dict[str, str] = {}
+    for written, value in given:
+        name = written if written in model.questions else _input_called(model, written)
+        if name in texts:
+            raise InputError(f"{name} is given twice.", field=name)
+        texts[name] = as_text(value)
+    return texts
+
+
+def _input_called(model: Model, written: str) -> str:
+    for question in model.inputs:
+        if name_key(written) in map(name_key, (question.name, *question.synonyms)):
+            return question.name
+    hint = did_you_mean(written, model.questions)
+    raise InputError(
+        f'{model.name} has no input "{written}".{hint} Its inputs are: {listed(model.questions)}.',
+        field=written,
+    )
+
+
+def _in_words(question: Input, response: Responses, text: str) -> str:
+    answers = response.answers
+    if answers.missing[0]:
+        return "missing"
+    if answers.inexact[0] or response.remarks:
+        return text.strip()
+    if isinstance(question, CategoryInput):
+        assert isinstance(answers, Choices)
+        level = question.levels[int(answers.codes[0])]
+        return level.label or level.name
+    assert isinstance(answers, Numbers)
+    return f"{answers.low[0]:.6g} {question.unit}".strip()
+
+
+def _or_none(value: float) -> float | None:
+    return None if math.isnan(value) else float(value)

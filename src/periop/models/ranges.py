@@ -1,0 +1,221 @@
+"""A formula's value for each patient, as the range that their possible answers allow.
+
+Exact answers are the case in which both ends are one array, so the same code serves both.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from periop.arrays import FloatArray
+from periop.link import expit, logit
+from periop.models.formulas import Logistic, Lookup, Trees
+from periop.models.model import Model, Outcome
+from periop.models.terms import (
+    BandsTerm,
+    InputTerm,
+    LevelsTerm,
+    MissingTerm,
+    NumberTerm,
+    NumericTerm,
+    ProductTerm,
+    RiskTerm,
+    ScoreTerm,
+    Term,
+)
+from periop.vocabulary.answers import Answers, Choices, Numbers
+from periop.vocabulary.inputs import CategoryInput
+
+# Past this many combinations of shared unknowns, terms are bounded one by one: wider, and never too narrow.
+_MOST_COMBINATIONS = 2_000
+_GRID_POINTS = 257
+_NEAR_CERTAIN = 1e-12
+_TREE_WALKS_AT_ONCE = 1 << 20
+
+
+class Range(NamedTuple):
+    low: FloatArray
+    high: FloatArray
+
+    def map(self, monotone: Callable[[FloatArray], FloatArray]) -> "Range":
+        if self.low is self.high:
+            return _exactly(monotone(self.low))
+        return _spanning([monotone(self.low), monotone(self.high)])
+
+
+def _exactly(values: FloatArray) -> Range:
+    return Range(values, values)
+
+
+def _spanning(values: Sequence[FloatArray]) -> Range:
+    return Range(reduce(np.minimum, values), reduce(np.maximum, values))
+
+
+def _total(ranges: Sequence[Range], start: FloatArray) -> Range:
+    # One term at a time, in order, so that the last bits do not depend on the number of patients.
+    low = reduce(np.add, (part.low for part in ranges), start)
+    if all(part.low is part.high for part in ranges):
+        return _exactly(low)
+    return Range(low, reduce(np.add, (part.high for part in ranges), start))
+
+
+def input_term_range(model: Model, term: InputTerm, answers: Answers) -> Range:
+    """The range of a term that reads one input."""
+    if isinstance(term, MissingTerm):
+        return _exactly(np.where(answers.missing, term.coefficient, 0.0))
+    if isinstance(term, LevelsTerm):
+        question = model.questions[term.input]
+        assert isinstance(question, CategoryInput)
+        assert isinstance(answers, Choices)
+        table = [term.values.get(name, 0.0) for name in question.level_names]
+        if not answers.inexact.any():
+            return _exactly(np.array(table)[answers.codes])
+        # Span i has the code -1 - i, so its entry is counted from the end of the table.
+        spans = [[table[level] for level in span] for span in reversed(answers.spans)]
+        return Range(*(np.array([*table, *map(end, spans)])[answers.codes] for end in (min, max)))
+    assert isinstance(answers, Numbers)
+    if not answers.inexact.any():
+        return _exactly(term.at(answers.low))
+    return _spanning([term.at(answers.pin(point).low) for point in (-np.inf, *term.turning_points(), np.inf)])
+
+
+class Ranges:
+    """Evaluates one model's terms, scores and outcomes on one set of answers."""
+
+    def __init__(
+        self, model: Model, answers: Mapping[str, Answers], budget: int = _MOST_COMBINATIONS
+    ) -> None:
+        self._model = model
+        self._answers = answers
+        self._budget = budget
+        self._size = len(next(iter(answers.values())).missing)
+        self._open = {name for name, given in answers.items() if given.inexact.any()}
+        self._risks: dict[str, Range] = {}
+        self._scores: dict[str, Range] = {}
+
+    def risk(self, outcome: Outcome) -> Range:
+        if outcome.name not in self._risks:
+            self._risks[outcome.name] = self._formula(outcome)
+        return self._risks[outcome.name]
+
+    def score(self, name: str) -> Range:
+        if name not in self._scores:
+            self._scores[name] = self._sum(self._model.scores[name].terms)
+        return self._scores[name]
+
+    def term(self, term: Term) -> Range:
+        match term:
+            case ProductTerm():
+                return reduce(_product, map(self.term, term.factors))
+            case ScoreTerm(coefficient=coefficient):
+                return self.score(term.score).map(lambda points: coefficient * points)
+            case RiskTerm(coefficient=coefficient, scale=scale):
+                risk = self.risk(self._model.outcome(term.outcome))
+                return risk.map(lambda values: coefficient * on_scale(values, scale))
+            case _:
+                return input_term_range(self._model, term, self._answers[term.input])
+
+    def _formula(self, outcome: Outcome) -> Range:
+        match formula := outcome.formula:
+            case Logistic():
+                return self._sum(formula.terms, formula.intercept).map(expit)
+            case Lookup(edges=edges):
+                rates = np.array([group.risk for group in outcome.groups])
+                return self._sum(formula.terms).map(
+                    lambda total: rates[np.searchsorted(edges, total, "right")]
+                )
+            case Trees():
+                return self._walk(formula)
+
+    def _walk(self, trees: Trees) -> Range:
+        ranges = [self.term(term) for term in trees.terms]
+        low, high = (
+            np.array([part[end] for part in ranges]).reshape(len(ranges), self._size) for end in (0, 1)
+        )
+        risk = Range(np.empty(self._size), np.empty(self._size))
+        step = max(1, _TREE_WALKS_AT_ONCE // (len(trees.term) if self._open else len(trees.roots)))
+        for rows in (slice(start, start + step) for start in range(0, self._size, step)):
+            risk.low[rows], risk.high[rows] = trees.nodes.risks(low[:, rows], high[:, rows])
+        return risk if self._open else _exactly(risk.low)
+
+    def _sum(self, terms: Sequence[Term], intercept: float = 0.0) -> Range:
+        return _total(self._at_extremes(terms), np.full(self._size, intercept))
+
+    def _at_extremes(self, terms: Sequence[Term]) -> list[Range]:
+        """Each term's value when the terms' sum is lowest, and when it is highest."""
+        if not self._open:
+            return [self.term(term) for term in terms]
+        values: dict[int, Range] = {}
+        for group, shared in _linked([self._model.inputs_of(term) & self._open for term in terms]):
+            members = [terms[index] for index in group]
+            values.update(zip(group, self._together(members, shared), strict=True))
+        return [values[index] for index in range(len(terms))]
+
+    def _together(self, terms: list[Term], shared: str | None) -> list[Range]:
+        """Try each telling value of an unknown input that the terms share, and keep the extremes."""
+        candidates = [] if shared is None else self._candidates(shared)
+        if shared is None or len(candidates) > self._budget:
+            return [self.term(term) for term in terms]
+        best: list[Range] = []
+        zero = np.zeros(self._size)
+        for candidate in candidates:
+            pinned = {**self._answers, shared: self._answers[shared].pin(candidate)}
+            trial = Ranges(self._model, pinned, self._budget // len(candidates))._at_extremes(terms)
+            best = best or trial
+            new, old = _total(trial, zero), _total(best, zero)
+            lower, higher = new.low < old.low, new.high > old.high
+            best = [
+                Range(np.where(lower, tried.low, kept.low), np.where(higher, tried.high, kept.high))
+                for tried, kept in zip(trial, best, strict=True)
+            ]
+        return best
+
+    def _candidates(self, name: str) -> list[float]:
+        answers = self._answers[name]
+        if isinstance(answers, Choices):
+            return sorted({level for span in answers.spans for level in span})
+        terms = [term for term in self._model.terms_on[name] if isinstance(term, NumericTerm)]
+        points = {-np.inf, np.inf, *(point for term in terms for point in term.turning_points())}
+        if not all(map(_is_straight, terms)):
+            # A sum of curves can turn where none of them does. The grid is the input's, whatever the batch.
+            question = self._model.questions[name]
+            assert not isinstance(question, CategoryInput)
+            points.update(np.linspace(question.min, question.max, _GRID_POINTS).tolist())
+        return sorted(points)
+
+
+def on_scale(risk: FloatArray, scale: str) -> FloatArray:
+    """A risk as it enters another model. The logit of 0 or 1 is kept finite."""
+    if scale == "logit":
+        return logit(np.clip(risk, _NEAR_CERTAIN, 1 - _NEAR_CERTAIN))
+    return 100 * risk if scale == "percent" else risk
+
+
+def _product(a: Range, b: Range) -> Range:
+    if a.low is a.high and b.low is b.high:
+        return _exactly(a.low * b.low)
+    return _spanning([x * y for x in a for y in b])
+
+
+def _is_straight(term: NumericTerm) -> bool:
+    if isinstance(term, NumberTerm):
+        return term.transform == "none" and len(term.coefficients) == 1
+    return isinstance(term, BandsTerm)
+
+
+def _linked(unknowns: list[frozenset[str]]) -> list[tuple[list[int], str | None]]:
+    """Groups of terms joined by unknown inputs, each with the input that most of them share."""
+    groups: list[tuple[list[int], frozenset[str]]] = []
+    for index, names in enumerate(unknowns):
+        joined = [group for group in groups if group[1] & names]
+        groups = [group for group in groups if not group[1] & names]
+        members = sorted([index, *(member for group in joined for member in group[0])])
+        groups.append((members, names.union(*(group[1] for group in joined))))
+    uses = Counter(name for names in unknowns for name in names)
+    return [
+        (members, max(sorted(names), key=uses.__getitem__) if len(members) > 1 else None)
+        for members, names in groups
+    ]

@@ -1,0 +1,145 @@
+"""Responses made ready for a formula: limits applied, gaps filled, and a note on each of these."""
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from periop.arrays import BoolArray
+from periop.models.model import Fill, Model, Restriction
+from periop.models.ranges import input_term_range
+from periop.vocabulary.answers import Answers, Choices, Numbers
+from periop.vocabulary.inputs import CategoryInput, Input
+from periop.vocabulary.notes import Notes
+from periop.vocabulary.responses import Responses
+
+
+@dataclass(frozen=True)
+class Filling:
+    """Which missing answers are filled. By default, those that the model itself fills."""
+
+    assume_normal: bool = False
+    unasked: frozenset[str] = frozenset()
+    """Inputs that are still to be asked, and so are never filled."""
+
+
+@dataclass
+class Screened:
+    """Answers that a formula can take, and what has to be said about them."""
+
+    answers: dict[str, Answers]
+    """Here ``missing`` marks only the answers that were filled."""
+    refusals: Notes
+    """Why a row gets no risk at all."""
+    refusal_reasons: Notes
+    """The first such reason, without the patient's values."""
+    gaps: Notes
+    """The missing and ambiguous answers that could move the risk."""
+    remarks: Notes
+
+
+def screen(
+    model: Model, responses: Mapping[str, Responses], used: Collection[str], filling: Filling
+) -> Screened:
+    """Prepare the ``used`` inputs, and check every input against the model's limits and cautions."""
+    none = Notes.none(len(next(iter(responses.values())).answers.missing))
+    screened = Screened({}, none, none, none, none)
+    for name, given in responses.items():
+        question, answers = model.questions[name], given.answers
+        needed = name in used or (name not in model.optional and name not in model.terms_on)
+        if needed and given.problems:
+            screened.refusals += given.problems
+            _add_reason(screened, Notes.where(given.problems.present, f"{name} not understood"))
+        answers = _restrict(screened, model, question, answers, needed=needed)
+        if name in used:
+            screened.remarks += given.remarks
+            answers = _fill(screened, question, answers, _fill_for(model, name, filling))
+            answers = _settle(screened, model, name, answers)
+        screened.answers[name] = answers if name in used else answers.pin()
+    return screened
+
+
+def _add_reason(screened: Screened, reason: Notes) -> None:
+    screened.refusal_reasons = screened.refusal_reasons.otherwise(reason)
+
+
+def _restrict(
+    screened: Screened, model: Model, question: Input, answers: Answers, *, needed: bool
+) -> Answers:
+    """Refuse rows outside a limit, and narrow the others' possible answers to those inside it."""
+    for caution in model.cautions:
+        if caution.input == question.name:
+            screened.remarks += Notes.where(_caught_by(caution, question, answers), caution.note)
+    for limit in model.limits:
+        if limit.input != question.name:
+            continue
+        outside = Notes.where(_caught_by(limit, question, answers), limit.note)
+        screened.refusals += outside
+        _add_reason(screened, outside)
+        if isinstance(answers, Choices):
+            answers = answers.without(_positions(limit, question))
+            continue
+        lowest, highest = _allowed(limit)
+        if needed:
+            unsure = answers.inexact & ((answers.low < lowest) | (answers.high > highest))
+            if question.name in model.terms_on:
+                unsure &= ~answers.missing
+            screened.remarks += Notes.where(unsure, f"could not rule out: {limit.note}")
+        answers = answers.clip(lowest, highest)
+    return answers
+
+
+def _positions(rule: Restriction, question: Input) -> frozenset[int]:
+    assert isinstance(question, CategoryInput)
+    return frozenset(map(question.level_names.index, rule.levels))
+
+
+def _allowed(rule: Restriction) -> tuple[float, float]:
+    lowest = -math.inf if rule.min is None else rule.min
+    return lowest, math.inf if rule.below is None else math.nextafter(rule.below, -math.inf)
+
+
+def _caught_by(rule: Restriction, question: Input, answers: Answers) -> BoolArray:
+    """Rows to which the rule applies whichever of their possible answers is true."""
+    if isinstance(answers, Choices):
+        return answers.within(_positions(rule, question))
+    lowest, highest = _allowed(rule)
+    return (answers.high < lowest) | (answers.low > highest)
+
+
+def _fill_for(model: Model, name: str, filling: Filling) -> Fill | None:
+    if name in filling.unasked:
+        return None
+    if filling.assume_normal and name in model.normal:
+        return Fill(value=model.normal[name], note="assumed normal")
+    return model.fills.get(name)
+
+
+def _fill(screened: Screened, question: Input, answers: Answers, fill: Fill | None) -> Answers:
+    if fill is None or not answers.missing.any():
+        return answers
+    shown = fill.value if isinstance(fill.value, str) else f"{fill.value:.4g}"
+    screened.remarks += Notes.where(
+        answers.missing, f"{question.name} missing: {fill.note or f'taken as {shown}'}"
+    )
+    if isinstance(answers, Numbers):
+        return answers.fill(float(fill.value))
+    assert isinstance(question, CategoryInput)
+    return answers.fill(question.level_names.index(str(fill.value)))
+
+
+def _settle(screened: Screened, model: Model, name: str, answers: Answers) -> Answers:
+    """Make exact the answers whose possibilities no term tells apart, such as ">89" in SORT."""
+    rows = np.flatnonzero(answers.inexact)
+    if not len(rows):
+        return answers
+    unsure = answers.take(rows)
+    matters = answers.inexact & answers.missing
+    for term in model.terms_on[name]:
+        low, high = input_term_range(model, term, unsure)
+        matters[rows] |= low < high
+    codes = np.where(matters, 2 - answers.missing, 0)
+    if matters.any():
+        screened.gaps += Notes(codes, ("", f"{name} missing", f"{name} ambiguous"))
+    return replace(answers.pin(rows=~matters), missing=answers.missing & ~matters)

@@ -1,0 +1,179 @@
+"""The terms of a formula. Each gives a number per patient; a formula adds them or splits on them."""
+
+import math
+from itertools import pairwise
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from numpy.polynomial import Polynomial
+from numpy.polynomial.polynomial import polyval
+from pydantic import Field, model_validator
+
+from periop.arrays import FloatArray
+from periop.vocabulary.schema import Schema, require
+
+_SMALLEST = np.finfo(np.float64).tiny
+
+
+def require_rising(values: tuple[float, ...], what: str) -> None:
+    require(all(a < b for a, b in pairwise(values)), f"{what} must rise")
+
+
+class _Term(Schema):
+    label: str = ""
+    """Shown in explanations; by default the input's label."""
+    typical: float | None = None
+    """The value that explanations measure from, such as the training mean. By default the lowest of a table."""
+
+
+class LevelsTerm(_Term):
+    """A value for each level of a category. Levels that are not listed give 0."""
+
+    kind: Literal["levels"] = "levels"
+    input: str
+    values: dict[str, float]
+
+
+class BandsTerm(_Term):
+    """A value for each band of a number. A number on an edge belongs to the band above it."""
+
+    kind: Literal["bands"] = "bands"
+    input: str
+    edges: tuple[float, ...]
+    values: tuple[float, ...]
+    above: tuple[float, ...] = ()
+    """Edges that a number must exceed, not just reach."""
+    decimals: int | None = Field(None, ge=0, le=9)
+    """Round half up to this many places first, which closes the gaps between printed bands."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        require(len(self.values) == len(self.edges) + 1, "bands need one value more than edges")
+        require(set(self.above) <= set(self.edges), "above may only list edges")
+        require(not self.above or self.decimals is None, "bands cannot have both above and decimals")
+        require_rising(self.edges, "edges")
+        return self
+
+    def starts(self) -> list[float]:
+        """The smallest number in each band after the first."""
+        if self.decimals is not None:
+            return [round(edge - 0.5 * 10**-self.decimals, 12) for edge in self.edges]
+        return [math.nextafter(edge, math.inf) if edge in self.above else edge for edge in self.edges]
+
+    def at(self, numbers: FloatArray) -> FloatArray:
+        return np.array(self.values)[np.searchsorted(self.starts(), numbers, side="right")]
+
+    def turning_points(self) -> list[float]:
+        return [point for start in self.starts() for point in (math.nextafter(start, -math.inf), start)]
+
+
+class NumberTerm(_Term):
+    """``coefficients[0] x + coefficients[1] x^2 + ...``, where x is transformed, then clamped, then centred."""
+
+    kind: Literal["number"] = "number"
+    input: str
+    coefficients: tuple[float, ...] = Field((1.0,), min_length=1, max_length=6)
+    transform: Literal["none", "log", "sqrt"] = "none"
+    min: float | None = None
+    max: float | None = None
+    centre: float = 0.0
+
+    def at(self, numbers: FloatArray) -> FloatArray:
+        if self.transform != "none":
+            numbers = (np.log if self.transform == "log" else np.sqrt)(np.maximum(numbers, _SMALLEST))
+        return np.asarray(
+            polyval(np.clip(numbers, self.min, self.max) - self.centre, (0.0, *self.coefficients))
+        )
+
+    def turning_points(self) -> list[float]:
+        points = _stationary((0.0, *self.coefficients)) + self.centre
+        points = np.append(points, [limit for limit in (self.min, self.max) if limit is not None])
+        if self.transform != "none":
+            points = np.exp(np.minimum(points, 700)) if self.transform == "log" else points**2
+        return [float(point) for point in points]
+
+
+class SplineTerm(_Term):
+    """A cubic between each pair of knots, and level beyond the outer ones.
+
+    Piece ``i`` is ``a + b d + c d^2 + e d^3``, where d is the distance above ``knots[i]``.
+    """
+
+    kind: Literal["spline"] = "spline"
+    input: str
+    knots: tuple[float, ...] = Field(min_length=2, max_length=200)
+    pieces: tuple[tuple[float, float, float, float], ...]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        require(len(self.pieces) == len(self.knots) - 1, "a spline needs one piece fewer than knots")
+        require_rising(self.knots, "knots")
+        return self
+
+    def at(self, numbers: FloatArray) -> FloatArray:
+        knots = np.array(self.knots)
+        numbers = np.clip(numbers, knots[0], knots[-1])
+        piece = np.searchsorted(knots[1:-1], numbers, side="right")
+        return np.asarray(polyval(numbers - knots[piece], np.array(self.pieces).T[:, piece], tensor=False))
+
+    def turning_points(self) -> list[float]:
+        inner = (
+            start + float(distance)
+            for (start, end), piece in zip(pairwise(self.knots), self.pieces, strict=True)
+            for distance in _stationary(piece)
+            if 0 < distance < end - start
+        )
+        return [*self.knots, *inner]
+
+
+def _stationary(coefficients: tuple[float, ...]) -> FloatArray:
+    return np.asarray(Polynomial(coefficients).deriv().roots().real, dtype=np.float64)
+
+
+class MissingTerm(_Term):
+    """``coefficient`` where the input was missing and the model's own fill was used."""
+
+    kind: Literal["missing"] = "missing"
+    input: str
+    coefficient: float = 1.0
+
+
+NumericTerm = BandsTerm | NumberTerm | SplineTerm
+InputTerm = LevelsTerm | NumericTerm | MissingTerm
+
+
+class ProductTerm(_Term):
+    """An interaction: the product of terms on different inputs."""
+
+    kind: Literal["product"] = "product"
+    factors: tuple[Annotated[InputTerm, Field(discriminator="kind")], ...] = Field(min_length=2, max_length=6)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        require(
+            len({factor.input for factor in self.factors}) == len(self.factors),
+            "factors must differ in input",
+        )
+        return self
+
+
+class ScoreTerm(_Term):
+    """A multiple of one of the model's scores."""
+
+    kind: Literal["score"] = "score"
+    score: str
+    coefficient: float = 1.0
+
+
+class RiskTerm(_Term):
+    """A multiple of the risk of an earlier outcome in the same file. This is how one model builds on another."""
+
+    kind: Literal["risk"] = "risk"
+    outcome: str
+    scale: Literal["logit", "probability", "percent"]
+    coefficient: float = 1.0
+
+
+Term = InputTerm | ProductTerm | ScoreTerm | RiskTerm
+TaggedTerm = Annotated[Term, Field(discriminator="kind")]
+TaggedItem = Annotated[InputTerm | ProductTerm, Field(discriminator="kind")]

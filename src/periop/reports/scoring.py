@@ -1,0 +1,36 @@
+"""What is shown of a scored table."""
+
+from periop.errors import counted
+from periop.reports.document import Document, Section, Table
+from periop.reports.models import risk_percent
+from periop.scoring.score import Coverage, Scoring
+
+_PREVIEW_ROWS = 10
+
+
+def coverage_sentence(coverage: Coverage) -> str:
+    """``sort: a risk for 85,966 rows; only a range for 4,819.``"""
+    parts = [f"a risk for {counted(coverage.scored, 'row')}"]
+    parts += [f"only a range for {coverage.range_only:,}"] if coverage.range_only else []
+    parts += [f"nothing for {coverage.unscored:,}"] if coverage.unscored else []
+    return f"{coverage.model}: {'; '.join(parts)}." + (" The notes say why." if len(parts) > 1 else "")
+
+
+def preview_document(run: Scoring) -> Document:
+    """The first rows, by their first column. The whole table is scored, so that its coverage is known."""
+    batches = run.batches()
+    first = next(batches).head(_PREVIEW_ROWS)
+    for _ in batches:
+        pass
+    names = [first.columns[0], *first.columns[len(run.table.columns) :]]
+    rows = [[_cell(name, row[name]) for name in names] for row in first.iter_rows(named=True)]
+    table = Table("scores", "", names, rows, labels=len(names), summary=True)
+    return Document(
+        f"The first rows of {run.table.name}", "Use --out FILE to save them all.", [Section("", [table])]
+    )
+
+
+def _cell(column: str, value: object) -> str:
+    if isinstance(value, float) and column.endswith(("_risk", "_risk_min", "_risk_max")):
+        return risk_percent(value)
+    return "" if value is None else str(value)

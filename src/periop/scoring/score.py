@@ -1,0 +1,167 @@
+"""Scoring a table: every row and column is kept, and each model's columns are added."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+import numpy as np
+import polars as pl
+
+from periop.errors import InputError, TableError
+from periop.models.catalogue import ModelSource, Target, choose_all
+from periop.models.evaluator import Risks, scores_of
+from periop.scoring.scorer import Scorer, check_mapping, column_names_for, warn_of
+from periop.tables.frames import is_pandas
+from periop.tables.header import ROW
+from periop.tables.options import TableOptions, TableSource
+from periop.tables.output import FilePath
+from periop.tables.table import Table, open_table
+from periop.tables.writing import with_numbers, write_table
+
+
+@dataclass
+class Coverage:
+    """How many rows one model gave a risk, only a range, or nothing."""
+
+    model: str
+    scored: int = 0
+    range_only: int = 0
+    unscored: int = 0
+
+
+class Scoring:
+    """One pass over a table. ``coverage`` is complete once ``batches`` is exhausted."""
+
+    def __init__(self, table: Table, targets: Sequence[Target], *, assume_normal: bool) -> None:
+        check_mapping(table, targets)
+        self.table = table
+        self.targets = targets
+        self.coverage = [Coverage(target.name) for target in targets]
+        self._scorer = Scorer(table, targets, assume_normal=assume_normal)
+        taken = set(table.columns)
+        for name in (name for target in targets for name in _column_names(target)):
+            if name in taken:
+                raise TableError(
+                    f'{table.name} would have two columns "{name}". Rename or remove the one it has.'
+                )
+            taken.add(name)
+
+    @property
+    def inputs(self) -> list[FilePath]:
+        """The files that the output must not replace."""
+        return [*self.table.files, *(target.path for target in self.targets if target.path)]
+
+    def batches(self, *, only_new_columns: bool = False) -> Iterator[pl.DataFrame]:
+        first_notes = [""] * len(self.targets)
+        # One batch is held back, so that a table that is refused at its end has not already gone down a pipe.
+        held: list[pl.DataFrame] = []
+        for batch in self.table.batches(self._scorer.columns if only_new_columns else None):
+            yield from held
+            added: list[pl.Series] = []
+            for index, risks in enumerate(self._scorer.risks(self._scorer.responses(batch))):
+                _count(self.coverage[index], risks)
+                first_notes[index] = first_notes[index] or f"Row {batch[ROW][0]}: {risks.notes[0]}"
+                added += _columns(self.targets[index], risks)
+            held = [pl.DataFrame(added) if only_new_columns else batch.drop(ROW).hstack(added)]
+        complaints = self._scorer.complaints()
+        if not any(coverage.scored or coverage.range_only for coverage in self.coverage):
+            raise TableError(
+                "\n".join([f"No row of {self.table.name} could be scored.", *(complaints or first_notes)])
+            )
+        yield from held
+        warn_of(complaints)
+
+
+@contextmanager
+def scoring(
+    table: TableSource,
+    model: ModelSource | Sequence[ModelSource],
+    options: TableOptions,
+    *,
+    assume_normal: bool,
+) -> Iterator[Scoring]:
+    """Open a table for scoring with one model or several."""
+    sources = model if isinstance(model, Sequence) and not isinstance(model, str) else [model]
+    targets = [target for source in sources for target in choose_all(source)]
+    if not targets:
+        raise InputError("Name at least one model, as in --model sort.", field="model")
+    names = [column_prefix(target) for target in targets]
+    if len(set(names)) < len(names):
+        raise InputError("Two of the models have the same name, so their columns would clash.", field="model")
+    with open_table(table, column_names_for(targets), options) as opened:
+        yield Scoring(opened, targets, assume_normal=assume_normal)
+
+
+def score(
+    table: TableSource,
+    model: ModelSource | Sequence[ModelSource],
+    *,
+    assume_normal: bool = False,
+    **options: Unpack[TableOptions],
+) -> Any:
+    """The table with each model's ``_risk``, ``_risk_min``, ``_risk_max`` and ``_note`` columns added.
+
+    A pandas or Polars frame gives a frame of the same kind, and a path a Polars one. Risks are probabilities.
+    A row whose missing answers leave the risk open has only the lowest and highest; one that cannot be scored
+    has only a note. ``assume_normal`` takes missing POSSUM blood results as normal.
+    """
+    with scoring(table, model, options, assume_normal=assume_normal) as run:
+        if is_pandas(table):
+            added = pl.concat(run.batches(only_new_columns=True))
+            return table.assign(**{column.name: column.to_numpy() for column in added})
+        scored = pl.concat(run.batches())
+    if run.table.is_text:
+        return with_numbers(scored[list(run.table.columns)]).hstack(scored[:, len(run.table.columns) :])
+    return scored.lazy() if isinstance(table, pl.LazyFrame) else scored
+
+
+def score_to_file(
+    table: TableSource,
+    model: ModelSource | Sequence[ModelSource],
+    out: FilePath,
+    *,
+    assume_normal: bool = False,
+    **options: Unpack[TableOptions],
+) -> list[Coverage]:
+    """Like ``score``, but streamed to a CSV, Excel or Parquet file, so that the table need not fit in memory."""
+    with scoring(table, model, options, assume_normal=assume_normal) as run:
+        write_table(run.batches(), out, run.inputs)
+    return run.coverage
+
+
+def column_prefix(target: Target) -> str:
+    return re.sub(r"\W", "_", target.name)
+
+
+def _column_names(target: Target) -> list[str]:
+    scores = scores_of(target.outcome)
+    points = ["points"] if len(scores) == 1 else [f"{name}_points" for name in scores]
+    group = ["group"] if target.outcome.groups else []
+    return [
+        f"{column_prefix(target)}_{end}" for end in ("risk", "risk_min", "risk_max", *group, *points, "note")
+    ]
+
+
+def _columns(target: Target, risks: Risks) -> list[pl.Series]:
+    columns = [pl.Series(values, nan_to_null=True) for values in (risks.risk, risks.low, risks.high)]
+    if groups := target.outcome.groups:
+        # No group is -1, and so takes the last entry.
+        columns.append(pl.Series([*(group.name for group in groups), None]).gather(risks.group))
+    for name, points in risks.points.items():
+        column = pl.Series(points, nan_to_null=True)
+        columns.append(column.cast(pl.Int64) if target.model.scores[name].is_whole else column)
+    columns.append(
+        pl.Series([None, *risks.notes.texts[1:]], dtype=pl.String).gather(np.array(risks.notes.codes))
+    )
+    return [column.alias(name) for name, column in zip(_column_names(target), columns, strict=True)]
+
+
+def _count(coverage: Coverage, risks: Risks) -> None:
+    without_risk, without_range = (
+        int(np.count_nonzero(np.isnan(values))) for values in (risks.risk, risks.low)
+    )
+    coverage.scored += len(risks.risk) - without_risk
+    coverage.range_only += without_risk - without_range
+    coverage.unscored += without_range

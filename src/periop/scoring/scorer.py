@@ -1,0 +1,97 @@
+"""Models bound to a table's columns, ready to score its batches."""
+
+import warnings
+from collections.abc import Sequence
+
+import polars as pl
+
+from periop.errors import PeriopWarning
+from periop.models.catalogue import Target, published_input_names
+from periop.models.evaluator import Risks, evaluate
+from periop.tables.inputs import InputReader
+from periop.tables.mapping import Entry
+from periop.tables.sources import Source, find_source, missing_columns_error, names_for
+from periop.tables.table import Table
+from periop.vocabulary.responses import Responses
+
+
+def column_names_for(targets: Sequence[Target]) -> list[str]:
+    """Every name under which these models' inputs might stand in a header."""
+    return [name for target in targets for question in target.model.inputs for name in names_for(question)]
+
+
+def find_sources(table: Table, target: Target, *, assume_normal: bool) -> list[Source]:
+    """A source for each of the model's inputs, or an error that names all those without one."""
+    model = target.model
+    unused = set(model.terms_on) - model.inputs_behind[target.outcome.name]
+    dispensable = {*model.optional, *unused, *(model.normal if assume_normal else ())}
+    found = {question.name: find_source(table, question) for question in model.inputs}
+    if absent := [
+        model.questions[name] for name, source in found.items() if not source and name not in dispensable
+    ]:
+        raise missing_columns_error(table, absent, model.name)
+    return [source or Source(model.questions[name], Entry(constant="")) for name, source in found.items()]
+
+
+def check_mapping(table: Table, targets: Sequence[Target], other_names: Sequence[str] = ()) -> None:
+    """Make sure that no section of the mapping is ignored by mistake."""
+    questions = [question for target in targets for question in target.model.inputs]
+    synonyms = [name for question in questions for name in question.synonyms]
+    needed = [*(question.name for question in questions), *other_names]
+    if table.mapping.has_other_than([*needed, *synonyms]):
+        table.mapping.check_sections(needed, [*synonyms, *published_input_names(), "outcome", *table.columns])
+
+
+class Scorer:
+    """Scores batches with several models. An input that they share is read once."""
+
+    def __init__(self, table: Table, targets: Sequence[Target], *, assume_normal: bool = False) -> None:
+        self._targets = targets
+        self._assume_normal = assume_normal
+        self._readers: list[InputReader] = []
+        self._positions = [
+            {source.question.name: self._reader_for(table, source) for source in sources}
+            for sources in (find_sources(table, target, assume_normal=assume_normal) for target in targets)
+        ]
+
+    def _reader_for(self, table: Table, source: Source) -> int:
+        for position, reader in enumerate(self._readers):
+            if reader.source.question.name == source.question.name and reader.source == source:
+                return position
+        self._readers.append(InputReader(table, source))
+        return len(self._readers) - 1
+
+    def responses(self, batch: pl.DataFrame) -> list[dict[str, Responses]]:
+        """Each model's responses by input."""
+        read = [reader.read(batch) for reader in self._readers]
+        return [
+            {name: read[position] for name, position in positions.items()} for positions in self._positions
+        ]
+
+    def risks(self, responses: list[dict[str, Responses]]) -> list[Risks]:
+        return [
+            evaluate(target.model, given, target.outcome, assume_normal=self._assume_normal)
+            for target, given in zip(self._targets, responses, strict=True)
+        ]
+
+    @property
+    def columns(self) -> list[str]:
+        """The table's columns that are read."""
+        return [column for reader in self._readers for column in reader.source.entry.columns]
+
+    def complaints(self) -> list[str]:
+        """What could not be read in the batches so far, for the inputs that matter."""
+        needed = {
+            position
+            for target, positions in zip(self._targets, self._positions, strict=True)
+            for name, position in positions.items()
+            if name not in target.model.optional
+        }
+        return [
+            complaint for position in sorted(needed) if (complaint := self._readers[position].complaint())
+        ]
+
+
+def warn_of(complaints: Sequence[str]) -> None:
+    for complaint in complaints:
+        warnings.warn(complaint, PeriopWarning, stacklevel=3)

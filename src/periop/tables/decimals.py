@@ -1,0 +1,40 @@
+"""Settling, for a whole column, whether 1,200 and 1.200 are about one or twelve hundred."""
+
+from typing import cast
+
+import polars as pl
+
+from periop.errors import TableError
+from periop.tables.table import Table
+from periop.vocabulary.numbers import TWO_READINGS, DecimalMark, evident_mark
+from periop.vocabulary.responses import quoted
+
+
+def decimal_mark(table: Table, column: str) -> DecimalMark:
+    """The mark that the column's other numbers show. Without one, a doubtful column is refused."""
+    if declared := table.options.get("decimal"):
+        return declared
+    evidence: set[str | None] = set()
+    doubtful = None
+    for batch in table.batches([column]):
+        texts = batch[column].cast(pl.String)
+        # Only the shape of a number tells, so a million values come down to a few.
+        marked = texts.filter(texts.str.contains(r"[0-9][.,][0-9]"))
+        shapes = marked.str.replace_all(r"[1-9]", "1").str.replace_all(r"\B0", "1").unique()
+        evidence.update(map(evident_mark, shapes))
+        doubts = texts.str.contains(TWO_READINGS)
+        # Where the comma is the decimal mark, files are separated by something else.
+        if table.grid.separator in (None, ","):
+            doubts &= texts.str.contains(",", literal=True)
+        if doubtful is None and doubts.any():
+            position = doubts.arg_true()[0]
+            doubtful = f"{table.place(column, batch, position)}: {quoted(texts[position])}"
+    evidence.discard(None)
+    if len(evidence) == 1:
+        return cast("DecimalMark", evidence.pop())
+    if doubtful is None:
+        return "."
+    raise TableError(
+        f"{doubtful} has two readings, since its mark could be a decimal one or separate thousands. "
+        'Say which is the decimal mark with --decimal "." or --decimal ",".'
+    )

@@ -1,0 +1,119 @@
+"""One input's responses from the batches of a table, with a tally of the cells that could not be read."""
+
+import numpy as np
+import polars as pl
+
+from periop.arrays import FloatArray
+from periop.errors import InputError, TableError, counted
+from periop.tables.ages import AgeReader
+from periop.tables.cells import Recoder, distinct
+from periop.tables.decimals import decimal_mark
+from periop.tables.header import ROW
+from periop.tables.sources import Source
+from periop.tables.table import Table
+from periop.vocabulary.inputs import CategoryInput, NumberInput
+from periop.vocabulary.numbers import TWO_READINGS, DecimalMark
+from periop.vocabulary.parsing import ImplausibleError, parse_number
+from periop.vocabulary.responses import Responses, read_choices, read_numbers
+
+# When most of a column is implausible its unit is wrong, and so are the values that happen to look plausible.
+_FEWEST_ROWS_TO_CONDEMN = 20
+
+
+class InputReader:
+    """Reads one input, batch by batch."""
+
+    def __init__(self, table: Table, source: Source) -> None:
+        self.table = table
+        self.source = source
+        self._recode = Recoder(source.entry)
+        self._decimal: DecimalMark | None = table.options.get("decimal")
+        self._answered = self._unread = 0
+        self._first_problem = ""
+        question, entry = source.question, source.entry
+        self._ages = None
+        if isinstance(question, NumberInput) and entry.born and entry.on:
+            self._ages = AgeReader(table, question, entry.born, entry.on)
+        self._constant = None if entry.constant is None else self._parse(pl.Series([entry.constant]))
+        if self._constant and self._constant.problems:
+            raise TableError(f"In the mapping, {self._constant.problems[0]}")
+
+    def read(self, batch: pl.DataFrame) -> Responses:
+        question, column = self.source.question, self.source.entry.column
+        if self._constant:
+            return self._constant.take(np.zeros(batch.height, dtype=np.intp))
+        if self._ages:
+            responses = self._ages.read(batch)
+        elif isinstance(question, NumberInput) and _holds_numbers(cells := batch[str(column)]):
+            responses = self._numbers(question, cells, cells.cast(pl.Float64).to_numpy())
+        else:
+            values, codes = distinct(batch[str(column)])
+            responses = self._parse(values).take(codes)
+        self._tally(batch, responses)
+        return responses
+
+    def _parse(self, texts: pl.Series) -> Responses:
+        question = self.source.question
+        if isinstance(question, CategoryInput):
+            return read_choices(question, [self._recode(text) for text in texts])
+        doubtful = texts.str.contains(TWO_READINGS)
+        if self._decimal is None and self.source.entry.column and doubtful.any():
+            self._decimal = decimal_mark(self.table, self.source.entry.column)
+        # Polars reads the plain numbers, which is all that most columns have; the rest go to the parser.
+        plain = texts.str.strip_chars()
+        if self._decimal == ",":
+            plain = plain.set(doubtful & ~plain.str.contains(",", literal=True), None)
+        else:
+            plain = plain.set(doubtful & plain.str.contains(",", literal=True), None)
+        numbers = plain.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False).to_numpy()
+        return self._numbers(question, texts, numbers)
+
+    def _numbers(self, question: NumberInput, cells: pl.Series, numbers: FloatArray) -> Responses:
+        numbers = self._recode.without_recoded(numbers)
+        rows = np.flatnonzero(np.isnan(numbers) & cells.is_not_null().to_numpy())
+        texts = dict(zip(rows.tolist(), map(self._recode, cells.gather(rows)), strict=True))
+        if blank := self._recode(None):
+            texts |= dict.fromkeys(cells.is_null().arg_true().to_list(), blank)
+        return read_numbers(question, numbers, texts, factor=self.source.factor, decimal=self._decimal)
+
+    def _tally(self, batch: pl.DataFrame, responses: Responses) -> None:
+        self._answered += batch.height - int(np.count_nonzero(responses.answers.missing))
+        rows = np.flatnonzero(responses.problems.present)
+        self._unread += len(rows)
+        if len(rows) and not self._first_problem:
+            row = int(rows[0])
+            problem = responses.problems[row]
+            stop = "" if problem.endswith("?") else "."
+            self._first_problem = f"(first: row {batch[ROW][row]}): {problem}{stop}{self._advice(batch, row)}"
+
+    def _advice(self, batch: pl.DataFrame, row: int) -> str:
+        question, entry = self.source.question, self.source.entry
+        if entry.column is None:
+            return ""
+        text = self._recode(batch[entry.column][row]).strip()
+        where = f"under [{question.name}] in your mapping file."
+        if isinstance(question, CategoryInput):
+            return f'\nTo say what it means, add   values = {{ "{text}" = "..." }}   {where}'
+        try:
+            parse_number(question, text, factor=self.source.factor, decimal=self._decimal)
+        except InputError as error:
+            if isinstance(error, ImplausibleError) and error.unit:
+                return f'\nIf the column is in {error.unit}, add   unit = "{error.unit}"   {where}'
+        return f'\nIf it stands for "unknown", add   missing = ["{text}"]   {where}'
+
+    def complaint(self) -> str | None:
+        """What could not be read so far, with the likely fix. A column that is mostly implausible is refused."""
+        if not self._unread:
+            return None
+        columns = '" and "'.join(self.source.entry.columns)
+        message = (
+            f'{self.table.name}, column "{columns}", {counted(self._unread, "row")} {self._first_problem}'
+        )
+        condemned = self._unread >= max(_FEWEST_ROWS_TO_CONDEMN, self._answered / 2)
+        if condemned and isinstance(self.source.question, NumberInput):
+            raise TableError(message)
+        return message
+
+
+def _holds_numbers(cells: pl.Series) -> bool:
+    return cells.dtype.is_integer() or cells.dtype == pl.Float64

@@ -1,0 +1,124 @@
+"""The mapping file: which column holds each input, and how its values are written."""
+
+import os
+import tomllib
+import warnings
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, ValidationError, model_validator
+
+from periop.errors import PeriopWarning, TableError, nearest
+from periop.tables.options import MappingSource
+from periop.vocabulary.parsing import as_text
+from periop.vocabulary.schema import Schema, faults_in, require
+from periop.vocabulary.spelling import name_key
+from periop.vocabulary.text import decode
+
+LARGEST_MAPPING_BYTES = 2**20
+
+_Text = Annotated[
+    str, BeforeValidator(lambda value: as_text(value) if isinstance(value, int | float) else value)
+]
+
+
+class Entry(Schema):
+    """One input's section of a mapping file."""
+
+    column: _Text | None = None
+    constant: _Text | None = None
+    values: dict[_Text, _Text] = {}
+    missing: Annotated[
+        tuple[_Text, ...], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else [v])
+    ] = ()
+    unit: str | None = None
+    born: str | None = None
+    on: str | None = None
+    """With ``born``, the two date columns from which an age is worked out."""
+
+    @model_validator(mode="after")
+    def _check_source(self) -> Self:
+        require((self.born is None) == (self.on is None), "born and on go together")
+        sources = (self.column, self.constant, self.born)
+        require(
+            sum(source is not None for source in sources) <= 1, "give only one of column, constant and born"
+        )
+        return self
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for name in (self.column, self.born, self.on) if name is not None]
+
+
+class ColumnMapping:
+    """A mapping file with any ``--column`` options laid over it."""
+
+    def __init__(self, source: MappingSource | None = None, columns: Mapping[str, str] | None = None) -> None:
+        self.path = Path(source) if isinstance(source, str | os.PathLike) else None
+        sections = source if isinstance(source, Mapping) else _read(self.path) if self.path else {}
+        self._names = {name_key(name): name for name in (*sections, *(columns or {}))}
+        self._entries: dict[str, Entry] = {}
+        for name, section in sections.items():
+            if name_key(name) in self._entries:
+                raise TableError(f"{self._title} has two sections for {name}.")
+            self._entries[name_key(name)] = self._entry(name, section)
+        for name, column in (columns or {}).items():
+            source_only = {"column": column, "constant": None, "born": None, "on": None}
+            self._entries[name_key(name)] = (self.get(name) or Entry()).model_copy(update=source_only)
+
+    @property
+    def _title(self) -> str:
+        return str(self.path or "The mapping")
+
+    def _entry(self, name: str, section: object) -> Entry:
+        if not isinstance(section, Mapping):
+            raise TableError(
+                f'{self._title}: write {name} as a section, [{name}], with column = "{section}" under it.'
+            )
+        try:
+            return Entry.model_validate(section)
+        except ValidationError as error:
+            keys = ", ".join(Entry.model_fields)
+            raise TableError(
+                f"{self._title}, under [{name}]: {faults_in(error)}. The keys are: {keys}."
+            ) from error
+
+    def get(self, *names: str) -> Entry | None:
+        """The section under the first of these names that has one."""
+        return next((self._entries[key] for key in map(name_key, names) if key in self._entries), None)
+
+    def entries(self) -> list[Entry]:
+        return list(self._entries.values())
+
+    def has_other_than(self, names: Collection[str]) -> bool:
+        return bool(self._entries.keys() - map(name_key, names))
+
+    def check_sections(self, needed: Collection[str], known: Collection[str]) -> None:
+        """Refuse a section that looks like a misspelt input, since ignoring it could lose a unit."""
+        used = {name_key(name) for name in (*needed, *known)}
+        for key, name in self._names.items():
+            if key in used:
+                continue
+            if meant := nearest(name, [candidate for candidate in needed if self.get(candidate) is None]):
+                raise TableError(
+                    f'{self._title} maps "{name}", which is not an input. Did you mean "{meant}"?'
+                )
+            warnings.warn(
+                f'{self._title} maps "{name}", which is not used here.', PeriopWarning, stacklevel=2
+            )
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            data = file.read(LARGEST_MAPPING_BYTES + 1)
+        if len(data) > LARGEST_MAPPING_BYTES:
+            raise TableError(
+                f"{path} is larger than the {LARGEST_MAPPING_BYTES >> 20} MB that a mapping may be."
+            )
+        return tomllib.loads(decode(path, data))
+    except OSError as error:
+        raise TableError(f"Cannot read {path}: {error.strerror}.") from error
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise TableError(f"{path} is not valid TOML: {error}. Text needs straight double quotes.") from error

@@ -1,0 +1,154 @@
+"""A user's table, whatever its format: its columns by name, and its rows in batches."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import polars as pl
+
+from periop.errors import InputError, TableError, listed, nearest
+from periop.tables import frames
+from periop.tables.delimited import read_delimited
+from periop.tables.grid import Grid, grid_of
+from periop.tables.header import ROW
+from periop.tables.mapping import ColumnMapping
+from periop.tables.options import TableOptions, TableSource
+from periop.vocabulary.spelling import name_key
+
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    """What messages call it."""
+    path: Path | None
+    grid: Grid
+    mapping: ColumnMapping
+    options: TableOptions
+
+    @property
+    def columns(self) -> Sequence[str]:
+        return self.grid.columns
+
+    @property
+    def files(self) -> list[Path]:
+        """The files behind it, which no output may replace."""
+        return [path for path in (self.path, self.mapping.path) if path]
+
+    @property
+    def is_text(self) -> bool:
+        return self.grid.separator is not None
+
+    def holding(self, frame: pl.DataFrame) -> "Table":
+        """This table with some of its columns in memory, so that it can outlive its file."""
+        return replace(self, grid=replace(self.grid, read=grid_of(frame).read))
+
+    def batches(self, columns: Sequence[str] | None = None) -> Iterator[pl.DataFrame]:
+        """All the rows in order, with ``ROW`` after the chosen columns. A table with none is refused."""
+        rows = 0
+        for batch in self.grid.read(self.columns if columns is None else list(dict.fromkeys(columns))):
+            rows += batch.height
+            if batch.height:
+                yield batch
+        if not rows:
+            raise TableError(f"{self.name} has no rows.")
+
+    def find(self, *names: str) -> str | None:
+        """The column with the first of these names, whatever its case, spaces and punctuation."""
+        for name in names:
+            key = name_key(name)
+            matches = [column for column in self.columns if name_key(column) == key]
+            if len(matches) > 1 and name in matches:
+                matches = [name]
+            twins = [column for column in self.columns if column.removesuffix(" (2)") in matches]
+            if len(twins) > 1:
+                raise TableError(
+                    f'{self.name} has more than one column for "{name}": {listed(twins)}. Rename or remove one.'
+                )
+            if matches:
+                return matches[0]
+        return None
+
+    def require(self, name: str) -> str:
+        """The column of this name, or an error that suggests the nearest."""
+        if (column := self.find(name)) is not None:
+            return column
+        guess = self.nearest(name)
+        hint = f' Did you mean "{guess}"?' if guess else ""
+        raise TableError(
+            f'{self.name} has no column "{name}".{hint} Its columns are: {listed(self.columns, 50)}.'
+        )
+
+    def nearest(self, *names: str) -> str | None:
+        """The column most like any of these names. It is only ever a suggestion."""
+        keys = {name_key(column): column for column in self.columns}
+        for name in map(name_key, names):
+            starting = [key for key in keys if len(name) > 2 and key.startswith(name)]
+            containing = [key for key in keys if len(name) > 3 and name in key]
+            if match := min(starting or containing, key=len, default=None) or nearest(name, keys):
+                return keys[match]
+        return None
+
+    def place(self, column: str, batch: pl.DataFrame, position: int) -> str:
+        """Where a cell is, for a message."""
+        return f'{self.name}, column "{column}", row {batch[ROW][position]}'
+
+
+@contextmanager
+def open_table(source: TableSource, wanted: Iterable[str], options: TableOptions) -> Iterator[Table]:
+    """Open a file or a data frame. ``wanted``, the names that the job looks for, identifies the header."""
+    _check(options)
+    mapping = ColumnMapping(options.get("mapping"), options.get("columns"))
+    keys = {
+        name_key(name) for name in (*wanted, *(name for entry in mapping.entries() for name in entry.columns))
+    }
+    with ExitStack() as resources:
+        if isinstance(source, str | os.PathLike):
+            path = Path(source)
+            yield Table(str(path), path, _read_file(path, keys, options, resources), mapping, options)
+        else:
+            yield Table("The data frame", None, _read_frame(source), mapping, options)
+
+
+def _check(options: TableOptions) -> None:
+    for name in options.keys() - TableOptions.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {name!r}")
+    for name, allowed in (("decimal", (".", ",")), ("date_order", ("dmy", "mdy"))):
+        if options.get(name) not in (None, *allowed):
+            raise InputError(f'{name} must be "{allowed[0]}" or "{allowed[1]}".', field=name)
+    if (row := options.get("header_row")) is not None and row < 1:
+        raise InputError("The header row counts from 1.", field="header_row")
+
+
+def _read_file(path: Path, wanted: set[str], options: TableOptions, resources: ExitStack) -> Grid:
+    suffix = path.suffix.lower()
+    if options.get("sheet") is not None and suffix not in WORKBOOK_SUFFIXES:
+        raise TableError(f"{path} is not a workbook, so it has no sheets.")
+    try:
+        path.stat()
+        if suffix in WORKBOOK_SUFFIXES:
+            from periop.tables.workbooks import read_workbook
+
+            return read_workbook(path, wanted, options)
+        if suffix in (".dta", ".sav", ".zsav"):
+            from periop.tables.labelled import read_labelled
+
+            return read_labelled(path)
+        if suffix in (".parquet", ".pq"):
+            return frames.read_parquet(path)
+        return read_delimited(path, wanted, options, resources)
+    except OSError as error:
+        raise TableError(f"Cannot read {path}: {error.strerror or error}.") from error
+
+
+def _read_frame(source: object) -> Grid:
+    if isinstance(source, pl.DataFrame):
+        return grid_of(source)
+    if isinstance(source, pl.LazyFrame):
+        return frames.read_lazy(source, "The data frame")
+    if frames.is_pandas(source):
+        return frames.read_pandas(source)
+    raise InputError(f"A table is a path or a Polars or pandas data frame, not a {type(source).__name__}.")

@@ -1,0 +1,165 @@
+"""Tables out, as CSV, TSV, Excel or Parquet. A user's text never becomes a spreadsheet formula."""
+
+import gzip
+import io
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any, cast
+
+import polars as pl
+from polars.io.plugins import register_io_source
+
+from periop.errors import TableError, listed
+from periop.tables.output import FilePath, replacing
+
+EXCEL_ROWS = 1_048_575
+EXCEL_CELL_CHARACTERS = 32_767
+
+_FORMULA_START = r"^(?:[\t\r]|\s*[=+@-])"
+_HARMLESS = r"^\s*(?:-+|[+-][0-9.,]+(?:[eE][+-]?[0-9]+)?%?)\s*$"
+# Numbers that come back as they were written: no leading or trailing zeros, and no more digits than Excel keeps.
+_WHOLE_NUMBER = r"^(?:0|-?[1-9][0-9]{0,10})$"
+_DECIMAL_NUMBER = r"^(?:0|-?[1-9][0-9]{0,10}|-?(?:0|[1-9][0-9]{0,10})\.[0-9]{0,19}[1-9])$"
+
+_Writer = Callable[[Iterator[pl.DataFrame], IO[bytes]], None]
+
+
+def write_table(
+    rows: pl.DataFrame | Iterable[pl.DataFrame], path: FilePath, inputs: Iterable[FilePath] = ()
+) -> None:
+    """Write a frame, or a stream of batches, in the format that the path's extension names."""
+    writer = _writer_for(Path(path))
+    with replacing(path, inputs) as file:
+        try:
+            writer(iter([rows] if isinstance(rows, pl.DataFrame) else rows), file)
+        except pl.exceptions.PolarsError as error:
+            raise TableError(f"Cannot write {path}: {str(error).splitlines()[0]}") from error
+
+
+def _writer_for(path: Path) -> _Writer:
+    writers: dict[str, _Writer] = {
+        ".csv": write_csv,
+        ".tsv": partial(write_csv, separator="\t"),
+        ".csv.gz": _write_gzipped_csv,
+        ".xlsx": _write_workbook,
+        ".parquet": _write_parquet,
+    }
+    for suffix, writer in writers.items():
+        if path.name.lower().endswith(suffix):
+            return writer
+    if not path.suffix:
+        return write_csv
+    raise TableError(f"Cannot write {path}: a table's name must end in one of {listed(writers)}.")
+
+
+def write_csv(batches: Iterator[pl.DataFrame], file: IO[bytes], separator: str = ",") -> None:
+    """UTF-8 with a decimal point. Text that starts like a formula gets an apostrophe before it."""
+    for index, batch in enumerate(batches):
+        if index == 0:
+            header = _as_text(pl.Series(batch.columns)).to_frame().transpose()
+            header.write_csv(file, include_header=False, separator=separator)
+        safe = pl.DataFrame([_as_text(column) for column in batch])
+        safe.write_csv(file, include_header=False, separator=separator)
+
+
+def _as_text(column: pl.Series) -> pl.Series:
+    if column.dtype in (pl.Categorical, pl.Enum, pl.Duration):
+        column = column.dt.to_string() if column.dtype == pl.Duration else column.cast(pl.String)
+    if column.dtype != pl.String or column.null_count() == len(column):
+        return column
+    # A look at first bytes clears most columns several times faster than a pattern does.
+    first = column.cast(pl.Binary).bin.get(0, null_on_oob=True)
+    if not ((first <= ord("-")) | (first == ord("=")) | (first == ord("@")) | (first > 127)).any():
+        return column
+    risky = column.str.contains(_FORMULA_START) & ~column.str.contains(_HARMLESS)
+    return ("'" + column).zip_with(risky.fill_null(value=False), column).alias(column.name)
+
+
+def _write_gzipped_csv(batches: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
+    with gzip.GzipFile(filename="", fileobj=file, mode="wb", compresslevel=3, mtime=0) as packed:
+        write_csv(batches, cast("IO[bytes]", packed))
+
+
+def _write_parquet(batches: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
+    first = next(batches)
+    failures: list[BaseException] = []
+
+    def source(*_: Any) -> Iterator[pl.DataFrame]:
+        try:
+            yield from chain([first], batches)
+        except BaseException as error:
+            # Polars would wrap it in an error of its own.
+            failures.append(error)
+
+    register_io_source(source, schema=first.schema).sink_parquet(file)
+    if failures:
+        raise failures[0]
+
+
+def _write_workbook(batches: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
+    import xlsxwriter
+
+    parts: list[pl.DataFrame] = []
+    for batch in batches:
+        parts.append(batch)
+        if sum(map(len, parts)) > EXCEL_ROWS:
+            raise TableError(
+                f"A worksheet holds at most {EXCEL_ROWS:,} rows. Write .csv or .parquet instead."
+            )
+    frame = pl.DataFrame([_for_excel(column) for column in with_numbers(pl.concat(parts))])
+    packed = io.BytesIO()
+    with xlsxwriter.Workbook(
+        packed, {"constant_memory": True, "remove_timezone": True, "use_zip64": True}
+    ) as book:
+        sheet = book.add_worksheet()
+        sheet.freeze_panes(1, 0)
+        bold = book.add_format({"bold": True})
+        writers: list[tuple[Callable[..., int], Any]] = []
+        for position, column in enumerate(frame):
+            sheet.write_string(0, position, column.name, bold)
+            sheet.set_column(position, position, min(max(len(column.name) + 2, 11), 40))
+            if column.dtype in (pl.Date, pl.Datetime):
+                shape = "yyyy-mm-dd" if column.dtype == pl.Date else "yyyy-mm-dd hh:mm:ss"
+                writers.append((sheet.write_datetime, book.add_format({"num_format": shape})))
+            else:
+                writers.append(
+                    (sheet.write_string if column.dtype == pl.String else sheet.write_number, None)
+                )
+        for number, row in enumerate(frame.iter_rows(), start=1):
+            for position, (cell, (write, style)) in enumerate(zip(row, writers, strict=True)):
+                if cell is not None:
+                    write(number, position, cell, style)
+    file.write(packed.getbuffer())
+
+
+def _for_excel(column: pl.Series) -> pl.Series:
+    """The column as dates, as numbers that Excel holds exactly, or else as text."""
+    if column.dtype in (pl.Date, pl.Datetime) and (column.dt.year() > 1900).all():
+        return column
+    if column.dtype.is_float():
+        column = column.fill_nan(None)
+    if (column.dtype.is_float() and column.is_finite().all()) or (
+        column.dtype.is_integer() and (column.abs() < 10**15).all()
+    ):
+        return column.cast(pl.String).cast(pl.Float64)
+    text = column.dt.to_string() if column.dtype == pl.Duration else column.cast(pl.String)
+    if (text.str.len_chars() > EXCEL_CELL_CHARACTERS).any():
+        raise TableError(
+            f'Column "{column.name}" has a value too long for an Excel cell. Write .csv instead.'
+        )
+    return text
+
+
+def with_numbers(frame: pl.DataFrame) -> pl.DataFrame:
+    """Turn text columns into numbers where nothing is lost by it: 71 and 12.5, but not 007 or 45.10."""
+
+    def converted(column: pl.Series) -> pl.Series:
+        if column.dtype != pl.String or column.null_count() == len(column):
+            return column
+        if column.str.contains(_WHOLE_NUMBER).all():
+            return column.cast(pl.Int64)
+        return column.cast(pl.Float64) if column.str.contains(_DECIMAL_NUMBER).all() else column
+
+    return pl.DataFrame([converted(column) for column in frame])

@@ -1,0 +1,68 @@
+"""A short text per patient, held as codes so that a million patients cost no more strings than one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from periop.arrays import BoolArray, IntArray
+
+
+@dataclass(frozen=True)
+class Notes:
+    """Row ``i`` has the note ``texts[codes[i]]``. Code 0 is no note, and its text is empty."""
+
+    codes: IntArray
+    texts: tuple[str, ...] = ("",)
+
+    @classmethod
+    def none(cls, size: int) -> Self:
+        return cls(np.broadcast_to(np.intp(0), size))
+
+    @classmethod
+    def where(cls, rows: BoolArray, text: str) -> Self:
+        return cls(rows.astype(np.intp), ("", text)) if rows.any() else cls.none(len(rows))
+
+    @classmethod
+    def of(cls, texts: Sequence[str]) -> Self:
+        """One note per row; an empty text is no note."""
+        code_of = {"": 0}
+        codes = [code_of.setdefault(text, len(code_of)) for text in texts]
+        return cls(np.array(codes, dtype=np.intp), tuple(code_of))
+
+    def __bool__(self) -> bool:
+        return len(self.texts) > 1
+
+    def __getitem__(self, row: int) -> str:
+        return self.texts[int(self.codes[row])]
+
+    @property
+    def present(self) -> BoolArray:
+        return self.codes > 0 if self else np.zeros(len(self.codes), dtype=bool)
+
+    def take(self, rows: IntArray) -> "Notes":
+        return Notes(self.codes[rows], self.texts) if self else Notes.none(len(rows))
+
+    def only(self, rows: BoolArray) -> "Notes":
+        return Notes(self.codes * rows, self.texts) if self else self
+
+    def otherwise(self, other: "Notes") -> "Notes":
+        """These notes, and the other's on rows that have none."""
+        return self + other.only(~self.present) if self and other else self or other
+
+    def __add__(self, other: "Notes") -> "Notes":
+        """Both notes on each row."""
+        if not self or not other:
+            return self or other
+        rows = np.flatnonzero(other.codes)
+        pairs, pair_of_row = np.unique(
+            self.codes[rows] * len(other.texts) + other.codes[rows], return_inverse=True
+        )
+        joined = (
+            "; ".join(filter(None, (self.texts[mine], other.texts[theirs])))
+            for mine, theirs in (divmod(pair, len(other.texts)) for pair in pairs.tolist())
+        )
+        codes = self.codes.copy()
+        codes[rows] = len(self.texts) + pair_of_row
+        return Notes(codes, (*self.texts, *joined))

@@ -1,0 +1,93 @@
+"""Written answers turned into arrays, with what could not be understood kept beside them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from periop.arrays import FloatArray, IntArray
+from periop.errors import InputError
+from periop.vocabulary.answers import Answers, Choices, Numbers
+from periop.vocabulary.inputs import CategoryInput, Input, NumberInput
+from periop.vocabulary.notes import Notes
+from periop.vocabulary.numbers import DecimalMark
+from periop.vocabulary.parsing import convert, is_acceptable, parse_levels, parse_number
+
+_LONGEST_QUOTE = 60
+
+
+@dataclass(frozen=True)
+class Responses:
+    """What was said for one input. A row with a problem allows every answer, and is never scored."""
+
+    answers: Answers
+    problems: Notes
+    remarks: Notes
+
+    def take(self, rows: IntArray) -> "Responses":
+        return Responses(self.answers.take(rows), self.problems.take(rows), self.remarks.take(rows))
+
+
+def quoted(text: str) -> str:
+    """A user's value as it appears in a message."""
+    text = " ".join(text.split())
+    return f'"{text[:_LONGEST_QUOTE]}{"..." if len(text) > _LONGEST_QUOTE else ""}"'
+
+
+def read_texts(question: Input, texts: Sequence[str]) -> Responses:
+    """Parse one text per row. An empty text is a missing answer."""
+    if isinstance(question, CategoryInput):
+        return read_choices(question, texts)
+    return read_numbers(question, np.full(len(texts), np.nan), dict(enumerate(texts)))
+
+
+def read_choices(question: CategoryInput, texts: Sequence[str]) -> Responses:
+    """Parse one text per row as a level."""
+    anything = tuple(range(len(question.levels)))
+    possible = [anything] * len(texts)
+    missing = np.zeros(len(texts), dtype=bool)
+    problems, remarks = [""] * len(texts), [""] * len(texts)
+    for row, text in enumerate(texts):
+        try:
+            levels = parse_levels(question, text)
+        except InputError as error:
+            if question.unseen is None:
+                problems[row] = f"{question.name} {quoted(text)} {error}"
+            else:
+                possible[row] = (question.level_names.index(question.unseen),)
+                remarks[row] = (
+                    f"{question.name} {quoted(text)} is new to the model: taken as {question.unseen}"
+                )
+        else:
+            possible[row], missing[row] = levels or anything, levels is None
+    return Responses(Choices.of(possible, missing), Notes.of(problems), Notes.of(remarks))
+
+
+def read_numbers(
+    question: NumberInput,
+    values: FloatArray,
+    texts: dict[int, str],
+    *,
+    factor: float = 1.0,
+    decimal: DecimalMark | None = None,
+) -> Responses:
+    """Take plain numbers from ``values``, and parse ``texts`` for the rows where it holds NaN.
+
+    A row with neither is missing.
+    """
+    converted = convert(values, factor)
+    accepted = is_acceptable(question, converted)
+    low, high = np.where(accepted, converted, question.min), np.where(accepted, converted, question.max)
+    missing = np.isnan(values)
+    refused = np.flatnonzero(~accepted & ~missing).tolist()
+    codes, problems = np.zeros(len(values), dtype=np.intp), [""]
+    for row, text in ({row: f"{values[row]:.15g}" for row in refused} | texts).items():
+        try:
+            ends = parse_number(question, text, factor=factor, decimal=decimal if row in texts else ".")
+        except InputError as error:
+            codes[row], missing[row] = len(problems), False
+            problems.append(f"{question.name} {quoted(text)} {error}")
+        else:
+            missing[row] = ends is None
+            low[row], high[row] = ends or (question.min, question.max)
+    return Responses(Numbers(low, high, missing), Notes(codes, tuple(problems)), Notes.none(len(values)))

@@ -1,0 +1,76 @@
+"""How people write names, categories and missing values."""
+
+import re
+import unicodedata
+
+_MISSING = frozenset(
+    {"", ".", "-", "--", "?", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "nk", "n/k", "unk"}
+    | {"#n/a", "#null!", "#value!", "#div/0!", "#ref!", "#num!", "#name?"}
+    | {"unknown", "missing", "notknown", "notrecorded", "notspecified", "notstated", "notavailable"}
+)
+_YES = frozenset({"yes", "y", "true", "t", "1", "1.0"})
+_NO = frozenset({"no", "n", "false", "f", "0", "0.0"})
+_SYMBOLS = str.maketrans({**dict.fromkeys("\u2010\u2011\u2012–—−", "-"), "≤": "<=", "≥": ">=", "\ufeff": ""})
+_WORDS_FOR_SIGNS = (
+    (re.compile(r"^(?:less than|under|below) (?=\d)"), "<"),
+    (re.compile(r"^(?:more than|greater than|over|above) (?=\d)"), ">"),
+    (re.compile(r"(?<=[\d%]) to (?=\d)"), "-"),
+    (re.compile(r"(?<=\d) (?:and|or) (?:over|older|above|more)$"), "+"),
+)
+_GRADES = ("i", "ii", "iii", "iv", "v", "vi")
+_GRADE = r"(vi|iv|v|i{1,3}|[1-6])(?:[.,]0+)?(?: ?[-(]? ?e\)?)?"
+_ASA = re.compile(
+    rf"(?:asa)?[ _-]?(?:ps)?[ _-]?(?:grade|class)? ?{_GRADE}"
+    rf"(?: ?(?:-|/|or|to) ?(?:asa ?)?{_GRADE}| ?[-:.(] ?(?!.*\b(?:vi|iv|v|i+)\b)[a-z ,.()/-]{{4,}})?"
+)
+
+
+def plain(text: str) -> str:
+    """Lower case, with one kind of space, dash and comparison sign."""
+    text = " ".join(unicodedata.normalize("NFKC", text).translate(_SYMBOLS).casefold().split())
+    # A spreadsheet's mark for "this is text", which our own CSV files carry.
+    text = text.removeprefix("'").strip('"')
+    for words, sign in _WORDS_FOR_SIGNS:
+        text = words.sub(sign, text)
+    return text
+
+
+def name_key(text: str) -> str:
+    """A column or input name without its case, spaces and punctuation."""
+    return "".join(filter(str.isalnum, plain(text)))
+
+
+def name_stem(text: str) -> str:
+    """The key of a column name without what is in brackets at its end: "Hb (g/L)" gives hb."""
+    return name_key(re.split(r"[(\[]", text, maxsplit=1)[0])
+
+
+def level_key(text: str) -> str:
+    """A category without its case and spacing. Signs are kept: "<1" is not ">1", nor "A+" "A-"."""
+    text = re.sub(r"(?<=[^\W\d])-(?=[^\W\d])|[ _%]", "", plain(text))
+    return re.sub(r"(?<=\d),(?=\d)", ".", text)
+
+
+def value_key(text: str) -> str:
+    """``level_key``, with 3.0 the same as 3."""
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", level_key(text))
+
+
+def is_missing(text: str) -> bool:
+    """Whether the text says that there is no answer. "None" is an answer."""
+    return level_key(text) in _MISSING
+
+
+def yes_or_no(text: str) -> bool | None:
+    """True or False for the usual forms of yes and no, otherwise None."""
+    key = level_key(text)
+    return True if key in _YES else False if key in _NO else None
+
+
+def asa_grades(text: str) -> list[str]:
+    """The ASA grades, as Roman numerals, that the text allows: one for "ASA 3E", two for "II-III"."""
+    match = _ASA.fullmatch(plain(text))
+    if not match:
+        return []
+    ends = [int(end) - 1 if end.isdigit() else _GRADES.index(end) for end in match.groups() if end]
+    return [grade.upper() for grade in _GRADES[min(ends) : max(ends) + 1]]
