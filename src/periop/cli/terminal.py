@@ -10,6 +10,7 @@ from rich.text import Text as Plain
 from periop.reports.document import SYNTHETIC_LABEL, Bullets, Caution, Code, Document, Heading, Table, Text
 
 _TEXT_WIDTH = 100
+_asides: set[str] = set()
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
@@ -39,13 +40,17 @@ def print_summary(document: Document) -> None:
 
 
 def print_warnings(document: Document) -> None:
+    """The document's warnings, but for those that were printed while the job ran."""
     cautions = (block.text for block in document.blocks() if isinstance(block, Caution) and block.summary)
-    for warning in dict.fromkeys((*document.warnings, *cautions)):
-        print_aside(f"Warning: {warning}", "yellow")
+    for warning in (*document.warnings, *cautions):
+        if (line := f"Warning: {warning}") not in _asides:
+            print_aside(line, "yellow")
+    _asides.clear()
 
 
 def print_aside(text: str, style: str = "") -> None:
     """A line on standard error, where it stays out of piped results."""
+    _asides.add(text)
     console = Console(stderr=True, highlight=False)
     console.print(_plain(console, text, style), soft_wrap=True)
 

@@ -9,8 +9,9 @@ from platform import python_version
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from periop.reports import figures
-from periop.reports.document import DISCLAIMER, PAGE_WIDTH, SYNTHETIC_LABEL, Chart, Document
+from periop.reports.document import DISCLAIMER, PAGE_WIDTH, SYNTHETIC_LABEL, Chart, Document, Table
 
+_LINE_CHARACTERS = 96
 _LIBRARIES = ("NumPy", "SciPy", "Polars", "Matplotlib")
 
 
@@ -23,6 +24,7 @@ def render_page(document: Document) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(image=_image, kind=lambda block: type(block).__name__, parts=_parts)
+    environment.tests["wide"] = _is_wide
     today = date.today()
     return environment.get_template("report.html").render(
         document=document,
@@ -47,3 +49,9 @@ def _image(chart: Chart) -> str:
 def _parts(cell: str) -> list[str]:
     """A number and the bracket after it, between which a narrow column may break the line."""
     return re.split(r" (?=\()", cell, maxsplit=1)
+
+
+def _is_wide(table: Table) -> bool:
+    """Whether rows would wrap on paper, in which case every bracket goes under its number."""
+    columns = zip(*(row for row in table.rows if not isinstance(row, str)), strict=True)
+    return sum(max(map(len, cells)) + 2 for cells in columns) > _LINE_CHARACTERS

@@ -1,0 +1,148 @@
+"""Results, the page, saved files and the terminal, on a made-up result."""
+
+import base64
+import csv
+import json
+import re
+from dataclasses import dataclass, field
+from datetime import date
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+from periop.cli.present import present
+from periop.cli.terminal import print_aside
+from periop.errors import InputError, TableError
+from periop.reports import figures, formats
+from periop.reports.builders import builder
+from periop.reports.document import Bullets, Caution, Chart, Code, Document, Heading, Section, Table, Text
+from periop.reports.output import report
+from periop.results import NOT_IN_JSON, Result, to_plain
+from periop.stats.estimate import Estimate
+
+AWKWARD = "=<script>[bold]$\\frac$ \x1b[2J 病院"
+
+
+@dataclass(frozen=True, eq=False)
+class Echo(Result):
+    words: str
+    private: object = field(default=None, metadata=NOT_IN_JSON)
+
+
+@builder.register
+def echo_document(result: Echo) -> Document:
+    words = result.words
+
+    def draw(figure):
+        axes = figure.add_subplot(title=words)
+        axes.plot([0, 1], label="_underscored")
+        figures.legend_below(figure, axes)
+
+    blocks = [
+        *(kind(words, summary=True) for kind in (Text, Heading, Code)),
+        Bullets([words], summary=True),
+        Text("only on the page"),
+        Caution("take care"),
+        Table("../up", words, [words, words], [words, [words, "−1.5 (−2 to 0)"]], note=words, summary=True),
+        Table("UP", "again", ["a"], []),
+        Chart("../up", words, draw, height=1.5, width=4),
+    ]
+    return Document(words, words, [Section(words, blocks), Section("empty section", [])])
+
+
+def test_results_become_strict_json():
+    values = [
+        np.array([1.0, np.nan]),
+        np.inf,
+        np.int64(2),
+        np.array(["2024-03-01", "NaT"], "datetime64[D]"),
+        date(2024, 3, 1),
+    ]
+    assert to_plain({1: values}) == {"1": [[1.0, None], None, 2, ["2024-03-01", None], "2024-03-01"]}
+    assert to_plain(Estimate.not_estimable("of this")) == {
+        "estimate": None,
+        "low": None,
+        "high": None,
+        "note": "not estimable, because of this",
+    }
+    assert json.loads(Echo("a", object()).to_json()) == {"words": "a", "warnings": [], "synthetic": False}
+    with pytest.raises(TypeError, match="NOT_IN_JSON"):
+        to_plain(object())
+
+
+def test_the_page_is_one_offline_file_in_which_text_stays_text(tmp_path):
+    (path,) = report(Echo(AWKWARD, warnings=("mind this",)), tmp_path / "report.html")
+    page = path.read_text(encoding="utf-8")
+    assert "<script" not in page
+    assert "&lt;script&gt;[bold]" in page
+    assert not re.search(r'(src|href)="(?!data:|#)', page)
+    assert [
+        page.count(text)
+        for text in ("not a certified medical device", "mind this", "Synthetic", "empty section")
+    ] == [1, 1, 0, 0]
+    texts = list(ElementTree.fromstring(base64.b64decode(re.search(r'base64,([^"]+)', page)[1])).itertext())
+    assert {AWKWARD.replace("\x1b", ""), "_underscored"} <= set(texts)
+
+
+def test_parts_are_saved_inside_their_folder_with_the_synthetic_label(tmp_path):
+    paths = report(Echo(AWKWARD, synthetic=True), save=tmp_path / "parts")
+    assert sorted(paths) == sorted((tmp_path / "parts").iterdir())
+    assert [path.name for path in paths] == ["up.csv", "up_2.csv", "up.svg", "up.png"]
+    rows = list(csv.reader(paths[0].read_text(encoding="utf-8-sig").splitlines()))
+    assert rows[2] == ["'" + AWKWARD, "−1.5 (−2 to 0)"]
+    assert not any(cell.startswith("=") for row in rows for cell in row)
+    assert all("Synthetic data" in path.read_text(encoding="utf-8") for path in paths[:3])
+    assert paths[3].read_bytes().startswith(b"\x89PNG")
+
+
+def test_an_input_is_never_overwritten(tmp_path):
+    inputs = (tmp_path / "up_2.csv", tmp_path / "table.html")
+    for path in inputs:
+        path.write_text("precious")
+    for arguments in ({"save": tmp_path}, {"path": inputs[1]}):
+        with pytest.raises(TableError, match="is an input"):
+            report(Echo("a", inputs=inputs), **arguments)
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {
+        path.name: "precious" for path in inputs
+    }
+
+
+def test_what_cannot_be_a_report_is_refused(tmp_path):
+    with pytest.raises(TableError, match=r"must end in \.html"):
+        report(Echo("a"), tmp_path / "report.pdf")
+    with pytest.raises(InputError, match="no report for a dict"):
+        report({}, tmp_path / "report.html")
+
+
+def test_the_terminal_shows_summary_blocks_as_plain_text(capsys):
+    print_aside("Warning: mind this")
+    present(Echo(AWKWARD, warnings=("mind this",)))
+    out, err = capsys.readouterr()
+    assert "[bold]" in out
+    assert "-1.5 (-2 to 0)" in out
+    assert not any(text in out for text in ("\x1b", "only on the page", "take care"))
+    assert err.splitlines() == ["Warning: mind this", "Warning: take care"]
+
+
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        (formats.number(-0.001), "0.00"),
+        (formats.number(-1234.5), "−1,234.50"),
+        (formats.significant(0.00508252), "0.00508"),
+        (formats.significant(0.09996), "0.100"),
+        (formats.trimmed(100.0), "100"),
+        (formats.percent(0.0054), "0.54%"),
+        (formats.percent(0.9996), "99.960%"),
+        (formats.percent(1e-7), "<0.001%"),
+        (formats.percent(1), "100%"),
+        (formats.exact_percent(0.07), "7%"),
+        (formats.p_value(0.0009), "<0.001"),
+        (formats.estimate(Estimate(0.5, 0.25, 0.75), formats.percent), "50.0% (25.0% to 75.0%)"),
+        (formats.estimate(Estimate.without_interval(2 / 3, "")), "0.67 (no interval)"),
+        (formats.notes([("a", "why"), ("b", None), ("c", "why")]), "A and c: why."),
+    ],
+)
+def test_formats(written, expected):
+    assert written == expected
