@@ -1,0 +1,1 @@
+"""Outcomes over time and between units, and the demand for critical care."""

@@ -1,0 +1,104 @@
+"""Operations grouped into episodes, so that neither a death nor a survival counts twice.
+
+Every array has an entry per record, in any order. ``patient`` is a code from 0, or -1 where it is unknown; such a
+record is a patient of its own. Days are whole numbers held as floats, with NaN where they are missing.
+"""
+
+import numpy as np
+
+from periop.arrays import BoolArray, FloatArray, IntArray
+
+HORIZON = 30
+
+
+def fixed_episodes(
+    patient: IntArray, day: FloatArray, *, eligible: BoolArray | None = None, horizon: int = HORIZON
+) -> IntArray:
+    """For each record, the position of the record that starts its episode; -1 if it is undated or not eligible.
+
+    An episode takes in the operations up to ``horizon`` days after its first, the last day included. Operations on
+    one day keep their order. The rule of Pagel and others' 2013 report on paediatric cardiac surgery.
+    """
+    order, is_new = _in_sequence(patient, day, eligible)
+    days, starts = day[order], is_new.copy()
+    later = np.flatnonzero(~is_new)
+    ends = 0.0
+    for position, today, before, follows_first in zip(
+        later.tolist(),
+        days[later].tolist(),
+        days[later - 1].tolist(),
+        is_new[later - 1].tolist(),
+        strict=True,
+    ):
+        if follows_first:
+            ends = before + horizon
+        if today > ends:
+            starts[position], ends = True, today + horizon
+    return _first_records(order, starts, len(day))
+
+
+def chained_episodes(
+    patient: IntArray,
+    day: FloatArray,
+    discharge: FloatArray,
+    *,
+    eligible: BoolArray | None = None,
+    horizon: int = HORIZON,
+) -> IntArray:
+    """Like `fixed_episodes`, by the rule of PRAiS 4.
+
+    An episode runs on until an operation is more than ``horizon`` days after every earlier operation and
+    discharge. Operations on one day go in order of discharge, a missing one last.
+    """
+    order, is_new = _in_sequence(patient, day, eligible, discharge)
+    if not len(order):
+        return np.full(len(day), -1)
+    days, busy_until = day[order], np.fmax(day, discharge)[order]
+    # Each patient is moved past the one before, so that one running maximum serves them all.
+    shift = np.cumsum(is_new) * np.ceil(busy_until.max() - days.min() + 1)
+    latest = np.maximum.accumulate(busy_until + shift) - shift
+    return _first_records(order, is_new | (days > np.roll(latest, 1) + horizon), len(day))
+
+
+def starts_episode(first: IntArray) -> BoolArray:
+    """Which records start an episode, given the result of either rule."""
+    return np.asarray(first == np.arange(len(first)))
+
+
+def count_reinterventions(
+    patient: IntArray, day: FloatArray, starts: BoolArray, procedures: BoolArray, *, horizon: int = HORIZON
+) -> IntArray:
+    """For each record in ``starts``, how many of the patient's ``procedures`` follow it within ``horizon`` days.
+
+    One on the same day follows it if it comes later in the arrays. Other records get 0.
+    """
+    order, is_new = _in_sequence(patient, day, starts | procedures)
+    counts = np.zeros(len(day), dtype=np.intp)
+    if len(order):
+        moment = day[order] + np.cumsum(is_new) * np.ceil(np.ptp(day[order]) + horizon + 1)
+        so_far = np.cumsum(procedures[order])
+        counts[order] = so_far[np.searchsorted(moment, moment + horizon, side="right") - 1] - so_far
+    return np.where(starts, counts, 0)
+
+
+def over_patient(combine: np.ufunc, patient: IntArray, values: FloatArray) -> FloatArray:
+    """For each record, ``np.fmin`` or ``np.fmax`` of the values on all its patient's records."""
+    combined = np.full(patient.max(initial=0) + 2, np.nan)
+    given = ~np.isnan(values)
+    combine.at(combined, patient[given], values[given])
+    return np.where(patient < 0, values, combined[patient])
+
+
+def _in_sequence(
+    patient: IntArray, day: FloatArray, eligible: BoolArray | None, *ties: FloatArray
+) -> tuple[IntArray, BoolArray]:
+    """The dated, eligible records by patient and day, and which of them is its patient's first."""
+    rows = np.flatnonzero(~np.isnan(day) & (True if eligible is None else eligible))
+    order = rows[np.lexsort([key[rows] for key in (*ties, day, patient)])]
+    return order, (np.diff(patient[order], prepend=-2) != 0) | (patient[order] < 0)
+
+
+def _first_records(order: IntArray, starts: BoolArray, size: int) -> IntArray:
+    first = np.full(size, -1)
+    first[order] = order[starts][np.cumsum(starts) - 1]
+    return first

@@ -1,0 +1,108 @@
+"""What monitoring starts from: operations as arrays, and the choices that shape the analysis."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from periop.arrays import BoolArray, FloatArray, IntArray
+from periop.errors import InputError, TableError, counted
+from periop.monitoring.days import MONTHS, Calendar, Interval
+from periop.scoring.cohort import Exclusion
+from periop.tables.loaded import Categories
+
+RUN_LENGTH = 10_000
+RECENT_DAYS = 91
+LATER_OPERATION = "a further operation in an episode"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Operations:
+    """Every array has an entry for every record, in the file's order, whether or not the record is used."""
+
+    day: FloatArray
+    """NaN where it is missing."""
+    outcome: BoolArray
+    """False where it is unknown."""
+    risk: FloatArray
+    """NaN where there is none."""
+    calendar: Calendar = field(default_factory=Calendar)
+    unit: Categories | None = None
+    marks: Mapping[str, BoolArray] = field(default_factory=dict)
+    """What to mark on the VLAD, under names such as "surgical reintervention"."""
+    filtered: Mapping[str, BoolArray] = field(default_factory=dict)
+    """Records that are not of interest, by reason. Events among them are no cause for a warning."""
+    left_out: Mapping[str, BoolArray] = field(default_factory=dict)
+    """Records that cannot be used, by reason. Each counts under its first; `follow_up.PENDING` is reported apart."""
+    rows: IntArray | None = None
+    """Row numbers for the table of cases; by default, positions from 1."""
+    details: Mapping[str, Categories] = field(default_factory=dict)
+    """Columns for the table of cases, such as "patient". They appear nowhere else."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """``start`` and ``end`` are days, as `Calendar.parse` gives them. ``limit`` replaces ``run_length``."""
+
+    start: float | None = None
+    end: float | None = None
+    limit: float | None = None
+    run_length: float | None = None
+    recent: int = RECENT_DAYS
+    period: Interval | None = None
+
+    def __post_init__(self) -> None:
+        if self.limit is not None and self.run_length is not None:
+            raise InputError("Give either --limit or --run-length, since each sets the other.", field="limit")
+        check_between(self.limit, 0.1, 20, "--limit")
+        check_between(self.run_length, 50, 100_000_000, "--run-length")
+        check_between(self.recent, 1, 36_500, "--recent")
+        if self.period not in (None, *MONTHS):
+            raise InputError(f'--period must be month, quarter or year, not "{self.period}".', field="period")
+
+    @property
+    def wanted_run_length(self) -> float:
+        return self.run_length or RUN_LENGTH
+
+
+@dataclass(frozen=True, kw_only=True)
+class Subject:
+    """What is monitored, in the words that the report uses."""
+
+    table: str = "Arrays"
+    predictor: str = "the risk model"
+    event: str = "death"
+    case: str = "operation"
+    """Or "episode"."""
+    unit: str = "unit"
+    """What the units are, such as "hospital"."""
+    methods: tuple[str, ...] = ()
+    """Sentences on how episodes and outcomes were defined."""
+
+
+def check_between(value: float | None, low: float, high: float, option: str) -> None:
+    if value is not None and not low <= value <= high:
+        raise InputError(
+            f"{option} must be from {low:,} to {high:,}, not {value:g}.",
+            field=option.lstrip("-").replace("-", "_"),
+        )
+
+
+def sift(
+    left_out: Mapping[str, BoolArray], outcome: BoolArray, table: str, event: str = "death"
+) -> tuple[BoolArray, tuple[Exclusion, ...]]:
+    """The rows that remain, and an account of the others. If none remains, that is an error."""
+    included = np.ones(len(outcome), dtype=bool)
+    exclusions = []
+    for reason, rows in left_out.items():
+        if (leaving := rows & included).any():
+            exclusions.append(Exclusion(reason, int(leaving.sum()), int((leaving & outcome).sum())))
+            included &= ~rows
+    if not included.any():
+        account = "; ".join(
+            f"{left.reason}: {counted(left.n, 'row')}"
+            + (f", with {counted(left.events, event)}" if left.events else "")
+            for left in exclusions
+        )
+        raise TableError(f"No row of {table} can be used ({account or 'it has none'}).")
+    return included, tuple(exclusions)

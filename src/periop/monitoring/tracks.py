@@ -1,0 +1,142 @@
+"""One series of operations followed through time: its VLAD, its CUSUMs and its case mix."""
+
+from dataclasses import dataclass, field
+from datetime import date
+
+import numpy as np
+
+from periop.arrays import BoolArray, FloatArray, IntArray
+from periop.monitoring.comparison import Comparison, UnitComparison, compare_patients
+from periop.monitoring.operations import Operations, Settings
+from periop.results import NOT_IN_JSON
+from periop.stats.cusum import RunLength, cusum
+from periop.stats.estimate import Estimate
+from periop.stats.proportions import proportion
+from periop.tables.dates import DateArray
+
+RISK_BANDS = (0.01, 0.04, 0.1)
+CENTILES = np.linspace(0, 1, 201)
+
+
+@dataclass(frozen=True)
+class Run:
+    """The operations over which a CUSUM climbed from zero to its limit, numbered from 1 within their track."""
+
+    first: int
+    last: int
+    start: date | int
+    end: date | int
+    observed: int
+    expected: float
+
+
+@dataclass(frozen=True, eq=False)
+class Cusum:
+    """``values`` are never negative, and start again from zero after each signal."""
+
+    odds_ratio: float
+    values: FloatArray
+    limit: float
+    signals: tuple[int, ...]
+    """The operations at which it reached its limit, numbered from 1."""
+    runs: tuple[Run, ...]
+    run_length: float
+    """Average operations to a false alarm, on this case mix."""
+    detection_length: float
+    """Average operations to a signal, if the odds have changed by ``odds_ratio``."""
+
+
+@dataclass(frozen=True, eq=False)
+class CaseMix:
+    """``bands`` counts the risks under 1%, from 1%, from 4% and from 10%."""
+
+    median: float
+    lower_quartile: float
+    upper_quartile: float
+    bands: tuple[int, ...]
+    centiles: FloatArray = field(metadata=NOT_IN_JSON, repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Mark:
+    """How many operations have a mark, such as a reintervention."""
+
+    n: int
+    rate: Estimate
+    marked: BoolArray = field(metadata=NOT_IN_JSON, repr=False)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Track(UnitComparison):
+    """Arrays have an entry per operation, in order of date."""
+
+    recent: Comparison | None
+    """None if there was no operation in the recent window."""
+    case_mix: CaseMix
+    marks: dict[str, Mark]
+    dates: DateArray | IntArray = field(repr=False)
+    vlad: FloatArray = field(repr=False)
+    """The running total of expected minus observed events."""
+    cusum: Cusum = field(repr=False)
+    cusum_lower: Cusum = field(repr=False)
+    outcome: BoolArray = field(metadata=NOT_IN_JSON, repr=False)
+    positions: IntArray = field(metadata=NOT_IN_JSON, repr=False)
+    """Where each operation is among all the records."""
+
+
+def follow(
+    unit: str, operations: Operations, positions: IntArray, recent_start: float, settings: Settings
+) -> Track:
+    """The track of the operations at ``positions``, which are in order of date."""
+    day, outcome, risk = operations.day[positions], operations.outcome[positions], operations.risk[positions]
+    dates = operations.calendar.shown(day)
+    recent = slice(int(np.searchsorted(day, recent_start)), None)
+    centiles = np.quantile(risk, CENTILES)
+    bands = np.bincount(np.searchsorted(RISK_BANDS, risk, side="right"), minlength=len(RISK_BANDS) + 1)
+    marks = {name: marked[positions] for name, marked in operations.marks.items()}
+    return Track(
+        unit=unit,
+        **compare_patients(outcome, risk),
+        recent=Comparison(**compare_patients(outcome[recent], risk[recent])) if len(day[recent]) else None,
+        case_mix=CaseMix(centiles[100], centiles[50], centiles[150], tuple(bands.tolist()), centiles),
+        marks={
+            name: Mark(int(marked.sum()), proportion(int(marked.sum()), len(marked)), marked)
+            for name, marked in marks.items()
+        },
+        dates=dates,
+        vlad=np.cumsum(risk - outcome),
+        cusum=_chart(dates, outcome, risk, 2.0, settings),
+        cusum_lower=_chart(dates, outcome, risk, 0.5, settings),
+        outcome=outcome,
+        positions=positions,
+    )
+
+
+def _chart(
+    dates: DateArray | IntArray, outcome: BoolArray, risk: FloatArray, odds_ratio: float, settings: Settings
+) -> Cusum:
+    lengths = RunLength(risk, odds_ratio)
+    limit = settings.limit or lengths.limit_for(settings.wanted_run_length)
+    values, signals = cusum(outcome, risk, odds_ratio, limit)
+    fresh = np.flatnonzero(np.append(True, (values == 0) | (values >= limit)))
+    firsts = fresh[np.searchsorted(fresh, signals, side="right") - 1]
+    runs = tuple(
+        Run(
+            first + 1,
+            last + 1,
+            dates[first].item(),
+            dates[last].item(),
+            int(outcome[first : last + 1].sum()),
+            float(risk[first : last + 1].sum()),
+        )
+        for first, last in zip(firsts.tolist(), signals.tolist(), strict=True)
+    )
+    return Cusum(
+        odds_ratio,
+        values,
+        limit,
+        tuple(run.last for run in runs),
+        runs,
+        lengths.to_false_alarm(limit),
+        lengths.to_detection(limit),
+    )

@@ -1,0 +1,102 @@
+"""The risk-adjusted CUSUM, its run length, and the limit that gives a wanted run length.
+
+Steiner, Cook, Farewell and Treasure, Biostatistics 2000;1:441.
+"""
+
+from math import ceil, inf, log
+
+import numpy as np
+
+from periop.arrays import BoolArray, FloatArray, IntArray
+
+_STATES = 400
+
+
+def cusum_weights(outcome: BoolArray | bool, risk: FloatArray, odds_ratio: float) -> FloatArray:
+    """Each operation's log likelihood ratio, for odds multiplied by ``odds_ratio`` against odds as predicted."""
+    return np.asarray(outcome * log(odds_ratio) - np.log1p((odds_ratio - 1) * risk))
+
+
+def cusum(
+    outcome: BoolArray, risk: FloatArray, odds_ratio: float, limit: float
+) -> tuple[FloatArray, IntArray]:
+    """The chart after each operation, and the positions at which it reached ``limit``.
+
+    It is never negative, whichever way the odds change, and starts again from zero after a signal.
+    """
+    values = cusum_weights(outcome, risk, odds_ratio).tolist()
+    total = 0.0
+    for position, weight in enumerate(values):
+        total += weight
+        if total < 0:
+            total = 0.0
+        values[position] = total
+        if total >= limit:
+            total = 0.0
+    chart = np.array(values, dtype=np.float64)
+    return chart, np.flatnonzero(chart >= limit)
+
+
+class RunLength:
+    """Average operations from a fresh start to a signal, for patients drawn at random from a case mix.
+
+    The chart is taken as a Markov chain on a grid (Brook and Evans, Biometrika 1972;59:539).
+    """
+
+    def __init__(self, risk: FloatArray, odds_ratio: float) -> None:
+        risks, counts = np.unique(risk[(risk > 0) & (risk < 1)], return_counts=True)
+        self._odds_ratio = odds_ratio
+        self._steps = np.concatenate([cusum_weights(event, risks, odds_ratio) for event in (True, False)])
+        self._chances = np.concatenate([risks * counts, (1 - risks) * counts]) / len(risk)
+
+    def to_false_alarm(self, limit: float) -> float:
+        """When the risks are right."""
+        return self._average(limit, self._chances, tilt=1)
+
+    def to_detection(self, limit: float) -> float:
+        """When the odds have changed by the ratio that the chart looks for."""
+        return self._average(limit, self._chances * np.exp(self._steps), tilt=-1)
+
+    def limit_for(self, run_length: float) -> float:
+        """The limit, to three decimals, at which false alarms come so far apart on average.
+
+        It is never so low that one operation alone could signal, so with very low risks they come further apart.
+        """
+        from scipy.optimize import brentq
+
+        lowest = ceil(1000 * abs(log(self._odds_ratio))) / 1000
+        if self.to_false_alarm(lowest) >= run_length:
+            return lowest
+        # The run length is at least exp(limit) (Lorden, Ann Math Stat 1971;42:1897), which bounds the search.
+        limit = brentq(
+            lambda trial: log(self.to_false_alarm(trial) / run_length), lowest, log(run_length), xtol=1e-3
+        )
+        return round(float(limit), 3)
+
+    def _average(self, limit: float, chances: FloatArray, tilt: int) -> float:
+        from scipy.linalg import solve_toeplitz
+
+        drift = float((chances * self._steps).sum())
+        if abs(drift) < 1e-14:
+            return inf
+        width = limit / (_STATES - 0.5)
+        # A step is shared between its two nearest states so that exp(tilt * step) keeps its mean of 1.
+        # Rounding would lose the tiny steps of low-risk survivors.
+        below = np.floor(self._steps / width)
+        upper_share = np.expm1(tilt * (self._steps - below * width)) / np.expm1(tilt * width)
+        grid_drift = width * float((chances * (below + upper_share)).sum())
+        size = 2 * _STATES + 1
+        moves = sum(
+            np.bincount(np.clip(state, -_STATES, _STATES).astype(np.intp) + _STATES, chances * share, size)
+            for state, share in ((below, 1 - upper_share), (below + 1, upper_share))
+        )
+        assert isinstance(moves, np.ndarray)
+        up, down = moves[_STATES + 1 :], moves[_STATES - 1 :: -1]
+        leaving = up.sum() + down.sum()
+        # Visits to each state before the chart falls below zero or signals (Page, Biometrika 1954;41:100).
+        visits = solve_toeplitz(
+            (np.append(leaving, -up[:-1]), np.append(leaving, -down[:-1])), np.eye(1, _STATES)[0]
+        )
+        signals = float(visits @ np.cumsum(up[::-1]))
+        # Run length varies inversely with drift, which the grid alters slightly.
+        return float(visits.sum()) / signals * grid_drift / drift if signals > 0 else inf
