@@ -1,0 +1,148 @@
+"""Whether the risks were right."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from periop.reports import figures, formats
+from periop.reports.document import Block, Chart, Heading, Table, Text
+from periop.reports.validation import charts
+from periop.reports.validation.words import Words, cell, risks, shown, side_by_side
+from periop.stats.groups import HosmerLemeshow
+from periop.validation.result import Performance, Validation
+
+
+def blocks(result: Validation, words: Words) -> list[Block]:
+    predictors = risks(result)
+    if not predictors:
+        return []
+    rows, _ = figures.grid_shape(len(predictors), charts.across(len(predictors)))
+    width = 4.6 if len(predictors) == 1 else 7.2
+    side = 3.7 if len(predictors) == 1 else 3.4 if charts.across(len(predictors)) == 2 else 2.5
+    return [
+        Text(
+            f"A well-calibrated predictor lies on the diagonal. Above it, more {words.events} occurred than were "
+            "predicted. Ideally, observed/expected and the slope are 1, and calibration-in-the-large 0."
+        ),
+        Chart(
+            "calibration",
+            f"Observed against predicted risk: a smooth curve and groups of risk, each with its {words.interval}. "
+            f"On a logarithmic scale, a triangle at the foot is a group with no {words.events}, or too few to show.",
+            partial(charts.calibration, result, words),
+            height=rows * side,
+            width=width,
+        ),
+        *_measures(predictors, words),
+        _groups(predictors, words),
+        Chart(
+            "madcap",
+            f"MADCAP chart: {words.events} added up over patients in order of predicted risk. Where the lines "
+            "diverge, the risks are wrong.",
+            partial(charts.madcap, result, words),
+            height=0.4 + rows * 2.5,
+            width=width,
+        ),
+        *(
+            block
+            for name, each in result.predictors.items()
+            if each.published_groups
+            for block in _published(name, each, words)
+        ),
+    ]
+
+
+def _measures(predictors: Sequence[Performance], words: Words) -> Iterator[Table]:
+    labels = {
+        "ici": "Mean error (ICI)",
+        "e50": "Median error (E50)",
+        "e90": "90th centile of error (E90)",
+        "scaled_brier": "Scaled Brier score",
+    }
+    columns = []
+    for each in predictors:
+        found, test = {label: getattr(each, field) for field, label in labels.items()}, each.hosmer_lemeshow
+        cells = [
+            formats.number(each.expected, 1),
+            *(cell(value, formats.percent) for value in found.values()),
+        ]
+        notes = [*((label, value.note) for label, value in found.items()), ("Hosmer-Lemeshow", test.note)]
+        columns.append((each.label, [*cells, _statistic(test), formats.p_value(test.p)], notes))
+    yield from side_by_side(
+        "calibration",
+        f"Further measures of calibration ({words.interval})",
+        columns,
+        [f"Expected {words.events}", *labels.values(), "Hosmer-Lemeshow chi-squared", "Hosmer-Lemeshow p"],
+        note="An error is the gap between a patient’s predicted risk and the smooth curve, in percentage points. "
+        "The scaled Brier score is the improvement on giving everyone the same risk.",
+    )
+
+
+def _statistic(test: HosmerLemeshow) -> str:
+    return formats.ABSENT if test.statistic is None else f"{formats.number(test.statistic)} ({test.df} df)"
+
+
+def _groups(predictors: Sequence[Performance], words: Words) -> Table:
+    rows: list[Sequence[str] | str] = []
+    for each in predictors:
+        rows.append(each.label)
+        rows += [
+            [
+                " to ".join(dict.fromkeys(map(formats.percent, (group.lowest, group.highest)))),
+                formats.count(group.n),
+                formats.count(group.events),
+                formats.number(group.expected, 1),
+                formats.percent(group.mean_risk),
+                cell(group.observed, formats.percent),
+            ]
+            for group in each.hosmer_lemeshow.groups
+        ]
+    return Table(
+        "hosmer-lemeshow",
+        "Groups of risk, as used by the Hosmer-Lemeshow test. Patients with equal risks stay together.",
+        [
+            "Predicted risk",
+            "Patients",
+            words.events.capitalize(),
+            "Expected",
+            "Mean risk",
+            f"Observed ({words.interval})",
+        ],
+        rows,
+    )
+
+
+def _published(name: str, predictor: Performance, words: Words) -> Iterator[Block]:
+    groups = predictor.published_groups
+    yield Heading(f"Risk groups of {predictor.label}")
+    yield Table(
+        f"risk-groups-{name}",
+        f"Observed {words.rate} in each of the model’s groups, against the model’s own rate and interval.",
+        [
+            "Group",
+            "Patients",
+            words.events.capitalize(),
+            f"Observed ({words.interval})",
+            "Model",
+            "Observed rate is",
+        ],
+        [
+            [
+                group.name,
+                shown(group.n),
+                shown(group.events),
+                cell(group.observed, formats.percent),
+                cell(group.published, formats.percent).removesuffix(" (no interval)"),
+                group.position or formats.ABSENT,
+            ]
+            for group in groups
+        ],
+        note="In a small group the observed rate often falls outside the model’s interval by chance, so look at "
+        "its own interval too.",
+        summary=True,
+    )
+    caption = f"Observed {words.rate} by group ({words.interval}), beside the model’s."
+    yield Chart(
+        f"risk-groups-{name}",
+        caption,
+        partial(charts.published_groups, predictor),
+        height=1.0 + 0.4 * len(groups),
+    )

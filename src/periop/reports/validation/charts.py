@@ -1,0 +1,250 @@
+"""The figures of the validation report. Each function draws into the figure that it is given last."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from periop.reports import figures, formats
+from periop.reports.validation.words import Words, numbered, risks
+from periop.stats.calibration_curve import CalibrationCurve
+from periop.stats.curves import RiskProfile
+from periop.stats.groups import RiskGroup
+from periop.stats.net_benefit import NetBenefit
+from periop.validation.result import Performance, Validation
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_LOWEST_SHOWN = 1e-5
+
+
+def across(panels: int) -> int:
+    """The most panels to put in a row."""
+    return 2 if panels in (2, 4) else 3
+
+
+def roc(result: Validation, figure: "Figure") -> None:
+    axes = figure.add_subplot(aspect="equal", xlim=(-0.01, 1), ylim=(0, 1.01))
+    axes.plot([0, 1], [0, 1], **figures.REFERENCE)
+    for index, predictor in numbered(result):
+        if curve := predictor.profile.roc:
+            label = f"{figures.shortened(predictor.label, 24)}\n{formats.estimate(predictor.auroc, 3)}"
+            marker = "o" if len(curve.cut_offs) <= 12 else None
+            axes.plot(
+                1 - curve.specificity,
+                curve.sensitivity,
+                label=label,
+                marker=marker,
+                **figures.line_style(index),
+            )
+    axes.set(xlabel="1 − specificity", ylabel="Sensitivity")
+    figures.percent_axis(axes.xaxis)
+    figures.percent_axis(axes.yaxis)
+    lines = axes.lines[1:]
+    labels = [str(line.get_label()).replace("\n", " " if len(lines) > 8 else "\n") for line in lines]
+    axes.legend(
+        lines,
+        labels,
+        loc="lower left",
+        bbox_to_anchor=(1.02, 0),
+        labelspacing=0.8 if len(lines) <= 8 else 0.2,
+    )
+
+
+def risk_by_outcome(result: Validation, words: Words, figure: "Figure") -> None:
+    axes = figure.add_subplot(xlabel="Predicted risk")
+    predictors = risks(result)
+    drawn = []
+    for row, predictor in enumerate(predictors):
+        for shift, label, colour, spread in (
+            (-0.19, words.did_not, figures.GREY, predictor.spread_in_non_events),
+            (0.19, words.had_it, figures.INK, predictor.spread_in_events),
+        ):
+            p5, p25, median, p75, p95 = centiles = np.array(list(vars(spread).values()), dtype=np.float64)
+            drawn += centiles[np.isfinite(centiles)].tolist()
+            at = [row + shift] * 2
+            axes.plot([p5, p95], at, color=colour, linewidth=1)
+            face = figures.COLOURS[1] if shift > 0 else figures.COLOURS[5]
+            axes.plot(
+                [p25, p75], at, color=face, linewidth=9, solid_capstyle="butt", label=None if row else label
+            )
+            axes.plot([median], at[:1], color=figures.INK, marker="|", markersize=11, markeredgewidth=1.6)
+    if drawn and min(drawn) > _LOWEST_SHOWN**2 and _is_skewed(min(drawn), max(drawn)):
+        axes.set_xscale("log")
+    axes.set_yticks(range(len(predictors)), [figures.shortened(each.label, 24) for each in predictors])
+    axes.set_ylim(len(predictors) - 0.5, -0.5)
+    axes.grid(False, axis="y")
+    figures.percent_axis(axes.xaxis)
+    figures.legend_below(figure, axes)
+
+
+def calibration(result: Validation, words: Words, figure: "Figure") -> None:
+    predictors = numbered(result, risks_only=True)
+    limits = calibration_limits([group for _, each in predictors for group in each.hosmer_lemeshow.groups])
+    panels = figures.panels(figure, len(predictors), across(len(predictors)))
+    for axes, (index, predictor) in zip(panels, predictors, strict=True):
+        calibration_panel(
+            axes, predictor.hosmer_lemeshow.groups, predictor.calibration_curve, limits, figures.colour(index)
+        )
+        axes.set(title=figures.shortened(predictor.label, 24), xlabel="Predicted risk")
+        if axes.get_subplotspec().is_first_col():  # type: ignore[union-attr]
+            axes.set_ylabel(f"Observed {words.rate}")
+
+
+def calibration_limits(groups: Sequence[RiskGroup]) -> tuple[float, float]:
+    """Axis limits that fit the groups. A lower limit above 0 asks for a log scale, as rare outcomes need."""
+    means = [group.mean_risk for group in groups if group.mean_risk > 0] or [1]
+    highest = max(max(group.highest, group.observed.estimate or 0) for group in groups)
+    if not _is_skewed(max(min(means), _LOWEST_SHOWN), max(means)):
+        return 0, min(1.0, 1.25 * highest) or 1
+    lowest = min(*means, *(group.observed.estimate or 1 for group in groups))
+    return max(lowest / 2, _LOWEST_SHOWN), min(1.0, 1.5 * highest)
+
+
+def calibration_panel(
+    axes: "Axes",
+    groups: Sequence[RiskGroup],
+    curve: CalibrationCurve | None,
+    limits: tuple[float, float],
+    colour: str,
+) -> None:
+    floor, scale = limits[0], "log" if limits[0] else "linear"
+    axes.set(xscale=scale, yscale=scale, xlim=limits, ylim=limits, box_aspect=1)
+    axes.plot(limits, limits, **figures.REFERENCE)
+    if curve:
+        axes.fill_between(
+            curve.risk, curve.low.clip(floor), curve.high.clip(floor), color=colour, alpha=0.18, linewidth=0
+        )
+        axes.plot(curve.risk, curve.observed, color=colour)
+    rows = [
+        (group.mean_risk, group.observed.estimate, group.observed.low, group.observed.high)
+        for group in groups
+    ]
+    x, y, low, high = np.array(rows, dtype=np.float64).clip(floor).T
+    axes.vlines(x, low, high, color=figures.INK, linewidth=0.8, zorder=3)
+    is_below = (y == floor) & (floor > 0)
+    for marker, which in (("o", ~is_below), ("v", is_below)):
+        if which.any():
+            axes.plot(x[which], y[which], marker, color=figures.INK, markersize=3.5, clip_on=False, zorder=4)
+    figures.percent_axis(axes.xaxis)
+    figures.percent_axis(axes.yaxis)
+
+
+def madcap(result: Validation, words: Words, figure: "Figure") -> None:
+    madcap_panels(
+        [(each.label, index, each.profile) for index, each in numbered(result, risks_only=True)],
+        words,
+        figure,
+    )
+
+
+def madcap_panels(profiles: Sequence[tuple[str, int, RiskProfile]], words: Words, figure: "Figure") -> None:
+    """A panel for each title, number of colour and profile."""
+    panels = figures.panels(figure, len(profiles), across(len(profiles)))
+    for axes, (title, index, profile) in zip(panels, profiles, strict=True):
+        assert profile.expected is not None
+        share = profile.patients / profile.patients[-1]
+        axes.plot(share, profile.events, color=figures.INK, linewidth=1.2, label="Observed")
+        axes.plot(
+            share, profile.expected, color=figures.colour(index), linestyle=(0, (3, 1.2)), label="Predicted"
+        )
+        axes.set(title=figures.shortened(title, 24), xlim=(0, 1.01), xticks=[0, 0.5, 1], ylim=(0, None))
+        figures.percent_axis(axes.xaxis)
+        place = axes.get_subplotspec()
+        if place and place.is_first_col():
+            axes.set_ylabel(f"Cumulative {words.events}")
+        if place and place.is_last_row():
+            axes.set_xlabel("Patients, lowest risk first")
+    panels[0].legend(loc="upper left")
+
+
+def published_groups(predictor: Performance, figure: "Figure") -> None:
+    axes = figure.add_subplot(xlabel="Risk")
+    groups = predictor.published_groups
+    rows = np.arange(len(groups))
+    figures.intervals(
+        axes,
+        (rows - 0.13).tolist(),
+        [each.published for each in groups],
+        label="Model",
+        color=figures.GREY,
+        marker="s",
+    )
+    figures.intervals(axes, (rows + 0.13).tolist(), [each.observed for each in groups], label="Observed")
+    # Linear below the lowest risk, so that a group with no events has a place.
+    lowest = min(each.published.estimate or 1 for each in groups)
+    start = 10.0 ** np.floor(np.log10(lowest))
+    axes.set_xscale("symlog", linthresh=start, linscale=0.4)
+    axes.set_xlim(-start / 10, min(1.0, 1.5 * axes.dataLim.x1))
+    axes.set_yticks(rows, [figures.shortened(each.name) for each in groups])
+    axes.set_ylim(len(groups) - 0.5, -0.5)
+    figures.percent_axis(axes.xaxis)
+    figures.legend_below(figure, axes)
+
+
+def decision_curves(result: Validation, figure: "Figure") -> None:
+    axes = figure.add_subplot(xlabel="Threshold", ylabel="Net benefit per 1,000 patients")
+    predictors = numbered(result, risks_only=True)
+    top = 1000 * max(result.events, 1) / result.n
+    worthwhile = [
+        at.threshold
+        for _, each in predictors
+        for at in each.net_benefit
+        if 1000 * (at.estimate or 0) > top / 10
+    ]
+    reach = max(*worthwhile, *result.settings.thresholds, 0)
+    end = next((limit for limit in (0.05, 0.1, 0.2, 0.3, 0.5) if limit >= 1.2 * reach), 1)
+
+    def arrays(curve: Sequence[NetBenefit]) -> np.ndarray:
+        rows = [(at.threshold, at.estimate, at.low, at.high) for at in curve]
+        return np.asarray((np.array(rows, dtype=np.float64).reshape(-1, 4) * [1, 1000, 1000, 1000]).T)
+
+    for index, predictor in predictors:
+        x, y, low, high = arrays(predictor.net_benefit)
+        axes.fill_between(
+            x, low, high, color=figures.colour(index), alpha=0.2 / len(predictors) ** 0.6, linewidth=0
+        )
+        marker = "o" if result.settings.suppresses else None  # lines join the thresholds that may be shown
+        axes.plot(
+            x,
+            y,
+            label=figures.shortened(predictor.label),
+            marker=marker,
+            markersize=2.5,
+            **figures.line_style(index),
+        )
+    axes.plot(*arrays(result.treat_all)[:2], label="Act on everyone", **figures.REFERENCE)
+    axes.axhline(0, color=figures.INK, linewidth=0.9, label="Act on no one")
+    axes.set(xlim=(0, end), ylim=(-0.25 * top, 1.1 * top))
+    axes.locator_params(axis="x", steps=[1, 2, 5, 10])
+    figures.percent_axis(axes.xaxis)
+    figures.legend_below(figure, axes)
+
+
+def predictiveness(result: Validation, words: Words, figure: "Figure") -> None:
+    left, right = figure.subplots(1, 2)
+    predictors = numbered(result, risks_only=True)
+    for index, predictor in predictors:
+        profile, style = predictor.profile, figures.line_style(index)
+        centile = profile.patients / result.n
+        risk = np.append(profile.cut_offs[:-1], profile.cut_offs[-2])
+        left.step(centile, risk, where="post", label=figures.shortened(predictor.label), **style)
+        right.plot(centile, 1 - profile.events / max(result.events, 1), **style)
+    for threshold in result.settings.thresholds:
+        left.axhline(threshold, **figures.REFERENCE)
+    low, high = calibration_limits([group for _, each in predictors for group in each.hosmer_lemeshow.groups])
+    left.set(yscale="log" if low else "linear", ylim=(low, high), ylabel="Predicted risk")
+    right.plot([0, 1], [1, 0], **figures.REFERENCE)
+    right.set(ylim=(0, 1.01), ylabel=f"Share of {words.events} above the centile")
+    for axes in (left, right):
+        axes.set(xlim=(0, 1), xlabel="Centile of risk")
+        figures.percent_axis(axes.xaxis)
+        figures.percent_axis(axes.yaxis)
+    figures.legend_below(figure, left)
+
+
+def _is_skewed(lowest: float, highest: float) -> bool:
+    """Whether a linear axis would crowd the low risks into a corner."""
+    return lowest < 0.02 and highest > 10 * lowest

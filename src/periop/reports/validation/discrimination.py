@@ -1,0 +1,120 @@
+"""How well each predictor ranks patients, and whether one ranks better than another."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import pairwise
+
+from periop.reports import formats
+from periop.reports.document import Block, Chart, Heading, Table, Text
+from periop.reports.validation import charts
+from periop.reports.validation.words import Words, cell, risks
+from periop.stats.reclassification import Reclassification
+from periop.validation.result import Comparison, Validation
+
+
+def blocks(result: Validation, words: Words) -> list[Block]:
+    if result.events in (0, result.n):
+        return [Text("Discrimination is not estimable, because every patient had the same outcome.")]
+    found: list[Block] = [
+        Text(
+            "The area under the ROC curve (AUROC) is the chance that a patient who "
+            f"{'died' if result.is_mortality else 'had the event'} was ranked above one who did not. "
+            "A coin would score 0.5, and a perfect ranking 1."
+        ),
+        Chart(
+            "roc",
+            f"ROC curves, with the AUROC ({words.interval}).",
+            partial(charts.roc, result),
+            height=3.6,
+            width=6.2,
+        ),
+    ]
+    if count := len(risks(result)):
+        caption = "Predicted risk by outcome: the median, quartiles, and 5th and 95th centiles."
+        found.append(
+            Chart(
+                "risk-by-outcome",
+                caption,
+                partial(charts.risk_by_outcome, result, words),
+                height=1.0 + 0.55 * count,
+            )
+        )
+    if result.comparisons:
+        found += [Heading("Comparisons"), _delong(result, words), *_reclassification(result, words)]
+    return found
+
+
+def _pair(result: Validation, comparison: Comparison) -> str:
+    return f"{result.predictors[comparison.b].label} against {result.predictors[comparison.a].label}"
+
+
+def _delong(result: Validation, words: Words) -> Table:
+    tests = [(_pair(result, each), each.auroc_difference) for each in result.comparisons]
+    return Table(
+        "auroc-comparisons",
+        "Differences in AUROC, by DeLong’s paired test.",
+        ["Comparison", f"Difference ({words.interval})", "z", "p"],
+        [[pair, cell(test, 3), formats.number(test.z), formats.p_value(test.p)] for pair, test in tests],
+        note=formats.notes((pair, test.note) for pair, test in tests),
+        summary=True,
+    )
+
+
+def _reclassification(result: Validation, words: Words) -> Iterator[Table]:
+    comparisons = [
+        each
+        for each in result.comparisons
+        if result.predictors[each.a].is_risk and result.predictors[each.b].is_risk
+    ]
+    if not comparisons:
+        return
+    limits = formats.joined(map(formats.exact_percent, result.settings.thresholds))
+    kinds = {
+        "Continuous": [(_pair(result, each), each.nri) for each in comparisons],
+        f"Categorical, at {limits}": [(_pair(result, each), each.categorical_nri) for each in comparisons],
+    }
+    rows: list[Sequence[str] | str] = []
+    for kind, found in kinds.items():
+        rows += [kind, *([pair, *_index_cells(index)] for pair, index in found)]
+    yield Table(
+        "net-reclassification",
+        f"Net reclassification improvement ({words.interval}).",
+        ["Comparison", "Overall", "p", f"Among {words.events}", f"Among {words.non_events}"],
+        rows,
+        note=f"The net share of {words.events} moved to a higher risk, plus that of {words.non_events} moved to a "
+        "lower one. It can favour a miscalibrated predictor, so read it with the decision curve. "
+        + formats.notes((pair, index.note) for found in kinds.values() for pair, index in found),
+    )
+    first = comparisons[0].a
+    for each in comparisons:
+        if each.a == first:
+            yield from _moves(result, each, words)
+
+
+def _index_cells(index: Reclassification) -> list[str]:
+    parts = (
+        formats.ABSENT if part is None else cell(part.net, 3) for part in (index.events, index.non_events)
+    )
+    return [cell(index, 3), formats.p_value(index.p), *parts]
+
+
+def _moves(result: Validation, comparison: Comparison, words: Words) -> Iterator[Table]:
+    limits = [formats.exact_percent(threshold) for threshold in result.settings.thresholds]
+    categories = [
+        f"under {limits[0]}",
+        *(f"{low} to under {high}" for low, high in pairwise(limits)),
+        f"{limits[-1]} or more",
+    ]
+    index = comparison.categorical_nri
+    rows: list[Sequence[str] | str] = []
+    for outcome, moves in ((words.had_it, index.events), (words.did_not, index.non_events)):
+        if moves is None or moves.table is None:
+            return
+        rows.append(outcome)
+        rows += [
+            [name, *map(formats.count, counts)]
+            for name, counts in zip(categories, moves.table.tolist(), strict=True)
+        ]
+    a, b = (result.predictors[name].label for name in (comparison.a, comparison.b))
+    caption = f"Patients by their risk from {a} (rows) and from {b} (columns)."
+    yield Table(f"reclassification-{comparison.a}-{comparison.b}", caption, ["", *categories], rows)

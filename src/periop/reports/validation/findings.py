@@ -1,0 +1,194 @@
+"""The opening of the report: what was found, in plain sentences and one table, and what to run next."""
+
+import shlex
+from collections.abc import Callable, Iterator
+
+from periop.errors import counted
+from periop.reports import formats
+from periop.reports.document import Block, Code, Table, Text
+from periop.reports.validation.words import Words, cell, risks, side_by_side
+from periop.stats.estimate import Estimate
+from periop.validation.result import Performance, Validation
+
+_RANKINGS = ((0.9, "very well"), (0.8, "well"), (0.7, "moderately well"), (0, "poorly"))
+_FRACTIONS = {1 / 10: "a tenth", 1 / 5: "a fifth", 1 / 4: "a quarter", 1 / 3: "a third", 2 / 3: "two thirds"}
+_TOO_WIDE_AUROC = 0.25
+_TOO_FEW_TO_TELL = 10  # of either outcome, below which DeLong's interval cannot be trusted
+_CLOSE_RATIO = 1.5  # O/E is called about right only if its interval rules out this much error either way
+
+
+def blocks(result: Validation, words: Words) -> list[Block]:
+    paragraphs = [
+        _patients(result, words),
+        *(_verdict(predictor, result, words) for predictor in result.predictors.values()),
+        " ".join(_comparisons(result)),
+        " ".join(_usefulness(result, words)),
+    ]
+    found: list[Block] = [Text(paragraph, summary=True) for paragraph in paragraphs if paragraph]
+    return [*found, *_headline(result, words), *_next_step(result)]
+
+
+def _patients(result: Validation, words: Words) -> str:
+    text = (
+        f"There {'was' if result.events == 1 else 'were'} {counted(result.events, words.event)} among the "
+        f"{counted(result.n, 'patient')} analysed ({formats.percent(result.rate.estimate)})."
+    )
+    if result.rows and (excluded := result.rows - result.n):
+        text += f" Another {counted(excluded, 'row')} {'was' if excluded == 1 else 'were'} excluded."
+    if result.settings.suppresses:
+        text += (
+            f" Cells of fewer than {result.settings.min_cell} patients are combined with others or withheld."
+        )
+    return text
+
+
+def _verdict(predictor: Performance, result: Validation, words: Words) -> str:
+    label = predictor.label + (", on the patients that it was fitted to," if predictor.apparent else "")
+    area, ratio = predictor.auroc, predictor.observed_expected
+    figure = f"AUROC {formats.number(area.estimate)}"
+    if area.estimate is None:
+        ranking = f"How well {label} ranks patients cannot be estimated."
+    elif _is_vague(area, result):
+        ranking = (
+            f"There are too few {_scarce(result, words)} to tell how well {label} ranks patients ({figure})."
+        )
+    else:
+        ranking = f"{_opening(label)} ranks patients {_how_well(area)} ({figure})."
+    if not predictor.is_risk or ratio.estimate is None or predictor.expected is None:
+        return ranking
+    counts = f"{formats.number(predictor.expected, 0 if predictor.expected >= 100 else 1)} against {result.events:,}"
+    if not result.events:
+        return f"{ranking} It predicts {formats.number(predictor.expected, 1)} {words.events}, and none occurred."
+    if ratio.is_above(1) or ratio.is_below(1):
+        total = f"It predicts {_how_many(1 / ratio.estimate, words)} occurred ({counts})."
+    elif ratio.is_above(1 / _CLOSE_RATIO) and ratio.is_below(_CLOSE_RATIO):
+        total = f"It predicts about as many {words.events} as occurred ({counts})."
+    else:
+        total = f"There are too few {words.events} to tell whether it predicts the right number ({counts})."
+    return f"{ranking} {total}{'' if _is_vague(area, result) else _spread(predictor.calibration_slope)}"
+
+
+def _is_vague(area: Estimate, result: Validation) -> bool:
+    width = 0 if area.low is None or area.high is None else area.high - area.low
+    return width > _TOO_WIDE_AUROC or min(result.events, result.n - result.events) < _TOO_FEW_TO_TELL
+
+
+def _scarce(result: Validation, words: Words) -> str:
+    return words.events if 2 * result.events <= result.n else words.non_events
+
+
+def _how_well(area: Estimate) -> str:
+    assert area.estimate is not None
+    if area.is_below(0.5) or area.estimate == 0:
+        return "the wrong way round"
+    if not (area.is_above(0.5) or area.estimate == 1):
+        return "no better than chance"
+    return next(phrase for least, phrase in _RANKINGS if area.estimate >= least)
+
+
+def _how_many(ratio: float, words: Words) -> str:
+    """Expected over observed in words, up to the "occurred" that ends the comparison."""
+    if ratio >= 1.95:
+        return f"{formats.trimmed(ratio, 2)} times as many {words.events} as"
+    if abs(ratio - 0.5) < 0.03:
+        return f"about half as many {words.events} as"
+    gap = abs(ratio - 1)
+    fraction = min(_FRACTIONS, key=lambda each: abs(each - gap))
+    is_near = abs(fraction - gap) < min(0.03, fraction / 10)
+    size = f"about {_FRACTIONS[fraction]}" if is_near else f"{formats.trimmed(min(100 * gap, 99), 2)}%"
+    return f"{size} {'more' if ratio > 1 else 'fewer'} {words.events} than"
+
+
+def _spread(slope: Estimate) -> str:
+    figure = f"(calibration slope {formats.number(slope.estimate)})"
+    if slope.is_below(1) and slope.is_above(0):
+        return f" Its risks are spread too widely between low and high {figure}."
+    return f" Its risks are spread too narrowly between low and high {figure}." if slope.is_above(1) else ""
+
+
+def _comparisons(result: Validation) -> Iterator[str]:
+    if min(result.events, result.n - result.events) < _TOO_FEW_TO_TELL:
+        return
+    first, *others = result.predictors.values()
+    labels_by_verdict: dict[tuple[str, str], list[str]] = {}
+    for other, comparison in zip(others, result.comparisons, strict=False):  # those with the first come first
+        difference = comparison.auroc_difference
+        if difference.p is not None:
+            verdict = "better" if difference.is_above(0) else "worse" if difference.is_below(0) else ""
+            labels_by_verdict.setdefault((verdict, formats.p_clause(difference.p)), []).append(other.label)
+    for (verdict, test), labels in labels_by_verdict.items():
+        if verdict:
+            ranks = "ranks" if len(labels) == 1 else "rank"
+            yield f"{_opening(formats.joined(labels))} {ranks} {verdict} than {first.label} ({test})."
+        else:
+            either = formats.joined(labels, "or")
+            yield f"No difference in ranking is shown between {first.label} and {either} ({test})."
+
+
+def _opening(words: str) -> str:
+    """With a capital if it starts with a plain word. A name such as s100b stays as it is."""
+    first = words.partition(" ")[0].rstrip(",")
+    return formats.capitalised(words) if first.isalpha() and first.islower() else words
+
+
+def _usefulness(result: Validation, words: Words) -> Iterator[str]:
+    """What the first risk does at the first threshold."""
+    for predictor in risks(result)[:1]:
+        for table in predictor.at_thresholds[:1]:
+            start = f"At a threshold of {formats.exact_percent(table.cut_off)}, {predictor.label} calls"
+            if not table.high_risk_share.estimate:
+                yield f"{start} no one high risk."
+            elif result.events:
+                yield (
+                    f"{start} {formats.percent(table.high_risk_share.estimate)} of patients high risk, and they "
+                    f"account for {formats.percent(table.sensitivity.estimate)} of the {words.events}."
+                )
+
+
+def _headline(result: Validation, words: Words) -> Iterator[Table]:
+    measures: dict[str, tuple[str, int | Callable[[float], str]]] = {"AUROC": ("auroc", 3)}
+    if risks(result):
+        measures |= {
+            "Observed/expected": ("observed_expected", 2),
+            "Calibration-in-the-large": ("calibration_in_the_large", 2),
+            "Calibration slope": ("calibration_slope", 2),
+            "Brier score": ("brier", formats.significant),
+        }
+    columns = []
+    for predictor in result.predictors.values():
+        found = {
+            label: getattr(predictor, field)
+            for label, (field, _) in measures.items()
+            if predictor.is_risk or field == "auroc"
+        }
+        cells = [
+            cell(found[label], style) if label in found else formats.ABSENT
+            for label, (_, style) in measures.items()
+        ]
+        heading = predictor.label + (" (apparent)" if predictor.apparent else "")
+        columns.append((heading, cells, [(label, value.note) for label, value in found.items()]))
+    yield from side_by_side(
+        "performance", f"Performance ({words.interval})", columns, list(measures), summary=True
+    )
+
+
+def _next_step(result: Validation) -> Iterator[Block]:
+    """Recalibration, for the first model that ranks usefully and gives the wrong risks."""
+    for name, arguments in result.recalibration_arguments.items():
+        predictor = result.predictors[name]
+        is_off = any(
+            each.is_above(1) or each.is_below(1)
+            for each in (predictor.observed_expected, predictor.calibration_slope)
+        )
+        if (
+            is_off
+            and predictor.auroc.is_above(0.5)
+            and not predictor.apparent
+            and not _is_vague(predictor.auroc, result)
+        ):
+            yield Text(
+                f"To correct the risks of {predictor.label} for patients like these, run:", summary=True
+            )
+            words = ["periop", "recalibrate", *arguments, "--name", "local", "--out", "local.json"]
+            yield Code(shlex.join(words), summary=True)
+            return

@@ -1,0 +1,93 @@
+"""The methods of this analysis, ready to adapt for a manuscript, and the reporting items that it covers."""
+
+from collections.abc import Iterator
+
+from periop.reports import formats
+from periop.reports.document import Block, Bullets, Heading, Table, Text
+from periop.reports.validation.words import risks
+from periop.validation.result import Validation
+
+_SMOOTHERS = {
+    "spline": "a logistic regression on a restricted cubic spline of the predicted log odds (four knots from 100 "
+    "events, three from 30, and otherwise a straight line)",
+    "lowess": "lowess, with a span of two thirds",
+}
+
+
+def blocks(result: Validation) -> list[Block]:
+    return [
+        Bullets([f"{each.label}: {each.description}" for each in result.predictors.values()]),
+        Text(" ".join(_patients(result))),
+        Text(" ".join(_discrimination(result))),
+        *([Text(_calibration(result))] if risks(result) else []),
+        Text(" ".join(_usefulness(result))),
+        Heading("Reporting"),
+        Text(
+            "The table lists the items of TRIPOD+AI (Collins and others, BMJ 2024;385:e078378) to which this report "
+            "contributes. That is not compliance: the setting, eligibility, definitions, sample size, ethics, "
+            "interpretation and the other items are for the authors."
+        ),
+        Table("tripod", "TRIPOD+AI items.", ["Item", "Topic", "Section"], list(_items(result)), labels=3),
+    ]
+
+
+def _patients(result: Validation) -> Iterator[str]:
+    settings = result.settings
+    yield f'The outcome was read from the column "{result.outcome}".'
+    yield "Patients were analysed if their outcome was known and every predictor could score them."
+    if settings.assume_normal:
+        yield "Missing results were taken as normal, where a model defines normal."
+    yield f"Confidence intervals (CI) are {formats.exact_percent(settings.level)} and tests are two-sided,"
+    yield "with patients taken as independent and no allowance for multiple testing."
+    yield "Intervals for proportions are exact (Clopper-Pearson)."
+    if settings.suppresses:
+        yield (
+            f"Levels and groups of risk were combined until no count from 1 to {settings.min_cell - 1} was shown or "
+            "followed by subtraction. The Hosmer-Lemeshow test and the curves use the combined groups."
+        )
+
+
+def _discrimination(result: Validation) -> Iterator[str]:
+    yield "Discrimination was measured by the AUROC, with ties counted as a half and DeLong’s interval."
+    if result.comparisons:
+        yield "Predictors were compared by DeLong’s paired test (Biometrics 1988;44:837)."
+    if len(risks(result)) > 1:
+        yield "Net reclassification follows Pencina and others (Stat Med 2008;27:157 and 2011;30:11)."
+    if result.subgroups:
+        yield "Subgroups were compared by DeLong’s unpaired test."
+
+
+def _calibration(result: Validation) -> str:
+    fitted = ", or two fewer for a model fitted to these patients" * any(
+        each.apparent for each in risks(result)
+    )
+    return (
+        "Observed/expected has an exact Poisson interval. Calibration-in-the-large is the intercept of a logistic "
+        "regression with the predicted log odds as an offset, and the slope is their coefficient in a second "
+        f"regression; both have Wald intervals. The calibration curve is {_SMOOTHERS[result.settings.smoother]}. "
+        "ICI, E50 and E90 summarise its distance from the predicted risks (Austin and Steyerberg, Stat Med "
+        "2019;38:4051), with intervals by simulation from the fit. The Hosmer-Lemeshow test used up to "
+        f"{result.settings.groups} quantiles of risk without splitting ties, and as many degrees of freedom as "
+        f"groups{fitted}."
+    )
+
+
+def _usefulness(result: Validation) -> Iterator[str]:
+    yield "A patient at or above a cut-off was classed as high risk. Relative risks have Katz’s log interval."
+    if risks(result):
+        yield "Decision curves follow Vickers and Elkin (Med Decis Making 2006;26:565), with score-based intervals."
+    if result.settings.cut_off_rules:
+        yield f"Chosen cut-offs were chosen again in 500 bootstrap samples (seed {result.settings.seed})."
+
+
+def _items(result: Validation) -> Iterator[list[str]]:
+    yield ["11", "How missing data were handled", "Methods"]
+    yield ["12e", "Measures and plots of performance", "Methods"]
+    yield ["12g", "How predictions were calculated", "Methods"]
+    yield ["15", "The model’s output, and thresholds", "Usefulness"]
+    yield ["20a", "Flow of participants", "Patients"]
+    yield ["20b", "Characteristics of participants, and missing data", "Patients, and Characteristics"]
+    yield ["21", "Participants and events in each analysis", "Patients"]
+    yield ["23a", "Performance, with confidence intervals", "What was found, and the sections after it"]
+    if result.subgroups:
+        yield ["23b", "Variation in performance between clusters, if the subgroups are such", "Subgroups"]

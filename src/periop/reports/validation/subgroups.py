@@ -1,0 +1,168 @@
+"""Performance within subgroups: a forest plot and a table for each column."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from periop.reports import figures, formats
+from periop.reports.document import Block, Chart, Heading, Table
+from periop.reports.validation import charts
+from periop.reports.validation.words import Words, cell, numbered, risks
+from periop.validation.result import Breakdown, Performance, Subgroup, SubgroupPerformance, Validation
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_LINES_PER_FOREST = 64
+_MOST_IN_TERMINAL = 30
+
+
+def blocks(result: Validation, words: Words) -> list[Block]:
+    found: list[Block] = []
+    for column, breakdown in result.subgroups.items():
+        found += [
+            Heading(f"By {column}"),
+            *_forests(result, column, breakdown, words),
+            _table(result, column, breakdown, words),
+            *_details(result, column, breakdown, words),
+            *_madcap(result, column, breakdown, words),
+        ]
+    return found
+
+
+def _table(result: Validation, column: str, breakdown: Breakdown, words: Words) -> Table:
+    rows: list[Sequence[str] | str] = []
+    notes = []
+    for name, predictor in result.predictors.items():
+        rows.append(predictor.label)
+        for group in breakdown.groups:
+            found = group.predictors[name]
+            test = (
+                "reference" if found.auroc_difference is None else formats.p_value(found.auroc_difference.p)
+            )
+            ratio = cell(found.observed_expected) if predictor.is_risk else formats.ABSENT
+            rows.append(
+                [
+                    group.level,
+                    formats.count(group.n),
+                    formats.count(group.events),
+                    cell(found.auroc, 3),
+                    test,
+                    ratio,
+                ]
+            )
+            notes.append((group.level, found.auroc.note))
+    return Table(
+        f"subgroups-{column}",
+        f"Performance by {column} ({words.interval}).",
+        [column, "Patients", words.events.capitalize(), "AUROC", "p", "Observed/expected"],
+        rows,
+        note=f"p is from DeLong’s unpaired test against the subgroup with most {words.events}, with no allowance "
+        f"for the number of tests. It is unreliable with few {words.events}. {formats.notes(notes)}".strip(),
+        summary=len(breakdown.groups) <= _MOST_IN_TERMINAL,
+    )
+
+
+def _details(result: Validation, column: str, breakdown: Breakdown, words: Words) -> Iterator[Table]:
+    def cells(found: SubgroupPerformance) -> list[str]:
+        difference, test = found.auroc_difference, found.hosmer_lemeshow
+        return [
+            "reference" if difference is None else cell(difference, 3),
+            cell(found.calibration_slope),
+            "withheld"
+            if test is None
+            else formats.p_value(test.p) + ("*" if test.note and test.statistic else ""),
+        ]
+
+    rows: list[Sequence[str] | str] = []
+    for name, predictor in result.predictors.items():
+        if predictor.is_risk:
+            rows.append(predictor.label)
+            rows += [
+                [group.level, cell(group.rate, formats.percent), *cells(group.predictors[name])]
+                for group in breakdown.groups
+            ]
+    if rows:
+        yield Table(
+            f"subgroups-{column}-calibration",
+            f"Further measures by {column} ({words.interval}).",
+            [
+                column,
+                words.rate.capitalize(),
+                "Difference in AUROC",
+                "Calibration slope",
+                "Hosmer-Lemeshow p",
+            ],
+            rows,
+            note=f"* Rough, because a group of risk expects less than one {words.event}."
+            * any(row[-1].endswith("*") for row in rows),
+        )
+
+
+def _forests(result: Validation, column: str, breakdown: Breakdown, words: Words) -> Iterator[Chart]:
+    count = len(result.predictors)
+    per_chart = max(1, _LINES_PER_FOREST // (count + 1))
+    measures = "AUROC and observed/expected" if risks(result) else "AUROC"
+    for start in range(0, len(breakdown.groups), per_chart):
+        groups = breakdown.groups[start : start + per_chart]
+        yield Chart(
+            f"forest-{column}",
+            f"{measures} by {column} ({words.interval}){', continued' if start else ''}. Labels give "
+            f"{words.events} and patients.",
+            partial(_draw_forest, result, groups),
+            height=1.1 + (len(groups) + 1) * 0.11 * (count + 1),
+        )
+
+
+def _draw_forest(result: Validation, groups: Sequence[Subgroup], figure: "Figure") -> None:
+    left, *others = figure.subplots(1, 2 if risks(result) else 1, sharey=True, squeeze=False)[0]
+    count = len(result.predictors)
+    for (index, predictor), name in zip(numbered(result), result.predictors, strict=True):
+        found: list[SubgroupPerformance | Performance] = [
+            predictor,
+            *(group.predictors[name] for group in groups),
+        ]
+        rows = [row + (index - (count - 1) / 2) / (count + 1) for row in range(len(found))]
+        style = {"color": figures.colour(index), "marker": "osD^v"[index % 5], "markersize": 3.5}
+        figures.intervals(
+            left, rows, [each.auroc for each in found], label=figures.shortened(predictor.label), **style
+        )
+        if predictor.is_risk:
+            figures.intervals(others[0], rows, [each.observed_expected for each in found], **style)
+    labels = [f"{figures.shortened(group.level, 28)} ({group.events:,}/{group.n:,})" for group in groups]
+    left.set_yticks(range(len(groups) + 1), [f"All ({result.events:,}/{result.n:,})", *labels])
+    left.set(ylim=(len(groups) + 0.5, -0.5), xlabel="AUROC", xlim=(max(left.get_xlim()[0], -0.02), 1.01))
+    for right in others:
+        right.set_xlabel("Observed/expected")
+        # Subgroups with no events lie at 0, and small ones have vast intervals.
+        right.set_xscale("symlog", linthresh=2, linscale=2)
+        right.set_xlim(-0.05, min(max(right.dataLim.x1 * 1.05, 2), 30))
+        right.set_xticks([tick for tick in (0, 0.5, 1, 1.5, 2, 5, 20) if tick <= right.get_xlim()[1]])
+        right.xaxis.set_major_formatter("{x:g}")
+        right.minorticks_off()
+        right.axvline(1, **figures.REFERENCE)
+    for axes in (left, *others):
+        axes.grid(False, axis="y")
+        axes.tick_params(axis="y", length=0)
+        for row in range(0, len(groups) + 1, 2):
+            axes.axhspan(row - 0.5, row + 0.5, color=figures.PALE, alpha=0.45, linewidth=0, zorder=0)
+    figures.legend_below(figure, left)
+
+
+def _madcap(result: Validation, column: str, breakdown: Breakdown, words: Words) -> Iterator[Chart]:
+    """For the first risk only, since a panel for every predictor and subgroup would swamp the report."""
+    for name in [name for name, each in result.predictors.items() if each.is_risk][:1]:
+        panels = [
+            (group.level, profile)
+            for group in breakdown.groups
+            if (profile := group.predictors[name].profile)
+        ]
+        if len(panels) > 1:
+            index = list(result.predictors).index(name)
+            rows, _ = figures.grid_shape(len(panels), charts.across(len(panels)))
+            yield Chart(
+                f"madcap-{column}",
+                f"MADCAP charts of {result.predictors[name].label} by {column}.",
+                partial(charts.madcap_panels, [(level, index, profile) for level, profile in panels], words),
+                height=0.5 + 2.1 * rows,
+            )

@@ -1,0 +1,82 @@
+"""Wording that the sections of the validation report share."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from periop.reports import formats
+from periop.reports.document import Table
+from periop.reports.figures import grid_shape
+from periop.stats.estimate import Estimate
+from periop.validation.result import WITHHELD, Performance, Validation
+
+_COLUMNS_PER_TABLE = 5
+
+
+@dataclass(frozen=True)
+class Words:
+    """What to call the two outcomes, and the intervals."""
+
+    event: str
+    non_events: str
+    had_it: str
+    did_not: str
+    rate: str
+    interval: str
+
+    @classmethod
+    def of(cls, result: Validation) -> Self:
+        interval = f"{formats.exact_percent(result.settings.level)} CI"
+        if result.is_mortality:
+            return cls("death", "survivors", "Died", "Survived", "mortality", interval)
+        return cls("event", "non-events", "Event", "No event", "event rate", interval)
+
+    @property
+    def events(self) -> str:
+        return f"{self.event}s"
+
+
+def risks(result: Validation) -> list[Performance]:
+    """The predictors that give a risk."""
+    return [predictor for predictor in result.predictors.values() if predictor.is_risk]
+
+
+def numbered(result: Validation, *, risks_only: bool = False) -> list[tuple[int, Performance]]:
+    """Predictors with the position that gives each its colour in every figure."""
+    return [pair for pair in enumerate(result.predictors.values()) if pair[1].is_risk or not risks_only]
+
+
+def shown(number: int | None) -> str:
+    return "withheld" if number is None else formats.count(number)
+
+
+def cell(value: Estimate, style: int | Callable[[float], str] = 2) -> str:
+    return "withheld" if value.note == WITHHELD else formats.estimate(value, style)
+
+
+def side_by_side(
+    name: str,
+    caption: str,
+    columns: Sequence[tuple[str, Sequence[str], Sequence[tuple[str, str | None]]]],
+    measures: Sequence[str],
+    *,
+    note: str = "",
+    summary: bool = False,
+) -> Iterator[Table]:
+    """Measures down the side of columns given as (heading, cells, notes), in as many tables as fit a page."""
+    _, width = grid_shape(len(columns), _COLUMNS_PER_TABLE)
+    for start in range(0, len(columns), width):
+        headings, cells, notes = zip(*columns[start : start + width], strict=True)
+        labelled = (
+            (f"{label} ({heading})" if len(columns) > 1 else label, text)
+            for heading, each in zip(headings, notes, strict=True)
+            for label, text in each
+        )
+        yield Table(
+            name,
+            f"{caption}{', continued' if start else ''}.",
+            ["", *headings],
+            list(zip(measures, *cells, strict=True)),
+            note=f"{note} {formats.notes(labelled)}".strip(),
+            summary=summary,
+        )

@@ -1,0 +1,105 @@
+"""A predictor as it is judged: its values for the analysed patients, and what to say of it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from periop.arrays import FloatArray
+from periop.errors import counted
+from periop.models.model import Group
+from periop.scoring.cohort import Cohort
+from periop.scoring.predictors import Prediction
+from periop.validation.naming import predictor_label
+from periop.validation.result import Rank
+from periop.validation.settings import Settings
+
+_MOST_RANKS = 200
+_COLUMNS = {
+    "risk": "risks from 0 to 1, read from the table.",
+    "risk_percent": "risks in per cent, read from the table.",
+    "judgement": "clinicians’ estimates, each taken at the midpoint of its band.",
+    "marker": "a ranking read from the table, higher being riskier.",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A model is ``fitted`` to exactly these patients, and ``apparent`` if it was fitted to all of them.
+
+    One that was fitted to some part of the same table ``may_overlap`` with them.
+    """
+
+    name: str
+    label: str
+    kind: str
+    description: str
+    values: FloatArray
+    is_risk: bool
+    groups: tuple[Group, ...]
+    ranks: tuple[Rank, ...]
+    fitted: bool
+    apparent: bool
+    may_overlap: bool
+
+
+def candidates_in(cohort: Cohort, settings: Settings) -> list[Candidate]:
+    labels = [predictor_label(prediction) for prediction in cohort.predictions]
+    return [
+        _candidate(cohort, prediction, label if labels.count(label) == 1 else prediction.name, settings)
+        for prediction, label in zip(cohort.predictions, labels, strict=True)
+    ]
+
+
+def _candidate(cohort: Cohort, prediction: Prediction, label: str, settings: Settings) -> Candidate:
+    target, origin = prediction.target, cohort.origin(prediction)
+    provenance = target.model.provenance if target else None
+    used_whole_table = bool(provenance and provenance.rows_fingerprint == provenance.table_fingerprint)
+    apparent = origin == "fitted" or (origin == "same table" and used_whole_table)
+    return Candidate(
+        prediction.name,
+        label,
+        prediction.kind,
+        " ".join([_description(prediction), *_beyond_population(cohort, prediction, settings)]),
+        prediction.values[cohort.included],
+        prediction.is_risk,
+        target.outcome.groups if target else (),
+        () if prediction.is_risk else _ranks(cohort, prediction),
+        fitted=origin == "fitted",
+        apparent=apparent,
+        may_overlap=origin == "same table" and not apparent,
+    )
+
+
+def _description(prediction: Prediction) -> str:
+    if prediction.target is None:
+        return _COLUMNS[prediction.kind]
+    model, outcome = prediction.target.model, prediction.target.outcome
+    parts = (
+        f"{model.title}, calculated from the table",
+        f"Its outcome: {outcome.label}",
+        f"Its population: {model.population}",
+        model.citation,
+    )
+    return " ".join(f"{part.rstrip('.')}." for part in parts if part)
+
+
+def _beyond_population(cohort: Cohort, prediction: Prediction, settings: Settings) -> Iterator[str]:
+    if prediction.target and prediction.risks:
+        notes = prediction.risks.notes
+        for caution in prediction.target.model.cautions:
+            has_it = np.array([caution.note in text for text in notes.texts])
+            if count := int(has_it[notes.codes[cohort.included]].sum()):
+                who = "some patients" if settings.suppresses else counted(count, "patient")
+                yield f"A caution applies to {who}: {caution.note}."
+
+
+def _ranks(cohort: Cohort, prediction: Prediction) -> tuple[Rank, ...]:
+    """The levels of a marker that is written as words or ranges, so that cut-offs can be named."""
+    cells = cohort.data.cells(prediction.name)
+    if cells.dtype.is_numeric() or cells.n_unique() > _MOST_RANKS:
+        return ()
+    scores, first_rows = np.unique(prediction.values[cohort.included], return_index=True)
+    found = cohort.data.categories(prediction.name)
+    codes = found.codes[cohort.included][first_rows]
+    return tuple(Rank(found.labels[code], score) for code, score in zip(codes, scores.tolist(), strict=True))

@@ -1,0 +1,49 @@
+"""Each predictor against each one named before it."""
+
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+
+from periop.arrays import BoolArray
+from periop.stats.discrimination import delong_test
+from periop.stats.reclassification import Reclassification, net_reclassification, risk_category
+from periop.validation.candidates import Candidate
+from periop.validation.disclosure import Ledger
+from periop.validation.result import NOT_A_RISK, WITHHELD, Comparison
+from periop.validation.settings import Settings
+
+
+def compare(
+    event: BoolArray, predictors: Sequence[Candidate], settings: Settings, ledger: Ledger
+) -> tuple[Comparison, ...]:
+    return tuple(
+        Comparison(
+            a.name,
+            b.name,
+            delong_test(event, a.values, b.values, level=settings.level),
+            *_reclassifications(event, a, b, settings, ledger),
+        )
+        for a, b in combinations(predictors, 2)
+    )
+
+
+def _reclassifications(
+    event: BoolArray, a: Candidate, b: Candidate, settings: Settings, ledger: Ledger
+) -> tuple[Reclassification, Reclassification]:
+    """Continuous and categorical. An index and its interval fix the counts, so both go with a small one."""
+    if not (a.is_risk and b.is_risk):
+        return Reclassification.not_estimable(NOT_A_RISK), Reclassification.not_estimable(NOT_A_RISK)
+    continuous, categorical = (
+        net_reclassification(event, a.values, b.values, thresholds, level=settings.level)
+        for thresholds in (None, settings.thresholds)
+    )
+    if not settings.suppresses:
+        return continuous, categorical
+    withheld, size = Reclassification(None, note=WITHHELD), len(settings.thresholds) + 1
+    direction = np.sign(b.values - a.values).astype(np.intp) + 1
+    before, after = (risk_category(each.values, settings.thresholds) for each in (a, b))
+    return (
+        continuous if ledger.allows(direction, 3) else withheld,
+        categorical if ledger.allows(before * size + after, size**2) else withheld,
+    )

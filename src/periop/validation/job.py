@@ -1,0 +1,175 @@
+"""`validate`: a table in, a frozen result out."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Literal, TypeVar, Unpack
+
+from periop.errors import InputError
+from periop.models.catalogue import ModelSource
+from periop.scoring.cohort import Cohort, load_cohort
+from periop.scoring.predictors import Predictor, gather_predictors
+from periop.stats.calibration_summary import Smoother
+from periop.stats.net_benefit import treat_all
+from periop.stats.proportions import proportion
+from periop.tables.options import TableOptions, TableSource
+from periop.validation.candidates import candidates_in
+from periop.validation.cautions import cautions
+from periop.validation.comparisons import compare
+from periop.validation.naming import is_mortality
+from periop.validation.patients import Patients
+from periop.validation.performance import decision_thresholds, measure
+from periop.validation.recalibration import recalibration_arguments
+from periop.validation.result import Validation
+from periop.validation.settings import MOST_PREDICTORS, Settings
+from periop.validation.subgroups import break_down
+from periop.validation.variables import subgroup_levels, variables_of
+
+THRESHOLDS = (0.05, 0.1)
+Columns = str | Sequence[str]
+CutOff = Literal["youden", "accuracy"]
+_Item = TypeVar("_Item", str, float)
+
+
+def validate(
+    table: TableSource,
+    *,
+    outcome: str,
+    model: ModelSource | Sequence[ModelSource] = (),
+    risk: Columns = (),
+    risk_percent: Columns = (),
+    judgement: Columns = (),
+    marker: Columns = (),
+    predictors: Sequence[Predictor] = (),
+    event: object = None,
+    where: Columns = (),
+    by: Columns = (),
+    describe: Columns = (),
+    threshold: float | Sequence[float] = THRESHOLDS,
+    cut_off: CutOff | Sequence[CutOff] = "youden",
+    specificity: float | Sequence[float] = (),
+    groups: int = 10,
+    smoother: Smoother = "spline",
+    level: float = 0.95,
+    min_cell: int = 1,
+    assume_normal: bool = False,
+    seed: int = 0,
+    **options: Unpack[TableOptions],
+) -> Validation:
+    """Measure and compare how well predictors rank patients, how right their risks are, and their use.
+
+    A predictor is a ``model``, or a column: of ``risk`` from 0 to 1, of ``risk_percent``, of ``judgement``
+    bands, or a ``marker`` that only ranks. Each takes one or several, and they are compared in that order,
+    after any ``predictors`` given in an order of your own. All are judged on the rows that every one can score.
+
+    ``by`` names columns of subgroups, and ``describe`` more columns for the cohort table. Patients are
+    classified at each ``threshold``, at the best ``cut_off`` by each rule, and at each fixed ``specificity``.
+    With ``min_cell=5``, the result holds no count from 1 to 4, nor any that leaves one by subtraction.
+    """
+    settings = Settings(
+        level=level,
+        thresholds=tuple(sorted(map(float, _several(threshold)))),
+        cut_off_rules=(*_several(cut_off), *map(float, _several(specificity))),  # type: ignore[arg-type]
+        groups=groups,
+        smoother=smoother,
+        min_cell=min_cell,
+        assume_normal=assume_normal,
+        seed=seed,
+    )
+    named = gather_predictors(
+        model=model, risk=risk, risk_percent=risk_percent, judgement=judgement, marker=marker
+    )
+    chosen, by, describe, where = [*predictors, *named], _several(by), _several(describe), _several(where)
+    _check_count(len(chosen))
+    cohort = load_cohort(
+        table,
+        options,
+        outcome=outcome,
+        event=event,
+        predictors=chosen,
+        columns=[*by, *describe],
+        where=where,
+        assume_normal=assume_normal,
+    )
+    _check_count(len(cohort.predictions))  # a panel is several
+    result = validate_cohort(cohort, outcome, settings, by=by, describe=describe)
+    arguments = {
+        "outcome": outcome,
+        "event": event,
+        "where": where,
+        "assume_normal": assume_normal,
+        **options,
+    }
+    return replace(result, recalibration_arguments=recalibration_arguments(cohort, arguments))
+
+
+def validate_cohort(
+    cohort: Cohort, outcome: str, settings: Settings, *, by: Sequence[str] = (), describe: Sequence[str] = ()
+) -> Validation:
+    """`validate`, for a job that has loaded a cohort of its own."""
+    cohort = cohort.with_every_prediction()
+    event = cohort.outcome[cohort.included]
+    n, events = len(event), int(event.sum())
+    divisions = {name: subgroup_levels(cohort.data, name) for name in by}
+    candidates = candidates_in(cohort, settings)
+    variables = variables_of(cohort, candidates, by, describe)
+    patients = Patients(cohort, settings)
+    ledger = patients.ledger
+    if not ledger.is_safe:
+        raise InputError(
+            f"Fewer than {settings.min_cell} patients had one of the outcomes, so nothing can be shown with "
+            "small cells suppressed.",
+            field="min_cell",
+        )
+
+    # What is shown first keeps most detail when small cells are suppressed.
+    performance = {
+        candidate.name: measure(event, candidate, patients.coverage(prediction), settings, ledger)
+        for candidate, prediction in zip(candidates, cohort.predictions, strict=True)
+    }
+    subgroups = {
+        name: break_down(
+            event, candidates, levels.combined(ledger, cohort.included).of(cohort.included), settings
+        )
+        for name, levels in divisions.items()
+    }
+    has_risk = any(candidate.is_risk for candidate in candidates)
+    result = Validation(
+        n=n,
+        events=events,
+        rate=proportion(events, n, settings.level),
+        rows=patients.rows,
+        eligible=patients.eligible,
+        excluded=patients.exclusions,
+        lost_rate=patients.lost_rate,
+        table=cohort.data.table.path.name if cohort.data.table.path else "Data frame",
+        outcome=outcome,
+        is_mortality=is_mortality(cohort, outcome),
+        settings=settings,
+        predictors=performance,
+        subgroups=subgroups,
+        cohort=tuple(map(patients.describe, variables)),
+        comparisons=compare(event, candidates, settings, ledger),
+        treat_all=treat_all(event, decision_thresholds(settings), level=settings.level) if has_risk else (),
+        synthetic=cohort.synthetic,
+        inputs=tuple(cohort.files),
+    )
+    return replace(result, warnings=tuple(cautions(result, candidates)))
+
+
+def _several(given: _Item | Iterable[_Item]) -> tuple[_Item, ...]:
+    """One item or many as a tuple, without repeats."""
+    return (
+        tuple(dict.fromkeys(given))
+        if isinstance(given, Iterable) and not isinstance(given, str)
+        else (given,)
+    )
+
+
+def _check_count(predictors: int) -> None:
+    if not predictors:
+        raise InputError(
+            "Name something to validate: --model M, --risk COL (0 to 1), --risk-percent COL, --judgement COL "
+            "or --marker COL. `periop models` lists the published models."
+        )
+    if predictors > MOST_PREDICTORS:
+        raise InputError(f"At most {MOST_PREDICTORS} predictors can be compared, not {predictors:,}.")

@@ -1,0 +1,27 @@
+"""What to call an outcome and a predictor."""
+
+import re
+
+import numpy as np
+
+from periop.scoring.cohort import Cohort
+from periop.scoring.predictors import Prediction
+from periop.vocabulary.shared import shared_input_called
+
+
+def is_mortality(cohort: Cohort, outcome: str) -> bool:
+    """Whether the column's name or a value speaks of death. It chooses words, and changes no number."""
+    texts, codes = cohort.data.texts(outcome)
+    events = (texts[code] for code in np.unique(codes[cohort.outcome]))
+    speaks_of_death = re.search(
+        r"mortal|death|died|dead|deceased", " ".join([outcome, *events]), re.IGNORECASE
+    )
+    return bool(speaks_of_death) and not re.search(r"morbid|complic|(\b|_)or(\b|_)", outcome, re.IGNORECASE)
+
+
+def predictor_label(prediction: Prediction) -> str:
+    """The name as it was typed, in capitals if the model's title or the input's label writes it so."""
+    shared = shared_input_called(prediction.name)
+    title = prediction.target.model.title if prediction.target else shared.label if shared else ""
+    words = re.findall(r"[\w-]+", title)
+    return prediction.name.upper() if prediction.name.upper() in words else prediction.name

@@ -1,0 +1,129 @@
+"""Who was analysed and who was not: the flow of exclusions, coverage and the cohort table."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from periop.arrays import BoolArray, IntArray
+from periop.scoring.cohort import Cohort
+from periop.scoring.predictors import Prediction
+from periop.stats.curves import Spread, spread
+from periop.stats.estimate import Estimate
+from periop.stats.proportions import proportion
+from periop.stats.tally import distinct
+from periop.validation.disclosure import Ledger
+from periop.validation.result import MISSING, WITHHELD, Centiles, Characteristic, Excluded, LevelCount
+from periop.validation.settings import Settings
+from periop.validation.variables import Levels, Variable
+from periop.vocabulary.answers import Numbers
+
+
+class Patients:
+    """Counts of a cohort's rows, which are analysed, *filtered* out by a condition, or *lost* to missing data.
+
+    Each of the three has its own ledger. A total that would give away a small one of them is None.
+    """
+
+    def __init__(self, cohort: Cohort, settings: Settings) -> None:
+        self._cohort, self._settings = cohort, settings
+        is_filter = np.array([*(each.filtered for each in cohort.exclusions), False])
+        filtered = is_filter[cohort.left_out]
+        self._lost = ~cohort.included & ~filtered
+        self.ledger = Ledger(cohort.outcome[cohort.included], settings.min_cell)
+        self._lost_ledger, filtered_ledger = map(self._ledger_without_outcome, (self._lost, filtered))
+
+        self.n = int(cohort.included.sum())
+        self.eligible = self.n + int(self._lost.sum()) if self._lost_ledger.is_safe else None
+        self.rows = len(filtered) if self._lost_ledger.is_safe and filtered_ledger.is_safe else None
+        self.exclusions = (
+            *self._flow(filtered, filtered_ledger, is_filter=True),
+            *self._flow(self._lost, self._lost_ledger, is_filter=False),
+        )
+        self.lost_rate = self._lost_rate()
+
+    def coverage(self, prediction: Prediction) -> int | None:
+        """The eligible rows to which a predictor gives a value."""
+        scored = ~np.isnan(prediction.values[self._lost])
+        return self.n + int(scored.sum()) if self._lost_ledger.allows(scored.astype(np.intp), 2) else None
+
+    def describe(self, variable: Variable) -> Characteristic:
+        included, event = self._cohort.included, self._cohort.outcome
+        levels = variable.levels.combined(self.ledger, included)
+        n, events = (
+            np.bincount(levels.codes[rows], minlength=len(levels.names))
+            for rows in (included, included & event)
+        )
+        lost = self._lost_counts(levels.codes[self._lost], len(levels.names))
+        counts = list(map(LevelCount, levels.names, n.tolist(), events.tolist(), lost))
+        missing = next((each for each in counts if each.level == MISSING), None)
+        return Characteristic(
+            variable.name,
+            variable.label,
+            variable.is_input,
+            variable.is_risk,
+            tuple(each for each in counts if each.n or each.lost != 0),
+            None if variable.numbers is None else self._centiles(variable.numbers),
+            missing=None if missing is None else missing.n,
+            missing_in_lost=None if missing is None else missing.lost,
+        )
+
+    def _ledger_without_outcome(self, rows: BoolArray) -> Ledger:
+        return Ledger(np.zeros(rows.sum(), dtype=np.bool_), self._settings.min_cell)
+
+    def _flow(self, rows: BoolArray, by_size: Ledger, *, is_filter: bool) -> Iterator[Excluded]:
+        """The reasons for which ``rows`` were left out. Their events are shown if that combines no more."""
+        if not rows.any():
+            return
+        reasons = Levels(self._cohort.left_out, tuple(each.reason for each in self._cohort.exclusions))
+        if not by_size.is_safe:
+            yield Excluded(
+                "not asked for" if is_filter else "missing or unusable data", None, None, is_filter
+            )
+            return
+        reasons = reasons.combined(by_size, rows)
+        codes, event = reasons.codes[rows], self._cohort.outcome[rows]
+        by_outcome = Ledger(event, self._settings.min_cell)
+        has_events = _stand_alone(by_outcome, codes, len(reasons.names))
+        for code in np.unique(codes):
+            events = int(event[codes == code].sum()) if has_events[code] else None
+            yield Excluded(reasons.names[code], int((codes == code).sum()), events, is_filter)
+
+    def _lost_rate(self) -> Estimate:
+        known = self._cohort.known[self._lost]
+        event = self._cohort.outcome[self._lost][known]
+        is_shown = all(each.events is not None for each in self.exclusions if not each.filtered)
+        if not (
+            is_shown
+            and Ledger(event, self._settings.min_cell).is_safe
+            and self._lost_ledger.allows(known.astype(np.intp), 2)
+        ):
+            return Estimate(None, note=WITHHELD)
+        return proportion(
+            int(event.sum()), len(event), self._settings.level, of="known outcomes among the excluded"
+        )
+
+    def _lost_counts(self, codes: IntArray, levels: int) -> list[int | None]:
+        counts = np.bincount(codes, minlength=levels).tolist()
+        shown = _stand_alone(self._lost_ledger, codes, levels)
+        return [count if is_shown else None for count, is_shown in zip(counts, shown, strict=True)]
+
+    def _centiles(self, numbers: Numbers) -> Centiles:
+        included, event = self._cohort.included, self._cohort.outcome
+        parts = (included, included & ~event, included & event, self._lost)
+        return Centiles(*(self._spread(numbers, rows & ~numbers.missing) for rows in parts))
+
+    def _spread(self, numbers: Numbers, rows: BoolArray) -> Spread:
+        """Centiles, but for any that falls among values given only as a range, such as ">89"."""
+        low, high = (
+            vars(spread(*distinct(ends[rows]), fewest_beyond=self._settings.fewest_beyond_centile)).values()
+            for ends in (numbers.low, numbers.high)
+        )
+        return Spread(*(one if one == other else None for one, other in zip(low, high, strict=True)))
+
+
+def _stand_alone(ledger: Ledger, codes: IntArray, levels: int) -> BoolArray:
+    """The levels whose counts may be shown. At least two others are withheld, so that none can be deduced."""
+    if not ledger.is_safe:
+        return np.zeros(levels, dtype=np.bool_)
+    blocks = ledger.pool(codes, levels)
+    return np.asarray(np.bincount(blocks)[blocks] == 1)

@@ -1,0 +1,142 @@
+"""Everything that is measured of one predictor."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from periop.arrays import BoolArray, FloatArray, IntArray
+from periop.models.model import Group
+from periop.stats.calibration_curve import SmoothCalibration
+from periop.stats.calibration_summary import Calibration, calibration
+from periop.stats.classification import ChosenCutOff, choose_cut_off, classify
+from periop.stats.curves import drawing_positions, profile_at, spread
+from periop.stats.discrimination import auroc
+from periop.stats.estimate import Estimate
+from periop.stats.groups import HosmerLemeshow, hosmer_lemeshow, quantile_cut_offs
+from periop.stats.net_benefit import THRESHOLDS, decision_curve
+from periop.stats.proportions import proportion
+from periop.stats.tally import Tally
+from periop.validation.candidates import Candidate
+from periop.validation.disclosure import Ledger
+from periop.validation.result import NOT_A_RISK, WITHHELD, Performance, PublishedGroup
+from periop.validation.settings import Settings
+
+_NO_RISK = Estimate.not_estimable(NOT_A_RISK)
+_WITHHELD = Estimate(None, note=WITHHELD)
+_FEW_VALUES = 10  # with no more distinct risks than this, a smooth curve passes close to each one's rate
+
+
+def decision_thresholds(settings: Settings) -> FloatArray:
+    return np.union1d(THRESHOLDS, settings.thresholds)
+
+
+def measure(
+    event: BoolArray, predictor: Candidate, coverage: int | None, settings: Settings, ledger: Ledger
+) -> Performance:
+    """The predictor's performance. Every table and curve divides its patients only where the ledger lets it."""
+    values, is_risk, level = predictor.values, predictor.is_risk, settings.level
+    tally = Tally.of_scores(event, values)
+    chosen = [
+        choose_cut_off(event, values, rule, level=level, seed=settings.seed)
+        for rule in settings.cut_off_rules
+    ]
+    thresholds = np.array(settings.thresholds if is_risk else ())
+    decisions = decision_thresholds(settings) if is_risk else np.array(())
+    quantiles = quantile_cut_offs(tally, settings.groups)
+    drawn = drawing_positions(tally)
+    wanted: list[ArrayLike] = [
+        decisions,
+        quantiles,
+        [each.classification.cut_off for each in chosen if each.classification],
+        [group.risk for group in predictor.groups],
+        thresholds,
+    ]
+    allowed = _allowed_positions(tally, values, [drawn, *map(tally.position, wanted)], ledger)
+
+    def kept(cut_offs: FloatArray) -> FloatArray:
+        return cut_offs[allowed[tally.position(cut_offs)]]
+
+    fit = (
+        calibration(event, values, level=level, smoother=settings.smoother) if is_risk else _no_calibration()
+    )
+    smooth = fit.smooth
+    if len(tally.scores) <= _FEW_VALUES and is_risk and not allowed.all():
+        smooth = SmoothCalibration.absent(_WITHHELD)
+    assert smooth is not None
+    test = (
+        hosmer_lemeshow(event, values, cut_offs=kept(quantiles), fitted=predictor.fitted, level=level)
+        if is_risk
+        else HosmerLemeshow(None, None, None, (), _NO_RISK.note)
+    )
+    fewest = settings.fewest_beyond_centile
+    return Performance(
+        label=predictor.label,
+        kind=predictor.kind,
+        is_risk=is_risk,
+        apparent=predictor.apparent,
+        coverage=coverage,
+        description=predictor.description,
+        ranks=predictor.ranks,
+        auroc=auroc(event, values, level=level),
+        spread_in_events=spread(tally.scores, tally.events, fewest_beyond=fewest),
+        spread_in_non_events=spread(tally.scores, tally.patients - tally.events, fewest_beyond=fewest),
+        expected=fit.expected if is_risk else None,
+        observed_expected=fit.observed_expected,
+        brier=fit.brier,
+        scaled_brier=fit.scaled_brier,
+        calibration_in_the_large=fit.calibration_in_the_large,
+        calibration_slope=fit.calibration_slope,
+        ici=smooth.ici,
+        e50=smooth.e50,
+        e90=smooth.e90,
+        contradicted=None if fit.contradicted and settings.suppresses else fit.contradicted,
+        hosmer_lemeshow=test,
+        published_groups=tuple(_published(group, tally, allowed, level) for group in predictor.groups),
+        at_thresholds=tuple(classify(event, values, each, level=level) for each in kept(thresholds)),
+        at_chosen_cut_offs=tuple(_unless_withheld(each, tally, allowed) for each in chosen),
+        net_benefit=decision_curve(event, values, kept(decisions), level=level) if is_risk else (),
+        calibration_curve=smooth.curve,
+        profile=profile_at(tally, np.flatnonzero(allowed), is_risk=is_risk),
+    )
+
+
+def _allowed_positions(
+    tally: Tally, values: FloatArray, wanted: Sequence[IntArray], ledger: Ledger
+) -> BoolArray:
+    """Which of the ``wanted`` positions may be shown. Later lists matter more, and are the last to go."""
+    last = len(tally.scores)
+    priority = np.full(last + 1, -1)
+    for rank, positions in enumerate(wanted):
+        priority[positions] = rank
+    if ledger.min_cell > 1:
+        starts = np.flatnonzero(priority[:last] >= 0)
+        codes = np.searchsorted(tally.scores[starts], values, side="right") - 1
+        blocks = ledger.merge(codes, len(starts), priority[starts])
+        priority[starts[blocks != np.arange(len(starts))]] = -1
+    return priority >= 0
+
+
+def _no_calibration() -> Calibration:
+    return Calibration(
+        0.0, _NO_RISK, _NO_RISK, _NO_RISK, _NO_RISK, _NO_RISK, 0, SmoothCalibration.absent(_NO_RISK)
+    )
+
+
+def _unless_withheld(chosen: ChosenCutOff, tally: Tally, allowed: BoolArray) -> ChosenCutOff:
+    if chosen.classification and not allowed[tally.position(chosen.classification.cut_off)]:
+        return ChosenCutOff(chosen.rule, _WITHHELD)
+    return chosen
+
+
+def _published(group: Group, tally: Tally, allowed: BoolArray, level: float) -> PublishedGroup:
+    start, stop = (np.searchsorted(tally.scores, group.risk, side) for side in ("left", "right"))
+    published = Estimate(group.risk, group.low, group.high)
+    if start < stop and not (allowed[start] and allowed[stop]):
+        return PublishedGroup(group.name, published, None, None, _WITHHELD, None)
+    n, events = int(tally.patients[start:stop].sum()), int(tally.events[start:stop].sum())
+    position: Literal["below", "within", "above"] | None = None
+    if n and group.low is not None and group.high is not None:
+        position = "below" if events / n < group.low else "above" if events / n > group.high else "within"
+    return PublishedGroup(group.name, published, n, events, proportion(events, n, level), position)

@@ -1,0 +1,191 @@
+"""What a validation found. None stands for a count that was withheld to hide a small cell."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from periop.results import NOT_IN_JSON, Result
+from periop.stats.calibration_curve import CalibrationCurve
+from periop.stats.classification import ChosenCutOff, Classification
+from periop.stats.curves import RiskProfile, Spread
+from periop.stats.estimate import Difference, Estimate
+from periop.stats.groups import HosmerLemeshow
+from periop.stats.net_benefit import NetBenefit
+from periop.stats.reclassification import Reclassification
+from periop.validation.settings import Settings
+
+MISSING = "missing"
+WITHHELD = "withheld, because it would reveal a small cell"
+NOT_A_RISK = "a marker ranks patients but gives no risk"
+
+
+@dataclass(frozen=True)
+class PublishedGroup:
+    """One of a model's own risk groups. ``position`` places the observed rate in the published interval."""
+
+    name: str
+    published: Estimate
+    n: int | None
+    events: int | None
+    observed: Estimate
+    position: Literal["below", "within", "above"] | None
+
+
+@dataclass(frozen=True)
+class Rank:
+    """The number that stands for one level of a marker, such as ASA III."""
+
+    level: str
+    score: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Performance:
+    """How one predictor did on the common rows.
+
+    ``coverage`` counts the rows that it could score, of those eligible. Performance is ``apparent`` if the
+    model was fitted to these patients. A marker has no risk, and so no calibration or net benefit.
+    """
+
+    label: str
+    kind: str
+    is_risk: bool
+    apparent: bool
+    coverage: int | None
+    description: str
+    ranks: tuple[Rank, ...]
+
+    auroc: Estimate
+    spread_in_events: Spread
+    spread_in_non_events: Spread
+
+    expected: float | None
+    observed_expected: Estimate
+    brier: Estimate
+    scaled_brier: Estimate
+    calibration_in_the_large: Estimate
+    calibration_slope: Estimate
+    ici: Estimate
+    e50: Estimate
+    e90: Estimate
+    contradicted: int | None
+    hosmer_lemeshow: HosmerLemeshow
+    published_groups: tuple[PublishedGroup, ...]
+
+    at_thresholds: tuple[Classification, ...]
+    at_chosen_cut_offs: tuple[ChosenCutOff, ...]
+    net_benefit: tuple[NetBenefit, ...]
+
+    calibration_curve: CalibrationCurve | None
+    profile: RiskProfile
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Predictor ``b`` against ``a``. Positive values favour ``b``."""
+
+    a: str
+    b: str
+    auroc_difference: Difference
+    nri: Reclassification
+    categorical_nri: Reclassification
+
+
+@dataclass(frozen=True)
+class SubgroupPerformance:
+    """``auroc_difference`` is from the reference subgroup, which itself has none."""
+
+    auroc: Estimate
+    auroc_difference: Difference | None
+    observed_expected: Estimate
+    calibration_slope: Estimate
+    hosmer_lemeshow: HosmerLemeshow | None
+    profile: RiskProfile | None
+
+
+@dataclass(frozen=True)
+class Subgroup:
+    level: str
+    n: int
+    events: int
+    rate: Estimate
+    predictors: Mapping[str, SubgroupPerformance]
+
+
+@dataclass(frozen=True)
+class Breakdown:
+    """The subgroups of one column. The ``reference`` is the one with most events."""
+
+    reference: str
+    groups: tuple[Subgroup, ...]
+
+
+@dataclass(frozen=True)
+class LevelCount:
+    """The analysed patients at one level, and the eligible ones at it who could not be analysed."""
+
+    level: str
+    n: int
+    events: int
+    lost: int | None
+
+
+@dataclass(frozen=True)
+class Centiles:
+    everyone: Spread
+    non_events: Spread
+    events: Spread
+    lost: Spread
+
+
+@dataclass(frozen=True)
+class Characteristic:
+    """One variable of the cohort table. A number has ``centiles``, and is either recorded or missing."""
+
+    name: str
+    label: str
+    is_input: bool
+    is_risk: bool
+    levels: tuple[LevelCount, ...]
+    centiles: Centiles | None
+    missing: int | None
+    missing_in_lost: int | None
+
+
+@dataclass(frozen=True)
+class Excluded:
+    """Rows left out for one reason. ``filtered`` ones were not asked for; the others are *lost*."""
+
+    reason: str
+    n: int | None
+    events: int | None
+    filtered: bool
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Validation(Result):
+    """The result of `periop.validate`. Every predictor is judged on the same ``n`` patients.
+
+    Of the ``rows`` read, those that meet the conditions are ``eligible``. Some of these are lost, for want of
+    an outcome or a prediction; ``lost_rate`` is their event rate, where the outcome is known.
+    """
+
+    n: int
+    events: int
+    rate: Estimate
+    rows: int | None
+    eligible: int | None
+    excluded: tuple[Excluded, ...]
+    lost_rate: Estimate
+    table: str
+    outcome: str
+    is_mortality: bool
+    settings: Settings
+    predictors: Mapping[str, Performance]
+    comparisons: tuple[Comparison, ...]
+    subgroups: Mapping[str, Breakdown]
+    cohort: tuple[Characteristic, ...]
+    treat_all: tuple[NetBenefit, ...]
+    recalibration_arguments: Mapping[str, tuple[str, ...]] = field(
+        default_factory=dict, metadata=NOT_IN_JSON, repr=False
+    )

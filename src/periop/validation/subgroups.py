@@ -1,0 +1,76 @@
+"""Performance within each level of a column."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from periop.arrays import BoolArray, FloatArray
+from periop.stats.calibration_summary import calibration
+from periop.stats.curves import risk_profile
+from periop.stats.discrimination import Ranking, compare_rankings
+from periop.stats.estimate import Estimate
+from periop.stats.groups import hosmer_lemeshow
+from periop.stats.proportions import proportion
+from periop.validation.candidates import Candidate
+from periop.validation.result import NOT_A_RISK, Breakdown, Subgroup, SubgroupPerformance
+from periop.validation.settings import Settings
+from periop.validation.variables import Levels
+
+MOST_PROFILED = 9  # subgroups, beyond which none has a MADCAP chart
+
+
+def break_down(
+    event: BoolArray, predictors: Sequence[Candidate], by: Levels, settings: Settings
+) -> Breakdown:
+    in_order = np.argsort(by.codes, kind="stable")
+    pieces = np.split(in_order, np.cumsum(np.bincount(by.codes, minlength=len(by.names)))[:-1])
+    members = [(level, rows) for level, rows in zip(by.names, pieces, strict=True) if len(rows)]
+    reference, reference_rows = max(members, key=lambda member: event[member[1]].sum())
+    references = [Ranking.of(event[reference_rows], each.values[reference_rows]) for each in predictors]
+    has_profile = len(members) <= MOST_PROFILED
+    groups = []
+    for level, rows in members:
+        outcome = event[rows]
+        found = {
+            predictor.name: _measure(
+                outcome,
+                predictor.values[rows],
+                None if rows is reference_rows else ranking,
+                settings,
+                is_risk=predictor.is_risk,
+                has_profile=has_profile,
+            )
+            for predictor, ranking in zip(predictors, references, strict=True)
+        }
+        events = int(outcome.sum())
+        groups.append(
+            Subgroup(level, len(rows), events, proportion(events, len(rows), settings.level), found)
+        )
+    return Breakdown(reference, tuple(groups))
+
+
+def _measure(
+    event: BoolArray,
+    values: FloatArray,
+    reference: Ranking | None,
+    settings: Settings,
+    *,
+    is_risk: bool,
+    has_profile: bool,
+) -> SubgroupPerformance:
+    ranking, level = Ranking.of(event, values), settings.level
+    area = ranking.auroc(level)
+    difference = None if reference is None else compare_rankings(reference, ranking, level)
+    if not is_risk:
+        no_risk = Estimate.not_estimable(NOT_A_RISK)
+        return SubgroupPerformance(area, difference, no_risk, no_risk, None, None)
+    fit = calibration(event, values, level=level, smoother=None)
+    found = SubgroupPerformance(area, difference, fit.observed_expected, fit.calibration_slope, None, None)
+    if settings.suppresses:  # groups of risk within a subgroup are nearly always small
+        return found
+    return replace(
+        found,
+        hosmer_lemeshow=replace(hosmer_lemeshow(event, values, groups=settings.groups), groups=()),
+        profile=risk_profile(event, values) if has_profile else None,
+    )

@@ -1,0 +1,154 @@
+"""The variables that describe a cohort or divide it into subgroups, for every row of its table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from periop.arrays import BoolArray, IntArray
+from periop.errors import InputError
+from periop.scoring.cohort import Cohort
+from periop.tables.loaded import LoadedTable, plain_number
+from periop.validation.candidates import Candidate
+from periop.validation.disclosure import Ledger
+from periop.validation.result import MISSING
+from periop.vocabulary.answers import Choices, Numbers
+from periop.vocabulary.inputs import CategoryInput, Input
+from periop.vocabulary.responses import Responses
+from periop.vocabulary.shared import ORDERED_INPUTS, shared_input_called
+from periop.vocabulary.spelling import name_key
+
+MOST_SUBGROUPS = 300
+_MOST_LEVELS = 40  # in the cohort table, which must never become a list of patients
+_MOST_NUMBERS_AS_LEVELS = 10
+_MOST_NAMED = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """Each row's position in ``names``. Neighbours are alike if the levels are ``ordered``."""
+
+    codes: IntArray
+    names: tuple[str, ...]
+    ordered: bool = False
+
+    def of(self, rows: BoolArray) -> "Levels":
+        return replace(self, codes=self.codes[rows])
+
+    def combined(self, ledger: Ledger, rows: BoolArray) -> "Levels":
+        """These levels, combined until the ledger of ``rows`` lets them be shown."""
+        blocks = (ledger.merge if self.ordered else ledger.pool)(self.codes[rows], len(self.names))
+        kept, position = np.unique(blocks, return_inverse=True)
+        names = ([self.names[level] for level in np.flatnonzero(blocks == block)] for block in kept)
+        return replace(self, codes=position[self.codes], names=tuple(map(either, names)))
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """The last level is always the missing one. A number has one other level, and its ``numbers``."""
+
+    name: str
+    label: str
+    levels: Levels
+    numbers: Numbers | None = None
+    is_input: bool = False
+    is_risk: bool = False
+
+
+def either(names: Sequence[str]) -> str:
+    """The name of several levels taken together."""
+    if len(names) > _MOST_NAMED:
+        return f"{names[0]} or one of {len(names) - 1} others"
+    return " or ".join(names)
+
+
+def subgroup_levels(data: LoadedTable, name: str) -> Levels:
+    if (count := data.cells(name).n_unique()) <= 10 * MOST_SUBGROUPS:  # spellings of one group may differ
+        levels = _categories(data, name)
+        if (count := len(levels.names) - 1) <= MOST_SUBGROUPS:
+            return levels
+    raise InputError(
+        f'"{name}" has {count:,} different values, and at most {MOST_SUBGROUPS} subgroups can be compared. '
+        "Add a column that puts them in groups, or choose some with --where.",
+        field="by",
+    )
+
+
+def variables_of(
+    cohort: Cohort, candidates: Sequence[Candidate], by: Sequence[str], describe: Sequence[str]
+) -> list[Variable]:
+    """The columns asked for, the models' inputs, the subgroups and the predictors, each once."""
+    data = cohort.data
+    found = [_described(data, name) for name in describe]
+    inputs = [
+        _input(prediction.target.model.questions[name], responses)
+        for prediction in cohort.predictions
+        if prediction.target
+        for name, responses in prediction.responses.items()
+        if name in prediction.target.model.inputs_behind[prediction.target.outcome.name]
+    ]
+    found += [each for name in by if (each := _column(data, name))]
+    for prediction, candidate in zip(cohort.predictions, candidates, strict=True):
+        values = Numbers(prediction.values, prediction.values, np.isnan(prediction.values))
+        if prediction.kind in ("marker", "judgement") and (column := _column(data, prediction.name)):
+            found.append(replace(column, is_input=True))
+        else:
+            label = f"Risk from {candidate.label}" if candidate.is_risk else candidate.label
+            found.append(replace(_number(label, label, values), is_risk=candidate.is_risk))
+    once: dict[str, Variable] = {}
+    for variable in (*inputs, *found):
+        shared = shared_input_called(variable.name)
+        once.setdefault(name_key(shared.name if shared else variable.name), variable)
+    return list(once.values())
+
+
+def _described(data: LoadedTable, name: str) -> Variable:
+    if (variable := _column(data, name)) is None:
+        raise InputError(
+            f'"{name}" cannot be described: it holds neither numbers nor at most {_MOST_LEVELS} categories.',
+            field="describe",
+        )
+    return variable
+
+
+def _column(data: LoadedTable, name: str) -> Variable | None:
+    """A column as a number or, if it has few values or is text, as levels."""
+    count = data.cells(name).n_unique()
+    if count > _MOST_NUMBERS_AS_LEVELS:
+        responses = data.responses(name, plain_number(name))
+        if not responses.problems.present.any():
+            return _number(name, name, responses.answers.as_ranks())
+    if count > 10 * _MOST_LEVELS or len((levels := _categories(data, name)).names) > _MOST_LEVELS + 1:
+        return None
+    return Variable(name, name, levels)
+
+
+def _categories(data: LoadedTable, name: str) -> Levels:
+    found, shared = data.categories(name), shared_input_called(name)
+    ordered = bool(shared and shared.name in ORDERED_INPUTS) or all(
+        label[:1].isdigit() for label in found.labels
+    )
+    codes = np.where(found.codes < 0, len(found.labels), found.codes)
+    return Levels(codes, (*found.labels, MISSING), ordered)
+
+
+def _input(question: Input, responses: Responses) -> Variable:
+    answers = responses.answers
+    missing = answers.missing | responses.problems.present
+    if isinstance(answers, Choices) and isinstance(question, CategoryInput):
+        names = (*question.level_names, "ambiguous", MISSING)
+        codes = np.where(missing, len(names) - 1, np.where(answers.inexact, len(names) - 2, answers.codes))
+        is_long = len(names) > _MOST_LEVELS
+        levels = _recorded(missing) if is_long else Levels(codes, names, question.name in ORDERED_INPUTS)
+        return Variable(question.name, question.label, levels, is_input=True)
+    unit = "" if isinstance(question, CategoryInput) or not question.unit else f" ({question.unit})"
+    variable = _number(question.name, question.label + unit, replace(answers.as_ranks(), missing=missing))
+    return replace(variable, is_input=True)
+
+
+def _number(name: str, label: str, numbers: Numbers) -> Variable:
+    return Variable(name, label, _recorded(numbers.missing), numbers)
+
+
+def _recorded(missing: BoolArray) -> Levels:
+    return Levels(missing.astype(np.intp), ("recorded", MISSING))
