@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 from periop.arrays import BoolArray, FloatArray
 from periop.errors import ModelError
 from periop.stats import newton
-from periop.stats.newton import Counts, Status
+from periop.stats.newton import Counts, Retune, Status
 
-_PILOT_FROM = 60_000  # rows, above which a fit to a sample gives the starting point
+_PILOT_FROM = 500_000  # rows times columns, above which a fit to a sample gives the starting point
 
 
 class FitError(ModelError):
@@ -27,11 +27,10 @@ class CollinearityError(FitError):
 
 
 class SeparationError(FitError):
-    """The likelihood has no maximum. ``rows`` marks those whose risk would be exactly 0 or 1."""
+    """The likelihood has no maximum. The coefficients of ``columns`` would be infinite."""
 
-    def __init__(self, columns: tuple[int, ...], rows: BoolArray) -> None:
+    def __init__(self, columns: tuple[int, ...]) -> None:
         super().__init__("the outcome is predicted perfectly for some patients (separation)", columns)
-        self.rows = rows
 
 
 @dataclass(frozen=True)
@@ -59,6 +58,7 @@ class ReplicateFits:
     coefficients: FloatArray
     deviance: FloatArray
     converged: BoolArray
+    separated: BoolArray
 
 
 def fit_logistic(
@@ -70,15 +70,22 @@ def fit_logistic(
     penalty: FloatArray | None = None,
     start: ArrayLike | None = None,
     firth: bool = False,
+    tolerance: float = newton.TOLERANCE,
+    retune: Retune | None = None,
 ) -> LogisticFit:
     """Minimise the deviance plus b'Pb, where P is ``penalty``, or raise a `FitError` that says why not.
 
     Row i of ``design`` stands for ``patients[i]`` patients (one by default), of whom ``events[i]`` had the
     outcome. Counts may be fractions. No intercept is added. ``firth`` copes with separation.
+    ``tolerance`` and ``retune`` are those of `newton.maximise`.
     """
     counts = _counts(design, events, patients, offset, penalty)
-    first = _starting_point(counts) if start is None else np.array(start, dtype=np.float64, ndmin=2)
-    found = (newton.maximise_firth if firth else newton.maximise)(counts, first)
+    first = _starting_point(counts, retune) if start is None else np.array(start, dtype=np.float64, ndmin=2)
+    if firth:
+        found = newton.maximise_firth(counts, first, tolerance)
+    else:
+        found = newton.maximise(counts, first, tolerance, retune)
+    counts = replace(counts, penalty=found.penalty)
     information = found.information[0]
     if found.status[0] != Status.CONVERGED or _singular(information + counts.penalty):
         raise _diagnosis(counts, found)
@@ -95,6 +102,7 @@ def fit_replicates(
     penalty: FloatArray | None = None,
     start: ArrayLike | None = None,
     firth: bool = False,
+    tolerance: float = newton.TOLERANCE,
 ) -> ReplicateFits:
     """`fit_logistic` for each row of ``events`` and ``patients``, such as the counts of bootstrap samples.
 
@@ -103,12 +111,25 @@ def fit_replicates(
     counts = _counts(design, events, patients, offset, penalty)
     first = _null_model(counts) if start is None else np.asarray(start, dtype=np.float64)
     first = np.broadcast_to(first, (len(counts.events), counts.design.shape[1]))
-    found = (newton.maximise_firth if firth else newton.maximise)(counts, first)
-    converged = (found.status == Status.CONVERGED) & ~_singular(found.information + counts.penalty)
+    return _marked((newton.maximise_firth if firth else newton.maximise)(counts, first, tolerance))
+
+
+def fit_lines(predictors: FloatArray, events: FloatArray, patients: FloatArray) -> ReplicateFits:
+    """The intercept and slope of the same outcomes on each row of ``predictors``, which are log odds."""
+    shape = predictors.shape
+    counts = newton.Lines(
+        predictors.T, np.broadcast_to(events, shape), np.broadcast_to(patients, shape), None, np.zeros((2, 2))
+    )
+    return _marked(newton.maximise(counts, np.tile([0.0, 1.0], (len(predictors), 1)), 1e-3))
+
+
+def _marked(found: newton.Solution) -> ReplicateFits:
+    converged = (found.status == Status.CONVERGED) & ~_singular(found.information + found.penalty)
     return ReplicateFits(
         np.where(converged[:, None], found.coefficients, np.nan),
         np.where(converged, found.deviance, np.nan),
         converged,
+        found.status == Status.SEPARATED,
     )
 
 
@@ -170,14 +191,14 @@ def _null_model(counts: Counts) -> FloatArray:
     return start
 
 
-def _starting_point(counts: Counts) -> FloatArray:
+def _starting_point(counts: Counts, retune: Retune | None) -> FloatArray:
     """On a large table, the fit to every row with a rare event and a weighted sample of the others."""
-    if len(counts.design) < _PILOT_FROM:
+    if counts.design.size < _PILOT_FROM or len(counts.design) < 100 * counts.design.shape[1]:
         return _null_model(counts)
     has_event = counts.events[0] > 0
     weights = np.zeros(len(has_event))
     for rows in (np.flatnonzero(has_event), np.flatnonzero(~has_event)):
-        stride = len(rows) // (len(has_event) // 20) + 1
+        stride = len(rows) // (len(has_event) // 12) + 1
         weights[rows[::stride]] = stride
     rows = np.flatnonzero(weights)
     pilot = replace(
@@ -187,7 +208,7 @@ def _starting_point(counts: Counts) -> FloatArray:
         patients=counts.patients[:, rows] * weights[rows],
         offset=None if counts.offset is None else counts.offset[rows],
     )
-    found = newton.maximise(pilot, _null_model(pilot))
+    found = newton.maximise(pilot, _null_model(pilot), 0.3, retune)
     return found.coefficients if found.status[0] == Status.CONVERGED else _null_model(counts)
 
 
@@ -201,4 +222,4 @@ def _diagnosis(counts: Counts, found: newton.Solution) -> FitError:
     moved = np.abs(counts.design @ direction) * (counts.patients[0] > 0)
     reach = np.abs(direction) * np.abs(counts.design).max(axis=0)
     columns = np.flatnonzero(reach > 1e-4 * moved.max())
-    return SeparationError(tuple(columns.tolist()), moved > 1e-6 * moved.max())
+    return SeparationError(tuple(columns.tolist()))

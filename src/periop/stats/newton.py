@@ -3,6 +3,7 @@
 Every array of counts or coefficients has a row per replicate. ``periop.stats.logistic`` is the front door.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cache
@@ -11,11 +12,15 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from periop.arrays import BoolArray, FloatArray, IntArray
+from periop.link import expit
 
 SINGULAR = 1e-11  # the share of a column's sum of squares that other columns must leave unexplained
-_TOLERANCE = 1e-6  # on the largest change in anyone's log odds; the step is then taken, which squares it
+TOLERANCE = 1e-6  # on the largest change in anyone's log odds; the step is then taken, which squares it
+ROUGH = 0.02  # leaves the log odds within about 1e-4, and standard errors within 1%
 _MOST_STEPS = 120
 _BLOCK = 48_000  # numbers in a working array, so that a pass over the data stays in the cache
+
+Retune = Callable[[FloatArray, FloatArray, FloatArray], FloatArray]
 
 
 class Status(IntEnum):
@@ -44,11 +49,44 @@ class Counts:
         size = max(_BLOCK // max(columns, len(self.events), 4), 512)
         return [slice(start, start + size) for start in range(0, rows, size)]
 
-    def log_odds(self, coefficients: FloatArray, rows: slice) -> FloatArray:
-        log_odds: FloatArray = np.dot(coefficients, self.design[rows].T)
+    def times(self, coefficients: FloatArray, rows: slice = slice(None)) -> FloatArray:
+        """The design times each replicate's coefficients."""
+        return _product(coefficients, self.design[rows].T)
+
+    def score(self, residuals: FloatArray, rows: slice) -> FloatArray:
+        return _product(residuals, self.design[rows])
+
+    def information(self, weights: FloatArray, rows: slice) -> FloatArray:
+        return cross_products(self.design[rows], weights)
+
+    def log_odds(self, coefficients: FloatArray, rows: slice = slice(None)) -> FloatArray:
+        log_odds = self.times(coefficients, rows)
         if self.offset is not None:
             log_odds += self.offset[rows]
         return np.clip(log_odds, -700, 700, out=log_odds)
+
+
+class Lines(Counts):
+    """An intercept and a slope, where each replicate has its own predictor: a column of ``design``."""
+
+    def take(self, replicates: IntArray) -> Self:
+        part = super().take(replicates)
+        return part if part is self else replace(part, design=self.design.T[replicates].T)
+
+    def times(self, coefficients: FloatArray, rows: slice = slice(None)) -> FloatArray:
+        line = self.design[rows].T * coefficients[:, 1:]
+        return np.add(line, coefficients[:, :1], out=line)
+
+    def score(self, residuals: FloatArray, rows: slice) -> FloatArray:
+        return np.column_stack([residuals.sum(axis=1), np.vecdot(residuals, self.design[rows].T)])
+
+    def information(self, weights: FloatArray, rows: slice) -> FloatArray:
+        return np.stack([self.score(weights, rows), self.score(weights * self.design[rows].T, rows)], axis=1)
+
+
+def _product(left: FloatArray, right: FloatArray) -> FloatArray:
+    # With one column `@` falls back on a slow loop, and np.dot copies what is not contiguous.
+    return np.asarray(np.dot(left, right) if 1 in right.shape else left @ right)
 
 
 class Likelihood(NamedTuple):
@@ -67,6 +105,7 @@ class Solution(NamedTuple):
     information: FloatArray
     status: IntArray
     direction: FloatArray
+    penalty: FloatArray
 
 
 @cache
@@ -109,10 +148,10 @@ def likelihood(counts: Counts, coefficients: FloatArray) -> Likelihood:
         survival = np.reciprocal(total, out=total)
         risk = np.multiply(odds, survival, out=odds)
         # Written so that a risk close to 1 loses no digits.
-        score += (events * survival - (patients - events) * risk) @ counts.design[rows]
+        score += counts.score(events * survival - (patients - events) * risk, rows)
         risk *= survival
         risk *= patients
-        information += cross_products(counts.design[rows], risk)
+        information += counts.information(risk, rows)
     return Likelihood(deviance, score, information)
 
 
@@ -123,38 +162,46 @@ def unit_diagonal(matrix: FloatArray) -> tuple[FloatArray, FloatArray]:
     return matrix / scale[..., None] / scale[..., None, :], scale
 
 
-def _steadied(matrix: FloatArray) -> tuple[FloatArray, FloatArray]:
+def steadied(matrix: FloatArray) -> tuple[FloatArray, FloatArray]:
     scaled, scale = unit_diagonal(matrix)
     return scaled + 1e-14 * np.eye(matrix.shape[-1]), scale
 
 
 def inverse(matrix: FloatArray) -> FloatArray:
     """The inverse of an information matrix, or of each in a stack."""
-    scaled, scale = _steadied(matrix)
+    scaled, scale = steadied(matrix)
     return np.asarray(np.linalg.inv(scaled) / scale[..., None] / scale[..., None, :])
 
 
 def solve(matrix: FloatArray, vector: FloatArray) -> FloatArray:
-    scaled, scale = _steadied(matrix)
+    scaled, scale = steadied(matrix)
     return np.asarray(np.linalg.solve(scaled, (vector / scale)[..., None])[..., 0] / scale)
 
 
-def _judge(counts: Counts, step: FloatArray) -> tuple[BoolArray, BoolArray]:
+def _judge(counts: Counts, step: FloatArray, tolerance: float) -> tuple[BoolArray, BoolArray]:
     """Which steps are negligible, and which prove separation by harming no patient's likelihood."""
-    moved = np.dot(step, counts.design.T)
+    moved = counts.times(step)
     largest = np.maximum(moved.max(axis=1), -moved.min(axis=1))
     separated = np.zeros(len(step), dtype=np.bool_)
-    for replicate in np.flatnonzero(largest > 0.1):
-        events, patients, change = counts.events[replicate], counts.patients[replicate], moved[replicate]
-        harm = max(-change[events > 0].min(initial=0), change[patients > events].max(initial=0))
-        size = np.abs(change[patients > 0]).max(initial=0)
-        restrained = step[replicate] @ counts.penalty @ step[replicate] > 1e-12
-        separated[replicate] = harm < 1e-9 * size and not restrained
-    return largest < _TOLERANCE, separated
+    unrestrained = np.vecdot(step @ counts.penalty, step) < 1e-12
+    suspects = np.flatnonzero((largest > max(tolerance, 0.1)) & unrestrained)
+    if len(suspects):
+        events, patients, change = counts.events[suspects], counts.patients[suspects], moved[suspects]
+        harm = np.maximum(-change * (events > 0), change * (patients > events)).max(axis=1)
+        separated[suspects] = harm < 1e-9 * (np.abs(change) * (patients > 0)).max(axis=1)
+    return largest < tolerance, separated
 
 
-def maximise(counts: Counts, start: FloatArray) -> Solution:
-    """Damped Newton steps, until each replicate has converged or has been shown to have no maximum."""
+def maximise(
+    counts: Counts,
+    start: FloatArray,
+    tolerance: float = TOLERANCE,
+    retune: Retune | None = None,
+) -> Solution:
+    """Damped Newton steps, until each replicate has converged or has been shown to have no maximum.
+
+    For a single fit, ``retune(coefficients, score, information)`` may choose the penalty before each step.
+    """
     replicates, columns = start.shape
     coefficients, step = start.copy(), np.zeros_like(start)
     deviance, information = np.zeros(replicates), np.zeros((replicates, columns, columns))
@@ -164,54 +211,72 @@ def maximise(counts: Counts, start: FloatArray) -> Solution:
     for _ in range(_MOST_STEPS):
         trial = coefficients[active] + step[active]
         found = likelihood(counts.take(active), trial)
-        pull = trial @ counts.penalty
-        reached = found.deviance + np.vecdot(pull, trial)
+        reached = found.deviance + np.vecdot(trial @ counts.penalty, trial)
         # A full step near the maximum gains all that was promised. Far less means that it overshot.
         good = reached <= objective[active] - 0.4 * promised[active] + 1e-10 * (1 + np.abs(reached))
         step[active[~good]] /= 3
         promised[active[~good]] /= 3
-        moved = active[good]
-        coefficients[moved], objective[moved] = trial[good], reached[good]
+        if retune and good[0]:
+            counts = replace(counts, penalty=retune(trial[0], found.score[0], found.information[0]))
+        moved, trial = active[good], trial[good]
+        coefficients[moved] = trial
         deviance[moved], information[moved] = found.deviance[good], found.information[good]
-        gradient = (found.score - pull)[good]
+        pull = trial @ counts.penalty
+        objective[moved] = deviance[moved] + np.vecdot(pull, trial)
+        gradient = found.score[good] - pull
         step[moved] = solve(information[moved] + counts.penalty, gradient)
         promised[moved] = np.vecdot(gradient, step[moved])
-        flat = moved[promised[moved] < 1e-4]
+        flat = moved[promised[moved] < 100 * tolerance]
         if len(flat):
-            converged, separated = _judge(counts.take(flat), step[flat])
+            converged, separated = _judge(counts.take(flat), step[flat], tolerance)
             status[flat[separated]], status[flat[converged]] = Status.SEPARATED, Status.CONVERGED
         active = np.flatnonzero(status == Status.UNFINISHED)
         if not len(active):
             break
-    return Solution(coefficients + step, deviance, information, status, step)
+    return Solution(coefficients + step, deviance - promised, information, status, step, counts.penalty)
 
 
-def _leverages(counts: Counts, coefficients: FloatArray, information: FloatArray) -> FloatArray:
-    odds = np.exp(-np.abs(counts.log_odds(coefficients, slice(None))))
-    leverages: FloatArray = counts.patients * odds / (1 + odds) ** 2
-    for replicate, covariance in enumerate(inverse(information + counts.penalty)):
-        leverages[replicate] *= np.vecdot(counts.design @ covariance, counts.design)
-    return leverages
+def _firth_step(counts: Counts, coefficients: FloatArray, found: Likelihood) -> tuple[FloatArray, FloatArray]:
+    """The Newton step for the padded counts, and the leverages that pad them."""
+    covariance = inverse(found.information + counts.penalty)
+    score, information = found.score - coefficients @ counts.penalty, found.information + counts.penalty
+    leverages = np.empty(counts.patients.shape)
+    for rows in counts.blocks():
+        design, risk = counts.design[rows], expit(counts.log_odds(coefficients, rows))
+        variance = risk * (1 - risk)
+        each = variance * np.array(
+            [np.einsum("ij,ij->j", inner @ design.T, design.T) for inner in covariance]
+        )
+        leverages[:, rows] = padding = each * counts.patients[:, rows]
+        score += counts.score(padding * (0.5 - risk), rows)
+        # Padding adds to the information too, but noticeably only for the few patients with much leverage.
+        if len(heavy := np.flatnonzero((each > 0.02).any(axis=0))):
+            information += cross_products(design[heavy], (padding * variance)[:, heavy])
+    return solve(information, score), leverages
 
 
-def maximise_firth(counts: Counts, start: FloatArray) -> Solution:
-    """Firth's estimate, which is the ordinary one once each row gains half its leverage in each outcome.
+def maximise_firth(counts: Counts, start: FloatArray, tolerance: float = TOLERANCE) -> Solution:
+    """Firth's estimate, which is the ordinary one once each row is padded with half its leverage in each outcome.
 
     Firth, Biometrika 1993;80:27. Heinze and Schemper, Stat Med 2002;21:2409.
     """
+    replicates, columns = start.shape
     coefficients = start.copy()
-    deviance, _, information = likelihood(counts, coefficients)
-    status = np.full(len(start), Status.UNFINISHED, dtype=np.intp)
-    active = np.arange(len(start))
+    deviance, information = np.zeros(replicates), np.zeros((replicates, columns, columns))
+    status = np.full(replicates, Status.UNFINISHED, dtype=np.intp)
+    active = np.arange(replicates)
     for _ in range(4 * _MOST_STEPS):
         part, before = counts.take(active), coefficients[active]
-        leverages = _leverages(part, before, information[active])
-        padded = replace(part, events=part.events + leverages / 2, patients=part.patients + leverages)
-        coefficients[active] = after = maximise(padded, before).coefficients
-        deviance[active], _, information[active] = likelihood(part, after)
-        change = np.abs(np.dot(after - before, counts.design.T)).max(axis=1)
-        status[active[change < _TOLERANCE / 10]] = Status.CONVERGED
+        found = likelihood(part, before)
+        step, leverages = _firth_step(part, before, found)
+        change = np.abs(counts.times(step)).max(axis=1)
+        if len(far := np.flatnonzero(change > 2)):
+            padded = replace(part, events=part.events + leverages / 2, patients=part.patients + leverages)
+            step[far] = maximise(padded.take(far), before[far], tolerance=1).coefficients - before[far]
+        coefficients[active], information[active] = before + step, found.information
+        deviance[active] = found.deviance - 2 * np.vecdot(found.score, step)
+        status[active[change < tolerance]] = Status.CONVERGED
         active = np.flatnonzero(status == Status.UNFINISHED)
         if not len(active):
             break
-    return Solution(coefficients, deviance, information, status, np.zeros_like(start))
+    return Solution(coefficients, deviance, information, status, np.zeros_like(start), counts.penalty)

@@ -1,0 +1,1 @@
+"""Fitting new models and recalibrating published ones, with internal validation."""

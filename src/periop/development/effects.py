@@ -1,0 +1,304 @@
+"""Effects: each turns a predictor into columns of a design, and its coefficients into a model file's term."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise, product
+from typing import Self
+
+import numpy as np
+
+from periop.arrays import FloatArray, IntArray
+from periop.development.data import Data
+from periop.development.readings import Filled, Inputs, Levels, Reading
+from periop.models.formulas import Logistic
+from periop.models.terms import (
+    BandsTerm,
+    InputTerm,
+    LevelsTerm,
+    MissingTerm,
+    NumberTerm,
+    NumericTerm,
+    ProductTerm,
+    SplineTerm,
+    Term,
+)
+from periop.stats.fitting.resampling import deal_folds
+from periop.stats.fitting.splines import Spline
+
+_ENCODING_FOLDS = 10
+
+Cells = tuple[Sequence[str], IntArray]
+
+
+class Effect(ABC):
+    """Arrays of columns are held a column to a row, so that they stack without being rearranged."""
+
+    reading: Reading
+
+    @property
+    def name(self) -> str:
+        """The variable. Effects with the same name are tested, kept and dropped together."""
+        return self.reading.question.name
+
+    @property
+    def labels(self) -> list[str]:
+        """The name of each column."""
+        return [self.name]
+
+    def label_of(self, level: str) -> str:
+        """The name of a level's column."""
+        return f"{self.name}={level}"
+
+    @abstractmethod
+    def columns(self, data: Data) -> FloatArray: ...
+
+    @abstractmethod
+    def terms(self, coefficients: FloatArray, inputs: Inputs) -> Sequence[Term]: ...
+
+    def cells(self, data: Data) -> Cells | None:
+        """The names of the sets into which it divides patients, and each patient's set, if it does so."""
+        return None
+
+    def contribution(self, coefficients: FloatArray, data: Data) -> FloatArray:
+        return np.asarray(np.dot(coefficients, self.columns(data)))
+
+
+class MainEffect(Effect):
+    """An effect that is one term on one input."""
+
+    @abstractmethod
+    def term(self, coefficients: FloatArray, inputs: Inputs) -> InputTerm: ...
+
+    def terms(self, coefficients: FloatArray, inputs: Inputs) -> Sequence[Term]:
+        term = self.term(coefficients, inputs)
+        if not (isinstance(term, NumericTerm) and isinstance(self.reading, Filled)):
+            return [term]
+        # In a file with several outcomes the fill may be another fit's mean.
+        own, saved = term.at(np.array([self.reading.mean, inputs.fills[self.name].value]))
+        return [term] if own == saved else [term, MissingTerm(input=self.name, coefficient=own - saved)]
+
+
+@dataclass(frozen=True, eq=False)
+class Straight(MainEffect):
+    reading: Filled
+
+    def columns(self, data: Data) -> FloatArray:
+        return self.reading.values(data)[None]
+
+    def term(self, coefficients: FloatArray, inputs: Inputs) -> InputTerm:
+        return NumberTerm(input=self.name, coefficients=(float(coefficients[0]),))
+
+
+@dataclass(frozen=True, eq=False)
+class Curved(MainEffect):
+    reading: Filled
+    spline: Spline
+
+    @property
+    def labels(self) -> list[str]:
+        return [self.name + "'" * column for column in range(len(self.spline.mix))]
+
+    def columns(self, data: Data) -> FloatArray:
+        return self.spline.columns(self.reading.values(data)).T
+
+    def term(self, coefficients: FloatArray, inputs: Inputs) -> InputTerm:
+        pieces = self.spline.polynomials(coefficients).tolist()
+        return SplineTerm(input=self.name, knots=self.spline.knots.tolist(), pieces=pieces)
+
+
+@dataclass(frozen=True, eq=False)
+class Banded(MainEffect):
+    """A number cut at ``edges``. The lowest band is the reference, and an edge belongs to the band above it."""
+
+    reading: Filled
+    edges: tuple[float, ...]
+
+    @cached_property
+    def _bands(self) -> list[str]:
+        edges = [f"{edge:.15g}" for edge in self.edges]
+        return [f"<{edges[0]}", *(f"{low} to <{high}" for low, high in pairwise(edges)), f"{edges[-1]}+"]
+
+    @property
+    def labels(self) -> list[str]:
+        return list(map(self.label_of, self._bands[1:]))
+
+    def cells(self, data: Data) -> Cells:
+        return self._bands, np.searchsorted(self.edges, self.reading.values(data), side="right")
+
+    def columns(self, data: Data) -> FloatArray:
+        return np.eye(len(self._bands))[1:].take(self.cells(data)[1], axis=1)
+
+    def term(self, coefficients: FloatArray, inputs: Inputs) -> InputTerm:
+        return BandsTerm(input=self.name, edges=self.edges, values=(0.0, *coefficients.tolist()))
+
+
+@dataclass(frozen=True, eq=False)
+class Unrecorded(MainEffect):
+    """Whether a number was missing."""
+
+    reading: Filled
+
+    @property
+    def labels(self) -> list[str]:
+        return [self.label_of("missing")]
+
+    def cells(self, data: Data) -> Cells:
+        return ["recorded", "missing"], np.isnan(data.number(self.name)).astype(np.intp)
+
+    def columns(self, data: Data) -> FloatArray:
+        return self.cells(data)[1].astype(np.float64)[None]
+
+    def term(self, coefficients: FloatArray, inputs: Inputs) -> InputTerm:
+        return MissingTerm(input=self.name, coefficient=float(coefficients[0]))
+
+
+@dataclass(frozen=True, eq=False)
+class _Tabulated(MainEffect):
+    """``table`` has each column's value for each group of levels."""
+
+    reading: Levels
+    table: FloatArray
+
+    def columns(self, data: Data) -> FloatArray:
+        return self.table.take(self.reading.values(data), axis=1)
+
+    def contribution(self, coefficients: FloatArray, data: Data) -> FloatArray:
+        return (coefficients @ self.table).take(self.reading.values(data))
+
+    def term(self, coefficients: FloatArray, inputs: Inputs) -> InputTerm:
+        values = (coefficients @ self.table).tolist()
+        by_level = {level: values[self.reading.group_of(level)] for level in inputs.levels(self.name)}
+        return LevelsTerm(input=self.name, values=by_level)
+
+
+class Indicators(_Tabulated):
+    """A column of 0 and 1 for each group of levels that is not the reference."""
+
+    @classmethod
+    def learn(cls, levels: Levels, data: Data, reference: int | None) -> Self:
+        """A group with no patients gets no column. If that is the reference, the first with any takes over."""
+        present = np.flatnonzero(np.bincount(levels.values(data)))
+        if reference is not None:
+            present = present[present != (reference if reference in present else present[0])]
+        return cls(levels, np.eye(len(levels.names))[present])
+
+    @property
+    def labels(self) -> list[str]:
+        return [self.label_of(self.reading.names[group]) for group in self.table.argmax(axis=1)]
+
+    def label_of(self, level: str) -> str:
+        is_yes = level == "yes" and self.reading.question.spelling == "yes_no"
+        return self.name if is_yes else super().label_of(level)
+
+    def cells(self, data: Data) -> Cells:
+        return self.reading.names, self.reading.values(data)
+
+
+class Encoded(_Tabulated):
+    """A category with many levels as one number, learnt from the outcome."""
+
+    @classmethod
+    def learn(cls, levels: Levels, data: Data, folds: IntArray) -> tuple[Self, FloatArray]:
+        """The effect, and the column to fit it with, in which no row has seen its own outcome."""
+        assert levels.grouping
+        codes = data.codes(levels.question.name)
+        effect = cls(levels, levels.grouping.values(codes, data.outcome)[None])
+        return effect, levels.grouping.out_of_fold(codes, data.outcome, folds)[None]
+
+
+def encoding_folds(data: Data, seed: int) -> IntArray:
+    return deal_folds(data.outcome, data.units, _ENCODING_FOLDS, np.random.default_rng(seed))
+
+
+@dataclass(frozen=True, eq=False)
+class Interaction(Effect):
+    first: MainEffect
+    second: MainEffect
+
+    @property
+    def name(self) -> str:
+        return f"{self.first.name}:{self.second.name}"
+
+    @property
+    def labels(self) -> list[str]:
+        return [f"{a}:{b}" for a, b in product(self.first.labels, self.second.labels)]
+
+    def cells(self, data: Data) -> Cells | None:
+        first, second = self.first.cells(data), self.second.cells(data)
+        if first is None or second is None:
+            return None
+        return [f"{a}:{b}" for a, b in product(first[0], second[0])], first[1] * len(second[0]) + second[1]
+
+    def columns(self, data: Data) -> FloatArray:
+        return (self.first.columns(data)[:, None] * self.second.columns(data)).reshape(-1, len(data))
+
+    def terms(self, coefficients: FloatArray, inputs: Inputs) -> Sequence[Term]:
+        units = np.eye(len(self.first.labels))
+        return [
+            ProductTerm(factors=(self.first.term(unit, inputs), self.second.term(row, inputs)))
+            for unit, row in zip(units, coefficients.reshape(len(units), -1), strict=True)
+            if row.any()
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """Effects side by side, after a column of ones."""
+
+    effects: Sequence[Effect]
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """The columns of each effect."""
+        ends = np.cumsum([1, *(len(effect.labels) for effect in self.effects)]).tolist()
+        return [slice(start, end) for start, end in pairwise(ends)]
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return ["intercept", *(label for effect in self.effects for label in effect.labels)]
+
+    @cached_property
+    def variables(self) -> dict[str, IntArray]:
+        """The columns of each variable."""
+        columns: dict[str, list[int]] = {}
+        for effect, span in zip(self.effects, self.spans, strict=True):
+            columns.setdefault(effect.name, []).extend(range(span.start, span.stop))
+        return {name: np.array(found, dtype=np.intp) for name, found in columns.items()}
+
+
+@dataclass(frozen=True, eq=False)
+class AdditiveFit:
+    """Log odds that are a sum of effects. ``means`` has the training mean of each column."""
+
+    layout: Layout
+    coefficients: FloatArray
+    means: FloatArray
+
+    @cached_property
+    def used(self) -> list[tuple[Effect, slice]]:
+        pairs = zip(self.layout.effects, self.layout.spans, strict=True)
+        return [(effect, span) for effect, span in pairs if self.coefficients[span].any()]
+
+    @property
+    def readings(self) -> list[Reading]:
+        parts = [
+            (each.first, each.second) if isinstance(each, Interaction) else (each,) for each, _ in self.used
+        ]
+        return [effect.reading for effects in parts for effect in effects]
+
+    def log_odds(self, data: Data) -> FloatArray:
+        total = np.full(len(data), self.coefficients[0])
+        for effect, span in self.used:
+            total += effect.contribution(self.coefficients[span], data)
+        return total
+
+    def outcome_fields(self, inputs: Inputs) -> dict[str, object]:
+        """The parts of a model file's outcome that the fit decides."""
+        terms: list[Term] = []
+        for effect, span in self.used:
+            first, *rest = effect.terms(self.coefficients[span], inputs)
+            typical = float(self.coefficients[span] @ self.means[span])
+            terms += [first.model_copy(update={"typical": typical}), *rest]
+        return {"formula": Logistic(intercept=float(self.coefficients[0]), terms=tuple(terms))}

@@ -1,0 +1,239 @@
+"""Internal validation: the whole procedure is repeated, and judged on patients that it did not see."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, get_args
+
+import numpy as np
+
+from periop.arrays import BoolArray, FloatArray
+from periop.development.data import Data
+from periop.development.methods import Method, Refit, check_between
+from periop.errors import InputError, listed
+from periop.link import expit
+from periop.results import NOT_IN_JSON
+from periop.stats.calibration_curve import CalibrationCurve
+from periop.stats.calibration_summary import calibration
+from periop.stats.discrimination import auroc, one_sided
+from periop.stats.estimate import Estimate
+from periop.stats.fitting.optimism import Grouped, Optimism, batch_sizes
+from periop.stats.fitting.resampling import bootstrap_rows, deal_folds, hold_out, in_parallel
+from periop.stats.groups import RiskGroup, hosmer_lemeshow
+from periop.stats.logistic import FitError
+
+Kind = Literal["bootstrap", "cv", "temporal", "split", "none"]
+Progress = Callable[[int, int], object]
+"""Told how many fits are done, and how many there are in all."""
+
+_MEASURES = ("auroc", "brier", "calibration_slope", "observed_expected")
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """How to validate. ``workers`` changes the time taken and nothing else; -1 is every core."""
+
+    kind: Kind
+    resamples: int = 1000
+    folds: int = 5
+    repeats: int = 2
+    test_share: float = 0.3
+    seed: int = 0
+    workers: int = field(default=-1, metadata=NOT_IN_JSON)
+
+    def __post_init__(self) -> None:
+        if self.kind not in get_args(Kind):
+            raise InputError(
+                f'--validation is one of {listed(get_args(Kind))}, not "{self.kind}".', field="validation"
+            )
+        check_between("resamples", self.resamples, 10, 100_000)
+        check_between("folds", self.folds, 2, 100)
+        check_between("repeats", self.repeats, 1, 1000)
+        check_between("test_share", self.test_share, 0.05, 0.95)
+        check_between("seed", self.seed, 0, 2**63)
+        if self.workers != -1:
+            check_between("workers", self.workers, 1, 1024)
+
+    def random(self, task: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, task])
+
+
+@dataclass(frozen=True)
+class Performance:
+    auroc: Estimate
+    brier: Estimate
+    calibration_slope: Estimate
+    observed_expected: Estimate
+    curve: CalibrationCurve | None = None
+    groups: tuple[RiskGroup, ...] = field(default=(), metadata=NOT_IN_JSON)
+
+    @classmethod
+    def of(cls, outcome: BoolArray, risk: FloatArray, level: float, *, curve: bool = True) -> "Performance":
+        found = calibration(outcome, risk, level=level, smoother="spline" if curve else None)
+        area = auroc(outcome, risk, level=level)
+        groups = hosmer_lemeshow(outcome, risk, level=level).groups if curve else ()
+        smooth = found.smooth.curve if found.smooth else None
+        return cls(area, found.brier, found.calibration_slope, found.observed_expected, smooth, groups)
+
+    @classmethod
+    def not_estimable(cls, reason: str) -> "Performance":
+        return cls(**dict.fromkeys(_MEASURES, Estimate.not_estimable(reason)), curve=None, groups=())
+
+
+@dataclass(frozen=True, eq=False)
+class Validated:
+    """``fits`` counts the repeats of the procedure that succeeded.
+
+    ``held_out`` has each row's risk from a model that never saw it, or NaN; the bootstrap gives none.
+    """
+
+    performance: Performance
+    fits: int = 0
+    held_out: FloatArray | None = None
+
+
+def validate_internally(
+    method: Method,
+    data: Data,
+    apparent: Performance,
+    scheme: Scheme,
+    level: float,
+    progress: Progress | None = None,
+) -> Validated:
+    """What the method's model can be expected to do on new patients like these."""
+    if scheme.kind == "none":
+        return Validated(Performance.not_estimable("no internal validation was asked for"))
+    try:
+        if scheme.kind == "bootstrap":
+            return _corrected(apparent, bootstrap(method, data, scheme, progress), scheme)
+        risks = held_out_risks(method, data, _test_sets(data, scheme), scheme, progress)
+    except FitError as error:
+        return Validated(Performance.not_estimable(f"in part of the data {error.reason}"))
+    tested = ~np.isnan(risks[0])
+    repeats = [
+        Performance.of(data.outcome[tested], risk[tested], level, curve=not i) for i, risk in enumerate(risks)
+    ]
+    means = {name: _mean([getattr(each, name) for each in repeats]) for name in _MEASURES}
+    fits = scheme.folds * scheme.repeats if scheme.kind == "cv" else 1
+    return Validated(Performance(**means, curve=repeats[0].curve, groups=repeats[0].groups), fits, risks[0])
+
+
+def _test_sets(data: Data, scheme: Scheme) -> list[list[BoolArray]]:
+    """For each repeat, the sets of rows that are held out in turn."""
+    if scheme.kind == "temporal":
+        assert data.later is not None
+        return [[data.later]]
+    if scheme.kind == "split":
+        return [[hold_out(data.outcome, data.units, scheme.test_share, scheme.random(0), data.strata)]]
+    deals = (
+        deal_folds(data.outcome, data.units, scheme.folds, scheme.random(i), data.strata)
+        for i in range(scheme.repeats)
+    )
+    return [[folds == fold for fold in np.unique(folds)] for folds in deals]
+
+
+def held_out_risks(
+    method: Method,
+    data: Data,
+    test_sets: Sequence[Sequence[BoolArray]],
+    scheme: Scheme,
+    progress: Progress | None = None,
+) -> FloatArray:
+    """A row of risks for each repeat. Each test set is scored by a fit to all the other rows."""
+
+    def predict(task: tuple[int, BoolArray]) -> FloatArray:
+        tested = task[1]
+        training = data.take(np.flatnonzero(~tested))
+        if obstacle := one_sided(training.events, len(training) - training.events):
+            raise FitError(obstacle)
+        if not tested.any():
+            raise FitError("there is no patient to test on")
+        return expit(method.fit(training, scheme.seed).log_odds(data.take(np.flatnonzero(tested))))
+
+    tasks = [(repeat, tested) for repeat, sets in enumerate(test_sets) for tested in sets]
+    risks = np.full((len(test_sets), len(data)), np.nan)
+    for done, risk in enumerate(in_parallel(predict, tasks, scheme.workers)):
+        risks[tasks[done]] = risk
+        if progress:
+            progress(done + 1, len(tasks))
+    return risks
+
+
+def bootstrap(method: Method, data: Data, scheme: Scheme, progress: Progress | None = None) -> Optimism:
+    """Repeat the method on samples of the patients. A sample that it cannot fit is left out."""
+    patterns, original = data.collapsed
+    refit = method.refit(data)
+    sizes = batch_sizes(scheme.resamples, len(patterns)) if refit else [1] * scheme.resamples
+    clustered = data.is_clustered
+
+    def quickly(refit: Refit, size: int, random: np.random.Generator) -> Optimism:
+        if clustered:
+            drawn = (data.count(bootstrap_rows(data.units, random)) for _ in range(size))
+            samples = Grouped(*map(np.concatenate, zip(*drawn, strict=True))).two_sided()
+        else:
+            samples = original.draw(size, random).two_sided()
+        return Optimism.measure(refit(samples), samples, original) if len(samples.events) else Optimism.none()
+
+    def in_full(random: np.random.Generator) -> Optimism:
+        rows = bootstrap_rows(data.units, random)
+        sample = data.count(rows).two_sided()
+        if not len(sample.events):
+            return Optimism.none()
+        fit = method.fit(data.take(rows), scheme.seed)
+        return Optimism.measure(fit.log_odds(patterns)[None], sample, original)
+
+    def work(task: int) -> Optimism:
+        try:
+            return quickly(refit, sizes[task], scheme.random(task)) if refit else in_full(scheme.random(task))
+        except FitError:
+            return Optimism.none()
+
+    def watched(batches: Iterable[Optimism]) -> Iterator[Optimism]:
+        for done, batch in zip(np.cumsum(sizes).tolist(), batches, strict=True):
+            if progress:
+                progress(done, scheme.resamples)
+            yield batch
+
+    return Optimism.join(watched(in_parallel(work, range(len(sizes)), scheme.workers)))
+
+
+def _corrected(apparent: Performance, optimism: Optimism, scheme: Scheme) -> Validated:
+    """The apparent figures less their optimism, with their intervals moved as far.
+
+    Noma and others, Stat Med 2021;40:5691, call this the location-shifted interval.
+    """
+    fits = len(optimism.auroc)
+    if fits < scheme.resamples / 2:
+        reason = f"only {fits:,} of {scheme.resamples:,} resamples could be fitted"
+        return Validated(Performance.not_estimable(reason), fits)
+    slopes = optimism.slope[~np.isnan(optimism.slope)]
+    if len(slopes) < fits / 2 or apparent.calibration_slope.estimate is None:
+        slope = Estimate.not_estimable(
+            "the model, or most of the resamples' models, have no calibration slope"
+        )
+    else:
+        slope = shifted(apparent.calibration_slope, slopes.mean() - apparent.calibration_slope.estimate)
+    corrected = Performance(
+        shifted(apparent.auroc, -optimism.auroc.mean(), (0, 1)),
+        shifted(apparent.brier, -optimism.brier.mean(), (0, 1)),
+        slope,
+        Estimate.not_estimable("the bootstrap does not correct it"),
+        optimism.corrected(apparent.curve) if apparent.curve else None,
+    )
+    return Validated(corrected, fits)
+
+
+def shifted(value: Estimate, by: float, within: tuple[float, float] = (-np.inf, np.inf)) -> Estimate:
+    """The estimate and its interval moved together."""
+    parts = (value.estimate, value.low, value.high)
+    moved = [None if part is None else float(np.clip(part + by, *within)) for part in parts]
+    return Estimate(moved[0], moved[1], moved[2], value.note)
+
+
+def _mean(estimates: Sequence[Estimate]) -> Estimate:
+    if lacking := [each for each in estimates if each.estimate is None]:
+        return lacking[0]
+    if lacking := [each for each in estimates if each.low is None]:
+        return replace(lacking[0], estimate=float(np.mean([each.estimate or 0.0 for each in estimates])))
+    return Estimate(
+        *np.array([(each.estimate, each.low, each.high) for each in estimates]).mean(axis=0).tolist()
+    )

@@ -1,0 +1,179 @@
+"""``periop develop``: a table in; a new model, with an honest estimate of its performance, out."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from periop.development import cautions, logistic_summary, saving
+from periop.development.columns import CodeSystem
+from periop.development.fitting import FittingOptions, Run, as_list, predictor_uses, split_options
+from periop.development.gam import Gam, GamMethod
+from periop.development.gam_summary import gam_terms
+from periop.development.internal import Progress
+from periop.development.logistic import LogisticMethod, Regression
+from periop.development.methods import Fit, Method, check_between, flag
+from periop.development.results import Development
+from periop.development.study import Candidates
+from periop.development.tree import Tree, TreeMethod
+from periop.development.tree_summary import summarise_tree
+from periop.errors import InputError, TableError, did_you_mean, listed
+from periop.scoring.cohort import load_cohort
+from periop.stats.estimate import check_level
+from periop.tables.options import TableSource
+from periop.tables.output import FilePath, check_output
+
+_METHODS: dict[str, type[LogisticMethod | TreeMethod | GamMethod]] = {
+    method.name: method for method in (LogisticMethod, TreeMethod, GamMethod)
+}
+_TITLES = {"logistic": "Logistic model", "tree": "Classification tree", "gam": "Generalised additive model"}
+_SLOW_RESAMPLES = 200
+
+
+def develop(
+    table: TableSource,
+    outcome: str,
+    predictors: str | Sequence[str],
+    *,
+    method: str = "logistic",
+    out: FilePath | None = None,
+    name: str | None = None,
+    label: str | None = None,
+    horizon_days: int | None = None,
+    event: object = None,
+    where: str | Sequence[str] = (),
+    categorical: str | Sequence[str] = (),
+    codes: Mapping[str, CodeSystem] | None = None,
+    max_missing: float | None = None,
+    complete_cases: bool = False,
+    tune_by: str | None = None,
+    level: float = 0.95,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Development:
+    """Fit a ``logistic`` model, a ``tree`` or a ``gam`` to every usable row, and validate the whole procedure.
+
+    ``options`` are the fields of `LogisticMethod`, `TreeMethod` or `GamMethod`, and those of `FittingOptions`.
+    A logistic model is validated by the bootstrap unless they say otherwise, and the others by cross-validation.
+    The model is ``result.model``, and is written to ``out`` if that is given.
+    """
+    shared = {key: options.pop(key) for key in FittingOptions.__annotations__ if key in options}
+    chosen = method_called(method, options)
+    if method == "logistic":
+        scheme, structure, reading = split_options(shared, "bootstrap", tune_by)
+    else:
+        scheme, structure, reading = split_options(shared, "cv", tune_by, _SLOW_RESAMPLES)
+    candidates = Candidates(
+        as_list(predictors), as_list(categorical), codes or {}, complete_cases, max_missing
+    )
+    _check(method, candidates, tune_by, horizon_days, level)
+    name = saving.default_name(out, method) if name is None else saving.checked_name(name)
+
+    columns = [*candidates.names, *structure.columns]
+    cohort = load_cohort(table, reading, outcome=outcome, event=event, columns=columns, where=where)
+    code_tables = (Path(each) for each in candidates.codes.values() if isinstance(each, str | os.PathLike))
+    inputs = (*cohort.files, *filter(Path.is_file, code_tables))
+    if out is not None:
+        saving.check_suffix(out)
+        check_output(out, inputs)
+    candidates.check(cohort, outcome)
+    cohort, read, left_out = candidates.read(structure.with_dates(cohort))
+    if not read:
+        raise TableError(
+            f"No predictor can be used: {listed(f'{name} is {why}' for name, why in left_out.items())}."
+        )
+    later, test_from = structure.split_in_time(cohort, scheme.test_share)
+    data = structure.arrange(cohort, read, later)
+    said = cautions.say_now(
+        [*cautions.too_few_events(chosen, data), *cautions.doubtful_predictors(data, data.predictors)]
+    )
+
+    run = Run(chosen, cohort, data, scheme, level, test_from, progress)
+    fit = chosen.fit(data, scheme.seed)
+    described = {"name": "outcome", "label": label or outcome, "horizon_days": horizon_days}
+    model = saving.model_of(
+        fit,
+        data,
+        {**described, "mortality": saving.is_death(label or outcome)},
+        name=name,
+        title=f"{_TITLES[method]} of {label or outcome}",
+        population=saving.population(data, as_list(where)),
+    )
+    summary, reasons, remarks = _summary(fit, run, tune_by)
+    if not fit.readings:
+        remarks.append("No predictor was of any use, so the model gives every patient the same risk.")
+    result = Development(
+        **run.finish(fit, model, method, vars(chosen)),
+        **{"coefficients": {}, "firth": False, **summary},
+        outcome=outcome,
+        settings=vars(chosen),
+        predictors=predictor_uses(candidates.names, data.predictors, left_out | reasons),
+        warnings=(*said, *remarks),
+        inputs=inputs,
+    )
+    if out is not None:
+        result.save(out)
+    return result
+
+
+def method_called(name: str, options: Mapping[str, Any]) -> Method:
+    """The method of this name with these settings. A setting of None is left at its default."""
+    if name not in _METHODS:
+        raise InputError(
+            f'--method is one of {listed(_METHODS)}, not "{name}".{did_you_mean(name, _METHODS)}',
+            field="method",
+        )
+    given = {option: value for option, value in options.items() if value is not None}
+    for option in given:
+        owners = [other for other, kind in _METHODS.items() if option in {each.name for each in fields(kind)}]
+        if not owners:
+            raise TypeError(f"unexpected keyword argument {option!r}")
+        if name not in owners:
+            raise InputError(
+                f"{flag(option)} belongs to --method {' or '.join(owners)}, not {name}.", field=option
+            )
+    return _METHODS[name](**given)
+
+
+def _check(
+    method: str, candidates: Candidates, tune_by: str | None, horizon_days: int | None, level: float
+) -> None:
+    check_level(level)
+    check_between("max_missing", candidates.max_missing, 0.0, 1.0)
+    check_between("horizon_days", horizon_days, 1, 36_500)
+    if not candidates.names:
+        raise InputError("Name at least one predictor, as in --predictor age.", field="predictors")
+    if tune_by and method != "tree":
+        raise InputError(f"--tune-by belongs to --method tree, not {method}.", field="tune_by")
+
+
+def _summary(fit: Fit, run: Run, tune_by: str | None) -> tuple[dict[str, Any], dict[str, str], list[str]]:
+    """The result's fields that belong to this method, why predictors were left out, and any warnings."""
+    used = {reading.question.name for reading in fit.readings}
+    unused = [name for name in run.data.predictors if name not in used]
+    if isinstance(fit, Regression):
+        summary = {
+            "coefficients": logistic_summary.coefficients(fit, run.level),
+            "firth": fit.selection.firth,
+            "univariable": logistic_summary.univariable(fit.design, run.level),
+            "eliminated": fit.selection.eliminated,
+        }
+        return summary, logistic_summary.left_out(fit), list(logistic_summary.remarks(fit))
+    if isinstance(fit, Gam):
+        reasons = dict.fromkeys(unused, "all its levels are too rare to encode")
+        reasons |= {
+            name: f"collinear (variance inflation {min(vif, 1e9):,.0f})" for name, vif in fit.inflated.items()
+        }
+        remarks = (
+            [f"Left out as collinear with other predictors: {listed(fit.inflated)}."] if fit.inflated else []
+        )
+        if fit.obstacle:
+            remarks.append(
+                f"The fit was shrunk after all, since it has no finite estimate for {listed(fit.obstacle, 10)}."
+            )
+        return {"terms": gam_terms(fit, run.data, run.level)}, reasons, remarks
+    assert isinstance(fit, Tree)
+    assert isinstance(run.method, TreeMethod)
+    tree = summarise_tree(fit, run.method, run.data, run.scheme, run.level, tune_by)
+    return {"tree": tree}, dict.fromkeys(unused, "no split uses it"), []

@@ -1,0 +1,252 @@
+"""Logistic regression with screening, cut points, interactions and backward elimination.
+
+Protopapa and others, Br J Surg 2014;101:1774.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from periop.arrays import FloatArray, IntArray
+from periop.development.data import Category, Data, Number, Predictor
+from periop.development.effects import (
+    AdditiveFit,
+    Banded,
+    Effect,
+    Encoded,
+    Indicators,
+    Interaction,
+    Layout,
+    MainEffect,
+    Straight,
+    Unrecorded,
+    encoding_folds,
+)
+from periop.development.methods import Method, Refit, check_between
+from periop.development.readings import Filled, Levels
+from periop.errors import InputError, did_you_mean, listed
+from periop.stats import newton
+from periop.stats.fitting.elimination import eliminate, score_p
+from periop.stats.fitting.encoding import MIN_RECORDS
+from periop.stats.fitting.optimism import Grouped
+from periop.stats.fitting.robust import refit_logistic
+from periop.stats.logistic import LogisticFit, SeparationError, dependent_columns
+from periop.vocabulary.parsing import parse_levels
+
+MOST_COLUMNS = 2000
+
+
+class Design(NamedTuple):
+    """The candidate columns for ``rows``, each of which stands for ``counts`` patients."""
+
+    layout: Layout
+    matrix: FloatArray
+    rows: Data
+    counts: Grouped
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """The ``columns`` that were kept and their fit; and what went, with its p-value where it had one."""
+
+    columns: IntArray
+    fit: LogisticFit
+    separation: SeparationError | None
+    collinear: IntArray
+    screened: dict[str, float]
+    eliminated: dict[str, float]
+
+    @property
+    def firth(self) -> bool:
+        return self.separation is not None
+
+    def coefficients(self, size: int) -> FloatArray:
+        coefficients = np.zeros(size)
+        coefficients[self.columns] = self.fit.coefficients
+        return coefficients
+
+
+@dataclass(frozen=True, eq=False)
+class Regression(AdditiveFit):
+    design: Design
+    selection: Selection
+
+
+@dataclass(frozen=True)
+class LogisticMethod(Method):
+    """``screen`` and ``eliminate`` are p-values above which a variable goes; by default none does.
+
+    ``by_level`` eliminates single levels, which join the reference, as ASA II did in SORT. A level with fewer
+    rows than its variable has in ``pool`` joins the other rare ones. Codes, and variables with more than
+    ``most_levels`` levels that are not pooled, enter as one encoded number.
+    """
+
+    name = "logistic"
+    cuts: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    interactions: Sequence[tuple[str, str]] = ()
+    reference: Mapping[str, str] = field(default_factory=dict)
+    pool: Mapping[str, int] = field(default_factory=dict)
+    screen: float | None = None
+    eliminate: float | None = None
+    by_level: bool = False
+    most_levels: int = 50
+    min_records: int = MIN_RECORDS
+
+    def __post_init__(self) -> None:
+        check_between("screen", self.screen, 0.0, 1.0)
+        check_between("eliminate", self.eliminate, 0.0, 1.0)
+        check_between("most_levels", self.most_levels, 2, MOST_COLUMNS)
+        for option, value in (("min_records", self.min_records), *(("pool", n) for n in self.pool.values())):
+            check_between(option, value, 1, 100_000)
+        if self.by_level and self.eliminate is None:
+            raise InputError(
+                "--by-level changes how --eliminate works, so it needs that too.", field="by_level"
+            )
+        for name, edges in self.cuts.items():
+            if not (len(edges) and np.isfinite(edges).all() and (np.diff(edges) > 0).all()):
+                raise InputError(
+                    f"The cut points of {name} must be rising numbers, such as 65,80.", field="cuts"
+                )
+
+    def fit(self, data: Data, seed: int = 0) -> Regression:
+        design = self.design(data, seed)
+        selection = self._select(design.layout, design.matrix, design.counts)
+        means = design.counts.patients @ design.matrix / len(data)
+        return Regression(design.layout, selection.coefficients(len(means)), means, design, selection)
+
+    def parameters(self, data: Data) -> int:
+        return len(self._layout(data, 0)[0].labels) - 1
+
+    def refit(self, data: Data) -> Refit | None:
+        if self.pool or any(map(self._is_encoded, data.predictors.values())):
+            return None
+        layout, matrix, _, counts = self.design(data, 0)
+        if self.screen is None and self.eliminate is None:
+            whole = self._select(layout, matrix, counts)
+            kept = np.asfortranarray(matrix[:, whole.columns])
+            start = whole.fit.coefficients
+            return lambda samples: (
+                refit_logistic(kept, samples, start, firth=whole.firth).coefficients @ kept.T
+            )
+
+        def log_odds(events: FloatArray, patients: FloatArray) -> FloatArray:
+            drawn = np.flatnonzero(patients)
+            sample = Grouped(events[drawn], patients[drawn])
+            selection = self._select(layout, matrix.T[:, drawn].T, sample, newton.ROUGH)
+            # Column by column, so that patients who differ only in dropped variables tie exactly.
+            parts = zip(selection.columns, selection.fit.coefficients, strict=True)
+            return np.asarray(sum(matrix[:, column] * coefficient for column, coefficient in parts))
+
+        return lambda samples: np.array(list(map(log_odds, *samples)))
+
+    def design(self, data: Data, seed: int) -> Design:
+        layout, out_of_fold = self._layout(data, seed)
+        if len(layout.labels) > MOST_COLUMNS:
+            raise InputError(
+                f"These predictors need {len(layout.labels):,} coefficients, and the limit is {MOST_COLUMNS:,}. "
+                "Pool rare levels with --pool, or lower --most-levels."
+            )
+        rows, counts = (data, Grouped.of(data.outcome)) if out_of_fold else data.collapsed
+        matrix = np.ones((len(layout.labels), len(rows)))
+        for effect, span in zip(layout.effects, layout.spans, strict=True):
+            matrix[span] = out_of_fold[effect] if effect in out_of_fold else effect.columns(rows)
+        return Design(layout, matrix.T, rows, counts)
+
+    def _is_encoded(self, predictor: Predictor) -> bool:
+        if isinstance(predictor, Number) or predictor.question.name in self.pool:
+            return False
+        return bool(predictor.hierarchy) or predictor.size > self.most_levels
+
+    def _layout(self, data: Data, seed: int) -> tuple[Layout, dict[Effect, FloatArray]]:
+        """The effects, and the out-of-fold columns of those that are encoded."""
+        self._check_names(data)
+        effects: list[Effect] = []
+        main: dict[str, MainEffect] = {}
+        out_of_fold: dict[Effect, FloatArray] = {}
+        for name, predictor in data.predictors.items():
+            if isinstance(predictor, Number):
+                filled = Filled.learn(predictor)
+                main[name] = Banded(filled, tuple(self.cuts[name])) if name in self.cuts else Straight(filled)
+                effects += [main[name], *([Unrecorded(filled)] if filled.has_missing else [])]
+                continue
+            if self._is_encoded(predictor):
+                levels = Levels.learn(predictor, self.min_records)
+                main[name], column = Encoded.learn(levels, data, encoding_folds(data, seed))
+                out_of_fold[main[name]] = column
+            else:
+                levels = Levels.learn(predictor, self.pool.get(name, 0))
+                main[name] = Indicators.learn(levels, data, self._reference(levels))
+            effects.append(main[name])
+        effects += [Interaction(main[first], main[second]) for first, second in self.interactions]
+        return Layout(effects), out_of_fold
+
+    def _reference(self, levels: Levels) -> int:
+        question = levels.question
+        if (wanted := self.reference.get(question.name)) is None:
+            return 0
+        try:
+            found = parse_levels(question, wanted) or parse_levels(question, "missing")
+        except InputError as error:
+            raise InputError(f'--reference: {question.name} "{wanted}" {error}', field="reference") from error
+        return levels.group_of(question.level_names[found[0]]) if found else 0
+
+    def _check_names(self, data: Data) -> None:
+        numbers = [name for name, each in data.predictors.items() if isinstance(each, Number)]
+        plain = [name for name, each in data.predictors.items() if not self._is_encoded(each)]
+        categories = [name for name in plain if isinstance(data.predictors[name], Category)]
+        paired = [name for pair in self.interactions for name in pair]
+        for option, names, allowed, kind in (
+            ("--cut", self.cuts, numbers, "numeric predictors"),
+            ("--reference", self.reference, categories, "categorical predictors"),
+            ("--pool", self.pool, categories, "categorical predictors"),
+            ("--interaction", paired, plain, "predictors that are not encoded"),
+        ):
+            for name in names:
+                if name not in allowed:
+                    raise InputError(
+                        f'{option} names "{name}", but takes only {kind}: {listed(allowed) or "there are none"}.'
+                        + did_you_mean(name, allowed)
+                    )
+        if any(first == second for first, second in self.interactions):
+            raise InputError("An interaction needs two different predictors.", field="interactions")
+
+    def _select(
+        self, layout: Layout, matrix: FloatArray, counts: Grouped, tolerance: float = newton.TOLERANCE
+    ) -> Selection:
+        products = newton.cross_products(matrix, counts.patients[None])[0]
+        screened = self._screened(layout, products, counts.events @ matrix)
+        gone = [column for name in screened for column in layout.variables[name]]
+        candidates = np.delete(np.arange(len(products)), gone)
+        collinear = candidates[list(dependent_columns(products[np.ix_(candidates, candidates)]))]
+        columns = np.setdiff1d(candidates, collinear)
+        names, terms, needs = self._terms(layout)
+        threshold = 1.0 if self.eliminate is None else self.eliminate
+        kept = matrix if len(columns) == len(products) else matrix[:, columns]
+        found = eliminate(kept, *counts, terms[columns], threshold, needs, tolerance)
+        eliminated = {names[term]: p for term, p in found.dropped}
+        return Selection(columns[found.columns], found.fit, found.separation, collinear, screened, eliminated)
+
+    def _screened(self, layout: Layout, products: FloatArray, totals: FloatArray) -> dict[str, float]:
+        """The variables that fail on their own. Interactions and their parts are not screened."""
+        if self.screen is None:
+            return {}
+        exempt = {name for pair in self.interactions for name in (*pair, ":".join(pair))}
+        tests = {name: score_p(products, totals, columns) for name, columns in layout.variables.items()}
+        return {name: p for name, p in tests.items() if p > self.screen and name not in exempt}
+
+    def _terms(self, layout: Layout) -> tuple[list[str], IntArray, list[tuple[int, int]]]:
+        """What elimination may drop: the names, each column's place among them, and which needs which."""
+        names = layout.labels if self.by_level else list(layout.variables)
+        terms = np.full(len(layout.labels), -1)
+        for variable, columns in enumerate(layout.variables.values()):
+            terms[columns] = columns if self.by_level else variable
+        of = {name: set(terms[columns].tolist()) for name, columns in layout.variables.items()}
+        needs = [
+            (a, b)
+            for pair in self.interactions
+            for a in of[":".join(pair)]
+            for b in of[pair[0]] | of[pair[1]]
+        ]
+        return names, terms, needs

@@ -1,0 +1,134 @@
+"""A logistic fit in tables and sentences."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from periop.arrays import FloatArray
+from periop.development.effects import Effect, Encoded, Interaction, Straight, Unrecorded
+from periop.development.logistic import Design, Regression
+from periop.development.results import Coefficient, Univariable, UnivariableRow
+from periop.errors import counted, listed
+from periop.stats import newton
+from periop.stats.estimate import Estimate
+from periop.stats.fitting.elimination import score_p
+from periop.stats.fitting.robust import fit_or_firth, independent_columns
+from periop.stats.logistic import FitError
+
+
+def coefficients(fit: Regression, level: float) -> dict[str, Coefficient]:
+    found = fit.selection.fit
+    rows = zip(fit.selection.columns, found.coefficients, found.standard_errors, strict=True)
+    return {fit.layout.labels[column]: Coefficient.of(value, error, level) for column, value, error in rows}
+
+
+def left_out(fit: Regression) -> dict[str, str]:
+    """Why each variable that has no coefficient has none."""
+    selection, reasons = fit.selection, {}
+    for name, columns in fit.layout.variables.items():
+        if name in selection.screened:
+            reasons[name] = f"screened out (p = {selection.screened[name]:.3f})"
+        elif np.isin(columns, selection.collinear).all():
+            reasons[name] = "adds nothing to the other predictors"
+        elif not np.isin(columns, selection.columns).any():
+            p = selection.eliminated.get(name)
+            reasons[name] = "eliminated" if p is None else f"eliminated (p = {p:.3f})"
+    return reasons
+
+
+def remarks(fit: Regression) -> Iterator[str]:
+    if len(fit.selection.collinear):
+        yield f"Left out as collinear: {listed(_collinear(fit), 10)}."
+    if fit.selection.firth:
+        yield (
+            f"Separation: {_separating(fit)}. The ordinary estimate would be infinite, "
+            "so the model was fitted with Firth's correction."
+        )
+
+
+def _collinear(fit: Regression) -> Iterator[str]:
+    """Each dropped column, with the columns that determine it."""
+    matrix, labels, dropped = fit.design.matrix, fit.layout.labels, fit.selection.collinear
+    products = newton.cross_products(matrix, fit.design.counts.patients[None])[0]
+    sizes = np.sqrt(np.diag(products))
+    screened = [column for name in fit.selection.screened for column in fit.layout.variables[name]]
+    others = np.delete(np.arange(len(labels)), [*dropped, *screened])
+    for column in dropped:
+        weights = newton.solve(products[np.ix_(others, others)], products[others, column])
+        partners = [
+            labels[other] for other in others[np.abs(weights) * sizes[others] > 1e-4 * sizes[column]] if other
+        ]
+        yield f"{labels[column]} ({f'determined by {listed(partners, 5)}' if partners else 'it does not vary'})"
+
+
+def _separating(fit: Regression) -> str:
+    """The levels in which everyone had the same outcome, or failing that the columns at fault."""
+    if levels := list(_one_sided_levels(fit)):
+        return listed(levels, 10)
+    assert fit.selection.separation
+    names = [fit.layout.labels[fit.selection.columns[i]] for i in fit.selection.separation.columns if i]
+    return f"{listed(names, 10)} can predict the outcome perfectly for some patients"
+
+
+def _one_sided_levels(fit: Regression) -> Iterator[str]:
+    for effect, _ in fit.used:
+        for label, patients, events in _cell_counts(effect, fit.design):
+            if events in (0, patients):
+                outcome = "all with the event" if events else "no events"
+                yield f"{effect.name}={label} ({counted(patients, 'patient')}, {outcome})"
+
+
+def _cell_counts(effect: Effect, design: Design) -> list[tuple[str, int, int]]:
+    """The patients and events at each level that has any patients."""
+    if (cells := effect.cells(design.rows)) is None:
+        return []
+    names, codes = cells
+    events, patients = (
+        np.bincount(codes, weights, len(names)).astype(int).tolist() for weights in design.counts
+    )
+    return [row for row in zip(names, patients, events, strict=True) if row[1]]
+
+
+def univariable(design: Design, level: float) -> list[Univariable]:
+    """Each predictor on its own, with odds ratios from a model of that predictor alone."""
+    layout, matrix, _, counts = design
+    products = newton.cross_products(matrix, counts.patients[None])[0]
+    totals = counts.events @ matrix
+    table = []
+    for name, columns in layout.variables.items():
+        effects = [effect for effect in layout.effects if effect.name == name]
+        if isinstance(effects[0], Interaction):
+            continue
+        labels = [layout.labels[column] for column in columns]
+        ratios = dict(zip(labels, _odds_ratios(matrix[:, np.append(0, columns)], design, level), strict=True))
+        rows = [row for effect in effects for row in _rows(effect, design, ratios)]
+        table.append(Univariable(name, score_p(products, totals, columns), rows))
+    return table
+
+
+def _odds_ratios(matrix: FloatArray, design: Design, level: float) -> list[Estimate]:
+    """One for each column after the first."""
+    ratios = [Estimate.not_estimable("it does not vary")] * matrix.shape[1]
+    kept = independent_columns(matrix, design.counts.patients)
+    try:
+        fit, firth = fit_or_firth(matrix[:, kept], *design.counts)
+    except FitError as error:
+        return [Estimate.not_estimable(error.reason)] * (matrix.shape[1] - 1)
+    for column, value, error_ in zip(kept, fit.coefficients, fit.standard_errors, strict=True):
+        ratio = Coefficient.of(value, error_, level).odds_ratio
+        assert ratio is not None
+        ratios[column] = Estimate(
+            ratio.estimate, ratio.low, ratio.high, "with Firth's correction" if firth else None
+        )
+    return ratios[1:]
+
+
+def _rows(effect: Effect, design: Design, ratios: dict[str, Estimate]) -> list[UnivariableRow]:
+    if isinstance(effect, Straight | Encoded):
+        label = "per unit" if isinstance(effect, Straight) else "per unit of its encoding"
+        return [UnivariableRow(label, None, None, ratios[effect.name])]
+    rows = [
+        UnivariableRow(label, patients, events, ratios.get(effect.label_of(label)))
+        for label, patients, events in _cell_counts(effect, design)
+    ]
+    return rows[1:] if isinstance(effect, Unrecorded) else rows

@@ -1,0 +1,108 @@
+"""A formula's terms taken apart into coefficients that can be refitted, and put together again."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from periop.errors import listed
+from periop.models.terms import (
+    BandsTerm,
+    LevelsTerm,
+    MissingTerm,
+    NumberTerm,
+    ProductTerm,
+    RiskTerm,
+    ScoreTerm,
+    SplineTerm,
+    Term,
+)
+
+_MOST_VALUES = 20  # a table with more, such as an encoding, is refitted as a whole
+
+
+class Part(NamedTuple):
+    """``unit`` is the term with this coefficient at 1 and its others at 0."""
+
+    label: str
+    coefficient: float
+    unit: Term
+
+
+def parts_of(terms: Sequence[Term]) -> Iterator[Part]:
+    """Levels that share a value go on sharing one. A spline or a product has one coefficient, which scales it."""
+    taken = {"intercept"}
+    for term in terms:
+        labelled = _coefficients(term)
+        for index, (label, coefficient) in enumerate(labelled):
+            while label in taken:
+                label += "'"
+            taken.add(label)
+            yield Part(label, coefficient, _with(term, [float(i == index) for i in range(len(labelled))]))
+
+
+def reassembled(terms: Sequence[Term], coefficients: Sequence[float]) -> tuple[Term, ...]:
+    """The terms with new coefficients, given in the order of `parts_of`."""
+    supply = iter(coefficients)
+    return tuple(_with(term, [next(supply) for _ in _coefficients(term)]) for term in terms)
+
+
+def _table(term: LevelsTerm | BandsTerm) -> dict[float, list[str]]:
+    """The levels or bands that have each value other than 0."""
+    if isinstance(term, LevelsTerm):
+        pairs = list(term.values.items())
+    else:
+        edges = [f"{edge:g}" for edge in term.edges] or ["inf"]
+        bands = [f"<{edges[0]}", *(f"{low} to {high}" for low, high in pairwise(edges)), f"{edges[-1]}+"]
+        pairs = list(zip(bands, term.values, strict=False))
+    table: dict[float, list[str]] = {}
+    for name, value in pairs:
+        if value:
+            table.setdefault(value, []).append(name)
+    return table
+
+
+def _coefficients(term: Term) -> list[tuple[str, float]]:
+    match term:
+        case LevelsTerm() | BandsTerm() if len(table := _table(term)) <= _MOST_VALUES:
+            return [(f"{term.input}={listed(names, 3)}", value) for value, names in table.items()]
+        case NumberTerm():
+            name = term.input if term.transform == "none" else f"{term.transform}({term.input})"
+            return [
+                (f"{name}^{i + 1}" if i else name, value)
+                for i, value in enumerate(term.coefficients)
+                if value
+            ]
+        case MissingTerm():
+            return [(f"{term.input}=missing", term.coefficient)]
+        case ScoreTerm():
+            return [(term.score, term.coefficient)]
+        case RiskTerm():
+            return [(f"risk of {term.outcome}", term.coefficient)]
+        case ProductTerm():
+            return [(f"{':'.join(factor.input for factor in term.factors)} (multiple)", 1.0)]
+    return [(f"{term.input} (multiple)", 1.0)]
+
+
+def _with(term: Term, new: Sequence[float]) -> Term:
+    changes: dict[str, object]
+    match term:
+        case LevelsTerm() | BandsTerm():
+            table = _table(term)
+            values = new if len(table) <= _MOST_VALUES else [value * new[0] for value in table]
+            becomes = {0.0: 0.0, **dict(zip(table, values, strict=True))}
+            if isinstance(term, LevelsTerm):
+                changes = {"values": {level: becomes[value] for level, value in term.values.items()}}
+            else:
+                changes = {"values": tuple(becomes[value] for value in term.values)}
+        case NumberTerm():
+            supply = iter(new)
+            changes = {"coefficients": tuple(next(supply) if value else 0.0 for value in term.coefficients)}
+        case SplineTerm():
+            changes = {"pieces": tuple(tuple(value * new[0] for value in piece) for piece in term.pieces)}
+        case ProductTerm(factors=(first, *others)):
+            changes = {
+                "factors": (_with(first, [value * new[0] for _, value in _coefficients(first)]), *others)
+            }
+        case _:
+            changes = {"coefficient": new[0]}
+    return term.model_copy(update={**changes, "typical": None})

@@ -1,0 +1,135 @@
+"""What a fit learns about a predictor without the outcome, and the model file's inputs that follow from it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from periop.arrays import FloatArray, IntArray
+from periop.development.data import MISSING, Category, Data, Number, changed
+from periop.development.hierarchies import Hierarchy
+from periop.models.model import Fill
+from periop.stats.fitting.encoding import Grouping
+from periop.vocabulary.inputs import CategoryInput, Input, Level, NumberInput
+
+POOLED = "(other)"
+
+
+@dataclass(frozen=True, eq=False)
+class Filled:
+    """A number whose missing values take the training mean."""
+
+    question: NumberInput
+    mean: float
+    has_missing: bool
+
+    @classmethod
+    def learn(cls, predictor: Number) -> Self:
+        known = predictor.values[~predictor.missing]
+        return cls(
+            predictor.question, float(known.mean()) if len(known) else 0.0, len(known) < len(predictor.values)
+        )
+
+    def values(self, data: Data) -> FloatArray:
+        values = data.number(self.question.name)
+        return np.where(np.isnan(values), self.mean, values)
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """A category whose levels fall into groups. Without a ``grouping`` each level is a group of its own."""
+
+    question: CategoryInput
+    grouping: Grouping | None = None
+    hierarchy: Hierarchy | None = None
+
+    @classmethod
+    def learn(cls, predictor: Category, min_records: int = 0) -> Self:
+        """Levels with fewer than ``min_records`` rows are pooled, or take after an ancestor."""
+        if not min_records:
+            return cls(predictor.question)
+        names = predictor.question.level_names
+        records = np.bincount(predictor.values, minlength=len(names))
+        if not predictor.hierarchy:
+            return cls(predictor.question, Grouping.flat(names, records, min_records))
+        lineage = cls(predictor.question, None, predictor.hierarchy)._lineage
+        return cls(
+            predictor.question, Grouping.nested(names, records, lineage, min_records), predictor.hierarchy
+        )
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """The name of each group."""
+        return (*self.grouping.names, POOLED) if self.grouping else self.question.level_names
+
+    def values(self, data: Data) -> IntArray:
+        """The group of each row."""
+        codes = data.codes(self.question.name)
+        return self.grouping.home[codes] if self.grouping else codes
+
+    def group_of(self, level: str) -> int:
+        """The group of any level, seen or not."""
+        known = (self._positions[name] for name in self._lineage(level) if name in self._positions)
+        return next(known, len(self.names) - 1)
+
+    def worth_saving(self) -> set[str]:
+        """The levels that a model file has to list. The rest are as well served by the pool."""
+        if not self.hierarchy:
+            return set(self.names)
+        codes = {*self.names, *self.hierarchy.parents} - set(self.hierarchy.parents.values())
+        return {code for code in codes if self.names[self.group_of(code)] != POOLED}
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.names)}
+
+    def _lineage(self, level: str) -> list[str]:
+        return self.hierarchy.lineage(level) if self.hierarchy and level not in (MISSING, POOLED) else [level]
+
+
+Reading = Filled | Levels
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The inputs and fills of a model file."""
+
+    questions: dict[str, Input]
+    fills: dict[str, Fill]
+
+    @classmethod
+    def serving(cls, readings: Iterable[Reading]) -> Self:
+        """Inputs that suit all of ``readings``, which may come from the fits to several outcomes."""
+        by_name: dict[str, list[Reading]] = {}
+        for reading in readings:
+            by_name.setdefault(reading.question.name, []).append(reading)
+        inputs = cls({}, {})
+        for name, (first, *others) in by_name.items():
+            if isinstance(first, Filled):
+                inputs.questions[name], inputs.fills[name] = first.question, Fill(value=first.mean)
+                continue
+            question = _question([first, *(each for each in others if isinstance(each, Levels))])
+            inputs.questions[name] = question
+            if MISSING in question.level_names:
+                inputs.fills[name] = Fill(value=MISSING, note="given the model's value for a missing answer")
+        return inputs
+
+    def levels(self, name: str) -> tuple[str, ...]:
+        question = self.questions[name]
+        assert isinstance(question, CategoryInput)
+        return question.level_names
+
+
+def _question(readings: list[Levels]) -> CategoryInput:
+    question = readings[0].question
+    if not any(reading.grouping for reading in readings):
+        return question
+    wanted = set().union(*(reading.worth_saving() for reading in readings)) - {MISSING, POOLED}
+    if question.spelling == "yes_no":
+        wanted |= {"no", "yes"}
+    known = [level for level in question.levels if level.name in wanted]
+    added = [*sorted(wanted - set(question.level_names)), MISSING, POOLED]
+    levels = (*known, *(Level(name=name) for name in added))
+    return changed(question, levels=levels, unseen=POOLED, spans={})

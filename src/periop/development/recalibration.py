@@ -1,0 +1,336 @@
+"""``periop recalibrate``: an existing model made to fit local patients, or extended with further predictors."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple, Unpack
+
+import numpy as np
+
+from periop.arrays import FloatArray
+from periop.development import cautions, extension, logistic_summary, saving
+from periop.development.columns import from_answers
+from periop.development.data import Data, Number, Predictor
+from periop.development.fitting import FittingOptions, Run, as_list, predictor_uses, split_options
+from periop.development.internal import Performance, Progress, shifted
+from periop.development.logistic import LogisticMethod, Regression
+from periop.development.methods import Method
+from periop.development.parts import Part, parts_of, reassembled
+from periop.development.readings import Inputs
+from periop.development.results import Coefficient, Recalibration, RiskCurve
+from periop.development.study import Candidates
+from periop.development.updating import LOG_ODDS, UPDATES, Update, UpdateMethod
+from periop.errors import InputError, TableError, listed
+from periop.link import expit, logit
+from periop.models.catalogue import ModelSource, Target, choose
+from periop.models.files import extend
+from periop.models.formulas import Logistic
+from periop.models.model import Model, Outcome
+from periop.models.ranges import Ranges, on_scale
+from periop.models.screening import Filling, screen
+from periop.models.terms import NumberTerm, RiskTerm
+from periop.scoring import predictors as judged
+from periop.scoring.cohort import Cohort, load_cohort
+from periop.stats.discrimination import delong_test
+from periop.stats.estimate import Estimate, check_level
+from periop.tables.options import TableSource
+from periop.tables.output import FilePath, check_output
+from periop.vocabulary.inputs import NumberInput
+from periop.vocabulary.spelling import name_key
+
+Scale = Literal["logit", "percent"]
+
+_TITLES = {
+    "none": "unchanged",
+    "intercept": "with a new intercept",
+    "slope": "with a new intercept and slope",
+    "refit": "with its coefficients refitted",
+    "extension": "extended",
+}
+
+
+class _Changes(NamedTuple):
+    """What was fitted: the new ``formula``, what else the model file needs, and the result's own fields."""
+
+    kind: str
+    formula: Logistic
+    model_fields: dict[str, Any]
+    result_fields: dict[str, Any]
+    remarks: list[str]
+
+
+def recalibrate(
+    table: TableSource,
+    outcome: str,
+    model: ModelSource,
+    *,
+    name: str | None = None,
+    out: FilePath | None = None,
+    method: str = "auto",
+    add: str | Sequence[str] = (),
+    scale: Scale = "logit",
+    categorical: str | Sequence[str] = (),
+    complete_cases: bool = False,
+    label: str | None = None,
+    event: object = None,
+    where: str | Sequence[str] = (),
+    assume_normal: bool = False,
+    level: float = 0.95,
+    progress: Progress | None = None,
+    **options: Unpack[FittingOptions],
+) -> Recalibration:
+    """Give ``model`` a new ``intercept``, a new ``slope`` too, or a ``refit`` of all its coefficients.
+
+    ``auto`` takes the simplest that a closed likelihood-ratio test supports, which may be no change. With ``add``
+    the model's risk, on the given ``scale``, is fitted together with those columns. The new model is
+    ``result.model``, and is written to ``out`` if that is given.
+    """
+    base, added = choose(model), as_list(add)
+    scheme, structure, reading = split_options(options, "bootstrap")
+    name = saving.default_name(out, base.model.name[:58]) if name is None else saving.checked_name(name)
+    _check(base, name, method, added, scale, level)
+    cohort = load_cohort(
+        table,
+        reading,
+        outcome=outcome,
+        event=event,
+        predictors=[judged.Predictor("model", base)],
+        columns=[*(column for column in added if not _input_called(base.model, column)), *structure.columns],
+        where=where,
+        assume_normal=assume_normal,
+    ).with_every_prediction()
+    if out is not None:
+        saving.check_suffix(out)
+        check_output(out, cohort.files)
+    cohort, left_out = structure.with_dates(cohort), dict[str, str]()
+    parts = list(parts_of(base.outcome.formula.terms)) if isinstance(base.outcome.formula, Logistic) else []
+    chosen: Method
+    if added:
+        candidates = Candidates(added, as_list(categorical), complete_cases=complete_cases)
+        cohort, predictors, left_out = _additions(cohort, base, outcome, candidates, scale)
+        chosen = LogisticMethod()
+    else:
+        predictors = _parts(cohort, base, parts if method in ("auto", "refit") else [], assume_normal)
+        chosen = UpdateMethod(None if method == "auto" else method)
+    later, test_from = structure.split_in_time(cohort, scheme.test_share)
+    data = structure.arrange(cohort, predictors, later)
+    additions = list(data.predictors)[1:] if added else []
+    said = cautions.say_now(
+        [*cautions.too_few_events(chosen, data), *cautions.doubtful_predictors(data, additions)]
+    )
+
+    old_risk = cohort.predictions[0].values[cohort.included][data.rows]
+    ends = on_scale(np.array([old_risk.min(), old_risk.max()]), "logit")
+    grid = expit(np.linspace(ends[0], ends[1], 120))
+    fit = chosen.fit(data, scheme.seed)
+    if isinstance(fit, Regression):
+        changes = _extended(fit, base, data, scale, grid, level)
+        left_out |= logistic_summary.left_out(fit)
+    else:
+        assert isinstance(fit, Update)
+        changes = _updated(fit, base, parts, grid, level)
+    new_model = _model(base, name, label, outcome, changes)
+    run = Run(chosen, cohort, data, scheme, level, test_from, progress, assume_normal)
+    shared = run.finish(fit, new_model, changes.kind, {"base": base.name})
+    result = Recalibration(
+        **shared,
+        **changes.result_fields,
+        outcome=outcome,
+        base=base.name,
+        chosen_by_test=method == "auto" and not added,
+        scale=scale,
+        before=Performance.of(data.outcome, old_risk, level),
+        auroc_gain=_gain(cohort, shared, level),
+        predictors=predictor_uses([*dict.fromkeys([*additions, *left_out])], data.predictors, left_out),
+        warnings=(*said, *changes.remarks),
+        inputs=tuple(cohort.files),
+    )
+    if out is not None:
+        result.save(out)
+    return result
+
+
+def _check(base: Target, name: str, method: str, added: list[str], scale: str, level: float) -> None:
+    check_level(level)
+    if method not in ("auto", *UPDATES[1:]):
+        raise InputError(f'--method is one of auto, {listed(UPDATES[1:])}, not "{method}".', field="method")
+    if scale not in ("logit", "percent"):
+        raise InputError(f'--scale is logit or percent, not "{scale}".', field="scale")
+    if added and method not in ("auto", "slope"):
+        raise InputError(f"--add fits a new intercept and slope too, so it cannot go with --method {method}.")
+    if scale == "percent" and not added:
+        raise InputError("--scale says how the risk enters beside the columns of --add, so it needs --add.")
+    if method == "refit" and not isinstance(base.outcome.formula, Logistic):
+        raise InputError(f"{base.name} has no coefficients to refit. Use --method slope, or periop develop.")
+    if name_key(name) == name_key(base.model.name):
+        raise InputError(f'The new model needs a name of its own, not "{name}".', field="name")
+    if clash := [column for column in added if column == base.name]:
+        raise InputError(f'A column called "{clash[0]}" cannot be added to a model of the same name.')
+
+
+def _input_called(model: Model, name: str) -> str | None:
+    """The model's own input that a column to be added stands for."""
+    spellings = ((each.name, map(name_key, (each.name, *each.synonyms))) for each in model.inputs)
+    return next((own for own, keys in spellings if name_key(name) in keys), None)
+
+
+def _number(name: str, values: FloatArray, cohort: Cohort) -> Number:
+    return Number(NumberInput(name=name, label=name), values[cohort.included])
+
+
+def _parts(cohort: Cohort, base: Target, parts: list[Part], assume_normal: bool) -> list[Predictor]:
+    """The base model's log odds, and what each of its coefficients multiplies."""
+    (prediction,) = cohort.predictions
+    predictors: list[Predictor] = [_number(LOG_ODDS, on_scale(prediction.values, "logit"), cohort)]
+    if parts:
+        used = base.model.inputs_behind[base.outcome.name]
+        ranges = Ranges(
+            base.model, screen(base.model, prediction.responses, used, Filling(assume_normal)).answers
+        )
+        predictors += [
+            _number(f"part {i}", ranges.term(part.unit).low, cohort) for i, part in enumerate(parts)
+        ]
+    return predictors
+
+
+def _additions(
+    cohort: Cohort, base: Target, outcome: str, candidates: Candidates, scale: Scale
+) -> tuple[Cohort, list[Predictor], dict[str, str]]:
+    """The base model's risk and the added columns. One that the model already asks for is read as it reads it."""
+    (prediction,) = cohort.predictions
+    own = {name: _input_called(base.model, name) for name in candidates.names}
+    shared = []
+    for name in dict.fromkeys(filter(None, own.values())):
+        predictor, unsure = from_answers(base.model.questions[name], prediction.responses[name])
+        cohort = cohort.without(unsure, f"{name} missing or ambiguous")
+        shared.append(predictor)
+    new = replace(candidates, names=[name for name, known in own.items() if not known])
+    new.check(cohort, outcome)
+    cohort, read, left_out = new.read(cohort)
+    read += [replace(each, values=each.values[cohort.included]) for each in shared]  # type: ignore[arg-type]
+    if not read:
+        raise TableError(
+            f"Nothing can be added: {listed(f'{name} is {why}' for name, why in left_out.items())}."
+        )
+    return cohort, [_number(base.name, on_scale(prediction.values, scale), cohort), *read], left_out
+
+
+def _updated(fit: Update, base: Target, parts: list[Part], grid: FloatArray, level: float) -> _Changes:
+    rung, formula = fit.chosen, base.outcome.formula
+    if rung.kind == "refit":
+        assert isinstance(formula, Logistic)
+        original = {"intercept": formula.intercept} | {part.label: part.coefficient for part in parts}
+    else:
+        original = {"intercept": 0.0, "slope": 1.0}
+    held = "held at the base model's value" + (
+        ", as these patients say nothing about it" * (rung.kind == "refit")
+    )
+    coefficients = {label: Coefficient(value, note=held) for label, value in original.items()}
+    if rung.fit:
+        for column, change, error in zip(
+            rung.columns, rung.fit.coefficients, rung.fit.standard_errors, strict=True
+        ):
+            label = list(original)[column]
+            coefficients[label] = Coefficient.of(original[label] + change, error, level)
+    intercept, *rest = (each.estimate or 0.0 for each in coefficients.values())
+    remarks = [
+        "The outcome is predicted perfectly for some patients, so Firth's correction was used."
+    ] * rung.firth
+    if rung.kind == "refit":
+        new, curves = Logistic(intercept=intercept, terms=reassembled(formula.terms, rest)), []
+    else:
+        new = Logistic(intercept=intercept, terms=(_risk_term(base, "logit", rest[0]),))
+        curves = [RiskCurve(None, "", grid, expit(intercept + rest[0] * logit(grid)))]
+        remarks += [f"The slope is not above 0: here {base.name} ranks patients the wrong way round."] * (
+            rest[0] <= 0
+        )
+    fullest = fit.ladder[-1]
+    tests = [
+        extension.likelihood_ratio(
+            each.kind,
+            fullest.kind,
+            each.deviance - fullest.deviance,
+            len(fullest.columns) - len(each.columns),
+        )
+        for each in fit.ladder[:-1]
+    ]
+    found = {
+        "coefficients": coefficients,
+        "original": original,
+        "firth": rung.firth,
+        "tests": tests,
+        "curves": curves,
+    }
+    return _Changes(rung.kind, new, {}, found, remarks)
+
+
+def _extended(
+    fit: Regression, base: Target, data: Data, scale: Scale, grid: FloatArray, level: float
+) -> _Changes:
+    inputs = Inputs.serving(fit.readings)
+    formula = fit.outcome_fields(inputs)["formula"]
+    assert isinstance(formula, Logistic)
+    terms = [
+        _risk_term(base, scale, term.coefficients[0])
+        if isinstance(term, NumberTerm) and term.input == base.name
+        else term
+        for term in formula.terms
+    ]
+    new = [name for name in inputs.questions if name != base.name and name not in base.model.questions]
+    model_fields = {
+        "inputs": [inputs.questions[name] for name in new],
+        "fills": {name: inputs.fills[name] for name in new if name in inputs.fills},
+        "optional": [name for name in base.model.optional if name not in inputs.questions],
+        "cautions": [*base.model.cautions, *saving.beyond_training(data, new)],
+    }
+    found = {
+        "coefficients": logistic_summary.coefficients(fit, level),
+        "original": {},
+        "firth": fit.selection.firth,
+        "tests": list(extension.added_value(fit, base.name)),
+        "curves": list(extension.risk_curves(fit, data, base.name, scale, grid)),
+    }
+    new_formula = Logistic(intercept=formula.intercept, terms=tuple(terms))
+    return _Changes("extension", new_formula, model_fields, found, list(logistic_summary.remarks(fit)))
+
+
+def _risk_term(base: Target, scale: Scale, coefficient: float) -> RiskTerm:
+    return RiskTerm(
+        outcome=base.outcome.name, scale=scale, coefficient=coefficient, label=f"Risk by {base.name}"
+    )
+
+
+def _model(base: Target, name: str, label: str | None, outcome: str, changes: _Changes) -> Model:
+    """The new model holds the old one, so that it is complete in itself."""
+    old, outcome_name = base.outcome, "local"
+    while outcome_name in {each.name for each in base.model.outcomes}:
+        outcome_name += "_2"
+    # The base model's words are kept only where the column's name shows that it is the same kind of outcome.
+    mortality = saving.is_death(label or outcome)
+    same = mortality and old.mortality and label is None
+    new = Outcome(
+        name=outcome_name,
+        label=old.label if same else label or outcome,
+        mortality=mortality,
+        horizon_days=old.horizon_days if same else None,
+        formula=changes.formula,
+    )
+    fields = {
+        "name": name,
+        "title": f"A local model: {base.name} {_TITLES[changes.kind]}",
+        "citation": f"Based on {base.name}. {base.model.citation}".strip(),
+        "outcomes": [new],
+    }
+    return Model.model_validate(extend(base.model, fields | changes.model_fields))
+
+
+def _gain(cohort: Cohort, shared: dict[str, Any], level: float) -> Estimate:
+    """The AUROC gained over the base model: on held-out patients, or less the bootstrap's optimism."""
+    apparent, corrected = shared["apparent"].auroc, shared["corrected"].auroc
+    if corrected.estimate is None:
+        return Estimate(None, note=corrected.note)
+    risk = shared["risk"] if shared["held_out"] is None else shared["held_out"]
+    rows = ~np.isnan(risk)
+    gain = delong_test(cohort.outcome[rows], cohort.predictions[0].values[rows], risk[rows], level=level)
+    if gain.low == gain.high == 0:
+        return Estimate(0.0, 0.0, 0.0, gain.note)
+    return shifted(gain, corrected.estimate - apparent.estimate if shared["held_out"] is None else 0, (-1, 1))

@@ -1,0 +1,123 @@
+"""A fit as an ordinary model file."""
+
+import re
+from collections.abc import Iterator, Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from periop.development.data import Data, Number
+from periop.development.internal import Performance
+from periop.development.methods import Fit
+from periop.development.readings import Inputs
+from periop.errors import InputError
+from periop.models.catalogue import Target, published_names
+from periop.models.model import Model, Outcome, Provenance, Restriction
+from periop.results import to_plain
+from periop.scoring.cohort import Cohort
+from periop.scoring.scorer import Scorer
+from periop.tables.output import FilePath
+from periop.vocabulary.spelling import name_key
+
+_NAME = r"\w[\w .+-]{0,63}"
+
+
+def checked_name(name: str) -> str:
+    if not re.fullmatch(_NAME, name):
+        raise InputError(
+            f'"{name}" cannot name a model. Use up to 64 letters, digits, spaces, dots and hyphens.',
+            field="name",
+        )
+    if _is_published(name):
+        raise InputError(
+            f'"{name}" is a published model. A changed formula needs a name of its own, such as "local-{name}".',
+            field="name",
+        )
+    return name
+
+
+def default_name(out: FilePath | None, method: str) -> str:
+    stem = Path(out).stem if out else ""
+    return stem if re.fullmatch(_NAME, stem) and not _is_published(stem) else f"local-{method}"
+
+
+def _is_published(name: str) -> bool:
+    return name_key(name) in map(name_key, published_names())
+
+
+def check_suffix(out: FilePath) -> None:
+    if Path(out).suffix.lower() == ".toml":
+        raise InputError(
+            f"A fitted model is saved as JSON, so name it {Path(out).with_suffix('.json')}.", field="out"
+        )
+
+
+def is_death(outcome: str) -> bool:
+    return bool(re.search(r"death|died|dead|mortal", outcome, re.IGNORECASE))
+
+
+def population(data: Data, conditions: list[str]) -> str:
+    chosen = f", chosen by {' and '.join(conditions)}" if conditions else ""
+    return f"Patients like the {len(data):,} to whom it was fitted{chosen}."
+
+
+def model_of(fit: Fit, data: Data, outcome: Mapping[str, Any], **fields: Any) -> Model:
+    """``outcome`` and ``fields`` are the parts of the outcome and of the model that the fit does not decide."""
+    inputs = Inputs.serving(fit.readings)
+    questions = [inputs.questions[name] for name in data.predictors if name in inputs.questions]
+    # A model file must ask something, even if no predictor proved to be of use.
+    unused = [] if questions else [next(iter(data.predictors.values())).question]
+    return Model(
+        inputs=(*questions, *unused),
+        optional=tuple(question.name for question in unused),
+        fills=inputs.fills,
+        cautions=tuple(beyond_training(data, [question.name for question in questions])),
+        outcomes=(Outcome.model_validate({**outcome, **fit.outcome_fields(inputs)}),),
+        **fields,
+    )
+
+
+def beyond_training(data: Data, names: list[str]) -> Iterator[Restriction]:
+    """A caution on numbers outside those fitted. The limits are rounded outwards, so as not to be a patient's."""
+    for name in names:
+        if isinstance(predictor := data.predictors[name], Number):
+            low, high = np.nanmin(predictor.values), np.nanmax(predictor.values)
+            digits = 1 - int(np.floor(np.log10(high - low or 1)))
+            step = 10.0**-digits
+            below, above = (round(float(end), digits) for end in (low - step / 2, high + step))
+            yield Restriction(
+                input=name, min=below, below=above, note=f"{name} is outside the range that was fitted"
+            )
+
+
+def with_provenance(
+    model: Model,
+    method: str,
+    cohort: Cohort,
+    data: Data,
+    performance: tuple[Performance, Performance],
+    details: Mapping[str, object],
+    *,
+    assume_normal: bool = False,
+) -> Model:
+    """The model with a record of how it was made, and fingerprints by which validation knows its table."""
+    scorer = Scorer(
+        cohort.data.table, [Target(model, model.outcome(), model.name)], assume_normal=assume_normal
+    )
+    (risks,) = scorer.risks(scorer.responses(cohort.data.frame))
+    rows, table = cohort.fingerprints(risks.risk)
+    areas = dict(
+        zip(("apparent_auroc", "corrected_auroc"), (each.auroc.estimate for each in performance), strict=True)
+    )
+    provenance = Provenance(
+        method=method,
+        patients=len(data),
+        events=data.events,
+        periop_version=version("periop"),
+        rows_fingerprint=rows,
+        table_fingerprint=table,
+        details=to_plain({**details, **areas}),
+    )
+    return model.model_copy(update={"provenance": provenance})

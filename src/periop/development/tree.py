@@ -1,0 +1,211 @@
+"""A classification tree, its stopping rules chosen on held-out years, its leaves pooled into risk groups.
+
+Akbilgic and others, PLoS ONE 2018;13:e0191176.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from periop.arrays import FloatArray, IntArray
+from periop.development.data import Data, Number
+from periop.development.effects import Indicators, MainEffect, Straight, Unrecorded
+from periop.development.methods import Method, check_between
+from periop.development.readings import Filled, Inputs, Levels, Reading
+from periop.link import logit
+from periop.models.formulas import Trees
+from periop.models.model import Group
+from periop.models.terms import Term
+from periop.stats.fitting.cart import Column, Node, PooledTree, Split, grow, pool
+from periop.stats.fitting.encoding import MIN_RECORDS
+from periop.stats.fitting.resampling import deal_folds
+from periop.stats.proportions import binomial_limits
+
+_DEPTHS = (2, 3, 4, 5)
+_LEAF_SIZES = (160, 80, 40, 20)
+_TUNING_FOLDS = 5
+_GROUP_NAMES = {
+    1: ("all patients",),
+    2: ("low", "high"),
+    3: ("low", "intermediate", "high"),
+    4: ("very low", "low", "high", "very high"),
+    5: ("very low", "moderately low", "moderately high", "high", "very high"),
+}
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A stopping rule's results, summed over the held-out parts."""
+
+    depth: int
+    min_leaf: int
+    true_positives: int
+    true_negatives: int
+    deviance: float
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    """``effects`` are what the splits refer to. ``folds`` are the parts held out in the ``trials``."""
+
+    effects: Sequence[MainEffect]
+    pooled: PooledTree
+    chosen: Trial
+    trials: Sequence[Trial]
+    folds: IntArray
+
+    @property
+    def group_names(self) -> tuple[str, ...]:
+        count = len(self.pooled.events)
+        return _GROUP_NAMES.get(count) or tuple(f"group {number + 1}" for number in range(count))
+
+    @property
+    def readings(self) -> list[Reading]:
+        used = {node.split.column for node in self.pooled.root.nodes() if node.split}
+        return [self.effects[column].reading for column in sorted(used)]
+
+    def log_odds(self, data: Data) -> FloatArray:
+        groups = self.pooled.root.groups_of(_values(self.effects, data), np.arange(len(data)))
+        return logit(self.pooled.risks)[groups]
+
+    def outcome_fields(self, inputs: Inputs) -> dict[str, object]:
+        """The parts of a model file's outcome that the fit decides."""
+        risks, nodes = self.pooled.risks.tolist(), list(self.pooled.root.nodes())
+        place = {id(node): position for position, node in enumerate(nodes)}
+        terms: list[Term] = []
+        arrays: dict[str, Any] = {name: [-1] * len(nodes) for name in ("term", "left", "right")}
+        arrays |= {name: [0.0] * len(nodes) for name in ("threshold", "risk")}
+        for position, node in enumerate(nodes):
+            if not node.split:
+                arrays["risk"][position] = risks[node.group]
+                continue
+            if (term := self._term(node.split, inputs)) not in terms:
+                terms.append(term)
+            arrays["term"][position] = terms.index(term)
+            arrays["threshold"][position] = 0.5 if node.split.threshold is None else node.split.threshold
+            arrays["left"][position], arrays["right"][position] = (
+                place[id(child)] for child in node.children
+            )
+        low, high = binomial_limits(self.pooled.events, self.pooled.patients)
+        groups = [
+            Group(name=name, risk=risk, low=lower, high=upper)
+            for name, risk, lower, upper in zip(self.group_names, risks, low, high, strict=True)
+        ]
+        return {"formula": Trees(terms=tuple(terms), **arrays), "groups": tuple(groups)}
+
+    def _term(self, split: Split, inputs: Inputs) -> Term:
+        """The number itself, or 1 for the levels that go right."""
+        effect = self.effects[split.column]
+        if isinstance(effect, Indicators):
+            return effect.term(np.where(split.goes_left(np.arange(len(effect.table))), 0.0, 1.0), inputs)
+        return effect.term(np.ones(1), inputs)
+
+
+@dataclass(frozen=True)
+class TreeMethod(Method):
+    """The ``depth`` and ``min_leaf`` that are not given are those with the best sensitivity at ``specificity``.
+
+    ``groups`` fixes the number of risk groups. In codes, and in a category of more than ``most_levels``,
+    levels with fewer than ``min_records`` rows are pooled first.
+    """
+
+    name = "tree"
+    specificity: float = 0.95
+    depth: int | None = None
+    min_leaf: int | None = None
+    groups: int | None = None
+    most_levels: int = 20
+    min_records: int = MIN_RECORDS
+
+    def __post_init__(self) -> None:
+        check_between("specificity", self.specificity, 0.01, 0.9999)
+        check_between("depth", self.depth, 1, 10)
+        check_between("groups", self.groups, 2, 100)
+        check_between("most_levels", self.most_levels, 2, 2000)
+        check_between("min_leaf", self.min_leaf, 1, 100_000)
+        check_between("min_records", self.min_records, 1, 100_000)
+
+    def fit(self, data: Data, seed: int = 0) -> Tree:
+        effects = self._effects(data)
+        rows, counts = data.collapsed
+        values = _values(effects, rows)
+        columns = [
+            Column(each.astype(np.intp), len(effect.table), None)
+            if isinstance(effect, Indicators)
+            else Column.of_numbers(np.asarray(each, dtype=np.float64))
+            for effect, each in zip(effects, values, strict=True)
+        ]
+        folds = _tuning_folds(data, seed)
+        trials = self._trials(data, folds, columns, values)
+        required = self.specificity * (len(data) - data.events)
+        chosen = max(
+            trials, key=lambda t: (t.true_negatives >= required, t.true_positives, -round(t.deviance, 6))
+        )
+        root = grow(columns, *counts, [chosen.min_leaf], chosen.depth)[chosen.min_leaf]
+        return Tree(effects, pool(root, self.groups), chosen, trials, folds)
+
+    def _effects(self, data: Data) -> list[MainEffect]:
+        effects: list[MainEffect] = []
+        for predictor in data.predictors.values():
+            if isinstance(predictor, Number):
+                filled = Filled.learn(predictor)
+                effects += [*([Unrecorded(filled)] if filled.has_missing else []), Straight(filled)]
+            else:
+                many = predictor.hierarchy or predictor.size > self.most_levels
+                levels = Levels.learn(predictor, self.min_records if many else 0)
+                effects.append(Indicators(levels, np.eye(len(levels.names))))
+        return effects
+
+    def _trials(
+        self, data: Data, folds: IntArray, columns: Sequence[Column], values: Sequence[FloatArray | IntArray]
+    ) -> list[Trial]:
+        """Every stopping rule, simplest first, each grown without a fold and tested on it."""
+        depths = (self.depth,) if self.depth else _DEPTHS
+        sizes = (self.min_leaf,) if self.min_leaf else _LEAF_SIZES
+        totals = {rule: np.zeros(3) for rule in product(depths, sizes)}
+        whole = data.collapsed[1]
+        for fold in np.unique(folds):
+            (events,), (patients,) = data.count(np.flatnonzero(folds == fold))
+            if patients.sum() == len(data):
+                continue
+            trees = grow(columns, whole.events - events, whole.patients - patients, sizes, max(depths))
+            tested = np.flatnonzero(patients)
+            for (depth, size), total in totals.items():
+                total += self._test(
+                    trees[size].cut_to(depth), values, tested, events[tested], patients[tested]
+                )
+        return [
+            Trial(*rule, int(found), int(spared), float(loss))
+            for rule, (found, spared, loss) in totals.items()
+        ]
+
+    def _test(
+        self,
+        root: Node,
+        values: Sequence[FloatArray | IntArray],
+        rows: IntArray,
+        events: FloatArray,
+        patients: FloatArray,
+    ) -> tuple[float, float, float]:
+        pooled = pool(root, self.groups)
+        groups, risks = pooled.root.groups_of(values, rows), pooled.risks
+        died, lived = (np.bincount(groups, counts, len(risks)) for counts in (events, patients - events))
+        high = pooled.first_high_group(self.specificity)
+        deviance = -2 * float(died @ np.log(risks) + lived @ np.log1p(-risks))
+        return died[high:].sum(), lived[:high].sum(), deviance
+
+
+def _values(effects: Sequence[MainEffect], data: Data) -> list[FloatArray | IntArray]:
+    return [
+        each.reading.values(data) if isinstance(each, Indicators) else each.columns(data)[0]
+        for each in effects
+    ]
+
+
+def _tuning_folds(data: Data, seed: int) -> IntArray:
+    if data.blocks is not None and np.ptp(data.blocks) > 0:
+        return data.blocks
+    return deal_folds(data.outcome, data.units, _TUNING_FOLDS, np.random.default_rng(seed), data.strata)

@@ -1,0 +1,117 @@
+"""A tree as rules and risk groups, and how it compares with a logistic model."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from periop.development.data import Data
+from periop.development.effects import Indicators, Unrecorded
+from periop.development.internal import Scheme, held_out_risks
+from periop.development.logistic import LogisticMethod
+from periop.development.results import StoppingRule, TreeGroup, TreeNode, TreeSummary
+from periop.development.tree import Tree, TreeMethod
+from periop.errors import InputError, listed
+from periop.stats.estimate import Estimate
+from periop.stats.fitting.cart import Node, Split
+from periop.stats.logistic import FitError
+from periop.stats.proportions import proportion
+from periop.stats.tally import Tally
+
+_Path = Sequence[tuple[Split, bool]]  # each split on the way to a node, and whether it went left
+
+
+def summarise_tree(
+    tree: Tree, method: TreeMethod, data: Data, scheme: Scheme, level: float, tuned_by: str | None
+) -> TreeSummary:
+    pooled, survivors = tree.pooled, len(data) - data.events
+    high = pooled.first_high_group(method.specificity)
+    rules = list(_rules(tree, pooled.root, []))
+    groups = []
+    for group, (name, risk) in enumerate(zip(tree.group_names, pooled.risks.tolist(), strict=True)):
+        n, events = int(pooled.patients[group]), int(pooled.events[group])
+        rate = proportion(events, n, level)
+        own = [rule for leaf_group, rule in rules if leaf_group == group]
+        groups.append(TreeGroup(name, n, events, Estimate(risk, rate.low, rate.high), group >= high, own))
+    tuning = [
+        StoppingRule(
+            trial.depth,
+            trial.min_leaf,
+            proportion(trial.true_positives, data.events, level),
+            proportion(trial.true_negatives, survivors, level),
+            trial is tree.chosen,
+        )
+        for trial in tree.trials
+    ]
+    return TreeSummary(
+        _node(tree, pooled.root, []),
+        groups,
+        method.specificity,
+        proportion(int(pooled.events[high:].sum()), data.events, level),
+        proportion(int((pooled.patients - pooled.events)[:high].sum()), survivors, level),
+        tuned_by,
+        tuning,
+        *_logistic_rival(tree, data, scheme, level),
+    )
+
+
+def _logistic_rival(tree: Tree, data: Data, scheme: Scheme, level: float) -> tuple[Estimate, Estimate]:
+    """Held-out sensitivity and specificity, at the lowest cut-off that is as specific as the tree."""
+    parts = [tree.folds == fold for fold in np.unique(tree.folds)]
+    try:
+        (risk,) = held_out_risks(LogisticMethod(eliminate=0.05), data, [parts], scheme)
+    except (FitError, InputError) as error:
+        lacking = Estimate.not_estimable(
+            error.reason if isinstance(error, FitError) else "it has too many terms"
+        )
+        return lacking, lacking
+    tally = Tally.of_scores(data.outcome, risk)
+    spared = tally.patients_below - tally.events_below
+    position = np.searchsorted(spared, tree.chosen.true_negatives)
+    found = data.events - int(tally.events_below[position])
+    return proportion(found, data.events, level), proportion(int(spared[position]), int(spared[-1]), level)
+
+
+def _node(tree: Tree, node: Node, path: _Path) -> TreeNode:
+    condition = _condition(tree, path, path[-1][0].column) if path else "All patients"
+    children = [_node(tree, child, onward) for child, onward in _branches(node, path)]
+    return TreeNode(
+        condition, node.patients, node.events, None if children else tree.group_names[node.group], children
+    )
+
+
+def _rules(tree: Tree, node: Node, path: _Path) -> Iterator[tuple[int, str]]:
+    """Each leaf's group, and all that is true of its patients."""
+    if not node.children:
+        columns = dict.fromkeys(split.column for split, _ in path)
+        yield node.group, " and ".join(_condition(tree, path, column) for column in columns) or "all patients"
+    for child, onward in _branches(node, path):
+        yield from _rules(tree, child, onward)
+
+
+def _branches(node: Node, path: _Path) -> list[tuple[Node, _Path]]:
+    if not node.split:
+        return []
+    return [
+        (child, [*path, (node.split, left)]) for child, left in zip(node.children, (True, False), strict=True)
+    ]
+
+
+def _condition(tree: Tree, path: _Path, column: int) -> str:
+    """What the whole path says about one predictor."""
+    effect = tree.effects[column]
+    steps = [(split, left) for split, left in path if split.column == column]
+    if isinstance(effect, Unrecorded):
+        return f"{effect.name} {'recorded' if steps[-1][1] else 'missing'}"
+    if isinstance(effect, Indicators):
+        names = np.array(effect.reading.names)
+        allowed = np.all([split.goes_left(np.arange(len(names))) == left for split, left in steps], axis=0)
+        *others, last = names[allowed].tolist()
+        return (
+            f"{effect.name} = {listed(others, len(others))} or {last}"
+            if others
+            else f"{effect.name} = {last}"
+        )
+    low, high = ([split.threshold or 0.0 for split, left in steps if left == side] for side in (False, True))
+    if low and high:
+        return f"{max(low):.10g} ≤ {effect.name} < {min(high):.10g}"
+    return f"{effect.name} ≥ {max(low):.10g}" if low else f"{effect.name} < {min(high):.10g}"

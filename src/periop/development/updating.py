@@ -1,0 +1,132 @@
+"""Updating a model's intercept, its slope or all its coefficients, and the closed test that chooses which.
+
+Vergouwe and others, Stat Med 2017;36:4529.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from periop.arrays import FloatArray, IntArray
+from periop.development.data import Data
+from periop.development.methods import Method, Refit
+from periop.development.readings import Inputs, Reading
+from periop.errors import ModelError
+from periop.stats.fitting.optimism import Grouped
+from periop.stats.fitting.robust import fit_or_firth, independent_columns, refit_logistic
+from periop.stats.logistic import LogisticFit
+
+LOG_ODDS = "log odds"
+"""The predictor that holds the base model's log odds. The others are the parts of its formula."""
+
+UPDATES = ("none", "intercept", "slope", "refit")
+ALPHA = 0.05
+
+
+class Rung(NamedTuple):
+    """One kind of update. Its coefficients are changes to the base model, for the ``columns`` that vary."""
+
+    kind: str
+    columns: list[int]
+    fit: LogisticFit | None
+    firth: bool
+    deviance: float
+
+
+@dataclass(frozen=True, eq=False)
+class Update:
+    """``ladder`` has the updates that were tried, simplest first."""
+
+    chosen: Rung
+    ladder: list[Rung]
+
+    @property
+    def readings(self) -> list[Reading]:
+        return []
+
+    def log_odds(self, data: Data) -> FloatArray:
+        if not self.chosen.fit:
+            return data.number(LOG_ODDS)
+        return _moved(data, self.chosen, self.chosen.fit.coefficients[None]).ravel()
+
+    def outcome_fields(self, inputs: Inputs) -> dict[str, object]:
+        return {}
+
+
+@dataclass(frozen=True)
+class UpdateMethod(Method):
+    """``kind`` is one of `UPDATES`, or None for the simplest that the closed test supports."""
+
+    name = "update"
+    kind: str | None = None
+
+    def parameters(self, data: Data) -> int:
+        return max(len(data.predictors) - 1, 1) if self.kind == "refit" else 1
+
+    def fit(self, data: Data, seed: int = 0) -> Update:
+        rows, counts = data.collapsed
+        ladder = [Rung("none", [], None, False, float(_deviance(rows, counts)))]
+        for kind in UPDATES[1:] if self.kind is None else [self.kind]:
+            design = _design(rows, kind)
+            columns = independent_columns(design, counts.patients)
+            if self.kind == "slope" and len(columns) < 2:
+                raise ModelError(
+                    "Every patient has the same risk, so there is no slope. Use --method intercept."
+                )
+            if len(columns) > len(ladder[-1].columns):
+                fit, separation = fit_or_firth(design[:, columns], *counts, offset=rows.number(LOG_ODDS))
+                ladder.append(Rung(kind, columns, fit, separation is not None, fit.deviance))
+        return Update(ladder[self._choose(ladder, np.array([[rung.deviance] for rung in ladder]))[0]], ladder)
+
+    def refit(self, data: Data) -> Refit:
+        rows, ladder = data.collapsed[0], self.fit(data).ladder
+        offset = rows.number(LOG_ODDS)
+
+        def log_odds(samples: Grouped) -> FloatArray:
+            deviances, candidates = (
+                [_deviance(rows, samples)],
+                [np.broadcast_to(offset, samples.events.shape)],
+            )
+            for rung in ladder[1:]:
+                assert rung.fit
+                fits = refit_logistic(
+                    _design(rows, rung.kind)[:, rung.columns], samples, rung.fit.coefficients, offset
+                )
+                deviances.append(fits.deviance)
+                candidates.append(_moved(rows, rung, fits.coefficients))
+            return np.asarray(np.choose(self._choose(ladder, np.array(deviances))[:, None], candidates))
+
+        return log_odds
+
+    def _choose(self, ladder: list[Rung], deviances: FloatArray) -> IntArray:
+        """For each column of deviances, the first rung that the last is not significantly better than."""
+        if self.kind is not None:
+            return np.full(deviances.shape[1], len(ladder) - 1)
+        spare = np.array([[len(ladder[-1].columns) - len(rung.columns)] for rung in ladder[:-1]])
+        adequate = special.chdtrc(spare, (deviances[:-1] - deviances[-1]).clip(0)) >= ALPHA
+        return np.asarray(np.where(adequate.any(axis=0), adequate.argmax(axis=0), len(ladder) - 1))
+
+
+def _design(data: Data, kind: str) -> FloatArray:
+    names: Mapping[str, list[str]] = {
+        "intercept": [],
+        "slope": [LOG_ODDS],
+        "refit": [name for name in data.predictors if name != LOG_ODDS],
+    }
+    return np.array([np.ones(len(data)), *map(data.number, names[kind])]).T
+
+
+def _moved(data: Data, rung: Rung, coefficients: FloatArray) -> FloatArray:
+    """The new log odds under each row of ``coefficients``. Adding column by column keeps ties exact."""
+    total = np.tile(data.number(LOG_ODDS), (len(coefficients), 1))
+    for column, changes in zip(_design(data, rung.kind).T[rung.columns], coefficients.T, strict=True):
+        total += changes[:, None] * column
+    return total
+
+
+def _deviance(data: Data, counts: Grouped) -> FloatArray:
+    log_odds = data.number(LOG_ODDS)
+    return np.asarray(2 * (counts.patients @ np.logaddexp(0, log_odds) - counts.events @ log_odds))
