@@ -8,8 +8,7 @@ import numpy as np
 from periop.arrays import FloatArray, IntArray
 from periop.models.model import Model, Outcome
 from periop.models.ranges import Range, Ranges
-from periop.models.screening import Filling, Screened, screen
-from periop.models.terms import ScoreTerm
+from periop.models.screening import Filling, Screened, combined, screen
 from periop.vocabulary.notes import Notes
 from periop.vocabulary.responses import Responses
 
@@ -34,38 +33,36 @@ def evaluate(
     model: Model, responses: Mapping[str, Responses], outcome: Outcome, *, assume_normal: bool = False
 ) -> Risks:
     """The risk of ``outcome`` for each row of ``responses``, which holds every input of the model."""
-    screened = screen(model, responses, model.inputs_behind[outcome.name], Filling(assume_normal))
-    return evaluate_screened(model, screened, outcome)
+    filling = Filling(assume_normal)
+    inputs = [screen(model, outcome.name, name, responses[name], filling) for name in model.questions]
+    return evaluate_screened(model, combined(inputs), outcome)
 
 
 def evaluate_screened(model: Model, screened: Screened, outcome: Outcome) -> Risks:
     """``evaluate``, for a caller that needs the screened answers too."""
     scores = scores_of(outcome)
-    refused = screened.refusals.present
-    risk, *points = _ranges(model, screened, outcome, scores)
-    low, high = (np.where(refused, np.nan, end) for end in risk)
-    settled = np.where(low == high, low, np.nan)
-    known = ~np.isnan(settled)
-    group = np.full(len(settled), -1)
+    ranges = _ranges(model, screened, outcome, scores)
+    if screened.refusals:
+        refused = screened.refusals.present
+        ranges = [Range(*(np.where(refused, np.nan, end) for end in each)) for each in ranges]
+    risk, *points = (low if low is high else np.where(low == high, low, np.nan) for low, high in ranges)
+    group = np.full(len(risk), -1)
     if outcome.groups:
-        group[known] = np.searchsorted([group.risk for group in outcome.groups], settled[known])
+        group = np.where(np.isnan(risk), -1, np.searchsorted([each.risk for each in outcome.groups], risk))
     return Risks(
-        risk=settled,
-        low=low,
-        high=high,
+        risk=risk,
+        low=ranges[0].low,
+        high=ranges[0].high,
         group=group,
-        points={
-            name: np.where(~refused & (total.low == total.high), total.low, np.nan)
-            for name, total in zip(scores, points, strict=True)
-        },
+        points=dict(zip(scores, points, strict=True)),
         notes=screened.refusals.otherwise(screened.gaps + screened.remarks),
-        reasons=screened.refusal_reasons.otherwise(screened.gaps.only(~known)),
+        reasons=screened.refusal_reasons.otherwise(screened.gaps and screened.gaps.only(np.isnan(risk))),
     )
 
 
 def scores_of(outcome: Outcome) -> list[str]:
     """The scores whose points are reported with this outcome."""
-    return list(dict.fromkeys(term.score for term in outcome.formula.terms if isinstance(term, ScoreTerm)))
+    return list(dict.fromkeys(term.score for term in outcome.formula.terms if term.kind == "score"))
 
 
 def _ranges(model: Model, screened: Screened, outcome: Outcome, scores: list[str]) -> list[Range]:
@@ -75,9 +72,9 @@ def _ranges(model: Model, screened: Screened, outcome: Outcome, scores: list[str
         return [ranges.risk(outcome), *map(ranges.score, scores)]
 
     answers = screened.answers
-    rows = np.flatnonzero(screened.gaps.present)
-    if len(rows) in (0, len(screened.gaps.codes)):
+    if not screened.gaps or screened.gaps.present.all():
         return results(Ranges(model, answers))
+    rows = np.flatnonzero(screened.gaps.present)
     exact = results(Ranges(model, {name: given.pin() for name, given in answers.items()}))
     bounded = results(Ranges(model, {name: given.take(rows) for name, given in answers.items()}))
     merged = [Range(whole.low.copy(), whole.high.copy()) for whole in exact]

@@ -24,7 +24,7 @@ class Driver:
     """Against the term's lowest-risk answer or, in a fitted model, its typical value."""
 
 
-def explain(
+def drivers_of(
     model: Model, answers: Mapping[str, Answers], shown: Mapping[str, str], outcome: Outcome
 ) -> list[Driver]:
     """The drivers for the first patient in ``answers``, strongest first. For a tree, the questions on their path.

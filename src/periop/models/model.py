@@ -176,6 +176,9 @@ class Model(Schema):
         else:
             raise ValueError(f'there is no categorical input "{name}"')
 
+    def __hash__(self) -> int:
+        return hash(self.name)
+
     @cached_property
     def questions(self) -> dict[str, Input]:
         """The inputs by name."""

@@ -1,18 +1,20 @@
 """One patient's risk. This path imports neither Polars nor SciPy."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from functools import lru_cache
 from typing import Any
 
 from periop.errors import InputError, did_you_mean, listed
 from periop.models.catalogue import ModelSource, choose
-from periop.models.evaluator import evaluate_screened
-from periop.models.explanation import Driver, explain
-from periop.models.model import Group, Model
-from periop.models.screening import Filling, screen
+from periop.models.evaluator import Risks, evaluate, evaluate_screened
+from periop.models.explanation import Driver, drivers_of
+from periop.models.model import Group, Model, Outcome
+from periop.models.screening import Filling, Screened, combined, screen
 from periop.vocabulary.answers import Choices, Numbers
 from periop.vocabulary.inputs import CategoryInput, Input
+from periop.vocabulary.notes import Notes
 from periop.vocabulary.parsing import as_text
 from periop.vocabulary.responses import Responses, read_texts
 from periop.vocabulary.spelling import name_key
@@ -60,37 +62,70 @@ def risk(
 
 
 def patient_risk(
-    model: Model, outcome_name: str, given: Sequence[tuple[str, object]], filling: Filling
+    model: Model,
+    outcome_name: str,
+    given: Iterable[tuple[str, object]],
+    filling: Filling,
+    *,
+    explain: bool = True,
 ) -> PatientRisk:
     """``risk`` for a loaded model, with a choice of which missing answers are filled."""
     outcome = model.outcome(outcome_name)
     texts = _by_input(model, given)
-    responses = {
-        name: read_texts(question, [texts.get(name, "")]) for name, question in model.questions.items()
-    }
-    for name, response in responses.items():
-        if response.problems:
-            problem = response.problems[0]
-            raise InputError(problem if problem.endswith("?") else f"{problem}.", field=name)
-    screened = screen(model, responses, model.inputs_behind[outcome.name], filling)
-    risks = evaluate_screened(model, screened, outcome)
-    shown = {
-        name: _in_words(model.questions[name], responses[name], texts.get(name, "")) for name in responses
-    }
+    read = [_read_answer(model, outcome.name, name, texts.get(name, ""), filling) for name in model.questions]
+    screened = combined([part for part, _ in read])
+    drivers: list[Driver] = []
+    if explain and not screened.refusals[0]:
+        shown = {name: words for name, (_, words) in zip(model.questions, read, strict=True)}
+        drivers = drivers_of(model, screened.answers, shown, outcome)
+    return _result(model, outcome, evaluate_screened(model, screened, outcome), 0, drivers)
+
+
+def patient_risks(
+    model: Model, outcome_name: str, patients: Sequence[Mapping[str, object]], *, assume_normal: bool = False
+) -> list[PatientRisk]:
+    """Many patients, without drivers. As in a table, an answer that is not understood gives a note and no risk."""
+    outcome = model.outcome(outcome_name)
+    texts = []
+    for index, patient in enumerate(patients):
+        try:
+            texts.append(_by_input(model, patient.items()))
+        except InputError as error:
+            raise InputError(str(error), field=f"{index}.{error.field}") from error
+    responses = {}
+    for name, question in model.questions.items():
+        spellings = Notes.of([patient.get(name, "") for patient in texts])
+        responses[name] = read_texts(question, spellings.texts).take(spellings.codes)
+    risks = evaluate(model, responses, outcome, assume_normal=assume_normal)
+    return [_result(model, outcome, risks, row, ()) for row in range(len(patients))]
+
+
+# Answers recur from patient to patient, and reading one costs more than the formula does.
+@lru_cache(maxsize=4096)
+def _read_answer(model: Model, outcome: str, name: str, text: str, filling: Filling) -> tuple[Screened, str]:
+    """One answer, screened and in words."""
+    question = model.questions[name]
+    responses = read_texts(question, [text])
+    if problem := responses.problems[0]:
+        raise InputError(problem if problem.endswith("?") else f"{problem}.", field=name)
+    return screen(model, outcome, name, responses, filling), _in_words(question, responses, text)
+
+
+def _result(model: Model, outcome: Outcome, risks: Risks, row: int, drivers: Sequence[Driver]) -> PatientRisk:
     return PatientRisk(
         model=model.name,
         outcome=outcome.name,
-        risk=_or_none(risks.risk[0]),
-        risk_min=_or_none(risks.low[0]),
-        risk_max=_or_none(risks.high[0]),
-        group=outcome.groups[risks.group[0]] if risks.group[0] >= 0 else None,
-        points={name: _or_none(points[0]) for name, points in risks.points.items()},
-        note=risks.notes[0] or None,
-        drivers=() if screened.refusals[0] else tuple(explain(model, screened.answers, shown, outcome)),
+        risk=_or_none(risks.risk[row]),
+        risk_min=_or_none(risks.low[row]),
+        risk_max=_or_none(risks.high[row]),
+        group=outcome.groups[risks.group[row]] if risks.group[row] >= 0 else None,
+        points={name: _or_none(points[row]) for name, points in risks.points.items()},
+        note=risks.notes[row] or None,
+        drivers=tuple(drivers),
     )
 
 
-def _by_input(model: Model, given: Sequence[tuple[str, object]]) -> dict[str, str]:
+def _by_input(model: Model, given: Iterable[tuple[str, object]]) -> dict[str, str]:
     texts: dict[str, str] = {}
     for written, value in given:
         name = written if written in model.questions else _input_called(model, written)

@@ -17,13 +17,8 @@ from periop.models.model import Model, Outcome
 from periop.models.terms import (
     BandsTerm,
     InputTerm,
-    LevelsTerm,
-    MissingTerm,
     NumberTerm,
     NumericTerm,
-    ProductTerm,
-    RiskTerm,
-    ScoreTerm,
     Term,
 )
 from periop.vocabulary.answers import Answers, Choices, Numbers
@@ -56,28 +51,30 @@ def _spanning(values: Sequence[FloatArray]) -> Range:
 
 def _total(ranges: Sequence[Range], start: FloatArray) -> Range:
     # One term at a time, in order, so that the last bits do not depend on the number of patients.
-    low = reduce(np.add, (part.low for part in ranges), start)
-    if all(part.low is part.high for part in ranges):
-        return _exactly(low)
-    return Range(low, reduce(np.add, (part.high for part in ranges), start))
+    low = high = start
+    for part in ranges:
+        exact = low is high and part.low is part.high
+        low = low + part.low
+        high = low if exact else high + part.high
+    return Range(low, high)
 
 
 def input_term_range(model: Model, term: InputTerm, answers: Answers) -> Range:
     """The range of a term that reads one input."""
-    if isinstance(term, MissingTerm):
+    if term.kind == "missing":
         return _exactly(np.where(answers.missing, term.coefficient, 0.0))
-    if isinstance(term, LevelsTerm):
+    if term.kind == "levels":
         question = model.questions[term.input]
         assert isinstance(question, CategoryInput)
         assert isinstance(answers, Choices)
         table = [term.values.get(name, 0.0) for name in question.level_names]
-        if not answers.inexact.any():
+        if not answers.is_open:
             return _exactly(np.array(table)[answers.codes])
         # Span i has the code -1 - i, so its entry is counted from the end of the table.
         spans = [[table[level] for level in span] for span in reversed(answers.spans)]
         return Range(*(np.array([*table, *map(end, spans)])[answers.codes] for end in (min, max)))
     assert isinstance(answers, Numbers)
-    if not answers.inexact.any():
+    if not answers.is_open:
         return _exactly(term.at(answers.low))
     return _spanning([term.at(answers.pin(point).low) for point in (-np.inf, *term.turning_points(), np.inf)])
 
@@ -92,7 +89,7 @@ class Ranges:
         self._answers = answers
         self._budget = budget
         self._size = len(next(iter(answers.values())).missing)
-        self._open = {name for name, given in answers.items() if given.inexact.any()}
+        self._open = {name for name, given in answers.items() if given.is_open}
         self._risks: dict[str, Range] = {}
         self._scores: dict[str, Range] = {}
 
@@ -107,16 +104,15 @@ class Ranges:
         return self._scores[name]
 
     def term(self, term: Term) -> Range:
-        match term:
-            case ProductTerm():
-                return reduce(_product, map(self.term, term.factors))
-            case ScoreTerm(coefficient=coefficient):
-                return self.score(term.score).map(lambda points: coefficient * points)
-            case RiskTerm(coefficient=coefficient, scale=scale):
-                risk = self.risk(self._model.outcome(term.outcome))
-                return risk.map(lambda values: coefficient * on_scale(values, scale))
-            case _:
-                return input_term_range(self._model, term, self._answers[term.input])
+        # By kind and not by class: isinstance on a schema costs more than one patient's arithmetic.
+        if term.kind == "product":
+            return reduce(_product, map(self.term, term.factors))
+        if term.kind == "score":
+            return self.score(term.score).map(lambda points: term.coefficient * points)
+        if term.kind == "risk":
+            risk = self.risk(self._model.outcome(term.outcome))
+            return risk.map(lambda values: term.coefficient * on_scale(values, term.scale))
+        return input_term_range(self._model, term, self._answers[term.input])
 
     def _formula(self, outcome: Outcome) -> Range:
         match formula := outcome.formula:

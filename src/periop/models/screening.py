@@ -1,7 +1,7 @@
 """Responses made ready for a formula: limits applied, gaps filled, and a note on each of these."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -39,29 +39,38 @@ class Screened:
     remarks: Notes
 
 
-def screen(
-    model: Model, responses: Mapping[str, Responses], used: Collection[str], filling: Filling
-) -> Screened:
-    """Prepare the ``used`` inputs, and check every input against the model's limits and cautions."""
-    none = Notes.none(len(next(iter(responses.values())).answers.missing))
+def screen(model: Model, outcome: str, name: str, given: Responses, filling: Filling) -> Screened:
+    """Check one input against the model's limits and cautions, and prepare it if ``outcome`` uses it."""
+    question, used = model.questions[name], name in model.inputs_behind[outcome]
+    none = Notes.none(len(given.answers.missing))
     screened = Screened({}, none, none, none, none)
-    for name, given in responses.items():
-        question, answers = model.questions[name], given.answers
-        needed = name in used or (name not in model.optional and name not in model.terms_on)
-        if needed and given.problems:
-            screened.refusals += given.problems
-            _add_reason(screened, Notes.where(given.problems.present, f"{name} not understood"))
-        answers = _restrict(screened, model, question, answers, needed=needed)
-        if name in used:
-            screened.remarks += given.remarks
-            answers = _fill(screened, question, answers, _fill_for(model, name, filling))
-            answers = _settle(screened, model, name, answers)
-        screened.answers[name] = answers if name in used else answers.pin()
+    needed = used or (name not in model.optional and name not in model.terms_on)
+    if needed and given.problems:
+        screened.refusals = given.problems
+        screened.refusal_reasons = Notes.where(given.problems.present, f"{name} not understood")
+    answers = _restrict(screened, model, question, given.answers, needed=needed)
+    if used:
+        screened.remarks += given.remarks
+        answers = _fill(screened, question, answers, _fill_for(model, name, filling))
+        answers = _settle(screened, model, name, answers)
+    screened.answers[name] = answers if used else answers.pin()
     return screened
 
 
-def _add_reason(screened: Screened, reason: Notes) -> None:
-    screened.refusal_reasons = screened.refusal_reasons.otherwise(reason)
+def combined(inputs: Sequence[Screened]) -> Screened:
+    """All of a model's screened inputs as one."""
+    whole = replace(
+        inputs[0], answers={name: given for part in inputs for name, given in part.answers.items()}
+    )
+    for part in inputs[1:]:
+        if part.refusals:
+            whole.refusals += part.refusals
+            whole.refusal_reasons = whole.refusal_reasons.otherwise(part.refusal_reasons)
+        if part.gaps:
+            whole.gaps += part.gaps
+        if part.remarks:
+            whole.remarks += part.remarks
+    return whole
 
 
 def _restrict(
@@ -76,7 +85,7 @@ def _restrict(
             continue
         outside = Notes.where(_caught_by(limit, question, answers), limit.note)
         screened.refusals += outside
-        _add_reason(screened, outside)
+        screened.refusal_reasons = screened.refusal_reasons.otherwise(outside)
         if isinstance(answers, Choices):
             answers = answers.without(_positions(limit, question))
             continue

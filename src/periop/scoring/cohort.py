@@ -3,12 +3,13 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
-from periop.arrays import BoolArray, FloatArray
+from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.errors import InputError, TableError, counted
 from periop.models.catalogue import Target, choose_all
 from periop.scoring.conditions import Condition
@@ -33,6 +34,8 @@ class Exclusion:
     reason: str
     n: int
     events: int
+    filtered: bool = False
+    """The user asked for it, with ``where``."""
 
 
 @dataclass(frozen=True)
@@ -44,10 +47,15 @@ class Cohort:
     """False where it is unknown."""
     known: BoolArray
     predictions: tuple[Prediction, ...]
-    included: BoolArray
+    left_out: IntArray
+    """Each row's position in ``exclusions``, or -1 while it is included."""
     exclusions: tuple[Exclusion, ...] = ()
     complaints: tuple[str, ...] = ()
     """Cells of the models' inputs that could not be read. They quote patients' values."""
+
+    @cached_property
+    def included(self) -> BoolArray:
+        return self.left_out < 0
 
     @property
     def files(self) -> list[Path]:
@@ -62,13 +70,14 @@ class Cohort:
             return False
         return all(yes_or_no(text) for text in self.data.texts(_SYNTHETIC)[0] if text)
 
-    def without(self, rows: BoolArray, reason: str) -> "Cohort":
+    def without(self, rows: BoolArray, reason: str, *, filtered: bool = False) -> "Cohort":
         """Leave out these rows. A cohort with no row left is an error."""
         leaving = rows & self.included
         if not leaving.any():
             return self
-        exclusion = Exclusion(reason, int(leaving.sum()), int((leaving & self.outcome).sum()))
-        smaller = replace(self, included=self.included & ~leaving, exclusions=(*self.exclusions, exclusion))
+        exclusion = Exclusion(reason, int(leaving.sum()), int((leaving & self.outcome).sum()), filtered)
+        left_out = np.where(leaving, len(self.exclusions), self.left_out)
+        smaller = replace(self, left_out=left_out, exclusions=(*self.exclusions, exclusion))
         if not smaller.included.any():
             account = "; ".join(f"{left.reason}: {counted(left.n, 'row')}" for left in smaller.exclusions)
             raise TableError(
@@ -170,10 +179,11 @@ def load_cohort(
         else (~everyone, everyone)
     )
     predictions, complaints = _predict(data, wanted, assume_normal=assume_normal)
-    cohort = Cohort(data, happened, known, predictions, everyone, complaints=complaints)
+    cohort = Cohort(data, happened, known, predictions, np.full(len(data), -1), complaints=complaints)
     for condition in conditions:
         meets, fails = condition.test(data)
-        cohort = cohort.without(fails, f"not {condition}").without(~meets, f"unknown whether {condition}")
+        cohort = cohort.without(fails, f"not {condition}", filtered=True)
+        cohort = cohort.without(~meets, f"unknown whether {condition}", filtered=True)
     warn_of(complaints)
     return cohort.without(~known, "outcome unknown")
 

@@ -12,13 +12,15 @@ import polars as pl
 from periop.errors import InputError, TableError
 from periop.models.catalogue import ModelSource, Target, choose_all
 from periop.models.evaluator import Risks, scores_of
+from periop.scoring.procedures import OPERATION_COLUMNS, load_procedures, with_operations
 from periop.scoring.scorer import Scorer, check_mapping, column_names_for, warn_of
 from periop.tables.frames import is_pandas
 from periop.tables.header import ROW
 from periop.tables.options import TableOptions, TableSource
 from periop.tables.output import FilePath
+from periop.tables.retyping import with_numbers
 from periop.tables.table import Table, open_table
-from periop.tables.writing import with_numbers, write_table
+from periop.tables.writing import write_table
 
 
 @dataclass
@@ -35,10 +37,11 @@ class Scoring:
     """One pass over a table. ``coverage`` is complete once ``batches`` is exhausted."""
 
     def __init__(self, table: Table, targets: Sequence[Target], *, assume_normal: bool) -> None:
-        check_mapping(table, targets)
         self.table = table
         self.targets = targets
         self.coverage = [Coverage(target.name) for target in targets]
+        self.inputs: list[FilePath] = [*table.files, *(target.path for target in targets if target.path)]
+        """The files that the output must not replace."""
         self._scorer = Scorer(table, targets, assume_normal=assume_normal)
         taken = set(table.columns)
         for name in (name for target in targets for name in _column_names(target)):
@@ -47,11 +50,6 @@ class Scoring:
                     f'{table.name} would have two columns "{name}". Rename or remove the one it has.'
                 )
             taken.add(name)
-
-    @property
-    def inputs(self) -> list[FilePath]:
-        """The files that the output must not replace."""
-        return [*self.table.files, *(target.path for target in self.targets if target.path)]
 
     def batches(self, *, only_new_columns: bool = False) -> Iterator[pl.DataFrame]:
         first_notes = [""] * len(self.targets)
@@ -63,7 +61,7 @@ class Scoring:
             for index, risks in enumerate(self._scorer.risks(self._scorer.responses(batch))):
                 _count(self.coverage[index], risks)
                 first_notes[index] = first_notes[index] or f"Row {batch[ROW][0]}: {risks.notes[0]}"
-                added += _columns(self.targets[index], risks)
+                added += risk_columns(self.targets[index], risks)
             held = [pl.DataFrame(added) if only_new_columns else batch.drop(ROW).hstack(added)]
         complaints = self._scorer.complaints()
         if not any(coverage.scored or coverage.range_only for coverage in self.coverage):
@@ -81,6 +79,7 @@ def scoring(
     options: TableOptions,
     *,
     assume_normal: bool,
+    procedures: FilePath | None = None,
 ) -> Iterator[Scoring]:
     """Open a table for scoring with one model or several."""
     sources = model if isinstance(model, Sequence) and not isinstance(model, str) else [model]
@@ -90,8 +89,17 @@ def scoring(
     names = [column_prefix(target) for target in targets]
     if len(set(names)) < len(names):
         raise InputError("Two of the models have the same name, so their columns would clash.", field="model")
-    with open_table(table, column_names_for(targets), options) as opened:
-        yield Scoring(opened, targets, assume_normal=assume_normal)
+    operations = None if procedures is None else load_procedures(procedures)
+    wanted = [*column_names_for(targets), *(OPERATION_COLUMNS if operations else ())]
+    with open_table(table, wanted, options) as opened:
+        check_mapping(opened, targets, ["operation"] if operations else [])
+        run = Scoring(
+            with_operations(opened, operations) if operations else opened,
+            targets,
+            assume_normal=assume_normal,
+        )
+        run.inputs += [operations.path] if operations and operations.path else []
+        yield run
 
 
 def score(
@@ -99,15 +107,17 @@ def score(
     model: ModelSource | Sequence[ModelSource],
     *,
     assume_normal: bool = False,
+    procedures: FilePath | None = None,
     **options: Unpack[TableOptions],
 ) -> Any:
     """The table with each model's ``_risk``, ``_risk_min``, ``_risk_max`` and ``_note`` columns added.
 
     A pandas or Polars frame gives a frame of the same kind, and a path a Polars one. Risks are probabilities.
     A row whose missing answers leave the risk open has only the lowest and highest; one that cannot be scored
-    has only a note. ``assume_normal`` takes missing POSSUM blood results as normal.
+    has only a note. ``assume_normal`` takes missing POSSUM blood results as normal. ``procedures``, a list
+    of operations or ``"common"``, fills in severity and specialty from each operation's exact name or code.
     """
-    with scoring(table, model, options, assume_normal=assume_normal) as run:
+    with scoring(table, model, options, assume_normal=assume_normal, procedures=procedures) as run:
         if is_pandas(table):
             added = pl.concat(run.batches(only_new_columns=True))
             return table.assign(**{column.name: column.to_numpy() for column in added})
@@ -123,10 +133,11 @@ def score_to_file(
     out: FilePath,
     *,
     assume_normal: bool = False,
+    procedures: FilePath | None = None,
     **options: Unpack[TableOptions],
 ) -> list[Coverage]:
     """Like ``score``, but streamed to a CSV, Excel or Parquet file, so that the table need not fit in memory."""
-    with scoring(table, model, options, assume_normal=assume_normal) as run:
+    with scoring(table, model, options, assume_normal=assume_normal, procedures=procedures) as run:
         write_table(run.batches(), out, run.inputs)
     return run.coverage
 
@@ -144,7 +155,8 @@ def _column_names(target: Target) -> list[str]:
     ]
 
 
-def _columns(target: Target, risks: Risks) -> list[pl.Series]:
+def risk_columns(target: Target, risks: Risks) -> list[pl.Series]:
+    """The columns that scoring adds for one model."""
     columns = [pl.Series(values, nan_to_null=True) for values in (risks.risk, risks.low, risks.high)]
     if groups := target.outcome.groups:
         # No group is -1, and so takes the last entry.

@@ -76,6 +76,7 @@ def _streamed(
     resources: ExitStack,
 ) -> Grid:
     encoding = options.get("encoding") or "utf-8"
+    start += rest.read(_SAMPLE_CHARACTERS)
     sample = start[:_SAMPLE_CHARACTERS].decode(encoding, errors="replace").removeprefix("\ufeff")
     layout = _find_layout(path, sample, wanted, options.get("header_row"))
     source = path.absolute()

@@ -1,7 +1,6 @@
 """Tables out, as CSV, TSV, Excel or Parquet. A user's text never becomes a spreadsheet formula."""
 
 import gzip
-import io
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
@@ -14,14 +13,8 @@ from polars.io.plugins import register_io_source
 from periop.errors import TableError, listed
 from periop.tables.output import FilePath, replacing
 
-EXCEL_ROWS = 1_048_575
-EXCEL_CELL_CHARACTERS = 32_767
-
 _FORMULA_START = r"^(?:[\t\r]|\s*[=+@-])"
 _HARMLESS = r"^\s*(?:-+|[+-][0-9.,]+(?:[eE][+-]?[0-9]+)?%?)\s*$"
-# Numbers that come back as they were written: no leading or trailing zeros, and no more digits than Excel keeps.
-_WHOLE_NUMBER = r"^(?:0|-?[1-9][0-9]{0,10})$"
-_DECIMAL_NUMBER = r"^(?:0|-?[1-9][0-9]{0,10}|-?(?:0|[1-9][0-9]{0,10})\.[0-9]{0,19}[1-9])$"
 
 _Writer = Callable[[Iterator[pl.DataFrame], IO[bytes]], None]
 
@@ -99,67 +92,6 @@ def _write_parquet(batches: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
 
 
 def _write_workbook(batches: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
-    import xlsxwriter
+    from periop.tables.workbook_writing import write_workbook
 
-    parts: list[pl.DataFrame] = []
-    for batch in batches:
-        parts.append(batch)
-        if sum(map(len, parts)) > EXCEL_ROWS:
-            raise TableError(
-                f"A worksheet holds at most {EXCEL_ROWS:,} rows. Write .csv or .parquet instead."
-            )
-    frame = pl.DataFrame([_for_excel(column) for column in with_numbers(pl.concat(parts))])
-    packed = io.BytesIO()
-    with xlsxwriter.Workbook(
-        packed, {"constant_memory": True, "remove_timezone": True, "use_zip64": True}
-    ) as book:
-        sheet = book.add_worksheet()
-        sheet.freeze_panes(1, 0)
-        bold = book.add_format({"bold": True})
-        writers: list[tuple[Callable[..., int], Any]] = []
-        for position, column in enumerate(frame):
-            sheet.write_string(0, position, column.name, bold)
-            sheet.set_column(position, position, min(max(len(column.name) + 2, 11), 40))
-            if column.dtype in (pl.Date, pl.Datetime):
-                shape = "yyyy-mm-dd" if column.dtype == pl.Date else "yyyy-mm-dd hh:mm:ss"
-                writers.append((sheet.write_datetime, book.add_format({"num_format": shape})))
-            else:
-                writers.append(
-                    (sheet.write_string if column.dtype == pl.String else sheet.write_number, None)
-                )
-        for number, row in enumerate(frame.iter_rows(), start=1):
-            for position, (cell, (write, style)) in enumerate(zip(row, writers, strict=True)):
-                if cell is not None:
-                    write(number, position, cell, style)
-    file.write(packed.getbuffer())
-
-
-def _for_excel(column: pl.Series) -> pl.Series:
-    """The column as dates, as numbers that Excel holds exactly, or else as text."""
-    if column.dtype in (pl.Date, pl.Datetime) and (column.dt.year() > 1900).all():
-        return column
-    if column.dtype.is_float():
-        column = column.fill_nan(None)
-    if (column.dtype.is_float() and column.is_finite().all()) or (
-        column.dtype.is_integer() and (column.abs() < 10**15).all()
-    ):
-        return column.cast(pl.String).cast(pl.Float64)
-    text = column.dt.to_string() if column.dtype == pl.Duration else column.cast(pl.String)
-    if (text.str.len_chars() > EXCEL_CELL_CHARACTERS).any():
-        raise TableError(
-            f'Column "{column.name}" has a value too long for an Excel cell. Write .csv instead.'
-        )
-    return text
-
-
-def with_numbers(frame: pl.DataFrame) -> pl.DataFrame:
-    """Turn text columns into numbers where nothing is lost by it: 71 and 12.5, but not 007 or 45.10."""
-
-    def converted(column: pl.Series) -> pl.Series:
-        if column.dtype != pl.String or column.null_count() == len(column):
-            return column
-        if column.str.contains(_WHOLE_NUMBER).all():
-            return column.cast(pl.Int64)
-        return column.cast(pl.Float64) if column.str.contains(_DECIMAL_NUMBER).all() else column
-
-    return pl.DataFrame([converted(column) for column in frame])
+    write_workbook(batches, file)

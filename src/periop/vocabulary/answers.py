@@ -30,6 +30,11 @@ class Choices:
     def inexact(self) -> BoolArray:
         return self.codes < 0
 
+    @cached_property
+    def is_open(self) -> bool:
+        """Whether any answer is inexact."""
+        return bool(self.inexact.any())
+
     def take(self, rows: IntArray) -> "Choices":
         return Choices(self.codes[rows], self.spans, self.missing[rows])
 
@@ -38,7 +43,7 @@ class Choices:
 
     def pin(self, preferred: float = 0, rows: BoolArray | None = None) -> "Choices":
         """Make answers exact: the preferred level where it is possible, else the first that is."""
-        if not self.spans:
+        if not self.is_open:
             return self
         chosen = np.array([preferred if preferred in span else span[0] for span in self.spans], dtype=np.intp)
         rows = self.inexact if rows is None else rows & self.inexact
@@ -55,7 +60,9 @@ class Choices:
     def within(self, levels: frozenset[int]) -> BoolArray:
         """Rows whose answer is certainly one of ``levels``."""
         spans = [-1 - index for index, span in enumerate(self.spans) if levels.issuperset(span)]
-        return np.isin(self.codes, [*levels, *spans])
+        table = np.zeros(max(self.codes.max(initial=0), *levels) + 1 + len(self.spans), dtype=bool)
+        table[[*levels, *spans]] = True
+        return table[self.codes]
 
     def without(self, levels: frozenset[int]) -> "Choices":
         """Drop ``levels`` from the spans that allow something else too."""
@@ -74,6 +81,11 @@ class Numbers:
     @cached_property
     def inexact(self) -> BoolArray:
         return self.low < self.high
+
+    @cached_property
+    def is_open(self) -> bool:
+        """Whether any answer is inexact."""
+        return bool(self.inexact.any())
 
     def take(self, rows: IntArray) -> "Numbers":
         return Numbers(self.low[rows], self.high[rows], self.missing[rows])

@@ -33,6 +33,8 @@ class ImplausibleError(InputError):
 
 def as_text(value: object) -> str:
     """A cell or an argument as a person would have typed it."""
+    if isinstance(value, str):
+        return value
     if isinstance(value, np.floating):
         # Through text, so that a 32-bit 12.95 does not become 12.9499998.
         value = float(str(value))

@@ -20,7 +20,7 @@ _WORDS_FOR_SIGNS = (
 _GRADES = ("i", "ii", "iii", "iv", "v", "vi")
 _GRADE = r"(vi|iv|v|i{1,3}|[1-6])(?:[.,]0+)?(?: ?[-(]? ?e\)?)?"
 _ASA = re.compile(
-    rf"(?:asa)?[ _-]?(?:ps)?[ _-]?(?:grade|class)? ?{_GRADE}"
+    rf"(?:asa[ _:-]*)?(?:ps[ _-]*)?(?:grade|class)? ?{_GRADE}"
     rf"(?: ?(?:-|/|or|to) ?(?:asa ?)?{_GRADE}| ?[-:.(] ?(?!.*\b(?:vi|iv|v|i+)\b)[a-z ,.()/-]{{4,}})?"
 )
 

@@ -24,6 +24,14 @@ def score(
         Path | None, typer.Option(metavar="FILE", help="A .csv, .tsv, .xlsx or .parquet file.")
     ] = None,
     assume_normal: AssumeNormal = False,
+    procedures: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE",
+            help="Fill in severity and specialty from each operation's exact name or code. "
+            "Give a list of operations, or the word common.",
+        ),
+    ] = None,
 ) -> None:
     """Add each patient's risk to a table. Without --out, CSV goes to a pipe and the first rows to a terminal."""
     from periop.cli.terminal import print_aside, print_summary
@@ -31,7 +39,7 @@ def score(
     from periop.scoring.score import scoring
     from periop.tables.writing import write_csv, write_table
 
-    with scoring(table, model or (), options, assume_normal=assume_normal) as run:
+    with scoring(table, model or (), options, assume_normal=assume_normal, procedures=procedures) as run:
         if out:
             write_table(run.batches(), out, run.inputs)
         elif sys.stdout.isatty():

@@ -1,0 +1,12 @@
+from . import stats as stats
+from .errors import PeriopError as PeriopError
+from .errors import PeriopWarning as PeriopWarning
+from .models.catalogue import list_models as list_models
+from .models.catalogue import load_model as load_model
+from .models.model import Model as Model
+from .models.patient import risk as risk
+from .reports.output import report as report
+from .scoring.score import score as score
+from .scoring.score import score_to_file as score_to_file
+from .synthetic.cohort import synthetic_cohort as synthetic_cohort
+from .validation.job import validate as validate

@@ -1,0 +1,157 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from periop.errors import PeriopError, PeriopWarning
+from periop.scoring.cohort import Exclusion, load_cohort
+from periop.scoring.predictors import Predictor
+
+
+def outcomes(cells, event=None, name="y", **options):
+    cohort = load_cohort(pl.DataFrame({name: cells}), options, outcome=name, event=event)
+    return [
+        bool(happened) if known else None
+        for happened, known in zip(cohort.outcome, cohort.known, strict=True)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("cells", "event"),
+    [
+        ([1, 0, None], None),
+        ([1.0, 0.0, float("nan")], None),
+        ([True, False, None], None),
+        ([" YES", "n", "NA"], None),
+        (["Dead", "alive", "unknown"], None),
+        (["Poor", "Good", ""], "poor"),
+        ([2.0, 1.0, None], 2),
+        ([0, 1, None], "0"),
+    ],
+)
+def test_outcomes(cells, event):
+    assert outcomes(cells, event) == [True, False, None]
+
+
+@pytest.mark.parametrize(
+    ("cells", "event", "message"),
+    [
+        ([1, 2], None, 'row 2: "2" is not an outcome.*--event'),
+        (["Poor", "Good"], "Por", 'Did you mean "Poor"'),
+        (["Dead", "Alive", "Lost"], "Dead", "Alive, Lost, and some of these"),
+        ([None, "NA"], None, "No row .* can be used"),
+    ],
+)
+def test_an_unclear_outcome_is_refused(cells, event, message):
+    with pytest.raises(PeriopError, match=message):
+        outcomes(cells, event)
+
+
+def test_a_column_about_survival_needs_its_event_named():
+    with pytest.raises(PeriopError, match="yes may mean alive"):
+        outcomes([1, 0], name="Survived")
+    assert outcomes([1, 0], 0, name="Survived") == [False, True]
+
+
+def test_a_mapping_says_what_further_outcome_values_mean():
+    mapping = {"y": {"values": {"Home": "alive"}, "missing": ["Lost"]}}
+    assert outcomes(["Dead", "home", "Lost"], mapping=mapping) == [True, False, None]
+
+
+TABLE = pl.DataFrame(
+    {
+        "age": ["30", "65", ">89", "60-69", None],
+        "ASA grade": ["1", "III", "3E", "II-III", "4"],
+        "specialty": ["Obs", "GI", "colorectal", "dental", "general surgery"],
+        "site": ["North", " north", "South", "NA", "East"],
+        "day": ["2024-01-01", "2024-06-30", "2024-07-01", None, "2025-01-01"],
+        "smoker": ["Y", "no", "TRUE", "0", None],
+        "y": [1, 0, 1, 1, 0],
+    }
+)
+
+
+@pytest.mark.parametrize(
+    ("where", "rows"),
+    [
+        ("age>=65", [1, 2]),
+        ("age < 70", [0, 1, 3]),
+        ("age=65.0", [1]),
+        ("asa=3", [1, 2]),
+        ("ASA grade>=III", [1, 2, 4]),
+        ("specialty!=obstetrics", [1, 2, 3, 4]),
+        ("specialty=gastrointestinal", [1, 2]),
+        ("specialty=dental", [3]),
+        ("SITE=north|east", [0, 1, 4]),
+        ("site!=North", [2, 4]),
+        ("site=NA", [3]),
+        ("smoker=yes", [0, 2]),
+        ("day<2024-07-01", [0, 1]),
+    ],
+)
+def test_where(where, rows):
+    assert np.flatnonzero(load_cohort(TABLE, {}, where=where).included).tolist() == rows
+
+
+@pytest.mark.parametrize(
+    ("where", "message"),
+    [
+        ("site!=Nroth", "Did you mean"),
+        ("site", "is not COLUMN=VALUE"),
+        ("sight=a", "no column"),
+        ("age>old", "plain number"),
+    ],
+)
+def test_a_faulty_where(where, message):
+    with pytest.raises(PeriopError, match=message):
+        load_cohort(TABLE, {}, where=where)
+
+
+def test_each_row_is_counted_under_its_first_reason_with_its_events():
+    assert load_cohort(TABLE, {}, outcome="y", where=["age>=65", "site=north"]).exclusions == (
+        Exclusion("not age >= 65", 1, 1, filtered=True),
+        Exclusion("unknown whether age >= 65", 2, 1, filtered=True),
+        Exclusion("not site = north", 1, 1, filtered=True),
+    )
+
+
+def predicted(kind, cells):
+    (prediction,) = load_cohort(pl.DataFrame({"p": cells}), {}, predictors=[Predictor(kind, "p")]).predictions
+    return [None if np.isnan(value) else value for value in prediction.values.tolist()]
+
+
+@pytest.mark.parametrize(
+    ("kind", "cells", "expected"),
+    [
+        ("risk", ["0,2", "1e-3", "12%", "", "<0.01"], [0.2, 0.001, 0.12, None, None]),
+        ("risk_percent", ["0.2", "1.1", "12 %"], [0.002, 0.011, 0.12]),
+        (
+            "judgement",
+            ["<1%", "1–2.5%", "2.6-5", "5.1-10", "10.1-50", ">50", None],
+            [0.005, 0.0175, 0.0375, 0.075, 0.3, 0.75, None],
+        ),
+        ("risk", ["<1%", ">50%"], [0.005, 0.75]),
+        ("marker", ["II", "I", "IV-VI"], [1, 0, 3]),
+        ("marker", ["II", "III", "II-III"], [1, 2, None]),
+        ("marker", ["-1.5", "80", ">89"], [-1.5, 80, pytest.approx(89)]),
+    ],
+)
+def test_columns_as_predictors(kind, cells, expected):
+    assert predicted(kind, cells) == expected
+
+
+def test_per_cent_is_declared_and_never_guessed():
+    with pytest.raises(PeriopError, match=r"row 2: 12.0 is not a risk from 0 to 1.*--risk-percent"):
+        predicted("risk", [0.2, 12.0])
+    with pytest.warns(PeriopWarning, match="use --risk"):
+        assert predicted("risk_percent", [0.5] * 100) == [0.005] * 100
+
+
+def test_a_fingerprint_ignores_the_order_of_rows_and_notices_a_changed_outcome():
+    def fingerprints(outcome, risk):
+        return load_cohort(pl.DataFrame({"y": outcome}), {}, outcome="y").fingerprints(np.array(risk))
+
+    assert (
+        fingerprints([1, 0], [0.1, 0.2])
+        == fingerprints([0, 1], [0.2, 0.1])
+        != fingerprints([0, 1], [0.1, 0.2])
+    )

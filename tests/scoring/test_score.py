@@ -1,0 +1,96 @@
+import polars as pl
+import pytest
+
+from periop import score, score_to_file, synthetic_cohort
+from periop.errors import PeriopError, PeriopWarning
+from periop.tables import delimited, frames, grid
+
+WELL = {
+    "age": "50",
+    "asa": "II",
+    "urgency": "elective",
+    "specialty": "other",
+    "severity": "minor",
+    "cancer": "no",
+}
+
+
+def test_no_row_vanishes_and_each_unscored_one_says_why():
+    changes = [{}, {"asa": None}, {"specialty": "vasculr"}, {"age": "9"}, {"age": "9", "asa": "VI"}]
+    frame = pl.DataFrame([WELL | change for change in changes])
+    with pytest.warns(
+        PeriopWarning, match=r'(?s)column "specialty", 1 row \(first: row 3\).*values = \{ "vasculr"'
+    ):
+        result = score(frame, "sort")
+    assert result[frame.columns].equals(frame)
+    assert result["sort_risk"].is_not_null().to_list() == [True, False, False, False, False]
+    assert result["sort_risk_max"].is_not_null().to_list() == [True, True, False, False, False]
+    notes = result["sort_note"].to_list()
+    assert notes[:2] == [None, "asa missing"]
+    assert notes[2].endswith('Did you mean "vascular"?')
+    assert notes[3:] == ["age under 16 is outside the model", f"{notes[3]}; ASA VI is outside the model"]
+
+
+def test_the_columns_that_each_model_adds():
+    cohort = synthetic_cohort(20)
+    assert score(cohort, ["srs", "p-possum"]).columns[cohort.width :] == [
+        *("srs_risk", "srs_risk_min", "srs_risk_max", "srs_points", "srs_note"),
+        *("p_possum_risk", "p_possum_risk_min", "p_possum_risk_max"),
+        *("p_possum_physiological_points", "p_possum_operative_points", "p_possum_note"),
+    ]
+    child = dict.fromkeys(["ventilated", "oxygen", "inotropes", "sepsis", "dnr", "emergent"], 1) | {"age": 1}
+    assert score(pl.DataFrame(child), "paediatric-tree")["paediatric_tree_group"].to_list() == ["very high"]
+
+
+def test_assume_normal_also_covers_a_blood_test_that_has_no_column():
+    cohort = synthetic_cohort(20).drop("urea")
+    with pytest.raises(PeriopError, match="no column for urea"):
+        score(cohort, "p-possum")
+    result = score(cohort, "p-possum", assume_normal=True)
+    assert result["p_possum_risk"].null_count() == 0
+    assert result["p_possum_note"].str.contains("urea missing: assumed normal").all()
+
+
+def test_an_optional_input_that_cannot_be_read_stops_nothing():
+    assert score(pl.DataFrame(WELL | {"age": "adult"}), "srs")["srs_points"].to_list() == [4]
+
+
+@pytest.mark.parametrize(
+    ("frame", "models", "message"),
+    [
+        (WELL | {"age": "9"}, "sort", "(?s)No row .* could be scored.*age under 16"),
+        (WELL | {"sort_risk": 1}, "sort", 'two columns "sort_risk"'),
+        (WELL, ["sort", "SORT"], "same name"),
+        (WELL, [], "at least one model"),
+    ],
+)
+def test_refusals(frame, models, message):
+    with pytest.raises(PeriopError, match=message):
+        score(pl.DataFrame(frame), models)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "csv.gz", "xlsx", "parquet"])
+def test_streaming_to_a_file_gives_what_scoring_at_once_does(tmp_path, monkeypatch, suffix):
+    cohort = synthetic_cohort(300)
+    expected = score(cohort, "p-possum")
+    cohort.write_csv(tmp_path / "in.csv")
+    monkeypatch.setattr(delimited, "WHOLE_FILE_BYTES", 4096)
+    for module in (delimited, frames, grid):
+        monkeypatch.setattr(module, "BATCH_ROWS", 64)
+    out = tmp_path / f"out.{suffix}"
+    (coverage,) = score_to_file(tmp_path / "in.csv", "p-possum", out)
+    written = score(out, "srs")
+    assert written["patient_id"].equals(cohort["patient_id"])
+    assert written["p_possum_note"].equals(expected["p_possum_note"])
+    assert written["p_possum_risk_max"].cast(float).to_list() == pytest.approx(
+        expected["p_possum_risk_max"].to_list(), rel=1e-14
+    )
+    assert coverage.range_only == cohort["urea"].null_count() == 300 - coverage.scored
+
+
+def test_cares(public_data):
+    result = score(public_data / "cares/cares.csv.gz", "sort", mapping=public_data / "cares/sort-map.toml")
+    assert result.height == 90_785
+    assert result["sort_note"].drop_nulls().value_counts().rows() == [("asa missing", 4819)]
+    # R gives 460 deaths at an observed/expected ratio of 1.458030.
+    assert 460 / result["sort_risk"].sum() == pytest.approx(1.458030, abs=5e-7)

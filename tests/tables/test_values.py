@@ -1,0 +1,195 @@
+"""Mappings, units, decimal marks and dates."""
+
+import datetime as dt
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from periop import score
+from periop.errors import PeriopError, PeriopWarning
+from periop.scoring.cohort import load_cohort
+from periop.tables import grid
+from periop.tables.dates import years_between
+from periop.tables.inputs import InputReader
+from periop.tables.sources import find_source
+from periop.tables.table import open_table
+from periop.vocabulary.shared import shared_input
+
+WELL = {"asa": "II", "urgency": "elective", "specialty": "other", "severity": "minor", "cancer": "no"}
+CONSTANTS = {name: {"constant": value} for name, value in WELL.items()}
+
+
+def read(name, cells, **options):
+    with open_table(pl.DataFrame(cells), [], options) as table:
+        reader = InputReader(table, find_source(table, shared_input(name)))
+        answers = reader.read(pl.concat(table.batches())).answers
+        return [
+            None if unsure else value
+            for value, unsure in zip(answers.low.tolist(), answers.inexact, strict=True)
+        ]
+
+
+def loaded(cells, **options):
+    return load_cohort(pl.DataFrame({"x": cells}), options, columns=["x"]).data
+
+
+@pytest.mark.parametrize(
+    ("name", "columns", "mapping", "expected"),
+    [
+        ("haemoglobin", {"Hb": [120, 999]}, {"unit": "g/l", "missing": 999}, [12, None]),
+        (
+            "haemoglobin",
+            {"Hb": ["120", "999.0", "Clot"]},
+            {"unit": "g/L", "missing": [999, "clot"]},
+            [12, None, None],
+        ),
+        ("haemoglobin", {"Hb (g/L)": [120]}, {}, [12]),
+        ("haemoglobin", {"hb_g_dl": [12]}, {}, [12]),
+        ("haemoglobin", {"Hb": pl.Series([12.95], dtype=pl.Float32)}, {}, [12.95]),
+        ("haemoglobin", {"Hb": [12.0, float("nan")]}, {}, [12, None]),
+        ("urea", {"BUN (mg/dL)": [14]}, {"column": "bun mg/dl"}, [4.998]),
+        ("urea", {"BUN": [14]}, {"column": "BUN", "unit": "BUN mg/dL"}, [4.998]),
+        ("age", {"age_months": [6]}, {}, [0.5]),
+        ("age", {"age": ["Elderly", "40"]}, {"values": {"elderly": 85}}, [85, 40]),
+    ],
+)
+def test_units_and_recoding(name, columns, mapping, expected):
+    assert read(name, columns, mapping={name: mapping}) == expected
+
+
+@pytest.mark.parametrize("column", ["BUN", "result (mg/dl)", "Urea (g/L)"])
+def test_a_header_that_hints_at_another_unit_is_not_taken_as_the_default(column):
+    with pytest.raises(PeriopError, match=r'add unit = "..."'):
+        read("urea", {column: [14]}, columns={"urea": column})
+
+
+def test_a_column_that_is_mostly_implausible_is_refused_with_the_unit_to_declare():
+    from periop import synthetic_cohort
+
+    in_grams_per_litre = (
+        synthetic_cohort(100).with_columns(pl.col("haemoglobin") * 10).rename({"haemoglobin": "Hb"})
+    )
+    with pytest.raises(
+        PeriopError, match=r'(?s)column "Hb", \d+ rows \(first: row \d\).*unit = "g/L" +under \[haemoglobin\]'
+    ):
+        score(in_grams_per_litre, "p-possum", assume_normal=True)
+
+
+@pytest.mark.parametrize(
+    ("mapping", "message"),
+    [
+        ({"agee": {"unit": "months"}}, 'Did you mean "age"'),
+        ({"age": {"colum": "x"}}, "colum"),
+        ({"age": "x"}, 'column = "x"'),
+        ({"age": {"column": "age", "constant": 3}}, "only one of"),
+        ({"age": {"column": "ages"}}, 'no column "ages". Did you mean "age"'),
+        ({"age": {"unit": "kg"}}, "years, months"),
+        ({"asa": {"constant": "IX"}}, "not one of"),
+    ],
+)
+def test_a_faulty_mapping(mapping, message):
+    with pytest.raises(PeriopError, match=message):
+        score(pl.DataFrame({"age": [50]}), "sort", mapping=CONSTANTS | mapping)
+
+
+def test_a_mapping_saved_by_notepad_and_the_short_form_over_it(tmp_path):
+    path = tmp_path / "map.toml"
+    path.write_bytes('[Age]\r\ncolumn = "other"\r\nvalues = { "âgé" = 85 }\r\n'.encode("cp1252"))
+    assert read("age", {"years": ["ÂGÉ"]}, mapping=path, columns={"age": "years"}) == [85]
+
+
+def test_a_missing_column_suggests_the_nearest_and_shows_the_mapping():
+    frame = pl.DataFrame(WELL | {"age": 50}).rename({"asa": "ASA_preop"})
+    with pytest.raises(PeriopError, match=r'(?s)no column for asa.*\[asa\]\ncolumn = "ASA_preop"'):
+        score(frame, "sort")
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "expected"),
+    [
+        (["1,200", "3,5"], {}, [1.2, 3.5]),
+        (["1,200", "3.5"], {}, [1200, 3.5]),
+        (["1.200", "0,125"], {}, [1200, 0.125]),
+        (["1.200", "7"], {}, [1.2, 7]),
+        (["1,200", "7"], {"decimal": "."}, [1200, 7]),
+        (["1,200", "1.200"], {"decimal": ","}, [1.2, 1200]),
+    ],
+)
+def test_the_decimal_mark_is_settled_by_the_whole_column(monkeypatch, cells, options, expected):
+    monkeypatch.setattr(grid, "BATCH_ROWS", 1)
+    assert loaded(cells, **options).numbers("x").tolist() == expected
+
+
+def test_a_number_with_two_readings_is_refused(tmp_path):
+    with pytest.raises(PeriopError, match=r'row 2: "1,200" has two readings.*--decimal'):
+        loaded(["7", "1,200"]).numbers("x")
+    (tmp_path / "t.csv").write_text("x;y\n1.200;a\n")
+    with pytest.raises(PeriopError, match="--decimal"):
+        load_cohort(tmp_path / "t.csv", {}, columns=["x"]).data.numbers("x")
+
+
+@pytest.mark.parametrize(
+    "cell",
+    ["2024-03-25", "2024/3/25", "20240325", 20240325, "25/03/2024", "3/25/2024", "25.03.24", "25-Mar-24", "25MAR2024",
+     "March 25, 2024", "Monday 25th March 2024", "2024-03-25T23:30:00+01:00", "25/03/2024 2:05 PM", 45376, "45376.6",
+     dt.date(2024, 3, 25), dt.datetime(2024, 3, 25, 23, 59)],
+)  # fmt: skip
+def test_spellings_of_a_date(cell):
+    assert loaded([cell, None]).dates("x").tolist() == [dt.date(2024, 3, 25), None]
+
+
+def test_the_order_of_day_and_month_is_settled_by_the_whole_column_or_asked_for(monkeypatch):
+    monkeypatch.setattr(grid, "BATCH_ROWS", 1)
+    assert loaded(["01/02/2024", "01/13/2024"]).dates("x")[0] == np.datetime64("2024-01-02")
+    assert loaded(["01/02/2024"], date_order="dmy").dates("x")[0] == np.datetime64("2024-02-01")
+    with pytest.raises(PeriopError, match="--date-order"):
+        loaded(["01/02/2024", "2024-01-13"]).dates("x")
+    with pytest.raises(PeriopError, match=r"day-first, but .* month-first"):
+        loaded(["13/02/2024", "01/13/2024"]).dates("x")
+
+
+@pytest.mark.parametrize("cell", ["31/02/2024", "1950", "soon", "2024-13-01"])
+def test_not_a_date(cell):
+    with pytest.raises(PeriopError, match=r"row 1: .* is not a date"):
+        loaded([cell]).dates("x")
+
+
+@given(st.dates(dt.date(1905, 1, 1), dt.date(2024, 12, 31)), st.integers(0, 100), st.integers(-2, 2))
+def test_age_counts_birthdays(born, years, days):
+    on = born + dt.timedelta(round(years * 365.25) + days)
+    age = years_between(np.array([born], dtype="datetime64[D]"), np.array([on], dtype="datetime64[D]"))[0]
+    assert age // 1 == on.year - born.year - ((on.month, on.day) < (born.month, born.day))
+
+
+def test_age_from_dates_of_birth_and_operation():
+    born = ["26/03/1959", "25/03/1959", "25/03/44", "25/03/20", "25/03/2030", None]
+    frame = pl.DataFrame({"DOB": born, "Operation date": ["2024-03-25"] * 6})
+    with pytest.warns(PeriopWarning, match="2 rows"):
+        result = score(frame, "sort", mapping=CONSTANTS)
+    z = np.log(result["sort_risk"] / (1 - result["sort_risk"])).to_list()
+    assert z[:3] == pytest.approx([-7.366, -7.366 + 0.777, -7.366 + 1.591])
+    assert result["sort_note"].to_list()[3:] == [
+        "the year of birth needs four digits to tell a child from a centenarian",
+        "the date of birth is after the operation",
+        "age missing",
+    ]
+
+
+def test_categories_ignore_case_and_spacing_and_come_in_natural_order():
+    groups = loaded(["Ward 10", "ward 9", " WARD 10", "Ward 10", "NA", "None", "3.0", "3"]).categories("x")
+    assert groups.labels == ("3", "None", "ward 9", "Ward 10")
+    assert groups.codes.tolist() == [3, 2, 3, 3, -1, 1, 0, 0]
+
+
+def test_identifiers_keep_leading_zeros_apart():
+    assert loaded(["007", "7", " a1", "A1", "", "unknown"]).identifiers("x").codes.tolist() == [
+        0,
+        1,
+        2,
+        2,
+        -1,
+        -1,
+    ]
