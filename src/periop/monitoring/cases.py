@@ -15,7 +15,7 @@ def cases_behind_signals(operations: Operations, tracks: Sequence[Track], pendin
     """A row for each operation in each run that ended in a signal, then for each pending operation."""
     reasons, positions, values = [], [], []
     for track in tracks:
-        for name, chart in (("doubled", track.cusum), ("halved", track.cusum_lower)):
+        for name, chart in track.cusums.items():
             for number, run in enumerate(chart.runs, start=1):
                 reasons.append(f"{track.unit}: {name} odds, signal {number}")
                 positions.append(track.positions[run.first - 1 : run.last])

@@ -12,7 +12,7 @@ from periop.link import logit
 from periop.monitoring.comparison import compare_patients
 from periop.monitoring.days import Calendar, Interval, longest_gap, outside_period
 from periop.monitoring.follow_up import PENDING, UNKNOWN
-from periop.monitoring.operations import LATER_OPERATION, Operations, Settings, Subject, sift
+from periop.monitoring.operations import LATER_OPERATION, MOST_UNITS, Operations, Settings, Subject, sift
 from periop.monitoring.result import Monitoring, Pending, Period
 from periop.monitoring.tracks import follow
 from periop.stats.checks import as_risk
@@ -21,7 +21,6 @@ from periop.stats.logistic import FitError, fit_logistic
 
 ALL = "All"
 NO_UNIT = "(not recorded)"
-MOST_UNITS = 5000
 _YEAR = 365.25
 
 

@@ -93,8 +93,9 @@ class Calendar:
     def periods(self, days: FloatArray, interval: Interval) -> IntArray:
         """A number for each day's period, which rises with time."""
         if self.dated:
-            return np.asarray(self.shown(days).astype("datetime64[M]").astype(np.intp) // MONTHS[interval])
-        return ((days - days.min()) // _DAYS[interval]).astype(np.intp)
+            months = self.shown(days).astype("datetime64[M]").astype(np.intp)
+            return np.asarray(months // MONTHS[interval], dtype=np.intp)
+        return np.asarray((days - days.min()) // _DAYS[interval], dtype=np.intp)
 
     def period_label(self, first: float, last: float, interval: Interval) -> str:
         """What to call the period whose operations ran from ``first`` to ``last``."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.errors import counted
-from periop.monitoring.episodes import HORIZON, over_patient, starts_episode
+from periop.monitoring.episodes import HORIZON, count_reinterventions, over_patient, starts_episode
 
 PENDING = "pending: too recent to judge"
 UNKNOWN = "outcome unknown"
@@ -86,6 +86,7 @@ def outcomes_from_status(
     *,
     fatal: bool = True,
     first_record_only: bool = False,
+    horizon: int = HORIZON,
 ) -> Outcomes:
     """Each episode's outcome, on its first record. ``first`` is the result of an episode rule.
 
@@ -98,7 +99,9 @@ def outcomes_from_status(
     def on_any_record(rows: BoolArray) -> BoolArray:
         return np.bincount(first[rows & (first >= 0)], minlength=len(first)) > 0
 
-    happened = np.where(starts, on_any_record(event), event)
+    # A reoperation may carry the event and yet be in no episode, if it was filtered out.
+    on_other_record = count_reinterventions(patient, day, starts, event & (first < 0), horizon=horizon) > 0
+    happened = np.where(starts, on_any_record(event) | on_other_record, event)
     # Alive at a later operation's horizon is alive at the first one's.
     settled = np.where(starts & fatal, on_any_record(known), known) | happened
     warnings = []

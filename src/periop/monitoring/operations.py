@@ -13,6 +13,7 @@ from periop.tables.loaded import Categories
 
 RUN_LENGTH = 10_000
 RECENT_DAYS = 91
+MOST_UNITS = 5000
 LATER_OPERATION = "a further operation in an episode"
 
 

@@ -83,6 +83,10 @@ class Track(UnitComparison):
     positions: IntArray = field(metadata=NOT_IN_JSON, repr=False)
     """Where each operation is among all the records."""
 
+    @property
+    def cusums(self) -> dict[str, Cusum]:
+        return {"doubled": self.cusum, "halved": self.cusum_lower}
+
 
 def follow(
     unit: str, operations: Operations, positions: IntArray, recent_start: float, settings: Settings

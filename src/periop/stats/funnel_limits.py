@@ -92,6 +92,8 @@ def dispersion(observed: FloatArray, counts: Counts) -> Estimate:
     """
     if len(observed) < FEWEST_UNITS:
         return Estimate.not_estimable(f"there are fewer than {FEWEST_UNITS} units")
+    if not counts.expected.any():
+        return Estimate.not_estimable("there are no events")
     z = np.sort((counts.stabilised(observed) - counts.stabilised(counts.expected)) / np.sqrt(counts.variance))
     random = np.random.default_rng(0)
     batches = (random.choice(z, (_RESAMPLES // 10, len(z))) for _ in range(10))

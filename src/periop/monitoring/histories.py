@@ -1,0 +1,122 @@
+"""From a table's columns to episodes and their outcomes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from periop.arrays import BoolArray, FloatArray, IntArray
+from periop.errors import InputError, counted, did_you_mean
+from periop.monitoring.days import Calendar, Day
+from periop.monitoring.episodes import count_reinterventions, fixed_episodes, over_patient, starts_episode
+from periop.monitoring.follow_up import Outcomes, outcomes_from_dates, outcomes_from_status
+from periop.tables.loaded import LoadedTable
+
+
+@dataclass(frozen=True, eq=False)
+class Histories:
+    """Each row's patient and day, and ``first``, the row that starts its episode."""
+
+    data: LoadedTable
+    calendar: Calendar
+    patient: IntArray
+    day: FloatArray
+    first: IntArray
+    horizon: int
+
+    @property
+    def later(self) -> BoolArray:
+        """The operations that belong to an episode which another started."""
+        return (self.first >= 0) & ~starts_episode(self.first)
+
+    @property
+    def reoperated(self) -> BoolArray:
+        starts, everything = starts_episode(self.first), np.ones(len(self.day), dtype=bool)
+        return count_reinterventions(self.patient, self.day, starts, everything, horizon=self.horizon) > 0
+
+    def on_any_row(self, rows: BoolArray) -> BoolArray:
+        """The episodes that hold one of these rows."""
+        return np.bincount(self.first[rows & (self.first >= 0)], minlength=len(rows)) > 0
+
+    def outcomes(
+        self,
+        status: tuple[BoolArray, BoolArray] | None,
+        death_date: str | None,
+        follow_up_end: Day | None,
+        *,
+        fatal: bool,
+        first_record: bool,
+    ) -> Outcomes:
+        """``status`` is each row's event and whether it is known. A date of death overrules it."""
+        death = self.calendar.read(self.data, death_date) if death_date else np.full(len(self.day), np.nan)
+        stated = None
+        if status is not None:
+            undated = np.isnan(over_patient(np.fmin, self.patient, death))
+            stated = outcomes_from_status(
+                self.patient,
+                np.where(undated, self.first, -1),
+                *status,
+                np.where(undated, self.day, np.nan),
+                fatal=fatal,
+                first_record_only=first_record,
+                horizon=self.horizon,
+            )
+            if not death_date and follow_up_end is None:
+                return stated
+        end = self._follow_up_end(follow_up_end)
+        found = outcomes_from_dates(self.patient, self.day, death, end, status=stated, horizon=self.horizon)
+        return Outcomes(found.event, found.left_out, (*(stated.warnings if stated else ()), *found.warnings))
+
+    def _follow_up_end(self, given: Day | None) -> float | FloatArray:
+        if given is None:
+            last = np.fmax.reduce(self.day)
+            hint = "" if np.isnan(last) else f" The last operation was on {self.calendar.label(last)}."
+            raise InputError(
+                "With --death-date, say up to which day deaths are known, with --follow-up-end DATE or a column of "
+                f"such dates. Otherwise recent deaths would count before recent survivors.{hint}",
+                field="follow_up_end",
+            )
+        table = self.data.table
+        if isinstance(given, str) and (table.mapping.get(given) or table.find(given)):
+            return self.calendar.read(self.data, given)
+        try:
+            return float(self.calendar.parse(given, "--follow-up-end", table.options) or 0)
+        except InputError as error:
+            hint = did_you_mean(str(given), table.columns)
+            raise InputError(f"{error} It may also be a column.{hint}", field="follow_up_end") from None
+
+    def cautions(self, unit: IntArray | None) -> Iterator[str]:
+        """What may be amiss with the column of patients."""
+        if nameless := int(((self.patient < 0) & (self.first >= 0)).sum()):
+            yield (
+                f"The patient is missing in {counted(nameless, 'row')}. Each was taken as an episode of its own, so "
+                "a reoperation among them would count twice."
+            )
+        later = self.later
+        if unit is not None and (moved := int((later & (unit != unit[self.first])).sum())):
+            yield (
+                f"The unit differs from that of the episode's first operation in {counted(moved, 'row')}. An episode "
+                "belongs to its first unit. If units number their patients separately, repeat --patient with the "
+                "unit's column."
+            )
+        if later.sum() > max(10, (self.first >= 0).sum() / 3):
+            yield (
+                f"{counted(int(later.sum()), 'row')} fell within an earlier operation's episode, which is unusually "
+                "many. Check that --patient identifies patients, and that rows are not repeated."
+            )
+
+
+def read_histories(
+    data: LoadedTable, date: str, patient: Sequence[str], eligible: BoolArray, horizon: int
+) -> Histories:
+    """Without columns for the ``patient``, each operation is an episode."""
+    calendar = Calendar.of(data, date)
+    day = calendar.read(data, date)
+    codes = data.identifiers(patient[0]).codes if patient else np.full(len(day), -1)
+    for name in patient[1:]:
+        more = data.identifiers(name).codes
+        pairs = np.unique(codes * (more.max() + 1) + more, return_inverse=True)[1]
+        codes = np.where((codes < 0) | (more < 0), -1, pairs)
+    return Histories(
+        data, calendar, codes, day, fixed_episodes(codes, day, eligible=eligible, horizon=horizon), horizon
+    )

@@ -1,0 +1,227 @@
+"""`monitor`: a table of operations in, a mortality review out."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Unpack
+
+import numpy as np
+import polars as pl
+
+from periop.arrays import BoolArray
+from periop.errors import InputError, counted
+from periop.monitoring.core import monitor_operations
+from periop.monitoring.days import Day, Interval
+from periop.monitoring.episodes import HORIZON, starts_episode
+from periop.monitoring.histories import Histories, read_histories
+from periop.monitoring.operations import (
+    LATER_OPERATION,
+    RECENT_DAYS,
+    Operations,
+    Settings,
+    Subject,
+    check_between,
+)
+from periop.monitoring.reading import (
+    Sources,
+    one_predictor,
+    predictor_name,
+    read_units,
+    reasons_in,
+    table_name,
+)
+from periop.monitoring.result import Monitoring
+from periop.scoring.cohort import Cohort, load_cohort
+from periop.scoring.outcomes import read_outcome
+from periop.tables.options import TableOptions, TableSource
+from periop.validation.naming import is_mortality
+from periop.vocabulary.parsing import as_text
+
+_PATIENT_COLUMNS = ("patient_id", "patient", "nhs_number", "mrn", "subject_id")
+
+
+def monitor(
+    table: TableSource,
+    *,
+    date: str,
+    outcome: str | None = None,
+    model: Sources = None,
+    risk: Sources = None,
+    risk_percent: Sources = None,
+    unit: str | None = None,
+    patient: str | Sequence[str] | None = None,
+    event: object = None,
+    event_name: str | None = None,
+    death_date: str | None = None,
+    follow_up_end: Day | None = None,
+    horizon: int | None = None,
+    first_record: bool = False,
+    reintervention: str | None = None,
+    start: Day | None = None,
+    end: Day | None = None,
+    limit: float | None = None,
+    run_length: float | None = None,
+    recent: int = RECENT_DAYS,
+    period: Interval | None = None,
+    where: str | Sequence[str] = (),
+    assume_normal: bool = False,
+    **options: Unpack[TableOptions],
+) -> Monitoring:
+    """Follow outcomes over time against one ``model``, or one column of risks.
+
+    The outcome is a column, or comes from ``death_date`` and ``follow_up_end``, or both. With ``patient``, the
+    operations within ``horizon`` days of a first one form an episode, which has that operation's date, unit and
+    risk. ``start`` and ``end`` choose among episodes once they are formed. Each CUSUM's limit is set so that false
+    alarms come ``run_length`` operations apart on its own case mix, unless ``limit`` is given.
+    """
+    settings = Settings(limit=limit, run_length=run_length, recent=recent, period=period)
+    check_between(horizon, 1, 3653, "--horizon")
+    if not outcome and not death_date:
+        raise InputError("Name the outcome: --outcome COL, or --death-date COL with --follow-up-end DATE.")
+    identity = [patient] if isinstance(patient, str) else list(patient or ())
+    cohort = load_cohort(
+        table,
+        options,
+        predictors=[one_predictor(model, risk, risk_percent)],
+        columns=[date, *identity, *filter(None, (outcome, unit, death_date, reintervention))],
+        optional_columns=[*([follow_up_end] if isinstance(follow_up_end, str) else []), *_PATIENT_COLUMNS],
+        where=where,
+        assume_normal=assume_normal,
+    )
+    data, (prediction,) = cohort.data, cohort.predictions
+    status = read_outcome(data, outcome, None if event is None else as_text(event)) if outcome else None
+    if status:
+        cohort = replace(cohort, outcome=status[0], known=status[1])
+    horizon = horizon or (prediction.target and prediction.target.outcome.horizon_days) or HORIZON
+    histories = read_histories(data, date, identity, cohort.included, horizon)
+    word = _event_word(cohort, event_name, None if death_date else outcome)
+    outcomes = histories.outcomes(
+        status, death_date, follow_up_end, fatal=word == "death", first_record=first_record
+    )
+    units, warnings = read_units(data, unit) if unit else (None, [])
+    filtered = reasons_in(cohort)
+    unscored = {
+        reason: rows
+        for reason, rows in reasons_in(cohort.with_every_prediction()).items()
+        if reason not in filtered
+    }
+    operations = Operations(
+        day=histories.day,
+        outcome=outcomes.event,
+        risk=prediction.values,
+        calendar=histories.calendar,
+        unit=units,
+        marks=_marks(histories, reintervention, by_patient=bool(identity)),
+        filtered=filtered,
+        left_out={
+            "date missing": np.isnan(histories.day),
+            LATER_OPERATION: histories.later,
+            **outcomes.left_out,
+            **unscored,
+        },
+        rows=data.row_numbers,
+        details={"patient": data.identifiers(identity[-1])} if identity else {},
+    )
+    subject = Subject(
+        table=table_name(data),
+        predictor=predictor_name(prediction),
+        event=word,
+        case="episode" if identity else "operation",
+        unit=unit or "unit",
+        methods=(
+            *_episode_method(horizon, first_record or not outcome, by_patient=bool(identity)),
+            *_outcome_method(outcome, death_date, follow_up_end, horizon),
+        ),
+    )
+    warnings += [*outcomes.warnings, *_about_model(cohort, horizon)]
+    if identity:
+        warnings += histories.cautions(units.codes if units else None)
+    if event_name is None or word == "death":
+        warnings += _counted_twice(histories, outcomes.event, identity, word)
+    return monitor_operations(
+        operations,
+        replace(
+            settings,
+            start=histories.calendar.parse(start, "--from", options),
+            end=histories.calendar.parse(end, "--to", options),
+        ),
+        subject,
+        warnings=warnings,
+        synthetic=cohort.synthetic,
+        inputs=cohort.files,
+    )
+
+
+def _event_word(cohort: Cohort, given: str | None, outcome: str | None) -> str:
+    if given and given.strip():
+        word = given.strip()
+        return "death" if word.lower() in ("death", "deaths", "died", "mortality") else word
+    target = cohort.predictions[0].target
+    if outcome is None or (target and target.outcome.mortality) or is_mortality(cohort, outcome):
+        return "death"
+    return "event"
+
+
+def _marks(histories: Histories, column: str | None, *, by_patient: bool) -> dict[str, BoolArray]:
+    if column:
+        marked = histories.on_any_row(read_outcome(histories.data, column)[0])
+        return {"reintervention": marked | histories.reoperated}
+    return {"reintervention": histories.reoperated} if by_patient else {}
+
+
+def _episode_method(horizon: int, first_record: bool, *, by_patient: bool) -> Iterator[str]:
+    if by_patient:
+        yield (
+            f"An episode starts with a patient’s operation and takes in any others in the next {horizon} days, which "
+            "are its reinterventions (Pagel and others, 2013). It has the date, unit and risk of its first operation."
+        )
+        if not first_record:
+            yield "An outcome recorded on any of an episode’s rows is the episode’s."
+
+
+def _outcome_method(
+    outcome: str | None, death_date: str | None, end: Day | None, horizon: int
+) -> Iterator[str]:
+    if death_date:
+        yield f"The outcome is death within {horizon} days, day {horizon} included, from the column “{death_date}”."
+    if outcome:
+        lead = "Where there is no date of death, the outcome" if death_date else "The outcome"
+        yield f"{lead} is as recorded in the column “{outcome}”."
+    if end is not None:
+        yield (
+            f"An operation less than {horizon} days before the end of follow-up ({end}) is pending, whether or not "
+            "its outcome is known."
+        )
+
+
+def _about_model(cohort: Cohort, horizon: int) -> Iterator[str]:
+    (prediction,) = cohort.predictions
+    if prediction.target is None:
+        return
+    if prediction.target.outcome.horizon_days not in (None, horizon):
+        yield f"{prediction.name} predicts over {prediction.target.outcome.horizon_days} days, not {horizon}."
+    if cohort.origin(prediction) != "external":
+        yield (
+            f"{prediction.name} was fitted to rows of this table. Over those rows, observed and expected agree by "
+            "construction; use --from to monitor later ones."
+        )
+
+
+def _counted_twice(
+    histories: Histories, event: BoolArray, identity: Sequence[str], word: str
+) -> Iterator[str]:
+    """Warn if one patient seems to have died twice."""
+    data, counts = histories.data, event & starts_episode(histories.first)
+    if identity:
+        patients = histories.patient[counts & (histories.patient >= 0)]
+        if word != "death" and len(np.unique(patients)) < len(patients):
+            yield (
+                "Some patients have the outcome in more than one episode. If it is death, say so with "
+                "--event-name death, and it will count once."
+            )
+    elif column := data.table.find(*_PATIENT_COLUMNS):
+        names = data.cells(column).filter(pl.Series(counts)).drop_nulls()
+        if repeats := len(names) - names.n_unique():
+            yield (
+                f'By the column "{column}", {counted(repeats, word)} may be counted more than once. To form '
+                f'episodes, add --patient "{column}".'
+            )

@@ -1,0 +1,92 @@
+"""What the jobs here share in reading a table: one predictor, the rows left out, and the names of units."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from periop.arrays import BoolArray
+from periop.errors import InputError, listed
+from periop.models.catalogue import ModelSource, choose_all
+from periop.scoring.cohort import Cohort
+from periop.scoring.predictors import Prediction, Predictor, gather_predictors
+from periop.tables.loaded import Categories, LoadedTable
+from periop.validation.naming import predictor_label
+from periop.vocabulary.spelling import plain
+
+Sources = ModelSource | Sequence[ModelSource] | None
+
+_PUNCTUATION = re.compile(r"(?<!\d)[.,]|[.,](?!\d)|['’\u2018`]|(?<=[^\W\d]) ?- ?(?=[^\W\d])")
+_LONG_WORD = re.compile(r"[^\W\d]{5,30}")
+_LONGEST_NAME = 100
+
+
+def one_predictor(model: Sources, risk: Sources, risk_percent: Sources) -> Predictor:
+    found = gather_predictors(model=model, risk=risk, risk_percent=risk_percent)
+    if len(found) != 1:
+        raise InputError(
+            "Name one source of risks: --model M, --risk COL (0 to 1) or --risk-percent COL. "
+            "`periop models` lists the published models."
+        )
+    if found[0].kind == "model" and len(targets := choose_all(found[0].source)) > 1:
+        outcomes = listed(target.outcome.name for target in targets)
+        raise InputError(f"That model has several outcomes. Choose one with MODEL:OUTCOME, from: {outcomes}.")
+    return found[0]
+
+
+def predictor_name(prediction: Prediction) -> str:
+    return predictor_label(prediction) if prediction.target else f"the column “{prediction.name}”"
+
+
+def reasons_in(cohort: Cohort) -> dict[str, BoolArray]:
+    """The rows that a cohort has left out, by reason."""
+    return {left.reason: cohort.left_out == index for index, left in enumerate(cohort.exclusions)}
+
+
+def table_name(data: LoadedTable) -> str:
+    return data.table.path.name if data.table.path else "Data frame"
+
+
+def read_units(data: LoadedTable, name: str) -> tuple[Categories, list[str]]:
+    """Units, and warnings. Names that differ only in case, spacing or punctuation are one unit.
+
+    Names that are a slip of the keyboard apart stay separate, and are pointed out.
+    """
+    found = data.categories(name)
+    sizes = np.bincount(found.codes + 1, minlength=len(found.labels) + 1)[1:]
+    spellings: dict[str, list[int]] = defaultdict(list)
+    for code, label in enumerate(found.labels):
+        spellings[_PUNCTUATION.sub("", plain(label)).replace("&", "and").replace(" ", "")].append(code)
+    merged = np.full(len(found.labels) + 1, -1)
+    for position, codes in enumerate(spellings.values()):
+        merged[codes] = position
+    labels = tuple(found.labels[max(codes, key=sizes.__getitem__)] for codes in spellings.values())
+    warnings = []
+    if joined := [
+        _quoted([found.labels[c] for c in codes]) for codes in spellings.values() if len(codes) > 1
+    ]:
+        warnings.append(f"Taken as one unit: {listed(joined, 5)}.")
+    if alike := list(dict.fromkeys(map(_quoted, _look_alikes(labels)))):
+        warnings.append(
+            f"Kept as separate units, though their names are nearly the same: {listed(alike, 5)}. To join them, "
+            f'put   values = {{ "..." = "..." }}   under [{name}] in a mapping file.'
+        )
+    return Categories(merged[found.codes], labels), warnings
+
+
+def _quoted(labels: Sequence[str]) -> str:
+    return " and ".join(f'"{label}"' for label in labels)
+
+
+def _look_alikes(labels: Sequence[str]) -> Iterator[list[str]]:
+    """Groups that agree once leading zeros, or one letter of a long word, are dropped. "A" is not like "B"."""
+    groups: dict[str, dict[str, None]] = defaultdict(dict)
+    for label in labels:
+        text = re.sub(r"(?<![\d.])0+(?=\d)", "", plain(label))
+        groups[text][label] = None
+        for word in _LONG_WORD.finditer(text[:_LONGEST_NAME]):
+            # A last letter often tells units apart, as in "WardA".
+            for position in range(word.start(), word.end() - 1):
+                groups[text[:position] + text[position + 1 :]][label] = None
+    return (list(group) for group in groups.values() if len(group) > 1)

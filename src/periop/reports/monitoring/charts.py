@@ -1,0 +1,216 @@
+"""The figures of a mortality review."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from periop.arrays import BoolArray, FloatArray
+from periop.monitoring.comparison import Comparison, Range
+from periop.monitoring.result import Monitoring
+from periop.monitoring.tracks import CENTILES, Track
+from periop.reports import figures, formats
+from periop.reports.figures import COLOURS, GREY, INK, REFERENCE
+from periop.reports.monitoring.timeline import moments, outline, time_axis
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+MOST_MARKS = 600
+MOST_NAMED_LINES = 12
+BAND_95, BAND_998, WINDOW = "#a9cbe3", "#dfecf5", "#f1f3f5"
+_BLUE, _RED, _GREEN = COLOURS[:3]
+_MARKS = (("^", _GREEN), ("s", COLOURS[6]), ("D", COLOURS[4]))
+
+
+def vlad(result: Monitoring, figure: "Figure") -> None:
+    """The whole period, and beside it the recent window, which starts again from zero."""
+    start = _recent_position(result, result)
+    if start:
+        whole, recent = figure.subplots(1, 2, width_ratios=(2, 1))
+        _vlad_panel(recent, result, result, start, ticks=4)
+        recent.set_title("Recent window")
+        recent.set_facecolor(WINDOW)
+    else:
+        whole = figure.subplots()
+    _vlad_panel(whole, result, result)
+    whole.set_title("Whole period")
+    whole.set_ylabel(f"Expected minus observed {result.subject.event}s")
+    figures.legend_below(figure, recent if start and len(recent.lines) > len(whole.lines) else whole)
+
+
+def cusum(result: Monitoring, figure: "Figure") -> None:
+    axes = figure.subplots()
+    _cusum_panel(axes, result, result)
+    axes.set_ylabel("CUSUM")
+    figures.legend_below(figure, axes)
+
+
+def unit_tracks(result: Monitoring, units: Sequence[Track], figure: "Figure") -> None:
+    """A row for each unit: its VLAD, its recent window and its CUSUMs."""
+    grid = figure.subplots(len(units), 3, squeeze=False, width_ratios=(3, 1.7, 3))
+    for (whole, recent, right), unit in zip(grid, units, strict=True):
+        _vlad_panel(whole, result, unit, ticks=5)
+        _vlad_panel(recent, result, unit, _recent_position(result, unit), ticks=3, zoomed=True)
+        _cusum_panel(right, result, unit, ticks=5)
+        whole.set_title(figures.shortened(unit.unit, 28))
+        whole.set_ylabel("VLAD")
+        recent.set_title("Recent window", fontweight="normal", fontsize=8)
+        recent.set_facecolor(WINDOW)
+        right.set_ylabel("CUSUM")
+    named = {str(line.get_label()): line for axes in grid.flat for line in axes.lines}
+    shown = {label: line for label, line in named.items() if not label.startswith("_")}
+    figure.legend(shown.values(), shown, loc="outside lower center", ncols=4)
+
+
+def _day(result: Monitoring, day: object) -> float:
+    return float(np.array(day).astype(result.dates.dtype).astype(np.int64))
+
+
+def _recent_position(result: Monitoring, track: Track) -> int:
+    return int(np.searchsorted(track.dates.astype(np.int64), _day(result, result.recent_start)))
+
+
+def _time_axis(axes: "Axes", result: Monitoring, ticks: int, *, recent: bool = False) -> None:
+    first = _day(result, result.recent_start if recent else result.start)
+    time_axis(axes, first, _day(result, result.end), dated=result.operations.calendar.dated, ticks=ticks)
+
+
+def _vlad_panel(
+    axes: "Axes", result: Monitoring, track: Track, start: int = 0, *, ticks: int = 7, zoomed: bool = False
+) -> None:
+    zoomed = zoomed or start > 0
+    axes.axhline(0, **REFERENCE)
+    _time_axis(axes, result, ticks, recent=zoomed)
+    if not zoomed and result.recent_start != result.start:
+        axes.axvspan(_day(result, result.recent_start), _day(result, result.end) + 1, color=WINDOW, zorder=0)
+    if start == track.n:
+        return
+    x, y = moments(track.dates)[start:], track.vlad[start:] - (track.vlad[start - 1] if start else 0)
+    kept = outline(y)
+    axes.plot(
+        np.append(x[0], x[kept]), np.append(0, y[kept]), color=_BLUE, linewidth=1.1, drawstyle="steps-post"
+    )
+    _mark(axes, x, y, track.outcome[start:], result.subject.event, marker="o", color=_RED, zorder=4)
+    for index, (name, mark) in enumerate(track.marks.items()):
+        marker, colour = _MARKS[index % len(_MARKS)]
+        _mark(axes, x, y, mark.marked[start:], name, marker=marker, color=colour, markerfacecolor="none")
+
+
+def _mark(axes: "Axes", x: FloatArray, y: FloatArray, marked: BoolArray, name: str, **style: Any) -> None:
+    if 0 < (count := int(marked.sum())) <= MOST_MARKS:
+        size = 3.6 if count <= 60 else 2.2
+        label = formats.capitalised(figures.shortened(name))
+        axes.plot(
+            x[marked], y[marked], linestyle="none", markersize=size, markeredgewidth=0.7, label=label, **style
+        )
+
+
+def _cusum_panel(axes: "Axes", result: Monitoring, track: Track, ticks: int = 9) -> None:
+    """Doubled odds above the axis, and halved odds below it."""
+    x = moments(track.dates)
+    charts = ((track.cusum, 1, _RED, "Doubled odds"), (track.cusum_lower, -1, _BLUE, "Halved odds"))
+    for chart, sign, colour, label in charts:
+        kept = outline(chart.values)
+        axes.plot(
+            x[kept],
+            sign * chart.values[kept],
+            color=colour,
+            linewidth=0.9,
+            label=label,
+            drawstyle="steps-post",
+        )
+    for chart, sign, *_ in charts:
+        axes.axhline(sign * chart.limit, **REFERENCE, label="Limit" if sign > 0 else None)
+    heights = np.where(track.cusum.values >= track.cusum.limit, track.cusum.values, -track.cusum_lower.values)
+    signalled = np.isin(np.arange(1, track.n + 1), [*track.cusum.signals, *track.cusum_lower.signals])
+    _mark(axes, x, heights, signalled, "signal", marker="D", color=INK, zorder=4)
+    axes.set_ylim(-1.1 * track.cusum_lower.limit - 0.7, 1.1 * track.cusum.limit + 0.7)
+    axes.yaxis.set_major_formatter(lambda value, _: formats.trimmed(abs(value)))
+    _time_axis(axes, result, ticks)
+
+
+def predicted_ranges(result: Monitoring, rows: Sequence[tuple[str, Comparison]], figure: "Figure") -> None:
+    """Survival, or the rate of any other event, as a dot on each row's own predicted ranges."""
+    axes, survival = figure.subplots(), result.subject.event == "death"
+    n, places = np.array([found.n for _, found in rows]), np.arange(len(rows))
+
+    def share(counts: Sequence[int]) -> FloatArray:
+        return np.asarray(1 - counts / n if survival else counts / n)
+
+    def band(ranges: Sequence[Range], colour: str, label: str) -> None:
+        low, high = share([each.low for each in ranges]), share([each.high for each in ranges])
+        axes.barh(places, high - low, 0.6, low, color=colour, label=label)
+
+    axes.use_sticky_edges = False
+    band([found.range_998 for _, found in rows], BAND_998, "99.8% predicted range")
+    band([found.range_95 for _, found in rows], BAND_95, "95% predicted range")
+    axes.plot(share([found.observed for _, found in rows]), places, "o", color=INK, label="Observed")
+    axes.set_yticks(places, [figures.shortened(label) for label, _ in rows])
+    axes.set_ylim(len(rows) - 0.4, -0.6)
+    low, high = axes.get_xlim()
+    axes.set_xlim(max(low, -0.01 * (high - low)), min(high, 1 + 0.01 * (high - low)))
+    axes.grid(axis="y", visible=False)
+    axes.set_xlabel("Survival" if survival else f"{formats.capitalised(result.subject.event)} rate")
+    figures.percent_axis(axes.xaxis)
+    figures.legend_below(figure, axes)
+
+
+def ratios(
+    axes: "Axes", x: Sequence[float], found: Sequence[Comparison], width: float, *, dot: float = 4
+) -> None:
+    """O/E as dots on upright bars, which are each one's own predicted ranges."""
+    expected = np.array([each.expected or np.nan for each in found])
+    for name, colour, label in (("range_998", BAND_998, "99.8%"), ("range_95", BAND_95, "95%")):
+        low, high = (
+            np.array([getattr(getattr(each, name), end) for each in found]) for end in ("low", "high")
+        )
+        axes.vlines(
+            x, low / expected, high / expected, colour, linewidth=width, label=f"{label} predicted range"
+        )
+    axes.axhline(1, **{**REFERENCE, "zorder": 2})
+    observed = np.array([each.observed for each in found]) / expected
+    axes.plot(x, observed, "o", color=INK, markersize=dot, label="Observed", clip_on=False)
+    axes.set_ylim(0, None)
+    axes.set_ylabel("Observed / expected")
+
+
+def many_units(result: Monitoring, figure: "Figure") -> None:
+    axes = figure.subplots()
+    ratios(axes, [unit.expected for unit in result.units], result.units, 2.5, dot=2.5)
+    axes.set_xlabel(f"Expected {result.subject.event}s")
+    figures.legend_below(figure, axes)
+
+
+def periods(result: Monitoring, figure: "Figure") -> None:
+    axes, count = figure.subplots(), len(result.periods)
+    ratios(axes, range(count), result.periods, min(18, 300 / count))
+    labelled = range(0, count, -(-count // 12))
+    labels = [result.periods[index].period.replace(" ", "\n", 1).replace(" to ", "–\n") for index in labelled]
+    axes.set_xticks(labelled, labels)
+    axes.set_xlim(-0.6, count - 0.4)
+    axes.grid(axis="x", visible=False)
+    figures.legend_below(figure, axes)
+
+
+def case_mix(result: Monitoring, figure: "Figure") -> None:
+    axes = figure.subplots()
+    floor = max(min(unit.case_mix.centiles[1] for unit in result.units), 1e-4)
+
+    def draw(track: Track, **style: Any) -> None:
+        axes.plot(np.maximum(track.case_mix.centiles, floor), CENTILES, **style)
+
+    if result.has_units and len(result.units) <= MOST_NAMED_LINES:
+        for index, unit in enumerate(result.units):
+            draw(unit, label=figures.shortened(unit.unit), linewidth=1.1, **figures.line_style(index))
+    else:
+        for unit in result.units[:: -(-len(result.units) // 200)] if result.has_units else ():
+            draw(unit, color=GREY, alpha=0.3, linewidth=0.5)
+        draw(result, color=_BLUE, label=f"All {result.subject.case}s")
+    axes.set_xscale("log")
+    axes.set_xlim(floor / 1.5, min(1, 1.5 * max(result.case_mix.centiles[-1], floor)))
+    axes.set(xlabel="Predicted risk", ylabel=f"{result.subject.case.capitalize()}s at or below that risk")
+    figures.percent_axis(axes.xaxis)
+    figures.percent_axis(axes.yaxis)
+    figures.legend_below(figure, axes, columns=6)

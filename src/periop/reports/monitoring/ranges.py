@@ -1,0 +1,142 @@
+"""Tables and wording for counts against their predicted ranges, which `monitor` and `funnel` share."""
+
+from collections.abc import Iterator, Sequence
+
+from periop.errors import counted, listed
+from periop.monitoring.comparison import Comparison, Position, Range, UnitComparison
+from periop.reports import formats
+from periop.reports.document import Block, Bullets, Heading, Table, Text
+from periop.scoring.cohort import Exclusion
+
+MOST_IN_TERMINAL = 40
+POSITIONS: dict[Position, str] = {
+    "above_998": "above 99.8%",
+    "above_95": "above 95%",
+    "within": "within",
+    "below_95": "below 95%",
+    "below_998": "below 99.8%",
+}
+_PHRASES: dict[Position, str] = {
+    "above_998": "above the 99.8% range",
+    "above_95": "above the 95% range, but inside the 99.8% range",
+    "within": "within the 95% range",
+    "below_95": "below the 95% range, but inside the 99.8% range",
+    "below_998": "below the 99.8% range",
+}
+
+
+def span(counts: Range) -> str:
+    return f"{counts.low:,} to {counts.high:,}"
+
+
+def verdict(found: Comparison, event: str) -> str:
+    """``12 deaths against 8.1 expected, which is within the 95% range (3 to 14)``."""
+    passed = found.range_998 if found.position.endswith("998") else found.range_95
+    phrase, comma, rest = _PHRASES[found.position].partition(",")
+    return (
+        f"{counted(found.observed, event)} against {formats.number(found.expected, 1)} expected, which is "
+        f"{phrase} ({span(passed)}){comma}{rest}"
+    )
+
+
+def comparison_table(
+    name: str,
+    caption: str,
+    heads: tuple[str, str, str],
+    rows: Sequence[tuple[str, Comparison]],
+    *,
+    summary: bool = False,
+) -> Table:
+    """``heads`` are the words for what a row is, for a case and for an event."""
+    label, case, event = map(formats.capitalised, heads)
+    return Table(
+        name,
+        caption,
+        [label, f"{case}s", f"{event}s", "Expected", "95% range", "99.8% range", "O/E (95% CI)", "Position"],
+        [
+            [
+                text,
+                formats.count(found.n),
+                formats.count(found.observed),
+                formats.number(found.expected, 1),
+                span(found.range_95),
+                span(found.range_998),
+                formats.estimate(found.observed_expected),
+                POSITIONS[found.position],
+            ]
+            for text, found in rows
+        ],
+        summary=summary and len(rows) <= MOST_IN_TERMINAL,
+    )
+
+
+def in_prose(unit: str, kind: str) -> str:
+    """A unit's name in a sentence: ``surgeon 2``, not a bare ``2``."""
+    return f"{kind} {unit}" if unit.isdigit() or len(unit) <= 2 else unit
+
+
+def unit_findings(units: Sequence[UnitComparison], kind: str, event: str) -> Iterator[str]:
+    outside = [unit for unit in units if unit.position != "within"]
+    if not outside:
+        yield f"No unit is outside its 95% range for {event}s."
+        return
+    for position, phrase in _PHRASES.items():
+        if names := [in_prose(unit.unit, kind) for unit in outside if unit.position == position]:
+            yield f"{formats.capitalised(event)}s are {phrase}{',' if ',' in phrase else ''} for {listed(names, 15)}."
+    yield (
+        f"Of {counted(len(units), 'unit')}, chance alone would put up to {formats.trimmed(0.05 * len(units), 2)} "
+        f"outside the 95% range on average, and {formats.trimmed(0.002 * len(units), 2)} outside the 99.8% range."
+    )
+
+
+def meaning(event: str, *, adjusted: bool) -> list[Block]:
+    """What falling outside a range can and cannot mean."""
+    case_mix = (
+        "patients who differ in ways that the risk model does not see, or a model that is out of date"
+        if adjusted
+        else "sicker or fitter patients, for which these figures make no allowance at all"
+    )
+    return [
+        Heading("What falling outside can and cannot mean"),
+        Bullets(
+            [
+                f"Each unit is compared with its own range: the numbers of {event}s that chance alone would give it. "
+                "Units are not ranked, and two units inside their ranges cannot be told apart by these figures.",
+                "A unit that is doing exactly as predicted falls outside its 95% range up to 1 time in 20, and outside "
+                "its 99.8% range up to 1 time in 500.",
+                f"Falling outside can mean errors in the data; {case_mix}; chance; or a real difference in care. "
+                "Check them in that order.",
+                "It cannot show that care was poor or good, or that anyone is at fault. Nor does being inside show "
+                "that all is well: a small unit’s range is wide enough to hide a real problem.",
+            ]
+        ),
+    ]
+
+
+def brief_meaning() -> Text:
+    return Text(
+        "Falling outside a range is a reason to check the data and the case mix. It is not a verdict on care.",
+        summary=True,
+    )
+
+
+def rows_table(
+    rows: int, exclusions: Sequence[Exclusion], kept: tuple[int, int], event: str | None = None
+) -> Table:
+    """Where every row went. ``kept`` is the rows analysed and their events, which are shown if ``event`` is named."""
+    lines = [
+        ["In the table", formats.count(rows), ""],
+        *(
+            [f"Left out: {left.reason}", formats.count(left.n), formats.count(left.events)]
+            for left in exclusions
+        ),
+        ["Analysed", *map(formats.count, kept)],
+    ]
+    columns = ["", "Rows", *([f"Known {event}s"] if event else [])]
+    return Table(
+        "rows",
+        "Rows used and left out",
+        columns,
+        [line[: len(columns)] for line in lines],
+        summary=bool(exclusions),
+    )

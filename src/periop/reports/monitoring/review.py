@@ -1,0 +1,347 @@
+"""The report of `periop.monitor`. It names no patient."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from periop.errors import counted, listed
+from periop.monitoring.comparison import Comparison
+from periop.monitoring.days import day_label
+from periop.monitoring.result import Monitoring
+from periop.monitoring.tracks import Cusum, Run, Track
+from periop.reports import formats
+from periop.reports.builders import builder
+from periop.reports.document import Block, Bullets, Chart, Document, Section, Table, Text
+from periop.reports.monitoring import charts, ranges
+from periop.scoring.cohort import Exclusion
+
+MOST_DRAWN = 20
+MOST_SIGNALS = 200
+_MOST_BARS = 36
+_UNITS_PER_FIGURE = 5
+
+
+@builder.register
+def monitoring_document(result: Monitoring) -> Document:
+    subject = result.subject
+    return Document(
+        f"{'Mortality' if subject.event == 'death' else 'Outcome'} review against {subject.predictor}",
+        f"{subject.table}: {counted(result.n, subject.case)}, {day_label(result.start)} to {day_label(result.end)}",
+        sections(result),
+    )
+
+
+def sections(result: Monitoring) -> list[Section]:
+    """The sections of a review, for any report that holds one. The methods come last."""
+    return [
+        Section("What was found", list(_findings(result))),
+        Section("Running total (VLAD)", list(_vlad(result))),
+        Section("Signals (CUSUM)", list(_signals(result))),
+        Section("Predicted ranges", list(_ranges(result))),
+        Section("Each unit over time", list(_unit_tracks(result))),
+        Section("Change over time", list(_drift(result))),
+        Section("Case mix", list(_case_mix(result))),
+        Section("Rows", [_rows(result)]),
+        Section("Methods", [Text(paragraph) for paragraph in _methods(result)]),
+    ]
+
+
+def _tracks(result: Monitoring) -> Sequence[Track]:
+    return (result, *result.units) if result.has_units else result.units
+
+
+def _whole_and_recent(result: Monitoring) -> list[tuple[str, Comparison]]:
+    if result.recent is None or result.recent_start == result.start:
+        return [("Whole period", result)]
+    return [("Whole period", result), (f"From {day_label(result.recent_start)}", result.recent)]
+
+
+def _table(
+    result: Monitoring,
+    name: str,
+    caption: str,
+    label: str,
+    rows: Sequence[tuple[str, Comparison]],
+    summary: bool,
+) -> Table:
+    heads = (label, result.subject.case, result.subject.event)
+    return ranges.comparison_table(name, caption, heads, rows, summary=summary)
+
+
+def _findings(result: Monitoring) -> Iterator[Block]:
+    event, case = result.subject.event, result.subject.case
+    found = [
+        f"{label}: {ranges.verdict(each, event)}, in {counted(each.n, case)}."
+        for label, each in _whole_and_recent(result)
+    ]
+    if result.has_units:
+        found += ranges.unit_findings(result.units, result.subject.unit, event)
+    found += _signal_findings(result)
+    if result.trend.is_above(1) or result.trend.is_below(1):
+        found.append(_trend(result))
+    if result.has_units and result.position.endswith("998"):
+        found.append(
+            f"As {event}s are outside the range for all units together, the model may not fit these patients, and a "
+            "unit may be outside its range or signal for that reason alone. `periop validate` checks the model, and "
+            "`periop recalibrate` refits it."
+        )
+    found += [
+        f"{formats.capitalised(name)}: {counted(mark.n, case)}, or {formats.estimate(mark.rate, formats.percent)}."
+        for name, mark in result.marks.items()
+    ]
+    if result.pending.n:
+        found.append(
+            f"Pending, as too recent to judge: {counted(result.pending.n, case)}, with "
+            f"{counted(result.pending.events, event)} so far. They are in no chart or total."
+        )
+    yield Bullets(found, summary=True)
+    yield ranges.brief_meaning()
+    caption = f"Observed and expected {event}s"
+    yield _table(result, "overall", caption, "", _whole_and_recent(result), summary=True)
+
+
+def _signal_findings(result: Monitoring) -> Iterator[str]:
+    subject = result.subject
+    for odds in result.cusums:
+        lead = f"The CUSUM for {odds} odds of {subject.event}"
+        signalled = [track for track in _tracks(result) if track.cusums[odds].signals]
+        if not signalled:
+            yield f"{lead} did not signal."
+        elif not result.has_units:
+            yield f"{lead} signalled {_when(result.cusums[odds], subject.case)}."
+        else:
+            named = (
+                f"{'all units together' if track is result else ranges.in_prose(track.unit, subject.unit)} "
+                f"({_when(track.cusums[odds], subject.case)})"
+                for track in signalled
+            )
+            yield f"{lead} signalled for {listed(named, 8)}."
+    if len(result.units) > MOST_DRAWN:
+        false_alarms = sum(unit.n / unit.cusum.run_length for unit in result.units)
+        yield (
+            f"With so many units, chance alone would give about {formats.significant(false_alarms, 2)} signals of "
+            f"doubled odds among them. There were {sum(len(unit.cusum.signals) for unit in result.units):,}."
+        )
+
+
+def _when(chart: Cusum, case: str) -> str:
+    first = f"at {case} {chart.signals[0]:,} on {day_label(chart.runs[0].end)}"
+    return first if len(chart.runs) == 1 else f"{len(chart.runs):,} times, first {first}"
+
+
+def _vlad(result: Monitoring) -> Iterator[Block]:
+    event, case = result.subject.event, result.subject.case
+    yield Text(
+        f"The line rises with each {case} that ends well, by its predicted risk, and falls with each {event}, by one "
+        "less that risk. A level line is as predicted. It wanders by chance too, so it shows when to look, and the "
+        "CUSUM says whether there is evidence of a change."
+    )
+    crowded = max([result.observed, *(mark.n for mark in result.marks.values())]) > charts.MOST_MARKS
+    note = (
+        f" Marks are left off a panel that would have more than {charts.MOST_MARKS} of them."
+        if crowded
+        else ""
+    )
+    caption = f"Variable life-adjusted display. It ends at {formats.number(result.vlad[-1], 1)}.{note}"
+    yield Chart("vlad", caption, partial(charts.vlad, result))
+
+
+def _signals(result: Monitoring) -> Iterator[Block]:
+    event, case = result.subject.event, result.subject.case
+    yield Text(
+        f"One chart gathers evidence that the odds of {event} have doubled, and the other that they have halved. "
+        "Reaching the limit is a signal to review the cases, and the chart then starts again. Any chart signals "
+        "falsely in the end; the table of limits says how often."
+    )
+    yield Chart("cusum", f"Risk-adjusted CUSUMs of all {case}s.", partial(charts.cusum, result), height=3)
+    rows = [
+        _signal_row(track, name, run)
+        for name in ("doubled", "halved")
+        for track in _tracks(result)
+        for run in track.cusums[name].runs
+    ]
+    if rows:
+        cut = f"These are the first {MOST_SIGNALS} of {len(rows):,}. " if len(rows) > MOST_SIGNALS else ""
+        yield Table(
+            "signals",
+            "The run behind each signal",
+            [
+                "Unit",
+                "Odds",
+                "From",
+                "Signal",
+                f"{case.capitalize()}s",
+                formats.capitalised(f"{event}s"),
+                "Expected",
+            ],
+            rows[:MOST_SIGNALS],
+            note=f"{cut}A run is picked out for being extreme, so it overstates the change. --cases FILE lists its "
+            "patients, for a local review.",
+            labels=4,
+        )
+    yield Table(
+        "limits",
+        f"Limits, and the average number of {case}s until a signal",
+        [
+            "Unit",
+            *(
+                f"{odds}: {what}"
+                for odds in ("Doubled", "Halved")
+                for what in ("limit", "if no change", "if true")
+            ),
+        ],
+        [
+            [track.unit, *_limit_cells(track.cusum), *_limit_cells(track.cusum_lower)]
+            for track in _tracks(result)
+        ],
+        note="“If no change” is the run to a false alarm. “If true” is the run when the odds have doubled, or halved.",
+    )
+
+
+def _signal_row(track: Track, odds: str, run: Run) -> list[str]:
+    counts = [f"{run.first:,} to {run.last:,}", formats.count(run.observed), formats.number(run.expected, 1)]
+    return [track.unit, odds, day_label(run.start), day_label(run.end), *counts]
+
+
+def _limit_cells(chart: Cusum) -> list[str]:
+    lengths = (float(f"{length:.3g}") for length in (chart.run_length, chart.detection_length))
+    return [formats.number(chart.limit), *(formats.number(length, 0) for length in lengths)]
+
+
+def _ranges(result: Monitoring) -> Iterator[Block]:
+    subject = result.subject
+    units = [(unit.unit, unit) for unit in result.units] if result.has_units else []
+    if len(units) > _MOST_BARS:
+        caption = f"Each unit’s {subject.event}s over those expected, on its own predicted ranges."
+        yield Chart("ranges", caption, partial(charts.many_units, result))
+    else:
+        rows = [*units, ("All", result)] if units else _whole_and_recent(result)
+        caption = "What was observed, against the ranges predicted for the same patients."
+        if subject.event == "death":
+            caption += " A dot to the left of its range means more deaths than predicted."
+        yield Chart(
+            "ranges", caption, partial(charts.predicted_ranges, result, rows), height=1.1 + 0.22 * len(rows)
+        )
+    if units:
+        yield _table(result, "units", "Each unit against its own range", subject.unit, units, summary=True)
+        if result.recent_start != result.start:
+            recent = [(unit.unit, unit.recent) for unit in result.units if unit.recent]
+            caption = f"The same, from {day_label(result.recent_start)}"
+            yield _table(result, "units-recent", caption, subject.unit, recent, summary=False)
+    yield from ranges.meaning(subject.event, adjusted=True)
+
+
+def _unit_tracks(result: Monitoring) -> Iterator[Block]:
+    if not result.has_units:
+        return
+    drawn = list(result.units)
+    if len(drawn) > MOST_DRAWN:
+        notable = [unit for unit in drawn if unit.cusum.signals or unit.position.endswith("998")]
+        drawn = notable[:MOST_DRAWN]
+        yield Text(
+            f"Of {counted(len(result.units), 'unit')}, {len(notable):,} signalled doubled odds or fell outside the "
+            f"99.8% range. {'The first ' + str(MOST_DRAWN) if len(notable) > MOST_DRAWN else 'Only those'} are drawn. "
+            f'To see any other, add --where "{result.subject.unit}=NAME".'
+        )
+    for start in range(0, len(drawn), _UNITS_PER_FIGURE):
+        units = drawn[start : start + _UNITS_PER_FIGURE]
+        caption = "Each unit’s VLAD, its recent window and its CUSUMs. The vertical scales differ."
+        yield Chart(
+            "units", caption, partial(charts.unit_tracks, result, units), height=0.5 + 1.6 * len(units)
+        )
+    if result.marks:
+        yield Table(
+            "reinterventions",
+            f"{result.subject.case.capitalize()}s with a reintervention, and their share (95% CI)",
+            [formats.capitalised(name) for name in (result.subject.unit, *result.marks)],
+            [
+                [
+                    unit.unit,
+                    *(f"{m.n:,}: {formats.estimate(m.rate, formats.percent)}" for m in unit.marks.values()),
+                ]
+                for unit in result.units
+            ],
+        )
+
+
+def _trend(result: Monitoring) -> str:
+    trend = result.trend
+    if trend.estimate is None:
+        return f"A trend is {trend.note}."
+    lead = f"Beyond what the risks predict, the odds of {result.subject.event} change by a factor of"
+    if trend.is_above(1) or trend.is_below(1):
+        reading = "Either results are changing or the model is drifting."
+    else:
+        reading = "That is no clear evidence of a steady drift."
+    return f"{lead} {formats.estimate(trend)} a year. {reading}"
+
+
+def _drift(result: Monitoring) -> Iterator[Block]:
+    yield Text(_trend(result))
+    if len(result.periods) > 1:
+        caption = f"Observed over expected {result.subject.event}s, by period. The first and last may be incomplete."
+        yield Chart("periods", caption, partial(charts.periods, result), height=2.8)
+        rows = [(period.period, period) for period in result.periods]
+        yield _table(result, "periods", "Each period against its own range", "period", rows, summary=False)
+
+
+def _case_mix(result: Monitoring) -> Iterator[Block]:
+    caption = "The spread of predicted risk. A line further to the right is a riskier case mix."
+    yield Chart("case-mix", caption, partial(charts.case_mix, result), height=3.2)
+    yield Table(
+        "case-mix",
+        f"Predicted risk, and the share of {result.subject.case}s in each band",
+        [
+            "Unit",
+            "Mean",
+            "Median (quartiles)",
+            "Under 1%",
+            "1% to under 4%",
+            "4% to under 10%",
+            "10% or more",
+        ],
+        [
+            [
+                track.unit,
+                formats.percent(track.expected / track.n),
+                f"{formats.percent(track.case_mix.median)} ({formats.percent(track.case_mix.lower_quartile)} to "
+                f"{formats.percent(track.case_mix.upper_quartile)})",
+                *(formats.percent(count / track.n) for count in track.case_mix.bands),
+            ]
+            for track in _tracks(result)
+        ],
+        note="Where a model misjudges high risks, it is least fair to the units that have most of them.",
+    )
+
+
+def _rows(result: Monitoring) -> Table:
+    pending = [Exclusion("pending", result.pending.n, result.pending.events)] if result.pending.n else []
+    return ranges.rows_table(
+        result.rows, [*result.exclusions, *pending], (result.n, result.observed), result.subject.event
+    )
+
+
+def _methods(result: Monitoring) -> Iterator[str]:
+    event, case = result.subject.event, result.subject.case
+    yield " ".join(
+        [
+            f"Risks are from {result.subject.predictor}.",
+            *result.subject.methods,
+            "Operations on the same day are in the order of the table.",
+        ]
+    )
+    yield (
+        f"Predicted ranges are exact: they come from the distribution of the number of {event}s when each {case} has "
+        "its own risk (Poisson-binomial), and take those risks as right. O/E has the exact Poisson interval. The trend "
+        "is a logistic regression on time, with the predicted log odds as an offset."
+    )
+    limits = (
+        "The limit was given."
+        if result.target_run_length is None
+        else f"Each chart’s limit is set so that a false alarm comes once in {result.target_run_length:,.0f} {case}s "
+        "on average, or less often where a lower limit would let a single one signal."
+    )
+    yield (
+        "The CUSUMs are those of Steiner and others (Biostatistics 2000;1:441), for odds ratios of 2 and 0.5. "
+        f"{limits} Run lengths are calculated by a Markov chain on each chart’s own case mix. They apply to one chart, "
+        "so false alarms are more frequent among several."
+    )
