@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from periop.cli.present import present
-from periop.cli.terminal import print_aside
+from periop.cli.terminal import print_aside, print_summary
 from periop.errors import InputError, TableError
 from periop.reports import figures, formats
 from periop.reports.builders import builder
@@ -146,3 +146,14 @@ def test_the_terminal_shows_summary_blocks_as_plain_text(capsys):
 )
 def test_formats(written, expected):
     assert written == expected
+
+
+def test_a_wide_table_is_split_to_fit_the_terminal(monkeypatch, capsys):
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("COLUMNS", "60")
+    cells = [f"0.{number}00 (0.000 to 1.000)" for number in range(4)]
+    table = Table("t", "Wide.", ["", *"abcd"], [["AUROC", *cells]], summary=True)
+    print_summary(Document("", "", [Section("", [table])]))
+    out = capsys.readouterr().out
+    assert out.count("AUROC") == 2
+    assert all(cell in out for cell in cells)

@@ -36,7 +36,7 @@ def named(result, kind, name):
 def test_the_opening_says_how_far_out_the_risks_are(factor, words):
     died = np.r_[np.arange(10_000) < 100, np.arange(2000) < 500]
     table = pl.DataFrame({"died": died, "tool": factor * np.repeat([0.01, 0.25], [10_000, 2000])})
-    assert f"Tool ranks patients well (AUROC 0.85). It predicts {words}" in opening(
+    assert f"tool ranks patients well (AUROC 0.85). It predicts {words}" in opening(
         validate(table, outcome="died", risk="tool")
     )
 

@@ -204,3 +204,9 @@ def test_no_small_cell_of_two_divisions_follows_from_their_margins(cells, ordere
     assert not any(
         small(rows, event) and follows_from(shown, rows) for rows in [*crossed, *shown.astype(bool)]
     )
+
+
+def test_ordered_levels_are_merged_no_more_than_they_need_be():
+    codes = np.repeat(np.arange(40), 50)
+    blocks = Ledger(np.arange(len(codes)) % 50 < 3, 5).merge(codes, 40)
+    assert np.unique(blocks, return_counts=True)[1].tolist() == [2] * 20

@@ -3,7 +3,7 @@
 import re
 
 from rich import box
-from rich.console import Console
+from rich.console import Console, JustifyMethod
 from rich.table import Table as Grid
 from rich.text import Text as Plain
 
@@ -69,17 +69,35 @@ def _paragraph(console: Console, text: str, style: str = "") -> None:
 
 
 def _table(console: Console, table: Table) -> None:
-    grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for index, column in enumerate(table.columns):
-        is_label = index < table.labels
-        grid.add_column(_plain(console, column), justify="left" if is_label else "right", overflow="fold")
-    for row in table.rows:
-        if isinstance(row, str):
-            grid.add_row(_plain(console, row, "bold"))
-        else:
-            grid.add_row(*(_plain(console, cell) for cell in row))
     _paragraph(console, table.caption, "bold")
     # A file or pipe has no edge to wrap at.
-    (console if console.is_terminal else Console(width=1000)).print(grid)
+    target = console if console.is_terminal else Console(width=10_000)
+    for number, columns in enumerate(_columns_that_fit(table, target.width)):
+        grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+        for index in columns:
+            justify: JustifyMethod = "left" if index < table.labels else "right"
+            grid.add_column(_plain(console, table.columns[index]), justify=justify, overflow="fold")
+        for row in table.rows:
+            if isinstance(row, str):
+                grid.add_row(_plain(console, row, "bold"))
+            else:
+                grid.add_row(*(_plain(console, row[index]) for index in columns))
+        target.line(min(number, 1))
+        target.print(grid)
     if table.note:
         _paragraph(console, table.note, "dim")
+
+
+def _columns_that_fit(table: Table, width: int) -> list[list[int]]:
+    """The columns of each part of a table that is too wide. Every part repeats the labels."""
+    headings = [max(column.split(), key=len, default="") for column in table.columns]  # they may wrap
+    rows = (row for row in table.rows if not isinstance(row, str))
+    widths = [max(map(len, cells)) + 2 for cells in zip(headings, *rows, strict=True)]
+    labels = list(range(min(table.labels, len(widths))))
+    room = max(width + 2 - sum(widths[: table.labels]), width // 2)  # long labels wrap instead
+    parts: list[list[int]] = [[]]
+    for index in range(table.labels, len(widths)):
+        if parts[-1] and sum(widths[each] for each in (*parts[-1], index)) > room:
+            parts.append([])
+        parts[-1].append(index)
+    return [labels + part for part in parts]

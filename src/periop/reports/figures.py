@@ -113,7 +113,7 @@ def number_axis(axis: "Axis") -> None:
     _label_ticks(axis, formats.trimmed)
 
 
-def legend_below(figure: "Figure", axes: "Axes", columns: int = 4) -> None:
+def legend_below(figure: "Figure", axes: "Axes", columns: int = 6) -> None:
     """One legend under the whole figure, for what is labelled in ``axes``."""
     # Matplotlib's own search would skip a user's label that starts with an underscore.
     artists: list[Any] = [*axes.lines, *axes.collections, *axes.patches, *axes.containers]

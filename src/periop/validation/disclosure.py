@@ -52,14 +52,18 @@ class Ledger:
         blocks = np.arange(levels)
         if self.min_cell == 1:
             return blocks
-        used = np.unique(codes)
+        level_sizes = np.bincount(codes, minlength=levels)
         worth = np.zeros(levels, dtype=np.intp) if priority is None else priority
         tables = self._cross_tables(codes, levels)
         while trouble := self._trouble(tables, blocks):
-            starts = np.unique(blocks[used])
+            starts = np.unique(blocks[level_sizes > 0])
             exposed = trouble[0][starts]
+            sizes = np.bincount(blocks, weights=level_sizes)[starts]
             removable = np.flatnonzero(exposed[1:] | exposed[:-1]) + 1
-            joining = removable[worth[starts[removable]].argmin()]
+            # Of equally dispensable boundaries, that between the smallest blocks goes, so none snowballs.
+            joining = removable[
+                np.lexsort((sizes[removable] + sizes[removable - 1], worth[starts[removable]]))[0]
+            ]
             blocks[blocks == starts[joining]] = starts[joining - 1]
         self._shown.append(blocks[codes])
         return blocks

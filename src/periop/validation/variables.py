@@ -125,9 +125,8 @@ def _column(data: LoadedTable, name: str) -> Variable | None:
 
 def _categories(data: LoadedTable, name: str) -> Levels:
     found, shared = data.categories(name), shared_input_called(name)
-    ordered = bool(shared and shared.name in ORDERED_INPUTS) or all(
-        label[:1].isdigit() for label in found.labels
-    )
+    is_scale = len(found.labels) <= _MOST_LEVELS and all(label[:1].isdigit() for label in found.labels)
+    ordered = is_scale or bool(shared and shared.name in ORDERED_INPUTS)
     codes = np.where(found.codes < 0, len(found.labels), found.codes)
     return Levels(codes, (*found.labels, MISSING), ordered)
 

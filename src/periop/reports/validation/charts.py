@@ -28,9 +28,15 @@ def across(panels: int) -> int:
 def roc(result: Validation, figure: "Figure") -> None:
     axes = figure.add_subplot(aspect="equal", xlim=(-0.01, 1), ylim=(0, 1.01))
     axes.plot([0, 1], [0, 1], **figures.REFERENCE)
+    is_crowded = len(result.predictors) > 8
     for index, predictor in numbered(result):
         if curve := predictor.profile.roc:
-            label = f"{figures.shortened(predictor.label, 24)}\n{formats.estimate(predictor.auroc, 3)}"
+            name = figures.shortened(predictor.label, 24)
+            label = (
+                f"{name} {formats.number(predictor.auroc.estimate, 3)}"
+                if is_crowded
+                else f"{name}\n{formats.estimate(predictor.auroc, 3)}"
+            )
             marker = "o" if len(curve.cut_offs) <= 12 else None
             axes.plot(
                 1 - curve.specificity,
@@ -43,13 +49,9 @@ def roc(result: Validation, figure: "Figure") -> None:
     figures.percent_axis(axes.xaxis)
     figures.percent_axis(axes.yaxis)
     lines = axes.lines[1:]
-    labels = [str(line.get_label()).replace("\n", " " if len(lines) > 8 else "\n") for line in lines]
+    labels = [str(line.get_label()) for line in lines]
     axes.legend(
-        lines,
-        labels,
-        loc="lower left",
-        bbox_to_anchor=(1.02, 0),
-        labelspacing=0.8 if len(lines) <= 8 else 0.2,
+        lines, labels, loc="lower left", bbox_to_anchor=(1.02, 0), labelspacing=0.2 if is_crowded else 0.8
     )
 
 

@@ -26,7 +26,7 @@ def blocks(result: Validation, words: Words) -> list[Block]:
             f"ROC curves, with the AUROC ({words.interval}).",
             partial(charts.roc, result),
             height=3.6,
-            width=6.2,
+            width=6.6,
         ),
     ]
     if count := len(risks(result)):

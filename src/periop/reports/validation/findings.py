@@ -6,14 +6,13 @@ from collections.abc import Callable, Iterator
 from periop.errors import counted
 from periop.reports import formats
 from periop.reports.document import Block, Code, Table, Text
-from periop.reports.validation.words import Words, cell, risks, side_by_side
+from periop.reports.validation.words import Words, cell, is_sparse, risks, side_by_side
 from periop.stats.estimate import Estimate
 from periop.validation.result import Performance, Validation
 
 _RANKINGS = ((0.9, "very well"), (0.8, "well"), (0.7, "moderately well"), (0, "poorly"))
 _FRACTIONS = {1 / 10: "a tenth", 1 / 5: "a fifth", 1 / 4: "a quarter", 1 / 3: "a third", 2 / 3: "two thirds"}
 _TOO_WIDE_AUROC = 0.25
-_TOO_FEW_TO_TELL = 10  # of either outcome, below which DeLong's interval cannot be trusted
 _CLOSE_RATIO = 1.5  # O/E is called about right only if its interval rules out this much error either way
 
 
@@ -53,7 +52,7 @@ def _verdict(predictor: Performance, result: Validation, words: Words) -> str:
             f"There are too few {_scarce(result, words)} to tell how well {label} ranks patients ({figure})."
         )
     else:
-        ranking = f"{_opening(label)} ranks patients {_how_well(area)} ({figure})."
+        ranking = f"{label} ranks patients {_how_well(area)} ({figure})."
     if not predictor.is_risk or ratio.estimate is None or predictor.expected is None:
         return ranking
     counts = f"{formats.number(predictor.expected, 0 if predictor.expected >= 100 else 1)} against {result.events:,}"
@@ -70,7 +69,7 @@ def _verdict(predictor: Performance, result: Validation, words: Words) -> str:
 
 def _is_vague(area: Estimate, result: Validation) -> bool:
     width = 0 if area.low is None or area.high is None else area.high - area.low
-    return width > _TOO_WIDE_AUROC or min(result.events, result.n - result.events) < _TOO_FEW_TO_TELL
+    return width > _TOO_WIDE_AUROC or is_sparse(result.events, result.n)
 
 
 def _scarce(result: Validation, words: Words) -> str:
@@ -107,7 +106,7 @@ def _spread(slope: Estimate) -> str:
 
 
 def _comparisons(result: Validation) -> Iterator[str]:
-    if min(result.events, result.n - result.events) < _TOO_FEW_TO_TELL:
+    if is_sparse(result.events, result.n):
         return
     first, *others = result.predictors.values()
     labels_by_verdict: dict[tuple[str, str], list[str]] = {}
@@ -119,16 +118,10 @@ def _comparisons(result: Validation) -> Iterator[str]:
     for (verdict, test), labels in labels_by_verdict.items():
         if verdict:
             ranks = "ranks" if len(labels) == 1 else "rank"
-            yield f"{_opening(formats.joined(labels))} {ranks} {verdict} than {first.label} ({test})."
+            yield f"{formats.joined(labels)} {ranks} {verdict} than {first.label} ({test})."
         else:
             either = formats.joined(labels, "or")
             yield f"No difference in ranking is shown between {first.label} and {either} ({test})."
-
-
-def _opening(words: str) -> str:
-    """With a capital if it starts with a plain word. A name such as s100b stays as it is."""
-    first = words.partition(" ")[0].rstrip(",")
-    return formats.capitalised(words) if first.isalpha() and first.islower() else words
 
 
 def _usefulness(result: Validation, words: Words) -> Iterator[str]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from periop.reports import figures, formats
 from periop.reports.document import Block, Chart, Heading, Table
 from periop.reports.validation import charts
-from periop.reports.validation.words import Words, cell, numbered, risks
+from periop.reports.validation.words import TOO_FEW, Words, cell, numbered, risks
 from periop.validation.result import Breakdown, Performance, Subgroup, SubgroupPerformance, Validation
 
 if TYPE_CHECKING:
@@ -32,7 +32,8 @@ def blocks(result: Validation, words: Words) -> list[Block]:
 
 def _table(result: Validation, column: str, breakdown: Breakdown, words: Words) -> Table:
     rows: list[Sequence[str] | str] = []
-    notes = []
+    reasons = []
+    width = None if risks(result) else -1  # markers have no observed/expected
     for name, predictor in result.predictors.items():
         rows.append(predictor.label)
         for group in breakdown.groups:
@@ -41,24 +42,22 @@ def _table(result: Validation, column: str, breakdown: Breakdown, words: Words) 
                 "reference" if found.auroc_difference is None else formats.p_value(found.auroc_difference.p)
             )
             ratio = cell(found.observed_expected) if predictor.is_risk else formats.ABSENT
-            rows.append(
-                [
-                    group.level,
-                    formats.count(group.n),
-                    formats.count(group.events),
-                    cell(found.auroc, 3),
-                    test,
-                    ratio,
-                ]
-            )
-            notes.append((group.level, found.auroc.note))
+            counts = formats.count(group.n), formats.count(group.events)
+            rows.append([_level(group), *counts, cell(found.auroc, 3), test, ratio])
+            reasons.append(("AUROC", found.auroc.note))
+    notes = [
+        f"p is from DeLong’s unpaired test against the subgroup with most {words.events}, with no allowance for the "
+        "number of tests.",
+        f"* Fewer than {TOO_FEW} {words.events} or {words.non_events}: the AUROC’s interval is too narrow, and p is "
+        "unreliable." * bool(sparse),
+        formats.notes(reasons),
+    ]
     return Table(
         f"subgroups-{column}",
         f"Performance by {column} ({words.interval}).",
         [column, "Patients", words.events.capitalize(), "AUROC", "p", "Observed/expected"],
         rows,
-        note=f"p is from DeLong’s unpaired test against the subgroup with most {words.events}, with no allowance "
-        f"for the number of tests. It is unreliable with few {words.events}. {formats.notes(notes)}".strip(),
+        note=" ".join(filter(None, notes)),
         summary=len(breakdown.groups) <= _MOST_IN_TERMINAL,
     )
 
@@ -129,7 +128,7 @@ def _draw_forest(result: Validation, groups: Sequence[Subgroup], figure: "Figure
         )
         if predictor.is_risk:
             figures.intervals(others[0], rows, [each.observed_expected for each in found], **style)
-    labels = [f"{figures.shortened(group.level, 28)} ({group.events:,}/{group.n:,})" for group in groups]
+    labels = [f"{figures.shortened(_level(group), 28)} ({group.events:,}/{group.n:,})" for group in groups]
     left.set_yticks(range(len(groups) + 1), [f"All ({result.events:,}/{result.n:,})", *labels])
     left.set(ylim=(len(groups) + 0.5, -0.5), xlabel="AUROC", xlim=(max(left.get_xlim()[0], -0.02), 1.01))
     for right in others:

@@ -10,6 +10,7 @@ from periop.reports.figures import grid_shape
 from periop.stats.estimate import Estimate
 from periop.validation.result import WITHHELD, Performance, Validation
 
+TOO_FEW = 10
 _COLUMNS_PER_TABLE = 5
 
 
@@ -34,6 +35,11 @@ class Words:
     @property
     def events(self) -> str:
         return f"{self.event}s"
+
+
+def is_sparse(events: int, n: int) -> bool:
+    """Whether either outcome is so rare that DeLong's interval cannot be trusted."""
+    return min(events, n - events) < TOO_FEW
 
 
 def risks(result: Validation) -> list[Performance]:

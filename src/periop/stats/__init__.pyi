@@ -1,0 +1,17 @@
+from .calibration_summary import calibration as calibration
+from .classification import choose_cut_off as choose_cut_off
+from .classification import classify as classify
+from .curves import risk_profile as risk_profile
+from .curves import roc_curve as roc_curve
+from .discrimination import auroc as auroc
+from .discrimination import bootstrap_auroc as bootstrap_auroc
+from .discrimination import delong_test as delong_test
+from .discrimination import unpaired_delong_test as unpaired_delong_test
+from .estimate import Estimate as Estimate
+from .groups import hosmer_lemeshow as hosmer_lemeshow
+from .net_benefit import decision_curve as decision_curve
+from .net_benefit import treat_all as treat_all
+from .proportions import observed_expected as observed_expected
+from .proportions import proportion as proportion
+from .proportions import relative_risk as relative_risk
+from .reclassification import net_reclassification as net_reclassification
