@@ -1,0 +1,174 @@
+"""An extract with all that follows from it: groups, exclusions, duplicates and a model's risks."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from periop.arrays import BoolArray
+from periop.congenital.allocation import audit_rules
+from periop.congenital.code_tables import CodeTables, read_code_tables
+from periop.congenital.codes import Codes
+from periop.congenital.duplicates import Duplicates, find_duplicates
+from periop.congenital.extract import Extract, read_extract
+from periop.congenital.groups import Groups, classify
+from periop.congenital.procedure_types import HEART_SURGERY, NO_TYPE
+from periop.congenital.timeline import Timeline
+from periop.congenital.weights import implausible_for_age
+from periop.errors import InputError, ModelError, listed
+from periop.models.catalogue import Target
+from periop.models.evaluator import Risks
+from periop.scoring.cohort import load_cohort
+from periop.scoring.conditions import Condition
+from periop.scoring.predictors import Predictor
+from periop.scoring.scorer import warn_of
+from periop.tables.header import ROW
+from periop.tables.loaded import Categories
+from periop.tables.options import TableOptions, TableSource
+from periop.tables.output import FilePath
+
+ADULT_AGE = 18
+DUPLICATE = "an exact copy of an earlier record"
+
+
+@dataclass(frozen=True)
+class Audit:
+    """Each array has an entry per record of the extract."""
+
+    extract: Extract
+    tables: CodeTables
+    groups: Groups
+    timeline: Timeline
+    conditions: tuple[Condition, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.extract)
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """The files that were read, which no output may replace."""
+        return (*self.extract.data.table.files, *self.tables.files)
+
+    @property
+    def name(self) -> str:
+        path = self.extract.data.table.path
+        return path.name if path else "Data frame"
+
+    @cached_property
+    def duplicates(self) -> Duplicates:
+        return find_duplicates(self.extract, self.groups, self.timeline)
+
+    @cached_property
+    def odd_weight(self) -> BoolArray:
+        return implausible_for_age(self.extract.age.values, self.extract.weight.values)
+
+    @cached_property
+    def unknown_codes(self) -> dict[str, Codes]:
+        """For each field, the codes that neither the tables nor the allocation rules have."""
+        rules, extract = audit_rules(), self.extract
+        known = {*self.tables.ranks, *self.tables.risk_factors, *rules.avsd_diagnoses}
+        known |= rules.counted | rules.diagnostic | rules.discarded
+        return {name: codes.without(known) for name, codes in extract.code_fields.items()}
+
+    def out_of_scope(self, adult_age: float) -> dict[str, BoolArray]:
+        """The records that are not children's heart surgery, by reason."""
+        types = self.extract.types
+        return {
+            f"age {adult_age:g} or over": self.extract.age.values >= adult_age,
+            "the procedure type is not heart surgery": ~np.isin(types, (*HEART_SURGERY, *NO_TYPE)),
+            "lung transplant": self.groups.lung_transplant,
+        }
+
+    def miscoded(self) -> dict[str, BoolArray]:
+        """The records that may be heart surgery, but whose type or codes do not show it."""
+        return {
+            "procedure type missing or not understood": np.isin(self.extract.types, NO_TYPE),
+            "no qualifying procedure code": ~self.groups.qualifies,
+        }
+
+    def unmeasured(self, *names: str) -> dict[str, BoolArray]:
+        """The records without a usable age or weight."""
+        measures = {"age": self.extract.age, "weight": self.extract.weight}
+        return {f"{name} missing or unusable": np.isnan(measures[name].values) for name in names}
+
+    def any_of(self, left_out: Mapping[str, BoolArray]) -> BoolArray:
+        """The records to which any of these reasons applies."""
+        return np.asarray(np.logical_or.reduce([np.zeros(len(self), dtype=bool), *left_out.values()]))
+
+    def filtered(self) -> dict[str, BoolArray]:
+        """The records that the user's conditions leave out."""
+        left_out: dict[str, BoolArray] = {}
+        for condition in self.conditions:
+            meets, fails = condition.test(self.extract.data)
+            left_out |= {f"not {condition}": fails, f"unknown whether {condition}": ~meets}
+        return left_out
+
+    def inputs(self, names: Sequence[str]) -> pl.DataFrame:
+        """What a model may ask of each record: PRAiS 4's inputs, and those of a model from `develop`."""
+        extract, groups = self.extract, self.groups
+        columns = {
+            "age": lambda: pl.Series(extract.age.values, nan_to_null=True),
+            "weight": lambda: pl.Series(extract.weight.values, nan_to_null=True),
+            "procedure_group": lambda: pl.Series(groups.procedure_group),
+            "diagnosis_group": lambda: pl.Series(groups.diagnosis_group),
+            "specific_procedure": lambda: labels_of(groups.specific_procedure),
+            "primary_diagnosis": lambda: labels_of(groups.primary_diagnosis),
+            "operation_year": lambda: pl.Series(self.timeline.years, nan_to_null=True),
+        }
+        flags = {
+            **groups.flags,
+            "single_ventricle": groups.single_ventricle,
+            "comorbidity": groups.comorbidity,
+        }
+        if absent := [name for name in names if name not in columns and name not in flags]:
+            raise ModelError(
+                f"An audit extract cannot tell a model {listed(absent)}. Use prais4, a recalibration of it, or a "
+                "model from periop congenital develop."
+            )
+        found = {
+            name: pl.Series(flags[name]).cast(pl.Int8) if name in flags else columns[name]() for name in names
+        }
+        return pl.DataFrame({**found, ROW: extract.data.row_numbers})
+
+    def risks(self, target: Target) -> Risks:
+        """The model's formula applied to every record, whether or not it is in scope."""
+        inputs = self.inputs(list(target.model.questions))
+        (prediction,) = load_cohort(inputs, {}, predictors=[Predictor("model", target)]).predictions
+        assert prediction.risks is not None
+        return prediction.risks
+
+
+def open_audit(
+    source: TableSource,
+    tables: FilePath | None,
+    options: TableOptions,
+    where: str | Sequence[str] = (),
+    *,
+    whole: bool = False,
+) -> Audit:
+    code_tables = read_code_tables(tables)
+    conditions = tuple(map(Condition.parse, [where] if isinstance(where, str) else where))
+    extract = read_extract(source, options, [condition.column for condition in conditions], whole=whole)
+    if code_tables.synthetic and not extract.synthetic:
+        raise InputError(
+            f"The code tables in {tables} are made up for the demo, and would give real patients wrong risks. "
+            "Pass the folder of UCL's own, from https://github.com/UCL-CORU/CHD-research-code.",
+            field="tables",
+        )
+    warn_of(extract.complaints)
+    return Audit(extract, code_tables, classify(extract, code_tables), Timeline(extract), conditions)
+
+
+def age_limit(target: Target) -> float:
+    """The age from which a patient is an adult to this model."""
+    return min(
+        [ADULT_AGE, *(limit.below for limit in target.model.limits if limit.input == "age" and limit.below)]
+    )
+
+
+def labels_of(categories: Categories) -> pl.Series:
+    # No category is -1, and so takes the last entry.
+    return pl.Series([*categories.labels, None], dtype=pl.String).gather(categories.codes)

@@ -1,0 +1,80 @@
+"""An extract's episodes of surgery, and the reinterventions in each."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from periop.arrays import BoolArray, IntArray
+from periop.congenital.audit import Audit
+from periop.congenital.procedure_types import REINTERVENTIONS
+from periop.errors import InputError, counted
+from periop.models.catalogue import Target
+from periop.monitoring.episodes import chained_episodes, count_reinterventions, fixed_episodes, starts_episode
+
+EpisodeRule = Literal["chained", "fixed"]
+EPISODE_METHODS: dict[EpisodeRule, str] = {
+    "chained": "Episodes follow PRAiS 4: an operation starts a new one only if it is more than 30 days after the "
+    "child’s latest operation and discharge. Only an episode’s first operation is scored.",
+    "fixed": "Episodes follow Pagel 2013: each takes in the operations of the 30 days after its first, and only "
+    "that first one is scored.",
+}
+
+
+@dataclass(frozen=True)
+class Episodes:
+    """``first`` is the position of the record that starts each record's episode, or -1 if it is in none."""
+
+    rule: EpisodeRule
+    first: IntArray
+    reinterventions: dict[str, IntArray]
+    """On each episode's first record, the surgical and the catheter procedures of the next 30 days."""
+    cautions: tuple[str, ...]
+
+    @property
+    def starts(self) -> BoolArray:
+        return starts_episode(self.first)
+
+    @property
+    def later(self) -> BoolArray:
+        return (self.first >= 0) & ~self.starts
+
+
+def rule_for(target: Target, asked: EpisodeRule | None) -> EpisodeRule:
+    """Unless one is asked for, the rule by which the model was fitted: chained for PRAiS 4 and its recalibrations."""
+    if asked not in (None, "chained", "fixed"):
+        raise InputError(f'--episodes must be chained or fixed, not "{asked}".', field="episodes")
+    return asked or ("chained" if "procedure_group" in target.model.questions else "fixed")
+
+
+def form_episodes(audit: Audit, left_out: dict[str, BoolArray], rule: EpisodeRule) -> Episodes:
+    """Records that are ``left_out`` neither start nor extend an episode, but can be reinterventions."""
+    patients, timeline = audit.extract.patients, audit.timeline
+    assert patients is not None
+    day, original = timeline.operation, audit.duplicates.exact < 0
+    eligible = original & ~audit.any_of(left_out)
+    cautions = list(timeline.cautions)
+    if rule == "fixed":
+        first = fixed_episodes(patients, day, eligible=eligible)
+    else:
+        first = chained_episodes(patients, day, timeline.discharge, eligible=eligible)
+        if not audit.extract.has("discharge_date", "discharge_age"):
+            cautions.append(
+                "There is no date or age of discharge, so episodes are chained from the operations alone, and some "
+                "that PRAiS 4 would join stay apart. Name the column with --column discharge_date=NAME."
+            )
+    if nameless := int((eligible & (patients < 0)).sum()):
+        cautions.append(
+            f"No patient is named in {counted(nameless, 'record')}. Each was taken as a different child's."
+        )
+    counts = {
+        kind: count_reinterventions(
+            patients, day, starts_episode(first), original & np.isin(audit.extract.types, types)
+        )
+        for kind, types in REINTERVENTIONS.items()
+    }
+    # The chained rule can start an episode at the second of two rows for one day. The other is then a reoperation.
+    counts["surgical"] += np.bincount(
+        first[(first > np.arange(len(day))) & (day == day[first])], minlength=len(day)
+    )
+    return Episodes(rule, first, counts, tuple(cautions))

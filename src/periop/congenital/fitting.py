@@ -1,0 +1,312 @@
+"""`congenital develop`: the 2013 model fitted to some of an extract's children, and tested on the rest."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from typing import Unpack
+
+import numpy as np
+import polars as pl
+
+from periop.arrays import BoolArray, FloatArray, IntArray
+from periop.congenital.audit import DUPLICATE, Audit, labels_of, open_audit
+from periop.congenital.deaths import FollowUp, find_deaths, require_follow_up
+from periop.congenital.episodes import EPISODE_METHODS, form_episodes
+from periop.congenital.mortality import Mortality, age_bands, break_down, mortality_by
+from periop.congenital.quality import Quality, assess_quality, record_cautions, years_of
+from periop.congenital.recipe import ADULT_AGE, LOW_VOLUME, PROCEDURE, Recipe
+from periop.congenital.timeline import decimal_years
+from periop.congenital.weights import mean_for_age
+from periop.development import logistic_summary
+from periop.development.cautions import too_few_events
+from periop.development.internal import Performance
+from periop.development.methods import check_between
+from periop.development.results import Coefficient
+from periop.development.saving import check_suffix, checked_name, default_name
+from periop.errors import InputError, TableError, counted
+from periop.link import expit
+from periop.models.catalogue import choose
+from periop.models.files import model_json
+from periop.models.model import Model, Provenance
+from periop.monitoring.days import Day
+from periop.monitoring.operations import LATER_OPERATION, sift
+from periop.results import NOT_IN_JSON, Result
+from periop.scoring.cohort import Exclusion
+from periop.stats.fitting.resampling import hold_out
+from periop.tables.loaded import Categories
+from periop.tables.options import TableOptions, TableSource
+from periop.tables.output import FilePath, check_output, write_file
+from periop.validation.job import validate
+from periop.validation.result import Validation
+
+FULL, PROCEDURE_ONLY, WITHOUT_PROCEDURE = "Full model", "Procedure alone", "All but procedure"
+TEST_SHARE = 0.3
+_FEWEST_DEATHS = 10
+
+
+@dataclass(frozen=True)
+class Part:
+    """The development or the test set."""
+
+    n: int
+    events: int
+    patients: int
+    anomalous_weights: int
+    """In the development set they were replaced. From the test set their episodes were excluded."""
+
+
+@dataclass(frozen=True)
+class DiagnosisGroup(Mortality):
+    diagnoses: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LocalModel(Result):
+    """``apparent`` is the performance in the development set, and ``corrected`` that in the test set."""
+
+    name: str
+    table: str
+    rows: int
+    n: int
+    events: int
+    exclusions: tuple[Exclusion, ...]
+    parts: Mapping[str, Part]
+    era_from: str | None
+    low_volume: int
+    low_volume_procedures: tuple[str, ...]
+    diagnosis_groups: tuple[DiagnosisGroup, ...]
+    coefficients: Mapping[str, Coefficient]
+    references: Mapping[str, str]
+    """The level from which each category's coefficients are measured."""
+    apparent: Performance
+    corrected: Performance
+    test: Validation
+    """The full model against procedure alone and all but procedure, overall and by subgroup."""
+    mortality: Mapping[str, tuple[Mortality, ...]]
+    """In the development set."""
+    quality: Quality
+    methods: tuple[str, ...]
+    model: Model = field(metadata=NOT_IN_JSON, repr=False)
+    risk: FloatArray = field(metadata=NOT_IN_JSON, repr=False)
+    """The model's risk for each record of the extract that was analysed, and NaN for the others."""
+    tested: BoolArray = field(metadata=NOT_IN_JSON, repr=False)
+
+    def save(self, path: FilePath) -> None:
+        """Write the model file, which `score` and `monitor` take as ``model``."""
+        check_suffix(path)
+        write_file(path, model_json(self.model), self.inputs)
+
+
+def develop(
+    extract: TableSource,
+    tables: FilePath | None = None,
+    *,
+    out: FilePath | None = None,
+    name: str | None = None,
+    era_from: Day | None = None,
+    low_volume: int = LOW_VOLUME,
+    test_share: float = TEST_SHARE,
+    seed: int = 0,
+    follow_up_end: Day | None = None,
+    event: object = None,
+    where: str | Sequence[str] = (),
+    **options: Unpack[TableOptions],
+) -> LocalModel:
+    """Fit the model of Pagel 2013 to the episodes of 70% of the children, and test it on those of the rest.
+
+    ``tables`` is the folder of UCL's code tables. Operations from ``era_from`` on get a term of their own.
+    Procedures with fewer than ``low_volume`` episodes are pooled. The model is written to ``out``, if given.
+    """
+    check_between("low_volume", low_volume, 1, 100_000)
+    check_between("test_share", test_share, 0.05, 0.95)
+    check_between("seed", seed, 0, 2**32)
+    name = checked_name(name) if name else default_name(out, "congenital")
+    audit = open_audit(extract, tables, options, where)
+    if out:
+        check_suffix(out)
+        check_output(out, audit.files)
+    require_follow_up(audit.extract)
+    unusable = audit.out_of_scope(ADULT_AGE) | audit.miscoded() | audit.unmeasured("age")
+    episodes = form_episodes(audit, unusable, "fixed")
+    deaths = find_deaths(audit, episodes, FollowUp(end=follow_up_end, event=event))
+    left_out = audit.filtered() | {DUPLICATE: audit.duplicates.exact >= 0} | unusable
+    left_out |= {"date missing": episodes.first < 0, LATER_OPERATION: episodes.later} | deaths.left_out
+    eligible = sift(left_out, deaths.died, audit.name)[0]
+    held_out = _held_out(audit, eligible, deaths.died, test_share, seed)
+    anomalous = audit.odd_weight | np.isnan(audit.extract.weight.values)
+    left_out["missing or anomalous weight, in the test set"] = held_out & anomalous
+    included, exclusions = sift(left_out, deaths.died, audit.name)
+    fitted, tested = included & ~held_out, included & held_out
+    _check_size(audit, fitted & ~anomalous, tested, deaths.died)
+    era, era_label = _era(audit, era_from, fitted)
+
+    age, weight = audit.extract.age.values, audit.extract.weight.values
+    weight = np.where(
+        anomalous, mean_for_age(age, age[fitted & ~anomalous], weight[fitted & ~anomalous]), weight
+    )
+    recipe = Recipe.learn(audit, weight, deaths.died, fitted, era, low_volume)
+    fit, data = recipe.fit(list(recipe.predictors))
+    model = recipe.model(fit, data, name)
+    simpler = {
+        PROCEDURE_ONLY: [PROCEDURE],
+        WITHOUT_PROCEDURE: [each for each in recipe.predictors if each != PROCEDURE],
+    }
+    models = {FULL: model} | {
+        label: recipe.model(*recipe.fit(names), name) for label, names in simpler.items()
+    }
+    # The test set is scored from the model files, so that what is reported is what is saved.
+    risks = {label: audit.risks(choose(each)).risk for label, each in models.items()}
+    risk = np.where(tested, risks[FULL], np.nan)
+    risk[np.flatnonzero(fitted)[data.rows]] = expit(fit.log_odds(data))
+    chosen = ~audit.any_of(audit.filtered())
+    result = LocalModel(
+        name=name,
+        table=audit.name,
+        rows=len(audit),
+        n=int(included.sum()),
+        events=int(deaths.died[included].sum()),
+        exclusions=exclusions,
+        parts={
+            "development": _part(audit, fitted, deaths.died, fitted & anomalous),
+            "test": _part(audit, tested, deaths.died, held_out & anomalous),
+        },
+        era_from=era_label,
+        low_volume=low_volume,
+        low_volume_procedures=_rare(audit.groups.specific_procedure, fitted, low_volume),
+        diagnosis_groups=_diagnosis_groups(recipe),
+        coefficients=logistic_summary.coefficients(fit, 0.95),
+        references=recipe.references,
+        apparent=Performance.of(deaths.died[fitted], risk[fitted], 0.95),
+        corrected=Performance.of(deaths.died[tested], risk[tested], 0.95),
+        test=_test(audit, risks, deaths.died, tested, era, era_label),
+        mortality=break_down(audit, fitted, deaths.died),
+        quality=assess_quality(audit, chosen, deaths.known),
+        methods=(EPISODE_METHODS["fixed"], deaths.method),
+        model=model.model_copy(update={"provenance": _provenance(audit, fitted, data.events)}),
+        risk=risk,
+        tested=tested,
+        warnings=(
+            *episodes.cautions,
+            *deaths.warnings,
+            *record_cautions(audit, chosen),
+            *too_few_events(recipe.method, data),
+            *logistic_summary.remarks(fit),
+        ),
+        synthetic=audit.extract.synthetic,
+        inputs=audit.files,
+    )
+    if out:
+        result.save(out)
+    return result
+
+
+def _held_out(audit: Audit, eligible: BoolArray, died: BoolArray, share: float, seed: int) -> BoolArray:
+    """The episodes of a random ``share`` of the children, within each year and centre of first operation."""
+    records = np.flatnonzero(eligible)
+    records = records[np.argsort(audit.timeline.operation[records], kind="stable")]
+    _, firsts, children = np.unique(_children(audit)[records], return_index=True, return_inverse=True)
+    stratum = np.zeros(len(audit), dtype=np.intp)
+    for levels in filter(None, (years_of(audit), audit.extract.centres)):
+        stratum = stratum * (len(levels.labels) + 1) + levels.codes + 1
+    held_out = np.zeros(len(audit), dtype=bool)
+    random = np.random.default_rng(seed)
+    held_out[records] = hold_out(died[records], children, share, random, stratum[records][firsts][children])
+    return held_out
+
+
+def _children(audit: Audit) -> IntArray:
+    """A number for each child. A record that names nobody is a child of its own."""
+    patients = audit.extract.patients
+    assert patients is not None
+    return np.where(patients < 0, -1 - np.arange(len(audit)), patients)
+
+
+def _check_size(audit: Audit, fitted: BoolArray, tested: BoolArray, died: BoolArray) -> None:
+    deaths, survivors = (int((fitted & each).sum()) for each in (died, ~died))
+    if min(deaths, survivors) < _FEWEST_DEATHS or not tested.any():
+        raise TableError(
+            f"{audit.name} is too small to develop a model: its development set has {counted(deaths, 'death')} and "
+            f"{counted(survivors, 'survivor')}, where the paper's had about 850 deaths. Monitor with prais4 instead."
+        )
+
+
+def _era(audit: Audit, given: Day | None, fitted: BoolArray) -> tuple[float | None, str | None]:
+    """When the later era starts, in years and in words."""
+    if given is None:
+        return None, None
+    years, calendar = audit.timeline.years[fitted], audit.timeline.calendar
+    if np.isnan(years).any():
+        raise InputError(
+            "--era-from needs the date of every operation. Name their column with --column operation_date=NAME.",
+            field="era_from",
+        )
+    day = calendar.parse(given, "--era-from", audit.extract.data.table.options)
+    assert day is not None
+    start = float(decimal_years(np.array([day]))[0])
+    if not years.min() < start <= years.max():
+        side = "before" if start <= years.min() else "on or after"
+        raise InputError(
+            f"No operation is {side} {calendar.label(day)}. Choose another --era-from.", field="era_from"
+        )
+    return start, calendar.label(day)
+
+
+def _part(audit: Audit, records: BoolArray, died: BoolArray, anomalous: BoolArray) -> Part:
+    children = len(np.unique(_children(audit)[records]))
+    return Part(int(records.sum()), int(died[records].sum()), children, int(anomalous.sum()))
+
+
+def _rare(procedures: Categories, fitted: BoolArray, low_volume: int) -> tuple[str, ...]:
+    counts = np.bincount(procedures.codes[fitted], minlength=len(procedures.labels))
+    return tuple(
+        label for label, count in zip(procedures.labels, counts, strict=True) if 0 < count < low_volume
+    )
+
+
+def _diagnosis_groups(recipe: Recipe) -> tuple[DiagnosisGroup, ...]:
+    diagnoses, risk = recipe.diagnoses, recipe.diagnosis_risk
+    seen = np.unique(diagnoses.codes[recipe.fitted])
+    return tuple(
+        DiagnosisGroup(
+            **vars(group),
+            diagnoses=tuple(
+                diagnoses.labels[code] for code in seen if risk.labels[risk.codes[code]] == group.level
+            ),
+        )
+        for group in mortality_by(
+            Categories(risk.codes[diagnoses.codes], risk.labels), recipe.fitted, recipe.died
+        )
+    )
+
+
+def _test(
+    audit: Audit,
+    risks: Mapping[str, FloatArray],
+    died: BoolArray,
+    tested: BoolArray,
+    era: float | None,
+    era_label: str | None,
+) -> Validation:
+    subgroups = {
+        "age band": age_bands(audit.extract.age.values),
+        "anatomy": audit.groups.anatomy,
+        "procedure type": Categories(audit.groups.flags["bypass"].astype(np.intp), ("Non-bypass", "Bypass")),
+    }
+    if era is not None:
+        later = (audit.timeline.years >= era).astype(np.intp)
+        subgroups["era"] = Categories(later, (f"Before {era_label}", f"From {era_label}"))
+    frame = pl.DataFrame(
+        {"died": died, **risks, **{name: labels_of(each) for name, each in subgroups.items()}}
+    )
+    return validate(frame.filter(tested), outcome="died", risk=list(risks), by=list(subgroups))
+
+
+def _provenance(audit: Audit, fitted: BoolArray, events: int) -> Provenance:
+    last = np.fmax.reduce(audit.timeline.years[fitted])
+    return Provenance(
+        method="logistic, as in Pagel 2013",
+        patients=int(fitted.sum()),
+        events=events,
+        periop_version=version("periop"),
+        details={} if np.isnan(last) else {"last_year": float(last)},
+    )

@@ -1,0 +1,176 @@
+"""`congenital score`: every record of an extract, with its allocation, groups, flags and risk."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+import polars as pl
+
+from periop.arrays import BoolArray, IntArray
+from periop.congenital.audit import DUPLICATE, Audit, age_limit, open_audit
+from periop.congenital.code_tables import LAST_DIAGNOSIS_RANK
+from periop.congenital.episodes import EpisodeRule, Episodes, form_episodes, rule_for
+from periop.congenital.quality import record_cautions
+from periop.errors import TableError, listed
+from periop.models.catalogue import ModelSource, choose
+from periop.models.evaluator import Risks
+from periop.scoring.score import Coverage, risk_columns
+from periop.scoring.scorer import warn_of
+from periop.tables.frames import is_pandas
+from periop.tables.header import ROW
+from periop.tables.options import TableOptions, TableSource
+from periop.tables.output import FilePath
+from periop.tables.retyping import with_numbers
+from periop.vocabulary.notes import Notes
+
+
+@dataclass(frozen=True)
+class Scored:
+    """The extract's own columns, and those to add to them."""
+
+    given: pl.DataFrame
+    added: pl.DataFrame
+    coverage: Coverage
+    is_text: bool
+    inputs: tuple[Path, ...]
+
+    @property
+    def frame(self) -> pl.DataFrame:
+        return self.given.hstack(self.added)
+
+
+def score(
+    extract: TableSource,
+    tables: FilePath | None = None,
+    *,
+    model: ModelSource = "prais4",
+    episodes: EpisodeRule | None = None,
+    **options: Unpack[TableOptions],
+) -> Any:
+    """The extract with ``allocation``, the groups and flags, and the model's risk and note columns added.
+
+    ``tables`` is the folder of UCL's code tables. If the extract names its patients, only the first operation of
+    each episode has a risk, so that the risks add up to the expected deaths. A pandas or Polars frame gives a
+    frame of the same kind, and a path a Polars one.
+    """
+    scored = score_extract(extract, tables, options, model, episodes)
+    if is_pandas(extract):
+        kept = extract.rename(columns=_renamed(list(extract.columns), scored.added.columns))
+        return kept.assign(**{column.name: column.to_numpy() for column in scored.added})
+    frame = with_numbers(scored.given).hstack(scored.added) if scored.is_text else scored.frame
+    return frame.lazy() if isinstance(extract, pl.LazyFrame) else frame
+
+
+def score_extract(
+    source: TableSource,
+    tables: FilePath | None,
+    options: TableOptions,
+    model: ModelSource,
+    rule: EpisodeRule | None,
+) -> Scored:
+    target = choose(model)
+    rule = rule_for(target, rule)
+    audit = open_audit(source, tables, options, whole=True)
+    extract, left_out = audit.extract, audit.out_of_scope(age_limit(target)) | audit.miscoded()
+    outside = audit.any_of(left_out)
+    refusals = _first_reason(left_out).otherwise(extract.age.problems + extract.weight.problems)
+    columns, remarks = _derived(audit, outside), _remarks(audit)
+    cautions = list(record_cautions(audit))
+    if extract.patients is not None:
+        episodes = form_episodes(audit, left_out | audit.unmeasured("age", "weight"), rule)
+        copies = Notes.where(audit.duplicates.exact >= 0, DUPLICATE)
+        later = Notes.where(
+            episodes.later, "a further operation in an episode, whose first operation has the risk"
+        )
+        refusals = copies.otherwise(refusals).otherwise(later)
+        undated = np.isnan(audit.timeline.operation) & ~np.isnan(extract.age.values)
+        remarks += Notes.where(undated, "date missing, so it may belong to an earlier episode")
+        for reason, earlier in audit.duplicates.probable.items():
+            remarks += Notes.where(earlier >= 0, f"probable duplicate ({reason})")
+        columns += _episode_columns(audit, episodes)
+        cautions += episodes.cautions
+    risks = _noted(audit.risks(target), refusals, remarks)
+    scored, bounded = (int(np.count_nonzero(~np.isnan(values))) for values in (risks.risk, risks.low))
+    if not bounded:
+        first = f"Row {extract.data.row_numbers[0]}: {risks.notes[0]}."
+        raise TableError(f"No row of {extract.data.table.name} could be scored. {first}")
+    added = pl.DataFrame([*columns, *risk_columns(target, risks)])
+    given = extract.data.frame.drop(ROW)[list(extract.data.table.columns)]
+    if renamed := _renamed(given.columns, added.columns):
+        cautions.append(
+            f"Columns of the extract were renamed to make room for new ones: {listed(renamed.values())}."
+        )
+    warn_of(cautions)
+    return Scored(
+        given.rename(renamed),
+        added,
+        Coverage(target.name, scored, bounded - scored, len(audit) - bounded),
+        extract.data.table.is_text,
+        (*audit.files, *filter(None, [target.path])),
+    )
+
+
+def _first_reason(left_out: dict[str, BoolArray]) -> Notes:
+    return Notes(np.select(list(left_out.values()), list(range(1, len(left_out) + 1))), ("", *left_out))
+
+
+def _remarks(audit: Audit) -> Notes:
+    remarks = Notes.where(audit.odd_weight, "weight implausible for age")
+    remarks += Notes.where(audit.groups.diagnosis_rank > LAST_DIAGNOSIS_RANK, "no usable diagnosis")
+    for name, codes in audit.unknown_codes.items():
+        remarks += Notes.where(codes.unreadable, f"{name}: some text is not a code")
+        remarks += Notes.where(codes.present, f"{name}: a code is not in the tables")
+    return remarks
+
+
+def _noted(risks: Risks, refusals: Notes, remarks: Notes) -> Risks:
+    risk, low, high = (
+        np.where(refusals.present, np.nan, values) for values in (risks.risk, risks.low, risks.high)
+    )
+    return replace(risks, risk=risk, low=low, high=high, notes=refusals.otherwise(risks.notes + remarks))
+
+
+def _derived(audit: Audit, outside: BoolArray) -> list[pl.Series]:
+    """PRAiS's two groups are blank outside its scope, so that nobody scores a catheter with them."""
+    groups = audit.groups
+    names = pl.Series("allocation", [answer.name for answer in groups.allocations.answers], dtype=pl.String)
+    described = ["specific_procedure", "primary_diagnosis", *groups.flags]
+    procedure, diagnosis, *flags = audit.inputs(described)[described]
+    return [
+        names.gather(groups.allocations.codes),
+        procedure.set(names.is_null().gather(groups.allocations.codes), None),
+        _only("procedure_group", groups.procedure_group, ~outside),
+        diagnosis,
+        pl.Series("diagnosis_rank", groups.diagnosis_rank),
+        _only("diagnosis_group", groups.diagnosis_group, ~outside),
+        *flags,
+    ]
+
+
+def _episode_columns(audit: Audit, episodes: Episodes) -> list[pl.Series]:
+    rows, duplicates = audit.extract.data.row_numbers, audit.duplicates
+    copied = np.maximum.reduce([duplicates.exact, *duplicates.probable.values()])
+    return [
+        _only("duplicate_of_row", rows[copied], copied >= 0),
+        _only("episode_row", rows[episodes.first], episodes.first >= 0),
+        *(
+            _only(f"{kind}_reinterventions", counts, episodes.starts)
+            for kind, counts in episodes.reinterventions.items()
+        ),
+    ]
+
+
+def _only(name: str, values: IntArray, shown: BoolArray) -> pl.Series:
+    return pl.Series(name, values).set(pl.Series(~shown), None)
+
+
+def _renamed(given: list[str], added: list[str]) -> dict[str, str]:
+    """New names for the extract's columns that would clash: an extract often has an allocation of its own."""
+    taken, renamed = {*given, *added}, {}
+    for name in (name for name in given if name in added):
+        renamed[name] = f"{name}_given"
+        while renamed[name] in taken:
+            renamed[name] += "_given"
+        taken.add(renamed[name])
+    return renamed

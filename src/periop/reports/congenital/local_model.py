@@ -1,0 +1,157 @@
+"""The report of `periop.congenital.develop`."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from periop.congenital.fitting import FULL, LocalModel
+from periop.congenital.recipe import ADULT_AGE
+from periop.development.readings import POOLED
+from periop.errors import counted
+from periop.reports import formats
+from periop.reports.builders import builder
+from periop.reports.congenital import mortality, quality
+from periop.reports.document import Block, Document, Section, Table, Text
+from periop.reports.monitoring.ranges import rows_table
+from periop.reports.validation import calibration, discrimination, subgroups
+from periop.reports.validation.words import Words
+
+_TERMS = {
+    "intercept": "Intercept",
+    "age": "Age, per year",
+    "age_band": "Age band",
+    "weight": "Weight, per kg",
+    "specific_procedure": "Specific procedure",
+    "bypass": "On bypass",
+    "diagnosis_risk": "Diagnosis risk group",
+    "single_ventricle": "Univentricular heart",
+    "comorbidity": "Comorbidity other than Down syndrome",
+    "era": "Era",
+}
+
+
+@builder.register
+def local_model_document(result: LocalModel) -> Document:
+    test, words = result.test, Words.of(result.test)
+    full = replace(test, predictors={FULL: test.predictors[FULL]})
+    return Document(
+        f"A local model for children’s heart surgery: {result.name}",
+        f"{result.table}: {counted(result.n, 'episode')}, {counted(result.events, 'death')} within 30 days",
+        [
+            Section("What was found", list(_findings(result))),
+            Section("The model", list(_model(result))),
+            Section(
+                "Discrimination in the test set", discrimination.blocks(replace(test, comparisons=()), words)
+            ),
+            Section("Calibration in the test set", _quiet(calibration.blocks(full, words))),
+            Section("Subgroups of the test set", _quiet(subgroups.blocks(full, words))),
+            Section("Mortality in the development set", list(mortality.blocks(result.mortality))),
+            Section("Rows", [rows_table(result.rows, result.exclusions, (result.n, result.events), "death")]),
+            Section("Data quality", list(quality.blocks(result.quality))),
+            Section("Methods", [*map(Text, _methods(result)), quality.credit()]),
+        ],
+    )
+
+
+def _quiet(blocks: Iterable[Block]) -> list[Block]:
+    return [replace(block, summary=False) for block in blocks]
+
+
+def _findings(result: LocalModel) -> Iterator[Block]:
+    test, full = result.test, result.test.predictors[FULL]
+    yield Text(
+        f"In the test set, whose children played no part in fitting, the AUROC was {formats.estimate(full.auroc)}, "
+        f"against {formats.estimate(result.apparent.auroc)} in the development set. There were "
+        f"{counted(test.events, 'death')} where {formats.number(full.expected, 1)} were predicted.",
+        summary=True,
+    )
+    differences = {each.b: each.auroc_difference for each in test.comparisons if each.a == FULL}
+    yield Table(
+        "comparison",
+        "The three models in the test set (95% CI).",
+        ["Model", "AUROC", "Against the full model", "p", "Observed/expected"],
+        [
+            [
+                name,
+                formats.estimate(each.auroc, 3),
+                formats.estimate(differences[name], 3) if name in differences else formats.ABSENT,
+                formats.p_value(differences[name].p if name in differences else None),
+                formats.estimate(each.observed_expected),
+            ]
+            for name, each in test.predictors.items()
+        ],
+        note="p is from DeLong’s paired test.",
+        summary=True,
+    )
+    yield Table(
+        "split",
+        "The two sets. No child is in both.",
+        ["Set", "Children", "Episodes", "Deaths", "Missing or anomalous weights"],
+        [
+            [
+                name.capitalize(),
+                *map(formats.count, (part.patients, part.n, part.events)),
+                f"{part.anomalous_weights:,} {'excluded' if name == 'test' else 'replaced'}",
+            ]
+            for name, part in result.parts.items()
+        ],
+        summary=True,
+    )
+
+
+def _model(result: LocalModel) -> Iterator[Block]:
+    yield Table(
+        "diagnosis-groups",
+        "The diagnosis risk groups that the tree found in the development set.",
+        ["Risk", "Primary diagnoses", *mortality.COLUMNS],
+        [[each.level, "; ".join(each.diagnoses), *mortality.cells(each)] for each in result.diagnosis_groups],
+        note="The groups were chosen to differ, so their mortalities here differ more than they will in new patients.",
+        labels=2,
+    )
+    pooled = formats.joined(result.low_volume_procedures) or "none"
+    yield Table(
+        "coefficients",
+        "The logistic regression (95% CI).",
+        ["Term", "Coefficient", "Odds ratio", "p"],
+        list(_coefficient_rows(result)),
+        note=f"Low-volume procedures, with fewer than {counted(result.low_volume, 'episode')}: {pooled}. The "
+        "intervals take the diagnosis groups as given, so those of the groups are too narrow.",
+    )
+
+
+def _coefficient_rows(result: LocalModel) -> Iterator[Sequence[str] | str]:
+    """Numbers and yes-or-no terms, then each category under a heading."""
+    single, levels = [], dict[str, list[list[str]]]()
+    for term, found in result.coefficients.items():
+        name, _, level = term.partition("=")
+        ratio = (
+            formats.estimate(found.odds_ratio) if found.odds_ratio and name != "intercept" else formats.ABSENT
+        )
+        cells = [formats.estimate(found, 3), ratio, formats.p_value(found.p)]
+        if name == "era":
+            single.append([f"From {result.era_from}", *cells])
+        elif level in ("", "yes"):
+            single.append([_TERMS[name], *cells])
+        else:
+            label = "Low-volume procedure" if level == POOLED else formats.capitalised(level)
+            levels.setdefault(name, []).append([label, *cells])
+    yield from single
+    for name, rows in levels.items():
+        yield f"{_TERMS[name]}, against {result.references[name]}"
+        yield from rows
+
+
+def _methods(result: LocalModel) -> Iterator[str]:
+    yield " ".join(
+        [
+            "The model is that of Pagel and others (Health Serv Deliv Res 2013;1(13)), fitted afresh to children under "
+            f"{ADULT_AGE}.",
+            *result.methods,
+        ]
+    )
+    yield (
+        "Children were dealt at random into the two sets, balanced by outcome and by the year and centre of their "
+        "first operation. The diagnosis groups, the low-volume procedures, the mean weights for age and the "
+        "coefficients all come from the development set alone, and the saved model is the one that was tested. The "
+        "groups are the leaves of a classification tree on the primary diagnosis, pooled into three. Intervals "
+        "treat episodes as independent."
+    )

@@ -1,0 +1,89 @@
+"""Mortality by kind of case."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from periop.congenital.mortality import Mortality
+from periop.reports import figures, formats
+from periop.reports.document import Block, Chart, Heading, Table, Text
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_TITLES = {
+    "diagnosis": "primary diagnosis",
+    "procedure": "specific procedure",
+    "age": "age",
+    "weight": "weight",
+    "anatomy": "ventricles and arch",
+}
+_DRAWN = ("diagnosis", "procedure")
+_ANATOMY = (
+    "An approximation to the groups of Pagel 2013, whose lists of codes were not published. One ventricle is a "
+    "univentricular code or a Norwood, Glenn or Fontan; two is any other congenital diagnosis. Arch obstruction "
+    "includes hypoplastic left heart and aortic stenosis."
+)
+
+
+def blocks(mortality: Mapping[str, Sequence[Mortality]]) -> Iterator[Block]:
+    yield Text(
+        "Deaths within 30 days, per episode, with exact 95% intervals. A small group has a wide interval, and among "
+        "so many groups a few will stand out by chance."
+    )
+    for name, levels in mortality.items():
+        title = _TITLES[name]
+        yield Heading(f"By {title}")
+        if name in _DRAWN:
+            caption = f"Mortality by {title} (95% CI). The dashed line is that of all episodes."
+            yield Chart(
+                f"mortality-by-{name}", caption, partial(_draw, levels), height=1.1 + 0.17 * len(levels)
+            )
+        has_risk = levels[0].expected is not None
+        yield Table(
+            f"mortality-by-{name}",
+            f"Mortality by {title}.",
+            [title.capitalize(), *COLUMNS, *(["Expected", "O/E (95% CI)"] if has_risk else [])],
+            [[each.level, *cells(each)] for each in levels],
+            note=_ANATOMY if name == "anatomy" else "",
+        )
+
+
+COLUMNS = ("Episodes", "Deaths", "Mortality (95% CI)")
+
+
+def cells(found: Mortality) -> list[str]:
+    counts = [
+        formats.count(found.n),
+        formats.count(found.deaths),
+        formats.estimate(found.rate, formats.percent),
+    ]
+    if found.observed_expected is None:
+        return counts
+    return [*counts, formats.number(found.expected, 1), formats.estimate(found.observed_expected)]
+
+
+def _draw(levels: Sequence[Mortality], figure: "Figure") -> None:
+    axes = figure.add_subplot(xlabel="Death within 30 days")
+    rows = range(len(levels))
+    figures.intervals(axes, rows, [each.rate for each in levels], label="Observed")
+    if predicted := [each.expected / each.n for each in levels if each.expected is not None]:
+        axes.plot(
+            predicted,
+            rows,
+            "|",
+            color=figures.colour(1),
+            markersize=8,
+            markeredgewidth=1.6,
+            label="Predicted",
+        )
+        figures.legend_below(figure, axes)
+    axes.axvline(sum(each.deaths for each in levels) / sum(each.n for each in levels), **figures.REFERENCE)
+    axes.set_yticks(rows, [figures.shortened(each.level, 44) for each in levels])
+    # The interval of a group of one or two would squeeze all the others.
+    widest = max(0.25, *(1.2 * each.deaths / each.n for each in levels), *predicted)
+    right = min(axes.dataLim.x1 * 1.03, widest, 1.02)
+    axes.set(ylim=(len(levels) - 0.4, -0.6), xlim=(-0.01 * right, right))
+    axes.grid(False, axis="y")
+    axes.tick_params(axis="y", length=0)
+    figures.percent_axis(axes.xaxis)
