@@ -1,0 +1,1 @@
+"""MySurgeryRisk: from hospital records to a cohort, and from a cohort to a panel of risks."""

@@ -1,0 +1,110 @@
+"""Named lists of codes and words, such as the Charlson conditions or the drug classes."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from fnmatch import translate
+
+import polars as pl
+
+from periop.ehr.distinct import per_value
+from periop.errors import InputError
+
+MOST_NAMES = 64
+_RANGE = re.compile(r"([A-Z]*)(\d{1,7})-\1(\d{1,7})")
+_WIDEST_RANGE = 10_000
+
+
+def code_key(code: str) -> str:
+    """A code without its dots, spaces and case. Leading zeros are part of it."""
+    return "".join(code.replace(".", "").split()).upper()
+
+
+@dataclass(frozen=True)
+class Rule:
+    """One row of a list.
+
+    ``codes`` are prefixes, in which ``?`` is any character and ``C00-C26`` a range. ``words`` are looked for in a
+    description, and ``*`` is any letters. In either, ``!`` marks an exception.
+    """
+
+    name: str
+    systems: tuple[str, ...]
+    codes: tuple[str, ...]
+    words: tuple[str, ...] = ()
+    group: str = ""
+
+
+class CodeList:
+    """With ``words_need_system``, a rule's words apply only to records in one of its systems."""
+
+    def __init__(self, rules: Sequence[Rule], *, words_need_system: bool = False) -> None:
+        self.rules = tuple(rules)
+        self.names = tuple(dict.fromkeys(rule.name for rule in rules))
+        self.systems = frozenset(system for rule in rules for system in rule.systems)
+        if len(self.names) > MOST_NAMES:
+            raise InputError(
+                f"it has {len(self.names)} different names, and at most {MOST_NAMES} are allowed"
+            )
+        self._words_need_system = words_need_system
+        self._prefixes: dict[tuple[str, str], list[tuple[int, bool]]] = defaultdict(list)
+        self._wildcards: dict[str, list[tuple[re.Pattern[str], int, bool]]] = defaultdict(list)
+        self._words: list[tuple[re.Pattern[str], int, bool]] = []
+        for position, rule in enumerate(rules):
+            self._learn(position, rule)
+
+    def _learn(self, position: int, rule: Rule) -> None:
+        for wanted in (True, False):
+            codes = [code_key(code).lstrip("!") for code in rule.codes if code.startswith("!") != wanted]
+            wild = [re.escape(code).replace(r"\?", ".") for code in codes if "?" in code]
+            words = [word.lstrip("!").lower() for word in rule.words if word.startswith("!") != wanted]
+            for system in rule.systems:
+                for prefix in (prefix for code in codes if "?" not in code for prefix in _expanded(code)):
+                    self._prefixes[system, prefix].append((position, wanted))
+                if wild:
+                    self._wildcards[system].append((re.compile("|".join(wild)), position, wanted))
+            if words:
+                self._words.append((re.compile("|".join(map(translate, words))), position, wanted))
+
+    def matching(self, system: str, code: str, description: str = "") -> list[Rule]:
+        """The rules that a record meets, in the list's order."""
+        key = code_key(code)
+        hits = [hit for end in range(len(key)) for hit in self._prefixes.get((system, key[: end + 1]), ())]
+        hits += [(at, wanted) for form, at, wanted in self._wildcards.get(system, ()) if form.match(key)]
+        if description:
+            words = re.findall(r"[^\W\d_]+", description.lower())
+            hits += [
+                (at, wanted)
+                for form, at, wanted in self._words
+                if (not self._words_need_system or system in self.rules[at].systems)
+                and any(map(form.match, words))
+            ]
+        return [self.rules[at] for at, wanted in sorted(set(hits)) if wanted and (at, False) not in hits]
+
+    def bits(self, *record: str) -> int:
+        """The names that a record has, as one bit each."""
+        return sum({self.bit(rule.name) for rule in self.matching(*record)})
+
+    def bit(self, name: str) -> int:
+        return 1 << self.names.index(name) if name in self.names else 0
+
+    def masks(self, system: pl.Series, code: pl.Series, *description: pl.Series) -> pl.Series:
+        """``bits`` for each row."""
+        return per_value(self.bits, pl.UInt64(), system, code, *description)
+
+    def has(self, mask: pl.Expr, name: str) -> pl.Expr:
+        return (mask & pl.lit(self.bit(name), pl.UInt64)) != 0
+
+
+def _expanded(code: str) -> Iterator[str]:
+    if "-" not in code:
+        yield code
+        return
+    match = _RANGE.fullmatch(code)
+    if not match or len(match[2]) != len(match[3]) or not 0 <= int(match[3]) - int(match[2]) <= _WIDEST_RANGE:
+        raise InputError(
+            f'"{code}" is not a range. Its ends must rise, and have the same letters and length, as in C00-C26'
+        )
+    for number in range(int(match[2]), int(match[3]) + 1):
+        yield f"{match[1]}{number:0{len(match[2])}d}"

@@ -1,0 +1,151 @@
+"""The result of an extraction: the cohort, and an account of how it came about."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from periop.ehr.columns import OUTCOMES, roles
+from periop.ehr.features.predictors import LAB_SUMMARIES
+from periop.ehr.records import SCHEMAS
+from periop.ehr.sources.cleaning import Quality
+from periop.results import NOT_IN_JSON, Result
+from periop.stats.estimate import Estimate
+from periop.stats.proportions import proportion
+
+_MOST_SPELLINGS = 8
+
+
+@dataclass(frozen=True)
+class Exclusion:
+    reason: str
+    n: int
+
+
+@dataclass(frozen=True)
+class Prevalence:
+    """``known`` operations have an answer, and ``rate`` is among those."""
+
+    events: int
+    known: int
+    rate: Estimate
+
+
+@dataclass(frozen=True)
+class SurgeryType:
+    name: str
+    n: int
+    outcomes: dict[str, Prevalence]
+
+
+@dataclass(frozen=True)
+class UnusedRows:
+    """``first_row`` is in the source's own file, where that is known."""
+
+    reason: str
+    n: int
+    first_row: int | None
+
+
+@dataclass(frozen=True)
+class TableQuality:
+    table: str
+    read: int
+    left_out: tuple[UnusedRows, ...]
+
+    @property
+    def used(self) -> int:
+        return self.read - sum(each.n for each in self.left_out)
+
+
+@dataclass(frozen=True)
+class Completeness:
+    """How many operations have a predictor, and for a number its quartiles."""
+
+    column: str
+    known: int
+    quartiles: tuple[float, ...] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Extraction(Result):
+    """``cohort`` has one row for each of ``n`` index operations, chosen from ``stays`` stays."""
+
+    cohort: pl.DataFrame = field(metadata=NOT_IN_JSON, repr=False)
+    source: str
+    format: str
+    stays: int
+    excluded: tuple[Exclusion, ...]
+    n: int
+    patients: int
+    outcomes: dict[str, Prevalence]
+    unknown_because: dict[str, str]
+    surgery_types: tuple[SurgeryType, ...]
+    predictors: int
+    completeness: tuple[Completeness, ...]
+    flags: dict[str, Prevalence]
+    tables: tuple[TableQuality, ...]
+    unrecognised: dict[str, dict[str, int]]
+    retrospective: bool
+    rules: tuple[str, ...]
+
+
+def prevalences(cohort: pl.DataFrame, columns: list[str] | None = None) -> dict[str, Prevalence]:
+    counts = {name: (int(cohort[name].sum()), cohort[name].count()) for name in columns or OUTCOMES}
+    return {
+        name: Prevalence(events, known, proportion(events, known, 0.95))
+        for name, (events, known) in counts.items()
+    }
+
+
+def surgery_types(cohort: pl.DataFrame) -> tuple[SurgeryType, ...]:
+    groups = cohort.select("surgery_type", *OUTCOMES).partition_by("surgery_type", as_dict=True)
+    found = [SurgeryType(str(name), rows.height, prevalences(rows)) for (name,), rows in groups.items()]
+    return tuple(sorted(found, key=lambda each: (-each.n, each.name)))
+
+
+def flag_columns(cohort: pl.DataFrame) -> list[str]:
+    prefixes = ("charlson_", "elixhauser_", "drug_")
+    return [name for name in cohort.columns if name.startswith(prefixes) and name != "charlson_index"]
+
+
+def completeness(cohort: pl.DataFrame) -> tuple[Completeness, ...]:
+    """Of every predictor but the flags, with each laboratory test once."""
+    left_out = {*flag_columns(cohort), "history"}
+    predictors = set(roles(cohort.columns).predictors)
+    found = []
+    for column in cohort:
+        repeats_a_test = column.name.startswith("lab_") and not column.name.endswith(LAB_SUMMARIES[0])
+        if column.name in predictors and column.name not in left_out and not repeats_a_test:
+            quartiles = None
+            if column.dtype.is_numeric() and column.count():
+                quartiles = tuple(column.quantile(share, "linear") or 0.0 for share in (0.25, 0.5, 0.75))
+            found.append(Completeness(column.name, column.count(), quartiles))
+    return tuple(found)
+
+
+def table_quality(quality: Quality, procedures: Mapping[str, int]) -> tuple[TableQuality, ...]:
+    left_out = quality.left_out + Counter(
+        {("operations", reason): count for reason, count in procedures.items()}
+    )
+    ranked = sorted(left_out.items(), key=lambda item: (-item[1], item[0]))
+    return tuple(
+        TableQuality(
+            table,
+            quality.read[table],
+            tuple(
+                UnusedRows(key[1], count, quality.first_row.get(key))
+                for key, count in ranked
+                if key[0] == table
+            ),
+        )
+        for table in dict.fromkeys([*SCHEMAS, *+quality.read])
+    )
+
+
+def commonest_unrecognised(quality: Quality) -> dict[str, dict[str, int]]:
+    return {
+        name: dict(sorted(counts.items(), key=lambda item: (-item[1], item[0]))[:_MOST_SPELLINGS])
+        for name, counts in sorted(quality.unrecognised.items())
+    }

@@ -1,0 +1,1 @@
+"""Predictors and outcomes from the record tables. Nothing here touches a file."""

@@ -1,0 +1,157 @@
+"""Kidney function before an operation, and kidney injury after it. Creatinine is in mg/dL.
+
+CKD-EPI 2021: Inker et al., N Engl J Med 2021;385:1737. Stages of injury: KDIGO 2012, by creatinine alone.
+"""
+
+from datetime import timedelta
+
+import polars as pl
+
+from periop.ehr.code_lists import CodeList
+from periop.ehr.records import at_latest
+
+_NORMAL_EGFR, _CHRONIC_EGFR, _CHRONIC_DAYS = 75, 60, 90
+_STAGE_FLOORS = {"G1": 90, "G2": 60, "G3a": 45, "G3b": 30, "G4": 15, "G5": 0}
+_WEEK, _TWO_DAYS = timedelta(days=7), timedelta(hours=48)
+
+
+def _by_sex(female: float, male: float) -> pl.Expr:
+    return pl.when(pl.col("sex") == "female").then(female).when(pl.col("sex") == "male").then(male)
+
+
+_KNEE, _SLOPE_BELOW, _SLOPE_ABOVE = _by_sex(0.7, 0.9), _by_sex(-0.241, -0.302), -1.2
+_EGFR_AT_KNEE = 142 * pl.lit(0.9938).pow(pl.col("age")) * _by_sex(1.012, 1.0)
+
+
+def egfr(creatinine: pl.Expr) -> pl.Expr:
+    """In mL/min/1.73 m², from the columns ``age`` and ``sex``. Unknown unless the sex is female or male."""
+    ratio = creatinine / _KNEE
+    return _EGFR_AT_KNEE * ratio.pow(pl.when(ratio < 1).then(_SLOPE_BELOW).otherwise(_SLOPE_ABOVE))
+
+
+def creatinine_for(filtration: float) -> pl.Expr:
+    """The inverse of ``egfr``."""
+    share = filtration / _EGFR_AT_KNEE
+    return _KNEE * share.pow(1 / pl.when(share > 1).then(_SLOPE_BELOW).otherwise(_SLOPE_ABOVE))
+
+
+def kidney_function(
+    cases: pl.DataFrame, labs: pl.DataFrame, coded: pl.Series, codes: CodeList
+) -> pl.DataFrame:
+    """The reference creatinine, eGFR, its stage and known kidney disease, from ``labs`` known before each case.
+
+    The reference is the lowest of: the minimum on the day of admission and the 7 days before; the median of the rest
+    of the year; and, without chronic disease, the creatinine that gives an eGFR of 75. The eGFR uses only the measured.
+    """
+    value, taken, day = pl.col("value"), pl.col("taken"), pl.col("admission_day")
+    is_low = egfr(value) < _CHRONIC_EGFR
+    people = cases.lazy().select("case", "age", "sex")
+    summaries = (
+        labs.lazy()
+        .filter(pl.col("test") == "creatinine")
+        .join(people, on="case")
+        .with_columns(
+            recent=pl.when(taken.is_between(day - _WEEK, day + timedelta(days=1), closed="left")).then(value),
+            earlier=pl.when(taken < day - _WEEK).then(value),
+            low_on=pl.when(is_low).then(taken.dt.date()),
+        )
+        .group_by("case")
+        .agg(
+            pl.col("recent").min(),
+            pl.col("earlier").median(),
+            lowest=value.min(),
+            low_for=pl.col("low_on").max() - pl.col("low_on").min(),
+        )
+    )
+    end_stage = codes.has(pl.col("coded"), "end_stage")
+    chronic = (
+        codes.has(pl.col("coded"), "chronic")
+        | end_stage
+        | (pl.col("low_for") >= timedelta(days=_CHRONIC_DAYS))
+    )
+    measured = pl.coalesce(pl.min_horizontal("recent", "earlier"), "lowest")
+    assumed = pl.when(~chronic.fill_null(value=False)).then(creatinine_for(_NORMAL_EGFR))
+    return (
+        people.with_columns(coded=coded)
+        .join(summaries, on="case", how="left", maintain_order="left")
+        .select(
+            # Rounded, because the last bit of a power can differ between one patient and many.
+            reference_creatinine=pl.min_horizontal(measured, assumed).round(4),
+            egfr=egfr(measured).round(2),
+            kidney_disease=pl.coalesce(
+                pl.when(end_stage).then(pl.lit("end stage")),
+                pl.when(chronic).then(pl.lit("chronic")),
+                pl.when(pl.col("coded").is_not_null()).then(pl.lit("none")),
+            ),
+        )
+        .with_columns(
+            kidney_stage=pl.coalesce(
+                pl.when(pl.col("egfr") >= floor).then(pl.lit(stage)) for stage, floor in _STAGE_FLOORS.items()
+            )
+        )
+        .collect(engine="in-memory")
+    )
+
+
+def staged(creatinines: pl.DataFrame) -> pl.DataFrame:
+    """Add each result's KDIGO ``stage``, given its ``case``, ``taken``, ``value``, ``started`` and ``reference``.
+
+    The baseline is the reference until 7 days after the operation, and then the lowest of the previous 7 days.
+    """
+    value = pl.col("value")
+    # With the cases far apart on one line of time, a single pass finds every case's windows.
+    line = pl.col("case").cast(pl.Int64) * 2**36 + pl.col("taken").dt.epoch("s")
+
+    def lowest_within(span: timedelta) -> pl.Expr:
+        return value.rolling_min_by(line, f"{span.total_seconds():.0f}i", closed="left")
+
+    reference = pl.when(pl.col("taken") <= pl.col("started") + _WEEK).then("reference")
+    # 1.2 - 0.9 is below 0.3 in floating point, and 26.5 µmol/L is 0.2998 mg/dL.
+    ratio, rise = pl.col("ratio").round(6), pl.col("rise").round(2)
+    injured = (ratio >= 1.5) | (rise >= 0.3)
+    severe = (ratio >= 3) | (injured & (value.round(2) >= 4))
+    return (
+        creatinines.sort("case", "taken", "value")
+        .with_columns(
+            ratio=value / pl.coalesce(reference, lowest_within(_WEEK)), rise=value - lowest_within(_TWO_DAYS)
+        )
+        .with_columns(
+            stage=pl.when(severe).then(3).when(ratio >= 2).then(2).when(injured).then(1).otherwise(0)
+        )
+    )
+
+
+def kidney_injury(cases: pl.DataFrame, labs: pl.DataFrame, reference: pl.Series) -> pl.Series:
+    """Whether the stage rose, during the stay, above that of the last result before the operation.
+
+    Unknown without a later result, or if the answer turns on one that cannot be placed before or after.
+    """
+    taken, started, stage = pl.col("taken"), pl.col("started"), pl.col("stage")
+    results = staged(
+        cases.select("case", "patient_id", "admission_day", "started", "discharged", reference=reference)
+        .join(labs.filter(pl.col("test") == "creatinine"), on="patient_id")
+        .filter(taken.is_between(pl.col("admission_day") - _WEEK, at_latest(pl.col("discharged"))))
+    )
+    after = taken > at_latest(started)
+    stages = (
+        results.with_columns(before=at_latest(taken) <= started, after=after)
+        .group_by("case")
+        .agg(
+            was=stage.filter("before").last().fill_null(0),
+            unplaced=stage.filter(~pl.col("before") & ~pl.col("after")).max().fill_null(0),
+            became=stage.filter("after").max(),
+        )
+    )
+    was, unplaced, became = pl.col("was"), pl.col("unplaced"), pl.col("became")
+    answer = (
+        pl.when(became > pl.max_horizontal(was, unplaced))
+        .then(1)
+        .when((became <= was) & (unplaced <= was))
+        .then(0)
+    )
+    return (
+        cases.select("case")
+        .join(stages, on="case", how="left", maintain_order="left")
+        .select(answer)
+        .to_series()
+    )

@@ -1,0 +1,215 @@
+"""``extract``: from a hospital's records to one row for each index operation."""
+
+import tomllib
+from collections.abc import Sequence
+from datetime import date
+from pathlib import Path
+from typing import Any, Literal, TypedDict, Unpack
+
+from pydantic import Field, ValidationError
+
+from periop.ehr import account, extraction
+from periop.ehr.cohort import Assembled, assemble
+from periop.ehr.columns import PATIENT, roles
+from periop.ehr.extraction import Exclusion, Extraction
+from periop.ehr.lookups import load_lookups
+from periop.ehr.neighbourhoods import read_neighbourhoods
+from periop.ehr.settings import Settings
+from periop.ehr.sources import mimic, omop, own
+from periop.ehr.sources.archive import Archive
+from periop.ehr.sources.cleaning import Cleaner
+from periop.ehr.sources.fhir import files as fhir
+from periop.ehr.sources.folder import Folder, open_folder
+from periop.ehr.sources.times import Clock
+from periop.errors import InputError, TableError, listed
+from periop.tables.options import DateOrder, TableOptions
+from periop.tables.output import FilePath, check_output
+from periop.tables.writing import write_table
+from periop.vocabulary.numbers import DecimalMark
+from periop.vocabulary.schema import Schema, faults_in
+from periop.vocabulary.text import decode
+
+Format = Literal["periop", "mimic", "omop", "fhir"]
+OPTIONS_FILE = "extract.toml"
+_TELLING_TABLES: dict[Format, str] = {"periop": "stays", "mimic": "admissions", "omop": "visit_occurrence"}
+
+
+class ExtractOptions(TypedDict, total=False):
+    """See ``extract``."""
+
+    tables: FilePath | None
+    deaths: FilePath | None
+    deaths_until: date | str | None
+    follow_up_days: int | None
+    zip_tables: Sequence[FilePath] | None
+    hospital_zip: str | None
+    min_stay: float | None
+    result_delay: float | None
+    once_per_patient: bool | None
+    retrospective: bool | None
+    count_new_codes: bool | None
+    synthetic: bool | None
+    time_zone: str | None
+    encoding: str | None
+    decimal: DecimalMark | None
+    date_order: DateOrder | None
+
+
+class _Options(Schema):
+    tables: Path | None = None
+    deaths: Path | None = None
+    deaths_until: date | None = None
+    follow_up_days: int | None = Field(None, ge=0, le=36_500)
+    zip_tables: tuple[Path, ...] = ()
+    hospital_zip: str | None = None
+    min_stay: float = Field(24, ge=0)
+    result_delay: float = Field(2, ge=0, le=24 * 365)
+    once_per_patient: bool = False
+    retrospective: bool = False
+    count_new_codes: bool = False
+    synthetic: bool = False
+    time_zone: str | None = None
+    encoding: str | None = None
+    decimal: DecimalMark | None = None
+    date_order: DateOrder | None = None
+
+
+def extract(
+    source: FilePath,
+    format: Format | None = None,
+    *,
+    out: FilePath | None = None,
+    **options: Unpack[ExtractOptions],
+) -> Extraction:
+    """The cohort in a folder or ZIP archive of records, written to ``out`` if that is given.
+
+    ``format`` is found from the files' names if only one fits. ``tables`` is a folder of replacement code lists.
+    ``deaths`` is a register, and mortality is known only as far as ``deaths_until``, or for ``follow_up_days`` after
+    each discharge. ``min_stay`` and ``result_delay`` are in hours. An option that is not given is taken from the
+    source's ``extract.toml``, if it has one. A source in which no stay qualifies is an error that says why.
+    """
+    source = Path(source)
+    chosen = _options(source, {name: value for name, value in options.items() if value is not None})
+    reading = TableOptions(encoding=chosen.encoding, decimal=chosen.decimal, date_order=chosen.date_order)
+    with open_folder(source, Clock(chosen.time_zone), reading) as folder:
+        format = _format_of(folder, format)
+        settings = _settings(chosen, format)
+        inputs = [source, *chosen.zip_tables, *settings.lookups.replaced, *filter(None, [chosen.deaths])]
+        if out is not None:
+            check_output(out, inputs)
+        archive = Archive(Cleaner(settings.lookups, chosen.decimal))
+        synthetic = _read(folder, archive, format) or chosen.synthetic
+        if chosen.deaths:
+            own.read_table(folder, archive, "deaths", chosen.deaths)
+        folder.clock.check()
+        inputs += folder.used
+    assembled = assemble(archive.parts(), settings, synthetic=synthetic)
+    result = _result(
+        assembled,
+        archive,
+        settings,
+        source=str(source),
+        format=format,
+        synthetic=synthetic,
+        inputs=tuple(inputs),
+    )
+    if chosen.deaths and not any(table.used for table in result.tables if table.table == "deaths"):
+        raise TableError(
+            f"No patient_id in {chosen.deaths} is in the records, so everyone would seem to have lived."
+        )
+    if out is not None:
+        write_table(result.cohort, out, inputs)
+    return result
+
+
+def _options(source: Path, given: dict[str, Any]) -> _Options:
+    for name in given.keys() - _Options.model_fields.keys():
+        raise TypeError(f"unexpected keyword argument {name!r}")
+    saved: dict[str, Any] = {}
+    if (path := source / OPTIONS_FILE).is_file():
+        try:
+            found = _Options.model_validate(tomllib.loads(decode(path, path.read_bytes())))
+        except (tomllib.TOMLDecodeError, OSError) as error:
+            raise TableError(f"Cannot read {path}: {error}.") from error
+        except ValidationError as error:
+            raise TableError(f"{path}: {faults_in(error)}.") from error
+        saved = found.model_dump(exclude_unset=True)
+        saved |= {name: source / saved[name] for name in ("tables", "deaths") if name in saved}
+        saved["zip_tables"] = [source / table for table in found.zip_tables]
+    try:
+        chosen = _Options.model_validate(saved | given)
+    except ValidationError as error:
+        raise InputError(f"{faults_in(error)}.") from error
+    if chosen.deaths and chosen.deaths_until is None and chosen.follow_up_days is None:
+        raise InputError(
+            "Say how far the register is complete, as in --deaths-until 2024-12-31.", field="deaths_until"
+        )
+    return chosen
+
+
+def _settings(chosen: _Options, format: Format) -> Settings:
+    follow_up = chosen.follow_up_days
+    return Settings(
+        lookups=load_lookups(chosen.tables),
+        neighbourhoods=read_neighbourhoods(chosen.zip_tables, chosen.hospital_zip),
+        min_stay_hours=chosen.min_stay,
+        result_delay_hours=chosen.result_delay,
+        once_per_patient=chosen.once_per_patient,
+        retrospective=chosen.retrospective,
+        count_new_codes=chosen.count_new_codes,
+        deaths_until=chosen.deaths_until,
+        follow_up_days=mimic.FOLLOW_UP_DAYS if follow_up is None and format == "mimic" else follow_up,
+    )
+
+
+def _format_of(folder: Folder, named: Format | None) -> Format:
+    if named is not None:
+        if named not in (*_TELLING_TABLES, "fhir"):
+            raise InputError(f'"{named}" is not one of periop, mimic, omop and fhir.', field="format")
+        return named
+    fitting = [name for name, table in _TELLING_TABLES.items() if folder.find(table)]
+    fitting += ["fhir"] if fhir.holds_fhir(folder) else []
+    if len(fitting) == 1:
+        return fitting[0]
+    if fitting:
+        raise TableError(f"{folder.name} could be any of {listed(fitting)}. Say which with --format.")
+    raise TableError(
+        f"{folder.name} does not look like hospital records. A source is a folder with stays.csv (periop), "
+        "admissions.csv (mimic), visit_occurrence.csv (omop) or .ndjson files (fhir), and the tables that go with it."
+    )
+
+
+def _read(folder: Folder, archive: Archive, format: Format) -> bool:
+    """Returns whether the source says that its patients are made up."""
+    if format == "fhir":
+        return fhir.read(folder, archive)
+    {"periop": own.read, "mimic": mimic.read, "omop": omop.read}[format](folder, archive)
+    return format == "omop" and omop.is_synthetic(folder)
+
+
+def _result(assembled: Assembled, archive: Archive, settings: Settings, **origin: Any) -> Extraction:
+    cohort, quality = assembled.cohort, archive.cleaner.quality
+    tables = extraction.table_quality(quality, assembled.procedures)
+    unrecognised = extraction.commonest_unrecognised(quality)
+    if cohort.is_empty():
+        raise account.no_cohort(origin["source"], assembled.stays, tables, unrecognised)
+    because = account.unknown_because(cohort, archive.coverage, settings)
+    return Extraction(
+        cohort=cohort,
+        stays=cohort.height + assembled.stays.total(),
+        excluded=tuple(Exclusion(reason, count) for reason, count in assembled.stays.items() if count),
+        n=cohort.height,
+        patients=cohort[PATIENT].n_unique(),
+        outcomes=extraction.prevalences(cohort),
+        unknown_because=because,
+        surgery_types=extraction.surgery_types(cohort),
+        predictors=len(roles(cohort.columns).predictors),
+        completeness=extraction.completeness(cohort),
+        flags=extraction.prevalences(cohort, extraction.flag_columns(cohort)),
+        tables=tables,
+        unrecognised=unrecognised,
+        retrospective=settings.retrospective,
+        rules=tuple(account.rules(settings)),
+        warnings=tuple(account.warnings(cohort, tables, because, settings)),
+        **origin,
+    )

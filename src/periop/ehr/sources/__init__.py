@@ -1,0 +1,1 @@
+"""Readers from each form of hospital records into the record tables."""

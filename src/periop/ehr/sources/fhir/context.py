@@ -1,0 +1,143 @@
+"""What must be known about all the resources before any one of them can become a row."""
+
+from collections.abc import Iterator
+
+from periop.ehr.lookups import Values
+from periop.ehr.sources.fhir.elements import Resource, codes, codings, extensions
+
+REFERRED_TO = ("Patient", "Encounter", "Medication", "Location", "ServiceRequest")
+REVISED = ("amended", "corrected", "entered-in-error")
+_MOST_LINKS = 20
+
+
+def entries(resource: Resource) -> Iterator[tuple[str | None, Resource]]:
+    """A resource, or those in a Bundle, each with its full URL."""
+    if resource.get("resourceType") != "Bundle":
+        yield None, resource
+        return
+    for entry in resource.get("entry", ()):
+        if "resource" in entry:
+            for url, inner in entries(entry["resource"]):
+                url = url or entry.get("fullUrl")
+                yield url, inner if "id" in inner or not url else {**inner, "id": _last_part(url)}
+
+
+def _last_part(reference: str) -> str:
+    return reference.partition("/_history/")[0].rpartition("/")[2].removeprefix("urn:uuid:")
+
+
+def admission_flag(element: Resource) -> str | None:
+    """The value of a present-on-admission extension, such as QI-Core's."""
+    for each in extensions(element, "presentonadmission", "present-on-admission", "onadmission"):
+        written = [*codes(each.get("valueCodeableConcept")), each.get("valueCode"), each.get("valueBoolean")]
+        return next((str(value) for value in written if value is not None), None)
+    return None
+
+
+class Context:
+    """References, merged patients, encounters within encounters, and which version of a resource is current."""
+
+    def __init__(self, values: Values) -> None:
+        self._values = values
+        self._ids: dict[str, str] = {}
+        self._survivors: dict[str, str] = {}
+        self._parents: dict[str, str] = {}
+        self._versions: dict[tuple[str, str], tuple[str, bool]] = {}
+        self.concepts: dict[tuple[str, str], Resource] = {}
+        self.intensive_care: set[str] = set()
+        self.flags: dict[str, str] = {}
+        self.encounter_of: dict[str, str] = {}
+        self.synthetic = False
+
+    def learn(self, url: str | None, resource: Resource) -> None:
+        kind, name = resource.get("resourceType", ""), resource.get("id", "")
+        if url and _last_part(url) != name:
+            self._ids[url] = name
+        version = _version(resource)
+        if name and (kind in REFERRED_TO or version[1] or "versionId" in resource.get("meta", {})):
+            self._versions[kind, name] = max(version, self._versions.get((kind, name), version))
+        if self.is_superseded(resource):
+            return
+        if kind == "Patient":
+            self._learn_patient(name, resource)
+        elif kind == "Encounter":
+            self._learn_encounter(name, resource)
+        elif kind == "Medication":
+            self.concepts[kind, name] = drug_concept(resource)
+        elif kind == "ServiceRequest" and "code" in resource and not version[1]:
+            self.concepts[kind, name] = resource["code"]
+        elif kind == "Location" and self._values.meaning("care", *codes(resource.get("type"))) == "icu":
+            self.intensive_care.add(name)
+
+    def _learn_patient(self, name: str, patient: Resource) -> None:
+        meta = patient.get("meta", {})
+        self.synthetic |= any(
+            tag.get("code") == "HTEST" for tag in (*meta.get("security", ()), *meta.get("tag", ()))
+        )
+        self.synthetic |= any("synthea" in each.get("system", "") for each in patient.get("identifier", ()))
+        for link in patient.get("link", ()):
+            other = link["other"].get("reference", "")
+            if link["type"] == "replaced-by":
+                self._survivors[name] = other
+            elif link["type"] == "replaces":
+                self._survivors[_last_part(other)] = name
+
+    def _learn_encounter(self, name: str, encounter: Resource) -> None:
+        if parent := encounter.get("partOf", {}).get("reference"):
+            self._parents[name] = parent
+        for diagnosis in encounter.get("diagnosis", ()):
+            if condition := _last_part(diagnosis["condition"].get("reference", "")):
+                self.encounter_of[condition] = name
+                if flag := admission_flag(diagnosis):
+                    self.flags[condition] = flag
+
+    def is_superseded(self, resource: Resource) -> bool:
+        latest = self._versions.get((resource["resourceType"], resource.get("id", "")))
+        return latest is not None and _version(resource) < latest
+
+    def id_of(self, reference: Resource | None) -> str | None:
+        text = (reference or {}).get("reference")
+        return self._resolved(text) if text else None
+
+    def patient(self, name: str | None) -> str | None:
+        """The record that survived any merges."""
+        return self._followed(name, self._survivors)
+
+    def stay(self, encounter: str | None) -> str | None:
+        """The outermost encounter."""
+        return self._followed(encounter, self._parents)
+
+    def _resolved(self, reference: str) -> str:
+        return self._ids.get(reference) or _last_part(reference)
+
+    def _followed(self, name: str | None, links: dict[str, str]) -> str | None:
+        for _ in range(_MOST_LINKS):
+            if name is None or name not in links:
+                break
+            name = self._resolved(links[name])
+        return name
+
+
+def drug_concept(medication: Resource) -> Resource:
+    """A Medication's code, with its name wherever that was put."""
+    concept = medication.get("code", {})
+    names = [
+        each.get("value")
+        for each in medication.get("identifier", ())
+        if each.get("system", "").endswith(("-name", "-mix"))
+    ]
+    parts = [
+        coding.get("display")
+        for each in medication.get("ingredient", ())
+        for coding in codings(each.get("itemCodeableConcept"))
+    ]
+    return {**concept, "text": " ".join(filter(None, [concept.get("text"), *names, *parts]))}
+
+
+def _version(resource: Resource) -> tuple[str, bool]:
+    """Later is greater. Of versions with no number or time, a revision beats what it revises."""
+    meta = resource.get("meta", {})
+    number = str(meta.get("versionId", ""))
+    statuses = (resource.get("status"), *codes(resource.get("verificationStatus")))
+    order = number.zfill(20) if number.isdigit() else meta.get("lastUpdated", "")
+    return order, any(status in REVISED for status in statuses)

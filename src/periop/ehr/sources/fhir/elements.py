@@ -1,0 +1,53 @@
+"""The FHIR data types that several resources share."""
+
+import calendar
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+Resource = Mapping[str, Any]
+
+_MIMIC_ITEMS = ("CodeSystem/mimic-d-items", "CodeSystem/mimic-d-labitems")
+
+
+def codings(concepts: Any) -> list[Resource]:
+    """The codings of a CodeableConcept, or of a list of them."""
+    if isinstance(concepts, list):
+        return [coding for concept in concepts for coding in codings(concept)]
+    return [coding for coding in (concepts or {}).get("coding", ()) if coding.get("code")]
+
+
+def codes(concepts: Any) -> list[str]:
+    """The codes alone, with MIMIC's item numbers spelt as its tables' are."""
+    return [
+        f"mimic:{coding['code']}" if coding.get("system", "").endswith(_MIMIC_ITEMS) else coding["code"]
+        for coding in codings(concepts)
+    ]
+
+
+def words(concept: Resource | None) -> str | None:
+    """What a CodeableConcept is called."""
+    shown = [coding.get("display") for coding in (concept or {}).get("coding", ())]
+    return next(filter(None, [*shown, (concept or {}).get("text")]), None)
+
+
+def extensions(element: Resource, *endings: str) -> Iterator[Resource]:
+    return (each for each in element.get("extension", ()) if each.get("url", "").lower().endswith(endings))
+
+
+def start_of(resource: Resource, stem: str) -> str | None:
+    """The start of a choice such as ``performed[x]``."""
+    time: str | None = resource.get(f"{stem}DateTime") or resource.get(f"{stem}Instant")
+    return time or resource.get(f"{stem}Period", {}).get("start")
+
+
+def middle_of(day: str | None) -> str | None:
+    """A date of birth, which may be only a year or a month."""
+    return day and day + {4: "-07-01", 7: "-15"}.get(len(day), "")
+
+
+def end_of(day: str | None) -> str | None:
+    """The last day that a partial date may stand for."""
+    if not day or len(day) > len("2024-01"):
+        return day
+    year, month = int(day[:4]), int(day[5:] or 12)
+    return f"{year:04}-{month:02}-{calendar.monthrange(year, month)[1]}"

@@ -1,0 +1,5 @@
+"""The reports of ``periop ehr``. Importing a module here registers its report."""
+
+from periop.reports.ehr import extraction
+
+__all__ = ["extraction"]

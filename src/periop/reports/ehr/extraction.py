@@ -1,0 +1,241 @@
+"""The report of an extraction: cohort flow, Tables 1 and 2 of Bihorac et al., and data quality."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import TYPE_CHECKING
+
+from periop.ehr.columns import COMPLICATIONS, MORTALITY, OUTCOMES
+from periop.ehr.extraction import Extraction, Prevalence
+from periop.errors import counted, listed
+from periop.reports import figures, formats
+from periop.reports.builders import builder
+from periop.reports.document import Block, Bullets, Chart, Document, Section, Table, Text
+from periop.reports.formats import ABSENT, capitalised, count, percent
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_FORMATS = {"periop": "periop's record tables", "mimic": "MIMIC-IV", "omop": "OMOP CDM", "fhir": "FHIR R4"}
+_SHORT_NAMES = ("Kidney", "ICU", "Vent.", "Wound", "Neuro.", "Cardio.", "Sepsis", "VTE")
+_FLAG_GROUPS = {
+    "charlson": "Charlson conditions",
+    "elixhauser": "Elixhauser conditions",
+    "drug": "Drugs on the day of admission",
+}
+_TABLE_NAMES = {"labs": "Laboratory results", "icu": "Intensive care", "operations": "Procedures"}
+_MOST_TYPES, _MOST_REASONS = 30, 25
+
+
+@builder.register
+def extraction_document(result: Extraction) -> Document:
+    return Document(
+        "Surgical cohort from hospital records",
+        f"{result.source} ({_FORMATS[result.format]})",
+        [
+            Section("Cohort", list(_flow(result))),
+            Section("Outcomes", list(_outcomes(result))),
+            Section("By type of surgery", list(_by_surgery(result))),
+            Section("Data quality", list(_quality(result))),
+            Section("Predictors", list(_predictors(result))),
+            Section("Rules", [Bullets(result.rules)]),
+        ],
+    )
+
+
+def _flow(result: Extraction) -> Iterator[Block]:
+    yield Text(
+        f"The cohort has {counted(result.n, 'index operation')} on {counted(result.patients, 'patient')}, "
+        f"with {count(result.predictors)} predictors.",
+        summary=True,
+    )
+    rows, left = [["Stays in the records", "", count(result.stays)]], result.stays
+    for each in result.excluded:
+        left -= each.n
+        rows.append([capitalised(each.reason), count(each.n), count(left)])
+    rows.append(["In the cohort", "", count(result.n)])
+    note = "A stay is counted under the first reason that applies."
+    yield Table(
+        "flow", "From stays to the cohort", ["", "Left out", "Remaining"], rows, note=note, summary=True
+    )
+
+
+def _outcomes(result: Extraction) -> Iterator[Block]:
+    rows = [
+        [
+            OUTCOMES[name],
+            count(each.events) if each.known else ABSENT,
+            count(result.n - each.known),
+            formats.estimate(each.rate, percent) if each.known else ABSENT,
+        ]
+        for name, each in result.outcomes.items()
+    ]
+    yield Table(
+        "outcomes",
+        "Outcomes after the index operation",
+        ["Outcome", "Events", "Unknown", "Rate (95% CI)"],
+        rows,
+        note="Rates are among the operations whose outcome is known. Complications are within the stay.",
+        summary=True,
+    )
+    by_reason: dict[str, list[str]] = {}
+    for name, reason in result.unknown_because.items():
+        by_reason.setdefault(reason, []).append(OUTCOMES[name].lower())
+    if by_reason:
+        yield Text("An outcome that the records cannot establish is unknown, not absent:")
+        yield Bullets(
+            [f"{capitalised(formats.joined(names))}: {reason}." for reason, names in by_reason.items()]
+        )
+
+
+def _cell(prevalence: Prevalence) -> str:
+    if not prevalence.known:
+        return ABSENT
+    return f"{count(prevalence.events)} ({100 * prevalence.events / prevalence.known:.0f})"
+
+
+def _by_surgery(result: Extraction) -> Iterator[Block]:
+    shown = result.surgery_types[:_MOST_TYPES]
+    groups = [
+        ("All", result.n, result.outcomes),
+        *((capitalised(each.name), each.n, each.outcomes) for each in shown),
+    ]
+    note = "Events (per cent of the operations whose outcome is known)."
+    if len(shown) < len(result.surgery_types):
+        note += f" Only the {_MOST_TYPES} commonest types are shown."
+
+    def table(name: str, caption: str, headings: Mapping[str, str], key: str = "") -> Table:
+        rows = [
+            [label, count(n), *(_cell(outcomes[each]) for each in headings)] for label, n, outcomes in groups
+        ]
+        return Table(name, caption, ["Surgery", "n", *headings.values()], rows, note=note + key)
+
+    if known := [name for name in COMPLICATIONS if result.outcomes[name].known]:
+        key = (
+            " Kidney: acute kidney injury. ICU, Vent.: intensive care, ventilation over 48 hours. Neuro.: neurological "
+            "and delirium. Cardio.: cardiovascular. VTE: venous thromboembolism."
+        )
+        headings = dict(zip(COMPLICATIONS, _SHORT_NAMES, strict=True))
+        yield table("complications", "Complications by type of surgery", headings, key)
+        yield Chart(
+            "complications",
+            "Complications by type of surgery, with 95% intervals. The dashed line is the whole cohort's rate.",
+            partial(_draw_rates, result, known),
+            height=figures.grid_shape(len(known), 4)[0] * (0.8 + 0.17 * len(shown)),
+        )
+    if any(result.outcomes[name].known for name in MORTALITY):
+        headings = {name: label.removeprefix("Death within ") for name, label in MORTALITY.items()}
+        yield table("mortality", "Cumulative mortality by type of surgery", headings)
+
+
+def _draw_rates(result: Extraction, names: list[str], figure: "Figure") -> None:
+    shown = result.surgery_types[:_MOST_TYPES]
+    titles = dict(
+        zip(
+            COMPLICATIONS,
+            (
+                "Kidney injury",
+                "ICU > 48 h",
+                "Ventilation > 48 h",
+                "Wound",
+                "Neurological",
+                "Cardiovascular",
+                "Sepsis",
+                "Thrombosis",
+            ),
+            strict=True,
+        )
+    )
+    across = figures.grid_shape(len(names), 4)[1]
+    for position, (axes, name) in enumerate(zip(figures.panels(figure, len(names), 4), names, strict=True)):
+        figures.intervals(axes, range(len(shown)), [each.outcomes[name].rate for each in shown], markersize=3)
+        axes.axvline(result.outcomes[name].rate.estimate or 0, **figures.REFERENCE)
+        labels = [
+            figures.shortened(capitalised(each.name)) if position % across == 0 else "" for each in shown
+        ]
+        axes.set_yticks(range(len(shown)), labels)
+        axes.set_ylim(len(shown) - 0.5, -0.5)
+        axes.set_xlim(0, min(axes.get_xlim()[1], 1.02))
+        axes.set_title(titles[name], fontsize=8.5)
+        axes.locator_params(axis="x", nbins=3)
+        figures.percent_axis(axes.xaxis)
+
+
+def _quality(result: Extraction) -> Iterator[Block]:
+    names = {each.table: _TABLE_NAMES.get(each.table, capitalised(each.table)) for each in result.tables}
+    rows = [
+        [names[each.table], count(each.read), count(each.used), count(each.read - each.used)]
+        for each in result.tables
+    ]
+    yield Table("records", "Rows in the records", ["Table", "Read", "Usable", "Left out"], rows)
+    reasons: list[list[str] | str] = []
+    for table in result.tables:
+        if table.left_out:
+            reasons.append(names[table.table])
+            reasons += [
+                [capitalised(each.reason), count(each.n), count(each.first_row)]
+                for each in table.left_out[:_MOST_REASONS]
+            ]
+            if rest := table.left_out[_MOST_REASONS:]:
+                reasons.append(
+                    [counted(len(rest), "other reason"), count(sum(each.n for each in rest)), ABSENT]
+                )
+    if reasons:
+        yield Table("left-out", "Why rows were left out", ["Reason", "Rows", "First at row"], reasons)
+    if result.unrecognised:
+        yield Table(
+            "unrecognised",
+            "The commonest spellings that were not recognised",
+            ["Field", "Written as (rows)"],
+            [
+                [
+                    capitalised(name.replace("_", " ")),
+                    listed(f"{text} ({count(n)})" for text, n in spellings.items()),
+                ]
+                for name, spellings in result.unrecognised.items()
+            ],
+            note="To give them a meaning, add them to values.csv or laboratory.csv (periop ehr tables).",
+            labels=2,
+        )
+
+
+def _predictors(result: Extraction) -> Iterator[Block]:
+    def spread(quartiles: tuple[float, ...] | None) -> str:
+        if quartiles is None:
+            return ""
+        low, middle, high = (formats.trimmed(each, 3) for each in quartiles)
+        return f"{middle} ({low} to {high})"
+
+    rows = [
+        [each.column, percent(each.known / result.n), spread(each.quartiles)]
+        for each in result.completeness
+        if each.known
+    ]
+    never = [
+        each.column.removeprefix("lab_").removesuffix("_last")
+        for each in result.completeness
+        if not each.known
+    ]
+    note = f"Never known: {listed(never, 60)}." if never else ""
+    yield Table(
+        "predictors",
+        "What was known before the operation",
+        ["Column", "Known", "Median (quartiles)"],
+        rows,
+        note=note,
+    )
+    flags: list[list[str] | str] = []
+    for prefix, heading in _FLAG_GROUPS.items():
+        present = {
+            name: each for name, each in result.flags.items() if name.startswith(prefix) and each.events
+        }
+        if present:
+            flags.append(f"{heading} (known for {count(next(iter(present.values())).known)})")
+            flags += [
+                [name, count(each.events), formats.estimate(each.rate, percent)]
+                for name, each in present.items()
+            ]
+    if flags:
+        note = "With no earlier diagnosis on record, conditions are unknown. Those that nobody had are not shown."
+        yield Table(
+            "conditions", "Conditions and drugs", ["Column", "Operations", "Rate (95% CI)"], flags, note=note
+        )
