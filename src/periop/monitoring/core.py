@@ -15,6 +15,7 @@ from periop.monitoring.follow_up import PENDING, UNKNOWN
 from periop.monitoring.operations import LATER_OPERATION, MOST_UNITS, Operations, Settings, Subject, sift
 from periop.monitoring.result import Monitoring, Pending, Period
 from periop.monitoring.tracks import follow
+from periop.scoring.cohort import Exclusion
 from periop.stats.checks import as_risk
 from periop.stats.estimate import Estimate
 from periop.stats.logistic import FitError, fit_logistic
@@ -82,7 +83,7 @@ def monitor_operations(
         inputs=tuple(inputs),
     )
     unknown = operations.day[_first_left_out_for(UNKNOWN, left_out, len(included))]
-    lost = sum(left.events for left in result.exclusions if left.reason not in filtered)
+    lost = [left for left in result.exclusions if left.reason not in (*filtered, LATER_OPERATION)]
     return replace(result, warnings=(*warnings, *_cautions(result, day, risk, unknown, lost)))
 
 
@@ -142,7 +143,7 @@ def _trend(day: FloatArray, outcome: BoolArray, risk: FloatArray) -> Estimate:
 
 
 def _cautions(
-    result: Monitoring, day: FloatArray, risk: FloatArray, unknown: FloatArray, lost: int
+    result: Monitoring, day: FloatArray, risk: FloatArray, unknown: FloatArray, lost: Sequence[Exclusion]
 ) -> Iterator[str]:
     event, case, calendar = result.subject.event, result.subject.case, result.operations.calendar
     ratio = result.observed_expected
@@ -167,8 +168,10 @@ def _cautions(
             f"The outcome is unknown for {counted(unknown_lately, f'recent {case}')}, while {event}s of the same "
             "weeks are counted. If those are simply known sooner, the recent rate is inflated: give --follow-up-end."
         )
-    if lost:
+    rows, events = sum(left.n for left in lost), sum(left.events for left in lost)
+    if events or rows > result.n / 20:
         yield (
-            f"{counted(lost, event)} in the period {'is' if lost == 1 else 'are'} in rows that could not be "
-            "analysed, and so in no chart or total. The table of rows gives the reasons."
+            f"{counted(rows, 'row')}, with {counted(events, f'known {event}')}, could not be analysed and "
+            f"{'is' if rows == 1 else 'are'} in no chart or total. The commonest reason: "
+            f"{max(lost, key=lambda left: left.n).reason}."
         )

@@ -21,7 +21,7 @@ Interval = Literal["month", "quarter", "year"]
 
 MONTHS: dict[Interval, int] = {"month": 1, "quarter": 3, "year": 12}
 _DAYS: dict[Interval, int] = {"month": 30, "quarter": 91, "year": 365}
-_EXCEL_1970 = 25_569
+EXCEL_1970 = 25_569
 _NUMBER = r"^\s*-?\d+(?:[.,]\d+)?\s*$"
 
 
@@ -46,7 +46,7 @@ class Calendar:
         if 2 * texts.str.contains(_NUMBER).sum() <= texts.str.contains(r"\d").sum():
             return cls()
         numbers = texts.str.strip_chars().str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-        if (numbers.fill_nan(None) >= _EXCEL_1970).any():
+        if (numbers.fill_nan(None) >= EXCEL_1970).any():
             return cls()
         if re.search("year|month|week|quarter", name, re.IGNORECASE) or numbers.is_between(1980, 2060).all():
             raise TableError(

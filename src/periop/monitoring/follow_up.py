@@ -63,6 +63,10 @@ def outcomes_from_dates(
         "date of death before the operation": earliest < day,
     }
     warnings = []
+    if impossible := int((earliest < day).sum()):
+        warnings.append(
+            f"The date of death is before the operation in {counted(impossible, 'row')}. Check the dates."
+        )
     if status is not None:
         left_out |= {reason: rows & ~has_date for reason, rows in status.left_out.items()}
         stated = ~np.any([*status.left_out.values(), np.zeros(len(day), dtype=bool)], axis=0)

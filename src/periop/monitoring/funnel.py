@@ -18,7 +18,7 @@ from periop.stats.checks import as_thresholds
 from periop.stats.estimate import Estimate
 from periop.stats.funnel_limits import Adjustment, Counts, Spread, dispersion, spread_for
 from periop.stats.proportions import observed_expected, proportion
-from periop.tables.loaded import Categories, LoadedTable
+from periop.tables.loaded import Categories
 from periop.tables.options import TableOptions, TableSource
 
 _LARGEST_COUNT = 1e10
@@ -151,7 +151,7 @@ def _check(expected: str | None, target: float | None, overdispersion: str | Non
 
 
 def _check_counts(cohort: Cohort, names: Sequence[str], columns: Sequence[FloatArray]) -> None:
-    data: LoadedTable = cohort.data
+    data = cohort.data
     for index, (name, values) in enumerate(zip(names, columns, strict=True)):
         faults = {
             "is negative": values < 0,
@@ -206,17 +206,20 @@ def _about_rows(
         return listed((f'"{units.labels[code]}"' for code in np.unique(units.codes[rows])), 5)
 
     used = cohort.included
-    if totals.any():
-        yield f"Left out as a total of other rows: {named(totals)}."
+    wanted = used | np.isin(
+        cohort.left_out, [i for i, left in enumerate(cohort.exclusions) if not left.filtered]
+    )
+    if (totals & wanted).any():
+        yield f"Left out as a total of other rows: {named(totals & wanted)}."
+    if nameless := int((wanted & (units.codes < 0) & (columns[0] > 0)).sum()):
+        yield f'Left out for having no "{unit}": {counted(nameless, "row")} with counts. Name any that is not a total.'
     if (doubtful & used).any():
         yield (
             f"Kept as a unit, though it may be a total: {named(doubtful & used)}. If it is, leave it out with "
             f'--where "{unit}!=NAME".'
         )
-    unfiltered = np.isin(
-        cohort.left_out, [i for i, left in enumerate(cohort.exclusions) if not left.filtered]
-    )
-    if (gaps := unfiltered & ~totals & (units.codes >= 0) & np.isnan(columns).any(axis=0)).any():
+    missing = np.isnan(columns)
+    if (gaps := wanted & ~totals & (units.codes >= 0) & missing.any(axis=0) & ~missing.all(axis=0)).any():
         yield (
             f"Rows with a missing or suppressed count were left out, for {named(gaps)}. Suppressed counts are the low "
             "ones, so the rates that remain may be too high."

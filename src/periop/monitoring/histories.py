@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from periop.arrays import BoolArray, FloatArray, IntArray
-from periop.errors import InputError, counted, did_you_mean
-from periop.monitoring.days import Calendar, Day
+from periop.errors import InputError, TableError, counted, did_you_mean
+from periop.monitoring.days import EXCEL_1970, Calendar, Day
 from periop.monitoring.episodes import count_reinterventions, fixed_episodes, over_patient, starts_episode
 from periop.monitoring.follow_up import Outcomes, outcomes_from_dates, outcomes_from_status
 from periop.tables.loaded import LoadedTable
@@ -48,7 +48,7 @@ class Histories:
         first_record: bool,
     ) -> Outcomes:
         """``status`` is each row's event and whether it is known. A date of death overrules it."""
-        death = self.calendar.read(self.data, death_date) if death_date else np.full(len(self.day), np.nan)
+        death = self._deaths(death_date) if death_date else np.full(len(self.day), np.nan)
         stated = None
         if status is not None:
             undated = np.isnan(over_patient(np.fmin, self.patient, death))
@@ -66,6 +66,23 @@ class Histories:
         end = self._follow_up_end(follow_up_end)
         found = outcomes_from_dates(self.patient, self.day, death, end, status=stated, horizon=self.horizon)
         return Outcomes(found.event, found.left_out, (*(stated.warnings if stated else ()), *found.warnings))
+
+    def _deaths(self, name: str) -> FloatArray:
+        """Dates of death. A stand-in for "alive" would leave out every survivor, so it is refused."""
+        death = self.calendar.read(self.data, name)
+        if not self.calendar.dated and (death >= EXCEL_1970).any():
+            raise TableError(
+                f'"{name}" holds dates, but the operations have day numbers. Write both one way.'
+            )
+        early = death < self.day
+        if early.sum() > max(2, (~np.isnan(death)).sum() / 4):
+            position = int(np.argmax(early))
+            raise TableError(
+                f"{self.data.place(name, position)}: {self.data.cells(name)[position]} is before the operation, as "
+                f"are {early.sum() - 1:,} more. The column must give the day of death, not the days until it. If a "
+                f'value stands for "alive", list it as   missing = ["..."]   under [{name}] in a mapping file.'
+            )
+        return death
 
     def _follow_up_end(self, given: Day | None) -> float | FloatArray:
         if given is None:
@@ -98,6 +115,11 @@ class Histories:
                 f"The unit differs from that of the episode's first operation in {counted(moved, 'row')}. An episode "
                 "belongs to its first unit. If units number their patients separately, repeat --patient with the "
                 "unit's column."
+            )
+        if same_day := int((later & (self.day == self.day[self.first])).sum()):
+            yield (
+                f"The date is that of the episode's first operation in {counted(same_day, 'further row')}. These "
+                "count as reinterventions, so remove any that are duplicates or parts of one operation."
             )
         if later.sum() > max(10, (self.first >= 0).sum() / 3):
             yield (

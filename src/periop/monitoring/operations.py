@@ -85,7 +85,7 @@ def check_between(value: float | None, low: float, high: float, option: str) -> 
     if value is not None and not low <= value <= high:
         raise InputError(
             f"{option} must be from {low:,} to {high:,}, not {value:g}.",
-            field=option.lstrip("-").replace("-", "_"),
+            field=option[2:].replace("-", "_") if option.startswith("--") else None,
         )
 
 

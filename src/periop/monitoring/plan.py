@@ -124,10 +124,10 @@ def plan(
         cohort.without(
             ~included, "outside the period"
         ).with_every_prediction()  # explains why none has a risk
-    # The table's span sets the period: a day on which --where leaves nothing is still a day.
-    first = float(np.nanmin(day)) if first is None else first
-    last = float(np.nanmax(day)) if last is None else last
-    warnings = list(_check_period(day, first, last, calendar))
+    dated = day[cohort.included & ~np.isnan(day)]
+    first = float(dated.min()) if first is None else first
+    last = float(dated.max()) if last is None else last
+    warnings = list(_check_period(dated, first, last, calendar))
     # Patients from before the period may still be in a bed during it.
     known = cohort.included & (day <= last)
     stays = None if stay is None else _stays(data, stay, known)
@@ -136,7 +136,7 @@ def plan(
     ward = _Ward(
         (day[known] - first).astype(np.intp), None if stays is None else stays[known], int(last - first) + 1
     )
-    warm_up = ward.warm_up(high[known] >= thresholds[0], first - float(np.nanmin(day)))
+    warm_up = ward.warm_up(high[known] >= thresholds[0], first - dated.min())
     demands = tuple(
         ward.demand(each, low[known] >= each, high[known] >= each, coverage, warm_up)
         for each in thresholds.tolist()
@@ -266,7 +266,7 @@ def _missing_stays(stays: FloatArray, admitted: BoolArray) -> Iterator[str]:
 def _check_period(day: FloatArray, first: float, last: float, calendar: Calendar) -> Iterator[str]:
     """Empty days lower every figure, so a mistyped date must not add thousands of them."""
     before, after = longest_gap(np.append(day[(day >= first) & (day <= last)], [first, last]))
-    gap = f"The table has no operation between {calendar.label(before)} and {calendar.label(after)}."
+    gap = f"There is no operation between {calendar.label(before)} and {calendar.label(after)}."
     if after - before > 366:
         raise TableError(
             f"{gap} If a date is mistyped, correct it, or choose the period with --from and --to."

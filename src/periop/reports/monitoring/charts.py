@@ -61,7 +61,7 @@ def unit_tracks(result: Monitoring, units: Sequence[Track], figure: "Figure") ->
         right.set_ylabel("CUSUM")
     named = {str(line.get_label()): line for axes in grid.flat for line in axes.lines}
     shown = {label: line for label, line in named.items() if not label.startswith("_")}
-    figure.legend(shown.values(), shown, loc="outside lower center", ncols=4)
+    figure.legend(shown.values(), shown, loc="outside lower center", ncols=5)
 
 
 def _day(result: Monitoring, day: object) -> float:
@@ -100,7 +100,7 @@ def _vlad_panel(
 
 def _mark(axes: "Axes", x: FloatArray, y: FloatArray, marked: BoolArray, name: str, **style: Any) -> None:
     if 0 < (count := int(marked.sum())) <= MOST_MARKS:
-        size = 3.6 if count <= 60 else 2.2
+        size = 3.6 if count <= 30 else 2.4 if count <= 100 else 1.5
         label = formats.capitalised(figures.shortened(name))
         axes.plot(
             x[marked], y[marked], linestyle="none", markersize=size, markeredgewidth=0.7, label=label, **style

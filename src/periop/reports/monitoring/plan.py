@@ -68,10 +68,10 @@ def _needs(result: Plan) -> Iterator[Block]:
         [
             "Risk from",
             "Patients",
-            "Of all operations",
+            "Share",
             "Mean a day",
-            f"Most, on {covered}",
-            "Busiest day",
+            f"At most, on {covered}",
+            "Peak",
             "Undecided",
         ],
         [
@@ -143,13 +143,13 @@ def _days(result: Plan) -> Iterator[Block]:
 def _methods(result: Plan) -> Iterator[str]:
     yield (
         f"A patient is admitted on the day of the operation if their risk by {result.predictor} is at or above the "
-        f"threshold. Every day of the period counts, including the {result.days - result.operating_days:,} with no "
-        "operation. Wong and others (PLoS Med 2020;17:e1003253) propose using risk to plan critical care; this method "
-        "is periop’s own, and has not been tested against real occupancy."
+        f"threshold. Every day of the period counts; there were operations on {result.operating_days:,} of the "
+        f"{result.days:,}. Wong and others (PLoS Med 2020;17:e1003253) propose using risk to plan critical care; this "
+        "method is periop’s own, and has not been tested against real occupancy."
     )
     if result.stay is not None:
         filling = (
-            f" The figures for beds leave out the first {counted(result.warm_up, 'day')}, when patients from before "
+            f" The figures for beds start after {counted(result.warm_up, 'day')}, as until then patients from before "
             "the table would still have been there."
         )
         yield (

@@ -52,7 +52,16 @@ def comparison_table(
     return Table(
         name,
         caption,
-        [label, f"{case}s", f"{event}s", "Expected", "95% range", "99.8% range", "O/E (95% CI)", "Position"],
+        [
+            label,
+            f"{case}s",
+            f"{event}s",
+            "Expected",
+            "95% range",
+            "99.8% range",
+            "O/E (95% CI)",
+            f"{event}s are",
+        ],
         [
             [
                 text,

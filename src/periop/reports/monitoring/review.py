@@ -81,11 +81,13 @@ def _findings(result: Monitoring) -> Iterator[Block]:
     if result.has_units and result.position.endswith("998"):
         found.append(
             f"As {event}s are outside the range for all units together, the model may not fit these patients, and a "
-            "unit may be outside its range or signal for that reason alone. `periop validate` checks the model, and "
-            "`periop recalibrate` refits it."
+            "unit may be outside its range or signal for that reason alone. The commands validate and recalibrate "
+            "check the model and refit it."
         )
     found += [
         f"{formats.capitalised(name)}: {counted(mark.n, case)}, or {formats.estimate(mark.rate, formats.percent)}."
+        if mark.n
+        else f"{formats.capitalised(name)}: none recorded."
         for name, mark in result.marks.items()
     ]
     if result.pending.n:
@@ -178,22 +180,15 @@ def _signals(result: Monitoring) -> Iterator[Block]:
             "patients, for a local review.",
             labels=4,
         )
+    limits: list[list[str] | str] = []
+    for odds in result.cusums:
+        limits.append(f"{odds.capitalize()} odds")
+        limits += [[track.unit, *_limit_cells(track.cusums[odds])] for track in _tracks(result)]
     yield Table(
         "limits",
         f"Limits, and the average number of {case}s until a signal",
-        [
-            "Unit",
-            *(
-                f"{odds}: {what}"
-                for odds in ("Doubled", "Halved")
-                for what in ("limit", "if no change", "if true")
-            ),
-        ],
-        [
-            [track.unit, *_limit_cells(track.cusum), *_limit_cells(track.cusum_lower)]
-            for track in _tracks(result)
-        ],
-        note="“If no change” is the run to a false alarm. “If true” is the run when the odds have doubled, or halved.",
+        ["Unit", "Limit", "If nothing has changed", "If the odds have changed"],
+        limits,
     )
 
 
@@ -248,7 +243,7 @@ def _unit_tracks(result: Monitoring) -> Iterator[Block]:
         yield Chart(
             "units", caption, partial(charts.unit_tracks, result, units), height=0.5 + 1.6 * len(units)
         )
-    if result.marks:
+    if any(mark.n for mark in result.marks.values()):
         yield Table(
             "reinterventions",
             f"{result.subject.case.capitalize()}s with a reintervention, and their share (95% CI)",
@@ -256,7 +251,10 @@ def _unit_tracks(result: Monitoring) -> Iterator[Block]:
             [
                 [
                     unit.unit,
-                    *(f"{m.n:,}: {formats.estimate(m.rate, formats.percent)}" for m in unit.marks.values()),
+                    *(
+                        f"{m.n:,}, or {formats.estimate(m.rate, formats.percent)}"
+                        for m in unit.marks.values()
+                    ),
                 ]
                 for unit in result.units
             ],

@@ -1,0 +1,289 @@
+from datetime import date
+
+import numpy as np
+import polars as pl
+import pytest
+
+from periop.errors import InputError, PeriopError, TableError
+from periop.monitoring.job import monitor
+
+
+def review(table, **options):
+    return monitor(table, **{"date": "day", "risk": "risk", "outcome": "died", **options})
+
+
+def by_dates(table, end, **options):
+    return review(table, outcome=None, death_date="death", follow_up_end=end, **options)
+
+
+def reasons(result):
+    return {left.reason: (left.n, left.events) for left in result.exclusions}
+
+
+def warned(result, text):
+    return any(text in warning for warning in result.warnings)
+
+
+def test_charts_ranges_and_trend_match_r(gold):
+    result = review(pl.DataFrame(gold["operations"]), limit=2.5)
+    np.testing.assert_allclose(result.vlad, gold["vlad"], atol=1e-8)
+    for odds, chart in result.cusums.items():
+        np.testing.assert_allclose(chart.values, gold[odds]["values"], atol=1e-8)
+        assert list(chart.signals) == gold[odds]["signals"] != []
+    inner, outer, trend = result.range_95, result.range_998, result.trend
+    assert [inner.low, inner.high, outer.low, outer.high] == gold["ranges"]
+    assert [trend.estimate, trend.low, trend.high] == pytest.approx(gold["trend"], rel=1e-6)
+
+
+def test_steiners_surgeons(public_data):
+    table = pl.read_csv(public_data / "cardiac-surgery" / "cardiacsurgery.csv.gz").with_columns(
+        risk=1 / (1 + (3.792759 - 0.079905 * pl.col("Parsonnet")).exp()),
+        died=(pl.col("status") == 1) & (pl.col("time") <= 30),
+    )
+    result = review(table, date="date", unit="surgeon", start=731, limit=4.5)
+    assert (result.n, result.observed, round(result.expected, 2)) == (3826, 253, 244.20)
+    assert {unit.unit: unit.cusum.signals[0] for unit in result.units if unit.cusum.signals} == {
+        "1": 368,
+        "2": 203,
+    }
+
+
+def test_a_unit_is_monitored_as_if_it_were_alone(gold):
+    table = pl.DataFrame(gold["operations"]).with_columns(team=pl.int_range(pl.len()) % 3)
+    together, alone = review(table, unit="team"), review(table, where="team=1")
+    assert together.units[1].cusum.limit == alone.cusum.limit != together.cusum.limit
+    assert together.units[1].vlad.tolist() == alone.vlad.tolist()
+    for parts in (together.units, together.periods):
+        assert sum(part.observed for part in parts) == together.observed
+        assert sum(part.expected for part in parts) == pytest.approx(together.expected)
+
+
+def test_day_thirty_counts_whatever_the_time_of_the_operation(csv):
+    deaths = ("2024-03-01", "2024-03-31", "2024-04-01")
+    result = by_dates(csv("day,risk,death", *(f"2024-03-01 14:00,0.1,{day}" for day in deaths)), "2024-06-01")
+    assert result.outcome.tolist() == [True, True, False]
+
+
+def test_recent_deaths_wait_for_recent_survivors(csv):
+    recent = ("2024-03-01,0.1,2024-03-05", "2024-03-01,0.1,")
+    result = by_dates(csv("day,risk,death", "2024-02-09,0.2,", *recent), date(2024, 3, 10))
+    assert (result.pending.n, result.pending.events, result.excluded) == (2, 1, 0)
+    assert (result.n, result.observed, result.expected) == (1, 0, 0.2)
+    assert result.cases().select("listed_for", "row", "outcome").rows() == [
+        ("pending", 3, 1),
+        ("pending", 4, None),
+    ]
+    with pytest.raises(TableError, match=r"pending.*2 rows, with 1 death"):
+        by_dates(csv("day,risk,death", *recent), "2024-03-10")
+
+
+def test_a_status_column_is_pending_too_once_the_end_of_follow_up_is_given(csv):
+    table = csv("day,risk,died", "1,0.1,0", "60,0.1,1", *["60,0.1,"] * 3)
+    assert warned(review(table), "--follow-up-end")
+    result = review(table, follow_up_end=70)
+    assert (result.n, result.observed, result.pending.n, result.pending.events) == (1, 0, 4, 1)
+
+
+def test_follow_up_for_each_patient(csv):
+    rows = (
+        "0,.1,,30",
+        "0,.1,,29",
+        "0,.1,5,5",
+        "0,.1,5,",
+        "0,.1,5,20",
+        "0,.1,40,",
+        "90,.1,95,95",
+        "90,.1,,100",
+    )
+    result = by_dates(csv("day,risk,death,seen", *rows), "seen")
+    assert result.outcome.tolist() == [False, True, True, False]
+    assert (result.pending.n, result.pending.events) == (3, 2)
+    assert reasons(result) == {"followed up for less than 30 days": (1, 0)}
+
+
+@pytest.mark.parametrize("deaths", [("20", ""), ("", "20"), ("20", "20")])
+def test_a_date_of_death_on_any_row_counts_once(csv, deaths):
+    table = csv("id,day,risk,death", f"a,0,.1,{deaths[0]}", f"a,10,.5,{deaths[1]}", "b,3,.2,")
+    result = by_dates(table, 99, patient="id")
+    assert (result.n, result.observed, result.expected) == (2, 1, pytest.approx(0.3))
+    assert result.marks["reintervention"].marked.tolist() == [True, False]
+    assert reasons(result) == {"a further operation in an episode": (1, 0)}
+
+
+def test_an_episode_is_judged_thirty_days_after_its_first_operation(csv):
+    table = csv("id,day,risk,death", "a,0,.1,", "a,25,.5,35", "b,0,.1,45", "b,25,.1,", "b,40,.1,")
+    assert by_dates(table, 99, patient="id").outcome.tolist() == [False, False, True]
+
+
+@pytest.mark.parametrize(
+    ("records", "outcomes", "warning"),
+    [
+        (["0,1", "10,1"], [True], None),
+        (["0,1", "10,0"], [True], None),
+        (["0,", "10,0"], [False], None),
+        (["0,0", "10,1"], [True], "only a later operation"),
+        (["0,1", "100,1"], [False, True], "counted once"),
+        (["0,0", "25,1", "40,1"], [False, True], "counted once"),
+        (["0,1", "100,0"], [False], "operated on in a later episode"),
+    ],
+)
+def test_a_patient_dies_once(csv, records, outcomes, warning):
+    result = review(csv("id,risk,day,died", *(f"a,.1,{record}" for record in records)), patient="id")
+    assert result.outcome.tolist() == outcomes
+    assert warned(result, warning) if warning else not result.warnings
+
+
+def test_each_rows_status_can_be_trusted_and_other_events_can_recur(csv):
+    table = csv("id,risk,day,died", "a,.1,0,0", "a,.1,25,1", "b,.1,0,1", "b,.1,99,1")
+    assert review(table, patient="id", first_record=True).outcome.tolist() == [False, False, True]
+    assert review(table, patient="id", event_name="infection").outcome.tolist() == [True, True, True]
+
+
+def test_a_death_on_a_row_that_is_filtered_out_is_not_lost(csv):
+    table = csv("id,day,risk,died,urgent", "a,0,.1,0,no", "a,4,.4,1,yes")
+    result = review(table, patient="id", where="urgent=no")
+    assert (result.n, result.observed, result.marks["reintervention"].n) == (1, 1, 1)
+
+
+def test_neither_the_period_nor_a_missing_risk_lets_a_reoperation_start_an_episode(csv):
+    table = csv(
+        "id,day,risk,died",
+        "a,5,.1,1",
+        "a,12,.4,1",
+        "b,11,,1",
+        "b,15,.4,1",
+        "c,20,.2,0",
+        "d,20,.2,",
+        "e,,.2,0",
+    )
+    result = review(table, patient="id", start=10)
+    assert (result.n, result.observed) == (1, 0)
+    assert reasons(result) == {
+        "before day 10": (1, 1),
+        "date missing": (1, 0),
+        "a further operation in an episode": (2, 0),
+        "outcome unknown": (1, 0),
+        "risk missing": (1, 1),
+    }
+    assert warned(result, "3 rows, with 1 known death")
+
+
+def test_patients_numbered_by_each_hospital(csv):
+    table = csv("id,site,day,risk,died", "1,A,0,.1,0", "1,B,3,.1,0", ",B,3,.1,0", ",B,4,.1,0")
+    merged = review(table, patient="id", unit="site")
+    assert merged.n == 3
+    assert warned(merged, "repeat --patient")
+    assert warned(merged, "patient is missing in 2 rows")
+    assert review(table, patient=["site", "id"], unit="site").n == 4
+
+
+def test_a_forgotten_patient_option_is_pointed_out(csv):
+    assert warned(review(csv("Patient ID,day,risk,died", "a,0,.1,1", "a,4,.4,1")), '--patient "Patient ID"')
+
+
+def test_a_date_of_death_overrules_the_status(csv):
+    table = csv("day,risk,died,death", "0,.1,0,9", "0,.1,1,50", "0,.1,1,", "0,.1,,9", "0,.1,,", "0,.1,0,")
+    result = review(table, death_date="death", follow_up_end=99)
+    assert result.outcome.tolist() == [True, False, True, True, False]
+    assert warned(result, "In 2 rows, the outcome column disagrees")
+
+
+def test_impossible_dates_of_death_are_left_out(csv):
+    table = csv("id,day,risk,death", "a,10,.1,5", "b,0,.1,9", "b,5,.1,90", "c,0,.1,")
+    assert reasons(by_dates(table, 99, patient="id")) == {
+        "a further operation in an episode": (1, 0),
+        "the patient's dates of death disagree": (1, 1),
+        "date of death before the operation": (1, 0),
+    }
+    with pytest.raises(TableError, match='stands for "alive"'):
+        by_dates(csv("day,risk,death", *["2024-01-05,.1,1900-01-01"] * 3), "2025-01-01")
+    with pytest.raises(TableError, match="Write both one way"):
+        by_dates(csv("day,risk,death", "5,.1,45300"), 99)
+
+
+@pytest.mark.parametrize("day", ["2024-01-05", "5"])
+def test_a_column_with_no_date_of_death_is_no_deaths(csv, day):
+    end = "2025-01-01" if "-" in day else "99"
+    assert by_dates(csv("day,risk,death", f"{day},.1,", f"{day},.1,NA"), end).outcome.tolist() == [
+        False,
+        False,
+    ]
+
+
+@pytest.mark.parametrize(
+    "days",
+    [
+        ("2024-03-13", "2024-03-02"),
+        ("13/03/2024", "02/03/2024"),
+        ("03/13/2024", "03/02/2024"),
+        ("45364", "45353.5"),
+        ("20240313", "20240302"),
+    ],
+)
+def test_dates_however_written(csv, days):
+    result = review(csv("day,risk,died", *(f"{day},.1,0" for day in days)))
+    assert (result.start, result.end) == (date(2024, 3, 2), date(2024, 3, 13))
+
+
+def test_unclear_dates_are_refused(csv):
+    table = csv("day,risk,died", "01/02/2024,.1,0")
+    with pytest.raises(TableError, match="--date-order"):
+        review(table)
+    assert review(table, date_order="mdy", end="01/02/2024").start == date(2024, 1, 2)
+    with pytest.raises(TableError, match="look like years"):
+        review(csv("day,risk,died", "2021,.1,0", "2022,.1,0"))
+
+
+def test_one_days_operations_keep_their_order_and_periods_follow_the_calendar(csv):
+    table = csv("day,risk,died", "2024-04-01 15:00,.3,1", "2024-04-01 09:00,.2,0", "2024-03-31 10:00,.1,0")
+    result = review(table, period="quarter", recent=1)
+    assert result.vlad == pytest.approx([0.1, -0.6, -0.4])
+    assert [(period.period, period.n) for period in result.periods] == [("2024 Q1", 1), ("2024 Q2", 2)]
+    assert (result.recent.n, result.recent.observed) == (2, 1)
+
+
+def test_a_row_with_no_unit_stays_in(csv):
+    result = review(
+        csv("day,risk,died,site", "1,.1,0,Leeds", "1,.1,0, LEEDS ", "1,.1,0,Leeds", "2,.1,1,"), unit="site"
+    )
+    assert [(unit.unit, unit.n, unit.observed) for unit in result.units] == [
+        ("Leeds", 3, 0),
+        ("(not recorded)", 1, 1),
+    ]
+
+
+def test_the_cases_behind_a_signal_start_where_the_chart_left_zero(csv):
+    rows = (f"P{day},{day},.1,{died}" for day, died in enumerate([0, 0, 1, 0, 1, 1, 1, 0]))
+    result = review(csv("id,day,risk,died", *rows), patient="id", limit=1.5)
+    assert result.cusum.signals == (6,)
+    cases = result.cases()
+    assert cases.select("row", "patient").rows() == [(4, "P2"), (5, "P3"), (6, "P4"), (7, "P5")]
+    assert cases["cusum"][-1] == pytest.approx(3 * np.log(2) - 4 * np.log(1.1))
+    assert "P2" not in result.to_json()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"risk": None}, "one source of risks"),
+        ({"model": "sort"}, "one source of risks"),
+        ({"outcome": None}, "Name the outcome"),
+        ({"death_date": "day"}, "--follow-up-end"),
+        ({"follow_up_end": "soon"}, "may also be a column"),
+        ({"limit": 4, "run_length": 500}, "either"),
+        ({"limit": 0}, "--limit must be"),
+        ({"run_length": float("nan")}, "--run-length must be"),
+        ({"horizon": 0}, "--horizon must be"),
+        ({"period": "week"}, "--period must be"),
+        ({"start": "2024"}, "--from must be a date"),
+        ({"start": "2024-05-01", "end": "2024-04-01"}, "is after"),
+    ],
+)
+def test_bad_options_are_explained(csv, options, message):
+    with pytest.raises(InputError, match=message):
+        review(csv("day,risk,died", "2024-03-01,.1,0"), **options)
+
+
+def test_an_empty_period_is_an_error(csv):
+    with pytest.raises(PeriopError, match="before 1 Jan 2025: 1 row"):
+        review(csv("day,risk,died", "2024-03-01,.1,0"), start="2025-01-01")

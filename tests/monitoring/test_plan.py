@@ -1,0 +1,76 @@
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from periop.errors import PeriopError
+from periop.monitoring.occupancy import beds_in_use, daily_mean, enough_for
+from periop.monitoring.plan import plan
+
+
+def demand(table, **options):
+    return plan(table, **{"date": "day", "risk": "risk", "threshold": 0.05, **options}).thresholds[0]
+
+
+@given(st.lists(st.tuples(st.integers(-10, 19), st.integers(0, 15)), min_size=1), st.integers(50, 100))
+def test_beds_agree_with_counting_each_day(patients, percent):
+    daily = [sum(admitted <= day < admitted + stay for admitted, stay in patients) for day in range(20)]
+    found = beds_in_use(*np.array(patients).T, 20)
+    assert found.tolist() == daily
+    enough = min(beds for beds in daily if 100 * sum(used <= beds for used in daily) >= 20 * percent)
+    assert enough_for(found, percent / 100) == enough
+
+
+def test_days_without_operations_count_and_the_threshold_is_included(csv):
+    found = demand(csv("day,risk", "2024-03-04,0.05", "2024-03-04,0.2", "2024-03-08,0.049"), stay=1.5)
+    assert found.daily_admissions.tolist() == [2, 0, 0, 0, 0]
+    assert found.daily_beds.tolist() == [2, 2, 0, 0, 0]
+    assert (found.admissions_per_day.estimate, found.beds.estimate, found.beds.low) == (0.4, 2, None)
+
+
+def test_a_steady_ward_holds_arrivals_times_stay():
+    table = pl.DataFrame({"day": np.repeat(np.arange(100), 2), "risk": 0.1})
+    found = demand(table, stay=3)
+    assert (found.beds.estimate, found.beds.low, found.beds.high, found.mean_beds.estimate) == (6, 6, 6, 6)
+    assert demand(table, stay=3, start=50, end=52).daily_beds.tolist() == [6, 6, 6]
+    assert demand(table, where="day>=50").admissions_per_day.estimate == 2
+
+
+def test_a_missing_stay_is_the_mean_of_those_admitted(csv):
+    found = demand(csv("day,risk,stay", "0,.1,1", "0,.1,5", "0,.1,", "0,.1,0", "5,.01,90"), stay="stay")
+    assert found.daily_beds.tolist() == [3, 2, 1, 1, 1, 0]
+
+
+def test_a_missing_input_leaves_a_patient_undecided_only_if_it_matters(csv):
+    header = "day,age,asa,urgency,severity,specialty,cancer"
+    # By SORT's coefficients, over all ASA grades: 0.06% to 5.1%, and 6.4% to 86%.
+    rows = ("1,30,,elective,minor,breast,no", "1,85,,immediate,complex,vascular,yes")
+    result = plan(csv(header, *rows), date="day", model="sort", threshold=[0.03, 0.06], stay=1)
+    assert [(d.admissions, d.undecided, d.beds_with_undecided) for d in result.thresholds] == [
+        (1, 1, 2),
+        (1, 0, 1),
+    ]
+
+
+def test_the_interval_for_a_daily_mean_covers_it():
+    years = np.random.default_rng(0).poisson(np.tile([4, 4, 4, 4, 3, 1, 1], (150, 52)))
+    covered = [not (found.is_above(3) or found.is_below(3)) for found in map(daily_mean, years)]
+    assert 0.89 <= np.mean(covered) < 1
+
+
+@pytest.mark.parametrize(
+    ("row", "options", "message"),
+    [
+        ("2042-03-05,.1,1", {}, "If a date is mistyped"),
+        ("2024-03-05,.1,-1", {"stay": "stay"}, "row 3: -1 is not a stay"),
+        ("2024-03-05,.1,1", {"stay": 0}, "--stay must be"),
+        ("2024-03-05,.1,1", {"stay": "stey"}, 'Did you mean "stay"'),
+        ("2024-03-05,.1,1", {"threshold": 5}, "For 5% write 0.05"),
+        ("2024-03-05,.1,1", {"coverage": 95}, "such as 0.95"),
+        ("2024-03-05,,1", {}, "risk missing: 2 rows"),
+    ],
+)
+def test_bad_input_is_explained(csv, row, options, message):
+    with pytest.raises(PeriopError, match=message):
+        demand(csv("day,risk,stay", "2024-03-04,,1", row), **options)
