@@ -14,7 +14,7 @@ from periop.validation.naming import predictor_label
 from periop.validation.result import Rank
 from periop.validation.settings import Settings
 
-_MOST_RANKS = 200
+_MOST_RANKS = 40
 _COLUMNS = {
     "risk": "risks from 0 to 1, read from the table.",
     "risk_percent": "risks in per cent, read from the table.",
@@ -102,4 +102,5 @@ def _ranks(cohort: Cohort, prediction: Prediction) -> tuple[Rank, ...]:
     scores, first_rows = np.unique(prediction.values[cohort.included], return_index=True)
     found = cohort.data.categories(prediction.name)
     codes = found.codes[cohort.included][first_rows]
-    return tuple(Rank(found.labels[code], score) for code, score in zip(codes, scores.tolist(), strict=True))
+    ranks = (Rank(found.labels[code], score) for code, score in zip(codes, scores.tolist(), strict=True))
+    return tuple(rank for rank in ranks if rank.level != f"{rank.score:g}")

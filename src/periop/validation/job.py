@@ -99,7 +99,11 @@ def validate(
         "assume_normal": assume_normal,
         **options,
     }
-    return replace(result, recalibration_arguments=recalibration_arguments(cohort, arguments))
+    return replace(
+        result,
+        event=None if event is None else str(event),
+        recalibration_arguments=recalibration_arguments(cohort, arguments),
+    )
 
 
 def validate_cohort(

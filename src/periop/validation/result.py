@@ -167,7 +167,8 @@ class Validation(Result):
     """The result of `periop.validate`. Every predictor is judged on the same ``n`` patients.
 
     Of the ``rows`` read, those that meet the conditions are ``eligible``. Some of these are lost, for want of
-    an outcome or a prediction; ``lost_rate`` is their event rate, where the outcome is known.
+    an outcome or a prediction; ``lost_rate`` is their event rate, where the outcome is known. ``event`` is
+    the value that was named as the event, if one was.
     """
 
     n: int
@@ -179,6 +180,7 @@ class Validation(Result):
     lost_rate: Estimate
     table: str
     outcome: str
+    event: str | None = None
     is_mortality: bool
     settings: Settings
     predictors: Mapping[str, Performance]

@@ -21,9 +21,10 @@ from periop.validation.result import Validation
 def validation_document(result: Validation) -> Document:
     words = Words.of(result)
     labels = [predictor.label for predictor in result.predictors.values()]
+    outcome = result.outcome if result.event is None else f"{result.outcome} = {result.event}"
     return Document(
         f"Validation of {formats.joined(labels) if len(labels) <= 4 else counted(len(labels), 'predictor')}",
-        f"{result.table}: {counted(result.n, 'patient')}, {counted(result.events, words.event)} ({result.outcome})",
+        f"{result.table}: {counted(result.n, 'patient')}, {counted(result.events, words.event)} ({outcome})",
         [
             Section("What was found", findings.blocks(result, words)),
             Section("Patients", cohort.flow_blocks(result, words)),

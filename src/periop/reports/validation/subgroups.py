@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from periop.reports import figures, formats
 from periop.reports.document import Block, Chart, Heading, Table
 from periop.reports.validation import charts
-from periop.reports.validation.words import TOO_FEW, Words, cell, numbered, risks
+from periop.reports.validation.words import TOO_FEW, Words, cell, is_sparse, numbered, risks
 from periop.validation.result import Breakdown, Performance, Subgroup, SubgroupPerformance, Validation
 
 if TYPE_CHECKING:
@@ -30,6 +30,15 @@ def blocks(result: Validation, words: Words) -> list[Block]:
     return found
 
 
+def _level(group: Subgroup) -> str:
+    return group.level + "*" * is_sparse(group.events, group.n)
+
+
+def _sparse_note(groups: Sequence[Subgroup], words: Words) -> str:
+    note = f"* Fewer than {TOO_FEW} {words.events} or {words.non_events}: the AUROC’s interval and test are unreliable."
+    return note if any(is_sparse(group.events, group.n) for group in groups) else ""
+
+
 def _table(result: Validation, column: str, breakdown: Breakdown, words: Words) -> Table:
     rows: list[Sequence[str] | str] = []
     reasons = []
@@ -43,19 +52,18 @@ def _table(result: Validation, column: str, breakdown: Breakdown, words: Words) 
             )
             ratio = cell(found.observed_expected) if predictor.is_risk else formats.ABSENT
             counts = formats.count(group.n), formats.count(group.events)
-            rows.append([_level(group), *counts, cell(found.auroc, 3), test, ratio])
+            rows.append([_level(group), *counts, cell(found.auroc, 3), test, ratio][:width])
             reasons.append(("AUROC", found.auroc.note))
     notes = [
         f"p is from DeLong’s unpaired test against the subgroup with most {words.events}, with no allowance for the "
         "number of tests.",
-        f"* Fewer than {TOO_FEW} {words.events} or {words.non_events}: the AUROC’s interval is too narrow, and p is "
-        "unreliable." * bool(sparse),
+        _sparse_note(breakdown.groups, words),
         formats.notes(reasons),
     ]
     return Table(
         f"subgroups-{column}",
         f"Performance by {column} ({words.interval}).",
-        [column, "Patients", words.events.capitalize(), "AUROC", "p", "Observed/expected"],
+        [column, "Patients", words.events.capitalize(), "AUROC", "p", "Observed/expected"][:width],
         rows,
         note=" ".join(filter(None, notes)),
         summary=len(breakdown.groups) <= _MOST_IN_TERMINAL,
@@ -107,7 +115,7 @@ def _forests(result: Validation, column: str, breakdown: Breakdown, words: Words
         yield Chart(
             f"forest-{column}",
             f"{measures} by {column} ({words.interval}){', continued' if start else ''}. Labels give "
-            f"{words.events} and patients.",
+            f"{words.events} and patients. {_sparse_note(groups, words)}".strip(),
             partial(_draw_forest, result, groups),
             height=1.1 + (len(groups) + 1) * 0.11 * (count + 1),
         )
