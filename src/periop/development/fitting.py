@@ -129,6 +129,7 @@ class Run:
             "name": model.name,
             "method": method,
             "level": self.level,
+            "synthetic": cohort.synthetic,
             "rows": len(cohort.included),
             "n": len(data),
             "events": data.events,

@@ -17,9 +17,10 @@ from periop.stats.calibration_summary import calibration
 from periop.stats.discrimination import auroc, one_sided
 from periop.stats.estimate import Estimate
 from periop.stats.fitting.optimism import Grouped, Optimism, batch_sizes
-from periop.stats.fitting.resampling import bootstrap_rows, deal_folds, hold_out, in_parallel
+from periop.stats.fitting.resampling import bootstrap_rows, deal_folds, hold_out
 from periop.stats.groups import RiskGroup, hosmer_lemeshow
 from periop.stats.logistic import FitError
+from periop.stats.threads import in_parallel
 
 Kind = Literal["bootstrap", "cv", "temporal", "split", "none"]
 Progress = Callable[[int, int], object]
@@ -162,7 +163,7 @@ def bootstrap(method: Method, data: Data, scheme: Scheme, progress: Progress | N
     """Repeat the method on samples of the patients. A sample that it cannot fit is left out."""
     patterns, original = data.collapsed
     refit = method.refit(data)
-    sizes = batch_sizes(scheme.resamples, len(patterns)) if refit else [1] * scheme.resamples
+    sizes = batch_sizes(scheme.resamples, len(patterns), refit.columns) if refit else [1] * scheme.resamples
     clustered = data.is_clustered
 
     def quickly(refit: Refit, size: int, random: np.random.Generator) -> Optimism:
@@ -171,7 +172,11 @@ def bootstrap(method: Method, data: Data, scheme: Scheme, progress: Progress | N
             samples = Grouped(*map(np.concatenate, zip(*drawn, strict=True))).two_sided()
         else:
             samples = original.draw(size, random).two_sided()
-        return Optimism.measure(refit(samples), samples, original) if len(samples.events) else Optimism.none()
+        return (
+            Optimism.measure(refit.log_odds(samples), samples, original)
+            if len(samples.events)
+            else Optimism.none()
+        )
 
     def in_full(random: np.random.Generator) -> Optimism:
         rows = bootstrap_rows(data.units, random)
@@ -218,6 +223,7 @@ def _corrected(apparent: Performance, optimism: Optimism, scheme: Scheme) -> Val
         slope,
         Estimate.not_estimable("the bootstrap does not correct it"),
         optimism.corrected(apparent.curve) if apparent.curve else None,
+        apparent.groups,
     )
     return Validated(corrected, fits)
 

@@ -21,8 +21,10 @@ from periop.development.tree_summary import summarise_tree
 from periop.errors import InputError, TableError, did_you_mean, listed
 from periop.scoring.cohort import load_cohort
 from periop.stats.estimate import check_level
+from periop.stats.threads import one_blas_thread
 from periop.tables.options import TableSource
 from periop.tables.output import FilePath, check_output
+from periop.validation.naming import is_mortality
 
 _METHODS: dict[str, type[LogisticMethod | TreeMethod | GamMethod]] = {
     method.name: method for method in (LogisticMethod, TreeMethod, GamMethod)
@@ -31,6 +33,7 @@ _TITLES = {"logistic": "Logistic model", "tree": "Classification tree", "gam": "
 _SLOW_RESAMPLES = 200
 
 
+@one_blas_thread()
 def develop(
     table: TableSource,
     outcome: str,
@@ -95,9 +98,9 @@ def develop(
     model = saving.model_of(
         fit,
         data,
-        {**described, "mortality": saving.is_death(label or outcome)},
+        {**described, "mortality": is_mortality(cohort, outcome)},
         name=name,
-        title=f"{_TITLES[method]} of {label or outcome}",
+        title=f"{_TITLES[method]} for {label or f'“{outcome}”'}",
         population=saving.population(data, as_list(where)),
     )
     summary, reasons, remarks = _summary(fit, run, tune_by)

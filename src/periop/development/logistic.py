@@ -4,7 +4,7 @@ Protopapa and others, Br J Surg 2014;101:1774.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -123,23 +123,25 @@ class LogisticMethod(Method):
         if self.pool or any(map(self._is_encoded, data.predictors.values())):
             return None
         layout, matrix, _, counts = self.design(data, 0)
-        if self.screen is None and self.eliminate is None:
-            whole = self._select(layout, matrix, counts)
-            kept = np.asfortranarray(matrix[:, whole.columns])
-            start = whole.fit.coefficients
-            return lambda samples: (
-                refit_logistic(kept, samples, start, firth=whole.firth).coefficients @ kept.T
+        whole = replace(self, screen=None, eliminate=None, by_level=False)._select(layout, matrix, counts)
+        kept = np.asfortranarray(matrix[:, whole.columns])
+
+        def together(samples: Grouped) -> FloatArray:
+            return (
+                refit_logistic(kept, samples, whole.fit.coefficients, firth=whole.firth).coefficients @ kept.T
             )
 
-        def log_odds(events: FloatArray, patients: FloatArray) -> FloatArray:
+        def singly(events: FloatArray, patients: FloatArray) -> FloatArray:
             drawn = np.flatnonzero(patients)
             sample = Grouped(events[drawn], patients[drawn])
-            selection = self._select(layout, matrix.T[:, drawn].T, sample, newton.ROUGH)
+            selection = self._select(layout, matrix.T.take(drawn, axis=1).T, sample, whole)
             # Column by column, so that patients who differ only in dropped variables tie exactly.
             parts = zip(selection.columns, selection.fit.coefficients, strict=True)
             return np.asarray(sum(matrix[:, column] * coefficient for column, coefficient in parts))
 
-        return lambda samples: np.array(list(map(log_odds, *samples)))
+        if self.screen is None and self.eliminate is None:
+            return Refit(together, len(whole.columns))
+        return Refit(lambda samples: np.array(list(map(singly, *samples))), None)
 
     def design(self, data: Data, seed: int) -> Design:
         layout, out_of_fold = self._layout(data, seed)
@@ -177,6 +179,10 @@ class LogisticMethod(Method):
                 out_of_fold[main[name]] = column
             else:
                 levels = Levels.learn(predictor, self.pool.get(name, 0))
+                if levels.grouping and len(levels.grouping.names) == len(predictor.question.levels):
+                    levels = Levels.learn(
+                        predictor
+                    )  # with no one in the pool, an unseen level has no value to take
                 main[name] = Indicators.learn(levels, data, self._reference(levels))
             effects.append(main[name])
         effects += [Interaction(main[first], main[second]) for first, second in self.interactions]
@@ -213,8 +219,9 @@ class LogisticMethod(Method):
             raise InputError("An interaction needs two different predictors.", field="interactions")
 
     def _select(
-        self, layout: Layout, matrix: FloatArray, counts: Grouped, tolerance: float = newton.TOLERANCE
+        self, layout: Layout, matrix: FloatArray, counts: Grouped, whole: Selection | None = None
     ) -> Selection:
+        """A resample starts from the fit to the ``whole`` data, and need not be fitted to the last digit."""
         products = newton.cross_products(matrix, counts.patients[None])[0]
         screened = self._screened(layout, products, counts.events @ matrix)
         gone = [column for name in screened for column in layout.variables[name]]
@@ -224,7 +231,16 @@ class LogisticMethod(Method):
         names, terms, needs = self._terms(layout)
         threshold = 1.0 if self.eliminate is None else self.eliminate
         kept = matrix if len(columns) == len(products) else matrix[:, columns]
-        found = eliminate(kept, *counts, terms[columns], threshold, needs, tolerance)
+        start = whole.coefficients(len(products))[columns] if whole else None
+        found = eliminate(
+            kept,
+            *counts,
+            terms[columns],
+            threshold,
+            needs,
+            start,
+            newton.ROUGH if whole else newton.TOLERANCE,
+        )
         eliminated = {names[term]: p for term, p in found.dropped}
         return Selection(columns[found.columns], found.fit, found.separation, collinear, screened, eliminated)
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import ClassVar, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 from periop.arrays import FloatArray
 from periop.development.data import Data
@@ -10,8 +10,15 @@ from periop.development.readings import Inputs, Reading
 from periop.errors import InputError
 from periop.stats.fitting.optimism import Grouped
 
-Refit = Callable[[Grouped], FloatArray]
-"""From samples, as counts of each pattern, to the log odds that each sample's model gives each pattern."""
+
+class Refit(NamedTuple):
+    """``log_odds`` takes samples, as counts of each pattern, to what each sample's model gives each pattern.
+
+    ``columns`` is the width of the design on which it fits samples together, or None if it takes them singly.
+    """
+
+    log_odds: Callable[[Grouped], FloatArray]
+    columns: int | None
 
 
 class Fit(Protocol):

@@ -26,14 +26,16 @@ from periop.models.files import extend
 from periop.models.formulas import Logistic
 from periop.models.model import Model, Outcome
 from periop.models.ranges import Ranges, on_scale
-from periop.models.screening import Filling, screen
+from periop.models.screening import Filling, screen_all
 from periop.models.terms import NumberTerm, RiskTerm
 from periop.scoring import predictors as judged
 from periop.scoring.cohort import Cohort, load_cohort
 from periop.stats.discrimination import delong_test
 from periop.stats.estimate import Estimate, check_level
+from periop.stats.threads import one_blas_thread
 from periop.tables.options import TableSource
 from periop.tables.output import FilePath, check_output
+from periop.validation.naming import is_mortality
 from periop.vocabulary.inputs import NumberInput
 from periop.vocabulary.spelling import name_key
 
@@ -58,6 +60,7 @@ class _Changes(NamedTuple):
     remarks: list[str]
 
 
+@one_blas_thread()
 def recalibrate(
     table: TableSource,
     outcome: str,
@@ -128,7 +131,7 @@ def recalibrate(
     else:
         assert isinstance(fit, Update)
         changes = _updated(fit, base, parts, grid, level)
-    new_model = _model(base, name, label, outcome, changes)
+    new_model = _model(base, name, label, outcome, changes, mortality=is_mortality(cohort, outcome))
     run = Run(chosen, cohort, data, scheme, level, test_from, progress, assume_normal)
     shared = run.finish(fit, new_model, changes.kind, {"base": base.name})
     result = Recalibration(
@@ -182,10 +185,8 @@ def _parts(cohort: Cohort, base: Target, parts: list[Part], assume_normal: bool)
     (prediction,) = cohort.predictions
     predictors: list[Predictor] = [_number(LOG_ODDS, on_scale(prediction.values, "logit"), cohort)]
     if parts:
-        used = base.model.inputs_behind[base.outcome.name]
-        ranges = Ranges(
-            base.model, screen(base.model, prediction.responses, used, Filling(assume_normal)).answers
-        )
+        screened = screen_all(base.model, base.outcome.name, prediction.responses, Filling(assume_normal))
+        ranges = Ranges(base.model, screened.answers)
         predictors += [
             _number(f"part {i}", ranges.term(part.unit).low, cohort) for i, part in enumerate(parts)
         ]
@@ -299,13 +300,14 @@ def _risk_term(base: Target, scale: Scale, coefficient: float) -> RiskTerm:
     )
 
 
-def _model(base: Target, name: str, label: str | None, outcome: str, changes: _Changes) -> Model:
+def _model(
+    base: Target, name: str, label: str | None, outcome: str, changes: _Changes, *, mortality: bool
+) -> Model:
     """The new model holds the old one, so that it is complete in itself."""
     old, outcome_name = base.outcome, "local"
     while outcome_name in {each.name for each in base.model.outcomes}:
         outcome_name += "_2"
     # The base model's words are kept only where the column's name shows that it is the same kind of outcome.
-    mortality = saving.is_death(label or outcome)
     same = mortality and old.mortality and label is None
     new = Outcome(
         name=outcome_name,

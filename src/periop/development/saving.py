@@ -54,10 +54,6 @@ def check_suffix(out: FilePath) -> None:
         )
 
 
-def is_death(outcome: str) -> bool:
-    return bool(re.search(r"death|died|dead|mortal", outcome, re.IGNORECASE))
-
-
 def population(data: Data, conditions: list[str]) -> str:
     chosen = f", chosen by {' and '.join(conditions)}" if conditions else ""
     return f"Patients like the {len(data):,} to whom it was fitted{chosen}."
@@ -120,4 +116,8 @@ def with_provenance(
         table_fingerprint=table,
         details=to_plain({**details, **areas}),
     )
-    return model.model_copy(update={"provenance": provenance})
+    notes = (
+        *model.notes,
+        *["It was fitted to synthetic data, and says nothing about real patients."] * cohort.synthetic,
+    )
+    return model.model_copy(update={"provenance": provenance, "notes": notes})

@@ -99,7 +99,7 @@ class UpdateMethod(Method):
                 candidates.append(_moved(rows, rung, fits.coefficients))
             return np.asarray(np.choose(self._choose(ladder, np.array(deviances))[:, None], candidates))
 
-        return log_odds
+        return Refit(log_odds, len(ladder[-1].columns))
 
     def _choose(self, ladder: list[Rung], deviances: FloatArray) -> IntArray:
         """For each column of deviances, the first rung that the last is not significantly better than."""

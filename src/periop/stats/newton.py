@@ -6,19 +6,22 @@ Every array of counts or coefficients has a row per replicate. ``periop.stats.lo
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.link import expit
+from periop.stats.threads import in_parallel, one_blas_thread
 
 SINGULAR = 1e-11  # the share of a column's sum of squares that other columns must leave unexplained
 TOLERANCE = 1e-6  # on the largest change in anyone's log odds; the step is then taken, which squares it
 ROUGH = 0.02  # leaves the log odds within about 1e-4, and standard errors within 1%
 _MOST_STEPS = 120
 _BLOCK = 48_000  # numbers in a working array, so that a pass over the data stays in the cache
+_SHARED_FROM = 2_000_000  # rows times columns
+_PARTS = 8
 
 Retune = Callable[[FloatArray, FloatArray, FloatArray], FloatArray]
 
@@ -114,14 +117,27 @@ def _pairs(columns: int) -> tuple[IntArray, IntArray]:
     return first, second
 
 
+def _shares_products(replicates: int, columns: int) -> bool:
+    """Whether it pays to multiply each pair of columns once, for all the replicates."""
+    return replicates >= max(6, columns / 3) and columns <= 150
+
+
+def _pair_products(design: FloatArray) -> FloatArray:
+    """A row for each pair of columns, in the order of `_pairs`."""
+    columns = np.ascontiguousarray(design.T)
+    products, start = np.empty((len(_pairs(len(columns))[0]), len(design))), 0
+    for index, column in enumerate(columns):
+        np.multiply(columns[index:], column, out=products[start : (start := start + len(columns) - index)])
+    return products
+
+
 def cross_products(design: FloatArray, weights: FloatArray) -> FloatArray:
     """X'WX for each row of ``weights``."""
     replicates, columns = len(weights), design.shape[1]
     products = np.empty((replicates, columns, columns))
-    if replicates >= 8 and columns <= replicates:
+    if _shares_products(replicates, columns):
         first, second = _pairs(columns)
-        upper = weights @ (design[:, first] * design[:, second])
-        products[:, first, second] = products[:, second, first] = upper
+        products[:, first, second] = products[:, second, first] = weights @ _pair_products(design).T
     elif columns <= 8:
         transposed = np.ascontiguousarray(design.T)
         for replicate, weight in enumerate(weights):
@@ -133,13 +149,31 @@ def cross_products(design: FloatArray, weights: FloatArray) -> FloatArray:
     return products
 
 
+def quadratic_forms(design: FloatArray, matrices: FloatArray) -> FloatArray:
+    """x'Ax for each symmetric matrix A and each row x of the design."""
+    if not _shares_products(len(matrices), design.shape[1]):
+        return np.array([np.einsum("ij,ij->j", matrix @ design.T, design.T) for matrix in matrices])
+    first, second = _pairs(design.shape[1])
+    return np.asarray((matrices[:, first, second] * np.where(first == second, 1, 2)) @ _pair_products(design))
+
+
 def likelihood(counts: Counts, coefficients: FloatArray) -> Likelihood:
-    """One pass over the data."""
+    """One pass over the data. A long one is cut into a fixed number of parts, for the cores to share."""
+    blocks = counts.blocks()
+    if counts.design.size < _SHARED_FROM:
+        return _likelihood(counts, coefficients, blocks)
+    parts = in_parallel(
+        partial(_likelihood, counts, coefficients), [blocks[i::_PARTS] for i in range(_PARTS)]
+    )
+    return Likelihood(*(np.sum(totals, axis=0) for totals in zip(*parts, strict=True)))
+
+
+def _likelihood(counts: Counts, coefficients: FloatArray, blocks: list[slice]) -> Likelihood:
     replicates, columns = coefficients.shape
     deviance = np.zeros(replicates)
     score = np.zeros((replicates, columns))
     information = np.zeros((replicates, columns, columns))
-    for rows in counts.blocks():
+    for rows in blocks:
         events, patients = counts.events[:, rows], counts.patients[:, rows]
         log_odds = counts.log_odds(coefficients, rows)
         odds = np.exp(log_odds)
@@ -192,6 +226,7 @@ def _judge(counts: Counts, step: FloatArray, tolerance: float) -> tuple[BoolArra
     return largest < tolerance, separated
 
 
+@one_blas_thread()
 def maximise(
     counts: Counts,
     start: FloatArray,
@@ -244,9 +279,7 @@ def _firth_step(counts: Counts, coefficients: FloatArray, found: Likelihood) -> 
     for rows in counts.blocks():
         design, risk = counts.design[rows], expit(counts.log_odds(coefficients, rows))
         variance = risk * (1 - risk)
-        each = variance * np.array(
-            [np.einsum("ij,ij->j", inner @ design.T, design.T) for inner in covariance]
-        )
+        each = variance * quadratic_forms(design, covariance)
         leverages[:, rows] = padding = each * counts.patients[:, rows]
         score += counts.score(padding * (0.5 - risk), rows)
         # Padding adds to the information too, but noticeably only for the few patients with much leverage.
@@ -255,6 +288,7 @@ def _firth_step(counts: Counts, coefficients: FloatArray, found: Likelihood) -> 
     return solve(information, score), leverages
 
 
+@one_blas_thread()
 def maximise_firth(counts: Counts, start: FloatArray, tolerance: float = TOLERANCE) -> Solution:
     """Firth's estimate, which is the ordinary one once each row is padded with half its leverage in each outcome.
 

@@ -53,6 +53,7 @@ def eliminate(
     terms: IntArray,
     threshold: float,
     needs: Sequence[tuple[int, int]] = (),
+    start: FloatArray | None = None,
     tolerance: float = newton.TOLERANCE,
 ) -> Elimination:
     """Drop the term with the largest Wald p-value and refit, until none is above ``threshold``.
@@ -60,7 +61,7 @@ def eliminate(
     ``terms`` numbers each column's term; a negative number is never dropped. Given (a, b) in ``needs``,
     b stays as long as a does, as a main effect stays with its interaction.
     """
-    columns, start, separation = np.arange(len(terms)), None, None
+    columns, separation = np.arange(len(terms)), None
     dropped: list[tuple[int, float]] = []
     while threshold < 1:
         fit, separation = fit_or_firth(design, events, patients, start, newton.ROUGH, known=separation)

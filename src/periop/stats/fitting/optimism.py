@@ -107,8 +107,10 @@ class Optimism:
         return CalibrationCurve(curve.risk, observed, low, high, curve.knots)
 
 
-def batch_sizes(resamples: int, patterns: int) -> list[int]:
-    size = min(max(_CELLS_PER_BATCH // patterns, 1), 250)
+def batch_sizes(resamples: int, patterns: int, columns: int | None) -> list[int]:
+    """Batches that suit the cache, but are large enough to share the products of a wide design's columns."""
+    sharing = min(2 * (columns or 0), 10 * _CELLS_PER_BATCH // patterns)
+    size = 1 if columns is None else min(max(_CELLS_PER_BATCH // patterns, sharing, 1), 250)
     return [min(size, resamples - done) for done in range(0, resamples, size)]
 
 

@@ -1,17 +1,11 @@
-"""Dealing patients into folds, splits and bootstrap samples, and running the work in parallel.
+"""Dealing patients into folds, splits and bootstrap samples.
 
 ``units`` numbers the rows from 0 so that rows with one number, such as a patient's, stay together.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
-
 import numpy as np
 
 from periop.arrays import BoolArray, IntArray
-
-Task = TypeVar("Task")
-Answer = TypeVar("Answer")
 
 
 def deal_folds(
@@ -58,12 +52,3 @@ def _places(
     places = np.empty_like(stratum)
     places[queue] = np.arange(len(queue))
     return np.asarray(places[units])
-
-
-def in_parallel(work: Callable[[Task], Answer], tasks: Sequence[Task], workers: int = -1) -> Iterator[Answer]:
-    """The answers in the order of the tasks, and the same to the last bit for any number of workers."""
-    from joblib import Parallel, delayed
-    from threadpoolctl import threadpool_limits
-
-    with threadpool_limits(1):
-        yield from Parallel(workers, prefer="threads", return_as="generator")(map(delayed(work), tasks))

@@ -1,0 +1,143 @@
+"""A recalibrated or extended model: what changed, why, and before against after."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+from periop.development.results import Recalibration, RiskCurve
+from periop.reports import figures, formats
+from periop.reports.development import common
+from periop.reports.document import Block, Chart, Section, Table, Text
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_UPDATES = {
+    "none": "no change",
+    "intercept": "a new intercept",
+    "slope": "a new intercept and slope",
+    "refit": "refitting every coefficient",
+}
+
+
+def sections(result: Recalibration) -> list[Section]:
+    before_and_after = [
+        *common.performance(result, result.before),
+        common.calibration_chart(result, result.before),
+    ]
+    return [
+        Section(
+            "What changed", [Text(_finding(result), summary=True), _coefficients(result), *_tests(result)]
+        ),
+        Section("Before and after", [*before_and_after, *_curves(result)]),
+    ]
+
+
+def _finding(result: Recalibration) -> str:
+    gain = f" The AUROC changes by {formats.estimate(result.auroc_gain, 3)}, allowing for optimism."
+    gain = "" if result.auroc_gain.estimate is None else gain
+    if result.method == "extension":
+        added, test = [each.name for each in result.predictors if not each.left_out], result.tests[0]
+        verdict = "improves" if test.p < 0.05 else "does not clearly improve"
+        columns = formats.joined(added) or "these columns"
+        return f"Adding {columns} {verdict} on {result.base} recalibrated ({formats.p_clause(test.p)}).{gain}"
+    if result.method == "none":
+        return (
+            f"These patients give no clear evidence that {result.base} needs changing, so {result.name} gives the same "
+            "risks. To update it all the same, use --method intercept."
+        )
+    how = "The simplest update that these patients support is" if result.chosen_by_test else "The update is"
+    return f"{how} {_UPDATES[result.method]}.{gain if result.method == 'refit' else ''}"
+
+
+def _coefficients(result: Recalibration) -> Table:
+    if result.method == "extension":
+        table = common.coefficient_table(result.coefficients, result.level, firth=result.firth)
+        unit = "1% of its risk" if result.scale == "percent" else "unit of its log odds"
+        return Table(**{**vars(table), "note": f"{table.note} The figures for {result.base} are per {unit}."})
+    rows = [
+        [
+            label,
+            common.coefficient(result.original[label]),
+            "unchanged" if each.low is None else formats.estimate(each, common.coefficient),
+        ]
+        for label, each in result.coefficients.items()
+    ]
+    if result.method != "refit":
+        note = f"New log odds = intercept + slope × log odds by {result.base}."
+    else:
+        note = "A term is unchanged if these patients say nothing about it." * any(
+            row[2] == "unchanged" for row in rows
+        )
+    columns = ["Term", "Before", f"After ({common.interval(result.level)})"]
+    return Table("coefficients", "Coefficients, in log odds.", columns, rows, note=note, summary=True)
+
+
+def _tests(result: Recalibration) -> Iterator[Table]:
+    yield Table(
+        "likelihood-ratios",
+        "The closed test." if result.chosen_by_test else "Likelihood-ratio tests.",
+        ["Model", "Against", "χ²", "df", "p"],
+        [
+            [
+                *(_UPDATES.get(name, name) for name in (test.fuller, test.simpler)),
+                formats.number(test.statistic, 1),
+                str(test.df),
+                formats.p_value(test.p),
+            ]
+            for test in result.tests
+        ],
+        note="Going down, the first p of 0.05 or more keeps the simpler model."
+        if result.chosen_by_test
+        else "",
+        labels=2,
+        summary=True,
+    )
+
+
+def _curves(result: Recalibration) -> Iterator[Block]:
+    for predictor, curves in groupby(result.curves, key=lambda curve: curve.predictor):
+        caption = f"The new risk against the risk by {result.base}"
+        if predictor is not None:
+            others = " Other additions are at their median or commonest level." * (len(result.predictors) > 1)
+            caption += f", by {predictor}.{others}"
+        yield Chart(
+            "new-against-old",
+            caption.removesuffix(".") + ".",
+            partial(_draw_curves, result, list(curves)),
+            height=3.3,
+        )
+
+
+def _draw_curves(result: Recalibration, curves: Sequence[RiskCurve], figure: "Figure") -> None:
+    """On a plain scale, as in Wong's Figure 5, and on a log scale, where most patients can be seen."""
+    panels = figures.panels(figure, 2)
+    for axes, scale in zip(panels, ("linear", "log"), strict=True):
+        axes.set(xscale=scale, yscale=scale, title=f"{scale.capitalize()} scale")
+        axes.plot(curves[0].base, curves[0].base, **figures.REFERENCE, label="No change")
+        for index, curve in enumerate(curves):
+            label = figures.shortened(curve.label or result.name, 20)
+            axes.plot(curve.base, curve.risk, label=label, **figures.line_style(index))
+        axes.set_xlabel(f"Risk by {figures.shortened(result.base)}")
+        axes.set_ylim(0 if scale == "linear" else None, min(axes.get_ylim()[1], 1))
+        figures.percent_axis(axes.xaxis)
+        figures.percent_axis(axes.yaxis)
+    panels[0].set_ylabel("New risk")
+    figures.legend_below(figure, panels[0], columns=8)
+
+
+def methods(result: Recalibration) -> str:
+    if result.method == "extension":
+        scale = "in per cent" if result.scale == "percent" else "as log odds"
+        return (
+            f"A logistic model of the risk by {result.base}, {scale}, and the added columns, after Wong and others "
+            "(PLoS Med 2020;17:e1003253). The change in AUROC has DeLong's interval."
+        )
+    text = f"The update was fitted by maximum likelihood, with the log odds by {result.base} as an offset."
+    if result.chosen_by_test:
+        text += (
+            " It was chosen by the closed testing procedure of Vergouwe and others (Stat Med 2017;36:4529), which "
+            "keeps the chance of changing a correct model to 5%."
+        )
+    return text
