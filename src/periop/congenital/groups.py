@@ -26,16 +26,16 @@ _HYBRID_GROUP, _HYBRID_CODES, _DUCT_STENT, _BILATERAL_BANDS = (
 )
 _TRACHEAL_GROUP, _TRACHEAL_CODES = 14, ("126420", "126440")
 
-# Pagel 2013's second scheme of diagnoses. Its lists of codes were not published, so these are the nearest ranks.
+# Pagel 2013's second scheme of diagnoses. UCL's tables lack its lists of codes, so these are the nearest ranks.
 _LAST_CONGENITAL_RANK, _ACQUIRED_RANK = 24, 26
 _OBSTRUCTION_RANKS = (1, 5, 12, 16, 18)  # hypoplastic left heart; interrupted or narrow arch; aortic stenoses
 _OBSTRUCTION_STEPS = (1, 4, 39, 40, 46, 47)
 _SINGLE_VENTRICLE_STEPS = (1, 16, 17)  # Norwood, Fontan, Glenn
 _ANATOMIES = (
-    "One ventricle, arch obstruction",
-    "One ventricle, no arch obstruction",
-    "Two ventricles, arch obstruction",
-    "Two ventricles, no arch obstruction",
+    "1 ventricle, obstructed",
+    "1 ventricle, clear arch",
+    "2 ventricles, obstructed",
+    "2 ventricles, clear arch",
     "Acquired disease only",
     "Not classified",
 )

@@ -68,7 +68,9 @@ class Recipe:
             _number(shared["age"], age),
             _category("age_band", "Age band", _AGE_LEVELS, age_bands(age).codes),
             _number(shared["weight"], weight),
-            _category(PROCEDURE, "Specific procedure", *_commonest_first(groups.specific_procedure, fitted)),
+            _category(
+                PROCEDURE, "Specific procedure", *_reference_first(groups.specific_procedure, fitted & died)
+            ),
             _flag("bypass", "On bypass", groups.flags["bypass"]),
             _category("diagnosis_risk", "Diagnosis risk group", risk.labels, risk.codes[diagnoses.codes]),
             _flag("single_ventricle", "Univentricular heart", groups.single_ventricle),
@@ -169,10 +171,10 @@ def _risk_groups(diagnoses: Categories, died: BoolArray, fitted: BoolArray) -> C
     return Categories(pooled.root.groups_of([levels], levels), _RISK_NAMES[len(pooled.events)])
 
 
-def _commonest_first(levels: Categories, fitted: BoolArray) -> tuple[list[str], IntArray]:
-    """The labels and codes, with the commonest level first so that it is the reference."""
-    commonest = np.bincount(levels.codes[fitted]).argmax()
-    order = np.argsort(np.arange(len(levels.labels)) != commonest, kind="stable")
+def _reference_first(levels: Categories, deaths: BoolArray) -> tuple[list[str], IntArray]:
+    """The labels and codes, with the level that has most deaths first: as the reference, it keeps intervals narrow."""
+    reference = np.bincount(levels.codes[deaths]).argmax()
+    order = np.argsort(np.arange(len(levels.labels)) != reference, kind="stable")
     return [levels.labels[code] for code in order], np.argsort(order)[levels.codes]
 
 

@@ -76,7 +76,8 @@ def synthetic_extract(children: int = 12_000, seed: int = 0) -> pl.DataFrame:
     """Six years at four centres, under the audit's headers, with the faults that real extracts have.
 
     Deaths follow PRAiS 4, and ``true_risk`` is the chance of death at each episode's first operation. Some
-    children have a second stage, a reoperation or a catheter procedure. A few records are copied, or have a wrong weight or an unknown code.
+    children have a second stage, a reoperation or a catheter procedure. A few records are copied, or have a wrong
+    weight or an unknown code.
     """
     if children < 1:
         raise InputError("An extract needs at least one child.", field="children")
@@ -163,8 +164,13 @@ def _children(count: int, random: np.random.Generator) -> pl.DataFrame:
 
 def _operations(booked: pl.DataFrame, random: np.random.Generator) -> pl.DataFrame:
     """The record of each booked operation, and how it turned out."""
-    cases = pl.DataFrame(_CASES, schema_overrides={"share": pl.Float64})[booked["_case"]]
+    kinds = pl.DataFrame(_CASES, schema_overrides={"share": pl.Float64})
     children, day = len(booked), booked["_day"].to_numpy()
+    # One operation serves several diagnoses, which is why the model needs both.
+    heart = np.where(
+        random.random(children) < 0.12, random.integers(len(kinds), size=children), booked["_case"]
+    )
+    cases = kinds[booked["_case"]].with_columns(kinds[heart]["diagnosis", "rank", "diagnosis_group"])
     age = day - booked["_born"].to_numpy()
     flags = {flag: random.random(children) < share for flag, share in _FLAG_SHARES.items()}
     smallness = np.where(flags["premature"] & (age < 180), 0.7, 1) * random.lognormal(0, 0.13, children)

@@ -11,6 +11,7 @@ from periop.reports.document import Block, Chart, Heading, Table, Text
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+COLUMNS = ("Episodes", "Deaths", "Mortality (95% CI)")
 _TITLES = {
     "diagnosis": "primary diagnosis",
     "procedure": "specific procedure",
@@ -20,9 +21,9 @@ _TITLES = {
 }
 _DRAWN = ("diagnosis", "procedure")
 _ANATOMY = (
-    "An approximation to the groups of Pagel 2013, whose lists of codes were not published. One ventricle is a "
-    "univentricular code or a Norwood, Glenn or Fontan; two is any other congenital diagnosis. Arch obstruction "
-    "includes hypoplastic left heart and aortic stenosis."
+    "An approximation to the groups of Pagel 2013, whose lists of codes are not in the tables. One ventricle is a "
+    "univentricular code or a Norwood, Glenn or Fontan; two is any other congenital diagnosis. Obstruction is of "
+    "the arch or the systemic outflow, and includes hypoplastic left heart and aortic stenosis."
 )
 
 
@@ -49,9 +50,6 @@ def blocks(mortality: Mapping[str, Sequence[Mortality]]) -> Iterator[Block]:
         )
 
 
-COLUMNS = ("Episodes", "Deaths", "Mortality (95% CI)")
-
-
 def cells(found: Mortality) -> list[str]:
     counts = [
         formats.count(found.n),
@@ -60,7 +58,7 @@ def cells(found: Mortality) -> list[str]:
     ]
     if found.observed_expected is None:
         return counts
-    return [*counts, formats.number(found.expected, 1), formats.estimate(found.observed_expected)]
+    return [*counts, formats.number(found.expected, 2), formats.estimate(found.observed_expected)]
 
 
 def _draw(levels: Sequence[Mortality], figure: "Figure") -> None:
