@@ -12,8 +12,14 @@ settings.load_profile("quick")
 def public_data():
     """The folder of public data sets, which are not part of the project."""
     folder = os.environ.get("PERIOP_TEST_DATA")
-    if folder:
-        return Path(folder)
-    if os.environ.get("CI"):
-        pytest.fail("PERIOP_TEST_DATA must be set in CI, where no test may be skipped")
-    pytest.skip("set PERIOP_TEST_DATA to the folder of public data sets")
+    if not folder:
+        pytest.skip("set PERIOP_TEST_DATA to the folder of public data sets")
+    return Path(folder)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"No test may be skipped in CI: {report.longrepr}"
+    return report

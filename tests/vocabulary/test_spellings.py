@@ -49,7 +49,7 @@ def test_not_an_asa_grade(text):
         *(("cancer", text, ["no"]) for text in ("n", "NO", "False", "0", "0.0")),
         *(("judgement", text, ["1-2.5%"]) for text in ("1-2.5%", "1%–2.5%", "1 — 2,5 %", "1 to 2.5")),
         *(("judgement", text, ["<1%"]) for text in ("<1%", "< 1 %", "Less than 1%")),
-        ("malignancy", "None", ["none"]),
+        ("malignancy", "None.", ["none"]),
     ],
 )
 def test_levels(name, text, expected):

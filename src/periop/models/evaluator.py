@@ -8,7 +8,7 @@ import numpy as np
 from periop.arrays import FloatArray, IntArray
 from periop.models.model import Model, Outcome
 from periop.models.ranges import Range, Ranges
-from periop.models.screening import Filling, Screened, combined, screen
+from periop.models.screening import Filling, Screened, screen_all
 from periop.vocabulary.notes import Notes
 from periop.vocabulary.responses import Responses
 
@@ -33,9 +33,8 @@ def evaluate(
     model: Model, responses: Mapping[str, Responses], outcome: Outcome, *, assume_normal: bool = False
 ) -> Risks:
     """The risk of ``outcome`` for each row of ``responses``, which holds every input of the model."""
-    filling = Filling(assume_normal)
-    inputs = [screen(model, outcome.name, name, responses[name], filling) for name in model.questions]
-    return evaluate_screened(model, combined(inputs), outcome)
+    screened = screen_all(model, outcome.name, responses, Filling(assume_normal))
+    return evaluate_screened(model, screened, outcome)
 
 
 def evaluate_screened(model: Model, screened: Screened, outcome: Outcome) -> Risks:

@@ -1,7 +1,7 @@
 """Responses made ready for a formula: limits applied, gaps filled, and a note on each of these."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -55,6 +55,10 @@ def screen(model: Model, outcome: str, name: str, given: Responses, filling: Fil
         answers = _settle(screened, model, name, answers)
     screened.answers[name] = answers if used else answers.pin()
     return screened
+
+
+def screen_all(model: Model, outcome: str, responses: Mapping[str, Responses], filling: Filling) -> Screened:
+    return combined([screen(model, outcome, name, responses[name], filling) for name in model.questions])
 
 
 def combined(inputs: Sequence[Screened]) -> Screened:

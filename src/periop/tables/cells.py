@@ -10,23 +10,48 @@ from periop.vocabulary.parsing import as_text
 from periop.vocabulary.spelling import value_key
 
 _SAMPLE_ROWS = 2048
+_MOST_REMEMBERED = 20_000
+
+
+class Spellings:
+    """The different values of a column, as text, gathered over its batches. ``values`` ends with null."""
+
+    def __init__(self) -> None:
+        self._known = pl.Enum([])
+        self.values = pl.Series([None], dtype=pl.String)
+
+    def positions(self, column: pl.Series) -> IntArray:
+        """Each row's position in ``values``, which is replaced if this batch has new ones."""
+        if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
+            raise TableError(
+                f'Column "{column.name}" holds {column.dtype} values, not text, numbers or dates.'
+            )
+        texts = column.cast(pl.String)
+        if not 1 < len(self.values) < _MOST_REMEMBERED:
+            # The first rows usually show every spelling, which saves a pass over the rest.
+            self._remember(texts.head(_SAMPLE_ROWS))
+        positions = texts.cast(self._known, strict=False)
+        if positions.null_count() > texts.null_count():
+            self._remember(pl.concat([self.values, texts.filter(positions.is_null())]))
+            positions = texts.cast(self._known)
+        return (
+            positions.to_physical()
+            .cast(pl.Int64)
+            .fill_null(len(self.values) - 1)
+            .to_numpy()
+            .astype(np.intp, copy=False)
+        )
+
+    def _remember(self, texts: pl.Series) -> None:
+        known = texts.drop_nulls().unique(maintain_order=True)
+        self._known, self.values = pl.Enum(known), known.extend_constant(None, 1)
 
 
 def distinct(column: pl.Series) -> tuple[pl.Series, IntArray]:
     """The different values of a column as text, the last being null, and each row's position among them."""
-    if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
-        raise TableError(f'Column "{column.name}" holds {column.dtype} values, not text, numbers or dates.')
-    texts = column.cast(pl.String)
-    # The first rows usually show every spelling, which saves a pass over the rest.
-    values = texts.head(_SAMPLE_ROWS).drop_nulls().unique(maintain_order=True)
-    positions = texts.cast(pl.Enum(values), strict=False)
-    if positions.null_count() > texts.null_count():
-        values = pl.concat(
-            [values, texts.filter(positions.is_null()).drop_nulls().unique(maintain_order=True)]
-        )
-        positions = texts.cast(pl.Enum(values))
-    codes = positions.to_physical().cast(pl.Int64).fill_null(len(values)).to_numpy()
-    return values.extend_constant(None, 1), np.asarray(codes, dtype=np.intp)
+    spellings = Spellings()
+    positions = spellings.positions(column)
+    return spellings.values, positions
 
 
 class Recoder:

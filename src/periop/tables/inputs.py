@@ -6,7 +6,7 @@ import polars as pl
 from periop.arrays import FloatArray
 from periop.errors import InputError, TableError, counted
 from periop.tables.ages import AgeReader
-from periop.tables.cells import Recoder, distinct
+from periop.tables.cells import Recoder, Spellings
 from periop.tables.decimals import decimal_mark
 from periop.tables.header import ROW
 from periop.tables.sources import Source
@@ -28,6 +28,8 @@ class InputReader:
         self.source = source
         self._recode = Recoder(source.entry)
         self._decimal: DecimalMark | None = table.options.get("decimal")
+        self._spellings = Spellings()
+        self._parsed: tuple[pl.Series, Responses] | None = None
         self._answered = self._unread = 0
         self._first_problem = ""
         question, entry = source.question, source.entry
@@ -47,8 +49,10 @@ class InputReader:
         elif isinstance(question, NumberInput) and _holds_numbers(cells := batch[str(column)]):
             responses = self._numbers(question, cells, cells.cast(pl.Float64).to_numpy())
         else:
-            values, codes = distinct(batch[str(column)])
-            responses = self._parse(values).take(codes)
+            positions = self._spellings.positions(batch[str(column)])
+            if self._parsed is None or self._parsed[0] is not self._spellings.values:
+                self._parsed = self._spellings.values, self._parse(self._spellings.values)
+            responses = self._parsed[1].take(positions)
         self._tally(batch, responses)
         return responses
 

@@ -2,6 +2,7 @@
 
 import gzip
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -49,12 +50,23 @@ def _writer_for(path: Path) -> _Writer:
 
 def write_csv(batches: Iterator[pl.DataFrame], file: IO[bytes], separator: str = ",") -> None:
     """UTF-8 with a decimal point. Text that starts like a formula gets an apostrophe before it."""
-    for index, batch in enumerate(batches):
-        if index == 0:
-            header = _as_text(pl.Series(batch.columns)).to_frame().transpose()
-            header.write_csv(file, include_header=False, separator=separator)
-        safe = pl.DataFrame([_as_text(column) for column in batch])
-        safe.write_csv(file, include_header=False, separator=separator)
+
+    def write(batch: pl.DataFrame) -> None:
+        pl.DataFrame([_as_text(column) for column in batch]).write_csv(
+            file, include_header=False, separator=separator
+        )
+
+    # One batch is written while the next is being made.
+    with ThreadPoolExecutor(1) as writer:
+        written = None
+        for batch in batches:
+            if written is None:
+                write(pl.Series(batch.columns).to_frame().transpose())
+            else:
+                written.result()
+            written = writer.submit(write, batch)
+        if written:
+            written.result()
 
 
 def _as_text(column: pl.Series) -> pl.Series:

@@ -4,7 +4,7 @@ import re
 import unicodedata
 
 _MISSING = frozenset(
-    {"", ".", "-", "--", "?", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "nk", "n/k", "unk"}
+    {"", ".", "-", "--", "?", "na", "n/a", "n.a", "<na>", "nan", "nat", "null", "nk", "n/k", "unk"}
     | {"#n/a", "#null!", "#value!", "#div/0!", "#ref!", "#num!", "#name?"}
     | {"unknown", "missing", "notknown", "notrecorded", "notspecified", "notstated", "notavailable"}
 )
@@ -47,7 +47,7 @@ def name_stem(text: str) -> str:
 
 def level_key(text: str) -> str:
     """A category without its case and spacing. Signs are kept: "<1" is not ">1", nor "A+" "A-"."""
-    text = re.sub(r"(?<=[^\W\d])-(?=[^\W\d])|[ _%]", "", plain(text))
+    text = re.sub(r"(?<=[^\W\d])(?:-(?=[^\W\d])|\.$)|[ _%]", "", plain(text))
     return re.sub(r"(?<=\d),(?=\d)", ".", text)
 
 

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint docs requirements
+
+demo: .venv/.product
+	$(BIN)/periop demo
+
+test: lint
+	$(BIN)/pytest $(PYTEST_OPTIONS)
+
+lint: .venv/.tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: .venv/.product
+	$(BIN)/python docs/model_pages.py
+
+# Pins the newest versions that pyproject.toml allows. Needs uv.
+requirements:
+	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --upgrade \
+		--all-extras --group dev pyproject.toml --output-file requirements-dev.txt
+
+.venv/.product: pyproject.toml requirements-dev.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "periop needs Python 3.11 or newer: try make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint requirements-dev.txt --editable .
+	touch $@
+
+.venv/.tools: .venv/.product
+	$(BIN)/python -m pip install --quiet --requirement requirements-dev.txt
+	touch $@
