@@ -20,8 +20,8 @@ def steps(folder: Path) -> Iterator[Step]:
             "Extend",
             "Does the team’s judgement add to SORT?",
             "extended",
-            " --add judgement --scale percent",
-            {"add": "judgement", "scale": "percent"},
+            " --add judgement",
+            {"add": "judgement"},
         ),
     ):
         command = f"periop recalibrate {OPERATIONS} --outcome died --model sort{flags} --name {name} --out {name}.json"

@@ -24,6 +24,7 @@ CodeSystem = str | os.PathLike[str] | Mapping[str, str]
 """``prefix``, ``icd9``, or each code's group: a dictionary, or a table with the columns ``code`` and ``group``."""
 
 MOST_LEVELS = 50_000
+_DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d{4}|\d\d?[-/]\w{1,3}[-/]\d\d)([T ]|$)"
 _FEW_VALUES = 20  # so few that "0, 1, 2, 3+" is better read as levels than as numbers with a range among them
 
 
@@ -37,6 +38,11 @@ def read_predictor(
     no_ranges = np.zeros(len(data), dtype=np.bool_)
     if codes is not None:
         return _codes(data, name, codes), no_ranges
+    if not categorical and holds_dates(data, name):
+        raise TableError(
+            f'"{name}" holds dates, which cannot predict for later patients. Use a number, such as the year, '
+            "or give the column to --date, --stratify or --tune-by."
+        )
     shared = shared_input_called(name)
     yes_no = CategoryInput(
         name=name, label=name, levels=(Level(name="no"), Level(name="yes")), spelling="yes_no"
@@ -83,8 +89,11 @@ def periods(data: LoadedTable, name: str) -> IntArray:
 
 def holds_dates(data: LoadedTable, name: str) -> bool:
     cells = data.cells(name)
-    written = cells.drop_nulls().head(1000).cast(str)
-    return cells.dtype.is_temporal() or written.str.contains(r"^\s*\d{1,4}[-/. ]\w{1,9}[-/. ]\d{2,4}").any()
+    if cells.dtype.is_temporal() or cells.dtype.is_numeric():
+        return cells.dtype.is_temporal()
+    written = cells.drop_nulls().head(1000).cast(str).str.strip_chars()
+    with_digits = written.filter(written.str.contains(r"\d"))
+    return bool(2 * with_digits.str.contains(_DATE).sum() > len(with_digits))
 
 
 def _with_missing(question: CategoryInput, codes: IntArray, hierarchy: Hierarchy | None = None) -> Category:

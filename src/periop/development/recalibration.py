@@ -35,7 +35,7 @@ from periop.stats.estimate import Estimate, check_level
 from periop.stats.threads import one_blas_thread
 from periop.tables.options import TableSource
 from periop.tables.output import FilePath, check_output
-from periop.validation.naming import is_mortality
+from periop.validation.naming import is_mortality, predictor_label
 from periop.vocabulary.inputs import NumberInput
 from periop.vocabulary.spelling import name_key
 
@@ -134,15 +134,19 @@ def recalibrate(
     new_model = _model(base, name, label, outcome, changes, mortality=is_mortality(cohort, outcome))
     run = Run(chosen, cohort, data, scheme, level, test_from, progress, assume_normal)
     shared = run.finish(fit, new_model, changes.kind, {"base": base.name})
+    if (gain := _gain(cohort, shared, level)).is_below(0):
+        advice = " The per cent scale may suit it badly: try --scale logit." * (scale == "percent")
+        changes.remarks.append(f"The new model ranks patients less well than {base.name} does.{advice}")
     result = Recalibration(
         **shared,
         **changes.result_fields,
         outcome=outcome,
         base=base.name,
+        base_label=predictor_label(cohort.predictions[0]),
         chosen_by_test=method == "auto" and not added,
         scale=scale,
         before=Performance.of(data.outcome, old_risk, level),
-        auroc_gain=_gain(cohort, shared, level),
+        auroc_gain=gain,
         predictors=predictor_uses([*dict.fromkeys([*additions, *left_out])], data.predictors, left_out),
         warnings=(*said, *changes.remarks),
         inputs=tuple(cohort.files),

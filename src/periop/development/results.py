@@ -208,6 +208,7 @@ class Recalibration(Fitted):
     """
 
     base: str
+    base_label: str = field(metadata=NOT_IN_JSON)
     chosen_by_test: bool
     scale: str
     before: Performance

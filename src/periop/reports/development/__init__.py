@@ -10,7 +10,7 @@ from periop.reports.document import Document, Section, Text
 def development_document(result: Development) -> Document:
     method = {"logistic": logistic, "tree": tree, "gam": gam}[result.method]
     return Document(
-        f"{result.name}: {common.lower_first(result.model.title)}",
+        result.model.title,
         common.subtitle(result),
         [
             Section("Performance", [*common.performance(result), common.calibration_chart(result)]),
@@ -24,7 +24,7 @@ def development_document(result: Development) -> Document:
 @builder.register
 def recalibration_document(result: Recalibration) -> Document:
     return Document(
-        f"{result.name}: {result.base} {'extended' if result.method == 'extension' else 'recalibrated'}",
+        f"{result.base_label} {'extended' if result.method == 'extension' else 'recalibrated'}",
         common.subtitle(result),
         [
             *recalibration.sections(result),

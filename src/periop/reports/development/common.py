@@ -44,7 +44,8 @@ def interval(level: float) -> str:
 
 def subtitle(result: Fitted) -> str:
     rate = formats.percent(result.events / result.n)
-    return f"{counted(result.n, 'patient')}, {counted(result.events, event_word(result))} ({rate})."
+    events = counted(result.events, event_word(result))
+    return f"The model “{result.name}”, fitted to {counted(result.n, 'patient')} with {events} ({rate})."
 
 
 def flow(result: Fitted) -> Iterator[Table]:
@@ -155,12 +156,18 @@ def _draw_calibration(shown: Mapping[str, Performance], figure: "Figure") -> Non
 
 
 def odds_ratio(value: Estimate | None) -> str:
+    """Three figures, and more for the narrow interval of a ratio per unit."""
+    if value is None:
+        return formats.ABSENT
+    width = (value.high or 2) / (value.low or 1) - 1
+    digits = 3 if width > 0.1 else 4 if width > 0.005 else 6
+
     def write(ratio: float) -> str:
         if not 1e-3 <= ratio < 1e5:
             return "<0.001" if ratio < 1 else ">100,000"
-        return formats.significant(ratio, 4 if 0.95 < ratio < 1.05 else 3)
+        return formats.number(ratio, digits - 1) if 0.1 <= ratio < 10 else formats.significant(ratio, digits)
 
-    return formats.ABSENT if value is None else formats.estimate(value, write)
+    return formats.estimate(value, write)
 
 
 def coefficient(value: float | None) -> str:
@@ -210,8 +217,10 @@ def _validation_methods(result: Fitted) -> str:
         "bootstrap": f"on each of {found.fits:,} bootstrap samples. Optimism is the mean gap between a sample's model "
         "on that sample and on the original patients (Harrell, Lee and Mark, 1996); each apparent figure and its "
         "interval were moved by it",
-        "cv": f"in each fold of {scheme.folds}-fold cross-validation, {counted(scheme.repeats, 'time')} over. Figures "
-        "and intervals come from the pooled held-out risks, averaged over the repeats; the curve is the first repeat's",
+        "cv": f"in each fold of {scheme.folds}-fold cross-validation. Figures and intervals come from the pooled "
+        "held-out risks"
+        + f", averaged over {scheme.repeats} repeats; the curve is the first's"
+        * (scheme.repeats > 1),
         "temporal": f"on the patients before {found.test_from}, and tested on the {tested} from then on",
         "split": f"on a random part of the patients, and tested on the other {tested}",
     }[scheme.kind]

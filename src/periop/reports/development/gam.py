@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 _FADED = 0.005  # a standard deviation in log odds that moves no one's risk
 _PER_FIGURE = 12
-_MOST_LABELLED = 12
+_MOST_LABELLED = 16
 
 
 def sections(result: Development) -> list[Section]:
@@ -58,7 +58,10 @@ def _draw(terms: Sequence[GamTerm], figure: "Figure") -> None:
         axes.plot(term.x, term.effect)
         axes.set_ylabel("Log odds")
         if term.missing:
-            axes.set_xlabel(f"If missing: {formats.estimate(term.missing, 1)}", fontsize=7.5)
+            shown = formats.estimate(term.missing, 1)
+            axes.set_xlabel(
+                f"If missing: {'as the mean' if shown.endswith('(0.0 to 0.0)') else shown}", fontsize=7.5
+            )
 
 
 def _draw_levels(axes: "Axes", term: GamTerm) -> None:
@@ -76,7 +79,9 @@ def _draw_levels(axes: "Axes", term: GamTerm) -> None:
     )
     axes.plot(term.effect[order], rows, "o", markersize=3.5 if labelled else 1.5)
     if labelled:
-        axes.set_yticks(rows, [figures.shortened(level, 14) for level in levels], fontsize=7)
+        axes.set_yticks(
+            rows, [figures.shortened(level, 14) for level in levels], fontsize=7 if len(levels) < 11 else 5.5
+        )
     else:
         axes.set(yticks=[], ylabel=f"{len(levels):,} levels, ranked")
     axes.set(ylim=(len(levels) - 0.4, -0.6), xlabel="Log odds")
@@ -93,6 +98,6 @@ def methods(result: Development) -> str:
         f"cubic spline with up to {settings['knots']} knots, after outliers were clamped. The penalties on {penalised} "
         f"were chosen by REML. Codes, and categories with more than {settings['most_levels']} levels, were encoded out "
         f"of fold as a log ratio of prevalences; levels with under {settings['min_records']} records were pooled. "
-        f"Predictors with a variance inflation factor above {settings['vif']} were left out. A missing answer is "
+        f"Predictors with a variance inflation factor above {settings['vif']:g} were left out. A missing answer is "
         "a level of its own; a missing number takes the mean, with a term that marks it."
     )

@@ -41,10 +41,13 @@ def _finding(result: Recalibration) -> str:
         added, test = [each.name for each in result.predictors if not each.left_out], result.tests[0]
         verdict = "improves" if test.p < 0.05 else "does not clearly improve"
         columns = formats.joined(added) or "these columns"
-        return f"Adding {columns} {verdict} on {result.base} recalibrated ({formats.p_clause(test.p)}).{gain}"
+        alone = f"the risk by {result.base_label}{' in per cent' * (result.scale == 'percent')} alone"
+        return (
+            f"Adding {columns} {verdict} the fit, compared with {alone} ({formats.p_clause(test.p)}).{gain}"
+        )
     if result.method == "none":
         return (
-            f"These patients give no clear evidence that {result.base} needs changing, so {result.name} gives the same "
+            f"These patients give no clear evidence that {result.base_label} needs changing, so {result.name} gives the same "
             "risks. To update it all the same, use --method intercept."
         )
     how = "The simplest update that these patients support is" if result.chosen_by_test else "The update is"
@@ -55,7 +58,9 @@ def _coefficients(result: Recalibration) -> Table:
     if result.method == "extension":
         table = common.coefficient_table(result.coefficients, result.level, firth=result.firth)
         unit = "1% of its risk" if result.scale == "percent" else "unit of its log odds"
-        return Table(**{**vars(table), "note": f"{table.note} The figures for {result.base} are per {unit}."})
+        return Table(
+            **{**vars(table), "note": f"{table.note} The figures for {result.base_label} are per {unit}."}
+        )
     rows = [
         [
             label,
@@ -65,7 +70,7 @@ def _coefficients(result: Recalibration) -> Table:
         for label, each in result.coefficients.items()
     ]
     if result.method != "refit":
-        note = f"New log odds = intercept + slope × log odds by {result.base}."
+        note = f"New log odds = intercept + slope × log odds by {result.base_label}."
     else:
         note = "A term is unchanged if these patients say nothing about it." * any(
             row[2] == "unchanged" for row in rows
@@ -98,7 +103,7 @@ def _tests(result: Recalibration) -> Iterator[Table]:
 
 def _curves(result: Recalibration) -> Iterator[Block]:
     for predictor, curves in groupby(result.curves, key=lambda curve: curve.predictor):
-        caption = f"The new risk against the risk by {result.base}"
+        caption = f"The new risk against the risk by {result.base_label}"
         if predictor is not None:
             others = " Other additions are at their median or commonest level." * (len(result.predictors) > 1)
             caption += f", by {predictor}.{others}"
@@ -119,22 +124,24 @@ def _draw_curves(result: Recalibration, curves: Sequence[RiskCurve], figure: "Fi
         for index, curve in enumerate(curves):
             label = figures.shortened(curve.label or result.name, 20)
             axes.plot(curve.base, curve.risk, label=label, **figures.line_style(index))
-        axes.set_xlabel(f"Risk by {figures.shortened(result.base)}")
+        axes.set_xlabel(f"Risk by {figures.shortened(result.base_label)}")
         axes.set_ylim(0 if scale == "linear" else None, min(axes.get_ylim()[1], 1))
         figures.percent_axis(axes.xaxis)
         figures.percent_axis(axes.yaxis)
     panels[0].set_ylabel("New risk")
-    figures.legend_below(figure, panels[0], columns=8)
+    figures.legend_below(figure, panels[0], columns=4)
 
 
 def methods(result: Recalibration) -> str:
     if result.method == "extension":
         scale = "in per cent" if result.scale == "percent" else "as log odds"
         return (
-            f"A logistic model of the risk by {result.base}, {scale}, and the added columns, after Wong and others "
+            f"A logistic model of the risk by {result.base_label}, {scale}, and the added columns, after Wong and others "
             "(PLoS Med 2020;17:e1003253). The change in AUROC has DeLong's interval."
         )
-    text = f"The update was fitted by maximum likelihood, with the log odds by {result.base} as an offset."
+    text = (
+        f"The update was fitted by maximum likelihood, with the log odds by {result.base_label} as an offset."
+    )
     if result.chosen_by_test:
         text += (
             " It was chosen by the closed testing procedure of Vergouwe and others (Stat Med 2017;36:4529), which "

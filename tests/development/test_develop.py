@@ -1,0 +1,284 @@
+"""The saved model, internal validation, and what is said about doubtful input."""
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from periop.development.estimator import RiskClassifier
+from periop.development.job import develop
+from periop.errors import PeriopError, PeriopWarning
+from periop.link import expit
+from periop.scoring.score import score
+from periop.validation.job import validate
+
+ALL = ["weight", "lab", "ward", "surgeon", "code", "smoker", "asa"]
+FEW = ["weight", "lab", "smoker"]
+METHODS = [
+    {
+        "cuts": {"weight": [60, 90]},
+        "interactions": [("weight", "smoker"), ("lab", "ward")],
+        "pool": {"surgeon": 150},
+    },
+    {"method": "tree", "groups": 6, "depth": 5, "min_leaf": 30},
+    {"method": "gam"},
+    {"method": "gam", "shrink": False, "knots": 8},
+]
+
+
+def quick(table, predictors=ALL, **options):
+    codes = {"code": "prefix"} if "code" in predictors else None
+    return develop(table, "died", predictors, **{"validation": "none", "codes": codes, **options})
+
+
+@pytest.mark.parametrize("options", METHODS, ids=str)
+def test_the_saved_file_gives_the_fits_own_risks(messy, saved_risks, options):
+    result = quick(messy, **options)
+    assert saved_risks(result, messy) == pytest.approx(result.risk, rel=1e-9)
+    assert result.apparent.auroc.estimate == pytest.approx(roc_auc_score(messy["died"], result.risk))
+
+
+@pytest.mark.parametrize(
+    "options", [{"resamples": 20}, *({**each, "folds": 2, "repeats": 1} for each in METHODS[:3])], ids=str
+)
+def test_neither_the_order_of_rows_nor_the_workers_matter(messy, options):
+    predictors = FEW if "resamples" in options else ALL
+    common = {"validation": None, "patient": "patient", **options}
+    first = quick(messy, predictors, workers=1, **common)
+    second = quick(messy.sample(fraction=1, shuffle=True, seed=1), predictors, workers=3, **common)
+    assert first.to_json() == second.to_json()
+    assert first.model == second.model
+
+
+def test_validate_knows_the_table_that_a_model_was_fitted_to(messy):
+    model = quick(messy, FEW).model
+    assert "apparent" in " ".join(validate(messy.reverse(), outcome="died", model=model).warnings).lower()
+
+
+@pytest.mark.parametrize("options", [METHODS[0], METHODS[2]], ids=str)
+def test_a_temporal_split_is_a_fit_to_the_past_scored_on_the_future(messy, options):
+    result = quick(messy, validation=None, date="date", test_from="2023-01-01", **options)
+    later = (messy["date"].dt.year() == 2023).to_numpy()
+    assert np.isnan(result.held_out).tolist() == (~later).tolist()
+    assert result.corrected.auroc.estimate == pytest.approx(
+        roc_auc_score(messy["died"].filter(later), result.held_out[later])
+    )
+    flipped = messy.with_columns(died=pl.col("died") ^ pl.Series(later))
+    again = quick(flipped, validation=None, date="date", test_from="2023-01-01", **options)
+    assert again.held_out[later] == pytest.approx(result.held_out[later], abs=0.08)
+
+
+def test_held_out_risks_come_from_the_other_rows_alone(messy):
+    result = quick(messy, FEW, validation="split", patient="patient", stratify=["date", "ward"])
+    tested = pl.Series(~np.isnan(result.held_out))
+    assert tested.mean() == pytest.approx(0.3, abs=0.02)
+    assert not set(messy["patient"].filter(tested)) & set(messy["patient"].filter(~tested))
+    by_hand = score(messy.filter(tested), quick(messy.filter(~tested), FEW).model)["local_logistic_risk"]
+    assert result.held_out[tested] == pytest.approx(by_hand.to_numpy())
+
+
+def test_repeated_rows_of_a_patient_do_not_hide_overfitting(messy):
+    once = messy.head(1000).with_row_index("id")
+    optimism = [
+        result.apparent.auroc.estimate - result.corrected.auroc.estimate
+        for table, patient in ((once, None), (pl.concat([once] * 4), "id"), (pl.concat([once] * 4), None))
+        for result in [
+            quick(table, [*FEW, "ward", "asa"], validation="bootstrap", resamples=300, patient=patient)
+        ]
+    ]
+    assert optimism[1] == pytest.approx(optimism[0], rel=0.3)
+    assert optimism[2] < optimism[0] / 2
+
+
+def test_progress_is_reported_up_to_the_total(messy):
+    calls = []
+    quick(messy, FEW, validation="bootstrap", resamples=200, progress=lambda *call: calls.append(call))
+    assert calls == sorted(calls)
+    assert calls[-1] == (200, 200)
+
+
+def test_a_gam_is_level_beyond_its_range_and_copes_with_new_and_missing_answers(messy):
+    model = quick(messy, ["weight", "surgeon", "code"], method="gam").model
+    rare = messy["surgeon"].value_counts().sort("count")["surgeon"][0]
+    patients = pl.DataFrame(
+        [
+            (500, "S1", "A0.1"),
+            (1e9, "S1", "A0.1"),
+            (70, "S999", "A0.1"),
+            (70, rare, "A0.1"),
+            (70, "S1", "a0 77"),
+            (70, "S1", "A0"),
+            (None, None, None),
+        ],
+        ["weight", "surgeon", "code"],
+        orient="row",
+    )
+    scored = score(patients, model)
+    risks, notes = scored["local_gam_risk"], scored["local_gam_note"]
+    assert risks.gather([0, 2, 4]).to_list() == risks.gather([1, 3, 5]).to_list()
+    assert risks.null_count() == 0
+    assert "outside the range" in notes[0]
+    assert "weight missing" in notes[6]
+    assert f'"{rare}"' not in model.model_dump_json()
+
+
+def test_a_gam_finds_a_curve_and_its_band_covers_it():
+    random = np.random.default_rng(0)
+    x, noise = random.uniform(-2, 2, (2, 20_000))
+    table = pl.DataFrame({"x": x, "noise": noise, "twin": x + 0.01 * noise[::-1]})
+    table = table.with_columns(died=random.random(20_000) < expit(x**2 / 2 - 3))
+    result = quick(table, ["x", "noise", "twin"], method="gam")
+    curve, flat = result.terms
+    truth = (curve.x**2 - np.mean(x**2)) / 2
+    assert np.mean((curve.low < truth) & (truth < curve.high)) > 0.9
+    assert flat.spread < 0.05
+    assert sum("collinear" in (each.left_out or "") for each in result.predictors) == 1
+
+
+@pytest.mark.parametrize("system", ["icd9", "table"])
+def test_a_rare_or_new_code_takes_its_chapter_or_group(saved_risks, tmp_path, system):
+    random = np.random.default_rng(0)
+    code = np.repeat(["36.15", "35.21", "37.22", "47.01", "01.24"], [600, 60, 60, 900, 20])
+    table = pl.DataFrame({"code": code, "died": random.random(len(code)) < np.where(code < "4", 0.3, 0.03)})
+    groups = tmp_path / "groups.csv"
+    groups.write_text("code,group\n36.15,heart\n35.21,heart\n37.22,heart\n39.99,heart\n47.01,bowel\n")
+    result = quick(table, ["code"], method="gam", codes={"code": "icd9" if system == "icd9" else groups})
+    assert saved_risks(result, table) == pytest.approx(result.risk)
+    risks = saved_risks(result, pl.DataFrame({"code": ["35.21", "39.99", "01.24", "88.88"]}))
+    assert risks[0] == risks[1] > risks[2] == risks[3]
+
+
+def test_collinear_columns_are_named_with_what_determines_them(messy):
+    table = messy.with_columns(pounds=pl.col("weight") * 2.2, site=pl.lit("here"))
+    result = quick(table, ["weight", "smoker", "pounds", "site"])
+    assert list(result.coefficients) == ["intercept", "weight", "smoker"]
+    assert result.warnings == ("Left out as collinear: pounds (determined by weight).",)
+    assert result.predictors[3].left_out == "the same for every patient"
+
+
+def test_a_main_effect_stays_with_its_interaction():
+    random = np.random.default_rng(0)
+    a, b = random.normal(size=(2, 3000))
+    table = pl.DataFrame({"a": a, "b": b, "died": random.random(3000) < expit(a * b - 1)})
+    result = quick(table, ["a", "b"], interactions=[("a", "b")], screen=1e-4, eliminate=1e-4)
+    assert list(result.coefficients) == ["intercept", "a", "b", "a:b"]
+
+
+def test_missing_predictors_can_drop_a_column_or_a_row(messy):
+    assert "missing for" in quick(messy, FEW, max_missing=0.1).predictors[1].left_out
+    complete = quick(messy, FEW, complete_cases=True)
+    (exclusion,) = complete.exclusions
+    lacking = messy.filter(pl.col("lab").is_null())
+    assert (exclusion.reason, exclusion.n, exclusion.events) == (
+        "lab missing",
+        len(lacking),
+        lacking["died"].sum(),
+    )
+
+
+def test_a_range_is_not_taken_for_a_number(messy):
+    table = messy.with_columns(
+        age=pl.when(pl.col("weight") > 100).then(pl.lit(">89")).otherwise(pl.col("weight").cast(str))
+    )
+    (exclusion,) = quick(table, ["age"]).exclusions
+    assert (exclusion.reason, exclusion.n) == ("age given only as a range", (messy["weight"] > 100).sum())
+
+
+def test_a_declared_unit_is_applied_when_fitting_as_when_scoring(messy, saved_risks):
+    table, mapping = (
+        messy.with_columns(days=pl.col("weight") * 365.25),
+        {"age": {"column": "days", "unit": "days"}},
+    )
+    result = quick(table.filter(pl.col("weight") < 110), ["age"], mapping=mapping)
+    in_years = table.filter(pl.col("weight") < 110).rename({"weight": "age"})
+    assert saved_risks(result, in_years) == pytest.approx(result.risk)
+
+
+@pytest.mark.parametrize("method", ["logistic", "tree", "gam"])
+@pytest.mark.parametrize(
+    "leak",
+    [
+        pl.when("died").then(pl.lit("mortuary")).otherwise(pl.lit("home")),
+        pl.when("died").then("weight"),
+        pl.col("weight") - 80 * pl.col("died"),
+    ],
+    ids=["level", "missing", "number"],
+)
+def test_a_predictor_that_gives_the_outcome_away_is_flagged(messy, leak, method):
+    with pytest.warns(PeriopWarning, match='"leak" all but equals the outcome'):
+        result = quick(messy.head(1000).with_columns(leak=leak), ["smoker", "leak"], method=method)
+    assert 0 < np.min(result.risk) < np.max(result.risk) <= 1
+    assert result.apparent.auroc.estimate > 0.98
+
+
+def test_too_few_events_is_said_before_fitting(messy):
+    with pytest.raises(PeriopWarning, match="Too few events: .* for 4 parameters"):
+        quick(
+            messy.head(60),
+            FEW,
+            validation="bootstrap",
+            progress=lambda *_: pytest.fail("it was fitted first"),
+        )
+
+
+@pytest.mark.parametrize("options", [{"eliminate": 1e-9}, {"method": "tree"}], ids=str)
+def test_a_model_with_no_useful_predictor_is_still_a_model(messy, saved_risks, options):
+    result = quick(messy, ["asa"], **options)
+    assert saved_risks(result, messy) == pytest.approx(messy["died"].mean())
+    assert "same risk" in result.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("predictors", "options", "message"),
+    [
+        ([], {}, "at least one predictor"),
+        (["wieght"], {}, 'Did you mean "weight"'),
+        (["died"], {}, "is the outcome"),
+        (["weight", "Weight"], {}, "given twice"),
+        (["date"], {}, "holds dates"),
+        (FEW, {"method": "forest"}, "logistic, tree, gam"),
+        (FEW, {"knots": 4}, "--knots belongs to --method gam"),
+        (FEW, {"tune_by": "date"}, "belongs to --method tree"),
+        (FEW, {"method": "tree", "tune_by": "patient"}, "from 2 to 50"),
+        (FEW, {"method": "tree", "specificity": 95}, "For 95% write 0.95"),
+        (FEW, {"cuts": {"smoker": [1]}}, "only numeric predictors: weight, lab"),
+        (FEW, {"cuts": {"weight": [80, 65]}}, "must be rising"),
+        (FEW, {"reference": {"smoker": "sometimes"}}, "is not one of no, yes"),
+        (FEW, {"interactions": [("lab", "lab")]}, "two different"),
+        (FEW, {"categorical": "ward"}, "not one of the predictors"),
+        (FEW, {"codes": {"weight": "prefix"}}, "leading zeros"),
+        (FEW, {"validation": "cv", "resamples": 50}, "belongs to --validation bootstrap"),
+        (FEW, {"validation": "temporal"}, "needs --date"),
+        (FEW, {"validation": None, "date": "date", "test_from": "2030-01-01"}, "Choose another --test-from"),
+        (FEW, {"validation": "bootstrap", "resamples": 10**9}, "from 10 to 100,000"),
+        (FEW, {"where": "died=0"}, "no patient had the event"),
+        (FEW, {"name": "SORT"}, "name of its own"),
+        (FEW, {"out": "model.toml"}, "saved as JSON"),
+    ],
+)
+def test_mistakes_are_explained(messy, predictors, options, message):
+    with pytest.raises(PeriopError, match=message):
+        quick(messy, predictors, **options)
+
+
+def test_a_word_among_numbers_is_pointed_out(messy):
+    table = messy.with_columns(pl.col("weight").cast(str).replace({str(messy["weight"][2]): "heavy"}))
+    with pytest.raises(PeriopError, match=r'"heavy" is not a number.*--categorical'):
+        quick(table, ["weight"])
+
+
+@pytest.mark.parametrize("method", ["logistic", "tree", "gam"])
+def test_the_estimator_works_in_pipelines_and_cross_validation(gold_table, method):
+    features, outcome = gold_table.drop("died"), np.where(gold_table["died"], "yes", "no")
+    assert (
+        cross_val_score(RiskClassifier(method), features.to_pandas(), outcome, cv=2, scoring="roc_auc").min()
+        > 0.55
+    )
+    numbers = features.drop("grade")
+    pipeline = make_pipeline(StandardScaler(), RiskClassifier(method)).fit(numbers.to_numpy(), outcome)
+    direct = quick(gold_table, numbers.columns, method=method).risk
+    assert np.corrcoef(pipeline.predict_proba(numbers.to_numpy())[:, 1], direct)[0, 1] > 0.8
+    assert set(pipeline.predict(numbers.to_numpy())) <= {"no", "yes"}
