@@ -1,0 +1,1 @@
+"""The bedside calculator, the spreadsheet page and the HTTP API."""

@@ -1,0 +1,159 @@
+"""The JSON API."""
+
+from importlib.metadata import version
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, HTTPException, Response
+from pydantic import BaseModel, ConfigDict, Field, PlainValidator, TypeAdapter
+from pydantic_core import PydanticCustomError
+
+from periop.errors import InputError
+from periop.models.model import Model
+from periop.models.patient import PatientRisk, patient_risk, patient_risks
+from periop.models.screening import Filling
+from periop.service.faults import REFUSALS, Refusal
+from periop.service.settings import Settings
+from periop.vocabulary.inputs import TaggedInput
+
+_LONGEST_ANSWER = 200
+_EXAMPLE = {"age": 70, "asa": "III", "urgency": "urgent", "severity": "xmajor", "specialty": "colorectal"}
+_EXAMPLE |= {"cancer": True}
+
+
+def _answer(value: object) -> object:
+    """One check in place of a union of types, whose refusal would name a field for each of them."""
+    if isinstance(value, list | dict) or len(text := str(value)) > _LONGEST_ANSWER or not _is_text(text):
+        raise PydanticCustomError(
+            "answer",
+            f"An answer is a number, true, false, null, or text of up to {_LONGEST_ANSWER} characters",
+        )
+    return value
+
+
+def _is_text(text: str) -> bool:
+    return text.isascii() or text.encode(errors="replace").decode() == text
+
+
+Answer = Annotated[
+    object,
+    PlainValidator(
+        _answer,
+        json_schema_input_type=Annotated[str, Field(max_length=_LONGEST_ANSWER)] | float | bool | None,
+    ),
+]
+
+
+class _Request(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    model: str = Field(description="A model's name, or `model:outcome`.", examples=["sort"])
+    assume_normal: bool = Field(False, description="Take missing POSSUM blood results as normal.")
+
+
+class OnePatient(_Request):
+    """Answers are spelt as in a table, and may carry a unit: `"120 g/L"`. One that is null or absent is missing."""
+
+    answers: dict[str, Answer] = Field(examples=[_EXAMPLE])
+    explain: bool = Field(False, description="Also say what drives the risk.")
+
+
+class Batch(_Request):
+    """Each patient's answers."""
+
+    patients: list[dict[str, Answer]] = Field(examples=[[_EXAMPLE]])
+
+
+class BatchRisks(BaseModel):
+    """A result for every patient, in the order in which they were sent."""
+
+    results: list[PatientRisk]
+
+
+class OutcomeSummary(BaseModel):
+    """Ask for an outcome as `model:outcome`. The first is the default, except in a panel."""
+
+    name: str
+    label: str
+    mortality: bool
+    horizon_days: int | None
+
+
+class ModelSummary(BaseModel):
+    """What a model asks, what it predicts, and for whom."""
+
+    name: str
+    title: str
+    population: str
+    citation: str
+    confirmation: str
+    audit_only: bool
+    panel: bool
+    outcomes: list[OutcomeSummary]
+    inputs: list[TaggedInput]
+    optional: list[str]
+
+
+class Health(BaseModel):
+    status: Literal["ok"]
+    version: str
+
+
+def _summary(model: Model) -> ModelSummary:
+    fields: dict[str, Any] = {name: getattr(model, name) for name in ModelSummary.model_fields}
+    return ModelSummary.model_validate(fields | {"outcomes": model.reported}, from_attributes=True)
+
+
+def _within(part: str, error: InputError) -> InputError:
+    return InputError(str(error), field=f"{part}.{error.field}" if error.field else part)
+
+
+def api_routes(settings: Settings) -> APIRouter:
+    router = APIRouter(prefix="/api")
+    summaries = {name: _summary(model) for name, model in settings.models.items()}
+    well = Health(status="ok", version=version("periop"))
+    as_json = TypeAdapter(PatientRisk).serializer.to_json
+    limits = settings.limits
+
+    @router.post("/risk", response_model=PatientRisk, responses=REFUSALS)
+    async def score_one(body: OnePatient) -> Response:
+        """One patient's risk. With answers missing, the lowest and highest that are possible."""
+        target = settings.target(body.model)
+        given, filling = list(body.answers.items()), Filling(body.assume_normal)
+        try:
+            result = patient_risk(target.model, target.outcome.name, given, filling, explain=body.explain)
+        except InputError as error:
+            raise _within("answers", error) from error
+        return Response(as_json(result), media_type="application/json")
+
+    @router.post("/risks", responses=REFUSALS, max_body_size=limits.batch_bytes)
+    def score_batch(body: Batch) -> BatchRisks:
+        """Many patients' risks. One whose answers cannot be understood gets a note, and the rest are scored."""
+        target = settings.target(body.model)
+        if len(body.patients) > limits.batch_patients:
+            raise InputError(f"Send up to {limits.batch_patients:,} patients at a time.", field="patients")
+        try:
+            results = patient_risks(
+                target.model, target.outcome.name, body.patients, assume_normal=body.assume_normal
+            )
+        except InputError as error:
+            raise _within("patients", error) from error
+        return BatchRisks.model_construct(results=results)
+
+    @router.get("/models")
+    async def list_models() -> list[ModelSummary]:
+        """The models on offer."""
+        return list(summaries.values())
+
+    @router.get("/models/{name}", responses={404: {"model": Refusal}, 422: REFUSALS[422]})
+    async def describe_model(name: str) -> ModelSummary:
+        """One model, with the answers that each input takes."""
+        if name not in summaries:
+            raise HTTPException(404, "There is no such model. /api/models lists them.")
+        return summaries[name]
+
+    @router.get("/health")
+    async def health() -> Health:
+        """Answers whenever the server is up."""
+        return well
+
+    return router

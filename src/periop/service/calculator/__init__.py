@@ -1,0 +1,1 @@
+"""The bedside calculator: its questions, its results, and the words for them."""

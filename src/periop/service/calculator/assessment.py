@@ -1,0 +1,253 @@
+"""Every chosen model's result for the answers so far."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from periop.errors import InputError
+from periop.models.catalogue import Target
+from periop.models.explanation import Driver
+from periop.models.patient import PatientRisk, patient_risk
+from periop.models.screening import Filling
+from periop.reports.formats import capitalised, exact_percent, joined
+from periop.service.calculator.form import Form, Question
+from periop.service.calculator.wording import Frequency, against_marks, in_a_sentence, percentage
+from periop.service.pages import short_title, unit_label
+from periop.service.settings import Settings
+from periop.vocabulary.inputs import CategoryInput
+
+_Text = Annotated[str, Field(max_length=500)]
+_MOST_DRIVERS = 6
+_NEGLIGIBLE = 1.05
+
+
+class Sheet(BaseModel):
+    """The state of the page. Answers and units go by the questions' keys."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    models: list[_Text] = []
+    answers: dict[str, _Text] = {}
+    units: dict[str, _Text] = {}
+    unknown: set[_Text] = set()
+    operation: _Text = ""
+    record: _Text | None = None
+    estimate_followed_risk: bool = False
+    """The team's estimate was given or changed after a risk had been shown."""
+
+
+@dataclass(frozen=True)
+class Row:
+    """One outcome of one model. It has a ``result`` that holds a range, or else an ``obstacle``."""
+
+    target: Target
+    marks: Sequence[float]
+    result: PatientRisk | None = None
+    obstacle: str = ""
+    waiting: Sequence[Question] = ()
+    """The unanswered questions, if the risk is still open."""
+    notes: Sequence[str] = ()
+
+    @property
+    def title(self) -> str:
+        return short_title(self.target.model)
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        assert self.result is not None
+        assert self.result.risk_min is not None
+        assert self.result.risk_max is not None
+        return self.result.risk_min, self.result.risk_max
+
+    @property
+    def is_range(self) -> bool:
+        return self.ends[0] < self.ends[1]
+
+    @property
+    def figure(self) -> str:
+        return percentage(*self.ends, self.target.outcome, self.marks)
+
+    @property
+    def frequency(self) -> Frequency:
+        return Frequency.of(*self.ends)
+
+    @property
+    def standing(self) -> str:
+        return against_marks(*self.ends, self.marks)
+
+    @property
+    def tone(self) -> str:
+        """How the page colours it."""
+        reached = sum(self.ends[0] >= mark for mark in self.marks)
+        return "plain" if not reached else "high" if reached == len(self.marks) else "raised"
+
+    @property
+    def facts(self) -> list[str]:
+        """Its points, and its group with that group's interval."""
+        assert self.result is not None
+        scores, group = self.target.model.scores, self.result.group
+        facts = [f"{scores[name].label}: {n:g}" for name, n in self.result.points.items() if n is not None]
+        if group:
+            facts.append(f"Group: {group.name}")
+            if group.low is not None and group.high is not None:
+                facts[-1] += f" (95% interval {percentage(group.low, group.high, self.target.outcome)})"
+        return facts
+
+    @property
+    def drivers(self) -> list[Driver]:
+        """The answers that move the risk most, either way. A tree's are the questions on the patient's path."""
+        drivers = [
+            each
+            for each in (self.result.drivers if self.result else ())
+            if each.answer != "missing" or each.odds_ratio
+        ]
+        if any(each.odds_ratio for each in drivers):
+            strong = sorted((each for each in drivers if _strength(each) > _NEGLIGIBLE), key=_strength)
+            return sorted(strong[-_MOST_DRIVERS:], key=lambda each: -(each.odds_ratio or 0))
+        if self.result and self.result.points:
+            return [each for each in drivers if each.points]
+        return drivers[:_MOST_DRIVERS] if self.target.outcome.groups else []
+
+
+def _strength(driver: Driver) -> float:
+    ratio = driver.odds_ratio or 1
+    return max(ratio, 1 / ratio)
+
+
+class Assessment:
+    """What the page shows for one sheet of answers."""
+
+    def __init__(self, settings: Settings, form: Form, sheet: Sheet) -> None:
+        self.settings, self.sheet = settings, sheet
+        self._form = form
+        self._targets = [target for target in settings.targets if target.model.name in sheet.models]
+        self._questions = {
+            question.key: question
+            for target in self._targets
+            for question in form.asked[target.model.name].values()
+        }
+        self._texts = {
+            key: _with_unit(text.strip(), sheet.units.get(key, ""))
+            for key, text in sheet.answers.items()
+            if key in self._questions and text.strip()
+        }
+        self.faults = {
+            key: fault for key, text in self._texts.items() if (fault := self._questions[key].fault_in(text))
+        }
+
+    def _is_open(self, question: Question) -> bool:
+        return question.key not in self._texts and question.key not in self.sheet.unknown
+
+    @property
+    def awaited_estimate(self) -> Question | None:
+        """While there is one, no risk is shown: any of them would anchor it."""
+        return next(
+            (each for each in self._questions.values() if each.is_estimate and self._is_open(each)), None
+        )
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        """Risks of death first. There are none until something is known of the patient."""
+        if self.awaited_estimate or not (self._texts or self.sheet.unknown):
+            return []
+        return sorted(map(self.row, self._targets), key=lambda row: not row.target.outcome.mortality)
+
+    @cached_property
+    def on_record(self) -> Row | None:
+        """The clinician's choice, which is never made for them unless there is nothing to choose."""
+        chosen = (
+            self.rows if len(self.rows) == 1 else [r for r in self.rows if r.target.name == self.sheet.record]
+        )
+        return next((row for row in chosen if row.result), None)
+
+    @property
+    def shown(self) -> Row | None:
+        """The row that is set out in full."""
+        return self.on_record or next((row for row in self.rows if row.result), None)
+
+    def other_outcomes(self, row: Row) -> list[Row]:
+        model = row.target.model
+        others = [each for each in model.reported if each.name != row.target.outcome.name]
+        rows = (self.row(self.settings.target(f"{model.name}:{each.name}")) for each in others)
+        return [row for row in rows if row.result]
+
+    @property
+    def disagreements(self) -> Iterator[str]:
+        """One sentence for each division of the mortality models by a mark."""
+        rows = [row for row in self.rows if row.result and row.marks]
+        splits: dict[str, list[str]] = {}
+        for mark in self.settings.marks:
+            above = [row.title for row in rows if row.ends[0] >= mark]
+            below = [row.title for row in rows if row.ends[1] < mark]
+            if above and below:
+                sides = f"At or above: {joined(above)}. Below: {joined(below)}."
+                splits.setdefault(sides, []).append(exact_percent(mark))
+        for sides, marks in splits.items():
+            yield f"The models disagree across the {joined(marks)} mark{'s' * (len(marks) > 1)}. {sides}"
+
+    def row(self, target: Target) -> Row:
+        model, asked = target.model, self._form.asked[target.model.name]
+        row = Row(target, self.settings.marks if target.outcome.mortality else ())
+        if faulty := [in_a_sentence(each.input.label) for each in asked.values() if each.key in self.faults]:
+            return replace(row, obstacle=f"Check {joined(faulty)}.")
+        unasked = frozenset(name for name, question in asked.items() if self._is_open(question))
+        try:
+            result = self._result(target, unasked)
+        except InputError as error:
+            return replace(row, obstacle=capitalised(str(error)))
+        if result.risk_min is None:
+            return replace(row, obstacle=f"Does not apply: {result.note}.")
+        behind = model.inputs_behind[target.outcome.name]
+        waiting = [question for name, question in asked.items() if name in unasked & behind]
+        return replace(
+            row,
+            result=result,
+            waiting=waiting if result.risk is None else (),
+            notes=list(self._notes(target, result, unasked)),
+        )
+
+    def _result(self, target: Target, unasked: frozenset[str]) -> PatientRisk:
+        model, outcome = target.model, target.outcome.name
+        asked = self._form.asked[model.name]
+        given = [(name, self._texts[each.key]) for name, each in asked.items() if each.key in self._texts]
+        result = patient_risk(model, outcome, given, Filling(unasked=unasked))
+        if result.risk_min is None or result.risk_max is None or unasked.isdisjoint(model.fills):
+            return result
+        # "Not known" is still a possible answer, and a model may put it beyond all the others.
+        filled = patient_risk(model, outcome, given, Filling(), explain=False)
+        assert filled.risk_min is not None
+        assert filled.risk_max is not None
+        low, high = min(result.risk_min, filled.risk_min), max(result.risk_max, filled.risk_max)
+        return replace(result, risk=result.risk if low == high else None, risk_min=low, risk_max=high)
+
+    def _notes(self, target: Target, result: PatientRisk, unasked: frozenset[str]) -> Iterator[str]:
+        """The library's note, in the page's own labels and without the questions that are merely unanswered."""
+        questions = target.model.questions
+        for note in result.note.split("; ") if result.note else ():
+            name, missing, rest = note.partition(" missing")
+            if not (missing and name in questions):
+                yield f"{capitalised(note)}."
+            elif name not in unasked:
+                yield f"{questions[name].label} not known{rest}."
+        estimate = self._form.asked[target.model.name].get("judgement")
+        if estimate and estimate.key in self._texts and self.sheet.estimate_followed_risk:
+            yield "The team's estimate was made after a risk had been shown."
+
+    def answers_behind(self, row: Row) -> list[tuple[Question, str]]:
+        """The answers that a row rests on, in words."""
+        asked = self._form.asked[row.target.model.name].values()
+        return [(each, _in_words(each, self._texts[each.key])) for each in asked if each.key in self._texts]
+
+
+def _with_unit(text: str, unit: str) -> str:
+    # "7 10^9/L" would read as two numbers.
+    return f"{text} {'x' * unit[:1].isdigit()}{unit}" if unit and not any(map(str.isalpha, text)) else text
+
+
+def _in_words(question: Question, text: str) -> str:
+    if isinstance(question.input, CategoryInput):
+        return next((each.label or each.name for each in question.input.levels if each.name == text), text)
+    return unit_label(text.replace(" x10", " 10"))

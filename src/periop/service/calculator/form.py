@@ -1,0 +1,96 @@
+"""The calculator's questions: every input of every model, each asked once."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from periop.errors import InputError
+from periop.models.catalogue import Target
+from periop.models.model import Model
+from periop.vocabulary.inputs import CategoryInput, Input, NumberInput
+from periop.vocabulary.parsing import parse_levels, parse_number
+from periop.vocabulary.responses import quoted
+from periop.vocabulary.shared import shared_input
+
+_MOST_BUTTONS = 8
+_MOST_IN_A_MENU = 200
+
+
+@dataclass
+class Question:
+    """One question on the page, with the names of the models that ask it."""
+
+    key: str
+    input: Input
+    needed_by: list[str] = field(default_factory=list)
+    optional_in: list[str] = field(default_factory=list)
+    filled_by: list[str] = field(default_factory=list)
+    """The models that have an answer of their own for "not known"."""
+    is_namesake: bool = False
+    """An earlier question has its name and another meaning."""
+
+    @property
+    def is_estimate(self) -> bool:
+        """Whether it is the team's own estimate, which must be made before any risk is seen."""
+        return self.input.name == "judgement"
+
+    @property
+    def comes_from_operation(self) -> bool:
+        return self.input.name in ("severity", "specialty") and self.input == shared_input(self.input.name)
+
+    @property
+    def control(self) -> str:
+        if isinstance(self.input, NumberInput):
+            return "number"
+        levels = len(self.input.levels)
+        if self.input.spelling == "code" or levels > _MOST_IN_A_MENU:
+            return "text"
+        return "buttons" if levels <= _MOST_BUTTONS else "menu"
+
+    def fault_in(self, text: str) -> str | None:
+        """Why this answer cannot be used."""
+        try:
+            if isinstance(self.input, NumberInput):
+                parse_number(self.input, text)
+            elif self.input.unseen is None:
+                parse_levels(self.input, text)
+        except InputError as error:
+            return f"{quoted(text)} {error}" + ("" if str(error).endswith("?") else ".")
+        return None
+
+
+class Form:
+    """``asked[model][input]`` is the question that supplies a model's input."""
+
+    def __init__(self, targets: Iterable[Target]) -> None:
+        self.asked: dict[str, dict[str, Question]] = {}
+        self._by_name: dict[str, list[Question]] = {}
+        self._questions: list[Question] = []
+        # A published definition has the fullest help and the most levels, so a local model borrows it.
+        models = {target.model.name: target.model for target in targets}
+        for model in sorted(models.values(), key=lambda model: model.provenance is not None):
+            self.asked[model.name] = {each.name: self._add(model, each) for each in model.inputs}
+
+    @property
+    def questions(self) -> list[Question]:
+        return sorted(self._questions, key=lambda question: not question.is_estimate)
+
+    def _add(self, model: Model, asked: Input) -> Question:
+        namesakes = self._by_name.setdefault(asked.name, [])
+        question = next((each for each in namesakes if _also_answers(each.input, asked)), None)
+        if question is None:
+            question = Question(f"q{len(self._questions)}", asked, is_namesake=bool(namesakes))
+            namesakes.append(question)
+            self._questions.append(question)
+        (question.optional_in if asked.name in model.optional else question.needed_by).append(model.name)
+        if asked.name in model.fills:
+            question.filled_by.append(model.name)
+        return question
+
+
+def _also_answers(shown: Input, other: Input) -> bool:
+    """Whether an answer to the one means the same to the other, which has the same name."""
+    if isinstance(shown, CategoryInput) and isinstance(other, CategoryInput):
+        return set(other.level_names) <= set(shown.level_names)
+    if isinstance(shown, NumberInput) and isinstance(other, NumberInput):
+        return (shown.unit, shown.units) == (other.unit, other.units)
+    return False

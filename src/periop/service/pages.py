@@ -1,0 +1,57 @@
+"""The templates of the pages, in which all text is escaped."""
+
+import re
+from functools import cache
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from periop.models.model import Model
+from periop.reports import formats
+from periop.reports.document import DISCLAIMER
+from periop.vocabulary.inputs import Level, NumberInput
+
+
+def render(template: str, **values: object) -> str:
+    return _environment().get_template(template).render(values)
+
+
+def short_title(model: Model) -> str:
+    """What clinicians call a model: "SORT". A local model goes by the name that it was given."""
+    if model.provenance:
+        return model.name
+    abbreviation = re.search(r"\(([^()]+)\)$", model.title)
+    return abbreviation[1] if abbreviation else model.title
+
+
+def level_label(level: Level) -> str:
+    return formats.capitalised(level.label or level.name)
+
+
+def different_units(question: NumberInput) -> list[str]:
+    """The input's own unit, and then one name for each other scale."""
+    names = {1.0: question.unit}
+    for unit, factor in question.units.items():
+        names.setdefault(factor, unit)
+    return list(names.values())
+
+
+def unit_label(unit: str) -> str:
+    return unit.replace("10^9", "×10⁹").replace("10^3", "×10³").replace("/uL", "/µL")
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("periop.service"),
+        autoescape=True,
+        auto_reload=False,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals["disclaimer"] = DISCLAIMER
+    for function in (short_title, level_label, different_units, unit_label):
+        environment.filters[function.__name__] = function
+    for name in ("capitalised", "count", "exact_percent", "joined"):
+        environment.filters[name] = getattr(formats, name)
+    return environment

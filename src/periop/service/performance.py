@@ -1,0 +1,114 @@
+"""How a model did in this hospital, from the JSON that ``periop validate --json`` prints."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from periop.errors import InputError, listed
+from periop.models.catalogue import Target
+from periop.reports import formats
+from periop.reports.document import SYNTHETIC_LABEL
+from periop.stats.estimate import Estimate
+from periop.tables.output import FilePath
+from periop.vocabulary.schema import faults_in
+from periop.vocabulary.text import decode
+
+_LARGEST_BYTES = 64 * 2**20
+_ENOUGH_EVENTS = 100
+
+
+class _Predictor(BaseModel):
+    kind: str
+    apparent: bool
+    auroc: Estimate
+    observed_expected: Estimate
+
+
+class _Validation(BaseModel):
+    n: int
+    events: int
+    outcome: str
+    is_mortality: bool
+    synthetic: bool
+    predictors: dict[str, _Predictor]
+
+
+@dataclass(frozen=True)
+class LocalPerformance:
+    """``verdict`` says whether the risks were right on the whole, and ``cautions`` why it may mislead."""
+
+    verdict: str
+    figures: str
+    cautions: tuple[str, ...]
+
+
+def read_performance(paths: Sequence[FilePath], targets: Sequence[Target]) -> dict[str, LocalPerformance]:
+    """What these results say of each model on offer, by the target's name."""
+    found: dict[str, LocalPerformance] = {}
+    for path in map(Path, paths):
+        result = _read(path)
+        matches = [
+            (target, predictor)
+            for target in targets
+            for name, predictor in result.predictors.items()
+            if predictor.kind == "model" and name in _names(target)
+        ]
+        if not matches:
+            raise InputError(
+                f"{path} validates {listed(result.predictors)}, and none of these is a model on offer here "
+                f"({listed(target.name for target in targets)}).",
+                field="validation",
+            )
+        for target, predictor in matches:
+            if target.name in found:
+                raise InputError(f"Two results validate {target.name}; give only one.", field="validation")
+            found[target.name] = _in_words(result, predictor, target)
+    return found
+
+
+def _names(target: Target) -> list[str]:
+    model = target.model
+    is_default = not model.panel and target.outcome.name == model.outcome().name
+    return [f"{model.name}:{target.outcome.name}", *([model.name] if is_default else [])]
+
+
+def _read(path: Path) -> _Validation:
+    try:
+        if path.stat().st_size > _LARGEST_BYTES:
+            raise InputError(f"{path} is too large to be a validation result.", field="validation")
+        # PowerShell writes redirected output as UTF-16.
+        return _Validation.model_validate_json(decode(path, path.read_bytes()))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.", field="validation") from error
+    except ValidationError as error:
+        raise InputError(
+            f"{path} is not what periop validate --json prints: {faults_in(error)}.", field="validation"
+        ) from error
+
+
+def _in_words(result: _Validation, predictor: _Predictor, target: Target) -> LocalPerformance:
+    events, ratio = "deaths" if result.is_mortality else "events", predictor.observed_expected
+    if ratio.low is None:
+        verdict = "Whether its risks were right here could not be estimated."
+    elif ratio.is_above(1):
+        verdict = f"It underestimated risk here: there were more {events} than it predicted."
+    elif ratio.is_below(1):
+        verdict = f"It overestimated risk here: there were fewer {events} than it predicted."
+    else:
+        verdict = f"The number of {events} here was consistent with what it predicted."
+    cautions = {
+        SYNTHETIC_LABEL: result.synthetic,
+        "The model was fitted to these same patients, so this flatters it.": predictor.apparent,
+        f"With fewer than {_ENOUGH_EVENTS} {events}, this is imprecise.": result.events < _ENOUGH_EVENTS,
+        "That outcome may not be the one that this model predicts.": (
+            result.is_mortality != target.outcome.mortality
+        ),
+    }
+    figures = (
+        f"{formats.count(result.n)} patients, {formats.count(result.events)} {events} "
+        f'(column "{result.outcome}"). Observed / expected {formats.estimate(ratio)}; '
+        f"AUROC {formats.estimate(predictor.auroc)}."
+    )
+    return LocalPerformance(verdict, figures, tuple(text for text, applies in cautions.items() if applies))

@@ -1,0 +1,157 @@
+"""What a server offers, to whom, and within what limits."""
+
+import ipaddress
+import socket
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
+
+from periop.errors import InputError, did_you_mean, listed
+from periop.models.catalogue import ModelSource, Target, choose_all, published_names
+from periop.models.model import Model
+from periop.scoring.procedures import COMMON, Procedures, load_procedures
+from periop.service.performance import LocalPerformance, read_performance
+from periop.tables.output import FilePath
+
+MARKS = (0.05, 0.10)
+MOST_MARKS = 4
+MEGABYTE = 2**20
+
+_SAME_QUESTIONS_AS_SORT = ("sort", "sort-judgement", "srs", "sort-morbidity")
+_LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What is refused as too large."""
+
+    body_bytes: int = MEGABYTE
+    batch_bytes: int = 8 * MEGABYTE
+    batch_patients: int = 10_000
+    upload_bytes: int = 50 * MEGABYTE
+    upload_unpacked_bytes: int = 500 * MEGABYTE
+    upload_rows: int = 1_000_000
+    upload_memory_bytes: int = 4096 * MEGABYTE
+    upload_seconds: float = 300
+    uploads_at_once: int = 2
+
+
+@dataclass(frozen=True)
+class Settings:
+    """``chosen`` names the models that the calculator starts with. ``marks`` are probabilities."""
+
+    targets: tuple[Target, ...]
+    chosen: frozenset[str]
+    procedures: Procedures
+    marks: tuple[float, ...] = MARKS
+    performance: Mapping[str, LocalPerformance] = field(default_factory=dict)
+    host: str = "127.0.0.1"
+    public: bool = False
+    other_host_names: tuple[str, ...] = ()
+    limits: Limits = Limits()
+
+    def __post_init__(self) -> None:
+        if len(self.marks) > MOST_MARKS or not all(0 < mark < 1 for mark in self.marks):
+            raise InputError(
+                f"Give up to {MOST_MARKS} marks, each a risk between 0 and 1, as in --mark 0.05 for 5%.",
+                field="mark",
+            )
+        if not self.public and not _is_loopback(self.host):
+            raise InputError(
+                f'"{self.host}" can be reached from other computers, and the calculator asks for no password. '
+                "If anyone who can reach it may use it, add --public.",
+                field="host",
+            )
+        for name in self.other_host_names:
+            if not name or "*" in name or "/" in name or (":" in name and not _is_address(name)):
+                raise InputError(
+                    f'--allow-host takes one name, such as risk.example.org, with no port or *, not "{name}".',
+                    field="allow_host",
+                )
+
+    @classmethod
+    def load(
+        cls,
+        models: Sequence[ModelSource] = (),
+        *,
+        marks: Sequence[float] = MARKS,
+        validations: Sequence[FilePath] = (),
+        procedures: FilePath = COMMON,
+        host: str = "127.0.0.1",
+        public: bool = False,
+        other_host_names: Sequence[str] = (),
+    ) -> Self:
+        """Read every file that the server needs. With no ``models``, it offers all the published ones."""
+        sources = models or list(dict.fromkeys([*_SAME_QUESTIONS_AS_SORT, "nela", *published_names()]))
+        targets = _without_repeats([target for source in sources for target in choose_all(source)])
+        return cls(
+            targets,
+            frozenset([target.model.name for target in targets] if models else _SAME_QUESTIONS_AS_SORT),
+            load_procedures(procedures),
+            tuple(sorted(set(marks))),
+            read_performance(validations, targets),
+            host,
+            public,
+            tuple(other_host_names),
+        )
+
+    @cached_property
+    def models(self) -> dict[str, Model]:
+        return {target.model.name: target.model for target in self.targets}
+
+    @cached_property
+    def _by_name(self) -> dict[str, Target]:
+        named = {
+            f"{name}:{outcome.name}": Target(model, outcome, f"{name}:{outcome.name}")
+            for name, model in self.models.items()
+            for outcome in model.reported
+        }
+        named |= {name: choose_all(model)[0] for name, model in self.models.items() if not model.panel}
+        return named
+
+    def target(self, name: str) -> Target:
+        """An outcome of a model that is on offer. A request's text is never taken for the path of a file."""
+        if target := self._by_name.get(name):
+            return target
+        model = self.models.get(name.partition(":")[0])
+        if model is None:
+            hint = did_you_mean(name[:100], self.models)
+            raise InputError(
+                f"There is no such model.{hint} The models are: {listed(self.models)}.", field="model"
+            )
+        names = listed(f"{model.name}:{outcome.name}" for outcome in model.reported)
+        raise InputError(f"Name one of this model's outcomes: {names}.", field="model")
+
+    @property
+    def host_names(self) -> list[str]:
+        """What a request's Host header may be. A page elsewhere that points its own name here is thus refused."""
+        own = [socket.gethostname()] if self.public else []
+        return [*_LOOPBACK_NAMES, *map(in_url, (self.host, *own, *self.other_host_names))]
+
+
+def in_url(host: str) -> str:
+    """An IPv6 address goes in brackets."""
+    return f"[{host}]" if ":" in host else host
+
+
+def _is_address(host: str) -> bool:
+    try:
+        ipaddress.ip_address(host)
+    except ValueError:
+        return False
+    return True
+
+
+def _is_loopback(host: str) -> bool:
+    return ipaddress.ip_address(host).is_loopback if _is_address(host) else host.casefold() == "localhost"
+
+
+def _without_repeats(targets: Sequence[Target]) -> tuple[Target, ...]:
+    models: dict[str, Model] = {}
+    kept: dict[tuple[str, str], Target] = {}
+    for target in targets:
+        if models.setdefault(target.model.name, target.model) != target.model:
+            raise InputError(f'Two different models are called "{target.model.name}".', field="model")
+        kept.setdefault((target.model.name, target.outcome.name), target)
+    return tuple(kept.values())

@@ -1,0 +1,86 @@
+// The type-ahead choice of an operation.
+
+import { Latest, element } from "./requests.js";
+
+// `onChoice` gets the chosen operation, or null once its name has been edited.
+export function operationSearch(box, onChoice) {
+  const input = box.querySelector("input");
+  const list = box.querySelector("ul");
+  const status = box.querySelector("[role=status]");
+  const requests = new Latest();
+  let matches = [];
+  let active = -1;
+
+  function show(found) {
+    matches = found;
+    list.replaceChildren(
+      ...found.map((match, index) =>
+        element(
+          "li",
+          { id: `operation-${index}`, role: "option", onclick: () => choose(match) },
+          match.name,
+          element("small", {}, match.detail),
+        ),
+      ),
+    );
+    list.hidden = !found.length;
+    input.ariaExpanded = String(!list.hidden);
+    highlight(-1);
+    // A phone's keyboard covers the lower half of the screen.
+    if (found.length && box.getBoundingClientRect().top > innerHeight / 3) box.scrollIntoView();
+  }
+
+  function highlight(index) {
+    active = index;
+    [...list.children].forEach((item, position) => (item.ariaSelected = String(position === index)));
+    if (index < 0) return input.removeAttribute("aria-activedescendant");
+    input.setAttribute("aria-activedescendant", list.children[index].id);
+    list.children[index].scrollIntoView({ block: "nearest" });
+  }
+
+  function close(message = "") {
+    requests.cancel();
+    show([]);
+    status.textContent = message;
+  }
+
+  function choose(match) {
+    input.value = match.name;
+    close(match.detail && `Filled in: ${match.detail}.`);
+    onChoice(match);
+  }
+
+  input.addEventListener("input", async () => {
+    onChoice(null);
+    if (!input.value.trim()) return close();
+    try {
+      const found = await requests.post("calculator/operations", { text: input.value });
+      if (!found) return;
+      show(found);
+      status.textContent = found.length ? "" : "Not on the list. Choose its severity and specialty below.";
+    } catch (error) {
+      close(error.message);
+    }
+  });
+
+  input.addEventListener("keydown", (event) => {
+    if (!matches.length) return;
+    if (event.key === "ArrowDown") highlight((active + 1) % matches.length);
+    else if (event.key === "ArrowUp") highlight((active < 1 ? matches.length : active) - 1);
+    else if (event.key === "Enter" && (active >= 0 || matches.length === 1)) choose(matches[Math.max(active, 0)]);
+    else if (event.key === "Escape") close();
+    else return;
+    event.preventDefault();
+  });
+
+  // Closing on blur would move the page under a finger that is on its way to something else.
+  document.addEventListener("click", (event) => matches.length && !box.contains(event.target) && close());
+  input.addEventListener("keydown", (event) => event.key === "Tab" && matches.length && close());
+
+  return {
+    clear() {
+      input.value = "";
+      close();
+    },
+  };
+}

@@ -1,0 +1,56 @@
+// Requests of which only the newest matters.
+
+export const UNREACHABLE = "The server cannot be reached. Check that periop is still running, then try again.";
+
+export class Latest {
+  #controller = new AbortController();
+
+  cancel() {
+    this.#controller.abort();
+    this.#controller = new AbortController();
+  }
+
+  // Gives what `read` makes of the response, or null if a newer request has taken this one's place.
+  async post(address, body, read = (response) => response.json()) {
+    this.cancel();
+    const { signal } = this.#controller;
+    const isFile = body instanceof Blob;
+    try {
+      const response = await fetch(address, {
+        method: "POST",
+        headers: { "Content-Type": isFile ? "application/octet-stream" : "application/json" },
+        body: isFile ? body : JSON.stringify(body),
+        signal,
+      }).catch(() => Promise.reject(new Error(UNREACHABLE)));
+      if (!response.ok) throw new Error(await reasonIn(response));
+      const answer = await read(response);
+      return signal.aborted ? null : answer;
+    } catch (error) {
+      if (signal.aborted) return null;
+      throw error;
+    }
+  }
+}
+
+async function reasonIn(response) {
+  try {
+    return (await response.json()).errors.map((fault) => fault.message).join("\n");
+  } catch {
+    return `The server refused the request (${response.status} ${response.statusText}).`;
+  }
+}
+
+// Swaps an element's contents, keeping the keyboard's place and whatever the user has unfolded.
+export function replaceContents(element, html) {
+  const focused = element.contains(document.activeElement) && document.activeElement.id;
+  const unfolded = [...element.querySelectorAll("details[open][id]")].map((details) => details.id);
+  element.innerHTML = html;
+  for (const id of unfolded) document.getElementById(id)?.setAttribute("open", "");
+  if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+}
+
+export function element(name, properties, ...children) {
+  const made = Object.assign(document.createElement(name), properties);
+  made.append(...children);
+  return made;
+}

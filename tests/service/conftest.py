@@ -1,0 +1,132 @@
+import shutil
+import threading
+from contextlib import ExitStack, contextmanager
+
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from fastapi.testclient import TestClient
+from playwright.sync_api import sync_playwright
+
+from periop import synthetic_cohort
+from periop.service.app import create_app
+from periop.service.server import address_of, listen, server_for
+
+SCREENS = {
+    "phone": {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True},
+    "desktop": {"viewport": {"width": 1280, "height": 800}, "color_scheme": "dark"},
+}
+QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
+QUIET += ["--disable-component-update", "--disable-sync"]
+
+
+@pytest.fixture(scope="session")
+def app():
+    return create_app()
+
+
+@pytest.fixture(scope="session")
+def client_for():
+    return lambda app: TestClient(app, base_url="http://localhost")
+
+
+@pytest.fixture(scope="session")
+def client(app, client_for):
+    return client_for(app)
+
+
+@pytest.fixture(scope="session")
+def cohort(tmp_path_factory):
+    path = tmp_path_factory.mktemp("cohort") / "operations.csv"
+    synthetic_cohort(2500, seed=1).write_csv(path)
+    return path
+
+
+@contextmanager
+def running(app):
+    server = server_for(app)
+    with listen("127.0.0.1", 0) as listener:
+        thread = threading.Thread(target=server.run, args=([listener],))
+        address = address_of(listener)
+        thread.start()
+        try:
+            yield address
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+@pytest.fixture(scope="module")
+def serve():
+    """Starts an app on a free loopback port, and gives its address."""
+    with ExitStack() as servers:
+        yield lambda app: servers.enter_context(running(app))
+
+
+@pytest.fixture(scope="module")
+def address(app, serve):
+    return serve(app)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    assert program, "The browser tests need chromium on the PATH"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a page, and fails the test if it breaks its content policy, throws, or asks another server."""
+    faults = []
+
+    def open_page(url, screen="phone"):
+        context = contexts.enter_context(
+            browser.new_context(**SCREENS[screen], permissions=["clipboard-read", "clipboard-write"])
+        )
+        page, origin = context.new_page(), url.rpartition("/")[0]
+        page.set_default_timeout(30_000)
+        page.on("pageerror", faults.append)
+        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
+        page.on(
+            "request", lambda sent: (origin not in sent.url or "?" in sent.url) and faults.append(sent.url)
+        )
+        page.goto(url)
+        return page
+
+    with ExitStack() as contexts:
+        yield open_page
+    assert not faults
+
+
+@pytest.fixture(scope="session")
+def check_usable():
+    """No violation that axe can find, nothing wider than the screen, and no small touch target."""
+    axe = Axe()
+
+    def check(page):
+        violations = axe.run(page, options={"resultTypes": ["violations"], "preload": False}).response[
+            "violations"
+        ]
+        assert [(each["id"], each["nodes"][0]["html"]) for each in violations] == []
+        assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
+        small = page.locator("button, select, summary, .option, input[type=text]").evaluate_all(
+            "all => all.filter(e => e.checkVisibility() && e.offsetHeight < 40).map(e => e.outerHTML)"
+        )
+        assert small == []
+
+    return check
+
+
+@pytest.fixture(scope="session")
+def tab_to():
+    """Presses Tab until the focus is in the element, as someone without a mouse would."""
+
+    def press(page, selector):
+        for _ in range(80):
+            if page.evaluate("selector => Boolean(document.activeElement.closest(selector))", selector):
+                return
+            page.keyboard.press("Tab")
+        pytest.fail(f"The keyboard cannot reach {selector}")
+
+    return press

@@ -1,0 +1,207 @@
+"""The calculator in Chromium. 14.67% and 6.08% are the worked examples for SORT and SORT with judgement."""
+
+import json
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from periop import develop, risk, validate
+from periop.cli.app import run
+from periop.service.app import create_app
+from periop.service.settings import Settings
+
+expect.set_options(timeout=20_000)
+
+PATIENT = {"age": "70", "asa": "III", "urgency": "urgent", "severity": "xmajor", "specialty": "colorectal"}
+PATIENT |= {"cancer": "yes"}
+
+
+def question(page, name):
+    return page.locator(f"[data-input={name}]:visible")
+
+
+def answer(page, **answers):
+    for name, value in answers.items():
+        box = question(page, name)
+        if box.locator("[type=radio]").count():
+            box.locator(f'[value="{value}"]').check()
+        elif box.locator("select.answer").count():
+            box.locator("select").select_option(value)
+        else:
+            box.locator(".answer").fill(value)
+
+
+def choose_models(page, *names):
+    page.locator("#models summary").click()
+    for box in page.locator("#models input").all():
+        if box.is_checked() != (box.get_attribute("value") in names):
+            box.click()
+
+
+def row(page, name):
+    return page.locator(f'[data-model="{name}"]')
+
+
+def shown_risk(page):
+    expect(page.locator("#results-body")).to_have_attribute("aria-busy", "false")
+    return float(page.locator("#detail").get_attribute("data-risk"))
+
+
+def printed_pages(page):
+    return len(re.findall(rb"/Type\s*/Page\b", page.pdf(format="Letter")))
+
+
+@pytest.mark.parametrize("screen", ["phone", "desktop"])
+def test_from_first_answer_to_notes_and_print(visit, address, check_usable, client, capsys, screen):
+    page = visit(address, screen)
+    assert page.locator("#answers :is(input:checked, option:checked:not(:first-child))").count() == 0
+    assert question(page, "age").count() == 1
+    check_usable(page)
+
+    answer(page, age="70", asa="III", urgency="urgent")
+    page.get_by_role("combobox", name="Operation").fill("right hemi")
+    expect(page.get_by_role("listbox")).to_be_visible()
+    check_usable(page)
+    page.get_by_role("option", name="Hemicolectomy, right, open").click()
+    expect(question(page, "specialty").locator("select")).to_have_value("colorectal")
+    expect(page.locator("#results-body")).to_have_attribute("aria-busy", "false")
+    assert "%" not in page.locator("#results").text_content() + page.locator("#glance").text_content()
+
+    answer(page, judgement="5.1-10%")
+    expect(page.locator("#glance")).to_contain_text("SORT, 1 to answer 8.11% to 14.67%")
+    answer(page, cancer="yes")
+    expect(page.locator(".headline")).to_have_text("14.67% about 15 in 100")
+    expect(page.locator("#detail .affected")).to_have_count(15)
+    expect(page.locator("#disagreement-1")).to_contain_text("10% mark. At or above: SORT and SRS.")
+    expect(page.locator("#copy")).to_be_disabled()
+
+    assert run(["risk", "sort", "--json", *(f"{name}={value}" for name, value in PATIENT.items())]) == 0
+    from_api = client.post("/api/risk", json={"model": "sort", "answers": PATIENT}).json()["risk"]
+    from_command = json.loads(capsys.readouterr().out)["risk"]
+    assert shown_risk(page) == from_api == from_command == risk("sort", PATIENT).risk
+
+    row(page, "sort-judgement").click()
+    expect(page.locator(".headline")).to_have_text("6.08% about 6 in 100")
+    check_usable(page)
+    page.get_by_role("button", name="Copy for notes").click()
+    expect(page.locator("#copied")).to_have_text("Copied.")
+    line = page.evaluate("navigator.clipboard.readText()")
+    assert re.match(r"SORT with clinical judgement, .*6\.08%.*Hemicolectomy.*70 years.*disagree", line)
+    assert "after a risk had been shown" not in line
+
+    page.evaluate("() => { window.print = () => (document.title = 'printed') }")
+    page.get_by_role("button", name="Print for patient").click()
+    expect(page).to_have_title("printed")
+    assert printed_pages(page) == 1
+    assert "about 94 to survive" in page.locator("#handout").text_content()
+
+    page.get_by_role("button", name="New patient").first.click()
+    expect(page.locator("#results")).to_contain_text("own estimate")
+    assert page.locator("#answers input:checked, #handout > *").count() == 0
+    assert (
+        page.locator("#operation-name").input_value()
+        == question(page, "age").locator("input").input_value()
+        == ""
+    )
+    assert page.evaluate("localStorage.length + sessionStorage.length + document.cookie.length") == 0
+    assert page.url == address
+
+
+def test_by_keyboard_alone(visit, address, tab_to):
+    page = visit(address, "desktop")
+
+    def press(selector, *keys):
+        tab_to(page, selector)
+        for key in keys:
+            page.keyboard.press(key)
+
+    press("#models summary", "Enter")
+    press("#models [value=srs]", "Space")
+    press("[data-input=judgement]", *["ArrowRight"] * 3)
+    press("[data-input=age]", "7", "0", "Enter", "ArrowRight", "ArrowRight")
+    press("[data-input=urgency]", "ArrowDown", "ArrowDown")
+    press("#operation-name", *"sigmoid colec")
+    expect(page.get_by_role("listbox").get_by_role("option")).to_have_count(1)
+    press("#operation-name", "ArrowDown", "Enter")
+    press("[data-input=cancer]", "ArrowRight")
+    expect(page.locator(".headline")).to_contain_text("14.67% about")
+    expect(row(page, "srs")).to_have_count(0)
+    press("[name=record]", "ArrowDown")
+    expect(page.locator(".headline")).to_contain_text("6.08%")
+    expect(row(page, "sort-judgement").locator("input")).to_be_focused()
+    press("#copy", "Enter")
+    expect(page.locator("#copied")).to_have_text("Copied.")
+    page.evaluate("() => { window.print = () => (document.title = 'printed') }")
+    press("#print", "Enter")
+    expect(page).to_have_title("printed")
+
+
+def test_units_are_declared_and_a_slip_is_caught(visit, address, check_usable):
+    page = visit(address)
+    choose_models(page, "nela")
+    check_usable(page)
+    answer(page, age="65", asa="III", nela_urgency="2-6 h", indication="sepsis", soiling="free")
+    answer(page, malignancy="nodal", respiratory="rest", pulse="85", systolic="130", gcs="14")
+    answer(page, urea="7", white_cells="12", albumin="3,0")
+    expect(question(page, "albumin").get_by_role("alert")).to_contain_text("is it in g/dL?")
+    expect(page.locator("#results")).to_contain_text("Check albumin.")
+    assert "%" not in page.locator("#results").text_content()
+    question(page, "albumin").locator("select").select_option("g/dL")
+    expect(page.locator(".headline")).to_have_text("22.15% about 22 in 100")
+    assert printed_pages(page) == 1
+
+
+def test_an_estimate_made_after_seeing_a_risk_is_marked(visit, address):
+    page = visit(address)
+    page.get_by_label("Go on without an estimate").check()
+    answer(page, **PATIENT)
+    expect(row(page, "sort")).to_contain_text("14.67%")
+    answer(page, judgement="5.1-10%")
+    expect(row(page, "sort-judgement")).to_contain_text("made after a risk had been shown")
+    expect(page.get_by_label("Go on without an estimate")).not_to_be_checked()
+
+
+def test_editing_the_operation_takes_back_what_it_filled_in(visit, address):
+    page = visit(address)
+    page.locator("#operation-name").fill("TURP")
+    page.get_by_role("option", name="Prostate").click()
+    answer(page, severity="complex")
+    page.locator("#operation-name").fill("something else")
+    expect(page.locator("#operation-status")).to_contain_text("Not on the list")
+    expect(question(page, "specialty").locator("select")).to_have_value("")
+    expect(question(page, "severity").locator(":checked")).to_have_value("complex")
+
+
+def test_no_old_risk_stays_when_the_server_is_lost(visit, address):
+    page = visit(address)
+    answer(page, judgement="<1%", **PATIENT)
+    row(page, "sort").click()
+    expect(page.locator("#copy")).to_be_enabled()
+    page.context.set_offline(True)
+    answer(page, asa="IV")
+    expect(page.locator("#results")).to_contain_text("cannot be reached")
+    assert "%" not in "".join(page.locator("#results, #glance, #handout").all_text_contents())
+    page.context.set_offline(False)
+    page.get_by_role("button", name="Try again").click()
+    expect(page.locator(".headline")).to_be_visible()
+    assert shown_risk(page) == risk("sort", PATIENT | {"asa": "IV"}).risk
+
+
+@pytest.mark.filterwarnings("ignore:Too few events")
+def test_a_local_model_beside_a_published_one(visit, serve, cohort, tmp_path, check_usable):
+    local, result = tmp_path / "ours.json", tmp_path / "result.json"
+    develop(cohort, "died", ["age", "asa"], name="ours", label="Death <b>here</b>", validation="none").save(
+        local
+    )
+    result.write_text(validate(cohort, outcome="died", model=["sort", local]).to_json())
+    page = visit(serve(create_app(Settings.load([local, "sort"], validations=[result], marks=[0.02]))))
+    assert question(page, "age").count() == 1
+    answer(page, **PATIENT)
+    row(page, "ours").click()
+    expect(page.locator("#detail .outcome")).to_have_text("Death <b>here</b>")
+    assert shown_risk(page) == risk(local, age=70, asa="III").risk
+    expect(page.locator("#detail")).to_contain_text("fitted to these same patients")
+    expect(page.locator("#detail")).to_contain_text("Synthetic data")
+    expect(row(page, "sort")).to_contain_text("at or above the 2% mark")
+    check_usable(page)

@@ -1,0 +1,110 @@
+"""The spreadsheet page in Chromium."""
+
+import polars as pl
+import pytest
+from playwright.sync_api import expect
+
+from periop import risk, validate
+from periop.reports import formats
+
+expect.set_options(timeout=60_000)
+
+LIST = (
+    "Theatre list\n"
+    "Name;Age;Fitness;Urgency;Operation\n"
+    "<img src=x>;70;3;urgent;Hemicolectomy, left\n"
+    "B;50;2;booked;Knee replacement, total, first\n"
+)
+
+
+def slot(page, name):
+    return page.locator(f".slot[data-name={name}]")
+
+
+def menu_for(outcome):
+    return f"[data-name=outcome] [data-written='\"{outcome}\"']"
+
+
+def read(page, path, job):
+    page.get_by_label("Spreadsheet").set_input_files(path)
+    page.locator(f"[name=job][value={job}]").check()
+    page.locator("[name=models][value=sort]").check()
+    page.get_by_role("button", name="Read the file").click()
+
+
+def download(page):
+    page.locator("#run").click()
+    with page.expect_download() as started:
+        page.locator("#download").click()
+    return started.value
+
+
+@pytest.mark.parametrize("screen", ["phone", "desktop"])
+def test_scoring_a_list_with_its_own_headings(visit, address, check_usable, tmp_path, screen):
+    (tmp_path / "list.csv").write_text(LIST)
+    page = visit(f"{address}spreadsheet", screen)
+    check_usable(page)
+    read(page, tmp_path / "list.csv", "score")
+    expect(page.locator("#columns")).to_contain_text("list.csv has 2 rows")
+    slot(page, "urgency").get_by_label("booked").select_option(label="Elective")
+    for name in ("severity", "specialty"):
+        slot(page, name).locator(".source").select_option(label="Look it up from Operation")
+    slot(page, "cancer").locator(".source").select_option(label="Everyone: Yes")
+    slot(page, "asa").locator(".source").select_option(label="Fitness")
+    expect(slot(page, "asa")).to_contain_text("Holds 3, 2")
+    check_usable(page)
+
+    file = download(page)
+    scored = pl.read_csv(file.path())
+    knee = risk("sort", age=50, asa=2, urgency="elective", severity="xmajor", specialty="ortho", cancer="yes")
+    assert file.suggested_filename == "list-scored.csv"
+    assert scored["Name"].to_list() == ["<img src=x>", "B"]
+    assert scored["sort_risk"].to_list() == [pytest.approx(0.1467, abs=5e-5), knee.risk]
+    page.locator("#as-workbook").select_option("true")
+    expect(page.locator("#download")).to_have_count(0)
+
+
+@pytest.mark.parametrize(
+    ("job", "screen"), [("validate", "phone"), ("monitor", "phone"), ("monitor", "desktop")]
+)
+def test_a_report(visit, address, cohort, job, screen):
+    page = visit(f"{address}spreadsheet", screen)
+    read(page, cohort, job)
+    for value, meaning in (("0", "It did not happen"), ("1", "It happened")):
+        page.locator(menu_for(value)).select_option(label=meaning)
+    report = download(page).path().read_text()
+    expected = validate(cohort, outcome="died", model="sort").predictors["sort"].expected
+    assert formats.number(expected, 1) in report
+    assert "Synthetic data" in report
+
+
+def test_validating_by_keyboard_alone(visit, address, cohort, tab_to):
+    page = visit(f"{address}spreadsheet", "desktop")
+
+    def press(selector, *keys):
+        tab_to(page, selector)
+        for key in keys:
+            page.keyboard.press(key)
+
+    with page.expect_file_chooser() as chooser:
+        press("#file", "Space")
+    chooser.value.set_files(cohort)
+    press("[name=job]", "ArrowRight")
+    press("[name=models]", "Space")
+    press("#start > button", "Enter")
+    expect(page.locator("#columns-title")).to_be_focused()
+    press(menu_for("0"), "ArrowDown", "ArrowDown")
+    press(menu_for("1"), "ArrowDown")
+    press("#run", "Enter")
+    expect(page.locator("#product-title")).to_be_focused()
+    with page.expect_download() as started:
+        press("#download", "Enter")
+    auroc = validate(cohort, outcome="died", model="sort").predictors["sort"].auroc
+    assert formats.number(auroc.estimate, 3) in started.value.path().read_text()
+
+
+def test_a_damaged_file_is_explained(visit, address, tmp_path):
+    (tmp_path / "audit.xlsx").write_bytes(b"not a workbook")
+    page = visit(f"{address}spreadsheet")
+    read(page, tmp_path / "audit.xlsx", "score")
+    expect(page.get_by_role("alert")).to_contain_text("audit.xlsx is damaged")
