@@ -10,7 +10,7 @@ from periop.link import logit
 from periop.stats.logistic import LogisticFit, fit_logistic
 from periop.stats.tally import Tally
 
-_GRID_FROM = 100_000  # distinct risks
+_GRID_FROM = 40_000  # distinct risks
 _GRID_STEP = 2.0**-10
 
 
