@@ -44,8 +44,10 @@ def no_cohort(
 def unknown_because(cohort: pl.DataFrame, coverage: Coverage, settings: Settings) -> dict[str, str]:
     """For each outcome that some operations lack, the reason."""
     unclear = "a date has no time, or a period no end, and the answer turns on it"
-    no_flags = "the stay has no ICD-9-CM or ICD-10-CM diagnoses" + (
-        "" if settings.count_new_codes else " marked as present on admission or not; see --count-new-codes"
+    no_flags = (
+        "the stay has no ICD-9-CM or ICD-10-CM diagnoses, or none that settles it"
+        if coverage.admission_flags or settings.count_new_codes
+        else "no diagnosis is marked as not present on admission; see --count-new-codes"
     )
     no_follow_up = (
         "nothing says how far the record of deaths is complete; see --deaths-until"
@@ -98,6 +100,8 @@ def _about_rows(tables: Sequence[TableQuality]) -> Iterator[str]:
             if (is_many or is_unit_slip) and not each.reason.startswith(_EXPECTED):
                 first = f" (first: row {each.first_row})" if each.first_row else ""
                 yield f"{table.table}: {each.n:,} of {counted(table.read, 'row')} left out{first}: {each.reason}."
+        if table.table in ("diagnoses", "labs", "medications") and not table.read:
+            yield f"The source has no {table.table}, so the predictors that need them are unknown."
         if table.table == "labs" and table.read and not table.used:
             yield "No laboratory result could be used. Add the source's own codes to laboratory.csv (see --tables)."
 

@@ -14,11 +14,18 @@ from periop.errors import InputError
 MOST_NAMES = 64
 _RANGE = re.compile(r"([A-Z]*)(\d{1,7})-\1(\d{1,7})")
 _WIDEST_RANGE = 10_000
+_STEM_DIGITS = {"icd9cm": 3, "icd9proc": 2}
 
 
-def code_key(code: str) -> str:
-    """A code without its dots, spaces and case. Leading zeros are part of it."""
-    return "".join(code.replace(".", "").split()).upper()
+def code_key(code: str, system: str = "") -> str:
+    """A code without its dots, spaces and case.
+
+    Leading zeros are part of it. Those that a spreadsheet took from ICD-9 are put back: 38.9 is 038.9, not 389.
+    """
+    stem, _, rest = "".join(code.split()).upper().partition(".")
+    if stem.isdigit():
+        stem = stem.zfill(_STEM_DIGITS.get(system, 0))
+    return stem + rest.replace(".", "")
 
 
 @dataclass(frozen=True)
@@ -69,7 +76,7 @@ class CodeList:
 
     def matching(self, system: str, code: str, description: str = "") -> list[Rule]:
         """The rules that a record meets, in the list's order."""
-        key = code_key(code)
+        key = code_key(code, system)
         hits = [hit for end in range(len(key)) for hit in self._prefixes.get((system, key[: end + 1]), ())]
         hits += [(at, wanted) for form, at, wanted in self._wildcards.get(system, ()) if form.match(key)]
         if description:

@@ -19,7 +19,7 @@ from periop.ehr.sources import mimic, omop, own
 from periop.ehr.sources.archive import Archive
 from periop.ehr.sources.cleaning import Cleaner
 from periop.ehr.sources.fhir import files as fhir
-from periop.ehr.sources.folder import Folder, open_folder
+from periop.ehr.sources.folder import Folder, files_in, unpacked
 from periop.ehr.sources.times import Clock
 from periop.errors import InputError, TableError, listed
 from periop.tables.options import DateOrder, TableOptions
@@ -89,18 +89,19 @@ def extract(
     source's ``extract.toml``, if it has one. A source in which no stay qualifies is an error that says why.
     """
     source = Path(source)
-    chosen = _options(source, {name: value for name, value in options.items() if value is not None})
-    reading = TableOptions(encoding=chosen.encoding, decimal=chosen.decimal, date_order=chosen.date_order)
-    with open_folder(source, Clock(chosen.time_zone), reading) as folder:
+    with unpacked(source) as root:
+        chosen = _options(root, {name: value for name, value in options.items() if value is not None})
+        reading = TableOptions(encoding=chosen.encoding, decimal=chosen.decimal, date_order=chosen.date_order)
+        folder = Folder(str(source), root, files_in(root), Clock(chosen.time_zone), reading)
         format = _format_of(folder, format)
         settings = _settings(chosen, format)
         inputs = [source, *chosen.zip_tables, *settings.lookups.replaced, *filter(None, [chosen.deaths])]
         if out is not None:
             check_output(out, inputs)
-        archive = Archive(Cleaner(settings.lookups, chosen.decimal))
+        archive = Archive(Cleaner(settings.lookups))
         synthetic = _read(folder, archive, format) or chosen.synthetic
         if chosen.deaths:
-            own.read_table(folder, archive, "deaths", chosen.deaths)
+            own.read_register(folder, archive, chosen.deaths)
         folder.clock.check()
         inputs += folder.used
     assembled = assemble(archive.parts(), settings, synthetic=synthetic)
@@ -113,10 +114,6 @@ def extract(
         synthetic=synthetic,
         inputs=tuple(inputs),
     )
-    if chosen.deaths and not any(table.used for table in result.tables if table.table == "deaths"):
-        raise TableError(
-            f"No patient_id in {chosen.deaths} is in the records, so everyone would seem to have lived."
-        )
     if out is not None:
         write_table(result.cohort, out, inputs)
     return result

@@ -47,6 +47,8 @@ class Coverage:
     medication_times: bool = True
     icu: bool = True
     ventilation: bool = True
+    admission_flags: bool = True
+    """Some diagnosis is marked as not present on admission. Marks of "present" alone cannot show a complication."""
 
 
 @dataclass(frozen=True, eq=False)

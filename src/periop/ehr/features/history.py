@@ -15,20 +15,22 @@ _LISTS = ("charlson", "elixhauser", "kidney")
 def dated_diagnoses(cases: pl.DataFrame, records: Records) -> pl.LazyFrame:
     """Every diagnosis of each case's patient, with whether it was known ``before`` and is of the ``same_stay``.
 
-    One without a date of its own became known when its stay ended.
+    One without a date of its own became known when its stay ended. So did one that bears its stay's start, which is
+    how many systems date the codes assigned after discharge.
     """
-    ends = records.stays.lazy().select(*STAY, ended="discharged")
+    recorded, began = pl.col("recorded"), pl.col("began")
+    is_stamped = ((recorded == began) | (recorded == began.dt.truncate("1d"))).fill_null(value=False)
+    known = pl.coalesce(
+        pl.when(~is_stamped).then(recorded),
+        pl.when(~pl.col("same_stay")).then(pl.coalesce("ended", recorded)),
+    )
+    spans = records.stays.lazy().select(*STAY, began="admitted", ended="discharged")
     return (
         cases.lazy()
-        .select("case", "patient_id", "cut_off", "started", index_stay="stay_id")
-        .join(records.diagnoses.lazy().join(ends, on=STAY, how="left"), on="patient_id")
+        .select("case", "patient_id", "cut_off", index_stay="stay_id")
+        .join(records.diagnoses.lazy().join(spans, on=STAY, how="left"), on="patient_id")
         .with_columns(same_stay=(pl.col("stay_id") == pl.col("index_stay")).fill_null(value=False))
-        .with_columns(
-            before=(
-                at_latest(pl.coalesce("recorded", pl.when(~pl.col("same_stay")).then("ended")))
-                < pl.col("cut_off")
-            ).fill_null(value=False)
-        )
+        .with_columns(before=(at_latest(known) < pl.col("cut_off")).fill_null(value=False))
     )
 
 

@@ -19,6 +19,7 @@ def outcomes_of(
 ) -> pl.DataFrame:
     """The outcomes of ``cases``, whose predictors are ``known``. Their stays must have ended."""
     diagnoses = dated_diagnoses(cases, records).collect()
+    flagged = records.coverage.admission_flags or settings.count_new_codes
     end_stage = (known["kidney_disease"] == "end stage").fill_null(value=False) | _admitted_in_kidney_failure(
         cases, diagnoses, settings
     )
@@ -26,7 +27,7 @@ def outcomes_of(
     return (
         _deaths(cases, records, settings)
         .with_columns(
-            *_coded_complications(cases, diagnoses, settings),
+            *_coded_complications(cases, diagnoses if flagged else diagnoses.clear(), settings),
             acute_kidney_injury=pl.when(~end_stage).then(
                 kidney_injury(cases, records.labs, known["reference_creatinine"])
             ),

@@ -1,6 +1,7 @@
 """What was known about each patient before an operation. Training and live scoring both come through here."""
 
 from datetime import timedelta
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -10,7 +11,7 @@ from periop.ehr.distinct import per_value
 from periop.ehr.features.comorbidity import charlson_index, conditions
 from periop.ehr.features.history import known_diagnoses, known_labs
 from periop.ehr.features.kidney import kidney_function
-from periop.ehr.features.selection import STAY, age_at
+from periop.ehr.features.selection import STAY, age_at, with_stay_ids
 from periop.ehr.neighbourhoods import zip_key
 from periop.ehr.records import SCHEMAS, TIME, Records, at_latest
 from periop.ehr.settings import Settings
@@ -33,12 +34,13 @@ def predictors(records: Records, operations: pl.DataFrame, settings: Settings | 
 def cases_of(records: Records, operations: pl.DataFrame) -> pl.DataFrame:
     """Operations, numbered by ``case``, with their stay and patient. Only what precedes ``cut_off`` is known."""
     wanted = SCHEMAS["operations"] | {"as_of": TIME}
+    operations = operations.select(
+        (pl.col(name) if name in operations else pl.lit(None)).cast(kind).alias(name)
+        for name, kind in wanted.items()
+    )
     return (
-        operations.lazy()
-        .select(
-            (pl.col(name) if name in operations else pl.lit(None)).cast(kind).alias(name)
-            for name, kind in wanted.items()
-        )
+        with_stay_ids(operations, records.stays)
+        .lazy()
         .with_row_index("case")
         .join(records.stays.lazy(), on=STAY, how="left", maintain_order="left")
         .join(
@@ -61,8 +63,6 @@ def predictors_of(cases: pl.DataFrame, records: Records, settings: Settings) -> 
     lookups = settings.lookups
     history = known_diagnoses(cases, records, settings)
     labs = known_labs(cases, records, settings, LAB_DAYS)
-    charlson = conditions(pl.col("charlson"), lookups.charlson)
-    elixhauser = conditions(pl.col("elixhauser"), lookups.elixhauser)
     parts = [
         cases.select(
             *STAY,
@@ -75,20 +75,27 @@ def predictors_of(cases: pl.DataFrame, records: Records, settings: Settings) -> 
         ),
         _procedure(cases, lookups.operations),
         _neighbourhood(cases, settings.neighbourhoods),
-        history.select(
-            pl.when(pl.col("charlson").is_null())
-            .then(pl.lit("unknown"))
-            .otherwise(pl.lit("known"))
-            .alias("history"),
-            charlson_index(charlson).alias("charlson_index"),
-            *(flag.alias(f"charlson_{name}") for name, flag in charlson.items()),
-            *(flag.alias(f"elixhauser_{name}") for name, flag in elixhauser.items()),
-        ),
+        history.select(_comorbidity_columns(lookups.charlson, lookups.elixhauser)),
         _drugs(cases, records, lookups.drugs),
         kidney_function(cases, labs, history["kidney"], lookups.kidney),
         _lab_summaries(cases, labs, list(lookups.laboratory.tests)),
     ]
     return pl.DataFrame([column for part in parts for column in part])
+
+
+@lru_cache(maxsize=4)
+def _comorbidity_columns(charlson: CodeList, elixhauser: CodeList) -> list[pl.Expr]:
+    flags = conditions(pl.col("charlson"), charlson)
+    history = pl.when(pl.col("charlson").is_null()).then(pl.lit("unknown")).otherwise(pl.lit("known"))
+    return [
+        history.alias("history"),
+        charlson_index(flags).alias("charlson_index"),
+        *(flag.alias(f"charlson_{name}") for name, flag in flags.items()),
+        *(
+            flag.alias(f"elixhauser_{name}")
+            for name, flag in conditions(pl.col("elixhauser"), elixhauser).items()
+        ),
+    ]
 
 
 def _procedure(cases: pl.DataFrame, rule: CodeList) -> pl.DataFrame:
@@ -97,7 +104,10 @@ def _procedure(cases: pl.DataFrame, rule: CodeList) -> pl.DataFrame:
     def described(system: str, code: str, description: str) -> dict[str, str]:
         found = rule.matching(system, code, description)
         name, group = (found[0].name, found[0].group) if found else (UNCLASSIFIED, "")
-        return {"procedure": ":".join(filter(None, (system, group, code_key(code)))), "surgery_type": name}
+        return {
+            "procedure": ":".join(filter(None, (system, group, code_key(code, system)))),
+            "surgery_type": name,
+        }
 
     booked = pl.col("booked_code").is_not_null()
     chosen = cases.select(
@@ -148,7 +158,7 @@ def _lab_summaries(cases: pl.DataFrame, labs: pl.DataFrame, tests: list[str]) ->
     value = pl.col("value")
     found = labs.group_by("case", "test").agg(
         # Of results taken together, the highest, so that the order of the rows has no say.
-        last=value.filter(pl.col("taken") == pl.col("taken").max()).max(),
+        last=pl.when(pl.col("taken") == pl.col("taken").max()).then(value).max(),
         min=value.min(),
         max=value.max(),
         count=pl.len(),

@@ -12,6 +12,9 @@ from periop.ehr.settings import Settings
 STAY = ["patient_id", "stay_id"]
 ADULT_AGE, OLDEST_AGE = 18, 120
 NOT_AN_OPERATION = "a procedure that is not an operation"
+_OUTSIDE = (at_latest(pl.col("started")) < pl.col("admitted").dt.truncate("1d")) | (
+    pl.col("started") > at_latest(pl.col("discharged"))
+).fill_null(value=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,31 +69,32 @@ def index_operations(records: Records, settings: Settings) -> Selection:
     return Selection(stays.select(records.operations.columns), left_out, procedures)
 
 
+def with_stay_ids(operations: pl.DataFrame, stays: pl.DataFrame) -> pl.DataFrame:
+    """An operation that names no stay belongs to the latest inpatient stay that spans its time."""
+    if not operations["stay_id"].has_nulls():
+        return operations
+    placed = (
+        operations.filter(pl.col("stay_id").is_null())
+        .select("patient_id", "started")
+        .join(stays, on="patient_id")
+        .filter(~_OUTSIDE, "inpatient", pl.col("admitted") <= at_latest(pl.col("started")))
+        .group_by("patient_id", "started")
+        .agg(found=pl.col("stay_id").sort_by("admitted", "stay_id").last())
+    )
+    linked = operations.join(placed, on=["patient_id", "started"], how="left", maintain_order="left")
+    return linked.with_columns(stay_id=pl.coalesce("stay_id", "found")).drop("found")
+
+
 def _within_stays(records: Records, rule: CodeList) -> tuple[pl.DataFrame, dict[str, int]]:
-    """The operations, each with its stay. One that names no stay belongs to the latest that spans its time."""
+    """The procedures that are operations and fall within a stay."""
     every = records.operations
     counts = per_value(
         lambda *record: bool(rule.matching(*record)), pl.Boolean(), *every["system", "code", "description"]
     )
     operations = every.filter(counts)
-    spans = records.stays.select(*STAY, "admitted", "discharged", "inpatient")
-    outside = (at_latest(pl.col("started")) < pl.col("admitted").dt.truncate("1d")) | (
-        pl.col("started") > at_latest(pl.col("discharged"))
-    ).fill_null(value=False)
-    placed = (
-        operations.filter(pl.col("stay_id").is_null())
-        .select("patient_id", "started")
-        .join(spans, on="patient_id")
-        .filter(~outside, "inpatient")
-        .group_by("patient_id", "started")
-        .agg(found=pl.col("stay_id").sort_by("admitted", "stay_id").last())
-    )
-    linked = (
-        operations.join(placed, on=["patient_id", "started"], how="left")
-        .with_columns(stay_id=pl.coalesce("stay_id", "found"))
-        .join(spans, on=STAY, how="left")
-    )
-    rules = {"in no known stay": pl.col("admitted").is_null(), "dated outside its stay": outside}
+    spans = records.stays.select(*STAY, "admitted", "discharged")
+    linked = with_stay_ids(operations, records.stays).join(spans, on=STAY, how="left")
+    rules = {"in no known stay": pl.col("admitted").is_null(), "dated outside its stay": _OUTSIDE}
     linked, left_out = _sift(linked, rules)
     order = [*STAY, "started", "code"]
     linked = linked.select(*order, *(name for name in every.columns if name not in order))

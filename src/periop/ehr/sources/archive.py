@@ -25,6 +25,7 @@ class Archive:
         self._waiting: dict[str, list[pl.DataFrame]] = defaultdict(list)
         self._packed: dict[tuple[int, str], list[bytes]] = defaultdict(list)
         self._seen: set[str] = set()
+        self.patient_ids = pl.Series(dtype=pl.String)
 
     def add(self, table: str, written: pl.DataFrame) -> None:
         if written.is_empty():
@@ -34,6 +35,10 @@ class Archive:
             self._seen.add(table)
         if table == "medications" and rows.select(~is_date_only(pl.col("started")).all()).item():
             self._seen.add("medication_times")
+        if table == "diagnoses" and not rows["present_on_admission"].all():
+            self._seen.add("admission_flags")
+        if table == "patients":
+            self.patient_ids.append(rows["patient_id"])
         self._rows[table] += rows.height
         self._waiting[table].append(rows)
         if self._rows.total() > _ROWS_UNPACKED and sum(map(len, self._waiting[table])) > _ROWS_PER_PACKING:
@@ -41,7 +46,9 @@ class Archive:
 
     @property
     def coverage(self) -> Coverage:
-        seen = {name: name in self._seen for name in ("medication_times", "icu", "ventilation")}
+        seen = {
+            name: name in self._seen for name in ("medication_times", "icu", "ventilation", "admission_flags")
+        }
         return Coverage(medications=self._rows["medications"] > 0, **seen)
 
     def parts(self) -> Iterator[Records]:

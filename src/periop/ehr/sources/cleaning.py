@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from periop.ehr.code_lists import code_key
 from periop.ehr.distinct import per_value
 from periop.ehr.lookups import Lookups
 from periop.ehr.records import SCHEMAS, TIME, at_latest
 from periop.ehr.sources.times import UNREADABLE
 from periop.errors import InputError
 from periop.tables.header import ROW
-from periop.vocabulary.numbers import DecimalMark, parse_quantity
+from periop.vocabulary.numbers import parse_quantity
 from periop.vocabulary.spelling import is_missing, plain, yes_or_no
 
 EITHER = "\x1e"
@@ -77,9 +78,8 @@ def first_reason(rules: Mapping[str, pl.Expr]) -> pl.Expr:
 
 
 class Cleaner:
-    def __init__(self, lookups: Lookups, decimal: DecimalMark | None = None) -> None:
+    def __init__(self, lookups: Lookups) -> None:
         self.lookups = lookups
-        self.decimal = decimal
         self.quality = Quality()
 
     def clean(self, table: str, rows: pl.DataFrame) -> pl.DataFrame:
@@ -171,19 +171,18 @@ class Cleaner:
             self._meaning("procedure_system", rows["booked_system"], open_ended=True),
         )
         rules = {"unknown code system": pl.col("system").is_null()}
-        return self.quality.keep("operations", rows, first_reason(rules))
+        return _with_plain_codes(self.quality.keep("operations", rows, first_reason(rules)))
 
     def _diagnoses(self, rows: pl.DataFrame) -> pl.DataFrame:
         rows = rows.with_columns(
             self._meaning("diagnosis_system", rows["system"]),
-            pl.col("code").str.replace_all(r"[.\s]", "").str.to_uppercase(),
             self._meaning("present_on_admission", rows["present_on_admission"]) == "yes",
         )
         rules = {
             "not an ICD code": pl.col("system").is_null(),
             "neither a date nor a stay": pl.col("recorded").is_null() & pl.col("stay_id").is_null(),
         }
-        return self.quality.keep("diagnoses", rows, first_reason(rules))
+        return _with_plain_codes(self.quality.keep("diagnoses", rows, first_reason(rules)))
 
     def _medications(self, rows: pl.DataFrame) -> pl.DataFrame:
         rows = rows.with_columns(self._meaning("drug_system", rows["system"], open_ended=True))
@@ -234,8 +233,6 @@ class Cleaner:
             return values.cast(pl.Float64).fill_nan(None)
         numbers = values.cast(pl.Float64, strict=False).fill_nan(None)
         worded = numbers.is_null() & values.is_not_null()
-        if self.decimal == ",":
-            worded |= values.str.contains(".", literal=True)
         if not worded.any():
             return numbers
         return numbers.scatter(
@@ -245,7 +242,7 @@ class Cleaner:
     def _number(self, text: str) -> float | None:
         """A result beyond the assay's range, such as "<5", takes its limit."""
         try:
-            low, high, _, unit = parse_quantity(text, self.decimal)
+            low, high, _, unit = parse_quantity(text)
         except InputError:
             grade = None if any(map(str.isdigit, text)) else self.lookups.values.meaning("result", text)
             return self._number(grade) if grade and any(map(str.isdigit, grade)) else None
@@ -257,6 +254,10 @@ class Cleaner:
 _CONVERSION = pl.Struct(
     {"name": pl.String, "factor": pl.Float64, "low": pl.Float64, "high": pl.Float64, "fault": pl.String}
 )
+
+
+def _with_plain_codes(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.with_columns(per_value(code_key, pl.String(), rows["code"], rows["system"]))
 
 
 def _tidied(rows: pl.DataFrame, name: str, kind: pl.DataType) -> pl.Expr:

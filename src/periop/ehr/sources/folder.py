@@ -3,21 +3,27 @@
 import re
 import tempfile
 import zipfile
-from collections.abc import Iterator, Sequence
+import zlib
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 import polars as pl
 
 from periop.ehr.sources.times import Clock, TimeReader
 from periop.errors import TableError, listed
+from periop.tables.decimals import decimal_mark
 from periop.tables.header import ROW
 from periop.tables.options import TableOptions, TableSource
 from periop.tables.table import Table, open_table
+from periop.vocabulary.numbers import TWO_READINGS, DecimalMark
 
 _TABLE_SUFFIX = re.compile(r"\.(?:(?:csv|tsv|txt)(?:\.gz)?|parquet|pq|xlsx)$", re.IGNORECASE)
-_DEEPEST = 3
+_DEEPEST = 4
+_CLUTTER = (".", "__MACOSX", "~$")
+_RESULT_COLUMNS = ("value", "value_as_number")
 _CODE_COLUMNS = ("code", "booked_code", "icd_code")
 
 
@@ -41,12 +47,12 @@ class Folder:
             names = listed(path.relative_to(self.root) for path in named)
             raise TableError(f"{self.name} has more than one {table} table: {names}. Keep one.")
         return named or [
-            path for path in tables if path.parent != self.root and path.parent.name.lower() == table
+            path for path in tables if table in map(str.lower, path.relative_to(self.root).parts[:-1])
         ]
 
     def require(self, *tables: str) -> None:
         if missing := [table for table in tables if not self.find(table)]:
-            held = listed((path.relative_to(self.root) for path in self.files), 12) or "nothing"
+            held = listed((path.name for path in self.files), 12) or "nothing"
             raise TableError(
                 f"{self.name} has no table for {listed(missing)}, such as {missing[0]}.csv or {missing[0]}.parquet. "
                 f"It holds {held}. Is --format right?"
@@ -77,19 +83,44 @@ class Folder:
             self.used.extend(table.files)
             found = {name: table.require(name) for name in required}
             found |= {name: column for name in optional if (column := table.find(name))}
-            readers = {name: TimeReader(table, found[name], self.clock) for name in times if name in found}
+            readers = {
+                name: self._reader(table, name, column, name in times) for name, column in found.items()
+            }
             absent = [name for name in optional if name not in found]
             # Not Table.batches, which refuses a table with no rows: a source may well have one.
             for batch in filter(len, table.grid.read(list(found.values()))):
-                columns = [
-                    (
-                        readers[name].read(batch) if name in readers else _text(table, name, batch[column])
-                    ).alias(name)
-                    for name, column in found.items()
-                ]
+                columns = [read(batch).alias(name) for name, read in readers.items()]
                 yield pl.DataFrame(
                     [*columns, *_blank(absent, times, batch.height), batch[ROW].cast(pl.Int64)]
                 )
+
+    def _reader(
+        self, table: Table, name: str, column: str, is_time: bool
+    ) -> Callable[[pl.DataFrame], pl.Series]:
+        if is_time:
+            return TimeReader(table, column, self.clock).read
+        if name in _RESULT_COLUMNS:
+            mark = cache(lambda: decimal_mark(table, column))
+            return lambda batch: _results(table, batch[column], mark)
+        return lambda batch: _text(table, name, batch[column])
+
+
+def _results(table: Table, cells: pl.Series, mark: Callable[[], DecimalMark]) -> pl.Series:
+    """Numbers, or text in which 1,200 and 1.200 are written so as to have one reading."""
+    if cells.dtype.is_numeric():
+        return cells
+    texts = _text(table, "", cells)
+    doubtful = texts.str.contains(TWO_READINGS).fill_null(value=False)
+    if table.grid.separator in (None, ",") and table.options.get("decimal") != ",":
+        doubtful &= texts.str.contains(",", literal=True).fill_null(value=False)
+    if not doubtful.any():
+        return texts
+    thousands = "." if mark() == "," else ","
+    return (
+        texts.str.replace(thousands, "", literal=True)
+        .str.replace(",", ".", literal=True)
+        .zip_with(doubtful, texts)
+    )
 
 
 def _blank(names: Sequence[str], times: Sequence[str], rows: int) -> pl.DataFrame:
@@ -114,29 +145,29 @@ def _text(table: Table, name: str, cells: pl.Series) -> pl.Series:
 
 
 @contextmanager
-def open_folder(source: Path, clock: Clock, options: TableOptions) -> Iterator[Folder]:
-    """A folder, a ZIP archive of one, or a single file."""
+def unpacked(source: Path) -> Iterator[Path]:
+    """The source itself or, for a ZIP archive, a temporary folder of its contents."""
     if not source.exists():
         raise TableError(f"Cannot read {source}: there is no such file or folder.")
-    if source.is_dir():
-        yield Folder(str(source), source, _files_in(source), clock, options)
-    elif source.suffix.lower() != ".zip":
-        yield Folder(str(source), source.parent, [source], clock, options)
-    else:
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as unpacked:
-            try:
-                with zipfile.ZipFile(source) as packed:
-                    packed.extractall(unpacked)
-            except (zipfile.BadZipFile, OSError, RuntimeError, EOFError) as error:
-                raise TableError(f"Cannot unpack {source}: {error}.") from error
-            yield Folder(str(source), Path(unpacked), _files_in(Path(unpacked)), clock, options)
+    if source.is_dir() or source.suffix.lower() != ".zip":
+        yield source
+        return
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        try:
+            with zipfile.ZipFile(source) as packed:
+                packed.extractall(folder)
+        except (zipfile.BadZipFile, zlib.error, OSError, RuntimeError, EOFError) as error:
+            raise TableError(f"Cannot unpack {source}: {error}.") from error
+        inside = [path for path in Path(folder).iterdir() if not path.name.startswith(_CLUTTER)]
+        yield inside[0] if len(inside) == 1 and inside[0].is_dir() else Path(folder)
 
 
-def _files_in(root: Path) -> list[Path]:
+def files_in(root: Path) -> list[Path]:
+    if not root.is_dir():
+        return [root]
     paths = (path for depth in range(1, _DEEPEST + 1) for path in root.glob("/".join("*" * depth)))
     return sorted(
         path
         for path in paths
-        if not any(part.startswith((".", "__MACOSX", "~$")) for part in path.relative_to(root).parts)
-        and path.is_file()
+        if not any(part.startswith(_CLUTTER) for part in path.relative_to(root).parts) and path.is_file()
     )

@@ -102,17 +102,25 @@ class ResourceReader:
                     self._rows[name].append(row)
 
     def take(self) -> Iterator[tuple[str, pl.DataFrame]]:
-        for table in list(self._rows):
-            rows = self._rows.pop(table)
+        tables, self._rows = self._rows, defaultdict(list)
+        # All the times are read together, since for one patient each call costs more than its rows do.
+        written = [
+            _text(row.get(name))
+            for table, rows in tables.items()
+            for name, kind in WRITTEN[table].items()
+            if kind == TIME
+            for row in rows
+        ]
+        times = self._times(pl.Series(written, dtype=pl.String))
+        for table, rows in tables.items():
             columns = []
             for name, kind in WRITTEN[table].items():
-                texts = pl.Series(name, [_text(row.get(name)) for row in rows], dtype=pl.String)
-                if texts.count():
-                    columns.append(self._times(texts) if kind == TIME else texts)
-            yield (
-                table,
-                pl.DataFrame(columns or [pl.Series("patient_id", [None] * len(rows), dtype=pl.String)]),
-            )
+                if kind == TIME:
+                    columns.append(times[: len(rows)].alias(name))
+                    times = times[len(rows) :]
+                else:
+                    columns.append(pl.Series(name, [_text(row.get(name)) for row in rows], dtype=pl.String))
+            yield table, pl.DataFrame(columns)
 
     def _entries(self, resource: Resource, *, counting: bool) -> list[tuple[str | None, Resource]]:
         try:
