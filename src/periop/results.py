@@ -1,6 +1,5 @@
 """The base of every analysis's result, and its conversion to JSON."""
 
-import json
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pydantic_core
 
 # Metadata for a field that ``to_dict`` leaves out: ``field(metadata=NOT_IN_JSON)``.
 NOT_IN_JSON = {"json": False}
@@ -34,7 +34,7 @@ class Result:
         return plain | shared
 
     def to_json(self) -> str:
-        return json.dumps(self.to_dict(), indent=2, allow_nan=False)
+        return pydantic_core.to_json(self.to_dict(), indent=2, ensure_ascii=True).decode()
 
 
 def to_plain(value: object) -> Any:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
+from threadpoolctl import threadpool_limits
 
 from periop import stats
 from periop.link import expit, logit
@@ -92,6 +93,7 @@ def test_quantiles_are_those_of_the_repeated_values(counts, share):
     )
 
 
+@threadpool_limits.wrap(1)  # on small matrices, threads only wait for each other
 def test_intervals_cover_95_per_cent_at_a_rare_event_rate():
     """600 cohorts the size of Wong 2020's, from a population with 1.4% mortality and a known truth."""
     random = np.random.default_rng(2020)

@@ -69,7 +69,8 @@ def _paragraph(console: Console, text: str, style: str = "") -> None:
 
 
 def _table(console: Console, table: Table) -> None:
-    _paragraph(console, table.caption, "bold")
+    if table.caption:
+        _paragraph(console, table.caption, "bold")
     # A file or pipe has no edge to wrap at.
     target = console if console.is_terminal else Console(width=10_000)
     for number, columns in enumerate(_columns_that_fit(table, target.width)):

@@ -16,6 +16,12 @@ _LIBRARIES = ("NumPy", "SciPy", "Polars", "Matplotlib")
 
 
 def render_page(document: Document) -> str:
+    sections = [section for section in document.sections if section.blocks]
+    return render_template("report.html", document=document, sections=sections)
+
+
+def render_template(name: str, **values: object) -> str:
+    """A template of this package, given ``values`` and what every page shows."""
     environment = Environment(
         loader=PackageLoader("periop.reports"),
         autoescape=True,
@@ -26,9 +32,8 @@ def render_page(document: Document) -> str:
     environment.filters.update(image=_image, kind=lambda block: type(block).__name__, parts=_parts)
     environment.tests["wide"] = _is_wide
     today = date.today()
-    return environment.get_template("report.html").render(
-        document=document,
-        sections=[section for section in document.sections if section.blocks],
+    return environment.get_template(name).render(
+        values,
         page_width=PAGE_WIDTH,
         synthetic_label=SYNTHETIC_LABEL,
         disclaimer=DISCLAIMER,
