@@ -26,7 +26,7 @@ def operations(rows: int) -> pl.DataFrame:
     sizes = random.gamma(3, size=UNITS)
     again = np.flatnonzero(random.random(rows) < 0.04)
     patient = np.arange(rows)
-    patient[again] = random.integers(rows, size=len(again))
+    patient[again] = random.choice(np.setdiff1d(patient, again), len(again))
     day = random.integers(1826, size=rows)[patient]
     day[again] += random.integers(1, 30, size=len(again))
     return pl.DataFrame(
@@ -35,14 +35,14 @@ def operations(rows: int) -> pl.DataFrame:
             "date": np.datetime64("2020-01-01") + day,
             "unit": random.choice(UNITS, rows, p=sizes / sizes.sum())[patient],
             "risk": risk,
-            "died": (random.random(rows) < risk).astype(np.int8),
+            "died": (random.random(rows) < risk)[patient].astype(np.int8),
         }
     )
 
 
 def scaling(folder: Path) -> None:
     lines = []
-    for rows in (10_000, 250_000, 500_000, 1_000_000, 2_000_000):
+    for rows in (10_000, 250_000, 500_000, 1_000_000):
         table, path = operations(rows), folder / f"{rows}.csv"
         table.write_csv(path)
         seconds, _ = best_time(partial(monitor, table, patient="patient", **OPTIONS), 2)
@@ -71,7 +71,7 @@ def against_r(path: Path) -> None:
     )
 
 
-def false_alarms(wanted: int = 10_000, batches: int = 8, size: int = 5_000_000) -> None:
+def false_alarms(wanted: int = 10_000, batches: int = 4, size: int = 5_000_000) -> None:
     random, lines = np.random.default_rng(0), []
     for centre in (-6, -4.5, -3):
         mix = expit(random.normal(centre, 1.3, 2000))

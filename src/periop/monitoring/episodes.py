@@ -72,7 +72,8 @@ def count_reinterventions(
 
     One on the same day follows it if it comes later in the arrays. Other records get 0.
     """
-    order, is_new = _in_sequence(patient, day, starts | procedures)
+    concerned = np.isin(patient, patient[procedures & (patient >= 0)])
+    order, is_new = _in_sequence(patient, day, (starts | procedures) & concerned)
     counts = np.zeros(len(day), dtype=np.intp)
     if len(order):
         moment = day[order] + np.cumsum(is_new) * np.ceil(np.ptp(day[order]) + horizon + 1)

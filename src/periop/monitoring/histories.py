@@ -10,7 +10,7 @@ from periop.errors import InputError, TableError, counted, did_you_mean
 from periop.monitoring.days import EXCEL_1970, Calendar, Day
 from periop.monitoring.episodes import count_reinterventions, fixed_episodes, over_patient, starts_episode
 from periop.monitoring.follow_up import Outcomes, outcomes_from_dates, outcomes_from_status
-from periop.tables.loaded import LoadedTable
+from periop.tables.loaded import Categories, LoadedTable
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +23,8 @@ class Histories:
     day: FloatArray
     first: IntArray
     horizon: int
+    identity: dict[str, Categories]
+    """The columns that identify a patient."""
 
     @property
     def later(self) -> BoolArray:
@@ -31,8 +33,8 @@ class Histories:
 
     @property
     def reoperated(self) -> BoolArray:
-        starts, everything = starts_episode(self.first), np.ones(len(self.day), dtype=bool)
-        return count_reinterventions(self.patient, self.day, starts, everything, horizon=self.horizon) > 0
+        starts = starts_episode(self.first)
+        return count_reinterventions(self.patient, self.day, starts, ~starts, horizon=self.horizon) > 0
 
     def on_any_row(self, rows: BoolArray) -> BoolArray:
         """The episodes that hold one of these rows."""
@@ -134,11 +136,10 @@ def read_histories(
     """Without columns for the ``patient``, each operation is an episode."""
     calendar = Calendar.of(data, date)
     day = calendar.read(data, date)
-    codes = data.identifiers(patient[0]).codes if patient else np.full(len(day), -1)
-    for name in patient[1:]:
-        more = data.identifiers(name).codes
+    identity = {name: data.identifiers(name) for name in patient}
+    codes, *others = [column.codes for column in identity.values()] or [np.full(len(day), -1)]
+    for more in others:
         pairs = np.unique(codes * (more.max() + 1) + more, return_inverse=True)[1]
         codes = np.where((codes < 0) | (more < 0), -1, pairs)
-    return Histories(
-        data, calendar, codes, day, fixed_episodes(codes, day, eligible=eligible, horizon=horizon), horizon
-    )
+    first = fixed_episodes(codes, day, eligible=eligible, horizon=horizon)
+    return Histories(data, calendar, codes, day, first, horizon, identity)

@@ -110,7 +110,7 @@ def monitor(
         risk=prediction.values,
         calendar=histories.calendar,
         unit=units,
-        marks=_marks(histories, reintervention, by_patient=bool(identity)),
+        marks=_marks(histories, reintervention),
         filtered=filtered,
         left_out={
             "date missing": np.isnan(histories.day),
@@ -119,7 +119,10 @@ def monitor(
             **unscored,
         },
         rows=data.row_numbers,
-        details={"patient": data.identifiers(identity[-1])} if identity else {},
+        details={
+            "patient" if len(identity) == 1 else f"patient ({name})": column
+            for name, column in histories.identity.items()
+        },
     )
     subject = Subject(
         table=table_name(data),
@@ -136,7 +139,7 @@ def monitor(
     if identity:
         warnings += histories.cautions(units.codes if units else None)
     if event_name is None or word == "death":
-        warnings += _counted_twice(histories, outcomes.event, identity, word)
+        warnings += _counted_twice(histories, outcomes.event, word)
     return monitor_operations(
         operations,
         replace(
@@ -161,11 +164,11 @@ def _event_word(cohort: Cohort, given: str | None, outcome: str | None) -> str:
     return "event"
 
 
-def _marks(histories: Histories, column: str | None, *, by_patient: bool) -> dict[str, BoolArray]:
+def _marks(histories: Histories, column: str | None) -> dict[str, BoolArray]:
     if column:
         marked = histories.on_any_row(read_outcome(histories.data, column)[0])
         return {"reintervention": marked | histories.reoperated}
-    return {"reintervention": histories.reoperated} if by_patient else {}
+    return {"reintervention": histories.reoperated} if histories.identity else {}
 
 
 def _episode_method(horizon: int, first_record: bool, *, by_patient: bool) -> Iterator[str]:
@@ -206,12 +209,10 @@ def _about_model(cohort: Cohort, horizon: int) -> Iterator[str]:
         )
 
 
-def _counted_twice(
-    histories: Histories, event: BoolArray, identity: Sequence[str], word: str
-) -> Iterator[str]:
+def _counted_twice(histories: Histories, event: BoolArray, word: str) -> Iterator[str]:
     """Warn if one patient seems to have died twice."""
     data, counts = histories.data, event & starts_episode(histories.first)
-    if identity:
+    if histories.identity:
         patients = histories.patient[counts & (histories.patient >= 0)]
         if word != "death" and len(np.unique(patients)) < len(patients):
             yield (

@@ -3,13 +3,16 @@
 Steiner, Cook, Farewell and Treasure, Biostatistics 2000;1:441.
 """
 
-from math import ceil, inf, log
+from functools import cache
+from math import ceil, inf, log, log1p
 
 import numpy as np
 
 from periop.arrays import BoolArray, FloatArray, IntArray
+from periop.link import logit
 
 _STATES = 400
+_BANDS_PER_LOG_ODDS = 50
 
 
 def cusum_weights(outcome: BoolArray | bool, risk: FloatArray, odds_ratio: float) -> FloatArray:
@@ -44,7 +47,7 @@ class RunLength:
     """
 
     def __init__(self, risk: FloatArray, odds_ratio: float) -> None:
-        risks, counts = np.unique(risk[(risk > 0) & (risk < 1)], return_counts=True)
+        risks, counts = _banded(risk[(risk > 0) & (risk < 1)])
         self._odds_ratio = odds_ratio
         self._steps = np.concatenate([cusum_weights(event, risks, odds_ratio) for event in (True, False)])
         self._chances = np.concatenate([risks * counts, (1 - risks) * counts]) / len(risk)
@@ -65,13 +68,22 @@ class RunLength:
         from scipy.optimize import brentq
 
         lowest = ceil(1000 * abs(log(self._odds_ratio))) / 1000
-        if self.to_false_alarm(lowest) >= run_length:
-            return lowest
-        # The run length is at least exp(limit) (Lorden, Ann Math Stat 1971;42:1897), which bounds the search.
-        limit = brentq(
-            lambda trial: log(self.to_false_alarm(trial) / run_length), lowest, log(run_length), xtol=1e-3
-        )
-        return round(float(limit), 3)
+
+        @cache
+        def excess(limit: float) -> float:
+            return log(self.to_false_alarm(limit) / run_length)
+
+        # Wald's approximation gives a first guess. The log of the run length rises at least as fast as the limit,
+        # so a step of the guess's error nearly always passes the answer.
+        guess = max(log1p(run_length * abs(self._chances @ self._steps)), lowest)
+        low, high = sorted((guess, max(guess - 1.1 * excess(guess), lowest)))
+        if excess(low) > 0:
+            low = lowest
+            if excess(low) > 0:
+                return lowest
+        if excess(high) < 0:
+            high = log(run_length)  # the run length is at least exp(limit)
+        return max(round(float(brentq(excess, low, high, xtol=1e-3)), 3), lowest)
 
     def _average(self, limit: float, chances: FloatArray, tilt: int) -> float:
         from scipy.linalg import solve_toeplitz
@@ -100,3 +112,11 @@ class RunLength:
         signals = float(visits @ np.cumsum(up[::-1]))
         # Run length varies inversely with drift, which the grid alters slightly.
         return float(visits.sum()) / signals * grid_drift / drift if signals > 0 else inf
+
+
+def _banded(risk: FloatArray) -> tuple[FloatArray, IntArray]:
+    """The mean risk and the patients in each narrow band, so that a million risks cost no more than a thousand."""
+    bands = np.floor(logit(risk) * _BANDS_PER_LOG_ODDS).astype(np.intp)
+    bands -= bands.min(initial=0)
+    counts = np.bincount(bands)
+    return np.bincount(bands, risk)[counts > 0] / counts[counts > 0], counts[counts > 0]
