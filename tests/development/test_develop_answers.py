@@ -145,7 +145,7 @@ def test_the_paediatric_tree_is_recovered_from_children_drawn_from_it():
     truth = score(table, "paediatric-tree")
     table = table.with_columns(died=random.random(size) < truth["paediatric_tree_risk"].to_numpy())
     result = develop(table, "died", [*names, "asthma"], method="tree", tune_by="year", validation="none")
-    assert score(table, result.model)["local_tree_group"].equals(truth["paediatric_tree_group"])
+    assert (score(table, result.model)["local_tree_group"] != truth["paediatric_tree_group"]).sum() < 50
     risks = [group.risk.estimate for group in result.tree.groups]
     assert risks == pytest.approx([0.00075, 0.01347, 0.03299, 0.12552, 0.38601], rel=0.2)
     assert result.tree.specificity.estimate == pytest.approx(0.957, abs=0.002)
@@ -155,6 +155,24 @@ def test_the_paediatric_tree_is_recovered_from_children_drawn_from_it():
         result.tree.logistic_specificity.estimate
         >= next(r for r in result.tree.tuning if r.chosen).specificity.estimate
     )
+
+
+def test_a_crude_tree_does_not_win_by_landing_near_the_specificity():
+    random, names = (
+        np.random.default_rng(0),
+        ["ventilated", "oxygen", "dnr", "sepsis", "inotropes", "emergent"],
+    )
+    table = pl.DataFrame(random.random((100_000, 6)) < [0.1, 0.1, 0.02, 0.2, 0.2, 0.3], names, orient="row")
+    truth = score(table.with_columns(age=5), "paediatric-tree")["paediatric_tree_risk"].to_numpy()
+    result = develop(
+        table.with_columns(died=random.random(100_000) < truth),
+        "died",
+        names,
+        method="tree",
+        validation="none",
+    )
+    assert len(result.tree.groups) == 5
+    assert np.abs(result.risk - truth).mean() < 0.001
 
 
 @pytest.mark.filterwarnings("ignore:Too few events")

@@ -84,10 +84,11 @@ class TreeGroup:
 
 @dataclass(frozen=True)
 class StoppingRule:
-    """A rule's results on the parts that were held out."""
+    """A rule's results on the held-out parts: read off the ROC curve at the required specificity, and by groups."""
 
     depth: int
     min_leaf: int
+    sensitivity_at_required: Estimate
     sensitivity: Estimate
     specificity: Estimate
     chosen: bool

@@ -38,10 +38,15 @@ _GROUP_NAMES = {
 
 @dataclass(frozen=True)
 class Trial:
-    """A stopping rule's results, summed over the held-out parts."""
+    """A stopping rule's results, summed over the held-out parts.
+
+    ``found`` is the events found at exactly the required specificity, read off the ROC curve. Whole groups, which
+    give the true positives and negatives, would favour whichever tree happened to land nearest that specificity.
+    """
 
     depth: int
     min_leaf: int
+    found: int
     true_positives: int
     true_negatives: int
     deviance: float
@@ -140,10 +145,7 @@ class TreeMethod(Method):
         ]
         folds = _tuning_folds(data, seed)
         trials = self._trials(data, folds, columns, values)
-        required = self.specificity * (len(data) - data.events)
-        chosen = max(
-            trials, key=lambda t: (t.true_negatives >= required, t.true_positives, -round(t.deviance, 6))
-        )
+        chosen = max(trials, key=lambda trial: (trial.found, -round(trial.deviance, 6)))
         root = grow(columns, *counts, [chosen.min_leaf], chosen.depth)[chosen.min_leaf]
         return Tree(effects, pool(root, self.groups), chosen, trials, folds)
 
@@ -165,7 +167,7 @@ class TreeMethod(Method):
         """Every stopping rule, simplest first, each grown without a fold and tested on it."""
         depths = (self.depth,) if self.depth else _DEPTHS
         sizes = (self.min_leaf,) if self.min_leaf else _LEAF_SIZES
-        totals = {rule: np.zeros(3) for rule in product(depths, sizes)}
+        totals = {rule: np.zeros(4) for rule in product(depths, sizes)}
         whole = data.collapsed[1]
         for fold in np.unique(folds):
             (events,), (patients,) = data.count(np.flatnonzero(folds == fold))
@@ -178,8 +180,8 @@ class TreeMethod(Method):
                     trees[size].cut_to(depth), values, tested, events[tested], patients[tested]
                 )
         return [
-            Trial(*rule, int(found), int(spared), float(loss))
-            for rule, (found, spared, loss) in totals.items()
+            Trial(*rule, round(found), int(hits), int(spared), float(loss))
+            for rule, (found, hits, spared, loss) in totals.items()
         ]
 
     def _test(
@@ -189,13 +191,14 @@ class TreeMethod(Method):
         rows: IntArray,
         events: FloatArray,
         patients: FloatArray,
-    ) -> tuple[float, float, float]:
+    ) -> tuple[float, float, float, float]:
         pooled = pool(root, self.groups)
         groups, risks = pooled.root.groups_of(values, rows), pooled.risks
         died, lived = (np.bincount(groups, counts, len(risks)) for counts in (events, patients - events))
         high = pooled.first_high_group(self.specificity)
         deviance = -2 * float(died @ np.log(risks) + lived @ np.log1p(-risks))
-        return died[high:].sum(), lived[:high].sum(), deviance
+        missed = np.interp(self.specificity * lived.sum(), np.r_[0, lived.cumsum()], np.r_[0, died.cumsum()])
+        return died.sum() - missed, died[high:].sum(), lived[:high].sum(), deviance
 
 
 def _values(effects: Sequence[MainEffect], data: Data) -> list[FloatArray | IntArray]:

@@ -36,6 +36,7 @@ def summarise_tree(
         StoppingRule(
             trial.depth,
             trial.min_leaf,
+            proportion(trial.found, data.events, level),
             proportion(trial.true_positives, data.events, level),
             proportion(trial.true_negatives, survivors, level),
             trial is tree.chosen,

@@ -47,8 +47,8 @@ def _finding(result: Recalibration) -> str:
         )
     if result.method == "none":
         return (
-            f"These patients give no clear evidence that {result.base_label} needs changing, so {result.name} gives the same "
-            "risks. To update it all the same, use --method intercept."
+            f"These patients give no clear evidence that {result.base_label} needs changing, so {result.name} gives "
+            "the same risks. To update it all the same, use --method intercept."
         )
     how = "The simplest update that these patients support is" if result.chosen_by_test else "The update is"
     return f"{how} {_UPDATES[result.method]}.{gain if result.method == 'refit' else ''}"
@@ -136,8 +136,8 @@ def methods(result: Recalibration) -> str:
     if result.method == "extension":
         scale = "in per cent" if result.scale == "percent" else "as log odds"
         return (
-            f"A logistic model of the risk by {result.base_label}, {scale}, and the added columns, after Wong and others "
-            "(PLoS Med 2020;17:e1003253). The change in AUROC has DeLong's interval."
+            f"A logistic model of the risk by {result.base_label}, {scale}, and the added columns, after Wong "
+            "and others (PLoS Med 2020;17:e1003253). The change in AUROC has DeLong's interval."
         )
     text = (
         f"The update was fitted by maximum likelihood, with the log odds by {result.base_label} as an offset."

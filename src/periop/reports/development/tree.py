@@ -131,12 +131,14 @@ def _tuning(result: Development, tree: TreeSummary) -> Iterator[Block]:
     yield Table(
         "tuning",
         f"Each stopping rule, {_held_out(tree)}.",
-        ["Stopping rule", *columns],
+        [
+            "Stopping rule",
+            f"Sensitivity at {formats.exact_percent(tree.required_specificity)} specificity ({interval})",
+        ],
         [
             [
                 f"Depth {rule.depth}, leaves of {rule.min_leaf:,} or more{' (chosen)' if rule.chosen else ''}",
-                percent(rule.sensitivity),
-                percent(rule.specificity),
+                percent(rule.sensitivity_at_required),
             ]
             for rule in tree.tuning
         ],
@@ -162,7 +164,7 @@ def methods(result: Development) -> str:
     )
     return (
         "A classification tree split by Gini impurity, after Akbilgic and others (PLoS ONE 2018;13:e0191176). The "
-        "stopping rule is the most sensitive with a specificity of at least "
+        "stopping rule is the most sensitive at a specificity of "
         f"{formats.exact_percent(tree.required_specificity)}, "
         f"{_held_out(tree)}. Leaves that are neighbours in risk were pooled into {number}. The groups' intervals "
         "are exact, but take no account of how the groups were found. A missing number "
