@@ -31,7 +31,8 @@ def steps(folder: Path) -> Iterator[Step]:
     )
     yield Step(
         "Monitor",
-        f"In this made-up audit, the odds of death at {_WORSE_UNIT} treble in {_WORSE_FROM.year}. Does it show?",
+        f"In this made-up audit, the odds of death at {_WORSE_UNIT} treble in {_WORSE_FROM.year}. "
+        "Does it stand out from the false alarms elsewhere?",
         f"periop monitor {AUDIT} --risk risk --date date --unit hospital --patient patient_id "
         f"--death-date date_of_death --follow-up-end {_DATA_END}",
         review,

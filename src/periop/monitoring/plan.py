@@ -128,6 +128,8 @@ def plan(
     first = float(dated.min()) if first is None else first
     last = float(dated.max()) if last is None else last
     warnings = list(_check_period(dated, first, last, calendar))
+    if undated := int((cohort.included & np.isnan(day)).sum()):
+        warnings.append(f"The date is missing in {counted(undated, 'row')}, whose needs are not counted.")
     # Patients from before the period may still be in a bed during it.
     known = cohort.included & (day <= last)
     stays = None if stay is None else _stays(data, stay, known)

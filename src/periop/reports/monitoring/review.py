@@ -70,7 +70,7 @@ def _table(
 def _findings(result: Monitoring) -> Iterator[Block]:
     event, case = result.subject.event, result.subject.case
     found = [
-        f"{label}: {ranges.verdict(each, event)}, in {counted(each.n, case)}."
+        f"{label}, {counted(each.n, case)}: {ranges.verdict(each, event)}."
         for label, each in _whole_and_recent(result)
     ]
     if result.has_units:
@@ -109,7 +109,8 @@ def _signal_findings(result: Monitoring) -> Iterator[str]:
         if not signalled:
             yield f"{lead} did not signal."
         elif not result.has_units:
-            yield f"{lead} signalled {_when(result.cusums[odds], subject.case)}."
+            verb = "signalled" if len(result.cusums[odds].runs) == 1 else "gave"
+            yield f"{lead} {verb} {_when(result.cusums[odds], subject.case)}."
         else:
             named = (
                 f"{'all units together' if track is result else ranges.in_prose(track.unit, subject.unit)} "
@@ -117,17 +118,17 @@ def _signal_findings(result: Monitoring) -> Iterator[str]:
                 for track in signalled
             )
             yield f"{lead} signalled for {listed(named, 8)}."
-    if len(result.units) > MOST_DRAWN:
+    if result.has_units and (alarms := sum(len(unit.cusum.signals) for unit in result.units)):
         false_alarms = sum(unit.n / unit.cusum.run_length for unit in result.units)
         yield (
-            f"With so many units, chance alone would give about {formats.significant(false_alarms, 2)} signals of "
-            f"doubled odds among them. There were {sum(len(unit.cusum.signals) for unit in result.units):,}."
+            f"The units had {counted(alarms, 'signal')} of doubled odds between them; chance alone would give "
+            f"about {formats.significant(false_alarms, 2)}."
         )
 
 
 def _when(chart: Cusum, case: str) -> str:
     first = f"at {case} {chart.signals[0]:,} on {day_label(chart.runs[0].end)}"
-    return first if len(chart.runs) == 1 else f"{len(chart.runs):,} times, first {first}"
+    return first if len(chart.runs) == 1 else f"{len(chart.runs):,} signals, the first {first}"
 
 
 def _vlad(result: Monitoring) -> Iterator[Block]:
@@ -143,6 +144,8 @@ def _vlad(result: Monitoring) -> Iterator[Block]:
         if crowded
         else ""
     )
+    if result.recent_start != result.start:
+        note = f" The recent window is shaded, and starts again from zero on the right.{note}"
     caption = f"Variable life-adjusted display. It ends at {formats.number(result.vlad[-1], 1)}.{note}"
     yield Chart("vlad", caption, partial(charts.vlad, result))
 
@@ -210,7 +213,7 @@ def _ranges(result: Monitoring) -> Iterator[Block]:
         yield Chart("ranges", caption, partial(charts.many_units, result))
     else:
         rows = [*units, ("All", result)] if units else _whole_and_recent(result)
-        caption = "What was observed, against the ranges predicted for the same patients."
+        caption = "What was observed, against the ranges predicted for the same patients. An edge is inside."
         if subject.event == "death":
             caption += " A dot to the left of its range means more deaths than predicted."
         yield Chart(
