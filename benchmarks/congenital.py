@@ -56,10 +56,10 @@ def timings(label, path, tables, jobs):
     for job in jobs:
         library, _ = best_time(lambda job=job: getattr(congenital, job)(path, tables), repeats)
         extra = ["--out", out] if job == "score" else []
-        seconds, memory = time_command(
+        seconds, _ = time_command(
             PERIOP, "congenital", job, path, "--tables", tables, *extra, repeats=repeats
         )
-        yield [job, label, f"{rows:,}", copy, library, seconds, f"{memory:,.0f}"]
+        yield [job, label, f"{rows:,}", copy, library, seconds]
 
 
 def main(ucl_tables=None):
@@ -76,9 +76,7 @@ def main(ucl_tables=None):
             if ucl_tables:
                 with_random_codes(extract, ucl_tables).write_csv(path)
                 rows += timings("random codes", path, ucl_tables, ["score"])
-    print_table(
-        ["Job", "Extract", "Records", "Plain copy, s", "Library, s", "Command, s", "Command, MB"], rows
-    )
+    print_table(["Job", "Extract", "Records", "Plain copy, s", "Library, s", "Command, s"], rows)
 
 
 if __name__ == "__main__":

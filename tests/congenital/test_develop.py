@@ -47,7 +47,7 @@ def test_the_fit_is_an_ordinary_logistic_regression_on_the_papers_terms(clean, t
         "bypass",
         age=days / 365.25,
         infant=days > 30,
-        child=days >= 365.25,
+        child=days >= 365,
         procedure=pl.when((~pl.col("tested")).sum().over(procedure) >= 620)
         .then(procedure)
         .otherwise(pl.lit("rare")),

@@ -70,6 +70,11 @@ def test_every_breakdown_accounts_for_every_episode(review):
         assert (levels[0].rate.low, levels[0].rate.high) == pytest.approx(exact)
 
 
+def test_a_condition_can_use_an_age_that_comes_from_dates(records, tables):
+    given = records(*children({"birth_date": -364}, {"birth_date": -365}), **DATED).drop("age_years")
+    assert congenital.monitor(given, tables, where="age>=1", follow_up_end=END).n == 1
+
+
 def test_only_the_table_of_cases_names_patients(review):
     assert "C000" not in review.to_json()
     assert review.cases()["patient"].str.starts_with("C000").all()
@@ -174,8 +179,8 @@ def test_age_bands_and_anatomy(records, tables):
     changes = children(
         {"age_years": 30 / 365.25, "diagnoses": "900001"},
         {"age_years": 31 / 365.25, "procedures": "123111"},
-        {"age_years": 0.999, "diagnoses": "900006;900016"},
-        {"age_years": 1.0},
+        {"age_years": 364 / 365.25, "diagnoses": "900006;900016"},
+        {"age_years": 365 / 365.25},
         {"diagnoses": "900026"},
         {"diagnoses": ""},
     )

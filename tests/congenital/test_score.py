@@ -168,9 +168,21 @@ def test_episodes_from_ages_alone_include_day_30(records, tables):
     assert congenital.score(records(*stays, patient="a"), tables)["episode_row"].to_list() == [1, 1, 3]
 
 
+@pytest.mark.filterwarnings("ignore::periop.errors.PeriopWarning")
 def test_ages_in_whole_years_cannot_make_episodes(records, tables):
     with pytest.raises(TableError, match="whole years"):
         congenital.score(records({}, {"weight_kg": 7.0}, patient="a", age_years=0), tables)
+
+
+@pytest.mark.parametrize(("stated", "used"), [(0, 187 / 365.25), (None, 187 / 365.25), (0.512, 0.512)])
+def test_dates_replace_an_age_that_is_blank_or_in_whole_years(stated, used, records, tables):
+    found = congenital.score(records({"age_years": stated}, birth_date=0, operation_date=187), tables)
+    assert found["prais4_risk"][0] == pytest.approx(vsd_risk(used), rel=1e-12)
+
+
+def test_babies_aged_0_with_no_dates_are_pointed_out(records, tables):
+    with pytest.warns(PeriopWarning, match="whole years"):
+        congenital.score(records({"age_years": 0}), tables)
 
 
 def test_excluded_records_are_reinterventions_but_never_start_or_extend_an_episode(records, tables):

@@ -21,6 +21,7 @@ from periop.congenital.weights import implausible_for_age
 from periop.errors import InputError, ModelError, listed
 from periop.models.catalogue import Target
 from periop.models.evaluator import Risks
+from periop.monitoring.reading import table_name
 from periop.scoring.cohort import load_cohort
 from periop.scoring.conditions import Condition
 from periop.scoring.predictors import Predictor
@@ -54,8 +55,7 @@ class Audit:
 
     @property
     def name(self) -> str:
-        path = self.extract.data.table.path
-        return path.name if path else "Data frame"
+        return table_name(self.extract.data)
 
     @cached_property
     def duplicates(self) -> Duplicates:

@@ -13,6 +13,7 @@ from periop.congenital.fields import HEADERS, find_fields
 from periop.congenital.procedure_types import ProcedureType, parse_type
 from periop.errors import TableError, counted
 from periop.models.catalogue import load_model
+from periop.monitoring.reading import read_units
 from periop.tables.cells import Recoder
 from periop.tables.inputs import InputReader
 from periop.tables.loaded import Categories, LoadedTable
@@ -26,6 +27,7 @@ from periop.vocabulary.responses import Responses, quoted, read_numbers
 from periop.vocabulary.spelling import yes_or_no
 
 DAYS_IN_YEAR = 365.25
+_AGE_DATES = {"birth_date", "operation_date"}
 CODE_FIELDS = ("diagnoses", "comorbidities", "procedures")
 
 
@@ -40,6 +42,10 @@ class Measure:
     def of(cls, responses: Responses) -> "Measure":
         answers = responses.answers.as_ranks()
         return cls(np.where(answers.inexact, np.nan, answers.low), responses.problems)
+
+    def is_rounded_to(self, decimals: int) -> bool:
+        known = self.values[~np.isnan(self.values)]
+        return bool(len(known) and (known == known.round(decimals)).all())
 
 
 @dataclass(frozen=True)
@@ -75,8 +81,17 @@ class Extract:
         )
 
     @cached_property
+    def _centres(self) -> tuple[Categories | None, list[str]]:
+        return read_units(self.data, "centre") if self.has("centre") else (None, [])
+
+    @property
     def centres(self) -> Categories | None:
-        return self.data.categories("centre") if self.has("centre") else None
+        return self._centres[0]
+
+    @property
+    def centre_cautions(self) -> list[str]:
+        """Names of centres that were joined, or that look as if they should be."""
+        return self._centres[1]
 
     @cached_property
     def patients(self) -> IntArray | None:
@@ -118,7 +133,7 @@ def read_extract(
     return Extract(
         data=data,
         columns=columns | {name: source.entry.columns for name, source in sources.items()},
-        age=measures.get("age") or _age_from_dates(data, age),
+        age=_best_age(data, age, measures.get("age"), has_dates=columns.keys() >= _AGE_DATES),
         weight=measures["weight"],
         types=types,
         complaints=tuple(filter(None, complaints)),
@@ -143,7 +158,7 @@ def _measures(
 ) -> dict[str, Source]:
     """Where age and weight are, or an error that names every field that scoring lacks."""
     found = {question.name: find_source(table, question) for question in (age, weight)}
-    from_dates = "birth_date" in columns and "operation_date" in columns
+    from_dates = columns.keys() >= _AGE_DATES
     if from_dates and "age" not in columns and not (found["age"] and found["age"].entry.column):
         del found["age"]
     absent = [name for name, source in found.items() if source is None]
@@ -152,6 +167,18 @@ def _measures(
         questions = [NumberInput(name=name, label=name) for name in absent]
         raise missing_columns_error(table, questions, "an audit extract")
     return {name: source for name, source in found.items() if source}
+
+
+def _best_age(
+    data: LoadedTable, question: NumberInput, stated: Measure | None, *, has_dates: bool
+) -> Measure:
+    """The stated age, unless dates can do better than a blank or than whole years, in which every baby is 0."""
+    if stated is None or (has_dates and stated.is_rounded_to(0)):
+        return _age_from_dates(data, question)
+    blank = np.isnan(stated.values) & ~stated.problems.present
+    if not (has_dates and blank.any()):
+        return stated
+    return replace(stated, values=np.where(blank, _age_from_dates(data, question).values, stated.values))
 
 
 def _age_from_dates(data: LoadedTable, question: NumberInput) -> Measure:

@@ -94,6 +94,9 @@ def find_fields(table: Table, others: Sequence[str] = ()) -> tuple[Table, dict[s
             columns[field.name] = []
         if field.name in columns or entry != Entry():
             entries[field.name] = entry
+    born, on = (columns.get(name) for name in ("birth_date", "operation_date"))
+    if "age" in others and "age" not in entries and born and on:
+        entries["age"] = Entry(born=born[0], on=on[0])
     mapping = ColumnMapping({name: entry.model_dump(exclude_none=True) for name, entry in entries.items()})
     mapping.path = table.mapping.path
     return replace(table, mapping=mapping), columns

@@ -33,6 +33,7 @@ from periop.monitoring.operations import LATER_OPERATION, sift
 from periop.results import NOT_IN_JSON, Result
 from periop.scoring.cohort import Exclusion
 from periop.stats.fitting.resampling import hold_out
+from periop.stats.threads import one_blas_thread
 from periop.tables.loaded import Categories
 from periop.tables.options import TableOptions, TableSource
 from periop.tables.output import FilePath, check_output, write_file
@@ -76,6 +77,8 @@ class LocalModel(Result):
     low_volume_procedures: tuple[str, ...]
     diagnosis_groups: tuple[DiagnosisGroup, ...]
     coefficients: Mapping[str, Coefficient]
+    firth: bool
+    """Some level had no deaths, so the fit has Firth's correction."""
     references: Mapping[str, str]
     """The level from which each category's coefficients are measured."""
     apparent: Performance
@@ -97,6 +100,7 @@ class LocalModel(Result):
         write_file(path, model_json(self.model), self.inputs)
 
 
+@one_blas_thread()
 def develop(
     extract: TableSource,
     tables: FilePath | None = None,
@@ -175,6 +179,7 @@ def develop(
         low_volume_procedures=_rare(audit.groups.specific_procedure, fitted, low_volume),
         diagnosis_groups=_diagnosis_groups(recipe),
         coefficients=logistic_summary.coefficients(fit, 0.95),
+        firth=fit.selection.firth,
         references=recipe.references,
         apparent=Performance.of(deaths.died[fitted], risk[fitted], 0.95),
         corrected=Performance.of(deaths.died[tested], risk[tested], 0.95),

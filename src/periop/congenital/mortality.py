@@ -14,7 +14,7 @@ from periop.stats.proportions import observed_expected, proportion
 from periop.tables.loaded import Categories
 
 # Halfway between days, so that an age in years falls on the same side however it was rounded.
-AGE_EDGES = (30.5 / DAYS_IN_YEAR, 1.0)
+AGE_EDGES = (30.5 / DAYS_IN_YEAR, 364.5 / DAYS_IN_YEAR)
 AGE_BANDS = ("0 to 30 days", "1 to 11 months", "12 months or more")
 _WEIGHT_EDGES = (2.5, 5, 10, 20, 40)
 _WEIGHT_BANDS = (

@@ -92,6 +92,8 @@ def record_cautions(audit: Audit, chosen: BoolArray | None = None) -> Iterator[s
             f"The weight is implausible for the child's age in {counted(len(odd), 'record')} (first: row {odd[0]})."
             + (" Check the units of both." if 4 * len(odd) > examined.sum() else "")
         )
+    if audit.extract.age.is_rounded_to(0) and (audit.extract.age.values[examined] == 0).any():
+        yield "The ages are in whole years, so every baby is taken to be newborn. Give ages in days, or dates of birth."
     undiagnosed = int((examined & (audit.groups.diagnosis_rank > LAST_DIAGNOSIS_RANK)).sum())
     if 4 * undiagnosed > examined.sum():
         yield (

@@ -108,6 +108,7 @@ def monitor(
         Subject(table=audit.name, predictor=_label(target), case="episode", unit="centre", methods=methods),
         warnings=[
             *[_UNDATED] * is_undated,
+            *audit.extract.centre_cautions,
             *formed.cautions,
             *deaths.warnings,
             *record_cautions(audit, chosen),

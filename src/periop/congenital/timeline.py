@@ -44,7 +44,7 @@ class Timeline:
         if extract.has("operation_date"):
             return self.calendar.read(extract.data, "operation_date")
         age = extract.age.values
-        if _rounded_to(age, 0) and _has_repeats(extract):
+        if extract.age.is_rounded_to(0) and _has_repeats(extract):
             raise TableError(
                 f"{extract.data.table.name} has ages in whole years and no dates, so a patient's operations cannot "
                 "be grouped into episodes. Name the column of dates with --column operation_date=NAME."
@@ -88,7 +88,7 @@ class Timeline:
 
     @property
     def cautions(self) -> list[str]:
-        if self.extract.has("operation_date") or not _rounded_to(self.extract.age.values, 2):
+        if self.extract.has("operation_date") or not self.extract.age.is_rounded_to(2):
             return []
         return [
             "The ages are rounded and there are no dates, so the 30 days of an episode are only approximate."
@@ -132,11 +132,6 @@ def decimal_years(days: FloatArray) -> FloatArray:
 
 def _in_days(years: FloatArray) -> FloatArray:
     return np.rint(years * DAYS_IN_YEAR)
-
-
-def _rounded_to(ages: FloatArray, decimals: int) -> bool:
-    known = ages[~np.isnan(ages)]
-    return bool(len(known) and (known == known.round(decimals)).all())
 
 
 def _has_repeats(extract: Extract) -> bool:

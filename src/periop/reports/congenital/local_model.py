@@ -1,6 +1,6 @@
 """The report of `periop.congenital.develop`."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from periop.congenital.fitting import FULL, LocalModel
@@ -10,23 +10,23 @@ from periop.errors import counted
 from periop.reports import formats
 from periop.reports.builders import builder
 from periop.reports.congenital import mortality, quality
+from periop.reports.development.common import coefficient_table
 from periop.reports.document import Block, Document, Section, Table, Text
 from periop.reports.monitoring.ranges import rows_table
 from periop.reports.validation import calibration, discrimination, subgroups
 from periop.reports.validation.words import Words
 
 _TERMS = {
-    "intercept": "Intercept",
     "age": "Age, per year",
     "age_band": "Age band",
     "weight": "Weight, per kg",
-    "specific_procedure": "Specific procedure",
+    "specific_procedure": "Procedure",
     "bypass": "On bypass",
-    "diagnosis_risk": "Diagnosis risk group",
+    "diagnosis_risk": "Diagnosis risk",
     "single_ventricle": "Univentricular heart",
     "comorbidity": "Comorbidity other than Down syndrome",
-    "era": "Era",
 }
+_CATEGORIES = ("age_band", "specific_procedure", "diagnosis_risk")
 
 
 @builder.register
@@ -108,36 +108,24 @@ def _model(result: LocalModel) -> Iterator[Block]:
         labels=2,
     )
     pooled = formats.joined(result.low_volume_procedures) or "none"
-    yield Table(
-        "coefficients",
-        "The logistic regression (95% CI).",
-        ["Term", "Coefficient", "Odds ratio", "p"],
-        list(_coefficient_rows(result)),
-        note=f"Low-volume procedures, with fewer than {counted(result.low_volume, 'episode')}: {pooled}. The "
-        "intervals take the diagnosis groups as given, so those of the groups are too narrow.",
+    named = {_term(result, term): each for term, each in result.coefficients.items()}
+    references = (f"{_TERMS[name].lower()}, {result.references[name]}" for name in _CATEGORIES)
+    yield replace(
+        coefficient_table(named, 0.95, firth=result.firth),
+        note=f"The reference levels are: {'; '.join(references)}. Low-volume procedures, with fewer than "
+        f"{counted(result.low_volume, 'episode')}: {pooled}. The intervals take the diagnosis groups as given, so "
+        "those of the groups are too narrow.",
+        summary=False,
     )
 
 
-def _coefficient_rows(result: LocalModel) -> Iterator[Sequence[str] | str]:
-    """Numbers and yes-or-no terms, then each category under a heading."""
-    single, levels = [], dict[str, list[list[str]]]()
-    for term, found in result.coefficients.items():
-        name, _, level = term.partition("=")
-        ratio = (
-            formats.estimate(found.odds_ratio) if found.odds_ratio and name != "intercept" else formats.ABSENT
-        )
-        cells = [formats.estimate(found, 3), ratio, formats.p_value(found.p)]
-        if name == "era":
-            single.append([f"From {result.era_from}", *cells])
-        elif level in ("", "yes"):
-            single.append([_TERMS[name], *cells])
-        else:
-            label = "Low-volume procedure" if level == POOLED else formats.capitalised(level)
-            levels.setdefault(name, []).append([label, *cells])
-    yield from single
-    for name, rows in levels.items():
-        yield f"{_TERMS[name]}, against {result.references[name]}"
-        yield from rows
+def _term(result: LocalModel, term: str) -> str:
+    name, _, level = term.partition("=")
+    if name == "era":
+        return f"From {result.era_from}"
+    if name in _CATEGORIES:
+        return f"{_TERMS[name]}: {'low-volume' if level == POOLED else level}"
+    return _TERMS.get(name, name)
 
 
 def _methods(result: LocalModel) -> Iterator[str]:
