@@ -7,14 +7,17 @@ import sys
 from itertools import product
 
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from periop import Model, load_model, risk
+from periop import Model, load_model, risk, score
 from periop.errors import ModelError
 from periop.models.catalogue import choose, choose_all
 from periop.models.files import extend
+from periop.models.patient import patient_risk
+from periop.models.screening import Filling
 
 X = {"kind": "number", "name": "x", "label": "x", "min": 0, "max": 10}
 KIND = {"kind": "category", "name": "kind", "label": "kind", "levels": [{"name": name} for name in "abc"]}
@@ -122,6 +125,54 @@ def test_a_forest_averages_its_trees():
         [], outcomes=[{"name": "y", "label": "y", "formula": trees | {"risk": [0, 0.1, 0.3, 0, 0.2, 0.6]}}]
     )
     assert [risk(forest, x=x).risk for x in (1, 2, 5)] == pytest.approx([0.15, 0.35, 0.45])
+
+
+def panel():
+    """Two complications, and one stump over the first one's risk that gives death by two dates."""
+    stump = {
+        "kind": "trees",
+        "terms": [{"kind": "risk", "outcome": "a", "scale": "probability"}],
+        "term": [0, -1, -1],
+    }
+    stump |= {"threshold": [0.7, 0, 0], "left": [1, 0, 0], "right": [2, 0, 0], "risk": [0, 0.1, 0.3]}
+    summary = [{"kind": "risk", "outcome": name, "scale": "logit", "coefficient": 0.5} for name in "ab"]
+    formulas = {
+        "a": {"kind": "logistic", "intercept": 0, "terms": [number(0.2, typical=0.4), levels(b=0.1)]},
+        "b": {"kind": "logistic", "intercept": 0, "terms": [number(0.1)]},
+        "soon": stump,
+        "later": {"kind": "same_trees", "outcome": "soon", "risk": [0, 0.2, 0.5]},
+    }
+    outcomes = [{"name": name, "label": name, "formula": formula} for name, formula in formulas.items()]
+    outcomes[-1] |= {"cut_off": 0.5, "explained_by": summary}
+    return model([], outcomes=outcomes, panel=True)
+
+
+def test_a_panel_shares_trees_and_marks_high_risks():
+    scored = score(pl.DataFrame({"x": [1, 9, None], "kind": "a"}), panel())
+    assert scored.select("m_soon_risk", "m_later_risk", "m_later_risk_max", "m_later_high_risk").rows() == [
+        (0.1, 0.2, 0.2, False),
+        (0.3, 0.5, 0.5, True),
+        (None, None, 0.5, None),
+    ]
+
+
+def test_drivers_add_up_an_input_over_the_outcomes_that_explain_a_forest():
+    result = patient_risk(panel(), "later", {"x": 9, "kind": "b"}.items(), Filling())
+    assert result.high_risk
+    assert [(d.label, math.log(d.odds_ratio)) for d in result.drivers] == [
+        ("x", pytest.approx(0.5 * (1.8 - 0.4) + 0.5 * 0.9)),
+        ("kind", pytest.approx(0.05)),
+    ]
+
+
+def test_many_fills_are_counted_and_not_listed():
+    names = [f"x{index}" for index in range(7)]
+    terms = [number(1) | {"input": name} for name in names]
+    wide = model(
+        terms, inputs=[X | {"name": name} for name in names], fills={name: {"value": 0} for name in names}
+    )
+    assert risk(wide).note == "7 inputs missing: given the model's own values"
+    assert risk(wide, x0=1, x1=1).note.count("taken as 0") == 5
 
 
 def test_a_model_built_on_another_keeps_its_range_and_limits():

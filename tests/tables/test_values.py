@@ -123,6 +123,12 @@ def test_the_decimal_mark_is_settled_by_the_whole_column(monkeypatch, cells, opt
     assert loaded(cells, **options).numbers("x").tolist() == expected
 
 
+def test_numbers_that_all_differ_are_read_like_any_others():
+    values = np.random.default_rng(0).random(3000) * 50
+    cells = ["NA", ">89", *(repr(value).replace(".", ",") for value in values.tolist())]
+    np.testing.assert_array_equal(loaded(cells).numbers("x"), [np.nan, np.nan, *values])
+
+
 def test_a_number_with_two_readings_is_refused(tmp_path):
     with pytest.raises(PeriopError, match=r'row 2: "1,200" has two readings.*--decimal'):
         loaded(["7", "1,200"]).numbers("x")

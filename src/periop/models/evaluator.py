@@ -28,19 +28,47 @@ class Risks:
     reasons: Notes
     """Why there is no risk, without the patient's values, so that analyses can count it."""
 
+    def is_high(self, cut_off: float) -> FloatArray:
+        """1 where the risk is certainly at or above the cut-off, 0 where it is certainly below, else NaN."""
+        return np.where(self.low >= cut_off, 1.0, np.where(self.high < cut_off, 0.0, np.nan))
+
 
 def evaluate(
     model: Model, responses: Mapping[str, Responses], outcome: Outcome, *, assume_normal: bool = False
 ) -> Risks:
     """The risk of ``outcome`` for each row of ``responses``, which holds every input of the model."""
     screened = screen_all(model, outcome.name, responses, Filling(assume_normal))
-    return evaluate_screened(model, screened, outcome)
+    return Evaluation(model, screened).risks(outcome)
 
 
-def evaluate_screened(model: Model, screened: Screened, outcome: Outcome) -> Risks:
-    """``evaluate``, for a caller that needs the screened answers too."""
-    scores = scores_of(outcome)
-    ranges = _ranges(model, screened, outcome, scores)
+class Evaluation:
+    """A model on screened answers. A panel's outcomes share one, so that nothing is worked out twice."""
+
+    def __init__(self, model: Model, screened: Screened) -> None:
+        self._screened = screened
+        self._notes = screened.refusals.otherwise(screened.gaps + screened.remarks + screened.fills)
+        self._with_gaps: tuple[IntArray, Ranges] | None = None
+        answers = screened.answers
+        # Only the rows with a gap pay for the search for extremes.
+        if screened.gaps and not screened.gaps.present.all():
+            rows = np.flatnonzero(screened.gaps.present)
+            self._with_gaps = rows, Ranges(model, {name: given.take(rows) for name, given in answers.items()})
+            answers = {name: given.pin() for name, given in answers.items()}
+        self.ranges = Ranges(model, answers)
+
+    def risks(self, outcome: Outcome) -> Risks:
+        scores = scores_of(outcome)
+        ranges = [self.ranges.risk(outcome), *map(self.ranges.score, scores)]
+        if self._with_gaps:
+            rows, bounded = self._with_gaps
+            ranges = [Range(whole.low.copy(), whole.high.copy()) for whole in ranges]
+            for whole, part in zip(ranges, [bounded.risk(outcome), *map(bounded.score, scores)], strict=True):
+                whole.low[rows], whole.high[rows] = part
+        return _as_risks(outcome, ranges, self._screened, self._notes)
+
+
+def _as_risks(outcome: Outcome, ranges: list[Range], screened: Screened, notes: Notes) -> Risks:
+    """``ranges`` are those of the risk and then of each score."""
     if screened.refusals:
         refused = screened.refusals.present
         ranges = [Range(*(np.where(refused, np.nan, end) for end in each)) for each in ranges]
@@ -53,8 +81,8 @@ def evaluate_screened(model: Model, screened: Screened, outcome: Outcome) -> Ris
         low=ranges[0].low,
         high=ranges[0].high,
         group=group,
-        points=dict(zip(scores, points, strict=True)),
-        notes=screened.refusals.otherwise(screened.gaps + screened.remarks),
+        points=dict(zip(scores_of(outcome), points, strict=True)),
+        notes=notes,
         reasons=screened.refusal_reasons.otherwise(screened.gaps and screened.gaps.only(np.isnan(risk))),
     )
 
@@ -62,21 +90,3 @@ def evaluate_screened(model: Model, screened: Screened, outcome: Outcome) -> Ris
 def scores_of(outcome: Outcome) -> list[str]:
     """The scores whose points are reported with this outcome."""
     return list(dict.fromkeys(term.score for term in outcome.formula.terms if term.kind == "score"))
-
-
-def _ranges(model: Model, screened: Screened, outcome: Outcome, scores: list[str]) -> list[Range]:
-    """The risk and then each score. Only the rows with a gap pay for the search for extremes."""
-
-    def results(ranges: Ranges) -> list[Range]:
-        return [ranges.risk(outcome), *map(ranges.score, scores)]
-
-    answers = screened.answers
-    if not screened.gaps or screened.gaps.present.all():
-        return results(Ranges(model, answers))
-    rows = np.flatnonzero(screened.gaps.present)
-    exact = results(Ranges(model, {name: given.pin() for name, given in answers.items()}))
-    bounded = results(Ranges(model, {name: given.take(rows) for name, given in answers.items()}))
-    merged = [Range(whole.low.copy(), whole.high.copy()) for whole in exact]
-    for whole, part in zip(merged, bounded, strict=True):
-        whole.low[rows], whole.high[rows] = part
-    return merged

@@ -1,14 +1,14 @@
 """What drives one patient's risk, term by term."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from periop.models.formulas import Logistic, Trees
 from periop.models.model import Model, Outcome
 from periop.models.ranges import Ranges
-from periop.models.terms import BandsTerm, LevelsTerm, MissingTerm, RiskTerm, ScoreTerm, Term
-from periop.vocabulary.answers import Answers
+from periop.models.terms import BandsTerm, LevelsTerm, Term
 from periop.vocabulary.inputs import CategoryInput
 
 
@@ -24,41 +24,61 @@ class Driver:
     """Against the term's lowest-risk answer or, in a fitted model, its typical value."""
 
 
-def drivers_of(
-    model: Model, answers: Mapping[str, Answers], shown: Mapping[str, str], outcome: Outcome
-) -> list[Driver]:
-    """The drivers for the first patient in ``answers``, strongest first. For a tree, the questions on their path.
+class _Part(NamedTuple):
+    """A term's points, and its effect on the log odds."""
 
-    ``shown`` is each answer in words.
-    """
-    explainer = _Explainer(model, Ranges(model, answers), shown)
-    return sorted(
-        explainer.outcome(outcome, 1.0), key=lambda driver: -(driver.odds_ratio or driver.points or 0)
-    )
+    term: Term
+    inputs: frozenset[str]
+    points: float | None
+    effect: float | None
 
 
-@dataclass(frozen=True)
-class _Explainer:
-    model: Model
-    ranges: Ranges
-    shown: Mapping[str, str]
+class Explainer:
+    """Explains the first patient of ``ranges``. ``shown`` is each of their answers in words."""
 
-    def outcome(self, outcome: Outcome, weight: float) -> Iterator[Driver]:
-        formula = outcome.formula
-        if isinstance(formula, Trees):
-            return (self._driver(term, None, is_points=False) for term in self._path(formula))
-        return self._terms(formula.terms, weight if isinstance(formula, Logistic) else None, is_points=False)
+    def __init__(self, model: Model, ranges: Ranges, shown: Mapping[str, str]) -> None:
+        self.model = model
+        self.ranges = ranges
+        self.shown = shown
+        self._parts: dict[str, list[_Part]] = {}
 
-    def _terms(self, terms: Sequence[Term], weight: float | None, *, is_points: bool) -> Iterator[Driver]:
+    def drivers(self, outcome: Outcome) -> list[Driver]:
+        """What drives the risk, strongest first. For a tree, the questions on the patient's path."""
+        drivers = map(self._driver, self._parts_of(outcome))
+        return sorted(drivers, key=lambda driver: -(driver.odds_ratio or driver.points or 0))
+
+    def _parts_of(self, outcome: Outcome) -> list[_Part]:
+        if outcome.name not in self._parts:
+            formula = outcome.formula
+            if outcome.explained_by or isinstance(formula, Logistic):
+                parts = self._flattened(outcome.explained_by or formula.terms, 1.0)
+            elif isinstance(formula, Trees):
+                parts = self._flattened(self._path(formula), None)
+            else:
+                forest = self.model.forests.get(outcome.name)
+                parts = self._flattened((forest or formula).terms, None)
+            self._parts[outcome.name] = _merged(parts)
+        return self._parts[outcome.name]
+
+    def _flattened(
+        self, terms: Sequence[Term], weight: float | None, *, in_score: bool = False
+    ) -> Iterator[_Part]:
         """``weight`` turns these terms into log odds; None where they do not act on the odds."""
         for term in terms:
-            if isinstance(term, ScoreTerm):
+            if term.kind == "score":
                 inner = None if weight is None else weight * term.coefficient
-                yield from self._terms(self.model.scores[term.score].terms, inner, is_points=True)
-            elif isinstance(term, RiskTerm) and term.scale == "logit" and weight is not None:
-                yield from self.outcome(self.model.outcome(term.outcome), weight * term.coefficient)
-            elif not isinstance(term, MissingTerm) or self._value(term):
-                yield self._driver(term, weight, is_points=is_points)
+                yield from self._flattened(self.model.scores[term.score].terms, inner, in_score=True)
+            elif term.kind == "risk" and term.scale == "logit" and weight is not None:
+                for part in self._parts_of(self.model.outcome(term.outcome)):
+                    yield part._replace(effect=part.effect and weight * term.coefficient * part.effect)
+            else:
+                value = self._value(term)
+                effect = (
+                    None
+                    if value is None or weight is None
+                    else weight * (value - self._baseline(term, weight))
+                )
+                yield _Part(term, self.model.inputs_of(term), value if in_score else None, effect)
 
     def _path(self, trees: Trees) -> list[Term]:
         if len(trees.roots) > 1:
@@ -77,19 +97,19 @@ class _Explainer:
         low, high = self.ranges.term(term)
         return float(low[0]) if low[0] == high[0] else None
 
-    def _driver(self, term: Term, weight: float | None, *, is_points: bool) -> Driver:
-        used = self.model.inputs_of(term)
-        inputs = tuple(name for name in self.model.questions if name in used)
-        label = " with ".join(self.model.questions[name].label for name in inputs)
-        answer = ", ".join(self.shown[name] for name in inputs)
-        if isinstance(term, RiskTerm):
+    def _driver(self, part: _Part) -> Driver:
+        term, inputs = part.term, tuple(part.inputs)
+        if len(inputs) > 1:
+            inputs = tuple(name for name in self.model.questions if name in part.inputs)
+        if term.kind == "risk":
             source = self.model.outcome(term.outcome)
             low, high = (f"{end[0]:.2%}" for end in self.ranges.risk(source))
             label, answer = source.label, low if low == high else f"{low} to {high}"
-        value, odds_ratio = self._value(term), None
-        if value is not None and weight is not None:
-            odds_ratio = math.exp(min(weight * (value - self._baseline(term, weight)), 700))
-        return Driver(term.label or label, answer, inputs, value if is_points else None, odds_ratio)
+        else:
+            label = " with ".join(self.model.questions[name].label for name in inputs)
+            answer = ", ".join(self.shown[name] for name in inputs)
+        odds_ratio = None if part.effect is None else math.exp(min(part.effect, 700))
+        return Driver(term.label or label, answer, inputs, part.points, odds_ratio)
 
     def _baseline(self, term: Term, weight: float) -> float:
         lowest_risk = min if weight >= 0 else max
@@ -107,3 +127,20 @@ class _Explainer:
                 term.values.get(name, 0.0) for name in question.level_names if name not in barred
             )
         return 0.0
+
+
+def _merged(parts: Iterable[_Part]) -> list[_Part]:
+    """One part for all the terms on the same inputs, such as a curve and its term for a missing value."""
+    merged: dict[object, _Part] = {}
+    for part in parts:
+        key = part.term.outcome if part.term.kind == "risk" else part.inputs
+        if first := merged.get(key):
+            part = first._replace(
+                points=_plus(first.points, part.points), effect=_plus(first.effect, part.effect)
+            )
+        merged[key] = part
+    return list(merged.values())
+
+
+def _plus(a: float | None, b: float | None) -> float | None:
+    return None if a is None or b is None else a + b

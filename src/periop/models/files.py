@@ -1,6 +1,7 @@
 """Reading model files: TOML as people write them, JSON as they are saved. Nothing in either is ever run."""
 
 import json
+import re
 import tomllib
 from collections.abc import Callable
 from pathlib import Path
@@ -64,7 +65,7 @@ def extend(base: Model, fields: dict[str, Any]) -> dict[str, Any]:
     """
     inherited = {
         key: getattr(base, key)
-        for key in ("population", "audit_only", "optional", "limits", "cautions", "normal")
+        for key in ("population", "audit_only", "retrospective", "optional", "limits", "cautions", "normal")
     }
     internal = [outcome.model_copy(update={"internal": True}) for outcome in base.outcomes]
     try:
@@ -83,4 +84,6 @@ def extend(base: Model, fields: dict[str, Any]) -> dict[str, Any]:
 
 def model_json(model: Model) -> str:
     """The text of a saved model. It is complete in itself, whatever later happens to the models it built on."""
-    return model.model_dump_json(indent=1, exclude_none=True) + "\n"
+    text = model.model_dump_json(indent=1, exclude_none=True)
+    # A list of numbers goes on one line. A line break cannot be inside a JSON string, so no text is touched.
+    return re.sub(r"\[\n[-+.,\de\s]*\]", lambda numbers: "".join(numbers[0].split()), text) + "\n"

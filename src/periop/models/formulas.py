@@ -1,12 +1,9 @@
 """How terms become a risk: through the logistic link, a look-up table, or trees."""
 
-from functools import cached_property
 from typing import Annotated, Literal, Self
 
-import numpy as np
 from pydantic import Field, model_validator
 
-from periop.arrays import FloatArray
 from periop.models.terms import TaggedTerm, require_rising
 from periop.vocabulary.schema import Schema, require
 
@@ -63,44 +60,17 @@ class Trees(Schema):
         require(reached == list(range(size)), "each node must be a root or the child of one other")
         return self
 
-    @cached_property
-    def nodes(self) -> "_Nodes":
-        return _Nodes(self)
+
+class SameTrees(Schema):
+    """The trees of an earlier outcome with other risks at their leaves, as for death by a later date."""
+
+    kind: Literal["same_trees"] = "same_trees"
+    outcome: str
+    risk: tuple[Probability, ...]
+
+    @property
+    def terms(self) -> tuple[()]:
+        return ()
 
 
-class _Nodes:
-    """The arrays of ``Trees``, ready to be walked."""
-
-    def __init__(self, trees: Trees) -> None:
-        self._roots = np.array(trees.roots)
-        self._term = np.array(trees.term)
-        self._threshold = np.array(trees.threshold)
-        self._children = np.array([trees.left, trees.right])
-        self._risk = np.array(trees.risk)
-
-    def risks(self, low: FloatArray, high: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """The lowest and highest risk for terms (rows) known to lie in these ranges, per patient (columns).
-
-        A patient who could go either way at a node goes both ways.
-        """
-        size, count = low.shape[1], len(self._roots)
-        lowest, highest = np.ones(count * size), np.zeros(count * size)
-        walk, node = np.arange(count * size), np.repeat(self._roots, size)
-        while len(walk):
-            at_leaf = self._term[node] < 0
-            np.minimum.at(lowest, walk[at_leaf], self._risk[node[at_leaf]])
-            np.maximum.at(highest, walk[at_leaf], self._risk[node[at_leaf]])
-            walk, node = walk[~at_leaf], node[~at_leaf]
-            cell, threshold = (self._term[node], walk % size), self._threshold[node]
-            left, right = low[cell] < threshold, high[cell] >= threshold
-            walk = np.concatenate([walk[left], walk[right]])
-            node = np.concatenate([self._children[0, node[left]], self._children[1, node[right]]])
-        return _mean(lowest.reshape(count, size)), _mean(highest.reshape(count, size))
-
-
-def _mean(risks: FloatArray) -> FloatArray:
-    # Tree by tree: NumPy's own sum changes its order, and so its last bits, with the number of patients.
-    return np.asarray(sum(risks) / len(risks))
-
-
-Formula = Annotated[Logistic | Lookup | Trees, Field(discriminator="kind")]
+Formula = Annotated[Logistic | Lookup | Trees | SameTrees, Field(discriminator="kind")]

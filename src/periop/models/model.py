@@ -1,12 +1,14 @@
 """The model file: what it asks, whom it is for, and a formula for each outcome."""
 
+from collections.abc import Collection
 from functools import cached_property
 from typing import Literal, Self
 
 from pydantic import Field, JsonValue, model_validator
 
 from periop.errors import ModelError, listed
-from periop.models.formulas import Formula, Lookup, Probability, Trees
+from periop.models.forest import Forest
+from periop.models.formulas import Formula, Lookup, Probability, SameTrees, Trees
 from periop.models.terms import (
     BandsTerm,
     InputTerm,
@@ -43,7 +45,11 @@ class Outcome(Schema):
     horizon_days: int | None = Field(None, gt=0)
     internal: bool = False
     """It only feeds a later outcome, and is not reported."""
+    cut_off: Probability | None = None
+    """A risk at or above this is high."""
     formula: Formula
+    explained_by: tuple[RiskTerm, ...] = ()
+    """A weighted sum of earlier outcomes' log odds that stands in for a forest in explanations."""
     groups: tuple[Group, ...] = ()
     """In order of risk. Every risk that the formula can give is one group's."""
 
@@ -57,7 +63,7 @@ class Outcome(Schema):
             leaves = {risk for risk, term in zip(formula.risk, formula.term, strict=True) if term < 0}
             require(leaves <= set(risks) and len(formula.roots) == 1, "each leaf must have a group's risk")
         else:
-            require(not risks, "a logistic formula has no groups")
+            require(not risks, "only a look-up or a single tree has groups")
         return self
 
 
@@ -103,6 +109,8 @@ class Provenance(Schema):
     periop_version: str
     rows_fingerprint: str = ""
     table_fingerprint: str = ""
+    fingerprints: dict[str, tuple[str, str]] = {}
+    """For a panel, those two fingerprints by outcome."""
     details: dict[str, JsonValue] = {}
 
 
@@ -120,6 +128,8 @@ class Model(Schema):
     notes: tuple[str, ...] = ()
     audit_only: bool = False
     """It is meant for monitoring a service, not for advising one patient."""
+    retrospective: bool = False
+    """It uses diagnoses that are coded after discharge, so its risks do not hold before an operation."""
     provenance: Provenance | None = None
     inputs: tuple[TaggedInput, ...] = Field(min_length=1, max_length=5000)
     optional: tuple[str, ...] = ()
@@ -144,14 +154,22 @@ class Model(Schema):
             "two outcomes share a name",
         )
         require(self.reported, "every outcome is internal")
-        earlier: set[str] = set()
+        earlier: dict[str, object] = {}
         for outcome in self.outcomes:
-            for term in outcome.formula.terms:
+            for term in (*outcome.formula.terms, *outcome.explained_by):
                 if isinstance(term, RiskTerm):
                     require(term.outcome in earlier, f'"{term.outcome}" is not an earlier outcome')
                 elif isinstance(term, ScoreTerm):
                     require(term.score in self.scores, f'there is no score "{term.score}"')
-            earlier.add(outcome.name)
+            if isinstance(outcome.formula, SameTrees):
+                trees = earlier.get(outcome.formula.outcome)
+                fits = isinstance(trees, Trees) and len(trees.risk) == len(outcome.formula.risk)
+                require(fits, f"{outcome.name} needs a risk for each node of an earlier outcome's trees")
+            earlier[outcome.name] = outcome.formula
+        return self
+
+    @model_validator(mode="after")
+    def _check_inputs(self) -> Self:
         for name, terms in self.terms_on.items():
             for term in terms:
                 if isinstance(term, MissingTerm):
@@ -209,8 +227,30 @@ class Model(Schema):
                 behind[term.outcome] if isinstance(term, RiskTerm) else self.inputs_of(term)
                 for term in outcome.formula.terms
             )
-            behind[outcome.name] = frozenset().union(*parts)
+            shared = (
+                behind[outcome.formula.outcome] if isinstance(outcome.formula, SameTrees) else frozenset()
+            )
+            behind[outcome.name] = shared.union(*parts)
         return behind
+
+    def inputs_read(self, outcome: str) -> Collection[str]:
+        """The inputs that scoring an outcome reads. A panel's outcomes are scored together, so it reads them all."""
+        return self.terms_on if self.panel else self.inputs_behind[outcome]
+
+    @cached_property
+    def forests(self) -> dict[str, Forest]:
+        """The trees behind each outcome that has them."""
+        forests: dict[str, Forest] = {}
+        for owner in self.outcomes:
+            if isinstance(owner.formula, Trees):
+                sharing = {
+                    outcome.name: outcome.formula.risk
+                    for outcome in self.outcomes
+                    if isinstance(outcome.formula, SameTrees) and outcome.formula.outcome == owner.name
+                }
+                forest = Forest(owner.formula, {owner.name: owner.formula.risk, **sharing})
+                forests |= dict.fromkeys(forest.outcomes, forest)
+        return forests
 
     def inputs_of(self, term: Term) -> frozenset[str]:
         """The inputs on which a term depends, however indirectly."""

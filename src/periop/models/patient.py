@@ -8,8 +8,8 @@ from typing import Any
 
 from periop.errors import InputError, did_you_mean, listed
 from periop.models.catalogue import ModelSource, choose
-from periop.models.evaluator import Risks, evaluate, evaluate_screened
-from periop.models.explanation import Driver, drivers_of
+from periop.models.evaluator import Evaluation, Risks, evaluate
+from periop.models.explanation import Driver, Explainer
 from periop.models.model import Group, Model, Outcome
 from periop.models.screening import Filling, Screened, combined, screen
 from periop.vocabulary.answers import Choices, Numbers
@@ -37,6 +37,8 @@ class PatientRisk:
     points: dict[str, float | None]
     note: str | None
     drivers: tuple[Driver, ...]
+    high_risk: bool | None = None
+    """Whether the risk is at or above the outcome's cut-off, if it has one and the answers settle that."""
 
     def to_dict(self) -> dict[str, Any]:
         drivers = [{**asdict(driver), "inputs": list(driver.inputs)} for driver in self.drivers]
@@ -70,15 +72,30 @@ def patient_risk(
     explain: bool = True,
 ) -> PatientRisk:
     """``risk`` for a loaded model, with a choice of which missing answers are filled."""
-    outcome = model.outcome(outcome_name)
-    texts = _by_input(model, given)
-    read = [_read_answer(model, outcome.name, name, texts.get(name, ""), filling) for name in model.questions]
-    screened = combined([part for part, _ in read])
-    drivers: list[Driver] = []
+    return patient_panel(model, [model.outcome(outcome_name)], given, filling, explain=explain)[0]
+
+
+def patient_panel(
+    model: Model,
+    outcomes: Sequence[Outcome],
+    given: Iterable[tuple[str, object]],
+    filling: Filling,
+    *,
+    explain: bool = True,
+) -> list[PatientRisk]:
+    """``patient_risk`` for several outcomes of a panel, which costs little more than for one."""
+    assert model.panel or len(outcomes) == 1
+    texts, first = _by_input(model, given), model.outcome().name if model.panel else outcomes[0].name
+    read = {name: _read_answer(model, first, name, texts.get(name, ""), filling) for name in model.questions}
+    screened = combined([part for part, _ in read.values()])
+    evaluation = Evaluation(model, screened)
+    explainer = None
     if explain and not screened.refusals[0]:
-        shown = {name: words for name, (_, words) in zip(model.questions, read, strict=True)}
-        drivers = drivers_of(model, screened.answers, shown, outcome)
-    return _result(model, outcome, evaluate_screened(model, screened, outcome), 0, drivers)
+        explainer = Explainer(model, evaluation.ranges, {name: words for name, (_, words) in read.items()})
+    return [
+        _result(model, outcome, evaluation.risks(outcome), 0, explainer.drivers(outcome) if explainer else ())
+        for outcome in outcomes
+    ]
 
 
 def patient_risks(
@@ -112,6 +129,7 @@ def _read_answer(model: Model, outcome: str, name: str, text: str, filling: Fill
 
 
 def _result(model: Model, outcome: Outcome, risks: Risks, row: int, drivers: Sequence[Driver]) -> PatientRisk:
+    is_high = None if outcome.cut_off is None else _or_none(risks.is_high(outcome.cut_off)[row])
     return PatientRisk(
         model=model.name,
         outcome=outcome.name,
@@ -122,6 +140,7 @@ def _result(model: Model, outcome: Outcome, risks: Risks, row: int, drivers: Seq
         points={name: _or_none(points[row]) for name, points in risks.points.items()},
         note=risks.notes[row] or None,
         drivers=tuple(drivers),
+        high_risk=None if is_high is None else bool(is_high),
     )
 
 

@@ -4,7 +4,7 @@ Exact answers are the case in which both ends are one array, so the same code se
 """
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple
 
@@ -12,7 +12,8 @@ import numpy as np
 
 from periop.arrays import FloatArray
 from periop.link import expit, logit
-from periop.models.formulas import Logistic, Lookup, Trees
+from periop.models.forest import Forest
+from periop.models.formulas import Logistic, Lookup
 from periop.models.model import Model, Outcome
 from periop.models.terms import (
     BandsTerm,
@@ -28,7 +29,6 @@ from periop.vocabulary.inputs import CategoryInput
 _MOST_COMBINATIONS = 2_000
 _GRID_POINTS = 257
 _NEAR_CERTAIN = 1e-12
-_TREE_WALKS_AT_ONCE = 1 << 20
 
 
 class Range(NamedTuple):
@@ -49,7 +49,7 @@ def _spanning(values: Sequence[FloatArray]) -> Range:
     return Range(reduce(np.minimum, values), reduce(np.maximum, values))
 
 
-def _total(ranges: Sequence[Range], start: FloatArray) -> Range:
+def _total(ranges: Iterable[Range], start: FloatArray) -> Range:
     # One term at a time, in order, so that the last bits do not depend on the number of patients.
     low = high = start
     for part in ranges:
@@ -123,22 +123,21 @@ class Ranges:
                 return self._sum(formula.terms).map(
                     lambda total: rates[np.searchsorted(edges, total, "right")]
                 )
-            case Trees():
-                return self._walk(formula)
+            case _:
+                self._risks |= self._walk(self._model.forests[outcome.name])
+                return self._risks[outcome.name]
 
-    def _walk(self, trees: Trees) -> Range:
-        ranges = [self.term(term) for term in trees.terms]
+    def _walk(self, forest: Forest) -> dict[str, Range]:
+        ranges = [self.term(term) for term in forest.terms]
         low, high = (
             np.array([part[end] for part in ranges]).reshape(len(ranges), self._size) for end in (0, 1)
         )
-        risk = Range(np.empty(self._size), np.empty(self._size))
-        step = max(1, _TREE_WALKS_AT_ONCE // (len(trees.term) if self._open else len(trees.roots)))
-        for rows in (slice(start, start + step) for start in range(0, self._size, step)):
-            risk.low[rows], risk.high[rows] = trees.nodes.risks(low[:, rows], high[:, rows])
-        return risk if self._open else _exactly(risk.low)
+        risks = map(Range, *forest.bounds(low, high)) if self._open else map(_exactly, forest.risks(low))
+        return dict(zip(forest.outcomes, risks, strict=True))
 
     def _sum(self, terms: Sequence[Term], intercept: float = 0.0) -> Range:
-        return _total(self._at_extremes(terms), np.full(self._size, intercept))
+        values = self._at_extremes(terms) if self._open else map(self.term, terms)
+        return _total(values, np.full(self._size, intercept))
 
     def _at_extremes(self, terms: Sequence[Term]) -> list[Range]:
         """Each term's value when the terms' sum is lowest, and when it is highest."""

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
 
 import numpy as np
 
@@ -13,6 +15,8 @@ from periop.vocabulary.answers import Answers, Choices, Numbers
 from periop.vocabulary.inputs import CategoryInput, Input
 from periop.vocabulary.notes import Notes
 from periop.vocabulary.responses import Responses
+
+_MOST_FILLS_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -37,13 +41,15 @@ class Screened:
     gaps: Notes
     """The missing and ambiguous answers that could move the risk."""
     remarks: Notes
+    fills: Notes
+    """The missing answers that were filled."""
 
 
 def screen(model: Model, outcome: str, name: str, given: Responses, filling: Filling) -> Screened:
     """Check one input against the model's limits and cautions, and prepare it if ``outcome`` uses it."""
-    question, used = model.questions[name], name in model.inputs_behind[outcome]
+    question, used = model.questions[name], name in model.inputs_read(outcome)
     none = Notes.none(len(given.answers.missing))
-    screened = Screened({}, none, none, none, none)
+    screened = Screened({}, none, none, none, none, none)
     needed = used or (name not in model.optional and name not in model.terms_on)
     if needed and given.problems:
         screened.refusals = given.problems
@@ -74,7 +80,17 @@ def combined(inputs: Sequence[Screened]) -> Screened:
             whole.gaps += part.gaps
         if part.remarks:
             whole.remarks += part.remarks
+    if filled := [part.fills for part in inputs if part.fills]:
+        whole.fills = _listed_or_counted(filled)
     return whole
+
+
+def _listed_or_counted(fills: list[Notes]) -> Notes:
+    """Each filled input by name, or only their number on a row that has too many to read."""
+    counts = np.sum([fill.present for fill in fills], axis=0)
+    few = counts <= _MOST_FILLS_NAMED
+    texts = (f"{count} inputs missing: given the model's own values" for count in range(1, len(fills) + 1))
+    return reduce(add, (fill.only(few) for fill in fills)) + Notes(counts * ~few, ("", *texts))
 
 
 def _restrict(
@@ -133,7 +149,7 @@ def _fill(screened: Screened, question: Input, answers: Answers, fill: Fill | No
     if fill is None or not answers.missing.any():
         return answers
     shown = fill.value if isinstance(fill.value, str) else f"{fill.value:.4g}"
-    screened.remarks += Notes.where(
+    screened.fills = Notes.where(
         answers.missing, f"{question.name} missing: {fill.note or f'taken as {shown}'}"
     )
     if isinstance(answers, Numbers):

@@ -10,6 +10,7 @@ from periop.reports.document import DISCLAIMER, Block, Bullets, Document, Headin
 from periop.vocabulary.inputs import CategoryInput, Input
 
 _MOST_LEVELS_SHOWN = 30
+_MOST_DRIVERS_SHOWN = 20
 
 
 def catalogue_document(models: Sequence[Model]) -> Document:
@@ -31,9 +32,7 @@ def _card_blocks(model: Model) -> Iterator[Block]:
         for each in model.reported
     ]
     facts = [f"Predicts: {'; '.join(outcomes)}.", f"Population: {model.population}"]
-    facts += (
-        ["Use: for auditing a service, not for advising a patient or family."] if model.audit_only else []
-    )
+    facts += _restrictions_on_use(model)
     facts += [f"Source: {model.citation}"] if model.citation else []
     facts += [f"How well confirmed: {model.confirmation}"] if model.confirmation else []
     if made := model.provenance:
@@ -95,25 +94,43 @@ def risk_percent(risk: float | None) -> str:
 
 
 def patient_document(model: Model, results: Sequence[PatientRisk]) -> Document:
-    blocks = [block for result in results for block in _patient_blocks(model, result)]
-    use = (
-        "This model is for auditing a service, not for advising a patient or family. "
-        if model.audit_only
-        else ""
-    )
-    return Document(
-        model.title, model.population, [Section("", [*blocks, Text(use + DISCLAIMER, summary=True)])]
-    )
+    blocks = _patient_blocks(model, results[0]) if len(results) == 1 else _panel_blocks(model, results)
+    closing = Text(" ".join([*_restrictions_on_use(model), DISCLAIMER]), summary=True)
+    return Document(model.title, model.population, [Section("", [*blocks, closing])])
 
 
-def _patient_blocks(model: Model, result: PatientRisk) -> Iterator[Block]:
+def _restrictions_on_use(model: Model) -> Iterator[str]:
+    if model.audit_only:
+        yield "This model is for auditing a service, not for advising a patient or family."
+    if model.retrospective:
+        yield "This model uses diagnoses coded after discharge, so its risks do not hold before an operation."
+
+
+def _figure(result: PatientRisk) -> str:
     if result.group:
         figure = f"{_rate(result.group)}, in the {result.group.name} group"
     elif result.risk is None:
         figure = f"between {risk_percent(result.risk_min)} and {risk_percent(result.risk_max)}"
     else:
         figure = risk_percent(result.risk)
-    yield Heading(f"{model.outcome(result.outcome).label}: {figure}", summary=True)
+    return f"{figure} (high)" if result.high_risk else figure
+
+
+def _panel_blocks(model: Model, results: Sequence[PatientRisk]) -> Iterator[Block]:
+    rows = [
+        (
+            model.outcome(result.outcome).label,
+            _figure(result),
+            "; ".join(f"{d.label} ({d.answer})" for d in result.drivers[:3] if (d.odds_ratio or 2) > 1),
+        )
+        for result in results
+    ]
+    note = f"Note: {results[0].note}." if results[0].note else ""
+    yield Table("risks", "", ("Outcome", "Risk", "Raised most by"), rows, labels=3, note=note, summary=True)
+
+
+def _patient_blocks(model: Model, result: PatientRisk) -> Iterator[Block]:
+    yield Heading(f"{model.outcome(result.outcome).label}: {_figure(result)}", summary=True)
     facts = [
         f"{model.scores[name].label}: {points:g}"
         for name, points in result.points.items()
@@ -123,7 +140,7 @@ def _patient_blocks(model: Model, result: PatientRisk) -> Iterator[Block]:
     if facts:
         yield Bullets(facts, summary=True)
     if result.drivers:
-        yield _drivers_table(result.drivers[:3] if model.panel else result.drivers)
+        yield _drivers_table(result.drivers[:_MOST_DRIVERS_SHOWN])
 
 
 def _drivers_table(drivers: Sequence[Driver]) -> Table:

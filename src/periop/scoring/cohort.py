@@ -116,17 +116,12 @@ class Cohort:
 
     def origin(self, prediction: Prediction) -> Literal["external", "fitted", "same table"]:
         """Whether a model was fitted to exactly the included rows, or to other rows of this table."""
-        provenance = prediction.target.model.provenance if prediction.target else None
-        if provenance is None:
+        target = prediction.target
+        if target is None or (made := target.model.provenance) is None:
             return "external"
+        fitted = made.fingerprints.get(target.outcome.name, (made.rows_fingerprint, made.table_fingerprint))
         rows, table = self.fingerprints(prediction.values)
-        if rows == provenance.rows_fingerprint:
-            return "fitted"
-        return (
-            "same table"
-            if table in (provenance.table_fingerprint, provenance.rows_fingerprint)
-            else "external"
-        )
+        return "fitted" if rows == fitted[0] else "same table" if table in fitted else "external"
 
 
 def _digest(risk: FloatArray, outcome: BoolArray, rows: BoolArray) -> str:

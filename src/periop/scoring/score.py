@@ -150,6 +150,7 @@ def _column_names(target: Target) -> list[str]:
     scores = scores_of(target.outcome)
     points = ["points"] if len(scores) == 1 else [f"{name}_points" for name in scores]
     group = ["group"] if target.outcome.groups else []
+    group += [] if target.outcome.cut_off is None else ["high_risk"]
     return [
         f"{column_prefix(target)}_{end}" for end in ("risk", "risk_min", "risk_max", *group, *points, "note")
     ]
@@ -161,6 +162,8 @@ def risk_columns(target: Target, risks: Risks) -> list[pl.Series]:
     if groups := target.outcome.groups:
         # No group is -1, and so takes the last entry.
         columns.append(pl.Series([*(group.name for group in groups), None]).gather(risks.group))
+    if target.outcome.cut_off is not None:
+        columns.append(pl.Series(risks.is_high(target.outcome.cut_off), nan_to_null=True).cast(pl.Boolean))
     for name, points in risks.points.items():
         column = pl.Series(points, nan_to_null=True)
         columns.append(column.cast(pl.Int64) if target.model.scores[name].is_whole else column)

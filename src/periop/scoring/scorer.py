@@ -7,7 +7,8 @@ import polars as pl
 
 from periop.errors import PeriopWarning
 from periop.models.catalogue import Target, published_input_names
-from periop.models.evaluator import Risks, evaluate
+from periop.models.evaluator import Evaluation, Risks
+from periop.models.screening import Filling, screen_all
 from periop.tables.inputs import InputReader
 from periop.tables.mapping import Entry
 from periop.tables.sources import Source, find_source, missing_columns_error, names_for
@@ -23,7 +24,7 @@ def column_names_for(targets: Sequence[Target]) -> list[str]:
 def find_sources(table: Table, target: Target, *, assume_normal: bool) -> list[Source]:
     """A source for each of the model's inputs, or an error that names all those without one."""
     model = target.model
-    unused = set(model.terms_on) - model.inputs_behind[target.outcome.name]
+    unused = set(model.terms_on) - set(model.inputs_read(target.outcome.name))
     dispensable = {*model.optional, *unused, *(model.normal if assume_normal else ())}
     found = {question.name: find_source(table, question) for question in model.inputs}
     if absent := [
@@ -69,10 +70,16 @@ class Scorer:
         ]
 
     def risks(self, responses: list[dict[str, Responses]]) -> list[Risks]:
-        return [
-            evaluate(target.model, given, target.outcome, assume_normal=self._assume_normal)
-            for target, given in zip(self._targets, responses, strict=True)
-        ]
+        evaluations: dict[object, Evaluation] = {}
+        risks = []
+        for target, given in zip(self._targets, responses, strict=True):
+            model, outcome = target.model, target.outcome
+            key = id(model), None if model.panel else outcome.name
+            if key not in evaluations:
+                screened = screen_all(model, outcome.name, given, Filling(self._assume_normal))
+                evaluations[key] = Evaluation(model, screened)
+            risks.append(evaluations[key].risks(outcome))
+        return risks
 
     @property
     def columns(self) -> list[str]:

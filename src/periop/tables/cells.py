@@ -54,6 +54,13 @@ def distinct(column: pl.Series) -> tuple[pl.Series, IntArray]:
     return spellings.values, positions
 
 
+def mostly_distinct(column: pl.Series) -> bool:
+    """Whether so few values repeat that finding the different ones would save nothing."""
+    return (
+        column.dtype in (pl.String, pl.Float32) and column.head(_SAMPLE_ROWS).n_unique() > _SAMPLE_ROWS // 2
+    )
+
+
 class Recoder:
     """Applies a mapping's ``values`` and ``missing``, whatever the case and spacing of either side."""
 

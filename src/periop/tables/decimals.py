@@ -14,6 +14,11 @@ def decimal_mark(table: Table, column: str) -> DecimalMark:
     """The mark that the column's other numbers show. Without one, a doubtful column is refused."""
     if declared := table.options.get("decimal"):
         return declared
+    # Where the comma is the decimal mark, files are separated by something else.
+    point_is_usual = table.grid.separator in (None, ",")
+    cells = (batch[column].cast(pl.String) for batch in table.batches([column]))
+    if point_is_usual and not any(texts.str.contains(",", literal=True).any() for texts in cells):
+        return "."
     evidence: set[str | None] = set()
     doubtful = None
     for batch in table.batches([column]):
@@ -23,8 +28,7 @@ def decimal_mark(table: Table, column: str) -> DecimalMark:
         shapes = marked.str.replace_all(r"[1-9]", "1").str.replace_all(r"\B0", "1").unique()
         evidence.update(map(evident_mark, shapes))
         doubts = texts.str.contains(TWO_READINGS)
-        # Where the comma is the decimal mark, files are separated by something else.
-        if table.grid.separator in (None, ","):
+        if point_is_usual:
             doubts &= texts.str.contains(",", literal=True)
         if doubtful is None and doubts.any():
             position = doubts.arg_true()[0]

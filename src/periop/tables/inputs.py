@@ -1,12 +1,14 @@
 """One input's responses from the batches of a table, with a tally of the cells that could not be read."""
 
+from functools import cache
+
 import numpy as np
 import polars as pl
 
 from periop.arrays import FloatArray
 from periop.errors import InputError, TableError, counted
 from periop.tables.ages import AgeReader
-from periop.tables.cells import Recoder, Spellings
+from periop.tables.cells import Recoder, Spellings, mostly_distinct
 from periop.tables.decimals import decimal_mark
 from periop.tables.header import ROW
 from periop.tables.sources import Source
@@ -48,6 +50,8 @@ class InputReader:
             responses = self._ages.read(batch)
         elif isinstance(question, NumberInput) and _holds_numbers(cells := batch[str(column)]):
             responses = self._numbers(question, cells, cells.cast(pl.Float64).to_numpy())
+        elif isinstance(question, NumberInput) and mostly_distinct(batch[str(column)]):
+            responses = self._parse(batch[str(column)].cast(pl.String))
         else:
             positions = self._spellings.positions(batch[str(column)])
             if self._parsed is None or self._parsed[0] is not self._spellings.values:
@@ -75,7 +79,7 @@ class InputReader:
     def _numbers(self, question: NumberInput, cells: pl.Series, numbers: FloatArray) -> Responses:
         numbers = self._recode.without_recoded(numbers)
         rows = np.flatnonzero(np.isnan(numbers) & cells.is_not_null().to_numpy())
-        texts = dict(zip(rows.tolist(), map(self._recode, cells.gather(rows)), strict=True))
+        texts = dict(zip(rows.tolist(), map(cache(self._recode), cells.gather(rows)), strict=True))
         if blank := self._recode(None):
             texts |= dict.fromkeys(cells.is_null().arg_true().to_list(), blank)
         return read_numbers(question, numbers, texts, factor=self.source.factor, decimal=self._decimal)

@@ -80,14 +80,17 @@ def read_numbers(
     low, high = np.where(accepted, converted, question.min), np.where(accepted, converted, question.max)
     missing = np.isnan(values)
     refused = np.flatnonzero(~accepted & ~missing).tolist()
-    codes, problems = np.zeros(len(values), dtype=np.intp), [""]
+    rows_by_text: dict[tuple[str, DecimalMark | None], list[int]] = {}
     for row, text in ({row: f"{values[row]:.15g}" for row in refused} | texts).items():
+        rows_by_text.setdefault((text, decimal if row in texts else "."), []).append(row)
+    codes, problems = np.zeros(len(values), dtype=np.intp), [""]
+    for (text, mark), rows in rows_by_text.items():
         try:
-            ends = parse_number(question, text, factor=factor, decimal=decimal if row in texts else ".")
+            ends = parse_number(question, text, factor=factor, decimal=mark)
         except InputError as error:
-            codes[row], missing[row] = len(problems), False
+            codes[rows], missing[rows] = len(problems), False
             problems.append(f"{question.name} {quoted(text)} {error}")
         else:
-            missing[row] = ends is None
-            low[row], high[row] = ends or (question.min, question.max)
+            missing[rows] = ends is None
+            low[rows], high[rows] = ends or (question.min, question.max)
     return Responses(Numbers(low, high, missing), Notes(codes, tuple(problems)), Notes.none(len(values)))

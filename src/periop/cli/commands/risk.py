@@ -25,12 +25,14 @@ def risk(
     import json
 
     from periop.models.catalogue import choose_all
-    from periop.models.patient import patient_risk
+    from periop.models.patient import patient_panel
     from periop.models.screening import Filling
 
     given = assignments(answers or (), "age=70")
     targets = choose_all(model)
-    results = [patient_risk(each.model, each.outcome.name, given, Filling(assume_normal)) for each in targets]
+    results = patient_panel(
+        targets[0].model, [each.outcome for each in targets], given, Filling(assume_normal)
+    )
     if all(result.risk_min is None for result in results):
         raise InputError(f"{results[0].model} gives this patient no risk: {results[0].note}.")
     if as_json:
