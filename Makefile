@@ -7,7 +7,7 @@ demo: .venv/.product
 	$(BIN)/periop demo
 
 test: lint
-	$(BIN)/pytest $(PYTEST_OPTIONS)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/.tools
 	$(BIN)/ruff check .

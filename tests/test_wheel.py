@@ -17,7 +17,7 @@ def test_the_wheel_holds_every_source_file_and_runs_outside_the_checkout(tmp_pat
         return {path.relative_to(folder) for path in folder.rglob("*.*") if path.suffix != ".pyc"}
 
     assert files(tmp_path / "site/periop") == files(ROOT / "src/periop")
-    code = "import periop; print(periop.__file__, periop.risk('srs', asa=2, urgency='elective', severity='major').points)"
+    code = "import periop as p; print(p.__file__, p.risk('srs', asa=2, urgency='elective', severity='major').points)"
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     printed = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=environment, text=True)
     assert printed == f"{tmp_path / 'site/periop/__init__.py'} {{'srs': 6.0}}\n"
