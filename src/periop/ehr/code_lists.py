@@ -87,6 +87,8 @@ class CodeList:
                 if (not self._words_need_system or system in self.rules[at].systems)
                 and any(map(form.match, words))
             ]
+        if not hits:
+            return []
         return [self.rules[at] for at, wanted in sorted(set(hits)) if wanted and (at, False) not in hits]
 
     def bits(self, *record: str) -> int:

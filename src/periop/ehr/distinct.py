@@ -1,40 +1,47 @@
 """Plain functions applied to columns, once for each different value."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 
 import numpy as np
 import polars as pl
 
-from periop.tables.cells import distinct
+from periop.arrays import IntArray
 
-_FEW_ROWS = 500
+FEW_ROWS = 500
 
 
 def per_value(function: Callable[..., object], dtype: pl.DataType, *columns: pl.Series) -> pl.Series:
     """``function`` of each row of some text columns. It is given "" for a missing value."""
     name = columns[0].name
-    if len(columns[0]) <= _FEW_ROWS:
-        # For one patient, finding the distinct values would take longer than the work.
-        once = cache(function)
-        rows = zip(*(column.to_list() for column in columns), strict=True)
-        return pl.Series(name, [once(*(text or "" for text in row)) for row in rows], dtype=dtype)
-    values, positions = distinct(columns[0])
-    combinations = [values]
-    for column in columns[1:]:
-        values, codes = distinct(column)
-        pairs = positions * len(values) + codes
-        possible = len(combinations[0]) * len(values)
-        if possible <= 4 * len(pairs):
-            present = np.bincount(pairs, minlength=possible) > 0
-            found, positions = np.flatnonzero(present), (np.cumsum(present) - 1)[pairs]
+    if len(columns[0]) <= FEW_ROWS:
+        # For one patient, finding the distinct rows would take longer than the work.
+        return pl.Series(name, list(map(cache(function), *_texts(columns))), dtype=dtype)
+    keys = _keys(columns)
+    examples = np.zeros(keys.max() + 1, dtype=np.intp)
+    examples[keys] = np.arange(len(keys))
+    answers = list(map(cache(function), *_texts([column.gather(examples) for column in columns])))
+    return pl.Series(name, answers, dtype=dtype).gather(keys)
+
+
+def _texts(columns: Sequence[pl.Series]) -> Iterator[list[str]]:
+    return ([text or "" for text in column.to_list()] for column in columns)
+
+
+def _keys(columns: Sequence[pl.Series]) -> IntArray:
+    """A small number for each row, which only equal rows share."""
+    varying = [column for column in columns if not column.eq_missing(column[:1]).all()] or columns[:1]
+    keys = _numbered(varying[0])
+    for column in varying[1:]:
+        numbers = _numbered(column)
+        keys = keys * (numbers.max() + 1) + numbers
+        if keys.max() > len(keys):
+            keys = np.unique(keys, return_inverse=True)[1]
         else:
-            found, positions = np.unique(pairs, return_inverse=True)
-        combinations = [
-            *(each.gather(found // len(values)) for each in combinations),
-            values.gather(found % len(values)),
-        ]
-    answers = [
-        function(*row) for row in zip(*(each.fill_null("").to_list() for each in combinations), strict=True)
-    ]
-    return pl.Series(name, answers, dtype=dtype).gather(positions)
+            keys = (np.cumsum(np.bincount(keys) > 0) - 1)[keys]
+    return keys
+
+
+def _numbered(column: pl.Series) -> IntArray:
+    numbers = column.cast(pl.Categorical(pl.Categories.random())).to_physical()
+    return np.asarray((numbers + 1).fill_null(0).to_numpy(), dtype=np.intp)

@@ -1,13 +1,14 @@
 """The result of an extraction: the cohort, and an account of how it came about."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 import polars as pl
 
 from periop.ehr.columns import OUTCOMES, roles
 from periop.ehr.features.predictors import LAB_SUMMARIES
+from periop.ehr.lab_tests import LabTest
 from periop.ehr.records import SCHEMAS
 from periop.ehr.sources.cleaning import Quality
 from periop.results import NOT_IN_JSON, Result
@@ -66,6 +67,7 @@ class Completeness:
     column: str
     known: int
     quartiles: tuple[float, ...] | None
+    unit: str | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,8 +112,11 @@ def flag_columns(cohort: pl.DataFrame) -> list[str]:
     return [name for name in cohort.columns if name.startswith(prefixes) and name != "charlson_index"]
 
 
-def completeness(cohort: pl.DataFrame) -> tuple[Completeness, ...]:
+def completeness(cohort: pl.DataFrame, tests: Iterable[LabTest]) -> tuple[Completeness, ...]:
     """Of every predictor but the flags, with each laboratory test once."""
+    units = {f"lab_{test.name}_{LAB_SUMMARIES[0]}": test.unit for test in tests} | {
+        "reference_creatinine": "mg/dL"
+    }
     left_out = {*flag_columns(cohort), "history"}
     predictors = set(roles(cohort.columns).predictors)
     found = []
@@ -121,7 +126,7 @@ def completeness(cohort: pl.DataFrame) -> tuple[Completeness, ...]:
             quartiles = None
             if column.dtype.is_numeric() and column.count():
                 quartiles = tuple(column.quantile(share, "linear") or 0.0 for share in (0.25, 0.5, 0.75))
-            found.append(Completeness(column.name, column.count(), quartiles))
+            found.append(Completeness(column.name, column.count(), quartiles, units.get(column.name)))
     return tuple(found)
 
 

@@ -201,7 +201,7 @@ def _result(assembled: Assembled, archive: Archive, settings: Settings, **origin
         unknown_because=because,
         surgery_types=extraction.surgery_types(cohort),
         predictors=len(roles(cohort.columns).predictors),
-        completeness=extraction.completeness(cohort),
+        completeness=extraction.completeness(cohort, settings.lookups.laboratory.tests.values()),
         flags=extraction.prevalences(cohort, extraction.flag_columns(cohort)),
         tables=tables,
         unrecognised=unrecognised,

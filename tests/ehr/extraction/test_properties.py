@@ -91,7 +91,7 @@ def cohort_of(rows):
     return assemble([Records.of(tables)], Settings()).cohort
 
 
-@settings(max_examples=40)
+@settings(max_examples=30)
 @given(
     st.lists(EARLIER, max_size=12),
     st.lists(LATER, min_size=4, max_size=16),

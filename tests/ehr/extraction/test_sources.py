@@ -187,6 +187,13 @@ def test_the_decimal_mark_settles_a_number_with_two_readings(row, mark, values):
     assert (found["lab_alt_min"], found["lab_alt_max"]) == values
 
 
+def test_identifiers_saved_as_decimals_still_match(row):
+    assert (
+        row(labs="patient_id,test,value,unit,taken\n1.0,hb,12.0,g/dL,2024-01-01\n")["lab_haemoglobin_last"]
+        == 12
+    )
+
+
 def test_codes_stored_as_numbers_are_refused(source):
     folder = source()
     pl.DataFrame({"patient_id": [1], "system": "icd9", "code": [42]}).write_parquet(

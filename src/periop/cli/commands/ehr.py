@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from periop.cli.ehr_train import train
 from periop.cli.present import AsJson, ReportFile, SaveFolder, present
 
 app = typer.Typer()
@@ -121,6 +122,9 @@ def extract(
     )
     present(result, as_json=as_json, report=report, save=save)
     print_aside(f"Cohort: {out}" if out else "To keep the cohort, add --out cohort.parquet.")
+
+
+ehr.command()(train)
 
 
 @ehr.command("tables")

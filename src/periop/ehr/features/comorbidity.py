@@ -9,7 +9,7 @@ from collections.abc import Mapping
 import polars as pl
 
 from periop.ehr.code_lists import CodeList
-from periop.ehr.distinct import per_value
+from periop.ehr.distinct import FEW_ROWS, per_value
 
 CHARLSON_WEIGHTS = {
     **dict.fromkeys(("myocardial_infarction", "heart_failure", "peripheral_vascular", "cerebrovascular"), 1),
@@ -39,7 +39,8 @@ def condition_masks(diagnoses: pl.DataFrame, by: str, lists: Mapping[str, CodeLi
         )
 
     found = diagnoses.select(by, **{name: masks(codes) for name, codes in lists.items()})
-    return found.lazy().group_by(by).agg(pl.all().bitwise_or()).collect(engine="in-memory")
+    query = found.lazy().group_by(by).agg(pl.all().bitwise_or())
+    return query.collect(engine="streaming" if found.height > FEW_ROWS else "in-memory")
 
 
 def charlson(diagnoses: pl.DataFrame, codes: CodeList, by: str = "patient_id") -> pl.DataFrame:

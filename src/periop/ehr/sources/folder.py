@@ -138,10 +138,11 @@ def _text(table: Table, name: str, cells: pl.Series) -> pl.Series:
             f'{table.name}, column "{cells.name}" holds numbers, so its codes have lost their leading and trailing '
             "zeros: 042 is not 42. Export it as text."
         )
-    if cells.dtype.is_float():
-        # A column of whole numbers with gaps often arrives as 12.0.
-        return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    return cells.cast(pl.String)
+    texts = (cells.fill_nan(None) if cells.dtype.is_float() else cells).cast(pl.String)
+    if "code" in name or not texts.str.ends_with(".0").any():
+        return texts
+    # A column of whole numbers with gaps is often saved as 12.0, which must still match a 12 elsewhere.
+    return texts.str.replace(r"^(\d+)\.0$", "$1")
 
 
 @contextmanager

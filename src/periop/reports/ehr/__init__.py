@@ -1,5 +1,5 @@
 """The reports of ``periop ehr``. Importing a module here registers its report."""
 
-from periop.reports.ehr import extraction
+from periop.reports.ehr import extraction, panel
 
-__all__ = ["extraction"]
+__all__ = ["extraction", "panel"]

@@ -22,7 +22,12 @@ _FLAG_GROUPS = {
     "elixhauser": "Elixhauser conditions",
     "drug": "Drugs on the day of admission",
 }
-_TABLE_NAMES = {"labs": "Laboratory results", "icu": "Intensive care", "operations": "Procedures"}
+_TABLE_NAMES = {
+    "labs": "Laboratory results",
+    "icu": "Intensive care",
+    "operations": "Procedures",
+    "deaths": "Death records",
+}
 _MOST_TYPES, _MOST_REASONS = 30, 25
 
 
@@ -165,6 +170,7 @@ def _quality(result: Extraction) -> Iterator[Block]:
     rows = [
         [names[each.table], count(each.read), count(each.used), count(each.read - each.used)]
         for each in result.tables
+        if each.read or each.table != "deaths"
     ]
     yield Table("records", "Rows in the records", ["Table", "Read", "Usable", "Left out"], rows)
     reasons: list[list[str] | str] = []
@@ -206,7 +212,11 @@ def _predictors(result: Extraction) -> Iterator[Block]:
         return f"{middle} ({low} to {high})"
 
     rows = [
-        [each.column, percent(each.known / result.n), spread(each.quartiles)]
+        [
+            each.column + (f" ({each.unit})" if each.unit else ""),
+            percent(each.known / result.n),
+            spread(each.quartiles),
+        ]
         for each in result.completeness
         if each.known
     ]
