@@ -79,6 +79,7 @@ def test_marks(low, high, words):
 
 def test_rounding_never_crosses_a_mark_or_overstates_a_rounded_rate():
     assert percentage(0.04999, 0.04999, load_model("sort").outcome(), MARKS) == "just under 5%"
+    assert percentage(0, 1, load_model("sort").outcome()) == "<0.001% to >99.999%"
     cares = load_model("cares").outcome()
     assert percentage(cares.groups[0].risk, 0.019, cares) == "under 0.1% to 1.90%"
 
@@ -105,6 +106,12 @@ def test_each_model_narrows_to_the_librarys_risk_in_every_unit(client, name):
     is_for_audit = SETTINGS.models[name].audit_only
     assert ("not for advising a patient or family" in update["results"]) == is_for_audit
     assert (not update["handout"]) == ('id="print"' not in update["results"]) == is_for_audit
+
+
+@pytest.mark.parametrize("typed", ["20", "2e1", "15 to 20", "2 g/dL"])
+def test_the_unit_switch_holds_unless_a_unit_is_typed(typed):
+    assessment = assess("ariscat", {"haemoglobin": typed}, units={"haemoglobin": "g/L"})
+    assert [(driver.label, driver.points) for driver in assessment.shown.drivers] == [("Haemoglobin", 11)]
 
 
 def test_unanswered_is_not_the_same_as_not_known():

@@ -196,7 +196,7 @@ def test_a_local_model_beside_a_published_one(visit, serve, cohort, tmp_path, ch
     )
     result.write_text(validate(cohort, outcome="died", model=["sort", local]).to_json())
     page = visit(serve(create_app(Settings.load([local, "sort"], validations=[result], marks=[0.02]))))
-    assert question(page, "age").count() == 1
+    assert question(page, "age").count() == question(page, "asa").count() == 1
     answer(page, **PATIENT)
     row(page, "ours").click()
     expect(page.locator("#detail .outcome")).to_have_text("Death <b>here</b>")

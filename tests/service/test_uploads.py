@@ -139,6 +139,15 @@ def test_units_come_from_headings_and_are_never_guessed(tmp_path):
     assert "Choose its unit" in urea.fault
 
 
+def test_values_that_need_a_decision_come_first(tmp_path):
+    values = slots(tmp_path, "urgency\nelective\nElective\nemergency\nsoon\n", "srs")["urgency"].values
+    assert [(each.written, each.rows, each.reading) for each in values] == [
+        ("soon", 1, ""),
+        ("emergency", 1, "Urgent or Immediate"),
+        ("elective", 2, "Elective"),
+    ]
+
+
 def test_a_near_name_is_only_suggested(tmp_path):
     asa = slots(tmp_path, "ASAcategory,urgency\n3,urgent\n", "srs")["asa"]
     assert (asa.choice.column, asa.suggestion) == (None, "ASAcategory")
@@ -163,6 +172,8 @@ def test_the_outcome_means_what_the_user_says(tmp_path, monkeypatch, dead, alive
             'Choose among A, B with "Sheet", under "If the file is misread".',
         ),
         ('"9" is bad.\nIf it is unknown, add   missing = ["9"]   in your mapping file.', '"9" is bad.'),
+        ("Use --date-order dmy or mdy.", 'Use "Order of dates", under "If the file is misread".'),
+        ('Use --decimal "." or ",".', 'Use "Decimal mark", under "If the file is misread".'),
         ("No date. Give --follow-up-end DATE.", "No date."),
     ],
 )

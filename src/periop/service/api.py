@@ -1,9 +1,11 @@
 """The JSON API."""
 
+from functools import partial
 from importlib.metadata import version
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, HTTPException, Response
+from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator, TypeAdapter
 from pydantic_core import PydanticCustomError
 
@@ -41,6 +43,7 @@ Answer = Annotated[
         json_schema_input_type=Annotated[str, Field(max_length=_LONGEST_ANSWER)] | float | bool | None,
     ),
 ]
+Answers = dict[Annotated[str, Field(max_length=_LONGEST_ANSWER)], Answer]
 
 
 class _Request(BaseModel):
@@ -53,14 +56,14 @@ class _Request(BaseModel):
 class OnePatient(_Request):
     """Answers are spelt as in a table, and may carry a unit: `"120 g/L"`. One that is null or absent is missing."""
 
-    answers: dict[str, Answer] = Field(examples=[_EXAMPLE])
+    answers: Answers = Field(examples=[_EXAMPLE])
     explain: bool = Field(False, description="Also say what drives the risk.")
 
 
 class Batch(_Request):
     """Each patient's answers."""
 
-    patients: list[dict[str, Answer]] = Field(examples=[[_EXAMPLE]])
+    patients: list[Answers] = Field(examples=[[_EXAMPLE]])
 
 
 class BatchRisks(BaseModel):
@@ -118,9 +121,12 @@ def api_routes(settings: Settings) -> APIRouter:
     async def score_one(body: OnePatient) -> Response:
         """One patient's risk. With answers missing, the lowest and highest that are possible."""
         target = settings.target(body.model)
-        given, filling = list(body.answers.items()), Filling(body.assume_normal)
+        given, filling = body.answers.items(), Filling(body.assume_normal)
+        work = partial(patient_risk, target.model, target.outcome.name, given, filling, explain=body.explain)
+        # A full set of answers takes less time than a change of thread. The search for a range takes more.
+        is_quick = len(given) >= len(target.model.terms_on) and None not in body.answers.values()
         try:
-            result = patient_risk(target.model, target.outcome.name, given, filling, explain=body.explain)
+            result = work() if is_quick else await run_in_threadpool(work)
         except InputError as error:
             raise _within("answers", error) from error
         return Response(as_json(result), media_type="application/json")

@@ -1,6 +1,7 @@
 """Every chosen model's result for the answers so far."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated
@@ -18,6 +19,7 @@ from periop.service.calculator.wording import Frequency, against_marks, in_a_sen
 from periop.service.pages import short_title, unit_label
 from periop.service.settings import Settings
 from periop.vocabulary.inputs import CategoryInput
+from periop.vocabulary.numbers import parse_quantity
 
 _Text = Annotated[str, Field(max_length=500)]
 _MOST_DRIVERS = 6
@@ -243,8 +245,12 @@ class Assessment:
 
 
 def _with_unit(text: str, unit: str) -> str:
-    # "7 10^9/L" would read as two numbers.
-    return f"{text} {'x' * unit[:1].isdigit()}{unit}" if unit and not any(map(str.isalpha, text)) else text
+    """The answer with the unit that its switch shows, unless one was typed."""
+    with suppress(InputError):
+        if unit and not parse_quantity(text, ".").unit:
+            # "7 10^9/L" would read as two numbers.
+            return f"{text} {'x' * unit[0].isdigit()}{unit}"
+    return text
 
 
 def _in_words(question: Question, text: str) -> str:

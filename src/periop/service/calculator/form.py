@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from periop.errors import InputError
 from periop.models.catalogue import Target
-from periop.models.model import Model
-from periop.vocabulary.inputs import CategoryInput, Input, NumberInput
+from periop.models.model import Model, Restriction
+from periop.vocabulary.inputs import CategoryInput, Input, Level, NumberInput
 from periop.vocabulary.parsing import parse_levels, parse_number
 from periop.vocabulary.responses import quoted
 from periop.vocabulary.shared import shared_input
@@ -27,6 +27,30 @@ class Question:
     """The models that have an answer of their own for "not known"."""
     is_namesake: bool = False
     """An earlier question has its name and another meaning."""
+    usual: Restriction | None = None
+    """The range that a local model was fitted to, which is the only guide to a number that has no unit."""
+
+    @property
+    def levels(self) -> list[Level]:
+        assert isinstance(self.input, CategoryInput)
+        return _answers_to(self.input) if self.filled_by else list(self.input.levels)
+
+    @property
+    def help(self) -> str:
+        usual = self.usual
+        has_unit = isinstance(self.input, NumberInput) and self.input.unit
+        if has_unit or usual is None or usual.min is None or usual.below is None:
+            return self.input.help
+        return (
+            f"{self.input.help} The model was fitted to values from {usual.min:g} to {usual.below:g}.".strip()
+        )
+
+    @property
+    def keypad(self) -> str:
+        """The keys that a phone shows. Its number pads have no minus sign."""
+        assert isinstance(self.input, NumberInput)
+        lowest = self.input.min if self.usual is None or self.usual.min is None else self.usual.min
+        return "text" if lowest < 0 else "numeric" if self.input.whole else "decimal"
 
     @property
     def is_estimate(self) -> bool:
@@ -79,6 +103,8 @@ class Form:
         question = next((each for each in namesakes if _also_answers(each.input, asked)), None)
         if question is None:
             question = Question(f"q{len(self._questions)}", asked, is_namesake=bool(namesakes))
+            if model.provenance:
+                question.usual = next((rule for rule in model.cautions if rule.input == asked.name), None)
             namesakes.append(question)
             self._questions.append(question)
         (question.optional_in if asked.name in model.optional else question.needed_by).append(model.name)
@@ -87,10 +113,15 @@ class Form:
         return question
 
 
+def _answers_to(question: CategoryInput) -> list[Level]:
+    """A fitted model may have a level for a missing answer, which the page offers as "Not known"."""
+    return [level for level in question.levels if level.name != "missing"]
+
+
 def _also_answers(shown: Input, other: Input) -> bool:
     """Whether an answer to the one means the same to the other, which has the same name."""
     if isinstance(shown, CategoryInput) and isinstance(other, CategoryInput):
-        return set(other.level_names) <= set(shown.level_names)
+        return {level.name for level in _answers_to(other)} <= set(shown.level_names) | {other.unseen}
     if isinstance(shown, NumberInput) and isinstance(other, NumberInput):
         return (shown.unit, shown.units) == (other.unit, other.units)
     return False

@@ -14,6 +14,13 @@ def today() -> str:
     return f"{day.day} {day:%B %Y}"
 
 
+def outcome_in_words(row: Row) -> str:
+    """What follows "the chance of". A local model's label may be only a column's name, such as "died"."""
+    outcome = row.target.outcome
+    label = in_a_sentence(outcome.label)
+    return f"death ({label})" if outcome.mortality and "death" not in label else label
+
+
 def line_for_notes(assessment: Assessment, row: Row) -> str:
     """The model, its result and everything that the result rests on, so that a reader can work it out again."""
     target = row.target
@@ -24,7 +31,7 @@ def line_for_notes(assessment: Assessment, row: Row) -> str:
     operation = assessment.sheet.operation
     unanswered = [in_a_sentence(question.input.label) for question in row.waiting]
     parts = [
-        f"{row.title}, {today()}: risk of {in_a_sentence(target.outcome.label)} {row.figure} ({row.frequency})"
+        f"{row.title}, {today()}: risk of {outcome_in_words(row)} {row.figure} ({row.frequency})"
         + (f", {row.standing}." if row.standing else "."),
         *(f"{fact}." for fact in row.facts),
         f"Operation: {operation}." if operation else "",

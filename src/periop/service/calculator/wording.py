@@ -10,6 +10,7 @@ from periop.reports.formats import exact_percent
 from periop.reports.models import risk_percent
 
 _SMALLEST_GROUP_RATE = 0.001
+_NEAR_CERTAIN = 1e-9
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,8 @@ def percentage(low: float, high: float, outcome: Outcome, marks: Sequence[float]
         for mark in marks:
             if risk < mark and risk_percent(risk) == risk_percent(mark):
                 return f"just under {exact_percent(mark)}"
-        return risk_percent(risk)
+        # With a number unanswered and unbounded, an end can round to 0 or 1. No risk is either.
+        return risk_percent(min(max(risk, _NEAR_CERTAIN), 1 - _NEAR_CERTAIN))
 
     return " to ".join(dict.fromkeys(map(written, (low, high))))
 

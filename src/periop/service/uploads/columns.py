@@ -67,6 +67,7 @@ class Value:
     written: str
     rows: int
     reading: str
+    is_ambiguous: bool = False
 
 
 @dataclass
@@ -208,15 +209,18 @@ def _counts(cells: pl.Series) -> dict[str, int]:
 
 
 def _read_levels(slot: Slot, question: CategoryInput, counts: dict[str, int]) -> None:
-    def reading(text: str) -> str:
+    def read(text: str, rows: int) -> Value:
         try:
             levels = parse_levels(question, text)
         except InputError:
-            return question.unseen or ""
-        return " or ".join(level_label(question.levels[at]) for at in levels) if levels else "Not known"
+            return Value(text, rows, question.unseen or "")
+        labels = [level_label(question.levels[at]) for at in levels or ()]
+        return Value(text, rows, " or ".join(labels) or "Not known", is_ambiguous=len(labels) > 1)
 
-    values = [Value(text, rows, reading(text)) for text, rows in list(counts.items())[: 20 * MOST_VALUES]]
-    slot.values = sorted(values, key=lambda value: bool(value.reading))[:MOST_VALUES]
+    values = [read(text, rows) for text, rows in list(counts.items())[: 20 * MOST_VALUES]]
+    slot.values = sorted(values, key=lambda value: (bool(value.reading), not value.is_ambiguous))[
+        :MOST_VALUES
+    ]
     if (unread := sum(not value.reading for value in values)) > MOST_VALUES:
         slot.fault = f"At least {unread:,} different values are not understood. Is this the right column?"
 

@@ -10,13 +10,13 @@ _ON_THE_PAGE = {
     "--date-order": f'"Order of dates", {_READING}',
     "--patient": 'the "Patient identifier" column',
 }
-_OPTION = re.compile(rf"({'|'.join(_ON_THE_PAGE)})(?: (?:COL|N|NAME|dmy|mdy|[\"']?[.,][\"']?(?=[ .,]|$)))?")
-_NEEDS_A_TERMINAL = re.compile(r"(?<![\w\"-])--[a-z]|mapping file|^\[.*\]$|^column = ")
+_ARGUMENT = r'(?:COL|NAME|N|dmy|mdy|"[.,]")'
+_OPTION = re.compile(rf"({'|'.join(_ON_THE_PAGE)})(?: {_ARGUMENT}(?: or (?:\1 )?{_ARGUMENT})?)?")
+_NEEDS_A_TERMINAL = re.compile(r"(?<![\w\"-])--[a-z]|mapping file|^\[.*\]$|^column = |constant = ")
 
 
 def for_the_page(message: str) -> str:
     """Options become the page's controls. Advice that only a terminal could follow is left out."""
-    message = re.sub(r"(--[a-z-]+) \S+ or \1 [^\s.,]+", r"\1", message)
     message = _OPTION.sub(lambda option: _ON_THE_PAGE[option[1]], message)
     message = re.sub(r"(?:Name|name) its encoding[^.]*\.", "Save it as CSV UTF-8.", message)
     lines = [re.split(r"(?<=[.?]) +(?=[A-Z])", line) for line in message.splitlines()]

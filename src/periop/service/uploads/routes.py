@@ -11,6 +11,7 @@ import anyio
 from anyio.abc import Process
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse, StreamingResponse
+from starlette.requests import ClientDisconnect
 
 from periop.service.log import log
 from periop.service.pages import render
@@ -57,7 +58,7 @@ def upload_routes(settings: Settings) -> APIRouter:
     return router
 
 
-async def _in_a_process(brief: bytes, request: Request) -> tuple[int | None, list[bytes]]:
+async def _in_a_process(brief: bytes, request: Request) -> tuple[int, list[bytes]]:
     """The worker's exit status and output. Whatever happens, it is stopped and its folder removed."""
     with tempfile.TemporaryDirectory(prefix="periop-") as folder:
         spools = dict.fromkeys(("TMPDIR", "TEMP", "TMP", "POLARS_TEMP_DIR"), folder)
@@ -84,19 +85,20 @@ async def _feed(process: Process, brief: bytes, request: Request) -> None:
         await process.stdin.aclose()
 
 
-async def _await_answer(process: Process, request: Request) -> tuple[int | None, list[bytes]]:
+async def _await_answer(process: Process, request: Request) -> tuple[int, list[bytes]]:
     async def stop_when_abandoned() -> None:
         while (await request.receive())["type"] != "http.disconnect":
             pass
-        _stop(process)
+        group.cancel_scope.cancel()
 
     assert process.stdout is not None
     async with anyio.create_task_group() as group:
         group.start_soon(stop_when_abandoned)
         chunks = [chunk async for chunk in process.stdout]
-        await process.wait()
+        status = await process.wait()
         group.cancel_scope.cancel()
-    return process.returncode, chunks
+        return status, chunks
+    raise ClientDisconnect
 
 
 def _stop(process: Process) -> None:
@@ -105,7 +107,7 @@ def _stop(process: Process) -> None:
             process.kill()
 
 
-def _response(status: int | None, chunks: list[bytes]) -> Response:
+def _response(status: int, chunks: list[bytes]) -> Response:
     async def body() -> AsyncIterator[bytes]:
         for chunk in chunks:
             yield chunk
@@ -118,4 +120,5 @@ def _response(status: int | None, chunks: list[bytes]) -> Response:
     if status == FAILED:
         log.error("%s", message)
         raise HTTPException(500, "periop failed on this file. The server's log says where.")
+    log.warning("The process for an upload ended with status %d.", status)
     raise HTTPException(422, f"The file is damaged, or needs more memory than an upload may use. {_INSTEAD}")
