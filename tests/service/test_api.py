@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import polars as pl
 import pytest
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
 
 from periop import list_models, risk, score
 from periop.models.files import model_json
@@ -125,11 +125,16 @@ def test_another_router_is_guarded_and_its_failure_logs_no_value(client_for, cap
     def fails(body: dict):
         raise KeyError(body["name"])
 
+    @router.get("/own")
+    def own(response: Response):
+        response.headers["Content-Security-Policy"] = "form-action 'self'"
+
     client = client_for(create_app(Settings.load(["sort"]), [router]))
     with caplog.at_level(logging.DEBUG):
         response = client.post("/fails", json={"name": "patient-0451"})
     assert "log" in fault_of(response, 500)["message"]
     assert response.headers["cache-control"] == "no-store"
+    assert client.get("/own").headers["content-security-policy"] == "form-action 'self'"
     assert "KeyError" in caplog.text
     assert "patient-0451" not in caplog.text + response.text
 

@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 
 from periop import develop, risk, validate
 from periop.cli.app import run
+from periop.models.model import Model
 from periop.service.app import create_app
 from periop.service.settings import Settings
 
@@ -205,3 +206,43 @@ def test_a_local_model_beside_a_published_one(visit, serve, cohort, tmp_path, ch
     expect(page.locator("#detail")).to_contain_text("Synthetic data")
     expect(row(page, "sort")).to_contain_text("at or above the 2% mark")
     check_usable(page)
+
+
+def test_a_panel_whose_inputs_are_mostly_not_known(visit, serve, check_usable):
+    tests = ("lactate", "bilirubin", "platelets")
+    terms = [{"kind": "number", "input": name} for name in tests]
+    terms.append({"kind": "levels", "input": "code", "values": {"K40": 1}})
+    code = {
+        "kind": "category",
+        "name": "code",
+        "label": "Code",
+        "spelling": "code",
+        "levels": [{"name": "K40"}],
+    }
+    panel = Model(
+        name="panel",
+        title="Panel",
+        population="Inpatients.",
+        panel=True,
+        retrospective=True,
+        inputs=[code, *({"kind": "number", "name": name, "label": name} for name in tests)],
+        fills={name: {"value": 0} for name in tests},
+        outcomes=[
+            {"name": name, "label": name, "cut_off": 0.4, "formula": formula}
+            for name, formula in (
+                ("sepsis", {"kind": "logistic", "intercept": -2, "terms": terms}),
+                ("stroke", {"kind": "logistic", "intercept": -9, "terms": terms}),
+            )
+        ],
+    )
+    page = visit(serve(create_app(Settings.load([panel]))))
+    answer(page, code="k40.1", lactate="1")
+    expect(row(page, "panel:sepsis")).to_contain_text("2 to answer")
+    page.get_by_role("button", name="Mark the rest as not known").click()
+    row(page, "panel:sepsis").click()
+    expect(page.locator(".headline")).to_have_text("50.00% about 50 in 100")
+    expect(page.locator(".standing")).to_have_text("High risk: at or above the model's cut-off of 40.00%")
+    expect(row(page, "panel:stroke")).not_to_contain_text("High risk")
+    expect(page.locator("#note")).to_contain_text("before an operation. Bilirubin not known: taken as 0.")
+    check_usable(page)
+    assert printed_pages(page) == 1

@@ -79,6 +79,7 @@ class OutcomeSummary(BaseModel):
     label: str
     mortality: bool
     horizon_days: int | None
+    cut_off: float | None
 
 
 class ModelSummary(BaseModel):
@@ -90,6 +91,7 @@ class ModelSummary(BaseModel):
     citation: str
     confirmation: str
     audit_only: bool
+    retrospective: bool
     panel: bool
     outcomes: list[OutcomeSummary]
     inputs: list[TaggedInput]

@@ -20,7 +20,7 @@ _HEADERS = [
 
 
 class Discretion:
-    """Adds the headers that keep a page private, and keeps patients' values out of the log when a route fails."""
+    """Keeps pages private, and patients' values out of the log. A header that a route sets itself stands."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
@@ -34,7 +34,9 @@ class Discretion:
             nonlocal started
             if message["type"] == "http.response.start":
                 started = True
-                message = {**message, "headers": [*message.get("headers", ()), *_HEADERS]}
+                own = list(message.get("headers", ()))
+                named = {name for name, _ in own}
+                message = {**message, "headers": own + [each for each in _HEADERS if each[0] not in named]}
             await send(message)
 
         try:

@@ -11,9 +11,10 @@ from pydantic import BaseModel, ConfigDict, Field
 from periop.errors import InputError
 from periop.models.catalogue import Target
 from periop.models.explanation import Driver
-from periop.models.patient import PatientRisk, patient_risk
+from periop.models.patient import PatientRisk, patient_panel
 from periop.models.screening import Filling
 from periop.reports.formats import capitalised, exact_percent, joined
+from periop.reports.models import risk_percent
 from periop.service.calculator.form import Form, Question
 from periop.service.calculator.wording import Frequency, against_marks, in_a_sentence, percentage
 from periop.service.pages import short_title, unit_label
@@ -78,13 +79,20 @@ class Row:
 
     @property
     def standing(self) -> str:
-        return against_marks(*self.ends, self.marks)
+        """Where it is against the marks, and against the model's own cut-off."""
+        assert self.result is not None
+        cut_off, is_high, own = self.target.outcome.cut_off, self.result.high_risk, ""
+        if cut_off is not None and is_high is not None:
+            own = f"{'high risk: at or above' if is_high else 'below'} the model's cut-off of {risk_percent(cut_off)}"
+        return "; ".join(filter(None, [against_marks(*self.ends, self.marks), own]))
 
     @property
     def tone(self) -> str:
         """How the page colours it."""
         reached = sum(self.ends[0] >= mark for mark in self.marks)
-        return "plain" if not reached else "high" if reached == len(self.marks) else "raised"
+        if reached and reached == len(self.marks):
+            return "high"
+        return "raised" if reached or (self.result and self.result.high_risk) else "plain"
 
     @property
     def facts(self) -> list[str]:
@@ -125,6 +133,7 @@ class Assessment:
     def __init__(self, settings: Settings, form: Form, sheet: Sheet) -> None:
         self.settings, self.sheet = settings, sheet
         self._form = form
+        self._results: dict[tuple[str, str], PatientRisk] = {}
         self._targets = [target for target in settings.targets if target.model.name in sheet.models]
         self._questions = {
             question.key: question
@@ -212,36 +221,51 @@ class Assessment:
         )
 
     def _result(self, target: Target, unasked: frozenset[str]) -> PatientRisk:
-        model, outcome = target.model, target.outcome.name
-        asked = self._form.asked[model.name]
-        given = [(name, self._texts[each.key]) for name, each in asked.items() if each.key in self._texts]
-        result = patient_risk(model, outcome, given, Filling(unasked=unasked))
-        if result.risk_min is None or result.risk_max is None or unasked.isdisjoint(model.fills):
-            return result
-        # "Not known" is still a possible answer, and a model may put it beyond all the others.
-        filled = patient_risk(model, outcome, given, Filling(), explain=False)
-        assert filled.risk_min is not None
-        assert filled.risk_max is not None
-        low, high = min(result.risk_min, filled.risk_min), max(result.risk_max, filled.risk_max)
-        return replace(result, risk=result.risk if low == high else None, risk_min=low, risk_max=high)
+        """A panel's outcomes are all worked out at the first request for any of them."""
+        model, key = target.model, (target.model.name, target.outcome.name)
+        if key not in self._results:
+            outcomes, asked = (
+                model.reported if model.panel else [target.outcome],
+                self._form.asked[model.name],
+            )
+            given = [(name, self._texts[each.key]) for name, each in asked.items() if each.key in self._texts]
+            results = patient_panel(model, outcomes, given, Filling(unasked=unasked))
+            if not unasked.isdisjoint(model.fills):
+                # "Not known" is still a possible answer, and a model may put it beyond all the others.
+                filled = patient_panel(model, outcomes, given, Filling(), explain=False)
+                results = list(map(_widened, results, filled))
+            self._results |= {(model.name, result.outcome): result for result in results}
+        return self._results[key]
 
     def _notes(self, target: Target, result: PatientRisk, unasked: frozenset[str]) -> Iterator[str]:
-        """The library's note, in the page's own labels and without the questions that are merely unanswered."""
-        questions = target.model.questions
+        """Cautions, and then what is not known, in the page's labels. A question merely unanswered has no note."""
+        if target.model.retrospective:
+            yield "The model uses diagnoses coded after discharge, so its risks do not hold before an operation."
+        estimate = self._form.asked[target.model.name].get("judgement")
+        if estimate and estimate.key in self._texts and self.sheet.estimate_followed_risk:
+            yield "The team's estimate was made after a risk had been shown."
+        questions, unknown = target.model.questions, []
         for note in result.note.split("; ") if result.note else ():
             name, missing, rest = note.partition(" missing")
             if not (missing and name in questions):
                 yield f"{capitalised(note)}."
             elif name not in unasked:
-                yield f"{questions[name].label} not known{rest}."
-        estimate = self._form.asked[target.model.name].get("judgement")
-        if estimate and estimate.key in self._texts and self.sheet.estimate_followed_risk:
-            yield "The team's estimate was made after a risk had been shown."
+                unknown.append(f"{capitalised(questions[name].label)} not known{rest}.")
+        yield from unknown
 
     def answers_behind(self, row: Row) -> list[tuple[Question, str]]:
         """The answers that a row rests on, in words."""
         asked = self._form.asked[row.target.model.name].values()
         return [(each, _in_words(each, self._texts[each.key])) for each in asked if each.key in self._texts]
+
+
+def _widened(result: PatientRisk, other: PatientRisk) -> PatientRisk:
+    """The result, with a range that holds the other's too."""
+    ends = [end for each in (result, other) for end in (each.risk_min, each.risk_max) if end is not None]
+    if result.risk_min is None or min(ends) == max(ends):
+        return result
+    high_risk = result.high_risk if result.high_risk == other.high_risk else None
+    return replace(result, risk=None, risk_min=min(ends), risk_max=max(ends), high_risk=high_risk)
 
 
 def _with_unit(text: str, unit: str) -> str:
