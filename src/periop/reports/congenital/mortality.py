@@ -20,6 +20,8 @@ _TITLES = {
     "anatomy": "ventricles and arch",
 }
 _DRAWN = ("diagnosis", "procedure")
+_FEWEST_DRAWN = 10
+_TALLEST = 8.6  # inches, to fit a printed page
 _ANATOMY = (
     "An approximation to the groups of Pagel 2013, whose lists of codes are not in the tables. One ventricle is a "
     "univentricular code or a Norwood, Glenn or Fontan; two is any other congenital diagnosis. Obstruction is of "
@@ -36,10 +38,7 @@ def blocks(mortality: Mapping[str, Sequence[Mortality]]) -> Iterator[Block]:
         title = _TITLES[name]
         yield Heading(f"By {title}")
         if name in _DRAWN:
-            caption = f"Mortality by {title} (95% CI). The dashed line is that of all episodes."
-            yield Chart(
-                f"mortality-by-{name}", caption, partial(_draw, levels), height=1.1 + 0.17 * len(levels)
-            )
+            yield from _chart(name, levels)
         has_risk = levels[0].expected is not None
         yield Table(
             f"mortality-by-{name}",
@@ -61,7 +60,21 @@ def cells(found: Mortality) -> list[str]:
     return [*counts, formats.number(found.expected, 2), formats.estimate(found.observed_expected)]
 
 
-def _draw(levels: Sequence[Mortality], figure: "Figure") -> None:
+def _chart(name: str, levels: Sequence[Mortality]) -> Iterator[Chart]:
+    """The interval of a tiny group would squeeze all the others, so those are left to the table."""
+    drawn = [each for each in levels if each.n >= _FEWEST_DRAWN]
+    if len(drawn) > 1:
+        overall = sum(each.deaths for each in levels) / sum(each.n for each in levels)
+        yield Chart(
+            f"mortality-by-{name}",
+            f"Mortality by {_TITLES[name]} (95% CI), for groups of {_FEWEST_DRAWN} episodes or more. The dashed "
+            "line is that of all episodes.",
+            partial(_draw, drawn, overall),
+            height=min(1.1 + 0.17 * len(drawn), _TALLEST),
+        )
+
+
+def _draw(levels: Sequence[Mortality], overall: float, figure: "Figure") -> None:
     axes = figure.add_subplot(xlabel="Death within 30 days")
     rows = range(len(levels))
     figures.intervals(axes, rows, [each.rate for each in levels], label="Observed")
@@ -76,11 +89,9 @@ def _draw(levels: Sequence[Mortality], figure: "Figure") -> None:
             label="Predicted",
         )
         figures.legend_below(figure, axes)
-    axes.axvline(sum(each.deaths for each in levels) / sum(each.n for each in levels), **figures.REFERENCE)
+    axes.axvline(overall, **figures.REFERENCE)
     axes.set_yticks(rows, [figures.shortened(each.level, 44) for each in levels])
-    # The interval of a group of one or two would squeeze all the others.
-    widest = max(0.25, *(1.2 * each.deaths / each.n for each in levels), *predicted)
-    right = min(axes.dataLim.x1 * 1.03, widest, 1.02)
+    right = axes.dataLim.x1 * 1.03
     axes.set(ylim=(len(levels) - 0.4, -0.6), xlim=(-0.01 * right, right))
     axes.grid(False, axis="y")
     axes.tick_params(axis="y", length=0)
