@@ -120,3 +120,12 @@ def test_no_deaths_or_no_survivors(csv, deaths):
 def test_bad_counts_and_options_are_explained(csv, row, options, message):
     with pytest.raises(PeriopError, match=message):
         plot(csv(f"{HEADER},e", "A,10,1,1", row), **options)
+
+
+def test_a_mark_in_a_count_separates_thousands_unless_both_readings_are_whole(csv):
+    assert plot(csv(HEADER, 'A,"6,579",5', 'B,"2,000",3', "C,90,1")).n == 8669
+    assert plot(csv("unit;cases;deaths", "A;6.579;5", "B;90;1")).n == 6669
+    with pytest.raises(PeriopError, match="two readings"):
+        plot(csv(HEADER, 'A,"6,000",5'))
+    with pytest.raises(PeriopError, match="counts, not rates"):
+        plot(csv(HEADER, "A,6579,2.345"))

@@ -10,7 +10,7 @@ from periop.arrays import BoolArray, FloatArray
 from periop.errors import InputError, TableError, counted, listed
 from periop.monitoring.comparison import LEVELS, Range, UnitComparison, compare_counts
 from periop.monitoring.operations import MOST_UNITS
-from periop.monitoring.reading import read_units, table_name
+from periop.monitoring.reading import read_counts, read_units, table_name
 from periop.monitoring.totals import find_totals
 from periop.results import NOT_IN_JSON, Result
 from periop.scoring.cohort import Cohort, Exclusion, load_cohort
@@ -89,7 +89,8 @@ def funnel(
     names = [cases, deaths, *filter(None, [expected])]
     cohort = load_cohort(table, options, columns=[unit, *names], where=where)
     units, warnings = read_units(cohort.data, unit)
-    columns = [cohort.data.numbers(name) for name in names]
+    columns = [read_counts(cohort.data, name) for name in (cases, deaths)]
+    columns += map(cohort.data.numbers, names[2:])
     totals, doubtful = find_totals(units, columns[0], columns[1])
     cohort = cohort.without(units.codes < 0, f"{unit} missing").without(totals, "a total of other rows")
     for name, values in zip(names, columns, strict=True):

@@ -3,16 +3,20 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from copy import copy
+from dataclasses import replace
 
 import numpy as np
+import polars as pl
 
-from periop.arrays import BoolArray
+from periop.arrays import BoolArray, FloatArray
 from periop.errors import InputError, listed
 from periop.models.catalogue import ModelSource, choose_all
 from periop.scoring.cohort import Cohort
 from periop.scoring.predictors import Prediction, Predictor, gather_predictors
 from periop.tables.loaded import Categories, LoadedTable
 from periop.validation.naming import predictor_label
+from periop.vocabulary.numbers import DecimalMark
 from periop.vocabulary.spelling import plain
 
 Sources = ModelSource | Sequence[ModelSource] | None
@@ -46,6 +50,21 @@ def reasons_in(cohort: Cohort) -> dict[str, BoolArray]:
 
 def table_name(data: LoadedTable) -> str:
     return data.table.path.name if data.table.path else "Data frame"
+
+
+def read_counts(data: LoadedTable, name: str) -> FloatArray:
+    """Numbers that must be whole, so that the mark in 6,579 can only separate thousands. 6,000 stays in doubt."""
+    texts = data.cells(name).cast(pl.String).str.strip_chars()
+    readings: tuple[tuple[str, DecimalMark], ...] = ((",", "."), (".", ","))
+    for thousands, decimal in () if data.table.options.get("decimal") else readings:
+        marked = texts.filter(texts.str.contains(r"\d[.,]\d"))
+        grouped = marked.str.contains(rf"^[1-9]\d{{0,2}}(?:[{thousands}]\d{{3}})+$")
+        # Where the point is the usual decimal mark, 2.345 is more likely a rate given by mistake.
+        plausible = thousands == "," or data.table.grid.separator == ";"
+        if plausible and grouped.all() and not marked.str.ends_with("000").all():
+            data = copy(data)
+            data.table = replace(data.table, options={**data.table.options, "decimal": decimal})
+    return data.numbers(name)
 
 
 def read_units(data: LoadedTable, name: str) -> tuple[Categories, list[str]]:
