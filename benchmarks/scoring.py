@@ -24,20 +24,19 @@ pl.scan_csv(sys.argv[1], schema_overrides={"patient_id": pl.String}).with_column
     sort_risk=risk, sort_risk_min=risk, sort_risk_max=risk, sort_note=pl.lit(None, pl.String)
 ).sink_csv(sys.argv[2])
 """
-MAKE = f"""
-import sys, periop
-with open(sys.argv[1], "wb") as file:
-    for start in range(0, rows := int(sys.argv[2]), {PART}):
-        part = periop.synthetic_cohort(min({PART}, rows - start), seed=start + 1)
-        part[{COLUMNS}].write_csv(file, include_header=start == 0)
-"""
+
+
+def write_cohort(path, size):
+    with path.open("wb") as file:
+        for start in range(0, size, PART):
+            part = periop.synthetic_cohort(min(PART, size - start), seed=start + 1)
+            part[COLUMNS].write_csv(file, include_header=start == 0)
 
 
 def tables(sizes, folder):
     source, out = folder / "operations.csv", folder / "scored.csv"
     for size in sizes:
-        # In a process of its own, since a child's peak memory starts from its parent's.
-        time_command(sys.executable, "-c", MAKE, source, size, repeats=1)
+        write_cohort(source, size)
         copy, copy_memory = time_command(sys.executable, "-c", COPY, source, out)
         ours, memory = time_command(PERIOP, "score", source, "--model", "sort", "--out", out)
         yield [f"{size:,}", ours, copy, ours / copy, round(memory), round(copy_memory)]

@@ -17,6 +17,14 @@ import numpy as np
 
 PERIOP = shutil.which("periop", path=Path(sys.executable).parent) or "periop"
 
+# A process's peak memory starts from its parent's, so commands are started by a small one.
+_METER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
 
 def best_time(work: Callable[[], Any], repeats: int = 5) -> tuple[float, Any]:
     """The fewest seconds that ``work`` took, and what it returned."""
@@ -31,14 +39,12 @@ def best_time(work: Callable[[], Any], repeats: int = 5) -> tuple[float, Any]:
 def time_command(*command: object, repeats: int = 3) -> tuple[float, float]:
     """The fewest seconds that a command took, start-up included, and its peak memory in megabytes."""
 
-    def run() -> float:
-        with subprocess.Popen([str(word) for word in command], stdout=subprocess.DEVNULL) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            sys.exit(f"{command} failed")
-        return usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-
-    return best_time(run, repeats)
+    meter = [sys.executable, "-S", "-c", _METER, *map(str, command)]
+    runs = [subprocess.run(meter, capture_output=True, text=True) for _ in range(repeats)]
+    if failed := [run for run in runs if run.returncode]:
+        sys.exit(f"{command} failed:\n{failed[0].stderr}")
+    seconds, memory = min(tuple(map(float, run.stdout.split())) for run in runs)
+    return seconds, memory / (2**20 if sys.platform == "darwin" else 2**10)
 
 
 def run_peer(script: Path, *arguments: object) -> Any:

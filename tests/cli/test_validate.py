@@ -53,7 +53,7 @@ def test_options_reach_the_analysis(command):
         "assume_normal": False,
         "seed": 3,
     }
-    assert (list(result["subgroups"]), result["excluded"][0]["filtered"]) == (["sex"], True)
+    assert (list(result["subgroups"]), result["exclusions"][0]["filtered"]) == (["sex"], True)
     assert 0.025 in [each["threshold"] for each in result["predictors"]["sort"]["net_benefit"]]
 
 

@@ -157,7 +157,7 @@ def test_a_few_excluded_rows_take_the_total_with_them():
         without_risk(hospitals(0), [0, 1]), outcome="died", risk="risk", marker="grade", min_cell=5
     )
     assert (result.n, result.rows, result.eligible, result.lost_rate.estimate) == (2998, None, None, None)
-    assert [(each.n, each.events) for each in result.excluded] == [(None, None)]
+    assert [(each.n, each.events) for each in result.exclusions] == [(None, None)]
     assert [each.coverage for each in result.predictors.values()] == [None, None]
     assert {level.lost for variable in result.cohort for level in variable.levels} == {None}
 
@@ -166,7 +166,7 @@ def test_a_few_deaths_among_the_excluded_are_withheld_but_their_number_is_not():
     table = hospitals(0)
     rows = [*table["died"].arg_true()[:2], *(~table["died"]).arg_true()[:40]]
     result = validate(without_risk(table, rows), outcome="died", risk="risk", min_cell=5)
-    assert [(each.n, each.events) for each in result.excluded] == [(42, None)]
+    assert [(each.n, each.events) for each in result.exclusions] == [(42, None)]
     assert (result.rows, result.lost_rate.estimate) == (3000, None)
 
 
@@ -174,7 +174,7 @@ def test_a_small_reason_is_pooled_with_another():
     table = without_risk(hospitals(0), range(40))
     table = table.with_columns(died=table["died"].cast(int).scatter([100, 101], None))
     result = validate(table, outcome="died", risk="risk", min_cell=5)
-    assert [(each.reason, each.n) for each in result.excluded] == [("outcome unknown or risk missing", 42)]
+    assert [(each.reason, each.n) for each in result.exclusions] == [("outcome unknown or risk missing", 42)]
     assert (result.predictors["risk"].coverage, result.lost_rate.estimate) == (None, None)
 
 

@@ -28,7 +28,7 @@ def test_cares_gives_what_r_gives(public_data):
         mapping=folder / "sort-map.toml",
     ).to_dict()
     assert (result["n"], result["events"]) == (85_966, 460)
-    assert [(each["n"], each["events"]) for each in result["excluded"] if "asa" in each["reason"]] == [
+    assert [(each["n"], each["events"]) for each in result["exclusions"] if "asa" in each["reason"]] == [
         (4819, 79)
     ]
     sort = result["predictors"]["sort"]
@@ -74,7 +74,7 @@ def test_predictors_are_compared_on_the_rows_that_all_can_score():
     )
     result = validate(table, outcome="y", risk="a", marker="b", where="ward=x")
     assert (result.rows, result.eligible, result.n, result.events) == (8, 7, 4, 2)
-    assert [(each.n, each.events, each.filtered) for each in result.excluded] == [
+    assert [(each.n, each.events, each.filtered) for each in result.exclusions] == [
         (1, 1, True),
         (1, 0, False),
         (1, 1, False),

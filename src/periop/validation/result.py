@@ -176,7 +176,8 @@ class Validation(Result):
     rate: Estimate
     rows: int | None
     eligible: int | None
-    excluded: tuple[Excluded, ...]
+    excluded: int | None
+    exclusions: tuple[Excluded, ...]
     lost_rate: Estimate
     table: str
     outcome: str

@@ -22,7 +22,7 @@ def characteristic_blocks(result: Validation, words: Words) -> list[Block]:
 def _flow(result: Validation, words: Words) -> Table:
     rows = [
         ["Read from the table", shown(result.rows), ""],
-        *([f"Excluded, {each.reason}", shown(each.n), shown(each.events)] for each in result.excluded),
+        *([f"Excluded, {each.reason}", shown(each.n), shown(each.events)] for each in result.exclusions),
         ["Analysed", formats.count(result.n), formats.count(result.events)],
     ]
     return Table(
@@ -33,7 +33,7 @@ def _flow(result: Validation, words: Words) -> Table:
         note="Each excluded row is counted once, under the first reason that applies."
         if len(rows) > 3
         else "",
-        summary=bool(result.excluded),
+        summary=bool(result.exclusions),
     )
 
 

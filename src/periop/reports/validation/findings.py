@@ -32,7 +32,7 @@ def _patients(result: Validation, words: Words) -> str:
         f"There {'was' if result.events == 1 else 'were'} {counted(result.events, words.event)} among the "
         f"{counted(result.n, 'patient')} analysed ({formats.percent(result.rate.estimate)})."
     )
-    if result.rows and (excluded := result.rows - result.n):
+    if excluded := result.excluded:
         text += f" Another {counted(excluded, 'row')} {'was' if excluded == 1 else 'were'} excluded."
     if result.settings.suppresses:
         text += (
