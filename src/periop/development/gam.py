@@ -31,12 +31,18 @@ from periop.stats.fitting.splines import Spline, outlier_limits, place_knots
 from periop.stats.logistic import CollinearityError, SeparationError
 from periop.stats.tally import distinct
 
-_GAMMA = 2.0  # a term is then shrunk to nothing about where Akaike's criterion would drop it
+GAMMA = 2.0  # a term is then shrunk to nothing about where Akaike's criterion would drop it
 
 
-class _Block(NamedTuple):
+class Block(NamedTuple):
+    """An effect with its training columns."""
+
     effect: MainEffect
     columns: FloatArray
+
+    @property
+    def varies(self) -> bool:
+        return bool(len(self.columns) and np.ptp(self.columns[0]) > 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,46 +95,50 @@ class GamMethod(Method):
         obstacle: tuple[str, ...] = ()
         if not self.shrink:
             try:
-                penalised = fit_reml(design, data.outcome, _groups(layout, shrink=False))
+                penalised = fit_reml(design, data.outcome, penalty_groups(layout, shrink=False))
             except (SeparationError, CollinearityError) as error:
                 obstacle = tuple(layout.labels[column] for column in error.columns if column)
-        penalised = penalised or fit_reml(design, data.outcome, _groups(layout, shrink=True), _GAMMA)
+        penalised = penalised or fit_reml(design, data.outcome, penalty_groups(layout, shrink=True), GAMMA)
         return Gam(layout, penalised.fit.coefficients, design.mean(axis=0), penalised, inflated, obstacle)
 
-    def _blocks(self, data: Data, seed: int) -> list[_Block]:
+    def _blocks(self, data: Data, seed: int) -> list[Block]:
         """Each effect with its training columns. Those that do not vary are left out."""
-        blocks: list[_Block] = []
+        blocks: list[Block] = []
         folds = encoding_folds(data, seed) if any(map(self._is_encoded, data.predictors.values())) else None
         for predictor in data.predictors.values():
-            if isinstance(predictor, Number):
-                blocks += self._numeric(predictor, data)
-            elif folds is not None and self._is_encoded(predictor):
-                blocks.append(_Block(*Encoded.learn(Levels.learn(predictor, self.min_records), data, folds)))
+            if folds is not None and isinstance(predictor, Category) and self._is_encoded(predictor):
+                blocks.append(Block(*Encoded.learn(Levels.learn(predictor, self.min_records), data, folds)))
             else:
-                # Under a penalty every level has a column, so that none is favoured as the reference.
-                symmetric = self.shrink and len(predictor.question.levels) > 2
-                effect = Indicators.learn(Levels.learn(predictor), data, None if symmetric else 0)
-                blocks.append(_Block(effect, effect.columns(data)))
-        return [block for block in blocks if len(block.columns) and np.ptp(block.columns[0]) > 0]
+                blocks += self._unencoded(predictor, data)
+        return [block for block in blocks if block.varies]
+
+    def _unencoded(self, predictor: Number | Category, data: Data) -> list[Block]:
+        """These blocks do not depend on the outcome."""
+        if isinstance(predictor, Number):
+            return self._numeric(predictor, data)
+        # Under a penalty every level has a column, so that none is favoured as the reference.
+        symmetric = self.shrink and len(predictor.question.levels) > 2
+        effect = Indicators.learn(Levels.learn(predictor), data, None if symmetric else 0)
+        return [Block(effect, effect.columns(data))]
 
     def _is_encoded(self, predictor: Number | Category) -> bool:
         return isinstance(predictor, Category) and (
             bool(predictor.hierarchy) or predictor.size > self.most_levels
         )
 
-    def _numeric(self, predictor: Number, data: Data) -> list[_Block]:
+    def _numeric(self, predictor: Number, data: Data) -> list[Block]:
         filled, blocks = Filled.learn(predictor), []
         values, counts = distinct(predictor.values[~predictor.missing])
         if len(values) > 1:
             low, high = outlier_limits(values, counts)
             inside = np.concatenate([[low], values[(values > low) & (values < high)], [high]])
             spline, columns = Spline.fit(filled.values(data), place_knots(inside, self.knots))
-            blocks.append(_Block(Curved(filled, spline), columns.T))
+            blocks.append(Block(Curved(filled, spline), columns.T))
         if filled.has_missing:
-            blocks.append(_Block(Unrecorded(filled), Unrecorded(filled).columns(data)))
+            blocks.append(Block(Unrecorded(filled), Unrecorded(filled).columns(data)))
         return blocks
 
-    def _screen(self, blocks: list[_Block]) -> tuple[list[_Block], dict[str, float]]:
+    def _screen(self, blocks: list[Block]) -> tuple[list[Block], dict[str, float]]:
         """Screen the variables that are one number: by its straight part, its encoding, or its two levels."""
         single = [
             block
@@ -144,7 +154,7 @@ class GamMethod(Method):
         return [block for block in blocks if block.effect.name not in inflated], inflated
 
 
-def _groups(layout: Layout, *, shrink: bool) -> IntArray:
+def penalty_groups(layout: Layout, *, shrink: bool) -> IntArray:
     """A penalty for each spline's curvature and, to shrink, one for every straight part and set of levels."""
     groups = np.full(len(layout.labels), UNPENALISED)
     for effect, span in zip(layout.effects, layout.spans, strict=True):

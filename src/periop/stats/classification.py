@@ -89,6 +89,16 @@ def check_rule(rule: Rule) -> None:
         )
 
 
+def best_cut_off(outcome: ArrayLike, score: ArrayLike, rule: Rule = "youden") -> float | None:
+    """The value that `choose_cut_off` finds, if there is one, without its interval."""
+    check_rule(rule)
+    ranking = Ranking.of(outcome, score)
+    if ranking.obstacle:
+        return None
+    best = int(_best(rule, *_correct(ranking.events, ranking.non_events)))
+    return float(ranking.scores[best]) if best < len(ranking.scores) else None
+
+
 def choose_cut_off(
     outcome: ArrayLike, score: ArrayLike, rule: Rule = "youden", *, level: float = 0.95, seed: int = 0
 ) -> ChosenCutOff:

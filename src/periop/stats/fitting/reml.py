@@ -32,13 +32,13 @@ def fit_reml(design: FloatArray, events: ArrayLike, groups: IntArray, gamma: flo
 
     ``gamma``, as in mgcv, treats the sample as that many times smaller, which gives simpler fits.
     """
-    tuner = _Tuner(groups, gamma)
+    tuner = Tuner(groups, gamma)
     fit = fit_logistic(design, events, tolerance=newton.ROUGH, retune=tuner if groups.max() >= 0 else None)
     return PenalisedFit(fit, np.exp(tuner.logs), np.vecdot(fit.covariance, fit.information))
 
 
-class _Tuner:
-    """Keeps the log strengths from one Newton step to the next."""
+class Tuner:
+    """Chooses the penalty for a working linear model, starting from the last ``logs`` of the strengths."""
 
     def __init__(self, groups: IntArray, gamma: float) -> None:
         self.gamma = gamma

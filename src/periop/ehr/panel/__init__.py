@@ -1,0 +1,1 @@
+"""The MySurgeryRisk panel: a model for each complication, and mortality from their risks."""

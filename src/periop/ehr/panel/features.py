@@ -1,0 +1,64 @@
+"""Which predictors move each risk most."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from periop.arrays import FloatArray
+from periop.development.data import Data
+from periop.ehr.panel.fitting import PanelFit
+from periop.link import logit
+
+_SHOWN = 10
+_ROWS = 20_000  # enough for a standard deviation; `Data` is in no meaningful order
+
+
+@dataclass(frozen=True)
+class Feature:
+    """``spread`` is the standard deviation, over patients, of what it adds to the log odds."""
+
+    name: str
+    spread: float
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A forest's log odds as a weighted sum of the complications', and the share of variance that this explains."""
+
+    weights: tuple[float, ...]
+    explained: float
+
+
+def summarise_forest(fit: PanelFit) -> list[Summary]:
+    """One for each horizon, by least squares. No weight is negative: no complication should seem to protect."""
+    from scipy.optimize import nnls
+
+    if fit.forest is None:
+        return []
+    complications, summaries = fit.left_out - fit.left_out.mean(axis=0), []
+    for log_odds in logit(fit.forest.out_of_bag).T:
+        centred = log_odds - log_odds.mean()
+        weights, missed = nnls(complications, centred)
+        total = float(centred @ centred)
+        summaries.append(Summary(tuple(weights.tolist()), 1 - missed**2 / total if total else 0.0))
+    return summaries
+
+
+def leading_features(fit: PanelFit, data: Data, summaries: Sequence[Summary]) -> list[tuple[Feature, ...]]:
+    """For each complication and then each horizon, the strongest first."""
+    some = data.take(np.arange(0, len(data), len(data) // _ROWS + 1))
+    parts: dict[str, FloatArray] = {}
+    for index, gam in enumerate(fit.gams):
+        for effect, span in gam.used:
+            part = parts.setdefault(effect.name, np.zeros((len(fit.gams), len(some))))
+            part[index] += effect.contribution(gam.coefficients[span], some)
+    weights = np.vstack([np.eye(len(fit.gams)), *(summary.weights for summary in summaries)])
+    return [_strongest(parts, row) for row in weights]
+
+
+def _strongest(parts: dict[str, FloatArray], weights: FloatArray) -> tuple[Feature, ...]:
+    features = (Feature(name, float(np.std(weights @ part))) for name, part in parts.items())
+    return tuple(
+        sorted((each for each in features if each.spread > 1e-9), key=lambda each: -each.spread)[:_SHOWN]
+    )

@@ -1,0 +1,153 @@
+"""The whole procedure, from patients to risks and cut-offs, and its repetition in each fold."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from periop.arrays import BoolArray, FloatArray
+from periop.development.data import Data
+from periop.development.effects import AdditiveFit
+from periop.development.internal import Scheme
+from periop.ehr.panel.complications import PanelGam
+from periop.ehr.panel.study import Endpoint, Sample
+from periop.link import expit
+from periop.stats.classification import Rule, best_cut_off
+from periop.stats.fitting.forest import Forest, Shape, Survival, grow_forest, tune_forest
+from periop.stats.fitting.out_of_fold import OutOfFold
+from periop.stats.fitting.resampling import deal_folds
+from periop.stats.threads import in_parallel
+
+Key = tuple[str, Rule]
+"""An outcome's name, and the rule that chose a cut-off for it."""
+
+
+class Guide(NamedTuple):
+    """What a fold takes from the fit to everyone: the forest's shape, and log odds to start Newton's method at."""
+
+    shape: Shape | None
+    log_odds: FloatArray
+
+
+@dataclass(frozen=True, eq=False)
+class PanelFit:
+    """``left_out`` has a column of log odds for each complication, from a GAM that did not see that patient.
+
+    ``losses`` has the log loss of each shape of forest that was tried. ``inflated`` is as in `Gam`.
+    """
+
+    gams: Sequence[AdditiveFit]
+    left_out: FloatArray
+    inflated: dict[str, float]
+    forest: Forest | None
+    shape: Shape | None
+    losses: dict[Shape, float]
+
+    @property
+    def unseen_risks(self) -> FloatArray:
+        """Every outcome's out-of-sample risk for the rows that were fitted."""
+        return np.hstack([expit(self.left_out), *([self.forest.out_of_bag] if self.forest else [])])
+
+    def risks(self, data: Data) -> FloatArray:
+        """A column for each complication, and then for each horizon."""
+        log_odds = np.column_stack([gam.log_odds(data) for gam in self.gams])
+        return np.hstack([expit(log_odds), *([self.forest.risks(log_odds)] if self.forest else [])])
+
+    def cut_offs(self, sample: Sample) -> dict[Key, float | None]:
+        """Youden's for every outcome, and for mortality the most accurate too."""
+        return {
+            (endpoint.name, rule): _midway(endpoint.happened[endpoint.known], risk[endpoint.known], rule)
+            for endpoint, risk in zip(sample.endpoints, self.unseen_risks.T, strict=True)
+            for rule in _rules(endpoint)
+        }
+
+
+def _rules(endpoint: Endpoint) -> tuple[Rule, ...]:
+    return ("youden", "accuracy") if endpoint.mortality else ("youden",)
+
+
+def _midway(outcome: BoolArray, risk: FloatArray, rule: Rule) -> float | None:
+    """Between the lowest risk called high and the next below it, so that it is no patient's own risk."""
+    lowest = best_cut_off(outcome, risk, rule)
+    return None if lowest is None else float(lowest + risk.max(where=risk < lowest, initial=0)) / 2
+
+
+def fit_panel(sample: Sample, method: PanelGam, scheme: Scheme, guide: Guide | None = None) -> PanelFit:
+    """Without a ``guide``, the forest is tuned too."""
+    data, seed = sample.data, scheme.seed
+    gams: dict[int, AdditiveFit] = {}
+    inflated: dict[str, float] = {}
+    left_out = np.empty((len(data), len(sample.complications)))
+    for known, indices in _known_alike(sample.complications):
+        rows, others = np.flatnonzero(known), np.flatnonzero(~known)
+        design = method.design(data.take(rows) if len(others) else data)
+        inflated |= design.inflated
+        for index in indices:
+            near = guide.log_odds[rows, index] if guide else None
+            gams[index], left_out[rows, index] = design.fit(
+                sample.complications[index].happened[rows], seed, near
+            )
+            if len(others):
+                left_out[others, index] = gams[index].log_odds(data.take(others))
+    fit = PanelFit([gams[index] for index in sorted(gams)], left_out, inflated, None, None, {})
+    if not sample.deaths:
+        return fit
+    survival = Survival.of(
+        np.column_stack([each.happened for each in sample.deaths]),
+        np.column_stack([each.known for each in sample.deaths]),
+    )
+    losses = {} if guide else tune_forest(left_out, survival, data.units, seed, scheme.workers)
+    shape = guide.shape if guide and guide.shape else min(losses, key=losses.__getitem__)
+    forest = grow_forest(left_out, survival, data.units, shape, seed, workers=scheme.workers)
+    return replace(fit, forest=forest, shape=shape, losses=losses)
+
+
+def _known_alike(endpoints: Sequence[Endpoint]) -> Iterator[tuple[BoolArray, list[int]]]:
+    """Outcomes that are known for the same rows, and so can share a design."""
+    alike: dict[bytes, list[int]] = {}
+    for index, endpoint in enumerate(endpoints):
+        alike.setdefault(endpoint.known.tobytes(), []).append(index)
+    return ((endpoints[indices[0]].known, indices) for indices in alike.values())
+
+
+def cross_validate(
+    sample: Sample, method: PanelGam, whole: PanelFit, scheme: Scheme, done: Callable[[], object]
+) -> dict[Key, list[OutOfFold]]:
+    """For each outcome and rule, every repeat's risks for the rows whose outcome is known."""
+    data = sample.data
+    deals = [
+        deal_folds(data.outcome, data.units, scheme.folds, scheme.random(repeat), data.strata).astype(np.int8)
+        for repeat in range(scheme.repeats)
+    ]
+
+    def predict(task: tuple[NDArray[np.int8], int]) -> tuple[FloatArray, dict[Key, float | None]]:
+        folds, fold = task
+        rows = np.flatnonzero(folds != fold)
+        training = sample.take(rows)
+        fit = fit_panel(training, method, scheme, Guide(whole.shape, whole.left_out[rows]))
+        return fit.risks(data.take(np.flatnonzero(folds == fold))), fit.cut_offs(training)
+
+    tasks = [(folds, fold) for folds in deals for fold in range(scheme.folds)]
+    fixed = {each.name: (each.happened[each.known], data.units[each.known]) for each in sample.endpoints}
+    found: dict[Key, list[OutOfFold]] = {}
+    cut_offs: list[dict[Key, float | None]] = []
+    risks = np.empty((len(data), len(sample.endpoints)))
+    for (folds, fold), answer in zip(tasks, in_parallel(predict, tasks, scheme.workers), strict=True):
+        risks[folds == fold] = answer[0]
+        cut_offs = [*cut_offs[:fold], answer[1]]
+        done()
+        if fold + 1 < scheme.folds:
+            continue
+        for endpoint, column in zip(sample.endpoints, risks.T, strict=True):
+            (outcome, units), risk, dealt = (
+                fixed[endpoint.name],
+                column[endpoint.known],
+                folds[endpoint.known],
+            )
+            for rule in _rules(endpoint):
+                limits = np.array([each[endpoint.name, rule] or np.inf for each in cut_offs])
+                repeat = OutOfFold(outcome, risk, risk >= limits[dealt], units, dealt)
+                found.setdefault((endpoint.name, rule), []).append(repeat)
+    return found

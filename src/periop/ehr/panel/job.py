@@ -1,0 +1,187 @@
+"""``periop ehr train``: a cohort in; a panel of risks, with the paper's validation of it, out."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+from typing import Unpack
+
+import numpy as np
+
+from periop.development import cautions, saving
+from periop.development.columns import CodeSystem
+from periop.development.fitting import as_list, predictor_uses
+from periop.development.internal import Progress, Scheme
+from periop.development.methods import check_between
+from periop.development.results import PredictorUse
+from periop.ehr.panel.appraisal import Appraisal, read_subgroups
+from periop.ehr.panel.complications import PanelGam
+from periop.ehr.panel.features import Summary, leading_features, summarise_forest
+from periop.ehr.panel.fitting import PanelFit, cross_validate, fit_panel
+from periop.ehr.panel.model_file import panel_model, with_provenance
+from periop.ehr.panel.results import ForestSummary, NotFitted, PanelOutcome, Training, Trial
+from periop.ehr.panel.study import Request, Study, one_sided_follow_up, read_study
+from periop.errors import listed
+from periop.stats.estimate import check_level
+from periop.stats.fitting.encoding import MIN_RECORDS
+from periop.stats.threads import one_blas_thread
+from periop.tables.options import TableOptions, TableSource
+from periop.tables.output import FilePath, check_output
+
+Names = str | Sequence[str]
+_STABLE_FROM = 100  # events
+
+
+@one_blas_thread()
+def train(
+    table: TableSource,
+    *,
+    out: FilePath | None = None,
+    name: str | None = None,
+    complications: Names = (),
+    mortality: Names | Mapping[str, int | None] = (),
+    predictors: Names = (),
+    without: Names = (),
+    with_race: bool = False,
+    categorical: Names = (),
+    codes: Mapping[str, CodeSystem] | None = None,
+    patient: str | None = None,
+    by: Names = (),
+    where: Names = (),
+    min_records: int = MIN_RECORDS,
+    folds: int = 5,
+    repeats: int = 2,
+    level: float = 0.99,
+    seed: int = 0,
+    workers: int = -1,
+    progress: Progress | None = None,
+    **options: Unpack[TableOptions],
+) -> Training:
+    """Fit a GAM for each complication and a forest for mortality, and cross-validate the whole procedure.
+
+    A cohort from `periop.extract` needs no other argument. For any other table name the ``complications``, the
+    ``predictors`` and any ``mortality`` columns, the last shortest first or as ``{column: days}``.
+    ``repeats=0`` skips validation. The panel is ``result.model``, and is written to ``out`` if that is given.
+    Bihorac and others, Ann Surg 2019;269:652.
+    """
+    check_level(level)
+    check_between("folds", folds, 2, 20)
+    check_between("repeats", repeats, 0, 100)
+    scheme = Scheme("cv", folds=folds, repeats=repeats or 1, seed=seed, workers=workers)
+    method = PanelGam(min_records=min_records)
+    name = saving.default_name(out, "panel") if name is None else saving.checked_name(name)
+    request = Request(
+        as_list(complications),
+        mortality if isinstance(mortality, Mapping) else dict.fromkeys(as_list(mortality)),
+        as_list(predictors),
+        as_list(without),
+        with_race,
+        as_list(categorical),
+        codes or {},
+        patient,
+        as_list(by),
+    )
+    if out is not None:
+        saving.check_suffix(out)
+        check_output(out)
+    study = read_study(table, request, as_list(where), options)
+    code_tables = (Path(each) for each in request.codes.values() if isinstance(each, str | os.PathLike))
+    inputs = (*study.cohort.files, *filter(Path.is_file, code_tables))
+    if out is not None:
+        check_output(out, inputs)
+    subgroups, sample = read_subgroups(study), study.sample
+    said = cautions.say_now(_doubts(study))
+
+    steps = count(1)
+
+    def done() -> None:
+        if progress:
+            progress(next(steps), 1 + folds * repeats)
+
+    fit = fit_panel(sample, method, scheme)
+    done()
+    predictions = cross_validate(sample, method, fit, scheme, done) if repeats else {}
+    summaries, cut_offs = summarise_forest(fit), fit.cut_offs(sample)
+    appraisal = Appraisal(study, fit, cut_offs, subgroups, scheme, level)
+    outcomes = dict(appraisal.outcomes(predictions, leading_features(fit, sample.data, summaries)))
+    model = panel_model(study, fit, outcomes, summaries, name, saving.population(sample.data, as_list(where)))
+    settings = {**vars(method), "folds": folds, "repeats": repeats, "seed": seed, "with_race": with_race}
+    result = Training(
+        name=name,
+        rows=len(study.cohort.included),
+        n=len(sample.data),
+        patients=int(sample.data.units.max()) + 1,
+        excluded=len(study.cohort.included) - len(sample.data),
+        exclusions=study.cohort.exclusions,
+        retrospective=study.retrospective,
+        level=level,
+        folds=folds,
+        repeats=repeats,
+        seed=seed,
+        settings=vars(method),
+        outcomes=outcomes,
+        not_fitted={key: NotFitted(study.in_table[key].label, why) for key, why in study.not_fitted.items()},
+        forest=_forest(study, fit, summaries),
+        predictors=_predictors(study, fit),
+        examples=[*appraisal.examples()],
+        model=with_provenance(model, study, outcomes, settings),
+        warnings=(*said, *_findings(outcomes)),
+        synthetic=study.cohort.synthetic,
+        inputs=inputs,
+    )
+    if out is not None:
+        result.save(out)
+    return result
+
+
+def _doubts(study: Study) -> Iterator[str]:
+    """What the user should hear before any time is spent on fitting."""
+    sample = study.sample
+    for reason in dict.fromkeys(study.not_fitted.values()):
+        yield f"Not fitted: {listed(name for name, why in study.not_fitted.items() if why == reason)} ({reason})."
+    if few := [each.name for each in sample.endpoints if each.happened.sum() < _STABLE_FROM]:
+        yield f"With fewer than {_STABLE_FROM} events, these will be crude or unstable: {listed(few)}."
+    if study.retrospective:
+        yield (
+            "The cohort is retrospective: it uses diagnoses that were coded after discharge. The panel cannot be "
+            "run before an operation, and its performance is better than one that could."
+        )
+    yield from one_sided_follow_up(sample.deaths)
+    doubts: dict[str, None] = {}
+    for endpoint in sample.endpoints:
+        data = replace(sample.data, outcome=endpoint.happened)
+        known = data if endpoint.known.all() else data.take(np.flatnonzero(endpoint.known))
+        varying = [name for name, predictor in known.predictors.items() if not predictor.missing.all()]
+        for doubt in cautions.doubtful_predictors(known, varying):
+            doubts[doubt.replace("equals the outcome", f'equals "{endpoint.name}"')] = None
+    yield from doubts
+
+
+def _findings(outcomes: Mapping[str, PanelOutcome]) -> Iterator[str]:
+    tested = {name: each.validated.performance for name, each in outcomes.items() if each.validated}
+    if useless := [
+        name for name, found in tested.items() if found.auroc.low and not found.auroc.is_above(0.5)
+    ]:
+        yield f"These did no better than chance in cross-validation, so do not use their risks: {listed(useless)}."
+
+
+def _forest(study: Study, fit: PanelFit, summaries: Sequence[Summary]) -> ForestSummary | None:
+    if fit.forest is None or fit.shape is None:
+        return None
+    trials = {shape: Trial(*shape, loss) for shape, loss in fit.losses.items()}
+    by_horizon = {each.name: summary for each, summary in zip(study.sample.deaths, summaries, strict=True)}
+    return ForestSummary(len(fit.forest.trees), trials[fit.shape], [*trials.values()], by_horizon)
+
+
+def _predictors(study: Study, fit: PanelFit) -> list[PredictorUse]:
+    data = study.sample.data
+    used = {effect.name for gam in fit.gams for effect, _ in gam.used}
+    unused = {
+        name: "nearly determined by other predictors"
+        if name in fit.inflated
+        else "shrunk to nothing in every model"
+        for name in data.predictors
+        if name not in used
+    }
+    return predictor_uses(study.request.predictors, data.predictors, {**study.set_aside, **unused})

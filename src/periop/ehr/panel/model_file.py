@@ -1,0 +1,137 @@
+"""A fitted panel as one ordinary model file."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from periop.development import saving
+from periop.development.data import Data
+from periop.development.readings import Inputs
+from periop.ehr.panel.features import Summary
+from periop.ehr.panel.fitting import PanelFit
+from periop.ehr.panel.labels import labelled
+from periop.ehr.panel.results import PanelOutcome
+from periop.ehr.panel.study import Sample, Study
+from periop.models.catalogue import choose_all
+from periop.models.formulas import SameTrees, Trees
+from periop.models.model import Model, Outcome, Provenance
+from periop.models.terms import RiskTerm
+from periop.results import to_plain
+from periop.scoring.scorer import Scorer
+
+_CITATION = "Fitted locally by the method of Bihorac and others, Ann Surg 2019;269:652."
+
+
+def panel_model(
+    study: Study,
+    fit: PanelFit,
+    outcomes: Mapping[str, PanelOutcome],
+    summaries: Sequence[Summary],
+    name: str,
+    population: str,
+) -> Model:
+    inputs = Inputs.serving(reading for gam in fit.gams for reading in gam.readings)
+    if study.request.extracted:
+        inputs.questions.update({key: labelled(question) for key, question in inputs.questions.items()})
+    formulas = [*(gam.outcome_fields(inputs) for gam in fit.gams), *_forests(study.sample, fit, summaries)]
+    described = (
+        {
+            "name": key,
+            "label": outcome.label,
+            "mortality": outcome.mortality,
+            "horizon_days": outcome.horizon_days,
+            "cut_off": outcome.cut_off.estimate,
+        }
+        for key, outcome in outcomes.items()
+    )
+    return _model_asking(
+        inputs,
+        study.sample.data,
+        [Outcome.model_validate(own | formula) for own, formula in zip(described, formulas, strict=True)],
+        name=name,
+        title="Panel of risks after surgery",
+        population=population,
+        citation=_CITATION,
+        panel=True,
+        retrospective=study.retrospective,
+    )
+
+
+def _model_asking(inputs: Inputs, data: Data, outcomes: Sequence[Outcome], **fields: Any) -> Model:
+    questions = [inputs.questions[name] for name in data.predictors if name in inputs.questions]
+    unused = [] if questions else [next(iter(data.predictors.values())).question]
+    return Model(
+        inputs=(*questions, *unused),
+        optional=tuple(question.name for question in unused),
+        fills=inputs.fills,
+        cautions=tuple(saving.beyond_training(data, [question.name for question in questions])),
+        outcomes=tuple(outcomes),
+        **fields,
+    )
+
+
+def _forests(sample: Sample, fit: PanelFit, summaries: Sequence[Summary]) -> Iterator[dict[str, object]]:
+    """The first horizon holds the splits, and the others share them."""
+    if fit.forest is None:
+        return
+    nodes, names = fit.forest.nodes(), [each.name for each in sample.complications]
+    for horizon, (risks, summary) in enumerate(zip(nodes.risks.T.tolist(), summaries, strict=True)):
+        formula = (
+            SameTrees(outcome=sample.deaths[0].name, risk=risks)
+            if horizon
+            else Trees(
+                terms=tuple(RiskTerm(outcome=name, scale="logit") for name in names),
+                roots=nodes.roots.tolist(),
+                term=nodes.feature.tolist(),
+                threshold=nodes.threshold.tolist(),
+                left=nodes.left.tolist(),
+                right=nodes.right.tolist(),
+                risk=risks,
+            )
+        )
+        weighted = zip(names, summary.weights, strict=True)
+        explained_by = [
+            RiskTerm(outcome=name, scale="logit", coefficient=each) for name, each in weighted if each
+        ]
+        yield {"formula": formula, "explained_by": explained_by}
+
+
+def with_provenance(
+    model: Model, study: Study, outcomes: Mapping[str, PanelOutcome], settings: Mapping[str, object]
+) -> Model:
+    """The model with a record of how it was made, and fingerprints by which validation knows its table."""
+    cohort, targets = study.cohort, choose_all(model)
+    scorer = Scorer(cohort.data.table, targets)
+    fingerprints = {}
+    for target, risks in zip(targets, scorer.risks(scorer.responses(cohort.data.frame)), strict=True):
+        endpoint = study.in_table[target.outcome.name]
+        own = replace(cohort, outcome=endpoint.happened, known=endpoint.known)
+        fingerprints[endpoint.name] = own.fingerprints(risks.risk)
+    each_outcome = {
+        name: {"n": each.n, "events": each.events}
+        | ({"cross_validated_auroc": each.validated.performance.auroc.estimate} if each.validated else {})
+        for name, each in outcomes.items()
+    }
+    marks = {
+        "synthetic": cohort.synthetic,
+        "retrospective": study.retrospective,
+        "last_date": study.last_date,
+    }
+    provenance = Provenance(
+        method="panel",
+        patients=len(study.sample.data),
+        events=int(np.any([each.happened for each in study.sample.endpoints], axis=0).sum()),
+        periop_version=version("periop"),
+        fingerprints=fingerprints,
+        details=to_plain({**settings, **marks, "outcomes": each_outcome}),
+    )
+    return model.model_copy(
+        update={
+            "provenance": provenance,
+            "notes": ("It was fitted to synthetic data, and says nothing about real patients.",)
+            * cohort.synthetic,
+        }
+    )

@@ -1,0 +1,140 @@
+"""What training a panel found."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from periop.arrays import FloatArray
+from periop.development.results import PredictorUse
+from periop.ehr.panel.features import Feature, Summary
+from periop.models.files import model_json
+from periop.models.model import Model
+from periop.results import NOT_IN_JSON, Result
+from periop.scoring.cohort import Exclusion
+from periop.stats.calibration_curve import CalibrationCurve
+from periop.stats.curves import RiskProfile
+from periop.stats.estimate import Estimate
+from periop.stats.groups import HosmerLemeshow
+from periop.tables.output import FilePath, write_file
+
+
+@dataclass(frozen=True)
+class Performance:
+    """On patients that the models did not see, who are high risk by a cut-off that did not see them either.
+
+    The risk in the high group is the positive predictive value. ``relative_risk`` is that over ``low_group_risk``.
+    """
+
+    auroc: Estimate
+    brier: Estimate
+    observed_expected: Estimate
+    calibration_slope: Estimate
+    high_risk_share: Estimate
+    sensitivity: Estimate
+    specificity: Estimate
+    positive_predictive_value: Estimate
+    negative_predictive_value: Estimate
+    accuracy: Estimate
+    low_group_risk: Estimate
+    relative_risk: Estimate
+
+
+@dataclass(frozen=True)
+class Subgroup:
+    level: str
+    auroc: Estimate
+    observed_expected: Estimate
+
+
+@dataclass(frozen=True, eq=False)
+class CrossValidated:
+    """``performance`` is at Youden's cut-off, and its intervals come from resampling patients.
+
+    ``over_folds`` has the paper's percentiles instead, when there are folds enough. The curves, the test and the
+    subgroups come from the first repeat, as does ``held_out``, the risk for each row of the table, or NaN.
+    """
+
+    performance: Performance
+    at_most_accurate: Performance | None
+    over_folds: Performance | None
+    hosmer_lemeshow: HosmerLemeshow
+    calibration_curve: CalibrationCurve | None
+    profile: RiskProfile
+    subgroups: Mapping[str, Sequence[Subgroup]]
+    held_out: FloatArray = field(metadata=NOT_IN_JSON, repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class PanelOutcome:
+    """``n`` counts the rows in which it is known. A risk at or above ``cut_off`` is high."""
+
+    label: str
+    mortality: bool
+    horizon_days: int | None
+    n: int
+    events: int
+    prevalence: Estimate
+    cut_off: Estimate
+    most_accurate_cut_off: Estimate | None
+    features: Sequence[Feature]
+    validated: CrossValidated | None
+
+
+@dataclass(frozen=True)
+class NotFitted:
+    label: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A shape of forest: the least share of a tree's patients in a leaf, and the risks that a split chooses among."""
+
+    leaf_share: float
+    features: int
+    log_loss: float
+
+
+@dataclass(frozen=True)
+class ForestSummary:
+    """``summaries`` has, for each horizon, the weights by which its top features are found."""
+
+    trees: int
+    chosen: Trial
+    trials: Sequence[Trial]
+    summaries: Mapping[str, Summary]
+
+
+@dataclass(frozen=True)
+class Example:
+    """The median of each risk among the patients on one side of the first horizon's cut-off. It is no one's own."""
+
+    high: bool
+    risks: Mapping[str, float]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Training(Result):
+    """``model`` is the panel, fitted to all ``n`` rows, which belong to ``patients`` patients."""
+
+    name: str
+    rows: int
+    n: int
+    patients: int
+    excluded: int
+    exclusions: Sequence[Exclusion]
+    retrospective: bool
+    level: float
+    folds: int
+    repeats: int
+    seed: int
+    settings: Mapping[str, object]
+    outcomes: Mapping[str, PanelOutcome]
+    not_fitted: Mapping[str, NotFitted]
+    forest: ForestSummary | None
+    predictors: Sequence[PredictorUse]
+    examples: Sequence[Example]
+    model: Model = field(metadata=NOT_IN_JSON, repr=False)
+
+    def save(self, path: FilePath) -> None:
+        """Write the panel's model file."""
+        write_file(path, model_json(self.model), self.inputs)

@@ -1,0 +1,268 @@
+"""From a table to the patients, predictors and outcomes that a panel is trained on."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+
+import numpy as np
+
+from periop.arrays import BoolArray, IntArray
+from periop.development.columns import CodeSystem, matched
+from periop.development.data import Data
+from periop.development.methods import check_between
+from periop.development.study import Candidates
+from periop.ehr import columns
+from periop.errors import InputError, TableError, counted, listed
+from periop.scoring.cohort import Cohort, load_cohort
+from periop.scoring.outcomes import read_outcome
+from periop.tables.loaded import entry_for
+from periop.tables.options import TableOptions, TableSource
+from periop.tables.table import open_table
+from periop.vocabulary.spelling import name_key, yes_or_no
+
+FEWEST_EVENTS = 20
+MOST_OUTCOMES = 40
+MOST_PREDICTORS = 1000
+
+
+@dataclass(frozen=True)
+class Request:
+    """The columns to use. ``mortality`` is in order of horizon, with its days where they are known."""
+
+    complications: Sequence[str] = ()
+    mortality: Mapping[str, int | None] = field(default_factory=dict)
+    predictors: Sequence[str] = ()
+    without: Sequence[str] = ()
+    with_race: bool = False
+    categorical: Sequence[str] = ()
+    codes: Mapping[str, CodeSystem] = field(default_factory=dict)
+    patient: str | None = None
+    by: Sequence[str] = ()
+    extracted: bool = False
+
+    @property
+    def outcomes(self) -> list[str]:
+        return [*self.complications, *self.mortality]
+
+    def completed(self, header: Sequence[str]) -> "Request":
+        """An extracted cohort's columns say what they are for. Any other table's must be named."""
+        request = self._for_cohort(columns.roles(header)) if columns.is_cohort(header) else self
+        if not request.complications or not request.predictors:
+            raise InputError(
+                "This table did not come from periop ehr extract, so name its columns: --complication COL and "
+                "--predictor COL for each, and --mortality COL=DAYS if deaths are known."
+            )
+        if self.with_race and "race" not in request.predictors:
+            raise InputError(
+                "--with-race is for an extracted cohort. Here, use --predictor.", field="with_race"
+            )
+        left_out = matched(self.without, request.predictors, "--without").values()
+        request = replace(request, predictors=[name for name in request.predictors if name not in left_out])
+        request._check()
+        return request
+
+    def _for_cohort(self, roles: columns.Roles) -> "Request":
+        race = roles.subgroups if self.with_race else ()
+        predictors = [*(self.predictors or roles.predictors), *race]
+        wanted = set(map(name_key, predictors)) - set(map(name_key, self.without))
+        mortality = self.mortality or {
+            name: None for name in roles.mortality if name not in self.complications
+        }
+        return replace(
+            self,
+            complications=self.complications or roles.complications,
+            mortality={name: days or columns.HORIZON_DAYS.get(name) for name, days in mortality.items()},
+            predictors=list(dict.fromkeys(predictors)),
+            categorical=[*self.categorical, *(name for name in roles.nominal if name_key(name) in wanted)],
+            codes={name: "prefix" for name in roles.codes if name_key(name) in wanted} | dict(self.codes),
+            patient=self.patient or columns.PATIENT,
+            by=self.by or roles.subgroups,
+            extracted=True,
+        )
+
+    def _check(self) -> None:
+        if not self.predictors:
+            raise InputError("--without leaves no predictor.", field="without")
+        for what, names, most in (
+            ("outcomes", self.outcomes, MOST_OUTCOMES),
+            ("predictors", self.predictors, MOST_PREDICTORS),
+        ):
+            if len(names) > most:
+                raise InputError(f"A panel may have {most:,} {what}, not {len(names):,}.")
+        days = [each for each in self.mortality.values() if each is not None]
+        for each in days:
+            check_between("mortality", each, 1, 36_500)
+        if len(set(days)) < len(days):
+            raise InputError("Two --mortality columns have the same number of days.", field="mortality")
+
+    def by_horizon(self) -> list[str]:
+        """The mortality columns by their days if all have them, and otherwise as they were given."""
+        known = {name: days for name, days in self.mortality.items() if days}
+        return (
+            sorted(known, key=known.__getitem__) if len(known) == len(self.mortality) else [*self.mortality]
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Endpoint:
+    """An outcome, with each row's answer. ``happened`` is False where it is not ``known``."""
+
+    name: str
+    happened: BoolArray
+    known: BoolArray
+    mortality: bool = False
+    horizon_days: int | None = None
+
+    @property
+    def label(self) -> str:
+        if self.name in columns.OUTCOMES:
+            return columns.OUTCOMES[self.name]
+        return f"Death within {counted(self.horizon_days, 'day')}" if self.horizon_days else self.name
+
+    def take(self, rows: IntArray) -> "Endpoint":
+        return replace(self, happened=self.happened[rows], known=self.known[rows])
+
+    def obstacle(self, units: IntArray) -> str | None:
+        """Why it cannot be fitted, if it cannot. A patient counts once."""
+        if not self.known.any():
+            return "it is not known for any patient"
+        for rows, had in ((self.happened, "had it"), (self.known & ~self.happened, "did not have it")):
+            if (patients := len(np.unique(units[rows]))) < FEWEST_EVENTS:
+                return f"too few events: {counted(patients, 'patient')} {had}, and {FEWEST_EVENTS} are needed"
+        return None
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Patients with the outcomes that are fitted. ``data.outcome`` is the rarest, by which folds are dealt."""
+
+    data: Data
+    complications: Sequence[Endpoint]
+    deaths: Sequence[Endpoint]
+
+    @property
+    def endpoints(self) -> list[Endpoint]:
+        return [*self.complications, *self.deaths]
+
+    def take(self, rows: IntArray) -> "Sample":
+        complications, deaths = (
+            [each.take(rows) for each in kind] for kind in (self.complications, self.deaths)
+        )
+        return Sample(self.data.take(rows), complications, deaths)
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """``in_table`` has every outcome asked for, over all the table's rows, and ``rows`` where the sample's lie."""
+
+    request: Request
+    cohort: Cohort
+    in_table: Mapping[str, Endpoint]
+    rows: IntArray
+    sample: Sample
+    not_fitted: Mapping[str, str]
+    set_aside: Mapping[str, str]
+    retrospective: bool
+
+    @property
+    def last_date(self) -> str | None:
+        """The day of an extracted cohort's latest operation."""
+        if not self.request.extracted or self.cohort.data.table.find(columns.DATE) is None:
+            return None
+        days = self.cohort.data.dates(columns.DATE)[self.rows]
+        return None if np.isnat(days).all() else str(np.nanmax(days))
+
+
+def read_study(table: TableSource, request: Request, where: Sequence[str], options: TableOptions) -> Study:
+    with open_table(table, [*request.outcomes, *request.predictors, columns.PATIENT], options) as opened:
+        request = request.completed(opened.columns)
+    names = [*request.outcomes, *request.predictors, *request.by, *filter(None, [request.patient])]
+    optional = [columns.RETROSPECTIVE, *[columns.DATE] * request.extracted]
+    cohort = load_cohort(table, options, columns=names, optional_columns=optional, where=where)
+    candidates = Candidates(request.predictors, request.categorical, request.codes)
+    endpoints = _endpoints(cohort, request, candidates)
+    cohort = cohort.without(~np.any([each.known for each in endpoints], axis=0), "every outcome unknown")
+    cohort, predictors, set_aside = candidates.read(cohort)
+    if not predictors:
+        reasons = listed(f"{name} is {why}" for name, why in set_aside.items())
+        raise TableError(f"No predictor can be used: {reasons}.")
+
+    included = np.flatnonzero(cohort.included)
+    patients = cohort.data.identifiers(request.patient).codes[included] if request.patient else None
+    rarest_first = sorted((each.take(included) for each in endpoints), key=_rarity)
+    states = np.column_stack([each.known.astype(np.int8) + each.happened for each in rarest_first])
+    data = Data.of(predictors, rarest_first[0].happened, patients=patients, strata=_ranked(states))
+    rows = included[data.rows]
+    sampled = [each.take(rows) for each in endpoints]
+    not_fitted = {each.name: why for each in sampled if (why := each.obstacle(data.units))}
+    fitted = [each for each in sampled if each.name not in not_fitted]
+    sample = Sample(data, *([each for each in fitted if each.mortality == kind] for kind in (False, True)))
+    if not sample.complications:
+        reasons = "\n".join(f"  {name}: {not_fitted[name]}" for name in request.complications)
+        raise TableError(f"No complication can be fitted to these {counted(len(data), 'row')}.\n{reasons}")
+    in_table = {each.name: each for each in endpoints}
+    return Study(request, cohort, in_table, rows, sample, not_fitted, set_aside, _is_retrospective(cohort))
+
+
+def _rarity(endpoint: Endpoint) -> tuple[bool, int]:
+    events = int(endpoint.happened.sum())
+    return events < FEWEST_EVENTS, events
+
+
+def _ranked(states: np.ndarray) -> IntArray:
+    """Each row's rank among the different rows, the first column counting most."""
+    order = np.lexsort(states.T[::-1])
+    ranks = np.empty(len(order), dtype=np.intp)
+    ranks[order] = np.cumulative_sum(np.diff(states[order], axis=0).any(axis=1), include_initial=True)
+    return ranks
+
+
+def _endpoints(cohort: Cohort, request: Request, candidates: Candidates) -> list[Endpoint]:
+    sources, predictors = (
+        [entry_for(cohort.data.table, name).columns for name in names]
+        for names in (request.outcomes, request.predictors)
+    )
+    candidates.check(cohort, request.outcomes[0])
+    for name, source in zip(request.outcomes, sources, strict=True):
+        if sources.count(source) > 1:
+            raise InputError(f'The outcome "{name}" is given twice.')
+        if source in predictors:
+            raise InputError(f'"{name}" is an outcome, so it cannot be a predictor too.')
+    endpoints = [
+        Endpoint(
+            name, *read_outcome(cohort.data, name), name in request.mortality, request.mortality.get(name)
+        )
+        for name in (*request.complications, *request.by_horizon())
+    ]
+    _check_deaths(cohort, [each for each in endpoints if each.mortality])
+    return endpoints
+
+
+def _check_deaths(cohort: Cohort, deaths: Sequence[Endpoint]) -> None:
+    for index, later in enumerate(deaths):
+        for earlier in deaths[:index]:
+            if (revived := earlier.happened & later.known & ~later.happened & cohort.included).any():
+                raise TableError(
+                    f"{cohort.data.place(later.name, int(revived.argmax()))}: the patient is alive here but dead "
+                    f'by "{earlier.name}" ({counted(int(revived.sum()), "row")} in all). Each --mortality column '
+                    "must count every death so far. Give them shortest first, or as COL=DAYS."
+                )
+
+
+def _is_retrospective(cohort: Cohort) -> bool:
+    if cohort.data.table.find(columns.RETROSPECTIVE) is None:
+        return False
+    texts, codes = cohort.data.texts(columns.RETROSPECTIVE)
+    return any(yes_or_no(texts[code]) for code in np.unique(codes[cohort.included]))
+
+
+def one_sided_follow_up(deaths: Sequence[Endpoint]) -> Iterator[str]:
+    """Where follow-up is short, those who died early must be blank as often as those who lived."""
+    for earlier, later in pairwise(deaths):
+        lived = earlier.known & ~earlier.happened
+        expected = earlier.happened.sum() * (~later.known[lived]).mean()
+        if expected >= 5 and later.known[earlier.happened].all():
+            yield (
+                f'"{later.name}" is blank for some survivors but for no one who died earlier, which overstates '
+                "mortality. Leave it blank for everyone, dead or alive, whose follow-up is shorter than its horizon."
+            )

@@ -1,0 +1,92 @@
+"""The figures of a panel's report. Each function draws into the figure that it is given last."""
+
+import textwrap
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from periop.ehr.panel.results import CrossValidated, PanelOutcome
+from periop.reports import figures, formats
+from periop.reports.validation.charts import calibration_limits, calibration_panel
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+Tested = tuple[PanelOutcome, CrossValidated]
+_ACROSS = 4
+_ROW_HEIGHT = 2.0  # inches
+
+
+def grid_height(panels: int) -> float:
+    return 3.0 if panels <= 2 else _ROW_HEIGHT * figures.grid_shape(panels, _ACROSS)[0] + 0.3
+
+
+def roc(groups: Mapping[str, Sequence[Tested]], figure: "Figure") -> None:
+    """The paper's Figure 3, with a dot at each cut-off."""
+    grid = figure.add_gridspec(2, len(groups), height_ratios=[2.3, roc_legend_height(groups)])
+    for column, (title, members) in enumerate(groups.items()):
+        axes = figure.add_subplot(grid[0, column], box_aspect=1, xlim=(-0.01, 1), ylim=(0, 1.01), title=title)
+        axes.plot([0, 1], [0, 1], **figures.REFERENCE)
+        lines, labels = [], []
+        for index, (outcome, validated) in enumerate(members):
+            found, curve = validated.performance, validated.profile.roc
+            assert curve
+            lines += axes.plot(
+                1 - curve.specificity, curve.sensitivity, linewidth=1.2, **figures.line_style(index)
+            )
+            labels.append(f"{figures.shortened(outcome.label, 28)}\n{formats.estimate(found.auroc, 3)}")
+            at = (1 - (found.specificity.estimate or 0), found.sensitivity.estimate or 0)
+            axes.plot(*at, "o", color=figures.colour(index), markeredgecolor="white", markersize=6, zorder=4)
+        axes.set(xlabel="1 − specificity", ylabel="" if column else "Sensitivity")
+        figures.percent_axis(axes.xaxis)
+        figures.percent_axis(axes.yaxis)
+        below = figure.add_subplot(grid[1, column])
+        below.set_axis_off()
+        below.legend(lines, labels, loc="upper center", fontsize=7.5, borderaxespad=0).set_in_layout(False)
+
+
+def roc_legend_height(groups: Mapping[str, Sequence[Tested]]) -> float:
+    return 0.33 * max(map(len, groups.values())) + 0.1
+
+
+def calibration(tested: Sequence[Tested], figure: "Figure") -> None:
+    for axes, (outcome, validated) in zip(_panels(figure, tested), tested, strict=True):
+        groups = validated.hosmer_lemeshow.groups
+        colour = figures.colour(outcome.mortality)
+        calibration_panel(axes, groups, validated.calibration_curve, calibration_limits(groups), colour)
+    figure.supxlabel("Predicted risk", fontsize=8.5)
+    figure.supylabel("Observed rate", fontsize=8.5)
+
+
+def predictiveness(tested: Sequence[Tested], figure: "Figure") -> None:
+    """Risk against its own centile, with the share of events and of non-events that lie above each centile."""
+    panels = _panels(figure, tested)
+    for axes, (outcome, validated) in zip(panels, tested, strict=True):
+        profile, curve = validated.profile, validated.profile.roc
+        assert curve
+        centile = profile.patients / profile.patients[-1]
+        axes.plot(
+            centile[:-1], profile.cut_offs[:-1], label="Predicted risk", zorder=3, **figures.line_style(0)
+        )
+        axes.plot(centile, curve.sensitivity, label="Sensitivity", linewidth=1, **figures.line_style(1))
+        axes.plot(
+            centile, 1 - curve.specificity, label="1 − specificity", linewidth=1, **figures.line_style(2)
+        )
+        axes.axhline(outcome.events / outcome.n, color=figures.GREY, linewidth=0.7, label="Prevalence")
+        if cut_off := outcome.cut_off.estimate:
+            below = np.interp(cut_off, profile.cut_offs[:-1], centile[:-1])
+            axes.axvline(float(below), label="Cut-off", **figures.REFERENCE)
+        axes.set(xlim=(0, 1), ylim=(0, 1.01), box_aspect=1, xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
+        figures.percent_axis(axes.xaxis)
+        figures.percent_axis(axes.yaxis)
+    figures.legend_below(figure, panels[0])
+
+
+def _panels(figure: "Figure", tested: Sequence[Tested]) -> list["Axes"]:
+    panels = figures.panels(figure, len(tested), _ACROSS)
+    for axes, (outcome, _) in zip(panels, tested, strict=True):
+        axes.set_title(textwrap.fill(figures.shortened(outcome.label, 40), 22, max_lines=2), fontsize=7.5)
+        axes.tick_params(labelsize=7)
+    return panels

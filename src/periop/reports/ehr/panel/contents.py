@@ -1,0 +1,87 @@
+"""The sections on what the panel holds, and what it was fitted to."""
+
+from collections.abc import Iterator
+
+from periop.ehr.panel.results import Training
+from periop.errors import counted
+from periop.reports import formats
+from periop.reports.document import Block, Table, Text
+from periop.reports.ehr.panel.wheel import KEY, wheel_chart
+
+_FEATURES = 5
+
+
+def panel(result: Training) -> Iterator[Block]:
+    if result.examples:
+        first = next((each for each in result.outcomes.values() if each.mortality), None)
+        first = first or next(iter(result.outcomes.values()))
+        shown = {f"Typical of {'high' if each.high else 'low'} risk": each.risks for each in result.examples}
+        caption = f"The median risks of patients at low and at high risk of “{first.label}”. {KEY}"
+        yield wheel_chart(result.model, shown, caption)
+    yield Table(
+        "features",
+        "The predictors that move each risk most, with the standard deviation of what each adds to the log odds.",
+        ["Outcome", "Predictors"],
+        [
+            [
+                outcome.label,
+                ", ".join(
+                    f"{each.name} ({formats.number(each.spread)})" for each in outcome.features[:_FEATURES]
+                )
+                or "none",
+            ]
+            for outcome in result.outcomes.values()
+        ],
+        note="These are associations, not causes. A surgeon’s value reflects their patients as well as their care."
+        if any(
+            each.name == "surgeon"
+            for outcome in result.outcomes.values()
+            for each in outcome.features[:_FEATURES]
+        )
+        else "These are associations, not causes.",
+        labels=2,
+    )
+
+
+def patients(result: Training) -> Iterator[Block]:
+    left_out = "; ".join(f"{each.reason}: {each.n:,}" for each in result.exclusions)
+    yield Text(
+        f"Of {counted(result.rows, 'row')}, {result.n:,} were used, from {counted(result.patients, 'patient')}."
+        + (f" Left out: {left_out}." if left_out else ""),
+        summary=bool(left_out),
+    )
+    fitted = [
+        [
+            each.label,
+            name,
+            formats.count(each.n),
+            formats.count(each.events),
+            formats.estimate(each.prevalence, formats.percent),
+        ]
+        for name, each in result.outcomes.items()
+    ]
+    yield Table(
+        "prevalence",
+        "The outcomes. Each is fitted and tested on the rows in which it is known.",
+        ["Outcome", "Name in the panel", "Known", "Events", "Prevalence"],
+        fitted,
+        labels=2,
+    )
+    if result.not_fitted:
+        reasons = [[each.label, formats.capitalised(each.reason)] for each in result.not_fitted.values()]
+        yield Table(
+            "not-fitted", "Outcomes that are not in the panel.", ["Outcome", "Why"], reasons, labels=2
+        )
+    by_reason: dict[str, list[str]] = {}
+    for predictor in sorted(result.predictors, key=lambda each: bool(each.left_out)):
+        by_reason.setdefault(predictor.left_out or "used", []).append(predictor.name)
+    yield Table(
+        "predictors",
+        "The predictors. The panel asks only for those that are used.",
+        ["Predictors", "Names"],
+        [
+            [f"{formats.capitalised(why)} ({len(names)})", ", ".join(names)]
+            for why, names in by_reason.items()
+        ],
+        labels=2,
+    )

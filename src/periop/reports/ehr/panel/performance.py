@@ -1,0 +1,226 @@
+"""The sections on how the panel did in cross-validation."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+
+from periop.ehr.panel.results import CrossValidated, PanelOutcome, Performance, Training
+from periop.errors import counted
+from periop.reports import formats
+from periop.reports.document import Block, Chart, Table, Text
+from periop.reports.ehr.panel import charts
+from periop.reports.ehr.panel.charts import Tested
+from periop.stats.estimate import Estimate
+
+_Cell = Estimate | str
+_Row = tuple[str, Sequence[_Cell]] | str
+_Style = int | Callable[[float], str]
+_COMMON = 0.1  # the paper draws complications on each side of about this prevalence apart
+_CLASSIFICATION = {
+    "sensitivity": "Sensitivity",
+    "specificity": "Specificity",
+    "positive_predictive_value": "Positive predictive value",
+    "negative_predictive_value": "Negative predictive value",
+    "accuracy": "Accuracy",
+}
+
+
+def _tested(result: Training) -> list[Tested]:
+    return [(outcome, outcome.validated) for outcome in result.outcomes.values() if outcome.validated]
+
+
+def _table(
+    name: str,
+    caption: str,
+    columns: Mapping[str, _Style],
+    rows: Sequence[_Row],
+    *,
+    first: str = "Outcome",
+    summary: bool = False,
+) -> Table:
+    """Estimates in each column's style, with their notes beneath."""
+    written: list[Sequence[str] | str] = []
+    notes = []
+    for row in rows:
+        if isinstance(row, str):
+            written.append(row)
+            continue
+        cells = list(zip(row[1], columns.values(), strict=True))
+        written.append(
+            [
+                row[0],
+                *(cell if isinstance(cell, str) else formats.estimate(cell, style) for cell, style in cells),
+            ]
+        )
+        notes += [(row[0], cell.note) for cell in row[1] if isinstance(cell, Estimate)]
+    return Table(name, caption, [first, *columns], written, note=formats.notes(notes), summary=summary)
+
+
+def _intervals(result: Training) -> str:
+    return f"with {formats.exact_percent(result.level)} intervals"
+
+
+def findings(result: Training) -> Iterator[Block]:
+    if not (tested := _tested(result)):
+        yield Text("The panel was not validated, so nothing here says how good it is.", summary=True)
+        counts: list[_Row] = [
+            (each.label, [formats.count(each.events), each.cut_off]) for each in result.outcomes.values()
+        ]
+        yield _table(
+            "outcomes", "The outcomes.", {"Events": 0, "Cut-off": formats.percent}, counts, summary=True
+        )
+        return
+    spans = [
+        f"{_span([each.performance.auroc for outcome, each in tested if outcome.mortality == kind])} for {words}"
+        for kind, words in ((False, "complications"), (True, "death"))
+        if any(outcome.mortality == kind for outcome, _ in tested)
+    ]
+    yield Text(
+        f"In {counted(result.repeats, 'repeat')} of {result.folds}-fold cross-validation, the AUROC was "
+        f"{formats.joined(spans)}. That is for patients like these, from the same years; check it on later ones.",
+        summary=True,
+    )
+    rows: list[_Row] = [
+        (
+            outcome.label,
+            [
+                formats.count(outcome.events),
+                each.performance.auroc,
+                each.performance.calibration_slope,
+                formats.percent(outcome.cut_off.estimate),
+            ],
+        )
+        for outcome, each in tested
+    ]
+    columns = {"Events": 0, "AUROC": 3, "Calibration slope": 2, "Cut-off": 0}
+    yield _table(
+        "summary", f"Cross-validated performance, {_intervals(result)}.", columns, rows, summary=True
+    )
+
+
+def _span(areas: Sequence[Estimate]) -> str:
+    values = [area.estimate or 0.0 for area in areas]
+    return " to ".join(dict.fromkeys(formats.number(value) for value in (min(values), max(values))))
+
+
+def discrimination(result: Training) -> Iterator[Block]:
+    if not (tested := _tested(result)):
+        return
+    groups = _figure_groups(tested)
+    yield Chart(
+        "roc",
+        f"ROC curves, and their areas {_intervals(result)}. Each dot marks Youden’s cut-off.",
+        partial(charts.roc, groups),
+        height=2.8 + charts.roc_legend_height(groups),
+    )
+    yield _classification(
+        "classification",
+        f"Classification at Youden’s cut-off, {_intervals(result)}.",
+        [(outcome, outcome.cut_off, each.performance) for outcome, each in tested],
+    )
+    if accurate := [
+        (outcome, outcome.most_accurate_cut_off, each.at_most_accurate)
+        for outcome, each in tested
+        if outcome.most_accurate_cut_off and each.at_most_accurate
+    ]:
+        caption = (
+            "Death at the most accurate cut-off instead, which misses far more deaths when they are rare."
+        )
+        yield _classification("most-accurate", caption, accurate)
+    if spread := [(outcome, each.over_folds) for outcome, each in tested if each.over_folds]:
+        yield _table(
+            "over-folds",
+            f"As in the paper: the mean over the {result.folds * result.repeats} folds, and the range of the middle "
+            f"{formats.exact_percent(result.level)} of them. Each fold is small, so these ranges are wide.",
+            {"AUROC": 3, **dict.fromkeys(_CLASSIFICATION.values(), 2)},
+            [
+                (outcome.label, [getattr(found, name) for name in ("auroc", *_CLASSIFICATION)])
+                for outcome, found in spread
+            ],
+        )
+
+
+def _figure_groups(tested: Sequence[Tested]) -> dict[str, list[Tested]]:
+    def title(outcome: PanelOutcome) -> str:
+        if outcome.mortality:
+            return "Death"
+        if sum(not each.mortality for each, _ in tested) <= 4:
+            return "Complications"
+        return "Commoner complications" if outcome.events >= _COMMON * outcome.n else "Rarer complications"
+
+    groups: dict[str, list[Tested]] = {}
+    for outcome, validated in tested:
+        groups.setdefault(title(outcome), []).append((outcome, validated))
+    return groups
+
+
+def _classification(
+    name: str, caption: str, found: Sequence[tuple[PanelOutcome, Estimate, Performance]]
+) -> Table:
+    rows = [
+        (outcome.label, [formats.percent(cut_off.estimate), *(getattr(each, key) for key in _CLASSIFICATION)])
+        for outcome, cut_off, each in found
+    ]
+    return _table(name, caption, {"Cut-off": 0, **dict.fromkeys(_CLASSIFICATION.values(), 2)}, rows)
+
+
+def risk_groups(result: Training) -> Iterator[Block]:
+    if not (tested := _tested(result)):
+        return
+    shown = ("high_risk_share", "low_group_risk", "positive_predictive_value", "relative_risk")
+    shares = ("Called high risk", "Rate in the low-risk group", "Rate in the high-risk group")
+    yield _table(
+        "risk-groups",
+        f"Absolute and relative risk on each side of the cut-off, {_intervals(result)}.",
+        {**dict.fromkeys(shares, formats.percent), "Relative risk": 1},
+        [(outcome.label, [getattr(each.performance, name) for name in shown]) for outcome, each in tested],
+    )
+    yield Chart(
+        "predictiveness",
+        "Predictiveness curves. Along the bottom, patients are ranked from the lowest risk to the highest. "
+        "Sensitivity and 1 − specificity are what would follow from calling everyone to the right high risk.",
+        partial(charts.predictiveness, tested),
+        height=charts.grid_height(len(tested)),
+    )
+
+
+def calibration(result: Training) -> Iterator[Block]:
+    if not (tested := _tested(result)):
+        return
+
+    def cells(validated: CrossValidated) -> list[_Cell]:
+        found = validated.performance
+        return [
+            found.observed_expected,
+            found.calibration_slope,
+            found.brier,
+            formats.p_value(validated.hosmer_lemeshow.p),
+        ]
+
+    yield _table(
+        "calibration",
+        f"Calibration, {_intervals(result)}. A slope below 1 means that risks are too extreme. With many patients, "
+        "the Hosmer-Lemeshow test detects errors too small to matter, so read the curves too.",
+        {"Observed / expected": 2, "Slope": 2, "Brier score": 3, "Hosmer-Lemeshow p": 0},
+        [(outcome.label, cells(each)) for outcome, each in tested],
+    )
+    yield Chart(
+        "calibration",
+        f"Observed against predicted risk, in tenths of risk and as a smooth curve, {_intervals(result)}.",
+        partial(charts.calibration, tested),
+        height=charts.grid_height(len(tested)),
+    )
+
+
+def subgroups(result: Training) -> Iterator[Block]:
+    tested = _tested(result)
+    for number, column in enumerate(tested[0][1].subgroups if tested else (), 1):
+        rows: list[_Row] = []
+        for outcome, each in tested:
+            rows += [outcome.label]
+            rows += [
+                (group.level, [group.auroc, group.observed_expected]) for group in each.subgroups[column]
+            ]
+        caption = f"Performance by {column}, {_intervals(result)}. Above 1, the panel understates that group’s risk."
+        yield _table(
+            f"subgroups-{number}", caption, {"AUROC": 3, "Observed / expected": 2}, rows, first=column
+        )
