@@ -66,6 +66,7 @@ def test_a_batch_keeps_the_patients_that_it_cannot_score(client):
         ("risk", {"model": "sort", "answers": {"age": [70]}}, "answers.age", "a number"),
         ("risk", {"model": "sort", "answers": {"age": "\ud800"}}, "answers.age", "a number"),
         ("risk", {"model": "sort", "answers": {"age": float("inf")}}, "answers.age", "not a number"),
+        ("risk", {"model": "sort", "answers": {"age": 10**400}}, "answers.age", "not a number"),
         ("risk", {"model": "possum", "answers": {"hb": 120}}, "answers.haemoglobin", "g/L"),
         ("risk", {"model": "srot", "answers": {}}, "model", 'Did you mean "sort"'),
         ("risk", {"model": "cares:stroke", "answers": {}}, "model", "cares:icu"),
@@ -143,6 +144,7 @@ def test_schemathesis_finds_no_fault(address, tmp_path):
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
     command = [sys.executable, "-c", "from schemathesis.cli import schemathesis; schemathesis()", "run"]
     command += [f"{address}openapi.json", "--checks", checks, "--max-examples", "25", "--seed", "1"]
+    command += ["--phases", "examples,coverage,fuzzing"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout
     assert "Tested: 5" in done.stdout

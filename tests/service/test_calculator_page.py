@@ -70,7 +70,7 @@ def test_from_first_answer_to_notes_and_print(visit, address, check_usable, clie
     assert "%" not in page.locator("#results").text_content() + page.locator("#glance").text_content()
 
     answer(page, judgement="5.1-10%")
-    expect(page.locator("#glance")).to_contain_text("SORT, 1 to answer 8.11% to 14.67%")
+    expect(page.locator("#glance")).to_contain_text("SORT, 1 to answer · models disagree 8.11% to 14.67%")
     answer(page, cancer="yes")
     expect(page.locator(".headline")).to_have_text("14.67% about 15 in 100")
     expect(page.locator("#detail .affected")).to_have_count(15)

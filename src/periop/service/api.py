@@ -24,7 +24,7 @@ _EXAMPLE |= {"cancer": True}
 
 def _answer(value: object) -> object:
     """One check in place of a union of types, whose refusal would name a field for each of them."""
-    if isinstance(value, list | dict) or len(text := str(value)) > _LONGEST_ANSWER or not _is_text(text):
+    if isinstance(value, (list, dict)) or (isinstance(value, str) and not _is_short_text(value)):
         raise PydanticCustomError(
             "answer",
             f"An answer is a number, true, false, null, or text of up to {_LONGEST_ANSWER} characters",
@@ -32,8 +32,9 @@ def _answer(value: object) -> object:
     return value
 
 
-def _is_text(text: str) -> bool:
-    return text.isascii() or text.encode(errors="replace").decode() == text
+def _is_short_text(text: str) -> bool:
+    """JSON can carry half of a surrogate pair, which is not text."""
+    return len(text) <= _LONGEST_ANSWER and (text.isascii() or text.encode(errors="replace").decode() == text)
 
 
 Answer = Annotated[

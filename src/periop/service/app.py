@@ -41,7 +41,7 @@ def create_app(settings: Settings | None = None, routers: Sequence[APIRouter] = 
         ],
     )
     add_fault_handlers(app)
-    for router in (api_routes(settings), *routers, calculator_routes(settings), upload_routes(settings)):
+    for router in (*routers, api_routes(settings), calculator_routes(settings), upload_routes(settings)):
         app.include_router(router)
     app.mount("/static", StaticFiles(packages=[("periop.service", "static")]))
     return app

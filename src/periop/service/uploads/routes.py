@@ -52,6 +52,8 @@ def upload_routes(settings: Settings) -> APIRouter:
             raise HTTPException(
                 422, f"The file took more than the {limits.upload_seconds:g} seconds allowed. {_INSTEAD}"
             ) from None
+        except anyio.get_cancelled_exc_class():
+            raise HTTPException(503, "The server is stopping.") from None
         finally:
             places.release()
 
