@@ -42,7 +42,6 @@ class PanelFit:
     left_out: FloatArray
     inflated: dict[str, float]
     forest: Forest | None
-    shape: Shape | None
     losses: dict[Shape, float]
 
     @property
@@ -91,17 +90,17 @@ def fit_panel(sample: Sample, method: PanelGam, scheme: Scheme, guide: Guide | N
             )
             if len(others):
                 left_out[others, index] = gams[index].log_odds(data.take(others))
-    fit = PanelFit([gams[index] for index in sorted(gams)], left_out, inflated, None, None, {})
+    fit = PanelFit([gams[index] for index in sorted(gams)], left_out, inflated, None, {})
     if not sample.deaths:
         return fit
     survival = Survival.of(
         np.column_stack([each.happened for each in sample.deaths]),
         np.column_stack([each.known for each in sample.deaths]),
     )
-    losses = {} if guide else tune_forest(left_out, survival, data.units, seed, scheme.workers)
-    shape = guide.shape if guide and guide.shape else min(losses, key=losses.__getitem__)
-    forest = grow_forest(left_out, survival, data.units, shape, seed, workers=scheme.workers)
-    return replace(fit, forest=forest, shape=shape, losses=losses)
+    if guide and guide.shape:
+        return replace(fit, forest=grow_forest(left_out, survival, data.units, guide.shape, seed))
+    forest, losses = tune_forest(left_out, survival, data.units, seed, scheme.workers)
+    return replace(fit, forest=forest, losses=losses)
 
 
 def _known_alike(endpoints: Sequence[Endpoint]) -> Iterator[tuple[BoolArray, list[int]]]:
@@ -116,7 +115,7 @@ def cross_validate(
     sample: Sample, method: PanelGam, whole: PanelFit, scheme: Scheme, done: Callable[[], object]
 ) -> dict[Key, list[OutOfFold]]:
     """For each outcome and rule, every repeat's risks for the rows whose outcome is known."""
-    data = sample.data
+    data, shape = sample.data, whole.forest.shape if whole.forest else None
     deals = [
         deal_folds(data.outcome, data.units, scheme.folds, scheme.random(repeat), data.strata).astype(np.int8)
         for repeat in range(scheme.repeats)
@@ -126,7 +125,7 @@ def cross_validate(
         folds, fold = task
         rows = np.flatnonzero(folds != fold)
         training = sample.take(rows)
-        fit = fit_panel(training, method, scheme, Guide(whole.shape, whole.left_out[rows]))
+        fit = fit_panel(training, method, scheme, Guide(shape, whole.left_out[rows]))
         return fit.risks(data.take(np.flatnonzero(folds == fold))), fit.cut_offs(training)
 
     tasks = [(folds, fold) for folds in deals for fold in range(scheme.folds)]

@@ -167,11 +167,11 @@ def _findings(outcomes: Mapping[str, PanelOutcome]) -> Iterator[str]:
 
 
 def _forest(study: Study, fit: PanelFit, summaries: Sequence[Summary]) -> ForestSummary | None:
-    if fit.forest is None or fit.shape is None:
+    if fit.forest is None:
         return None
     trials = {shape: Trial(*shape, loss) for shape, loss in fit.losses.items()}
     by_horizon = {each.name: summary for each, summary in zip(study.sample.deaths, summaries, strict=True)}
-    return ForestSummary(len(fit.forest.trees), trials[fit.shape], [*trials.values()], by_horizon)
+    return ForestSummary(len(fit.forest.trees), trials[fit.forest.shape], [*trials.values()], by_horizon)
 
 
 def _predictors(study: Study, fit: PanelFit) -> list[PredictorUse]:

@@ -15,11 +15,12 @@ from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.stats.threads import in_parallel
 
 TREES = 100
-_TUNING_TREES = 30
-_LEAF_SHARES = (1 / 8, 1 / 16, 1 / 32, 1 / 64, 1 / 128, 1 / 256)
+_STEPS = 16  # to each unit of a feature, which is a log odds
+_FIRST_LEAF = 50  # patients: where tuning starts
+_MOST_LEAVES = 512
 _SMALLEST_LEAF = 10
-_ROWS_PER_TREE = 8_000
-_BORROWED = 10  # patients' worth of its parent's hazard that a node takes, so that no risk is 0 or 1
+_PATIENTS_PER_TREE = 8_000
+_BORROWED = 2  # patients' worth of its parent's hazard that a node takes, so that no risk is 0 or 1
 _DECIMALS = 7
 
 
@@ -87,13 +88,14 @@ class Nodes(NamedTuple):
 class Forest:
     """``out_of_bag`` has each training row's risks, from the trees that did not see that patient."""
 
+    shape: Shape
     trees: Sequence[_Tree]
     out_of_bag: FloatArray
 
     def risks(self, features: FloatArray) -> FloatArray:
         """A row for each patient, and a column for each horizon."""
-        single = np.ascontiguousarray(features, dtype=np.float32)
-        return np.asarray(sum(tree.at(single) for tree in self.trees) / len(self.trees))
+        stepped = _stepped(features)
+        return np.asarray(sum(tree.at(stepped) for tree in self.trees) / len(self.trees))
 
     def nodes(self) -> Nodes:
         splits = [tree.splits for tree in self.trees]
@@ -107,18 +109,21 @@ class Forest:
         return Nodes(
             roots,
             np.where(is_leaf, -1, feature),
-            np.where(is_leaf, 0.0, _first_to_go_right(threshold)),
+            np.where(is_leaf, 0.0, (np.floor(threshold) + 1) / _STEPS),
             np.where(is_leaf, 0, left + offset),
             np.where(is_leaf, 0, right + offset),
             np.concatenate([tree.risks for tree in self.trees]) * is_leaf[:, None],
         )
 
 
-def _first_to_go_right(threshold: FloatArray) -> FloatArray:
-    """scikit-learn rounds a feature to single precision, and sends it right if that is above the threshold."""
-    rounded = threshold.astype(np.float32)
-    below = np.where(rounded > threshold, np.nextafter(rounded, -np.inf), rounded)
-    return np.asarray((below.astype(np.float64) + np.nextafter(below, np.inf)) / 2)
+def _stepped(features: FloatArray) -> NDArray[np.float32]:
+    """Whole steps. Trees then grow faster, and a threshold is a round number that is no patient's own value."""
+    return np.ascontiguousarray(np.floor(features * _STEPS), dtype=np.float32)
+
+
+def _sample_size(patients: int) -> int:
+    """A half of few patients, and a fifth of many."""
+    return max(min(patients // 2, _PATIENTS_PER_TREE), patients // 5, 1)
 
 
 def grow_forest(
@@ -127,15 +132,14 @@ def grow_forest(
     units: IntArray,
     shape: Shape,
     seed: int = 0,
-    trees: int = TREES,
     workers: int = -1,
 ) -> Forest:
-    """Each tree takes a sample of the ``units``, which are patients: a half of few, and a fifth of many."""
-    single = np.ascontiguousarray(features, dtype=np.float32)
+    """Each tree takes a sample of the ``units``, which are patients, without replacement."""
+    stepped = _stepped(features)
     followed = survival.at_risk[:, 0]
     patients = np.unique(units[followed])
-    size = max(min(len(patients) // 2, _ROWS_PER_TREE), len(patients) // 5, 1)
-    grow = partial(_grow, single, survival.expected_deaths(), np.hstack(survival), survival.hazards(), shape)
+    size = _sample_size(len(patients))
+    grow = partial(_grow, stepped, survival.expected_deaths(), np.hstack(survival), survival.hazards(), shape)
 
     def one(index: int) -> tuple[_Tree, BoolArray]:
         random = np.random.default_rng([seed, index])
@@ -144,15 +148,15 @@ def grow_forest(
         seen = drawn[units]
         return grow(np.flatnonzero(seen & followed), int(random.integers(2**31))), seen
 
-    grown, totals, counts = [], np.zeros(survival.died.shape), np.zeros(len(single))
-    for tree, seen in in_parallel(one, range(trees), workers):
+    grown, totals, counts = [], np.zeros(survival.died.shape), np.zeros(len(stepped))
+    for tree, seen in in_parallel(one, range(TREES), workers):
         grown.append(tree)
         # A last row of zeros stands for the patients whom the tree saw.
-        leaves = np.where(seen, -1, tree.splits.apply(single))
+        leaves = np.where(seen, -1, tree.splits.apply(stepped))
         totals += np.pad(tree.risks, ((0, 1), (0, 0))).take(leaves, axis=0)
         counts += ~seen
     overall = _cumulative(survival.hazards()[None])
-    return Forest(grown, np.where(counts[:, None] > 0, totals / counts.clip(1)[:, None], overall))
+    return Forest(shape, grown, np.where(counts[:, None] > 0, totals / counts.clip(1)[:, None], overall))
 
 
 def _grow(
@@ -184,17 +188,27 @@ def _grow(
 
 def tune_forest(
     features: FloatArray, survival: Survival, units: IntArray, seed: int = 0, workers: int = -1
-) -> dict[Shape, float]:
-    """The out-of-bag log loss of each shape that was tried, simplest first."""
-    count = features.shape[1]
-    tried = sorted({max(round(count * share), 1) for share in (0.25, 0.5)})
-    largest_sample = survival.at_risk[:, 0].sum() / 2
-    shares = [share for share in _LEAF_SHARES if share * largest_sample >= _SMALLEST_LEAF] or _LEAF_SHARES[:1]
-    shapes = [Shape(share, number) for share in shares for number in tried]
+) -> tuple[Forest, dict[Shape, float]]:
+    """The forest with the least out-of-bag log loss, and the loss of each shape that was tried.
 
-    def loss(shape: Shape) -> float:
-        return survival.log_loss(
-            grow_forest(features, survival, units, shape, seed, _TUNING_TREES).out_of_bag
-        )
+    Leaves are halved or doubled for as long as that helps, and then each split is offered twice the features.
+    """
+    patients = _sample_size(len(np.unique(units[survival.at_risk[:, 0]])))
+    forests: dict[Shape, Forest] = {}
+    losses: dict[Shape, float] = {}
 
-    return dict(zip(shapes, in_parallel(loss, shapes, workers), strict=True))
+    def best_with(shape: Shape) -> Shape:
+        if shape not in losses:
+            forests[shape] = grow_forest(features, survival, units, shape, seed, workers=workers)
+            losses[shape] = survival.log_loss(forests[shape].out_of_bag)
+        return min(losses, key=losses.__getitem__)
+
+    leaves = np.clip(2 ** np.round(np.log2(patients / _FIRST_LEAF)), 2, _MOST_LEAVES)
+    best = best_with(Shape(float(1 / leaves), max(round(features.shape[1] / 4), 1)))
+    for factor in (0.5, 2):
+        while max(1 / _MOST_LEAVES, _SMALLEST_LEAF / patients) <= best.leaf_share * factor <= 0.5:
+            trial = best._replace(leaf_share=best.leaf_share * factor)
+            if (best := best_with(trial)) != trial:
+                break
+    best = best_with(best._replace(features=min(2 * best.features, features.shape[1])))
+    return forests[best], dict(sorted(losses.items()))
