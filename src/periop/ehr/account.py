@@ -1,6 +1,7 @@
 """What the reader of an extraction must be told, in sentences."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import date
 
 import polars as pl
 
@@ -35,9 +36,10 @@ def no_cohort(
         lines.append(f"These code systems are not in values.csv: {listed(systems)}.")
     if any(count for reason, count in stays.items() if reason.startswith("a stay of")):
         lines.append("To keep shorter stays, use --min-stay 0.")
-    lines.append(
-        "To change what counts as an operation, run periop ehr tables DIR, edit operations.csv and pass --tables DIR."
-    )
+    if any(each.reason == NOT_AN_OPERATION for each in tables[2].left_out):
+        lines.append(
+            "To change what counts as an operation: periop ehr tables DIR, edit operations.csv, pass --tables DIR."
+        )
     return TableError("\n".join(lines))
 
 
@@ -86,6 +88,8 @@ def warnings(
             yield f"Unknown for every operation: {listed(lacking)} ({reason})."
     if cohort[FOLLOW_UP_DAYS].count() and not cohort[DAYS_TO_DEATH].count():
         yield "Nobody in the cohort has a date of death. Check that the records hold deaths."
+    if settings.deaths_until and settings.deaths_until > date.today():
+        yield f"Deaths cannot yet be complete until {settings.deaths_until}, so mortality will be too low."
     yield from _about_rows(tables)
     yield from _about_zips(cohort, settings)
 

@@ -16,7 +16,7 @@ from periop.ehr.lookups import load_lookups
 from periop.ehr.neighbourhoods import read_neighbourhoods
 from periop.ehr.settings import Settings
 from periop.ehr.sources import mimic, omop, own
-from periop.ehr.sources.archive import Archive
+from periop.ehr.sources.archive import Archive, Progress
 from periop.ehr.sources.cleaning import Cleaner
 from periop.ehr.sources.fhir import files as fhir
 from periop.ehr.sources.folder import Folder, files_in, unpacked
@@ -79,6 +79,7 @@ def extract(
     format: Format | None = None,
     *,
     out: FilePath | None = None,
+    progress: Progress | None = None,
     **options: Unpack[ExtractOptions],
 ) -> Extraction:
     """The cohort in a folder or ZIP archive of records, written to ``out`` if that is given.
@@ -98,7 +99,7 @@ def extract(
         inputs = [source, *chosen.zip_tables, *settings.lookups.replaced, *filter(None, [chosen.deaths])]
         if out is not None:
             check_output(out, inputs)
-        archive = Archive(Cleaner(settings.lookups))
+        archive = Archive(Cleaner(settings.lookups), progress)
         synthetic = _read(folder, archive, format) or chosen.synthetic
         if chosen.deaths:
             own.read_register(folder, archive, chosen.deaths)
@@ -136,7 +137,16 @@ def _options(source: Path, given: dict[str, Any]) -> _Options:
     try:
         chosen = _Options.model_validate(saved | given)
     except ValidationError as error:
-        raise InputError(f"{faults_in(error)}.") from error
+        fault = error.errors()[0]
+        name = str(fault["loc"][0])
+        allowed = (
+            "a date such as 2024-12-31"
+            if name == "deaths_until"
+            else fault["msg"].removeprefix("Input should be ")
+        )
+        raise InputError(
+            f'--{name.replace("_", "-")} is "{fault["input"]}", and must be {allowed}.', field=name
+        ) from error
     if chosen.deaths and chosen.deaths_until is None and chosen.follow_up_days is None:
         raise InputError(
             "Say how far the register is complete, as in --deaths-until 2024-12-31.", field="deaths_until"
@@ -165,7 +175,7 @@ def _format_of(folder: Folder, named: Format | None) -> Format:
             raise InputError(f'"{named}" is not one of periop, mimic, omop and fhir.', field="format")
         return named
     fitting = [name for name, table in _TELLING_TABLES.items() if folder.find(table)]
-    fitting += ["fhir"] if fhir.holds_fhir(folder) else []
+    fitting += ["fhir"] if fhir.fhir_files(folder.files) else []
     if len(fitting) == 1:
         return fitting[0]
     if fitting:

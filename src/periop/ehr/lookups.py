@@ -103,7 +103,7 @@ def _read(files: dict[str, Path]) -> Lookups:
     return Lookups(**lists, laboratory=_lab_tests(path("laboratory")), values=values, replaced=())
 
 
-def _rows(
+def table_rows(
     path: Path, required: Sequence[str], optional: Sequence[str] = ()
 ) -> Iterator[tuple[str, dict[str, str]]]:
     """Each row's place, for a message, and its cells."""
@@ -121,7 +121,7 @@ def _rows(
 
 def _values(path: Path) -> Values:
     meanings: dict[str, dict[str, str]] = {}
-    for place, row in _rows(path, ["meaning", "field", "written"]):
+    for place, row in table_rows(path, ["meaning", "field", "written"]):
         known = meanings.setdefault(row["field"], {})
         for text in (row["meaning"], *row["written"].split("|")):
             if name_key(text) and known.setdefault(name_key(text), row["meaning"]) != row["meaning"]:
@@ -132,7 +132,7 @@ def _values(path: Path) -> Values:
 def _code_list(kind: str, path: Path, values: Values) -> CodeList:
     field = _SYSTEM_FIELDS.get(kind, "diagnosis_system")
     rules = []
-    for place, row in _rows(path, ["name", "systems", "codes"], ["words", "group"]):
+    for place, row in table_rows(path, ["name", "systems", "codes"], ["words", "group"]):
         if row["name"] not in (names := _FIXED_NAMES.get(kind, (row["name"],))):
             raise TableError(f'{place}: "{row["name"]}" must be one of {listed(names)}.')
         systems = [values.meaning(field, system) or "" for system in row["systems"].split()]
@@ -153,7 +153,7 @@ def _lab_tests(path: Path) -> LabTests:
     """A test's first row gives its standard unit and limits. A row without codes adds units to the one above."""
     found = LabTests({}, {})
     assay = None
-    for place, row in _rows(path, ["name", "codes", "units", "factor", "low", "high"]):
+    for place, row in table_rows(path, ["name", "codes", "units", "factor", "low", "high"]):
         name, units, codes = row["name"], row["units"].split(), row["codes"].split()
         if not units:
             raise TableError(f'{place}: "units" is empty. For a test that has no unit, write none.')

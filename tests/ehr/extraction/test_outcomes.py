@@ -171,7 +171,7 @@ def test_a_death_does_not_count_before_a_survivor_would(row):
     assert row(patients=patients)["death_1m"] is None
 
 
-@pytest.mark.parametrize("cells", [",yes", "last spring,"])
+@pytest.mark.parametrize("cells", [",yes", ",Dead", "last spring,"])
 def test_a_death_without_a_date_is_not_survival(row, cells):
     found = row(
         {"deaths_until": "2030-01-01"}, patients=f"patient_id,born,died,deceased\n1,1960-06-15,{cells}\n"

@@ -194,6 +194,21 @@ def test_identifiers_saved_as_decimals_still_match(row):
     )
 
 
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"deaths_until": "01/02/2024"}, "--deaths-until is .* must be a date such as"),
+        ({"min_stay": -1}, "--min-stay is .* must be greater"),
+        ({"time_zone": "Mars"}, "not a time zone"),
+        ({"format": "mimic"}, "no table for admissions"),
+        ({"hospital_zip": "02114"}, "needs a --zip-table"),
+    ],
+)
+def test_a_bad_option_is_refused(source, options, message):
+    with pytest.raises(PeriopError, match=message):
+        extract(source(), **options)
+
+
 def test_codes_stored_as_numbers_are_refused(source):
     folder = source()
     pl.DataFrame({"patient_id": [1], "system": "icd9", "code": [42]}).write_parquet(

@@ -94,32 +94,36 @@ def extract(
     save: SaveFolder = None,
 ) -> None:
     """One row for each adult's index operation: what was known before it, and what happened after."""
+    from rich.console import Console
+
     from periop.cli.terminal import print_aside
     from periop.ehr import job
     from periop.reports.output import check_report
 
     if report:
         check_report(report)
-    result = job.extract(
-        source,
-        format,
-        out=out,
-        min_stay=min_stay,
-        once_per_patient=once_per_patient or None,
-        retrospective=retrospective or None,
-        count_new_codes=count_new_codes or None,
-        zip_tables=zip_table or None,
-        hospital_zip=hospital_zip,
-        tables=tables,
-        deaths=deaths,
-        deaths_until=deaths_until,
-        follow_up_days=follow_up_days,
-        result_delay=result_delay,
-        time_zone=time_zone,
-        date_order=date_order,
-        decimal=decimal,
-        encoding=encoding,
-    )
+    with Console(stderr=True).status("Reading") as status:
+        result = job.extract(
+            source,
+            format,
+            out=out,
+            progress=status.update,
+            min_stay=min_stay,
+            once_per_patient=once_per_patient or None,
+            retrospective=retrospective or None,
+            count_new_codes=count_new_codes or None,
+            zip_tables=zip_table or None,
+            hospital_zip=hospital_zip,
+            tables=tables,
+            deaths=deaths,
+            deaths_until=deaths_until,
+            follow_up_days=follow_up_days,
+            result_delay=result_delay,
+            time_zone=time_zone,
+            date_order=date_order,
+            decimal=decimal,
+            encoding=encoding,
+        )
     present(result, as_json=as_json, report=report, save=save)
     print_aside(f"Cohort: {out}" if out else "To keep the cohort, add --out cohort.parquet.")
 

@@ -111,9 +111,19 @@ def _time_covered(periods: pl.DataFrame, start: pl.Expr, end: pl.Expr) -> pl.Dat
     )
 
 
-def _deaths(cases: pl.DataFrame, records: Records, settings: Settings) -> pl.DataFrame:
-    """A horizon counts only once deaths are complete for the whole of it, whether or not the patient has died."""
+def mortality() -> list[pl.Expr]:
+    """Death by each horizon, from the days to death and of follow-up.
 
+    A horizon counts only once deaths are complete for the whole of it, whether or not the patient has died.
+    """
+    died, follow_up = pl.col(DAYS_TO_DEATH), pl.col(FOLLOW_UP_DAYS)
+    return [
+        pl.when(follow_up >= days).then((died <= days).fill_null(value=False)).cast(pl.Int8).alias(name)
+        for name, days in HORIZON_DAYS.items()
+    ]
+
+
+def _deaths(cases: pl.DataFrame, records: Records, settings: Settings) -> pl.DataFrame:
     def days_to(day: pl.Expr) -> pl.Expr:
         return (day.cast(pl.Date) - pl.col("started").dt.date()).dt.total_days()
 
@@ -122,15 +132,11 @@ def _deaths(cases: pl.DataFrame, records: Records, settings: Settings) -> pl.Dat
         days_to(pl.col("discharged")) + pl.lit(settings.follow_up_days, pl.Int64),
     )
     undated = pl.col("deceased") & pl.col("died").is_null()
-    died, follow_up = pl.col(DAYS_TO_DEATH), pl.col(FOLLOW_UP_DAYS)
     return (
         cases.join(with_deaths(records), on="patient_id", how="left", maintain_order="left")
         .select(
             days_to(pl.col("died")).alias(DAYS_TO_DEATH),
             pl.when(~undated).then(followed.clip(0)).alias(FOLLOW_UP_DAYS),
         )
-        .with_columns(
-            pl.when(follow_up >= days).then((died <= days).fill_null(value=False)).alias(name)
-            for name, days in HORIZON_DAYS.items()
-        )
+        .with_columns(mortality())
     )

@@ -3,12 +3,15 @@
 import io
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import polars as pl
 
 from periop.ehr.records import Coverage, Records, is_date_only
 from periop.ehr.sources.cleaning import Cleaner
+
+Progress = Callable[[str], object]
+"""Is told, in a few words, how far the work has come."""
 
 _SHARDS = 64
 _ROWS_PER_PART = 1_500_000
@@ -19,8 +22,9 @@ _ROWS_PER_PACKING = 1_000_000
 class Archive:
     """Rows are shared out by patient as they arrive. Past a few million they are kept compressed, in memory."""
 
-    def __init__(self, cleaner: Cleaner) -> None:
+    def __init__(self, cleaner: Cleaner, progress: Progress | None = None) -> None:
         self.cleaner = cleaner
+        self._progress = progress or (lambda _: None)
         self._rows: Counter[str] = Counter()
         self._waiting: dict[str, list[pl.DataFrame]] = defaultdict(list)
         self._packed: dict[tuple[int, str], list[bytes]] = defaultdict(list)
@@ -41,6 +45,7 @@ class Archive:
             self.patient_ids.append(rows["patient_id"])
         self._rows[table] += rows.height
         self._waiting[table].append(rows)
+        self._progress(f"Reading {table}: {self.cleaner.quality.read[table]:,} rows")
         if self._rows.total() > _ROWS_UNPACKED and sum(map(len, self._waiting[table])) > _ROWS_PER_PACKING:
             self._pack(table)
 
@@ -53,6 +58,7 @@ class Archive:
 
     def parts(self) -> Iterator[Records]:
         """All the records, once. Each patient's are in one part."""
+        self._progress("Building the cohort")
         if not self._packed:
             yield self._records({table: self._waiting.pop(table) for table in list(self._waiting)})
             return
@@ -60,6 +66,7 @@ class Archive:
             self._pack(table)
         count = min(math.ceil(self._rows.total() / _ROWS_PER_PART), _SHARDS)
         for part in range(count):
+            self._progress(f"Building the cohort: part {part + 1} of {count}")
             tables: dict[str, list[pl.DataFrame]] = defaultdict(list)
             for shard, table in [key for key in self._packed if key[0] % count == part]:
                 tables[table] += map(pl.read_ipc_stream, self._packed.pop((shard, table)))

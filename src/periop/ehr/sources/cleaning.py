@@ -155,7 +155,7 @@ class Cleaner:
         return rows.with_columns(
             self._meaning("sex", rows["sex"]),
             self._meaning("race", rows["race"], open_ended=True),
-            per_value(yes_or_no, pl.Boolean(), rows["deceased"]).fill_null(value=False),
+            per_value(_says_dead, pl.Boolean(), rows["deceased"]),
         )
 
     def _stays(self, rows: pl.DataFrame) -> pl.DataFrame:
@@ -254,6 +254,10 @@ class Cleaner:
 _CONVERSION = pl.Struct(
     {"name": pl.String, "factor": pl.Float64, "low": pl.Float64, "high": pl.Float64, "fault": pl.String}
 )
+
+
+def _says_dead(text: str) -> bool:
+    return not (is_missing(text) or yes_or_no(text) is False or plain(text) in ("alive", "living"))
 
 
 def _with_plain_codes(rows: pl.DataFrame) -> pl.DataFrame:

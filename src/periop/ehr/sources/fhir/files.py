@@ -3,7 +3,7 @@
 import gzip
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -24,22 +24,22 @@ _MAY_GIVE_CONTEXT = re.compile(
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
-def holds_fhir(folder: Folder) -> bool:
-    return any(_FILE.search(path.name) for path in folder.files)
+def fhir_files(paths: Iterable[Path]) -> list[Path]:
+    return sorted(path for path in paths if _FILE.search(path.name))
 
 
 def read(folder: Folder, archive: Archive) -> bool:
     """Returns whether the patients are marked as made up."""
-    files = [path for path in folder.files if _FILE.search(path.name)]
+    files = fhir_files(folder.files)
     if not files:
         raise TableError(f"{folder.name} has no .ndjson or .json files. Is --format right?")
     folder.used.extend(files)
     reader = ResourceReader(archive.cleaner, folder.clock)
     for path in files:
-        for resource in _resources(path, _MAY_GIVE_CONTEXT.search):
+        for resource in resources_in(path, _MAY_GIVE_CONTEXT.search):
             reader.learn(resource)
     for path in files:
-        for resource in _resources(path, bytes.strip):
+        for resource in resources_in(path):
             reader.read(resource)
             if reader.waiting >= BATCH_ROWS:
                 _hand_over(reader, archive)
@@ -52,7 +52,7 @@ def _hand_over(reader: ResourceReader, archive: Archive) -> None:
         archive.add(table, rows)
 
 
-def _resources(path: Path, wanted: Callable[[bytes], object]) -> Iterator[Any]:
+def resources_in(path: Path, wanted: Callable[[bytes], object] = bytes.strip) -> Iterator[Any]:
     """A line that is not JSON stops the run: a file cut short would otherwise pass for patients with fewer records."""
     number, by_line = 0, not path.name.lower().endswith((".json", ".json.gz"))
     try:
