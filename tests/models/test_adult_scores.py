@@ -73,6 +73,7 @@ def test_a_specialty_on_both_sides_of_the_term_gives_a_range(specialty):
     ("model", "patient"),
     [
         ("sort", ILL | {"age": 15.9}),
+        ("sort", ILL | {"age": "<18"}),
         ("sort", ILL | {"asa": "VI"}),
         ("sort-judgement", ILL | {"age": 17, "judgement": "<1%"}),
         ("srs", {"asa": 6, "urgency": "urgent", "severity": "major"}),

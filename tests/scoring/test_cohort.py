@@ -52,6 +52,28 @@ def test_a_column_about_survival_needs_its_event_named():
     assert outcomes([1, 0], 0, name="Survived") == [False, True]
 
 
+def test_the_word_died_does_not_make_a_yes_for_survival_an_event():
+    with pytest.raises(PeriopError, match="yes may mean alive"):
+        outcomes(["Yes", "No"], "died", name="Survived")
+    with pytest.raises(PeriopError, match="yes may mean alive"):
+        load_cohort(pl.DataFrame({"alive": [1, 0]}), {"columns": {"died": "alive"}}, outcome="died")
+
+
+@pytest.mark.parametrize("name", ["outcome", "status"])
+def test_an_outcome_is_recoded_once(name):
+    assert outcomes([1, 2], name=name, mapping={"outcome": {"values": {"1": "0", "2": "1"}}}) == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"), [("asa", [1, 3, 9]), ("asa", ["II", "3E", "not done"]), ("age", [1, 70, 999])]
+)
+def test_a_code_for_unknown_is_not_ranked_as_the_highest(name, cells):
+    frame = pl.DataFrame({name: cells})
+    for use in ({"where": f"{name}>=3"}, {"predictors": [Predictor("marker", name)]}):
+        with pytest.raises(PeriopError, match=rf'row 3: {name} "{cells[2]}".*missing = '):
+            load_cohort(frame, {}, **use)
+
+
 def test_a_mapping_says_what_further_outcome_values_mean():
     mapping = {"y": {"values": {"Home": "alive"}, "missing": ["Lost"]}}
     assert outcomes(["Dead", "home", "Lost"], mapping=mapping) == [True, False, None]
@@ -63,8 +85,10 @@ TABLE = pl.DataFrame(
         "ASA grade": ["1", "III", "3E", "II-III", "4"],
         "specialty": ["Obs", "GI", "colorectal", "dental", "general surgery"],
         "site": ["North", " north", "South", "NA", "East"],
-        "day": ["2024-01-01", "2024-06-30", "2024-07-01", None, "2025-01-01"],
+        "day": ["2024-01-01", "30/06/2024 10:00", "2024-07-01", None, "2025-01-01"],
         "smoker": ["Y", "no", "TRUE", "0", None],
+        "code": ["N", "F", "A", "0", "C"],
+        "dose": ["1.50", "1,5", "15", "2", None],
         "y": [1, 0, 1, 1, 0],
     }
 )
@@ -84,6 +108,12 @@ TABLE = pl.DataFrame(
         ("SITE=north|east", [0, 1, 4]),
         ("site!=North", [2, 4]),
         ("site=NA", [3]),
+        ("asa=4|NA", [4]),
+        ("age!=90", [0, 1, 3]),
+        ("age=30|NA", [0, 4]),
+        ("day=2024-06-30", [1]),
+        ("code=N", [0]),
+        ("dose=1.5", [0, 1]),
         ("smoker=yes", [0, 2]),
         ("day<2024-07-01", [0, 1]),
     ],
@@ -97,6 +127,7 @@ def test_where(where, rows):
     [
         ("site!=Nroth", "Did you mean"),
         ("site", "is not COLUMN=VALUE"),
+        ("asa!=1,2", "not one of"),
         ("sight=a", "no column"),
         ("age>old", "plain number"),
     ],

@@ -43,10 +43,11 @@ def test_the_columns_that_each_model_adds():
 
 
 def test_assume_normal_also_covers_a_blood_test_that_has_no_column():
-    cohort = synthetic_cohort(20).drop("urea")
+    cohort = synthetic_cohort(20).rename({"urea": "urea preop"})
     with pytest.raises(PeriopError, match="no column for urea"):
         score(cohort, "p-possum")
-    result = score(cohort, "p-possum", assume_normal=True)
+    with pytest.warns(PeriopWarning, match='no column for urea.*If it is in "urea preop"'):
+        result = score(cohort, "p-possum", assume_normal=True)
     assert result["p_possum_risk"].null_count() == 0
     assert result["p_possum_note"].str.contains("urea missing: assumed normal").all()
 

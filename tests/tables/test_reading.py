@@ -12,7 +12,7 @@ import pyreadstat
 import pytest
 
 from periop import score
-from periop.errors import PeriopError
+from periop.errors import PeriopError, PeriopWarning
 from periop.tables import delimited
 
 HEADER = ["id", "name", "age", "asa", "urgency", "severity", "specialty", "cancer"]
@@ -55,6 +55,7 @@ SAVED = {
         rows=[HEADER, [], ROWS[0], [""] * 8, [" "], ROWS[1], ["", "", "", "NA", "", "", "", ""], []]
     ),
     "repeated header": text(rows=[HEADER, ROWS[0], HEADER, ROWS[1]]),
+    "joined files": text(rows=[HEADER, ROWS[0]]) + "\ufeff" + text(rows=[map(str.upper, HEADER), ROWS[1]]),
     "trailing separator on the rows": text(rows=[HEADER, *([*row, ""] for row in ROWS)]),
     "quoted": text(rows=[[f'"{cell}"' for cell in row] for row in (HEADER, *ROWS)]),
     "case and spaces": text(
@@ -95,6 +96,7 @@ BROKEN = {
         "None", '5" cut', 1
     ),
     "cut short: its last line": text()[:-22],
+    "more fields in row 4": text(rows=[HEADER, *ROWS, [*HEADER, "dob"], [*ROWS[0], "x"]]),
     "damaged or cut short": gzip.compress(text().encode())[:-12],
     'more than one column for "asa"': text().replace("name", "asa"),
     'more than one column for "age"': text().replace("name", "AGE").replace("age", "Age"),
@@ -108,6 +110,11 @@ BROKEN = {
 def test_a_broken_file_is_refused_with_the_cause(tmp_path, message):
     with pytest.raises(PeriopError, match=message):
         scored(tmp_path, BROKEN[message])
+
+
+def test_ditto_marks_that_swallow_a_row_are_pointed_out(tmp_path):
+    with pytest.warns(PeriopWarning, match="row 2: a quoted cell seems to hold later rows"):
+        scored(tmp_path, text(rows=[[*HEADER, "note"], *([*row, '"'] for row in ROWS)]))
 
 
 def test_the_header_row_can_be_given(tmp_path):
@@ -146,7 +153,9 @@ def test_a_workbook_keeps_its_text_numbers_and_dates(tmp_path):
 
 
 def test_sheets_that_could_each_be_the_table_must_be_chosen_between(tmp_path):
-    path = workbook(tmp_path / "t.xlsx", {"2023": [HEADER, ROWS[0]], "Later": [HEADER, *ROWS]})
+    path = workbook(
+        tmp_path / "t.xlsx", {"2023": [HEADER, ROWS[0]], "Later": [[*HEADER, "operation date"], *ROWS]}
+    )
     with pytest.raises(PeriopError, match="2023, Later with --sheet"):
         score(path, "sort")
     assert [score(path, "sort", sheet=sheet).height for sheet in ("later", 2, "2023")] == [2, 2, 1]

@@ -60,10 +60,29 @@ def test_units_and_recoding(name, columns, mapping, expected):
     assert read(name, columns, mapping={name: mapping}) == expected
 
 
-@pytest.mark.parametrize("column", ["BUN", "result (mg/dl)", "Urea (g/L)"])
+@pytest.mark.parametrize(
+    "column",
+    ["BUN", "result (mg/dl)", "Urea (g/L)", "urea_mg_dl", "Urea (mg%)", "Blood urea nitrogen", "PRBUN"],
+)
 def test_a_header_that_hints_at_another_unit_is_not_taken_as_the_default(column):
     with pytest.raises(PeriopError, match=r'add unit = "..."'):
         read("urea", {column: [14]}, columns={"urea": column})
+
+
+@pytest.mark.parametrize("column", ["AgeMonths", "age_mths", "AgeInDays"])
+def test_an_age_that_may_not_be_in_years_needs_its_unit(column):
+    with pytest.raises(PeriopError, match="years, months"):
+        read("age", {column: [70]}, columns={"age": column})
+
+
+def test_a_section_named_after_the_column_applies_too():
+    mapping = {"U": {"unit": "BUN mg/dL", "missing": [99]}}
+    assert read("urea", {"U": [14, 99]}, columns={"urea": "U"}, mapping=mapping) == [4.998, None]
+
+
+def test_a_placeholder_date_of_birth_can_be_declared_missing():
+    cells = {"dob": ["1905-01-01", "1 Jan 1905", "never", "2000-01-01"], "op date": ["2020-01-01"] * 4}
+    assert read("age", cells, mapping={"age": {"missing": ["1905-01-01", "Never"]}}) == [None, None, None, 20]
 
 
 def test_a_column_that_is_mostly_implausible_is_refused_with_the_unit_to_declare():
@@ -157,7 +176,7 @@ def test_the_order_of_day_and_month_is_settled_by_the_whole_column_or_asked_for(
         loaded(["13/02/2024", "01/13/2024"]).dates("x")
 
 
-@pytest.mark.parametrize("cell", ["31/02/2024", "1950", "soon", "2024-13-01"])
+@pytest.mark.parametrize("cell", ["31/02/2024", "1950", "030545", "soon", "2024-13-01"])
 def test_not_a_date(cell):
     with pytest.raises(PeriopError, match=r"row 1: .* is not a date"):
         loaded([cell]).dates("x")

@@ -17,6 +17,8 @@ from periop.vocabulary.notes import Notes
 from periop.vocabulary.responses import Responses
 
 _MOST_FILLS_NAMED = 5
+# In a model for 16 and over, "<18" is a child, but "<65" is an adult.
+_LEAST_SHARE_INSIDE = 0.2
 
 
 @dataclass(frozen=True)
@@ -130,11 +132,15 @@ def _allowed(rule: Restriction) -> tuple[float, float]:
 
 
 def _caught_by(rule: Restriction, question: Input, answers: Answers) -> BoolArray:
-    """Rows to which the rule applies whichever of their possible answers is true."""
+    """Rows to which the rule applies for all their possible answers, or for nearly all of a stated range."""
     if isinstance(answers, Choices):
         return answers.within(_positions(rule, question))
     lowest, highest = _allowed(rule)
-    return (answers.high < lowest) | (answers.low > highest)
+    outside = (answers.high < lowest) | (answers.low > highest)
+    if answers.is_open:
+        inside = np.minimum(answers.high, highest) - np.maximum(answers.low, lowest)
+        outside |= ~answers.missing & (inside < _LEAST_SHARE_INSIDE * (answers.high - answers.low))
+    return outside
 
 
 def _fill_for(model: Model, name: str, filling: Filling) -> Fill | None:

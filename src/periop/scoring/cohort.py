@@ -147,7 +147,7 @@ def load_cohort(
     ``columns`` are the others that the analysis will ask ``Cohort.data`` for. ``optional_columns`` are loaded
     too if the table or the mapping has them. Without ``outcome``, every row is a known non-event.
     """
-    conditions = [Condition.parse(text) for text in ([where] if isinstance(where, str) else where)]
+    conditions = [Condition.parse(text) for text in ([where] if isinstance(where, str) else where or ())]
     wanted: list[Target | Predictor] = [
         item
         for predictor in predictors

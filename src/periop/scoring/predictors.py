@@ -12,7 +12,7 @@ from periop.arrays import FloatArray
 from periop.errors import InputError, PeriopWarning, TableError
 from periop.models.catalogue import ModelSource, Target
 from periop.models.evaluator import Risks
-from periop.tables.loaded import LoadedTable, plain_number
+from periop.tables.loaded import LoadedTable
 from periop.vocabulary.answers import Numbers
 from periop.vocabulary.inputs import CategoryInput, NumberInput
 from periop.vocabulary.notes import Notes
@@ -111,7 +111,7 @@ def _risks(data: LoadedTable, name: str, *, in_percent: bool) -> Numbers:
         )
     if not in_percent:
         return answers
-    if len(data) >= 100 and not (answers.low > 1).any():
+    if len(data) >= 20 and not (answers.low > 1).any():
         warnings.warn(
             f'No value of "{name}" is above 1%. If it holds probabilities, as cells that Excel shows as '
             "percentages do, use --risk.",
@@ -124,9 +124,14 @@ def _risks(data: LoadedTable, name: str, *, in_percent: bool) -> Numbers:
 
 def _ranking(data: LoadedTable, name: str) -> Numbers:
     """Numbers, or the ranks of an ordered clinical scale. Ranges that overlap no other value rank too."""
-    responses = data.responses(name, plain_number(name))
+    question = data.plain_number(name)
+    responses = data.responses(name, question)
     answers = responses.answers.as_ranks()
-    if responses.problems.present.any():
+    # A column of numbers keeps them, so that a cut-off reads as it does in the table.
+    ranks = data.ranks(name)
+    if ranks and responses.problems.present.any():
+        answers = ranks
+    elif responses.problems.present.any():
         scales = (
             data.levels(name, scale)
             for scale in map(shared_input, ORDERED_INPUTS)
@@ -136,14 +141,14 @@ def _ranking(data: LoadedTable, name: str) -> Numbers:
         if levels is None:
             position = int(np.argmax(responses.problems.present))
             raise TableError(
-                f"{data.place(name, position)}: {responses.problems[position]}. Give each value a rank, higher for "
-                f'riskier, with   values = {{ "..." = 1 }}   under [{name}] in a mapping file.'
+                f"{data.place(name, position)}: {responses.problems[position]}. Under [{name}] in a mapping file, "
+                'rank it, higher for riskier, with   values = { "..." = 1 }   or list it as   missing = ["..."].'
             )
         answers = levels.as_ranks()
     if (answers.inexact & ~answers.missing).any():
         ends = np.unique(np.column_stack([answers.low, answers.high])[~answers.missing], axis=0)
         if (ends[1:, 0] > ends[:-1, 1]).all():
             # "<30" has no lower end, so it is placed by its upper one.
-            rank = np.where(answers.low <= plain_number(name).min, answers.high, answers.low)
+            rank = np.where(answers.low <= question.min, answers.high, answers.low)
             return Numbers(rank, rank, answers.missing)
     return answers

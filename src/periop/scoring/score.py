@@ -51,18 +51,20 @@ class Scoring:
                 )
             taken.add(name)
 
-    def batches(self, *, only_new_columns: bool = False) -> Iterator[pl.DataFrame]:
+    def batches(self, keep: Sequence[str] | None = None) -> Iterator[pl.DataFrame]:
+        """The scored rows, with all the table's columns or only those in ``keep``."""
+        keep = self.table.columns if keep is None else keep
         first_notes = [""] * len(self.targets)
         # One batch is held back, so that a table that is refused at its end has not already gone down a pipe.
         held: list[pl.DataFrame] = []
-        for batch in self.table.batches(self._scorer.columns if only_new_columns else None):
+        for batch in self.table.batches([*keep, *self._scorer.columns]):
             yield from held
             added: list[pl.Series] = []
             for index, risks in enumerate(self._scorer.risks(self._scorer.responses(batch))):
                 _count(self.coverage[index], risks)
                 first_notes[index] = first_notes[index] or f"Row {batch[ROW][0]}: {risks.notes[0]}"
                 added += risk_columns(self.targets[index], risks)
-            held = [pl.DataFrame(added) if only_new_columns else batch.drop(ROW).hstack(added)]
+            held = [pl.DataFrame([*map(batch.get_column, keep), *added])]
         complaints = self._scorer.complaints()
         if not any(coverage.scored or coverage.range_only for coverage in self.coverage):
             raise TableError(
@@ -119,7 +121,7 @@ def score(
     """
     with scoring(table, model, options, assume_normal=assume_normal, procedures=procedures) as run:
         if is_pandas(table):
-            added = pl.concat(run.batches(only_new_columns=True))
+            added = pl.concat(run.batches(list(run.table.columns[len(table.columns) :])))
             return table.assign(**{column.name: column.to_numpy() for column in added})
         scored = pl.concat(run.batches())
     if run.table.is_text:

@@ -15,6 +15,8 @@ from periop.tables.sources import Source, find_source, missing_columns_error, na
 from periop.tables.table import Table
 from periop.vocabulary.responses import Responses
 
+_NO_COLUMN = Entry(constant="")
+
 
 def column_names_for(targets: Sequence[Target]) -> list[str]:
     """Every name under which these models' inputs might stand in a header."""
@@ -31,7 +33,7 @@ def find_sources(table: Table, target: Target, *, assume_normal: bool) -> list[S
         model.questions[name] for name, source in found.items() if not source and name not in dispensable
     ]:
         raise missing_columns_error(table, absent, model.name)
-    return [source or Source(model.questions[name], Entry(constant="")) for name, source in found.items()]
+    return [source or Source(model.questions[name], _NO_COLUMN) for name, source in found.items()]
 
 
 def check_mapping(table: Table, targets: Sequence[Target], other_names: Sequence[str] = ()) -> None:
@@ -49,6 +51,7 @@ class Scorer:
     def __init__(self, table: Table, targets: Sequence[Target], *, assume_normal: bool = False) -> None:
         self._targets = targets
         self._assume_normal = assume_normal
+        self._table = table
         self._readers: list[InputReader] = []
         self._positions = [
             {source.question.name: self._reader_for(table, source) for source in sources}
@@ -94,9 +97,21 @@ class Scorer:
             for name, position in positions.items()
             if name not in target.model.optional
         }
+        readers = [self._readers[position] for position in sorted(needed)]
         return [
-            complaint for position in sorted(needed) if (complaint := self._readers[position].complaint())
+            complaint for reader in readers if (complaint := reader.complaint() or self._if_absent(reader))
         ]
+
+    def _if_absent(self, reader: InputReader) -> str | None:
+        question = reader.source.question
+        assumed = self._assume_normal and any(
+            question.name in target.model.normal for target in self._targets
+        )
+        if not assumed or reader.source.entry is not _NO_COLUMN:
+            return None
+        guess = self._table.nearest(question.name, *question.synonyms)
+        hint = f' If it is in "{guess}", add --column "{question.name}={guess}".' if guess else ""
+        return f"{self._table.name} has no column for {question.name}, so it is taken as normal for everyone.{hint}"
 
 
 def warn_of(complaints: Sequence[str]) -> None:

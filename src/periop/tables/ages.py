@@ -1,5 +1,6 @@
 """Age from the dates of birth and operation."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -25,9 +26,11 @@ OPERATION_COLUMNS = (
 class AgeReader:
     """Reads ages from two date columns, batch by batch."""
 
-    def __init__(self, table: Table, question: NumberInput, born: str, on: str) -> None:
+    def __init__(
+        self, table: Table, question: NumberInput, born: str, on: str, missing: Sequence[str]
+    ) -> None:
         self._question = question
-        self._born, self._on = DateReader(table, born), DateReader(table, on)
+        self._born, self._on = (DateReader(table, column, missing) for column in (born, on))
 
     def read(self, batch: pl.DataFrame) -> Responses:
         born, on = self._born.read(batch), self._on.read(batch)

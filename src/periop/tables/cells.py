@@ -22,7 +22,7 @@ class Spellings:
 
     def positions(self, column: pl.Series) -> IntArray:
         """Each row's position in ``values``, which is replaced if this batch has new ones."""
-        if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
+        if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object, pl.Duration):
             raise TableError(
                 f'Column "{column.name}" holds {column.dtype} values, not text, numbers or dates.'
             )

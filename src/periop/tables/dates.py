@@ -1,5 +1,6 @@
 """Dates as people and spreadsheets write them. Day-first or month-first is settled for a whole column."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 
@@ -36,8 +37,8 @@ _ORDERED_FORMS = {
 }
 _SHORT_YEAR = r"^(?:\d\d?|[a-z]{3}) \S+ \d\d$"
 _EXCEL_EPOCH = date(1899, 12, 30)
-# A smaller number is more likely a year or a count than a date before 1906.
-_EXCEL_SERIALS = (2200, 110_000)
+# A smaller number is more likely a year or a count than a date before 1906, and 030545 is a date without its slashes.
+_EXCEL_SERIALS = (2200, 73_050)
 
 
 @dataclass(frozen=True)
@@ -53,13 +54,29 @@ class Dates:
 class DateReader:
     """Reads one column of a table, batch by batch."""
 
-    def __init__(self, table: Table, column: str) -> None:
+    def __init__(self, table: Table, column: str, missing: Sequence[str] = ()) -> None:
+        """``missing`` are further spellings of "unknown", such as 1900-01-01."""
+        self._missing = pl.Series([text.strip().lower() for text in missing], dtype=pl.String)
         self._table = table
         self._column = column
         self._order: DateOrder | None = table.options.get("date_order")
 
     def read(self, batch: pl.DataFrame) -> Dates:
-        cells = batch[self._column]
+        dates = self._read(batch[self._column])
+        if self._missing.is_empty():
+            return dates
+        placeholders = _parsed(_fields(self._missing), (*_CLEAR_FORMS, *_ORDERED_FORMS[self._order or "dmy"]))
+        written = batch[self._column].cast(pl.String).str.strip_chars().str.to_lowercase().fill_null("")
+        known = ~(
+            np.isin(dates.days, placeholders.to_numpy()) | written.is_in(self._missing.to_list()).to_numpy()
+        )
+        return Dates(
+            np.where(known, dates.days, np.datetime64("NaT")),
+            dates.short_year & known,
+            dates.problems.only(known),
+        )
+
+    def _read(self, cells: pl.Series) -> Dates:
         if cells.dtype in (pl.Date, pl.Datetime):
             return Dates(cells.dt.date().to_numpy(), np.zeros(len(cells), dtype=bool), Notes.none(len(cells)))
         written, codes = _distinct_days(cells)
@@ -131,7 +148,11 @@ def _parsed(fields: pl.Series, forms: tuple[tuple[str, str], ...]) -> pl.Series:
 
 def _serials(written: pl.Series) -> pl.Series:
     serial = pl.lit(written.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False))
-    days = pl.when(serial.is_between(*_EXCEL_SERIALS)).then(serial.floor()).cast(pl.Int32)
+    days = (
+        pl.when(serial.is_between(*_EXCEL_SERIALS), ~pl.lit(written).str.starts_with("0"))
+        .then(serial.floor())
+        .cast(pl.Int32)
+    )
     return pl.select((days + (_EXCEL_EPOCH - date(1970, 1, 1)).days).cast(pl.Date)).to_series()
 
 

@@ -5,6 +5,7 @@ import csv
 import gzip
 import io
 import tempfile
+import warnings
 import zlib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, suppress
@@ -14,9 +15,9 @@ from typing import IO
 
 import polars as pl
 
-from periop.errors import TableError, counted
+from periop.errors import PeriopWarning, TableError, counted
 from periop.tables.grid import BATCH_ROWS, Grid, grid_of, without_layout_columns, without_layout_rows
-from periop.tables.header import HEADER_SEARCH_ROWS, ROW, column_names, header_fitness
+from periop.tables.header import HEADER_SEARCH_ROWS, ROW, choose_header, column_names
 from periop.tables.options import TableOptions
 from periop.vocabulary.text import decode
 
@@ -63,8 +64,24 @@ def _whole(path: Path, text: str, wanted: Collection[str], options: TableOptions
     layout = _find_layout(path, text[:_SAMPLE_CHARACTERS], wanted, options.get("header_row"))
     _check_ending(path, text[-_SAMPLE_CHARACTERS:], layout)
     frame = pl.concat(_batches(path, text.encode(), layout))
+    if frame[ROW].last() != text.rstrip().count(layout.line_end) + 1:
+        _warn_of_swallowed_rows(path, frame, layout)
     grid = grid_of(without_layout_columns(frame, layout.header))
     return Grid(grid.columns, grid.read, layout.separator)
+
+
+def _warn_of_swallowed_rows(path: Path, frame: pl.DataFrame, layout: _Layout) -> None:
+    """Two ditto marks are, to CSV, one quoted cell that holds the rows between them."""
+    other = f"[^{layout.separator}\\n]*"
+    whole_row = rf"\n(?:{other}{layout.separator}){{{len(layout.header) - 1}}}"
+    cells = pl.exclude(ROW).str.contains("\n", literal=True)
+    suspects = frame.filter(pl.any_horizontal(cells))
+    if 3 < len(layout.header) < 1000 and suspects.height:
+        for row in suspects.filter(pl.any_horizontal(pl.exclude(ROW).str.contains(whole_row)))[ROW].head(1):
+            message = (
+                f"{path}, row {row}: a quoted cell seems to hold later rows. Look for a stray double quote."
+            )
+            warnings.warn(message, PeriopWarning, stacklevel=2)
 
 
 def _streamed(
@@ -135,7 +152,7 @@ def _find_layout(path: Path, sample: str, wanted: Collection[str], header_row: i
         )
     if max(len(record) for _, _, record in candidates) > MOST_COLUMNS:
         raise TableError(f"{path} has more than the {MOST_COLUMNS:,} columns that a table may have.")
-    start, separator, header = max(candidates, key=lambda candidate: header_fitness(candidate[2], wanted))
+    start, separator, header = candidates[choose_header([(at, cells) for at, _, cells in candidates], wanted)]
     width = max(map(len, _records(lines[start:], separator, HEADER_SEARCH_ROWS)))
     return _Layout(separator, line_end, start, header, width)
 

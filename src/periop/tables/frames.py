@@ -61,6 +61,11 @@ def _from_pandas(column: Any) -> pl.Series:
         return pl.Series(column.to_numpy(), nan_to_null=True)
     if column.dtype.kind == "M":
         return pl.Series(column.dt.tz_localize(None).to_numpy().astype("datetime64[us]"))
-    codes, values = column.factorize()
+    try:
+        codes, values = column.factorize()
+    except TypeError as error:
+        raise TableError(
+            f'Column "{column.name}" holds lists or the like, not text, numbers or dates.'
+        ) from error
     # Missing values have the code -1, and so take the last entry.
     return pl.Series([*map(as_text, values), None], dtype=pl.String).gather(codes)

@@ -34,12 +34,20 @@ def without_layout_rows(batch: pl.DataFrame, header: Cells) -> pl.DataFrame:
 
     A row that is mostly empty and otherwise says only "unknown" is blank too: recoding a blank row leaves that.
     """
-    titles = [(title or "").strip() for title in header]
-    cells = [pl.nth(position).str.strip_chars().fill_null("") for position in range(len(titles))]
-    suspects = batch.filter((cells[0] == "") | (cells[0] == titles[0]))
+    titles = [(title or "").strip().lower() for title in header]
+    cells = [
+        pl.nth(position).str.strip_chars(" \t\xa0\ufeff").fill_null("") for position in range(len(titles))
+    ]
+    suspects = batch.filter(
+        pl.nth(0)
+        .str.contains(rf"(?i)^[\s\x{{feff}}]*(?:{pl.escape_regex(titles[0])})?\s*$")
+        .fill_null(value=True)
+    )
     if suspects.is_empty():
         return batch
-    repeated = suspects.filter(cell == title for cell, title in zip(cells, titles, strict=True))
+    repeated = suspects.filter(
+        cell.str.to_lowercase() == title for cell, title in zip(cells, titles, strict=True)
+    )
     blank = suspects.filter(pl.sum_horizontal(cell == "" for cell in cells) * 2 > len(cells))
     for position in range(len(titles)):
         column = blank.to_series(position).fill_null("")

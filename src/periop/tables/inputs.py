@@ -37,7 +37,7 @@ class InputReader:
         question, entry = source.question, source.entry
         self._ages = None
         if isinstance(question, NumberInput) and entry.born and entry.on:
-            self._ages = AgeReader(table, question, entry.born, entry.on)
+            self._ages = AgeReader(table, question, entry.born, entry.on, entry.missing)
         self._constant = None if entry.constant is None else self._parse(pl.Series([entry.constant]))
         if self._constant and self._constant.problems:
             raise TableError(f"In the mapping, {self._constant.problems[0]}")

@@ -19,8 +19,9 @@ from periop.tables.sources import Source, find_source
 from periop.tables.table import Table
 from periop.vocabulary.answers import Choices, Numbers
 from periop.vocabulary.inputs import CategoryInput, Input, NumberInput
+from periop.vocabulary.notes import Notes
 from periop.vocabulary.responses import Responses, read_choices
-from periop.vocabulary.shared import shared_input_called
+from periop.vocabulary.shared import ORDERED_INPUTS, shared_input_called
 from periop.vocabulary.spelling import is_missing, name_key, value_key
 
 
@@ -43,7 +44,7 @@ def entry_for(table: Table, name: str) -> Entry:
     column = table.require(name if entry.column is None else entry.column)
     others = (other for other in table.mapping.entries() if name_key(other.column or "") == name_key(column))
     missing = (*entry.missing, *(text for other in others for text in other.missing))
-    return entry.model_copy(update={"column": column, "missing": missing})
+    return entry.model_copy(update={"column": column, "missing": missing}).over(table.mapping.get(column))
 
 
 class LoadedTable:
@@ -86,13 +87,8 @@ class LoadedTable:
 
     def number_ranges(self, name: str, question: NumberInput | None = None) -> Numbers:
         """Numbers that may be written as ranges, such as ">89". Anything else is refused."""
-        responses = self.responses(name, question or plain_number(name))
-        if responses.problems.present.any():
-            position = int(np.argmax(responses.problems.present))
-            raise TableError(
-                f"{self.place(name, position)}: {responses.problems[position].removesuffix('?')}. If it stands for "
-                f'"unknown", list it as   missing = ["..."]   under [{name}] in a mapping file.'
-            )
+        responses = self.responses(name, question or self.plain_number(name))
+        self._refuse(name, responses.problems)
         assert isinstance(responses.answers, Numbers)
         return responses.answers
 
@@ -107,6 +103,31 @@ class LoadedTable:
         responses = read_choices(question, texts)
         assert isinstance(responses.answers, Choices)
         return None if responses.problems else responses.answers.take(codes)
+
+    def plain_number(self, name: str) -> NumberInput:
+        """``plain_number``, but an age in years must be one that a person can have."""
+        question, shared = plain_number(name), shared_input_called(name)
+        if (
+            question.completed
+            and isinstance(shared, NumberInput)
+            and entry_for(self.table, name).unit is None
+        ):
+            return question.model_copy(update={"min": shared.min, "max": shared.max})
+        return question
+
+    def ranks(self, name: str) -> Numbers | None:
+        """Positions on the ordered clinical scale that the column is named after, if it uses that scale at all.
+
+        A value that is not on the scale, such as an ASA of 9, is then refused.
+        """
+        scale = shared_input_called(name)
+        if not isinstance(scale, CategoryInput) or scale.name not in ORDERED_INPUTS:
+            return None
+        responses = self.responses(name, scale)
+        if (responses.problems.present | responses.answers.missing).all():
+            return None
+        self._refuse(name, responses.problems)
+        return responses.answers.as_ranks()
 
     def categories(self, name: str) -> Categories:
         """Groups in their natural order. Spellings that differ only in case or spacing are one group."""
@@ -132,17 +153,19 @@ class LoadedTable:
         entry = entry_for(self.table, name)
         if entry.column is None:
             raise TableError(f"{name} must be a column of dates.")
-        dates = DateReader(self.table, entry.column).read(self.frame)
-        declared_missing = np.zeros(len(self), dtype=bool)
-        if entry.missing:
-            texts, codes = self.texts(name)
-            declared_missing = np.array([not text for text in texts])[codes]
-        if (unread := dates.problems.present & ~declared_missing).any():
-            position = int(np.argmax(unread))
-            raise TableError(
-                f"{self.place(name, position)}: {dates.problems[position]}. Write it like 2024-03-31."
+        dates = DateReader(self.table, entry.column, entry.missing).read(self.frame)
+        self._refuse(name, dates.problems, "Write it like 2024-03-31.")
+        return dates.days
+
+    def _refuse(self, name: str, problems: Notes, advice: str = "") -> None:
+        if problems.present.any():
+            position = int(np.argmax(problems.present))
+            problem = problems[position] if problems[position].endswith("?") else f"{problems[position]}."
+            advice = (
+                advice
+                or f'If it stands for "unknown", list it as   missing = ["..."]   under [{name}] in a mapping file.'
             )
-        return np.where(declared_missing, np.datetime64("NaT"), dates.days)
+            raise TableError(f"{self.place(name, position)}: {problem} {advice}")
 
 
 def plain_number(name: str) -> NumberInput:

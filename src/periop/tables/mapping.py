@@ -46,6 +46,13 @@ class Entry(Schema):
         )
         return self
 
+    def over(self, other: "Entry | None") -> "Entry":
+        """This input's section, completed by one that is named after its column."""
+        if other is None or other.columns or other.constant is not None:
+            return self
+        merged = {"values": other.values | self.values, "missing": (*self.missing, *other.missing)}
+        return self.model_copy(update={**merged, "unit": self.unit or other.unit})
+
     @property
     def columns(self) -> list[str]:
         return [name for name in (self.column, self.born, self.on) if name is not None]

@@ -12,6 +12,8 @@ from periop.tables.table import Table
 from periop.vocabulary.inputs import Input, NumberInput
 from periop.vocabulary.spelling import name_key, name_stem
 
+_UNIT_HINTS = {"bun": ("nitrogen",), "month": ("mth", "mo", "mos"), "week": ("wk", "wks")}
+
 
 @dataclass(frozen=True)
 class Source:
@@ -45,13 +47,14 @@ def find_source(table: Table, question: Input) -> Source | None:
         return Source(question, entry, _factor(table, question, entry.unit, None))
     column = table.require(entry.column) if entry.column is not None else _column_for(table, question)
     if column is not None:
+        entry = entry.over(table.mapping.get(column))
         return Source(
             question,
             entry.model_copy(update={"column": column}),
             _factor(table, question, entry.unit, column),
         )
     if _is_age(question) and (born := table.find(*BIRTH_COLUMNS)) and (on := table.find(*OPERATION_COLUMNS)):
-        return Source(question, Entry(born=born, on=on))
+        return Source(question, entry.model_copy(update={"born": born, "on": on}))
     return None
 
 
@@ -121,13 +124,23 @@ def _factor(table: Table, question: Input, unit: str | None, column: str | None)
         return 1.0
     if (factor := _split_unit(question, column)[1]) is not None:
         return factor
-    words = {name_key(word) for word in re.split(r"[\s_()\[\]-]+", column)} - {name_key(question.name)}
-    if words & {name_key(word) for other in question.units for word in other.split()} or re.search(
-        r"[(\[].*/", column
-    ):
+    if _hints_at_another_unit(question, column):
         raise TableError(
             f'{table.name}, column "{column}": its name suggests a unit other than {question.unit}. Under '
             f'[{question.name}] in your mapping file, add unit = "..." '
             f"with one of: {listed([question.unit, *question.units])}."
         )
     return 1.0
+
+
+def _hints_at_another_unit(question: NumberInput, column: str) -> bool:
+    if name_key(column) in map(name_key, (question.name, *question.synonyms)):
+        return False
+    units = {name_key(word).removesuffix("s") for unit in question.units for word in unit.split()}
+    units -= {name_key(question.name)}
+    words = {word.casefold() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", column)}
+    text = name_key(column.replace("%", "dl")).replace(name_key(question.unit), " ")
+    signs = {sign for unit in units for sign in (unit, *_UNIT_HINTS.get(unit, ()))}
+    # A short sign, such as the L for litres, counts only as a word of its own.
+    hinted = any(sign in text if len(sign) > 2 else sign in words for sign in signs)
+    return hinted or bool(re.search(r"[(\[].*/", column))

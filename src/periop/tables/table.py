@@ -1,6 +1,7 @@
 """A user's table, whatever its format: its columns by name, and its rows in batches."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -87,6 +88,9 @@ class Table:
         keys = {name_key(column): column for column in self.columns}
         for name in map(name_key, names):
             starting = [key for key in keys if len(name) > 2 and key.startswith(name)]
+            starting += [
+                key for key, column in keys.items() if name in re.split(r"[\W_]+", column.casefold())
+            ]
             containing = [key for key in keys if len(name) > 3 and name in key]
             if match := min(starting or containing, key=len, default=None) or nearest(name, keys):
                 return keys[match]

@@ -9,7 +9,7 @@ import polars as pl
 
 from periop.errors import TableError, did_you_mean, listed
 from periop.tables.grid import Grid, grid_of, without_layout_columns, without_layout_rows
-from periop.tables.header import HEADER_SEARCH_ROWS, ROW, column_names, header_fitness
+from periop.tables.header import HEADER_SEARCH_ROWS, ROW, choose_header, column_names, wanted_in
 from periop.tables.options import TableOptions
 
 LARGEST_UNPACKED_BYTES = 2 * 2**30
@@ -25,7 +25,7 @@ def unpacked_size(path: Path) -> int:
 
 
 def read_workbook(path: Path, wanted: Collection[str], options: TableOptions) -> Grid:
-    """Open the chosen sheet, or else the one sheet whose header names the most ``wanted`` columns."""
+    """Open the chosen sheet, or else the one sheet whose header names the ``wanted`` columns."""
     try:
         if unpacked_size(path) > LARGEST_UNPACKED_BYTES:
             raise TableError(
@@ -52,16 +52,15 @@ def _best_sheet(
     for name in _sheets(path, workbook.sheet_names, options.get("sheet")):
         cells = workbook.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
         positions = range(HEADER_SEARCH_ROWS) if header_row is None else [header_row - 1]
-        fitness = {row: header_fitness(cells.row(row), wanted) for row in positions if row < cells.height}
-        if fitness:
-            position = max(fitness, key=fitness.__getitem__)
-            found.append((fitness[position][0], name, position, cells))
+        if rows := [(position, cells.row(position)) for position in positions if position < cells.height]:
+            position, header = rows[choose_header(rows, wanted)]
+            found.append((wanted_in(header, wanted), name, position, cells))
     if not found:
         raise TableError(
             f"{path} has no header" + (f" in row {header_row}." if header_row else ": it is empty.")
         )
     most = max(matches for matches, *_ in found)
-    best = [sheet[1:] for sheet in found if sheet[0] == most]
+    best = [sheet[1:] for sheet in found if sheet[0] == most or sheet[0] > most / 2]
     if len(best) > 1:
         raise TableError(
             f"{path} has several sheets that could be the table: "
@@ -114,5 +113,8 @@ def _merged(text: pl.Series, values: pl.Series) -> pl.Series:
             return values.cast(pl.Int64) if whole.all() else values
         return text.zip_with(whole.fill_null(value=True), values.cast(pl.String))
     if values.dtype == pl.Datetime and values.null_count() == text.null_count():
+        if (values.dt.year() < 1900).all():
+            # Excel holds a time of day as that time on its day zero.
+            return values.dt.time()
         return values.cast(pl.Date) if (values == values.dt.truncate("1d")).all() else values
     return text

@@ -67,7 +67,7 @@ def validate(
     """
     settings = Settings(
         level=level,
-        thresholds=tuple(sorted(map(float, _several(threshold)))),
+        thresholds=tuple(sorted(map(float, _several(threshold) or THRESHOLDS))),
         cut_off_rules=(*_several(cut_off), *map(float, _several(specificity))),  # type: ignore[arg-type]
         groups=groups,
         smoother=smoother,
@@ -161,8 +161,10 @@ def validate_cohort(
     return replace(result, warnings=tuple(cautions(result, candidates)))
 
 
-def _several(given: _Item | Iterable[_Item]) -> tuple[_Item, ...]:
+def _several(given: _Item | Iterable[_Item] | None) -> tuple[_Item, ...]:
     """One item or many as a tuple, without repeats."""
+    if given is None:
+        return ()
     return (
         tuple(dict.fromkeys(given))
         if isinstance(given, Iterable) and not isinstance(given, str)

@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 _MISSING = frozenset(
-    {"", ".", "-", "--", "?", "na", "n/a", "n.a", "<na>", "nan", "nat", "null", "nk", "n/k", "unk"}
+    {"", ".", "-", "--", "?", "na", "n/a", "n.a", "<na>", "nan", "null", "nk", "n/k", "unk"}
     | {"#n/a", "#null!", "#value!", "#div/0!", "#ref!", "#num!", "#name?"}
     | {"unknown", "missing", "notknown", "notrecorded", "notspecified", "notstated", "notavailable"}
 )
@@ -35,6 +36,7 @@ def plain(text: str) -> str:
     return text
 
 
+@lru_cache(maxsize=65_536)
 def name_key(text: str) -> str:
     """A column or input name without its case, spaces and punctuation."""
     return "".join(filter(str.isalnum, plain(text)))

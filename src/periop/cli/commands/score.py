@@ -40,6 +40,8 @@ def score(
     from periop.tables.writing import write_csv, write_table
 
     with scoring(table, model or (), options, assume_normal=assume_normal, procedures=procedures) as run:
+        if out == Path("-"):
+            out = None
         if out:
             write_table(run.batches(), out, run.inputs)
         elif sys.stdout.isatty():
