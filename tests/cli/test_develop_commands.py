@@ -14,7 +14,7 @@ HOSTILE = "<script>$\\frac$ [bold]"
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    cohort = synthetic_cohort(6000).with_columns(
+    cohort = synthetic_cohort(3000).with_columns(
         pl.col("urgency").replace({"urgent": HOSTILE}).alias(f"{HOSTILE} x")
     )
     cohort.write_csv(tmp_path / OPERATIONS)

@@ -96,6 +96,34 @@ def test_the_later_of_collinear_columns_is_named():
     assert caught.value.columns == (3, 4)
 
 
+def test_collinearity_is_found_beside_a_column_that_barely_varies():
+    design = np.array([[1, 1.7e9 + 2e6, 0.3, 1.1], [1, 1.7e9 - 1e6, -1.2, 0.4], [1, 1.7e9, 0.8, -0.7]])
+    with pytest.raises(CollinearityError) as caught:
+        fit_logistic(design, [1, 2, 3], [5, 5, 5])
+    assert caught.value.columns == (3,)
+
+
+@given(st.integers(0, 1000))
+def test_firth_gives_an_answer_when_the_outcomes_lie_far_apart(seed):
+    design, outcome = sample(seed, 400)
+    design[:, 1] = 5 * outcome + design[:, 1] / 10
+    risk = expit(design @ fit_logistic(design, outcome, firth=True).coefficients)
+    assert risk == pytest.approx(outcome.astype(float), abs=0.2)
+
+
+def test_firth_recovers_from_an_offset_that_is_far_out():
+    design, events, patients = (
+        np.column_stack([np.ones(4), np.eye(4)[:, 1:]]),
+        [950, 40, 3, 9],
+        [1000, 42, 3, 9],
+    )
+    offset = np.array([-8.0, 1, -16, -12])
+    fit = fit_logistic(design, events, patients, offset=offset, firth=True)
+    assert expit(design @ fit.coefficients + offset) == pytest.approx(
+        np.add(events, 0.5) / np.add(patients, 1)
+    )
+
+
 @pytest.mark.parametrize("value", [np.nan, np.inf])
 def test_a_predictor_that_is_not_finite_is_refused(value):
     with pytest.raises(FitError, match="missing or infinite"):

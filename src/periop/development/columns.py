@@ -174,7 +174,7 @@ def _levels(data: LoadedTable, name: str) -> Category:
 
 def _codes(data: LoadedTable, name: str, system: CodeSystem) -> Category:
     named = NAMED.get(system) if isinstance(system, str) else None
-    hierarchy = named or Hierarchy(by_prefix=False, parents=_code_groups(system))
+    hierarchy = replace(named) if named else Hierarchy(by_prefix=False, parents=_code_groups(system))
     cells = data.cells(name)
     if hierarchy.by_prefix and cells.dtype.is_numeric():
         raise TableError(

@@ -16,9 +16,15 @@ class Hierarchy:
     by_prefix: bool = True
     shortest: int = 1
     parents: Mapping[str, str] = field(default_factory=dict)
+    _known: dict[str, list[str]] = field(default_factory=dict, init=False, repr=False)
 
     def lineage(self, code: str) -> list[str]:
         """The code and then its ancestors, nearest first."""
+        if code not in self._known:
+            self._known[code] = self._trace(code)
+        return self._known[code]
+
+    def _trace(self, code: str) -> list[str]:
         lengths = range(len(code) - 1, self.shortest - 1, -1) if self.by_prefix else ()
         line = [code, *(code[:length] for length in lengths if not is_missing(code[:length]))]
         return [*line, self.parents[line[-1]]] if line[-1] in self.parents else line

@@ -2,32 +2,30 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal, NamedTuple, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
 from periop.arrays import FloatArray
-from periop.development import cautions, extension, logistic_summary, saving
+from periop.development import cautions, logistic_summary, saving
+from periop.development.changes import Scale, extended, new_model, updated
 from periop.development.columns import from_answers
-from periop.development.data import Data, Number, Predictor
+from periop.development.data import Number, Predictor
 from periop.development.fitting import FittingOptions, Run, as_list, predictor_uses, split_options
 from periop.development.internal import Performance, Progress, shifted
 from periop.development.logistic import LogisticMethod, Regression
 from periop.development.methods import Method
-from periop.development.parts import Part, parts_of, reassembled
-from periop.development.readings import Inputs
-from periop.development.results import Coefficient, Recalibration, RiskCurve
+from periop.development.parts import Part, parts_of
+from periop.development.results import Recalibration
 from periop.development.study import Candidates
 from periop.development.updating import LOG_ODDS, UPDATES, Update, UpdateMethod
 from periop.errors import InputError, TableError, listed
-from periop.link import expit, logit
+from periop.link import expit
 from periop.models.catalogue import ModelSource, Target, choose
-from periop.models.files import extend
 from periop.models.formulas import Logistic
-from periop.models.model import Model, Outcome
+from periop.models.model import Model
 from periop.models.ranges import Ranges, on_scale
 from periop.models.screening import Filling, screen_all
-from periop.models.terms import NumberTerm, RiskTerm
 from periop.scoring import predictors as judged
 from periop.scoring.cohort import Cohort, load_cohort
 from periop.stats.discrimination import delong_test
@@ -38,26 +36,6 @@ from periop.tables.output import FilePath, check_output
 from periop.validation.naming import is_mortality, predictor_label
 from periop.vocabulary.inputs import NumberInput
 from periop.vocabulary.spelling import name_key
-
-Scale = Literal["logit", "percent"]
-
-_TITLES = {
-    "none": "unchanged",
-    "intercept": "with a new intercept",
-    "slope": "with a new intercept and slope",
-    "refit": "with its coefficients refitted",
-    "extension": "extended",
-}
-
-
-class _Changes(NamedTuple):
-    """What was fitted: the new ``formula``, what else the model file needs, and the result's own fields."""
-
-    kind: str
-    formula: Logistic
-    model_fields: dict[str, Any]
-    result_fields: dict[str, Any]
-    remarks: list[str]
 
 
 @one_blas_thread()
@@ -126,14 +104,14 @@ def recalibrate(
     grid = expit(np.linspace(ends[0], ends[1], 120))
     fit = chosen.fit(data, scheme.seed)
     if isinstance(fit, Regression):
-        changes = _extended(fit, base, data, scale, grid, level)
+        changes = extended(fit, base, data, scale, grid, level)
         left_out |= logistic_summary.left_out(fit)
     else:
         assert isinstance(fit, Update)
-        changes = _updated(fit, base, parts, grid, level)
-    new_model = _model(base, name, label, outcome, changes, mortality=is_mortality(cohort, outcome))
+        changes = updated(fit, base, parts, grid, level)
+    made = new_model(base, name, label, outcome, changes, mortality=is_mortality(cohort, outcome))
     run = Run(chosen, cohort, data, scheme, level, test_from, progress, assume_normal)
-    shared = run.finish(fit, new_model, changes.kind, {"base": base.name})
+    shared = run.finish(fit, made, changes.kind, {"base": base.name})
     if (gain := _gain(cohort, shared, level)).is_below(0):
         advice = " The per cent scale may suit it badly: try --scale logit." * (scale == "percent")
         changes.remarks.append(f"The new model ranks patients less well than {base.name} does.{advice}")
@@ -217,116 +195,6 @@ def _additions(
             f"Nothing can be added: {listed(f'{name} is {why}' for name, why in left_out.items())}."
         )
     return cohort, [_number(base.name, on_scale(prediction.values, scale), cohort), *read], left_out
-
-
-def _updated(fit: Update, base: Target, parts: list[Part], grid: FloatArray, level: float) -> _Changes:
-    rung, formula = fit.chosen, base.outcome.formula
-    if rung.kind == "refit":
-        assert isinstance(formula, Logistic)
-        original = {"intercept": formula.intercept} | {part.label: part.coefficient for part in parts}
-    else:
-        original = {"intercept": 0.0, "slope": 1.0}
-    held = "held at the base model's value" + (
-        ", as these patients say nothing about it" * (rung.kind == "refit")
-    )
-    coefficients = {label: Coefficient(value, note=held) for label, value in original.items()}
-    if rung.fit:
-        for column, change, error in zip(
-            rung.columns, rung.fit.coefficients, rung.fit.standard_errors, strict=True
-        ):
-            label = list(original)[column]
-            coefficients[label] = Coefficient.of(original[label] + change, error, level)
-    intercept, *rest = (each.estimate or 0.0 for each in coefficients.values())
-    remarks = [
-        "The outcome is predicted perfectly for some patients, so Firth's correction was used."
-    ] * rung.firth
-    if rung.kind == "refit":
-        new, curves = Logistic(intercept=intercept, terms=reassembled(formula.terms, rest)), []
-    else:
-        new = Logistic(intercept=intercept, terms=(_risk_term(base, "logit", rest[0]),))
-        curves = [RiskCurve(None, "", grid, expit(intercept + rest[0] * logit(grid)))]
-        remarks += [f"The slope is not above 0: here {base.name} ranks patients the wrong way round."] * (
-            rest[0] <= 0
-        )
-    fullest = fit.ladder[-1]
-    tests = [
-        extension.likelihood_ratio(
-            each.kind,
-            fullest.kind,
-            each.deviance - fullest.deviance,
-            len(fullest.columns) - len(each.columns),
-        )
-        for each in fit.ladder[:-1]
-    ]
-    found = {
-        "coefficients": coefficients,
-        "original": original,
-        "firth": rung.firth,
-        "tests": tests,
-        "curves": curves,
-    }
-    return _Changes(rung.kind, new, {}, found, remarks)
-
-
-def _extended(
-    fit: Regression, base: Target, data: Data, scale: Scale, grid: FloatArray, level: float
-) -> _Changes:
-    inputs = Inputs.serving(fit.readings)
-    formula = fit.outcome_fields(inputs)["formula"]
-    assert isinstance(formula, Logistic)
-    terms = [
-        _risk_term(base, scale, term.coefficients[0])
-        if isinstance(term, NumberTerm) and term.input == base.name
-        else term
-        for term in formula.terms
-    ]
-    new = [name for name in inputs.questions if name != base.name and name not in base.model.questions]
-    model_fields = {
-        "inputs": [inputs.questions[name] for name in new],
-        "fills": {name: inputs.fills[name] for name in new if name in inputs.fills},
-        "optional": [name for name in base.model.optional if name not in inputs.questions],
-        "cautions": [*base.model.cautions, *saving.beyond_training(data, new)],
-    }
-    found = {
-        "coefficients": logistic_summary.coefficients(fit, level),
-        "original": {},
-        "firth": fit.selection.firth,
-        "tests": list(extension.added_value(fit, base.name)),
-        "curves": list(extension.risk_curves(fit, data, base.name, scale, grid)),
-    }
-    new_formula = Logistic(intercept=formula.intercept, terms=tuple(terms))
-    return _Changes("extension", new_formula, model_fields, found, list(logistic_summary.remarks(fit)))
-
-
-def _risk_term(base: Target, scale: Scale, coefficient: float) -> RiskTerm:
-    return RiskTerm(
-        outcome=base.outcome.name, scale=scale, coefficient=coefficient, label=f"Risk by {base.name}"
-    )
-
-
-def _model(
-    base: Target, name: str, label: str | None, outcome: str, changes: _Changes, *, mortality: bool
-) -> Model:
-    """The new model holds the old one, so that it is complete in itself."""
-    old, outcome_name = base.outcome, "local"
-    while outcome_name in {each.name for each in base.model.outcomes}:
-        outcome_name += "_2"
-    # The base model's words are kept only where the column's name shows that it is the same kind of outcome.
-    same = mortality and old.mortality and label is None
-    new = Outcome(
-        name=outcome_name,
-        label=old.label if same else label or outcome,
-        mortality=mortality,
-        horizon_days=old.horizon_days if same else None,
-        formula=changes.formula,
-    )
-    fields = {
-        "name": name,
-        "title": f"A local model: {base.name} {_TITLES[changes.kind]}",
-        "citation": f"Based on {base.name}. {base.model.citation}".strip(),
-        "outcomes": [new],
-    }
-    return Model.model_validate(extend(base.model, fields | changes.model_fields))
 
 
 def _gain(cohort: Cohort, shared: dict[str, Any], level: float) -> Estimate:

@@ -1,7 +1,7 @@
 """A fit as an ordinary model file."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from periop.scoring.scorer import Scorer
 from periop.tables.output import FilePath
 from periop.vocabulary.spelling import name_key
 
+SYNTHETIC_NOTE = "It was fitted to synthetic data, and says nothing about real patients."
 _NAME = r"\w[\w .+-]{0,63}"
 
 
@@ -62,6 +63,13 @@ def population(data: Data, conditions: list[str]) -> str:
 def model_of(fit: Fit, data: Data, outcome: Mapping[str, Any], **fields: Any) -> Model:
     """``outcome`` and ``fields`` are the parts of the outcome and of the model that the fit does not decide."""
     inputs = Inputs.serving(fit.readings)
+    return model_asking(
+        inputs, data, [Outcome.model_validate({**outcome, **fit.outcome_fields(inputs)})], **fields
+    )
+
+
+def model_asking(inputs: Inputs, data: Data, outcomes: Sequence[Outcome], **fields: Any) -> Model:
+    """A model of these outcomes, whose inputs are in the order of the predictors."""
     questions = [inputs.questions[name] for name in data.predictors if name in inputs.questions]
     # A model file must ask something, even if no predictor proved to be of use.
     unused = [] if questions else [next(iter(data.predictors.values())).question]
@@ -70,7 +78,7 @@ def model_of(fit: Fit, data: Data, outcome: Mapping[str, Any], **fields: Any) ->
         optional=tuple(question.name for question in unused),
         fills=inputs.fills,
         cautions=tuple(beyond_training(data, [question.name for question in questions])),
-        outcomes=(Outcome.model_validate({**outcome, **fit.outcome_fields(inputs)}),),
+        outcomes=tuple(outcomes),
         **fields,
     )
 
@@ -118,6 +126,6 @@ def with_provenance(
     )
     notes = (
         *model.notes,
-        *["It was fitted to synthetic data, and says nothing about real patients."] * cohort.synthetic,
+        *[SYNTHETIC_NOTE] * cohort.synthetic,
     )
     return model.model_copy(update={"provenance": provenance, "notes": notes})

@@ -138,13 +138,15 @@ def dependent_columns(products: FloatArray) -> tuple[int, ...]:
     left, _ = newton.unit_diagonal(products)
     if not _singular(left):
         return ()
-    dependent = []
-    for column in range(len(left)):
-        if left[column, column] < newton.SINGULAR * len(left):
+    dependent, recipes = [], np.eye(len(left))
+    for column, recipe in enumerate(recipes):
+        # What is left of a column is judged beside the size of the multiples taken from it, which carry rounding.
+        if left[column, column] < newton.SINGULAR * len(left) * (recipe @ recipe):
             dependent.append(column)
         else:
-            below = left[column + 1 :, column]
-            left[column + 1 :, column + 1 :] -= np.outer(below, below / left[column, column])
+            shares = left[column + 1 :, column] / left[column, column]
+            left[column + 1 :, column + 1 :] -= np.outer(shares, left[column, column + 1 :])
+            recipes[column + 1 :, : column + 1] -= np.outer(shares, recipe[: column + 1])
     return tuple(dependent)
 
 
@@ -217,6 +219,9 @@ def _diagnosis(counts: Counts, found: newton.Solution) -> FitError:
     if dependent := dependent_columns(products + counts.penalty):
         return CollinearityError("a predictor is constant, or is determined by the others", dependent)
     if found.status[0] != Status.SEPARATED:
+        # With independent columns, the information vanishes only where risks have reached 0 or 1.
+        if found.direction.any() and _singular(found.information[0] + counts.penalty):
+            return SeparationError(tuple(range(counts.design.shape[1])))
         return FitError("the fit did not converge")
     direction = found.direction[0]
     moved = np.abs(counts.design @ direction) * (counts.patients[0] > 0)

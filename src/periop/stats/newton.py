@@ -226,6 +226,14 @@ def _judge(counts: Counts, step: FloatArray, tolerance: float) -> tuple[BoolArra
     return largest < tolerance, separated
 
 
+def _collapsed(before: FloatArray, after: FloatArray) -> BoolArray:
+    """Whether a step threw some patients so near 0 or 1 that almost no information is left to bring them back."""
+    vanished = (np.diagonal(after, axis1=1, axis2=2) < 1e-5 * np.diagonal(before, axis1=1, axis2=2)).any(
+        axis=1
+    )
+    return np.asarray(vanished | (np.abs((inverse(after) * before).sum(axis=(1, 2))) > 1e5))
+
+
 @one_blas_thread()
 def maximise(
     counts: Counts,
@@ -243,15 +251,20 @@ def maximise(
     objective, promised = np.full(replicates, np.inf), np.zeros(replicates)
     status = np.full(replicates, Status.UNFINISHED, dtype=np.intp)
     active = np.arange(replicates)
-    for _ in range(_MOST_STEPS):
+    for steps in range(_MOST_STEPS):
         trial = coefficients[active] + step[active]
         found = likelihood(counts.take(active), trial)
         reached = found.deviance + np.vecdot(trial @ counts.penalty, trial)
         # A full step near the maximum gains all that was promised. Far less means that it overshot.
         good = reached <= objective[active] - 0.4 * promised[active] + 1e-10 * (1 + np.abs(reached))
+        if len(long := np.flatnonzero(good & (promised[active] > 1))):
+            good[long] = ~_collapsed(
+                information[active[long]] + counts.penalty, found.information[long] + counts.penalty
+            )
         step[active[~good]] /= 3
         promised[active[~good]] /= 3
-        if retune and good[0]:
+        # With very few events the choice can go round in circles, so in the end it is held still.
+        if retune and good[0] and steps < _MOST_STEPS // 3:
             counts = replace(counts, penalty=retune(trial[0], found.score[0], found.information[0]))
         moved, trial = active[good], trial[good]
         coefficients[moved] = trial
@@ -279,7 +292,7 @@ def _firth_step(counts: Counts, coefficients: FloatArray, found: Likelihood) -> 
     for rows in counts.blocks():
         design, risk = counts.design[rows], expit(counts.log_odds(coefficients, rows))
         variance = risk * (1 - risk)
-        each = variance * quadratic_forms(design, covariance)
+        each = variance * quadratic_forms(design, covariance).clip(0)
         leverages[:, rows] = padding = each * counts.patients[:, rows]
         score += counts.score(padding * (0.5 - risk), rows)
         # Padding adds to the information too, but noticeably only for the few patients with much leverage.
@@ -299,7 +312,7 @@ def maximise_firth(counts: Counts, start: FloatArray, tolerance: float = TOLERAN
     deviance, information = np.zeros(replicates), np.zeros((replicates, columns, columns))
     status = np.full(replicates, Status.UNFINISHED, dtype=np.intp)
     active = np.arange(replicates)
-    for _ in range(4 * _MOST_STEPS):
+    for steps in range(4 * _MOST_STEPS):
         part, before = counts.take(active), coefficients[active]
         found = likelihood(part, before)
         step, leverages = _firth_step(part, before, found)
@@ -309,7 +322,9 @@ def maximise_firth(counts: Counts, start: FloatArray, tolerance: float = TOLERAN
             step[far] = maximise(padded.take(far), before[far], tolerance=1).coefficients - before[far]
         coefficients[active], information[active] = before + step, found.information
         deviance[active] = found.deviance - 2 * np.vecdot(found.score, step)
-        status[active[change < tolerance]] = Status.CONVERGED
+        # Under complete separation the last steps crawl along a ridge, by far less than a standard error.
+        crawling = steps > 30 and np.einsum("bi,bij,bj->b", step, found.information, step) < 1e-8
+        status[active[(change < tolerance) | crawling]] = Status.CONVERGED
         active = np.flatnonzero(status == Status.UNFINISHED)
         if not len(active):
             break

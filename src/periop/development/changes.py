@@ -1,0 +1,148 @@
+"""A fitted update or extension, as a new model and as the figures that describe it."""
+
+from typing import Any, Literal, NamedTuple
+
+from periop.arrays import FloatArray
+from periop.development import extension, logistic_summary, saving
+from periop.development.data import Data
+from periop.development.logistic import Regression
+from periop.development.parts import Part, reassembled
+from periop.development.readings import Inputs
+from periop.development.results import Coefficient, RiskCurve
+from periop.development.updating import Update
+from periop.link import expit, logit
+from periop.models.catalogue import Target
+from periop.models.files import extend
+from periop.models.formulas import Logistic
+from periop.models.model import Model, Outcome
+from periop.models.terms import NumberTerm, RiskTerm
+
+Scale = Literal["logit", "percent"]
+
+_TITLES = {
+    "none": "unchanged",
+    "intercept": "with a new intercept",
+    "slope": "with a new intercept and slope",
+    "refit": "with its coefficients refitted",
+    "extension": "extended",
+}
+
+
+class Changes(NamedTuple):
+    """What was fitted: the new ``formula``, what else the model file needs, and the result's own fields."""
+
+    kind: str
+    formula: Logistic
+    model_fields: dict[str, Any]
+    result_fields: dict[str, Any]
+    remarks: list[str]
+
+
+def updated(fit: Update, base: Target, parts: list[Part], grid: FloatArray, level: float) -> Changes:
+    rung, formula = fit.chosen, base.outcome.formula
+    if rung.kind == "refit":
+        assert isinstance(formula, Logistic)
+        original = {"intercept": formula.intercept} | {part.label: part.coefficient for part in parts}
+    else:
+        original = {"intercept": 0.0, "slope": 1.0}
+    held = "held at the base model's value" + (
+        ", as these patients say nothing about it" * (rung.kind == "refit")
+    )
+    coefficients = {label: Coefficient(value, note=held) for label, value in original.items()}
+    if rung.fit:
+        for column, change, error in zip(
+            rung.columns, rung.fit.coefficients, rung.fit.standard_errors, strict=True
+        ):
+            label = list(original)[column]
+            coefficients[label] = Coefficient.of(original[label] + change, error, level)
+    intercept, *rest = (each.estimate or 0.0 for each in coefficients.values())
+    remarks = [
+        "The outcome is predicted perfectly for some patients, so Firth's correction was used."
+    ] * rung.firth
+    if rung.kind == "refit":
+        new, curves = Logistic(intercept=intercept, terms=reassembled(formula.terms, rest)), []
+    else:
+        new = Logistic(intercept=intercept, terms=(_risk_term(base, "logit", rest[0]),))
+        curves = [RiskCurve(None, "", grid, expit(intercept + rest[0] * logit(grid)))]
+        remarks += [f"The slope is not above 0: here {base.name} ranks patients the wrong way round."] * (
+            rest[0] <= 0
+        )
+    fullest = fit.ladder[-1]
+    tests = [
+        extension.likelihood_ratio(
+            each.kind,
+            fullest.kind,
+            each.deviance - fullest.deviance,
+            len(fullest.columns) - len(each.columns),
+        )
+        for each in fit.ladder[:-1]
+    ]
+    found = {
+        "coefficients": coefficients,
+        "original": original,
+        "firth": rung.firth,
+        "tests": tests,
+        "curves": curves,
+    }
+    return Changes(rung.kind, new, {}, found, remarks)
+
+
+def extended(
+    fit: Regression, base: Target, data: Data, scale: Scale, grid: FloatArray, level: float
+) -> Changes:
+    inputs = Inputs.serving(fit.readings)
+    formula = fit.outcome_fields(inputs)["formula"]
+    assert isinstance(formula, Logistic)
+    terms = [
+        _risk_term(base, scale, term.coefficients[0])
+        if isinstance(term, NumberTerm) and term.input == base.name
+        else term
+        for term in formula.terms
+    ]
+    new = [name for name in inputs.questions if name != base.name and name not in base.model.questions]
+    model_fields = {
+        "inputs": [inputs.questions[name] for name in new],
+        "fills": {name: inputs.fills[name] for name in new if name in inputs.fills},
+        "optional": [name for name in base.model.optional if name not in inputs.questions],
+        "cautions": [*base.model.cautions, *saving.beyond_training(data, new)],
+    }
+    found = {
+        "coefficients": logistic_summary.coefficients(fit, level),
+        "original": {},
+        "firth": fit.selection.firth,
+        "tests": list(extension.added_value(fit, base.name)),
+        "curves": list(extension.risk_curves(fit, data, base.name, scale, grid)),
+    }
+    new_formula = Logistic(intercept=formula.intercept, terms=tuple(terms))
+    return Changes("extension", new_formula, model_fields, found, list(logistic_summary.remarks(fit)))
+
+
+def _risk_term(base: Target, scale: Scale, coefficient: float) -> RiskTerm:
+    return RiskTerm(
+        outcome=base.outcome.name, scale=scale, coefficient=coefficient, label=f"Risk by {base.name}"
+    )
+
+
+def new_model(
+    base: Target, name: str, label: str | None, outcome: str, changes: Changes, *, mortality: bool
+) -> Model:
+    """The new model holds the old one, so that it is complete in itself."""
+    old, outcome_name = base.outcome, "local"
+    while outcome_name in {each.name for each in base.model.outcomes}:
+        outcome_name += "_2"
+    # The base model's words are kept only where the column's name shows that it is the same kind of outcome.
+    same = mortality and old.mortality and label is None
+    new = Outcome(
+        name=outcome_name,
+        label=old.label if same else label or outcome,
+        mortality=mortality,
+        horizon_days=old.horizon_days if same else None,
+        formula=changes.formula,
+    )
+    fields = {
+        "name": name,
+        "title": f"A local model: {base.name} {_TITLES[changes.kind]}",
+        "citation": f"Based on {base.name}. {base.model.citation}".strip(),
+        "outcomes": [new],
+    }
+    return Model.model_validate(extend(base.model, fields | changes.model_fields))
