@@ -145,12 +145,14 @@ def test_the_paediatric_tree_is_recovered_from_children_drawn_from_it():
     truth = score(table, "paediatric-tree")
     table = table.with_columns(died=random.random(size) < truth["paediatric_tree_risk"].to_numpy())
     result = develop(table, "died", [*names, "asthma"], method="tree", tune_by="year", validation="none")
-    assert (score(table, result.model)["local_tree_group"] != truth["paediatric_tree_group"]).sum() < 50
+    # The smallest leaves have about 15 deaths, so chance can leave one of them in the next group.
+    assert (score(table, result.model)["local_tree_group"] != truth["paediatric_tree_group"]).mean() < 0.002
     risks = [group.risk.estimate for group in result.tree.groups]
     assert risks == pytest.approx([0.00075, 0.01347, 0.03299, 0.12552, 0.38601], rel=0.2)
     assert result.tree.specificity.estimate == pytest.approx(0.957, abs=0.002)
     assert result.tree.sensitivity.estimate == pytest.approx(0.789, abs=0.03)
-    assert result.tree.groups[-1].rules == ["ventilated = yes and inotropes = yes and emergent = yes"]
+    (rule,) = result.tree.groups[-1].rules
+    assert set(rule.split(" and ")) == {"ventilated = yes", "inotropes = yes", "emergent = yes"}
     assert (
         result.tree.logistic_specificity.estimate
         >= next(r for r in result.tree.tuning if r.chosen).specificity.estimate

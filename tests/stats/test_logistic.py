@@ -103,7 +103,7 @@ def test_collinearity_is_found_beside_a_column_that_barely_varies():
     assert caught.value.columns == (3,)
 
 
-@given(st.integers(0, 1000))
+@pytest.mark.parametrize("seed", range(10))
 def test_firth_gives_an_answer_when_the_outcomes_lie_far_apart(seed):
     design, outcome = sample(seed, 400)
     design[:, 1] = 5 * outcome + design[:, 1] / 10

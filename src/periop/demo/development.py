@@ -10,6 +10,7 @@ from periop.development.recalibration import recalibrate
 
 _SORT_INPUTS = ("age", "asa", "urgency", "severity", "cancer")
 _FINDINGS = ("pulse", "systolic", "haemoglobin", "urea", "specialty")
+_CHARTS = {"logistic": "odds-ratios", "tree": "tree", "gam": "terms"}
 
 
 def steps(folder: Path) -> Iterator[Step]:
@@ -26,7 +27,7 @@ def steps(folder: Path) -> Iterator[Step]:
     ):
         command = f"periop recalibrate {OPERATIONS} --outcome died --model sort{flags} --name {name} --out {name}.json"
         result = recalibrate(table, "died", "sort", name=name, out=folder / f"{name}.json", **options)
-        yield Step(title, question, command, result, f"{name}.html")
+        yield Step(title, question, command, result, f"{name}.html", "new-against-old" if options else "")
 
     for method, title, question, predictors, flags, options in (
         (
@@ -61,4 +62,4 @@ def steps(folder: Path) -> Iterator[Step]:
         developed = develop(
             table, "died", predictors, method=method, out=folder / f"{method}.json", **options
         )
-        yield Step(title, question, command, developed, f"{method}.html")
+        yield Step(title, question, command, developed, f"{method}.html", _CHARTS[method])
