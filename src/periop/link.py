@@ -9,7 +9,8 @@ from periop.arrays import FloatArray
 def expit(log_odds: ArrayLike) -> FloatArray:
     """Log odds to probability. Overflow gives exactly 0 or 1."""
     with np.errstate(over="ignore"):
-        return np.divide(1, 1 + np.exp(-np.asarray(log_odds, dtype=np.float64)), dtype=np.float64)
+        risk: FloatArray = 1 / (1 + np.exp(-np.asarray(log_odds, dtype=np.float64)))
+    return risk
 
 
 def logit(probability: ArrayLike) -> FloatArray:

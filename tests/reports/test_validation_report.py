@@ -3,6 +3,7 @@ import polars as pl
 import pytest
 from matplotlib.figure import Figure
 
+from periop import score
 from periop.reports.builders import document_of
 from periop.reports.document import Chart, Code, Table, Text
 from periop.reports.page import render_page
@@ -102,8 +103,11 @@ def test_a_cut_off_is_printed_so_that_it_divides_the_patients_as_it_did():
 
 
 def test_a_suppressed_report_is_whole_and_its_tables_are_regular():
+    cohort = synthetic_cohort(8000)
+    above = score(cohort, "srs").filter(pl.col("srs_risk") >= 0.6)
+    assert 0 < above["died"].value_counts()["count"].min() < 5
     result = validate(
-        synthetic_cohort(8000),
+        cohort,
         outcome="died",
         model=["sort", "srs"],
         by="specialty",
@@ -114,7 +118,7 @@ def test_a_suppressed_report_is_whole_and_its_tables_are_regular():
     for table in (block for block in document.blocks() if isinstance(block, Table)):
         assert all(isinstance(row, str) or len(row) == len(table.columns) for row in table.rows)
     page = render_page(document)
-    assert "60% (SORT)" in named(result, Table, "classification").note
+    assert "60% (SRS): withheld" in named(result, Table, "classification").note
     assert "fewer than 5 patients" in page
     assert "Synthetic data" in page
     assert "That is not compliance" in page

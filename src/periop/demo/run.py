@@ -7,7 +7,7 @@ from pathlib import Path
 from periop.demo.step import OPERATIONS
 from periop.errors import TableError
 from periop.reports.builders import document_of
-from periop.reports.index import Entry, render_index
+from periop.reports.index import Entry, glimpse, render_index
 from periop.reports.output import write_page
 from periop.scoring.score import score_to_file
 from periop.synthetic.cohort import synthetic_cohort
@@ -32,7 +32,9 @@ def run_demo(
         for step in import_module(f"periop.demo.{job}").steps(folder):
             document = document_of(step.result)
             write_page(document, folder / step.page)
-            entries.append(Entry.of(document, step.title, step.question, step.command, step.page))
+            entries.append(
+                Entry(step.title, step.question, step.command, step.page, *glimpse(document, step.chart))
+            )
             progress(step.title)
     write_file(folder / "index.html", render_index(entries))
     return folder / "index.html"

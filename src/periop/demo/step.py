@@ -20,3 +20,5 @@ class Step:
     command: str
     result: Result
     page: str
+    chart: str = ""
+    """The start of the name of the figure to show on the index page. By default, the first."""

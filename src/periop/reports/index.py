@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
 
 from periop.reports.document import Bullets, Chart, Document, Text
 from periop.reports.page import render_template
@@ -17,15 +16,18 @@ class Entry:
     finding: str
     chart: Chart | None = None
 
-    @classmethod
-    def of(cls, document: Document, title: str, question: str, command: str, page: str) -> Self:
-        """An entry that shows the report's first finding and first figure."""
-        blocks = list(document.blocks())
-        findings = (
-            b.text if isinstance(b, Text) else b.items[0] for b in blocks if isinstance(b, Text | Bullets)
+
+def glimpse(document: Document, chart: str) -> tuple[str, Chart | None]:
+    """A report's opening findings, and its first figure whose name starts with ``chart``."""
+    sentences: list[str] = []
+    for block in document.sections[0].blocks:
+        sentences += (
+            [block.text] if isinstance(block, Text) else block.items if isinstance(block, Bullets) else []
         )
-        chart = next((block for block in blocks if isinstance(block, Chart)), None)
-        return cls(title, question, command, page, next(findings, ""), chart)
+    charts = (
+        block for block in document.blocks() if isinstance(block, Chart) and block.name.startswith(chart)
+    )
+    return " ".join(sentences[:2]), next(charts, None)
 
 
 def render_index(entries: Sequence[Entry]) -> str:

@@ -57,7 +57,7 @@ def synthetic_cohort(size: int = 22_631, seed: int = 0) -> pl.DataFrame:
     """Three years of made-up operations, with the inputs of SORT, SRS and POSSUM and about 1.4% mortality.
 
     ``true_risk`` is the probability from which ``died`` was drawn. It follows SORT, which overstates it as in the
-    paper, and an illness that SORT only partly sees. Some fit patients have no blood results, and a few no ASA grade.
+    paper, and a frailty that only the team's judgement sees. Some fit patients have no blood results, and a few no ASA grade.
     """
     if size < 1:
         raise InputError("A cohort needs at least one patient.", field="size")
@@ -65,12 +65,13 @@ def synthetic_cohort(size: int = 22_631, seed: int = 0) -> pl.DataFrame:
     random = draws.random
     patients = pl.DataFrame(_case_mix(draws) | _possum_findings(draws))
     sort_log_odds = logit(score(patients, "sort")["sort_risk"].to_numpy())
-    log_odds = -0.95 + 0.92 * sort_log_odds + 0.35 * draws.illness
+    frailty = draws.normal(0.3)
+    log_odds = -0.85 + sort_log_odds + 0.85 * frailty
     true_risk = expit(log_odds)
     died = random.random(size) < true_risk
     bands = shared_input("judgement")
     assert isinstance(bands, CategoryInput)
-    impression = (log_odds + 5.7 + random.normal(0, 0.8, size)) / 1.8
+    impression = (log_odds + 6.1 + random.normal(0, 1.0, size)) / 2.15
     days = np.datetime64(FIRST_DAY) + np.sort(random.integers(0, DAYS, size))
     no_bloods = pl.lit(pl.Series(draws.normal(-0.5) > 1.0))
     return pl.select(

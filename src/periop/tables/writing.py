@@ -12,7 +12,7 @@ import polars as pl
 from polars.io.plugins import register_io_source
 
 from periop.errors import TableError, listed
-from periop.tables.output import FilePath, replacing
+from periop.tables.output import FilePath, check_output, replacing
 
 _FORMULA_START = r"^(?:[\t\r]|\s*[=+@-])"
 _HARMLESS = r"^\s*(?:-+|[+-][0-9.,]+(?:[eE][+-]?[0-9]+)?%?)\s*$"
@@ -30,6 +30,12 @@ def write_table(
             writer(iter([rows] if isinstance(rows, pl.DataFrame) else rows), file)
         except pl.exceptions.PolarsError as error:
             raise TableError(f"Cannot write {path}: {str(error).splitlines()[0]}") from error
+
+
+def check_table(path: FilePath, inputs: Iterable[FilePath] = ()) -> None:
+    """Refuse, before any work is done, a table that could not be written."""
+    check_output(path, inputs)
+    _writer_for(Path(path))
 
 
 def _writer_for(path: Path) -> _Writer:

@@ -44,7 +44,7 @@ def validate(
     where: Columns = (),
     by: Columns = (),
     describe: Columns = (),
-    threshold: float | Sequence[float] = THRESHOLDS,
+    threshold: float | Sequence[float] | None = THRESHOLDS,
     cut_off: CutOff | Sequence[CutOff] = "youden",
     specificity: float | Sequence[float] = (),
     groups: int = 10,
@@ -67,7 +67,7 @@ def validate(
     """
     settings = Settings(
         level=level,
-        thresholds=tuple(sorted(map(float, _several(threshold) or THRESHOLDS))),
+        thresholds=tuple(sorted(map(float, _several(THRESHOLDS if threshold is None else threshold)))),
         cut_off_rules=(*_several(cut_off), *map(float, _several(specificity))),  # type: ignore[arg-type]
         groups=groups,
         smoother=smoother,
