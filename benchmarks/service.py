@@ -21,7 +21,7 @@ from periop.service.calculator.form import Form
 from periop.service.server import listen, server_for
 from periop.service.settings import Limits, Settings
 
-ROUNDS, REQUESTS = 7, 500
+ROUNDS, REQUESTS = 60, 50
 BATCH = 10_000
 
 

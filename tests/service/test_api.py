@@ -64,7 +64,8 @@ def test_a_batch_keeps_the_patients_that_it_cannot_score(client):
         ("risk", {"model": "sort", "answers": {"asa": "VII"}}, "answers.asa", "not one of I, II"),
         ("risk", {"model": "sort", "answers": {"urgncy": 1}}, "answers.urgncy", 'Did you mean "urgency"'),
         ("risk", {"model": "sort", "answers": {"age": [70]}}, "answers.age", "a number"),
-        ("risk", {"model": "sort", "answers": {"age": "\ud800"}}, "answers.age", "a number"),
+        ("risk", {"model": "sort", "answers": {"age": "\ud800"}}, None, "not valid JSON"),
+        ("risks", {"model": "sort", "patients": [{"age": "\ud800"}]}, "patients.0.age", "a number"),
         ("risk", {"model": "sort", "answers": {"age": float("inf")}}, "answers.age", "not a number"),
         ("risk", {"model": "sort", "answers": {"age": 10**400}}, "answers.age", "not a number"),
         ("risk", {"model": "possum", "answers": {"hb": 120}}, "answers.haemoglobin", "g/L"),
@@ -86,8 +87,9 @@ def test_errors_name_the_field(client, path, body, field, words):
 
 
 @pytest.mark.parametrize("body", [b"{", b"\xff\xfe\x00", b"[" * 100_000, b'{"model": ' + b"9" * 9000 + b"}"])
-def test_a_malformed_body_is_refused(client, body):
-    response = client.post("/api/risk", content=body, headers={"content-type": "application/json"})
+@pytest.mark.parametrize("path", ["/api/risk", "/api/risks"])
+def test_a_malformed_body_is_refused(client, path, body):
+    response = client.post(path, content=body, headers={"content-type": "application/json"})
     assert response.status_code in (400, 422)
     assert response.json()["errors"]
 

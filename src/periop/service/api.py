@@ -4,7 +4,7 @@ from functools import partial
 from importlib.metadata import version
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, HTTPException, Response
+from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator, TypeAdapter
 from pydantic_core import PydanticCustomError
@@ -13,7 +13,7 @@ from periop.errors import InputError
 from periop.models.model import Model
 from periop.models.patient import PatientRisk, patient_risk, patient_risks
 from periop.models.screening import Filling
-from periop.service.faults import REFUSALS, Refusal
+from periop.service.faults import REFUSALS, Refusal, parsed
 from periop.service.settings import Settings
 from periop.vocabulary.inputs import TaggedInput
 
@@ -120,9 +120,14 @@ def api_routes(settings: Settings) -> APIRouter:
     as_json = TypeAdapter(PatientRisk).serializer.to_json
     limits = settings.limits
 
-    @router.post("/risk", response_model=PatientRisk, responses=REFUSALS)
-    async def score_one(body: OnePatient) -> Response:
+    # Pydantic reads this body itself: FastAPI's way of binding one takes as long as the risk does.
+    content = {"application/json": {"schema": OnePatient.model_json_schema()}}
+    takes_one_patient = {"requestBody": {"required": True, "content": content}}
+
+    @router.post("/risk", response_model=PatientRisk, responses=REFUSALS, openapi_extra=takes_one_patient)
+    async def score_one(request: Request) -> Response:
         """One patient's risk. With answers missing, the lowest and highest that are possible."""
+        body = parsed(OnePatient, await request.body())
         target = settings.target(body.model)
         given, filling = body.answers.items(), Filling(body.assume_normal)
         work = partial(patient_risk, target.model, target.outcome.name, given, filling, explain=body.explain)

@@ -2,16 +2,17 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError
 from starlette.exceptions import HTTPException
 
 from periop.errors import InputError
 
 _MOST_FAULTS = 20
+_Body = TypeVar("_Body", bound=BaseModel)
 
 
 class Fault(BaseModel):
@@ -40,6 +41,16 @@ def refusal(status: int, faults: Sequence[Fault], headers: Mapping[str, str] | N
     return Response(body, status, headers, media_type="application/json")
 
 
+def parsed(schema: type[_Body], body: bytes) -> _Body:
+    """A JSON body, refused as FastAPI would refuse it."""
+    try:
+        return schema.model_validate_json(body)
+    except ValidationError as error:
+        raise RequestValidationError(
+            [each | {"loc": ("body", *each["loc"])} for each in error.errors()]
+        ) from error
+
+
 def add_fault_handlers(app: FastAPI) -> None:
     @app.exception_handler(InputError)
     async def bad_value(_: Request, error: InputError) -> Response:
@@ -57,7 +68,7 @@ def add_fault_handlers(app: FastAPI) -> None:
 def _fault(error: Mapping[str, Any]) -> Fault:
     place = ".".join(map(str, error["loc"][1:]))
     if error["type"] == "json_invalid":
-        return Fault(field=None, message=f"The body is not valid JSON, at character {place}.")
+        return Fault(field=None, message=f"The body is not valid JSON: {error['ctx']['error']}.")
     if not place:
         return Fault(
             field=None, message="Send a JSON object, with the header Content-Type: application/json."
