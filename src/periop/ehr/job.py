@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
@@ -115,6 +116,8 @@ def extract(
         synthetic=synthetic,
         inputs=tuple(inputs),
     )
+    if format == "periop":  # the other forms have many columns that we do not need
+        result = replace(result, warnings=(*result.warnings, *dict.fromkeys(folder.doubts)))
     if out is not None:
         write_table(result.cohort, out, inputs)
     return result

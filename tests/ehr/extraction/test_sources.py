@@ -209,6 +209,11 @@ def test_a_bad_option_is_refused(source, options, message):
         extract(source(), **options)
 
 
+def test_a_column_that_may_be_misnamed_is_pointed_out(source):
+    result = extract(source(patients="patient_id,born,gender\n1,1960-06-15,F\n"))
+    assert "patients.csv: not read: gender. Rename any that is one of sex" in result.warnings[-1]
+
+
 def test_codes_stored_as_numbers_are_refused(source):
     folder = source()
     pl.DataFrame({"patient_id": [1], "system": "icd9", "code": [42]}).write_parquet(

@@ -29,7 +29,10 @@ _CODE_COLUMNS = ("code", "booked_code", "icd_code")
 
 @dataclass(frozen=True)
 class Folder:
-    """``name`` is what messages call it. ``used`` collects the files that were read."""
+    """``name`` is what messages call it. ``used`` collects the files that were read.
+
+    ``doubts`` are sentences about tables that have a column to spare and lack another: it may be misnamed.
+    """
 
     name: str
     root: Path
@@ -37,6 +40,7 @@ class Folder:
     clock: Clock
     options: TableOptions
     used: list[Path] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
 
     def find(self, table: str) -> list[Path]:
         """``labs.csv``, whatever its case and format, or else every table in a folder called ``labs``."""
@@ -87,6 +91,10 @@ class Folder:
                 name: self._reader(table, name, column, name in times) for name, column in found.items()
             }
             absent = [name for name in optional if name not in found]
+            if absent and (spare := [column for column in table.columns if column not in found.values()]):
+                self.doubts.append(
+                    f"{Path(table.name).name}: not read: {listed(spare, 8)}. Rename any that is one of {listed(absent)}."
+                )
             # Not Table.batches, which refuses a table with no rows: a source may well have one.
             for batch in filter(len, table.grid.read(list(found.values()))):
                 columns = [read(batch).alias(name) for name, read in readers.items()]
