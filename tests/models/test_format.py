@@ -97,6 +97,16 @@ def test_bounds_are_those_of_trying_every_answer(weights, x, kind):
     assert log_odds(risk(tangled, x=x, kind=kind)) == pytest.approx((min(tried), max(tried)), abs=1e-6)
 
 
+def test_a_changed_copy_does_not_keep_the_originals_working():
+    original = model([levels(a=1)])
+    assert log_odds(risk(original, kind="a"))[0] == pytest.approx(1)
+    changed = original.model_copy(
+        update={"inputs": original.inputs[1:], "outcomes": model([levels(a=2)]).outcomes}
+    )
+    assert list(changed.questions) == ["kind"]
+    assert log_odds(risk(changed, kind="a"))[0] == pytest.approx(2)
+
+
 def test_a_fill_is_used_and_noted():
     filled = model(
         [number(0.1), {"kind": "missing", "input": "x", "coefficient": -1}], fills={"x": {"value": 4}}

@@ -64,19 +64,19 @@ def input_term_range(model: Model, term: InputTerm, answers: Answers) -> Range:
     if term.kind == "missing":
         return _exactly(np.where(answers.missing, term.coefficient, 0.0))
     if term.kind == "levels":
-        question = model.questions[term.input]
-        assert isinstance(question, CategoryInput)
         assert isinstance(answers, Choices)
-        table = [term.values.get(name, 0.0) for name in question.level_names]
+        question = model.questions[term.input]
+        assert question.kind == "category"
+        table = term.table(question.level_names)
         if not answers.is_open:
-            return _exactly(np.array(table)[answers.codes])
+            return _exactly(table[answers.codes])
         # Span i has the code -1 - i, so its entry is counted from the end of the table.
-        spans = [[table[level] for level in span] for span in reversed(answers.spans)]
-        return Range(*(np.array([*table, *map(end, spans)])[answers.codes] for end in (min, max)))
+        spans = [table[list(span)] for span in reversed(answers.spans)]
+        return Range(*(np.append(table, list(map(end, spans)))[answers.codes] for end in (np.min, np.max)))
     assert isinstance(answers, Numbers)
     if not answers.is_open:
         return _exactly(term.at(answers.low))
-    return _spanning([term.at(answers.pin(point).low) for point in (-np.inf, *term.turning_points(), np.inf)])
+    return Range(*term.between(answers.low, answers.high))
 
 
 class Ranges:
@@ -144,7 +144,12 @@ class Ranges:
         if not self._open:
             return [self.term(term) for term in terms]
         values: dict[int, Range] = {}
-        for group, shared in _linked([self._model.inputs_of(term) & self._open for term in terms]):
+        # Whether an answer was filled is always known, so a missing term is tied to no other.
+        unknowns = [
+            frozenset() if term.kind == "missing" else self._model.inputs_of(term) & self._open
+            for term in terms
+        ]
+        for group, shared in _linked(unknowns):
             members = [terms[index] for index in group]
             values.update(zip(group, self._together(members, shared), strict=True))
         return [values[index] for index in range(len(terms))]
@@ -173,7 +178,7 @@ class Ranges:
         if isinstance(answers, Choices):
             return sorted({level for span in answers.spans for level in span})
         terms = [term for term in self._model.terms_on[name] if isinstance(term, NumericTerm)]
-        points = {-np.inf, np.inf, *(point for term in terms for point in term.turning_points())}
+        points = {-np.inf, np.inf, *(point for term in terms for point in term.turning_points.tolist())}
         if not all(map(_is_straight, terms)):
             # A sum of curves can turn where none of them does. The grid is the input's, whatever the batch.
             question = self._model.questions[name]
@@ -203,14 +208,15 @@ def _is_straight(term: NumericTerm) -> bool:
 
 def _linked(unknowns: list[frozenset[str]]) -> list[tuple[list[int], str | None]]:
     """Groups of terms joined by unknown inputs, each with the input that most of them share."""
+    uses = Counter(name for names in unknowns for name in names)
+    alone: list[tuple[list[int], str | None]] = []
     groups: list[tuple[list[int], frozenset[str]]] = []
     for index, names in enumerate(unknowns):
+        if all(uses[name] == 1 for name in names):
+            alone.append(([index], None))
+            continue
         joined = [group for group in groups if group[1] & names]
         groups = [group for group in groups if not group[1] & names]
         members = sorted([index, *(member for group in joined for member in group[0])])
         groups.append((members, names.union(*(group[1] for group in joined))))
-    uses = Counter(name for names in unknowns for name in names)
-    return [
-        (members, max(sorted(names), key=uses.__getitem__) if len(members) > 1 else None)
-        for members, names in groups
-    ]
+    return alone + [(members, max(sorted(names), key=uses.__getitem__)) for members, names in groups]

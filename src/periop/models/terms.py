@@ -1,6 +1,8 @@
 """The terms of a formula. Each gives a number per patient; a formula adds them or splits on them."""
 
 import math
+from abc import abstractmethod
+from functools import cached_property
 from itertools import pairwise
 from typing import Annotated, Literal, Self
 
@@ -33,12 +35,43 @@ class LevelsTerm(_Term):
     input: str
     values: dict[str, float]
 
+    @cached_property
+    def _tables(self) -> dict[tuple[str, ...], FloatArray]:
+        return {}
 
-class BandsTerm(_Term):
+    def table(self, levels: tuple[str, ...]) -> FloatArray:
+        """The value at each of the input's levels."""
+        if levels not in self._tables:
+            self._tables[levels] = np.array([self.values.get(name, 0.0) for name in levels])
+        return self._tables[levels]
+
+
+class _NumericTerm(_Term):
+    input: str
+
+    @abstractmethod
+    def at(self, numbers: FloatArray) -> FloatArray:
+        """The term's value at each number."""
+
+    @abstractmethod
+    def _turning_points(self) -> list[float]:
+        """Every number, other than the ends of a range, at which the term can be lowest or highest."""
+
+    @cached_property
+    def turning_points(self) -> FloatArray:
+        return np.array(self._turning_points(), dtype=np.float64)
+
+    def between(self, low: FloatArray, high: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """The term's lowest and highest value over each range of numbers."""
+        tried = np.vstack([low, high, np.clip(self.turning_points[:, None], low, high)])
+        values = self.at(tried.ravel()).reshape(tried.shape)
+        return values.min(axis=0), values.max(axis=0)
+
+
+class BandsTerm(_NumericTerm):
     """A value for each band of a number. A number on an edge belongs to the band above it."""
 
     kind: Literal["bands"] = "bands"
-    input: str
     edges: tuple[float, ...]
     values: tuple[float, ...]
     above: tuple[float, ...] = ()
@@ -60,18 +93,22 @@ class BandsTerm(_Term):
             return [round(edge - 0.5 * 10**-self.decimals, 12) for edge in self.edges]
         return [math.nextafter(edge, math.inf) if edge in self.above else edge for edge in self.edges]
 
-    def at(self, numbers: FloatArray) -> FloatArray:
-        return np.array(self.values)[np.searchsorted(self.starts(), numbers, side="right")]
+    @cached_property
+    def _table(self) -> tuple[FloatArray, FloatArray]:
+        return np.array(self.starts()), np.array(self.values)
 
-    def turning_points(self) -> list[float]:
+    def at(self, numbers: FloatArray) -> FloatArray:
+        starts, values = self._table
+        return values[starts.searchsorted(numbers, "right")]
+
+    def _turning_points(self) -> list[float]:
         return [point for start in self.starts() for point in (math.nextafter(start, -math.inf), start)]
 
 
-class NumberTerm(_Term):
+class NumberTerm(_NumericTerm):
     """``coefficients[0] x + coefficients[1] x^2 + ...``, where x is transformed, then clamped, then centred."""
 
     kind: Literal["number"] = "number"
-    input: str
     coefficients: tuple[float, ...] = Field((1.0,), min_length=1, max_length=6)
     transform: Literal["none", "log", "sqrt"] = "none"
     min: float | None = None
@@ -85,7 +122,7 @@ class NumberTerm(_Term):
             polyval(np.clip(numbers, self.min, self.max) - self.centre, (0.0, *self.coefficients))
         )
 
-    def turning_points(self) -> list[float]:
+    def _turning_points(self) -> list[float]:
         points = _stationary((0.0, *self.coefficients)) + self.centre
         points = np.append(points, [limit for limit in (self.min, self.max) if limit is not None])
         if self.transform != "none":
@@ -93,14 +130,13 @@ class NumberTerm(_Term):
         return [float(point) for point in points]
 
 
-class SplineTerm(_Term):
+class SplineTerm(_NumericTerm):
     """A cubic between each pair of knots, and level beyond the outer ones.
 
     Piece ``i`` is ``a + b d + c d^2 + e d^3``, where d is the distance above ``knots[i]``.
     """
 
     kind: Literal["spline"] = "spline"
-    input: str
     knots: tuple[float, ...] = Field(min_length=2, max_length=200)
     pieces: tuple[tuple[float, float, float, float], ...]
 
@@ -110,13 +146,17 @@ class SplineTerm(_Term):
         require_rising(self.knots, "knots")
         return self
 
-    def at(self, numbers: FloatArray) -> FloatArray:
-        knots = np.array(self.knots)
-        numbers = np.clip(numbers, knots[0], knots[-1])
-        piece = np.searchsorted(knots[1:-1], numbers, side="right")
-        return np.asarray(polyval(numbers - knots[piece], np.array(self.pieces).T[:, piece], tensor=False))
+    @cached_property
+    def _table(self) -> tuple[FloatArray, FloatArray]:
+        return np.array(self.knots), np.array(self.pieces).T
 
-    def turning_points(self) -> list[float]:
+    def at(self, numbers: FloatArray) -> FloatArray:
+        knots, pieces = self._table
+        numbers = numbers.clip(knots[0], knots[-1])
+        piece = knots[1:-1].searchsorted(numbers, "right")
+        return np.asarray(polyval(numbers - knots[piece], pieces[:, piece], tensor=False))
+
+    def _turning_points(self) -> list[float]:
         inner = (
             start + float(distance)
             for (start, end), piece in zip(pairwise(self.knots), self.pieces, strict=True)

@@ -85,7 +85,8 @@ def _rate(group: Group) -> str:
         if group.low is None
         else f" (95% interval {risk_percent(group.low)} to {risk_percent(group.high)})"
     )
-    return risk_percent(group.risk) + interval
+    # A group's rate this small, with no interval, rests on a handful of events.
+    return "under 0.1%" if group.risk < 0.001 and not interval else risk_percent(group.risk) + interval
 
 
 def risk_percent(risk: float | None) -> str:

@@ -57,7 +57,8 @@ def synthetic_cohort(size: int = 22_631, seed: int = 0) -> pl.DataFrame:
     """Three years of made-up operations, with the inputs of SORT, SRS and POSSUM and about 1.4% mortality.
 
     ``true_risk`` is the probability from which ``died`` was drawn. It follows SORT, which overstates it as in the
-    paper, and a frailty that only the team's judgement sees. Some fit patients have no blood results, and a few no ASA grade.
+    paper, and a frailty that only the team's judgement sees.
+    Some fit patients have no blood results, and a few no ASA grade.
     """
     if size < 1:
         raise InputError("A cohort needs at least one patient.", field="size")

@@ -1,5 +1,7 @@
 """What the schemas of model and mapping files have in common."""
 
+from typing import Self
+
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from periop.errors import listed
@@ -9,6 +11,20 @@ class Schema(BaseModel):
     """Frozen and strict about keys, so that a misspelt one is refused and not ignored."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    # Cached properties live beside the fields. They must be neither compared nor carried into a changed copy.
+
+    def __eq__(self, other: object) -> bool:
+        fields = type(self).model_fields
+        return type(self) is type(other) and all(
+            getattr(self, name) == getattr(other, name) for name in fields
+        )
+
+    def __copy__(self) -> Self:
+        copy = super().__copy__()
+        for name in copy.__dict__.keys() - type(self).model_fields.keys():
+            del copy.__dict__[name]
+        return copy
 
 
 def require(condition: object, message: str) -> None:
