@@ -58,9 +58,7 @@ def accuracy(result, truth):
 def peers_fold(cohort, result, fold, gams, folder):
     """The peers' seconds for one fold. Their held-out AUROCs are set beside ours on the same patients."""
     roles = columns.roles(cohort.columns)
-    used = [
-        each.name for each in result.predictors if each.left_out != "nearly determined by other predictors"
-    ]
+    used = [each.name for each in result.predictors if each.left_out != "collinear with earlier predictors"]
     levels = {name: cohort[name].n_unique() for name in (*roles.nominal, *roles.codes) if name in used}
     risks = {name: outcome.validated.held_out for name, outcome in result.outcomes.items()}
     by_prevalence = sorted(roles.complications, key=lambda name: result.outcomes[name].events)

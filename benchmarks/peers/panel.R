@@ -43,14 +43,21 @@ design <- as.data.frame(c(numbers, categories))
 curved <- vapply(design, function(x) is.numeric(x) && uniqueN(x) > 10, TRUE)
 terms <- c(sprintf("s(%s, bs = 'cr', k = 5)", names(design)[curved]), names(design)[!curved], plan$encoded)
 
-gams <- lapply(plan$complications, function(name) {
+fit_gam <- function(name, discrete) {
   design$outcome <- cohort[[name]]
   for (column in plan$encoded) design[[column]] <- encode(cohort[[column]], design$outcome)
   start <- cpu()
-  fit <- suppressWarnings(bam(reformulate(terms, "outcome"), binomial, design[training, ], discrete = TRUE))
+  fit <- suppressWarnings(
+    bam(reformulate(terms, "outcome"), binomial, design[training, ], discrete = discrete, use.chol = TRUE)
+  )
   log_odds <- as.vector(predict(fit, design[!training, ]))
-  list(seconds = cpu() - start, auroc = auroc(design$outcome[!training], log_odds))
-})
+  list(seconds = cpu() - start, auroc = auroc(design$outcome[!training], log_odds), discrete = discrete)
+}
+
+# Which of bam's two methods is quicker depends on the number of linear terms, so the first fit tries both.
+both <- lapply(c(TRUE, FALSE), fit_gam, name = plan$complications[1])
+quicker <- both[[which.min(vapply(both, `[[`, 0, "seconds"))]]
+gams <- c(list(quicker), lapply(plan$complications[-1], fit_gam, discrete = quicker$discrete))
 
 # The forest is timed on periop's complication risks, so that a sample of the GAMs is enough.
 risks <- as.data.frame(cohort[, plan$risks, with = FALSE])

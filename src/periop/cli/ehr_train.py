@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from periop.cli import fitting
-from periop.cli.options import Where, reads_table
+from periop.cli.options import Where, assignments, reads_table
 from periop.cli.present import AsJson, ReportFile, SaveFolder, present
 from periop.errors import InputError
 
@@ -30,6 +30,9 @@ def train(
     where: Where = None,
     complication: Annotated[_Names, _columns("COL", "A complication, 0/1 or yes/no. Repeatable.")] = None,
     mortality: Annotated[_Names, _columns("COL=DAYS", "Death within so many days. Repeatable.")] = None,
+    event: Annotated[
+        _Names, _columns("[COL=]VALUE", "The value for the event, in every outcome or in one. Repeatable.")
+    ] = None,
     predictor: Annotated[_Names, _columns("COL", "A column known before the operation. Repeatable.")] = None,
     without: Annotated[_Names, _columns("COL", "Leave out one of a cohort's predictors. Repeatable.")] = None,
     with_race: Annotated[bool, _columns(None, "Use a cohort's race as a predictor.", "--with-race")] = False,
@@ -73,6 +76,7 @@ def train(
             name=name,
             complications=complication or (),
             mortality=horizons,
+            event=_events(event),
             predictors=predictor or (),
             without=without or (),
             with_race=with_race,
@@ -103,6 +107,15 @@ def _by_column(texts: _Names, option: str) -> dict[str, str]:
             raise InputError(f'{option} names "{column.strip()}" twice.')
         found[column.strip()] = value.strip()
     return found
+
+
+def _events(texts: _Names) -> str | dict[str, str] | None:
+    if not texts:
+        return None
+    if len(texts) == 1 and "=" not in texts[0]:
+        return texts[0]
+    assignments(texts, "--event icu=admitted")
+    return _by_column(texts, "--event")
 
 
 def _days(column: str, text: str) -> int | None:

@@ -27,4 +27,5 @@ def steps(folder: Path) -> Iterator[Step]:
         f"periop ehr train {_COHORT} --repeats 1 --out {_PANEL}",
         train(folder / _COHORT, repeats=1, out=folder / _PANEL),
         "panel.html",
+        chart="risk-panel",
     )

@@ -150,8 +150,11 @@ class GamMethod(Method):
             return blocks, {}
         stacked = np.array([block.columns[0] for block in single])
         stacked -= stacked.mean(axis=1, keepdims=True)
-        inflated = {single[i].effect.name: vif for i, vif in inflated_columns(stacked @ stacked.T, self.vif)}
+        inflated = {single[i].effect.name: vif for i, vif in self._inflated(stacked @ stacked.T)}
         return [block for block in blocks if block.effect.name not in inflated], inflated
+
+    def _inflated(self, covariance: FloatArray) -> list[tuple[int, float]]:
+        return inflated_columns(covariance, self.vif)
 
 
 def penalty_groups(layout: Layout, *, shrink: bool) -> IntArray:

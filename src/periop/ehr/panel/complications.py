@@ -21,6 +21,7 @@ from periop.development.effects import (
 from periop.development.gam import GAMMA, Block, GamMethod, penalty_groups
 from periop.development.readings import Levels
 from periop.stats.fitting.active_set import fit_active_set
+from periop.stats.fitting.admission import refused_in_order
 from periop.stats.fitting.leave_out import left_out_log_odds
 
 
@@ -78,6 +79,9 @@ class PanelGam(GamMethod):
         ones, spare = np.ones((1, len(data))), np.zeros((len(encoded), len(data)))
         columns = np.concatenate([ones, *(block.columns for block in blocks), spare], dtype=np.float32)
         return Design(data, [block.effect for block in blocks], encoded, columns, inflated)
+
+    def _inflated(self, covariance: FloatArray) -> list[tuple[int, float]]:
+        return refused_in_order(covariance, self.vif)
 
 
 def _flag(predictor: Category, data: Data) -> tuple[Block, Block]:

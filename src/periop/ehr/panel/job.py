@@ -41,6 +41,7 @@ def train(
     name: str | None = None,
     complications: Names = (),
     mortality: Names | Mapping[str, int | None] = (),
+    event: object = None,
     predictors: Names = (),
     without: Names = (),
     with_race: bool = False,
@@ -62,6 +63,7 @@ def train(
 
     A cohort from `periop.extract` needs no other argument. For any other table name the ``complications``, the
     ``predictors`` and any ``mortality`` columns, the last shortest first or as ``{column: days}``.
+    ``event`` is the value for the event if that is not plain, or ``{column: value}``.
     ``repeats=0`` skips validation. The panel is ``result.model``, and is written to ``out`` if that is given.
     Bihorac and others, Ann Surg 2019;269:652.
     """
@@ -80,6 +82,7 @@ def train(
         as_list(categorical),
         codes or {},
         patient,
+        event,
         as_list(by),
     )
     if out is not None:
@@ -178,7 +181,7 @@ def _predictors(study: Study, fit: PanelFit) -> list[PredictorUse]:
     data = study.sample.data
     used = {effect.name for gam in fit.gams for effect, _ in gam.used}
     unused = {
-        name: "nearly determined by other predictors"
+        name: "collinear with earlier predictors"
         if name in fit.inflated
         else "shrunk to nothing in every model"
         for name in data.predictors

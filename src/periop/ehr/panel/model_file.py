@@ -3,12 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from importlib.metadata import version
-from typing import Any
 
 import numpy as np
 
 from periop.development import saving
-from periop.development.data import Data
 from periop.development.readings import Inputs
 from periop.ehr.panel.features import Summary
 from periop.ehr.panel.fitting import PanelFit
@@ -47,7 +45,7 @@ def panel_model(
         }
         for key, outcome in outcomes.items()
     )
-    return _model_asking(
+    return saving.model_asking(
         inputs,
         study.sample.data,
         [Outcome.model_validate(own | formula) for own, formula in zip(described, formulas, strict=True)],
@@ -57,19 +55,6 @@ def panel_model(
         citation=_CITATION,
         panel=True,
         retrospective=study.retrospective,
-    )
-
-
-def _model_asking(inputs: Inputs, data: Data, outcomes: Sequence[Outcome], **fields: Any) -> Model:
-    questions = [inputs.questions[name] for name in data.predictors if name in inputs.questions]
-    unused = [] if questions else [next(iter(data.predictors.values())).question]
-    return Model(
-        inputs=(*questions, *unused),
-        optional=tuple(question.name for question in unused),
-        fills=inputs.fills,
-        cautions=tuple(saving.beyond_training(data, [question.name for question in questions])),
-        outcomes=tuple(outcomes),
-        **fields,
     )
 
 
@@ -131,7 +116,6 @@ def with_provenance(
     return model.model_copy(
         update={
             "provenance": provenance,
-            "notes": ("It was fitted to synthetic data, and says nothing about real patients.",)
-            * cohort.synthetic,
+            "notes": (saving.SYNTHETIC_NOTE,) * cohort.synthetic,
         }
     )

@@ -18,6 +18,7 @@ from periop.scoring.outcomes import read_outcome
 from periop.tables.loaded import entry_for
 from periop.tables.options import TableOptions, TableSource
 from periop.tables.table import open_table
+from periop.vocabulary.parsing import as_text
 from periop.vocabulary.spelling import name_key, yes_or_no
 
 FEWEST_EVENTS = 20
@@ -37,6 +38,7 @@ class Request:
     categorical: Sequence[str] = ()
     codes: Mapping[str, CodeSystem] = field(default_factory=dict)
     patient: str | None = None
+    event: object = None
     by: Sequence[str] = ()
     extracted: bool = False
 
@@ -63,7 +65,9 @@ class Request:
 
     def _for_cohort(self, roles: columns.Roles) -> "Request":
         race = roles.subgroups if self.with_race else ()
-        predictors = [*(self.predictors or roles.predictors), *race]
+        # Of collinear predictors the later goes, and the index says less than the conditions that it adds up.
+        usual = sorted(roles.predictors, key=lambda name: name == "charlson_index")
+        predictors = [*(self.predictors or usual), *race]
         wanted = set(map(name_key, predictors)) - set(map(name_key, self.without))
         mortality = self.mortality or {
             name: None for name in roles.mortality if name not in self.complications
@@ -94,6 +98,17 @@ class Request:
             check_between("mortality", each, 1, 36_500)
         if len(set(days)) < len(days):
             raise InputError("Two --mortality columns have the same number of days.", field="mortality")
+
+    def events(self) -> dict[str, str]:
+        """The value that stands for the event, in the columns for which it was named."""
+        if not isinstance(self.event, Mapping):
+            return {} if self.event is None else dict.fromkeys(self.outcomes, as_text(self.event))
+        by_key = {name_key(name): name for name in self.outcomes}
+        if strangers := [name for name in self.event if name_key(name) not in by_key]:
+            raise InputError(
+                f'--event names "{strangers[0]}", which is not one of the outcomes.', field="event"
+            )
+        return {by_key[name_key(name)]: as_text(value) for name, value in self.event.items()}
 
     def by_horizon(self) -> list[str]:
         """The mortality columns by their days if all have them, and otherwise as they were given."""
@@ -228,9 +243,13 @@ def _endpoints(cohort: Cohort, request: Request, candidates: Candidates) -> list
             raise InputError(f'The outcome "{name}" is given twice.')
         if source in predictors:
             raise InputError(f'"{name}" is an outcome, so it cannot be a predictor too.')
+    events = request.events()
     endpoints = [
         Endpoint(
-            name, *read_outcome(cohort.data, name), name in request.mortality, request.mortality.get(name)
+            name,
+            *read_outcome(cohort.data, name, events.get(name)),
+            name in request.mortality,
+            request.mortality.get(name),
         )
         for name in (*request.complications, *request.by_horizon())
     ]

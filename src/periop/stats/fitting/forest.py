@@ -168,12 +168,14 @@ def _grow(
     rows: IntArray,
     seed: int,
 ) -> _Tree:
+    from sklearn import config_context
     from sklearn.tree import DecisionTreeRegressor
 
     leaf = max(round(shape.leaf_share * len(rows)), _SMALLEST_LEAF)
     sample = features[rows]
     regressor = DecisionTreeRegressor(min_samples_leaf=leaf, max_features=shape.features, random_state=seed)
-    splits = regressor.fit(sample, targets[rows], check_input=False).tree_
+    with config_context(skip_parameter_validation=True):  # which takes longer than a small tree does
+        splits = regressor.fit(sample, targets[rows], check_input=False).tree_
     at_risk, died = np.hsplit(splits.decision_path(sample).T @ counted[rows].astype(np.float64), 2)
     hazards = np.empty_like(died)
     level, inherited = np.array([0]), overall

@@ -79,7 +79,7 @@ class OutOfFold:
 
     def by_fold(self) -> dict[str, FloatArray]:
         cells, means = self._banded
-        shape = (self.folds.max() + 1, 4 * len(means))
+        shape = (int(self.folds.max()) + 1, 4 * len(means))
         counts = np.bincount(self.folds.astype(np.intp) * shape[1] + cells, minlength=shape[0] * shape[1])
         return _measures(counts.reshape(shape), means)
 
@@ -124,7 +124,7 @@ def _slopes(events: FloatArray, patients: FloatArray, means: FloatArray, usable:
     slopes = np.full(len(events), np.nan)
     if usable.any() and len(means) > 1:
         design = np.column_stack([np.ones(len(means)), logit(means.clip(1e-12, 1 - 1e-12))])
-        fits = fit_replicates(design, events[usable], patients[usable], start=[0.0, 1.0], tolerance=1e-3)
+        fits = fit_replicates(design, events[usable], patients[usable], start=[0.0, 1.0], tolerance=0.1)
         slopes[usable] = fits.coefficients[:, 1]
     return slopes
 

@@ -86,7 +86,8 @@ def predictiveness(tested: Sequence[Tested], figure: "Figure") -> None:
 
 def _panels(figure: "Figure", tested: Sequence[Tested]) -> list["Axes"]:
     panels = figures.panels(figure, len(tested), _ACROSS)
+    width = 17 if len(tested) > 2 else 40
     for axes, (outcome, _) in zip(panels, tested, strict=True):
-        axes.set_title(textwrap.fill(figures.shortened(outcome.label, 40), 22, max_lines=2), fontsize=7.5)
+        axes.set_title(textwrap.fill(outcome.label, width, max_lines=3, placeholder="…"), fontsize=7.5)
         axes.tick_params(labelsize=7)
     return panels

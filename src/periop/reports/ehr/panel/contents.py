@@ -18,27 +18,24 @@ def panel(result: Training) -> Iterator[Block]:
         shown = {f"Typical of {'high' if each.high else 'low'} risk": each.risks for each in result.examples}
         caption = f"The median risks of patients at low and at high risk of “{first.label}”. {KEY}"
         yield wheel_chart(result.model, shown, caption)
+    leading = {each.label: each.features[:_FEATURES] for each in result.outcomes.values()}
+    asked = result.model.questions
+    note = "These are associations, not causes."
+    if any(each.name == "surgeon" for features in leading.values() for each in features):
+        note += " A surgeon’s value reflects their patients as well as their care."
     yield Table(
         "features",
         "The predictors that move each risk most, with the standard deviation of what each adds to the log odds.",
         ["Outcome", "Predictors"],
         [
             [
-                outcome.label,
-                ", ".join(
-                    f"{each.name} ({formats.number(each.spread)})" for each in outcome.features[:_FEATURES]
-                )
+                label,
+                "; ".join(f"{asked[each.name].label} {formats.number(each.spread)}" for each in features)
                 or "none",
             ]
-            for outcome in result.outcomes.values()
+            for label, features in leading.items()
         ],
-        note="These are associations, not causes. A surgeon’s value reflects their patients as well as their care."
-        if any(
-            each.name == "surgeon"
-            for outcome in result.outcomes.values()
-            for each in outcome.features[:_FEATURES]
-        )
-        else "These are associations, not causes.",
+        note=note,
         labels=2,
     )
 

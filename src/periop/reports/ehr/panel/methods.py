@@ -17,7 +17,8 @@ def blocks(result: Training) -> Iterator[Block]:
         "clamped at their outlier limits, filled with their mean where missing, and given cubic splines with up to "
         f"{settings['knots']} knots. Codes, and categories with over {settings['most_levels']} levels, were encoded "
         f"out of fold by their log likelihood ratio, pooling levels with under {settings['min_records']} records. "
-        f"Other predictors with a variance inflation factor above {settings['vif']:g} were dropped. Every term has "
+        "Other predictors were admitted in order, unless a variance inflation factor would exceed "
+        f"{settings['vif']:g}. Every term has "
         "a penalty chosen by REML, which can remove it. A risk at or above the cut-off is high; the cut-off "
         "maximises Youden’s index on out-of-sample risks."
     )

@@ -33,7 +33,7 @@ def wheel_chart(
             _wheel(figure.add_subplot(1, len(patients), position), model, title, risks)
 
     deaths = sum(outcome.mortality for outcome in model.reported)
-    return Chart("risk-panel", caption, draw, height=3.3 + 0.15 * deaths, width=3.6 * len(patients))
+    return Chart("risk-panel", caption, draw, height=3.5 + 0.15 * deaths, width=3.6 * len(patients))
 
 
 def _is_high(outcome: Outcome, risk: float | None) -> bool | None:
@@ -81,6 +81,6 @@ def _wheel(axes: "Axes", model: Model, title: str, risks: Mapping[str, float | N
     axes.add_patch(Circle((0, 0), 1, fill=False, color=figures.INK, linewidth=0.8, linestyle=(0, (4, 3))))
     lines = [f"{figures.shortened(each.label)}: {_said(each, risks.get(each.name))}" for each in deaths]
     axes.text(0, -3.5, "\n".join(lines), ha="center", va="top", fontsize=7.5, linespacing=1.3)
-    axes.set(xlim=(-4, 4), ylim=(-3.5 - 0.34 * len(lines), 3.3), aspect="equal")
-    axes.set_title(figures.shortened(title, 40), loc="center")
+    axes.set(xlim=(-4, 4), ylim=(-3.5 - 0.34 * len(lines), 4), aspect="equal")
+    axes.text(0, 3.9, figures.shortened(title, 40), ha="center", va="top", fontsize=9.5, fontweight="bold")
     axes.set_axis_off()
