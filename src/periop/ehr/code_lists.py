@@ -14,6 +14,7 @@ from periop.errors import InputError
 MOST_NAMES = 64
 _RANGE = re.compile(r"([A-Z]*)(\d{1,7})-\1(\d{1,7})")
 _WIDEST_RANGE = 10_000
+_OPENING = 3
 _STEM_DIGITS = {"icd9cm": 3, "icd9proc": 2}
 
 
@@ -60,6 +61,9 @@ class CodeList:
         self._words: list[tuple[re.Pattern[str], int, bool]] = []
         for position, rule in enumerate(rules):
             self._learn(position, rule)
+        # Most codes are in no list, and their first characters say so.
+        self._openings = {prefix[:_OPENING] for _, prefix in self._prefixes}
+        self._openings_decide = not self._wildcards and all(len(each) == _OPENING for each in self._openings)
 
     def _learn(self, position: int, rule: Rule) -> None:
         for wanted in (True, False):
@@ -77,6 +81,8 @@ class CodeList:
     def matching(self, system: str, code: str, description: str = "") -> list[Rule]:
         """The rules that a record meets, in the list's order."""
         key = code_key(code, system)
+        if not description and key[:_OPENING] not in self._openings and self._openings_decide:
+            return []
         hits = [hit for end in range(len(key)) for hit in self._prefixes.get((system, key[: end + 1]), ())]
         hits += [(at, wanted) for form, at, wanted in self._wildcards.get(system, ()) if form.match(key)]
         if description:
@@ -87,13 +93,12 @@ class CodeList:
                 if (not self._words_need_system or system in self.rules[at].systems)
                 and any(map(form.match, words))
             ]
-        if not hits:
-            return []
         return [self.rules[at] for at, wanted in sorted(set(hits)) if wanted and (at, False) not in hits]
 
     def bits(self, *record: str) -> int:
         """The names that a record has, as one bit each."""
-        return sum({self.bit(rule.name) for rule in self.matching(*record)})
+        found = self.matching(*record)
+        return sum({self.bit(rule.name) for rule in found}) if found else 0
 
     def bit(self, name: str) -> int:
         return 1 << self.names.index(name) if name in self.names else 0

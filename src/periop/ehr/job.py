@@ -24,8 +24,8 @@ from periop.ehr.sources.folder import Folder, files_in, unpacked
 from periop.ehr.sources.times import Clock
 from periop.errors import InputError, TableError, listed
 from periop.tables.options import DateOrder, TableOptions
-from periop.tables.output import FilePath, check_output
-from periop.tables.writing import write_table
+from periop.tables.output import FilePath
+from periop.tables.writing import check_table, write_table
 from periop.vocabulary.numbers import DecimalMark
 from periop.vocabulary.schema import Schema, faults_in
 from periop.vocabulary.text import decode
@@ -99,7 +99,7 @@ def extract(
         settings = _settings(chosen, format)
         inputs = [source, *chosen.zip_tables, *settings.lookups.replaced, *filter(None, [chosen.deaths])]
         if out is not None:
-            check_output(out, inputs)
+            check_table(out, inputs)
         archive = Archive(Cleaner(settings.lookups), progress)
         synthetic = _read(folder, archive, format) or chosen.synthetic
         if chosen.deaths:

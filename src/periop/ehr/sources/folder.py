@@ -93,7 +93,8 @@ class Folder:
             absent = [name for name in optional if name not in found]
             if absent and (spare := [column for column in table.columns if column not in found.values()]):
                 self.doubts.append(
-                    f"{Path(table.name).name}: not read: {listed(spare, 8)}. Rename any that is one of {listed(absent)}."
+                    f"{Path(table.name).name}: not read: {listed(spare, 8)}. "
+                    f"Rename any that is one of {listed(absent)}."
                 )
             # Not Table.batches, which refuses a table with no rows: a source may well have one.
             for batch in filter(len, table.grid.read(list(found.values()))):
