@@ -5,6 +5,7 @@ from .development.estimator import RiskClassifier as RiskClassifier
 from .development.job import develop as develop
 from .development.recalibration import recalibrate as recalibrate
 from .ehr.job import extract as extract
+from .ehr.panel.job import train as train
 from .errors import PeriopError as PeriopError
 from .errors import PeriopWarning as PeriopWarning
 from .models.catalogue import list_models as list_models

@@ -14,7 +14,7 @@ from periop.synthetic.cohort import synthetic_cohort
 from periop.tables.output import FilePath, write_file
 from periop.tables.writing import write_table
 
-_JOBS = ("validation", "development", "monitoring", "congenital")
+_JOBS = ("validation", "development", "monitoring", "congenital", "ehr")
 _MARK = ".periop-demo"
 
 

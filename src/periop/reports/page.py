@@ -29,7 +29,7 @@ def render_template(name: str, **values: object) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(image=_image, kind=lambda block: type(block).__name__, parts=_parts)
+    environment.filters.update(image=image_of, kind=lambda block: type(block).__name__, parts=_parts)
     environment.tests["wide"] = _is_wide
     today = date.today()
     return environment.get_template(name).render(
@@ -47,7 +47,7 @@ def software_versions() -> str:
     return f"periop {version('periop')} (Python {python_version()}, {libraries})"
 
 
-def _image(chart: Chart) -> str:
+def image_of(chart: Chart) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(figures.render(chart, "svg")).decode()
 
 
