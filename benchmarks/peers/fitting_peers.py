@@ -4,6 +4,7 @@ import json
 import sys
 import time
 import warnings
+from functools import partial
 
 import numpy as np
 
@@ -33,19 +34,23 @@ def elimination(x, y):
 
 
 def boosting(x, y, test, nominal):
-    """Held-out risks from explainable boosting at its defaults, and from LightGBM stopped by cross-validation."""
+    """Held-out risks from explainable boosting, and from LightGBM stopped by cross-validation."""
     import lightgbm
     from interpret.glassbox import ExplainableBoostingClassifier
 
     kinds = ["nominal" if each else "continuous" for each in nominal]
-    explainable = ExplainableBoostingClassifier(feature_types=kinds, outer_bags=4, random_state=0).fit(x, y)
+    explainable = partial(ExplainableBoostingClassifier, feature_types=kinds, outer_bags=4, random_state=0)
     settings = {"objective": "binary", "learning_rate": 0.03, "num_leaves": 7, "min_data_in_leaf": 100}
     settings |= {"lambda_l2": 10, "feature_fraction": 0.6, "verbose": -1, "seed": 0}
     data = lightgbm.Dataset(x, y, categorical_feature=np.flatnonzero(nominal).tolist(), free_raw_data=False)
     losses = lightgbm.cv(settings, data, 2000, callbacks=[lightgbm.early_stopping(50, verbose=False)])
     trees = lightgbm.train(settings, data, len(losses["valid binary_logloss-mean"]))
     return {
-        "Explainable boosting": explainable.predict_proba(test)[:, 1].tolist(),
+        "Explainable boosting, additive": explainable(interactions=0)
+        .fit(x, y)
+        .predict_proba(test)[:, 1]
+        .tolist(),
+        "Explainable boosting, with interactions": explainable().fit(x, y).predict_proba(test)[:, 1].tolist(),
         "LightGBM": trees.predict(test).tolist(),
     }
 
