@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from periop.cli.ehr_retrain import retrain
 from periop.cli.ehr_train import train
 from periop.cli.present import AsJson, ReportFile, SaveFolder, present
 
@@ -129,6 +130,7 @@ def extract(
 
 
 ehr.command()(train)
+ehr.command()(retrain)
 
 
 @ehr.command("tables")

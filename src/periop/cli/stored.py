@@ -1,0 +1,36 @@
+"""What the commands that work on the platform's database share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from periop.store.database import Database
+    from periop.store.rules import Rules
+
+DatabaseUrl = Annotated[
+    str,
+    typer.Option(
+        "--database",
+        metavar="URL",
+        envvar="PERIOP_DATABASE",
+        help="An SQLite file, or postgresql://user@host/name.",
+        show_default=False,
+    ),
+]
+
+
+@contextmanager
+def up_to_date(address: str) -> Iterator[tuple["Database", "Rules"]]:
+    """The database, with every record read by the options that the server was last given."""
+    from periop.store.database import Database
+    from periop.store.rescoring import Rescorer
+    from periop.store.rules import Rules, adopt, kept_options
+
+    with Database(address) as database:
+        rules = Rules.load(kept_options(database))
+        adopt(database, rules)
+        Rescorer(database, rules).catch_up()
+        yield database, rules

@@ -1,0 +1,1 @@
+"""The live platform's database, and the jobs that work on it."""

@@ -1,0 +1,156 @@
+"""Who saw which patient, and the tokens by which they are known."""
+
+import getpass
+import hashlib
+import secrets
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Literal
+
+from sqlalchemy import Connection, delete, insert, or_, select
+
+from periop.store.database import AnyRow, Database, put_new
+from periop.store.schema import accesses, patients, tokens
+
+CARD = "saw a card"
+TokenKind = Literal["owner", "session", "used"]
+
+
+@dataclass(frozen=True)
+class Caller:
+    """``actor`` was authenticated. ``viewer`` is the person who sees the answer, or None if it could be anybody.
+
+    ``known_to_ehr`` says that the record system calls the viewer by the same name.
+    """
+
+    actor: str
+    viewer: str | None = None
+    known_to_ehr: bool = False
+
+
+def command_line() -> Caller:
+    try:
+        user = getpass.getuser()
+    except (OSError, KeyError):
+        user = "unknown"
+    return Caller(f"command line ({user})", user)
+
+
+def log_access(
+    connection: Connection,
+    now: datetime,
+    caller: Caller,
+    action: str,
+    about: Iterable[tuple[str | None, str | None]] = ((None, None),),
+    *,
+    showed_risk: bool = False,
+) -> None:
+    """``about`` has a patient and an operation for each line."""
+    line = {
+        "at": now,
+        "actor": caller.actor,
+        "viewer": caller.viewer,
+        "action": action,
+        "showed_risk": showed_risk,
+    }
+    if rows := [line | {"patient_id": patient, "operation_id": operation} for patient, operation in about]:
+        connection.execute(insert(accesses), rows)
+
+
+def record_access(
+    database: Database,
+    caller: Caller,
+    action: str,
+    about: Iterable[tuple[str | None, str | None]] = ((None, None),),
+    *,
+    showed_risk: bool = False,
+) -> None:
+    """Call it before answering: what cannot be logged is not shown."""
+    with database.writing(alone=False) as connection:
+        log_access(connection, database.now(), caller, action, about, showed_risk=showed_risk)
+
+
+def records_of(connection: Connection, patient_id: str) -> list[str]:
+    """This patient's id, and those of any records that were merged with it."""
+    person = select(patients.c.person_id).where(patients.c.id == patient_id).scalar_subquery()
+    return sorted(
+        {patient_id, *connection.scalars(select(patients.c.id).where(patients.c.person_id == person))}
+    )
+
+
+def may_have_seen_risk(connection: Connection, caller: Caller, patient_id: str) -> bool:
+    """Whether any risk for this patient went to this person, or to somebody who cannot be told from them."""
+    them = [accesses.c.viewer == caller.viewer, accesses.c.viewer.is_(None)]
+    if not caller.known_to_ehr:
+        them.append(accesses.c.action == CARD)
+    about = accesses.c.patient_id.in_(records_of(connection, patient_id))
+    return (
+        connection.scalar(select(accesses.c.id).where(about, accesses.c.showed_risk, or_(*them))) is not None
+    )
+
+
+def access_log(
+    database: Database,
+    *,
+    patient_id: str | None = None,
+    user: str | None = None,
+    since: datetime | None = None,
+    most: int | None = None,
+) -> list[AnyRow]:
+    """The latest lines, oldest first."""
+    query = select(accesses).order_by(accesses.c.id.desc()).limit(most)
+    with database.reading() as connection:
+        if patient_id is not None:
+            query = query.where(accesses.c.patient_id.in_(records_of(connection, patient_id)))
+        if user is not None:
+            query = query.where(
+                (accesses.c.viewer == user)
+                | (accesses.c.actor == user)
+                | accesses.c.actor.startswith(f"{user} (", autoescape=True)
+            )
+        if since is not None:
+            query = query.where(accesses.c.at >= since)
+        return list(connection.execute(query))[::-1]
+
+
+def _digest(token: str) -> str:
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
+
+
+def new_owner_token(database: Database, *, unless_there_is_one: bool = False) -> str | None:
+    """Only its hash is kept. The old token stops working, and every browser is signed out."""
+    with database.writing() as connection:
+        if unless_there_is_one and connection.scalar(select(tokens.c.kind).where(tokens.c.kind == "owner")):
+            return None
+        connection.execute(delete(tokens).where(tokens.c.kind.in_(["owner", "session"])))
+        token = f"periop_{secrets.token_urlsafe(32)}"
+        put_new(connection, tokens, kind="owner", digest=_digest(token))
+    return token
+
+
+def remember_token(database: Database, kind: TokenKind, token: str, lasting: timedelta) -> bool:
+    """Returns whether it is new."""
+    with database.writing(alone=False) as connection:
+        return put_new(
+            connection, tokens, kind=kind, digest=_digest(token), expires_at=database.now() + lasting
+        )
+
+
+def is_token(database: Database, kind: TokenKind, token: str) -> bool:
+    in_date = tokens.c.expires_at.is_(None) | (tokens.c.expires_at > database.now())
+    query = select(tokens.c.kind).where(tokens.c.kind == kind, tokens.c.digest == _digest(token), in_date)
+    with database.reading() as connection:
+        return connection.scalar(query) is not None
+
+
+def forget_session(database: Database, token: str) -> None:
+    with database.writing(alone=False) as connection:
+        connection.execute(
+            delete(tokens).where(tokens.c.kind == "session", tokens.c.digest == _digest(token))
+        )
+
+
+def forget_expired_tokens(database: Database) -> None:
+    with database.writing(alone=False) as connection:
+        connection.execute(delete(tokens).where(tokens.c.expires_at < database.now()))

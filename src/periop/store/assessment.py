@@ -1,0 +1,263 @@
+"""From resources to predictions and cases, by the code that training uses. Nothing here touches the database."""
+
+import logging
+import math
+import traceback
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from datetime import datetime, timedelta
+from typing import Any
+
+import polars as pl
+
+from periop.ehr.code_lists import code_key
+from periop.ehr.columns import COMPLICATIONS, DATE, DAYS_TO_DEATH, FOLLOW_UP_DAYS, PATIENT, STAY
+from periop.ehr.features.outcomes import outcomes_of
+from periop.ehr.features.predictors import cases_of, predictors, predictors_of
+from periop.ehr.features.selection import ADULT_AGE, OLDEST_AGE, index_operations, with_deaths
+from periop.ehr.records import SCHEMAS, TIME, Coverage, Records
+from periop.ehr.sources.archive import Archive
+from periop.ehr.sources.cleaning import Cleaner, Quality
+from periop.ehr.sources.fhir.resources import ResourceReader
+from periop.ehr.sources.times import Clock
+from periop.errors import InputError
+from periop.models.catalogue import Target
+from periop.models.evaluator import Risks
+from periop.models.model import Model
+from periop.scoring.scorer import Scorer
+from periop.store.bookings import as_mapped
+from periop.store.bundles import Entry
+from periop.store.clock import latest
+from periop.store.histories import History, Plan
+from periop.store.models import Version
+from periop.store.rules import Rules
+from periop.tables.table import open_table
+
+UNMAPPED = "The booking's code is not mapped to a procedure that the model knows."
+DAYS_TO_DISCHARGE = "days_to_discharge"
+_DAYS_LATE = timedelta(days=2)
+_OPERATIONS = {
+    name: SCHEMAS["operations"][name] for name in (PATIENT, "system", "code", "description", "surgeon")
+}
+_OPERATIONS |= {"started": TIME, "as_of": TIME}
+
+
+@dataclass(frozen=True)
+class Case:
+    """A row of the cohort."""
+
+    patient_id: str
+    stay_id: str
+    began_at: datetime
+    features: dict[str, Any]
+    outcomes: dict[str, Any]
+
+
+@dataclass
+class Finding:
+    history: History
+    plans: list[Plan]
+    cases: list[Case] = field(default_factory=list)
+
+
+@dataclass
+class Assessor:
+    """``coverage`` is what the hospital's feed is known to carry. It grows with what is read."""
+
+    rules: Rules
+    version: Version | None
+    shared: Sequence[Entry]
+    coverage: Coverage
+
+    def assess(self, histories: Sequence[History]) -> list[Finding]:
+        """All together, which costs little more than one. Records that cannot be read harm nobody else's."""
+        findings = [self._begin(history) for history in histories]
+        try:
+            self._complete(findings)
+        except Exception as error:
+            if len(histories) > 1:
+                half = len(histories) // 2
+                return [*self.assess(histories[:half]), *self.assess(histories[half:])]
+            findings = [self._begin(histories[0])]
+            for plan in findings[0].plans:
+                plan.problem = _failure(error)
+        return findings
+
+    def read(self, findings: Sequence[Finding]) -> tuple[Records, Quality]:
+        clock, archive = Clock(self.rules.options.time_zone), Archive(Cleaner(self.rules.settings.lookups))
+        reader = ResourceReader(archive.cleaner, clock)
+        bookings = {plan.request_id: plan.booking for finding in findings for plan in finding.plans}
+        resources = [
+            as_mapped(entry.resource, bookings.get(entry.id))
+            if entry.kind == "ServiceRequest"
+            else entry.resource
+            for entries in (self.shared, *(finding.history.entries for finding in findings))
+            for entry in entries
+        ]
+        for step in (reader.learn, reader.read):
+            for resource in resources:
+                step(resource)
+        for table, rows in reader.take():
+            archive.add(table, rows)
+        clock.check()
+        seen = asdict(archive.coverage)
+        self.coverage = Coverage(**{name: had or seen[name] for name, had in asdict(self.coverage).items()})
+        (records,) = archive.parts()
+        return replace(records, coverage=self.coverage), archive.cleaner.quality
+
+    def _begin(self, history: History) -> Finding:
+        return Finding(history, history.plans(self.version.code_systems if self.version else ()))
+
+    def _complete(self, findings: list[Finding]) -> None:
+        records, _ = self.read(findings)
+        if any(finding.plans for finding in findings):
+            _follow_up(findings, records, self.rules)
+            self._predict(findings, records)
+        if not records.operations.is_empty():
+            _add_cases(findings, records, self.rules)
+
+    def _predict(self, findings: list[Finding], records: Records) -> None:
+        plans, operations = [], []
+        for history, plan in ((each.history, plan) for each in findings for plan in each.plans):
+            if plan.status != "planned":
+                continue
+            if (procedure := plan.booking.procedure) is None:
+                plan.problem = UNMAPPED
+            elif history.patient(plan.patient_id) is None:
+                plan.problem = "The patient's own record has not arrived."
+            elif self.version is None:
+                plan.problem = "No model is live."
+            else:
+                now = history.clock.local(history.now)
+                plans.append(plan)
+                operations.append(
+                    asdict(procedure)
+                    | {PATIENT: history.person(plan.patient_id), "surgeon": plan.surgeon}
+                    | {"started": latest(plan.when or now), "as_of": now}
+                )
+        if not plans or self.version is None:
+            return
+        features = predictors(records, pl.DataFrame(operations, _OPERATIONS), self.rules.settings)
+        risks = risks_of(self.version.model, features)
+        for row, (plan, inputs) in enumerate(
+            zip(plans, _known(features.drop(PATIENT, STAY, DATE)), strict=True)
+        ):
+            plan.inputs, plan.problem = inputs, _outside_cohort(inputs.get("age"))
+            ranges = {name: (float(each.low[row]), float(each.high[row])) for name, each in risks.items()}
+            if all(math.isnan(low) for low, _ in ranges.values()):
+                plan.problem = (
+                    plan.problem or f"The model gives no risk: {next(iter(risks.values())).notes[row]}."
+                )
+            if not plan.problem:
+                plan.risks = {
+                    name: {"low": low, "high": high}
+                    for name, (low, high) in ranges.items()
+                    if not math.isnan(low)
+                }
+
+
+def risks_of(model: Model, features: pl.DataFrame) -> dict[str, Risks]:
+    """Each outcome's risks, as ``periop score`` gives them."""
+    targets = [Target(model, outcome, outcome.name) for outcome in model.reported]
+    with open_table(features.select(name for name in model.questions if name in features), [], {}) as table:
+        scorer = Scorer(table, targets)
+        risks = scorer.risks(scorer.responses(pl.concat(table.batches())))
+    return {target.outcome.name: each for target, each in zip(targets, risks, strict=True)}
+
+
+def _known(rows: pl.DataFrame) -> list[dict[str, Any]]:
+    return [{name: value for name, value in row.items() if value is not None} for row in rows.to_dicts()]
+
+
+def _outside_cohort(age: int | None) -> str | None:
+    if age is None or not 0 <= age <= OLDEST_AGE:
+        return "The patient has no plausible date of birth."
+    return f"The model is for adults, and the patient is under {ADULT_AGE}." if age < ADULT_AGE else None
+
+
+def _failure(error: Exception) -> str:
+    if isinstance(error, InputError) and error.field == "time_zone":
+        return (
+            "The records' times are in different zones. The server's --config needs the hospital's time_zone."
+        )
+    # Only where it happened: the message may quote a patient's values.
+    places = "".join(traceback.format_tb(error.__traceback__))
+    logging.getLogger("periop.store").error(
+        "Reading a patient's records raised %s:\n%s", type(error).__name__, places
+    )
+    return "The records could not be read. The server's log says where."
+
+
+def _by_patient(rows: pl.DataFrame) -> dict[str, list[dict[str, Any]]]:
+    found = defaultdict(list)
+    for row in rows.to_dicts():
+        found[row[PATIENT]].append(row)
+    return found
+
+
+def _follow_up(findings: list[Finding], records: Records, rules: Rules) -> None:
+    """Close the bookings that the records have overtaken."""
+    operations = _by_patient(records.operations.sort("started", "code"))
+    open_stays = _by_patient(records.stays.filter("inpatient", pl.col("discharged").is_null()))
+    dead = set(with_deaths(records).filter("deceased")[PATIENT])
+    matching = rules.settings.lookups.operations.matching
+    for finding in findings:
+        history, taken = finding.history, {plan.began for plan in finding.plans}
+        for plan in finding.plans:
+            person = history.person(plan.patient_id)
+            for row in operations[person] if plan.status in ("planned", "completed") else ():
+                is_free = row["started"] not in taken and row["booked_code"] is None
+                if (
+                    is_free
+                    and matching(row["system"], row["code"], row["description"] or "")
+                    and _fulfils(row, plan, history)
+                ):
+                    plan.status, plan.began = "performed", row["started"]
+                    taken.add(plan.began)
+                    break
+            if plan.status in ("planned", "on hold") and person in dead:
+                plan.status = "died"
+            if began := plan.began:
+                plan.in_hospital = any(stay["admitted"] <= latest(began) for stay in open_stays[person])
+
+
+def _fulfils(operation: dict[str, Any], plan: Plan, history: History) -> bool:
+    """Whether an operation that names no booking is this one.
+
+    It came after the booking was made, and either was on the booked day or just after, or has the booked code.
+    One with another code that preceded the booked time is an earlier operation.
+    """
+    started, authored, procedure = (
+        operation["started"],
+        history.time(plan.booking.authored),
+        plan.booking.procedure,
+    )
+    if authored and latest(started) < authored:
+        return False
+    is_same = procedure is not None and code_key(procedure.code, procedure.system) == operation["code"]
+    if plan.when is None:
+        return is_same and authored is not None
+    if is_same:
+        return bool(started.date() >= plan.when.date())
+    return bool(plan.when <= latest(started) and started.date() <= (plan.when + _DAYS_LATE).date())
+
+
+def _add_cases(findings: list[Finding], records: Records, rules: Rules) -> None:
+    operations = index_operations(records, rules.settings).operations
+    if operations.is_empty():
+        return
+    cases = cases_of(records, operations)
+    features = predictors_of(cases, records, rules.settings)
+    outcomes = outcomes_of(cases, features, records, rules.settings)
+    finding_of = {name: finding for finding in findings for name in finding.history.ids}
+    for (person, stay, began), known, happened in zip(
+        cases.select(PATIENT, STAY, "started").iter_rows(),
+        _known(features.drop(PATIENT, STAY).with_columns(pl.col(DATE).cast(pl.String))),
+        _known(
+            outcomes.select(*COMPLICATIONS, DAYS_TO_DEATH, pl.col(FOLLOW_UP_DAYS).alias(DAYS_TO_DISCHARGE))
+        ),
+        strict=True,
+    ):
+        finding = finding_of[person]
+        finding.cases.append(Case(person, stay, finding.history.clock.instant(began), known, happened))

@@ -1,0 +1,151 @@
+"""Which ServiceRequests book an operation, and what each one's code stands for."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from datetime import date, datetime
+from pathlib import Path
+from typing import Literal
+
+from periop.ehr.lookups import Lookups, table_rows
+from periop.ehr.sources.fhir.elements import Resource, codes, codings, start_of, words
+from periop.errors import InputError, TableError, listed
+
+Status = Literal["planned", "on hold", "performed", "completed", "cancelled", "died", "withdrawn"]
+"""``completed`` is a closed booking whose operation is not on record. ``withdrawn`` should never have been one."""
+
+SURGICAL = "387713003"  # SNOMED CT: surgical procedure
+NOT_AN_OPERATION = "none"
+_STATUSES: dict[str, Status] = {
+    **{"active": "planned", "unknown": "planned", "on-hold": "on hold", "completed": "completed"},
+    **{"revoked": "cancelled", "draft": "withdrawn", "entered-in-error": "withdrawn"},
+}
+_NEVER_OPERATIONS = ("http://loinc.org",)
+_TIME = re.compile(r"\d{4}(-\d\d(-\d\d(T\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)?)?)?)?")
+
+
+@dataclass(frozen=True)
+class Code:
+    """A procedure, in one of the systems of values.csv."""
+
+    system: str
+    code: str
+    description: str | None = None
+
+
+BookingTable = Mapping[tuple[str, str], Code | None]
+"""By the booking's system and code. An empty system stands for any, and None for "not an operation"."""
+
+
+@dataclass(frozen=True)
+class Booking:
+    """``written`` is its code as it was sent, and ``procedure`` is None if that is unmapped."""
+
+    request: Resource
+    status: Status
+    description: str
+    written: str
+    procedure: Code | None
+
+    @property
+    def when(self) -> str | None:
+        return _day_or_time(start_of(self.request, "occurrence"))
+
+    @property
+    def authored(self) -> str | None:
+        return _day_or_time(self.request.get("authoredOn"))
+
+
+def _day_or_time(text: str | None) -> str | None:
+    """A month is no date for an operation."""
+    return text if text and len(text) >= len("2024-01-31") else None
+
+
+def read_booking_table(path: Path, lookups: Lookups) -> BookingTable:
+    table: dict[tuple[str, str], Code | None] = {}
+    for place, row in table_rows(path, ["booking_code", "system", "code"], ["booking_system", "description"]):
+        procedure = None
+        if row["code"].casefold() != NOT_AN_OPERATION:
+            system = lookups.values.meaning("procedure_system", row["system"])
+            if not system or not row["code"]:
+                raise TableError(
+                    f"{place} needs a code, and a system among {listed(lookups.values.allowed('procedure_system'))}. "
+                    f"For a booking that is not an operation, write the code {NOT_AN_OPERATION}."
+                )
+            procedure = Code(system, row["code"], row["description"] or None)
+        if table.setdefault((row["booking_system"], row["booking_code"].casefold()), procedure) != procedure:
+            raise TableError(f'{place}: "{row["booking_code"]}" is already mapped to something else.')
+    return table
+
+
+def check_booking(request: Resource) -> None:
+    if request.get("status") not in _STATUSES:
+        raise InputError(f"needs a status among {listed(_STATUSES)}")
+    for text in filter(None, (start_of(request, "occurrence"), request.get("authoredOn"))):
+        try:
+            if not _TIME.fullmatch(text) or not 1900 <= int(text[:4]) < 2900:
+                raise ValueError
+            datetime.fromisoformat(text) if _day_or_time(text) else date.fromisoformat(f"{text}-01-01"[:10])
+        except ValueError:
+            raise InputError("has a time that is not like 2024-01-31 or 2024-01-31T09:00:00+01:00") from None
+    concepts = [request.get("code"), *request.get("category", ())]
+    texts = [each.get(key, "") for each in codings(concepts) for key in ("system", "code", "display")]
+    texts += [
+        words(request.get("code")) or "",
+        *(each.get("reference", "") for each in request.get("performer", ())),
+    ]
+    if not all(isinstance(text, str) for text in texts):
+        raise TypeError
+
+
+def booking_of(
+    request: Resource, table: BookingTable, lookups: Lookups, systems: Collection[str] = ()
+) -> Booking | None:
+    """None if the request is for something other than an operation.
+
+    ``systems`` are the code systems that the model knows; a code in another is unmapped. With none, any will do.
+    """
+    given = codings(request.get("code"))
+    written = " ".join(f"{each.get('system', '')}|{each['code']}".lstrip("|") for each in given)
+    description = words(request.get("code"))
+    status = _STATUSES[request["status"]]
+    if request.get("doNotPerform") or request.get("intent") in ("proposal", "option"):
+        status = "withdrawn"
+
+    def booking(procedure: Code | None) -> Booking:
+        name = description or (procedure and procedure.description) or (given and given[0]["code"])
+        return Booking(request, status, name or "Unnamed operation", written, procedure)
+
+    for key in (
+        (system, each["code"].casefold()) for each in given for system in (each.get("system", ""), "")
+    ):
+        if key in table:
+            return booking(table[key]) if table[key] else None
+    standard = [
+        Code(system, each["code"], each.get("display") or description)
+        for each in given
+        if (system := lookups.values.meaning("procedure_system", each.get("system", "")))
+    ]
+    operations = [
+        each
+        for each in standard
+        if lookups.operations.matching(each.system, each.code, each.description or "")
+    ]
+    categories = codes(request.get("category"))
+    # With nothing to say what it is, it is shown as unmapped: an operation must not vanish.
+    is_opaque = (
+        not categories and not standard and all(each.get("system") not in _NEVER_OPERATIONS for each in given)
+    )
+    if not (operations or SURGICAL in categories or is_opaque):
+        return None
+    order = lookups.values.allowed("procedure_system")
+    usable = [each for each in operations if not systems or each.system in systems]
+    return booking(min(usable, key=lambda each: order.index(each.system), default=None))
+
+
+def as_mapped(request: Resource, booking: Booking | None) -> Resource:
+    """The request as the feature code should read it: with the mapped code, or with none."""
+    bare = {key: value for key, value in request.items() if key != "code"}
+    if booking is None or booking.procedure is None:
+        return bare
+    return bare | {"code": {"coding": [{"system": booking.procedure.system, "code": booking.procedure.code}]}}

@@ -1,0 +1,144 @@
+"""`periop ehr retrain`: a challenger fitted to the earlier stored operations, and tried on the later ones."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import date, timedelta
+from typing import Any
+
+import polars as pl
+
+from periop.ehr.columns import DATE, PATIENT, SYNTHETIC
+from periop.ehr.panel.job import train
+from periop.errors import InputError, ModelError, PeriopWarning, listed
+from periop.models.files import model_json
+from periop.models.model import Model
+from periop.results import NOT_IN_JSON, Result
+from periop.store.access import Caller, record_access
+from periop.store.assessment import risks_of
+from periop.store.cohort import BEGAN, settled_until, stored_cohort, without_unsettled
+from periop.store.contest import Contest
+from periop.store.database import Database
+from periop.store.models import Version, add_model, live_version
+from periop.store.rules import Rules
+from periop.tables.output import FilePath, check_output, write_file
+
+TEST_SHARE = 0.25
+_FEW_EVENTS = 100
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Retraining(Result):
+    """In ``outcomes``, ``a`` is the current model and ``b`` the challenger.
+
+    ``set_aside`` operations came before ``test_from``, in patients who were also operated on after it.
+    ``dropped`` outcomes are the current model's alone, and ``added`` ones the challenger's.
+    """
+
+    current: str
+    challenger: str
+    version: str
+    test_from: date
+    trained_on: int
+    set_aside: int
+    tested_on: int
+    outcomes: dict[str, Contest]
+    dropped: tuple[str, ...]
+    added: tuple[str, ...]
+    model: Model = field(metadata=NOT_IN_JSON, repr=False)
+
+
+def retrain(
+    database: Database,
+    rules: Rules,
+    caller: Caller,
+    *,
+    test_from: date | None = None,
+    name: str | None = None,
+    out: FilePath | None = None,
+    **training: Any,
+) -> Retraining:
+    """Fit a panel and keep it in the database, where it waits to be promoted. ``training`` goes to ``ehr train``.
+
+    Neither model has seen the operations on which they are compared: by default the latest quarter.
+    """
+    inputs = database.files
+    if out is not None:
+        check_output(out, inputs)
+    with database.reading() as connection:
+        current = live_version(connection)
+    if current is None:
+        raise ModelError(
+            "No model is live, so there is none to challenge. For a first one, run periop platform export, "
+            "periop ehr train and periop platform promote."
+        )
+    cohort = without_unsettled(stored_cohort(database, rules), settled_until(database)).drop(BEGAN)
+    test_from = _first_test_day(cohort, current, test_from)
+    later, earlier = cohort.filter(pl.col(DATE) >= test_from), cohort.filter(pl.col(DATE) < test_from)
+    taught = earlier.join(later, on=PATIENT, how="anti", maintain_order="left")
+    if later.is_empty() or taught.is_empty():
+        raise InputError(
+            f"Of the stored operations, {taught.height:,} before {test_from} could train a challenger and "
+            f"{later.height:,} from then on could test it. Both are needed.",
+            field="test_from",
+        )
+    record_access(database, caller, "retrained on the stored operations")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", PeriopWarning)  # they are in the result
+        name = name or f"panel-{database.now():%Y-%m-%d}"
+        fitted = train(taught, name=name, repeats=0, with_race="race" in current.model.questions, **training)
+    challenger = add_model(database, fitted.model, "retrained")
+    if out is not None:
+        write_file(out, model_json(fitted.model), inputs)
+    old, new = (risks_of(each.model, later) for each in (current, challenger))
+    outcomes = {
+        key: Contest.of(later[key], pl.Series(old[key].risk), pl.Series(new[key].risk))
+        for key in new
+        if key in old
+    }
+    dropped = tuple(key for key in old if key not in new)
+    return Retraining(
+        current=current.label,
+        challenger=challenger.label,
+        version=challenger.id,
+        test_from=test_from,
+        trained_on=taught.height,
+        set_aside=earlier.height - taught.height,
+        tested_on=later.height,
+        outcomes=outcomes,
+        dropped=dropped,
+        added=tuple(key for key in new if key not in old),
+        model=fitted.model,
+        warnings=(*_warnings(current, outcomes, dropped), *fitted.warnings),
+        synthetic=bool((cohort[SYNTHETIC] == "yes").any()),
+        inputs=inputs,
+    )
+
+
+def _trained_until(version: Version) -> date | None:
+    written = version.model.provenance and version.model.provenance.details.get("last_date")
+    return date.fromisoformat(written) if isinstance(written, str) else None
+
+
+def _first_test_day(cohort: pl.DataFrame, current: Version, asked: date | None) -> date:
+    if cohort.is_empty():
+        raise InputError(
+            "The database holds no operation whose stay has ended, so there is nothing to learn from."
+        )
+    seen = _trained_until(current)
+    if asked and seen and asked <= seen:
+        raise InputError(
+            f"The current model was trained on operations up to {seen}, so the test must start after that.",
+            field="test_from",
+        )
+    latest_share: date = cohort[DATE].sort()[int(cohort.height * (1 - TEST_SHARE))]
+    return asked or max(latest_share, seen + timedelta(days=1) if seen else date.min)
+
+
+def _warnings(current: Version, outcomes: dict[str, Contest], dropped: tuple[str, ...]) -> Iterator[str]:
+    if _trained_until(current) is None:
+        yield "The current model does not say when its training ended. If it saw these patients, it is flattered."
+    if dropped:
+        yield f"The challenger does not predict {listed(dropped)}. Promoting it removes those risks."
+    if few := [name for name, contest in outcomes.items() if contest.events < _FEW_EVENTS]:
+        yield f"With fewer than {_FEW_EVENTS} later events, these comparisons are weak: {listed(few)}."
