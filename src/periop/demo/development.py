@@ -43,8 +43,8 @@ def steps(folder: Path) -> Iterator[Step]:
             "Develop a tree",
             "Which few questions sort patients into risk groups?",
             _SORT_INPUTS,
-            " --tune-by date --repeats 1",
-            {"tune_by": "date", "repeats": 1},
+            " --tune-by date --depth 3 --repeats 1",
+            {"tune_by": "date", "depth": 3, "repeats": 1},
         ),
         (
             "gam",
