@@ -12,7 +12,7 @@ from periop.vocabulary.inputs import Level, NumberInput
 
 
 def render(template: str, **values: object) -> str:
-    return _environment().get_template(template).render(values)
+    return environment().get_template(template).render(values)
 
 
 def short_title(model: Model) -> str:
@@ -40,8 +40,8 @@ def unit_label(unit: str) -> str:
 
 
 @cache
-def _environment() -> Environment:
-    environment = Environment(
+def environment() -> Environment:
+    templates = Environment(
         loader=PackageLoader("periop.service"),
         autoescape=True,
         auto_reload=False,
@@ -49,9 +49,9 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals["disclaimer"] = DISCLAIMER
+    templates.globals["disclaimer"] = DISCLAIMER
     for function in (short_title, level_label, different_units, unit_label):
-        environment.filters[function.__name__] = function
+        templates.filters[function.__name__] = function
     for name in ("capitalised", "count", "exact_percent", "joined"):
-        environment.filters[name] = getattr(formats, name)
-    return environment
+        templates.filters[name] = getattr(formats, name)
+    return templates

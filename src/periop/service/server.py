@@ -1,6 +1,7 @@
 """Listening for requests."""
 
 import socket
+from collections.abc import Callable
 
 import uvicorn
 from fastapi import FastAPI
@@ -33,11 +34,13 @@ def address_of(listener: socket.socket) -> str:
     return f"http://{'localhost' if host in ('0.0.0.0', '::') else in_url(host)}:{port}/"
 
 
-def server_for(app: FastAPI) -> uvicorn.Server:
+def server_for(app: FastAPI | Callable[[], FastAPI], workers: int = 1) -> uvicorn.Server:
     """A server that logs its own faults, and no requests. Start it with ``run([listener])``."""
     return uvicorn.Server(
         uvicorn.Config(
             app,
+            factory=not isinstance(app, FastAPI),
+            workers=workers,
             access_log=False,
             log_level="warning",
             server_header=False,

@@ -50,6 +50,7 @@ class Settings:
     public: bool = False
     other_host_names: tuple[str, ...] = ()
     limits: Limits = Limits()
+    has_platform: bool = False
 
     def __post_init__(self) -> None:
         if len(self.marks) > MOST_MARKS or not all(0 < mark < 1 for mark in self.marks):

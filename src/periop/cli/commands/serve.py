@@ -1,6 +1,7 @@
 """``periop serve``."""
 
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +9,7 @@ import typer
 
 app = typer.Typer()
 
-_NETWORK = "Beyond this computer"
+_NETWORK, _LIVE = "Beyond this computer", "The live platform"
 
 
 @app.command()
@@ -31,6 +32,31 @@ def serve(
         list[float] | None,
         typer.Option(metavar="RISK", help="A risk of death to mark, in place of 0.05 and 0.10. Repeatable."),
     ] = None,
+    database: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL",
+            help="Take records and keep risks here: an SQLite file, or postgresql://user@host/name. "
+            "Give the first panel with --model.",
+            rich_help_panel=_LIVE,
+        ),
+    ] = None,
+    demo: Annotated[
+        bool,
+        typer.Option(
+            "--demo", help="Start it with a made-up hospital and a trained panel.", rich_help_panel=_LIVE
+        ),
+    ] = False,
+    config: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE.toml", help="How records are read, and who may sign in.", rich_help_panel=_LIVE
+        ),
+    ] = None,
+    workers: Annotated[
+        int,
+        typer.Option(metavar="N", min=1, max=64, help="Processes, with PostgreSQL.", rich_help_panel=_LIVE),
+    ] = 1,
     host: Annotated[
         str, typer.Option(metavar="ADDRESS", help="Where to listen.", rich_help_panel=_NETWORK)
     ] = "127.0.0.1",
@@ -49,15 +75,16 @@ def serve(
         ),
     ] = None,
 ) -> None:
-    """Start the bedside calculator, the spreadsheet page and the JSON API. Nothing that is entered is kept."""
+    """Start the bedside calculator, the spreadsheet page and the JSON API. Nothing is kept without --database."""
     from periop.cli.terminal import print_aside
+    from periop.errors import InputError
     from periop.scoring.procedures import COMMON
     from periop.service.app import create_app
     from periop.service.server import address_of, listen, server_for
     from periop.service.settings import MARKS, Settings
 
-    settings = Settings.load(
-        model or (),
+    load_settings = partial(
+        Settings.load,
         marks=mark or MARKS,
         validations=validation or (),
         procedures=procedures or COMMON,
@@ -65,6 +92,25 @@ def serve(
         public=public,
         other_host_names=allow_host or (),
     )
+    if database is not None or demo:
+        from periop.cli.serving import serve_platform
+
+        with suppress(KeyboardInterrupt):
+            serve_platform(
+                load_settings,
+                model or (),
+                port=port,
+                database=database,
+                config=config,
+                demo=demo,
+                workers=workers,
+            )
+        return
+    if config or workers > 1:
+        raise InputError(
+            f"{'--config' if config else '--workers'} is for the live platform, so it needs --database."
+        )
+    settings = load_settings(model or ())
     server = server_for(create_app(settings))
     with listen(host, port) as listener, suppress(KeyboardInterrupt):
         print_aside(f"The calculator is at {address_of(listener)} (Ctrl-C stops it).")

@@ -1,0 +1,211 @@
+"""``periop platform``."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from periop.cli.present import AsJson, ReportFile, SaveFolder, present
+from periop.cli.stored import DatabaseUrl, up_to_date
+
+app = typer.Typer()
+platform = typer.Typer(
+    name="platform", help="Look after the database of periop serve --database.", no_args_is_help=True
+)
+app.add_typer(platform)
+
+_LINES_SHOWN = 50
+
+
+def _say(text: str, style: str = "") -> None:
+    from periop.cli.terminal import print_aside
+
+    print_aside(text, style)
+
+
+@platform.command()
+def load(
+    sources: Annotated[list[Path], typer.Argument(metavar="FILE_OR_DIR...", show_default=False)],
+    database: DatabaseUrl,
+    config: Annotated[Path | None, typer.Option(metavar="FILE.toml", help="As for periop serve.")] = None,
+) -> None:
+    """Load FHIR files, NDJSON or Bundles, as if they had been posted. Loading them again changes nothing."""
+    from periop.service.platform.config import read_config
+    from periop.store import loading
+    from periop.store.access import command_line
+    from periop.store.database import Database
+    from periop.store.rules import Rules, adopt
+
+    files, records = loading.files_in(sources), read_config(config).records
+    rules = records and Rules.load(records)
+    with Database(database, create=True) as store:
+        if rules:
+            adopt(store, rules)
+        fates = loading.load(store, files, command_line())
+    with up_to_date(database):
+        _say(f"Resources: {', '.join(f'{count:,} {fate}' for fate, count in fates.most_common()) or 'none'}.")
+
+
+@platform.command()
+def review(
+    database: DatabaseUrl, as_json: AsJson = False, report: ReportFile = None, save: SaveFolder = None
+) -> None:
+    """How the live predictions and the clinicians' estimates have done, as on the Performance page."""
+    from periop.store import review as job
+
+    with up_to_date(database) as (store, rules):
+        result = job.review(store, rules)
+    present(result, as_json=as_json, report=report, save=save)
+
+
+@platform.command()
+def export(
+    database: DatabaseUrl,
+    out: Annotated[
+        Path, typer.Option(metavar="COHORT.parquet", help=".parquet, .csv or .xlsx.", show_default=False)
+    ],
+) -> None:
+    """Write the stored operations as the cohort that periop ehr extract would give."""
+    from periop.errors import counted
+    from periop.store.access import command_line, record_access
+    from periop.store.cohort import BEGAN, stored_cohort
+    from periop.tables.writing import write_table
+
+    with up_to_date(database) as (store, rules):
+        cohort = stored_cohort(store, rules).drop(BEGAN)
+        about = [(name, None) for name in cohort["patient_id"].unique()]
+        record_access(store, command_line(), "exported the cohort", about)
+        write_table(cohort, out, store.files)
+    _say(f"Wrote {counted(cohort.height, 'operation')} to {out}.")
+
+
+@platform.command()
+def models(database: DatabaseUrl) -> None:
+    """List the stored models, and every promotion."""
+    from periop.cli.terminal import print_summary
+    from periop.reports.store.registers import models_document
+    from periop.store.database import Database
+    from periop.store.models import model_history
+
+    with Database(database) as store:
+        print_summary(models_document(store.name, *model_history(store)))
+
+
+@platform.command()
+def promote(
+    model: Annotated[str, typer.Argument(metavar="VERSION_OR_FILE", show_default=False)],
+    database: DatabaseUrl,
+) -> None:
+    """Make a challenger, or a panel's file, the live model. Planned operations are scored again."""
+    from periop.store import models as job
+    from periop.store.access import command_line
+    from periop.store.database import Database
+    from periop.store.rules import Rules, kept_options
+
+    with Database(database) as store:
+        version = job.usable_version(store, model, Rules.load(kept_options(store)).features)
+        changed = job.promote(store, version, command_line())
+    _say(
+        f"Now live: {version.label}. periop platform undo goes back."
+        if changed
+        else f"Already live: {version.label}."
+    )
+
+
+@platform.command()
+def undo(database: DatabaseUrl) -> None:
+    """Go back to the model that was live before the last promotion."""
+    from periop.store import models as job
+    from periop.store.access import command_line
+    from periop.store.database import Database
+    from periop.store.rules import Rules, kept_options
+
+    with Database(database) as store:
+        _say(
+            f"Live again: {job.undo(store, command_line(), Rules.load(kept_options(store)).features).label}."
+        )
+
+
+@platform.command()
+def erase(
+    patient: Annotated[str, typer.Argument(metavar="PATIENT_ID", show_default=False)], database: DatabaseUrl
+) -> None:
+    """Erase a patient's records, predictions, estimates and feedback. It cannot be undone."""
+    from periop.errors import counted, listed
+    from periop.store import erasure
+    from periop.store.access import command_line
+    from periop.store.database import Database
+
+    with Database(database) as store:
+        erased = erasure.erase(store, patient.removeprefix("Patient/"), command_line())
+    _say(
+        f"Erased {listed(erased.records)}: {counted(erased.resources, 'resource')} and "
+        f"{counted(erased.predictions, 'prediction')}. The access log now calls them {erased.alias}. "
+        "Backups still hold them, and the feed will bring them back unless it is told not to."
+    )
+    if erased.lingers:
+        _say(
+            "The database was busy, so its journal holds their old pages until the server next stops.",
+            "yellow",
+        )
+
+
+@platform.command()
+def log(
+    database: DatabaseUrl,
+    patient: Annotated[str | None, typer.Option(metavar="ID", help="Only lines about this patient.")] = None,
+    user: Annotated[str | None, typer.Option(metavar="NAME", help="Only this person's or system's.")] = None,
+    since: Annotated[
+        datetime | None,
+        typer.Option(formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help="From this day, in UTC."),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help=f"Write every line to a table, not just the last {_LINES_SHOWN}."),
+    ] = None,
+) -> None:
+    """Show who saw which patient."""
+    from periop.cli.terminal import print_summary
+    from periop.errors import counted
+    from periop.reports.store.registers import access_document, access_table
+    from periop.store.access import access_log
+    from periop.store.database import Database
+    from periop.tables.writing import write_table
+
+    with Database(database) as store:
+        start, most = since and since.replace(tzinfo=UTC), None if out else _LINES_SHOWN + 1
+        lines = access_log(
+            store, patient_id=patient and patient.removeprefix("Patient/"), user=user, since=start, most=most
+        )
+    if out:
+        write_table(access_table(lines), out, store.files)
+        _say(f"Wrote {counted(len(lines), 'line')} to {out}.")
+    else:
+        print_summary(access_document(store.name, lines[-_LINES_SHOWN:], is_cut=len(lines) > _LINES_SHOWN))
+
+
+@platform.command()
+def token(database: DatabaseUrl) -> None:
+    """Print a new token for the single user. The old one stops working, and browsers are signed out."""
+    from periop.store.access import command_line, new_owner_token, record_access
+    from periop.store.database import Database
+
+    with Database(database) as store:
+        record_access(store, command_line(), "made a new token")
+        typer.echo(new_owner_token(store))
+
+
+@platform.command()
+def backup(
+    database: DatabaseUrl,
+    out: Annotated[Path, typer.Option(metavar="COPY.db", help="A new file.", show_default=False)],
+) -> None:
+    """Copy an SQLite database safely, even while the server runs."""
+    from periop.store.access import command_line, record_access
+    from periop.store.database import Database
+
+    with Database(database) as store:
+        store.back_up(out)
+        record_access(store, command_line(), "made a backup")
+    _say(f"Wrote {out}, which only you can read.")

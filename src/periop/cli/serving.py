@@ -1,0 +1,42 @@
+"""``periop serve`` with a database."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from periop.cli.terminal import print_aside
+from periop.models.catalogue import choose_all
+from periop.service.platform.launch import prepared
+from periop.service.server import address_of, listen
+from periop.service.settings import Settings
+
+
+def serve_platform(
+    load_settings: Callable[..., Settings],
+    models: Sequence[str],
+    *,
+    port: int,
+    database: str | None,
+    config: Path | None,
+    demo: bool,
+    workers: int,
+) -> None:
+    """A panel among ``models`` is the platform's, and the others are the calculator's."""
+    chosen = {source: choose_all(source)[0].model for source in models}
+    panels = [model for model in chosen.values() if model.panel]
+    make_settings = partial(load_settings, [source for source, model in chosen.items() if not model.panel])
+    settings = make_settings()
+    with (
+        listen(settings.host, port) as listener,
+        prepared(database, config, panels, demo=demo, workers=workers, say=print_aside) as launch,
+    ):
+        if launch.token:
+            print_aside(f"Sign in with this token, which is not shown again: {launch.token}", "bold")
+        elif launch.platform.gate.is_single_user:
+            print_aside("Sign in with the token from before. periop platform token makes a new one.")
+        if demo:
+            print_aside(f"Try the commands too, with --database {launch.platform.database.name}")
+        if settings.public:
+            print_aside("It does not encrypt, so put it behind a proxy that does.", "yellow")
+        print_aside(f"The worklist is at {address_of(listener)}worklist (Ctrl-C stops it).")
+        launch.run(make_settings, listener, workers)

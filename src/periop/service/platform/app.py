@@ -1,0 +1,32 @@
+"""The web application with the platform in it."""
+
+from dataclasses import replace
+
+from fastapi import FastAPI
+from fastapi.staticfiles import StaticFiles
+
+from periop.service.app import create_app
+from periop.service.platform.bedside import patient_routes, worklist_routes
+from periop.service.platform.browser import Browser
+from periop.service.platform.cds import CdsOrigins, cds_routes
+from periop.service.platform.fhir import fhir_routes
+from periop.service.platform.performance import performance_routes
+from periop.service.platform.plumbing import Platform
+from periop.service.settings import Settings
+
+
+def create_platform_app(settings: Settings, platform: Platform) -> FastAPI:
+    browser = Browser(platform)
+    pages = (
+        browser.session_routes(),
+        worklist_routes(browser),
+        patient_routes(browser),
+        performance_routes(browser),
+    )
+    app = create_app(
+        replace(settings, has_platform=True), [cds_routes(platform), fhir_routes(platform), *pages]
+    )
+    app.mount("/platform-static", StaticFiles(packages=[("periop.service.platform", "static")]))
+    if platform.config.cds_origins:
+        app.add_middleware(CdsOrigins, origins=platform.config.cds_origins)
+    return app

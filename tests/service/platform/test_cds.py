@@ -1,0 +1,153 @@
+"""CDS Hooks."""
+
+import socket
+
+import pytest
+from live import ICD9, at, booking, concept, diagnosis, drug, haemoglobin, patient, procedure, stay
+
+from periop.store import schema
+from periop.store.access import access_log
+from periop.store.loading import collection
+
+SERVICE = "/cds-services/periop-risk"
+FAILED = {"resourceType": "OperationOutcome", "issue": [{"severity": "error", "code": "timeout"}]}
+
+
+def found(*resources, **more):
+    return collection(resources) | {"type": "searchset"} | more
+
+
+def prefetch(**changes):
+    whole = {"patient": patient(), "serviceRequests": found(booking()), "encounters": found(stay())}
+    whole |= {
+        "conditions": found(diagnosis("428.0")),
+        "observations": found(haemoglobin(8)),
+        "procedures": None,
+    }
+    whole |= {"medicationRequests": found(), "medicationAdministrations": found(drug())}
+    return {key: value for key, value in (whole | changes).items() if value != "absent"}
+
+
+def risks_in(card):
+    return [line for line in card["detail"].splitlines() if line.startswith("| ") and "%" in line]
+
+
+def has_no_empty_field(value):
+    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return value not in (None, "", [], {}) and all(map(has_no_empty_field, parts))
+
+
+def test_discovery_asks_for_all_that_the_service_needs(owner):
+    (service,) = owner.get("/cds-services").json()["services"]
+    assert (service["hook"], f"/cds-services/{service['id']}") == ("patient-view", SERVICE)
+    assert service["prefetch"].keys() == prefetch().keys()
+    assert has_no_empty_field(service)
+
+
+def test_a_stored_prediction_is_given_with_its_time_and_prefetch_gives_the_same(owner, ward, hook):
+    (unstored,) = owner.post(SERVICE, json=hook(prefetch=prefetch())).json()["cards"]
+    assert [ward.rows(table) for table in (schema.patients, schema.resources, schema.predictions)] == [
+        [],
+        [],
+        [],
+    ]
+    ward.post(patient(), booking(), stay(), diagnosis("428.0"), haemoglobin(8), drug())
+    ward.wait(hours=2)
+    (stored,) = owner.post(SERVICE, json=hook(prefetch=prefetch(observations=None))).json()["cards"]
+    assert len(risks_in(stored)) == 3
+    assert risks_in(stored) == risks_in(unstored)
+    assert "Predicted on Mon 4 Mar 2024, 08:00" in stored["detail"]
+    assert stored["links"][0]["url"] == f"http://localhost/operations/{ward.planned()[0].id}"
+    assert has_no_empty_field([stored, unstored])
+    cards = [(line.viewer, line.patient_id) for line in access_log(ward.database) if line.showed_risk]
+    assert cards == [("Practitioner/7", "p1")] * 2
+
+
+def test_null_prefetch_means_none_recorded(owner, hook):
+    cards = [
+        owner.post(SERVICE, json=hook(prefetch=prefetch(conditions=each))).json()["cards"][0]
+        for each in (None, found(), found(diagnosis("428.0")))
+    ]
+    assert risks_in(cards[0]) == risks_in(cards[1]) != risks_in(cards[2])
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"conditions": "absent"},
+        {"conditions": FAILED},
+        {"conditions": found(FAILED)},
+        {"conditions": "text"},
+        {"conditions": found(diagnosis("412"), total=2)},
+        {"observations": found(haemoglobin(8), link=[{"relation": "next", "url": "page-2"}])},
+        {"observations": found(haemoglobin(8, of="another"))},
+        {"serviceRequests": "absent"},
+        {"patient": None},
+        {"medicationAdministrations": found(drug() | {"medicationReference": {"reference": "Medication/1"}})},
+    ],
+)
+def test_incomplete_prefetch_is_412_and_never_a_healthy_patients_risk(owner, hook, changes):
+    assert owner.post(SERVICE, json=hook(prefetch=prefetch(**changes))).status_code == 412
+
+
+def test_it_never_calls_the_server_that_a_request_names(owner, hook):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setblocking(False)
+        server = {
+            "fhirServer": f"http://127.0.0.1:{listener.getsockname()[1]}",
+            "fhirAuthorization": {"access_token": "x"},
+        }
+        assert owner.post(SERVICE, json=hook(**server)).status_code == 412
+        with pytest.raises(BlockingIOError):
+            listener.accept()
+
+
+def test_no_planned_operation_no_cards(owner, ward, hook):
+    ward.post(
+        patient(), patient("p2"), booking("b2", "p2", status="revoked"), patient("p3"), booking("b3", "p3")
+    )
+    ward.post(procedure(of="p3", based_on="b3"))
+    for call in (hook(), hook("p2"), hook("p3"), hook("stranger", prefetch={"serviceRequests": None})):
+        assert owner.post(SERVICE, json=call).json() == {"cards": []}
+
+
+def test_records_posted_without_waiting_are_in_the_next_answer(owner, hook):
+    owner.post("/fhir", json=collection([patient(), booking()]), headers={"prefer": "respond-async"})
+    assert len(owner.post(SERVICE, json=hook()).json()["cards"]) == 1
+
+
+def test_an_unmapped_code_is_said_and_the_records_words_stay_text(owner, ward, hook):
+    words = "[Open](javascript:x) <b>" + "long " * 50
+    ward.post(
+        patient(),
+        booking(code=concept("urn:theatres", "T1")),
+        booking("b2", hours=9, code=concept(ICD9, "36.12", text=words)),
+    )
+    unmapped, wordy = owner.post(SERVICE, json=hook()).json()["cards"]
+    assert ("not mapped" in unmapped["detail"], risks_in(unmapped)) == (True, [])
+    assert len(wordy["summary"]) < 140
+    assert r"\[Open\]\(javascript\:x\) \<b\>" in wordy["detail"]
+
+
+def test_feedback_is_kept_once(owner, ward, hook):
+    ward.post(patient(), booking())
+    (card,) = owner.post(SERVICE, json=hook()).json()["cards"]
+    reason = {"reason": card["overrideReasons"][0], "userComment": "Fitter than she looks"}
+    item = {
+        "card": card["uuid"],
+        "outcome": "overridden",
+        "outcomeTimestamp": at(0),
+        "overrideReason": reason,
+    }
+    for _ in range(2):
+        answer = owner.post(f"{SERVICE}/feedback", json={"feedback": [item, item | {"card": "other"}]})
+        assert answer.json() == {"kept": 1, "unknown": 1}
+    (row,) = ward.rows(schema.feedback)
+    assert (row.clinician, row.comment) == (
+        "Practitioner/7",
+        "The risks seem too high: Fitter than she looks",
+    )
+    assert (
+        owner.post(f"{SERVICE}/feedback", json={"feedback": [item | {"outcome": "liked"}]}).status_code == 422
+    )
+    assert owner.post(SERVICE, json=hook() | {"hook": "order-sign"}).status_code == 422

@@ -1,0 +1,102 @@
+"""The worklist, the patient page and feedback, in a browser."""
+
+from datetime import timedelta
+
+import pytest
+from live import NOW, booking, concept, drug, haemoglobin, patient, stay
+from playwright.sync_api import expect
+
+from periop.store import schema
+from periop.store.replay import replay
+from periop.synthetic.hospital import synthetic_hospital
+from periop.synthetic.hospital.feed import journeys
+
+MARKUP = "<script>alert(1)</script>"
+
+
+@pytest.fixture
+def signed_in(app_for, serve, browser, token):
+    faults = []
+
+    def open_page(path, width=1280):
+        page = browser.new_page(viewport={"width": width, "height": 800})
+        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
+        page.on("dialog", faults.append)
+        page.goto(serve(app_for()) + path)
+        page.get_by_label("Token").fill(token)
+        page.get_by_role("button", name="Sign in").click()
+        return page
+
+    yield open_page
+    assert not faults
+
+
+@pytest.mark.parametrize("width", [360, 1280])
+def test_from_the_worklist_through_an_estimate_to_feedback(ward, signed_in, check_usable, width):
+    implausible = haemoglobin(120, "o2")
+    ward.post(patient(name=[{"family": MARKUP}]), booking(), stay(), drug(), haemoglobin(7.5), implausible)
+    ward.post(patient("p2"), booking("b2", "p2", hours=2, code=concept("urn:theatres", "T41")))
+    ward.post(patient("p3"), booking("b3", "p3", status="revoked"), booking("b4", "p3", hours=-48))
+    page = signed_in("worklist", width)
+    expect(page.locator(".booking .state")).to_have_text(["Unmapped code", "Give your estimate"])
+    expect(page.get_by_role("link", name="Overdue")).to_contain_text("1")
+    check_usable(page)
+
+    page.get_by_role("link", name=MARKUP).click()
+    expect(page.locator("#missing")).to_contain_text("Earlier diagnoses")
+    expect(page.locator("#missing")).to_contain_text("Labs: haemoglobin")
+    estimate = page.get_by_label("Intensive care over 48 hours")
+    estimate.fill("120")
+    estimate.press("Enter")
+    expect(page.get_by_role("alert")).to_have_text("Give one number from 0 to 100.")
+    expect(page.locator("#panel")).to_have_count(0)
+    check_usable(page)
+    estimate.fill("12.5")
+    page.get_by_role("button", name="Save and show the risks").click()
+
+    row, risk = page.locator("#icu_over_48h"), ward.planned()[0].prediction.risks["icu_over_48h"]["low"]
+    expect(row.locator(".risk")).to_have_text(f"{risk:.2%}")
+    expect(row).to_contain_text("Your estimate: 12.5%")
+    expect(row.locator(".features li")).to_have_count(3)
+    page.get_by_label("Too high").check()
+    page.get_by_label("Comment").fill(MARKUP)
+    page.get_by_role("button", name="Save feedback").click()
+    expect(page.locator(".said p")).to_have_text(f"Too high. {MARKUP}")
+    check_usable(page)
+    assert [(each.blind, each.risks) for each in ward.rows(schema.estimates)] == [
+        (True, {"icu_over_48h": 0.125})
+    ]
+    assert [(each.verdict, each.comment) for each in ward.rows(schema.feedback)] == [("too high", MARKUP)]
+
+    page.get_by_role("link", name="Worklist").click()
+    expect(page.locator(".booking .state").last).to_contain_text("risk")
+    page.locator(".booking").first.click()
+    expect(page.locator("#problem")).to_contain_text("urn:theatres|T41")
+    page.get_by_role("button", name="Sign out").click()
+    expect(page.get_by_role("heading")).to_have_text("Sign in")
+
+
+def test_a_link_from_a_card_and_declining_to_estimate(ward, signed_in):
+    ward.post(patient(), booking())
+    page = signed_in(f"operations/{ward.planned()[0].id}")
+    page.get_by_role("button", name="Show them without an estimate").click()
+    expect(page.locator("#icu_over_48h .risk")).to_contain_text("% to ")
+    expect(page.locator("#missing")).to_contain_text("Admission urgency")
+    assert ward.rows(schema.estimates) == []
+
+
+def test_performance_as_outcomes_arrive(ward, signed_in, check_usable):
+    page = signed_in("performance")
+    expect(page.locator("main")).to_contain_text("0 operations analysed")
+    everyone = list(journeys(synthetic_hospital(80, seed=3).tables))
+    replay(
+        ward.rescorer, everyone, {each.patient_id: each.started - timedelta(minutes=1) for each in everyone}
+    )
+    replay(ward.rescorer, everyone, {each.patient_id: NOW for each in everyone})
+    page.reload()
+    expect(page.locator("main")).to_contain_text("80 operations analysed of 84 performed")
+    expect(page.locator("main")).to_contain_text("Synthetic data")
+    expect(page.locator("#charts img")).to_have_count(3)
+    check_usable(page)
+    page.get_by_role("link", name="Full monitoring report").click()
+    expect(page.locator("body")).to_contain_text("CUSUM")
