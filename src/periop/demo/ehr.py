@@ -8,7 +8,7 @@ from periop.ehr.job import extract
 from periop.ehr.panel.job import train
 from periop.synthetic.hospital import synthetic_hospital
 
-_PATIENTS = 10_000
+_PATIENTS = 5_000
 _RECORDS, _COHORT, _PANEL = "records", "cohort.parquet", "panel.json"
 
 
@@ -24,8 +24,8 @@ def steps(folder: Path) -> Iterator[Step]:
     yield Step(
         "Train a panel",
         "What is each patient’s risk of eight complications, and of death up to two years?",
-        f"periop ehr train {_COHORT} --repeats 1 --out {_PANEL}",
-        train(folder / _COHORT, repeats=1, out=folder / _PANEL),
+        f"periop ehr train {_COHORT} --folds 3 --repeats 1 --out {_PANEL}",
+        train(folder / _COHORT, folds=3, repeats=1, out=folder / _PANEL),
         "panel.html",
         chart="risk-panel",
     )

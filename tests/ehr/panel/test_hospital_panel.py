@@ -69,6 +69,7 @@ def test_shuffled_outcomes_cannot_be_predicted(cohort):
     assert areas == pytest.approx([0.5] * 13, abs=0.04)
     assert np.mean(areas) == pytest.approx(0.5, abs=0.012)
     assert "no better than chance" in found.warnings[-1]
+    assert found.warnings[-1] in found.model.notes
 
 
 def test_a_cohorts_options_and_marks(cohort):
@@ -109,5 +110,8 @@ def test_cares(public_data):
     # Ridge logistic regression reaches 0.913 for intensive care on a held-out third.
     assert icu.validated.performance.auroc.estimate > 0.9
     assert death.validated.performance.auroc.estimate > 0.85
+    lowest_tenth = death.validated.hosmer_lemeshow.groups[0]
+    assert lowest_tenth.observed.low <= lowest_tenth.mean_risk <= lowest_tenth.observed.high
     for outcome in (icu, death):
+        assert 0.95 < outcome.validated.performance.observed_expected.estimate < 1.05
         assert 0.9 < outcome.validated.performance.calibration_slope.estimate < 1.1

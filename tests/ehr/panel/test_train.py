@@ -115,7 +115,7 @@ def test_the_papers_percentiles_need_its_many_folds(flat, result):
 
 
 def test_an_outcome_with_too_few_events_is_named(flat, named):
-    with pytest.warns(PeriopWarning, match="Not fitted: stroke .too few events: 7 patients"):
+    with pytest.warns(PeriopWarning, match=r"Not fitted.*stroke \(7\)"):
         found = train(flat, complications=["stroke", "icu"], predictors=named["predictors"], repeats=0)
     assert [each.name for each in found.model.outcomes] == ["icu"]
     assert list(found.to_dict()["not_fitted"]) == ["stroke"]

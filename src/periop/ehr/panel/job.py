@@ -21,7 +21,7 @@ from periop.ehr.panel.features import Summary, leading_features, summarise_fores
 from periop.ehr.panel.fitting import PanelFit, cross_validate, fit_panel
 from periop.ehr.panel.model_file import panel_model, with_provenance
 from periop.ehr.panel.results import ForestSummary, NotFitted, PanelOutcome, Training, Trial
-from periop.ehr.panel.study import Request, Study, one_sided_follow_up, read_study
+from periop.ehr.panel.study import FEWEST_EVENTS, Request, Study, one_sided_follow_up, read_study
 from periop.errors import listed
 from periop.stats.estimate import check_level
 from periop.stats.fitting.encoding import MIN_RECORDS
@@ -109,6 +109,7 @@ def train(
     appraisal = Appraisal(study, fit, cut_offs, subgroups, scheme, level)
     outcomes = dict(appraisal.outcomes(predictions, leading_features(fit, sample.data, summaries)))
     model = panel_model(study, fit, outcomes, summaries, name, saving.population(sample.data, as_list(where)))
+    findings = tuple(_findings(outcomes))
     settings = {**vars(method), "folds": folds, "repeats": repeats, "seed": seed, "with_race": with_race}
     result = Training(
         name=name,
@@ -128,8 +129,8 @@ def train(
         forest=_forest(study, fit, summaries),
         predictors=_predictors(study, fit),
         examples=[*appraisal.examples()],
-        model=with_provenance(model, study, outcomes, settings),
-        warnings=(*said, *_findings(outcomes)),
+        model=with_provenance(model, study, outcomes, settings, findings),
+        warnings=(*said, *findings),
         synthetic=study.cohort.synthetic,
         inputs=inputs,
     )
@@ -141,8 +142,15 @@ def train(
 def _doubts(study: Study) -> Iterator[str]:
     """What the user should hear before any time is spent on fitting."""
     sample = study.sample
-    for reason in dict.fromkeys(study.not_fitted.values()):
-        yield f"Not fitted: {listed(name for name, why in study.not_fitted.items() if why == reason)} ({reason})."
+    unknown = [name for name in study.not_fitted if not study.in_table[name].known[study.rows].any()]
+    if unknown:
+        yield f"Not fitted, because they are not known for any patient: {listed(unknown)}."
+    if rare := [name for name in study.not_fitted if name not in unknown]:
+        counts = (f"{name} ({study.in_table[name].happened[study.rows].sum():,})" for name in rare)
+        yield (
+            f"Not fitted, because {FEWEST_EVENTS} patients with the event and {FEWEST_EVENTS} without are needed. "
+            f"The events were: {listed(counts)}."
+        )
     if few := [each.name for each in sample.endpoints if each.happened.sum() < _STABLE_FROM]:
         yield f"With fewer than {_STABLE_FROM} events, these will be crude or unstable: {listed(few)}."
     if study.retrospective:
@@ -162,10 +170,8 @@ def _doubts(study: Study) -> Iterator[str]:
 
 
 def _findings(outcomes: Mapping[str, PanelOutcome]) -> Iterator[str]:
-    tested = {name: each.validated.performance for name, each in outcomes.items() if each.validated}
-    if useless := [
-        name for name, found in tested.items() if found.auroc.low and not found.auroc.is_above(0.5)
-    ]:
+    areas = {name: each.validated.performance.auroc for name, each in outcomes.items() if each.validated}
+    if useless := [name for name, area in areas.items() if (area.low or area.estimate or 0) <= 0.5]:
         yield f"These did no better than chance in cross-validation, so do not use their risks: {listed(useless)}."
 
 

@@ -85,7 +85,11 @@ def _forests(sample: Sample, fit: PanelFit, summaries: Sequence[Summary]) -> Ite
 
 
 def with_provenance(
-    model: Model, study: Study, outcomes: Mapping[str, PanelOutcome], settings: Mapping[str, object]
+    model: Model,
+    study: Study,
+    outcomes: Mapping[str, PanelOutcome],
+    settings: Mapping[str, object],
+    notes: Sequence[str],
 ) -> Model:
     """The model with a record of how it was made, and fingerprints by which validation knows its table."""
     cohort, targets = study.cohort, choose_all(model)
@@ -116,6 +120,6 @@ def with_provenance(
     return model.model_copy(
         update={
             "provenance": provenance,
-            "notes": (saving.SYNTHETIC_NOTE,) * cohort.synthetic,
+            "notes": (*notes, *[saving.SYNTHETIC_NOTE] * cohort.synthetic),
         }
     )

@@ -87,7 +87,7 @@ class NotFitted:
 
 @dataclass(frozen=True)
 class Trial:
-    """A shape of forest: the least share of a tree's patients in a leaf, and the risks that a split chooses among."""
+    """A `Shape` of forest, with its out-of-bag log loss."""
 
     leaf_share: float
     features: int

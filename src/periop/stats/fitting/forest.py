@@ -5,7 +5,6 @@ Breiman, Mach Learn 2001;45:5. scikit-learn chooses the splits, and each leaf th
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -15,12 +14,13 @@ from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.stats.threads import in_parallel
 
 TREES = 100
+_BATCH = 10
 _STEPS = 16  # to each unit of a feature, which is a log odds
-_FIRST_LEAF = 50  # patients: where tuning starts
+_FIRST_LEAF = 30  # patients: where tuning starts
 _MOST_LEAVES = 512
 _SMALLEST_LEAF = 10
-_PATIENTS_PER_TREE = 8_000
-_BORROWED = 2  # patients' worth of its parent's hazard that a node takes, so that no risk is 0 or 1
+_PATIENTS_PER_TREE = 4_000
+_BORROWED = 1.0  # deaths
 _DECIMALS = 7
 
 
@@ -122,70 +122,111 @@ def _stepped(features: FloatArray) -> NDArray[np.float32]:
 
 
 def _sample_size(patients: int) -> int:
-    """A half of few patients, and a fifth of many."""
-    return max(min(patients // 2, _PATIENTS_PER_TREE), patients // 5, 1)
+    """A half of few patients, and a tenth of many."""
+    return max(min(patients // 2, _PATIENTS_PER_TREE), patients // 10, 1)
 
 
 def grow_forest(
-    features: FloatArray,
-    survival: Survival,
-    units: IntArray,
-    shape: Shape,
-    seed: int = 0,
-    workers: int = -1,
+    features: FloatArray, survival: Survival, units: IntArray, shape: Shape, seed: int = 0, workers: int = -1
 ) -> Forest:
     """Each tree takes a sample of the ``units``, which are patients, without replacement."""
-    stepped = _stepped(features)
-    followed = survival.at_risk[:, 0]
-    patients = np.unique(units[followed])
-    size = _sample_size(len(patients))
-    grow = partial(_grow, stepped, survival.expected_deaths(), np.hstack(survival), survival.hazards(), shape)
+    nursery = _Nursery(features, survival, units, shape)
 
-    def one(index: int) -> tuple[_Tree, BoolArray]:
-        random = np.random.default_rng([seed, index])
-        drawn = np.zeros(units.max() + 1, dtype=np.bool_)
-        drawn[random.choice(patients, size, replace=False)] = True
-        seen = drawn[units]
-        return grow(np.flatnonzero(seen & followed), int(random.integers(2**31))), seen
+    def batch(first: int) -> tuple[Sequence[_Tree], FloatArray]:
+        randoms = (np.random.default_rng([seed, index]) for index in range(first, first + _BATCH))
+        trees, leaves = zip(*map(nursery.grow, randoms), strict=True)
+        return trees, _added_up(trees, leaves)
 
-    grown, totals, counts = [], np.zeros(survival.died.shape), np.zeros(len(stepped))
-    for tree, seen in in_parallel(one, range(TREES), workers):
-        grown.append(tree)
-        # A last row of zeros stands for the patients whom the tree saw.
-        leaves = np.where(seen, -1, tree.splits.apply(stepped))
-        totals += np.pad(tree.risks, ((0, 1), (0, 0))).take(leaves, axis=0)
-        counts += ~seen
+    grown: list[_Tree] = []
+    totals = np.zeros((len(features), survival.died.shape[1] + 1))
+    for trees, added in in_parallel(batch, range(0, TREES, _BATCH), workers):
+        grown += trees
+        totals += added
+    risks, counts = totals[:, :-1], totals[:, -1:]
     overall = _cumulative(survival.hazards()[None])
-    return Forest(shape, grown, np.where(counts[:, None] > 0, totals / counts.clip(1)[:, None], overall))
+    return Forest(shape, grown, np.where(counts > 0, risks / counts.clip(1), overall))
 
 
-def _grow(
-    features: NDArray[np.float32],
-    targets: FloatArray,
-    counted: BoolArray,
-    overall: FloatArray,
-    shape: Shape,
-    rows: IntArray,
-    seed: int,
-) -> _Tree:
-    from sklearn import config_context
-    from sklearn.tree import DecisionTreeRegressor
+def _added_up(trees: Sequence[_Tree], leaves: Sequence[IntArray]) -> FloatArray:
+    """Each row's total risks, and then the number of trees in the total. A leaf of 0 adds nothing."""
+    from scipy.sparse import csr_array
 
-    leaf = max(round(shape.leaf_share * len(rows)), _SMALLEST_LEAF)
-    sample = features[rows]
-    regressor = DecisionTreeRegressor(min_samples_leaf=leaf, max_features=shape.features, random_state=seed)
-    with config_context(skip_parameter_validation=True):  # which takes longer than a small tree does
-        splits = regressor.fit(sample, targets[rows], check_input=False).tree_
-    at_risk, died = np.hsplit(splits.decision_path(sample).T @ counted[rows].astype(np.float64), 2)
-    hazards = np.empty_like(died)
-    level, inherited = np.array([0]), overall
-    while len(level):
-        hazards[level] = (died[level] + _BORROWED * inherited) / (at_risk[level] + _BORROWED)
-        parents = level[splits.children_left[level] >= 0]
-        level = np.concatenate([splits.children_left[parents], splits.children_right[parents]])
-        inherited = np.tile(hazards[parents], (2, 1))
-    least = 10.0**-_DECIMALS
-    return _Tree(splits, _cumulative(hazards).round(_DECIMALS).clip(least, 1 - least))
+    nothing = np.zeros((1, trees[0].risks.shape[1] + 1))
+    tables = [np.vstack([nothing, np.column_stack([tree.risks, np.ones(len(tree.risks))])]) for tree in trees]
+    starts = np.cumsum([0, *map(len, tables[:-1])])
+    cells = (np.array(leaves) + starts[:, None]).T.ravel()
+    members = csr_array(
+        (np.ones(len(cells)), cells, np.arange(0, len(cells) + 1, len(trees))),
+        (len(leaves[0]), sum(map(len, tables))),
+    )
+    return np.asarray(members @ np.concatenate(tables))
+
+
+class _Nursery:
+    """What the trees of a forest share."""
+
+    def __init__(self, features: FloatArray, survival: Survival, units: IntArray, shape: Shape) -> None:
+        self.features, self.units, self.shape = _stepped(features), units, shape
+        self.followed, self.overall = survival.at_risk[:, 0], survival.hazards()
+        self.patients = np.flatnonzero(np.bincount(units[self.followed]))
+        self.targets = survival.expected_deaths()
+        # A history is how many intervals a patient entered, and whether they died in the last.
+        self.history = 2 * survival.at_risk.sum(axis=1) + survival.died.any(axis=1)
+        self.counted = np.zeros((self.history.max() + 1, 2 * len(self.overall)))
+        self.counted[self.history] = np.hstack(survival)
+
+    def grow(self, random: np.random.Generator) -> tuple[_Tree, IntArray]:
+        """A tree, and each row's leaf counted from 1, or 0 for the patients whom it saw."""
+        from sklearn import config_context
+        from sklearn.tree import DecisionTreeRegressor
+
+        drawn = np.zeros(self.units.max() + 1, dtype=np.bool_)
+        drawn[
+            random.choice(self.patients, _sample_size(len(self.patients)), replace=False, shuffle=False)
+        ] = True
+        seen = drawn[self.units]
+        rows = np.flatnonzero(seen & self.followed)
+        regressor = DecisionTreeRegressor(
+            min_samples_leaf=max(round(self.shape.leaf_share * len(rows)), _SMALLEST_LEAF),
+            max_features=self.shape.features,
+            random_state=np.random.RandomState(random.bit_generator),
+        )
+        with config_context(skip_parameter_validation=True):  # which takes longer than a small tree does
+            sample = (each.take(rows, axis=0) for each in (self.features, self.targets))
+            splits = regressor.fit(*sample, check_input=False).tree_
+        leaves, kinds = splits.apply(self.features), len(self.counted)
+        histories = np.bincount(
+            leaves[rows] * kinds + self.history[rows], minlength=splits.node_count * kinds
+        )
+        risks = self._life_tables(splits, histories.reshape(-1, kinds) @ self.counted)
+        return _Tree(splits, risks), (leaves + 1) * ~seen
+
+    def _life_tables(self, splits: Any, counts: FloatArray) -> FloatArray:
+        """Each node's risks, from the numbers at risk and the deaths in each leaf.
+
+        A leaf in which no one happened to die must not give a risk of 0, so each node is given patients enough, at
+        its parent's hazard, to add one death. All the odds are then scaled to give the deaths that there were.
+        """
+        left, right = splits.children_left, splits.children_right
+        levels, nodes = [], np.array([0])
+        while len(parents := nodes[left[nodes] >= 0]):
+            levels.append(parents)
+            nodes = np.concatenate([left[parents], right[parents]])
+        for parents in reversed(levels):
+            counts[parents] = counts[left[parents]] + counts[right[parents]]
+        at_risk, died = np.hsplit(counts, 2)
+        hazards = np.tile(self.overall, (len(counts), 1))
+        for parents in levels:
+            children = np.array([left[parents], right[parents]])
+            hazards[children] = (died[children] + _BORROWED) / (
+                at_risk[children] + _BORROWED / hazards[parents]
+            )
+        in_leaves = at_risk * (left < 0)[:, None]
+        for _ in range(3):
+            ratio = (died[0] + _BORROWED) / ((in_leaves * hazards).sum(axis=0) + _BORROWED)
+            hazards = ratio * hazards / (1 + (ratio - 1) * hazards)
+        least = 10.0**-_DECIMALS
+        return _cumulative(hazards).round(_DECIMALS).clip(least, 1 - least)
 
 
 def tune_forest(

@@ -24,7 +24,8 @@ from periop.stats.threads import in_parallel
 RESAMPLES = 2000
 FEWEST_FOLDS = 200
 """With fewer, the outer 0.5% of the folds would be less than one fold."""
-_BATCH = 40
+_BATCHES = (250, 100, 40, 20)  # samples at a time
+_CELLS_PER_BATCH = 2_100_000
 _BANDS = 100
 _UNBOUNDED = {
     "calibration_slope": (-np.inf, np.inf),
@@ -140,8 +141,11 @@ def bootstrap_patients(
         return []
     patients = np.ones(max(repeats[0].units.max() for repeats in predictions) + 1, dtype=np.intp)
 
+    most = min(_CELLS_PER_BATCH / len(patients), RESAMPLES / len(predictions[0]))
+    size = next((each for each in _BATCHES if each <= most), _BATCHES[-1])
+
     def batch(index: int) -> list[dict[str, FloatArray]]:
-        counts = resample_counts(patients, _BATCH, np.random.default_rng([seed, index]))
+        counts = resample_counts(patients, size, np.random.default_rng([seed, index]))
         drawn = np.ascontiguousarray(counts.T, dtype=np.float32)
         return [repeats[index % len(repeats)].deviations(drawn) for repeats in predictions]
 
@@ -149,7 +153,7 @@ def bootstrap_patients(
         return [each.exact() for each in repeats]
 
     centres = list(in_parallel(centre, predictions, workers))
-    batches = list(in_parallel(batch, range(RESAMPLES // _BATCH), workers))
+    batches = list(in_parallel(batch, range(RESAMPLES // size), workers))
     return [
         {
             name: _around(
@@ -179,6 +183,8 @@ def _around(name: str, value: float, deviations: Sequence[FloatArray], level: fl
     finite = moved[np.isfinite(moved)]
     tail = (1 - level) / 2
     if len(finite) < (1 - tail) * len(moved) or not finite.any():
-        return Estimate.without_interval(value, "there are too few events to resample")
+        return Estimate.without_interval(
+            value, "it does not vary between samples, or some have too few events"
+        )
     low, high = (value + np.quantile(finite, [tail, 1 - tail])).clip(*_UNBOUNDED.get(name, (0, 1)))
     return Estimate(float(value), float(min(low, value)), float(max(high, value)))

@@ -63,24 +63,33 @@ def calibration(tested: Sequence[Tested], figure: "Figure") -> None:
 def predictiveness(tested: Sequence[Tested], figure: "Figure") -> None:
     """Risk against its own centile, with the share of events and of non-events that lie above each centile."""
     panels = _panels(figure, tested)
-    for axes, (outcome, validated) in zip(panels, tested, strict=True):
+    across = figures.grid_shape(len(tested), _ACROSS)[1]
+    for number, (axes, (outcome, validated)) in enumerate(zip(panels, tested, strict=True), 1):
         profile, curve = validated.profile, validated.profile.roc
         assert curve
-        centile = profile.patients / profile.patients[-1]
-        axes.plot(
-            centile[:-1], profile.cut_offs[:-1], label="Predicted risk", zorder=3, **figures.line_style(0)
-        )
-        axes.plot(centile, curve.sensitivity, label="Sensitivity", linewidth=1, **figures.line_style(1))
-        axes.plot(
-            centile, 1 - curve.specificity, label="1 − specificity", linewidth=1, **figures.line_style(2)
-        )
-        axes.axhline(outcome.events / outcome.n, color=figures.GREY, linewidth=0.7, label="Prevalence")
+        centile, risk = profile.patients / profile.patients[-1], profile.cut_offs[:-1]
+        prevalence = outcome.events / outcome.n
+        axes.plot(centile[:-1], risk, label="Predicted risk (left)", zorder=3, **figures.line_style(0))
+        axes.axhline(prevalence, color=figures.GREY, linewidth=0.7, label="Prevalence (left)")
         if cut_off := outcome.cut_off.estimate:
-            below = np.interp(cut_off, profile.cut_offs[:-1], centile[:-1])
-            axes.axvline(float(below), label="Cut-off", **figures.REFERENCE)
-        axes.set(xlim=(0, 1), ylim=(0, 1.01), box_aspect=1, xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
-        figures.percent_axis(axes.xaxis)
-        figures.percent_axis(axes.yaxis)
+            axes.axvline(float(np.interp(cut_off, risk, centile[:-1])), label="Cut-off", **figures.REFERENCE)
+        lowest = min(np.interp(0.02, centile[:-1], risk), prevalence) / 1.5
+        axes.set(xlim=(0, 1), yscale="log", ylim=(lowest, 1), xticks=[0, 0.5, 1])
+        right = axes.twinx()
+        right.set(ylim=(0, 1), yticks=[0, 0.5, 1])
+        right.grid(False)
+        right.tick_params(labelsize=7, labelright=number % across == 0 or number == len(tested))
+        right.spines["right"].set_visible(True)
+        for index, name, share in (
+            (1, "Sensitivity", curve.sensitivity),
+            (2, "1 − specificity", 1 - curve.specificity),
+        ):
+            right.plot(centile, share, linewidth=1, **figures.line_style(index))
+            axes.plot(
+                [], [], linewidth=1, label=f"{name} (right)", **figures.line_style(index)
+            )  # for the legend
+        for axis in (axes.xaxis, axes.yaxis, right.yaxis):
+            figures.percent_axis(axis)
     figures.legend_below(figure, panels[0])
 
 

@@ -53,7 +53,7 @@ def _forest(forest: ForestSummary) -> Iterator[Block]:
             [
                 f"1/{round(1 / trial.leaf_share)}" + (" (chosen)" if trial == forest.chosen else ""),
                 str(trial.features),
-                formats.number(trial.log_loss, 4),
+                formats.significant(trial.log_loss, 4),
             ]
             for trial in forest.trials
         ],

@@ -69,9 +69,10 @@ def findings(result: Training) -> Iterator[Block]:
             "outcomes", "The outcomes.", {"Events": 0, "Cut-off": formats.percent}, counts, summary=True
         )
         return
+    is_several = sum(not outcome.mortality for outcome, _ in tested) > 1
     spans = [
         f"{_span([each.performance.auroc for outcome, each in tested if outcome.mortality == kind])} for {words}"
-        for kind, words in ((False, "complications"), (True, "death"))
+        for kind, words in ((False, "complications" if is_several else tested[0][0].label), (True, "death"))
         if any(outcome.mortality == kind for outcome, _ in tested)
     ]
     yield Text(
@@ -157,7 +158,13 @@ def _classification(
     name: str, caption: str, found: Sequence[tuple[PanelOutcome, Estimate, Performance]]
 ) -> Table:
     rows = [
-        (outcome.label, [formats.percent(cut_off.estimate), *(getattr(each, key) for key in _CLASSIFICATION)])
+        (
+            outcome.label,
+            [
+                formats.percent(cut_off.estimate) if cut_off.estimate else cut_off,
+                *(getattr(each, key) for key in _CLASSIFICATION),
+            ],
+        )
         for outcome, cut_off, each in found
     ]
     return _table(name, caption, {"Cut-off": 0, **dict.fromkeys(_CLASSIFICATION.values(), 2)}, rows)
@@ -200,7 +207,7 @@ def calibration(result: Training) -> Iterator[Block]:
         "calibration",
         f"Calibration, {_intervals(result)}. A slope below 1 means that risks are too extreme. With many patients, "
         "the Hosmer-Lemeshow test detects errors too small to matter, so read the curves too.",
-        {"Observed / expected": 2, "Slope": 2, "Brier score": 3, "Hosmer-Lemeshow p": 0},
+        {"Observed / expected": 2, "Slope": 2, "Brier score": formats.significant, "Hosmer-Lemeshow p": 0},
         [(outcome.label, cells(each)) for outcome, each in tested],
     )
     yield Chart(
