@@ -61,9 +61,10 @@ class Univariable:
 
 @dataclass(frozen=True)
 class TreeNode:
-    """``condition`` leads here from the parent. A leaf has a ``group`` and no children."""
+    """The ``answer`` for ``predictor`` leads here from the parent. A leaf has a ``group`` and no children."""
 
-    condition: str
+    predictor: str
+    answer: str
     n: int
     events: int
     group: str | None

@@ -73,10 +73,16 @@ def _logistic_rival(tree: Tree, data: Data, scheme: Scheme, level: float) -> tup
 
 
 def _node(tree: Tree, node: Node, path: _Path) -> TreeNode:
-    condition = _condition(tree, path, path[-1][0].column) if path else "All patients"
+    name = answer = ""
+    if path:
+        split = path[-1][0]
+        name = tree.effects[split.column].name
+        answer = _condition(tree, path if split.threshold is None else path[-1:], split.column).removeprefix(
+            f"{name} "
+        )
     children = [_node(tree, child, onward) for child, onward in _branches(node, path)]
     return TreeNode(
-        condition, node.patients, node.events, None if children else tree.group_names[node.group], children
+        name, answer, node.patients, node.events, None if children else tree.group_names[node.group], children
     )
 
 

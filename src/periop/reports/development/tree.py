@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 _MOST_LEAVES_DRAWN = 32
 _LEAF_WIDTH = 1.45  # inches
-_ROW_HEIGHT = 0.46
+_ROW_HEIGHT = 0.48
 
 
 def sections(result: Development) -> list[Section]:
@@ -51,6 +51,15 @@ def _groups(result: Development, tree: TreeSummary) -> Iterator[Block]:
         line for group in tree.groups for line in (f"{group.name}:", *(f"  {rule}" for rule in group.rules))
     )
     yield Code("\n".join(lines), summary=True)
+    if gaps := [
+        each.name
+        for each in result.predictors
+        if each.read_as == "number" and each.missing and not each.left_out
+    ]:
+        yield Text(
+            f"Unless a rule says otherwise, a missing {formats.joined(gaps, 'or')} counts as its mean.",
+            summary=True,
+        )
     leaves = sum(len(group.rules) for group in tree.groups)
     if leaves > _MOST_LEAVES_DRAWN:
         yield Text(f"With {leaves:,} leaves, the tree is too large to draw.")
@@ -67,7 +76,7 @@ def _draw(tree: TreeSummary, leaves: int, figure: "Figure") -> None:
     """Left to right, so that long conditions have room and the leaves line up in a column."""
     from matplotlib import colormaps
 
-    axes = figure.add_subplot(xlim=(0, PAGE_WIDTH), ylim=(leaves - 0.45, -0.6))
+    axes = figure.add_subplot(xlim=(0, PAGE_WIDTH), ylim=(leaves - 0.35, -0.6))
     axes.set_axis_off()
     edge = PAGE_WIDTH - _LEAF_WIDTH
     step = (edge - 0.1) / _depth(tree.root)
@@ -97,19 +106,23 @@ def _draw(tree: TreeSummary, leaves: int, figure: "Figure") -> None:
         branches = [place(child, end) for child, end in zip(node.children, ends, strict=True)]
         axes.plot([x, x], branches, color=figures.GREY, linewidth=1)
         for child, end, branch in zip(node.children, ends, branches, strict=True):
-            _draw_branch(axes, child.condition, x, end, branch)
+            _draw_branch(axes, child, x, end, branch)
         return sum(branches) / 2
 
     axes.plot([0.1], [place(tree.root, 0.1)], "o", color=figures.GREY)
 
 
-def _draw_branch(axes: "Axes", condition: str, start: float, end: float, row: float) -> None:
+def _draw_branch(axes: "Axes", node: TreeNode, start: float, end: float, row: float) -> None:
     axes.plot([start, end], [row, row], color=figures.GREY, linewidth=1)
     width = max(int((end - start - 0.1) * 16.5), 6)
-    lines = textwrap.wrap(figures.shortened(condition, 2 * width - 4), width)
-    axes.text(
-        start + 0.05, row - 0.05, "\n".join(lines), va="bottom", fontsize=7, linespacing=1
-    ).set_in_layout(False)
+    name = figures.shortened(node.predictor, width)
+    answer = textwrap.fill(node.answer.removeprefix("= "), width, max_lines=2, placeholder=" …")
+    for text, shift, side, colour in (
+        (name, -0.04, "bottom", figures.GREY),
+        (answer, 0.07, "top", figures.INK),
+    ):
+        label = axes.text(start + 0.05, row + shift, text, va=side, color=colour, fontsize=7, linespacing=1)
+        label.set_in_layout(False)
 
 
 def _tuning(result: Development, tree: TreeSummary) -> Iterator[Block]:

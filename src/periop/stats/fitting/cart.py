@@ -136,10 +136,19 @@ def _sums(codes: IntArray, weights: FloatArray) -> FloatArray:
     return np.asarray(np.bincount(codes, weights), dtype=np.float64)
 
 
+def _round_number_between(below: float, above: float) -> float:
+    """The number with the fewest digits in the middle half of the gap, so that a rule is easy to read."""
+    middle = (below + above) / 2
+    rounded = (float(f"{middle:.{digits}g}") for digits in range(1, 18))
+    return next(
+        (each for each in rounded if abs(each - middle) < (above - below) / 4 and each > below), above
+    )
+
+
 def _split(index: int, column: Column, present: IntArray, cut: int, left_is_larger: bool) -> Split:
     if column.values is not None:
         below, above = column.values[present[cut - 1 : cut + 1]]
-        return Split(index, float(max((below + above) / 2, np.nextafter(below, above))))
+        return Split(index, _round_number_between(float(below), float(above)))
     # A level that no patient here had follows the majority.
     levels = np.setdiff1d(np.arange(column.size), present[cut:]) if left_is_larger else np.sort(present[:cut])
     return Split(index, None, tuple(levels.tolist()))
