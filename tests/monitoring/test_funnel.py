@@ -129,3 +129,31 @@ def test_a_mark_in_a_count_separates_thousands_unless_both_readings_are_whole(cs
         plot(csv(HEADER, 'A,"6,000",5'))
     with pytest.raises(PeriopError, match="counts, not rates"):
         plot(csv(HEADER, "A,6579,2.345"))
+
+
+def test_a_units_own_total_is_not_added_to_its_years(csv):
+    rows = (
+        "A,101,3,1",
+        "A,112,4,2",
+        "A,213,7,all",
+        "B,178,3,all",
+        "B,91,1,1",
+        "B,87,2,2",
+        "C,40,1,2",
+        "C,40,1,all",
+    )
+    table = csv(f"{HEADER},year", *rows)
+    for where in ((), "year=all"):
+        assert counts(plot(table, where=where)) == {"A": (213, 7), "B": (178, 3), "C": (40, 1)}
+    by_chance = csv(HEADER, "A,10,1", "A,20,1", "A,30,2", "B,10,0", "B,11,0")
+    assert counts(plot(by_chance))["A"] == (60, 4)
+
+
+def test_regions_among_their_hospitals_are_not_units(csv):
+    north = ("North,333,9,r", "A,101,3,h", "B,112,4,h", "C,120,2,h")
+    south = ("South,178,3,r", "D,91,1,h", "E,87,2,h")
+    table = csv(f"{HEADER},level", *north, *south)
+    assert list(counts(plot(table))) == list("ABCDE")
+    assert list(counts(plot(table, where="level=r"))) == ["North", "South"]
+    alone = plot(csv(f"{HEADER},level", *north, *south[1:]))
+    assert any('may be a total: "North"' in warning for warning in alone.warnings)

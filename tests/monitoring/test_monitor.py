@@ -122,8 +122,8 @@ def test_an_episode_is_judged_thirty_days_after_its_first_operation(csv):
         (["0,1", "10,0"], [True], None),
         (["0,", "10,0"], [False], None),
         (["0,0", "10,1"], [True], "only a later operation"),
-        (["0,1", "100,1"], [False, True], "counted once"),
-        (["0,0", "25,1", "40,1"], [False, True], "counted once"),
+        (["0,1", "100,1"], [False, True], "not counted there"),
+        (["0,0", "25,1", "40,1"], [False, True], "not counted there"),
         (["0,1", "100,0"], [False], "operated on in a later episode"),
     ],
 )
@@ -287,3 +287,38 @@ def test_bad_options_are_explained(csv, options, message):
 def test_an_empty_period_is_an_error(csv):
     with pytest.raises(PeriopError, match="before 1 Jan 2025: 1 row"):
         review(csv("day,risk,died", "2024-03-01,.1,0"), start="2025-01-01")
+
+
+TRANSFERS = (
+    "id,day,risk,died,year,site,kind",
+    "a,60,.1,1,1,A,open",
+    "a,425,.1,1,2,B,catheter",
+    "b,362,.1,1,1,A,catheter",
+    "b,368,.1,1,2,B,open",
+    "c,100,.1,0,1,B,open",
+    "d,400,.1,0,2,A,open",
+)
+
+
+@pytest.mark.parametrize("parts", [("year=1", "year=2"), ("Site=A", "site=B")])
+def test_a_death_is_in_the_review_of_one_year_and_one_unit_alone(csv, parts):
+    reviews = [review(csv(*TRANSFERS), patient="id", unit="site", where=part) for part in parts]
+    assert [(each.n, each.observed) for each in reviews] == [(3, 1), (2, 1)]
+
+
+def test_any_other_condition_says_which_rows_are_operations(csv):
+    result = review(csv(*TRANSFERS), patient="id", where="kind=open")
+    assert result.outcome.tolist() == [False, False, True, False]
+    assert warned(result, "For 1 patient, an episode starts within 30 days")
+
+
+@pytest.mark.parametrize("stand_in", ["9999999999", "999 999 9999", "0000000000"])
+def test_patients_with_a_stand_in_number_are_not_one_patient(csv, stand_in):
+    table = csv("id,day,risk,died", f"{stand_in},1,.1,1", f"{stand_in},5,.1,1", "99,5,.1,0", "99,6,.1,0")
+    result = review(table, patient="id")
+    assert (result.n, result.observed) == (3, 2)
+    assert warned(result, "patient is missing in 2 rows")
+
+
+def test_a_hospital_number_shows_a_death_that_may_count_twice(csv):
+    assert warned(review(csv("Hospital Number,day,risk,died", "7,1,.1,1", "7,4,.1,1")), "add --patient")

@@ -74,3 +74,17 @@ def test_the_interval_for_a_daily_mean_covers_it():
 def test_bad_input_is_explained(csv, row, options, message):
     with pytest.raises(PeriopError, match=message):
         demand(csv("day,risk,stay", "2024-03-04,,1", row), **options)
+
+
+@pytest.mark.parametrize("column", ["icu_hours", "LOS (hrs)", "stay_hr", "stay_minutes"])
+def test_a_stay_that_is_not_in_days_is_refused_under_any_name(csv, column):
+    table = csv(f"day,risk,{column}", "1,.1,24")
+    with pytest.raises(PeriopError, match="takes days"):
+        plan(table, date="day", risk="risk", stay="los", columns={"los": column})
+
+
+def test_a_mapped_unit_of_stay_is_not_ignored(csv):
+    table, options = csv("day,risk,los", "1,.1,24"), {"date": "day", "risk": "risk", "stay": "los"}
+    assert plan(table, **options, mapping={"los": {"unit": "days"}}).n == 1
+    with pytest.raises(PeriopError, match="must be in days"):
+        plan(table, **options, mapping={"los": {"unit": "hours"}})

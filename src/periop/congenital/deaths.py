@@ -9,9 +9,9 @@ from periop.arrays import BoolArray
 from periop.congenital.audit import Audit
 from periop.congenital.episodes import Episodes
 from periop.congenital.extract import Extract
-from periop.errors import InputError, TableError, listed
+from periop.errors import InputError, TableError, counted, listed
 from periop.monitoring.days import Day
-from periop.monitoring.episodes import over_patient
+from periop.monitoring.episodes import HORIZON, on_any_record, over_patient
 from periop.monitoring.follow_up import (
     PENDING,
     UNKNOWN,
@@ -23,8 +23,10 @@ from periop.scoring.outcomes import read_outcome
 from periop.tables.loaded import LoadedTable, entry_for
 from periop.tables.mapping import ColumnMapping
 from periop.vocabulary.parsing import as_text
+from periop.vocabulary.spelling import is_missing
 
-_AUDIT_WORDS = {"a": "alive", "d": "dead", "u": "unknown", "died in hospital": "dead"}
+_UNPLACED = "died in hospital on an unknown day"
+_AUDIT_WORDS = {"a": "alive", "d": "dead", "died in hospital": "dead"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,26 +84,37 @@ def find_deaths(audit: Audit, episodes: Episodes, follow_up: FollowUp) -> Deaths
     assert patients is not None
     day, from_dates = timeline.operation, extract.has("death_date", "death_age")
     stated, fatal, followed = None, np.zeros(len(audit), dtype=bool), timeline.follow_up
+    known, death = fatal, timeline.death
     if extract.has("status_30d"):
         fatal, known = _read_status(extract, follow_up.event)
-        known |= follow_up.unknown_alive
-        stated = outcomes_from_status(patients, episodes.first, fatal, known, day, first_record_only=True)
-    death = timeline.death if from_dates else np.full(len(audit), np.nan)
+        stated = outcomes_from_status(
+            patients, episodes.first, fatal, known | follow_up.unknown_alive, day, first_record_only=True
+        )
     # Ages are not on one calendar, so the end of everybody's follow-up is applied separately.
     outcomes = outcomes_from_dates(
         patients, day, death, np.inf if followed is None else followed, status=stated
     )
-    fatal = np.where(np.isnan(over_patient(np.fmin, patients, death)), fatal, outcomes.event)
+    undated = np.isnan(over_patient(np.fmin, patients, death))
+    fatal = np.where(undated, fatal, outcomes.event)
+    died_some_day = undated & (
+        over_patient(np.fmax, patients, timeline.died_in_hospital.astype(np.float64)) > 0
+    )
+    unplaced = died_some_day & ~known & ~(over_patient(np.fmax, patients, day) > day + HORIZON)
     pending, sentence, cautions = _pending(audit, follow_up.end, needed=from_dates and followed is None)
+    if lost := int((unplaced & episodes.starts).sum()):
+        cautions.append(
+            f"In {counted(lost, 'episode')} the child died in hospital, but there is no date of death or discharge. "
+            "They are left out, which lowers the mortality: add the dates."
+        )
     counted_once = over_patient(np.fmax, patients, (outcomes.event & episodes.starts).astype(np.float64)) > 0
-    fatal_later = np.bincount(episodes.first[episodes.later & fatal], minlength=len(audit)) > 0
+    fatal_later = on_any_record(episodes.first, episodes.later & fatal)
     source = "the recorded death" if from_dates else "the recorded 30-day status"
     unknown = f"An unknown status is {'taken as alive' if follow_up.unknown_alive else 'excluded'}."
     return Deaths(
         died=outcomes.event
         & (episodes.starts | ~(counted_once | episodes.later))
         & (audit.duplicates.exact < 0),
-        left_out=outcomes.left_out | {PENDING: pending | outcomes.left_out[PENDING]},
+        left_out=outcomes.left_out | {PENDING: pending | outcomes.left_out[PENDING], _UNPLACED: unplaced},
         after_later_operation=fatal_later & ~counted_once,
         warnings=(*(stated.warnings if stated and not from_dates else ()), *outcomes.warnings, *cautions),
         method=f"The outcome is death within 30 days of an episode’s first operation, day 30 included, from {source}. "
@@ -149,7 +162,14 @@ def _read_status(extract: Extract, event: object) -> tuple[BoolArray, BoolArray]
             text: re.sub(r"^\w\. ?(?=[a-z])", "", text.strip().casefold())
             for text in data.texts("status_30d")[0]
         }
-        spelt_out = {text: _AUDIT_WORDS.get(word, word) for text, word in words.items() if text}
-        entry = entry.model_copy(update={"values": spelt_out | entry.values})
+        # Any entry in ``values`` is taken as the user's word on what "yes" means, so only the audit's words go there.
+        meant = {
+            text: _AUDIT_WORDS.get(word, word) for text, word in words.items() if text not in entry.values
+        }
+        spelt_out = {text: word for text, word in meant.items() if word in _AUDIT_WORDS.values()}
+        unknown = [text for text, word in meant.items() if text and (word == "u" or is_missing(word))]
+        entry = entry.model_copy(
+            update={"values": spelt_out | entry.values, "missing": (*entry.missing, *unknown)}
+        )
     table = replace(data.table, mapping=ColumnMapping({name: entry.model_dump(exclude_none=True)}))
     return read_outcome(LoadedTable(table, [name]), name, None if event is None else as_text(event))

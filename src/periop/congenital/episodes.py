@@ -53,7 +53,7 @@ def form_episodes(audit: Audit, left_out: dict[str, BoolArray], rule: EpisodeRul
     assert patients is not None
     day, original = timeline.operation, audit.duplicates.exact < 0
     eligible = original & ~audit.any_of(left_out)
-    cautions = list(timeline.cautions)
+    cautions = list(timeline.cautions())
     if rule == "fixed":
         first = fixed_episodes(patients, day, eligible=eligible)
     else:

@@ -13,7 +13,7 @@ from periop.congenital.fields import HEADERS, find_fields
 from periop.congenital.procedure_types import ProcedureType, parse_type
 from periop.errors import TableError, counted
 from periop.models.catalogue import load_model
-from periop.monitoring.reading import read_units
+from periop.monitoring.reading import read_patients, read_units
 from periop.tables.cells import Recoder
 from periop.tables.inputs import InputReader
 from periop.tables.loaded import Categories, LoadedTable
@@ -96,11 +96,11 @@ class Extract:
     @cached_property
     def patients(self) -> IntArray | None:
         """A number for each patient, or -1. A hospital's own number counts only within that hospital."""
-        national = self.data.identifiers("patient").codes if self.has("patient") else None
+        national = read_patients(self.data, "patient").codes if self.has("patient") else None
         if not self.has("hospital_number"):
             return national
         national = np.full(len(self), -1) if national is None else national
-        number = self.data.identifiers("hospital_number").codes
+        number = read_patients(self.data, "hospital_number").codes
         centre = self.centres.codes + 1 if self.centres else 0
         local = np.unique(centre * len(self) + number + 1, return_inverse=True)[1]
         # A baby's first record often has no NHS number, but shares its hospital number with a later one.

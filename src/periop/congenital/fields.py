@@ -85,6 +85,8 @@ def find_fields(table: Table, others: Sequence[str] = ()) -> tuple[Table, dict[s
     for field in FIELDS:
         entry = table.mapping.get(*field.names) or Entry()
         usual = _usual_columns(table, field)
+        if field.name == "patient" and (local := table.mapping.get("hospital_number")) and local.column:
+            usual = [column for column in usual if column != table.require(local.column)]
         if entry.constant is None and not entry.columns and (column := _only(table, field, usual)):
             entry = entry.model_copy(update={"column": column})
         if entry.column is not None:

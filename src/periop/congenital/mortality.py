@@ -8,7 +8,7 @@ import numpy as np
 from periop.arrays import BoolArray, FloatArray
 from periop.congenital.audit import Audit
 from periop.congenital.extract import DAYS_IN_YEAR
-from periop.congenital.quality import NOT_RECORDED
+from periop.monitoring.core import NOT_RECORDED
 from periop.stats.estimate import Estimate
 from periop.stats.proportions import observed_expected, proportion
 from periop.tables.loaded import Categories

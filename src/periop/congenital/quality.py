@@ -11,9 +11,9 @@ from periop.congenital.code_tables import LAST_DIAGNOSIS_RANK
 from periop.congenital.duplicates import Duplicate
 from periop.congenital.procedure_types import HEART_SURGERY, NO_TYPE
 from periop.errors import counted
+from periop.monitoring.core import NOT_RECORDED
 from periop.tables.loaded import Categories
 
-NOT_RECORDED = "(not recorded)"
 _LONGEST_STAY = 365
 
 
@@ -146,6 +146,7 @@ def _problems(audit: Audit) -> Iterator[tuple[str, BoolArray]]:
     yield "Discharged over a year after the operation", stay > _LONGEST_STAY
     if extract.patients is not None:
         yield "No patient identifier", extract.patients < 0
+        yield "One identifier, but born over a year apart", audit.timeline.mixed_up
 
 
 def _completeness(

@@ -21,7 +21,7 @@ from periop.stats.estimate import Estimate
 from periop.stats.logistic import FitError, fit_logistic
 
 ALL = "All"
-NO_UNIT = "(not recorded)"
+NOT_RECORDED = "(not recorded)"
 _YEAR = 365.25
 
 
@@ -100,7 +100,7 @@ def _by_unit(operations: Operations, order: IntArray, subject: Subject) -> dict[
     """Each unit's operations. Those with no unit stay in, as a group of their own, so that no death is lost."""
     if operations.unit is None:
         return {ALL: order}
-    labels = (*operations.unit.labels, NO_UNIT)
+    labels = (*operations.unit.labels, NOT_RECORDED)
     codes = operations.unit.codes[order] % len(labels)
     sizes = np.bincount(codes, minlength=len(labels))
     if (count := np.count_nonzero(sizes)) > MOST_UNITS:
@@ -149,7 +149,7 @@ def _cautions(
     ratio = result.observed_expected
     if ratio.is_above(3) or ratio.is_below(1 / 3):
         yield (
-            f"There were {counted(result.observed, event)} against {result.expected:,.1f} expected. Before reading "
+            f"The review has {counted(result.observed, event)} against {result.expected:,.1f} expected. Before reading "
             "on, check that the risks are for this outcome and on the right scale, and that the outcome is coded "
             "the right way round (--event)."
         )

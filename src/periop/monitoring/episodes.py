@@ -65,6 +65,11 @@ def starts_episode(first: IntArray) -> BoolArray:
     return np.asarray(first == np.arange(len(first)))
 
 
+def on_any_record(first: IntArray, records: BoolArray) -> BoolArray:
+    """The starts of the episodes that hold one of these ``records``."""
+    return np.bincount(first[records & (first >= 0)], minlength=len(first)) > 0
+
+
 def count_reinterventions(
     patient: IntArray, day: FloatArray, starts: BoolArray, procedures: BoolArray, *, horizon: int = HORIZON
 ) -> IntArray:

@@ -6,7 +6,13 @@ import numpy as np
 
 from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.errors import counted
-from periop.monitoring.episodes import HORIZON, count_reinterventions, over_patient, starts_episode
+from periop.monitoring.episodes import (
+    HORIZON,
+    count_reinterventions,
+    on_any_record,
+    over_patient,
+    starts_episode,
+)
 
 PENDING = "pending: too recent to judge"
 UNKNOWN = "outcome unknown"
@@ -99,19 +105,15 @@ def outcomes_from_status(
     can end only a patient's last episode.
     """
     starts = starts_episode(first)
-
-    def on_any_record(rows: BoolArray) -> BoolArray:
-        return np.bincount(first[rows & (first >= 0)], minlength=len(first)) > 0
-
     # A reoperation may carry the event and yet be in no episode, if it was filtered out.
     on_other_record = count_reinterventions(patient, day, starts, event & (first < 0), horizon=horizon) > 0
-    happened = np.where(starts, on_any_record(event) | on_other_record, event)
+    happened = np.where(starts, on_any_record(first, event) | on_other_record, event)
     # Alive at a later operation's horizon is alive at the first one's.
-    settled = np.where(starts & fatal, on_any_record(known), known) | happened
+    settled = np.where(starts & fatal, on_any_record(first, known), known) | happened
     warnings = []
     if first_record_only:
         happened, settled = event, known | (settled & ~happened)
-    elif moved := int((happened & ~event & ~on_any_record(event & (day == day[first]))).sum()):
+    elif moved := int((happened & ~event & ~on_any_record(first, event & (day == day[first]))).sum()):
         warnings.append(
             f"In {counted(moved, 'episode')}, only a later operation has the outcome, and it was counted for the "
             "episode. If it came after the episode's horizon it should not be: settle this with --death-date, or "
@@ -120,13 +122,15 @@ def outcomes_from_status(
     left_out = {UNKNOWN: ~settled}
     if fatal:
         last_start = over_patient(np.fmax, patient, np.where(starts, day, np.nan))
-        outlived = starts & (day < last_start)
-        dies_later = over_patient(np.fmax, patient, np.where(starts & happened, day, np.nan)) == last_start
-        if repeated := int((happened & outlived & dies_later).sum()):
+        # The later record shows that the patient outlived this horizon, even if it is in no episode.
+        dies_later = starts & (over_patient(np.fmax, patient, np.where(event, day, np.nan)) > day + horizon)
+        if repeated := int((happened & dies_later).sum()):
             warnings.append(
-                f"A death is repeated on {counted(repeated, 'earlier episode')} of the same patient. Each death "
-                "was counted once, in the patient's last episode."
+                f"A death is repeated on {counted(repeated, 'earlier episode')} of the same patient. It was "
+                f"not counted there, as the patient had another operation more than {horizon} days later."
             )
-        happened = happened & ~(outlived & dies_later)
-        left_out["recorded as dead, but operated on in a later episode"] = happened & outlived
+        happened = happened & ~dies_later
+        left_out["recorded as dead, but operated on in a later episode"] = (
+            happened & starts & (day < last_start)
+        )
     return Outcomes(happened, left_out, tuple(warnings))

@@ -11,7 +11,7 @@ from periop.errors import InputError, TableError, counted, listed
 from periop.monitoring.comparison import LEVELS, Range, UnitComparison, compare_counts
 from periop.monitoring.operations import MOST_UNITS
 from periop.monitoring.reading import read_counts, read_units, table_name
-from periop.monitoring.totals import find_totals
+from periop.monitoring.totals import find_subtotals, find_totals
 from periop.results import NOT_IN_JSON, Result
 from periop.scoring.cohort import Cohort, Exclusion, load_cohort
 from periop.stats.checks import as_thresholds
@@ -92,6 +92,8 @@ def funnel(
     columns = [read_counts(cohort.data, name) for name in (cases, deaths)]
     columns += map(cohort.data.numbers, names[2:])
     totals, doubtful = find_totals(units, columns[0], columns[1])
+    subtotals, perhaps = find_subtotals(units, columns[0], columns[1], cohort.included & ~totals)
+    totals, doubtful = totals | subtotals, doubtful | perhaps
     cohort = cohort.without(units.codes < 0, f"{unit} missing").without(totals, "a total of other rows")
     for name, values in zip(names, columns, strict=True):
         cohort = cohort.without(np.isnan(values), f"{name} missing, or only a range")
@@ -211,7 +213,8 @@ def _about_rows(
         cohort.left_out, [i for i, left in enumerate(cohort.exclusions) if not left.filtered]
     )
     if (totals & wanted).any():
-        yield f"Left out as a total of other rows: {named(totals & wanted)}."
+        count = counted(int((totals & wanted).sum()), "row")
+        yield f"Left out as a total of other rows: {count}, under {named(totals & wanted)}."
     if nameless := int((wanted & (units.codes < 0) & (columns[0] > 0)).sum()):
         yield f'Left out for having no "{unit}": {counted(nameless, "row")} with counts. Name any that is not a total.'
     if (doubtful & used).any():

@@ -6,11 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from periop.arrays import BoolArray, FloatArray, IntArray
-from periop.errors import InputError, TableError, counted, did_you_mean
-from periop.monitoring.days import EXCEL_1970, Calendar, Day
+from periop.errors import InputError, counted, did_you_mean
+from periop.monitoring.days import Calendar, Day
 from periop.monitoring.episodes import count_reinterventions, fixed_episodes, over_patient, starts_episode
 from periop.monitoring.follow_up import Outcomes, outcomes_from_dates, outcomes_from_status
+from periop.monitoring.reading import read_deaths, read_patients
+from periop.scoring.conditions import Condition
 from periop.tables.loaded import Categories, LoadedTable
+from periop.vocabulary.spelling import name_key
+
+_SHORTEST_PERIOD = 21
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,10 +41,6 @@ class Histories:
         starts = starts_episode(self.first)
         return count_reinterventions(self.patient, self.day, starts, ~starts, horizon=self.horizon) > 0
 
-    def on_any_row(self, rows: BoolArray) -> BoolArray:
-        """The episodes that hold one of these rows."""
-        return np.bincount(self.first[rows & (self.first >= 0)], minlength=len(rows)) > 0
-
     def outcomes(
         self,
         status: tuple[BoolArray, BoolArray] | None,
@@ -50,7 +51,9 @@ class Histories:
         first_record: bool,
     ) -> Outcomes:
         """``status`` is each row's event and whether it is known. A date of death overrules it."""
-        death = self._deaths(death_date) if death_date else np.full(len(self.day), np.nan)
+        death = np.full(len(self.day), np.nan)
+        if death_date:
+            death = read_deaths(self.data, death_date, self.calendar, self.day)
         stated = None
         if status is not None:
             undated = np.isnan(over_patient(np.fmin, self.patient, death))
@@ -68,23 +71,6 @@ class Histories:
         end = self._follow_up_end(follow_up_end)
         found = outcomes_from_dates(self.patient, self.day, death, end, status=stated, horizon=self.horizon)
         return Outcomes(found.event, found.left_out, (*(stated.warnings if stated else ()), *found.warnings))
-
-    def _deaths(self, name: str) -> FloatArray:
-        """Dates of death. A stand-in for "alive" would leave out every survivor, so it is refused."""
-        death = self.calendar.read(self.data, name)
-        if not self.calendar.dated and (death >= EXCEL_1970).any():
-            raise TableError(
-                f'"{name}" holds dates, but the operations have day numbers. Write both one way.'
-            )
-        early = death < self.day
-        if early.sum() > max(2, (~np.isnan(death)).sum() / 4):
-            position = int(np.argmax(early))
-            raise TableError(
-                f"{self.data.place(name, position)}: {self.data.cells(name)[position]} is before the operation, as "
-                f"are {early.sum() - 1:,} more. The column must give the day of death, not the days until it. If a "
-                f'value stands for "alive", list it as   missing = ["..."]   under [{name}] in a mapping file.'
-            )
-        return death
 
     def _follow_up_end(self, given: Day | None) -> float | FloatArray:
         if given is None:
@@ -104,14 +90,21 @@ class Histories:
             hint = did_you_mean(str(given), table.columns)
             raise InputError(f"{error} It may also be a column.{hint}", field="follow_up_end") from None
 
-    def cautions(self, unit: IntArray | None) -> Iterator[str]:
-        """What may be amiss with the column of patients."""
-        if nameless := int(((self.patient < 0) & (self.first >= 0)).sum()):
+    def cautions(self, unit: IntArray | None, chosen: BoolArray) -> Iterator[str]:
+        """What may be amiss with the column of patients, in the ``chosen`` rows."""
+        if nameless := int(((self.patient < 0) & (self.first >= 0) & chosen).sum()):
             yield (
                 f"The patient is missing in {counted(nameless, 'row')}. Each was taken as an episode of its own, so "
                 "a reoperation among them would count twice."
             )
-        later = self.later
+        later, starts = self.later & chosen, starts_episode(self.first) & chosen
+        earlier = count_reinterventions(self.patient, self.day, self.first < 0, starts, horizon=self.horizon)
+        if follow := len(np.unique(self.patient[earlier > 0])):
+            yield (
+                f"For {counted(follow, 'patient')}, an episode starts within {self.horizon} days of an operation that "
+                "--where left out, so a review of those other rows would count the same outcome. To compare "
+                "hospitals or surgeons, name their column with --unit."
+            )
         if unit is not None and (moved := int((later & (unit != unit[self.first])).sum())):
             yield (
                 f"The unit differs from that of the episode's first operation in {counted(moved, 'row')}. An episode "
@@ -123,7 +116,7 @@ class Histories:
                 f"The date is that of the episode's first operation in {counted(same_day, 'further row')}. These "
                 "count as reinterventions, so remove any that are duplicates or parts of one operation."
             )
-        if later.sum() > max(10, (self.first >= 0).sum() / 3):
+        if later.sum() > max(10, (later | starts).sum() / 3):
             yield (
                 f"{counted(int(later.sum()), 'row')} fell within an earlier operation's episode, which is unusually "
                 "many. Check that --patient identifies patients, and that rows are not repeated."
@@ -131,15 +124,30 @@ class Histories:
 
 
 def read_histories(
-    data: LoadedTable, date: str, patient: Sequence[str], eligible: BoolArray, horizon: int
+    data: LoadedTable, date: str, patient: Sequence[str], unit: str | None, where: Sequence[str], horizon: int
 ) -> Histories:
-    """Without columns for the ``patient``, each operation is an episode."""
+    """Without columns for the ``patient``, each operation is an episode.
+
+    A condition that picks units or a stretch of time chooses among whole episodes, so that a death is in one unit's
+    and one period's review alone. Any other says which rows are operations at all.
+    """
     calendar = Calendar.of(data, date)
     day = calendar.read(data, date)
-    identity = {name: data.identifiers(name) for name in patient}
+    identity = {name: read_patients(data, name) for name in patient}
     codes, *others = [column.codes for column in identity.values()] or [np.full(len(day), -1)]
     for more in others:
         pairs = np.unique(codes * (more.max() + 1) + more, return_inverse=True)[1]
         codes = np.where((codes < 0) | (more < 0), -1, pairs)
+    eligible = np.ones(len(day), dtype=bool)
+    for condition in map(Condition.parse, where):
+        meets = condition.test(data)[0]
+        if name_key(condition.column) != name_key(unit or "") and not _is_period(meets, day):
+            eligible &= meets
     first = fixed_episodes(codes, day, eligible=eligible, horizon=horizon)
     return Histories(data, calendar, codes, day, first, horizon, identity)
+
+
+def _is_period(rows: BoolArray, day: FloatArray) -> bool:
+    """Whether these are all the rows of three weeks or more, as those of one year are."""
+    start, end = (extreme.reduce(day[rows], initial=np.nan) for extreme in (np.fmin, np.fmax))
+    return bool(end - start >= _SHORTEST_PERIOD and rows[(day >= start) & (day <= end)].all())

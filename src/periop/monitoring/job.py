@@ -11,7 +11,7 @@ from periop.arrays import BoolArray
 from periop.errors import InputError, counted
 from periop.monitoring.core import monitor_operations
 from periop.monitoring.days import Day, Interval
-from periop.monitoring.episodes import HORIZON, starts_episode
+from periop.monitoring.episodes import HORIZON, on_any_record, starts_episode
 from periop.monitoring.histories import Histories, read_histories
 from periop.monitoring.operations import (
     LATER_OPERATION,
@@ -36,7 +36,16 @@ from periop.tables.options import TableOptions, TableSource
 from periop.validation.naming import is_mortality
 from periop.vocabulary.parsing import as_text
 
-_PATIENT_COLUMNS = ("patient_id", "patient", "nhs_number", "mrn", "subject_id")
+_PATIENT_COLUMNS = (
+    "patient_id",
+    "patient",
+    "nhs_number",
+    "nhs_no",
+    "hospital_number",
+    "patient_number",
+    "mrn",
+    "subject_id",
+)
 
 
 def monitor(
@@ -78,13 +87,14 @@ def monitor(
     if not outcome and not death_date:
         raise InputError("Name the outcome: --outcome COL, or --death-date COL with --follow-up-end DATE.")
     identity = [patient] if isinstance(patient, str) else list(patient or ())
+    conditions = [where] if isinstance(where, str) else list(where or ())
     cohort = load_cohort(
         table,
         options,
         predictors=[one_predictor(model, risk, risk_percent)],
         columns=[date, *identity, *filter(None, (outcome, unit, death_date, reintervention))],
         optional_columns=[*([follow_up_end] if isinstance(follow_up_end, str) else []), *_PATIENT_COLUMNS],
-        where=where,
+        where=conditions,
         assume_normal=assume_normal,
     )
     data, (prediction,) = cohort.data, cohort.predictions
@@ -92,7 +102,7 @@ def monitor(
     if status:
         cohort = replace(cohort, outcome=status[0], known=status[1])
     horizon = horizon or (prediction.target and prediction.target.outcome.horizon_days) or HORIZON
-    histories = read_histories(data, date, identity, cohort.included, horizon)
+    histories = read_histories(data, date, identity, unit, conditions, horizon)
     word = _event_word(cohort, event_name, None if death_date else outcome)
     outcomes = histories.outcomes(
         status, death_date, follow_up_end, fatal=word == "death", first_record=first_record
@@ -137,9 +147,9 @@ def monitor(
     )
     warnings += [*outcomes.warnings, *_about_model(cohort, horizon)]
     if identity:
-        warnings += histories.cautions(units.codes if units else None)
+        warnings += histories.cautions(units.codes if units else None, cohort.included)
     if event_name is None or word == "death":
-        warnings += _counted_twice(histories, outcomes.event, word)
+        warnings += _counted_twice(histories, outcomes.event & cohort.included, word)
     return monitor_operations(
         operations,
         replace(
@@ -166,7 +176,7 @@ def _event_word(cohort: Cohort, given: str | None, outcome: str | None) -> str:
 
 def _marks(histories: Histories, column: str | None) -> dict[str, BoolArray]:
     if column:
-        marked = histories.on_any_row(read_outcome(histories.data, column)[0])
+        marked = on_any_record(histories.first, read_outcome(histories.data, column)[0])
         return {"reintervention": marked | histories.reoperated}
     return {"reintervention": histories.reoperated} if histories.identity else {}
 

@@ -1,5 +1,6 @@
 """`plan`: the critical care that a policy of admitting patients above a risk would need."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
@@ -13,7 +14,14 @@ from periop.errors import InputError, TableError, counted
 from periop.monitoring.days import Calendar, Day, longest_gap, outside_period
 from periop.monitoring.occupancy import FEWEST_DAYS, beds_in_use, daily_cover, daily_mean, enough_for
 from periop.monitoring.operations import check_between, sift
-from periop.monitoring.reading import Sources, one_predictor, predictor_name, reasons_in, table_name
+from periop.monitoring.reading import (
+    Sources,
+    one_predictor,
+    predictor_name,
+    reasons_in,
+    require_unit,
+    table_name,
+)
 from periop.results import NOT_IN_JSON, Result
 from periop.scoring.cohort import Exclusion, load_cohort
 from periop.scoring.predictors import Prediction
@@ -21,13 +29,14 @@ from periop.stats.checks import as_thresholds
 from periop.stats.estimate import Estimate
 from periop.stats.proportions import proportion
 from periop.tables.dates import DateArray
-from periop.tables.loaded import LoadedTable
+from periop.tables.loaded import LoadedTable, entry_for
 from periop.tables.options import TableOptions, TableSource
 
 THRESHOLDS = (0.01, 0.025, 0.05, 0.1, 0.2)
 MOST_THRESHOLDS = 100
 LONGEST_STAY = 730
 LONGEST_PERIOD = 36_525
+_NOT_DAYS = re.compile(r"(?i)hour|minute|(?:hrs|[\W_](?:h|hr|mins))\W*$")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -236,8 +245,10 @@ def _risk_bounds(prediction: Prediction) -> tuple[FloatArray, FloatArray]:
 def _stays(data: LoadedTable, stay: float | str, rows: BoolArray) -> FloatArray:
     if not isinstance(stay, str):
         return np.full(len(data), stay)
-    if "hour" in stay.lower() or stay.lower().endswith(("hrs", "_h", "(h)")):
-        raise TableError(f'The column "{stay}" seems to be in hours, but --stay takes days.')
+    require_unit(data, stay, "days")
+    column = entry_for(data.table, stay).column or stay
+    if any(_NOT_DAYS.search(name) for name in (stay, column)):
+        raise TableError(f'The column "{column}" seems to be in hours or minutes, but --stay takes days.')
     stays = data.numbers(stay)
     if (wrong := rows & ((stays < 0) | (stays > LONGEST_STAY))).any():
         position = int(np.argmax(wrong))

@@ -10,11 +10,12 @@ import numpy as np
 import polars as pl
 
 from periop.arrays import BoolArray, FloatArray
-from periop.errors import InputError, listed
+from periop.errors import InputError, TableError, listed
 from periop.models.catalogue import ModelSource, choose_all
+from periop.monitoring.days import EXCEL_1970, Calendar
 from periop.scoring.cohort import Cohort
 from periop.scoring.predictors import Prediction, Predictor, gather_predictors
-from periop.tables.loaded import Categories, LoadedTable
+from periop.tables.loaded import Categories, LoadedTable, entry_for
 from periop.validation.naming import predictor_label
 from periop.vocabulary.numbers import DecimalMark
 from periop.vocabulary.spelling import plain
@@ -24,6 +25,7 @@ Sources = ModelSource | Sequence[ModelSource] | None
 _PUNCTUATION = re.compile(r"(?<!\d)[.,]|[.,](?!\d)|['’\u2018`]|(?<=[^\W\d]) ?- ?(?=[^\W\d])")
 _LONG_WORD = re.compile(r"[^\W\d]{5,30}")
 _LONGEST_NAME = 100
+_STAND_IN = r"^(?:(?:0[ -]?){8,}|(?:9[ -]?){8,})$"
 
 
 def one_predictor(model: Sources, risk: Sources, risk_percent: Sources) -> Predictor:
@@ -65,6 +67,38 @@ def read_counts(data: LoadedTable, name: str) -> FloatArray:
             data = copy(data)
             data.table = replace(data.table, options={**data.table.options, "decimal": decimal})
     return data.numbers(name)
+
+
+def require_unit(data: LoadedTable, name: str, unit: str) -> None:
+    """Refuse a mapping that gives a column another unit, since a column of plain numbers is not converted."""
+    given = entry_for(data.table, name).unit
+    if given is not None and plain(given) not in (unit, unit.removesuffix("s")):
+        raise TableError(
+            f'The mapping gives "{name}" in {given}, but it must be in {unit}. Convert the column.'
+        )
+
+
+def read_patients(data: LoadedTable, name: str) -> Categories:
+    """Identifiers. 999 999 9999 and 0000000000 stand for "none", and would make one patient of many."""
+    found = data.identifiers(name)
+    stand_in = pl.Series([*found.labels, ""], dtype=pl.String).str.contains(_STAND_IN).to_numpy()
+    return Categories(np.where(stand_in[found.codes], -1, found.codes), found.labels)
+
+
+def read_deaths(data: LoadedTable, name: str, calendar: Calendar, operated: FloatArray) -> FloatArray:
+    """Dates of death. A stand-in for "alive" would leave out every survivor, so it is refused."""
+    death = calendar.read(data, name)
+    if not calendar.dated and (death >= EXCEL_1970).any():
+        raise TableError(f'"{name}" holds dates, but the operations have day numbers. Write both one way.')
+    early = death < operated
+    if early.sum() > max(2, (~np.isnan(death)).sum() / 4):
+        position = int(np.argmax(early))
+        raise TableError(
+            f"{data.place(name, position)}: {data.cells(name)[position]} is before the operation, as "
+            f"are {early.sum() - 1:,} more. The column must give the day of death, not the days until it. If a "
+            f'value stands for "alive", list it as   missing = ["..."]   under [{name}] in a mapping file.'
+        )
+    return death
 
 
 def read_units(data: LoadedTable, name: str) -> tuple[Categories, list[str]]:

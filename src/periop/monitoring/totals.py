@@ -18,6 +18,7 @@ _PERHAPS = re.compile(
     r"total|\b(?:all|overall|sum|combined|national|region|england|scotland|wales|uk|united kingdom|ireland)\b"
 )
 _FEWEST_PARTS = 4  # fewer units could add up to another by chance, as could round numbers
+_FEWEST_CASES = 30
 
 
 def find_totals(units: Categories, cases: FloatArray, deaths: FloatArray) -> tuple[BoolArray, BoolArray]:
@@ -52,12 +53,50 @@ def find_totals(units: Categories, cases: FloatArray, deaths: FloatArray) -> tup
     return totals, (adds_up | outweighs | says_total) & ~totals
 
 
+def find_subtotals(
+    units: Categories, cases: FloatArray, deaths: FloatArray, rows: BoolArray
+) -> tuple[BoolArray, BoolArray]:
+    """Like `find_totals`, for those among ``rows`` that no name gives away: a unit's years together, or a region.
+
+    Any one could add up by chance, so they are totals only if they run through the table.
+    """
+    totals, doubtful = np.zeros((2, len(rows)), dtype=bool)
+    left = np.flatnonzero(rows & (units.codes >= 0) & (cases > 0))
+    totals[left] = _totals_of_own_unit(units.codes[left], cases[left], deaths[left])
+    left = left[~totals[left]]
+    counts = np.nan_to_num(np.column_stack([cases, deaths]))[left]
+    parts = _rows_added_up(counts, np.zeros(len(left), dtype=bool))
+    adds_up = (parts >= 2) & (counts[:, 0] >= _FEWEST_CASES) & (counts[:, 1] > 0)
+    sizes = counts[adds_up, 0]
+    # Regions hold half of all the cases, or a third if there is also a grand total.
+    if len(sizes) >= 2 and 3 * sizes.sum() >= counts[:, 0].sum() and (sizes % 10).any():
+        totals[left[adds_up]] = True
+    else:
+        doubtful[left[adds_up & (parts >= 3)]] = True
+    return totals, doubtful
+
+
+def _totals_of_own_unit(unit: IntArray, cases: FloatArray, deaths: FloatArray) -> BoolArray:
+    """A row for each unit that adds up its other rows, if most units with several rows have one."""
+    sizes = np.bincount(unit)
+    # A suppressed count makes the sum of the deaths NaN, which leaves the cases to decide.
+    adds_up = (2 * cases == np.bincount(unit, cases)[unit]) & ~(
+        abs(2 * deaths - np.bincount(unit, deaths)[unit]) > 0
+    )
+    found, firsts = np.unique(unit[adds_up], return_index=True)
+    totals = np.zeros(len(unit), dtype=bool)
+    if 2 * len(found) > max((sizes > 1).sum(), 2) and (sizes[found] > 2).any():
+        totals[np.flatnonzero(adds_up)[firsts]] = True
+    return totals
+
+
 def _rows_added_up(counts: FloatArray, skipped: BoolArray) -> IntArray:
     """For each row, how many of the rows just above it, or just below, add up to its counts; 0 if none do."""
     running = np.vstack([[0, 0], np.cumsum(counts[~skipped], axis=0)])
-    here = np.cumsum(~skipped)
+    after = np.cumsum(~skipped)
     most = np.zeros(len(counts), dtype=np.intp)
-    for target in (running[here] - counts, running[here] + counts):
+    for here, direction in ((after - ~skipped, -1), (after, 1)):
+        target = running[here] + direction * counts
         found = np.minimum(np.searchsorted(running[:, 0], target[:, 0]), len(running) - 1)
         most = np.maximum(most, np.abs(found - here) * (running[found] == target).all(axis=1))
     return most

@@ -190,7 +190,7 @@ def develop(
     from periop.cli.terminal import print_aside
     from periop.congenital import fitting
 
-    _check_outputs(extract, report, out)
+    _check_outputs(extract, report, None)
     result = fitting.develop(
         extract,
         tables,
@@ -210,13 +210,13 @@ def develop(
         print_aside(f"Model: {out}")
 
 
-def _check_outputs(extract: Path, report: Path | None, other: Path | None) -> None:
+def _check_outputs(extract: Path, report: Path | None, table: Path | None) -> None:
     """Refuse a file that cannot be written before any work is done."""
     if report:
         from periop.reports.output import check_report
 
         check_report(report, [extract])
-    if other:
-        from periop.tables.output import check_output
+    if table:
+        from periop.tables.writing import check_table
 
-        check_output(other, [extract])
+        check_table(table, [extract])

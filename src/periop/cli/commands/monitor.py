@@ -122,12 +122,12 @@ def monitor(
     """
     from periop.monitoring import job
     from periop.reports.output import check_report
-    from periop.tables.output import check_output
+    from periop.tables.writing import check_table
 
     if report:
         check_report(report, [table])
     if cases:
-        check_output(cases, [table])
+        check_table(cases, [table])
     result = job.monitor(
         table,
         date=date,
