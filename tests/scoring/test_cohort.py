@@ -173,6 +173,10 @@ def test_columns_as_predictors(kind, cells, expected):
 def test_per_cent_is_declared_and_never_guessed():
     with pytest.raises(PeriopError, match=r"row 2: 12.0 is not a risk from 0 to 1.*--risk-percent"):
         predicted("risk", [0.2, 12.0])
+    with pytest.raises(PeriopError, match="use --risk-percent"):
+        load_cohort(
+            pl.DataFrame({"p": [0.2]}), {"mapping": {"p": {"unit": "%"}}}, predictors=[Predictor("risk", "p")]
+        )
     with pytest.warns(PeriopWarning, match="use --risk"):
         assert predicted("risk_percent", [0.5] * 100) == [0.005] * 100
 

@@ -1,4 +1,4 @@
-"""The model of Pagel and others, Health Serv Deliv Res 2013;1(13), as a recipe to fit to one's own episodes."""
+"""The model of Pagel and others, Health Serv Deliv Res 2013, as a recipe to fit to one's own episodes."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -111,7 +111,7 @@ class Recipe:
             name=name,
             title="Local model for children's heart surgery",
             population=f"Children under {ADULT_AGE} having heart surgery: the first operation of a 30-day episode.",
-            citation="Fitted locally by the method of Pagel C, Brown KL, et al. Health Serv Deliv Res 2013;1(13).",
+            citation="Fitted locally by the method of Pagel C, Brown KL, et al. Health Serv Deliv Res 2013.",
             audit_only=True,
         )
         age = self.predictors["age"].question

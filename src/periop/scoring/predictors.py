@@ -12,7 +12,7 @@ from periop.arrays import FloatArray
 from periop.errors import InputError, PeriopWarning, TableError
 from periop.models.catalogue import ModelSource, Target
 from periop.models.evaluator import Risks
-from periop.tables.loaded import LoadedTable
+from periop.tables.loaded import LoadedTable, entry_for
 from periop.vocabulary.answers import Numbers
 from periop.vocabulary.inputs import CategoryInput, NumberInput
 from periop.vocabulary.notes import Notes
@@ -102,6 +102,10 @@ def _band_midpoints(data: LoadedTable, name: str, *, required: bool) -> Numbers 
 
 def _risks(data: LoadedTable, name: str, *, in_percent: bool) -> Numbers:
     top = 100 if in_percent else 1
+    if not in_percent and entry_for(data.table, name).unit:
+        raise TableError(
+            f'A risk has no unit in the mapping. If "{name}" is in per cent, use --risk-percent.'
+        )
     answers = data.number_ranges(name, NumberInput(name=name, label=name, units={"%": top / 100}))
     if (outside := ~answers.missing & ((answers.low > top) | (answers.high < 0))).any():
         position = int(np.argmax(outside))

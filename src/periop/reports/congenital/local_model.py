@@ -131,7 +131,7 @@ def _term(result: LocalModel, term: str) -> str:
 def _methods(result: LocalModel) -> Iterator[str]:
     yield " ".join(
         [
-            "The model is that of Pagel and others (Health Serv Deliv Res 2013;1(13)), fitted afresh to children under "
+            "The model is that of Pagel and others (Health Serv Deliv Res 2013), fitted afresh to children under "
             f"{ADULT_AGE}.",
             *result.methods,
         ]
