@@ -87,7 +87,9 @@ def peers_fold(cohort, result, fold, gams, folder):
             name, min(ours, fit["auroc"]), fit["auroc"], 0.01
         )  # ours may be better, but not worse
         rows.append([result.outcomes[name].label, fit["seconds"], fit["auroc"], ours])
-    print_table([f"Fold {fold + 1}", "Peer's seconds", "Peer's AUROC", "periop's AUROC"], rows)
+    print_table(
+        [f"Fold {fold + 1}, {len(used)} predictors", "Peer's seconds", "Peer's AUROC", "periop's AUROC"], rows
+    )
     return (
         len(by_prevalence) * np.mean([fit["seconds"] for fit in theirs["gams"]]) + theirs["forest"]["seconds"]
     )

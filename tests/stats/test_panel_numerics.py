@@ -86,9 +86,14 @@ def test_admission_matches_working_out_every_factor(seed, limit):
     kept, refused = [0], []
     for column in range(1, 8):
         trial = np.corrcoef(x[:, [*kept, column]].T)
-        fits = column != 5 and np.diag(np.linalg.inv(trial)).max() <= limit
+        fits = column != 5 and np.linalg.inv(trial)[-1, -1] <= limit
         (kept if fits else refused).append(column)
     assert [column for column, _ in refused_in_order(np.cov(x.T), limit)] == refused
+
+
+def test_an_unrelated_column_is_admitted_however_inflated_the_others_are():
+    covariance = np.array([[1, 0.948, 0.05], [0.948, 1, -0.05], [0.05, -0.05, 1]])
+    assert refused_in_order(covariance, 10) == []
 
 
 def lives(seed, size, followed=1.0):

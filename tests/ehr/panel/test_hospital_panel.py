@@ -45,6 +45,7 @@ def test_a_cohorts_columns_need_no_naming(cohort, result):
     assert len(result.outcomes["sepsis"].validated.subgroups["race"]) == cohort["race"].n_unique()
     assert result.model.questions["lab_haemoglobin_last"].label == "Haemoglobin, latest"
     assert result.model.provenance.details["last_date"] == str(cohort["date"].max())
+    assert {"lab_albumin_last", "lab_sodium_last", "egfr"} <= set(result.model.questions)
     assert result.synthetic
     assert not result.warnings
 

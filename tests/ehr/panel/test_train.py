@@ -140,6 +140,23 @@ def test_warnings_of_a_leak_and_of_follow_up_that_favours_deaths(flat):
     assert '"died_365" is blank for some survivors but for no one who died' in said
 
 
+@pytest.mark.filterwarnings("ignore:With fewer than 100 events")
+def test_a_horizon_is_not_guessed_when_no_one_was_followed_up_to_it(flat):
+    is_even = pl.col("id") % 2 == 0
+    apart = flat.with_columns(pl.when(is_even).then("died_30"), pl.when(~is_even).then("died_365"))
+    with pytest.warns(PeriopWarning, match="earlier horizons are known: died_365"):
+        found = train(
+            apart, complications="icu", mortality=["died_30", "died_365"], predictors="age", repeats=0
+        )
+    assert list(found.outcomes) == ["icu", "died_30"]
+
+
+def test_a_horizon_that_omits_earlier_deaths_is_pointed_out(flat):
+    table = flat.with_columns(pl.when(~pl.col("died_30")).then("died_365"))
+    with pytest.warns(PeriopWarning, match="blank for everyone who died earlier"):
+        train(table, complications="icu", mortality=["died_30", "died_365"], predictors="age", repeats=0)
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [

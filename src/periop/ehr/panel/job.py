@@ -21,7 +21,7 @@ from periop.ehr.panel.features import Summary, leading_features, summarise_fores
 from periop.ehr.panel.fitting import PanelFit, cross_validate, fit_panel
 from periop.ehr.panel.model_file import panel_model, with_provenance
 from periop.ehr.panel.results import ForestSummary, NotFitted, PanelOutcome, Training, Trial
-from periop.ehr.panel.study import FEWEST_EVENTS, Request, Study, one_sided_follow_up, read_study
+from periop.ehr.panel.study import FEWEST_EVENTS, UNFOLLOWED, Request, Study, one_sided_follow_up, read_study
 from periop.errors import listed
 from periop.stats.estimate import check_level
 from periop.stats.fitting.encoding import MIN_RECORDS
@@ -145,7 +145,10 @@ def _doubts(study: Study) -> Iterator[str]:
     unknown = [name for name in study.not_fitted if not study.in_table[name].known[study.rows].any()]
     if unknown:
         yield f"Not fitted, because they are not known for any patient: {listed(unknown)}."
-    if rare := [name for name in study.not_fitted if name not in unknown]:
+    unfollowed = [name for name, why in study.not_fitted.items() if why == UNFOLLOWED]
+    if unfollowed:
+        yield f"Not fitted, because there are {UNFOLLOWED}: {listed(unfollowed)}."
+    if rare := [name for name in study.not_fitted if name not in (*unknown, *unfollowed)]:
         counts = (f"{name} ({study.in_table[name].happened[study.rows].sum():,})" for name in rare)
         yield (
             f"Not fitted, because {FEWEST_EVENTS} patients with the event and {FEWEST_EVENTS} without are needed. "

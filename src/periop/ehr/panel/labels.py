@@ -4,18 +4,18 @@ from periop.ehr.lookups import default_lookups
 from periop.vocabulary.inputs import Input
 
 _WHOLE = {
-    "egfr": "eGFR (mL/min/1.73 m²)",
-    "reference_creatinine": "Reference creatinine (mg/dL)",
-    "distance_km": "Distance from home (km)",
-    "days_before_operation": "Days in hospital before the operation",
-    "charlson_index": "Charlson index",
-    "history": "Earlier records",
-    "zip": "ZIP code",
-    "surgery_type": "Type of surgery",
+    "egfr": {"label": "eGFR", "unit": "mL/min/1.73 m²"},
+    "reference_creatinine": {"label": "Reference creatinine", "unit": "mg/dL"},
+    "distance_km": {"label": "Distance from home", "unit": "km"},
+    "days_before_operation": {"label": "Days in hospital before the operation"},
+    "charlson_index": {"label": "Charlson index"},
+    "history": {"label": "Earlier records"},
+    "zip": {"label": "ZIP code"},
+    "surgery_type": {"label": "Type of surgery"},
 }
 _BY_PREFIX = {
-    "charlson": "{} (Charlson)",
-    "elixhauser": "{} (Elixhauser)",
+    "charlson": "Charlson: {}",
+    "elixhauser": "Elixhauser: {}",
     "drug": "{} on admission",
     "neighbourhood": "Neighbourhood: {}",
 }
@@ -35,7 +35,8 @@ def labelled(question: Input) -> Input:
         if summary != "count" and (known := default_lookups().laboratory.tests.get(test)):
             changes["help"] = f"In the unit of the extracted cohort, by default {known.unit}."
     elif question.name in _WHOLE:
-        return question.model_copy(update={"label": _WHOLE[question.name]})
+        own = _WHOLE[question.name].items()
+        return question.model_copy(update={key: text for key, text in own if hasattr(question, key)})
     else:
         label = _BY_PREFIX[prefix].format(_words(rest)) if prefix in _BY_PREFIX else _words(question.name)
     return question.model_copy(update={**changes, "label": label[:1].upper() + label[1:]})

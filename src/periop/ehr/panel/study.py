@@ -24,6 +24,7 @@ from periop.vocabulary.spelling import name_key, yes_or_no
 FEWEST_EVENTS = 20
 MOST_OUTCOMES = 40
 MOST_PREDICTORS = 1000
+UNFOLLOWED = "too few events among the patients whose earlier horizons are known"
 
 
 @dataclass(frozen=True)
@@ -209,7 +210,7 @@ def read_study(table: TableSource, request: Request, where: Sequence[str], optio
     data = Data.of(predictors, rarest_first[0].happened, patients=patients, strata=_ranked(states))
     rows = included[data.rows]
     sampled = [each.take(rows) for each in endpoints]
-    not_fitted = {each.name: why for each in sampled if (why := each.obstacle(data.units))}
+    not_fitted = dict(_obstacles(sampled, data.units))
     fitted = [each for each in sampled if each.name not in not_fitted]
     sample = Sample(data, *([each for each in fitted if each.mortality == kind] for kind in (False, True)))
     if not sample.complications:
@@ -217,6 +218,20 @@ def read_study(table: TableSource, request: Request, where: Sequence[str], optio
         raise TableError(f"No complication can be fitted to these {counted(len(data), 'row')}.\n{reasons}")
     in_table = {each.name: each for each in endpoints}
     return Study(request, cohort, in_table, rows, sample, not_fitted, set_aside, _is_retrospective(cohort))
+
+
+def _obstacles(endpoints: Sequence[Endpoint], units: IntArray) -> Iterator[tuple[str, str]]:
+    """A horizon is learnt only from the patients who were followed through the horizons before it."""
+    followed = np.ones(len(units), dtype=np.bool_)
+    for each in endpoints:
+        if why := each.obstacle(units):
+            yield each.name, why
+        elif not each.mortality:
+            continue
+        elif Endpoint(each.name, each.happened & followed, each.known & followed).obstacle(units):
+            yield each.name, UNFOLLOWED
+        else:
+            followed &= each.known
 
 
 def _rarity(endpoint: Endpoint) -> tuple[bool, int]:
@@ -284,4 +299,9 @@ def one_sided_follow_up(deaths: Sequence[Endpoint]) -> Iterator[str]:
             yield (
                 f'"{later.name}" is blank for some survivors but for no one who died earlier, which overstates '
                 "mortality. Leave it blank for everyone, dead or alive, whose follow-up is shorter than its horizon."
+            )
+        elif later.known[lived].any() and not later.known[earlier.happened].any():
+            yield (
+                f'"{later.name}" is blank for everyone who died earlier, which understates mortality. '
+                "Each --mortality column must count every death so far."
             )

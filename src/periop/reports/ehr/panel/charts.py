@@ -56,6 +56,8 @@ def calibration(tested: Sequence[Tested], figure: "Figure") -> None:
         groups = validated.hosmer_lemeshow.groups
         colour = figures.colour(outcome.mortality)
         calibration_panel(axes, groups, validated.calibration_curve, calibration_limits(groups), colour)
+        if axes.get_xscale() == "log" and axes.get_xlim()[1] > 30 * axes.get_xlim()[0]:
+            axes.locator_params(axis="x", subs=[1])  # a small panel has room for the decades only
     figure.supxlabel("Predicted risk", fontsize=8.5)
     figure.supylabel("Observed rate", fontsize=8.5)
 

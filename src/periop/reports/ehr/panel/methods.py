@@ -17,7 +17,7 @@ def blocks(result: Training) -> Iterator[Block]:
         "clamped at their outlier limits, filled with their mean where missing, and given cubic splines with up to "
         f"{settings['knots']} knots. Codes, and categories with over {settings['most_levels']} levels, were encoded "
         f"out of fold by their log likelihood ratio, pooling levels with under {settings['min_records']} records. "
-        "Other predictors were admitted in order, unless a variance inflation factor would exceed "
+        "Other predictors were admitted in order, unless their variance inflation factor on earlier ones exceeded "
         f"{settings['vif']:g}. Every term has "
         "a penalty chosen by REML, which can remove it. A risk at or above the cut-off is high; the cut-off "
         "maximises Youden’s index on out-of-sample risks."
