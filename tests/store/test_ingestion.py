@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from live import FEED, at, booking, concept, diagnosis, haemoglobin, patient, stay
+from live import FEED, at, booking, concept, diagnosis, haemoglobin, patient, procedure, stay
 
 from periop.errors import InputError
 from periop.store import ingestion, schema
@@ -143,6 +143,8 @@ def test_work_on_records_that_changed_meanwhile_is_thrown_away(ward, monkeypatch
         (haemoglobin(9, code="718-7"), "wrong shape"),
         (haemoglobin(float("inf")), "wrong shape"),
         (patient("p2", name="A name"), "wrong shape"),
+        (procedure(status="not-done", basedOn="b1"), "wrong shape"),
+        (patient("p2", link=[{"type": "replaced-by", "other": {"display": "p1"}}]), "has a link"),
         (booking(status="booked"), "needs a status"),
         (booking(occurrenceDateTime="04/03/2024"), "has a time"),
         (booking(code=concept("urn:local", 12)), "wrong shape"),

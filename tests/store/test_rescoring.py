@@ -76,6 +76,15 @@ def test_an_unmapped_code_gets_no_risk_until_the_table_maps_it(ward, tmp_path):
         ward.configure(bookings=table)
 
 
+def test_a_running_server_follows_options_that_another_process_was_given(ward, tmp_path):
+    running, table = ward.rescorer, tmp_path / "bookings.csv"
+    table.write_text("booking_system,booking_code,system,code\nurn:theatres,CABG2,icd9proc,36.12\n")
+    ward.configure(bookings=table)
+    ward.rescorer = running
+    ward.post(patient(), booking(code=LOCAL))
+    assert ward.inputs()["surgery_type"] == "cardiothoracic"
+
+
 def test_what_becomes_of_each_booking(ward):
     cases = {
         "planned": ({}, []),

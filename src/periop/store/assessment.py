@@ -72,17 +72,22 @@ class Assessor:
 
     def assess(self, histories: Sequence[History]) -> list[Finding]:
         """All together, which costs little more than one. Records that cannot be read harm nobody else's."""
-        findings = [self._begin(history) for history in histories]
         try:
+            findings = [self._begin(history) for history in histories]
             self._complete(findings)
         except Exception as error:
-            if len(histories) > 1:
-                half = len(histories) // 2
-                return [*self.assess(histories[:half]), *self.assess(histories[half:])]
-            findings = [self._begin(histories[0])]
-            for plan in findings[0].plans:
-                plan.problem = _failure(error)
+            if len(histories) == 1:
+                return [self._unscored(histories[0], _failure(error))]
+            half = len(histories) // 2
+            return [*self.assess(histories[:half]), *self.assess(histories[half:])]
         return findings
+
+    def _unscored(self, history: History, problem: str) -> Finding:
+        """The bookings alone, whose shape was checked when they were posted."""
+        finding = self._begin(history)
+        for plan in finding.plans:
+            plan.problem = problem
+        return finding
 
     def read(self, findings: Sequence[Finding]) -> tuple[Records, Quality]:
         clock, archive = Clock(self.rules.options.time_zone), Archive(Cleaner(self.rules.settings.lookups))

@@ -11,7 +11,7 @@ from typing import Any
 from periop.ehr.lookups import default_lookups
 from periop.ehr.sources.cleaning import Cleaner
 from periop.ehr.sources.fhir.context import REVISED, entries
-from periop.ehr.sources.fhir.elements import Resource, codes
+from periop.ehr.sources.fhir.elements import Resource, codes, start_of
 from periop.ehr.sources.fhir.resources import MALFORMED, ResourceReader
 from periop.ehr.sources.times import Clock
 from periop.errors import InputError
@@ -161,6 +161,9 @@ def _check(resource: Resource, reader: ResourceReader, cleaner: Cleaner) -> None
         check_booking(resource)
     if resource["resourceType"] == "Patient":
         banner_of(resource)
+    if resource["resourceType"] == "Procedure":
+        based_on(resource)
+        start_of(resource, "performed")
     reader.context.learn(None, resource)
     reader.read(resource)
     if any(reason == "not valid FHIR" for _, reason in cleaner.quality.left_out):
@@ -177,7 +180,15 @@ def merged_with(resource: Resource) -> list[str]:
     others = (
         each["other"].get("reference", "") for each in links if each["type"] in ("replaced-by", "replaces")
     )
-    return [name for _, name in map(referent, others) if name]
+    names = [referent(other)[1] for other in others]
+    if None in names:
+        raise InputError('has a link whose other record is not named as {"reference": "Patient/123"}')
+    return list(map(str, names))
+
+
+def based_on(procedure: Resource) -> list[str | None]:
+    """The ids of the requests that a Procedure fulfils."""
+    return [referent(each.get("reference", ""))[1] for each in procedure.get("basedOn", ())]
 
 
 def _statuses(resource: Resource) -> list[str | None]:

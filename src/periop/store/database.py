@@ -86,9 +86,12 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
+        """Every query sees the database as it was at the first."""
         with self._connected() as connection:
             if self.path:
                 connection.exec_driver_sql("BEGIN")
+            else:
+                connection.execution_options(isolation_level="REPEATABLE READ")
             yield connection
 
     @contextmanager

@@ -14,7 +14,7 @@ from periop.ehr.sources.fhir.context import Context
 from periop.ehr.sources.fhir.elements import Resource, start_of
 from periop.store.banner import banner_of
 from periop.store.bookings import Booking, Status, booking_of
-from periop.store.bundles import IN_ERROR, SHARED, Entry, referent
+from periop.store.bundles import IN_ERROR, SHARED, Entry, based_on, referent
 from periop.store.clock import LocalClock, latest
 from periop.store.database import rows_among
 from periop.store.rules import Rules
@@ -113,7 +113,7 @@ class History:
 
     def time(self, text: str | None) -> datetime | None:
         try:
-            return self.clock.read(text) if text else None
+            return self.clock.read(text) if text and "1900" < text < "2900" else None
         except (TypeError, ValueError, OverflowError):
             return None
 
@@ -148,10 +148,6 @@ class History:
 
     def instant(self, local: datetime | None, *, end_of_day: bool = False) -> datetime | None:
         return local and self.clock.instant(latest(local) if end_of_day else local)
-
-
-def based_on(procedure: Resource) -> list[str | None]:
-    return [referent(each.get("reference", ""))[1] for each in procedure.get("basedOn", ())]
 
 
 def merged_groups(connection: Connection, ids: Iterable[str]) -> list[list[str]]:

@@ -49,7 +49,7 @@ _loaded: dict[str, Version] = {}
 def version_of(connection: Connection, name: str) -> Version:
     if name not in _loaded:
         body = connection.execute(select(models.c.body).where(models.c.version == name)).scalar_one()
-        _loaded[name] = Version(name, Model.model_validate_json(body))
+        _loaded.setdefault(name, Version(name, Model.model_validate_json(body)))
     return _loaded[name]
 
 

@@ -15,7 +15,7 @@ from periop.store.database import AnyRow, Database, in_parts, put, rows_among, s
 from periop.store.histories import History, Plan, merged_groups, read_entries
 from periop.store.ingestion import mark_stale, new_revision
 from periop.store.models import Version, live_version
-from periop.store.rules import Rules
+from periop.store.rules import Rules, options_in
 from periop.store.schema import cases, operations, patients, predictions
 
 _BATCH = 200
@@ -29,11 +29,14 @@ class Rescorer:
 
     def __init__(self, database: Database, rules: Rules) -> None:
         self.database, self.rules = database, rules
+        self._adopted = rules.fingerprint
         self._turn = threading.Lock()
         self._waiting: list[str] = []
 
     def refresh(self, ids: Collection[str]) -> None:
         """Return once these patients' new records are scored. Callers that arrive together share the work."""
+        if not (ids := self._stale(ids)):
+            return
         self._waiting.extend(ids)
         with self._turn:
             for _ in range(_ATTEMPTS):
@@ -42,7 +45,7 @@ class Rescorer:
                 others = [self._waiting.pop() for _ in range(min(len(self._waiting), _BATCH))]
                 for part in in_parts({*stale, *self._stale(others)}, _BATCH):
                     self.rescore(part)
-            self._waiting[:] = self._waiting[-_BATCH:]
+            del self._waiting[:-_BATCH]
 
     def _stale(self, ids: Collection[str]) -> list[str]:
         with self.database.reading() as connection:
@@ -66,7 +69,6 @@ class Rescorer:
         """``at`` gives patients a time other than now, for replaying a made-up hospital."""
         with self.database.reading() as connection:
             groups = merged_groups(connection, ids)
-            # Revisions first: whatever is written after this moment changes them.
             before = _states(connection, [name for group in groups for name in group])
             assessor, histories = self.load(connection, groups)
         known = assessor.coverage
@@ -85,6 +87,9 @@ class Rescorer:
             _write(connection, current, before, assessor.version)
 
     def load(self, connection: Connection, groups: list[list[str]]) -> tuple[Assessor, list[History]]:
+        if (adopted := setting(connection, "rules")) != self._adopted:
+            # Another process has been given new options, or has found a table edited.
+            self.rules, self._adopted = Rules.load(options_in(connection)), adopted
         own, shared = read_entries(connection, [name for group in groups for name in group])
         now = self.database.now()
         histories = [

@@ -32,7 +32,7 @@ from periop.validation.result import Validation
 
 _OPERATION = ["patient_id", BEGAN]
 _RANGES = dict.fromkeys(OUTCOMES, pl.Struct({"low": pl.Float64, "high": pl.Float64}))
-_RISK = "live prediction"
+_RISK = "Live prediction"
 
 
 @dataclass(frozen=True)

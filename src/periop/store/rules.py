@@ -10,6 +10,7 @@ from typing import Self
 
 import polars as pl
 from pydantic import Field
+from sqlalchemy import Connection
 
 from periop.ehr.features.predictors import predictors
 from periop.ehr.lookups import load_lookups
@@ -97,9 +98,13 @@ class Rules:
         return digest.hexdigest()
 
 
+def options_in(connection: Connection) -> RecordOptions:
+    return RecordOptions.model_validate(setting(connection, "record_options", {}))
+
+
 def kept_options(database: Database) -> RecordOptions:
     with database.reading() as connection:
-        return RecordOptions.model_validate(setting(connection, "record_options", {}))
+        return options_in(connection)
 
 
 def adopt(database: Database, rules: Rules) -> None:

@@ -1,6 +1,7 @@
 """The web application with the platform in it."""
 
 from dataclasses import replace
+from urllib.parse import urlsplit
 
 from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
@@ -23,8 +24,11 @@ def create_platform_app(settings: Settings, platform: Platform) -> FastAPI:
         patient_routes(browser),
         performance_routes(browser),
     )
+    public_host = urlsplit(platform.config.public_url or "").hostname
+    names = (*settings.other_host_names, *filter(None, [public_host]))
     app = create_app(
-        replace(settings, has_platform=True), [cds_routes(platform), fhir_routes(platform), *pages]
+        replace(settings, has_platform=True, other_host_names=names),
+        [cds_routes(platform), fhir_routes(platform), *pages],
     )
     app.mount("/platform-static", StaticFiles(packages=[("periop.service.platform", "static")]))
     if platform.config.cds_origins:

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from periop.errors import InputError
 from periop.models.model import Model
 from periop.service.platform.browser import Browser, Fields, redirect
-from periop.service.platform.explanation import missing_data, top_features, unused_records
+from periop.service.platform.explanation import known_data, missing_data, top_features, unused_records
 from periop.service.platform.fhir import Id
 from periop.service.platform.gate import Principal, printable
 from periop.service.platform.plumbing import Platform
@@ -84,6 +84,7 @@ def _patient_page(
         "estimate": estimate,
         "features": shown and top_features(shown.version.model, inputs),
         "missing": prediction and missing_data(prediction.version.model, inputs),
+        "known": prediction and known_data(prediction.version.model, inputs),
         "unused": unused_records(platform.rescorer, operation.patient_id),
         "feedback": feedback,
         "verdicts": VERDICTS,

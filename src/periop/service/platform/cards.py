@@ -40,7 +40,7 @@ def card(operation: Operation, name: str, address: str, now: datetime) -> dict[s
         )
         paragraphs += [
             "\n".join(["| Outcome | Risk | |", "|---|--:|---|", *rows]),
-            f"Predicted on {wording.moment(made)} ({made:%Z}) by {_plain(prediction.version.label)}, {source}.",
+            f"Predicted on {wording.moment(made)} by {_plain(prediction.version.label)}, {source}.",
         ]
     else:
         paragraphs.append(_plain(operation.details["problem"]))

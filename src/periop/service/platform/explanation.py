@@ -9,11 +9,14 @@ from periop.models.explanation import Driver
 from periop.models.model import Model
 from periop.models.patient import patient_panel
 from periop.models.screening import Filling
+from periop.reports.formats import trimmed
 from periop.store.assessment import Finding
 from periop.store.histories import merged_groups
 from periop.store.rescoring import Rescorer
+from periop.vocabulary.inputs import CategoryInput
 
 _TOP = 3
+_NOTICEABLE = 1.01
 _FAMILIES = {
     **dict.fromkeys(("charlson_", "elixhauser_"), "Earlier diagnoses"),
     "drug_": "Drugs on the day of admission",
@@ -26,12 +29,25 @@ def top_features(model: Model, inputs: Mapping[str, Any]) -> dict[str, list[Driv
     """For each outcome, the three that raise its risk most above a typical patient's."""
     given = [(name, value) for name, value in inputs.items() if name in model.questions]
     results = patient_panel(model, model.reported, given, Filling())
-    return {
-        result.outcome: [each for each in result.drivers if each.odds_ratio is None or each.odds_ratio > 1][
-            :_TOP
-        ]
-        for result in results
-    }
+    return {result.outcome: [*filter(_raises, result.drivers)][:_TOP] for result in results}
+
+
+def _raises(driver: Driver) -> bool:
+    """A tree's questions have no odds ratio, and nor has an input that is still unknown."""
+    return driver.answer != "missing" if driver.odds_ratio is None else driver.odds_ratio >= _NOTICEABLE
+
+
+def known_data(model: Model, inputs: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """The label and value of each input that was known."""
+    found = []
+    for name, question in model.questions.items():
+        if (value := inputs.get(name)) is not None:
+            if isinstance(question, CategoryInput):
+                is_flag = question.spelling == "yes_no"
+                found.append((question.label, ("yes" if value else "no") if is_flag else str(value)))
+            else:
+                found.append((question.label, f"{trimmed(value, 4)} {question.unit}".strip()))
+    return found
 
 
 def missing_data(model: Model, inputs: Mapping[str, Any]) -> dict[bool, list[str]]:

@@ -25,14 +25,17 @@ _JSON_TYPES = ("application/json", "application/fhir+json")
 @dataclass(frozen=True)
 class Platform:
     database: Database
-    rules: Rules
     config: Config
     gate: Gate
     rescorer: Rescorer
 
     @classmethod
     def of(cls, database: Database, rules: Rules, config: Config) -> "Platform":
-        return cls(database, rules, config, Gate(database, config.issuers), Rescorer(database, rules))
+        return cls(database, config, Gate(database, config.issuers), Rescorer(database, rules))
+
+    @property
+    def rules(self) -> Rules:
+        return self.rescorer.rules
 
     def address(self, request: Request) -> str:
         """Where users reach it, with no slash at the end."""

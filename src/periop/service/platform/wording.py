@@ -13,7 +13,8 @@ def day(moment: datetime) -> str:
 
 
 def moment(time: datetime) -> str:
-    return f"{day(time)}, {time:%H:%M}"
+    """With its offset from UTC, if it has one."""
+    return f"{day(time)}, {time:%H:%M %Z}".rstrip()
 
 
 def booked(operation: Operation) -> str:
