@@ -58,7 +58,7 @@ def unknown_because(cohort: pl.DataFrame, coverage: Coverage, settings: Settings
     )
     reasons = {
         "acute_kidney_injury": (
-            "end-stage kidney disease, no creatinine after the operation, "
+            "end-stage kidney disease, no creatinine after the operation or no baseline for it, "
             "or a rise on its day that cannot be placed before or after it"
         ),
         "icu_over_48h": unclear

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from periop.vocabulary.spelling import level_key, plain
 
 NO_UNIT = "none"
+_STANDARD_CODE = re.compile(r"\d+-\d|omop:\d+")
 
 
 def unit_key(unit: str) -> str:
@@ -50,5 +51,10 @@ class LabTests:
     assays: dict[str, Assay]
 
     def assay(self, *codes: str) -> Assay | None:
-        """The assay of the first of these codes or names that has one."""
+        """The assay of the first of these codes or names that has one.
+
+        Beside a LOINC code or an OMOP concept a bare name counts for nothing: "Creatinine" may be the urine's.
+        """
+        if any(map(_STANDARD_CODE.fullmatch, codes)):
+            codes = tuple(code for code in codes if any(map(str.isdigit, code)))
         return next(filter(None, (self.assays.get(level_key(code)) for code in codes)), None)

@@ -19,13 +19,17 @@ _COORDINATES = {
     "longitude": ("longitude", "lon", "lng", "long", "intptlong"),
 }
 _EARTH_RADIUS_KM = 6371.0088
+_NO_ESTIMATE = [-111_111_111.0 * digit for digit in (2, 3, 5, 6, 8, 9)]  # as the US Census Bureau writes it
 
 
 def zip_key(text: str) -> str | None:
-    """Five digits for a US code, which may have lost its leading zeros or have four more. Others lose their spaces."""
+    """Five digits for a US code, which may have lost its leading zero or have four more. Others lose their spaces.
+
+    Three digits stay as they are: de-identified records give 606 for Chicago, and 00606 is in Puerto Rico.
+    """
     if is_missing(text):
         return None
-    digits = re.fullmatch(r"(\d{3,5})(?:\.0)?|(\d{5})-?\d{4}", text.strip())
+    digits = re.fullmatch(r"(\d{4,5})(?:\.0)?|(\d{5})-?\d{4}", text.strip())
     return (digits[1] or digits[2]).zfill(5) if digits else "".join(text.split()).upper()
 
 
@@ -55,7 +59,10 @@ def _read(source: TableSource) -> pl.DataFrame:
         zips = table.find(*_ZIP_COLUMNS) or table.require("zip")
         rows = pl.concat(table.batches())
         places = {table.find(*spellings): name for name, spellings in _COORDINATES.items()}
-        figures = {"zip": per_value(zip_key, pl.String(), rows[zips].cast(pl.String))}
+        keys = per_value(zip_key, pl.String(), rows[zips].cast(pl.String))
+        if keys.str.contains(r"^\d{5}$").any():  # among whole codes, a short one has lost its zeros
+            keys = keys.str.replace(r"^(\d{3})(?:\.0)?$", "00$1")
+        figures = {"zip": keys}
         for column in rows.drop(zips, ROW):
             texts = column.cast(pl.String).str.strip_chars()
             numbers = texts.cast(pl.Float64, strict=False)
@@ -70,7 +77,7 @@ def _read(source: TableSource) -> pl.DataFrame:
             name = places.get(column.name) or "neighbourhood_" + re.sub(
                 r"[\W_]+", "_", column.name.lower()
             ).strip("_")
-            figures[name] = numbers.set(~numbers.is_finite(), None)
+            figures[name] = numbers.set(~numbers.is_finite() | numbers.is_in(_NO_ESTIMATE), None)
         found = pl.DataFrame(figures).drop_nulls("zip").unique(maintain_order=True)
         if (repeated := found["zip"].filter(found["zip"].is_duplicated())).len():
             raise TableError(f"{table.name} has different rows for the ZIP code {repeated[0]}. Keep one.")

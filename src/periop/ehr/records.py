@@ -43,6 +43,7 @@ SCHEMAS: dict[str, dict[str, pl.DataType]] = {
 class Coverage:
     """What a source records at all. Where it records nothing, having no row means "unknown" and not "no"."""
 
+    labs: bool = True
     medications: bool = True
     medication_times: bool = True
     icu: bool = True

@@ -189,3 +189,25 @@ def test_a_register_adds_deaths_and_must_say_how_far_it_goes(source, tmp_path):
     register.write_text("patient_id,died\n001,2024-05-01\n")
     with pytest.raises(PeriopError, match="everyone would seem to have lived"):
         extract(source(deaths="patient_id,died\n1,2026-01-01\n"), deaths=register, deaths_until="2026-12-31")
+
+
+def test_injury_cannot_be_ruled_out_without_a_baseline(row):
+    labs = "patient_id,test,value,unit,taken\n1,creatinine,5.0,mg/dL,2024-03-02 08:00\n"
+    chronic = {"stays": TWO_STAYS, "diagnoses": DIAGNOSES + "1,old,icd10cm,N18.3,\n"}
+    assert row(labs=labs, **chronic)["acute_kidney_injury"] is None
+    risen = labs + "1,creatinine,5.5,mg/dL,2024-03-03 08:00\n"
+    assert row(labs=risen, **chronic)["acute_kidney_injury"] == 1
+
+
+@pytest.mark.parametrize("end", ["see notes", "2023-03-09 10:00"])
+def test_a_period_with_a_faulty_end_is_unknown_and_not_absent(source, end):
+    icu = f"patient_id,started,ended\n1,2020-01-01 10:00,2020-01-02 10:00\n1,2024-03-01 12:00,{end}\n"
+    result = extract(source(icu=icu))
+    assert result.cohort["icu_over_48h"].to_list() == [None]
+    assert sum(result.unrecognised["icu ended"].values()) == 1
+
+
+def test_a_diagnosis_that_names_no_stay_belongs_to_the_one_that_spans_it(row):
+    header = "patient_id,stay_id,system,code,recorded,present_on_admission\n1,a,icd10cm,I10,,Y\n"
+    assert row(diagnoses=header + "1,,icd10cm,A41.9,2024-03-05,N\n")["sepsis"] == 1
+    assert row(diagnoses=header + "1,,icd10cm,A41.9,2024-06-05,N\n")["sepsis"] == 0

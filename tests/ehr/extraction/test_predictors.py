@@ -178,3 +178,29 @@ def test_a_planned_operation_gets_the_predictors_that_training_gave_it():
         assert_frame_equal(ours, cohort.filter(stay_id=planned["stay_id"][0])[ours.columns], check_exact=True)
     long_before = predictors(records, performed[0].with_columns(as_of=pl.lit(datetime(1990, 1, 1))))
     assert long_before.select("history", "lab_sodium_count", "drug_statin").row(0) == ("unknown", 0, None)
+
+
+@pytest.mark.parametrize(("stay", "recorded"), [("", "2024-03-01"), ("a", "1900-01-01")])
+def test_a_discharge_code_with_a_nominal_date_is_not_history(row, stay, recorded):
+    found = row(
+        operations="patient_id,stay_id,started,system,code\n1,a,2024-03-04 09:00,icd9,45.73\n",
+        diagnoses=DIAGNOSES + f"1,{stay},icd10cm,I21.0,{recorded},\n",
+    )
+    assert found["history"] == "unknown"
+
+
+def test_a_source_without_results_has_no_count_of_them(row):
+    assert row()["lab_sodium_count"] is None
+    assert row(labs=LABS + "1,hb,11,g/dL,2024-02-01,\n")["lab_sodium_count"] == 0
+
+
+def test_a_three_digit_zip_is_not_in_puerto_rico(row, tmp_path):
+    def income(zip_code, rows):
+        (tmp_path / "zip.csv").write_text("zip,income\n" + rows)
+        patients = f"patient_id,born,zip\n1,1960-06-15,{zip_code}\n"
+        return row({"zip_tables": [tmp_path / "zip.csv"]}, patients=patients)["neighbourhood_income"]
+
+    assert income("606", "00606,1\n60601,2\n") is None
+    assert income("00606", "606,1\n60601,2\n") == 1
+    assert income("606", "606,3\n021,4\n") == 3
+    assert income("60601", "60601,-666666666\n60602,2\n") is None

@@ -151,7 +151,8 @@ def test_kidney_staging_agrees_with_a_slow_obvious_version(patients):
         before = [stage for (hour, _), stage in zip(results, stages, strict=True) if hour <= 0]
         after = stages[len(before) :]
         expected += stages
-        injured.append(int(max(after) > (before or [0])[-1]) if after else None)
+        rose = bool(after) and max(after) > (before or [0])[-1]
+        injured.append(1 if rose else 0 if after and (before or reference) else None)
     assert staged(cases.join(labs, on="patient_id"))["stage"].to_list() == expected
     assert kidney_injury(cases, labs, references).to_list() == injured
 

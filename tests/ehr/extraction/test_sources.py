@@ -282,3 +282,20 @@ def test_the_command_writes_a_cohort_and_a_report_and_spares_its_input(tmp_path,
     assert run(["ehr", "extract", folder, "--out", f"{folder}/labs.csv"]) == 2
     assert "is an input" in capsys.readouterr().err
     assert run(["ehr", "synthesise", str(tmp_path), "--patients", "5"]) == 2
+
+
+def test_a_diagnosis_that_can_never_be_dated_is_counted(source, left_out):
+    result = extract(source(diagnoses="patient_id,stay_id,system,code\n1,lost,icd10cm,I50.0\n"))
+    assert left_out(result, "diagnoses") == {"no date, and in no known stay": 1}
+
+
+@pytest.mark.parametrize("never", ["1900-01-01", "1753-01-01", "1899-12-30"])
+def test_a_database_s_first_date_is_a_blank(row, never):
+    found = row({"follow_up_days": 365}, patients=f"patient_id,born,died\n1,1960-06-15,{never}\n")
+    assert found["death_12m"] == 0
+
+
+def test_a_stay_that_says_outpatient_is_not_an_inpatient_s(source):
+    stays = "patient_id,stay_id,admitted,discharged,inpatient\n1,a,2024-03-01,2024-03-04,Outpatient\n"
+    with pytest.raises(PeriopError, match="1: not an inpatient"):
+        extract(source(stays=stays))

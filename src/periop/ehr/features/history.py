@@ -16,9 +16,15 @@ def dated_diagnoses(cases: pl.DataFrame, records: Records) -> pl.LazyFrame:
     """Every diagnosis of each case's patient, with whether it was known ``before`` and is of the ``same_stay``.
 
     One without a date of its own became known when its stay ended. So did one that bears its stay's start, which is
-    how many systems date the codes assigned after discharge.
+    how many systems date the codes assigned after discharge. One that names no stay is of the case's if that spans it.
     """
     recorded, began = pl.col("recorded"), pl.col("began")
+    is_spanned = (
+        pl.col("stay_id").is_null()
+        & pl.col("index_stay").is_not_null()
+        & (recorded >= pl.col("admission_day"))
+        & (recorded <= at_latest(pl.col("discharged"))).fill_null(value=True)
+    )
     is_stamped = ((recorded == began) | (recorded == began.dt.truncate("1d"))).fill_null(value=False)
     known = pl.coalesce(
         pl.when(~is_stamped).then(recorded),
@@ -27,9 +33,14 @@ def dated_diagnoses(cases: pl.DataFrame, records: Records) -> pl.LazyFrame:
     spans = records.stays.lazy().select(*STAY, began="admitted", ended="discharged")
     return (
         cases.lazy()
-        .select("case", "patient_id", "cut_off", index_stay="stay_id")
+        .select(
+            "case", "patient_id", "cut_off", "admitted", "admission_day", "discharged", index_stay="stay_id"
+        )
         .join(records.diagnoses.lazy().join(spans, on=STAY, how="left"), on="patient_id")
-        .with_columns(same_stay=(pl.col("stay_id") == pl.col("index_stay")).fill_null(value=False))
+        .with_columns(
+            same_stay=((pl.col("stay_id") == pl.col("index_stay")) | is_spanned).fill_null(value=False),
+            began=pl.when(is_spanned).then("admitted").otherwise(began),
+        )
         .with_columns(before=(at_latest(known) < pl.col("cut_off")).fill_null(value=False))
     )
 

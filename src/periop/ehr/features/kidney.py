@@ -124,7 +124,8 @@ def staged(creatinines: pl.DataFrame) -> pl.DataFrame:
 def kidney_injury(cases: pl.DataFrame, labs: pl.DataFrame, reference: pl.Series) -> pl.Series:
     """Whether the stage rose, during the stay, above that of the last result before the operation.
 
-    Unknown without a later result, or if the answer turns on one that cannot be placed before or after.
+    Unknown without a later result, or if the answer turns on one that cannot be placed before or after. With no
+    baseline from before the operation, injury can be shown but not ruled out.
     """
     taken, started, stage = pl.col("taken"), pl.col("started"), pl.col("stage")
     results = staged(
@@ -140,13 +141,14 @@ def kidney_injury(cases: pl.DataFrame, labs: pl.DataFrame, reference: pl.Series)
             was=stage.filter("before").last().fill_null(0),
             unplaced=stage.filter(~pl.col("before") & ~pl.col("after")).max().fill_null(0),
             became=stage.filter("after").max(),
+            has_baseline=(pl.col("reference").is_not_null() | pl.col("before")).any(),
         )
     )
     was, unplaced, became = pl.col("was"), pl.col("unplaced"), pl.col("became")
     answer = (
         pl.when(became > pl.max_horizontal(was, unplaced))
         .then(1)
-        .when((became <= was) & (unplaced <= was))
+        .when((became <= was) & (unplaced <= was) & pl.col("has_baseline"))
         .then(0)
     )
     return (

@@ -78,7 +78,7 @@ def predictors_of(cases: pl.DataFrame, records: Records, settings: Settings) -> 
         history.select(_comorbidity_columns(lookups.charlson, lookups.elixhauser)),
         _drugs(cases, records, lookups.drugs),
         kidney_function(cases, labs, history["kidney"], lookups.kidney),
-        _lab_summaries(cases, labs, list(lookups.laboratory.tests)),
+        _lab_summaries(cases, labs, list(lookups.laboratory.tests), recorded=records.coverage.labs),
     ]
     return pl.DataFrame([column for part in parts for column in part])
 
@@ -154,7 +154,9 @@ def _drugs(cases: pl.DataFrame, records: Records, classes: CodeList) -> pl.DataF
     )
 
 
-def _lab_summaries(cases: pl.DataFrame, labs: pl.DataFrame, tests: list[str]) -> pl.DataFrame:
+def _lab_summaries(
+    cases: pl.DataFrame, labs: pl.DataFrame, tests: list[str], *, recorded: bool
+) -> pl.DataFrame:
     value = pl.col("value")
     found = labs.group_by("case", "test").agg(
         # Of results taken together, the highest, so that the order of the rows has no say.
@@ -164,14 +166,13 @@ def _lab_summaries(cases: pl.DataFrame, labs: pl.DataFrame, tests: list[str]) ->
         count=pl.len(),
     )
     grid = np.full((len(tests), len(LAB_SUMMARIES), cases.height), np.nan)
-    grid[:, LAB_SUMMARIES.index("count")] = 0
+    if recorded:
+        grid[:, LAB_SUMMARIES.index("count")] = 0
     test = found["test"].cast(pl.Enum(tests)).to_physical().to_numpy()
     grid[test, :, found["case"].to_numpy()] = found.select(LAB_SUMMARIES).to_numpy()
     return pl.DataFrame(
-        pl.Series(
-            f"lab_{name}_{summary}",
-            values.astype(np.int32) if summary == "count" else values,
-            nan_to_null=True,
+        pl.Series(f"lab_{name}_{summary}", values, nan_to_null=True).cast(
+            pl.Int32 if summary == "count" else pl.Float64
         )
         for name, summaries in zip(tests, grid, strict=True)
         for summary, values in zip(LAB_SUMMARIES, summaries, strict=True)

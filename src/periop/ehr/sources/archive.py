@@ -54,7 +54,7 @@ class Archive:
         seen = {
             name: name in self._seen for name in ("medication_times", "icu", "ventilation", "admission_flags")
         }
-        return Coverage(medications=self._rows["medications"] > 0, **seen)
+        return Coverage(labs=self._rows["labs"] > 0, medications=self._rows["medications"] > 0, **seen)
 
     def parts(self) -> Iterator[Records]:
         """All the records, once. Each patient's are in one part."""

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 
 import polars as pl
 
@@ -15,7 +16,7 @@ from periop.ehr.sources.times import UNREADABLE
 from periop.errors import InputError
 from periop.tables.header import ROW
 from periop.vocabulary.numbers import parse_quantity
-from periop.vocabulary.spelling import is_missing, plain, yes_or_no
+from periop.vocabulary.spelling import is_missing, name_key, plain, yes_or_no
 
 EITHER = "\x1e"
 """Separates a source's several spellings of one value, best first."""
@@ -36,6 +37,7 @@ REQUIRED = {
 _MAY_BE_BLANK = frozenset({"born", "discharged", "ended", "died", "unit", "drug", "value", "system"})
 _KEYS = {"patients": ["patient_id"], "stays": ["patient_id", "stay_id"]}
 _OPEN_ENDED_YEAR = 2900  # databases write 2999 or 9999 for "not yet"
+_EARLIEST = datetime(1900, 1, 1)  # and this, or earlier, for "none"
 _MOST_SPELLINGS = 200
 
 
@@ -90,6 +92,8 @@ class Cleaner:
         rules = {
             f"no {name}": pl.col(name).is_null() for name in REQUIRED[table] if name not in _MAY_BE_BLANK
         }
+        if "ended" in times:
+            rows = self._with_sound_ends(table, rows)
         for name in times:
             if name in ("born", "died"):
                 # The person stays, with an unknown age or date of death.
@@ -100,9 +104,8 @@ class Cleaner:
                 rows = rows.with_columns(pl.when(pl.col(name) != UNREADABLE).then(name))
             else:
                 rules[f"{name} is not a date"] = pl.col(name) == UNREADABLE
-        for start, end in (("admitted", "discharged"), ("started", "ended")):
-            if end in times:
-                rules[f"{end} before {start}"] = at_latest(pl.col(end)) < pl.col(start)
+        if table == "stays":
+            rules["discharged before admitted"] = at_latest(pl.col("discharged")) < pl.col("admitted")
         rows = self.quality.keep(table, rows, first_reason(rules))
         steps: dict[str, Callable[[pl.DataFrame], pl.DataFrame]] = {
             "patients": self._patients,
@@ -127,12 +130,25 @@ class Cleaner:
                     linked["patients"]["patient_id"] if "patients" in linked else pl.Series(dtype=pl.String)
                 )
                 rules["no such patient"] = ~pl.col("patient_id").is_in(known.implode())
+            if table == "diagnoses":
+                stays = linked.get("stays", rows.clear()).select(pl.struct(_KEYS["stays"])).to_series()
+                in_a_stay = pl.struct(_KEYS["stays"]).is_in(stays.implode())
+                rules["no date, and in no known stay"] = pl.col("recorded").is_null() & ~in_a_stay
             if table in _KEYS:
                 rules[f"another row has the same {_KEYS[table][-1]}"] = pl.struct(
                     _KEYS[table]
                 ).is_duplicated()
             linked[table] = self.quality.keep(table, rows, first_reason(rules))
         return linked
+
+    def _with_sound_ends(self, table: str, periods: pl.DataFrame) -> pl.DataFrame:
+        """A period with a faulty end is kept with none. Left out, it would pass for care that was never given."""
+        faulty = (pl.col("ended") == UNREADABLE) | (at_latest(pl.col("ended")) < pl.col("started"))
+        if count := periods.filter(faulty).height:
+            self.quality.note(
+                f"{table} ended", pl.repeat("not a date, or before the start", count, eager=True)
+            )
+        return periods.with_columns(pl.when(~faulty).then("ended"))
 
     def _meaning(self, name: str, written: pl.Series, *, open_ended: bool = False) -> pl.Series:
         """What a field's spellings mean. In an open-ended field, one that is not listed stands for itself."""
@@ -162,7 +178,7 @@ class Cleaner:
         return rows.with_columns(
             self._meaning("admission_urgency", rows["admission_urgency"]),
             self._meaning("admission_source", rows["admission_source"], open_ended=True),
-            per_value(yes_or_no, pl.Boolean(), rows["inpatient"]).fill_null(value=True),
+            per_value(_may_be_inpatient, pl.Boolean(), rows["inpatient"]),
         )
 
     def _operations(self, rows: pl.DataFrame) -> pl.DataFrame:
@@ -260,6 +276,10 @@ def _says_dead(text: str) -> bool:
     return not (is_missing(text) or yes_or_no(text) is False or plain(text) in ("alive", "living"))
 
 
+def _may_be_inpatient(text: str) -> bool:
+    return yes_or_no(text) is not False and name_key(text) not in ("outpatient", "daycase", "ambulatory")
+
+
 def _with_plain_codes(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(per_value(code_key, pl.String(), rows["code"], rows["system"]))
 
@@ -270,7 +290,10 @@ def _tidied(rows: pl.DataFrame, name: str, kind: pl.DataType) -> pl.Expr:
     if name not in rows:
         return pl.lit(None, TIME if kind == TIME else pl.String).alias(name)
     if kind == TIME:
-        return pl.when(column.dt.year() < _OPEN_ENDED_YEAR).then(column.cast(TIME))
+        time = column.cast(TIME)
+        return pl.when(
+            (time.dt.year() < _OPEN_ENDED_YEAR) & ((time > _EARLIEST) | (time == UNREADABLE))
+        ).then(time)
     if kind == pl.Float64 and rows[name].dtype.is_numeric():
         return column.cast(pl.String).cast(pl.Float64) if rows[name].dtype == pl.Float32 else column
     text = column.cast(pl.String).str.strip_chars()

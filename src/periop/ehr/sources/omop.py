@@ -20,10 +20,9 @@ _NOT_INPATIENT = [
     "581476",
     "42898160",
 ]  # clinic, emergency room, remote, home, long-term care
+_DIAGNOSIS_VOCABULARIES = ["ICD9CM", "ICD10CM", "ICD10"]
 _VOCABULARIES = [
-    "ICD9CM",
-    "ICD10CM",
-    "ICD10",
+    *_DIAGNOSIS_VOCABULARIES,
     "ICD9Proc",
     "ICD10PCS",
     "CPT4",
@@ -87,7 +86,9 @@ class _Reader:
 
     def read(self) -> None:
         self._people()
-        self._conditions(self._visits())
+        ends = self._visits()
+        self._conditions(ends)
+        self._coded_observations(ends)
         self._procedures()
         self._measurements()
         self._drugs()
@@ -196,27 +197,34 @@ class _Reader:
         return pl.concat(ends).unique("visit_occurrence_id")
 
     def _conditions(self, ends: pl.DataFrame) -> None:
-        """A visit's conditions are usually dated at its start, though they were coded after its end."""
         status = ["condition_status_concept_id", "condition_status_source_value"]
         optional = ["visit_occurrence_id", "condition_source_concept_id", *status]
         for rows in self._events("condition_occurrence", "condition_start", optional=optional):
-            rows = self._described(rows, "condition_source_concept_id").join(
-                ends, on="visit_occurrence_id", how="left"
-            )
-            self._archive.add(
-                "diagnoses",
-                rows.select(
-                    _PATIENT,
-                    _STAY,
-                    ROW,
-                    "system",
-                    code=pl.coalesce("code", pl.lit("unmapped")),
-                    recorded=pl.when(
-                        pl.col("closed").is_null() | (pl.col("started") > pl.col("closed"))
-                    ).then("started"),
-                    present_on_admission=_either(status[1], _concept(status[0])),
-                ),
-            )
+            rows = self._described(rows, "condition_source_concept_id")
+            self._add_diagnoses(rows, ends, _either(status[1], _concept(status[0])))
+
+    def _coded_observations(self, ends: pl.DataFrame) -> None:
+        """OMOP files many ICD codes of history and status, such as a transplant's, as observations."""
+        concept = "observation_source_concept_id"
+        for rows in self._events("observation", "observation", optional=["visit_occurrence_id", concept]):
+            coded = self._described(rows, concept).filter(pl.col("system").is_in(_DIAGNOSIS_VOCABULARIES))
+            self._add_diagnoses(coded, ends, pl.lit(None, pl.String))
+
+    def _add_diagnoses(self, rows: pl.DataFrame, ends: pl.DataFrame, on_admission: pl.Expr) -> None:
+        """A visit's diagnoses are usually dated at its start, though they were coded after its end."""
+        is_later = pl.col("closed").is_null() | (pl.col("started") > pl.col("closed"))
+        self._archive.add(
+            "diagnoses",
+            rows.join(ends, on="visit_occurrence_id", how="left").select(
+                _PATIENT,
+                _STAY,
+                ROW,
+                "system",
+                code=pl.coalesce("code", pl.lit("unmapped")),
+                recorded=pl.when(is_later).then("started"),
+                present_on_admission=on_admission,
+            ),
+        )
 
     def _procedures(self) -> None:
         optional = ["visit_occurrence_id", "provider_id", "procedure_source_concept_id"]
