@@ -198,7 +198,7 @@ class _Nursery:
         histories = np.bincount(
             leaves[rows] * kinds + self.history[rows], minlength=splits.node_count * kinds
         )
-        risks = self._life_tables(splits, histories.reshape(-1, kinds) @ self.counted)
+        risks = self._life_tables(splits, np.dot(histories.reshape(-1, kinds), self.counted))
         return _Tree(splits, risks), (leaves + 1) * ~seen
 
     def _life_tables(self, splits: Any, counts: FloatArray) -> FloatArray:
