@@ -105,7 +105,7 @@ def test_the_database_itself_refuses_to_alter_a_prediction(ward):
 
 def test_erasure_leaves_nothing_of_a_patient_or_their_merged_record(ward):
     link = [{"type": "replaced-by", "other": {"reference": "Patient/kept-7731"}}]
-    ward.post(patient("other"), booking("b0", "other"))
+    ward.post(patient("other"), booking("b0", "other"), haemoglobin(12, "o0", "other"))
     before = {table.name: ward.rows(table) for table in schema.metadata.sorted_tables}
     theirs = [patient("kept-7731", name=[{"family": "Unrepeatable"}]), patient("old-7731", link=link)]
     ward.post(*theirs, booking(of="kept-7731"), haemoglobin(9, of="old-7731"))

@@ -55,7 +55,8 @@ def test_a_retry_does_not_undo_a_later_change_but_a_new_bundle_may(ward):
             {"meta": {"lastUpdated": f"2024-03-04T{time}"}}
             for time in ("09:00:00+02:00", "08:00:00Z", "04:00:00-05:00")
         ],
-        [{"status": status} for status in ("final", "amended", "entered-in-error")],
+        [haemoglobin(9, status=status) for status in ("preliminary", "final", "amended", "entered-in-error")],
+        [haemoglobin(9, status="corrected", issued=at(hours)) for hours in (-2, -1, 0)],
     ],
 )
 def test_the_last_version_stands_in_any_order(versions):
@@ -63,6 +64,19 @@ def test_the_last_version_stands_in_any_order(versions):
         for each in later:
             first = each if replaces(each, first) else first
         assert first == versions[-1]
+
+
+@pytest.mark.parametrize("versions", [(None, None), ({"versionId": "1"}, {"versionId": "3"})])
+def test_what_was_deleted_can_be_posted_anew_but_not_by_a_retry(ward, versions):
+    first, deletion = (
+        haemoglobin(7, meta=versions[0]),
+        [{"request": {"method": "DELETE", "url": "Observation/o1"}}],
+    )
+    ward.post(patient(), booking())
+    fates = [ward.post(first), ward.post(entry=deletion), ward.post(first)]
+    fates += [ward.post(haemoglobin(6, meta=versions[1])), ward.post(entry=deletion)]
+    assert fates == [["created"], ["updated"], ["outdated"], ["updated"], ["outdated"]]
+    assert ward.inputs()["lab_haemoglobin_last"] == 6
 
 
 def test_a_result_that_was_filed_under_the_wrong_patient_leaves_them(ward):

@@ -55,6 +55,18 @@ def test_times_in_other_zones(ward):
     assert ward.inputs()["lab_haemoglobin_min"] == 7
 
 
+def test_only_the_hospitals_own_midnight_is_a_booking_with_no_time(ward):
+    ward.configure(time_zone="America/New_York")
+    times = ["2024-03-05T00:00:00Z", "2024-03-05T00:00:00-05:00", "2024-03-05"]
+    ward.post(
+        patient(), *(booking(f"b{number}", occurrenceDateTime=time) for number, time in enumerate(times))
+    )
+    assert [each.details["when"] for each in ward.planned()] == [
+        "2024-03-04T19:00:00",
+        *["2024-03-05T00:00:00"] * 2,
+    ]
+
+
 def test_an_unmapped_code_gets_no_risk_until_the_table_maps_it(ward, tmp_path):
     other_system = concept("http://www.ama-assn.org/go/cpt", "33533")
     ward.post(

@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from periop.ehr.code_lists import code_key
@@ -22,17 +23,19 @@ from periop.ehr.sources.cleaning import Cleaner, Quality
 from periop.ehr.sources.fhir.resources import ResourceReader
 from periop.ehr.sources.times import Clock
 from periop.errors import InputError
-from periop.models.catalogue import Target
-from periop.models.evaluator import Risks
+from periop.models.evaluator import Evaluation, Risks, evaluate
 from periop.models.model import Model
-from periop.scoring.scorer import Scorer
+from periop.models.screening import Filling, screen_all
 from periop.store.bookings import as_mapped
 from periop.store.bundles import Entry
 from periop.store.clock import latest
 from periop.store.histories import History, Plan
 from periop.store.models import Version
 from periop.store.rules import Rules
-from periop.tables.table import open_table
+from periop.vocabulary.inputs import Input, NumberInput
+from periop.vocabulary.notes import Notes
+from periop.vocabulary.parsing import as_text
+from periop.vocabulary.responses import Responses, read_choices, read_numbers
 
 UNMAPPED = "The booking's code is not mapped to a procedure that the model knows."
 DAYS_TO_DISCHARGE = "days_to_discharge"
@@ -164,11 +167,21 @@ class Assessor:
 
 def risks_of(model: Model, features: pl.DataFrame) -> dict[str, Risks]:
     """Each outcome's risks, as ``periop score`` gives them."""
-    targets = [Target(model, outcome, outcome.name) for outcome in model.reported]
-    with open_table(features.select(name for name in model.questions if name in features), [], {}) as table:
-        scorer = Scorer(table, targets)
-        risks = scorer.risks(scorer.responses(pl.concat(table.batches())))
-    return {target.outcome.name: each for target, each in zip(targets, risks, strict=True)}
+    responses = {name: _responses(question, features) for name, question in model.questions.items()}
+    if not model.panel:
+        return {each.name: evaluate(model, responses, each) for each in model.reported}
+    evaluation = Evaluation(model, screen_all(model, model.outcome().name, responses, Filling()))
+    return {each.name: evaluation.risks(each) for each in model.reported}
+
+
+def _responses(question: Input, features: pl.DataFrame) -> Responses:
+    """Features are already tidy, and reading them as a user's table would cost more than working them out."""
+    column = features.get_column(question.name, default=None)
+    values = [None] * features.height if column is None else column.to_list()
+    if isinstance(question, NumberInput):
+        return read_numbers(question, np.array(values, dtype=float), {})
+    spellings = Notes.of(list(map(as_text, values)))
+    return read_choices(question, spellings.texts).take(spellings.codes)
 
 
 def _known(rows: pl.DataFrame) -> list[dict[str, Any]]:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -24,6 +25,7 @@ KEPT = (
     *("MedicationRequest", "MedicationAdministration", *SHARED),
 )
 IN_ERROR = "entered-in-error"
+_DELETED = "periop:deleted"
 # FHIR allows 64 characters and no underscore, but large record systems go beyond that.
 ID = r"[A-Za-z0-9._-]{1,128}"
 _REFERENCE = re.compile(rf"(?:urn:uuid:|(?:.*/)?(?P<kind>[A-Z][A-Za-z]+)/)(?P<id>{ID})(?:/_history/{ID})?")
@@ -100,7 +102,7 @@ def _resources_in(entry: Resource) -> Iterator[tuple[str | None, Resource]]:
             raise InputError(
                 "can delete one resource by its type and id. To erase a patient: periop platform erase"
             )
-        yield None, {"resourceType": kind, "id": name, "status": IN_ERROR}
+        yield None, {"resourceType": kind, "id": name, "status": IN_ERROR, _DELETED: True}
     elif method not in ("PUT", "POST") or "resource" not in entry:
         raise InputError("must hold a whole resource, or be a DELETE")
     else:
@@ -195,21 +197,47 @@ def _statuses(resource: Resource) -> list[str | None]:
     return [resource.get("status"), *codes(resource.get("verificationStatus"))]
 
 
-def _order(resource: Resource) -> tuple[int | None, datetime | None, int]:
-    meta, statuses = resource.get("meta", {}), _statuses(resource)
+def _time(text: str | None) -> datetime | None:
+    time = None if text is None else datetime.fromisoformat(text)
+    return time and (time if time.tzinfo else time.replace(tzinfo=UTC))
+
+
+def _strength(resource: Resource) -> int:
+    statuses = _statuses(resource)
+    if IN_ERROR in statuses:
+        return 3
+    is_result = resource.get("resourceType") == "Observation"
+    if any(status in REVISED for status in statuses) or (is_result and "cancelled" in statuses):
+        return 2
+    return 0 if is_result and resource.get("status") in ("registered", "preliminary") else 1
+
+
+def _order(resource: Resource) -> tuple[int | None, datetime | None, int, datetime | None]:
+    meta, issued = resource.get("meta", {}), None
     number = str(meta.get("versionId", ""))
-    updated = datetime.fromisoformat(meta["lastUpdated"]) if "lastUpdated" in meta else None
+    with suppress(ValueError):  # the record tables count such a result as unreadable
+        issued = _time(resource.get("issued"))
     return (
         int(number) if number.isdecimal() else None,
-        updated and (updated if updated.tzinfo else updated.replace(tzinfo=UTC)),
-        (IN_ERROR in statuses) + any(status in REVISED for status in statuses),
+        _time(meta.get("lastUpdated")),
+        _strength(resource),
+        issued,
     )
 
 
 def replaces(new: Resource, old: Resource) -> bool:
-    """The higher version stands, else the later update, else a revision over what it revises, else the later sent."""
-    ours: Any
-    for ours, theirs in zip(_order(new), _order(old), strict=True):
-        if ours is not None and theirs is not None and ours != theirs:
-            return bool(ours > theirs)
-    return True
+    """The higher version stands, else the later update, the stronger status, the later issue, or the later sent."""
+    pairs: list[Any] = list(zip(_order(new), _order(old), strict=True))
+    if old.get(_DELETED) and all(None in pair for pair in pairs[:2]):
+        return True
+    return next(
+        (bool(ours > theirs) for ours, theirs in pairs if None not in (ours, theirs) and ours != theirs), True
+    )
+
+
+def following(entry: Entry, old: Entry | None) -> Entry:
+    """A withdrawal takes what it leaves out from the resource that it withdraws: the patient, and the version."""
+    if old is None or IN_ERROR not in _statuses(entry.resource):
+        return entry
+    resource = {key: old.resource[key] for key in old.resource.keys() & {"meta"}} | dict(entry.resource)
+    return Entry(entry.kind, entry.id, entry.patient_id or old.patient_id, resource, _canonical(resource))

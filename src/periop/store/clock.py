@@ -36,13 +36,17 @@ class LocalClock:
     def instant(self, local: datetime) -> datetime:
         return local.replace(tzinfo=self._zone_near(local)).astimezone(UTC)
 
-    def read(self, text: str) -> datetime:
-        """A FHIR date or time. Midnight stands for a date with no time, as in the record tables."""
+    def read(self, text: str, *, is_booking: bool = False) -> datetime:
+        """A FHIR date or time. Midnight stands for a date with no time.
+
+        The record tables take it so in any zone. In a booking it must be the hospital's own midnight.
+        """
         written = datetime.fromisoformat(text)
         is_local = any(each.tzinfo == written.tzinfo for each in self._written)
-        if written.tzinfo and not is_local and not has_no_time(written):
-            return self.local(written)
-        return written.replace(tzinfo=None)
+        if not written.tzinfo or is_local or (has_no_time(written) and not is_booking):
+            return written.replace(tzinfo=None)
+        local = self.local(written)
+        return local.replace(microsecond=0) if has_no_time(written) else local
 
 
 def _parsed(text: str) -> datetime | None:

@@ -107,13 +107,17 @@ class History:
         for entry in self.of_kind("ServiceRequest"):
             booking = booking_of(entry.resource, self.rules.bookings, self.rules.settings.lookups, systems)
             if booking and entry.patient_id:
-                plans.append(plan := Plan(entry.patient_id, booking, booking.status, self.time(booking.when)))
+                plans.append(
+                    plan := Plan(
+                        entry.patient_id, booking, booking.status, self.time(booking.when, is_booking=True)
+                    )
+                )
                 self._follow(plan)
         return sorted(plans, key=lambda plan: (plan.when or datetime.max, plan.request_id))
 
-    def time(self, text: str | None) -> datetime | None:
+    def time(self, text: str | None, *, is_booking: bool = False) -> datetime | None:
         try:
-            return self.clock.read(text) if text and "1900" < text < "2900" else None
+            return self.clock.read(text, is_booking=is_booking) if text and "1900" < text < "2900" else None
         except (TypeError, ValueError, OverflowError):
             return None
 

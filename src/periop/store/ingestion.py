@@ -2,7 +2,7 @@
 
 import secrets
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
@@ -10,7 +10,7 @@ from pydantic_core import from_json
 from sqlalchemy import Connection, delete, select, true, update
 
 from periop.store.access import Caller, log_access
-from periop.store.bundles import SHARED, Bundle, Entry, replaces
+from periop.store.bundles import SHARED, Bundle, Entry, following, replaces
 from periop.store.database import Database, in_parts, put, rows_among
 from periop.store.schema import mentions, patients, receipts, resources
 
@@ -31,7 +31,7 @@ def ingest(database: Database, bundle: Bundle, caller: Caller) -> Receipt:
     with database.writing() as connection:
         now = database.now()
         held = _held(connection, sent)
-        entries = [entry and _with_patient(entry, held.get(entry.key)) for entry in bundle.entries]
+        entries = [entry and following(entry, held.get(entry.key)) for entry in bundle.entries]
         owners = {entry.patient_id or "" for entry in entries if entry}
         known = select(receipts.c.patient_id).where(receipts.c.digest == bundle.digest)
         repeated = {owner for (owner,) in rows_among(connection, known, receipts.c.patient_id, owners)}
@@ -66,10 +66,6 @@ def _held(connection: Connection, sent: list[Entry]) -> dict[_Key, Entry]:
             connection, select(resources).where(resources.c.kind == kind), resources.c.id, names
         )
     }
-
-
-def _with_patient(entry: Entry, old: Entry | None) -> Entry:
-    return replace(entry, patient_id=old.patient_id) if old and not entry.patient_id else entry
 
 
 def _fate(entry: Entry | None, old: Entry | None, repeated: set[str]) -> Fate:

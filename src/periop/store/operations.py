@@ -12,6 +12,7 @@ from periop.store.models import Version, version_of
 from periop.store.schema import operations, patients, predictions
 
 View = Literal["upcoming", "undated", "overdue", "performed"]
+Standing = Literal["current", "superseded", "retracted", "cancelled", "withdrawn"]
 # A list that runs late keeps its patients.
 _STAYS_LISTED = timedelta(hours=12)
 
@@ -58,6 +59,7 @@ class Operation:
     details: dict[str, Any]
     banner: dict[str, Any] | None
     stale: bool
+    standing_id: str | None
     prediction: Prediction | None
 
     @classmethod
@@ -74,6 +76,15 @@ class Operation:
     def is_synthetic(self) -> bool:
         return bool(self.banner and self.banner["synthetic"])
 
+    @property
+    def standing(self) -> Standing:
+        """What has happened to ``prediction`` since it was made. It is ``retracted`` if there is now no risk."""
+        if self.status in ("withdrawn", "cancelled", "died"):
+            return "withdrawn" if self.status == "withdrawn" else "cancelled"
+        if self.standing_id is None:
+            return "retracted"
+        return "current" if self.prediction and self.prediction.id == self.standing_id else "superseded"
+
     def is_overdue(self, now: datetime) -> bool:
         return self.status == "planned" and self.booked_for is not None and self.booked_for < now
 
@@ -86,6 +97,7 @@ _COLUMNS = select(
     patients.c.person_id,
     *operations.c["request_id", "status", "booked_for", "details"],
     *patients.c["banner", "stale"],
+    operations.c.prediction_id,
     *predictions.c["id", "made_at", "model_version", "risks"],
 )
 _WITH_PATIENT = operations.join(patients)

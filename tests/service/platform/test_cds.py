@@ -78,6 +78,7 @@ def test_null_prefetch_means_none_recorded(owner, hook):
         {"conditions": FAILED},
         {"conditions": found(FAILED)},
         {"conditions": "text"},
+        {"conditions": found(haemoglobin(8))},
         {"conditions": found(diagnosis("412"), total=2)},
         {"observations": found(haemoglobin(8), link=[{"relation": "next", "url": "page-2"}])},
         {"observations": found(haemoglobin(8, of="another"))},

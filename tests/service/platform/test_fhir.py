@@ -58,6 +58,24 @@ def test_a_prediction_is_a_risk_assessment(owner, ward):
     valid(owner.get("/fhir/metadata"), "CapabilityStatement")
 
 
+def test_a_prediction_that_no_longer_stands_says_so(owner, ward):
+    def said(*changes):
+        ward.wait(minutes=1)
+        ward.post(*changes)
+        found = [
+            each["resource"]
+            for each in valid(owner.get("/fhir/RiskAssessment?patient=p1"), "Bundle")["entry"]
+        ]
+        return [
+            (each["status"], owner.get(f"/api/predictions/{each['id']}").json()["standing"]) for each in found
+        ]
+
+    assert said(patient(), booking()) == [("final", "current")]
+    assert said(haemoglobin(9)) == [("final", "current"), ("final", "superseded")]
+    assert said(patient(birthDate="2020-01-01")) == [("cancelled", "retracted")] * 2
+    assert said(booking(status="entered-in-error")) == [("entered-in-error", "withdrawn")] * 2
+
+
 def test_refusals_are_operation_outcomes(owner, ward):
     half_good = collection([patient(), haemoglobin(9, subject=None)])
     as_fhir = {"content-type": "application/fhir+json; charset=utf-8"}

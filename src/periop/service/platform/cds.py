@@ -166,7 +166,8 @@ def cds_routes(platform: Platform) -> APIRouter:
         return JSONResponse(
             {"id": prediction.id, "patient": operation.patient_id, "booking": operation.request_id}
             | {"made_at": prediction.made_at.isoformat(), "model": prediction.version.model.name}
-            | {"version": prediction.version.id, "risks": prediction.risks, "inputs": inputs}
+            | {"version": prediction.version.id, "standing": operation.standing}
+            | {"risks": prediction.risks, "inputs": inputs}
         )
 
     return router

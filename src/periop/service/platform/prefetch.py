@@ -60,6 +60,7 @@ def operations_in(
             details=plan.details(history),
             banner=history.banner(patient_id),
             stale=False,
+            standing_id=None,
             prediction=Prediction("", history.now, version, plan.risks) if version and plan.risks else None,
         )
         for plan in finding.plans
@@ -99,7 +100,8 @@ def _gap(prefetch: Mapping[str, Any], key: str) -> str | None:
     ):
         return "the fetch failed"
     wanted = TEMPLATES[key].replace("?", "/").partition("/")[0]
-    if value["resourceType"] not in ("Bundle", wanted):
+    matches = (each for each in _sent(value) if each.get("search", {}).get("mode") != "include")
+    if any(each["resource"]["resourceType"] not in (wanted, "OperationOutcome", *SHARED) for each in matches):
         return f"not a search for {wanted}"
     is_paged = any(link.get("relation") in ("next", "previous", "prev") for link in value.get("link", ()))
     if is_paged or value.get("total", 0) > sum(each["resourceType"] == wanted for each in resources):

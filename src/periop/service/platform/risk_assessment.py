@@ -7,10 +7,17 @@ from periop.models.model import Outcome
 from periop.reports.document import DISCLAIMER, SYNTHETIC_LABEL
 from periop.reports.models import risk_percent
 from periop.service.calculator.wording import percentage
-from periop.store.operations import Operation
+from periop.store.operations import Operation, Standing
 
 _UCUM = "http://unitsofmeasure.org"
 _HL7 = "http://terminology.hl7.org/CodeSystem"
+_STANDINGS: dict[Standing, tuple[str, list[str]]] = {
+    "current": ("final", []),
+    "superseded": ("final", ["Superseded: there is a later prediction for this booking."]),
+    "retracted": ("cancelled", ["The records have changed, and now give no risk for this booking."]),
+    "cancelled": ("cancelled", ["The operation is no longer planned."]),
+    "withdrawn": ("entered-in-error", ["The booking was withdrawn."]),
+}
 
 
 def as_percent(risk: float) -> float:
@@ -22,13 +29,14 @@ def risk_assessment(operation: Operation) -> dict[str, Any]:
     prediction = operation.prediction
     assert prediction is not None
     model = prediction.version.model
+    status, remarks = _STANDINGS[operation.standing]
     made_up = {"meta": {"security": [{"system": f"{_HL7}/v3-ActReason", "code": "HTEST"}]}}
     return {
         "resourceType": "RiskAssessment",
         "id": prediction.id,
         **(made_up if operation.is_synthetic else {}),
         "basedOn": {"reference": f"ServiceRequest/{operation.request_id}"},
-        "status": "final",
+        "status": status,
         "method": {
             "coding": [{"system": "urn:periop:model", "code": prediction.version.id, "display": model.name}],
             "text": prediction.version.label,
@@ -40,7 +48,9 @@ def risk_assessment(operation: Operation) -> dict[str, Any]:
             for each in model.reported
             if each.name in prediction.risks
         ],
-        "note": [{"text": text} for text in (DISCLAIMER, *[SYNTHETIC_LABEL] * operation.is_synthetic)],
+        "note": [
+            {"text": text} for text in (*remarks, DISCLAIMER, *[SYNTHETIC_LABEL] * operation.is_synthetic)
+        ],
     }
 
 
