@@ -48,24 +48,26 @@ def panel(seed=0):
 
 @contextmanager
 def empty_database(kind, folder):
-    """The address of a new database."""
+    """The address of a new database. In PostgreSQL it is a schema, which is quicker to make."""
     if kind == "sqlite":
         yield str(folder / f"{uuid.uuid4().hex}.db")
         return
     if not (server := os.environ.get("PERIOP_TEST_POSTGRES")):
         pytest.skip(
-            "set PERIOP_TEST_POSTGRES to the URL of a PostgreSQL server on which tests may create databases"
+            "set PERIOP_TEST_POSTGRES to the URL of a PostgreSQL database in which tests may create schemas"
         )
     url, name = sa.make_url(server), f"periop_test_{uuid.uuid4().hex}"
     engine = sa.create_engine(
         url.set(drivername="postgresql+psycopg"), isolation_level="AUTOCOMMIT", poolclass=sa.NullPool
     )
     with engine.connect() as admin:
-        admin.exec_driver_sql(f"CREATE DATABASE {name}")
+        admin.exec_driver_sql(f"CREATE SCHEMA {name}")
         try:
-            yield url.set(database=name).render_as_string(hide_password=False)
+            yield url.update_query_dict({"options": f"-csearch_path={name}"}).render_as_string(
+                hide_password=False
+            )
         finally:
-            admin.exec_driver_sql(f"DROP DATABASE {name} WITH (FORCE)")
+            admin.exec_driver_sql(f"DROP SCHEMA {name} CASCADE")
 
 
 class Ward:

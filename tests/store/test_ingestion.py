@@ -116,6 +116,14 @@ def test_references_within_a_transaction(ward):
     assert ward.inputs()["lab_haemoglobin_count"] == 1
 
 
+def test_nothing_is_kept_where_erasure_could_not_find_it(ward):
+    with pytest.raises(InputError, match=r"entry\[1\] has a subject that is not in the Bundle"):
+        ward.post(patient(), haemoglobin(5, subject={"reference": "urn:uuid:1111"}))
+    ward.post(haemoglobin(5, status="entered-in-error", subject={"display": "A name"}))
+    (row,) = ward.rows(schema.resources)
+    assert row.body == '{"id":"o1","resourceType":"Observation","status":"entered-in-error"}'
+
+
 def test_a_failure_part_way_writes_nothing(ward, monkeypatch):
     monkeypatch.setattr(ingestion, "log_access", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):

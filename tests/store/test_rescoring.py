@@ -130,6 +130,16 @@ def test_what_becomes_of_each_booking(ward):
     assert statuses(ward) == expected | {"dead": "died"}
 
 
+def test_a_booking_that_is_made_again_or_replaced(ward):
+    ward.post(patient(), booking(), procedure(status="not-done", performedDateTime=None))
+    assert statuses(ward) == {"b1": "cancelled"}
+    ward.wait(hours=1)
+    ward.post(booking(hours=200))
+    assert statuses(ward) == {"b1": "planned"}
+    ward.post(booking("b2", replaces=[{"reference": "ServiceRequest/b1"}]))
+    assert statuses(ward) == {"b1": "withdrawn", "b2": "planned"}
+
+
 def test_no_risk_outside_the_cohort(ward):
     ward.post(
         patient(birthDate="2010-01-01"),

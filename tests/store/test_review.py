@@ -5,7 +5,7 @@ from datetime import date, timedelta
 import numpy as np
 import polars as pl
 import pytest
-from live import FEED, NOW, OUTCOMES, at, booking, concept, drug, haemoglobin, patient, procedure, stay
+from live import FEED, ICD9, NOW, OUTCOMES, at, booking, concept, drug, haemoglobin, patient, procedure, stay
 from sklearn.metrics import roc_auc_score
 
 import periop
@@ -127,6 +127,26 @@ def test_only_blind_estimates_meet_the_model(ward):
     assert found.estimates["made after a risk had been shown"] == 3
     contest = found.clinicians[ICU]
     assert (contest.n, contest.a.auroc.estimate, contest.a.brier.estimate) == (2, 1, pytest.approx(0.01))
+
+
+def test_corrections_and_merges_that_come_later(ward):
+    admit(ward, "retracted", "changed", "merged")
+    me = Caller("me", "me")
+    ward.post(patient("duplicate"), booking("retracted", "retracted", code=concept("urn:theatres", "T1")))
+    record_access(ward.database, me, "read a prediction", [("duplicate", None)], showed_risk=True)
+    record_estimate(ward.database, me, ward.planned("merged")[0], {ICU: 0.5})
+    ward.wait(days=10)
+    discharge(ward, retracted=2, changed=2, merged=2)
+    ward.post(patient("duplicate", link=[{"type": "replaced-by", "other": {"reference": "Patient/merged"}}]))
+    ward.post(procedure("changed", "changed", 3, "changed", code=concept(ICD9, "47.09")))
+    ward.rescorer.catch_up()
+    found = review(ward.database, ward.rules)
+    assert (found.n, found.other_code, found.excluded) == (
+        2,
+        1,
+        {"its prediction was retracted, after a correction": 1},
+    )
+    assert found.estimates == {"made after a risk had been shown": 1}
 
 
 def test_a_risk_that_stayed_a_range_is_counted_and_not_guessed(ward):

@@ -6,9 +6,9 @@ import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Literal
+from typing import Any, Literal
 
-from sqlalchemy import Connection, delete, insert, or_, select
+from sqlalchemy import ColumnElement, Connection, delete, insert, or_, select
 
 from periop.store.database import AnyRow, Database, put_new
 from periop.store.schema import accesses, patients, tokens
@@ -79,15 +79,16 @@ def records_of(connection: Connection, patient_id: str) -> list[str]:
     )
 
 
+def showed_risk_to(viewer: Any, *, known_to_ehr: bool) -> ColumnElement[bool]:
+    """The lines in which a risk went to this person, or to somebody who cannot be told from them."""
+    them = [accesses.c.viewer == viewer, accesses.c.viewer.is_(None)]
+    return accesses.c.showed_risk & or_(*them, *([] if known_to_ehr else [accesses.c.action == CARD]))
+
+
 def may_have_seen_risk(connection: Connection, caller: Caller, patient_id: str) -> bool:
-    """Whether any risk for this patient went to this person, or to somebody who cannot be told from them."""
-    them = [accesses.c.viewer == caller.viewer, accesses.c.viewer.is_(None)]
-    if not caller.known_to_ehr:
-        them.append(accesses.c.action == CARD)
     about = accesses.c.patient_id.in_(records_of(connection, patient_id))
-    return (
-        connection.scalar(select(accesses.c.id).where(about, accesses.c.showed_risk, or_(*them))) is not None
-    )
+    shown = showed_risk_to(caller.viewer, known_to_ehr=caller.known_to_ehr)
+    return connection.scalar(select(accesses.c.id).where(about, shown).limit(1)) is not None
 
 
 def access_log(

@@ -238,6 +238,13 @@ def _follow_up(findings: list[Finding], records: Records, rules: Rules) -> None:
                 plan.status = "died"
             if began := plan.began:
                 plan.in_hospital = any(stay["admitted"] <= latest(began) for stay in open_stays[person])
+                then = [row for row in operations[person] if row["started"] == began]
+                plan.other_code = not any(_is_as_booked(row, plan) for row in then)
+
+
+def _is_as_booked(operation: dict[str, Any], plan: Plan) -> bool:
+    procedure = plan.booking.procedure
+    return procedure is not None and code_key(procedure.code, procedure.system) == operation["code"]
 
 
 def _fulfils(operation: dict[str, Any], plan: Plan, history: History) -> bool:
@@ -246,14 +253,10 @@ def _fulfils(operation: dict[str, Any], plan: Plan, history: History) -> bool:
     It came after the booking was made, and either was on the booked day or just after, or has the booked code.
     One with another code that preceded the booked time is an earlier operation.
     """
-    started, authored, procedure = (
-        operation["started"],
-        history.time(plan.booking.authored),
-        plan.booking.procedure,
-    )
+    started, authored = operation["started"], history.time(plan.booking.authored)
     if authored and latest(started) < authored:
         return False
-    is_same = procedure is not None and code_key(procedure.code, procedure.system) == operation["code"]
+    is_same = _is_as_booked(operation, plan)
     if plan.when is None:
         return is_same and authored is not None
     if is_same:

@@ -41,10 +41,16 @@ class Entry:
     patient_id: str | None
     resource: Resource
     body: str
+    received_at: datetime | None = None
 
     @property
     def key(self) -> tuple[str, str]:
         return self.kind, self.id
+
+    @property
+    def names_patient_by_urn(self) -> bool:
+        subject = self.resource.get("subject", {}) if self.kind not in ("Patient", *SHARED) else {}
+        return str(subject.get("reference", "")).startswith("urn:")
 
     @property
     def mentions(self) -> set[tuple[str, str]]:
@@ -152,7 +158,18 @@ def _entry(resource: Resource) -> Entry | None:
             return None
         if patient is None and IN_ERROR not in _statuses(resource):
             raise InputError('needs a subject, such as {"reference": "Patient/123"}')
+        if patient is None:
+            resource = _bare_withdrawal(resource)
     return Entry(kind, name, patient, resource, _canonical(resource))
+
+
+def _bare_withdrawal(resource: Resource) -> Resource:
+    """Erasure could not find it, so it keeps nothing about the patient."""
+    meta = {
+        key: value for key, value in resource.get("meta", {}).items() if key in ("versionId", "lastUpdated")
+    }
+    kept = {key: resource[key] for key in ("resourceType", "id", _DELETED) if key in resource}
+    return kept | {"status": IN_ERROR} | ({"meta": meta} if meta else {})
 
 
 def _check(resource: Resource, reader: ResourceReader, cleaner: Cleaner) -> None:
@@ -161,10 +178,11 @@ def _check(resource: Resource, reader: ResourceReader, cleaner: Cleaner) -> None
     merged_with(resource)
     if resource["resourceType"] == "ServiceRequest":
         check_booking(resource)
+        referred_to(resource, "replaces")
     if resource["resourceType"] == "Patient":
         banner_of(resource)
     if resource["resourceType"] == "Procedure":
-        based_on(resource)
+        referred_to(resource, "basedOn")
         start_of(resource, "performed")
     reader.context.learn(None, resource)
     reader.read(resource)
@@ -188,9 +206,9 @@ def merged_with(resource: Resource) -> list[str]:
     return list(map(str, names))
 
 
-def based_on(procedure: Resource) -> list[str | None]:
-    """The ids of the requests that a Procedure fulfils."""
-    return [referent(each.get("reference", ""))[1] for each in procedure.get("basedOn", ())]
+def referred_to(resource: Resource, element: str) -> list[str | None]:
+    """The ids in a list of references, such as ``basedOn``."""
+    return [referent(each.get("reference", ""))[1] for each in resource.get(element, ())]
 
 
 def _statuses(resource: Resource) -> list[str | None]:

@@ -14,7 +14,7 @@ from periop.ehr.sources.fhir.context import Context
 from periop.ehr.sources.fhir.elements import Resource, start_of
 from periop.store.banner import banner_of
 from periop.store.bookings import Booking, Status, booking_of
-from periop.store.bundles import IN_ERROR, SHARED, Entry, based_on, referent
+from periop.store.bundles import IN_ERROR, SHARED, Entry, referent, referred_to
 from periop.store.clock import LocalClock, latest
 from periop.store.database import rows_among
 from periop.store.rules import Rules
@@ -33,6 +33,8 @@ class Plan:
     when: datetime | None
     began: datetime | None = None
     in_hospital: bool = False
+    other_code: bool = False
+    """It was performed, under no code that is the booked one."""
     problem: str | None = None
     inputs: dict[str, Any] = field(default_factory=dict)
     risks: dict[str, dict[str, float]] = field(default_factory=dict)
@@ -58,6 +60,7 @@ class Plan:
             "offset": (history.clock.local(now) - now.astimezone(UTC).replace(tzinfo=None))
             // timedelta(minutes=1),
             "in_hospital": self.in_hospital,
+            "other_code": self.other_code,
             "problem": self.problem if self.status == "planned" else None,
         }
 
@@ -103,16 +106,20 @@ class History:
 
     def plans(self, systems: Collection[str]) -> list[Plan]:
         """Every booking, earliest first. ``systems`` are the code systems that the model knows."""
-        plans = []
+        plans, rules = [], self.rules
+        requests = [each.resource for each in self.of_kind("ServiceRequest")]
+        standing = (each for each in requests if each["status"] not in ("draft", IN_ERROR))
+        replaced = {name for each in standing for name in referred_to(each, "replaces") if name != each["id"]}
         for entry in self.of_kind("ServiceRequest"):
-            booking = booking_of(entry.resource, self.rules.bookings, self.rules.settings.lookups, systems)
+            booking = booking_of(entry.resource, rules.bookings, rules.settings.lookups, systems)
             if booking and entry.patient_id:
-                plans.append(
-                    plan := Plan(
-                        entry.patient_id, booking, booking.status, self.time(booking.when, is_booking=True)
-                    )
+                plan = Plan(
+                    entry.patient_id, booking, booking.status, self.time(booking.when, is_booking=True)
                 )
-                self._follow(plan)
+                self._follow(plan, entry)
+                if entry.id in replaced and plan.status in ("planned", "on hold"):
+                    plan.status = "withdrawn"
+                plans.append(plan)
         return sorted(plans, key=lambda plan: (plan.when or datetime.max, plan.request_id))
 
     def time(self, text: str | None, *, is_booking: bool = False) -> datetime | None:
@@ -121,34 +128,29 @@ class History:
         except (TypeError, ValueError, OverflowError):
             return None
 
-    def _follow(self, plan: Plan) -> None:
+    def _follow(self, plan: Plan, request: Entry) -> None:
         """Take the word of any Procedure that is based on the booking."""
         if plan.status == "withdrawn":
             return
         linked = [
-            each.resource for each in self.of_kind("Procedure") if plan.request_id in based_on(each.resource)
+            each for each in self.of_kind("Procedure") if request.id in referred_to(each.resource, "basedOn")
         ]
-        if begun := [each for each in linked if each.get("status") in _BEGUN]:
-            plan.status = "performed"
-            plan.began = min(
-                filter(None, (self.time(start_of(each, "performed")) for each in begun)), default=None
-            )
-        elif any(each.get("status") == "not-done" for each in linked) and not self._was_rebooked(
-            plan, linked
-        ):
+        abandoned = [each for each in linked if each.resource.get("status") == "not-done"]
+        if begun := [each for each in linked if each.resource.get("status") in _BEGUN]:
+            plan.status, plan.began = "performed", min(filter(None, map(self._start, begun)), default=None)
+        elif not all(self._was_rebooked(plan, request, attempt) for attempt in abandoned):
             plan.status = "cancelled"
 
-    def _was_rebooked(self, plan: Plan, abandoned: list[Resource]) -> bool:
-        """Whether the booking is still open, and for a later day than the attempts that were called off."""
-        days = [
-            self.time(start_of(each, "performed")) for each in abandoned if each.get("status") != IN_ERROR
-        ]
-        when = plan.when
-        return (
-            plan.status == "planned"
-            and when is not None
-            and all(day and day.date() < when.date() for day in days)
-        )
+    def _start(self, procedure: Entry) -> datetime | None:
+        return self.time(start_of(procedure.resource, "performed"))
+
+    def _was_rebooked(self, plan: Plan, request: Entry, attempt: Entry) -> bool:
+        """Whether a booking that was called off is still open, for a later day or by a later word."""
+        if plan.status != "planned":
+            return False
+        if plan.when and (day := self._start(attempt)):
+            return day.date() < plan.when.date()
+        return bool(request.received_at and attempt.received_at and request.received_at > attempt.received_at)
 
     def instant(self, local: datetime | None, *, end_of_day: bool = False) -> datetime | None:
         return local and self.clock.instant(latest(local) if end_of_day else local)
@@ -186,5 +188,5 @@ def read_entries(
 
 def _entries(rows: Iterable[Any]) -> Iterator[Entry]:
     # In one order on any database, although nothing should depend on it.
-    for kind, name, patient_id, body, _ in sorted(rows, key=lambda row: row[:2]):
-        yield Entry(kind, name, patient_id, from_json(body), body)
+    for kind, name, patient_id, body, received_at in sorted(rows, key=lambda row: row[:2]):
+        yield Entry(kind, name, patient_id, from_json(body), body, received_at)

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from pydantic_core import from_json
 from sqlalchemy import Connection, delete, select, true, update
 
+from periop.errors import InputError
 from periop.store.access import Caller, log_access
 from periop.store.bundles import SHARED, Bundle, Entry, following, replaces
 from periop.store.database import Database, in_parts, put, rows_among
@@ -30,6 +31,7 @@ def ingest(database: Database, bundle: Bundle, caller: Caller) -> Receipt:
     sent = [entry for entry in bundle.entries if entry]
     with database.writing() as connection:
         now = database.now()
+        _check_subjects(connection, bundle)
         held = _held(connection, sent)
         entries = [entry and following(entry, held.get(entry.key)) for entry in bundle.entries]
         owners = {entry.patient_id or "" for entry in entries if entry}
@@ -53,6 +55,23 @@ def ingest(database: Database, bundle: Bundle, caller: Caller) -> Receipt:
         )
         log_access(connection, now, caller, "posted records", [(name, None) for name in changed_patients])
     return Receipt(fates, (owners - {""}) | changed_patients)
+
+
+def _check_subjects(connection: Connection, bundle: Bundle) -> None:
+    """A ``urn:uuid`` means nothing outside its own Bundle, unless it is the patient's id."""
+    doubtful = {
+        each.patient_id: index
+        for index, each in enumerate(bundle.entries)
+        if each and each.names_patient_by_urn
+    }
+    known = {each.id for each in bundle.entries if each and each.kind == "Patient"}
+    held = select(resources.c.id).where(resources.c.kind == "Patient")
+    known.update(name for (name,) in rows_among(connection, held, resources.c.id, doubtful))
+    for name in doubtful.keys() - known:
+        place = f"Bundle.entry[{doubtful[name]}]"
+        raise InputError(
+            f"{place} has a subject that is not in the Bundle. Name it as Patient/ID.", field=place
+        )
 
 
 def _held(connection: Connection, sent: list[Entry]) -> dict[_Key, Entry]:

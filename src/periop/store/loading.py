@@ -44,12 +44,11 @@ def load(database: Database, files: Sequence[Path], caller: Caller) -> Counter[F
     for file in files:
         for first, resources in _batches(file):
             try:
-                bundle = read_bundle(collection(resources))
+                fates.update(ingest(database, read_bundle(collection(resources)), caller).fates)
             except InputError as error:
                 place = str(error.field)
                 number = first + int(place.removeprefix("Bundle.entry[").removesuffix("]"))
                 raise TableError(f"{file}: resource {number:,}{str(error).removeprefix(place)}") from None
-            fates.update(ingest(database, bundle, caller).fates)
     return fates
 
 

@@ -56,6 +56,7 @@ class Operation:
     request_id: str
     status: str
     booked_for: datetime | None
+    began_at: datetime | None
     details: dict[str, Any]
     banner: dict[str, Any] | None
     stale: bool
@@ -95,7 +96,7 @@ class Operation:
 _COLUMNS = select(
     *operations.c["id", "patient_id"],
     patients.c.person_id,
-    *operations.c["request_id", "status", "booked_for", "details"],
+    *operations.c["request_id", "status", "booked_for", "began_at", "details"],
     *patients.c["banner", "stale"],
     operations.c.prediction_id,
     *predictions.c["id", "made_at", "model_version", "risks"],

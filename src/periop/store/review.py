@@ -12,6 +12,7 @@ from periop.errors import InputError, counted
 from periop.monitoring.job import monitor
 from periop.monitoring.result import Monitoring
 from periop.results import NOT_IN_JSON, Result
+from periop.store.access import showed_risk_to
 from periop.store.cohort import (
     BEGAN,
     INSTANT,
@@ -26,7 +27,7 @@ from periop.store.contest import Contest, Measures
 from periop.store.database import Database
 from periop.store.models import live_version, version_of
 from periop.store.rules import Rules
-from periop.store.schema import estimates, feedback, operations, patients, predictions
+from periop.store.schema import accesses, estimates, feedback, operations, patients, predictions
 from periop.validation.job import validate
 from periop.validation.result import Validation
 
@@ -61,6 +62,8 @@ class Review(Result):
     performed: int
     excluded: dict[str, int]
     n: int
+    other_code: int
+    """Of those analysed, how many were performed under a code other than the booked one."""
     versions: dict[str, int]
     outcomes: dict[str, OutcomeReview]
     estimates: dict[str, int]
@@ -120,6 +123,8 @@ def review(database: Database, rules: Rules) -> Review:
         .then(pl.lit("no time at which it began"))
         .when(pl.col("version").is_null())
         .then(pl.lit("no prediction before it began"))
+        .when("retracted")
+        .then(pl.lit("its prediction was retracted, after a correction"))
         .when(pl.col(DATE).is_null() & pl.col("in_hospital"))
         .then(pl.lit("still in hospital"))
         .when(pl.col(DATE).is_null())
@@ -134,6 +139,7 @@ def review(database: Database, rules: Rules) -> Review:
         performed=joined.height,
         excluded=dict(sorted(Counter(reasons.drop_nulls()).items())),
         n=rows.height,
+        other_code=int(rows["other_code"].sum()),
         versions={labels[name]: count for name, count in Counter(rows["version"]).most_common()},
         outcomes={name: _outcome(rows, name) for name in OUTCOMES if rows[f"{name}_is_open"].count()},
         estimates=fates,
@@ -155,6 +161,7 @@ def _performed(connection: Connection) -> pl.DataFrame:
     )
     query = (
         select(operations.c.id, patients.c.person_id, operations.c.began_at, as_text(operations.c.details))
+        .add_columns(operations.c.prediction_id.is_(None))
         .add_columns(predictions.c.made_at, predictions.c.model_version, as_text(predictions.c.risks))
         .select_from(
             operations.join(patients).outerjoin(predictions, predictions.c.id == last.scalar_subquery())
@@ -166,24 +173,39 @@ def _performed(connection: Connection) -> pl.DataFrame:
         "patient_id": pl.String,
         BEGAN: INSTANT,
         "details": pl.String,
+        "retracted": pl.Boolean,
         "made_at": INSTANT,
     }
     return (
         frame_of(connection.execute(query).all(), schema | {"version": pl.String, "risks": pl.String})
-        .sort("made_at", "id", descending=True, nulls_last=True)
+        .sort(~pl.col("retracted"), "made_at", "id", descending=True, nulls_last=True)
         .filter(pl.struct(_OPERATION).is_first_distinct() | pl.col(BEGAN).is_null())
         .select(
             "id",
             *_OPERATION,
             "version",
-            unpacked("details", {"in_hospital": pl.Boolean}),
+            "retracted",
+            unpacked("details", {"in_hospital": pl.Boolean, "other_code": pl.Boolean}),
             *_exact_risks("risks"),
         )
     )
 
 
 def _estimates(connection: Connection) -> pl.DataFrame:
-    query = select(patients.c.person_id, operations.c.began_at, estimates.c.at, estimates.c.blind)
+    # Records may have been merged since, and a risk shown under the other one.
+    other = patients.alias()
+    seen = (
+        select(accesses.c.id)
+        .join(other, other.c.id == accesses.c.patient_id)
+        .where(
+            other.c.person_id == patients.c.person_id,
+            other.c.id != patients.c.id,
+            accesses.c.at <= estimates.c.at,
+            showed_risk_to(estimates.c.clinician, known_to_ehr=False),
+        )
+    )
+    blind = estimates.c.blind & ~seen.correlate(patients, estimates).exists()
+    query = select(patients.c.person_id, operations.c.began_at, estimates.c.at, blind)
     query = query.add_columns(as_text(estimates.c.risks), as_text(predictions.c.risks)).select_from(
         estimates.join(operations)
         .join(patients)

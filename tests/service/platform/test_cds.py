@@ -115,6 +115,9 @@ def test_no_planned_operation_no_cards(owner, ward, hook):
 def test_records_posted_without_waiting_are_in_the_next_answer(owner, hook):
     owner.post("/fhir", json=collection([patient(), booking()]), headers={"prefer": "respond-async"})
     assert len(owner.post(SERVICE, json=hook()).json()["cards"]) == 1
+    assert "Coronary bypass" in owner.get("/worklist").text
+    owner.post("/fhir", json=collection([booking(status="revoked")]), headers={"prefer": "respond-async"})
+    assert "Coronary bypass" not in owner.get("/worklist").text
 
 
 def test_an_unmapped_code_is_said_and_the_records_words_stay_text(owner, ward, hook):

@@ -89,7 +89,7 @@ def test_killing_the_server_loses_no_acknowledged_bundle_and_leaves_none_half_wr
             assert [each.result() for each in posters] == [None] * 4
         workers = ["--workers", 2] if kind == "postgresql" else []
         with Database(address) as database, server("--database", address, *workers) as (process, again, said):
-            assert "periop_" not in said.replace("periop_test", "")
+            assert "periop_" not in said
 
             def counts(column):
                 with database.reading() as connection:

@@ -89,6 +89,12 @@ def _operations(result: Review) -> Iterator[Block]:
     bookings = {_STATUSES.get(status, status): count for status, count in result.bookings.items()}
     yield from _counts("bookings", "What became of each booking.", "Bookings", bookings)
     yield from _counts("excluded", "Performed operations that are not analysed.", "Reason", result.excluded)
+    if result.other_code:
+        yield Text(
+            f"Of those analysed, {result.other_code:,} had a code other than the booked one. They count with the "
+            "prediction for what was booked, which is the one that clinicians saw.",
+            summary=True,
+        )
     if result.versions:
         rows = [[label, formats.count(number)] for label, number in result.versions.items()]
         yield Table(

@@ -105,10 +105,15 @@ def worklist_routes(browser: Browser) -> APIRouter:
         view: View = "upcoming",
         page: Annotated[int, Query(ge=1, le=1_000_000)] = 1,
     ) -> Response:
-        caller, now = principal.caller, database.now()
+        caller, now, skip = principal.caller, database.now(), (page - 1) * PAGE_ROWS
+        with database.reading() as connection:
+            stale = [
+                each.patient_id for each in worklist(connection, view, now, skip, PAGE_ROWS) if each.stale
+            ]
+        browser.platform.rescorer.refresh(stale)
         with database.reading() as connection:
             counts = {each: count_in(connection, each, now) for each in get_args(View)}
-            listed = worklist(connection, view, now, (page - 1) * PAGE_ROWS, PAGE_ROWS)
+            listed = worklist(connection, view, now, skip, PAGE_ROWS)
             estimated = judgements.estimates_by(connection, caller, [each.id for each in listed])
             opened = {*estimated, *judgements.revealed_to(connection, caller, listed)}
         for is_open in (False, True):

@@ -57,6 +57,7 @@ def operations_in(
             request_id=plan.request_id,
             status=plan.status,
             booked_for=history.instant(plan.when, end_of_day=True),
+            began_at=None,
             details=plan.details(history),
             banner=history.banner(patient_id),
             stale=False,
