@@ -20,7 +20,6 @@ from periop.congenital.weights import mean_for_age
 from periop.development import logistic_summary
 from periop.development.cautions import too_few_events
 from periop.development.internal import Performance
-from periop.development.methods import check_between
 from periop.development.results import Coefficient
 from periop.development.saving import check_suffix, checked_name, default_name
 from periop.errors import InputError, TableError, counted
@@ -33,6 +32,7 @@ from periop.monitoring.operations import LATER_OPERATION, sift
 from periop.results import NOT_IN_JSON, Result
 from periop.scoring.cohort import Exclusion
 from periop.stats.fitting.resampling import hold_out
+from periop.stats.option_limits import check_between
 from periop.stats.threads import one_blas_thread
 from periop.tables.loaded import Categories
 from periop.tables.options import TableOptions, TableSource

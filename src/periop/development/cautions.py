@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from periop.arrays import FloatArray
+from periop.development.columns import plausible_range
 from periop.development.data import Category, Data, Number, Predictor
 from periop.development.methods import Method
 from periop.errors import PeriopWarning, counted
+from periop.scoring.cohort import Cohort
 from periop.stats.discrimination import auroc
 from periop.stats.fitting.encoding import MIN_RECORDS
 from periop.stats.proportions import wilson_limits
-from periop.vocabulary.inputs import NumberInput
-from periop.vocabulary.shared import shared_input_called
 
 _EVENTS_PER_PARAMETER = 10  # Peduzzi and others, J Clin Epidemiol 1996;49:1373
 _FEWEST_EVENTS = 100
@@ -95,14 +95,22 @@ def _gives_the_outcome_away(predictor: Predictor, data: Data) -> str | None:
 
 
 def _implausible(predictor: Number) -> Iterator[str]:
-    """Codes for "unknown", such as an age of 999. Other numbers are in the user's own units, so have no limits."""
-    name = predictor.question.name
-    shared = shared_input_called(name)
-    if isinstance(shared, NumberInput) and shared.completed:
-        odd = np.count_nonzero((predictor.values < shared.min) | (predictor.values > shared.max))
-        if odd:
+    """Codes for "unknown", such as an age of 999. A number in no known unit has no limits."""
+    name, unit = predictor.question.name, predictor.question.unit
+    if limits := plausible_range(predictor.question):
+        low, high = limits
+        if odd := np.count_nonzero((predictor.values < low) | (predictor.values > high)):
             yield (
-                f'"{name}" is outside {shared.min:g} to {shared.max:g} {shared.unit} in {counted(int(odd), "row")}. '
+                f'"{name}" is outside {low:g} to {high:g} {unit} in {counted(int(odd), "row")}. '
                 f'If such a value stands for "unknown", list it as   missing = ["..."]   under [{name}] '
                 "in a mapping file."
             )
+
+
+def already_fitted(cohort: Cohort, base: str) -> Iterator[str]:
+    """Resampling repeats the update, but cannot undo what the base model learnt from the same patients."""
+    if cohort.origin(cohort.predictions[0]) != "external":
+        yield (
+            f"{base} was fitted to this table. For any patients that it has seen, its performance is apparent, "
+            "and even the corrected figures flatter the new model. Recalibrate on other patients."
+        )

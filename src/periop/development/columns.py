@@ -6,16 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from periop.arrays import BoolArray, IntArray
+from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.development.data import MISSING, Category, Number, Predictor, changed
 from periop.development.hierarchies import NAMED, Hierarchy
 from periop.errors import InputError, TableError
+from periop.tables.cells import Recoder, distinct
 from periop.tables.inputs import InputReader
 from periop.tables.loaded import LoadedTable, entry_for, plain_number
 from periop.tables.sources import find_source
 from periop.tables.table import open_table
 from periop.vocabulary.answers import Choices, Numbers
-from periop.vocabulary.inputs import CategoryInput, Level, NumberInput
+from periop.vocabulary.inputs import CategoryInput, Input, Level, NumberInput
 from periop.vocabulary.responses import Responses
 from periop.vocabulary.shared import shared_input_called
 from periop.vocabulary.spelling import is_missing, level_key, name_key
@@ -25,6 +26,7 @@ CodeSystem = str | os.PathLike[str] | Mapping[str, str]
 
 MOST_LEVELS = 50_000
 _DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d{4}|\d\d?[-/]\w{1,3}[-/]\d\d)([T ]|$)"
+_TICKS = ("y", "true", "t", "1")
 _FEW_VALUES = 20  # so few that "0, 1, 2, 3+" is better read as levels than as numbers with a range among them
 
 
@@ -51,8 +53,29 @@ def read_predictor(
         if isinstance(question, CategoryInput) and (category := _on_scale(data, name, question)):
             return category, no_ranges
     if not categorical and (found := _numbers(data, name)):
+        if isinstance(shared, CategoryInput):
+            _refuse_strays(data, name, shared)
         return found
     return _levels(data, name), no_ranges
+
+
+def check_read_alike(data: LoadedTable, question: Input) -> None:
+    """Refuse a mapping by which scoring would read other answers than the fit did."""
+    name, source = question.name, find_source(data.table, question)
+    fitted = entry_for(data.table, name)
+    if source is None or source.entry == fitted:
+        return
+    scored = source.entry
+    alike = (scored.columns, scored.constant) == (fitted.columns, fitted.constant)
+    if alike and (scored.values, {*scored.missing}) != (fitted.values, {*fitted.missing}):
+        cells = distinct(data.cells(name))[0]
+        pairs = zip(map(Recoder(fitted), cells), map(Recoder(scored), cells), strict=True)
+        alike = all(a == b or (is_missing(a) and is_missing(b)) for a, b in pairs)
+    if not alike:
+        raise TableError(
+            f'The mapping describes "{name}" under another name, so a saved model would not read it as it was '
+            f"fitted. Give the predictor the name of that section, or copy the section to [{name}]."
+        )
 
 
 def restricted(predictor: Predictor, rows: BoolArray) -> Predictor:
@@ -61,12 +84,17 @@ def restricted(predictor: Predictor, rows: BoolArray) -> Predictor:
         return replace(predictor, values=predictor.values[rows])
     question, codes = predictor.question, predictor.values[rows]
     kept = np.bincount(codes, minlength=len(question.levels)) > 0
-    if question.spelling == "yes_no" and {"no", "yes"} & {*np.array(question.level_names)[kept]}:
+    seen = {*np.array(question.level_names)[kept]}
+    # Where only "yes" is ever written, the fit knows nothing of "no", which must not take the value of "yes".
+    ticks_only = question.spelling == "yes_no" and seen - {MISSING} == {"yes"}
+    if question.spelling == "yes_no" and "no" in seen:
         kept |= np.isin(question.level_names, ["no", "yes"])
     levels = tuple(level for level, keep in zip(question.levels, kept, strict=True) if keep)
+    if ticks_only:
+        levels = (levels[0].model_copy(update={"synonyms": (*levels[0].synonyms, *_TICKS)}), *levels[1:])
     names = {level.name for level in levels}
     spans = {text: span for text, span in question.spans.items() if names.issuperset(span)}
-    spelling = "plain" if names == {MISSING} else question.spelling
+    spelling = "plain" if ticks_only or names == {MISSING} else question.spelling
     narrowed = changed(question, levels=levels, spans=spans, spelling=spelling)
     return replace(predictor, question=narrowed, values=(np.cumsum(kept) - 1)[codes])
 
@@ -117,13 +145,66 @@ def _on_scale(data: LoadedTable, name: str, scale: CategoryInput) -> Category | 
     return _with_missing(question, np.where(answers.missing, -1, answers.codes))
 
 
-def _numbers(data: LoadedTable, name: str) -> tuple[Number, BoolArray] | None:
-    question, unit = plain_number(name), entry_for(data.table, name).unit
+def _refuse_strays(data: LoadedTable, name: str, scale: CategoryInput) -> None:
+    """A scale with a few values that are not on it, such as an ASA of 9, must not be taken for a number."""
+    responses = data.responses(name, scale)
+    stray = responses.problems.present
+    if stray.any() and stray.sum() < (~responses.answers.inexact).sum():
+        position = int(np.argmax(stray))
+        raise TableError(
+            f"{data.place(name, position)}: {responses.problems[position].removesuffix('?')}. "
+            + _advice(name)
+        )
+
+
+def _advice(name: str) -> str:
+    return (
+        f'If it stands for "unknown", list it as   missing = ["..."]   under [{name}] in a '
+        f'mapping file. If the column holds labels, add --categorical "{name}".'
+    )
+
+
+def _number_question(data: LoadedTable, name: str) -> NumberInput:
+    """A number in the unit that the mapping or the header declares, and able to convert from the others."""
+    question, entry = plain_number(name), entry_for(data.table, name)
     shared = shared_input_called(name)
-    if isinstance(shared, NumberInput) and name_key(name) == name_key(shared.name):
-        question = question.model_copy(update={"label": shared.label, "synonyms": shared.synonyms})
-    if unit and not question.unit:
-        question = question.model_copy(update={"unit": unit})
+    if isinstance(shared, NumberInput):
+        if name_key(name) == name_key(shared.name):
+            question = question.model_copy(update={"label": shared.label, "synonyms": shared.synonyms})
+        known = question.model_copy(update={"unit": shared.unit, "units": shared.units})
+        source = find_source(data.table, known) if shared.unit and not question.unit else None
+        if source and (
+            source.entry.unit
+            or source.factor != 1
+            or name_key(source.entry.column or "").endswith(name_key(shared.unit))
+        ):
+            factors = {shared.unit: 1.0, **shared.units}
+            own = next(unit for unit, factor in factors.items() if factor == source.factor)
+            others = {unit: factor / source.factor for unit, factor in factors.items() if unit != own}
+            return question.model_copy(update={"unit": own, "units": others})
+    return question.model_copy(update={"unit": question.unit or entry.unit or ""})
+
+
+def plausible_range(question: NumberInput) -> tuple[float, float] | None:
+    """What a person can have, in the question's unit, if it is a known measurement and its unit is known."""
+    shared = shared_input_called(question.name)
+    if not (isinstance(shared, NumberInput) and shared.unit and question.unit):
+        return None
+    factor = shared.factor(question.unit)
+    return float(f"{shared.min / factor:.4g}"), float(f"{shared.max / factor:.4g}")
+
+
+def _limited(question: NumberInput, values: FloatArray) -> NumberInput:
+    """With each plausible limit that the values respect, so that scoring refuses another unit or a code."""
+    if (limits := plausible_range(question)) is None:
+        return question
+    low = question.min if (values < limits[0]).any() else limits[0]
+    high = question.max if (values > limits[1]).any() else limits[1]
+    return question.model_copy(update={"min": low, "max": high})
+
+
+def _numbers(data: LoadedTable, name: str) -> tuple[Number, BoolArray] | None:
+    question = _number_question(data, name)
     responses = _as_when_scoring(data, question)
     answers = responses.answers
     assert isinstance(answers, Numbers)
@@ -135,10 +216,10 @@ def _numbers(data: LoadedTable, name: str) -> tuple[Number, BoolArray] | None:
             position = int(np.argmax(responses.problems.present))
             raise TableError(
                 f"{data.place(name, position)}: {responses.problems[position].removesuffix('?')}, though most of "
-                f'the column is. If it stands for "unknown", list it as   missing = ["..."]   under [{name}] in a '
-                f'mapping file. If the column holds labels, add --categorical "{name}".'
+                f"the column is. {_advice(name)}"
             )
-    return Number(question, np.where(answers.inexact, np.nan, answers.low)), odd
+    values = np.where(answers.inexact, np.nan, answers.low)
+    return Number(_limited(question, values), values), odd
 
 
 def _as_when_scoring(data: LoadedTable, question: NumberInput) -> Responses:

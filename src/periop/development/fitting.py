@@ -8,7 +8,7 @@ import numpy as np
 
 from periop.development.data import Category, Data, Predictor
 from periop.development.internal import Kind, Performance, Progress, Scheme, validate_internally
-from periop.development.methods import Fit, Method, flag
+from periop.development.methods import Fit, Method
 from periop.development.results import InternalValidation, PredictorUse
 from periop.development.saving import with_provenance
 from periop.development.study import Structure, in_table_order
@@ -16,6 +16,7 @@ from periop.errors import InputError, counted, listed
 from periop.link import expit
 from periop.models.model import Model
 from periop.scoring.cohort import Cohort
+from periop.stats.option_limits import flag
 from periop.tables.options import TableOptions
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from periop.arrays import BoolArray, FloatArray
 from periop.development.data import Data
-from periop.development.methods import Method, Refit, check_between
+from periop.development.methods import Method, Refit
 from periop.errors import InputError, listed
 from periop.link import expit
 from periop.results import NOT_IN_JSON
@@ -20,6 +20,7 @@ from periop.stats.fitting.optimism import Grouped, Optimism, batch_sizes
 from periop.stats.fitting.resampling import bootstrap_rows, deal_folds, hold_out
 from periop.stats.groups import RiskGroup, hosmer_lemeshow
 from periop.stats.logistic import FitError
+from periop.stats.option_limits import check_between
 from periop.stats.threads import in_parallel
 
 Kind = Literal["bootstrap", "cv", "temporal", "split", "none"]

@@ -13,7 +13,7 @@ from periop.development.gam import Gam, GamMethod
 from periop.development.gam_summary import gam_terms
 from periop.development.internal import Progress
 from periop.development.logistic import LogisticMethod, Regression
-from periop.development.methods import Fit, Method, check_between, flag
+from periop.development.methods import Fit, Method
 from periop.development.results import Development
 from periop.development.study import Candidates
 from periop.development.tree import Tree, TreeMethod
@@ -21,6 +21,7 @@ from periop.development.tree_summary import summarise_tree
 from periop.errors import InputError, TableError, did_you_mean, listed
 from periop.scoring.cohort import load_cohort
 from periop.stats.estimate import check_level
+from periop.stats.option_limits import check_between, flag
 from periop.stats.threads import one_blas_thread
 from periop.tables.options import TableSource
 from periop.tables.output import FilePath, check_output

@@ -24,7 +24,7 @@ from periop.development.effects import (
     Unrecorded,
     encoding_folds,
 )
-from periop.development.methods import Method, Refit, check_between
+from periop.development.methods import Method, Refit
 from periop.development.readings import Filled, Levels
 from periop.errors import InputError, did_you_mean, listed
 from periop.stats import newton
@@ -33,6 +33,7 @@ from periop.stats.fitting.encoding import MIN_RECORDS
 from periop.stats.fitting.optimism import Grouped
 from periop.stats.fitting.robust import refit_logistic
 from periop.stats.logistic import LogisticFit, SeparationError, dependent_columns
+from periop.stats.option_limits import check_between
 from periop.vocabulary.parsing import parse_levels
 
 MOST_COLUMNS = 2000

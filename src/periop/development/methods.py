@@ -7,8 +7,8 @@ from typing import ClassVar, NamedTuple, Protocol
 from periop.arrays import FloatArray
 from periop.development.data import Data
 from periop.development.readings import Inputs, Reading
-from periop.errors import InputError
 from periop.stats.fitting.optimism import Grouped
+from periop.stats.option_limits import check_between as check_between
 
 
 class Refit(NamedTuple):
@@ -45,23 +45,3 @@ class Method(ABC):
     def refit(self, data: Data) -> Refit | None:
         """A quicker way to repeat the procedure on bootstrap samples, where the design is the same in all."""
         return None
-
-
-def check_between(option: str, value: float | None, low: float, high: float) -> None:
-    """Refuse a value outside these inclusive limits, and a fraction where the limits are whole numbers."""
-    if value is None:
-        return
-    whole = isinstance(low, int) and isinstance(high, int)
-    if not low <= value <= high or (whole and value % 1):
-        hint = f" For {value:g}% write {value / 100:g}." if high <= 1 < value <= 100 else ""
-        kind = "a whole number " if whole else ""
-        raise InputError(
-            f"{flag(option)} must be {kind}from {low:,.15g} to {high:,.15g}, not {value:g}.{hint}",
-            field=option,
-        )
-
-
-def flag(option: str) -> str:
-    """An option as it is typed on the command line."""
-    singular = {"cuts": "cut", "interactions": "interaction", "shrink": "no-shrink"}
-    return f"--{singular.get(option, option).replace('_', '-')}"

@@ -53,6 +53,8 @@ class Levels:
         names = predictor.question.level_names
         records = np.bincount(predictor.values, minlength=len(names))
         if not predictor.hierarchy:
+            # A level that is itself called "(Other)", as R writes it, belongs in the pool.
+            records[list(predictor.question.meanings.get(POOLED, ()))] = 0
             return cls(predictor.question, Grouping.flat(names, records, min_records))
         lineage = cls(predictor.question, None, predictor.hierarchy)._lineage
         return cls(

@@ -96,7 +96,11 @@ def recalibrate(
     data = structure.arrange(cohort, predictors, later)
     additions = list(data.predictors)[1:] if added else []
     said = cautions.say_now(
-        [*cautions.too_few_events(chosen, data), *cautions.doubtful_predictors(data, additions)]
+        [
+            *cautions.already_fitted(cohort, base.name),
+            *cautions.too_few_events(chosen, data),
+            *cautions.doubtful_predictors(data, additions),
+        ]
     )
 
     old_risk = cohort.predictions[0].values[cohort.included][data.rows]

@@ -90,7 +90,8 @@ def beyond_training(data: Data, names: list[str]) -> Iterator[Restriction]:
             low, high = np.nanmin(predictor.values), np.nanmax(predictor.values)
             digits = 1 - int(np.floor(np.log10(high - low or 1)))
             step = 10.0**-digits
-            below, above = (round(float(end), digits) for end in (low - step / 2, high + step))
+            # Adding zero turns -0.0 into 0.0.
+            below, above = (round(float(end), digits) + 0.0 for end in (low - step / 2, high + step))
             yield Restriction(
                 input=name, min=below, below=above, note=f"{name} is outside the range that was fitted"
             )

@@ -9,7 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from periop.arrays import BoolArray, FloatArray
-from periop.development.columns import CodeSystem, holds_dates, matched, periods, read_predictor, restricted
+from periop.development.columns import (
+    CodeSystem,
+    check_read_alike,
+    holds_dates,
+    matched,
+    periods,
+    read_predictor,
+    restricted,
+)
 from periop.development.data import Data, Predictor
 from periop.errors import InputError, TableError, counted
 from periop.scoring.cohort import Cohort
@@ -50,6 +58,7 @@ class Candidates:
             predictor, ranges = read_predictor(
                 cohort.data, name, categorical=name in categorical, codes=codes.get(name)
             )
+            check_read_alike(cohort.data, predictor.question)
             missing = predictor.missing & ~ranges
             share = missing[cohort.included].mean()
             if share == 1 or (self.max_missing is not None and share > self.max_missing):

@@ -13,7 +13,7 @@ import numpy as np
 from periop.arrays import FloatArray, IntArray
 from periop.development.data import Data, Number
 from periop.development.effects import Indicators, MainEffect, Straight, Unrecorded
-from periop.development.methods import Method, check_between
+from periop.development.methods import Method
 from periop.development.readings import Filled, Inputs, Levels, Reading
 from periop.link import logit
 from periop.models.formulas import Trees
@@ -22,6 +22,7 @@ from periop.models.terms import Term
 from periop.stats.fitting.cart import Column, Node, PooledTree, Split, grow, pool
 from periop.stats.fitting.encoding import MIN_RECORDS
 from periop.stats.fitting.resampling import deal_folds
+from periop.stats.option_limits import check_between
 from periop.stats.proportions import binomial_limits
 
 _DEPTHS = (2, 3, 4, 5)

@@ -19,7 +19,6 @@ from periop.monitoring.operations import (
     Operations,
     Settings,
     Subject,
-    check_between,
 )
 from periop.monitoring.reading import (
     Sources,
@@ -32,6 +31,7 @@ from periop.monitoring.reading import (
 from periop.monitoring.result import Monitoring
 from periop.scoring.cohort import Cohort, load_cohort
 from periop.scoring.outcomes import read_outcome
+from periop.stats.option_limits import check_between
 from periop.tables.options import TableOptions, TableSource
 from periop.validation.naming import is_mortality
 from periop.vocabulary.parsing import as_text
@@ -83,7 +83,7 @@ def monitor(
     alarms come ``run_length`` operations apart on its own case mix, unless ``limit`` is given.
     """
     settings = Settings(limit=limit, run_length=run_length, recent=recent, period=period)
-    check_between(horizon, 1, 3653, "--horizon")
+    check_between("horizon", horizon, 1, 3653)
     if not outcome and not death_date:
         raise InputError("Name the outcome: --outcome COL, or --death-date COL with --follow-up-end DATE.")
     identity = [patient] if isinstance(patient, str) else list(patient or ())

@@ -9,6 +9,7 @@ from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.errors import InputError, TableError, counted
 from periop.monitoring.days import MONTHS, Calendar, Interval
 from periop.scoring.cohort import Exclusion
+from periop.stats.option_limits import check_between
 from periop.tables.loaded import Categories
 
 RUN_LENGTH = 10_000
@@ -55,9 +56,9 @@ class Settings:
     def __post_init__(self) -> None:
         if self.limit is not None and self.run_length is not None:
             raise InputError("Give either --limit or --run-length, since each sets the other.", field="limit")
-        check_between(self.limit, 0.1, 20, "--limit")
-        check_between(self.run_length, 50, 100_000_000, "--run-length")
-        check_between(self.recent, 1, 36_500, "--recent")
+        check_between("limit", self.limit, 0.1, 20)
+        check_between("run_length", self.run_length, 50.0, 100_000_000)
+        check_between("recent", self.recent, 1, 36_500)
         if self.period not in (None, *MONTHS):
             raise InputError(f'--period must be month, quarter or year, not "{self.period}".', field="period")
 
@@ -79,14 +80,6 @@ class Subject:
     """What the units are, such as "hospital"."""
     methods: tuple[str, ...] = ()
     """Sentences on how episodes and outcomes were defined."""
-
-
-def check_between(value: float | None, low: float, high: float, option: str) -> None:
-    if value is not None and not low <= value <= high:
-        raise InputError(
-            f"{option} must be from {low:,} to {high:,}, not {value:g}.",
-            field=option[2:].replace("-", "_") if option.startswith("--") else None,
-        )
 
 
 def sift(

@@ -13,7 +13,7 @@ from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.errors import InputError, TableError, counted
 from periop.monitoring.days import Calendar, Day, longest_gap, outside_period
 from periop.monitoring.occupancy import FEWEST_DAYS, beds_in_use, daily_cover, daily_mean, enough_for
-from periop.monitoring.operations import check_between, sift
+from periop.monitoring.operations import sift
 from periop.monitoring.reading import (
     Sources,
     one_predictor,
@@ -27,6 +27,7 @@ from periop.scoring.cohort import Exclusion, load_cohort
 from periop.scoring.predictors import Prediction
 from periop.stats.checks import as_thresholds
 from periop.stats.estimate import Estimate
+from periop.stats.option_limits import check_between
 from periop.stats.proportions import proportion
 from periop.tables.dates import DateArray
 from periop.tables.loaded import LoadedTable, entry_for
@@ -106,7 +107,7 @@ def plan(
     others, PLoS Med 2020;17:e1003253, propose this use of a risk model; the method is periop's.
     """
     thresholds = np.unique(as_thresholds(threshold))
-    check_between(len(thresholds), 1, MOST_THRESHOLDS, "The number of thresholds")
+    check_between("The number of thresholds", len(thresholds), 1, MOST_THRESHOLDS)
     if not 0.5 <= coverage <= 1:
         raise InputError(
             f"--coverage must be a share from 0.5 to 1, such as 0.95, not {coverage:g}.", field="coverage"
@@ -231,7 +232,7 @@ def _number_or_name(stay: float | str | None) -> float | str | None:
         days = None if stay is None else float(stay)
     except ValueError:
         return stay
-    check_between(days, 0.01, LONGEST_STAY, "--stay")
+    check_between("stay", days, 0.01, LONGEST_STAY)
     return days
 
 
@@ -284,7 +285,7 @@ def _check_period(day: FloatArray, first: float, last: float, calendar: Calendar
         raise TableError(
             f"{gap} If a date is mistyped, correct it, or choose the period with --from and --to."
         )
-    check_between(last - first + 1, 1, LONGEST_PERIOD, "The number of days")
+    check_between("The number of days", last - first + 1, 1, LONGEST_PERIOD)
     if after - before > 21:
         yield f"{gap} Those days count as days with no admissions; --from and --to can leave them out."
     if last - first + 1 < FEWEST_DAYS:

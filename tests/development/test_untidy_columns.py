@@ -1,0 +1,94 @@
+"""Untidy columns mean the same to a saved model as they did to the fit, or are refused."""
+
+import polars as pl
+import pytest
+
+from periop.development.job import develop
+from periop.development.recalibration import recalibrate
+from periop.errors import InputError, PeriopWarning, TableError
+from periop.scoring.score import score
+from periop.stats.option_limits import check_between
+
+
+def fitted(table, predictor, **options):
+    return develop(table, "died", [predictor], name="m", validation="none", **options)
+
+
+def risks(result, table, **options):
+    return score(pl.DataFrame(table), result.model, **options)["m_risk"].to_list()
+
+
+@pytest.mark.filterwarnings("ignore::periop.errors.PeriopWarning")
+@pytest.mark.parametrize("method", ["logistic", "tree", "gam"])
+def test_no_does_not_take_the_risk_of_yes_where_only_yes_was_written(messy, method):
+    result = fitted(messy.with_columns(pl.col("smoker").replace("N", "")), "smoker", method=method)
+    yes, true, blank, no = risks(result, {"smoker": ["Y", "TRUE", "", "N"], "row": range(4)})
+    assert yes == true > blank
+    assert no is None
+
+
+@pytest.mark.parametrize(
+    ("header", "mapping"), [("Hb (g/L)", None), ("haemoglobin", {"haemoglobin": {"unit": "g/l"}})]
+)
+def test_a_declared_unit_is_saved_and_others_are_converted(messy, header, mapping):
+    table = messy.select("died", (pl.col("weight") + 50).alias(header))
+    result = fitted(table, "haemoglobin", mapping=mapping)
+    assert risks(result, table, mapping=mapping) == pytest.approx(result.risk)
+    assert risks(result, {"Hb (g/dL)": [12.0]}) == risks(result, {"haemoglobin": [120.0]})
+    with pytest.raises(TableError, match="implausible"):
+        risks(result, {"haemoglobin": [12.0]})
+
+
+def test_an_impossible_age_gets_no_risk(messy):
+    result = fitted(messy.select("died", age=pl.col("weight") / 2), "age")
+    with pytest.raises(TableError, match="implausible"):
+        risks(result, {"age": [999]})
+
+
+def test_a_code_for_unknown_does_not_turn_a_scale_into_a_number(messy):
+    table = messy.select("died", asa=pl.when(pl.col("lab") > 9).then(9).otherwise(pl.col("patient") % 3 + 1))
+    with pytest.raises(TableError, match='"9" is not one of I, II'):
+        fitted(table, "asa")
+    assert "asa=III" in fitted(table, "asa", mapping={"asa": {"missing": [9]}}).coefficients
+
+
+@pytest.mark.filterwarnings("ignore::periop.errors.PeriopWarning")
+@pytest.mark.parametrize(
+    "mapping",
+    [
+        {"asa grade": {"column": "other"}},
+        {"asa grade": {"values": {"1": "IV"}}},
+        {"grade": {"column": "asa", "missing": ["1"]}},
+    ],
+)
+def test_a_mapping_that_scoring_would_read_differently_is_refused(messy, mapping):
+    with pytest.raises(TableError, match="under another name"):
+        fitted(messy.with_columns(other=pl.col("asa").reverse()), "asa", mapping=mapping)
+
+
+def test_recalibrating_on_the_patients_already_fitted_is_called_apparent(messy):
+    first, second = messy.head(2000), messy.tail(2000)
+    base = fitted(first, "smoker").model
+    with pytest.warns(PeriopWarning, match="fitted to this table"):
+        recalibrate(first, "died", base, name="again", validation="none")
+    assert not recalibrate(second, "died", base, name="again", validation="none").warnings
+
+
+def test_the_fitted_range_has_no_negative_zero(messy):
+    (caution,) = fitted(messy.select("died", dose=pl.col("patient") % 250), "dose").model.cautions
+    assert str(caution.min) == "0.0"
+
+
+def test_a_limit_is_named_as_an_option_or_in_words():
+    with pytest.raises(InputError, match="--test-share must be from 0 to 1, not 30") as refusal:
+        check_between("test_share", 30, 0.0, 1.0)
+    assert refusal.value.field == "test_share"
+    with pytest.raises(InputError, match=r"^The number of days must be a whole number"):
+        check_between("The number of days", 1.5, 1, 9)
+
+
+@pytest.mark.parametrize("label", ["(other)", "(Other)"])
+def test_a_level_named_like_the_pool_joins_it(messy, saved_risks, label):
+    table = messy.with_columns(pl.col("surgeon").replace("S3", label))
+    result = fitted(table, "surgeon", pool={"surgeon": 100})
+    assert saved_risks(result, table) == pytest.approx(result.risk, rel=1e-9)
