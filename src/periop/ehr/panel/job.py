@@ -13,7 +13,6 @@ from periop.development import cautions, saving
 from periop.development.columns import CodeSystem
 from periop.development.fitting import as_list, predictor_uses
 from periop.development.internal import Progress, Scheme
-from periop.development.methods import check_between
 from periop.development.results import PredictorUse
 from periop.ehr.panel.appraisal import Appraisal, read_subgroups
 from periop.ehr.panel.complications import PanelGam
@@ -25,6 +24,7 @@ from periop.ehr.panel.study import FEWEST_EVENTS, UNFOLLOWED, Request, Study, on
 from periop.errors import listed
 from periop.stats.estimate import check_level
 from periop.stats.fitting.encoding import MIN_RECORDS
+from periop.stats.option_limits import check_between
 from periop.stats.threads import one_blas_thread
 from periop.tables.options import TableOptions, TableSource
 from periop.tables.output import FilePath, check_output

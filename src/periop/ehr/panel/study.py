@@ -9,12 +9,12 @@ import numpy as np
 from periop.arrays import BoolArray, IntArray
 from periop.development.columns import CodeSystem, matched
 from periop.development.data import Data
-from periop.development.methods import check_between
 from periop.development.study import Candidates
 from periop.ehr import columns
 from periop.errors import InputError, TableError, counted, listed
 from periop.scoring.cohort import Cohort, load_cohort
 from periop.scoring.outcomes import read_outcome
+from periop.stats.option_limits import check_between
 from periop.tables.loaded import entry_for
 from periop.tables.options import TableOptions, TableSource
 from periop.tables.table import open_table
