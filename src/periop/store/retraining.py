@@ -45,6 +45,7 @@ class Retraining(Result):
     outcomes: dict[str, Contest]
     dropped: tuple[str, ...]
     added: tuple[str, ...]
+    fitting_notes: tuple[str, ...]
     model: Model = field(metadata=NOT_IN_JSON, repr=False)
 
 
@@ -109,7 +110,8 @@ def retrain(
         dropped=dropped,
         added=tuple(key for key in new if key not in old),
         model=fitted.model,
-        warnings=(*_warnings(current, outcomes, dropped), *fitted.warnings),
+        fitting_notes=fitted.warnings,
+        warnings=tuple(_warnings(current, outcomes, dropped)),
         synthetic=bool((cohort[SYNTHETIC] == "yes").any()),
         inputs=inputs,
     )

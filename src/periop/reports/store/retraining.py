@@ -26,6 +26,10 @@ def retraining_document(result: Retraining) -> Document:
         [
             Section("What was found", list(_findings(result))),
             Section("Outcome by outcome", list(_details(result))),
+            Section(
+                "Fitting the challenger",
+                [Bullets(result.fitting_notes, summary=True)] * bool(result.fitting_notes),
+            ),
             Section("Methods", [Bullets(list(_methods(result)))]),
         ],
     )
@@ -46,8 +50,8 @@ def _findings(result: Retraining) -> Iterator[Block]:
         [
             f"The challenger ranks clearly better for: {where(lambda each: each.auroc_difference.is_above(0))}.",
             f"It ranks clearly worse for: {where(lambda each: each.auroc_difference.is_below(0))}.",
-            f"Its risks are clearly too high or low on average for: {where(lambda each: _is_off(each.b))}.",
-            f"The current model's are for: {where(lambda each: _is_off(each.a))}.",
+            f"Its risks are clearly too high or too low for: {where(lambda each: _is_off(each.b))}.",
+            f"The current model's are clearly too high or too low for: {where(lambda each: _is_off(each.a))}.",
             *([f"Only the challenger predicts {formats.joined(result.added)}."] if result.added else []),
         ],
         summary=True,
