@@ -8,7 +8,6 @@ from periop.arrays import FloatArray
 from periop.development.data import Data
 from periop.development.readings import Inputs, Reading
 from periop.stats.fitting.optimism import Grouped
-from periop.stats.option_limits import check_between as check_between
 
 
 class Refit(NamedTuple):
