@@ -25,7 +25,7 @@ def commands(page):
     """The periop commands in plain blocks. Those that need the reader's own files or a server are marked sh."""
     lines = (line for block in blocks(page, "") for line in block.replace("\\\n", " ").splitlines())
     words = (shlex.split(line, comments=True) for line in lines if line.startswith("periop "))
-    return [command[1:] for command in words if command[1] != "demo"]
+    return [command[1:] for command in words if command[1] not in ("demo", "serve")]
 
 
 @pytest.fixture(scope="module")

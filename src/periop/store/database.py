@@ -164,7 +164,7 @@ def _url_of(address: str) -> URL:
     if backend not in ("postgresql", "postgres"):
         raise StoreError("The database is a file, such as periop.db, or postgresql://user@host/name.")
     if find_spec("psycopg") is None:
-        raise StoreError("PostgreSQL needs an extra: pip install 'periop[postgres]'")
+        raise StoreError("PostgreSQL needs the postgres extra: pip install 'psycopg[binary]'")
     return url.set(drivername="postgresql+psycopg")
 
 
