@@ -93,7 +93,9 @@ def test_mistaken_addresses(tmp_path, monkeypatch, written, words):
 
 def test_postgresql_without_its_extra(monkeypatch):
     monkeypatch.setattr(module, "find_spec", lambda _: None)
-    with pytest.raises(StoreError, match=r"^PostgreSQL needs an extra: pip install 'periop\[postgres\]'$"):
+    with pytest.raises(
+        StoreError, match=r"^PostgreSQL needs the postgres extra: pip install .psycopg\[binary\].$"
+    ):
         Database("postgresql://127.0.0.1/periop")
 
 
