@@ -12,6 +12,7 @@ from periop import score
 from periop.errors import PeriopError, PeriopWarning
 from periop.scoring.cohort import load_cohort
 from periop.tables import grid
+from periop.tables.cells import Spellings
 from periop.tables.dates import years_between
 from periop.tables.inputs import InputReader
 from periop.tables.sources import find_source
@@ -201,6 +202,14 @@ def test_age_from_dates_of_birth_and_operation():
         "the date of birth is after the operation",
         "age missing",
     ]
+
+
+@given(st.lists(st.lists(st.none() | st.text("ab ", max_size=14), min_size=1), min_size=1, max_size=4))
+def test_spellings_give_back_every_cell_of_every_batch(batches):
+    spellings = Spellings()
+    for cells in [*batches, [None, *map(str, range(3000)), None], *batches]:
+        positions = spellings.positions(pl.Series(cells, dtype=pl.String))
+        assert spellings.values.gather(positions).to_list() == cells
 
 
 def test_categories_ignore_case_and_spacing_and_come_in_natural_order():

@@ -42,5 +42,8 @@ def _keys(columns: Sequence[pl.Series]) -> NDArray[np.integer]:
 
 
 def _numbered(column: pl.Series) -> NDArray[np.integer]:
-    numbers = column.cast(pl.Categorical(pl.Categories.random())).to_physical()
+    query = (
+        column.to_frame().lazy().select(pl.first().cast(pl.Categorical(pl.Categories.random())).to_physical())
+    )
+    numbers = query.collect(engine="streaming").to_series()
     return np.asarray(((numbers + 1).fill_null(0) if numbers.has_nulls() else numbers).to_numpy())

@@ -17,8 +17,7 @@ class Spellings:
     """The different values of a column, as text, gathered over its batches. ``values`` ends with null."""
 
     def __init__(self) -> None:
-        self._known = pl.Enum([])
-        self.values = pl.Series([None], dtype=pl.String)
+        self._remember(pl.Series([], dtype=pl.String))
 
     def positions(self, column: pl.Series) -> IntArray:
         """Each row's position in ``values``, which is replaced if this batch has new ones."""
@@ -30,21 +29,25 @@ class Spellings:
         if not 1 < len(self.values) < _MOST_REMEMBERED:
             # The first rows usually show every spelling, which saves a pass over the rest.
             self._remember(texts.head(_SAMPLE_ROWS))
-        positions = texts.cast(self._known, strict=False)
-        if positions.null_count() > texts.null_count():
-            self._remember(pl.concat([self.values, texts.filter(positions.is_null())]))
-            positions = texts.cast(self._known)
-        return (
-            positions.to_physical()
-            .cast(pl.Int64)
-            .fill_null(len(self.values) - 1)
-            .to_numpy()
-            .astype(np.intp, copy=False)
-        )
+        # Matching 64-bit hashes is three times as fast as matching text. What they do not place is matched as text.
+        hashes = texts.hash().to_numpy()
+        positions = self._position_by_slot[hashes.astype(np.uint16).astype(np.intp)]
+        if len(rows := np.flatnonzero(self._hashes[positions] != hashes)):
+            rest, null_before = texts.gather(rows), len(self.values) - 1
+            if rest.cast(self._known, strict=False).null_count() > rest.null_count():
+                self._remember(pl.concat([self.values, rest]))
+                positions[positions == null_before] = len(self.values) - 1
+            positions[rows] = (
+                rest.cast(self._known).to_physical().cast(pl.Int64).fill_null(len(self.values) - 1)
+            )
+        return positions
 
     def _remember(self, texts: pl.Series) -> None:
         known = texts.drop_nulls().unique(maintain_order=True)
         self._known, self.values = pl.Enum(known), known.extend_constant(None, 1)
+        self._hashes = self.values.hash().to_numpy()
+        self._position_by_slot = np.zeros(2**16, dtype=np.intp)
+        self._position_by_slot[self._hashes.astype(np.uint16)] = np.arange(len(self.values))
 
 
 def distinct(column: pl.Series) -> tuple[pl.Series, IntArray]:

@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import IO
 
@@ -42,8 +43,9 @@ def read_delimited(path: Path, wanted: Collection[str], options: TableOptions, r
     """Open a text table. ``wanted`` holds the keys of the column names that the job looks for."""
     try:
         stream = _unpacked(resources.enter_context(path.open("rb")))
-        data = stream.read(WHOLE_FILE_BYTES + 1)
-        if len(data) <= WHOLE_FILE_BYTES:
+        is_large = path.stat().st_size > WHOLE_FILE_BYTES
+        data = b"" if is_large else stream.read(WHOLE_FILE_BYTES + 1)
+        if not is_large and len(data) <= WHOLE_FILE_BYTES:
             encoding = options.get("encoding")
             text = data.decode(encoding).removeprefix("\ufeff") if encoding else decode(path, data)
             return _whole(path, text, wanted, options)
@@ -137,7 +139,7 @@ def _find_layout(path: Path, sample: str, wanted: Collection[str], header_row: i
             f"{path} is not a text table. Check its file extension, or name its encoding with --encoding."
         )
     line_end = "\r" if "\n" not in sample and "\r" in sample else "\n"
-    lines = io.StringIO(sample, newline=line_end).readlines()
+    lines = list(islice(io.StringIO(sample, newline=line_end), (header_row or 0) + 4 * HEADER_SEARCH_ROWS))
     starts = range(HEADER_SEARCH_ROWS) if header_row is None else [header_row - 1]
     candidates = [
         (start, separator, record)

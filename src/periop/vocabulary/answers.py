@@ -97,6 +97,8 @@ class Numbers:
 
     def pin(self, preferred: float = -np.inf, rows: BoolArray | None = None) -> "Numbers":
         """Make answers exact, at the possible value nearest to the preferred one."""
+        if not self.is_open:
+            return self
         value = np.clip(preferred, self.low, self.high)
         if rows is None:
             return replace(self, low=value, high=value)
