@@ -45,6 +45,13 @@ terms <- c(sprintf("s(%s, bs = 'cr', k = 5)", names(design)[curved]), names(desi
 
 fit_gam <- function(name, discrete) {
   design$outcome <- cohort[[name]]
+  fitted <- training & !is.na(design$outcome)
+  # bam cannot predict for a level that it has not seen.
+  for (column in plan$nominal) {
+    counts <- table(design[[column]][fitted])
+    design[[column]][counts[design[[column]]] == 0] <- names(which.max(counts))
+    design[[column]] <- droplevels(design[[column]])
+  }
   for (column in plan$encoded) design[[column]] <- encode(cohort[[column]], design$outcome)
   start <- cpu()
   fit <- suppressWarnings(

@@ -46,8 +46,9 @@ def condition_masks(diagnoses: pl.DataFrame, by: str, lists: Mapping[str, CodeLi
 def charlson(diagnoses: pl.DataFrame, codes: CodeList, by: str = "patient_id") -> pl.DataFrame:
     """The conditions and ``index`` of each ``by``, from a table of ``system`` and ``code``."""
     flags = conditions(pl.col("mask"), codes)
-    found = condition_masks(diagnoses, by, {"mask": codes}).select(by, **flags)
-    return found.with_columns(index=charlson_index({name: pl.col(name) for name in flags}))
+    found = condition_masks(diagnoses, by, {"mask": codes}).lazy().select(by, **flags)
+    index = charlson_index({name: pl.col(name) for name in flags})
+    return found.with_columns(index=index).collect(engine="streaming")
 
 
 def conditions(mask: pl.Expr, codes: CodeList) -> dict[str, pl.Expr]:
