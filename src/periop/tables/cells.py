@@ -31,7 +31,7 @@ class Spellings:
             self._remember(texts.head(_SAMPLE_ROWS))
         # Matching 64-bit hashes is three times as fast as matching text. What they do not place is matched as text.
         hashes = texts.hash().to_numpy()
-        positions = self._position_by_slot[hashes.astype(np.uint16).astype(np.intp)]
+        positions: IntArray = self._position_by_slot[hashes.astype(np.uint16).astype(np.intp)]
         if len(rows := np.flatnonzero(self._hashes[positions] != hashes)):
             rest, null_before = texts.gather(rows), len(self.values) - 1
             if rest.cast(self._known, strict=False).null_count() > rest.null_count():
