@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 from playwright.sync_api import expect
 
-from periop import risk, validate
+from periop import risk, score, validate
 from periop.reports import formats
 
 expect.set_options(timeout=60_000)
@@ -78,7 +78,8 @@ def test_a_report(visit, address, cohort, job, screen):
     assert "Synthetic data" in report
 
 
-def test_validating_by_keyboard_alone(visit, address, cohort, tab_to):
+@pytest.mark.parametrize(("job", "arrows"), [("score", 0), ("validate", 1), ("monitor", 2)])
+def test_each_job_by_keyboard_alone(visit, address, cohort, tab_to, job, arrows):
     page = visit(f"{address}spreadsheet", "desktop")
 
     def press(selector, *keys):
@@ -89,18 +90,28 @@ def test_validating_by_keyboard_alone(visit, address, cohort, tab_to):
     with page.expect_file_chooser() as chooser:
         press("#file", "Space")
     chooser.value.set_files(cohort)
-    press("[name=job]", "ArrowRight")
+    press("[name=job]", "Space", *["ArrowRight"] * arrows)
     press("[name=models]", "Space")
     press("#start > button", "Enter")
     expect(page.locator("#columns-title")).to_be_focused()
-    press(menu_for("0"), "ArrowDown", "ArrowDown")
-    press(menu_for("1"), "ArrowDown")
+    if job != "score":
+        press(menu_for("0"), "ArrowDown", "ArrowDown")
+        press(menu_for("1"), "ArrowDown")
     press("#run", "Enter")
     expect(page.locator("#product-title")).to_be_focused()
     with page.expect_download() as started:
         press("#download", "Enter")
-    auroc = validate(cohort, outcome="died", model="sort").predictors["sort"].auroc
-    assert formats.number(auroc.estimate, 3) in started.value.path().read_text()
+    sort = validate(cohort, outcome="died", model="sort").predictors["sort"]
+    figures = {
+        "validate": formats.number(sort.auroc.estimate, 3),
+        "monitor": formats.number(sort.expected, 1),
+    }
+    if job == "score":
+        saved = started.value.path().with_name(started.value.suggested_filename)
+        started.value.save_as(saved)
+        assert score(saved, "srs")["sort_risk"].cast(float).sum() == pytest.approx(sort.expected)
+    else:
+        assert figures[job] in started.value.path().read_text()
 
 
 def test_a_damaged_file_is_explained(visit, address, tmp_path):
