@@ -11,7 +11,7 @@ from periop.development.gam import GamMethod
 from periop.development.internal import Performance, Scheme, validate_internally
 from periop.development.logistic import LogisticMethod
 from periop.link import expit
-from periop.stats.logistic import fit_logistic
+from periop.stats.regression.logistic import fit_logistic
 from periop.vocabulary.inputs import NumberInput
 
 R_PEER, PYTHON_PEER = "fitting.R", "fitting_peers.py"

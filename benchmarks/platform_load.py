@@ -23,15 +23,15 @@ import sqlalchemy as sa
 from benchmarks.loopback import server
 from benchmarks.page import Table, at_most
 from periop.ehr.panel.job import train
-from periop.service.platform.prefetch import TEMPLATES
-from periop.store import schema
-from periop.store.database import Database, wall_clock
-from periop.store.loading import collection
-from periop.store.models import add_model, promote
-from periop.store.replay import FEED, replay
-from periop.store.rescoring import Rescorer
-from periop.store.rules import RecordOptions, Rules, adopt
-from periop.store.tokens import new_owner_token
+from periop.platform.db import schema
+from periop.platform.db.database import Database, wall_clock
+from periop.platform.db.models import add_model, promote
+from periop.platform.db.tokens import new_owner_token
+from periop.platform.fhir.loading import collection
+from periop.platform.scoring.prefetch import TEMPLATES
+from periop.platform.scoring.replay import FEED, replay
+from periop.platform.scoring.rescoring import Rescorer
+from periop.platform.scoring.rules import RecordOptions, Rules, adopt
 from periop.synthetic.hospital import synthetic_hospital
 from periop.synthetic.hospital.feed import journeys, moved
 

@@ -12,15 +12,15 @@ import sqlalchemy as sa
 
 from periop.ehr.panel.job import train
 from periop.errors import PeriopWarning
-from periop.store.access import Caller
-from periop.store.bundles import read_bundle
-from periop.store.database import Database
-from periop.store.ingestion import ingest
-from periop.store.loading import collection
-from periop.store.models import add_model, promote
-from periop.store.operations import find_patient, inputs_of, planned_for
-from periop.store.rescoring import Rescorer
-from periop.store.rules import RecordOptions, Rules, adopt
+from periop.platform.db.access import Caller
+from periop.platform.db.database import Database
+from periop.platform.db.models import add_model, promote
+from periop.platform.db.operations import find_patient, inputs_of, planned_for
+from periop.platform.fhir.bundles import read_bundle
+from periop.platform.fhir.ingestion import ingest
+from periop.platform.fhir.loading import collection
+from periop.platform.scoring.rescoring import Rescorer
+from periop.platform.scoring.rules import RecordOptions, Rules, adopt
 from periop.synthetic.hospital import synthetic_hospital
 
 NOW = datetime(2024, 3, 4, 8, 0, tzinfo=UTC)

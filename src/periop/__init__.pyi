@@ -12,9 +12,9 @@ from .models.catalogue import list_models as list_models
 from .models.catalogue import load_model as load_model
 from .models.model import Model as Model
 from .models.patient import risk as risk
+from .monitoring.capacity.plan import plan as plan
 from .monitoring.funnel import funnel as funnel
 from .monitoring.job import monitor as monitor
-from .monitoring.plan import plan as plan
 from .reports.output import report as report
 from .scoring.partitions import score_folder as score_folder
 from .scoring.score import score as score

@@ -1,19 +1,53 @@
 """The exception family. Every message is written for the person who supplied the input."""
 
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 
+from periop.messages import Message
 
-class PeriopError(Exception):
+
+class _Told(Exception):
+    """Takes the arguments of a `Message`, or a message that is already made."""
+
+    def __init__(self, code: str, /, *sentences: str, **fields: object) -> None:
+        if isinstance(code, Message):
+            self.message = code
+        elif sentences:
+            self.message = Message(code, *sentences, **fields)
+        else:
+            self.message = Message("uncoded", "{text}", text=code, **fields)
+        super().__init__(self.message)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _unpickled, (type(self), self.message), vars(self)
+
+    @property
+    def code(self) -> str:
+        """Which message this is. It stays the same when the wording changes."""
+        return self.message.code
+
+    @property
+    def fields(self) -> Mapping[str, object]:
+        return self.message.fields
+
+
+def _unpickled(kind: type[_Told], message: Message) -> _Told:
+    return kind.__new__(kind, message)  # a subclass's own __init__ takes other arguments
+
+
+class PeriopError(_Told):
     """Something that the user can put right. The command line prints it and exits with 2."""
 
 
 class InputError(PeriopError, ValueError):
-    """A value or option that cannot be used. ``field`` names it, where there is a single one."""
+    """A value or option that cannot be used."""
 
-    def __init__(self, message: str, *, field: str | None = None) -> None:
-        super().__init__(message)
-        self.field = field
+    @property
+    def field(self) -> str | None:
+        """The input or keyword at fault, where there is a single one."""
+        name = self.fields.get("field")
+        return None if name is None else str(name)
 
 
 class TableError(PeriopError):
@@ -24,8 +58,13 @@ class ModelError(PeriopError):
     """A model that does not exist, is malformed or cannot be fitted."""
 
 
-class PeriopWarning(UserWarning):
+class PeriopWarning(_Told, UserWarning):
     """The job went on, but the user should know this."""
+
+
+def warn(code: str, /, *sentences: str, **fields: object) -> None:
+    """Give a `PeriopWarning` at once. It is for a result that is right: one that may be wrong is refused."""
+    warnings.warn(PeriopWarning(code, *sentences, **fields), stacklevel=3)
 
 
 def nearest(word: str, candidates: Iterable[str]) -> str | None:

@@ -1,26 +1,10 @@
-"""What the jobs share in taking options: their names on the command line, and their limits."""
+"""What the jobs share in taking options: one or several, and their limits."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, overload
 
 from periop.errors import InputError, did_you_mean, listed
-
-# The keyword arguments that are not simply their option's name, with underscores for hyphens.
-_FLAGS = {
-    "mapping": "--map",
-    "start": "--from",
-    "end": "--to",
-    "shrink": "--no-shrink",
-    **{
-        f"{singular}s": f"--{singular.replace('_', '-')}"
-        for singular in ("code", "column", "complication", "cut", "interaction", "predictor", "zip_table")
-    },
-}
-
-
-def flag(keyword: str) -> str:
-    """A keyword argument as it is typed on the command line."""
-    return _FLAGS.get(keyword) or f"--{keyword.replace('_', '-')}"
+from periop.messages import FLAGS, Setting, flag
 
 
 @overload
@@ -48,8 +32,14 @@ def check_between(option: str, value: float | None, low: float, high: float) -> 
         field = option if option.isidentifier() else None
         kind = "a whole number " if whole and low <= value <= high else ""
         raise InputError(
-            f"{flag(field) if field else option} must be {kind}from {low:,.15g} to {high:,.15g}, "
-            f"not {value:,.15g}.{per_cent_hint(value) if high <= 1 else ''}",
+            "option.out_of_range",
+            "{option} must be {kind}from {low:,.15g} to {high:,.15g}, not {value:,.15g}.{hint}",
+            option=Setting(field) if field else option,
+            kind=kind,
+            low=low,
+            high=high,
+            value=value,
+            hint=per_cent_hint(value) if high <= 1 else "",
             field=field,
         )
 
@@ -63,17 +53,22 @@ def check_choice(option: str, value: str | None, allowed: Collection[str]) -> No
     """Refuse a word that is not one of those ``allowed``. None is an option that was not given."""
     if value is not None and value not in allowed:
         words = " or ".join(allowed) if len(allowed) == 2 else f"one of {listed(allowed)}"
-        hint = did_you_mean(str(value), allowed)
-        raise InputError(f'{flag(option)} must be {words}, not "{value}".{hint}', field=option)
+        raise InputError(
+            "option.unknown_choice",
+            '{option} must be {choices}, not "{value}".{hint}',
+            option=Setting(option),
+            choices=words,
+            value=value,
+            hint=did_you_mean(str(value), allowed),
+            field=option,
+        )
 
 
 def check_keywords(given: Iterable[str], allowed: Collection[str]) -> None:
     """Refuse, as Python would, a keyword that ``**options`` let through. It may be an option's own name."""
     for keyword in given:
         if keyword not in allowed:
-            meant = [
-                other for other, option in _FLAGS.items() if option == flag(keyword) and other != keyword
-            ]
+            meant = [other for other, option in FLAGS.items() if option == flag(keyword) and other != keyword]
             hint = (
                 f' The keyword for {flag(keyword)} is "{meant[0]}".'
                 if meant

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 import pydantic_core
 
+from periop.messages import FrontEnd, in_python, worded
+
 # Metadata for a field that ``to_dict`` leaves out: ``field(metadata=NOT_IN_JSON)``.
 NOT_IN_JSON = {"json": False}
 
@@ -33,8 +35,10 @@ class Result:
         shared = {name: plain.pop(name) for name in ("warnings", "synthetic")}
         return plain | shared
 
-    def to_json(self) -> str:
-        return pydantic_core.to_json(self.to_dict(), indent=2, ensure_ascii=True).decode()
+    def to_json(self, front_end: FrontEnd = in_python) -> str:
+        """`to_dict` as JSON text."""
+        plain = self.to_dict() | {"warnings": [worded(warning, front_end) for warning in self.warnings]}
+        return pydantic_core.to_json(plain, indent=2, ensure_ascii=True).decode()
 
 
 def to_plain(value: object) -> Any:

@@ -16,7 +16,8 @@ from periop.development.gam import GamMethod
 from periop.development.logistic import LogisticMethod
 from periop.development.tree import TreeMethod
 from periop.ehr.job import ExtractOptions
-from periop.options import flag, several
+from periop.messages import flag
+from periop.options import several
 from periop.tables.options import TableOptions
 
 

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from periop.congenital.allocation import allocate, audit_rules
-from periop.congenital.codes import Codes
-from periop.congenital.procedure_types import parse_type
+from periop.congenital.coding.allocation import allocate, audit_rules
+from periop.congenital.coding.codes import Codes
+from periop.congenital.coding.procedure_types import parse_type
 
 
 def codes(*cells):

@@ -6,7 +6,7 @@ from sklearn.metrics import roc_auc_score
 
 import periop
 from periop import congenital
-from periop.congenital.weights import mean_for_age
+from periop.congenital.records.weights import mean_for_age
 from periop.errors import InputError, TableError
 from periop.reports.models import patient_document
 

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from periop.errors import PeriopError
-from periop.monitoring.occupancy import beds_in_use, daily_mean, enough_for
-from periop.monitoring.plan import plan
+from periop.monitoring.capacity.occupancy import beds_in_use, daily_mean, enough_for
+from periop.monitoring.capacity.plan import plan
 
 
 def demand(table, **options):

@@ -17,7 +17,7 @@ from periop.parallel import connection, dask_backend, parcel, software
 from periop.parallel.cluster import Cluster, scheduler_address
 from periop.parallel.software import ClusterError
 from periop.parallel.tasks import in_parallel
-from periop.stats.logistic import FitError
+from periop.stats.regression.logistic import FitError
 
 
 @pytest.fixture

@@ -5,9 +5,9 @@ import polars as pl
 import pytest
 
 from periop.cli.app import run
+from periop.monitoring.capacity.plan import plan
 from periop.monitoring.funnel import funnel
 from periop.monitoring.job import monitor
-from periop.monitoring.plan import plan
 from periop.reports.builders import document_of
 from periop.reports.monitoring.timeline import outline
 from periop.reports.page import render_page

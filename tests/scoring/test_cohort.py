@@ -2,9 +2,9 @@ import numpy as np
 import polars as pl
 import pytest
 
+from periop.cohort.load import Exclusion, load_cohort
+from periop.cohort.predictions import Predictor
 from periop.errors import PeriopError, PeriopWarning
-from periop.scoring.cohort import Exclusion, load_cohort
-from periop.scoring.predictors import Predictor
 
 
 def outcomes(cells, event=None, name="y", **options):

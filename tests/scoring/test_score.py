@@ -4,7 +4,7 @@ import pytest
 from periop import load_model, risk, score, score_to_file, synthetic_cohort
 from periop.errors import PeriopError, PeriopWarning
 from periop.models.model import SYNTHETIC_NOTE
-from periop.tables import delimited, frames, grid
+from periop.tables.formats import delimited, frames, grid
 
 WELL = {
     "age": "50",

@@ -19,7 +19,7 @@ from periop.stats.fitting.reml import fit_reml
 from periop.stats.fitting.resampling import bootstrap_rows, deal_folds, hold_out
 from periop.stats.fitting.robust import fit_or_firth, refit_logistic
 from periop.stats.fitting.splines import Spline, outlier_limits, place_knots
-from periop.stats.logistic import fit_logistic
+from periop.stats.regression.logistic import fit_logistic
 from periop.stats.tally import distinct
 
 FOLDER = Path(__file__).parents[1] / "gold"

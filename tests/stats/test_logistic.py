@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import optimize
 
 from periop.link import expit, logit
-from periop.stats.logistic import (
+from periop.stats.regression.logistic import (
     CollinearityError,
     FitError,
     SeparationError,

@@ -7,16 +7,16 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
 from periop.link import expit
-from periop.stats.classification import best_cut_off
-from periop.stats.discrimination import auroc
 from periop.stats.fitting.active_set import fit_active_set
 from periop.stats.fitting.admission import refused_in_order
 from periop.stats.fitting.forest import Shape, Survival, grow_forest, tune_forest
 from periop.stats.fitting.leave_out import left_out_log_odds
 from periop.stats.fitting.out_of_fold import OutOfFold, bootstrap_patients, over_folds
 from periop.stats.fitting.reml import UNPENALISED, fit_reml
-from periop.stats.logistic import fit_logistic
+from periop.stats.performance.classification import best_cut_off
+from periop.stats.performance.discrimination import auroc
 from periop.stats.proportions import proportion
+from periop.stats.regression.logistic import fit_logistic
 
 
 def wide(seed, rows=6000, columns=60):

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from periop.stats.logistic import fit_logistic, fit_replicates
-from periop.stats.products import cross_products, quadratic_forms, sparse_pairs
+from periop.stats.regression.logistic import fit_logistic, fit_replicates
+from periop.stats.regression.products import cross_products, quadratic_forms, sparse_pairs
 
 
 def categorical_design(random, rows=3000):

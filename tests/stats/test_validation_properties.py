@@ -11,8 +11,8 @@ from threadpoolctl import threadpool_limits
 from periop import stats
 from periop.link import expit, logit
 from periop.results import to_plain
-from periop.stats.calibration_curve import spline_basis
-from periop.stats.logistic import fit_logistic
+from periop.stats.performance.calibration_curve import spline_basis
+from periop.stats.regression.logistic import fit_logistic
 from periop.stats.search import count_below
 from periop.stats.tally import quantiles
 

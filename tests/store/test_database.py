@@ -11,15 +11,15 @@ from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 from live import FEED, booking, haemoglobin, patient
 
-from periop.store import database as module
-from periop.store import schema
-from periop.store.access import access_log
-from periop.store.database import VERSION_TABLE, Database, StoreError
-from periop.store.erasure import erase
-from periop.store.operations import inputs_of, planned_for
-from periop.store.queries import set_setting, setting
-from periop.store.rescoring import Rescorer
-from periop.store.rules import adopt, kept_rules
+from periop.platform.db import database as module
+from periop.platform.db import schema
+from periop.platform.db.access import access_log
+from periop.platform.db.database import VERSION_TABLE, Database, StoreError
+from periop.platform.db.erasure import erase
+from periop.platform.db.operations import inputs_of, planned_for
+from periop.platform.db.queries import set_setting, setting
+from periop.platform.scoring.rescoring import Rescorer
+from periop.platform.scoring.rules import adopt, kept_rules
 
 
 def test_the_migrations_build_the_schema_that_the_code_uses(address):

@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 from live import FEED, at, booking, concept, diagnosis, haemoglobin, patient, procedure, stay
 
 from periop.errors import InputError
-from periop.store import ingestion, schema
-from periop.store.bundles import read_bundle
-from periop.store.loading import collection
-from periop.store.revisions import replaces
+from periop.platform.db import schema
+from periop.platform.fhir import ingestion
+from periop.platform.fhir.bundles import read_bundle
+from periop.platform.fhir.loading import collection
+from periop.platform.fhir.revisions import replaces
 
 
 def test_posting_again_changes_nothing(ward):

@@ -5,8 +5,9 @@ from live import FEED, ICD9, at, booking, concept, haemoglobin, panel, patient, 
 
 from periop.errors import ModelError, TableError
 from periop.models.catalogue import load_model
-from periop.store import assessment, schema
-from periop.store.models import add_model, check_usable, promote, undo
+from periop.platform.db import schema
+from periop.platform.db.models import add_model, check_usable, promote, undo
+from periop.platform.scoring import assessment
 
 LOCAL = concept("urn:theatres", "CABG2", text="Bypass, two vessels")
 SURGICAL = [concept("http://snomed.info/sct", "387713003")]

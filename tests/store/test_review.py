@@ -10,15 +10,16 @@ from sklearn.metrics import roc_auc_score
 
 import periop
 from periop.errors import InputError
+from periop.platform.db import schema
+from periop.platform.db.access import CARD, Caller, record_access
+from periop.platform.db.judgements import record_estimate
+from periop.platform.db.models import live_version
+from periop.platform.scoring import retraining
+from periop.platform.scoring.cohort import stored_cohort
+from periop.platform.scoring.replay import replay
+from periop.platform.scoring.review import review
 from periop.reports.builders import document_of
 from periop.reports.page import render_page
-from periop.store import retraining, schema
-from periop.store.access import CARD, Caller, record_access
-from periop.store.cohort import stored_cohort
-from periop.store.judgements import record_estimate
-from periop.store.models import live_version
-from periop.store.replay import replay
-from periop.store.review import review
 from periop.synthetic.hospital import synthetic_hospital
 from periop.synthetic.hospital.feed import journeys, moved
 

@@ -11,15 +11,15 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from periop.congenital.codes import Codes
+from periop.cohort.outcomes import read_outcome
+from periop.cohort.predictions import Predictor, predict_from_column
+from periop.cohort.where import Condition
+from periop.congenital.coding.codes import Codes
 from periop.ehr.code_lists import code_key
 from periop.ehr.neighbourhoods import zip_key
 from periop.ehr.sources.times import UNREADABLE, Clock, TimeReader
 from periop.errors import PeriopError, PeriopWarning
-from periop.scoring.conditions import Condition
-from periop.scoring.outcomes import read_outcome
-from periop.scoring.predictors import Predictor, predict_from_column
-from periop.tables.loaded import LoadedTable
+from periop.tables.columns.loaded import LoadedTable
 from periop.tables.table import open_table
 from periop.vocabulary.inputs import CategoryInput, NumberInput
 from periop.vocabulary.parsing import parse_levels, parse_number

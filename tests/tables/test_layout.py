@@ -6,9 +6,9 @@ import polars as pl
 import pytest
 
 from periop.errors import PeriopError, PeriopWarning
-from periop.tables import delimited
-from periop.tables.header import ROW
-from periop.tables.layout import RowFilter
+from periop.tables.formats import delimited
+from periop.tables.layout.header import ROW
+from periop.tables.layout.rows import RowFilter
 from periop.tables.table import open_table
 
 HEADER = "id,ward,age,died"

@@ -11,7 +11,7 @@ from periop import extract, load_model, score
 from periop.ehr.sources.fhir import files
 from periop.errors import PeriopError
 from periop.models.files import model_json
-from periop.tables.mapping import ColumnMapping
+from periop.tables.columns.mapping import ColumnMapping
 
 SPACES = gzip.compress(b" " * 2**22) * 50
 PATIENT = '{"resourceType": "Patient", "id": "1"}\n'

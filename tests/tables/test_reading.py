@@ -14,7 +14,7 @@ import pytest
 
 from periop import score
 from periop.errors import PeriopError, PeriopWarning
-from periop.tables import delimited
+from periop.tables.formats import delimited
 
 HEADER = ["id", "name", "age", "asa", "urgency", "severity", "specialty", "cancer"]
 ROWS = [

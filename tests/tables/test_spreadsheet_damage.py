@@ -6,16 +6,16 @@ import openpyxl
 import polars as pl
 import pytest
 
+from periop.cohort.predictions import Predictor, predict_from_column
+from periop.cohort.where import Condition
 from periop.development.columns import read_predictor
 from periop.ehr.lookups import default_lookups, load_lookups
 from periop.ehr.sources.cleaning import Cleaner
 from periop.errors import PeriopError, PeriopWarning
-from periop.scoring.conditions import Condition
-from periop.scoring.predictors import Predictor, predict_from_column
-from periop.tables import number_formats
-from periop.tables.loaded import LoadedTable
+from periop.tables.columns.loaded import LoadedTable
+from periop.tables.formats import number_formats
 from periop.tables.table import open_table
-from periop.tables.writing import write_table
+from periop.tables.writing.tables import write_table
 from periop.vocabulary.inputs import NumberInput
 
 

@@ -9,14 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from periop import score
+from periop.cohort.load import load_cohort
+from periop.cohort.where import Condition
 from periop.errors import PeriopError, PeriopWarning
-from periop.scoring.cohort import load_cohort
-from periop.scoring.conditions import Condition
-from periop.tables import grid
-from periop.tables.dates import years_between
-from periop.tables.distinct import Spellings, distinct
-from periop.tables.inputs import InputReader
-from periop.tables.sources import find_source
+from periop.tables.columns.dates import years_between
+from periop.tables.columns.distinct import Spellings, distinct
+from periop.tables.columns.inputs import InputReader
+from periop.tables.columns.sources import find_source
+from periop.tables.formats import grid
 from periop.tables.table import open_table
 from periop.vocabulary.shared import shared_input
 

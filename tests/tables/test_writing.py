@@ -8,9 +8,9 @@ import polars as pl
 import pytest
 
 from periop.errors import PeriopError
-from periop.tables import workbook_writing
-from periop.tables.output import write_file
-from periop.tables.writing import write_csv, write_table
+from periop.tables.writing import workbooks as workbook_writing
+from periop.tables.writing.files import write_file
+from periop.tables.writing.tables import write_csv, write_table
 
 FORMULAS = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", " =1"]
 FORMATS = ["csv", "tsv", "csv.gz", "xlsx", "parquet"]

@@ -5,11 +5,11 @@ import polars as pl
 import pytest
 
 from periop import stats
+from periop.cohort.load import load_cohort
+from periop.cohort.predictions import Predictor
 from periop.errors import InputError, TableError
 from periop.models.catalogue import load_model
 from periop.models.model import Provenance
-from periop.scoring.cohort import load_cohort
-from periop.scoring.predictors import Predictor
 from periop.synthetic.cohort import synthetic_cohort
 from periop.validation.job import validate
 

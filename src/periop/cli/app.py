@@ -13,6 +13,7 @@ import typer
 from periop.cli import commands
 from periop.cli.interrupts import unwind_when_stopped
 from periop.errors import PeriopError, PeriopWarning
+from periop.messages import on_the_command_line
 from periop.reports.document import DISCLAIMER
 
 _ORDER = (
@@ -68,17 +69,23 @@ def run(arguments: Sequence[str]) -> int:
     """Run one command and return its exit status. A user's mistake is printed without a traceback."""
     with warnings.catch_warnings():
         warnings.simplefilter("always", PeriopWarning)
-        warnings.showwarning = lambda message, *_, **__: _print_aside(f"Warning: {message}", "yellow")
+        warnings.showwarning = lambda warning, *_, **__: _print_aside(f"Warning: {_words(warning)}", "yellow")
         try:
             build_app(arguments)(list(arguments), prog_name="periop")
         except PeriopError as error:
-            _print_aside(f"Error: {error}", "red")
+            _print_aside(f"Error: {_words(error)}", "red")
             return 2
         except KeyboardInterrupt:
             return 130
         except SystemExit as stop:
             return int(stop.code or 0)
     return 0
+
+
+def _words(fault: object) -> str:
+    if isinstance(fault, PeriopError | PeriopWarning):
+        return fault.message.worded(on_the_command_line)
+    return str(fault)
 
 
 def _print_aside(text: str, style: str) -> None:

@@ -16,7 +16,7 @@ import typer
 from typer.core import TyperCommand
 
 from periop.errors import InputError, listed
-from periop.options import flag
+from periop.messages import flag
 
 TYPED_ORDER = "periop.order"
 """The key in a context's ``meta`` for the keywords as they were typed, an order that Typer forgets."""

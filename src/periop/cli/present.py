@@ -9,11 +9,11 @@ import typer
 
 from periop.cli import terminal
 from periop.errors import InputError, TableError, counted
-from periop.options import flag
+from periop.messages import flag, on_the_command_line
 from periop.reports import output
 from periop.reports.builders import document_of
 from periop.results import Result
-from periop.tables.writing import check_table, write_table
+from periop.tables.writing.tables import check_table, write_table
 
 if TYPE_CHECKING:
     from periop.monitoring.result import Monitoring
@@ -77,7 +77,7 @@ def present(
     result: Result, *, json: bool = False, report: Path | None = None, save: Path | None = None
 ) -> None:
     """Write the files that were asked for, then print the result. Warnings go to standard error."""
-    document = document_of(result)
+    document = document_of(result).worded(on_the_command_line)
     written = []
     if report:
         written.append(f"Report: {output.write_page(document, report, result.inputs)}")
@@ -86,7 +86,7 @@ def present(
             f"Saved {counted(len(output.write_parts(document, save, result.inputs)), 'file')} in {save}"
         )
     if json:
-        typer.echo(result.to_json())
+        typer.echo(result.to_json(on_the_command_line))
     else:
         terminal.print_summary(document)
     terminal.print_warnings(document)

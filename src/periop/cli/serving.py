@@ -34,7 +34,7 @@ def serve_platform(
     workers: int,
 ) -> None:
     """A panel among ``models`` is the platform's, and the others are the calculator's."""
-    from periop.service.platform.launch import prepared
+    from periop.platform.web.launch import prepared
 
     chosen = {source: choose_all(source)[0].model for source in models}
     panels = [model for model in chosen.values() if model.panel]

@@ -5,16 +5,16 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from periop.store.database import Database
-    from periop.store.rules import Rules
+    from periop.platform.db.database import Database
+    from periop.platform.scoring.rules import Rules
 
 
 @contextmanager
 def up_to_date(address: str) -> Iterator[tuple["Database", "Rules"]]:
     """The database, with every record read by the options that the server was last given."""
-    from periop.store.database import Database
-    from periop.store.rescoring import Rescorer
-    from periop.store.rules import adopt, kept_rules
+    from periop.platform.db.database import Database
+    from periop.platform.scoring.rescoring import Rescorer
+    from periop.platform.scoring.rules import adopt, kept_rules
 
     with Database(address) as database:
         rules = kept_rules(database)

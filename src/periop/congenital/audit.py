@@ -9,27 +9,27 @@ import numpy as np
 import polars as pl
 
 from periop.arrays import BoolArray
-from periop.congenital.allocation import audit_rules
-from periop.congenital.code_tables import CodeTables, read_code_tables
-from periop.congenital.codes import Codes
-from periop.congenital.duplicates import Duplicates, find_duplicates
-from periop.congenital.extract import Extract, read_extract
-from periop.congenital.groups import Groups, classify
-from periop.congenital.procedure_types import HEART_SURGERY, NO_TYPE
-from periop.congenital.timeline import Timeline
-from periop.congenital.weights import implausible_for_age
+from periop.cohort.load import load_cohort
+from periop.cohort.predictions import Predictor
+from periop.cohort.where import Condition
+from periop.congenital.coding.allocation import audit_rules
+from periop.congenital.coding.code_tables import CodeTables, read_code_tables
+from periop.congenital.coding.codes import Codes
+from periop.congenital.coding.groups import Groups, classify
+from periop.congenital.coding.procedure_types import HEART_SURGERY, NO_TYPE
+from periop.congenital.records.duplicates import Duplicates, find_duplicates
+from periop.congenital.records.extract import Extract, read_extract
+from periop.congenital.records.timeline import Timeline
+from periop.congenital.records.weights import implausible_for_age
 from periop.errors import InputError, ModelError, listed
 from periop.models.catalogue import Target
 from periop.models.evaluator import Risks
 from periop.options import several
-from periop.scoring.cohort import load_cohort
-from periop.scoring.conditions import Condition
-from periop.scoring.predictors import Predictor
 from periop.scoring.scorer import warn_of
-from periop.tables.header import ROW
-from periop.tables.loaded import Categories
+from periop.tables.columns.loaded import Categories
+from periop.tables.layout.header import ROW
 from periop.tables.options import TableOptions, TableSource
-from periop.tables.output import FilePath
+from periop.tables.writing.files import FilePath
 from periop.validation.naming import table_name
 
 ADULT_AGE = 18

@@ -7,7 +7,7 @@ import numpy as np
 
 from periop.arrays import BoolArray, IntArray
 from periop.congenital.audit import Audit
-from periop.congenital.procedure_types import REINTERVENTIONS
+from periop.congenital.coding.procedure_types import REINTERVENTIONS
 from periop.errors import counted
 from periop.models.catalogue import Target
 from periop.monitoring.episodes import chained_episodes, count_reinterventions, fixed_episodes, starts_episode

@@ -9,14 +9,16 @@ import numpy as np
 import polars as pl
 
 from periop.arrays import BoolArray, FloatArray, IntArray
+from periop.cohort.calendar import Day
+from periop.cohort.load import Exclusion
 from periop.congenital.audit import DUPLICATE, Audit, labels_of, open_audit
-from periop.congenital.deaths import FollowUp, find_deaths, require_follow_up
 from periop.congenital.episodes import EPISODE_METHODS, form_episodes
 from periop.congenital.mortality import Mortality, age_bands, break_down, mortality_by
-from periop.congenital.quality import Quality, assess_quality, record_cautions, years_of
 from periop.congenital.recipe import ADULT_AGE, LOW_VOLUME, PROCEDURE, Recipe
-from periop.congenital.timeline import decimal_years
-from periop.congenital.weights import mean_for_age
+from periop.congenital.records.deaths import FollowUp, find_deaths, require_follow_up
+from periop.congenital.records.quality import Quality, assess_quality, record_cautions, years_of
+from periop.congenital.records.timeline import decimal_years
+from periop.congenital.records.weights import mean_for_age
 from periop.development import logistic_summary
 from periop.development.cautions import too_few_events
 from periop.development.destination import check_model_file, model_name, save_model
@@ -26,16 +28,14 @@ from periop.errors import InputError, TableError, counted
 from periop.link import expit
 from periop.models.catalogue import choose
 from periop.models.model import SYNTHETIC_NOTE, Model, Provenance
-from periop.monitoring.days import Day
 from periop.monitoring.operations import LATER_OPERATION, sift
 from periop.options import check_between
 from periop.parallel.blas import one_blas_thread
 from periop.results import NOT_IN_JSON, Result
-from periop.scoring.cohort import Exclusion
 from periop.stats.fitting.resampling import hold_out
-from periop.tables.loaded import Categories
+from periop.tables.columns.loaded import Categories
 from periop.tables.options import TableOptions, TableSource
-from periop.tables.output import FilePath
+from periop.tables.writing.files import FilePath
 from periop.validation.job import validate
 from periop.validation.result import Validation
 

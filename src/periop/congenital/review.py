@@ -7,21 +7,21 @@ from typing import Unpack
 import numpy as np
 
 from periop.arrays import BoolArray
+from periop.cohort.calendar import Calendar, Day, Interval, outside_period
 from periop.congenital.audit import DUPLICATE, Audit, age_limit, open_audit
-from periop.congenital.deaths import FollowUp, find_deaths, require_follow_up
 from periop.congenital.episodes import EPISODE_METHODS, EpisodeRule, form_episodes, rule_for
 from periop.congenital.mortality import Mortality, break_down
-from periop.congenital.quality import Quality, assess_quality, record_cautions
+from periop.congenital.records.deaths import FollowUp, find_deaths, require_follow_up
+from periop.congenital.records.quality import Quality, assess_quality, record_cautions
 from periop.errors import InputError, counted
 from periop.models.catalogue import ModelSource, Target, choose
 from periop.monitoring.core import monitor_operations
-from periop.monitoring.days import Calendar, Day, Interval, outside_period
 from periop.monitoring.operations import LATER_OPERATION, RECENT_DAYS, Operations, Settings, Subject
 from periop.monitoring.result import Monitoring
 from periop.stats.estimate import Estimate
-from periop.tables.loaded import Categories
+from periop.tables.columns.loaded import Categories
 from periop.tables.options import TableOptions, TableSource
-from periop.tables.output import FilePath
+from periop.tables.writing.files import FilePath
 
 _PRAIS_STARTS = 2015 + 90 / 365  # 1 April
 _UNDATED = (

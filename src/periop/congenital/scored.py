@@ -9,19 +9,19 @@ import polars as pl
 
 from periop.arrays import BoolArray, IntArray
 from periop.congenital.audit import DUPLICATE, Audit, age_limit, open_audit
-from periop.congenital.code_tables import LAST_DIAGNOSIS_RANK
+from periop.congenital.coding.code_tables import LAST_DIAGNOSIS_RANK
 from periop.congenital.episodes import EpisodeRule, Episodes, form_episodes, rule_for
-from periop.congenital.quality import record_cautions
+from periop.congenital.records.quality import record_cautions
 from periop.errors import TableError, listed
 from periop.models.catalogue import ModelSource, choose
 from periop.models.evaluator import Risks
 from periop.scoring.score import Coverage, risk_columns
 from periop.scoring.scorer import warn_of
-from periop.tables.frames import is_pandas
-from periop.tables.header import ROW
+from periop.tables.formats.frames import is_pandas
+from periop.tables.layout.header import ROW
 from periop.tables.options import TableOptions, TableSource
-from periop.tables.output import FilePath
-from periop.tables.retyping import with_numbers
+from periop.tables.writing.files import FilePath
+from periop.tables.writing.retyping import with_numbers
 from periop.vocabulary.notes import Notes
 
 

@@ -12,7 +12,7 @@ from periop.reports.index import Card
 from periop.reports.monitoring.ranges import verdict
 from periop.synthetic.cohort import FIRST_DAY
 from periop.synthetic.congenital import CENTRES, LAST_DAY, synthetic_extract, write_synthetic_tables
-from periop.tables.writing import write_table
+from periop.tables.writing.tables import write_table
 
 _EXTRACT, _TABLES, _SCORED = "congenital.csv", "congenital-tables", "congenital-scored.csv"
 _FILES = f"{_EXTRACT} --tables {_TABLES}"

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from periop.errors import TableError, listed
-from periop.tables.output import write_file
+from periop.tables.writing.files import write_file
 
 _RECEIPT = ".periop-demo"
 

@@ -7,9 +7,9 @@ import polars as pl
 
 from periop.demo.story import LOCAL_MODEL, OPERATIONS, OUTCOMES, Story, card_chart
 from periop.errors import counted
+from periop.monitoring.capacity.plan import plan
 from periop.monitoring.funnel import funnel
 from periop.monitoring.job import monitor
-from periop.monitoring.plan import plan
 from periop.monitoring.result import Monitoring
 from periop.monitoring.tracks import Track
 from periop.reports import formats
@@ -19,7 +19,7 @@ from periop.reports.monitoring.charts import one_among_others
 from periop.reports.monitoring.ranges import verdict
 from periop.scoring.score import score
 from periop.synthetic.trust import LAST_DAY, WORSE_FROM, mortality_audit
-from periop.tables.writing import write_table
+from periop.tables.writing.tables import write_table
 
 _AUDIT, _UNITS = "audit.csv", "units.csv"
 _HIGH_RISK, _STAY = 0.05, 2

@@ -6,15 +6,15 @@ from pathlib import Path
 
 from periop.demo.story import PATIENT, Story
 from periop.models.model import Model
+from periop.platform.db.database import Database
+from periop.platform.db.models import add_model, promote
+from periop.platform.db.operations import Operation, worklist
+from periop.platform.scoring.replay import FEED, replay
+from periop.platform.scoring.rescoring import Rescorer
+from periop.platform.scoring.rules import RecordOptions, Rules, adopt
 from periop.reports import formats
 from periop.reports.document import Table
 from periop.reports.index import Card
-from periop.store.database import Database
-from periop.store.models import add_model, promote
-from periop.store.operations import Operation, worklist
-from periop.store.replay import FEED, replay
-from periop.store.rescoring import Rescorer
-from periop.store.rules import RecordOptions, Rules, adopt
 from periop.synthetic.hospital import Hospital
 from periop.synthetic.hospital.feed import journeys, moved
 from periop.synthetic.hospital.hospital import HOSPITAL_ZIP, ZIP_TABLE

@@ -12,8 +12,8 @@ from periop.reports import formats
 from periop.reports.index import Card, render_index
 from periop.synthetic.cohort import FIRST_DAY
 from periop.synthetic.trust import LAST_DAY, trust_operations
-from periop.tables.output import FilePath, write_file
-from periop.tables.writing import write_table
+from periop.tables.writing.files import FilePath, write_file
+from periop.tables.writing.tables import write_table
 
 # Later jobs use the model files of earlier ones.
 _JOBS = (

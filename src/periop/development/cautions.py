@@ -6,15 +6,15 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from periop.arrays import FloatArray
+from periop.cohort.load import Cohort
 from periop.development.columns import plausible_range
 from periop.development.data import Category, Data, Number, Predictor
 from periop.development.methods import Method
 from periop.errors import PeriopWarning, counted
-from periop.scoring.cohort import Cohort
-from periop.stats.discrimination import auroc
 from periop.stats.fitting.encoding import MIN_RECORDS
+from periop.stats.performance.discrimination import auroc
 from periop.stats.proportions import wilson_limits
-from periop.tables.mapping import missing_advice
+from periop.tables.columns.mapping import missing_advice
 from periop.validation.cautions import ENOUGH_EVENTS
 
 _EVENTS_PER_PARAMETER = 10  # Peduzzi and others, J Clin Epidemiol 1996;49:1373

@@ -8,11 +8,11 @@ from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.development.data import MISSING, Category, Number, Predictor, changed
 from periop.development.hierarchies import CodeSystem, Hierarchy, hierarchy_of
 from periop.errors import TableError
-from periop.tables.cells import Recoder
-from periop.tables.distinct import distinct
-from periop.tables.loaded import LoadedTable, entry_for, plain_number
-from periop.tables.mapping import Entry, missing_advice
-from periop.tables.sources import find_source, missing_columns_error
+from periop.tables.columns.cells import Recoder
+from periop.tables.columns.distinct import distinct
+from periop.tables.columns.loaded import LoadedTable, entry_for, plain_number
+from periop.tables.columns.mapping import Entry, missing_advice
+from periop.tables.columns.sources import find_source, missing_columns_error
 from periop.vocabulary.answers import Choices, Numbers
 from periop.vocabulary.inputs import CategoryInput, Input, Level, NumberInput
 from periop.vocabulary.responses import Responses

@@ -8,7 +8,7 @@ from periop.errors import InputError
 from periop.models.catalogue import published_names
 from periop.models.files import model_json
 from periop.models.model import Model
-from periop.tables.output import FilePath, check_output, write_file
+from periop.tables.writing.files import FilePath, check_output, write_file
 from periop.vocabulary.spelling import name_key
 
 _NAME = r"\w[\w .+-]{0,63}"

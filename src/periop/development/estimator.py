@@ -13,7 +13,7 @@ from periop.arrays import FloatArray
 from periop.development.job import develop
 from periop.errors import InputError
 from periop.scoring.score import score
-from periop.tables.frames import is_pandas
+from periop.tables.formats.frames import is_pandas
 
 _OUTCOME, _NAME = "periop outcome", "periop_estimator"
 

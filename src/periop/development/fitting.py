@@ -6,6 +6,7 @@ from typing import Any, TypedDict
 
 import numpy as np
 
+from periop.cohort.load import Cohort
 from periop.development.data import Category, Data, Predictor
 from periop.development.internal import Kind, Performance, Progress, Scheme, validate_internally
 from periop.development.methods import Fit, Method
@@ -14,11 +15,11 @@ from periop.development.saving import with_provenance
 from periop.development.study import Structure, in_table_order
 from periop.errors import InputError, counted, listed
 from periop.link import expit
+from periop.messages import flag
 from periop.models.model import Model
-from periop.options import flag, several
+from periop.options import several
 from periop.parallel.cluster import ClusterSource
 from periop.parallel.tasks import choose_workers
-from periop.scoring.cohort import Cohort
 from periop.tables.options import TableOptions
 
 

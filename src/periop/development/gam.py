@@ -29,7 +29,7 @@ from periop.stats.fitting.elimination import inflated_columns
 from periop.stats.fitting.encoding import MIN_RECORDS
 from periop.stats.fitting.reml import UNPENALISED, PenalisedFit, fit_reml
 from periop.stats.fitting.splines import Spline, outlier_limits, place_knots
-from periop.stats.logistic import CollinearityError, SeparationError
+from periop.stats.regression.logistic import CollinearityError, SeparationError
 from periop.stats.tally import distinct
 
 GAMMA = 2.0  # a term is then shrunk to nothing about where Akaike's criterion would drop it

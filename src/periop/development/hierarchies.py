@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from periop.errors import InputError, TableError
-from periop.tables.loaded import LoadedTable
+from periop.tables.columns.loaded import LoadedTable
 from periop.tables.table import open_table
 from periop.vocabulary.spelling import is_missing, level_key
 

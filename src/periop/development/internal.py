@@ -13,14 +13,14 @@ from periop.link import expit
 from periop.options import check_between, check_choice
 from periop.parallel.tasks import EVERY_CORE, Workers, in_parallel
 from periop.results import NOT_IN_JSON
-from periop.stats.calibration_curve import CalibrationCurve
-from periop.stats.calibration_summary import calibration
-from periop.stats.discrimination import auroc, one_sided
 from periop.stats.estimate import Estimate
 from periop.stats.fitting.optimism import Grouped, Optimism, batch_sizes
 from periop.stats.fitting.resampling import bootstrap_rows, deal_folds, hold_out
-from periop.stats.groups import RiskGroup, hosmer_lemeshow
-from periop.stats.logistic import FitError
+from periop.stats.performance.calibration_curve import CalibrationCurve
+from periop.stats.performance.calibration_summary import calibration
+from periop.stats.performance.discrimination import auroc, one_sided
+from periop.stats.performance.groups import RiskGroup, hosmer_lemeshow
+from periop.stats.regression.logistic import FitError
 
 Kind = Literal["bootstrap", "cv", "temporal", "split", "none"]
 Progress = Callable[[int, int], object]

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
+from periop.cohort.load import load_cohort
 from periop.development import cautions, logistic_summary, saving
 from periop.development.destination import check_model_file, model_name
 from periop.development.fitting import FittingOptions, Run, predictor_uses, split_options
@@ -18,12 +19,12 @@ from periop.development.study import Candidates
 from periop.development.tree import Tree, TreeMethod
 from periop.development.tree_summary import summarise_tree
 from periop.errors import InputError, listed
-from periop.options import check_between, check_choice, check_keywords, flag, several
+from periop.messages import flag
+from periop.options import check_between, check_choice, check_keywords, several
 from periop.parallel.blas import one_blas_thread
-from periop.scoring.cohort import load_cohort
 from periop.stats.estimate import check_level
 from periop.tables.options import TableSource
-from periop.tables.output import FilePath
+from periop.tables.writing.files import FilePath
 from periop.validation.naming import is_mortality
 
 _METHODS: dict[str, type[LogisticMethod | TreeMethod | GamMethod]] = {

@@ -28,13 +28,13 @@ from periop.development.methods import Method, Refit
 from periop.development.readings import Filled, Levels
 from periop.errors import InputError, did_you_mean, listed
 from periop.options import check_between, several
-from periop.stats import newton
 from periop.stats.fitting.elimination import eliminate, score_p
 from periop.stats.fitting.encoding import MIN_RECORDS
 from periop.stats.fitting.optimism import Grouped
 from periop.stats.fitting.robust import refit_logistic
-from periop.stats.logistic import LogisticFit, SeparationError, dependent_columns
-from periop.stats.products import cross_products, sparse_pairs
+from periop.stats.regression import newton
+from periop.stats.regression.logistic import LogisticFit, SeparationError, dependent_columns
+from periop.stats.regression.products import cross_products, sparse_pairs
 from periop.vocabulary.parsing import as_text, parse_levels
 
 MOST_COLUMNS = 2000

@@ -9,12 +9,12 @@ from periop.development.effects import Effect, Encoded, Interaction, Straight, U
 from periop.development.logistic import Design, Regression
 from periop.development.results import Coefficient, Univariable, UnivariableRow
 from periop.errors import counted, listed
-from periop.stats import newton
 from periop.stats.estimate import Estimate
 from periop.stats.fitting.elimination import score_p
 from periop.stats.fitting.robust import fit_or_firth, independent_columns
-from periop.stats.logistic import FitError
-from periop.stats.products import cross_products
+from periop.stats.regression import newton
+from periop.stats.regression.logistic import FitError
+from periop.stats.regression.products import cross_products
 
 
 def coefficients(fit: Regression, level: float) -> dict[str, Coefficient]:

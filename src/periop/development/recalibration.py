@@ -7,6 +7,8 @@ from typing import Any, Unpack, get_args
 import numpy as np
 
 from periop.arrays import FloatArray
+from periop.cohort import predictions as judged
+from periop.cohort.load import Cohort, load_cohort
 from periop.development import cautions, logistic_summary
 from periop.development.changes import Scale, extended, new_model, updated
 from periop.development.columns import from_answers
@@ -28,12 +30,10 @@ from periop.models.ranges import Ranges, on_scale
 from periop.models.screening import Filling, screen_all
 from periop.options import check_choice, several
 from periop.parallel.blas import one_blas_thread
-from periop.scoring import predictors as judged
-from periop.scoring.cohort import Cohort, load_cohort
-from periop.stats.discrimination import delong_test
 from periop.stats.estimate import Estimate, check_level
+from periop.stats.performance.discrimination import delong_test
 from periop.tables.options import TableSource
-from periop.tables.output import FilePath
+from periop.tables.writing.files import FilePath
 from periop.validation.naming import is_mortality, predictor_label
 from periop.vocabulary.inputs import NumberInput
 from periop.vocabulary.spelling import name_key

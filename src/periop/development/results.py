@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from periop.arrays import FloatArray
+from periop.cohort.load import Exclusion
 from periop.development.destination import save_model
 from periop.development.internal import Performance, Scheme
 from periop.models.model import Model
 from periop.results import NOT_IN_JSON, Result
-from periop.scoring.cohort import Exclusion
 from periop.stats.estimate import Difference, Estimate
-from periop.tables.output import FilePath
+from periop.tables.writing.files import FilePath
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from periop.cohort.load import Cohort
 from periop.development.data import Data, Number
 from periop.development.internal import Performance
 from periop.development.methods import Fit
@@ -13,7 +14,6 @@ from periop.development.readings import Inputs
 from periop.models.catalogue import Target
 from periop.models.model import SYNTHETIC_NOTE, Model, Outcome, Provenance, Restriction
 from periop.results import to_plain
-from periop.scoring.cohort import Cohort
 from periop.scoring.scorer import Scorer
 
 

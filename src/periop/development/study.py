@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from periop.arrays import BoolArray, FloatArray
+from periop.cohort.load import Cohort
+from periop.cohort.patients import patient_codes
 from periop.development.columns import (
     check_read_alike,
     holds_dates,
@@ -20,10 +22,8 @@ from periop.development.data import MISSING, Category, Data, Predictor
 from periop.development.hierarchies import CodeSystem
 from periop.errors import InputError, TableError, counted, listed
 from periop.options import several
-from periop.scoring.cohort import Cohort
-from periop.scoring.identity import patient_codes
-from periop.stats.discrimination import one_sided
-from periop.tables.loaded import entry_for
+from periop.stats.performance.discrimination import one_sided
+from periop.tables.columns.loaded import entry_for
 from periop.vocabulary.spelling import name_key
 
 _MOST_BLOCKS = 50

@@ -13,8 +13,8 @@ from periop.development.tree import Tree, TreeMethod
 from periop.errors import InputError, listed
 from periop.stats.estimate import Estimate
 from periop.stats.fitting.cart import Node, Split
-from periop.stats.logistic import FitError
 from periop.stats.proportions import proportion
+from periop.stats.regression.logistic import FitError
 from periop.stats.tally import Tally
 
 _Path = Sequence[tuple[Split, bool]]  # each split on the way to a node, and whether it went left

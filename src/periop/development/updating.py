@@ -17,7 +17,7 @@ from periop.development.readings import Inputs, Reading
 from periop.errors import ModelError
 from periop.stats.fitting.optimism import Grouped
 from periop.stats.fitting.robust import fit_or_firth, independent_columns, refit_logistic
-from periop.stats.logistic import LogisticFit
+from periop.stats.regression.logistic import LogisticFit
 
 LOG_ODDS = "log odds"
 """The predictor that holds the base model's log odds. The others are the parts of its formula."""

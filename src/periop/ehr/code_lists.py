@@ -9,7 +9,7 @@ from fnmatch import translate
 import polars as pl
 
 from periop.errors import InputError
-from periop.tables.distinct import per_value
+from periop.tables.columns.distinct import per_value
 
 MOST_NAMES = 64
 _RANGE = re.compile(r"([A-Z]*)(\d{1,7})-\1(\d{1,7})")

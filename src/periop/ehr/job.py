@@ -25,8 +25,8 @@ from periop.errors import InputError, TableError, listed
 from periop.options import check_keywords
 from periop.parallel.cluster import Cluster, ClusterSource
 from periop.tables.options import DateOrder, TableOptions
-from periop.tables.output import FilePath
-from periop.tables.writing import check_table, write_table
+from periop.tables.writing.files import FilePath
+from periop.tables.writing.tables import check_table, write_table
 from periop.vocabulary.documents import read_toml
 from periop.vocabulary.numbers import DecimalMark
 from periop.vocabulary.schema import Schema, faults_in

@@ -11,9 +11,9 @@ from periop.ehr.columns import CODED_COMPLICATIONS
 from periop.ehr.features.comorbidity import CHARLSON_WEIGHTS
 from periop.ehr.lab_tests import Assay, LabTest, LabTests
 from periop.errors import InputError, TableError, did_you_mean, listed
-from periop.tables.header import ROW
-from periop.tables.output import FilePath, write_file
+from periop.tables.layout.header import ROW
 from periop.tables.table import TABLE_SUFFIX, open_table
+from periop.tables.writing.files import FilePath, write_file
 from periop.vocabulary.numbers import parse_quantity
 from periop.vocabulary.parsing import as_text
 from periop.vocabulary.spelling import level_key, name_key

@@ -8,12 +8,12 @@ import numpy as np
 import polars as pl
 
 from periop.errors import InputError, TableError
-from periop.tables.distinct import per_value
-from periop.tables.header import ROW
-from periop.tables.inputs import InputReader
-from periop.tables.mapping import Entry
+from periop.tables.columns.distinct import per_value
+from periop.tables.columns.inputs import InputReader
+from periop.tables.columns.mapping import Entry
+from periop.tables.columns.sources import Source
+from periop.tables.layout.header import ROW
 from periop.tables.options import TableSource
-from periop.tables.sources import Source
 from periop.tables.table import Table, open_table
 from periop.vocabulary.inputs import NumberInput
 from periop.vocabulary.spelling import is_missing

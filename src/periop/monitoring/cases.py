@@ -8,7 +8,7 @@ import polars as pl
 from periop.arrays import IntArray
 from periop.monitoring.operations import Operations
 from periop.monitoring.tracks import Track
-from periop.tables.loaded import Categories
+from periop.tables.columns.loaded import Categories
 
 
 def cases_behind_signals(operations: Operations, tracks: Sequence[Track], pending: IntArray) -> pl.DataFrame:

@@ -7,18 +7,18 @@ from pathlib import Path
 import numpy as np
 
 from periop.arrays import BoolArray, FloatArray, IntArray
+from periop.cohort.calendar import Calendar, Interval, longest_gap, outside_period
+from periop.cohort.load import Exclusion
 from periop.errors import InputError, counted
 from periop.link import logit
 from periop.monitoring.comparison import compare_patients
-from periop.monitoring.days import Calendar, Interval, longest_gap, outside_period
 from periop.monitoring.follow_up import PENDING, UNKNOWN
 from periop.monitoring.operations import LATER_OPERATION, MOST_UNITS, Operations, Settings, Subject, sift
 from periop.monitoring.result import Monitoring, Pending, Period
 from periop.monitoring.tracks import follow
-from periop.scoring.cohort import Exclusion
 from periop.stats.checks import as_risk
 from periop.stats.estimate import Estimate
-from periop.stats.logistic import FitError, fit_logistic
+from periop.stats.regression.logistic import FitError, fit_logistic
 
 ALL = "All"
 NOT_RECORDED = "(not recorded)"

@@ -7,6 +7,7 @@ from typing import Unpack, get_args
 import numpy as np
 
 from periop.arrays import BoolArray, FloatArray
+from periop.cohort.load import Cohort, Exclusion, load_cohort
 from periop.errors import InputError, TableError, counted, listed
 from periop.monitoring.comparison import LEVELS, Range, UnitComparison, compare_counts
 from periop.monitoring.operations import MOST_UNITS
@@ -14,12 +15,11 @@ from periop.monitoring.reading import event_word, read_counts, read_units
 from periop.monitoring.totals import find_subtotals, find_totals
 from periop.options import check_choice
 from periop.results import NOT_IN_JSON, Result
-from periop.scoring.cohort import Cohort, Exclusion, load_cohort
 from periop.stats.checks import as_thresholds
 from periop.stats.estimate import Estimate
 from periop.stats.funnel_limits import Adjustment, Counts, Spread, dispersion, spread_for
 from periop.stats.proportions import observed_expected, proportion
-from periop.tables.loaded import Categories
+from periop.tables.columns.loaded import Categories
 from periop.tables.options import TableOptions, TableSource
 from periop.validation.naming import table_name
 

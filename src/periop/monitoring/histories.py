@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from periop.arrays import BoolArray, FloatArray, IntArray
+from periop.cohort.calendar import Calendar, Day
+from periop.cohort.patients import joint_codes, read_patients
+from periop.cohort.where import Condition
 from periop.errors import InputError, counted, did_you_mean
-from periop.monitoring.days import Calendar, Day
 from periop.monitoring.episodes import count_reinterventions, fixed_episodes, over_patient, starts_episode
 from periop.monitoring.follow_up import Outcomes, outcomes_from_dates, outcomes_from_status
 from periop.monitoring.reading import read_deaths
-from periop.scoring.conditions import Condition
-from periop.scoring.identity import joint_codes, read_patients
-from periop.tables.loaded import Categories, LoadedTable
+from periop.tables.columns.loaded import Categories, LoadedTable
 from periop.vocabulary.spelling import name_key
 
 _SHORTEST_PERIOD = 21

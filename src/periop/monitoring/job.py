@@ -9,9 +9,11 @@ import numpy as np
 import polars as pl
 
 from periop.arrays import BoolArray
+from periop.cohort.calendar import Day, Interval
+from periop.cohort.load import Cohort, load_cohort
+from periop.cohort.outcomes import read_outcome
 from periop.errors import InputError, counted
 from periop.monitoring.core import monitor_operations
-from periop.monitoring.days import Day, Interval
 from periop.monitoring.episodes import HORIZON, on_any_record
 from periop.monitoring.follow_up import Outcomes
 from periop.monitoring.histories import Histories, read_histories
@@ -31,11 +33,9 @@ from periop.monitoring.reading import (
 )
 from periop.monitoring.result import Monitoring
 from periop.options import check_between, several
-from periop.scoring.cohort import Cohort, load_cohort
-from periop.scoring.outcomes import read_outcome
-from periop.tables.loaded import LoadedTable
+from periop.tables.columns.loaded import LoadedTable
 from periop.tables.options import TableOptions, TableSource
-from periop.tables.output import FilePath
+from periop.tables.writing.files import FilePath
 from periop.validation.naming import is_mortality, table_name
 from periop.vocabulary.parsing import as_text
 

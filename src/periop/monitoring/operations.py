@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from periop.arrays import BoolArray, FloatArray, IntArray
+from periop.cohort.calendar import MONTHS, Calendar, Interval
+from periop.cohort.load import Exclusion, none_left
 from periop.errors import InputError, TableError
-from periop.monitoring.days import MONTHS, Calendar, Interval
 from periop.options import check_between, check_choice
-from periop.scoring.cohort import Exclusion, none_left
-from periop.tables.loaded import Categories
+from periop.tables.columns.loaded import Categories
 
 RUN_LENGTH = 10_000
 RECENT_DAYS = 91

@@ -10,11 +10,11 @@ import numpy as np
 import polars as pl
 
 from periop.arrays import FloatArray
+from periop.cohort.calendar import EXCEL_1970, Calendar
+from periop.cohort.predictions import Prediction, Predictor, gather_predictors
 from periop.errors import InputError, TableError, listed
 from periop.models.catalogue import ModelSource, choose_all
-from periop.monitoring.days import EXCEL_1970, Calendar
-from periop.scoring.predictors import Prediction, Predictor, gather_predictors
-from periop.tables.loaded import Categories, LoadedTable, entry_for
+from periop.tables.columns.loaded import Categories, LoadedTable, entry_for
 from periop.validation.naming import predictor_label
 from periop.vocabulary.numbers import DecimalMark
 from periop.vocabulary.spelling import plain

@@ -6,12 +6,12 @@ from datetime import date
 import polars as pl
 
 from periop.arrays import IntArray
+from periop.cohort.load import Exclusion
 from periop.monitoring.cases import cases_behind_signals
 from periop.monitoring.comparison import Comparison
 from periop.monitoring.operations import Operations, Subject
 from periop.monitoring.tracks import Track
 from periop.results import NOT_IN_JSON, Result
-from periop.scoring.cohort import Exclusion
 from periop.stats.estimate import Estimate
 
 

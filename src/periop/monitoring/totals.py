@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from periop.arrays import BoolArray, FloatArray, IntArray
-from periop.tables.loaded import Categories
+from periop.tables.columns.loaded import Categories
 from periop.vocabulary.spelling import plain
 
 _UNITS = "(?:units?|hospitals?|cent(?:re|er)s?|sites?|trusts?|providers?|surgeons?|teams?|cases|operations)"

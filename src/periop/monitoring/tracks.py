@@ -12,7 +12,7 @@ from periop.results import NOT_IN_JSON
 from periop.stats.cusum import RunLength, cusum
 from periop.stats.estimate import Estimate
 from periop.stats.proportions import proportion
-from periop.tables.dates import DateArray
+from periop.tables.columns.dates import DateArray
 
 RISK_BANDS = (0.01, 0.04, 0.1)
 CENTILES = np.linspace(0, 1, 201)

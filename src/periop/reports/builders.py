@@ -1,6 +1,7 @@
 """Finds the report of a result.
 
-The report of a result defined anywhere in ``periop.JOB`` is registered by the module ``periop.reports.JOB``::
+The report of a result defined anywhere in ``periop.JOB`` is registered by the module ``periop.reports.JOB``, or by
+``periop.JOB.reports`` if the job stands above the reports::
 
     @builder.register
     def funnel_document(result: Funnel) -> Document: ...
@@ -26,8 +27,9 @@ def builder(result: object) -> Document:
 def document_of(result: Result) -> Document:
     for kind in type(result).__mro__:
         package, *modules = kind.__module__.split(".")
-        if package == "periop" and modules and find_spec(name := f"periop.reports.{modules[0]}"):
-            import_module(name)
+        if package == "periop" and len(modules) > 1:
+            for name in filter(find_spec, (f"periop.reports.{modules[0]}", f"periop.{modules[0]}.reports")):
+                import_module(name)
     document = builder(result)
     return replace(
         document,

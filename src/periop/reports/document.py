@@ -4,8 +4,10 @@ All text is plain: it is escaped wherever it is shown, so it may hold the user's
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import TYPE_CHECKING, Self
+
+from periop.messages import FrontEnd, worded
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -114,3 +116,26 @@ class Document:
     def blocks(self) -> Iterator[Block]:
         for section in self.sections:
             yield from section.blocks
+
+    def worded(self, front_end: FrontEnd) -> Self:
+        """With every message in a front end's words."""
+        return replace(
+            self,
+            sections=[
+                Section(section.title, [_worded(block, front_end) for block in section.blocks])
+                for section in self.sections
+            ],
+            warnings=[worded(warning, front_end) for warning in self.warnings],
+        )
+
+
+def _worded(block: Block, front_end: FrontEnd) -> Block:
+    match block:
+        case Text() | Caution() | Code():
+            return replace(block, text=worded(block.text, front_end))
+        case Bullets():
+            return replace(block, items=[worded(item, front_end) for item in block.items])
+        case Table():
+            return replace(block, note=worded(block.note, front_end))
+        case _:
+            return block

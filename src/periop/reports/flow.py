@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
+from periop.cohort.load import Exclusion
 from periop.reports import formats
 from periop.reports.document import Table
-from periop.scoring.cohort import Exclusion
 from periop.validation.result import Excluded
 
 

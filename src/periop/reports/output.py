@@ -13,8 +13,8 @@ from periop.reports.builders import document_of
 from periop.reports.document import SYNTHETIC_LABEL, Chart, Document, Table
 from periop.reports.page import render_page
 from periop.results import Result
-from periop.tables.output import FilePath, check_output, replacing, write_file
-from periop.tables.writing import write_csv
+from periop.tables.writing.files import FilePath, check_output, replacing, write_file
+from periop.tables.writing.tables import write_csv
 
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"  # without it, Excel misreads UTF-8
 

@@ -20,12 +20,10 @@ from periop.parallel.tasks import choose_workers, in_parallel
 from periop.scoring.procedures import Procedures, load_procedures, with_operations
 from periop.scoring.score import Coverage, Scoring, check_some_scored, targets_of
 from periop.scoring.scorer import check_mapping, warn_of
-from periop.tables.decimals import decimal_mark
-from periop.tables.inputs import Tally
-from periop.tables.mapping import ColumnMapping
-from periop.tables.options import TableOptions
-from periop.tables.output import FilePath
-from periop.tables.partitioned import (
+from periop.tables.columns.decimals import decimal_mark
+from periop.tables.columns.inputs import Tally
+from periop.tables.columns.mapping import ColumnMapping
+from periop.tables.formats.partitioned import (
     check_new_folder,
     check_partition_columns,
     file_stamp,
@@ -33,8 +31,10 @@ from periop.tables.partitioned import (
     parquet_files,
     with_partition_columns,
 )
+from periop.tables.options import TableOptions
 from periop.tables.table import Table, open_table
-from periop.tables.writing import write_table
+from periop.tables.writing.files import FilePath
+from periop.tables.writing.tables import write_table
 from periop.vocabulary.numbers import TWO_READINGS, DecimalMark
 
 

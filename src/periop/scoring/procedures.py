@@ -14,13 +14,13 @@ import numpy as np
 import polars as pl
 
 from periop.errors import InputError, PeriopWarning, TableError, counted, did_you_mean, listed
-from periop.tables.cells import Recoder
-from periop.tables.distinct import distinct
-from periop.tables.header import ROW
-from periop.tables.mapping import Entry
-from periop.tables.output import FilePath
-from periop.tables.sources import find_source
+from periop.tables.columns.cells import Recoder
+from periop.tables.columns.distinct import distinct
+from periop.tables.columns.mapping import Entry
+from periop.tables.columns.sources import find_source
+from periop.tables.layout.header import ROW
 from periop.tables.table import Table, open_table
+from periop.tables.writing.files import FilePath
 from periop.vocabulary.inputs import CategoryInput
 from periop.vocabulary.parsing import parse_levels
 from periop.vocabulary.responses import quoted

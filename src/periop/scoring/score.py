@@ -15,13 +15,13 @@ from periop.models.evaluator import Risks, scores_of
 from periop.options import several
 from periop.scoring.procedures import OPERATION_COLUMNS, load_procedures, with_operations
 from periop.scoring.scorer import Scorer, check_mapping, column_names_for, warn_of
-from periop.tables.frames import is_pandas
-from periop.tables.header import ROW
+from periop.tables.formats.frames import is_pandas
+from periop.tables.layout.header import ROW
 from periop.tables.options import TableOptions, TableSource
-from periop.tables.output import FilePath
-from periop.tables.retyping import with_numbers
 from periop.tables.table import Table, open_table
-from periop.tables.writing import write_table
+from periop.tables.writing.files import FilePath
+from periop.tables.writing.retyping import with_numbers
+from periop.tables.writing.tables import write_table
 
 
 @dataclass

@@ -9,9 +9,9 @@ from periop.errors import PeriopWarning
 from periop.models.catalogue import Target, published_input_names
 from periop.models.evaluator import Evaluation, Risks
 from periop.models.screening import Filling, screen_all
-from periop.tables.inputs import InputReader, Tally
-from periop.tables.mapping import Entry
-from periop.tables.sources import Source, find_source, missing_columns_error, names_for
+from periop.tables.columns.inputs import InputReader, Tally
+from periop.tables.columns.mapping import Entry
+from periop.tables.columns.sources import Source, find_source, missing_columns_error, names_for
 from periop.tables.table import Table
 from periop.vocabulary.responses import Responses
 

@@ -11,7 +11,7 @@ from periop.models.catalogue import Target
 from periop.reports import formats
 from periop.reports.document import SYNTHETIC_LABEL
 from periop.stats.estimate import Estimate
-from periop.tables.output import FilePath
+from periop.tables.writing.files import FilePath
 from periop.validation.cautions import ENOUGH_EVENTS
 from periop.validation.digest import digest_of
 from periop.vocabulary.schema import faults_in

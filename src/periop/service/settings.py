@@ -12,7 +12,7 @@ from periop.models.catalogue import ModelSource, Target, choose_all, published_n
 from periop.models.model import Model
 from periop.scoring.procedures import COMMON, Procedures, load_procedures
 from periop.service.performance import LocalPerformance, read_performance
-from periop.tables.output import FilePath
+from periop.tables.writing.files import FilePath
 
 MARKS = (0.05, 0.10)
 MOST_MARKS = 4

@@ -12,12 +12,12 @@ import numpy as np
 import polars as pl
 
 from periop.arrays import BoolArray, FloatArray, IntArray
-from periop.congenital import code_tables
-from periop.congenital.extract import DAYS_IN_YEAR
+from periop.congenital.coding import code_tables
+from periop.congenital.records.extract import DAYS_IN_YEAR
 from periop.errors import InputError
 from periop.link import expit, logit
 from periop.scoring.score import score
-from periop.tables.output import FilePath, write_file
+from periop.tables.writing.files import FilePath, write_file
 
 FIRST_DAY, LAST_DAY = date(2019, 4, 1), date(2025, 3, 31)
 CENTRES = ("Centre A", "Centre B", "Centre C", "Centre D")

@@ -17,11 +17,11 @@ import polars as pl
 
 from periop.errors import InputError, TableError, listed, nearest
 from periop.options import check_choice, check_keywords
-from periop.tables import frames
-from periop.tables.delimited import read_delimited
-from periop.tables.grid import Grid, grid_of
-from periop.tables.header import ROW
-from periop.tables.mapping import ColumnMapping, Entry
+from periop.tables.columns.mapping import ColumnMapping, Entry
+from periop.tables.formats import frames
+from periop.tables.formats.delimited import read_delimited
+from periop.tables.formats.grid import Grid, grid_of
+from periop.tables.layout.header import ROW
 from periop.tables.options import DateOrder, TableOptions, TableSource
 from periop.vocabulary.numbers import DecimalMark
 from periop.vocabulary.spelling import name_key
@@ -163,11 +163,11 @@ def _read_file(path: Path, wanted: set[str], options: TableOptions, resources: E
     try:
         path.stat()
         if suffix in WORKBOOK_SUFFIXES:
-            from periop.tables.workbooks import read_workbook
+            from periop.tables.formats.workbooks import read_workbook
 
             return read_workbook(path, wanted, options, resources)
         if suffix in (".dta", ".sav", ".zsav"):
-            from periop.tables.labelled import read_labelled
+            from periop.tables.formats.labelled import read_labelled
 
             return read_labelled(path, options.get("encoding"))
         if suffix in (".parquet", ".pq"):

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from periop.arrays import FloatArray
+from periop.cohort.load import Cohort
+from periop.cohort.predictions import Prediction
 from periop.errors import counted
 from periop.models.model import Group
-from periop.scoring.cohort import Cohort
-from periop.scoring.predictors import Prediction
 from periop.validation.digest import digest_of
 from periop.validation.naming import predictor_label
 from periop.validation.result import Rank

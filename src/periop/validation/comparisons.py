@@ -6,8 +6,8 @@ from itertools import combinations
 import numpy as np
 
 from periop.arrays import BoolArray
-from periop.stats.discrimination import delong_test
-from periop.stats.reclassification import Reclassification, net_reclassification, risk_category
+from periop.stats.performance.discrimination import delong_test
+from periop.stats.performance.reclassification import Reclassification, net_reclassification, risk_category
 from periop.validation.candidates import Candidate
 from periop.validation.disclosure import Ledger
 from periop.validation.result import NOT_A_RISK, WITHHELD, Comparison

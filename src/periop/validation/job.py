@@ -4,16 +4,16 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Literal, TypeVar, Unpack
 
+from periop.cohort.load import Cohort, load_cohort
+from periop.cohort.predictions import Predictor, gather_predictors
 from periop.errors import InputError
 from periop.models.catalogue import ModelSource
 from periop.options import several
-from periop.scoring.cohort import Cohort, load_cohort
-from periop.scoring.predictors import Predictor, gather_predictors
-from periop.stats.calibration_summary import Smoother
-from periop.stats.net_benefit import treat_all
+from periop.stats.performance.calibration_summary import Smoother
+from periop.stats.performance.net_benefit import treat_all
 from periop.stats.proportions import proportion
 from periop.tables.options import TableOptions, TableSource
-from periop.tables.output import FilePath
+from periop.tables.writing.files import FilePath
 from periop.validation.candidates import candidates_in
 from periop.validation.cautions import cautions
 from periop.validation.comparisons import compare

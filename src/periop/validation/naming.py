@@ -4,9 +4,9 @@ import re
 
 import numpy as np
 
-from periop.scoring.cohort import Cohort
-from periop.scoring.predictors import Prediction
-from periop.tables.loaded import LoadedTable
+from periop.cohort.load import Cohort
+from periop.cohort.predictions import Prediction
+from periop.tables.columns.loaded import LoadedTable
 from periop.vocabulary.shared import shared_input_called
 
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from periop.arrays import BoolArray, IntArray
-from periop.scoring.cohort import Cohort
-from periop.scoring.predictors import Prediction
-from periop.stats.curves import Spread, spread
+from periop.cohort.load import Cohort
+from periop.cohort.predictions import Prediction
 from periop.stats.estimate import Estimate
+from periop.stats.performance.curves import Spread, spread
 from periop.stats.proportions import proportion
 from periop.stats.tally import distinct
 from periop.validation.disclosure import Ledger

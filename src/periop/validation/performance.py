@@ -8,14 +8,14 @@ from numpy.typing import ArrayLike
 
 from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.models.model import Group
-from periop.stats.calibration_curve import SmoothCalibration
-from periop.stats.calibration_summary import Calibration, calibration
-from periop.stats.classification import ChosenCutOff, choose_cut_off, classify
-from periop.stats.curves import drawing_positions, profile_at, spread
-from periop.stats.discrimination import auroc
 from periop.stats.estimate import Estimate
-from periop.stats.groups import HosmerLemeshow, hosmer_lemeshow, quantile_cut_offs
-from periop.stats.net_benefit import THRESHOLDS, decision_curve
+from periop.stats.performance.calibration_curve import SmoothCalibration
+from periop.stats.performance.calibration_summary import Calibration, calibration
+from periop.stats.performance.classification import ChosenCutOff, choose_cut_off, classify
+from periop.stats.performance.curves import drawing_positions, profile_at, spread
+from periop.stats.performance.discrimination import auroc
+from periop.stats.performance.groups import HosmerLemeshow, hosmer_lemeshow, quantile_cut_offs
+from periop.stats.performance.net_benefit import THRESHOLDS, decision_curve
 from periop.stats.proportions import proportion
 from periop.stats.tally import Tally
 from periop.validation.candidates import Candidate

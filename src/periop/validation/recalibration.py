@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from periop.cohort.load import Cohort
+from periop.messages import flag
 from periop.models.catalogue import published_names
-from periop.options import flag
-from periop.scoring.cohort import Cohort
 
 
 def recalibration_arguments(cohort: Cohort, given: Mapping[str, Any]) -> dict[str, tuple[str, ...]]:

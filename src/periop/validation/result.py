@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from periop.results import NOT_IN_JSON, Result
-from periop.stats.calibration_curve import CalibrationCurve
-from periop.stats.classification import ChosenCutOff, Classification
-from periop.stats.curves import RiskProfile, Spread
 from periop.stats.estimate import Difference, Estimate
-from periop.stats.groups import HosmerLemeshow
-from periop.stats.net_benefit import NetBenefit
-from periop.stats.reclassification import Reclassification
+from periop.stats.performance.calibration_curve import CalibrationCurve
+from periop.stats.performance.classification import ChosenCutOff, Classification
+from periop.stats.performance.curves import RiskProfile, Spread
+from periop.stats.performance.groups import HosmerLemeshow
+from periop.stats.performance.net_benefit import NetBenefit
+from periop.stats.performance.reclassification import Reclassification
 from periop.validation.settings import Settings
 
 MISSING = "missing"

@@ -5,10 +5,10 @@ from typing import get_args
 
 from periop.errors import InputError
 from periop.options import check_between, check_choice
-from periop.stats.calibration_summary import Smoother
 from periop.stats.checks import as_thresholds
-from periop.stats.classification import Rule, check_rule
 from periop.stats.estimate import check_level
+from periop.stats.performance.calibration_summary import Smoother
+from periop.stats.performance.classification import Rule, check_rule
 
 MOST_PREDICTORS = 20
 MOST_THRESHOLDS = 20

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from periop.arrays import BoolArray, FloatArray
-from periop.stats.calibration_summary import calibration
-from periop.stats.curves import risk_profile
-from periop.stats.discrimination import Ranking, compare_rankings
 from periop.stats.estimate import Estimate
-from periop.stats.groups import hosmer_lemeshow
+from periop.stats.performance.calibration_summary import calibration
+from periop.stats.performance.curves import risk_profile
+from periop.stats.performance.discrimination import Ranking, compare_rankings
+from periop.stats.performance.groups import hosmer_lemeshow
 from periop.stats.proportions import proportion
 from periop.stats.tally import rows_by_group
 from periop.validation.candidates import Candidate

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from periop.arrays import BoolArray, IntArray
+from periop.cohort.load import Cohort
 from periop.errors import InputError
-from periop.scoring.cohort import Cohort
-from periop.tables.loaded import LoadedTable, plain_number
+from periop.tables.columns.loaded import LoadedTable, plain_number
 from periop.validation.candidates import Candidate
 from periop.validation.disclosure import Ledger
 from periop.validation.result import MISSING

@@ -11,7 +11,7 @@ from periop.ehr.columns import roles
 from periop.ehr.features.kidney import kidney_injury, staged
 from periop.ehr.records import SCHEMAS, Records
 from periop.ehr.settings import Settings
-from periop.tables.distinct import per_value
+from periop.tables.columns.distinct import per_value
 
 ADMITTED, STARTED, DISCHARGED = datetime(2024, 3, 1, 6), datetime(2024, 3, 1, 15), datetime(2024, 3, 20, 12)
 CODES = st.sampled_from(["I509", "N186", "N183", "C780", "E119", "A419", "K358"])

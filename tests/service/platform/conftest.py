@@ -8,11 +8,11 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
 from live import Ward
 
-from periop.service.platform.app import create_platform_app
-from periop.service.platform.config import read_config
-from periop.service.platform.plumbing import Platform
+from periop.platform.db.tokens import new_owner_token
+from periop.platform.web.app import create_platform_app
+from periop.platform.web.config import read_config
+from periop.platform.web.plumbing import Platform
 from periop.service.settings import Settings
-from periop.store.tokens import new_owner_token
 
 CONFIG = """
 public_url = "https://risk.example.org"

@@ -12,11 +12,11 @@ from fastapi.routing import iter_route_contexts
 from live import at, booking, drug, patient, stay
 
 from periop.errors import InputError
-from periop.service.platform.config import read_config
-from periop.store import schema
-from periop.store.access import access_log
-from periop.store.loading import collection
-from periop.store.tokens import new_owner_token
+from periop.platform.db import schema
+from periop.platform.db.access import access_log
+from periop.platform.db.tokens import new_owner_token
+from periop.platform.fhir.loading import collection
+from periop.platform.web.config import read_config
 
 SERVICE = "/cds-services/periop-risk"
 SEARCH = "/fhir/RiskAssessment?patient=p1"

@@ -5,9 +5,9 @@ import socket
 import pytest
 from live import ICD9, at, booking, concept, diagnosis, drug, haemoglobin, patient, procedure, stay
 
-from periop.store import schema
-from periop.store.access import access_log
-from periop.store.loading import collection
+from periop.platform.db import schema
+from periop.platform.db.access import access_log
+from periop.platform.fhir.loading import collection
 
 SERVICE = "/cds-services/periop-risk"
 FAILED = {"resourceType": "OperationOutcome", "issue": [{"severity": "error", "code": "timeout"}]}

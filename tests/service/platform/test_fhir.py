@@ -11,10 +11,10 @@ from live import OUTCOMES, booking, drug, haemoglobin, panel, patient, stay
 from polars.testing import assert_frame_equal
 
 import periop
-from periop.service.platform.risk_assessment import as_percent
-from periop.store import schema
-from periop.store.cohort import stored_cohort
-from periop.store.loading import collection
+from periop.platform.db import schema
+from periop.platform.fhir.loading import collection
+from periop.platform.scoring.cohort import stored_cohort
+from periop.platform.web.risk_assessment import as_percent
 from periop.synthetic.hospital import synthetic_hospital
 from periop.synthetic.hospital.feed import journeys
 from periop.synthetic.hospital.paperwork import DEATHS_UNTIL

@@ -6,8 +6,8 @@ import pytest
 from live import NOW, booking, concept, drug, haemoglobin, patient, stay
 from playwright.sync_api import expect
 
-from periop.store import schema
-from periop.store.replay import replay
+from periop.platform.db import schema
+from periop.platform.scoring.replay import replay
 from periop.synthetic.hospital import synthetic_hospital
 from periop.synthetic.hospital.feed import journeys
 

@@ -18,10 +18,10 @@ from live import booking, empty_database, haemoglobin, panel, patient, procedure
 
 from periop.cli.app import run
 from periop.models.files import model_json
-from periop.store import schema
-from periop.store.database import Database
-from periop.store.loading import collection
-from periop.store.tokens import is_token
+from periop.platform.db import schema
+from periop.platform.db.database import Database
+from periop.platform.db.tokens import is_token
+from periop.platform.fhir.loading import collection
 
 RESULTS = 150
 
@@ -111,10 +111,10 @@ def test_killing_the_server_loses_no_acknowledged_bundle_and_leaves_none_half_wr
 
 
 def test_the_demo(monkeypatch, tmp_path):
-    from periop.service.platform import demo
-    from periop.store.operations import worklist
-    from periop.store.review import review
-    from periop.store.rules import kept_rules
+    from periop.platform.db.operations import worklist
+    from periop.platform.scoring.review import review
+    from periop.platform.scoring.rules import kept_rules
+    from periop.platform.web import demo
 
     monkeypatch.setattr(demo, "_TRAINING", 600)
     monkeypatch.setattr(demo, "_PAST", 120)
@@ -132,7 +132,7 @@ def test_the_calculator_and_one_patients_risk_do_not_import_the_store():
     script = (
         "import sys, uvicorn; from periop.cli.app import run; uvicorn.Server.run = lambda *_: None;"
         "assert run(['serve', '--port', '0']) == run(['risk', 'srs']) == run(['--help']) == 0;"
-        "assert not {'periop.store', 'sqlalchemy', 'alembic', 'jwt'} & set(sys.modules)"
+        "assert not {'periop.platform', 'sqlalchemy', 'alembic', 'jwt'} & set(sys.modules)"
     )
     assert (
         subprocess.run(

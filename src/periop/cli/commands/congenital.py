@@ -51,7 +51,7 @@ def score(
     from periop.congenital.scored import score_extract
     from periop.reports.scoring import coverage_sentence
     from periop.tables.options import TableOptions
-    from periop.tables.writing import check_table, write_csv, write_table
+    from periop.tables.writing.tables import check_table, write_csv, write_table
 
     if out:
         check_table(out, [extract])

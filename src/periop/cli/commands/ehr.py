@@ -176,8 +176,8 @@ def train(
 def retrain(*, database: str, **options: Any) -> None:
     """Fit a challenger from the platform's database, and compare it with the live model on later patients."""
     from periop.cli.present import analyse
-    from periop.store import retraining
-    from periop.store.access import command_line
+    from periop.platform.db.access import command_line
+    from periop.platform.scoring import retraining
 
     with up_to_date(database) as (store, rules):
         analyse(retraining.retrain, store, rules, command_line(), inputs=store.files, **options)

@@ -34,6 +34,6 @@ def plan(table: shared.Table, **options: Any) -> None:
     periop plan operations.csv --model sort --date date --stay 2 --report plan.html
     """
     from periop.cli.present import analyse
-    from periop.monitoring import plan as job
+    from periop.monitoring.capacity import plan as job
 
     analyse(job.plan, table, **options)

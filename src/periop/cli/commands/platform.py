@@ -32,11 +32,11 @@ def load(
     config: Path | None = None,
 ) -> None:
     """Load FHIR files, NDJSON or Bundles, as if they had been posted. Loading them again changes nothing."""
-    from periop.service.platform.config import read_config
-    from periop.store import loading
-    from periop.store.access import command_line
-    from periop.store.database import Database
-    from periop.store.rules import Rules, adopt
+    from periop.platform.db.access import command_line
+    from periop.platform.db.database import Database
+    from periop.platform.fhir import loading
+    from periop.platform.scoring.rules import Rules, adopt
+    from periop.platform.web.config import read_config
 
     files, records = loading.files_in(sources), read_config(config).records
     rules = records and Rules.load(records)
@@ -52,7 +52,7 @@ def load(
 def review(*, database: str, **output: Any) -> None:
     """How the live predictions and the clinicians' estimates have done, as on the Performance page."""
     from periop.cli.present import analyse
-    from periop.store import review as job
+    from periop.platform.scoring import review as job
 
     with up_to_date(database) as (store, rules):
         analyse(job.review, store, rules, inputs=store.files, **output)
@@ -62,9 +62,9 @@ def review(*, database: str, **output: Any) -> None:
 def export(*, database: str, out: Path) -> None:
     """Write the stored operations as the cohort that periop ehr extract would give."""
     from periop.errors import counted
-    from periop.store.access import command_line, record_access
-    from periop.store.cohort import BEGAN, stored_cohort
-    from periop.tables.writing import write_table
+    from periop.platform.db.access import command_line, record_access
+    from periop.platform.scoring.cohort import BEGAN, stored_cohort
+    from periop.tables.writing.tables import write_table
 
     with up_to_date(database) as (store, rules):
         cohort = stored_cohort(store, rules).drop(BEGAN)
@@ -78,9 +78,9 @@ def export(*, database: str, out: Path) -> None:
 def models(*, database: str) -> None:
     """List the stored models, and every promotion."""
     from periop.cli.terminal import print_summary
-    from periop.reports.store.registers import models_document
-    from periop.store.database import Database
-    from periop.store.models import model_history
+    from periop.platform.db.database import Database
+    from periop.platform.db.models import model_history
+    from periop.platform.reports.registers import models_document
 
     with Database(database) as store:
         print_summary(models_document(store.name, *model_history(store)))
@@ -95,10 +95,10 @@ def promote(
     database: str,
 ) -> None:
     """Make a challenger, or a panel's file, the live model. Planned operations are scored again."""
-    from periop.store import models as job
-    from periop.store.access import command_line
-    from periop.store.database import Database
-    from periop.store.rules import kept_rules
+    from periop.platform.db import models as job
+    from periop.platform.db.access import command_line
+    from periop.platform.db.database import Database
+    from periop.platform.scoring.rules import kept_rules
 
     with Database(database) as store:
         version = job.usable_version(store, model, kept_rules(store).features)
@@ -113,10 +113,10 @@ def promote(
 @command(app, DATABASE)
 def undo(*, database: str) -> None:
     """Go back to the model that was live before the last promotion."""
-    from periop.store import models as job
-    from periop.store.access import command_line
-    from periop.store.database import Database
-    from periop.store.rules import kept_rules
+    from periop.platform.db import models as job
+    from periop.platform.db.access import command_line
+    from periop.platform.db.database import Database
+    from periop.platform.scoring.rules import kept_rules
 
     with Database(database) as store:
         _say(f"Live again: {job.undo(store, command_line(), kept_rules(store).features).label}.")
@@ -128,9 +128,9 @@ def erase(
 ) -> None:
     """Erase a patient's records, predictions, estimates and feedback. It cannot be undone."""
     from periop.errors import counted, listed
-    from periop.store import erasure
-    from periop.store.access import command_line
-    from periop.store.database import Database
+    from periop.platform.db import erasure
+    from periop.platform.db.access import command_line
+    from periop.platform.db.database import Database
 
     with Database(database) as store:
         erased = erasure.erase(store, patient.removeprefix("Patient/"), command_line())
@@ -171,10 +171,10 @@ def log(
     """Show who saw which patient."""
     from periop.cli.terminal import print_summary
     from periop.errors import counted
-    from periop.reports.store.registers import access_document, access_table
-    from periop.store.access import access_log
-    from periop.store.database import Database
-    from periop.tables.writing import write_table
+    from periop.platform.db.access import access_log
+    from periop.platform.db.database import Database
+    from periop.platform.reports.registers import access_document, access_table
+    from periop.tables.writing.tables import write_table
 
     with Database(database) as store:
         start, most = since and since.replace(tzinfo=UTC), None if out else _LINES_SHOWN + 1
@@ -191,9 +191,9 @@ def log(
 @command(app, DATABASE)
 def token(*, database: str) -> None:
     """Print a new token for the single user. The old one stops working, and browsers are signed out."""
-    from periop.store.access import command_line, record_access
-    from periop.store.database import Database
-    from periop.store.tokens import new_owner_token
+    from periop.platform.db.access import command_line, record_access
+    from periop.platform.db.database import Database
+    from periop.platform.db.tokens import new_owner_token
 
     with Database(database) as store:
         record_access(store, command_line(), "made a new token")
@@ -203,8 +203,8 @@ def token(*, database: str) -> None:
 @command(app, DATABASE, Option("out", Path, "COPY.db", "Write the copy to this new file.", required=True))
 def backup(*, database: str, out: Path) -> None:
     """Copy an SQLite database safely, even while the server runs."""
-    from periop.store.access import command_line, record_access
-    from periop.store.database import Database
+    from periop.platform.db.access import command_line, record_access
+    from periop.platform.db.database import Database
 
     with Database(database) as store:
         store.back_up(out)

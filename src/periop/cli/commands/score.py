@@ -48,7 +48,7 @@ def score(
     from periop.scoring.partitions import goes_by_parts, score_folder
     from periop.scoring.score import scoring
     from periop.tables.options import TableOptions
-    from periop.tables.writing import write_csv, write_table
+    from periop.tables.writing.tables import write_csv, write_table
 
     how: dict[str, Any] = {"assume_normal": assume_normal, "procedures": procedures}
     if goes_by_parts(table, out, cluster) and out:

@@ -60,7 +60,7 @@ def validate(context: typer.Context, table: shared.Table, **options: Any) -> Non
     periop validate operations.csv --outcome died --model sort --marker asa --report report.html
     """
     from periop.cli.present import analyse
-    from periop.scoring.predictors import Predictor
+    from periop.cohort.predictions import Predictor
     from periop.validation import job
 
     sources = {each.keyword: iter(options.pop(each.keyword, ())) for each in _PREDICTORS}

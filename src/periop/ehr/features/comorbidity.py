@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from periop.ehr.code_lists import CodeList
-from periop.tables.distinct import per_value
+from periop.tables.columns.distinct import per_value
 
 CHARLSON_WEIGHTS = {
     **dict.fromkeys(("myocardial_infarction", "heart_failure", "peripheral_vascular", "cerebrovascular"), 1),

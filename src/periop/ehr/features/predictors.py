@@ -14,7 +14,7 @@ from periop.ehr.features.selection import STAY, age_at, with_stay_ids
 from periop.ehr.neighbourhoods import zip_key
 from periop.ehr.records import SCHEMAS, TIME, Records, at_latest
 from periop.ehr.settings import Settings
-from periop.tables.distinct import per_value
+from periop.tables.columns.distinct import per_value
 
 LAB_DAYS = 365
 LAB_SUMMARIES = ("last", "min", "max", "count")

@@ -7,7 +7,7 @@ import polars as pl
 from periop.ehr.code_lists import CodeList
 from periop.ehr.records import Records, at_latest
 from periop.ehr.settings import Settings
-from periop.tables.distinct import per_value
+from periop.tables.columns.distinct import per_value
 
 STAY = ["patient_id", "stay_id"]
 ADULT_AGE, OLDEST_AGE = 18, 120

@@ -12,15 +12,15 @@ from periop.ehr.panel.fitting import Key, PanelFit
 from periop.ehr.panel.results import CrossValidated, Example, PanelOutcome, Performance, Subgroup
 from periop.ehr.panel.study import Endpoint, Study
 from periop.errors import InputError
-from periop.stats.calibration_summary import calibration
-from periop.stats.classification import Rule, choose_cut_off
-from periop.stats.curves import risk_profile
-from periop.stats.discrimination import auroc
 from periop.stats.estimate import Estimate
 from periop.stats.fitting.out_of_fold import FEWEST_FOLDS, OutOfFold, bootstrap_patients, over_folds
-from periop.stats.groups import hosmer_lemeshow
+from periop.stats.performance.calibration_summary import calibration
+from periop.stats.performance.classification import Rule, choose_cut_off
+from periop.stats.performance.curves import risk_profile
+from periop.stats.performance.discrimination import auroc
+from periop.stats.performance.groups import hosmer_lemeshow
 from periop.stats.proportions import observed_expected, proportion
-from periop.tables.loaded import Categories
+from periop.tables.columns.loaded import Categories
 
 MOST_SUBGROUPS = 30
 FEWEST_IN_SUBGROUP = 10

@@ -15,10 +15,10 @@ from periop.ehr.panel.complications import PanelGam
 from periop.ehr.panel.study import Endpoint, Sample
 from periop.link import expit
 from periop.parallel.tasks import in_parallel
-from periop.stats.classification import Rule, best_cut_off
 from periop.stats.fitting.forest import Forest, Shape, Survival, grow_forest, tune_forest
 from periop.stats.fitting.out_of_fold import OutOfFold
 from periop.stats.fitting.resampling import deal_folds
+from periop.stats.performance.classification import Rule, best_cut_off
 
 Key = tuple[str, Rule]
 """An outcome's name, and the rule that chose a cut-off for it."""

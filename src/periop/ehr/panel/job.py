@@ -28,7 +28,7 @@ from periop.parallel.tasks import choose_workers
 from periop.stats.estimate import check_level
 from periop.stats.fitting.encoding import MIN_RECORDS
 from periop.tables.options import TableOptions, TableSource
-from periop.tables.output import FilePath
+from periop.tables.writing.files import FilePath
 
 Names = str | Sequence[str]
 _STABLE_FROM = 100  # events

@@ -4,18 +4,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from periop.arrays import FloatArray
+from periop.cohort.load import Exclusion
 from periop.development.destination import save_model
 from periop.development.results import PredictorUse
 from periop.ehr.panel.features import Feature, Summary
 from periop.models.model import Model
 from periop.results import NOT_IN_JSON, Result
-from periop.scoring.cohort import Exclusion
-from periop.stats.calibration_curve import CalibrationCurve
-from periop.stats.classification import Shares
-from periop.stats.curves import RiskProfile
 from periop.stats.estimate import Estimate
-from periop.stats.groups import HosmerLemeshow
-from periop.tables.output import FilePath
+from periop.stats.performance.calibration_curve import CalibrationCurve
+from periop.stats.performance.classification import Shares
+from periop.stats.performance.curves import RiskProfile
+from periop.stats.performance.groups import HosmerLemeshow
+from periop.tables.writing.files import FilePath
 
 
 @dataclass(frozen=True)

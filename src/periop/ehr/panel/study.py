@@ -7,16 +7,16 @@ from itertools import pairwise
 import numpy as np
 
 from periop.arrays import BoolArray, IntArray
+from periop.cohort.load import Cohort, load_cohort
+from periop.cohort.outcomes import read_outcome
+from periop.cohort.patients import patient_codes
 from periop.development.data import Data
 from periop.development.hierarchies import CodeSystem
 from periop.development.study import Candidates, matched
 from periop.ehr import columns
 from periop.errors import InputError, TableError, counted
 from periop.options import check_between, several
-from periop.scoring.cohort import Cohort, load_cohort
-from periop.scoring.identity import patient_codes
-from periop.scoring.outcomes import read_outcome
-from periop.tables.loaded import entry_for
+from periop.tables.columns.loaded import entry_for
 from periop.tables.options import TableOptions, TableSource
 from periop.tables.table import open_table
 from periop.vocabulary.parsing import as_text

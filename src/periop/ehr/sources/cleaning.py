@@ -14,8 +14,8 @@ from periop.ehr.lookups import Lookups
 from periop.ehr.records import SCHEMAS, TIME, at_latest
 from periop.ehr.sources.times import UNREADABLE
 from periop.errors import InputError, PeriopWarning
-from periop.tables.distinct import per_value
-from periop.tables.header import ROW
+from periop.tables.columns.distinct import per_value
+from periop.tables.layout.header import ROW
 from periop.vocabulary.numbers import parse_quantity
 from periop.vocabulary.spelling import is_missing, name_key, plain, yes_or_no
 

@@ -15,11 +15,11 @@ import polars as pl
 from periop.ehr.sources.cleaning import blanks_in
 from periop.ehr.sources.times import Clock, TimeReader
 from periop.errors import PeriopWarning, TableError, listed
-from periop.tables.damage import refuse_scientific
-from periop.tables.decimals import decimal_mark
-from periop.tables.header import ROW
+from periop.tables.columns.damage import refuse_scientific
+from periop.tables.columns.decimals import decimal_mark
+from periop.tables.formats.packed import check_inflation, unpacked_size
+from periop.tables.layout.header import ROW
 from periop.tables.options import TableOptions, TableSource
-from periop.tables.packed import check_inflation, unpacked_size
 from periop.tables.table import TABLE_SUFFIX, Table, open_table
 from periop.vocabulary.numbers import TWO_READINGS, DecimalMark
 from periop.vocabulary.spelling import mostly_initials

@@ -4,8 +4,8 @@ import polars as pl
 
 from periop.ehr.sources.archive import Archive
 from periop.ehr.sources.folder import Folder
-from periop.tables.distinct import per_value
-from periop.tables.header import ROW
+from periop.tables.columns.distinct import per_value
+from periop.tables.layout.header import ROW
 
 FOLLOW_UP_DAYS = 365
 """Dates of death reach a year past the last discharge, and so at least a year past each."""

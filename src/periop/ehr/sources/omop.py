@@ -8,8 +8,8 @@ from periop.ehr.sources.archive import Archive
 from periop.ehr.sources.cleaning import EITHER
 from periop.ehr.sources.folder import Folder
 from periop.errors import TableError
-from periop.tables.distinct import per_value
-from periop.tables.header import ROW
+from periop.tables.columns.distinct import per_value
+from periop.tables.layout.header import ROW
 from periop.vocabulary.spelling import name_key
 
 _PATIENT = pl.col("person_id").alias("patient_id")

@@ -7,7 +7,7 @@ import polars as pl
 
 from periop.ehr.records import TIME, is_date_only
 from periop.errors import InputError, TableError
-from periop.tables.dates import DateReader
+from periop.tables.columns.dates import DateReader
 from periop.tables.table import Table
 from periop.vocabulary.responses import quoted
 

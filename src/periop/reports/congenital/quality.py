@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from periop.congenital.allocation import audit_rules
-from periop.congenital.duplicates import Duplicate
-from periop.congenital.quality import Completeness, Quality
+from periop.congenital.coding.allocation import audit_rules
+from periop.congenital.records.duplicates import Duplicate
+from periop.congenital.records.quality import Completeness, Quality
 from periop.errors import counted, listed
 from periop.reports import formats
 from periop.reports.document import Block, Heading, Table, Text

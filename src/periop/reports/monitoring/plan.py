@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from periop.cohort.calendar import day_label
 from periop.errors import counted
-from periop.monitoring.days import day_label
-from periop.monitoring.occupancy import BLOCK_DAYS
-from periop.monitoring.plan import Plan
-from periop.monitoring.ward import Demand
+from periop.monitoring.capacity.occupancy import BLOCK_DAYS
+from periop.monitoring.capacity.plan import Plan
+from periop.monitoring.capacity.ward import Demand
 from periop.reports import figures, formats
 from periop.reports.builders import builder
 from periop.reports.document import Block, Chart, Document, Section, Table, Text

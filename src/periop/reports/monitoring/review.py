@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+from periop.cohort.calendar import day_label
+from periop.cohort.load import Exclusion
 from periop.errors import counted, listed
 from periop.monitoring.comparison import Comparison
-from periop.monitoring.days import day_label
 from periop.monitoring.result import Monitoring
 from periop.monitoring.tracks import Cusum, Run, Track
 from periop.reports import formats
@@ -13,7 +14,6 @@ from periop.reports.builders import builder
 from periop.reports.document import Block, Bullets, Chart, Document, Section, Table, Text
 from periop.reports.flow import flow_table
 from periop.reports.monitoring import charts, ranges
-from periop.scoring.cohort import Exclusion
 
 MOST_DRAWN = 20
 MOST_SIGNALS = 200

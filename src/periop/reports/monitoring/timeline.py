@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from periop.arrays import FloatArray, IntArray
-from periop.tables.dates import DateArray
+from periop.tables.columns.dates import DateArray
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

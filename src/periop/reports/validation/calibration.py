@@ -7,7 +7,7 @@ from periop.reports import figures, formats
 from periop.reports.document import Block, Chart, Heading, Table, Text
 from periop.reports.validation import charts
 from periop.reports.validation.words import Words, cell, risks, shown, side_by_side
-from periop.stats.groups import HosmerLemeshow
+from periop.stats.performance.groups import HosmerLemeshow
 from periop.validation.result import Performance, Validation
 
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from periop.reports import figures, formats
 from periop.reports.validation.words import Words, numbered, risks
-from periop.stats.calibration_curve import CalibrationCurve
-from periop.stats.curves import RiskProfile
-from periop.stats.groups import RiskGroup
-from periop.stats.net_benefit import NetBenefit
+from periop.stats.performance.calibration_curve import CalibrationCurve
+from periop.stats.performance.curves import RiskProfile
+from periop.stats.performance.groups import RiskGroup
+from periop.stats.performance.net_benefit import NetBenefit
 from periop.validation.result import Performance, Validation
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from periop.reports import formats
 from periop.reports.document import Block, Table
 from periop.reports.flow import flow_table
 from periop.reports.validation.words import Words, cell, shown
-from periop.stats.curves import Spread
+from periop.stats.performance.curves import Spread
 from periop.validation.result import MISSING, Centiles, Characteristic, LevelCount, Validation
 
 Rows = list[Sequence[str] | str]

@@ -8,7 +8,7 @@ from periop.reports import formats
 from periop.reports.document import Block, Chart, Heading, Table, Text
 from periop.reports.validation import charts
 from periop.reports.validation.words import Words, cell, risks
-from periop.stats.reclassification import Reclassification
+from periop.stats.performance.reclassification import Reclassification
 from periop.validation.result import Comparison, Validation
 
 

@@ -8,8 +8,8 @@ from periop.reports import formats
 from periop.reports.document import Block, Chart, Table, Text
 from periop.reports.validation import charts
 from periop.reports.validation.words import Words, cell, risks
-from periop.stats.classification import ChosenCutOff, Classification, Rule
-from periop.stats.net_benefit import NetBenefit
+from periop.stats.performance.classification import ChosenCutOff, Classification, Rule
+from periop.stats.performance.net_benefit import NetBenefit
 from periop.validation.result import WITHHELD, Performance, Validation
 
 _RULES = {"youden": "Youden", "accuracy": "best accuracy"}

@@ -15,11 +15,11 @@ from periop.scoring.scorer import column_names_for
 from periop.service.pages import different_units, level_label
 from periop.service.uploads.messages import for_the_page
 from periop.service.uploads.orders import DID_NOT_HAPPEN, HAPPENED, Choice, Order
-from periop.tables import ages
-from periop.tables.distinct import distinct
-from periop.tables.inputs import InputReader
-from periop.tables.mapping import ColumnMapping
-from periop.tables.sources import find_source
+from periop.tables.columns import ages
+from periop.tables.columns.distinct import distinct
+from periop.tables.columns.inputs import InputReader
+from periop.tables.columns.mapping import ColumnMapping
+from periop.tables.columns.sources import find_source
 from periop.tables.table import Table, open_table
 from periop.vocabulary.inputs import CategoryInput, Input, NumberInput
 from periop.vocabulary.parsing import parse_levels
@@ -244,7 +244,7 @@ def _read_numbers(slot: Slot, question: NumberInput, table: Table, frame: pl.Dat
     try:
         problems = InputReader(table, source).read(frame).problems
     except TableError as error:
-        slot.fault = for_the_page(str(error))
+        slot.fault = for_the_page(error.message)
         return
     if unread := int(problems.present.sum()):
         slot.fault = f"{unread:,} cannot be used, such as {problems[int(problems.present.argmax())]}"

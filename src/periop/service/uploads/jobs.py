@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from periop.cohort.load import Exclusion
 from periop.errors import InputError, counted
 from periop.models.catalogue import Target
 from periop.results import Result
-from periop.scoring.cohort import Exclusion
 from periop.service.uploads.columns import ROLES
 from periop.service.uploads.orders import HAPPENED, Brief, Choice, Order
 from periop.tables.options import TableOptions

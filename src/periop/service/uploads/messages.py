@@ -2,6 +2,8 @@
 
 import re
 
+from periop.messages import on_the_command_line, worded
+
 _READING = 'under "If the file is misread"'
 _ON_THE_PAGE = {
     "--sheet": f'"Sheet", {_READING}',
@@ -17,7 +19,7 @@ _NEEDS_A_TERMINAL = re.compile(r"(?<![\w\"-])--[a-z]|mapping file|^\[.*\]$|^colu
 
 def for_the_page(message: str) -> str:
     """Options become the page's controls. Advice that only a terminal could follow is left out."""
-    message = _OPTION.sub(lambda option: _ON_THE_PAGE[option[1]], message)
+    message = _OPTION.sub(lambda option: _ON_THE_PAGE[option[1]], worded(message, on_the_command_line))
     message = re.sub(r"(?:Name|name) its encoding[^.]*\.", "Save it as CSV UTF-8.", message)
     lines = [re.split(r"(?<=[.?]) +(?=[A-Z])", line) for line in message.splitlines()]
     kept = (" ".join(each for each in line if not _NEEDS_A_TERMINAL.search(each)) for line in lines)

@@ -23,7 +23,7 @@ from periop.service.uploads.columns import look_over
 from periop.service.uploads.jobs import run
 from periop.service.uploads.messages import for_the_page
 from periop.service.uploads.orders import FAILED, REFUSED, SUFFIXES, Brief, Order
-from periop.tables.packed import unpacked_size
+from periop.tables.formats.packed import unpacked_size
 from periop.vocabulary.schema import faults_in
 
 _LONGEST_STEM = 50
@@ -37,7 +37,7 @@ def main(folder: str) -> int:
         os.chdir(folder)
         _work(brief, given, answer)
     except PeriopError as error:
-        answer.write(for_the_page(str(error)).encode(errors="replace"))
+        answer.write(for_the_page(error.message).encode(errors="replace"))
         return REFUSED
     except MemoryError:
         return 1
@@ -78,7 +78,10 @@ def _work(brief: Brief, given: IO[bytes], answer: IO[bytes]) -> None:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", PeriopWarning)
         product = run(path, order, targets, brief)
-    said = [*(str(each.message) for each in caught if each.category is PeriopWarning), *product.warnings]
+    said = [
+        *(each.message.message for each in caught if isinstance(each.message, PeriopWarning)),
+        *product.warnings,
+    ]
     html = render("product.html", product=product, warnings=dict.fromkeys(map(for_the_page, said)))
     answer.write(_line(html))
     with product.path.open("rb") as file:

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.link import expit, logit
-from periop.stats import newton
 from periop.stats.fitting.batches import by_size
 from periop.stats.fitting.reml import UNPENALISED, Tuner
-from periop.stats.logistic import LogisticFit, fit_logistic
+from periop.stats.regression import newton
+from periop.stats.regression.logistic import LogisticFit, fit_logistic
 
 _OUT = np.inf  # the log strength of a group that is not fitted
 _LEAST_FREEDOM = 0.05  # effective degrees of freedom, below which a group leaves

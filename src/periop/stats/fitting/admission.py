@@ -3,7 +3,7 @@
 import numpy as np
 
 from periop.arrays import FloatArray
-from periop.stats import newton
+from periop.stats.regression import newton
 
 
 def refused_in_order(covariance: FloatArray, limit: float) -> list[tuple[int, float]]:

@@ -7,9 +7,9 @@ import numpy as np
 from scipy import special
 
 from periop.arrays import FloatArray, IntArray
-from periop.stats import newton
 from periop.stats.fitting.robust import fit_or_firth
-from periop.stats.logistic import LogisticFit, SeparationError, dependent_columns
+from periop.stats.regression import newton
+from periop.stats.regression.logistic import LogisticFit, SeparationError, dependent_columns
 
 
 @dataclass(frozen=True)

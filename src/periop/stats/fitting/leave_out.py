@@ -8,7 +8,7 @@ import numpy as np
 from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.link import expit
 from periop.stats.fitting.batches import by_size
-from periop.stats.logistic import LogisticFit
+from periop.stats.regression.logistic import LogisticFit
 
 
 def left_out_log_odds(design: FloatArray, events: BoolArray, fit: LogisticFit, units: IntArray) -> FloatArray:

@@ -12,9 +12,9 @@ import numpy as np
 
 from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.link import expit, logit
-from periop.stats.calibration_curve import CalibrationCurve, spline_basis
-from periop.stats.discrimination import resample_counts
-from periop.stats.logistic import FitError, fit_lines, fit_logistic
+from periop.stats.performance.calibration_curve import CalibrationCurve, spline_basis
+from periop.stats.performance.discrimination import resample_counts
+from periop.stats.regression.logistic import FitError, fit_lines, fit_logistic
 
 _BINS, _BIN_WIDTH = 400, 0.1  # of log odds, centred on 0
 _CELLS_PER_BATCH = 300_000

@@ -16,10 +16,10 @@ from numpy.typing import NDArray
 from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.link import logit
 from periop.parallel.tasks import EVERY_CORE, Workers, in_parallel
-from periop.stats.calibration_summary import calibration
-from periop.stats.discrimination import Ranking, resample_counts
 from periop.stats.estimate import Estimate
-from periop.stats.logistic import fit_replicates
+from periop.stats.performance.calibration_summary import calibration
+from periop.stats.performance.discrimination import Ranking, resample_counts
+from periop.stats.regression.logistic import fit_replicates
 
 RESAMPLES = 2000
 FEWEST_FOLDS = 200

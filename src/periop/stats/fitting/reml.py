@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from periop.arrays import FloatArray, IntArray
-from periop.stats import newton
-from periop.stats.logistic import LogisticFit, fit_logistic
+from periop.stats.regression import newton
+from periop.stats.regression.logistic import LogisticFit, fit_logistic
 
 UNPENALISED = -1
 _REACH = (-14.0, 9.0)  # of a log strength, about that at which the penalty matches the information

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from periop.arrays import FloatArray
-from periop.stats import newton
 from periop.stats.fitting.optimism import Grouped
-from periop.stats.logistic import (
+from periop.stats.regression import newton
+from periop.stats.regression.logistic import (
     LogisticFit,
     ReplicateFits,
     SeparationError,
@@ -16,7 +16,7 @@ from periop.stats.logistic import (
     fit_logistic,
     fit_replicates,
 )
-from periop.stats.products import cross_products
+from periop.stats.regression.products import cross_products
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

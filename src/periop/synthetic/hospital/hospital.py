@@ -26,8 +26,8 @@ from periop.synthetic.hospital.case_mix import ZIP_AREAS, CaseMix, draw_case_mix
 from periop.synthetic.hospital.paper import SIZE
 from periop.synthetic.hospital.paperwork import DEATHS_UNTIL, INDEX_STAY, Paperwork, with_ineligible, zip_code
 from periop.synthetic.hospital.risks import POSITIONS, POVERTY, true_risks
-from periop.tables.output import FilePath, replacing, write_file
-from periop.tables.writing import write_table
+from periop.tables.writing.files import FilePath, replacing, write_file
+from periop.tables.writing.tables import write_table
 
 Form = Literal["periop", "omop", "fhir"]
 MOST_PATIENTS = 1_000_000

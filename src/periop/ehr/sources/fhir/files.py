@@ -14,8 +14,8 @@ from periop.ehr.sources.fhir.context import REFERRED_TO, REVISED
 from periop.ehr.sources.fhir.resources import ResourceReader
 from periop.ehr.sources.folder import Folder
 from periop.errors import TableError
-from periop.tables.grid import BATCH_ROWS
-from periop.tables.packed import unzipped
+from periop.tables.formats.grid import BATCH_ROWS
+from periop.tables.formats.packed import unzipped
 from periop.vocabulary.documents import json_fault
 
 LARGEST_JSON_BYTES = 256 * 2**20

@@ -1,0 +1,230 @@
+"""The rows that an analysis uses, and an account of those that it leaves out."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from periop.arrays import BoolArray, FloatArray, IntArray
+from periop.cohort.outcomes import read_outcome
+from periop.cohort.predictions import Prediction, Predictor, column_of, predict_from_column
+from periop.cohort.where import Condition
+from periop.errors import InputError, TableError, counted
+from periop.models.catalogue import Target, choose_all
+from periop.options import several
+from periop.scoring.procedures import OPERATION_COLUMNS, load_procedures, with_operations
+from periop.scoring.scorer import Scorer, check_mapping, column_names_for, find_sources, warn_of
+from periop.tables.columns.loaded import LoadedTable
+from periop.tables.options import TableOptions, TableSource
+from periop.tables.table import open_table
+from periop.tables.writing.files import FilePath
+from periop.vocabulary.notes import Notes
+from periop.vocabulary.parsing import as_text
+from periop.vocabulary.spelling import yes_or_no
+
+_MOST_REASONS = 12
+_SYNTHETIC = "synthetic"
+
+
+@dataclass(frozen=True)
+class Exclusion:
+    """Rows left out for one reason, and the known events among them. A row counts under its first reason."""
+
+    reason: str
+    n: int
+    events: int
+    filtered: bool = False
+    """The user asked for it, with ``where``."""
+
+
+def none_left(table: str, exclusions: Sequence[Exclusion], event: str | None = None) -> str:
+    """Why there is nothing to analyse. Events are counted too, if there is a word for them."""
+    account = "; ".join(
+        f"{left.reason}: {counted(left.n, 'row')}"
+        + (f", with {counted(left.events, event)}" if event and left.events else "")
+        for left in exclusions
+    )
+    return f"No row of {table} can be used ({account or 'it has none'})."
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """Every array here has an entry for every row of the table; ``included`` picks those still in."""
+
+    data: LoadedTable
+    outcome: BoolArray
+    """False where it is unknown."""
+    known: BoolArray
+    predictions: tuple[Prediction, ...]
+    left_out: IntArray
+    """Each row's position in ``exclusions``, or -1 while it is included."""
+    exclusions: tuple[Exclusion, ...] = ()
+    complaints: tuple[str, ...] = ()
+    """Cells of the models' inputs that could not be read. They quote patients' values."""
+    list_of_operations: Path | None = None
+
+    @cached_property
+    def included(self) -> BoolArray:
+        return self.left_out < 0
+
+    @property
+    def files(self) -> list[Path]:
+        """The files that were read, which no output may replace."""
+        models = (prediction.target.path for prediction in self.predictions if prediction.target)
+        return [*self.data.table.files, *filter(None, (*models, self.list_of_operations))]
+
+    @property
+    def synthetic(self) -> bool:
+        """Whether the table says, in a column called ``synthetic``, that its patients are made up."""
+        if self.data.table.find(_SYNTHETIC) is None:
+            return False
+        return all(yes_or_no(text) for text in self.data.texts(_SYNTHETIC)[0] if text)
+
+    @property
+    def reasons(self) -> dict[str, BoolArray]:
+        """The rows that have been left out, by reason."""
+        return {left.reason: self.left_out == index for index, left in enumerate(self.exclusions)}
+
+    def without(self, rows: BoolArray, reason: str, *, filtered: bool = False) -> "Cohort":
+        """Leave out these rows. A cohort with no row left is an error."""
+        leaving = rows & self.included
+        if not leaving.any():
+            return self
+        exclusion = Exclusion(reason, int(leaving.sum()), int((leaving & self.outcome).sum()), filtered)
+        left_out = np.where(leaving, len(self.exclusions), self.left_out)
+        smaller = replace(self, left_out=left_out, exclusions=(*self.exclusions, exclusion))
+        if not smaller.included.any():
+            raise TableError(
+                "\n".join([none_left(self.data.table.name, smaller.exclusions), *self.complaints])
+            )
+        return smaller
+
+    def without_noted(self, reasons: Notes, prefix: str = "") -> "Cohort":
+        """Leave out the rows that have a reason, the commonest reason first."""
+        if not reasons:
+            return self
+        by_text = Notes.of(reasons.texts)
+        codes = by_text.codes[reasons.codes]
+        counts = np.bincount(codes[self.included], minlength=len(by_text.texts))
+        order = sorted(np.flatnonzero(counts[1:]) + 1, key=lambda code: (-counts[code], by_text.texts[code]))
+        cohort = self
+        for code in order[:_MOST_REASONS]:
+            cohort = cohort.without(codes == code, prefix + by_text.texts[code])
+        return cohort.without(codes > 0, f"{prefix}other missing or unusable answers")
+
+    def with_every_prediction(self) -> "Cohort":
+        """Keep the rows for which every predictor has a value."""
+        cohort = self
+        for prediction in self.predictions:
+            named = prediction.kind == "model" and len(self.predictions) > 1
+            cohort = cohort.without_noted(prediction.reasons, f"{prediction.name}: " if named else "")
+        return cohort
+
+    def fingerprints(self, risk: FloatArray) -> tuple[str, str]:
+        """Digests of the included rows and of the whole table, for a model that gives every row ``risk``.
+
+        They do not depend on the file's format, its other columns or the order of its rows.
+        """
+        usable = self.known & ~np.isnan(risk)
+        return _digest(risk, self.outcome, usable & self.included), _digest(risk, self.outcome, usable)
+
+    def origin(self, prediction: Prediction) -> Literal["external", "fitted", "same table"]:
+        """Whether a model was fitted to exactly the included rows, or to other rows of this table."""
+        target = prediction.target
+        if target is None or (made := target.model.provenance) is None:
+            return "external"
+        fitted = made.fingerprints.get(target.outcome.name, (made.rows_fingerprint, made.table_fingerprint))
+        rows, table = self.fingerprints(prediction.values)
+        return "fitted" if rows == fitted[0] else "same table" if table in fitted else "external"
+
+
+def _digest(risk: FloatArray, outcome: BoolArray, rows: BoolArray) -> str:
+    # Eight decimals, so that another machine's last bits give the same digest.
+    keys = 2 * np.rint(risk[rows] * 1e8).astype("<i8") + outcome[rows]
+    return hashlib.sha256(np.sort(keys).tobytes()).hexdigest()[:32]
+
+
+def load_cohort(
+    table: TableSource,
+    options: TableOptions,
+    *,
+    outcome: str | None = None,
+    event: object = None,
+    predictors: Sequence[Predictor] = (),
+    columns: Sequence[str] = (),
+    optional_columns: Sequence[str] = (),
+    where: str | Sequence[str] = (),
+    assume_normal: bool = False,
+    procedures: FilePath | None = None,
+) -> Cohort:
+    """Read a table, and leave out the rows that fail ``where`` or whose outcome is unknown.
+
+    ``columns`` are the others that the analysis will ask ``Cohort.data`` for. ``optional_columns`` are loaded
+    too if the table or the mapping has them. Without ``outcome``, every row is a known non-event.
+    ``procedures`` is a list of operations, from which severity and specialty are filled in.
+    """
+    conditions = list(map(Condition.parse, several(where)))
+    wanted: list[Target | Predictor] = [
+        item
+        for predictor in predictors
+        for item in (choose_all(predictor.source) if predictor.kind == "model" else [predictor])
+    ]
+    targets = [item for item in wanted if isinstance(item, Target)]
+    names = [*filter(None, [outcome]), *columns, *(condition.column for condition in conditions)]
+    names += [column_of(item) for item in wanted if isinstance(item, Predictor)]
+    operations = None if procedures is None else load_procedures(procedures)
+    headers = [
+        *names,
+        *optional_columns,
+        *column_names_for(targets),
+        *(OPERATION_COLUMNS if operations else ()),
+    ]
+    with open_table(table, headers, options) as opened:
+        names += [
+            name for name in (*optional_columns, _SYNTHETIC) if opened.mapping.get(name) or opened.find(name)
+        ]
+        check_mapping(opened, targets, [*names, "operation"] if operations else names)
+        opened = with_operations(opened, operations) if operations else opened
+        sources = [
+            source
+            for target in targets
+            for source in find_sources(opened, target, assume_normal=assume_normal)
+        ]
+        data = LoadedTable(opened, names, sources)
+    everyone = np.ones(len(data), dtype=bool)
+    happened, known = (
+        read_outcome(data, outcome, None if event is None else as_text(event))
+        if outcome
+        else (~everyone, everyone)
+    )
+    predictions, complaints = _predict(data, wanted, assume_normal=assume_normal)
+    listed = operations.path if operations else None
+    cohort = Cohort(data, happened, known, predictions, np.full(len(data), -1), (), complaints, listed)
+    for condition in conditions:
+        for reason, rows in condition.left_out(data).items():
+            cohort = cohort.without(rows, reason, filtered=True)
+    warn_of(complaints)
+    return cohort.without(~known, "outcome unknown")
+
+
+def _predict(
+    data: LoadedTable, wanted: list[Target | Predictor], *, assume_normal: bool
+) -> tuple[tuple[Prediction, ...], tuple[str, ...]]:
+    targets = [item for item in wanted if isinstance(item, Target)]
+    scorer = Scorer(data.table, targets, assume_normal=assume_normal)
+    responses = scorer.responses(data.frame)
+    from_models = (
+        Prediction(target.name, "model", risks.risk, risks.reasons, target, risks, given)
+        for target, risks, given in zip(targets, scorer.risks(responses), responses, strict=True)
+    )
+    predictions = tuple(
+        next(from_models) if isinstance(item, Target) else predict_from_column(data, item) for item in wanted
+    )
+    names = [prediction.name for prediction in predictions]
+    if twice := {name for name in names if names.count(name) > 1}:
+        raise InputError(f'Two predictors are called "{twice.pop()}".')
+    return predictions, tuple(scorer.complaints())

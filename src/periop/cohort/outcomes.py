@@ -1,0 +1,76 @@
+"""A column of outcomes as events, non-events and unknowns."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+
+from periop.arrays import BoolArray
+from periop.errors import TableError, did_you_mean, listed
+from periop.tables.columns.cells import Recoder
+from periop.tables.columns.loaded import LoadedTable, entry_for
+from periop.tables.columns.mapping import Entry
+from periop.vocabulary.responses import quoted
+from periop.vocabulary.spelling import is_missing, value_key, yes_or_no
+
+_DEAD = frozenset({"dead", "died", "death", "deceased"})
+_ALIVE = frozenset({"alive", "survived", "survivor", "living", "nodeath"})
+
+
+def read_outcome(data: LoadedTable, name: str, event: str | None = None) -> tuple[BoolArray, BoolArray]:
+    """Which rows had the event, and which have a known outcome.
+
+    The column holds 0/1, yes/no, true/false or dead/alive; otherwise ``event`` names one of its two values.
+    """
+    written, codes = data.texts(name)
+    # A section called [outcome] serves any outcome column that has none of its own.
+    general = None if data.table.mapping.get(name) else data.table.mapping.get("outcome")
+    texts = list(map(Recoder(general or Entry()), written))
+    meanings = {index: _meaning(text) for index, text in enumerate(texts) if not is_missing(text)}
+    found = {meaning: texts[index].strip() for index, meaning in meanings.items()}
+    target = True if event is None else _meaning(event)
+    if event is None or value_key(event) in _DEAD | _ALIVE:
+        _check_direction(data, name, found.values())
+    if event is None:
+        strange = [index for index, meaning in meanings.items() if not isinstance(meaning, bool)]
+        if strange:
+            raise TableError(
+                f"{data.place(name, int(np.argmax(codes == strange[0])))}: {quoted(texts[strange[0]])} is not an "
+                f"outcome (0/1, yes/no, true/false or dead/alive). The column holds {listed(found.values(), 10)}. "
+                f"Name the event with --event VALUE. {_mapping_advice(name)}"
+            )
+    elif target not in found and not (isinstance(target, bool) and set(found) <= {True, False}):
+        hint = did_you_mean(event, found.values())
+        raise TableError(
+            f'No "{name}" is {quoted(event)}.{hint} The column holds {listed(found.values(), 10)}.'
+        )
+    elif len(others := [text for meaning, text in found.items() if meaning != target]) > 1:
+        raise TableError(
+            f'Besides the event, "{name}" holds {listed(others, 10)}, and some of these may mean "unknown". '
+            + _mapping_advice(name)
+        )
+    happened = np.array([index in meanings and meanings[index] == target for index in range(len(texts))])
+    return happened[codes], np.isin(np.arange(len(texts)), list(meanings))[codes]
+
+
+def _check_direction(data: LoadedTable, name: str, values: Iterable[str]) -> None:
+    """Refuse a yes or a 1 that may stand for survival, unless the mapping says what it means."""
+    entry = entry_for(data.table, name)
+    column = entry.column or name
+    about_survival = re.search("(?i)aliv|surviv", column) and not re.search("(?i)dead|died|death|non", column)
+    if about_survival and not entry.values and any(yes_or_no(text) is not None for text in values):
+        raise TableError(
+            f'In a column called "{column}", yes may mean alive. Name the event as the column writes it, '
+            "such as --event no."
+        )
+
+
+def _meaning(text: str) -> bool | str:
+    """True or False for the usual words, and otherwise the text without its case and spacing."""
+    key = value_key(text)
+    answer = yes_or_no(key)
+    return answer if answer is not None else True if key in _DEAD else False if key in _ALIVE else key
+
+
+def _mapping_advice(name: str) -> str:
+    return f'A mapping file can say what each means: under [{name}], values = {{ "..." = "no" }} or missing = ["..."].'

@@ -1,0 +1,157 @@
+"""What an analysis judges: a model, a column of risks, or a marker that only ranks."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from periop.arrays import FloatArray
+from periop.errors import InputError, PeriopWarning, TableError
+from periop.models.catalogue import ModelSource, Target
+from periop.models.evaluator import Risks
+from periop.options import several
+from periop.tables.columns.loaded import LoadedTable, entry_for
+from periop.vocabulary.answers import Numbers
+from periop.vocabulary.inputs import CategoryInput, NumberInput
+from periop.vocabulary.notes import Notes
+from periop.vocabulary.responses import Responses
+from periop.vocabulary.shared import ORDERED_INPUTS, shared_input
+
+Kind = Literal["model", "risk", "risk_percent", "judgement", "marker"]
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """A model, or a column: of risks from 0 to 1, risks in per cent, judgement bands, or a ranking."""
+
+    kind: Kind
+    source: ModelSource
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """A predictor's value for every row of a table; NaN where it has none, and ``reasons`` says why."""
+
+    name: str
+    kind: Kind
+    values: FloatArray
+    reasons: Notes
+    target: Target | None = None
+    risks: Risks | None = None
+    responses: dict[str, Responses] = field(default_factory=dict)
+
+    @property
+    def is_risk(self) -> bool:
+        """Whether the values are probabilities, and not just a ranking."""
+        return self.kind != "marker"
+
+
+def gather_predictors(**by_kind: ModelSource | Sequence[ModelSource] | None) -> list[Predictor]:
+    """Predictors from keyword arguments such as ``model="sort", marker=["asa", "age"]``."""
+    return [
+        Predictor(kind, source)  # type: ignore[arg-type]
+        for kind, given in by_kind.items()
+        for source in several(given)
+    ]
+
+
+def column_of(predictor: Predictor) -> str:
+    if not isinstance(predictor.source, str | os.PathLike):
+        raise InputError(f"{predictor.kind} takes the name of a column.", field=predictor.kind)
+    return str(predictor.source)
+
+
+def predict_from_column(data: LoadedTable, predictor: Predictor) -> Prediction:
+    """The prediction held in a column."""
+    name, kind = column_of(predictor), predictor.kind
+    if kind == "marker":
+        answers = _ranking(data, name)
+    elif (midpoints := _band_midpoints(data, name, required=kind == "judgement")) is not None:
+        answers, kind = midpoints, "judgement"
+    else:
+        answers = _risks(data, name, in_percent=kind == "risk_percent")
+    reasons = Notes.where(answers.missing, "missing").otherwise(Notes.where(answers.inexact, "ambiguous"))
+    reasons = Notes(reasons.codes, ("", *(f"{name} {text}" for text in reasons.texts[1:])))
+    return Prediction(name, kind, np.where(reasons.present, np.nan, answers.low), reasons)
+
+
+def _looks_numeric(data: LoadedTable, name: str) -> bool:
+    """Whether some cell is a plain number, which rules out bands without parsing a million different ones."""
+    cells = data.cells(name)
+    return cells.dtype.is_numeric() or cells.head(1000).cast(str).str.contains(r"^\s*[\d.,]+\s*%?\s*$").any()
+
+
+def _band_midpoints(data: LoadedTable, name: str, *, required: bool) -> Numbers | None:
+    bands = shared_input("judgement")
+    assert isinstance(bands, CategoryInput)
+    if not required and _looks_numeric(data, name):
+        return None
+    responses = data.responses(name, bands)
+    if responses.problems.present.any():
+        if not required:
+            return None
+        position = int(np.argmax(responses.problems.present))
+        raise TableError(f"{data.place(name, position)}: {responses.problems[position]}")
+    ranks = responses.answers.as_ranks()
+    midpoints = np.array([level.risk for level in bands.levels], dtype=np.float64)
+    return Numbers(midpoints[ranks.low.astype(np.intp)], midpoints[ranks.high.astype(np.intp)], ranks.missing)
+
+
+def _risks(data: LoadedTable, name: str, *, in_percent: bool) -> Numbers:
+    top = 100 if in_percent else 1
+    if not in_percent and entry_for(data.table, name).unit:
+        raise TableError(
+            f'A risk has no unit in the mapping. If "{name}" is in per cent, use --risk-percent.'
+        )
+    answers = data.number_ranges(name, NumberInput(name=name, label=name, units={"%": top / 100}))
+    if (outside := ~answers.missing & ((answers.low > top) | (answers.high < 0))).any():
+        position = int(np.argmax(outside))
+        fix = "" if in_percent else f' If the column is in per cent, use --risk-percent "{name}".'
+        raise TableError(
+            f"{data.place(name, position)}: {data.cells(name)[position]} is not a risk from 0 to {top}.{fix}"
+        )
+    if not in_percent:
+        return answers
+    if not (answers.low > 1).any() and not data.shows_percent(name):
+        warnings.warn(
+            f'No value of "{name}" is above 1%. If it holds probabilities, use --risk.',
+            PeriopWarning,
+            stacklevel=2,
+        )
+    # The rounding keeps 1.1% equal to a threshold of 0.011.
+    return Numbers(np.round(answers.low / 100, 15), np.round(answers.high / 100, 15), answers.missing)
+
+
+def _ranking(data: LoadedTable, name: str) -> Numbers:
+    """Numbers, or the ranks of an ordered clinical scale. Ranges that overlap no other value rank too."""
+    question = data.in_percent_if_shown(name, data.plain_number(name))
+    responses = data.responses(name, question)
+    answers = responses.answers.as_ranks()
+    # A column of numbers keeps them, so that a cut-off reads as it does in the table.
+    ranks = data.ranks(name)
+    if ranks and responses.problems.present.any():
+        answers = ranks
+    elif responses.problems.present.any():
+        scales = (
+            data.levels(name, scale)
+            for scale in map(shared_input, ORDERED_INPUTS)
+            if isinstance(scale, CategoryInput)
+        )
+        levels = next(filter(None, scales), None)
+        if levels is None:
+            position = int(np.argmax(responses.problems.present))
+            raise TableError(
+                f"{data.place(name, position)}: {responses.problems[position]}. Under [{name}] in a mapping file, "
+                'rank it, higher for riskier, with   values = { "..." = 1 }   or list it as   missing = ["..."].'
+            )
+        answers = levels.as_ranks()
+    if (answers.inexact & ~answers.missing).any():
+        ends = np.unique(np.column_stack([answers.low, answers.high])[~answers.missing], axis=0)
+        if (ends[1:, 0] > ends[:-1, 1]).all():
+            # "<30" has no lower end, so it is placed by its upper one.
+            rank = np.where(answers.low <= question.min, answers.high, answers.low)
+            return Numbers(rank, rank, answers.missing)
+    return answers

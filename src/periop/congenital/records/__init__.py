@@ -1,0 +1,1 @@
+"""An audit extract's records: their fields, times, deaths and quality."""

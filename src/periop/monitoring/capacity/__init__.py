@@ -1,0 +1,1 @@
+"""Planning critical care."""

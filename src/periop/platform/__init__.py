@@ -1,0 +1,1 @@
+"""The live platform, which scores a hospital's records as they arrive."""

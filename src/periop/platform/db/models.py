@@ -1,0 +1,155 @@
+"""Every model that has been live or could be, and the history of which one is."""
+
+import hashlib
+import os
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from sqlalchemy import Connection, insert, select
+
+from periop.ehr.columns import OUTCOMES
+from periop.errors import ModelError, listed
+from periop.models.catalogue import load_model
+from periop.models.files import model_json
+from periop.models.model import Model
+from periop.platform.db.access import Caller, log_access
+from periop.platform.db.database import AnyRow, Database
+from periop.platform.db.queries import put_new
+from periop.platform.db.schema import deployments, models, operations, patients
+from periop.platform.fhir.ingestion import mark_stale
+from periop.vocabulary.inputs import CategoryInput
+
+_SHORTEST_PREFIX = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Version:
+    """A model, and the start of its file's SHA-256."""
+
+    id: str
+    model: Model
+
+    @property
+    def label(self) -> str:
+        return f"{self.model.name}, version {self.id}"
+
+    @cached_property
+    def code_systems(self) -> frozenset[str]:
+        """Those of the procedures that it was trained on."""
+        procedure = self.model.questions.get("procedure")
+        levels = procedure.level_names if isinstance(procedure, CategoryInput) else ()
+        return frozenset(level.partition(":")[0].casefold() for level in levels if ":" in level)
+
+
+# A version's text never changes, so that this is right for any database.
+_loaded: dict[str, Version] = {}
+
+
+def version_of(connection: Connection, name: str) -> Version:
+    if name not in _loaded:
+        body = connection.execute(select(models.c.body).where(models.c.version == name)).scalar_one()
+        _loaded.setdefault(name, Version(name, Model.model_validate_json(body)))
+    return _loaded[name]
+
+
+def _last_deployment(connection: Connection) -> AnyRow | None:
+    return connection.execute(select(deployments).order_by(deployments.c.id.desc()).limit(1)).first()
+
+
+def live_version(connection: Connection) -> Version | None:
+    last = _last_deployment(connection)
+    return None if last is None else version_of(connection, last.model_version)
+
+
+def model_history(database: Database) -> tuple[Sequence[AnyRow], Sequence[AnyRow]]:
+    """The stored models, and each change of the live one, oldest first."""
+    stored = select(*models.c["version", "name", "origin", "added_at"]).order_by(models.c.added_at)
+    with database.reading() as connection:
+        return connection.execute(stored).all(), connection.execute(select(deployments).order_by("id")).all()
+
+
+def usable_version(database: Database, written: str, features: Collection[str]) -> Version:
+    """The stored model whose version starts so, or the model in this file, which is then stored."""
+    known = [row.version for row in model_history(database)[0]]
+    found = [name for name in known if len(written) >= _SHORTEST_PREFIX and name.startswith(written.lower())]
+    if len(found) == 1:
+        with database.reading() as connection:
+            version = version_of(connection, found[0])
+        check_usable(version.model, features)
+        return version
+    if not os.path.isfile(written):  # noqa: PTH113 (pathlib raises on a name too long to be a file)
+        raise ModelError(
+            f'"{written}" is neither a model file nor one of the versions: {listed(known) or "none"}.'
+        )
+    model = load_model(Path(written))
+    check_usable(model, features)
+    return add_model(database, model, "file")
+
+
+def check_usable(model: Model, features: Collection[str]) -> None:
+    """Refuse a model that could not be given, live, what it was trained on."""
+    if model.retrospective:
+        raise ModelError(
+            f"{model.name} was trained on diagnoses that are coded after discharge, so it cannot run live. "
+            "Extract the cohort again without --retrospective."
+        )
+    if lacking := [name for name in model.questions if name not in features and name not in model.optional]:
+        raise ModelError(
+            f"{model.name} needs {listed(lacking, 5)}, which the platform does not work out. It takes a panel from "
+            "periop ehr train, and its --config needs the tables and zip_tables that ehr extract was given."
+        )
+    if strange := [outcome.name for outcome in model.reported if outcome.name not in OUTCOMES]:
+        raise ModelError(f"{model.name} predicts {listed(strange)}, which is not one of {listed(OUTCOMES)}.")
+
+
+def add_model(database: Database, model: Model, origin: str) -> Version:
+    """Keep a model. It does not go live."""
+    body = model_json(model)
+    name = hashlib.sha256(body.encode()).hexdigest()[:12]
+    with database.writing() as connection:
+        put_new(
+            connection,
+            models,
+            version=name,
+            name=model.name,
+            body=body,
+            added_at=database.now(),
+            origin=origin,
+        )
+    return _loaded.setdefault(name, Version(name, model))
+
+
+def promote(database: Database, version: Version, caller: Caller, *, only_if_first: bool = False) -> bool:
+    """Make a model the live one, and say whether that changed anything."""
+    with database.writing() as connection:
+        last = _last_deployment(connection)
+        if last is not None and (only_if_first or last.model_version == version.id):
+            return False
+        _deploy(database, connection, caller, "promoted", version.id, None if last is None else last.id)
+    return True
+
+
+def undo(database: Database, caller: Caller, features: Collection[str]) -> Version:
+    """Go back to the model that was live before the last promotion. Doing so again goes further back."""
+    with database.writing() as connection:
+        last = _last_deployment(connection)
+        if last is None or last.undo_to is None:
+            raise ModelError("There is no earlier model to go back to.")
+        earlier = connection.execute(select(deployments).where(deployments.c.id == last.undo_to)).one()
+        version = version_of(connection, earlier.model_version)
+        check_usable(version.model, features)
+        _deploy(database, connection, caller, "restored", version.id, earlier.undo_to)
+    return version
+
+
+def _deploy(
+    database: Database, connection: Connection, caller: Caller, action: str, version: str, undo_to: int | None
+) -> None:
+    now = database.now()
+    row = {"model_version": version, "action": action, "undo_to": undo_to, "at": now, "actor": caller.actor}
+    connection.execute(insert(deployments), row)
+    waiting = select(operations.c.patient_id).where(operations.c.status == "planned")
+    mark_stale(connection, now, patients.c.id.in_(waiting))
+    log_access(connection, now, caller, f"{action} model {version}")

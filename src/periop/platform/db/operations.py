@@ -1,0 +1,175 @@
+"""Reading booked operations and their predictions."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime, timedelta, timezone
+from typing import Any, Literal, Self
+
+from sqlalchemy import ColumnElement, Connection, bindparam, func, select
+
+from periop.platform.db.database import AnyRow
+from periop.platform.db.models import Version, version_of
+from periop.platform.db.schema import operations, patients, predictions
+
+View = Literal["upcoming", "undated", "overdue", "performed"]
+Standing = Literal["current", "superseded", "retracted", "cancelled", "withdrawn"]
+# A list that runs late keeps its patients.
+_STAYS_LISTED = timedelta(hours=12)
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """``risks`` has each outcome's ``low`` and ``high``, which differ only if a missing input leaves the risk open."""
+
+    id: str
+    made_at: datetime
+    version: Version
+    risks: dict[str, dict[str, float]]
+
+    @property
+    def maybe_high(self) -> list[str]:
+        """The outcomes whose range of risks has the cut-off inside it."""
+        return [name for name in self._reaching("high") if name not in self.high_risks]
+
+    @property
+    def high_risks(self) -> list[str]:
+        """The outcomes whose risk is at or above the model's cut-off."""
+        return self._reaching("low")
+
+    def _reaching(self, end: str) -> list[str]:
+        return [
+            each.name
+            for each in self.version.model.reported
+            if each.name in self.risks
+            and each.cut_off is not None
+            and self.risks[each.name][end] >= each.cut_off
+        ]
+
+
+@dataclass(frozen=True)
+class Operation:
+    """``details`` are those of ``Plan.details``, and ``banner`` is that of ``History.banner``."""
+
+    id: str
+    patient_id: str
+    person_id: str
+    request_id: str
+    status: str
+    booked_for: datetime | None
+    began_at: datetime | None
+    details: dict[str, Any]
+    banner: dict[str, Any] | None
+    stale: bool
+    standing_id: str | None
+    prediction: Prediction | None
+
+    @classmethod
+    def of(cls, connection: Connection, row: AnyRow) -> Self:
+        *own, name, made_at, version, risks = row
+        return cls(*own, name and Prediction(name, made_at, version_of(connection, version), risks))  # type: ignore[call-arg]
+
+    @property
+    def when(self) -> datetime | None:
+        """The booked time on the hospital's clock. Midnight is a date with no time."""
+        return datetime.fromisoformat(self.details["when"]) if self.details["when"] else None
+
+    @property
+    def is_synthetic(self) -> bool:
+        return bool(self.banner and self.banner["synthetic"])
+
+    @property
+    def standing(self) -> Standing:
+        """What has happened to ``prediction`` since it was made. It is ``retracted`` if there is now no risk."""
+        if self.status in ("withdrawn", "cancelled", "died"):
+            return "withdrawn" if self.status == "withdrawn" else "cancelled"
+        if self.standing_id is None:
+            return "retracted"
+        return "current" if self.prediction and self.prediction.id == self.standing_id else "superseded"
+
+    def is_overdue(self, now: datetime) -> bool:
+        return self.status == "planned" and self.booked_for is not None and self.booked_for < now
+
+    def local(self, instant: datetime) -> datetime:
+        return instant.astimezone(timezone(timedelta(minutes=self.details["offset"])))
+
+
+_COLUMNS = select(
+    *operations.c["id", "patient_id"],
+    patients.c.person_id,
+    *operations.c["request_id", "status", "booked_for", "began_at", "details"],
+    *patients.c["banner", "stale"],
+    operations.c.prediction_id,
+    *predictions.c["id", "made_at", "model_version", "risks"],
+)
+_WITH_PATIENT = operations.join(patients)
+_STANDING = _COLUMNS.select_from(
+    _WITH_PATIENT.outerjoin(predictions, predictions.c.id == operations.c.prediction_id)
+)
+_EVERY = _COLUMNS.select_from(_WITH_PATIENT.join(predictions, predictions.c.operation_id == operations.c.id))
+_OF_PERSON = _STANDING.where(patients.c.person_id == bindparam("person"))
+_PATIENT = select(patients).where(patients.c.id == bindparam("id"))
+
+
+def _operations(connection: Connection, rows: Iterable[AnyRow]) -> list[Operation]:
+    return [Operation.of(connection, row) for row in list(rows)]
+
+
+def find_patient(connection: Connection, patient_id: str) -> AnyRow | None:
+    return connection.execute(_PATIENT, {"id": patient_id}).first()
+
+
+def find_operation(connection: Connection, operation_id: str) -> Operation | None:
+    rows = connection.execute(_STANDING.where(operations.c.id == operation_id))
+    return next(iter(_operations(connection, rows)), None)
+
+
+def planned_for(connection: Connection, person_id: str) -> list[Operation]:
+    """Soonest first."""
+    # The status is tested here, or SQLite may choose its index and walk through every planned operation.
+    found = _operations(connection, connection.execute(_OF_PERSON, {"person": person_id}))
+    planned = (each for each in found if each.status == "planned")
+    return sorted(planned, key=lambda each: (each.when or datetime.max, each.request_id))
+
+
+def _in_view(view: View, now: datetime) -> ColumnElement[bool]:
+    planned, booked = operations.c.status == "planned", operations.c.booked_for
+    return {
+        "upcoming": planned & (booked >= now - _STAYS_LISTED),
+        "undated": planned & booked.is_(None),
+        "overdue": planned & (booked < now - _STAYS_LISTED),
+        "performed": operations.c.status == "performed",
+    }[view]
+
+
+def count_in(connection: Connection, view: View, now: datetime) -> int:
+    return connection.execute(select(func.count()).where(_in_view(view, now))).scalar_one()
+
+
+def worklist(connection: Connection, view: View, now: datetime, skip: int, most: int) -> list[Operation]:
+    """What is to come, soonest first; or what is past, latest first."""
+    booked = operations.c.booked_for
+    order = booked if view == "upcoming" else booked.desc().nulls_last()
+    query = _STANDING.where(_in_view(view, now)).order_by(order, operations.c.id).offset(skip).limit(most)
+    return _operations(connection, connection.execute(query))
+
+
+def as_predicted(connection: Connection, prediction_id: str) -> Operation | None:
+    """The operation, with this prediction in place of the one that stands."""
+    rows = connection.execute(_EVERY.where(predictions.c.id == prediction_id))
+    return next(iter(_operations(connection, rows)), None)
+
+
+def predictions_for(connection: Connection, person_id: str) -> list[Operation]:
+    """An entry for every prediction ever made, latest first."""
+    query = _EVERY.where(patients.c.person_id == person_id).order_by(
+        predictions.c.made_at.desc(), predictions.c.id
+    )
+    return _operations(connection, connection.execute(query))
+
+
+def inputs_of(connection: Connection, prediction_id: str) -> dict[str, Any]:
+    """Every predictor that was known. One that is absent was missing."""
+    inputs: dict[str, Any] = connection.scalar(
+        select(predictions.c.inputs).where(predictions.c.id == prediction_id)
+    )
+    return inputs

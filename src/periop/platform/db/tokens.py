@@ -1,0 +1,56 @@
+"""The single user's token, browsers' sessions, and JWTs that have been used. Only their hashes are kept."""
+
+import hashlib
+import secrets
+from datetime import timedelta
+from typing import Literal
+
+from sqlalchemy import delete, select
+
+from periop.platform.db.database import Database
+from periop.platform.db.queries import put_new
+from periop.platform.db.schema import tokens
+
+TokenKind = Literal["owner", "session", "used"]
+
+
+def _digest(token: str) -> str:
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
+
+
+def new_owner_token(database: Database, *, unless_there_is_one: bool = False) -> str | None:
+    """The old token stops working, and every browser is signed out."""
+    with database.writing() as connection:
+        if unless_there_is_one and connection.scalar(select(tokens.c.kind).where(tokens.c.kind == "owner")):
+            return None
+        connection.execute(delete(tokens).where(tokens.c.kind.in_(["owner", "session"])))
+        token = f"periop_{secrets.token_urlsafe(32)}"
+        put_new(connection, tokens, kind="owner", digest=_digest(token))
+    return token
+
+
+def remember_token(database: Database, kind: TokenKind, token: str, lasting: timedelta) -> bool:
+    """Returns whether it is new."""
+    with database.writing(alone=False) as connection:
+        return put_new(
+            connection, tokens, kind=kind, digest=_digest(token), expires_at=database.now() + lasting
+        )
+
+
+def is_token(database: Database, kind: TokenKind, token: str) -> bool:
+    in_date = tokens.c.expires_at.is_(None) | (tokens.c.expires_at > database.now())
+    query = select(tokens.c.kind).where(tokens.c.kind == kind, tokens.c.digest == _digest(token), in_date)
+    with database.reading() as connection:
+        return connection.scalar(query) is not None
+
+
+def forget_session(database: Database, token: str) -> None:
+    with database.writing(alone=False) as connection:
+        connection.execute(
+            delete(tokens).where(tokens.c.kind == "session", tokens.c.digest == _digest(token))
+        )
+
+
+def forget_expired_tokens(database: Database) -> None:
+    with database.writing(alone=False) as connection:
+        connection.execute(delete(tokens).where(tokens.c.expires_at < database.now()))

@@ -1,0 +1,1 @@
+"""FHIR resources as they arrive, and as they are kept."""

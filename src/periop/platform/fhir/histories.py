@@ -1,0 +1,193 @@
+"""One person's resources, and what can be told from them without the record tables."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from typing import Any
+
+from pydantic_core import from_json
+from sqlalchemy import Connection, select
+
+from periop.ehr.sources.fhir.context import Context
+from periop.ehr.sources.fhir.elements import Resource, start_of
+from periop.platform.db.queries import rows_among
+from periop.platform.db.schema import mentions, resources
+from periop.platform.fhir.banner import banner_of
+from periop.platform.fhir.bookings import Booking, Status, booking_of
+from periop.platform.fhir.bundles import SHARED, Entry, referent, referred_to
+from periop.platform.fhir.revisions import IN_ERROR
+from periop.platform.scoring.clock import LocalClock, latest
+from periop.platform.scoring.rules import Rules
+
+_BEGUN = ("in-progress", "on-hold", "stopped", "completed", "unknown")
+
+
+@dataclass
+class Plan:
+    """A booking, and what has become of it. Times are on the hospital's clock."""
+
+    patient_id: str
+    booking: Booking
+    status: Status
+    when: datetime | None
+    began: datetime | None = None
+    in_hospital: bool = False
+    other_code: bool = False
+    """It was performed, under no code that is the booked one."""
+    problem: str | None = None
+    inputs: dict[str, Any] = field(default_factory=dict)
+    risks: dict[str, dict[str, float]] = field(default_factory=dict)
+
+    @property
+    def request_id(self) -> str:
+        return str(self.booking.request["id"])
+
+    @property
+    def surgeon(self) -> str | None:
+        named = (referent(each.get("reference", "")) for each in self.booking.request.get("performer", ()))
+        return next((name for kind, name in named if name and kind != "Organization"), None)
+
+    def details(self, history: "History") -> dict[str, Any]:
+        """What pages and cards say of it. ``offset`` is the hospital clock's from UTC, in minutes."""
+        procedure, now = self.booking.procedure, history.now
+        return {
+            "description": self.booking.description,
+            "written": self.booking.written,
+            "procedure": procedure and f"{procedure.system} {procedure.code}",
+            "surgeon": self.surgeon,
+            "when": self.when and self.when.isoformat(),
+            "offset": (history.clock.local(now) - now.astimezone(UTC).replace(tzinfo=None))
+            // timedelta(minutes=1),
+            "in_hospital": self.in_hospital,
+            "other_code": self.other_code,
+            "problem": self.problem if self.status == "planned" else None,
+        }
+
+
+@dataclass(eq=False)
+class History:
+    """``ids`` are those of records that are merged. ``now`` is the moment at which they are looked at."""
+
+    ids: list[str]
+    entries: list[Entry]
+    rules: Rules
+    now: datetime
+
+    def of_kind(self, kind: str) -> list[Entry]:
+        return [entry for entry in self.entries if entry.kind == kind]
+
+    @cached_property
+    def clock(self) -> LocalClock:
+        clinical = [entry.body for entry in self.entries if entry.kind != "ServiceRequest"]
+        bookings = [entry.body for entry in self.of_kind("ServiceRequest")]
+        return LocalClock(self.rules.options.time_zone, clinical, bookings)
+
+    @cached_property
+    def _context(self) -> Context:
+        context = Context(self.rules.settings.lookups.values)
+        for entry in self.of_kind("Patient"):
+            context.learn(None, entry.resource)
+        return context
+
+    def person(self, patient_id: str) -> str:
+        """The record that survived any merges."""
+        return self._context.patient(patient_id) or patient_id
+
+    def patient(self, patient_id: str) -> Resource | None:
+        person = self.person(patient_id)
+        return next((entry.resource for entry in self.of_kind("Patient") if entry.id == person), None)
+
+    def banner(self, patient_id: str) -> dict[str, Any] | None:
+        """How pages name the patient."""
+        if (patient := self.patient(patient_id)) is None:
+            return None
+        return banner_of(patient) | {"synthetic": self._context.synthetic or self.rules.options.synthetic}
+
+    def plans(self, systems: Collection[str]) -> list[Plan]:
+        """Every booking, earliest first. ``systems`` are the code systems that the model knows."""
+        plans, rules = [], self.rules
+        requests = [each.resource for each in self.of_kind("ServiceRequest")]
+        standing = (each for each in requests if each["status"] not in ("draft", IN_ERROR))
+        replaced = {name for each in standing for name in referred_to(each, "replaces") if name != each["id"]}
+        for entry in self.of_kind("ServiceRequest"):
+            booking = booking_of(entry.resource, rules.bookings, rules.settings.lookups, systems)
+            if booking and entry.patient_id:
+                plan = Plan(
+                    entry.patient_id, booking, booking.status, self.time(booking.when, is_booking=True)
+                )
+                self._follow(plan, entry)
+                if entry.id in replaced and plan.status in ("planned", "on hold"):
+                    plan.status = "withdrawn"
+                plans.append(plan)
+        return sorted(plans, key=lambda plan: (plan.when or datetime.max, plan.request_id))
+
+    def time(self, text: str | None, *, is_booking: bool = False) -> datetime | None:
+        try:
+            return self.clock.read(text, is_booking=is_booking) if text and "1900" < text < "2900" else None
+        except (TypeError, ValueError, OverflowError):
+            return None
+
+    def _follow(self, plan: Plan, request: Entry) -> None:
+        """Take the word of any Procedure that is based on the booking."""
+        if plan.status == "withdrawn":
+            return
+        linked = [
+            each for each in self.of_kind("Procedure") if request.id in referred_to(each.resource, "basedOn")
+        ]
+        abandoned = [each for each in linked if each.resource.get("status") == "not-done"]
+        if begun := [each for each in linked if each.resource.get("status") in _BEGUN]:
+            plan.status, plan.began = "performed", min(filter(None, map(self._start, begun)), default=None)
+        elif not all(self._was_rebooked(plan, request, attempt) for attempt in abandoned):
+            plan.status = "cancelled"
+
+    def _start(self, procedure: Entry) -> datetime | None:
+        return self.time(start_of(procedure.resource, "performed"))
+
+    def _was_rebooked(self, plan: Plan, request: Entry, attempt: Entry) -> bool:
+        """Whether a booking that was called off is still open, for a later day or by a later word."""
+        if plan.status != "planned":
+            return False
+        if plan.when and (day := self._start(attempt)):
+            return day.date() < plan.when.date()
+        return bool(request.received_at and attempt.received_at and request.received_at > attempt.received_at)
+
+    def instant(self, local: datetime | None, *, end_of_day: bool = False) -> datetime | None:
+        return local and self.clock.instant(latest(local) if end_of_day else local)
+
+
+def merged_groups(connection: Connection, ids: Iterable[str]) -> list[list[str]]:
+    """These patients and all who are merged with them, in groups."""
+    links = select(mentions.c.patient_id, mentions.c.id).where(mentions.c.kind == "Patient")
+    group_of = {name: {name} for name in ids}
+    unexplored = set(group_of)
+    while unexplored:
+        pairs = [
+            row
+            for column in links.selected_columns
+            for row in rows_among(connection, links, column, unexplored)
+        ]
+        unexplored = {name for pair in pairs for name in pair} - group_of.keys()
+        for one, other in pairs:
+            together = group_of.get(one, {one}) | group_of.get(other, {other})
+            group_of.update(dict.fromkeys(together, together))
+    return [sorted(group) for name, group in group_of.items() if name == min(group)]
+
+
+def read_entries(
+    connection: Connection, ids: Collection[str]
+) -> tuple[Mapping[str, list[Entry]], list[Entry]]:
+    """Each patient's resources, and the drugs and wards to which they refer."""
+    own = defaultdict(list)
+    for entry in _entries(rows_among(connection, select(resources), resources.c.patient_id, ids)):
+        own[str(entry.patient_id)].append(entry)
+    referred = (mentions.c.kind == resources.c.kind) & (mentions.c.id == resources.c.id)
+    shared = select(resources).join(mentions, referred).where(mentions.c.kind.in_(SHARED))
+    return own, list(_entries(set(rows_among(connection, shared, mentions.c.patient_id, ids))))
+
+
+def _entries(rows: Iterable[Any]) -> Iterator[Entry]:
+    # In one order on any database, although nothing should depend on it.
+    for kind, name, patient_id, body, received_at in sorted(rows, key=lambda row: row[:2]):
+        yield Entry(kind, name, patient_id, from_json(body), body, received_at)

@@ -1,0 +1,62 @@
+"""The access log and the list of models."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+import polars as pl
+
+from periop.platform.db.database import AnyRow
+from periop.reports.document import Document, Section, Table
+
+_ACCESS_COLUMNS = ("time_utc", "signed_in_as", "shown_to", "action", "patient", "risk_shown")
+
+
+def _utc(time: datetime) -> str:
+    return f"{time:%Y-%m-%d %H:%M:%S}"
+
+
+def access_table(lines: Sequence[AnyRow]) -> pl.DataFrame:
+    rows = [
+        (
+            _utc(each.at),
+            each.actor,
+            each.viewer,
+            each.action,
+            each.patient_id,
+            "yes" if each.showed_risk else "no",
+        )
+        for each in lines
+    ]
+    return pl.DataFrame(rows, dict.fromkeys(_ACCESS_COLUMNS, pl.String), orient="row")
+
+
+def access_document(database: str, lines: Sequence[AnyRow], *, is_cut: bool) -> Document:
+    columns = ["Time (UTC)", "Signed in as", "Shown to", "Action", "Patient", "Risk shown"]
+    note = (
+        "There are earlier lines. --out FILE writes them all."
+        if is_cut
+        else ""
+        if lines
+        else "No line matches."
+    )
+    rows = access_table(lines).fill_null("").rows()
+    table = Table("log", "", columns, rows, note=note, labels=len(columns), summary=True)
+    return Document("Access log", database, [Section("Lines", [table])])
+
+
+def models_document(database: str, models: Sequence[AnyRow], deployments: Sequence[AnyRow]) -> Document:
+    live = deployments[-1].model_version if deployments else None
+    stored = [
+        [each.version, each.name, each.origin, _utc(each.added_at), "live" * (each.version == live)]
+        for each in models
+    ]
+    changes = [[_utc(each.at), each.action, each.model_version, each.actor] for each in deployments]
+    tables = [
+        Table(
+            "models", "Stored", ["Version", "Name", "From", "Added (UTC)", ""], stored, labels=5, summary=True
+        ),
+        Table(
+            "changes", "Changes", ["Time (UTC)", "Change", "Version", "By"], changes, labels=4, summary=True
+        ),
+    ]
+    return Document("Models", database, [Section("Models", tables)])

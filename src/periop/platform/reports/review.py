@@ -1,0 +1,102 @@
+"""How the live predictions have done. The platform's page shows it too, so it has only paragraphs and tables."""
+
+from collections.abc import Iterator, Mapping
+
+from periop.ehr.columns import OUTCOMES
+from periop.errors import counted
+from periop.platform.reports.contests import contest_tables
+from periop.platform.scoring.review import Review
+from periop.reports import formats
+from periop.reports.builders import builder
+from periop.reports.document import Block, Document, Section, Table, Text
+
+_STATUSES = {
+    "completed": "closed, with no operation on record",
+    "died": "the patient died first",
+    "planned": "still planned",
+}
+
+
+@builder.register
+def review_document(result: Review) -> Document:
+    cancelled = counted(result.bookings.get("cancelled", 0), "cancellation")
+    live = f"Live now: {result.live}." if result.live else "No model is live."
+    return Document(
+        "Performance of the live predictions",
+        f"{counted(result.n, 'operation')} analysed of {result.performed:,} performed; {cancelled}. {live}",
+        [
+            Section("The model", list(_model(result))),
+            Section("Clinicians and the model", list(_clinicians(result))),
+            Section("Operations", list(_operations(result))),
+        ],
+    )
+
+
+def _counts(name: str, caption: str, heading: str, counts: Mapping[str, int]) -> Iterator[Table]:
+    if counts:
+        rows = [[formats.capitalised(label), formats.count(number)] for label, number in counts.items()]
+        yield Table(name, caption, [heading, "Number"], rows, summary=True)
+
+
+def _model(result: Review) -> Iterator[Block]:
+    yield Text(
+        "Each performed operation counts once, with the last prediction that was made before it began."
+    )
+    if not result.outcomes:
+        yield Text("No operation with a prediction has reached discharge yet.", summary=True)
+        return
+    yield Table(
+        "outcomes",
+        "Discrimination and calibration, with 95% intervals.",
+        ["Outcome", "Operations", "Events", "Pending", "AUROC", "Observed / expected", "Calibration slope"],
+        [
+            [
+                OUTCOMES[name],
+                *map(formats.count, (each.n, each.events, each.pending)),
+                *map(formats.estimate, (each.auroc, each.observed_expected, each.calibration_slope)),
+            ]
+            for name, each in result.outcomes.items()
+        ],
+        note="An outcome is pending if the records cannot tell, or if it is too soon. A death counts once its whole "
+        "horizon has passed. Complications wait, for up to 30 days, until every patient operated on earlier has gone "
+        "home, because those without complications leave first. "
+        + formats.notes((OUTCOMES[name], each.auroc.note) for name, each in result.outcomes.items()),
+        summary=True,
+    )
+    if most := max(each.range_only for each in result.outcomes.values()):
+        yield Text(
+            f"Up to {counted(most, 'operation')} for each outcome had only a range of risks, because inputs were "
+            "missing, and are left out.",
+            summary=True,
+        )
+
+
+def _clinicians(result: Review) -> Iterator[Block]:
+    yield Text(
+        "Only estimates made before the operation, and before any risk for that patient had been shown to their "
+        "author, are compared. The first for each operation meets the prediction that stood at that moment "
+        "or, if that was only a range, the operation's last."
+    )
+    if result.clinicians:
+        yield from contest_tables("clinicians", result.clinicians, "Clinicians", "Model")
+    else:
+        yield Text("No such estimate has an outcome yet.")
+    yield from _counts("estimates", "Every estimate.", "Estimates", result.estimates)
+    yield from _counts("feedback", "Feedback on the patient page and on cards.", "Feedback", result.feedback)
+
+
+def _operations(result: Review) -> Iterator[Block]:
+    bookings = {_STATUSES.get(status, status): count for status, count in result.bookings.items()}
+    yield from _counts("bookings", "What became of each booking.", "Bookings", bookings)
+    yield from _counts("excluded", "Performed operations that are not analysed.", "Reason", result.excluded)
+    if result.other_code:
+        yield Text(
+            f"Of those analysed, {result.other_code:,} had a code other than the booked one. They count with the "
+            "prediction for what was booked, which is the one that clinicians saw.",
+            summary=True,
+        )
+    if result.versions:
+        rows = [[label, formats.count(number)] for label, number in result.versions.items()]
+        yield Table(
+            "versions", "The models that made the analysed predictions.", ["Model", "Operations"], rows
+        )

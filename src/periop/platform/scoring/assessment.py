@@ -1,0 +1,225 @@
+"""From resources to predictions and cases, by the code that training uses. Nothing here touches the database."""
+
+import logging
+import math
+import traceback
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from periop.ehr.columns import COMPLICATIONS, DATE, DAYS_TO_DEATH, FOLLOW_UP_DAYS, PATIENT, STAY
+from periop.ehr.features.outcomes import outcomes_of
+from periop.ehr.features.predictors import cases_of, predictors, predictors_of
+from periop.ehr.features.selection import ADULT_AGE, OLDEST_AGE, index_operations
+from periop.ehr.records import SCHEMAS, TIME, Coverage, Records
+from periop.ehr.sources.archive import Archive
+from periop.ehr.sources.cleaning import Cleaner, Quality
+from periop.ehr.sources.fhir.resources import ResourceReader
+from periop.ehr.sources.times import Clock
+from periop.errors import InputError
+from periop.models.evaluator import Evaluation, Risks, evaluate
+from periop.models.model import Model
+from periop.models.screening import Filling, screen_all
+from periop.platform.db.models import Version
+from periop.platform.fhir.bookings import as_mapped
+from periop.platform.fhir.bundles import Entry
+from periop.platform.fhir.histories import History, Plan
+from periop.platform.scoring.clock import latest
+from periop.platform.scoring.fulfilment import close_overtaken
+from periop.platform.scoring.rules import Rules
+from periop.vocabulary.inputs import Input, NumberInput
+from periop.vocabulary.notes import Notes
+from periop.vocabulary.parsing import as_text
+from periop.vocabulary.responses import Responses, read_choices, read_numbers
+
+UNMAPPED = "The booking's code is not mapped to a procedure that the model knows."
+DAYS_TO_DISCHARGE = "days_to_discharge"
+_OPERATIONS = {
+    name: SCHEMAS["operations"][name] for name in (PATIENT, "system", "code", "description", "surgeon")
+}
+_OPERATIONS |= {"started": TIME, "as_of": TIME}
+
+
+@dataclass(frozen=True)
+class Case:
+    """A row of the cohort."""
+
+    patient_id: str
+    stay_id: str
+    began_at: datetime
+    features: dict[str, Any]
+    outcomes: dict[str, Any]
+
+
+@dataclass
+class Finding:
+    history: History
+    plans: list[Plan]
+    cases: list[Case] = field(default_factory=list)
+
+
+@dataclass
+class Assessor:
+    """``coverage`` is what the hospital's feed is known to carry. It grows with what is read."""
+
+    rules: Rules
+    version: Version | None
+    shared: Sequence[Entry]
+    coverage: Coverage
+
+    def assess(self, histories: Sequence[History]) -> list[Finding]:
+        """All together, which costs little more than one. Records that cannot be read harm nobody else's."""
+        try:
+            findings = [self._begin(history) for history in histories]
+            self._complete(findings)
+        except Exception as error:
+            if len(histories) == 1:
+                return [self._unscored(histories[0], _failure(error))]
+            half = len(histories) // 2
+            return [*self.assess(histories[:half]), *self.assess(histories[half:])]
+        return findings
+
+    def _unscored(self, history: History, problem: str) -> Finding:
+        """The bookings alone, whose shape was checked when they were posted."""
+        finding = self._begin(history)
+        for plan in finding.plans:
+            plan.problem = problem
+        return finding
+
+    def read(self, findings: Sequence[Finding]) -> tuple[Records, Quality]:
+        clock, archive = Clock(self.rules.options.time_zone), Archive(Cleaner(self.rules.settings.lookups))
+        reader = ResourceReader(archive.cleaner, clock)
+        bookings = {plan.request_id: plan.booking for finding in findings for plan in finding.plans}
+        resources = [
+            as_mapped(entry.resource, bookings.get(entry.id))
+            if entry.kind == "ServiceRequest"
+            else entry.resource
+            for entries in (self.shared, *(finding.history.entries for finding in findings))
+            for entry in entries
+        ]
+        for step in (reader.learn, reader.read):
+            for resource in resources:
+                step(resource)
+        for table, rows in reader.take():
+            archive.add(table, rows)
+        clock.check()
+        seen = asdict(archive.coverage)
+        self.coverage = Coverage(**{name: had or seen[name] for name, had in asdict(self.coverage).items()})
+        (records,) = archive.parts()
+        return replace(records, coverage=self.coverage), archive.cleaner.quality
+
+    def _begin(self, history: History) -> Finding:
+        return Finding(history, history.plans(self.version.code_systems if self.version else ()))
+
+    def _complete(self, findings: list[Finding]) -> None:
+        records, _ = self.read(findings)
+        if any(finding.plans for finding in findings):
+            close_overtaken([(each.history, each.plans) for each in findings], records, self.rules)
+            self._predict(findings, records)
+        if not records.operations.is_empty():
+            _add_cases(findings, records, self.rules)
+
+    def _predict(self, findings: list[Finding], records: Records) -> None:
+        plans, operations = [], []
+        for history, plan in ((each.history, plan) for each in findings for plan in each.plans):
+            if plan.status != "planned":
+                continue
+            if (procedure := plan.booking.procedure) is None:
+                plan.problem = UNMAPPED
+            elif history.patient(plan.patient_id) is None:
+                plan.problem = "The patient's own record has not arrived."
+            elif self.version is None:
+                plan.problem = "No model is live."
+            else:
+                now = history.clock.local(history.now)
+                plans.append(plan)
+                operations.append(
+                    asdict(procedure)
+                    | {PATIENT: history.person(plan.patient_id), "surgeon": plan.surgeon}
+                    | {"started": latest(plan.when or now), "as_of": now}
+                )
+        if not plans or self.version is None:
+            return
+        features = predictors(records, pl.DataFrame(operations, _OPERATIONS), self.rules.settings)
+        risks = risks_of(self.version.model, features)
+        for row, (plan, inputs) in enumerate(
+            zip(plans, _known(features.drop(PATIENT, STAY, DATE)), strict=True)
+        ):
+            plan.inputs, plan.problem = inputs, _outside_cohort(inputs.get("age"))
+            ranges = {name: (float(each.low[row]), float(each.high[row])) for name, each in risks.items()}
+            if all(math.isnan(low) for low, _ in ranges.values()):
+                plan.problem = (
+                    plan.problem or f"The model gives no risk: {next(iter(risks.values())).notes[row]}."
+                )
+            if not plan.problem:
+                plan.risks = {
+                    name: {"low": low, "high": high}
+                    for name, (low, high) in ranges.items()
+                    if not math.isnan(low)
+                }
+
+
+def risks_of(model: Model, features: pl.DataFrame) -> dict[str, Risks]:
+    """Each outcome's risks, as ``periop score`` gives them."""
+    responses = {name: _responses(question, features) for name, question in model.questions.items()}
+    if not model.panel:
+        return {each.name: evaluate(model, responses, each) for each in model.reported}
+    evaluation = Evaluation(model, screen_all(model, model.outcome().name, responses, Filling()))
+    return {each.name: evaluation.risks(each) for each in model.reported}
+
+
+def _responses(question: Input, features: pl.DataFrame) -> Responses:
+    """Features are already tidy, and reading them as a user's table would cost more than working them out."""
+    column = features.get_column(question.name, default=None)
+    values = [None] * features.height if column is None else column.to_list()
+    if isinstance(question, NumberInput):
+        return read_numbers(question, np.array(values, dtype=float), {})
+    spellings = Notes.of(list(map(as_text, values)))
+    return read_choices(question, spellings.texts).take(spellings.codes)
+
+
+def _known(rows: pl.DataFrame) -> list[dict[str, Any]]:
+    return [{name: value for name, value in row.items() if value is not None} for row in rows.to_dicts()]
+
+
+def _outside_cohort(age: int | None) -> str | None:
+    if age is None or not 0 <= age <= OLDEST_AGE:
+        return "The patient has no plausible date of birth."
+    return f"The model is for adults, and the patient is under {ADULT_AGE}." if age < ADULT_AGE else None
+
+
+def _failure(error: Exception) -> str:
+    if isinstance(error, InputError) and error.field == "time_zone":
+        return (
+            "The records' times are in different zones. The server's --config needs the hospital's time_zone."
+        )
+    # Only where it happened: the message may quote a patient's values.
+    places = "".join(traceback.format_tb(error.__traceback__))
+    logging.getLogger("periop.platform").error(
+        "Reading a patient's records raised %s:\n%s", type(error).__name__, places
+    )
+    return "The records could not be read. The server's log says where."
+
+
+def _add_cases(findings: list[Finding], records: Records, rules: Rules) -> None:
+    operations = index_operations(records, rules.settings).operations
+    if operations.is_empty():
+        return
+    cases = cases_of(records, operations)
+    features = predictors_of(cases, records, rules.settings)
+    outcomes = outcomes_of(cases, features, records, rules.settings)
+    finding_of = {name: finding for finding in findings for name in finding.history.ids}
+    for (person, stay, began), known, happened in zip(
+        cases.select(PATIENT, STAY, "started").iter_rows(),
+        _known(features.drop(PATIENT, STAY).with_columns(pl.col(DATE).cast(pl.String))),
+        _known(
+            outcomes.select(*COMPLICATIONS, DAYS_TO_DEATH, pl.col(FOLLOW_UP_DAYS).alias(DAYS_TO_DISCHARGE))
+        ),
+        strict=True,
+    ):
+        finding = finding_of[person]
+        finding.cases.append(Case(person, stay, finding.history.clock.instant(began), known, happened))

@@ -1,0 +1,199 @@
+"""Keeping predictions and cases in step with the resources, the live model and the time."""
+
+import threading
+import uuid
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import asdict, fields
+from datetime import datetime, timedelta
+from typing import Any
+
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
+
+from periop.ehr.records import Coverage
+from periop.platform.db.database import AnyRow, Database
+from periop.platform.db.models import Version, live_version
+from periop.platform.db.queries import in_parts, put, rows_among, set_setting, setting
+from periop.platform.db.schema import cases, operations, patients, predictions
+from periop.platform.fhir.histories import History, Plan, merged_groups, read_entries
+from periop.platform.fhir.ingestion import mark_stale, new_revision
+from periop.platform.scoring.assessment import Assessor, Finding
+from periop.platform.scoring.rules import Rules, options_in
+
+_BATCH = 200
+_ATTEMPTS = 3
+_SOONEST, _LATEST = timedelta(minutes=10), timedelta(days=1)
+_DERIVED = ("status", "booked_for", "began_at", "details", "prediction_id")
+
+
+class Rescorer:
+    """The work is done outside any transaction, and kept only if the patient has not changed meanwhile."""
+
+    def __init__(self, database: Database, rules: Rules) -> None:
+        self.database, self.rules = database, rules
+        self._adopted = rules.fingerprint
+        self._turn = threading.Lock()
+        self._waiting: list[str] = []
+
+    def refresh(self, ids: Collection[str]) -> None:
+        """Return once these patients' new records are scored. Callers that arrive together share the work."""
+        if not (ids := self._stale(ids)):
+            return
+        self._waiting.extend(ids)
+        with self._turn:
+            for _ in range(_ATTEMPTS):
+                if not (stale := self._stale(ids)):
+                    break
+                others = [self._waiting.pop() for _ in range(min(len(self._waiting), _BATCH))]
+                for part in in_parts({*stale, *self._stale(others)}, _BATCH):
+                    self.rescore(part)
+            del self._waiting[:-_BATCH]
+
+    def _stale(self, ids: Collection[str]) -> list[str]:
+        with self.database.reading() as connection:
+            query = select(patients.c.id).where(patients.c.stale)
+            return [name for (name,) in rows_among(connection, query, patients.c.id, ids)]
+
+    def catch_up(self, stopping: Callable[[], bool] = lambda: False, grace: timedelta = timedelta()) -> int:
+        """Look at every patient who has been due for ``grace``, and say how many there were."""
+        due = select(patients.c.id).where(patients.c.due_at <= self.database.now() - grace)
+        count = 0
+        while not stopping():
+            with self.database.reading() as connection:
+                batch = list(connection.scalars(due.order_by(patients.c.due_at).limit(_BATCH)))
+            if not batch:
+                break
+            self.rescore(batch)
+            count += len(batch)
+        return count
+
+    def rescore(self, ids: Iterable[str], at: Mapping[str, datetime] | None = None) -> None:
+        """``at`` gives patients a time other than now, for replaying a made-up hospital."""
+        with self.database.reading() as connection:
+            groups = merged_groups(connection, ids)
+            before = _states(connection, [name for group in groups for name in group])
+            assessor, histories = self.load(connection, groups)
+        known = assessor.coverage
+        for history in histories if at else ():
+            history.now = (at or {}).get(history.ids[0], history.now)
+        findings = assessor.assess(histories)
+        with self.database.writing() as connection:
+            after = _states(connection, list(before))
+            if live_version(connection) is not assessor.version:
+                return
+            current = [
+                each for each in findings if all(before.get(n) == after.get(n) for n in each.history.ids)
+            ]
+            if assessor.coverage != known:
+                self._widen_coverage(connection, assessor.coverage)
+            _write(connection, current, before, assessor.version)
+
+    def load(self, connection: Connection, groups: list[list[str]]) -> tuple[Assessor, list[History]]:
+        if (adopted := setting(connection, "rules")) != self._adopted:
+            # Another process has been given new options, or has found a table edited.
+            self.rules, self._adopted = Rules.load(options_in(connection)), adopted
+        own, shared = read_entries(connection, [name for group in groups for name in group])
+        now = self.database.now()
+        histories = [
+            History(group, [entry for name in group for entry in own[name]], self.rules, now)
+            for group in groups
+        ]
+        return Assessor(self.rules, live_version(connection), shared, self._coverage(connection)), histories
+
+    def _widen_coverage(self, connection: Connection, seen: Coverage) -> None:
+        """The first drug ever posted turns everybody's "unknown" into "none"."""
+        carried = [name for name, has in asdict(seen).items() if has]
+        set_setting(connection, "feed_carries", sorted({*setting(connection, "feed_carries", []), *carried}))
+        mark_stale(connection, self.database.now())
+
+    def _coverage(self, connection: Connection) -> Coverage:
+        declared = ["medications", "medication_times"] if self.rules.options.feed_has_drugs else []
+        carried = {*declared, *setting(connection, "feed_carries", [])}
+        return Coverage(**{each.name: each.name in carried for each in fields(Coverage)})
+
+
+def _states(connection: Connection, ids: list[str]) -> dict[str, AnyRow]:
+    query = select(patients.c.id, patients.c.revision, patients.c.changed_at)
+    return {row.id: row for row in rows_among(connection, query, patients.c.id, ids)}
+
+
+def _write(
+    connection: Connection, findings: list[Finding], states: Mapping[str, AnyRow], version: Version | None
+) -> None:
+    marks = [
+        {
+            "key": name,
+            "revision": new_revision(),
+            "stale": False,
+            "due_at": _next_look(finding, states[name].changed_at),
+            "person_id": finding.history.person(name),
+            "banner": finding.history.banner(name),
+        }
+        for finding in findings
+        for name in finding.history.ids
+        if name in states
+    ]
+    if not marks:
+        return
+    ids = [mark["key"] for mark in marks]
+    connection.execute(update(patients).where(patients.c.id == bindparam("key")), marks)
+    _write_operations(connection, findings, ids, version)
+    for part in in_parts(ids):
+        connection.execute(delete(cases).where(cases.c.patient_id.in_(part)))
+    put(connection, cases, [vars(case) for finding in findings for case in finding.cases])
+
+
+def _write_operations(
+    connection: Connection, findings: list[Finding], ids: list[Any], version: Version | None
+) -> None:
+    standing = select(operations, predictions.c.model_version, predictions.c.inputs).outerjoin(
+        predictions, predictions.c.id == operations.c.prediction_id
+    )
+    held = {
+        (row.patient_id, row.request_id): row
+        for row in rows_among(connection, standing, operations.c.patient_id, ids)
+    }
+    rows, made = [], []
+    for history, plan in ((each.history, plan) for each in findings for plan in each.plans):
+        old = held.pop((plan.patient_id, plan.request_id), None)
+        row = _operation(history, plan) | {"id": old.id if old else str(uuid.uuid4())}
+        row["prediction_id"] = old.prediction_id if old and (plan.risks or plan.status != "planned") else None
+        if (
+            version
+            and plan.risks
+            and not (old and (old.model_version, old.inputs) == (version.id, plan.inputs))
+        ):
+            row["prediction_id"] = str(uuid.uuid4())
+            made.append(
+                {"id": row["prediction_id"], "operation_id": row["id"], "made_at": history.now}
+                | {"model_version": version.id, "risks": plan.risks, "inputs": plan.inputs}
+            )
+        rows.append(row)
+    put(connection, operations, rows, _DERIVED)
+    if made:
+        connection.execute(insert(predictions), made)
+    for part in in_parts(row.id for row in held.values()):
+        connection.execute(update(operations).where(operations.c.id.in_(part)).values(status="withdrawn"))
+
+
+def _operation(history: History, plan: Plan) -> dict[str, Any]:
+    return {
+        "patient_id": plan.patient_id,
+        "request_id": plan.request_id,
+        "status": plan.status,
+        "booked_for": history.instant(plan.when, end_of_day=True),
+        "began_at": history.instant(plan.began),
+        "details": plan.details(history),
+    }
+
+
+def _next_look(finding: Finding, changed_at: datetime) -> datetime | None:
+    """Time alone changes what is known: a result's assumed delay passes, or the day of admission begins.
+
+    So look again, soon after new records or shortly before the operation, and otherwise daily.
+    """
+    history, waits = finding.history, []
+    for plan in finding.plans:
+        booked = history.instant(plan.when, end_of_day=True)
+        if plan.status == "planned" and plan.risks and (booked is None or booked > history.now):
+            waits += [history.now - changed_at, _LATEST if booked is None else (booked - history.now) / 4]
+    return history.now + min(max(min(waits), _SOONEST), _LATEST) if waits else None

@@ -1,0 +1,272 @@
+"""How the live predictions have done: one for each performed operation, the last that was made before it began."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import polars as pl
+from sqlalchemy import Connection, func, select
+
+from periop.ehr.columns import DATE, MORTALITY, OUTCOMES, SYNTHETIC
+from periop.errors import InputError, counted
+from periop.monitoring.job import monitor
+from periop.monitoring.result import Monitoring
+from periop.platform.db.access import showed_risk_to
+from periop.platform.db.database import Database
+from periop.platform.db.models import live_version, version_of
+from periop.platform.db.schema import accesses, estimates, feedback, operations, patients, predictions
+from periop.platform.scoring.cohort import (
+    BEGAN,
+    INSTANT,
+    as_text,
+    frame_of,
+    is_synthetic,
+    settled_cohort,
+    unpacked,
+)
+from periop.platform.scoring.comparison import Contest, Measures
+from periop.platform.scoring.rules import Rules
+from periop.results import NOT_IN_JSON, Result
+from periop.validation.job import validate
+from periop.validation.result import Validation
+
+_OPERATION = ["patient_id", BEGAN]
+_RANGES = dict.fromkeys(OUTCOMES, pl.Struct({"low": pl.Float64, "high": pl.Float64}))
+_RISK = "Live prediction"
+
+
+@dataclass(frozen=True)
+class OutcomeReview(Measures):
+    """``pending`` operations have a risk and no outcome: it is too soon, or the records cannot tell.
+
+    For ``range_only`` ones, missing inputs left the risk open to the last.
+    """
+
+    n: int
+    events: int
+    pending: int
+    range_only: int
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Review(Result):
+    """``bookings`` counts them by status. Of ``performed`` operations, ``n`` are analysed and the rest ``excluded``.
+
+    In ``clinicians``, ``a`` is the clinician and ``b`` the prediction that stood when they estimated or, if that
+    was only a range, the operation's last.
+    """
+
+    live: str | None
+    bookings: dict[str, int]
+    performed: int
+    excluded: dict[str, int]
+    n: int
+    other_code: int
+    """Of those analysed, how many were performed under a code other than the booked one."""
+    versions: dict[str, int]
+    outcomes: dict[str, OutcomeReview]
+    estimates: dict[str, int]
+    clinicians: dict[str, Contest]
+    feedback: dict[str, int]
+    rows: pl.DataFrame = field(metadata=NOT_IN_JSON, repr=False)
+
+    def validation(self, outcome: str) -> Validation:
+        by = ["surgery_type", *(["version"] if len(self.versions) > 1 else [])]
+        found = validate(self._table(outcome), outcome=outcome, risk=_RISK, by=by)
+        return replace(found, table=OUTCOMES[outcome])
+
+    def monitoring(self, outcome: str) -> Monitoring:
+        word = "death" if outcome in MORTALITY else "complication"
+        found = monitor(self._table(outcome), date=DATE, outcome=outcome, risk=_RISK, event_name=word)
+        return replace(found, subject=replace(found.subject, table=OUTCOMES[outcome]))
+
+    def _table(self, outcome: str) -> pl.DataFrame:
+        if outcome not in self.outcomes or not self.outcomes[outcome].n:
+            raise InputError(
+                "No operation has both a prediction of this outcome and its result yet.", field="outcome"
+            )
+        risk = pl.col(_risk(outcome)).alias(_RISK)
+        rows = self.rows.sort(BEGAN, "patient_id")
+        return rows.select(DATE, "surgery_type", "version", outcome, risk, SYNTHETIC).drop_nulls(
+            [outcome, _RISK]
+        )
+
+
+def _risk(outcome: str) -> str:
+    return f"{outcome}_risk"
+
+
+def _exact_risks(column: str) -> Iterator[pl.Expr]:
+    ranges = pl.col(column).str.json_decode(pl.Struct(_RANGES))
+    for name in OUTCOMES:
+        low, high = (ranges.struct.field(name).struct.field(end) for end in ("low", "high"))
+        yield pl.when(low == high).then(low).alias(_risk(name))
+        yield (low < high).alias(f"{name}_is_open")
+
+
+def review(database: Database, rules: Rules) -> Review:
+    cohort = settled_cohort(database, rules, ["surgery_type"])
+    with database.reading() as connection:
+        bookings = dict(
+            connection.execute(select(operations.c.status, func.count()).group_by("status")).all()
+        )
+        performed, guesses, live = _performed(connection), _estimates(connection), live_version(connection)
+        verdicts = connection.execute(select(feedback.c.verdict, func.count()).group_by("verdict")).all()
+        labels = {
+            name: version_of(connection, name).label for name in performed["version"].drop_nulls().unique()
+        }
+        waiting = connection.scalar(select(func.count()).where(patients.c.stale))
+    joined = performed.join(cohort, on=_OPERATION, how="left").unique(["id"], keep="first")
+    reason = (
+        pl.when(pl.col(BEGAN).is_null())
+        .then(pl.lit("no time at which it began"))
+        .when(pl.col("version").is_null())
+        .then(pl.lit("no prediction before it began"))
+        .when("retracted")
+        .then(pl.lit("its prediction was retracted, after a correction"))
+        .when(pl.col(DATE).is_null() & pl.col("in_hospital"))
+        .then(pl.lit("still in hospital"))
+        .when(pl.col(DATE).is_null())
+        .then(pl.lit("not the first operation of a stay that qualifies"))
+    )
+    reasons = joined.select(reason).to_series()
+    rows = joined.filter(reasons.is_null()).sort(_OPERATION)
+    fates, blind = _sift_estimates(guesses, rows)
+    return Review(
+        live=live.label if live else None,
+        bookings={status: count for status, count in sorted(bookings.items()) if status != "withdrawn"},
+        performed=joined.height,
+        excluded=dict(sorted(Counter(reasons.drop_nulls()).items())),
+        n=rows.height,
+        other_code=int(rows["other_code"].sum()),
+        versions={labels[name]: count for name, count in Counter(rows["version"]).most_common()},
+        outcomes={name: _outcome(rows, name) for name in OUTCOMES if rows[f"{name}_is_open"].count()},
+        estimates=fates,
+        clinicians=dict(_contests(blind)),
+        feedback={verdict or "comment only": count for verdict, count in sorted(verdicts, key=str)},
+        rows=rows,
+        synthetic=is_synthetic(cohort),
+        warnings=tuple(_warnings(rules, waiting or 0)),
+        inputs=database.files,
+    )
+
+
+def _performed(connection: Connection) -> pl.DataFrame:
+    """One row for each operation, however many bookings it had."""
+    earlier = predictions.alias()
+    before = (earlier.c.operation_id == operations.c.id) & (earlier.c.made_at < operations.c.began_at)
+    last = (
+        select(earlier.c.id).where(before).order_by(earlier.c.made_at.desc()).limit(1).correlate(operations)
+    )
+    query = (
+        select(operations.c.id, patients.c.person_id, operations.c.began_at, as_text(operations.c.details))
+        .add_columns(operations.c.prediction_id.is_(None))
+        .add_columns(predictions.c.made_at, predictions.c.model_version, as_text(predictions.c.risks))
+        .select_from(
+            operations.join(patients).outerjoin(predictions, predictions.c.id == last.scalar_subquery())
+        )
+        .where(operations.c.status == "performed")
+    )
+    schema = {
+        "id": pl.String,
+        "patient_id": pl.String,
+        BEGAN: INSTANT,
+        "details": pl.String,
+        "retracted": pl.Boolean,
+        "made_at": INSTANT,
+    }
+    return (
+        frame_of(connection.execute(query).all(), schema | {"version": pl.String, "risks": pl.String})
+        .sort(~pl.col("retracted"), "made_at", "id", descending=True, nulls_last=True)
+        .filter(pl.struct(_OPERATION).is_first_distinct() | pl.col(BEGAN).is_null())
+        .select(
+            "id",
+            *_OPERATION,
+            "version",
+            "retracted",
+            unpacked("details", {"in_hospital": pl.Boolean, "other_code": pl.Boolean}),
+            *_exact_risks("risks"),
+        )
+    )
+
+
+def _estimates(connection: Connection) -> pl.DataFrame:
+    # Records may have been merged since, and a risk shown under the other one.
+    other = patients.alias()
+    seen = (
+        select(accesses.c.id)
+        .join(other, other.c.id == accesses.c.patient_id)
+        .where(
+            other.c.person_id == patients.c.person_id,
+            other.c.id != patients.c.id,
+            accesses.c.at <= estimates.c.at,
+            showed_risk_to(estimates.c.clinician, known_to_ehr=False),
+        )
+    )
+    blind = estimates.c.blind & ~seen.correlate(patients, estimates).exists()
+    query = select(patients.c.person_id, operations.c.began_at, estimates.c.at, blind)
+    query = query.add_columns(as_text(estimates.c.risks), as_text(predictions.c.risks)).select_from(
+        estimates.join(operations)
+        .join(patients)
+        .join(predictions, predictions.c.id == estimates.c.prediction_id)
+    )
+    schema = {"patient_id": pl.String, BEGAN: INSTANT, "at": INSTANT, "blind": pl.Boolean}
+    return frame_of(connection.execute(query).all(), schema | {"own": pl.String, "risks": pl.String})
+
+
+def _sift_estimates(guesses: pl.DataFrame, rows: pl.DataFrame) -> tuple[dict[str, int], pl.DataFrame]:
+    joined = guesses.join(
+        rows.select(*_OPERATION, "id", *OUTCOMES, pl.col(*map(_risk, OUTCOMES)).name.prefix("last_")),
+        on=_OPERATION,
+        how="left",
+    )
+    fate = (
+        pl.when(~pl.col("blind"))
+        .then(pl.lit("made after a risk had been shown"))
+        .when(pl.col("at") >= pl.col(BEGAN))
+        .then(pl.lit("made after the operation began"))
+        .when(pl.col("id").is_null())
+        .then(pl.lit("for an operation that is not analysed, or not yet"))
+        .otherwise(pl.lit("made blind, before an analysed operation"))
+    )
+    blind = joined.filter("blind", pl.col("at") < pl.col(BEGAN), pl.col("id").is_not_null())
+    return dict(Counter(joined.select(fate).to_series()).most_common()), blind
+
+
+def _contests(blind: pl.DataFrame) -> Iterator[tuple[str, Contest]]:
+    rows = blind.sort("at", "own").with_columns(
+        *_exact_risks("risks"), pl.col("own").str.json_decode(pl.Struct(dict.fromkeys(OUTCOMES, pl.Float64)))
+    )
+    for name in OUTCOMES:
+        own = pl.col("own").struct.field(name).alias("estimate")
+        # The first for each operation: several about one patient are not independent.
+        first = (
+            rows.select("id", name, own, pl.coalesce(_risk(name), f"last_{_risk(name)}"))
+            .drop_nulls()
+            .filter(pl.col("id").is_first_distinct())
+        )
+        if first.height:
+            yield name, Contest.of(first[name], first["estimate"], first[_risk(name)])
+
+
+def _outcome(rows: pl.DataFrame, name: str) -> OutcomeReview:
+    outcome, risk = rows.select(name, _risk(name)).drop_nulls()
+    pending = rows[_risk(name)].count() - len(outcome)
+    return OutcomeReview(
+        **vars(Measures.of(outcome, risk)),
+        n=len(outcome),
+        events=int(outcome.sum()),
+        pending=pending,
+        range_only=int(rows[f"{name}_is_open"].sum()),
+    )
+
+
+def _warnings(rules: Rules, waiting: int) -> Iterator[str]:
+    options = rules.options
+    if all(each is None for each in (options.deaths_until, options.deaths_lag_days, options.follow_up_days)):
+        yield (
+            "Mortality stays pending until the server's --config says how far deaths are complete: "
+            "deaths_lag_days, deaths_until or follow_up_days."
+        )
+    if waiting:
+        yield f"The latest records of {counted(waiting, 'patient')} are still to be read."

@@ -1,0 +1,120 @@
+"""How a hospital's records are read. They must be the options that its panel's cohort was extracted with."""
+
+import hashlib
+from dataclasses import dataclass
+from datetime import date, timedelta
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Self
+
+import polars as pl
+from pydantic import Field
+from sqlalchemy import Connection
+
+from periop.ehr.features.predictors import predictors
+from periop.ehr.lookups import load_lookups
+from periop.ehr.neighbourhoods import read_neighbourhoods
+from periop.ehr.records import Records
+from periop.ehr.settings import Settings
+from periop.ehr.sources.times import Clock
+from periop.platform.db.database import Database
+from periop.platform.db.queries import set_setting, setting
+from periop.platform.fhir.bookings import BookingTable, read_booking_table
+from periop.platform.fhir.ingestion import mark_stale
+from periop.vocabulary.schema import Schema
+
+_ABOUT_DEATHS = {"deaths_until", "deaths_lag_days", "follow_up_days"}
+_FILES = {"tables", "zip_tables", "bookings"}
+
+
+class RecordOptions(Schema):
+    """Those of ``ehr extract``, a table of ``bookings``, and the days by which every death has been posted."""
+
+    time_zone: str | None = None
+    bookings: Path | None = None
+    tables: Path | None = None
+    zip_tables: tuple[Path, ...] = ()
+    hospital_zip: str | None = None
+    min_stay: float = Field(24, ge=0)
+    result_delay: float = Field(2, ge=0, le=24 * 365)
+    count_new_codes: bool = False
+    synthetic: bool = False
+    feed_has_drugs: bool = False
+    """With their times. Otherwise a patient's drugs are unknown until one is seen for somebody."""
+    deaths_until: date | None = None
+    deaths_lag_days: int | None = Field(None, ge=0, le=36_500)
+    follow_up_days: int | None = Field(None, ge=0, le=36_500)
+
+    def within(self, folder: Path) -> Self:
+        """With its paths taken from ``folder``."""
+        folder = folder.absolute()
+        paths = {
+            name: path and folder / path
+            for name, path in (("bookings", self.bookings), ("tables", self.tables))
+        }
+        return self.model_copy(
+            update={**paths, "zip_tables": tuple(folder / path for path in self.zip_tables)}
+        )
+
+    def deaths_known_until(self, today: date) -> date | None:
+        rolling = None if self.deaths_lag_days is None else today - timedelta(days=self.deaths_lag_days)
+        return max(filter(None, (self.deaths_until, rolling)), default=None)
+
+
+@dataclass(frozen=True, eq=False)
+class Rules:
+    options: RecordOptions
+    settings: Settings
+    bookings: BookingTable
+
+    @classmethod
+    def load(cls, options: RecordOptions) -> Self:
+        Clock(options.time_zone)
+        settings = Settings(
+            lookups=load_lookups(options.tables),
+            neighbourhoods=read_neighbourhoods(options.zip_tables, options.hospital_zip),
+            min_stay_hours=options.min_stay,
+            result_delay_hours=options.result_delay,
+            count_new_codes=options.count_new_codes,
+            # Follow-up moves on every day, so a case is stored with the days to its discharge, and judged when read.
+            follow_up_days=0,
+        )
+        bookings = read_booking_table(options.bookings, settings.lookups) if options.bookings else {}
+        return cls(options, settings, bookings)
+
+    @cached_property
+    def features(self) -> pl.Schema:
+        nothing = Records.of({})
+        return predictors(nothing, nothing.operations, self.settings).schema
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes with anything that could change a feature, this release included."""
+        options = self.options
+        digest = hashlib.sha256(version("periop").encode())
+        digest.update(options.model_dump_json(exclude=_ABOUT_DEATHS | _FILES).encode())
+        for path in (*sorted(self.settings.lookups.replaced), *options.zip_tables, options.bookings):
+            digest.update(hashlib.sha256(path.read_bytes() if path else b"").digest())
+        return digest.hexdigest()
+
+
+def options_in(connection: Connection) -> RecordOptions:
+    return RecordOptions.model_validate(setting(connection, "record_options", {}))
+
+
+def kept_rules(database: Database) -> Rules:
+    """Those that the database was last given."""
+    with database.reading() as connection:
+        return Rules.load(options_in(connection))
+
+
+def adopt(database: Database, rules: Rules) -> None:
+    """Keep the options for later commands. If they read records differently, every patient is looked at again."""
+    with database.writing() as connection:
+        set_setting(
+            connection, "record_options", rules.options.model_dump(mode="json", exclude_defaults=True)
+        )
+        if setting(connection, "rules") != rules.fingerprint:
+            set_setting(connection, "rules", rules.fingerprint)
+            mark_stale(connection, database.now())

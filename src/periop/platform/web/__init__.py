@@ -1,0 +1,1 @@
+"""The platform's pages, FHIR routes and CDS Hooks."""

@@ -1,0 +1,183 @@
+"""The worklist and the patient page. Neither shows a risk until this person has estimated it or declined to."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, get_args
+
+from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
+
+from periop.errors import InputError
+from periop.models.model import Model
+from periop.platform.db import judgements
+from periop.platform.db.access import record_access
+from periop.platform.db.judgements import LONGEST_COMMENT, REVEALED, Verdict
+from periop.platform.db.operations import (
+    Operation,
+    View,
+    as_predicted,
+    count_in,
+    find_operation,
+    inputs_of,
+    worklist,
+)
+from periop.platform.scoring.explanation import known_data, missing_data, top_features, unused_records
+from periop.platform.web.browser import Browser, Fields, redirect
+from periop.platform.web.fhir import Id
+from periop.platform.web.gate import Principal, printable
+from periop.platform.web.plumbing import Platform
+from periop.vocabulary.numbers import parse_quantity
+
+PAGE_ROWS = 50
+VERDICTS: dict[Verdict, str] = {"agree": "I agree", "too high": "Too high", "too low": "Too low"}
+
+
+def _operation(platform: Platform, operation_id: str) -> Operation:
+    """With any new records read."""
+    for is_last in (False, True):
+        with platform.database.reading() as connection:
+            operation = find_operation(connection, operation_id)
+        if operation is None or (operation.status == "withdrawn" and not operation.stale):
+            raise HTTPException(404, "There is no such operation. Its booking may have been withdrawn.")
+        if is_last or not operation.stale:
+            break
+        platform.rescorer.refresh([operation.patient_id])
+    assert operation is not None
+    return operation
+
+
+def read_estimates(model: Model, fields: Mapping[str, str]) -> tuple[dict[str, float], dict[str, str]]:
+    """The probabilities that were typed as percentages, and what is wrong with any of them."""
+    risks, faults = {}, {}
+    for outcome in model.reported:
+        if text := fields.get(outcome.name, "").strip().removesuffix("%").strip():
+            try:
+                low, high, *_, unit = parse_quantity(text)
+            except InputError:
+                low, high, unit = 0, 1, ""
+            if low == high and 0 <= low <= 100 and not unit:
+                risks[outcome.name] = round(low / 100, 12)
+            else:
+                faults[outcome.name] = "Give one number from 0 to 100."
+    return risks, faults or ({} if risks else {"": "Give an estimate for at least one outcome."})
+
+
+def _patient_page(
+    browser: Browser, request: Request, principal: Principal, operation: Operation, **form: Any
+) -> Response:
+    platform, caller, prediction = browser.platform, principal.caller, operation.prediction
+    with platform.database.reading() as connection:
+        estimate = judgements.estimates_by(connection, caller, [operation.id]).get(operation.id)
+        is_open = estimate is not None or operation.id in judgements.revealed_to(
+            connection, caller, [operation]
+        )
+        inputs = inputs_of(connection, prediction.id) if prediction else {}
+        feedback = judgements.feedback_on(connection, operation.id) if is_open else []
+    shown = prediction if is_open else None
+    about = [(operation.patient_id, operation.id)]
+    record_access(
+        platform.database, caller, "opened the patient's page", about, showed_risk=shown is not None
+    )
+    values = {
+        "operation": operation,
+        "synthetic": operation.is_synthetic,
+        "is_overdue": operation.is_overdue(platform.database.now()),
+        "shown": shown,
+        "estimate": estimate,
+        "features": shown and top_features(shown.version.model, inputs),
+        "missing": prediction and missing_data(prediction.version.model, inputs),
+        "known": prediction and known_data(prediction.version.model, inputs),
+        "unused": unused_records(platform.rescorer, operation.patient_id),
+        "feedback": feedback,
+        "verdicts": VERDICTS,
+        "longest_comment": LONGEST_COMMENT,
+        "typed": {},
+        "faults": {},
+    }
+    return browser.page(request, principal, "operation.html", 422 if form else 200, **values | form)
+
+
+def worklist_routes(browser: Browser) -> APIRouter:
+    router, database = browser.router(), browser.platform.database
+
+    @router.get("/worklist")
+    def show_worklist(
+        request: Request,
+        principal: Annotated[Principal, Depends(browser.platform.gate.page("read"))],
+        view: View = "upcoming",
+        page: Annotated[int, Query(ge=1, le=1_000_000)] = 1,
+    ) -> Response:
+        caller, now, skip = principal.caller, database.now(), (page - 1) * PAGE_ROWS
+        with database.reading() as connection:
+            stale = [
+                each.patient_id for each in worklist(connection, view, now, skip, PAGE_ROWS) if each.stale
+            ]
+        browser.platform.rescorer.refresh(stale)
+        with database.reading() as connection:
+            counts = {each: count_in(connection, each, now) for each in get_args(View)}
+            listed = worklist(connection, view, now, skip, PAGE_ROWS)
+            estimated = judgements.estimates_by(connection, caller, [each.id for each in listed])
+            opened = {*estimated, *judgements.revealed_to(connection, caller, listed)}
+        for is_open in (False, True):
+            about = [(each.patient_id, each.id) for each in listed if (each.id in opened) == is_open]
+            record_access(database, caller, "saw the worklist", about, showed_risk=is_open)
+        values = {"view": view, "counts": counts, "operations": listed, "opened": opened, "page": page}
+        values |= {
+            "has_more": page * PAGE_ROWS < counts[view],
+            "synthetic": any(each.is_synthetic for each in listed),
+        }
+        return browser.page(request, principal, "worklist.html", 200, **values)
+
+    return router
+
+
+def patient_routes(browser: Browser) -> APIRouter:
+    router, platform = browser.router(), browser.platform
+    reader, writer = Depends(platform.gate.page("read")), Depends(browser.form("write"))
+
+    @router.get("/operations/{operation_id}")
+    def show_operation(
+        request: Request, principal: Annotated[Principal, reader], operation_id: Id
+    ) -> Response:
+        return _patient_page(browser, request, principal, _operation(platform, operation_id))
+
+    @router.post("/operations/{operation_id}/estimate", dependencies=[reader])
+    def give_estimate(
+        request: Request, principal: Annotated[Principal, writer], operation_id: Id, fields: Fields
+    ) -> Response:
+        operation = _operation(platform, operation_id)
+        if operation.prediction is None or operation.status != "planned":
+            raise HTTPException(409, "The estimate was not kept: the operation is no longer waiting for one.")
+        risks, faults = read_estimates(operation.prediction.version.model, fields)
+        if faults:
+            return _patient_page(browser, request, principal, operation, typed=fields, faults=faults)
+        judgements.record_estimate(platform.database, principal.caller, operation, risks)
+        return redirect(request, f"operations/{operation_id}")
+
+    @router.post("/operations/{operation_id}/reveal")
+    def reveal(
+        request: Request, principal: Annotated[Principal, Depends(browser.form("read"))], operation_id: Id
+    ) -> Response:
+        about = [(_operation(platform, operation_id).patient_id, operation_id)]
+        record_access(platform.database, principal.caller, REVEALED, about, showed_risk=True)
+        return redirect(request, f"operations/{operation_id}")
+
+    @router.post("/operations/{operation_id}/feedback", dependencies=[reader])
+    def give_feedback(
+        request: Request, principal: Annotated[Principal, writer], operation_id: Id, fields: Fields
+    ) -> Response:
+        # It is about the prediction that was on the page, even if a newer one has been made since.
+        with platform.database.reading() as connection:
+            seen = as_predicted(connection, printable(fields.get("prediction", "")))
+        if seen is None or seen.id != operation_id:
+            raise HTTPException(404, "There is no such prediction.")
+        verdict = next((each for each in VERDICTS if each == fields.get("verdict")), None)
+        comment = fields.get("comment", "").strip().replace("\r\n", "\n")
+        if not (verdict or comment) or len(comment) > LONGEST_COMMENT:
+            faults = {
+                "comment": f"Choose an answer, or write a comment of up to {LONGEST_COMMENT:,} characters."
+            }
+            operation = _operation(platform, operation_id)
+            return _patient_page(browser, request, principal, operation, typed=fields, faults=faults)
+        judgements.record_feedback(platform.database, principal.caller, seen, verdict, comment or None)
+        return redirect(request, f"operations/{operation_id}#feedback")
+
+    return router

@@ -1,0 +1,178 @@
+"""The FHIR routes: Bundles in, RiskAssessments out."""
+
+import json
+from importlib.metadata import version
+from typing import Annotated, Any
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request, Response
+
+from periop.platform.db.access import record_access
+from periop.platform.db.operations import Operation, as_predicted, find_patient, predictions_for
+from periop.platform.fhir.bundles import ID, KEPT, Entry, read_bundle, referent
+from periop.platform.fhir.ingestion import Fate, ingest
+from periop.platform.web.gate import Principal
+from periop.platform.web.plumbing import (
+    LARGEST_BUNDLE,
+    JsonBody,
+    Platform,
+    Refused,
+    parsed,
+    router_refusing,
+)
+from periop.platform.web.risk_assessment import risk_assessment
+
+Id = Annotated[str, Path(pattern=f"^{ID}$")]
+_ISSUES = {
+    401: "login",
+    403: "forbidden",
+    404: "not-found",
+    413: "too-long",
+    415: "not-supported",
+    503: "transient",
+}
+_REMARKS = {
+    "unchanged": "It is already held.",
+    "outdated": "A later version is held, and stands.",
+    "ignored": f"It was not kept. periop keeps patients' {', '.join(KEPT)}.",
+}
+_SEARCHED_BY = {"patient", "subject", "_count", "_offset", "_format"}
+
+
+def _fhir(resource: dict[str, Any], status: int = 200) -> Response:
+    return Response(json.dumps(resource), status, media_type="application/fhir+json")
+
+
+def _outcome(severity: str, code: str, message: str, field: str | None = None) -> dict[str, Any]:
+    issue = {"severity": severity, "code": code, "diagnostics": message} | (
+        {"expression": [field]} if field else {}
+    )
+    return {"resourceType": "OperationOutcome", "issue": [issue]}
+
+
+def _refusal(_: Request, refused: Refused) -> Response:
+    code = _ISSUES.get(refused.status, "invalid")
+    return _fhir(_outcome("error", code, refused.message, refused.field), refused.status)
+
+
+def _entry_response(entry: Entry | None, fate: Fate) -> dict[str, Any]:
+    response: dict[str, Any] = {"status": "201 Created" if fate == "created" else "200 OK"}
+    if entry:
+        response["location"] = f"{entry.kind}/{entry.id}"
+    if fate in _REMARKS:
+        response["outcome"] = _outcome("information", "informational", _REMARKS[fate])
+    return {"response": response}
+
+
+def read_prediction(platform: Platform, principal: Principal, prediction_id: str) -> Operation:
+    with platform.database.reading() as connection:
+        operation = as_predicted(connection, prediction_id)
+    if operation is None:
+        raise HTTPException(404, "There is no such prediction.")
+    about = [(operation.patient_id, operation.id)]
+    record_access(platform.database, principal.caller, "read a prediction", about, showed_risk=True)
+    return operation
+
+
+def _predictions(platform: Platform, named: str) -> list[Operation]:
+    kind, patient_id = referent(named if "/" in named else f"Patient/{named}")
+    if kind != "Patient" or patient_id is None:
+        raise HTTPException(400, "Name one patient, as in RiskAssessment?patient=123.")
+    platform.rescorer.refresh([patient_id])
+    with platform.database.reading() as connection:
+        patient = find_patient(connection, patient_id)
+        return [] if patient is None else predictions_for(connection, patient.person_id)
+
+
+def fhir_routes(platform: Platform) -> APIRouter:
+    router = router_refusing(_refusal)
+    reader, writer = Depends(platform.gate.api("read")), Depends(platform.gate.api("write"))
+
+    @router.post("/fhir", max_body_size=LARGEST_BUNDLE)
+    @router.post("/fhir/Bundle", max_body_size=LARGEST_BUNDLE)
+    def post_bundle(request: Request, principal: Annotated[Principal, writer], body: JsonBody) -> Response:
+        if not principal.is_system:
+            raise HTTPException(403, "Records are posted by systems, and this token is a person's.")
+        posted = parsed(body)
+        bundle = read_bundle(posted)
+        receipt = ingest(platform.database, bundle, principal.caller)
+        if "respond-async" not in request.headers.get("prefer", ""):
+            platform.rescorer.refresh(receipt.patients)
+        answer = {
+            "resourceType": "Bundle",
+            "type": f"{'batch' if posted.get('type') == 'batch' else 'transaction'}-response",
+        }
+        entries = list(map(_entry_response, bundle.entries, receipt.fates))
+        return _fhir(answer | ({"entry": entries} if entries else {}))
+
+    @router.get("/fhir/RiskAssessment/{prediction_id}")
+    def read_risk_assessment(principal: Annotated[Principal, reader], prediction_id: Id) -> Response:
+        return _fhir(risk_assessment(read_prediction(platform, principal, prediction_id)))
+
+    @router.get("/fhir/RiskAssessment")
+    def search_risk_assessments(
+        request: Request,
+        principal: Annotated[Principal, reader],
+        most: Annotated[int, Query(alias="_count", ge=0, le=1000)] = 50,
+        skip: Annotated[int, Query(alias="_offset", ge=0)] = 0,
+    ) -> Response:
+        asked = request.query_params
+        named = [*asked.getlist("patient"), *asked.getlist("subject")]
+        if set(asked) - _SEARCHED_BY or len(named) != 1:
+            raise HTTPException(400, "Search by one patient, and optionally _count. The latest comes first.")
+        found = _predictions(platform, named[0])
+        shown, base = found[skip : skip + most], f"{platform.address(request)}/fhir/RiskAssessment"
+        about = {(each.patient_id, each.id) for each in shown or found}
+        record_access(
+            platform.database, principal.caller, "searched predictions", about, showed_risk=bool(shown)
+        )
+        pages = {"self": skip} | ({"next": skip + most} if shown and skip + most < len(found) else {})
+        links = [
+            {
+                "relation": name,
+                "url": f"{base}?{urlencode({'patient': named[0], '_count': most, '_offset': start})}",
+            }
+            for name, start in pages.items()
+        ]
+        entries = [
+            {"fullUrl": f"{base}/{each['id']}", "resource": each, "search": {"mode": "match"}}
+            for each in map(risk_assessment, shown)
+        ]
+        answer = {"resourceType": "Bundle", "type": "searchset", "total": len(found), "link": links}
+        return _fhir(answer | ({"entry": entries} if entries else {}))
+
+    @router.get("/fhir/metadata")
+    async def capabilities(request: Request) -> Response:
+        return _fhir(
+            _capabilities(f"{platform.address(request)}/fhir", f"{platform.database.now():%Y-%m-%d}")
+        )
+
+    return router
+
+
+def _capabilities(base: str, today: str) -> dict[str, Any]:
+    assessments = {
+        "type": "RiskAssessment",
+        "documentation": "probabilityDecimal is a percentage: 3.2 means 3.2%.",
+        "interaction": [{"code": "read"}, {"code": "search-type"}],
+        "searchParam": [{"name": name, "type": "reference"} for name in ("patient", "subject")],
+    }
+    return {
+        "resourceType": "CapabilityStatement",
+        "status": "active",
+        "date": today,
+        "kind": "instance",
+        "software": {"name": "periop", "version": version("periop")},
+        "implementation": {"description": "Risks after surgery", "url": base},
+        "fhirVersion": "4.0.1",
+        "format": ["json"],
+        "rest": [
+            {
+                "mode": "server",
+                "documentation": f"A Bundle is kept whole or not at all. It may hold {', '.join(KEPT)}.",
+                "security": {"description": "Send the header Authorization: Bearer TOKEN."},
+                "resource": [assessments],
+                "interaction": [{"code": "transaction"}],
+            }
+        ],
+    }

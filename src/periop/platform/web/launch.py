@@ -1,0 +1,155 @@
+"""Starting the platform: its database, its model, the rescoring that runs behind it, and its workers."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+from socket import socket
+from tempfile import TemporaryDirectory
+
+from fastapi import FastAPI
+from sqlalchemy import select
+from uvicorn.supervisors import Multiprocess
+
+from periop.errors import InputError
+from periop.models.model import Model
+from periop.platform.db import schema
+from periop.platform.db.access import command_line
+from periop.platform.db.database import Database, StoreError
+from periop.platform.db.models import add_model, check_usable, live_version, promote
+from periop.platform.db.tokens import forget_expired_tokens, new_owner_token
+from periop.platform.scoring.rules import Rules, adopt, kept_rules
+from periop.platform.web.app import create_platform_app
+from periop.platform.web.config import Config, read_config
+from periop.platform.web.plumbing import Platform
+from periop.service.log import log, without_values
+from periop.service.server import server_for
+from periop.service.settings import Settings
+
+_SECONDS_BETWEEN_ROUNDS = 1.0
+_ROUNDS_BETWEEN_SWEEPS = 600
+# A request scores its own patients, so the background leaves them for a moment.
+_GRACE = timedelta(seconds=1)
+
+Say = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Launch:
+    """``token`` is the single user's, if one has just been made."""
+
+    platform: Platform
+    token: str | None
+
+    def run(self, make_settings: Callable[[], Settings], listener: socket, workers: int) -> None:
+        """Serve until stopped. ``make_settings`` is pickled for each worker."""
+        with _rescoring(self.platform):
+            if workers == 1:
+                server_for(create_platform_app(make_settings(), self.platform)).run([listener])
+                return
+            address = self.platform.database.url.render_as_string(hide_password=False)
+            factory = partial(_worker_app, make_settings, address, self.platform.config)
+            Multiprocess(server_for(factory, workers).config, [listener]).run()
+
+
+def _worker_app(make_settings: Callable[[], Settings], address: str, config: Config) -> FastAPI:
+    database = Database(address)
+    return create_platform_app(make_settings(), Platform.of(database, kept_rules(database), config))
+
+
+@contextmanager
+def prepared(
+    address: str | None,
+    config_file: Path | None,
+    panels: Sequence[Model],
+    *,
+    demo: bool,
+    workers: int,
+    say: Say,
+) -> Iterator[Launch]:
+    """With no ``address``, the database lasts only as long as the server."""
+    config = read_config(config_file)
+    if len(panels) + demo > 1:
+        raise InputError(
+            "The platform runs one panel: give --model PANEL.json once, or --demo.", field="model"
+        )
+    with ExitStack() as held:
+        if address is None:
+            address = str(Path(held.enter_context(TemporaryDirectory(prefix="periop-")), "demo.db"))
+        database = held.enter_context(Database(address, create=True))
+        if workers > 1 and database.path:
+            raise InputError(
+                "Several workers need PostgreSQL. With SQLite, leave out --workers.", field="workers"
+            )
+        if demo:
+            _start_demo(database, say)
+        rules = Rules.load(config.records) if config.records and not demo else kept_rules(database)
+        _choose_model(database, rules, panels, say)
+        adopt(database, rules)
+        token = None if config.issuers else new_owner_token(database, unless_there_is_one=not demo)
+        yield Launch(Platform.of(database, rules, config), token)
+
+
+def _start_demo(database: Database, say: Say) -> None:
+    from periop.platform.web.demo import fill_with_demo
+
+    with database.reading() as connection:
+        if any(
+            connection.execute(select(table).limit(1)).first() for table in (schema.patients, schema.models)
+        ):
+            raise InputError(
+                f"{database.name} is in use, and the demo needs an empty database. Leave out --demo."
+            )
+    say("Making up a hospital and training its panel...")
+    fill_with_demo(database)
+
+
+def _choose_model(database: Database, rules: Rules, panels: Sequence[Model], say: Say) -> None:
+    """A panel goes live here only if none is, so that a restart never undoes a promotion."""
+    for panel in panels:
+        check_usable(panel, rules.features)
+    given = [add_model(database, panel, "file") for panel in panels]
+    for version in given:
+        promote(database, version, command_line(), only_if_first=True)
+    with database.reading() as connection:
+        live = live_version(connection)
+    if live is None:
+        say(
+            "No model is live, so records are kept but not scored. Add --model PANEL.json, from periop ehr train."
+        )
+        return
+    check_usable(live.model, rules.features)
+    say(f"The live model is {live.label}.")
+    for version in given:
+        if version.id != live.id:
+            say(
+                f"To put {version.model.name} in its place: periop platform promote {version.id} --database URL"
+            )
+
+
+@contextmanager
+def _rescoring(platform: Platform) -> Iterator[None]:
+    """Finishes what a crash interrupted, and follows promotions and the passing of time."""
+    stopping = threading.Event()
+
+    def work() -> None:
+        rounds = 0
+        while not stopping.wait(_SECONDS_BETWEEN_ROUNDS):
+            try:
+                platform.rescorer.catch_up(stopping.is_set, _GRACE)
+                if (rounds := rounds + 1) % _ROUNDS_BETWEEN_SWEEPS == 0:
+                    forget_expired_tokens(platform.database)
+            except Exception as error:
+                log.error("%s", error if isinstance(error, StoreError) else without_values(error))
+                stopping.wait(10 * _SECONDS_BETWEEN_ROUNDS)
+
+    thread = threading.Thread(target=work, name="rescoring", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stopping.set()
+        thread.join()

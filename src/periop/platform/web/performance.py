@@ -1,0 +1,64 @@
+"""The page on how the live predictions have done, and each outcome's full reports."""
+
+import threading
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.responses import HTMLResponse
+
+from periop.ehr.columns import OUTCOMES
+from periop.platform.db.access import record_access
+from periop.platform.scoring.review import Review, review
+from periop.platform.web.browser import Browser
+from periop.platform.web.gate import Principal
+from periop.reports.builders import document_of
+from periop.reports.document import Chart, Document
+from periop.reports.page import render_page
+
+_REPORT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; frame-ancestors 'none'"
+_CHARTS = ("calibration", "vlad", "cusum")
+# Matplotlib's style is global, and a review of many patients is heavy.
+_one_at_a_time = threading.Lock()
+
+
+def _report(found: Review, outcome: str, kind: str) -> Document:
+    return document_of(found.validation(outcome) if kind == "validation" else found.monitoring(outcome))
+
+
+def performance_routes(browser: Browser) -> APIRouter:
+    router, platform = browser.router(), browser.platform
+    reader = Depends(platform.gate.page("read"))
+
+    def reviewed(principal: Principal) -> Review:
+        record_access(platform.database, principal.caller, "saw the model's performance")
+        return review(platform.database, platform.rules)
+
+    @router.get("/performance")
+    def show_performance(
+        request: Request, principal: Annotated[Principal, reader], outcome: str = ""
+    ) -> Response:
+        with _one_at_a_time:
+            found = reviewed(principal)
+            choices = {
+                name: OUTCOMES[name] for name, each in found.outcomes.items() if 0 < each.events < each.n
+            }
+            chosen = outcome if outcome in choices else next(iter(choices), None)
+            reports = (
+                [_report(found, chosen, kind) for kind in ("validation", "monitoring")] if chosen else []
+            )
+            blocks = (block for report in reports for block in report.blocks())
+            charts = [block for block in blocks if isinstance(block, Chart) and block.name in _CHARTS]
+            values = {"document": document_of(found), "choices": choices, "chosen": chosen, "charts": charts}
+            return browser.page(
+                request, principal, "performance.html", 200, synthetic=found.synthetic, **values
+            )
+
+    @router.get("/performance/{outcome}/{kind}")
+    def show_report(
+        principal: Annotated[Principal, reader], outcome: str, kind: Literal["validation", "monitoring"]
+    ) -> Response:
+        with _one_at_a_time:
+            page = render_page(_report(reviewed(principal), outcome, kind))
+        return HTMLResponse(page, headers={"content-security-policy": _REPORT_POLICY})
+
+    return router

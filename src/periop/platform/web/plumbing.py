@@ -1,0 +1,101 @@
+"""What the platform's routes share."""
+
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
+from pydantic_core import from_json
+from starlette.exceptions import HTTPException
+
+from periop.errors import InputError
+from periop.platform.db.database import Database, StoreError
+from periop.platform.scoring.rescoring import Rescorer
+from periop.platform.scoring.rules import Rules
+from periop.platform.web.config import Config
+from periop.platform.web.gate import Gate
+from periop.service.log import log
+
+LARGEST_BUNDLE = 32 * 2**20
+_JSON_TYPES = ("application/json", "application/fhir+json")
+
+
+@dataclass(frozen=True)
+class Platform:
+    database: Database
+    config: Config
+    gate: Gate
+    rescorer: Rescorer
+
+    @classmethod
+    def of(cls, database: Database, rules: Rules, config: Config) -> "Platform":
+        return cls(database, config, Gate(database, config.issuers), Rescorer(database, rules))
+
+    @property
+    def rules(self) -> Rules:
+        return self.rescorer.rules
+
+    def address(self, request: Request) -> str:
+        """Where users reach it, with no slash at the end."""
+        return (self.config.public_url or str(request.base_url)).rstrip("/")
+
+
+@dataclass(frozen=True)
+class Refused:
+    status: int
+    message: str
+    field: str | None = None
+
+
+def router_refusing(answer: Callable[[Request, Refused], Response]) -> APIRouter:
+    """A router whose refusals take the form that its callers read."""
+
+    class Route(APIRoute):
+        def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+            handle = super().get_route_handler()
+
+            async def handle_or_refuse(request: Request) -> Response:
+                try:
+                    return await handle(request)
+                except (HTTPException, InputError, RequestValidationError, StoreError) as error:
+                    response = answer(request, _refused(error))
+                    response.headers.update(getattr(error, "headers", None) or {})
+                    return response
+
+            return handle_or_refuse
+
+    return APIRouter(route_class=Route, include_in_schema=False)
+
+
+def _refused(error: Exception) -> Refused:
+    match error:
+        case HTTPException():
+            return Refused(error.status_code, error.detail)
+        case InputError():
+            return Refused(422, str(error), error.field)
+        case RequestValidationError():
+            fault = error.errors()[0]
+            place = ".".join(map(str, fault["loc"][1:]))
+            return Refused(404 if fault["loc"][0] == "path" else 400, f"{place}: {fault['msg']}.", place)
+    log.error("%s", error)
+    return Refused(503, "The database cannot be used just now. Try again.")
+
+
+async def _json_body(request: Request) -> bytes:
+    # A page on another site cannot send these types without this server's leave.
+    if request.headers.get("content-type", "").partition(";")[0].strip().lower() not in _JSON_TYPES:
+        raise HTTPException(415, f"Send JSON, with the header Content-Type: {' or '.join(_JSON_TYPES)}.")
+    return await request.body()
+
+
+JsonBody = Annotated[bytes, Depends(_json_body)]
+"""Put it after the caller among a route's parameters, so that a stranger's body is never read."""
+
+
+def parsed(body: bytes) -> Any:
+    try:
+        return from_json(body.removeprefix(b"\xef\xbb\xbf"), allow_inf_nan=False)
+    except ValueError as error:
+        raise HTTPException(400, f"The body is not JSON: {error}.") from None

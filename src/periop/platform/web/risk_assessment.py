@@ -1,0 +1,75 @@
+"""A prediction as a FHIR R4 RiskAssessment."""
+
+from decimal import Decimal
+from typing import Any
+
+from periop.models.model import Outcome
+from periop.platform.db.operations import Operation, Standing
+from periop.platform.web.wording import cautions
+from periop.reports.document import DISCLAIMER, SYNTHETIC_LABEL
+from periop.reports.models import risk_percent
+from periop.service.calculator.wording import percentage
+
+_UCUM = "http://unitsofmeasure.org"
+_HL7 = "http://terminology.hl7.org/CodeSystem"
+_STANDINGS: dict[Standing, tuple[str, list[str]]] = {
+    "current": ("final", []),
+    "superseded": ("final", ["Superseded: there is a later prediction for this booking."]),
+    "retracted": ("cancelled", ["The records have changed, and now give no risk for this booking."]),
+    "cancelled": ("cancelled", ["The operation is no longer planned."]),
+    "withdrawn": ("entered-in-error", ["The booking was withdrawn."]),
+}
+
+
+def as_percent(risk: float) -> float:
+    """FHIR's probabilities are percentages. The point is moved in decimal, so that 0.032 gives exactly 3.2."""
+    return float(Decimal(repr(risk)).scaleb(2))
+
+
+def risk_assessment(operation: Operation) -> dict[str, Any]:
+    prediction = operation.prediction
+    assert prediction is not None
+    model = prediction.version.model
+    status, remarks = _STANDINGS[operation.standing]
+    notes = [*remarks, *cautions(prediction), DISCLAIMER, *[SYNTHETIC_LABEL] * operation.is_synthetic]
+    made_up = {"meta": {"security": [{"system": f"{_HL7}/v3-ActReason", "code": "HTEST"}]}}
+    return {
+        "resourceType": "RiskAssessment",
+        "id": prediction.id,
+        **(made_up if operation.is_synthetic else {}),
+        "basedOn": {"reference": f"ServiceRequest/{operation.request_id}"},
+        "status": status,
+        "method": {
+            "coding": [{"system": "urn:periop:model", "code": prediction.version.id, "display": model.name}],
+            "text": prediction.version.label,
+        },
+        "subject": {"reference": f"Patient/{operation.patient_id}"},
+        "occurrenceDateTime": prediction.made_at.isoformat(),
+        "prediction": [
+            _outcome(each, **prediction.risks[each.name], is_high=each.name in prediction.high_risks)
+            for each in model.reported
+            if each.name in prediction.risks
+        ],
+        "note": [{"text": text} for text in notes],
+    }
+
+
+def _outcome(outcome: Outcome, low: float, high: float, *, is_high: bool) -> dict[str, Any]:
+    found: dict[str, Any] = {
+        "outcome": {"coding": [{"system": "urn:periop:outcome", "code": outcome.name}], "text": outcome.label}
+    }
+    if low == high:
+        found["probabilityDecimal"] = as_percent(low)
+    else:
+        ends = {"low": low, "high": high}
+        found["probabilityRange"] = {
+            end: {"value": as_percent(risk), "unit": "%", "system": _UCUM, "code": "%"}
+            for end, risk in ends.items()
+        }
+    # Receivers differ on the scale, so it is said in words too.
+    rationale = f"The risk is {percentage(low, high, outcome)}."
+    if outcome.cut_off is not None and (is_high or high < outcome.cut_off):
+        level = {"system": f"{_HL7}/risk-probability", "code": "high" if is_high else "low"}
+        found["qualitativeRisk"] = {"coding": [level]}
+        rationale += f" The model's cut-off for high risk is {risk_percent(outcome.cut_off)}."
+    return found | {"rationale": rationale}

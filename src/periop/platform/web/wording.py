@@ -1,0 +1,74 @@
+"""Times and risks as the pages and cards write them."""
+
+from datetime import datetime
+
+from periop.models.model import SYNTHETIC_CAUTION, Outcome
+from periop.platform.db.operations import Operation, Prediction
+from periop.platform.scoring.clock import has_no_time
+from periop.reports.formats import capitalised
+from periop.service.calculator.wording import percentage
+
+
+def day(moment: datetime) -> str:
+    return f"{moment:%a} {moment.day} {moment:%b %Y}"
+
+
+def moment(time: datetime) -> str:
+    """With its offset from UTC, if it has one."""
+    return f"{day(time)}, {time:%H:%M %Z}".rstrip()
+
+
+def booked(operation: Operation) -> str:
+    when = operation.when
+    return "no date yet" if when is None else day(when) if has_no_time(when) else moment(when)
+
+
+def risk_of(prediction: Prediction, outcome: Outcome) -> str:
+    risk = prediction.risks.get(outcome.name)
+    return percentage(risk["low"], risk["high"], outcome) if risk else "no risk given"
+
+
+def headline(prediction: Prediction) -> str:
+    """``High risk of 2 of 13 outcomes``, or the highest risk if the model has no cut-offs."""
+    outcomes = [each for each in prediction.version.model.reported if each.name in prediction.risks]
+    if all(each.cut_off is None for each in outcomes):
+        highest = max(outcomes, key=lambda each: prediction.risks[each.name]["high"])
+        return f"Highest risk {risk_of(prediction, highest)}"
+    high, maybe = len(prediction.high_risks), len(prediction.maybe_high)
+    if high:
+        return f"High risk for {high} of {len(outcomes)} outcomes" + (
+            f", possibly {high + maybe}" if maybe else ""
+        )
+    return (
+        f"Possibly high risk for {maybe} of {len(outcomes)} outcomes"
+        if maybe
+        else "No risk reaches its cut-off"
+    )
+
+
+def cautions(prediction: Prediction) -> list[str]:
+    return [f"{capitalised(SYNTHETIC_CAUTION)}."] * prediction.version.model.is_synthetic
+
+
+def flag(prediction: Prediction, outcome: Outcome) -> str:
+    return (
+        "High"
+        if outcome.name in prediction.high_risks
+        else "May be high" * (outcome.name in prediction.maybe_high)
+    )
+
+
+def time_of_day(when: datetime | None) -> str:
+    return "" if when is None or has_no_time(when) else f"{when:%H:%M}"
+
+
+def patient_name(operation: Operation) -> str:
+    banner = operation.banner or {}
+    return banner.get("name") or f"Patient {banner.get('number', operation.person_id)}"
+
+
+def patient_details(operation: Operation) -> str:
+    banner = operation.banner or {}
+    number = banner.get("name") and f"No. {banner['number']}"
+    born = banner.get("born") and f"born {banner['born']}"
+    return " · ".join(map(str, filter(None, (number, banner.get("sex"), born))))

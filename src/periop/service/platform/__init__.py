@@ -1,1 +1,0 @@
-"""The live platform: records in, risks out, feedback kept. Plain `periop serve` never imports it."""

@@ -1,0 +1,1 @@
+"""How well risks discriminate, how well they are calibrated, and how useful they are."""

@@ -1,0 +1,149 @@
+"""The smooth calibration curve, and how far it lies from the diagonal.
+
+Austin and Steyerberg, Stat Med 2019;38:4051.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from periop.arrays import FloatArray, IntArray
+from periop.link import expit
+from periop.stats.estimate import Estimate, normal_quantile
+from periop.stats.performance.log_odds import LogOdds
+from periop.stats.performance.lowess import lowess
+from periop.stats.regression.logistic import FitError, LogisticFit
+from periop.stats.tally import Tally
+
+# The fewest events (and non-events) for each set of knots, and the knots' quantiles.
+_KNOTS = ((100, (0.05, 0.35, 0.65, 0.95)), (30, (0.1, 0.5, 0.9)), (0, ()))
+_CURVE_POINTS = 100
+_DRAWS = 1000
+_SIMULATED_PATIENTS = 250
+
+
+@dataclass(frozen=True, eq=False)
+class CalibrationCurve:
+    """The observed rate at each predicted risk, with a pointwise band. A spline's ``knots`` are risks."""
+
+    risk: FloatArray
+    observed: FloatArray
+    low: FloatArray
+    high: FloatArray
+    knots: FloatArray | None = None
+
+
+@dataclass(frozen=True)
+class SmoothCalibration:
+    """The curve, with the mean, median and 90th centile over patients of its distance from their risk."""
+
+    curve: CalibrationCurve | None
+    ici: Estimate
+    e50: Estimate
+    e90: Estimate
+
+    @classmethod
+    def absent(cls, why: Estimate) -> Self:
+        return cls(None, why, why, why)
+
+
+def spline_calibration(log_odds: LogOdds, level: float) -> SmoothCalibration:
+    """Fit a restricted cubic spline in the predicted log odds, with as many knots as the events bear."""
+    risks = log_odds.risks
+    rarer = min(risks.n_events, risks.n - risks.n_events)
+    for fewest, shares in _KNOTS:
+        knots = _knots(log_odds, shares)
+        if rarer < fewest or len(knots) in (1, 2):
+            continue
+        design = spline_basis(log_odds.x, knots)
+        try:
+            fit = log_odds.fit(design)
+        except FitError as error:
+            reason = error.reason
+            continue
+        sample = _evenly_spaced(risks)
+        drawn = expit(
+            _draws(fit.coefficients, fit.covariance) @ spline_basis(log_odds.exact[sample], knots).T
+        )
+        observed = np.interp(log_odds.exact, log_odds.x, expit(design @ fit.coefficients))
+        distances = _distances(risks, observed, sample, drawn, level)
+        return SmoothCalibration(_spline_curve(log_odds, knots, fit, level), *distances)
+    return SmoothCalibration.absent(Estimate.not_estimable(reason))
+
+
+def lowess_calibration(risks: Tally, level: float) -> SmoothCalibration:
+    """Smooth as ``rms::val.prob`` does, whose Eavg and E90 are the ICI and E90 here."""
+    anchors, fitted, covariance = lowess(risks)
+    margin = normal_quantile(level) * np.sqrt(np.diag(covariance))
+    curve = CalibrationCurve(anchors, *(np.clip(fitted + side * margin, 0, 1) for side in (0, -1, 1)))
+    sample = _evenly_spaced(risks)
+    drawn = np.array([np.interp(risks.scores[sample], anchors, each) for each in _draws(fitted, covariance)])
+    observed = np.interp(risks.scores, anchors, fitted)
+    return SmoothCalibration(curve, *_distances(risks, observed, sample, drawn, level))
+
+
+def spline_basis(x: FloatArray, knots: FloatArray) -> FloatArray:
+    """Ones, ``x`` and the curved terms of a cubic spline that is straight beyond its outer knots."""
+    columns = [np.ones_like(x), x]
+    if len(knots):
+        *cubes, next_to_last, last = (np.maximum(x - knot, 0) ** 2 * (x - knot) for knot in knots)
+        for knot, cube in zip(knots, cubes, strict=False):
+            tail = next_to_last * (knots[-1] - knot) - last * (knots[-2] - knot)
+            columns.append((cube - tail / (knots[-1] - knots[-2])) / (knots[-1] - knots[0]) ** 2)
+    return np.column_stack(columns)
+
+
+def _knots(log_odds: LogOdds, shares: tuple[float, ...]) -> FloatArray:
+    """Quantiles of an even blend of the patients and of the information that they carry.
+
+    With a rare outcome, quantiles of patients alone would put every knot below most of the events.
+    """
+    patients = log_odds.patients
+    information = patients / (2 + 2 * np.cosh(log_odds.x.clip(-30, 30)))
+    cumulative = (np.cumsum(patients) / patients.sum() + np.cumsum(information) / information.sum()) / 2
+    return np.unique(log_odds.x[np.searchsorted(cumulative, shares)])
+
+
+def _spline_curve(log_odds: LogOdds, knots: FloatArray, fit: LogisticFit, level: float) -> CalibrationCurve:
+    x = np.linspace(log_odds.x[0], log_odds.x[-1], _CURVE_POINTS)
+    design = spline_basis(x, knots)
+    fitted = design @ fit.coefficients
+    margin = normal_quantile(level) * np.sqrt(((design @ fit.covariance) * design).sum(axis=1).clip(0))
+    return CalibrationCurve(
+        expit(x), expit(fitted), expit(fitted - margin), expit(fitted + margin), expit(knots)
+    )
+
+
+def _distances(
+    risks: Tally, observed: FloatArray, sample: IntArray, drawn: FloatArray, level: float
+) -> list[Estimate]:
+    """ICI, E50 and E90. ``drawn`` holds curves from the fit's sampling distribution, at rows ``sample``."""
+    distance = np.abs(observed - risks.scores)
+    each = np.repeat(distance, risks.patients)
+    estimates = np.array([each.mean(), *np.quantile(each, [0.5, 0.9], overwrite_input=True)])
+
+    def summaries(gaps: FloatArray) -> FloatArray:
+        ordered = np.sort(np.abs(gaps))
+        return np.array(
+            [ordered.mean(axis=1), *(ordered[:, int(share * len(sample))] for share in (0.5, 0.9))]
+        )
+
+    changes = summaries(drawn - risks.scores[sample]) - summaries(distance[None, sample])
+    down, up = np.quantile(changes, [(1 - level) / 2, (1 + level) / 2], axis=1)
+    # Noise only ever adds to a small distance, so the lower limit reaches at least as far down as the upper
+    # reaches up, and is zero if noise alone could account for the whole distance.
+    is_real = estimates > np.quantile(summaries(drawn - observed[sample]), level, axis=1)
+    low = (estimates + np.minimum(down, -np.abs(up))).clip(0) * is_real
+    high = (estimates + np.maximum(up, 0)).clip(max=1)
+    return [Estimate(*limits) for limits in np.column_stack([estimates, low, high]).tolist()]
+
+
+def _draws(mean: FloatArray, covariance: FloatArray) -> FloatArray:
+    return np.random.default_rng(0).multivariate_normal(mean, covariance, _DRAWS, check_valid="ignore")
+
+
+def _evenly_spaced(tally: Tally) -> IntArray:
+    """The rows of the tally that hold patients evenly spaced from lowest to highest."""
+    ranks = (np.arange(_SIMULATED_PATIENTS) + 0.5) * tally.n / _SIMULATED_PATIENTS
+    return np.searchsorted(tally.patients_below[1:], ranks.astype(np.intp), side="right")

@@ -1,1 +1,0 @@
-"""The live platform's database, and the jobs that work on it."""

@@ -1,0 +1,1 @@
+"""What a column holds, and which input it answers."""

@@ -1,0 +1,249 @@
+"""The columns that an analysis needs, in memory, read as numbers, categories, identifiers or dates."""
+
+import re
+import unicodedata
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from periop.arrays import FloatArray, IntArray
+from periop.errors import PeriopWarning, TableError
+from periop.tables.columns.cells import Recoder
+from periop.tables.columns.damage import refuse_scientific
+from periop.tables.columns.dates import DateArray, DateReader
+from periop.tables.columns.distinct import distinct
+from periop.tables.columns.inputs import InputReader
+from periop.tables.columns.mapping import Entry, missing_advice
+from periop.tables.columns.sources import Source, find_source, unit_factor
+from periop.tables.layout.header import ROW
+from periop.tables.table import Table
+from periop.vocabulary.answers import Choices, Numbers
+from periop.vocabulary.inputs import CategoryInput, Input, NumberInput
+from periop.vocabulary.notes import Notes
+from periop.vocabulary.responses import Responses, read_choices
+from periop.vocabulary.shared import ORDERED_INPUTS, shared_input_called
+from periop.vocabulary.spelling import is_initials, is_missing, mostly_initials, name_key, value_key
+
+_HOLDS_NAMES = re.compile(
+    "surgeon|consultant|operator|anaesthetist|anesthetist|anesthesiologist|clinician|doctor|initials"
+    "|unit|hospital|centre|center|site|trust|provider|team|firm|ward"
+)
+
+
+@dataclass(frozen=True)
+class Categories:
+    """Each row's position in ``labels``, or -1 where it is missing."""
+
+    codes: IntArray
+    labels: tuple[str, ...]
+
+
+def entry_for(table: Table, name: str) -> Entry:
+    """Where the column that a user names is: in the mapping, under that name, or under a shared input's synonym."""
+    shared = shared_input_called(name)
+    entry = table.mapping.get(name) or Entry()
+    if entry.constant is not None or entry.born or (entry.column is None and table.find(name) is None):
+        source = find_source(table, shared) if shared else None
+        if source is not None or entry.constant is not None:
+            return source.entry if source else entry
+    column = table.require(name if entry.column is None else entry.column)
+    if shared and table.mapping.get(shared.name, *shared.synonyms) and not table.mapping.get(name):
+        source = find_source(table, shared)
+        if source and source.entry.column == column:
+            entry = source.entry
+    others = (other for other in table.mapping.entries() if name_key(other.column or "") == name_key(column))
+    missing = (*entry.missing, *(text for other in others for text in other.missing))
+    return table.entry_at(column, entry.model_copy(update={"missing": missing}))
+
+
+class LoadedTable:
+    """Every row of some of a table's columns. Each method takes a name as the user wrote it."""
+
+    def __init__(self, table: Table, names: Iterable[str], sources: Iterable[Source] = ()) -> None:
+        entries = [*(entry_for(table, name) for name in names), *(source.entry for source in sources)]
+        self.frame = pl.concat(table.batches([column for entry in entries for column in entry.columns]))
+        self.table = table.holding(self.frame)
+        self._taken_as_names: set[str] = set()
+
+    def __len__(self) -> int:
+        return self.frame.height
+
+    @property
+    def row_numbers(self) -> IntArray:
+        """Each row's number as a spreadsheet would show it."""
+        return self.frame[ROW].to_numpy().astype(np.intp)
+
+    def place(self, name: str, position: int) -> str:
+        """Where a cell is, for a message."""
+        return self.table.place(entry_for(self.table, name).column or name, self.frame, position)
+
+    def cells(self, name: str) -> pl.Series:
+        """The column as it stands in the table."""
+        entry = entry_for(self.table, name)
+        if entry.born:
+            return pl.Series(name, np.floor(self.numbers(name)), nan_to_null=True)
+        if entry.column is None:
+            return pl.repeat(entry.constant, len(self), eager=True).alias(name)
+        return self.frame[entry.column]
+
+    def texts(self, name: str) -> tuple[list[str], IntArray]:
+        """The column's different values once the mapping is applied, and each row's position among them."""
+        values, codes = distinct(self.cells(name))
+        return list(map(Recoder(entry_for(self.table, name)), values)), codes
+
+    def responses(self, name: str, question: Input) -> Responses:
+        """The column as answers to ``question``, in its unit if it has one. Cells with problems are only noted."""
+        entry, has_unit = entry_for(self.table, name), isinstance(question, NumberInput) and question.unit
+        factor = unit_factor(self.table, question, entry.unit, entry.column) if has_unit else 1.0
+        return InputReader(self.table, Source(question, entry, factor)).read(self.frame)
+
+    def shows_percent(self, name: str) -> bool:
+        """Whether the column's cells have per-cent signs, written or from a workbook's format."""
+        cells = self.cells(name)
+        return cells.dtype == pl.String and cells.str.contains("%", literal=True).any()
+
+    def in_percent_if_shown(self, name: str, question: NumberInput) -> NumberInput:
+        """A question with no unit takes per cent if every number has the sign. Beside 5%, 0.5 has two readings."""
+        if not question.unit and self.shows_percent(name):
+            texts = pl.Series(self.texts(name)[0])
+            if texts.filter(texts.str.contains("[1-9]")).str.contains("%", literal=True).all():
+                return question.model_copy(update={"unit": "%"})
+        return question
+
+    def missing_in(self, name: str) -> Callable[[str], bool]:
+        """``is_missing`` for one column, in which NA and NK may be names.
+
+        They are if the mapping keeps them, or if the column is named for people or places and holds initials.
+        """
+        entry, texts = entry_for(self.table, name), [text.strip() for text in self.texts(name)[0]]
+        names = {meant for written, meant in entry.values.items() if written == meant and is_initials(meant)}
+        doubtful = {text for text in texts if text in ("NA", "NK")} - names - set(entry.values.values())
+        if doubtful and _HOLDS_NAMES.search(f"{name} {entry.column}".casefold()) and mostly_initials(texts):
+            names |= doubtful
+            for text in sorted(doubtful - self._taken_as_names):
+                message = f'"{text}" in "{entry.column}" is taken as a name, like the initials beside it.'
+                warnings.warn(f"{message} {missing_advice(name, text)}", PeriopWarning, stacklevel=2)
+            self._taken_as_names |= doubtful
+        return lambda text: is_missing(text) and text.strip() not in names
+
+    def number_ranges(self, name: str, question: NumberInput | None = None) -> Numbers:
+        """Numbers that may be written as ranges, such as ">89". Anything else is refused."""
+        responses = self.responses(name, question or self.plain_number(name))
+        self._refuse(name, responses.problems)
+        assert isinstance(responses.answers, Numbers)
+        return responses.answers
+
+    def numbers(self, name: str, question: NumberInput | None = None) -> FloatArray:
+        """Numbers, with NaN for those that are missing or only a range. ``question`` limits what is plausible."""
+        answers = self.number_ranges(name, question)
+        return np.where(answers.inexact, np.nan, answers.low)
+
+    def levels(self, name: str, question: CategoryInput) -> Choices | None:
+        """The column as levels of ``question``, if every value that is not missing is one."""
+        texts, codes = self.texts(name)
+        responses = read_choices(question, texts)
+        assert isinstance(responses.answers, Choices)
+        return None if responses.problems else responses.answers.take(codes)
+
+    def plain_number(self, name: str) -> NumberInput:
+        """``plain_number``, but an age must be one that a person can have."""
+        question, shared = plain_number(name), shared_input_called(name)
+        if question.completed and isinstance(shared, NumberInput):
+            return question.model_copy(update={"min": shared.min, "max": shared.max})
+        return question
+
+    def ranks(self, name: str) -> Numbers | None:
+        """Positions on the ordered clinical scale that the column is named after, if it uses that scale at all.
+
+        A value that is not on the scale, such as an ASA of 9, is then refused.
+        """
+        scale = shared_input_called(name)
+        if not isinstance(scale, CategoryInput) or scale.name not in ORDERED_INPUTS:
+            return None
+        responses = self.responses(name, scale)
+        if (responses.problems.present | responses.answers.missing).all():
+            return None
+        self._refuse(name, responses.problems)
+        return responses.answers.as_ranks()
+
+    def categories(self, name: str) -> Categories:
+        """Groups in their natural order. Spellings that differ only in case or spacing are one group."""
+        texts, codes = self.texts(name)
+        labels = _labels(name, texts, np.bincount(codes, minlength=len(texts)), self.missing_in(name))
+        ordered = tuple(dict.fromkeys(label for _, label in sorted(filter(None, labels))))
+        position = {label: index for index, label in enumerate(ordered)}
+        return Categories(np.array([position[label[1]] if label else -1 for label in labels])[codes], ordered)
+
+    def identifiers(self, name: str) -> Categories:
+        """Like ``categories``, for a column with very many values. Leading zeros and punctuation count."""
+        written = self.cells(name).cast(pl.String).str.strip_chars()
+        refuse_scientific(written, lambda position: self.place(name, position))
+        keys = written.str.to_lowercase()
+        # Words for "missing" have no digits, which spares parsing most identifiers.
+        absent = [key for key in keys.filter(~keys.str.contains(r"[1-9]")).unique() if is_missing(key)]
+        absent += [text.strip().lower() for text in entry_for(self.table, name).missing]
+        codes = keys.set(keys.is_in(absent), None).rank("dense").cast(pl.Int64).fill_null(0).to_numpy() - 1
+        found, first_rows = np.unique(codes, return_index=True)
+        return Categories(codes.astype(np.intp), tuple(written.gather(first_rows[found >= 0])))
+
+    def dates(self, name: str) -> DateArray:
+        """Days, with NaT for those that are missing. Anything else is refused."""
+        entry = entry_for(self.table, name)
+        if entry.column is None:
+            raise TableError(f"{name} must be a column of dates.")
+        dates = DateReader(self.table, entry.column, entry.missing).read(self.frame)
+        self._refuse(name, dates.problems, "Write it like 2024-03-31.")
+        return dates.days
+
+    def _refuse(self, name: str, problems: Notes, advice: str = "") -> None:
+        if problems.present.any():
+            position = int(np.argmax(problems.present))
+            problem = problems[position] if problems[position].endswith("?") else f"{problems[position]}."
+            raise TableError(f"{self.place(name, position)}: {problem} {advice or missing_advice(name)}")
+
+
+def plain_number(name: str) -> NumberInput:
+    """A question that accepts any number. An age may carry a unit, and its ranges count completed years."""
+    shared = shared_input_called(name)
+    if isinstance(shared, NumberInput) and shared.completed:
+        return NumberInput(name=name, label=name, unit=shared.unit, units=shared.units, completed=True)
+    return NumberInput(name=name, label=name)
+
+
+_Label = tuple[tuple[tuple[float, str], ...], str]
+
+
+def _labels(
+    name: str, texts: list[str], counts: IntArray, is_absent: Callable[[str], bool]
+) -> list[_Label | None]:
+    """Each text's sort key and group label, or None if it is missing."""
+    shared = shared_input_called(name)
+    levels = read_choices(shared, texts).answers if isinstance(shared, CategoryInput) else None
+    spellings: dict[str, Counter[str]] = {}
+    for text, count in zip(texts, counts.tolist(), strict=True):
+        spellings.setdefault(value_key(text), Counter())[
+            re.sub(r"^(-?\d+)\.0+$", r"\1", " ".join(unicodedata.normalize("NFC", text).split()))
+        ] += count
+    labels: list[_Label | None] = []
+    for index, text in enumerate(texts):
+        if isinstance(levels, Choices) and isinstance(shared, CategoryInput) and levels.codes[index] >= 0:
+            labels.append(
+                (((-np.inf, ""), (levels.codes[index], "")), shared.level_names[levels.codes[index]])
+            )
+        elif is_absent(text):
+            labels.append(None)
+        else:
+            # The commonest spelling; ties go alphabetically, so that the order of rows has no say.
+            label = min(spellings[value_key(text)].items(), key=lambda item: (-item[1], item[0]))[0]
+            labels.append((_natural_order(label), label))
+    return labels
+
+
+def _natural_order(label: str) -> tuple[tuple[float, str], ...]:
+    """A sort key by which "ward 9" comes before "ward 10"."""
+    parts = re.findall(r"(^-?\d+(?:\.\d+)?|\d+(?:\.\d+)?)|(\D+)", label.casefold())
+    return tuple((float(number), "") if number else (np.inf, word) for number, word in parts)

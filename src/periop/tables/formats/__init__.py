@@ -1,0 +1,1 @@
+"""Each file format, read into named columns that arrive in batches."""

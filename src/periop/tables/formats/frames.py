@@ -1,0 +1,71 @@
+"""Parquet files and data frames, whose columns already have types."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from periop.errors import TableError
+from periop.tables.formats.grid import BATCH_ROWS, Grid, grid_of
+from periop.tables.layout.header import ROW, column_names
+from periop.vocabulary.parsing import as_text
+
+
+def is_pandas(source: object) -> bool:
+    return any(
+        kind.__module__.partition(".")[0] == "pandas" and kind.__name__ == "DataFrame"
+        for kind in type(source).__mro__
+    )
+
+
+def read_parquet(path: Path) -> Grid:
+    return read_lazy(pl.scan_parquet(path.absolute(), glob=False), str(path))
+
+
+def read_lazy(rows: pl.LazyFrame, name: str) -> Grid:
+    def unreadable(error: Exception) -> TableError:
+        return TableError(f"{name} cannot be read: {str(error).splitlines()[0]}")
+
+    try:
+        columns = rows.collect_schema().names()
+    except pl.exceptions.PolarsError as error:
+        raise unreadable(error) from error
+
+    def read(names: Sequence[str]) -> Iterator[pl.DataFrame]:
+        chosen = rows.with_row_index(ROW, offset=1).select(
+            pl.nth([*(columns.index(n) + 1 for n in names), 0])
+        )
+        try:
+            yield from chosen.collect_batches(chunk_size=BATCH_ROWS)
+        except pl.exceptions.PolarsError as error:
+            raise unreadable(error) from error
+
+    return Grid(columns, read)
+
+
+def read_pandas(frame: Any) -> Grid:
+    """Convert only the columns that are asked for, and without PyArrow."""
+    columns = column_names([str(name) for name in frame.columns])
+
+    def read(names: Sequence[str]) -> Iterator[pl.DataFrame]:
+        converted = [_from_pandas(frame.iloc[:, columns.index(name)]).alias(name) for name in names]
+        return grid_of(pl.DataFrame([*converted, pl.Series(ROW, np.arange(1, len(frame) + 1))])).read(names)
+
+    return Grid(columns, read)
+
+
+def _from_pandas(column: Any) -> pl.Series:
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+        return pl.Series(column.to_numpy(), nan_to_null=True)
+    if column.dtype.kind == "M":
+        return pl.Series(column.dt.tz_localize(None).to_numpy().astype("datetime64[us]"))
+    try:
+        codes, values = column.factorize()
+    except TypeError as error:
+        raise TableError(
+            f'Column "{column.name}" holds lists or the like, not text, numbers or dates.'
+        ) from error
+    # Missing values have the code -1, and so take the last entry.
+    return pl.Series([*map(as_text, values), None], dtype=pl.String).gather(codes)

@@ -1,0 +1,166 @@
+"""A table kept as a folder of Parquet files, perhaps under Hive's ``column=value`` folders."""
+
+import os
+import secrets
+import shutil
+import warnings
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import unquote
+
+import polars as pl
+
+from periop.errors import PeriopWarning, TableError, counted, listed
+from periop.tables.formats.grid import Grid
+from periop.tables.layout.header import ROW
+from periop.tables.table import Table
+from periop.vocabulary.responses import quoted
+from periop.vocabulary.spelling import is_missing, value_key
+
+_SUFFIXES = (".parquet", ".pq")
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+_TABLE_LOGS = {"_delta_log": "a Delta Lake", ".hoodie": "a Hudi"}
+_TAIL_BYTES = 65_536
+
+
+def parquet_files(folder: Path) -> list[Path]:
+    """In order, and relative to the folder. Names that start with . or _ are a writer's own, and are passed over."""
+    try:
+        names = sorted(path.relative_to(folder) for path in _files_under(folder))
+    except OSError as error:
+        raise TableError(f"Cannot read {error.filename}: {error.strerror}.") from error
+    files = [name for name in names if name.suffix.lower() in _SUFFIXES]
+    if not files:
+        raise TableError(f"{folder} is a folder, but holds no .parquet files.")
+    seen: dict[object, Path] = {}
+    for file in files:
+        first = seen.setdefault(((folder / file).resolve(), *_partition_values(file).items()), file)
+        if first != file:
+            raise TableError(
+                f"Through a link, {folder / file} is the same file as {folder / first}, so its rows would be repeated."
+            )
+    if others := [name for name in names if name.suffix.lower() not in _SUFFIXES]:
+        warnings.warn(
+            f"{folder}, {counted(len(others), 'file')} left out, as not named .parquet: {listed(others, 5)}.",
+            PeriopWarning,
+            stacklevel=3,
+        )
+    return files
+
+
+def _files_under(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    if folder.resolve() in above:
+        raise TableError(f"{folder} is a link to a folder that it is in, so its rows would be repeated.")
+    for path in folder.iterdir():
+        if kind := "an Iceberg" if path.name.endswith(".metadata.json") else _TABLE_LOGS.get(path.name):
+            raise TableError(
+                f"{path} belongs to {kind} table, whose files may still hold rows that were deleted. "
+                "Export the table as plain Parquet first."
+            )
+        if not path.name.startswith((".", "_")) or (path.is_dir() and "=" in path.name):
+            yield from _files_under(path, (*above, folder.resolve())) if path.is_dir() else [path]
+
+
+def _partition_values(file: Path) -> dict[str, str | None]:
+    pairs = (map(unquote, name.split("=", 1)) for name in file.parent.parts if "=" in name)
+    return {name: None if value == _HIVE_NULL else value for name, value in pairs}
+
+
+def with_partition_columns(grid: Grid, file: Path) -> Grid:
+    """With the columns that the folders in ``file``, a relative path, name and that the file itself lacks."""
+    values = {name: value for name, value in _partition_values(file).items() if name not in grid.columns}
+
+    def read(names: Sequence[str]) -> Iterator[pl.DataFrame]:
+        added = [pl.lit(values[name], pl.String).alias(name) for name in names if name in values]
+        for batch in grid.read([name for name in names if name not in values]):
+            yield batch.with_columns(added)[[*names, ROW]]
+
+    return replace(grid, columns=[*grid.columns, *values], read=read) if values else grid
+
+
+def check_partition_columns(table: Table, file: Path, batch: pl.DataFrame) -> None:
+    """Refuse a cell that its folder's name contradicts, since other programs show the name in its place."""
+
+    def key(text: str | None) -> str:
+        return "" if text is None or is_missing(text) else value_key(text)
+
+    for name, value in _partition_values(file).items():
+        # Writers spell times in many ways, and a month's folder may be named after a column of days.
+        if name in batch and not batch[name].dtype.is_temporal():
+            for cell in batch[name].unique(maintain_order=True).cast(pl.String):
+                if key(cell) != key(value):
+                    raise TableError(
+                        f'{table.name}, column "{name}": {quoted(cell or "")} differs from the {quoted(value or "")} '
+                        "in its folder's name. Correct the column, or rename the folder."
+                    )
+
+
+def file_stamp(path: Path) -> tuple[int, int]:
+    """Tells one Parquet file from another of the same name: its size, and a checksum of its end."""
+    try:
+        with path.open("rb") as file:
+            size = file.seek(0, os.SEEK_END)
+            file.seek(max(size - _TAIL_BYTES, 0))
+            return size, zlib.crc32(file.read())
+    except OSError as error:
+        raise TableError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def check_new_folder(path: Path, source: Path) -> None:
+    """Refuse, before any work is done, a folder that would replace any file or become part of ``source``."""
+    if path.resolve().is_relative_to(source.resolve()):
+        raise TableError(
+            f"Cannot write {path}: {source} is the input, and is left as it is. Choose another name."
+        )
+    if not path.absolute().parent.is_dir():
+        raise TableError(f"Cannot write {path}: there is no folder {path.parent}.")
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise TableError(f"Cannot write {path}: it already exists. Remove it, or choose another name.")
+    if path.is_mount() or path.resolve() == Path.cwd():
+        raise TableError(
+            f"Cannot write {path}: it cannot be replaced. Name a new folder in it: {path / 'scored'}"
+        )
+
+
+class DraftFolder:
+    """Anyone may write in ``scratch``, but only what is kept becomes the output."""
+
+    def __init__(self, scratch: Path) -> None:
+        self.scratch, self.kept = scratch, scratch / "kept"
+
+    def keep(self, written: str, file: Path) -> None:
+        (self.kept / file).parent.mkdir(parents=True, exist_ok=True)
+        (self.scratch / written).rename(self.kept / file)
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[DraftFolder]:
+    """A folder that appears at ``path`` only once the block has finished."""
+    target = path.resolve()
+    draft = DraftFolder(target.with_name(f".{secrets.token_hex(6)}.periop-draft"))
+    try:
+        draft.kept.mkdir(parents=True)
+        if target.exists():
+            shutil.copymode(target, draft.scratch)
+            shutil.copymode(target, draft.kept)
+        yield draft
+        if target.exists():
+            target.rmdir()
+        draft.kept.rename(target)
+    except OSError as error:
+        raise TableError(f"Cannot write {path}: {error.strerror or error}.") from error
+    finally:
+        _remove(draft.scratch)
+
+
+def _remove(scratch: Path) -> None:
+    """It is renamed first, so that a task that is still running elsewhere can put nothing more in it."""
+    gone = scratch.with_suffix(".periop-gone")
+    try:
+        scratch.rename(gone)
+    except OSError:
+        gone = scratch
+    shutil.rmtree(gone, ignore_errors=True)
