@@ -9,7 +9,7 @@ import polars as pl
 from benchmarks.page import RACE, Table, race
 from benchmarks.timing import best_time, check_agreement, run_peer
 from periop.ehr.features.comorbidity import charlson_columns, condition_masks
-from periop.ehr.lookups import default_lookups
+from periop.ehr.terminology.lookups import default_lookups
 
 _PEERS = {"comorbidipy": "charlson_peer.py", "R's comorbidity": "charlson.R"}
 

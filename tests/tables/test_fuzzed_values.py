@@ -15,9 +15,9 @@ from periop.cohort.outcomes import read_outcome
 from periop.cohort.predictions import Predictor, predict_from_column
 from periop.cohort.where import Condition
 from periop.congenital.coding.codes import Codes
-from periop.ehr.code_lists import code_key
 from periop.ehr.neighbourhoods import zip_key
 from periop.ehr.sources.times import UNREADABLE, Clock, TimeReader
+from periop.ehr.terminology.code_lists import code_key
 from periop.errors import PeriopError, PeriopWarning
 from periop.tables.columns.loaded import LoadedTable
 from periop.tables.table import open_table

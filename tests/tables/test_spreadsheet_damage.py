@@ -9,8 +9,8 @@ import pytest
 from periop.cohort.predictions import Predictor, predict_from_column
 from periop.cohort.where import Condition
 from periop.development.columns import read_predictor
-from periop.ehr.lookups import default_lookups, load_lookups
 from periop.ehr.sources.cleaning import Cleaner
+from periop.ehr.terminology.lookups import default_lookups, load_lookups
 from periop.errors import PeriopError, PeriopWarning
 from periop.tables.columns.loaded import LoadedTable
 from periop.tables.formats import number_formats

@@ -8,9 +8,9 @@ import polars as pl
 
 from periop.ehr.columns import OUTCOMES, roles
 from periop.ehr.features.predictors import LAB_SUMMARIES
-from periop.ehr.lab_tests import LabTest
 from periop.ehr.records import SCHEMAS
 from periop.ehr.sources.cleaning import Quality
+from periop.ehr.terminology.lab_tests import LabTest
 from periop.results import NOT_IN_JSON, Result
 from periop.stats.estimate import Estimate
 from periop.stats.proportions import proportion

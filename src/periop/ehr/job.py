@@ -12,7 +12,6 @@ from periop.ehr import account, extraction
 from periop.ehr.cohort import Assembled, assemble_archive
 from periop.ehr.columns import PATIENT, roles
 from periop.ehr.extraction import Exclusion, Extraction
-from periop.ehr.lookups import load_lookups
 from periop.ehr.neighbourhoods import read_neighbourhoods
 from periop.ehr.settings import Settings
 from periop.ehr.sources import mimic, omop, own
@@ -21,6 +20,7 @@ from periop.ehr.sources.cleaning import Cleaner
 from periop.ehr.sources.fhir import files as fhir
 from periop.ehr.sources.folder import Folder, files_in, unpacked
 from periop.ehr.sources.times import Clock
+from periop.ehr.terminology.lookups import load_lookups
 from periop.errors import InputError, TableError, listed
 from periop.options import check_keywords
 from periop.parallel.cluster import Cluster, ClusterSource

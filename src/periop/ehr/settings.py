@@ -5,7 +5,7 @@ from datetime import date
 
 import polars as pl
 
-from periop.ehr.lookups import Lookups, default_lookups
+from periop.ehr.terminology.lookups import Lookups, default_lookups
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from periop.ehr.features.comorbidity import charlson_columns, condition_masks, conditions
-from periop.ehr.lookups import default_lookups
+from periop.ehr.terminology.lookups import default_lookups
 
 GOLD = json.loads((Path(__file__).parents[2] / "gold" / "comorbidity.json").read_text())
 SYSTEMS = {"icd9": "icd9cm", "icd10": "icd10cm"}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from periop.ehr.lookups import default_lookups
+from periop.ehr.terminology.lookups import default_lookups
 
 
 def is_operation(*record):

@@ -9,8 +9,8 @@ from polars.testing import assert_frame_equal
 from periop.cli.app import run
 from periop.ehr.columns import CODED_COMPLICATIONS, OUTCOMES
 from periop.ehr.job import extract
-from periop.ehr.lookups import write_defaults
 from periop.ehr.sources import archive
+from periop.ehr.terminology.lookups import write_defaults
 from periop.errors import PeriopError, PeriopWarning
 from periop.synthetic.hospital import synthetic_hospital
 

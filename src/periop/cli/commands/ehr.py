@@ -187,7 +187,7 @@ def retrain(*, database: str, **options: Any) -> None:
 def tables(folder: Folder) -> None:
     """Write the code lists, drug classes and laboratory codes, to be edited and passed to extract --tables."""
     from periop.cli.terminal import print_aside
-    from periop.ehr.lookups import write_defaults
+    from periop.ehr.terminology.lookups import write_defaults
 
     names = listed(path.name for path in write_defaults(folder))
     print_aside(f"Wrote {names} in {folder}. Edit any, and pass --tables {folder} to periop ehr extract.")

@@ -7,7 +7,7 @@ The codes are those of Quan et al., Med Care 2005;43:1130, and the weights those
 import numpy as np
 import polars as pl
 
-from periop.ehr.code_lists import CodeList
+from periop.ehr.terminology.code_lists import CodeList
 from periop.tables.columns.distinct import per_value
 
 CHARLSON_WEIGHTS = {

@@ -7,8 +7,8 @@ from datetime import timedelta
 
 import polars as pl
 
-from periop.ehr.code_lists import CodeList
 from periop.ehr.records import at_latest
+from periop.ehr.terminology.code_lists import CodeList
 
 _NORMAL_EGFR, _CHRONIC_EGFR, _CHRONIC_DAYS = 75, 60, 90
 _STAGE_FLOORS = {"G1": 90, "G2": 60, "G3a": 45, "G3b": 30, "G4": 15, "G5": 0}

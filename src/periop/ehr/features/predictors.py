@@ -6,7 +6,6 @@ from functools import lru_cache
 import numpy as np
 import polars as pl
 
-from periop.ehr.code_lists import CodeList, code_key
 from periop.ehr.features.comorbidity import charlson_columns, conditions
 from periop.ehr.features.history import known_diagnoses, known_labs
 from periop.ehr.features.kidney import kidney_function
@@ -14,6 +13,7 @@ from periop.ehr.features.selection import STAY, age_at, with_stay_ids
 from periop.ehr.neighbourhoods import zip_key
 from periop.ehr.records import SCHEMAS, TIME, Records, at_latest
 from periop.ehr.settings import Settings
+from periop.ehr.terminology.code_lists import CodeList, code_key
 from periop.tables.columns.distinct import per_value
 
 LAB_DAYS = 365

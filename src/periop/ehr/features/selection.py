@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from periop.ehr.code_lists import CodeList
 from periop.ehr.records import Records, at_latest
 from periop.ehr.settings import Settings
+from periop.ehr.terminology.code_lists import CodeList
 from periop.tables.columns.distinct import per_value
 
 STAY = ["patient_id", "stay_id"]

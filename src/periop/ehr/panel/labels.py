@@ -1,6 +1,6 @@
 """A cohort's columns in words, for forms and explanations."""
 
-from periop.ehr.lookups import default_lookups
+from periop.ehr.terminology.lookups import default_lookups
 from periop.vocabulary.inputs import Input
 
 _WHOLE = {

@@ -9,10 +9,10 @@ from datetime import datetime
 
 import polars as pl
 
-from periop.ehr.code_lists import code_key
-from periop.ehr.lookups import Lookups
 from periop.ehr.records import SCHEMAS, TIME, at_latest
 from periop.ehr.sources.times import UNREADABLE
+from periop.ehr.terminology.code_lists import code_key
+from periop.ehr.terminology.lookups import Lookups
 from periop.errors import InputError, PeriopWarning
 from periop.tables.columns.distinct import per_value
 from periop.tables.layout.header import ROW

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from periop.ehr.lookups import default_lookups
 from periop.ehr.sources.cleaning import Cleaner
 from periop.ehr.sources.fhir.context import entries
 from periop.ehr.sources.fhir.elements import Resource, start_of
 from periop.ehr.sources.fhir.resources import MALFORMED, ResourceReader
 from periop.ehr.sources.times import Clock
+from periop.ehr.terminology.lookups import default_lookups
 from periop.errors import InputError
 from periop.platform.fhir.banner import banner_of
 from periop.platform.fhir.bookings import check_booking

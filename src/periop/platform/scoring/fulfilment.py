@@ -7,10 +7,10 @@ from typing import Any
 
 import polars as pl
 
-from periop.ehr.code_lists import code_key
 from periop.ehr.columns import PATIENT
 from periop.ehr.features.selection import with_deaths
 from periop.ehr.records import Records
+from periop.ehr.terminology.code_lists import code_key
 from periop.platform.fhir.histories import History, Plan
 from periop.platform.scoring.clock import latest
 from periop.platform.scoring.rules import Rules

@@ -13,11 +13,11 @@ from pydantic import Field
 from sqlalchemy import Connection
 
 from periop.ehr.features.predictors import predictors
-from periop.ehr.lookups import load_lookups
 from periop.ehr.neighbourhoods import read_neighbourhoods
 from periop.ehr.records import Records
 from periop.ehr.settings import Settings
 from periop.ehr.sources.times import Clock
+from periop.ehr.terminology.lookups import load_lookups
 from periop.platform.db.database import Database
 from periop.platform.db.queries import set_setting, setting
 from periop.platform.fhir.bookings import BookingTable, read_booking_table

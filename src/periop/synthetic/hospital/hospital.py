@@ -13,12 +13,12 @@ from periop.arrays import BoolArray, FloatArray
 from periop.ehr.cohort import assemble
 from periop.ehr.columns import COMPLICATIONS, MORTALITY
 from periop.ehr.job import OPTIONS_FILE
-from periop.ehr.lookups import default_lookups
 from periop.ehr.neighbourhoods import read_neighbourhoods
 from periop.ehr.records import Records
 from periop.ehr.settings import Settings
 from periop.ehr.sources.archive import Archive
 from periop.ehr.sources.cleaning import Cleaner
+from periop.ehr.terminology.lookups import default_lookups
 from periop.errors import InputError, TableError
 from periop.synthetic.hospital.as_fhir import fhir_resources
 from periop.synthetic.hospital.as_omop import omop_tables

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from periop.ehr.lookups import Values
 from periop.ehr.sources.fhir.elements import Resource, codes, codings, extensions
+from periop.ehr.terminology.lookups import Values
 
 REFERRED_TO = ("Patient", "Encounter", "Medication", "Location", "ServiceRequest")
 REVISED = ("amended", "corrected", "entered-in-error")

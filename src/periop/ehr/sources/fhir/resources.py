@@ -6,7 +6,6 @@ from typing import Any
 
 import polars as pl
 
-from periop.ehr.lookups import Lookups, default_lookups
 from periop.ehr.records import TIME, Coverage, Records
 from periop.ehr.sources.cleaning import EITHER, WRITTEN, Cleaner, Quality
 from periop.ehr.sources.fhir.context import Context, admission_flag, drug_concept, entries
@@ -21,6 +20,7 @@ from periop.ehr.sources.fhir.elements import (
     words,
 )
 from periop.ehr.sources.times import UNREADABLE, Clock
+from periop.ehr.terminology.lookups import Lookups, default_lookups
 
 MALFORMED = (AttributeError, KeyError, TypeError, ValueError, RecursionError)
 """What reading a resource raises if an element has the wrong shape."""

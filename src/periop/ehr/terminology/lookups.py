@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from periop.ehr.code_lists import CodeList, Rule, lacks_zeros
 from periop.ehr.columns import CODED_COMPLICATIONS
 from periop.ehr.features.comorbidity import CHARLSON_WEIGHTS
-from periop.ehr.lab_tests import Assay, LabTest, LabTests
+from periop.ehr.terminology.code_lists import CodeList, Rule, lacks_zeros
+from periop.ehr.terminology.lab_tests import Assay, LabTest, LabTests
 from periop.errors import InputError, TableError, did_you_mean, listed
 from periop.tables.layout.header import ROW
 from periop.tables.table import TABLE_SUFFIX, open_table
