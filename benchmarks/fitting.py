@@ -6,10 +6,10 @@ import polars as pl
 from benchmarks.page import RACE, Table, race
 from benchmarks.timing import best_time, check_agreement, run_peer
 from periop import stats
-from periop.development.data import Data, Number
-from periop.development.gam import GamMethod
-from periop.development.internal import Performance, Scheme, validate_internally
-from periop.development.logistic import LogisticMethod
+from periop.development.design.dataset import Data, Number
+from periop.development.methods.gam.method import GamMethod
+from periop.development.methods.logistic.method import LogisticMethod
+from periop.development.resampling.validation import Performance, Scheme, validate_internally
 from periop.link import expit
 from periop.stats.regression.logistic import fit_logistic
 from periop.vocabulary.inputs import NumberInput

@@ -11,10 +11,10 @@ import typer
 
 import periop
 from periop.cli.app import build_app, run
-from periop.development.fitting import FittingOptions
-from periop.development.gam import GamMethod
-from periop.development.logistic import LogisticMethod
-from periop.development.tree import TreeMethod
+from periop.development.methods.gam.method import GamMethod
+from periop.development.methods.logistic.method import LogisticMethod
+from periop.development.methods.tree.method import TreeMethod
+from periop.development.run import FittingOptions
 from periop.ehr.job import ExtractOptions
 from periop.messages import flag
 from periop.options import several

@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 from periop.development.job import develop
-from periop.development.parts import parts_of, reassembled
+from periop.development.methods.update.coefficients import parts_of, reassembled
 from periop.development.recalibration import recalibrate
 from periop.errors import PeriopError
 from periop.link import expit, logit

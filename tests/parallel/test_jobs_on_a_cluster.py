@@ -7,7 +7,7 @@ import pytest
 
 import periop
 from periop.cli.app import run
-from periop.development.internal import Optimism
+from periop.development.resampling.validation import Optimism
 from periop.ehr import cohort
 from periop.ehr.panel.fitting import PanelFit
 from periop.scoring import partitions

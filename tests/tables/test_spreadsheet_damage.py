@@ -8,7 +8,7 @@ import pytest
 
 from periop.cohort.predictions import Predictor, predict_from_column
 from periop.cohort.where import Condition
-from periop.development.columns import read_predictor
+from periop.development.design.columns import read_predictor
 from periop.ehr.sources.cleaning import Cleaner
 from periop.ehr.terminology.lookups import default_lookups, load_lookups
 from periop.errors import PeriopError, PeriopWarning

@@ -19,10 +19,10 @@ from periop.congenital.records.deaths import FollowUp, find_deaths, require_foll
 from periop.congenital.records.quality import Quality, assess_quality, record_cautions, years_of
 from periop.congenital.records.timeline import decimal_years
 from periop.congenital.records.weights import mean_for_age
-from periop.development import logistic_summary
 from periop.development.cautions import too_few_events
-from periop.development.destination import check_model_file, model_name, save_model
-from periop.development.internal import Performance
+from periop.development.export.saving import check_model_file, model_name, save_model
+from periop.development.methods.logistic import summary as logistic_summary
+from periop.development.resampling.validation import Performance
 from periop.development.results import Coefficient
 from periop.errors import InputError, TableError, counted
 from periop.link import expit

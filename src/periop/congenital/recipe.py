@@ -9,9 +9,9 @@ import numpy as np
 from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.congenital.audit import Audit
 from periop.congenital.mortality import AGE_EDGES, age_bands
-from periop.development.data import Category, Data, Number, Predictor
-from periop.development.logistic import LogisticMethod, Regression
-from periop.development.saving import model_of
+from periop.development.design.dataset import Category, Data, Number, Predictor
+from periop.development.export.model_file import model_of
+from periop.development.methods.logistic.method import LogisticMethod, Regression
 from periop.models.catalogue import load_model
 from periop.models.model import Fill, Model, Restriction
 from periop.models.terms import BandsTerm, LevelsTerm, Term

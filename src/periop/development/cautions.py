@@ -7,9 +7,9 @@ import numpy as np
 
 from periop.arrays import FloatArray
 from periop.cohort.load import Cohort
-from periop.development.columns import plausible_range
-from periop.development.data import Category, Data, Number, Predictor
-from periop.development.methods import Method
+from periop.development.design.columns import plausible_range
+from periop.development.design.dataset import Category, Data, Number, Predictor
+from periop.development.methods.base import Method
 from periop.errors import PeriopWarning, counted
 from periop.stats.fitting.encoding import MIN_RECORDS
 from periop.stats.performance.discrimination import auroc

@@ -5,19 +5,21 @@ from dataclasses import fields
 from typing import Any
 
 from periop.cohort.load import load_cohort
-from periop.development import cautions, logistic_summary, saving
-from periop.development.destination import check_model_file, model_name
-from periop.development.fitting import FittingOptions, Run, predictor_uses, split_options
-from periop.development.gam import Gam, GamMethod
-from periop.development.gam_summary import gam_terms
-from periop.development.hierarchies import CodeSystem, code_files
-from periop.development.internal import Progress
-from periop.development.logistic import LogisticMethod, Regression
-from periop.development.methods import Fit, Method
+from periop.development import cautions
+from periop.development.design.candidates import Candidates
+from periop.development.design.hierarchies import CodeSystem, code_files
+from periop.development.export import model_file as saving
+from periop.development.export.saving import check_model_file, model_name
+from periop.development.methods.base import Fit, Method
+from periop.development.methods.gam.method import Gam, GamMethod
+from periop.development.methods.gam.summary import gam_terms
+from periop.development.methods.logistic import summary as logistic_summary
+from periop.development.methods.logistic.method import LogisticMethod, Regression
+from periop.development.methods.tree.method import Tree, TreeMethod
+from periop.development.methods.tree.summary import summarise_tree
+from periop.development.resampling.validation import Progress
 from periop.development.results import Development
-from periop.development.study import Candidates
-from periop.development.tree import Tree, TreeMethod
-from periop.development.tree_summary import summarise_tree
+from periop.development.run import FittingOptions, Run, predictor_uses, split_options
 from periop.errors import InputError, listed
 from periop.messages import flag
 from periop.options import check_between, check_choice, check_keywords, several

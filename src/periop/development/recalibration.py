@@ -9,19 +9,20 @@ import numpy as np
 from periop.arrays import FloatArray
 from periop.cohort import predictions as judged
 from periop.cohort.load import Cohort, load_cohort
-from periop.development import cautions, logistic_summary
-from periop.development.changes import Scale, extended, new_model, updated
-from periop.development.columns import from_answers
-from periop.development.data import Number, Predictor
-from periop.development.destination import check_model_file, model_name
-from periop.development.fitting import FittingOptions, Run, predictor_uses, split_options
-from periop.development.internal import Performance, Progress
-from periop.development.logistic import LogisticMethod, Regression
-from periop.development.methods import Method
-from periop.development.parts import Part, parts_of
+from periop.development import cautions
+from periop.development.design.candidates import Candidates
+from periop.development.design.columns import from_answers
+from periop.development.design.dataset import Number, Predictor
+from periop.development.export.saving import check_model_file, model_name
+from periop.development.methods.base import Method
+from periop.development.methods.logistic import summary as logistic_summary
+from periop.development.methods.logistic.method import LogisticMethod, Regression
+from periop.development.methods.update.coefficients import Part, parts_of
+from periop.development.methods.update.method import LOG_ODDS, UPDATES, Update, UpdateMethod
+from periop.development.methods.update.updated_model import Scale, extended, new_model, updated
+from periop.development.resampling.validation import Performance, Progress
 from periop.development.results import Recalibration
-from periop.development.study import Candidates
-from periop.development.updating import LOG_ODDS, UPDATES, Update, UpdateMethod
+from periop.development.run import FittingOptions, Run, predictor_uses, split_options
 from periop.errors import InputError, TableError, listed
 from periop.link import expit
 from periop.models.catalogue import ModelSource, Target, choose

@@ -7,8 +7,8 @@ from typing import Self
 
 from periop.arrays import FloatArray
 from periop.cohort.load import Exclusion
-from periop.development.destination import save_model
-from periop.development.internal import Performance, Scheme
+from periop.development.export.saving import save_model
+from periop.development.resampling.validation import Performance, Scheme
 from periop.models.model import Model
 from periop.results import NOT_IN_JSON, Result
 from periop.stats.estimate import Difference, Estimate

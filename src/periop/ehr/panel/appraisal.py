@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from periop.arrays import FloatArray
-from periop.development.internal import Scheme
+from periop.development.resampling.validation import Scheme
 from periop.ehr.panel.features import Feature
 from periop.ehr.panel.fitting import Key, PanelFit
 from periop.ehr.panel.results import CrossValidated, Example, PanelOutcome, Performance, Subgroup

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from periop.arrays import FloatArray
-from periop.development.data import Data
+from periop.development.design.dataset import Data
 from periop.ehr.panel.fitting import PanelFit
 from periop.link import logit
 

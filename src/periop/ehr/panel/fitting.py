@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from periop.arrays import BoolArray, FloatArray
-from periop.development.data import Data
-from periop.development.effects import AdditiveFit
-from periop.development.internal import Scheme
-from periop.ehr.panel.complications import PanelGam
+from periop.development.design.dataset import Data
+from periop.development.design.effects import AdditiveFit
+from periop.development.methods.panel.complications import PanelGam
+from periop.development.resampling.validation import Scheme
 from periop.ehr.panel.study import Endpoint, Sample
 from periop.link import expit
 from periop.parallel.tasks import in_parallel

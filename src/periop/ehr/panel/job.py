@@ -7,14 +7,15 @@ from typing import Unpack
 
 import numpy as np
 
-from periop.development import cautions, saving
-from periop.development.destination import check_model_file, model_name
-from periop.development.fitting import predictor_uses
-from periop.development.hierarchies import CodeSystem, code_files
-from periop.development.internal import Progress, Scheme
+from periop.development import cautions
+from periop.development.design.hierarchies import CodeSystem, code_files
+from periop.development.export import model_file as saving
+from periop.development.export.saving import check_model_file, model_name
+from periop.development.methods.panel.complications import PanelGam
+from periop.development.resampling.validation import Progress, Scheme
 from periop.development.results import PredictorUse
+from periop.development.run import predictor_uses
 from periop.ehr.panel.appraisal import Appraisal, read_subgroups
-from periop.ehr.panel.complications import PanelGam
 from periop.ehr.panel.features import Summary, leading_features, summarise_forest
 from periop.ehr.panel.fitting import PanelFit, cross_validate, fit_panel
 from periop.ehr.panel.model_file import panel_model, with_provenance

@@ -6,8 +6,8 @@ from importlib.metadata import version
 
 import numpy as np
 
-from periop.development import saving
-from periop.development.readings import Inputs
+from periop.development.design.preprocessing import Inputs
+from periop.development.export import model_file as saving
 from periop.ehr.panel.features import Summary
 from periop.ehr.panel.fitting import PanelFit
 from periop.ehr.panel.labels import labelled

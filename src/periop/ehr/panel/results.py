@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from periop.arrays import FloatArray
 from periop.cohort.load import Exclusion
-from periop.development.destination import save_model
+from periop.development.export.saving import save_model
 from periop.development.results import PredictorUse
 from periop.ehr.panel.features import Feature, Summary
 from periop.models.model import Model

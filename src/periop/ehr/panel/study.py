@@ -10,9 +10,9 @@ from periop.arrays import BoolArray, IntArray
 from periop.cohort.load import Cohort, load_cohort
 from periop.cohort.outcomes import read_outcome
 from periop.cohort.patients import patient_codes
-from periop.development.data import Data
-from periop.development.hierarchies import CodeSystem
-from periop.development.study import Candidates, matched
+from periop.development.design.candidates import Candidates, matched
+from periop.development.design.dataset import Data
+from periop.development.design.hierarchies import CodeSystem
 from periop.ehr import columns
 from periop.errors import InputError, TableError, counted
 from periop.options import check_between, several

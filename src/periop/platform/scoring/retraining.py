@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from periop.development.destination import check_model_file, save_model
+from periop.development.export.saving import check_model_file, save_model
 from periop.ehr.columns import DATE, PATIENT
 from periop.ehr.panel.job import train
 from periop.errors import InputError, ModelError, PeriopWarning, listed

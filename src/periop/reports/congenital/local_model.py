@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from periop.congenital.fitting import FULL, LocalModel
 from periop.congenital.recipe import ADULT_AGE
-from periop.development.readings import POOLED
+from periop.development.design.preprocessing import POOLED
 from periop.errors import counted
 from periop.reports import formats
 from periop.reports.builders import builder

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from periop.development.internal import Performance
+from periop.development.resampling.validation import Performance
 from periop.development.results import Coefficient, Fitted
 from periop.errors import counted
 from periop.reports import figures, formats

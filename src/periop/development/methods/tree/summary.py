@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from periop.development.data import Data
-from periop.development.effects import Indicators, Unrecorded
-from periop.development.internal import Scheme, held_out_risks
-from periop.development.logistic import LogisticMethod
+from periop.development.design.dataset import Data
+from periop.development.design.effects import Indicators, Unrecorded
+from periop.development.methods.logistic.method import LogisticMethod
+from periop.development.methods.tree.method import Tree, TreeMethod
+from periop.development.resampling.validation import Scheme, held_out_risks
 from periop.development.results import StoppingRule, TreeGroup, TreeNode, TreeSummary
-from periop.development.tree import Tree, TreeMethod
 from periop.errors import InputError, listed
 from periop.stats.estimate import Estimate
 from periop.stats.fitting.cart import Node, Split

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from periop.arrays import BoolArray, FloatArray
-from periop.development.data import MISSING, Category, Data
-from periop.development.effects import (
+from periop.development.design.dataset import MISSING, Category, Data
+from periop.development.design.effects import (
     AdditiveFit,
     Encoded,
     Indicators,
@@ -18,8 +18,8 @@ from periop.development.effects import (
     Unrecorded,
     encoding_folds,
 )
-from periop.development.gam import GAMMA, Block, GamMethod, penalty_groups
-from periop.development.readings import Levels
+from periop.development.design.preprocessing import Levels
+from periop.development.methods.gam.method import GAMMA, Block, GamMethod, penalty_groups
 from periop.stats.fitting.active_set import fit_active_set
 from periop.stats.fitting.admission import refused_in_order
 from periop.stats.fitting.leave_out import left_out_log_odds

@@ -11,15 +11,15 @@ from numpy.typing import NDArray
 from periop.arrays import BoolArray, FloatArray
 from periop.cohort.load import Cohort
 from periop.cohort.patients import patient_codes
-from periop.development.columns import (
+from periop.development.design.columns import (
     check_read_alike,
     holds_dates,
     periods,
     read_predictor,
     restricted,
 )
-from periop.development.data import MISSING, Category, Data, Predictor
-from periop.development.hierarchies import CodeSystem
+from periop.development.design.dataset import MISSING, Category, Data, Predictor
+from periop.development.design.hierarchies import CodeSystem
 from periop.errors import InputError, TableError, counted, listed
 from periop.options import several
 from periop.stats.performance.discrimination import one_sided

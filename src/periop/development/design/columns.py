@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from periop.arrays import BoolArray, FloatArray, IntArray
-from periop.development.data import MISSING, Category, Number, Predictor, changed
-from periop.development.hierarchies import CodeSystem, Hierarchy, hierarchy_of
+from periop.development.design.dataset import MISSING, Category, Number, Predictor, changed
+from periop.development.design.hierarchies import CodeSystem, Hierarchy, hierarchy_of
 from periop.errors import TableError
 from periop.tables.columns.cells import Recoder
 from periop.tables.columns.distinct import distinct

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from periop.arrays import FloatArray
-from periop.development.data import Category, Data
-from periop.development.logistic import Regression
+from periop.development.design.dataset import Category, Data
+from periop.development.methods.logistic.method import Regression
 from periop.development.results import LikelihoodRatio, RiskCurve
 from periop.link import expit
 from periop.models.ranges import on_scale

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from periop.cohort.load import Cohort
-from periop.development.data import Data, Number
-from periop.development.internal import Performance
-from periop.development.methods import Fit
-from periop.development.readings import Inputs
+from periop.development.design.dataset import Data, Number
+from periop.development.design.preprocessing import Inputs
+from periop.development.methods.base import Fit
+from periop.development.resampling.validation import Performance
 from periop.models.catalogue import Target
 from periop.models.model import SYNTHETIC_NOTE, Model, Outcome, Provenance, Restriction
 from periop.results import to_plain

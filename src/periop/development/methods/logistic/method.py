@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from periop.arrays import FloatArray, IntArray
-from periop.development.data import Category, Data, Number, Predictor
-from periop.development.effects import (
+from periop.development.design.dataset import Category, Data, Number, Predictor
+from periop.development.design.effects import (
     AdditiveFit,
     Banded,
     Effect,
@@ -24,8 +24,8 @@ from periop.development.effects import (
     Unrecorded,
     encoding_folds,
 )
-from periop.development.methods import Method, Refit
-from periop.development.readings import Filled, Levels
+from periop.development.design.preprocessing import Filled, Levels
+from periop.development.methods.base import Method, Refit
 from periop.errors import InputError, did_you_mean, listed
 from periop.options import check_between, several
 from periop.stats.fitting.elimination import eliminate, score_p

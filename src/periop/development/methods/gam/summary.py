@@ -3,9 +3,9 @@
 import numpy as np
 
 from periop.arrays import FloatArray
-from periop.development.data import Data
-from periop.development.effects import Curved, Encoded, Indicators, Unrecorded
-from periop.development.gam import Gam
+from periop.development.design.dataset import Data
+from periop.development.design.effects import Curved, Encoded, Indicators, Unrecorded
+from periop.development.methods.gam.method import Gam
 from periop.development.results import GamTerm
 from periop.stats.estimate import Estimate, normal_quantile
 

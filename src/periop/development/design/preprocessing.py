@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 
 from periop.arrays import FloatArray, IntArray
-from periop.development.data import MISSING, Category, Data, Number, changed
-from periop.development.hierarchies import Hierarchy
+from periop.development.design.dataset import MISSING, Category, Data, Number, changed
+from periop.development.design.hierarchies import Hierarchy
 from periop.models.model import Fill
 from periop.stats.fitting.encoding import Grouping
 from periop.vocabulary.inputs import CategoryInput, Input, Level, NumberInput

@@ -11,9 +11,9 @@ import numpy as np
 from scipy import special
 
 from periop.arrays import FloatArray, IntArray
-from periop.development.data import Data
-from periop.development.methods import Method, Refit
-from periop.development.readings import Inputs, Reading
+from periop.development.design.dataset import Data
+from periop.development.design.preprocessing import Inputs, Reading
+from periop.development.methods.base import Method, Refit
 from periop.errors import ModelError
 from periop.stats.fitting.optimism import Grouped
 from periop.stats.fitting.robust import fit_or_firth, independent_columns, refit_logistic

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from periop.arrays import FloatArray, IntArray
-from periop.development.data import Category, Data, Number
-from periop.development.effects import (
+from periop.development.design.dataset import Category, Data, Number
+from periop.development.design.effects import (
     AdditiveFit,
     Curved,
     Encoded,
@@ -20,9 +20,9 @@ from periop.development.effects import (
     Unrecorded,
     encoding_folds,
 )
-from periop.development.logistic import MOST_COLUMNS
-from periop.development.methods import Method
-from periop.development.readings import Filled, Levels
+from periop.development.design.preprocessing import Filled, Levels
+from periop.development.methods.base import Method
+from periop.development.methods.logistic.method import MOST_COLUMNS
 from periop.errors import InputError
 from periop.options import check_between
 from periop.stats.fitting.elimination import inflated_columns

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import ClassVar, NamedTuple, Protocol
 
 from periop.arrays import FloatArray
-from periop.development.data import Data
-from periop.development.readings import Inputs, Reading
+from periop.development.design.dataset import Data
+from periop.development.design.preprocessing import Inputs, Reading
 from periop.stats.fitting.optimism import Grouped
 
 

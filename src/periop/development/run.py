@@ -7,12 +7,12 @@ from typing import Any, TypedDict
 import numpy as np
 
 from periop.cohort.load import Cohort
-from periop.development.data import Category, Data, Predictor
-from periop.development.internal import Kind, Performance, Progress, Scheme, validate_internally
-from periop.development.methods import Fit, Method
+from periop.development.design.candidates import Structure, in_table_order
+from periop.development.design.dataset import Category, Data, Predictor
+from periop.development.export.model_file import with_provenance
+from periop.development.methods.base import Fit, Method
+from periop.development.resampling.validation import Kind, Performance, Progress, Scheme, validate_internally
 from periop.development.results import InternalValidation, PredictorUse
-from periop.development.saving import with_provenance
-from periop.development.study import Structure, in_table_order
 from periop.errors import InputError, counted, listed
 from periop.link import expit
 from periop.messages import flag

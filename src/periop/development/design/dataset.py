@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from periop.arrays import BoolArray, FloatArray, IntArray
-from periop.development.hierarchies import Hierarchy
+from periop.development.design.hierarchies import Hierarchy
 from periop.stats.fitting.optimism import Grouped
 from periop.vocabulary.inputs import CategoryInput, NumberInput
 

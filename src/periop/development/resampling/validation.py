@@ -7,8 +7,8 @@ from typing import Literal, get_args
 import numpy as np
 
 from periop.arrays import BoolArray, FloatArray
-from periop.development.data import Data
-from periop.development.methods import Method, Refit
+from periop.development.design.dataset import Data
+from periop.development.methods.base import Method, Refit
 from periop.link import expit
 from periop.options import check_between, check_choice
 from periop.parallel.tasks import EVERY_CORE, Workers, in_parallel

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from periop.arrays import FloatArray
-from periop.development.effects import Effect, Encoded, Interaction, Straight, Unrecorded
-from periop.development.logistic import Design, Regression
+from periop.development.design.effects import Effect, Encoded, Interaction, Straight, Unrecorded
+from periop.development.methods.logistic.method import Design, Regression
 from periop.development.results import Coefficient, Univariable, UnivariableRow
 from periop.errors import counted, listed
 from periop.stats.estimate import Estimate

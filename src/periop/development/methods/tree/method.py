@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from periop.arrays import FloatArray, IntArray
-from periop.development.data import Data, Number
-from periop.development.effects import Indicators, MainEffect, Straight, Unrecorded
-from periop.development.methods import Method
-from periop.development.readings import Filled, Inputs, Levels, Reading
+from periop.development.design.dataset import Data, Number
+from periop.development.design.effects import Indicators, MainEffect, Straight, Unrecorded
+from periop.development.design.preprocessing import Filled, Inputs, Levels, Reading
+from periop.development.methods.base import Method
 from periop.link import logit
 from periop.models.formulas import Trees
 from periop.models.model import Group

@@ -3,13 +3,15 @@
 from typing import Any, Literal, NamedTuple
 
 from periop.arrays import FloatArray
-from periop.development import extension, logistic_summary, saving
-from periop.development.data import Data
-from periop.development.logistic import Regression
-from periop.development.parts import Part, reassembled
-from periop.development.readings import Inputs
+from periop.development.design.dataset import Data
+from periop.development.design.preprocessing import Inputs
+from periop.development.export import model_file as saving
+from periop.development.methods.logistic import summary as logistic_summary
+from periop.development.methods.logistic.method import Regression
+from periop.development.methods.update import extension
+from periop.development.methods.update.coefficients import Part, reassembled
+from periop.development.methods.update.method import Update
 from periop.development.results import Coefficient, RiskCurve
-from periop.development.updating import Update
 from periop.link import expit, logit
 from periop.models.catalogue import Target
 from periop.models.files import extend

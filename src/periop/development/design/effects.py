@@ -10,8 +10,8 @@ from typing import Self
 import numpy as np
 
 from periop.arrays import FloatArray, IntArray
-from periop.development.data import MISSING, Data, Number
-from periop.development.readings import OWN_VALUE, Filled, Inputs, Levels, Reading
+from periop.development.design.dataset import MISSING, Data, Number
+from periop.development.design.preprocessing import OWN_VALUE, Filled, Inputs, Levels, Reading
 from periop.models.formulas import Logistic
 from periop.models.terms import (
     BandsTerm,

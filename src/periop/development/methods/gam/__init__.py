@@ -1,0 +1,1 @@
+"""A generalised additive model."""

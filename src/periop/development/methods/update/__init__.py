@@ -1,0 +1,1 @@
+"""Recalibrating, refitting or extending an existing model."""

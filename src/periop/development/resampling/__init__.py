@@ -1,0 +1,1 @@
+"""The bootstrap, cross-validation and splits, for every method."""
