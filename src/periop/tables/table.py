@@ -21,6 +21,7 @@ from periop.tables.columns.mapping import ColumnMapping, Entry
 from periop.tables.formats import frames
 from periop.tables.formats.delimited import read_delimited
 from periop.tables.formats.grid import Grid, grid_of
+from periop.tables.layout.account import HowRead
 from periop.tables.layout.header import ROW
 from periop.tables.options import DateOrder, TableOptions, TableSource
 from periop.vocabulary.numbers import DecimalMark
@@ -53,9 +54,15 @@ class Table:
     def is_text(self) -> bool:
         return self.grid.separator is not None
 
+    @property
+    def how_read(self) -> HowRead:
+        """Ask after reading the rows, or a streamed file is read once more."""
+        return replace(self.grid.how_read(), file=self.path.name if self.path else None)
+
     def holding(self, frame: pl.DataFrame) -> "Table":
         """This table with some of its columns in memory, so that it can outlive its file."""
-        return replace(self, grid=replace(self.grid, read=grid_of(frame).read))
+        held = grid_of(frame, self.grid.how_read())
+        return replace(self, grid=replace(self.grid, read=held.read, how_read=held.how_read))
 
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[pl.DataFrame]:
         """All the rows in order, with ``ROW`` after the chosen columns. A table with none is refused."""

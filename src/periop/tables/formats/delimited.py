@@ -20,6 +20,7 @@ import polars as pl
 from periop.errors import PeriopWarning, TableError, counted
 from periop.tables.formats.grid import BATCH_ROWS, Grid, grid_of
 from periop.tables.formats.packed import unzipped
+from periop.tables.layout.account import HowRead
 from periop.tables.layout.header import HEADER_SEARCH_ROWS, ROW, choose_header, column_names
 from periop.tables.layout.rows import RowFilter, is_footer, without_layout_columns
 from periop.tables.options import TableOptions
@@ -75,11 +76,12 @@ def read_delimited(
 def _whole(name: str, text: str, wanted: Collection[str], options: TableOptions) -> Grid:
     layout = _find_layout(name, text[:_SAMPLE_CHARACTERS], wanted, options.get("header_row"))
     _check_ending(name, text[-_SAMPLE_CHARACTERS:], layout)
-    (frame,) = layout.row_filter(name, options)([pl.concat(_batches(name, text.encode(), layout))])
+    data_in = layout.row_filter(name, options)
+    (frame,) = data_in([pl.concat(_batches(name, text.encode(), layout))])
     if frame[ROW].last() != text.rstrip().count(layout.line_end) + 1:
         _warn_of_swallowed_rows(name, frame, layout)
-    grid = grid_of(without_layout_columns(frame, layout.header))
-    return Grid(grid.columns, grid.read, layout.separator)
+    grid = grid_of(without_layout_columns(frame, layout.header), data_in.how_read)
+    return Grid(grid.columns, grid.read, grid.how_read, layout.separator)
 
 
 def _warn_of_swallowed_rows(name: str, frame: pl.DataFrame, layout: _Layout) -> None:
@@ -127,7 +129,13 @@ def _streamed(
         for batch in data_in(_batches(name, source, layout)):
             yield batch[[*columns, ROW]]
 
-    return Grid(column_names(layout.header), read, layout.separator)
+    def how_read() -> HowRead:
+        if data_in.how_read is None:
+            sum(map(len, read([])))
+        assert data_in.how_read
+        return data_in.how_read
+
+    return Grid(column_names(layout.header), read, how_read, layout.separator)
 
 
 def _copy_as_utf8(start: bytes, rest: io.BufferedIOBase, encoding: str, copy: IO[bytes]) -> None:

@@ -1,6 +1,7 @@
 """Parquet files and data frames, whose columns already have types."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import polars as pl
 
 from periop.errors import TableError
 from periop.tables.formats.grid import BATCH_ROWS, Grid, grid_of
+from periop.tables.layout.account import HowRead
 from periop.tables.layout.header import ROW, column_names
 from periop.vocabulary.parsing import as_text
 
@@ -42,7 +44,12 @@ def read_lazy(rows: pl.LazyFrame, name: str) -> Grid:
         except pl.exceptions.PolarsError as error:
             raise unreadable(error) from error
 
-    return Grid(columns, read)
+    @cache
+    def how_read() -> HowRead:
+        height = rows.select(pl.len()).collect().item()
+        return HowRead(height, height)
+
+    return Grid(columns, read, how_read)
 
 
 def read_pandas(frame: Any) -> Grid:
@@ -53,7 +60,7 @@ def read_pandas(frame: Any) -> Grid:
         converted = [_from_pandas(frame.iloc[:, columns.index(name)]).alias(name) for name in names]
         return grid_of(pl.DataFrame([*converted, pl.Series(ROW, np.arange(1, len(frame) + 1))])).read(names)
 
-    return Grid(columns, read)
+    return Grid(columns, read, lambda: HowRead(len(frame), len(frame)))
 
 
 def _from_pandas(column: Any) -> pl.Series:

@@ -2,12 +2,23 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import polars as pl
 
+from periop.tables.layout.account import DateSystem, HowRead
 from periop.tables.layout.header import ROW
 
 BATCH_ROWS = 131_072
+
+
+class SheetColumn(NamedTuple):
+    """One column as its workbook holds it, with an entry for each row of data."""
+
+    values: Sequence[object]
+    """Text, numbers, booleans, dates, times and durations. An empty cell is None, and an error is its text."""
+    formats: Sequence[str | None]
+    """The format, such as ``0.0%`` or ``00000``, of each number that is shown in per cent or with leading zeros."""
 
 
 @dataclass(frozen=True)
@@ -16,17 +27,26 @@ class Grid:
 
     columns: Sequence[str]
     read: Callable[[Sequence[str]], Iterator[pl.DataFrame]]
+    how_read: Callable[[], HowRead]
+    """A streamed file is read to its end for this, unless it already has been."""
     separator: str | None = None
     """Set for a text file, whose cells have no types."""
     hides_percent: bool = False
     """Set for a workbook whose formats cannot be read, so that 0.05 may be a cell that shows 5%."""
     labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """For each column whose codes were replaced by labels, the label of each code."""
+    levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For each column of ordered categories, its levels from first to last."""
+    date_system: DateSystem = 1900
+    """The year from which a plain number counts days."""
+    sheet_column: Callable[[str], SheetColumn | None] = lambda _: None
+    """A workbook's column with each cell's own type."""
 
 
-def grid_of(frame: pl.DataFrame) -> Grid:
+def grid_of(frame: pl.DataFrame, how_read: HowRead | None = None) -> Grid:
     """A table that is already in memory. Its rows count from 1 unless it has a ``ROW`` column."""
     if ROW not in frame.columns:
         frame = frame.with_row_index(ROW, offset=1)
     columns = [name for name in frame.columns if name != ROW]
-    return Grid(columns, lambda names: frame[[*names, ROW]].iter_slices(BATCH_ROWS))
+    how_read = how_read or HowRead(frame.height, frame.height)
+    return Grid(columns, lambda names: frame[[*names, ROW]].iter_slices(BATCH_ROWS), lambda: how_read)

@@ -87,7 +87,10 @@ def _grid(
     body.columns = column_names(header)
     body = body.with_columns(pl.int_range(position + 2, position + 2 + body.height).alias(ROW))
     titles = sheet.cells.head(position).tail(HEADER_SEARCH_ROWS).rows()
-    (texts,) = RowFilter(str(path), header, titles, options.get("keep_totals", False))([body])
+    data_in = RowFilter(str(path), header, titles, options.get("keep_totals", False))
+    (texts,) = data_in([body])
+    assert data_in.how_read
+    others = tuple(name for name in workbook.sheet_names if name != sheet.name)
     rows = _typed(texts, workbook, sheet.name, position)
     for column, values in enumerate(rows.drop(ROW), start=sheet.first_column):
         if not formats or column not in formats:
@@ -97,7 +100,9 @@ def _grid(
         # Padding fractions would pass 38.9 off as a code, when it may have been 038.90.
         if with_digits.count() and (values.dtype != pl.Float64 or (with_digits == PERCENT).any()):
             rows = rows.with_columns(as_shown(values, shown))
-    grid = grid_of(without_layout_columns(rows, header))
+    grid = grid_of(
+        without_layout_columns(rows, header), replace(data_in.how_read, sheet=sheet.name, other_sheets=others)
+    )
     return replace(grid, hides_percent=formats is None)
 
 

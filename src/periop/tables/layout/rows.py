@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,6 +10,7 @@ from functools import cached_property
 import polars as pl
 
 from periop.errors import PeriopWarning, TableError, counted
+from periop.tables.layout.account import HowRead, LayoutKind
 from periop.tables.layout.header import ROW, Cells, column_names, unnamed
 from periop.vocabulary.responses import quoted
 from periop.vocabulary.spelling import is_missing, plain
@@ -85,13 +87,18 @@ class RowFilter:
     titles: Sequence[Cells] = ()
     keep_totals: bool = False
     _reported: set[int] = field(default_factory=set)
+    how_read: HowRead | None = None
 
     def __call__(self, batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         sample, usual, before = None, None, None
+        layout: Counter[LayoutKind] = Counter()
+        data_rows = 0
         for batch in batches:
             suspects = self._suspects(batch)
             empty = self._empty(suspects) if suspects.height else suspects[ROW]
             kept, suspects = _without(batch, empty), _without(suspects, empty)
+            layout["blank"] += batch.height - kept.height
+            height = kept.height
             is_first = before is None
             # From end to end, since a table is often sorted, or pasted together from several.
             sample = kept.gather_every(kept.height // _SAMPLE_ROWS + 1) if sample is None else sample
@@ -102,7 +109,14 @@ class RowFilter:
                 kept = _without(kept, self._not_data(with_previous, suspects, usual))
             if is_first:
                 self._refuse_units(kept)
+            layout["total"] += height - kept.height
+            data_rows += kept.height
             yield kept
+        layout["title"] = len(self.titles)
+        rows = 1 + layout.total() + data_rows
+        self.how_read = HowRead(
+            rows, data_rows, header_row=len(self.titles) + 1, header_rows=1, layout=+layout
+        )
 
     @cached_property
     def _names(self) -> list[str]:
