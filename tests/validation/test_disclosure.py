@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from periop.errors import InputError
 from periop.link import expit
-from periop.validation.disclosure import Ledger
+from periop.validation.disclosure import DisclosureControl
 from periop.validation.job import validate
 
 COUNTS = {
@@ -195,7 +195,7 @@ def test_no_small_cell_of_two_divisions_follows_from_their_margins(cells, ordere
     first, second, event = (
         np.repeat(column, [cell[3] for cell in cells]) for column in list(zip(*cells, strict=True))[:3]
     )
-    ledger = Ledger(event, 5)
+    ledger = DisclosureControl(event, 5)
     assume(ledger.is_safe)
     a = ledger.pool(first, 5)[first]
     b = (ledger.merge if ordered else ledger.pool)(second, 5)[second]
@@ -208,5 +208,5 @@ def test_no_small_cell_of_two_divisions_follows_from_their_margins(cells, ordere
 
 def test_ordered_levels_are_merged_no_more_than_they_need_be():
     codes = np.repeat(np.arange(40), 50)
-    blocks = Ledger(np.arange(len(codes)) % 50 < 3, 5).merge(codes, 40)
+    blocks = DisclosureControl(np.arange(len(codes)) % 50 < 3, 5).merge(codes, 40)
     assert np.unique(blocks, return_counts=True)[1].tolist() == [2] * 20

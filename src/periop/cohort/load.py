@@ -3,17 +3,17 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
-from periop.arrays import BoolArray, FloatArray, IntArray
+from periop.arrays import BoolArray, FloatArray
+from periop.cohort.ledger import Exclusion, Ledger
 from periop.cohort.outcomes import read_outcome
 from periop.cohort.predictions import Prediction, Predictor, column_of, predict_from_column
 from periop.cohort.where import Condition
-from periop.errors import InputError, TableError, counted
+from periop.errors import InputError
 from periop.models.catalogue import Target, choose_all
 from periop.options import several
 from periop.scoring.procedures import OPERATION_COLUMNS, load_procedures, with_operations
@@ -31,27 +31,6 @@ _SYNTHETIC = "synthetic"
 
 
 @dataclass(frozen=True)
-class Exclusion:
-    """Rows left out for one reason, and the known events among them. A row counts under its first reason."""
-
-    reason: str
-    n: int
-    events: int
-    filtered: bool = False
-    """The user asked for it, with ``where``."""
-
-
-def none_left(table: str, exclusions: Sequence[Exclusion], event: str | None = None) -> str:
-    """Why there is nothing to analyse. Events are counted too, if there is a word for them."""
-    account = "; ".join(
-        f"{left.reason}: {counted(left.n, 'row')}"
-        + (f", with {counted(left.events, event)}" if event and left.events else "")
-        for left in exclusions
-    )
-    return f"No row of {table} can be used ({account or 'it has none'})."
-
-
-@dataclass(frozen=True)
 class Cohort:
     """Every array here has an entry for every row of the table; ``included`` picks those still in."""
 
@@ -60,16 +39,18 @@ class Cohort:
     """False where it is unknown."""
     known: BoolArray
     predictions: tuple[Prediction, ...]
-    left_out: IntArray
-    """Each row's position in ``exclusions``, or -1 while it is included."""
-    exclusions: tuple[Exclusion, ...] = ()
+    ledger: Ledger
     complaints: tuple[str, ...] = ()
     """Cells of the models' inputs that could not be read. They quote patients' values."""
     list_of_operations: Path | None = None
 
-    @cached_property
+    @property
     def included(self) -> BoolArray:
-        return self.left_out < 0
+        return self.ledger.included
+
+    @property
+    def exclusions(self) -> tuple[Exclusion, ...]:
+        return self.ledger.exclusions
 
     @property
     def files(self) -> list[Path]:
@@ -87,21 +68,12 @@ class Cohort:
     @property
     def reasons(self) -> dict[str, BoolArray]:
         """The rows that have been left out, by reason."""
-        return {left.reason: self.left_out == index for index, left in enumerate(self.exclusions)}
+        return self.ledger.reasons
 
     def without(self, rows: BoolArray, reason: str, *, filtered: bool = False) -> "Cohort":
         """Leave out these rows. A cohort with no row left is an error."""
-        leaving = rows & self.included
-        if not leaving.any():
-            return self
-        exclusion = Exclusion(reason, int(leaving.sum()), int((leaving & self.outcome).sum()), filtered)
-        left_out = np.where(leaving, len(self.exclusions), self.left_out)
-        smaller = replace(self, left_out=left_out, exclusions=(*self.exclusions, exclusion))
-        if not smaller.included.any():
-            raise TableError(
-                "\n".join([none_left(self.data.table.name, smaller.exclusions), *self.complaints])
-            )
-        return smaller
+        ledger = replace(self.ledger, events=self.outcome).without(rows, reason, filtered=filtered)
+        return replace(self, ledger=ledger.require_rows(self.data.table.name, causes=self.complaints))
 
     def without_noted(self, reasons: Notes, prefix: str = "") -> "Cohort":
         """Leave out the rows that have a reason, the commonest reason first."""
@@ -203,7 +175,7 @@ def load_cohort(
     )
     predictions, complaints = _predict(data, wanted, assume_normal=assume_normal)
     listed = operations.path if operations else None
-    cohort = Cohort(data, happened, known, predictions, np.full(len(data), -1), (), complaints, listed)
+    cohort = Cohort(data, happened, known, predictions, Ledger.of(len(data)), complaints, listed)
     for condition in conditions:
         for reason, rows in condition.left_out(data).items():
             cohort = cohort.without(rows, reason, filtered=True)

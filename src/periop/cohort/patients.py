@@ -8,14 +8,36 @@ import polars as pl
 from periop.arrays import IntArray
 from periop.tables.columns.loaded import Categories, LoadedTable
 
-_STAND_IN = r"^(?:(?:0[ -]?){8,}|(?:9[ -]?){8,})$"
+_STAND_IN = (
+    r"^(?:(?:0-?){8,}|(?:9-?){8,}|1{10}|0?123456789|1234567890|x{3,}|[*#?.-]*"
+    r"|none|nil|tbc|tba|anon|anonymous|redacted|withheld|pending|#[a-z/0]+[!?])$"
+)
+
+
+def patient_key(written: pl.Expr) -> pl.Expr:
+    """An identifier without what typing and spreadsheets vary: case, spaces, and the ".0" of a number.
+
+    Leading zeros and punctuation count, but for the hyphens of an NHS number. A stand-in such as 999 999 9999 or
+    "TBC" would make one patient of many, and gives null.
+    """
+    key = (
+        written.cast(pl.String)
+        .str.to_lowercase()
+        .str.replace_all(r"^'|[\s\u{200b}\u{feff}]", "")
+        .str.replace(r"^(\d+)\.0$", "$1")
+        .str.replace(r"^(\d{3})-(\d{3})-(\d{4})$", "$1$2$3")
+    )
+    return pl.when(~key.str.contains(_STAND_IN)).then(key)
 
 
 def read_patients(data: LoadedTable, name: str) -> Categories:
-    """Identifiers. 999 999 9999 and 0000000000 stand for "none", and would make one patient of many."""
+    """Each row's patient, or -1 where the identifier is missing or a stand-in."""
     found = data.identifiers(name)
-    stand_in = pl.Series([*found.labels, ""], dtype=pl.String).str.contains(_STAND_IN).to_numpy()
-    return Categories(np.where(stand_in[found.codes], -1, found.codes), found.labels)
+    labels = pl.Series("id", found.labels, dtype=pl.String)
+    ranks = labels.to_frame().select(patient_key(pl.col("id")).rank("dense")).to_series()
+    merged = ranks.fill_null(0).to_numpy().astype(np.intp) - 1
+    patients, first = np.unique(merged, return_index=True)
+    return Categories(np.append(merged, -1)[found.codes], tuple(labels.gather(first[patients >= 0])))
 
 
 def patient_codes(data: LoadedTable, names: Iterable[str]) -> IntArray:

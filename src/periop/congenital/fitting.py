@@ -10,7 +10,7 @@ import polars as pl
 
 from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.cohort.calendar import Day
-from periop.cohort.load import Exclusion
+from periop.cohort.ledger import Exclusion
 from periop.congenital.audit import DUPLICATE, Audit, labels_of, open_audit
 from periop.congenital.episodes import EPISODE_METHODS, form_episodes
 from periop.congenital.mortality import Mortality, age_bands, break_down, mortality_by

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from periop.arrays import FloatArray
-from periop.cohort.load import Exclusion
+from periop.cohort.ledger import Exclusion
 from periop.development.export.saving import save_model
 from periop.development.resampling.validation import Performance, Scheme
 from periop.models.model import Model

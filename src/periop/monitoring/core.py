@@ -8,7 +8,7 @@ import numpy as np
 
 from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.cohort.calendar import Calendar, Interval, longest_gap, outside_period
-from periop.cohort.load import Exclusion
+from periop.cohort.ledger import Exclusion
 from periop.errors import InputError, counted
 from periop.link import logit
 from periop.monitoring.comparison import compare_patients

@@ -7,7 +7,8 @@ from typing import Unpack, get_args
 import numpy as np
 
 from periop.arrays import BoolArray, FloatArray
-from periop.cohort.load import Cohort, Exclusion, load_cohort
+from periop.cohort.ledger import Exclusion
+from periop.cohort.load import Cohort, load_cohort
 from periop.errors import InputError, TableError, counted, listed
 from periop.monitoring.comparison import LEVELS, Range, UnitComparison, compare_counts
 from periop.monitoring.operations import MOST_UNITS

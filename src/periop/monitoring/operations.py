@@ -3,12 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.cohort.calendar import MONTHS, Calendar, Interval
-from periop.cohort.load import Exclusion, none_left
-from periop.errors import InputError, TableError
+from periop.cohort.ledger import Exclusion, Ledger
+from periop.errors import InputError
 from periop.options import check_between, check_choice
 from periop.tables.columns.loaded import Categories
 
@@ -85,12 +83,5 @@ def sift(
     left_out: Mapping[str, BoolArray], outcome: BoolArray, table: str, event: str = "death"
 ) -> tuple[BoolArray, tuple[Exclusion, ...]]:
     """The rows that remain, and an account of the others. If none remains, that is an error."""
-    included = np.ones(len(outcome), dtype=bool)
-    exclusions = []
-    for reason, rows in left_out.items():
-        if (leaving := rows & included).any():
-            exclusions.append(Exclusion(reason, int(leaving.sum()), int((leaving & outcome).sum())))
-            included &= ~rows
-    if not included.any():
-        raise TableError(none_left(table, exclusions, event))
-    return included, tuple(exclusions)
+    ledger = Ledger.of(len(outcome), outcome).without_each(left_out).require_rows(table, event)
+    return ledger.included, ledger.exclusions

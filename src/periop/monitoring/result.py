@@ -6,7 +6,7 @@ from datetime import date
 import polars as pl
 
 from periop.arrays import IntArray
-from periop.cohort.load import Exclusion
+from periop.cohort.ledger import Exclusion
 from periop.monitoring.cases import cases_behind_signals
 from periop.monitoring.comparison import Comparison
 from periop.monitoring.operations import Operations, Subject

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from periop.cohort.load import Exclusion
+from periop.cohort.ledger import Exclusion
 from periop.reports import formats
 from periop.reports.document import Table
 from periop.validation.result import Excluded

@@ -9,13 +9,13 @@ from periop.arrays import BoolArray
 from periop.stats.performance.discrimination import delong_test
 from periop.stats.performance.reclassification import Reclassification, net_reclassification, risk_category
 from periop.validation.candidates import Candidate
-from periop.validation.disclosure import Ledger
+from periop.validation.disclosure import DisclosureControl
 from periop.validation.result import NOT_A_RISK, WITHHELD, Comparison
 from periop.validation.settings import Settings
 
 
 def compare(
-    event: BoolArray, predictors: Sequence[Candidate], settings: Settings, ledger: Ledger
+    event: BoolArray, predictors: Sequence[Candidate], settings: Settings, ledger: DisclosureControl
 ) -> tuple[Comparison, ...]:
     return tuple(
         Comparison(
@@ -29,7 +29,7 @@ def compare(
 
 
 def _reclassifications(
-    event: BoolArray, a: Candidate, b: Candidate, settings: Settings, ledger: Ledger
+    event: BoolArray, a: Candidate, b: Candidate, settings: Settings, ledger: DisclosureControl
 ) -> tuple[Reclassification, Reclassification]:
     """Continuous and categorical. An index and its interval fix the counts, so both go with a small one."""
     if not (a.is_risk and b.is_risk):

@@ -1,6 +1,6 @@
 """Small-cell suppression, by combining cells until no small one is shown or left by subtraction.
 
-Every table and curve divides the same patients into blocks. A ledger remembers each division that has been
+Every table and curve divides the same patients into blocks. `DisclosureControl` remembers each division that has been
 shown, and coarsens the next until it is safe both alone and beside each earlier one.
 """
 
@@ -9,7 +9,7 @@ import numpy as np
 from periop.arrays import BoolArray, IntArray
 
 
-class Ledger:
+class DisclosureControl:
     """The divisions shown so far of one set of patients.
 
     A cell is small if it holds from 1 to ``min_cell - 1`` patients with the event, or without it. With

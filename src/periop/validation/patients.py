@@ -11,7 +11,7 @@ from periop.stats.estimate import Estimate
 from periop.stats.performance.curves import Spread, spread
 from periop.stats.proportions import proportion
 from periop.stats.tally import distinct
-from periop.validation.disclosure import Ledger
+from periop.validation.disclosure import DisclosureControl
 from periop.validation.result import MISSING, WITHHELD, Centiles, Characteristic, Excluded, LevelCount
 from periop.validation.settings import Settings
 from periop.validation.variables import Levels, Variable
@@ -27,9 +27,9 @@ class Patients:
     def __init__(self, cohort: Cohort, settings: Settings) -> None:
         self._cohort, self._settings = cohort, settings
         is_filter = np.array([*(each.filtered for each in cohort.exclusions), False])
-        filtered = is_filter[cohort.left_out]
+        filtered = is_filter[cohort.ledger.left_out]
         self._lost = ~cohort.included & ~filtered
-        self.ledger = Ledger(cohort.outcome[cohort.included], settings.min_cell)
+        self.ledger = DisclosureControl(cohort.outcome[cohort.included], settings.min_cell)
         self._lost_ledger, filtered_ledger = map(self._ledger_without_outcome, (self._lost, filtered))
 
         self.n = int(cohort.included.sum())
@@ -67,14 +67,17 @@ class Patients:
             missing_in_lost=None if missing is None else missing.lost,
         )
 
-    def _ledger_without_outcome(self, rows: BoolArray) -> Ledger:
-        return Ledger(np.zeros(rows.sum(), dtype=np.bool_), self._settings.min_cell)
+    def _ledger_without_outcome(self, rows: BoolArray) -> DisclosureControl:
+        return DisclosureControl(np.zeros(rows.sum(), dtype=np.bool_), self._settings.min_cell)
 
-    def _flow(self, rows: BoolArray, by_size: Ledger, *, is_filter: bool) -> Iterator[Excluded]:
+    def _flow(self, rows: BoolArray, by_size: DisclosureControl, *, is_filter: bool) -> Iterator[Excluded]:
         """The reasons for which ``rows`` were left out. Their events are shown if that combines no more."""
         if not rows.any():
             return
-        reasons = Levels(self._cohort.left_out, tuple(each.reason for each in self._cohort.exclusions))
+        reasons = Levels(
+            self._cohort.ledger.left_out.astype(np.intp),
+            tuple(each.reason for each in self._cohort.exclusions),
+        )
         if not by_size.is_safe:
             yield Excluded(
                 "not asked for" if is_filter else "missing or unusable data", None, None, is_filter
@@ -82,7 +85,7 @@ class Patients:
             return
         reasons = reasons.combined(by_size, rows)
         codes, event = reasons.codes[rows], self._cohort.outcome[rows]
-        by_outcome = Ledger(event, self._settings.min_cell)
+        by_outcome = DisclosureControl(event, self._settings.min_cell)
         has_events = _stand_alone(by_outcome, codes, len(reasons.names))
         for code in np.unique(codes):
             events = int(event[codes == code].sum()) if has_events[code] else None
@@ -94,7 +97,7 @@ class Patients:
         is_shown = all(each.events is not None for each in self.exclusions if not each.filtered)
         if not (
             is_shown
-            and Ledger(event, self._settings.min_cell).is_safe
+            and DisclosureControl(event, self._settings.min_cell).is_safe
             and self._lost_ledger.allows(known.astype(np.intp), 2)
         ):
             return Estimate(None, note=WITHHELD)
@@ -121,7 +124,7 @@ class Patients:
         return Spread(*(one if one == other else None for one, other in zip(low, high, strict=True)))
 
 
-def _stand_alone(ledger: Ledger, codes: IntArray, levels: int) -> BoolArray:
+def _stand_alone(ledger: DisclosureControl, codes: IntArray, levels: int) -> BoolArray:
     """The levels whose counts may be shown. At least two others are withheld, so that none can be deduced."""
     if not ledger.is_safe:
         return np.zeros(levels, dtype=np.bool_)

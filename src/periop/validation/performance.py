@@ -19,7 +19,7 @@ from periop.stats.performance.net_benefit import THRESHOLDS, decision_curve
 from periop.stats.proportions import proportion
 from periop.stats.tally import Tally
 from periop.validation.candidates import Candidate
-from periop.validation.disclosure import Ledger
+from periop.validation.disclosure import DisclosureControl
 from periop.validation.result import NOT_A_RISK, WITHHELD, Performance, PublishedGroup
 from periop.validation.settings import Settings
 
@@ -33,7 +33,11 @@ def decision_thresholds(settings: Settings) -> FloatArray:
 
 
 def measure(
-    event: BoolArray, predictor: Candidate, coverage: int | None, settings: Settings, ledger: Ledger
+    event: BoolArray,
+    predictor: Candidate,
+    coverage: int | None,
+    settings: Settings,
+    ledger: DisclosureControl,
 ) -> Performance:
     """The predictor's performance. Every table and curve divides its patients only where the ledger lets it."""
     values, is_risk, level = predictor.values, predictor.is_risk, settings.level
@@ -104,7 +108,7 @@ def measure(
 
 
 def _allowed_positions(
-    tally: Tally, values: FloatArray, wanted: Sequence[IntArray], ledger: Ledger
+    tally: Tally, values: FloatArray, wanted: Sequence[IntArray], ledger: DisclosureControl
 ) -> BoolArray:
     """Which of the ``wanted`` positions may be shown. Later lists matter more, and are the last to go."""
     last = len(tally.scores)

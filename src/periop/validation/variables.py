@@ -10,7 +10,7 @@ from periop.cohort.load import Cohort
 from periop.errors import InputError
 from periop.tables.columns.loaded import LoadedTable, plain_number
 from periop.validation.candidates import Candidate
-from periop.validation.disclosure import Ledger
+from periop.validation.disclosure import DisclosureControl
 from periop.validation.result import MISSING
 from periop.vocabulary.answers import Choices, Numbers
 from periop.vocabulary.inputs import CategoryInput, Input
@@ -35,7 +35,7 @@ class Levels:
     def of(self, rows: BoolArray) -> "Levels":
         return replace(self, codes=self.codes[rows])
 
-    def combined(self, ledger: Ledger, rows: BoolArray) -> "Levels":
+    def combined(self, ledger: DisclosureControl, rows: BoolArray) -> "Levels":
         """These levels, combined until the ledger of ``rows`` lets them be shown."""
         blocks = (ledger.merge if self.ordered else ledger.pool)(self.codes[rows], len(self.names))
         kept, position = np.unique(blocks, return_inverse=True)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from periop.arrays import FloatArray
-from periop.cohort.load import Exclusion
+from periop.cohort.ledger import Exclusion
 from periop.development.export.saving import save_model
 from periop.development.results import PredictorUse
 from periop.ehr.panel.features import Feature, Summary

@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 
 from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.cohort.calendar import Calendar, Day, longest_gap, outside_period
-from periop.cohort.load import Exclusion, load_cohort
+from periop.cohort.ledger import Exclusion
+from periop.cohort.load import load_cohort
 from periop.cohort.predictions import Prediction
 from periop.errors import InputError, TableError, counted
 from periop.monitoring.capacity.occupancy import FEWEST_DAYS

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from periop.cohort.calendar import day_label
-from periop.cohort.load import Exclusion
+from periop.cohort.ledger import Exclusion
 from periop.errors import counted, listed
 from periop.monitoring.comparison import Comparison
 from periop.monitoring.result import Monitoring

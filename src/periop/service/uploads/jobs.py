@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from periop.cohort.load import Exclusion
+from periop.cohort.ledger import Exclusion
 from periop.errors import InputError, counted
 from periop.models.catalogue import Target
 from periop.results import Result

@@ -2,7 +2,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from periop.cohort.load import Exclusion, load_cohort
+from periop.cohort.ledger import Exclusion
+from periop.cohort.load import load_cohort
 from periop.cohort.predictions import Predictor
 from periop.errors import PeriopError, PeriopWarning
 
