@@ -174,7 +174,7 @@ def _check_counts(cohort: Cohort, names: Sequence[str], columns: Sequence[FloatA
 
 def _with_deaths(cohort: Cohort, deaths: FloatArray) -> tuple[Exclusion, ...]:
     return tuple(
-        replace(left, events=int(np.nansum(deaths[cohort.left_out == index])))
+        replace(left, events=int(np.nansum(deaths[cohort.ledger.left_out == index])))
         for index, left in enumerate(cohort.exclusions)
     )
 
@@ -212,7 +212,7 @@ def _about_rows(
 
     used = cohort.included
     wanted = used | np.isin(
-        cohort.left_out, [i for i, left in enumerate(cohort.exclusions) if not left.filtered]
+        cohort.ledger.left_out, [i for i, left in enumerate(cohort.exclusions) if not left.filtered]
     )
     if (totals & wanted).any():
         count = counted(int((totals & wanted).sum()), "row")
