@@ -49,6 +49,11 @@ class InputError(PeriopError, ValueError):
         name = self.fields.get("field")
         return None if name is None else str(name)
 
+    def within(self, part: str) -> "InputError":
+        """The same error, with its ``field`` placed inside a part of the request."""
+        field = f"{part}.{self.field}" if self.field else part
+        return InputError(self.code, *self.message.sentences, **{**self.fields, "field": field})
+
 
 class TableError(PeriopError):
     """A table or mapping that cannot be read, or a file that cannot be written."""

@@ -8,6 +8,7 @@ import warnings
 
 import httpx2
 import pytest
+from checks import refused
 
 from periop import recalibrate, validate
 from periop.cli.app import run
@@ -36,7 +37,7 @@ def test_it_starts_with_no_set_up_logs_no_request_and_stops_cleanly(tmp_path, st
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "192.0.2.1", "localhost.example.org"])
 def test_beyond_loopback_needs_a_declaration(host):
-    with pytest.raises(InputError, match="--public"):
+    with refused("serve.not_public"):
         Settings.load(["sort"], host=host)
 
 

@@ -116,7 +116,12 @@ class _Command(TyperCommand):
         *_, order = self.make_parser(ctx).parse_args(args=list(args))
         for parameter, times in Counter(order).items():
             if times > 1 and not (parameter.multiple or parameter.is_flag):  # type: ignore[attr-defined]
-                raise InputError(f"{parameter.opts[0]} takes one value here, but was given {times} times.")
+                raise InputError(
+                    "option.given_twice",
+                    "{option} takes one value here, but was given {times} times.",
+                    option=parameter.opts[0],
+                    times=times,
+                )
         ctx.meta[TYPED_ORDER] = [parameter.name for parameter in order]
         return super().parse_args(ctx, args)
 
@@ -127,7 +132,12 @@ def assignment(text: str, example: str, otherwise: str | None = None) -> tuple[s
     if value:
         return name.strip(), value[0]
     if otherwise is None:
-        raise InputError(f'"{text}" needs an equals sign, as in {example}. Quote a value that has spaces.')
+        raise InputError(
+            "option.needs_equals",
+            '"{text}" needs an equals sign, as in {example}. Quote a value that has spaces.',
+            text=text,
+            example=example,
+        )
     return name.strip(), otherwise
 
 
@@ -141,13 +151,23 @@ def by_name(
         for text in texts:
             name, value = assignment(text, example, otherwise)
             if name in found:
-                raise InputError(f'{example.split()[0]} names "{name}" twice.')
+                raise InputError(
+                    "option.given_twice",
+                    '{option} names "{name}" twice.',
+                    option=example.split()[0],
+                    name=name,
+                )
             try:
                 found[name] = read(value)
             except InputError:
                 raise
             except ValueError as error:
-                raise InputError(f'"{text}" cannot be read. Write it like {example}.') from error
+                raise InputError(
+                    "option.unreadable",
+                    '"{text}" cannot be read. Write it like {example}.',
+                    text=text,
+                    example=example,
+                ) from error
         return found
 
     return parse

@@ -98,4 +98,6 @@ def _check_distinct(**outputs: Path | None) -> None:
     places = [(flag(keyword), path.resolve()) for keyword, path in outputs.items() if path]
     for (one, here), (other, there) in combinations(places, 2):
         if here == there:
-            raise InputError(f"{one} and {other} name the same file.")
+            raise InputError(
+                "output.same_file", "{one} and {other} name the same file.", one=one, other=other
+            )

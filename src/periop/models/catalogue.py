@@ -49,12 +49,21 @@ def load_model(source: str | os.PathLike[str] | Model) -> Model:
         return _published(_as_published(source))
     if not _is_file(source):
         raise ModelError(
-            f'"{source}" is neither a published model nor a file.{did_you_mean(str(source), published_names())} '
-            f"The published models are: {listed(published_names())}."
+            "model.not_found",
+            '"{source}" is neither a published model nor a file.{hint} The published models are: '
+            "{published_names}.",
+            source=source,
+            hint=did_you_mean(str(source), published_names()),
+            published_names=listed(published_names()),
         )
     model = read_model(Path(source), _published)
     if _as_published(model.name) in published_names() and model != _published(_as_published(model.name)):
-        raise ModelError(f"{source} is not the published {model.name}, so it needs a name of its own.")
+        raise ModelError(
+            "model.name_taken",
+            "{source} is not the published {model}, so it needs a name of its own.",
+            source=source,
+            model=model.name,
+        )
     return model
 
 
@@ -81,7 +90,12 @@ def choose(source: ModelSource) -> Target:
     first, *others = choose_all(source)
     if others:
         names = listed(outcome.name for outcome in first.model.reported)
-        raise ModelError(f"{first.model.name} is a panel: add :OUTCOME to choose one of {names}.")
+        raise ModelError(
+            "model.outcome_needed",
+            "{model} is a panel: add :OUTCOME to choose one of {names}.",
+            model=first.model.name,
+            names=names,
+        )
     return first
 
 
@@ -96,6 +110,6 @@ def _as_published(name: str) -> str:
 @cache
 def _published(name: str) -> Model:
     if name not in published_names():
-        raise ModelError(f'There is no published model "{name}" to extend.')
+        raise ModelError("model.no_base", 'There is no published model "{name}" to extend.', name=name)
     path = _PUBLISHED / f"{name}.toml"
     return model_from(tomllib.loads(path.read_text(encoding="utf-8")), path, _published)

@@ -47,7 +47,7 @@ class Evaluation:
     def __init__(self, model: Model, screened: Screened) -> None:
         self._screened = screened
         notes = screened.gaps + screened.remarks + screened.fills
-        if model.is_synthetic:
+        if model.synthetic:
             notes = Notes.where(np.ones(len(notes.codes), dtype=bool), SYNTHETIC_CAUTION) + notes
         self._notes = screened.refusals.otherwise(notes)
         self._with_gaps: tuple[IntArray, Ranges] | None = None

@@ -26,13 +26,22 @@ def read_model(path: Path, published: Callable[[str], Model]) -> Model:
 def model_from(fields: object, path: Path, published: Callable[[str], Model]) -> Model:
     """The model that the parsed file ``path`` describes."""
     if not isinstance(fields, dict) or not isinstance(fields.get("format"), int):
-        raise ModelError(f'{path} is not a model file: it has no "format" number.')
+        raise ModelError(
+            "model.not_a_model", '{path} is not a model file: it has no "format" number.', path=path
+        )
     if fields["format"] > FORMAT:
-        raise ModelError(f"{path} has format {fields['format']}, which needs a newer periop than this one.")
+        raise ModelError(
+            "model.newer_format",
+            "{path} has format {format}, which needs a newer periop than this one.",
+            path=path,
+            format=fields["format"],
+        )
     try:
         return Model.model_validate(_expanded(fields, published))
     except ValidationError as error:
-        raise ModelError(f"{path} is not a valid model: {faults_in(error)}.") from error
+        raise ModelError(
+            "model.invalid", "{path} is not a valid model: {cause}.", path=path, cause=faults_in(error)
+        ) from error
 
 
 def _expanded(fields: dict[str, Any], published: Callable[[str], Model]) -> dict[str, Any]:
@@ -51,7 +60,11 @@ def _expanded(fields: dict[str, Any], published: Callable[[str], Model]) -> dict
 def _is_input(entry: object) -> bool:
     if isinstance(entry, dict) or (isinstance(entry, str) and entry in shared_definitions()):
         return True
-    raise ModelError(f"The model's input {entry!r} is neither a definition nor the name of a shared input.")
+    raise ModelError(
+        "model.unknown_input",
+        "The model's input {entry!r} is neither a definition nor the name of a shared input.",
+        entry=entry,
+    )
 
 
 def extend(base: Model, fields: dict[str, Any]) -> dict[str, Any]:
@@ -74,7 +87,7 @@ def extend(base: Model, fields: dict[str, Any]) -> dict[str, Any]:
         }
     except TypeError as error:
         raise ModelError(
-            "A model's inputs and outcomes must be lists, and its scores and fills tables."
+            "model.invalid", "A model's inputs and outcomes must be lists, and its scores and fills tables."
         ) from error
     return inherited | fields | merged
 

@@ -2,11 +2,14 @@
 
 from collections.abc import Collection
 from functools import cached_property
-from typing import Literal, Self
+from pkgutil import resolve_name
+from typing import Any, Literal, Self
 
 from pydantic import Field, JsonValue, model_validator
 
-from periop.errors import ModelError, listed
+from periop.arrays import FloatArray
+from periop.errors import ModelError, counted, listed
+from periop.messages import Message
 from periop.models.forest import Forest
 from periop.models.formulas import Formula, Lookup, Probability, SameTrees, Trees
 from periop.models.terms import (
@@ -28,8 +31,10 @@ from periop.vocabulary.spelling import name_key
 FORMAT = 1
 
 SYNTHETIC_NOTE = "It was fitted to synthetic data, and says nothing about real patients."
-"""Saved models are known by these words, so they must not change."""
-SYNTHETIC_CAUTION = "this model was fitted to made-up patients, so its risks are not for real ones"
+"""A file with no ``synthetic`` field is known by these words among its notes, so they must not change."""
+SYNTHETIC_CAUTION = Message(
+    "note.synthetic", "this model was fitted to made-up patients, so its risks are not for real ones"
+)
 
 
 class Group(Schema):
@@ -131,6 +136,8 @@ class Model(Schema):
     """How well the figures in this file are confirmed."""
     errata: Many[str] = ()
     notes: Many[str] = ()
+    synthetic: bool = Field(default_factory=lambda read: SYNTHETIC_NOTE in read.get("notes", ()))
+    """It was fitted to made-up patients."""
     audit_only: bool = False
     """It is meant for monitoring a service, not for advising one patient."""
     retrospective: bool = False
@@ -202,14 +209,31 @@ class Model(Schema):
     def __hash__(self) -> int:
         return hash(self.name)
 
+    def __repr__(self) -> str:
+        outcomes = listed((outcome.name for outcome in self.reported), 4)
+        return f"<Model {self.name}: {outcomes} from {counted(len(self.inputs), 'input')}>"
+
+    __str__ = __repr__
+
+    def predict(self, table: object, *, outcome: str | None = None, **options: Any) -> FloatArray:
+        """Each row's risk, with NaN where there is only a range or no risk at all.
+
+        ``table`` is a pandas or Polars frame, or a path. ``outcome`` chooses among the model's outcomes, which a
+        panel needs. The other keywords are those of `periop.score`, which also gives ranges and notes.
+        """
+        # Tables stand above models, and one patient's risk must not import them.
+        risks: FloatArray = resolve_name("periop.scoring.prediction:predict")(self, table, outcome, **options)
+        return risks
+
     @cached_property
     def questions(self) -> dict[str, Input]:
         """The inputs by name."""
         return {question.name: question for question in self.inputs}
 
     @property
-    def is_synthetic(self) -> bool:
-        return SYNTHETIC_NOTE in self.notes
+    def remarks(self) -> tuple[str, ...]:
+        """What its card says of it."""
+        return tuple(dict.fromkeys([*self.notes, *[SYNTHETIC_NOTE] * self.synthetic]))
 
     @cached_property
     def reported(self) -> tuple[Outcome, ...]:
@@ -286,4 +310,10 @@ class Model(Schema):
             if outcome.name.casefold() == name.casefold():
                 return outcome
         names = listed(outcome.name for outcome in self.reported)
-        raise ModelError(f'{self.name} has no outcome "{name}". Its outcomes are: {names}.')
+        raise ModelError(
+            "model.no_outcome",
+            '{name} has no outcome "{outcome}". Its outcomes are: {names}.',
+            name=self.name,
+            outcome=name,
+            names=names,
+        )

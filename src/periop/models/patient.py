@@ -14,7 +14,7 @@ from periop.models.model import Group, Model, Outcome
 from periop.models.screening import Filling, Screened, combined, screen
 from periop.vocabulary.answers import Choices, Numbers
 from periop.vocabulary.inputs import CategoryInput, Input
-from periop.vocabulary.notes import Notes
+from periop.vocabulary.notes import Notes, parts_of
 from periop.vocabulary.parsing import as_text
 from periop.vocabulary.responses import Responses, read_texts
 
@@ -38,6 +38,18 @@ class PatientRisk:
     drivers: tuple[Driver, ...]
     high_risk: bool | None = None
     """Whether the risk is at or above the outcome's cut-off, if it has one and the answers settle that."""
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The parts of ``note``, each with its ``code`` and ``fields``."""
+        return parts_of(self.note or "")
+
+    def __repr__(self) -> str:
+        if self.risk_min is None:
+            found = "no risk"
+        else:
+            found = f"{self.risk_min:.3g}" + (f" to {self.risk_max:.3g}" if self.risk is None else "")
+        return f"<PatientRisk {self.model}, {self.outcome}: {found}{f' ({self.note})' if self.note else ''}>"
 
     def to_dict(self) -> dict[str, Any]:
         drivers = [{**asdict(driver), "inputs": list(driver.inputs)} for driver in self.drivers]
@@ -107,7 +119,7 @@ def patient_risks(
         try:
             texts.append(_by_input(model, patient.items()))
         except InputError as error:
-            raise InputError(str(error), field=f"{index}.{error.field}") from error
+            raise error.within(str(index)) from error
     responses = {}
     for name, question in model.questions.items():
         spellings = Notes.of([patient.get(name, "") for patient in texts])
@@ -123,7 +135,8 @@ def _read_answer(model: Model, outcome: str, name: str, text: str, filling: Fill
     question = model.questions[name]
     responses = read_texts(question, [text])
     if problem := responses.problems[0]:
-        raise InputError(problem if problem.endswith("?") else f"{problem}.", field=name)
+        stop = "" if problem.endswith(("?", ".")) else "."
+        raise InputError("answer.not_understood", "{problem}{stop}", problem=problem, stop=stop, field=name)
     return screen(model, outcome, name, responses, filling), _in_words(question, responses, text)
 
 
@@ -148,7 +161,7 @@ def _by_input(model: Model, given: Iterable[tuple[str, object]]) -> dict[str, st
     for written, value in given:
         name = written if written in model.questions else _input_called(model, written)
         if name in texts:
-            raise InputError(f"{name} is given twice.", field=name)
+            raise InputError("answer.given_twice", "{name} is given twice.", name=name, field=name)
         texts[name] = as_text(value)
     return texts
 
@@ -158,7 +171,12 @@ def _input_called(model: Model, written: str) -> str:
         return name
     hint = did_you_mean(written, model.questions)
     raise InputError(
-        f'{model.name} has no input "{written}".{hint} Its inputs are: {listed(model.questions)}.',
+        "answer.unknown_input",
+        '{model} has no input "{written}".{hint} Its inputs are: {questions}.',
+        model=model.name,
+        written=written,
+        hint=hint,
+        questions=listed(model.questions),
         field=written,
     )
 

@@ -9,6 +9,7 @@ from operator import add
 import numpy as np
 
 from periop.arrays import BoolArray
+from periop.messages import Message
 from periop.models.model import Fill, Model, Restriction
 from periop.models.ranges import input_term_range
 from periop.vocabulary.answers import Answers, Choices, Numbers
@@ -55,7 +56,9 @@ def screen(model: Model, outcome: str, name: str, given: Responses, filling: Fil
     needed = used or (name not in model.optional and name not in model.terms_on)
     if needed and given.problems:
         screened.refusals = given.problems
-        screened.refusal_reasons = Notes.where(given.problems.present, f"{name} not understood")
+        screened.refusal_reasons = Notes.where(
+            given.problems.present, Message("note.not_understood", "{input} not understood", input=name)
+        )
     answers = _restrict(screened, model, question, given.answers, needed=needed)
     if used:
         screened.remarks += given.remarks
@@ -91,7 +94,10 @@ def _listed_or_counted(fills: list[Notes]) -> Notes:
     """Each filled input by name, or only their number on a row that has too many to read."""
     counts = np.sum([fill.present for fill in fills], axis=0)
     few = counts <= _MOST_FILLS_NAMED
-    texts = (f"{count} inputs missing: given the model's own values" for count in range(1, len(fills) + 1))
+    texts = (
+        Message("note.many_filled", "{count} inputs missing: given the model's own values", count=count)
+        for count in range(1, int(counts.max()) + 1)
+    )
     return reduce(add, (fill.only(few) for fill in fills)) + Notes(counts * ~few, ("", *texts))
 
 
@@ -101,11 +107,13 @@ def _restrict(
     """Refuse rows outside a limit, and narrow the others' possible answers to those inside it."""
     for caution in model.cautions:
         if caution.input == question.name:
-            screened.remarks += Notes.where(_caught_by(caution, question, answers), caution.note)
+            screened.remarks += Notes.where(
+                _caught_by(caution, question, answers), _note_of(caution, "note.caution")
+            )
     for limit in model.limits:
         if limit.input != question.name:
             continue
-        outside = Notes.where(_caught_by(limit, question, answers), limit.note)
+        outside = Notes.where(_caught_by(limit, question, answers), _note_of(limit, "note.outside_limits"))
         screened.refusals += outside
         screened.refusal_reasons = screened.refusal_reasons.otherwise(outside)
         if isinstance(answers, Choices):
@@ -116,9 +124,15 @@ def _restrict(
             unsure = answers.inexact & ((answers.low < lowest) | (answers.high > highest))
             if question.name in model.terms_on:
                 unsure &= ~answers.missing
-            screened.remarks += Notes.where(unsure, f"could not rule out: {limit.note}")
+            screened.remarks += Notes.where(
+                unsure, _note_of(limit, "note.perhaps_outside_limits", "could not rule out: {note}")
+            )
         answers = answers.clip(lowest, highest)
     return answers
+
+
+def _note_of(rule: Restriction, code: str, template: str = "{note}") -> Message:
+    return Message(code, template, input=rule.input, note=rule.note)
 
 
 def _positions(rule: Restriction, question: Input) -> frozenset[int]:
@@ -155,9 +169,10 @@ def _fill(screened: Screened, question: Input, answers: Answers, fill: Fill | No
     if fill is None or not answers.missing.any():
         return answers
     shown = fill.value if isinstance(fill.value, str) else f"{fill.value:.4g}"
-    screened.fills = Notes.where(
-        answers.missing, f"{question.name} missing: {fill.note or f'taken as {shown}'}"
+    note = Message(
+        "note.filled", "{input} missing: {how}", input=question.name, how=fill.note or f"taken as {shown}"
     )
+    screened.fills = Notes.where(answers.missing, note)
     if isinstance(answers, Numbers):
         return answers.fill(float(fill.value))
     assert isinstance(question, CategoryInput)
@@ -176,5 +191,8 @@ def _settle(screened: Screened, model: Model, name: str, answers: Answers) -> An
         matters[rows] |= low < high
     codes = np.where(matters, 2 - answers.missing, 0)
     if matters.any():
-        screened.gaps += Notes(codes, ("", f"{name} missing", f"{name} ambiguous"))
+        missing = Message("note.missing", "{input} missing", input=name)
+        screened.gaps += Notes(
+            codes, ("", missing, Message("note.ambiguous", "{input} ambiguous", input=name))
+        )
     return replace(answers.pin(rows=~matters), missing=answers.missing & ~matters)

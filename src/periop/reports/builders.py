@@ -20,7 +20,9 @@ from periop.results import Result
 @singledispatch
 def builder(result: object) -> Document:
     raise InputError(
-        f"There is no report for a {type(result).__name__}. Pass the result of an analysis, such as periop.validate."
+        "report.not_a_result",
+        "There is no report for a {result}. Pass the result of an analysis, such as periop.validate.",
+        result=type(result).__name__,
     )
 
 

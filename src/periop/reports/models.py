@@ -61,7 +61,7 @@ def _card_blocks(model: Model) -> Iterator[Block]:
         f"A caution is given{f' ({formats.joined(rule.levels)})' if rule.levels else ''}: {rule.note}."
         for rule in model.cautions
     ]
-    for title, items in (("Limits", restrictions), ("Notes", model.notes), ("Errata", model.errata)):
+    for title, items in (("Limits", restrictions), ("Notes", model.remarks), ("Errata", model.errata)):
         if items:
             yield Heading(title, summary=True)
             yield Bullets(items, summary=True)

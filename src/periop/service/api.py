@@ -109,10 +109,6 @@ def _summary(model: Model) -> ModelSummary:
     return ModelSummary.model_validate(fields | {"outcomes": model.reported}, from_attributes=True)
 
 
-def _within(part: str, error: InputError) -> InputError:
-    return InputError(str(error), field=f"{part}.{error.field}" if error.field else part)
-
-
 def api_routes(settings: Settings) -> APIRouter:
     router = APIRouter(prefix="/api")
     summaries = {name: _summary(model) for name, model in settings.models.items()}
@@ -136,7 +132,7 @@ def api_routes(settings: Settings) -> APIRouter:
         try:
             result = work() if is_quick else await run_in_threadpool(work)
         except InputError as error:
-            raise _within("answers", error) from error
+            raise error.within("answers") from error
         return Response(as_json(result), media_type="application/json")
 
     @router.post("/risks", responses=REFUSALS, max_body_size=limits.batch_bytes)
@@ -144,13 +140,18 @@ def api_routes(settings: Settings) -> APIRouter:
         """Many patients' risks. One whose answers cannot be understood gets a note, and the rest are scored."""
         target = settings.target(body.model)
         if len(body.patients) > limits.batch_patients:
-            raise InputError(f"Send up to {limits.batch_patients:,} patients at a time.", field="patients")
+            raise InputError(
+                "api.batch_too_large",
+                "Send up to {batch_patients:,} patients at a time.",
+                batch_patients=limits.batch_patients,
+                field="patients",
+            )
         try:
             results = patient_risks(
                 target.model, target.outcome.name, body.patients, assume_normal=body.assume_normal
             )
         except InputError as error:
-            raise _within("patients", error) from error
+            raise error.within("patients") from error
         return BatchRisks.model_construct(results=results)
 
     @router.get("/models")

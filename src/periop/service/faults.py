@@ -20,6 +20,7 @@ class Fault(BaseModel):
 
     field: str | None = Field(description="Its place in the body, such as `answers.asa`.")
     message: str
+    code: str = Field("request.invalid", description="Which fault this is. It outlasts a change of wording.")
 
 
 class Refusal(BaseModel):
@@ -54,7 +55,7 @@ def parsed(schema: type[_Body], body: bytes) -> _Body:
 def add_fault_handlers(app: FastAPI) -> None:
     @app.exception_handler(InputError)
     async def bad_value(_: Request, error: InputError) -> Response:
-        return refusal(422, [Fault.model_construct(field=error.field, message=str(error))])
+        return refusal(422, [Fault.model_construct(field=error.field, message=str(error), code=error.code)])
 
     @app.exception_handler(RequestValidationError)
     async def bad_body(_: Request, error: RequestValidationError) -> Response:

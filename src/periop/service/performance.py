@@ -65,18 +65,29 @@ def read_performance(paths: Sequence[FilePath], targets: Sequence[Target]) -> di
         ]
         if not matches:
             raise InputError(
-                f"{path} validates {listed(result.predictors)}, and none of these is a model on offer here "
-                f"({listed(target.name for target in targets)}).",
-                field="validation",
+                "performance.other_models",
+                "{path} validates {predictors}, and none of these is a model on offer here ({targets}).",
+                path=path,
+                predictors=listed(result.predictors),
+                targets=listed(target.name for target in targets),
+                field="performance",
             )
         for target, predictor in matches:
             if target.name in found:
-                raise InputError(f"Two results validate {target.name}; give only one.", field="validation")
+                raise InputError(
+                    "performance.given_twice",
+                    "Two results validate {target}; give only one.",
+                    target=target.name,
+                    field="performance",
+                )
             if predictor.model_digest not in (None, digest_of(target.model)):
                 raise InputError(
-                    f"{path} validates another model called {target.model.name}, such as an earlier fit. "
-                    "Run periop validate again on this one.",
-                    field="validation",
+                    "performance.other_fit",
+                    "{path} validates another model called {model}, such as an earlier fit. Run periop validate "
+                    "again on this one.",
+                    path=path,
+                    model=target.model.name,
+                    field="performance",
                 )
             found[target.name] = _in_words(result, predictor, target)
     return found
@@ -91,14 +102,29 @@ def _names(target: Target) -> list[str]:
 def _read(path: Path) -> _Validation:
     try:
         if path.stat().st_size > _LARGEST_BYTES:
-            raise InputError(f"{path} is too large to be a validation result.", field="validation")
+            raise InputError(
+                "performance.too_large",
+                "{path} is too large to be a validation result.",
+                path=path,
+                field="performance",
+            )
         # PowerShell writes redirected output as UTF-16.
         return _Validation.model_validate_json(decode(path, path.read_bytes()))
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.", field="validation") from error
+        raise InputError(
+            "file.unreadable",
+            "Cannot read {path}: {cause}.",
+            path=path,
+            cause=error.strerror,
+            field="performance",
+        ) from error
     except ValidationError as error:
         raise InputError(
-            f"{path} is not what periop validate --json prints: {faults_in(error)}.", field="validation"
+            "performance.not_a_validation",
+            "{path} is not what periop validate --json prints: {cause}.",
+            path=path,
+            cause=faults_in(error),
+            field="performance",
         ) from error
 
 

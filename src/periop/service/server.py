@@ -7,6 +7,7 @@ import uvicorn
 from fastapi import FastAPI
 
 from periop.errors import InputError
+from periop.messages import Setting
 from periop.service.settings import in_url
 
 _SECONDS_TO_FINISH = 3
@@ -20,7 +21,14 @@ def listen(host: str, port: int) -> socket.socket:
     except (OSError, UnicodeError, TypeError) as error:
         cause = str(getattr(error, "strerror", error)).partition(" (while")[0]
         raise InputError(
-            f"Cannot listen on {host}, port {port}: {cause}. Choose another with --port or --host.",
+            "serve.cannot_listen",
+            "Cannot listen on {host}, port {port}: {cause}.",
+            "Choose another with {port_option} or {host_option}.",
+            host=host,
+            port=port,
+            cause=cause,
+            port_option=Setting("port"),
+            host_option=Setting("host"),
             field="port",
         ) from error
     # asyncio sets this only on sockets that it makes. Without it a response can wait 40 ms for its body.

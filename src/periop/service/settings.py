@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Self
 
 from periop.errors import InputError, did_you_mean, listed
+from periop.messages import Setting
 from periop.models.catalogue import ModelSource, Target, choose_all, published_names
 from periop.models.model import Model
 from periop.scoring.procedures import COMMON, Procedures, load_procedures
@@ -55,19 +56,28 @@ class Settings:
     def __post_init__(self) -> None:
         if len(self.marks) > MOST_MARKS or not all(0 < mark < 1 for mark in self.marks):
             raise InputError(
-                f"Give up to {MOST_MARKS} marks, each a risk between 0 and 1, as in --mark 0.05 for 5%.",
+                "serve.bad_marks",
+                "Give up to {most_marks} marks, each a risk between 0 and 1, as in {example} for 5%.",
+                most_marks=MOST_MARKS,
+                example=Setting("mark", 0.05),
                 field="mark",
             )
         if not self.public and not _is_loopback(self.host):
             raise InputError(
-                f'"{self.host}" can be reached from other computers, and the calculator asks for no password. '
-                "If anyone who can reach it may use it, add --public.",
+                "serve.not_public",
+                '"{host}" can be reached from other computers, and the calculator asks for no password.',
+                "If anyone who can reach it may use it, add {public_option}.",
+                host=self.host,
+                public_option=Setting("public", True),
                 field="host",
             )
         for name in self.other_host_names:
             if not name or "*" in name or "/" in name or (":" in name and not _is_address(name)):
                 raise InputError(
-                    f'--allow-host takes one name, such as risk.example.org, with no port or *, not "{name}".',
+                    "serve.bad_host",
+                    '{allow_host_option} takes one name, such as risk.example.org, with no port or *, not "{name}".',
+                    name=name,
+                    allow_host_option=Setting("allow_host"),
                     field="allow_host",
                 )
 
@@ -119,10 +129,16 @@ class Settings:
         if model is None:
             hint = did_you_mean(name[:100], self.models)
             raise InputError(
-                f"There is no such model.{hint} The models are: {listed(self.models)}.", field="model"
+                "model.not_found",
+                "There is no such model.{hint} The models are: {models}.",
+                hint=hint,
+                models=listed(self.models),
+                field="model",
             )
         names = listed(f"{model.name}:{outcome.name}" for outcome in model.reported)
-        raise InputError(f"Name one of this model's outcomes: {names}.", field="model")
+        raise InputError(
+            "model.outcome_needed", "Name one of this model's outcomes: {names}.", names=names, field="model"
+        )
 
     @property
     def host_names(self) -> list[str]:
@@ -153,6 +169,11 @@ def _without_repeats(targets: Sequence[Target]) -> tuple[Target, ...]:
     kept: dict[tuple[str, str], Target] = {}
     for target in targets:
         if models.setdefault(target.model.name, target.model) != target.model:
-            raise InputError(f'Two different models are called "{target.model.name}".', field="model")
+            raise InputError(
+                "model.name_taken",
+                'Two different models are called "{model}".',
+                model=target.model.name,
+                field="model",
+            )
         kept.setdefault((target.model.name, target.outcome.name), target)
     return tuple(kept.values())

@@ -61,7 +61,7 @@ def synthetic_cohort(size: int = 22_631, seed: int = 0) -> pl.DataFrame:
     Some fit patients have no blood results, and a few no ASA grade.
     """
     if size < 1:
-        raise InputError("A cohort needs at least one patient.", field="size")
+        raise InputError("option.out_of_range", "A cohort needs at least one patient.", field="size")
     draws = _Draws(size, seed)
     random = draws.random
     patients = pl.DataFrame(_case_mix(draws) | _possum_findings(draws))

@@ -9,6 +9,25 @@ import numpy as np
 from periop.arrays import BoolArray, IntArray
 
 
+class _Several(str):
+    """The notes on one row, as one text."""
+
+    parts: tuple[str, ...]
+
+
+def parts_of(text: str) -> tuple[str, ...]:
+    """The separate notes in a row's text. Each is the `Message` that it was given as."""
+    return text.parts if isinstance(text, _Several) else (text,) if text else ()
+
+
+def _joined(first: str, second: str) -> str:
+    if not first:
+        return second
+    both = _Several(f"{first}; {second}")
+    both.parts = (*parts_of(first), *parts_of(second))
+    return both
+
+
 @dataclass(frozen=True)
 class Notes:
     """Row ``i`` has the note ``texts[codes[i]]``. Code 0 is no note, and its text is empty."""
@@ -60,7 +79,7 @@ class Notes:
             self.codes[rows] * len(other.texts) + other.codes[rows], return_inverse=True
         )
         joined = (
-            "; ".join(filter(None, (self.texts[mine], other.texts[theirs])))
+            _joined(self.texts[mine], other.texts[theirs])
             for mine, theirs in (divmod(pair, len(other.texts)) for pair in pairs.tolist())
         )
         codes = self.codes.copy()

@@ -40,8 +40,10 @@ def require(condition: object, message: str) -> None:
 def faults_in(error: ValidationError) -> str:
     """A validation failure as ``key.path: what is wrong``."""
     found = error.errors(include_url=False, include_input=False)
-    # A list whose item is refused is also reported as too short.
-    found = [fault for fault in found if fault["type"] != "too_short"] or found
+    # A list whose item is refused is also reported as too short, and a computed default as not computed.
+    found = [
+        fault for fault in found if fault["type"] not in ("too_short", "default_factory_not_called")
+    ] or found
     faults = (
         ": ".join(
             filter(None, [".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")])

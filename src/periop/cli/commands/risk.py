@@ -38,7 +38,12 @@ def risk(
         targets[0].model, [each.outcome for each in targets], given, Filling(assume_normal)
     )
     if all(result.risk_min is None for result in results):
-        raise InputError(f"{results[0].model} gives this patient no risk: {results[0].note}.")
+        raise InputError(
+            "risk.none",
+            "{model} gives this patient no risk: {note}.",
+            model=results[0].model,
+            note=results[0].note,
+        )
     if json:
         plain = [result.to_dict() for result in results]
         typer.echo(dumps(plain if len(plain) > 1 else plain[0], indent=2))

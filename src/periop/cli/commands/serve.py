@@ -88,7 +88,9 @@ def serve(
             )
         elif config or workers > 1:
             raise InputError(
-                f"{'--config' if config else '--workers'} is for the live platform, so it needs --database."
+                "serve.needs_database",
+                "{option} is for the live platform, so it needs --database.",
+                option="--config" if config else "--workers",
             )
         else:
             serve_calculator(load_settings(model), port)

@@ -47,7 +47,7 @@ def headline(prediction: Prediction) -> str:
 
 
 def cautions(prediction: Prediction) -> list[str]:
-    return [f"{capitalised(SYNTHETIC_CAUTION)}."] * prediction.version.model.is_synthetic
+    return [f"{capitalised(SYNTHETIC_CAUTION)}."] * prediction.version.model.synthetic
 
 
 def flag(prediction: Prediction, outcome: Outcome) -> str:

@@ -9,6 +9,7 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field
 
 from periop.errors import InputError
+from periop.messages import Message
 from periop.models.catalogue import Target
 from periop.models.explanation import Driver
 from periop.models.patient import PatientRisk, patient_panel
@@ -254,12 +255,14 @@ class Assessment:
         if estimate and estimate.key in self._texts and self.sheet.estimate_followed_risk:
             yield "The team's estimate was made after a risk had been shown."
         questions, unknown = target.model.questions, []
-        for note in result.note.split("; ") if result.note else ():
-            name, missing, rest = note.partition(" missing")
-            if not (missing and name in questions):
-                yield f"{capitalised(note)}."
-            elif name not in unasked:
-                unknown.append(f"{capitalised(questions[name].label)} not known{rest}.")
+        for note in result.notes:
+            match note:
+                case Message(code="note.missing" | "note.filled", fields={"input": str(name), **more}):
+                    how = f": {more['how']}" if more else ""
+                    if name not in unasked:
+                        unknown.append(f"{capitalised(questions[name].label)} not known{how}.")
+                case _:
+                    yield f"{capitalised(note)}."
         yield from unknown
 
     def answers_behind(self, row: Row) -> list[tuple[Question, str]]:

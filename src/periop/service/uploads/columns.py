@@ -106,7 +106,12 @@ def look_over(path: Path, order: Order, targets: Sequence[Target], most_rows: in
         rows = 0
         for batch in table.batches(table.columns[:1]):
             if (rows := rows + batch.height) > most_rows:
-                raise TableError(f"{path} has more than the {most_rows:,} rows that an upload may have.")
+                raise TableError(
+                    "upload.too_many_rows",
+                    "{path} has more than the {most_rows:,} rows that an upload may have.",
+                    path=path,
+                    most_rows=most_rows,
+                )
         slots = list(_slots(table, order, targets)) if order.step == "inspect" else []
         return Survey(table.name, rows, table.columns, table.is_text, slots)
 

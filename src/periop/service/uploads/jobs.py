@@ -27,7 +27,7 @@ class Product:
 def run(table: Path, order: Order, targets: Sequence[Target], brief: Brief) -> Product:
     for role in ROLES[order.job]:
         if not role.optional and order.column_for(role.name) is None:
-            raise InputError(f'Choose a column for "{role.label}".')
+            raise InputError("upload.column_needed", 'Choose a column for "{label}".', label=role.label)
     # An optional input that the user leaves out must not be found by its name after all.
     mapping = {
         name: choice.entry if choice.source else {"constant": ""}
@@ -85,7 +85,7 @@ def _monitor(table: Path, order: Order, targets: Sequence[Target], options: Tabl
     from periop.monitoring.job import monitor
 
     if len(targets) > 1:
-        raise InputError("Monitoring follows one model. Choose just one.")
+        raise InputError("upload.one_model", "Monitoring follows one model. Choose just one.")
     result = monitor(
         table,
         date=str(order.column_for("date")),

@@ -100,7 +100,7 @@ class Brief(BaseModel):
 
     def targets(self, names: list[str]) -> list[Target]:
         if not names or not set(names) <= set(self.outcomes):
-            raise InputError("Choose at least one of the models on this page.")
+            raise InputError("upload.model_needed", "Choose at least one of the models on this page.")
         wanted = {name: self.outcomes[name] for name in names}
         models = {
             name: Model.model_validate_json(self.local_models[name])

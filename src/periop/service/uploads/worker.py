@@ -65,7 +65,9 @@ def _work(brief: Brief, given: IO[bytes], answer: IO[bytes]) -> None:
     try:
         order = Order.model_validate_json(given.readline(brief.limits.body_bytes))
     except ValidationError as error:
-        raise TableError(f"The request cannot be read: {faults_in(error)}.") from error
+        raise TableError(
+            "upload.bad_request", "The request cannot be read: {cause}.", cause=faults_in(error)
+        ) from error
     path = _safe_name(order.file_name)
     with path.open("wb") as file:
         shutil.copyfileobj(given, file)
@@ -96,14 +98,21 @@ def _safe_name(file_name: str) -> Path:
     """A name in the working folder that is close to the user's, since messages and reports show it."""
     stem, dot, suffix = re.split(r"[/\\]", file_name)[-1].rpartition(".")
     if (suffix := dot + suffix.lower()) not in SUFFIXES:
-        raise TableError(f"The file's name must end in one of {listed(SUFFIXES)}.")
+        raise TableError(
+            "upload.unknown_format",
+            "The file's name must end in one of {suffixes}.",
+            suffixes=listed(SUFFIXES),
+        )
     return Path((re.sub(r"[^\w ().-]", "_", stem)[:_LONGEST_STEM].strip(" .") or "table") + suffix)
 
 
 def _check_size(path: Path, limits: Limits) -> None:
     if path.stat().st_size > limits.upload_bytes:
         raise TableError(
-            f"{path} is larger than the {limits.upload_bytes / MEGABYTE:g} MB that an upload may be."
+            "upload.too_large",
+            "{path} is larger than the {upload_bytes:g} MB that an upload may be.",
+            path=path,
+            upload_bytes=limits.upload_bytes / MEGABYTE,
         )
     # The table reader explains a damaged file.
     with suppress(OSError, EOFError, zlib.error, zipfile.BadZipFile):
@@ -111,7 +120,10 @@ def _check_size(path: Path, limits: Limits) -> None:
             path, limits.upload_unpacked_bytes
         ):
             raise TableError(
-                f"{path} unpacks to more than the {limits.upload_unpacked_bytes / MEGABYTE:g} MB that an upload may."
+                "upload.unpacks_too_large",
+                "{path} unpacks to more than the {upload_unpacked_bytes:g} MB that an upload may.",
+                path=path,
+                upload_unpacked_bytes=limits.upload_unpacked_bytes / MEGABYTE,
             )
 
 

@@ -17,11 +17,20 @@ def check_output(path: FilePath, inputs: Iterable[FilePath] = ()) -> None:
     """Refuse, before any work is done, an output that is an input or cannot be written."""
     path = Path(path)
     if path.is_dir():
-        raise TableError(f"Cannot write {path}: it is a folder.")
+        raise TableError("output.is_folder", "Cannot write {path}: it is a folder.", path=path)
     if not path.absolute().parent.is_dir():
-        raise TableError(f"Cannot write {path}: there is no folder {path.parent}.")
+        raise TableError(
+            "output.no_folder",
+            "Cannot write {path}: there is no folder {parent}.",
+            path=path,
+            parent=path.parent,
+        )
     if path.is_file() and any(Path(source).exists() and path.samefile(source) for source in inputs):
-        raise TableError(f"{path} is an input, so it will not be overwritten. Choose another name.")
+        raise TableError(
+            "output.is_input",
+            "{path} is an input, so it will not be overwritten. Choose another name.",
+            path=path,
+        )
 
 
 @contextmanager
@@ -37,7 +46,9 @@ def replacing(path: FilePath, inputs: Iterable[FilePath] = ()) -> Iterator[IO[by
         else:
             yield from _draft_of(target.resolve())
     except OSError as error:
-        raise TableError(f"Cannot write {path}: {error.strerror or error}.") from error
+        raise TableError(
+            "output.unwritable", "Cannot write {path}: {cause}.", path=path, cause=error.strerror or error
+        ) from error
 
 
 def _draft_of(target: Path) -> Iterator[IO[bytes]]:

@@ -31,7 +31,12 @@ def write_table(
         try:
             writer(iter([rows] if isinstance(rows, pl.DataFrame) else rows), file)
         except pl.exceptions.PolarsError as error:
-            raise TableError(f"Cannot write {path}: {str(error).splitlines()[0]}") from error
+            raise TableError(
+                "output.unwritable",
+                "Cannot write {path}: {cause}",
+                path=path,
+                cause=str(error).splitlines()[0],
+            ) from error
 
 
 def check_table(path: FilePath, inputs: Iterable[FilePath] = ()) -> None:
@@ -53,7 +58,12 @@ def _writer_for(path: Path) -> _Writer:
             return writer
     if not path.suffix:
         return write_csv
-    raise TableError(f"Cannot write {path}: a table's name must end in one of {listed(writers)}.")
+    raise TableError(
+        "output.wrong_extension",
+        "Cannot write {path}: a table's name must end in one of {writers}.",
+        path=path,
+        writers=listed(writers),
+    )
 
 
 def write_csv(batches: Iterator[pl.DataFrame], file: IO[bytes], separator: str = ",") -> None:

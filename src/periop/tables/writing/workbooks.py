@@ -23,7 +23,9 @@ def write_workbook(batches: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
         parts.append(batch)
         if sum(map(len, parts)) > EXCEL_ROWS:
             raise TableError(
-                f"A worksheet holds at most {EXCEL_ROWS:,} rows. Write .csv or .parquet instead."
+                "output.too_many_rows",
+                "A worksheet holds at most {excel_rows:,} rows. Write .csv or .parquet instead.",
+                excel_rows=EXCEL_ROWS,
             )
     frame = pl.DataFrame([_for_excel(column) for column in with_numbers(pl.concat(parts))])
     packed = io.BytesIO()
@@ -78,6 +80,8 @@ def _for_excel(column: pl.Series) -> pl.Series:
     text = column.dt.to_string() if column.dtype == pl.Duration else column.cast(pl.String)
     if (text.str.len_chars() > EXCEL_CELL_CHARACTERS).any():
         raise TableError(
-            f'Column "{column.name}" has a value too long for an Excel cell. Write .csv instead.'
+            "output.cell_too_long",
+            'Column "{column}" has a value too long for an Excel cell. Write .csv instead.',
+            column=column.name,
         )
     return text
