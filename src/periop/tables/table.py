@@ -7,7 +7,7 @@ import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,6 +17,7 @@ import polars as pl
 
 from periop.errors import InputError, TableError, listed, nearest
 from periop.options import check_choice, check_keywords
+from periop.tables.columns.assumptions import Assumptions
 from periop.tables.columns.mapping import ColumnMapping, Entry
 from periop.tables.formats import frames
 from periop.tables.formats.delimited import read_delimited
@@ -40,6 +41,8 @@ class Table:
     grid: Grid
     mapping: ColumnMapping
     options: TableOptions
+    assumed: Assumptions = field(default_factory=Assumptions, compare=False)
+    """Grows as columns are read."""
 
     @property
     def columns(self) -> Sequence[str]:

@@ -5,10 +5,19 @@ import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
 
-_MISSING = frozenset(
-    {"", ".", "-", "--", "?", "na", "n/a", "n.a", "<na>", "nan", "null", "nk", "n/k", "unk"}
-    | {"#n/a", "#null!", "#value!", "#div/0!", "#ref!", "#num!", "#name?"}
+from periop.vocabulary.states import State
+
+UNCALCULATED = "#UNCALCULATED!"
+"""Stands in a cell for a formula whose value the workbook does not hold."""
+
+_ABSENT = frozenset({"", "null", "(null)", "<null>", "[null]", "\\n"})
+_UNKNOWN = frozenset(
+    {".", "-", "--", "---", "?", "??", "???", "na", "n/a", "n.a", "<na>", "nan", "nat", "nk", "n/k", "unk"}
     | {"unknown", "missing", "notknown", "notrecorded", "notspecified", "notstated", "notavailable"}
+)
+# An error in any of Excel's languages or LibreOffice's, a column too narrow for its number, or a formula's text.
+_SPREADSHEET_FAULT = re.compile(
+    r"#(?:#+|n/?[abdv]|[¡¿]?[^\W\d]+(?:/0)?[!?]|gettingdata)|err:\d{3}|=\$?[a-z.]+(?:\(|\$?\d).*"
 )
 _YES = frozenset({"yes", "y", "true", "t", "1", "1.0"})
 _NO = frozenset({"no", "n", "false", "f", "0", "0.0"})
@@ -59,9 +68,19 @@ def value_key(text: str) -> str:
     return re.sub(r"^(-?\d+)\.0+$", r"\1", level_key(text))
 
 
+def state_of(text: str) -> State:
+    """Whether a text holds a value, and if not, why not. "None" is a value."""
+    key = level_key(text)
+    if key in _ABSENT:
+        return State.ABSENT
+    if key in _UNKNOWN:
+        return State.UNKNOWN
+    return State.UNREADABLE if _SPREADSHEET_FAULT.fullmatch(key) else State.VALUE
+
+
 def is_missing(text: str) -> bool:
-    """Whether the text says that there is no answer. "None" is an answer."""
-    return level_key(text) in _MISSING
+    """Whether a text holds no value, for whatever reason. That never means "no": for that, see `state_of`."""
+    return state_of(text) is not State.VALUE
 
 
 def is_initials(text: str) -> bool:
