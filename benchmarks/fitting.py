@@ -6,7 +6,7 @@ import polars as pl
 from benchmarks.page import RACE, Table, race
 from benchmarks.timing import best_time, check_agreement, run_peer
 from periop import stats
-from periop.development.design.dataset import Data, Number
+from periop.development.design.dataset import Dataset, Number
 from periop.development.methods.gam.method import GamMethod
 from periop.development.methods.logistic.method import LogisticMethod
 from periop.development.resampling.validation import Performance, Scheme, validate_internally
@@ -33,7 +33,7 @@ def linear_cohort(x, effects, random):
 def as_data(table):
     numbers = table.drop("y").cast(pl.Float64)
     predictors = [Number(NumberInput(name=each.name, label=each.name), each.to_numpy()) for each in numbers]
-    return Data.of(predictors, table["y"].to_numpy() == 1)
+    return Dataset.of(predictors, table["y"].to_numpy() == 1)
 
 
 def optimism(run):

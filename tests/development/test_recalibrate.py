@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 from periop.development.job import develop
-from periop.development.methods.update.coefficients import parts_of, reassembled
+from periop.development.methods.update.coefficients import free_coefficients, reassembled
 from periop.development.recalibration import recalibrate
 from periop.errors import PeriopError
 from periop.link import expit, logit
@@ -130,7 +130,7 @@ def test_every_published_formula_survives_being_taken_apart():
     ]
     assert len(formulas) > 5
     for formula in formulas:
-        rebuilt = reassembled(formula.terms, [part.coefficient for part in parts_of(formula.terms)])
+        rebuilt = reassembled(formula.terms, [part.coefficient for part in free_coefficients(formula.terms)])
         assert [term.model_dump(exclude={"typical"}) for term in rebuilt] == [
             term.model_dump(exclude={"typical"}) for term in formula.terms
         ]

@@ -24,7 +24,7 @@ JOBS = {
     "cross-validation": (
         "ehr train operations.parquet --complication long_stay --mortality died=30 --folds 2 --repeats 1 "
         "--predictor age --predictor asa --predictor urea --json",
-        [(PanelFit, "risks"), (forest._Nursery, "grow")],
+        [(PanelFit, "risks"), (forest._TreeBuilder, "grow")],
     ),
     "scoring": ("score parts --model sort --model p-possum", [(Scoring, "unchecked_batches")]),
     "extraction": ("ehr extract records --json", [(cohort, "index_operations")]),

@@ -14,9 +14,9 @@ from periop.link import expit
 from periop.stats.fitting.cart import Column, Node, Split, grow, pool
 from periop.stats.fitting.elimination import eliminate, inflated_columns
 from periop.stats.fitting.encoding import Grouping
-from periop.stats.fitting.optimism import Grouped, Optimism
+from periop.stats.fitting.optimism import BinomialCounts, Optimism
 from periop.stats.fitting.reml import fit_reml
-from periop.stats.fitting.resampling import bootstrap_rows, deal_folds, hold_out
+from periop.stats.fitting.resampling import bootstrap_rows, stratified_group_folds, stratified_group_split
 from periop.stats.fitting.robust import fit_or_firth, refit_logistic
 from periop.stats.fitting.splines import Spline, outlier_limits, place_knots
 from periop.stats.regression.logistic import fit_logistic
@@ -39,7 +39,10 @@ def test_optimism_agrees_with_rms_validate_on_the_same_resamples(kind, numbers):
     design, pattern = np.unique(design, axis=0, return_inverse=True)
     member = np.eye(len(design))[pattern]
     died = member * TABLE["died"].to_numpy()[:rows, None]
-    original, samples = Grouped(died.sum(axis=0), member.sum(axis=0)), Grouped(counts @ died, counts @ member)
+    original, samples = (
+        BinomialCounts(died.sum(axis=0), member.sum(axis=0)),
+        BinomialCounts(counts @ died, counts @ member),
+    )
     fits = refit_logistic(design, samples, fit_logistic(design, *original).coefficients)
     found = Optimism.measure(fits.coefficients @ design.T, samples, original)
     assert found.auroc.mean() == pytest.approx(gold["auroc"], abs=1e-5)
@@ -48,7 +51,7 @@ def test_optimism_agrees_with_rms_validate_on_the_same_resamples(kind, numbers):
 
 
 def test_bootstrap_counts_keep_the_total_and_the_mean():
-    original = Grouped(np.array([0.0, 5, 20]), np.array([50.0, 30, 20]))
+    original = BinomialCounts(np.array([0.0, 5, 20]), np.array([50.0, 30, 20]))
     samples = original.draw(4000, np.random.default_rng(0))
     assert (samples.patients.sum(axis=1) == 100).all()
     assert samples.events.mean(axis=0) == pytest.approx(original.events, abs=0.2)
@@ -57,7 +60,7 @@ def test_bootstrap_counts_keep_the_total_and_the_mean():
 
 def test_a_resample_that_is_separated_or_lacks_a_level_is_still_fitted():
     design = np.array([[1.0, 0], [1, 1]])
-    samples = Grouped(np.array([[3.0, 0], [3, 0]]), np.array([[10.0, 10], [10, 0]]))
+    samples = BinomialCounts(np.array([[3.0, 0], [3, 0]]), np.array([[10.0, 10], [10, 0]]))
     risks = expit(refit_logistic(design, samples, np.zeros(2)).coefficients @ design.T)
     assert risks == pytest.approx(np.array([[3.5 / 11, 0.5 / 11], [0.3, 0.3]]), abs=1e-3)
 
@@ -162,8 +165,8 @@ def test_folds_and_splits_keep_patients_whole_and_balance_strata(seed, folds):
     random = np.random.default_rng(seed)
     patients = np.unique(random.integers(600, size=900), return_inverse=True)[1]
     strata, outcome = patients % 4, patients % 9 == 0
-    dealt = deal_folds(outcome, patients, folds, random, strata)
-    tested = hold_out(outcome, patients, 0.3, random, strata)
+    dealt = stratified_group_folds(outcome, patients, folds, random, strata)
+    tested = stratified_group_split(outcome, patients, 0.3, random, strata)
     first = np.unique(patients, return_index=True)[1]
     assert (dealt == dealt[first][patients]).all()
     assert (tested == tested[first][patients]).all()

@@ -32,7 +32,7 @@ from periop.monitoring.operations import LATER_OPERATION, sift
 from periop.options import check_between
 from periop.parallel.blas import one_blas_thread
 from periop.results import NOT_IN_JSON, Result
-from periop.stats.fitting.resampling import hold_out
+from periop.stats.fitting.resampling import stratified_group_split
 from periop.tables.columns.loaded import Categories
 from periop.tables.options import TableOptions, TableSource
 from periop.tables.writing.files import FilePath
@@ -45,7 +45,7 @@ _FEWEST_DEATHS = 10
 
 
 @dataclass(frozen=True)
-class Part:
+class SplitCounts:
     """The development or the test set."""
 
     n: int
@@ -70,7 +70,7 @@ class LocalModel(Result):
     n: int
     events: int
     exclusions: tuple[Exclusion, ...]
-    parts: Mapping[str, Part]
+    parts: Mapping[str, SplitCounts]
     era_from: str | None
     low_volume: int
     low_volume_procedures: tuple[str, ...]
@@ -216,7 +216,9 @@ def _held_out(audit: Audit, eligible: BoolArray, died: BoolArray, share: float, 
         stratum = stratum * (len(levels.labels) + 1) + levels.codes + 1
     held_out = np.zeros(len(audit), dtype=bool)
     random = np.random.default_rng(seed)
-    held_out[records] = hold_out(died[records], children, share, random, stratum[records][firsts][children])
+    held_out[records] = stratified_group_split(
+        died[records], children, share, random, stratum[records][firsts][children]
+    )
     return held_out
 
 
@@ -257,9 +259,9 @@ def _era(audit: Audit, given: Day | None, fitted: BoolArray) -> tuple[float | No
     return start, calendar.label(day)
 
 
-def _part(audit: Audit, records: BoolArray, died: BoolArray, anomalous: BoolArray) -> Part:
+def _part(audit: Audit, records: BoolArray, died: BoolArray, anomalous: BoolArray) -> SplitCounts:
     children = len(np.unique(_children(audit)[records]))
-    return Part(int(records.sum()), int(died[records].sum()), children, int(anomalous.sum()))
+    return SplitCounts(int(records.sum()), int(died[records].sum()), children, int(anomalous.sum()))
 
 
 def _rare(procedures: Categories, fitted: BoolArray, low_volume: int) -> tuple[str, ...]:

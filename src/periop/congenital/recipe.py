@@ -9,9 +9,9 @@ import numpy as np
 from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.congenital.audit import Audit
 from periop.congenital.mortality import AGE_EDGES, age_bands
-from periop.development.design.dataset import Category, Data, Number, Predictor
+from periop.development.design.dataset import Category, Dataset, Number, Predictor
 from periop.development.export.model_file import model_of
-from periop.development.methods.logistic.method import LogisticMethod, Regression
+from periop.development.methods.logistic.method import LogisticMethod, RegressionFit
 from periop.models.catalogue import load_model
 from periop.models.model import Fill, Model, Restriction
 from periop.models.terms import BandsTerm, LevelsTerm, Term
@@ -94,15 +94,15 @@ class Recipe:
             if isinstance(each, Category)
         }
 
-    def fit(self, names: Sequence[str]) -> tuple[Regression, Data]:
+    def fit(self, names: Sequence[str]) -> tuple[RegressionFit, Dataset]:
         """A logistic regression on these predictors."""
         chosen: list[Any] = [self.predictors[name] for name in names]
-        data = Data.of(
+        data = Dataset.of(
             [type(each)(each.question, each.values[self.fitted]) for each in chosen], self.died[self.fitted]
         )
         return (self.method if PROCEDURE in names else LogisticMethod()).fit(data), data
 
-    def model(self, fit: Regression, data: Data, name: str) -> Model:
+    def model(self, fit: RegressionFit, data: Dataset, name: str) -> Model:
         """The fit as a model file that asks only what an extract holds: no age band, risk group or era."""
         plain = model_of(
             fit,

@@ -8,7 +8,7 @@ import numpy as np
 from periop.arrays import FloatArray
 from periop.cohort.load import Cohort
 from periop.development.design.columns import plausible_range
-from periop.development.design.dataset import Category, Data, Number, Predictor
+from periop.development.design.dataset import Category, Dataset, Number, Predictor
 from periop.development.methods.base import Method
 from periop.errors import PeriopWarning, counted
 from periop.stats.fitting.encoding import MIN_RECORDS
@@ -30,7 +30,7 @@ def say_now(sentences: Iterable[str]) -> list[str]:
     return said
 
 
-def too_few_events(method: Method, data: Data) -> Iterator[str]:
+def too_few_events(method: Method, data: Dataset) -> Iterator[str]:
     fewer = min(data.events, len(data) - data.events)
     have = counted(fewer, "event" if fewer == data.events else "non-event")
     parameters = method.parameters(data)
@@ -44,7 +44,7 @@ def too_few_events(method: Method, data: Data) -> Iterator[str]:
         )
 
 
-def doubtful_predictors(data: Data, names: Iterable[str]) -> Iterator[str]:
+def doubtful_predictors(data: Dataset, names: Iterable[str]) -> Iterator[str]:
     for name in names:
         predictor = data.predictors[name]
         if evidence := _gives_the_outcome_away(predictor, data):
@@ -65,7 +65,7 @@ def doubtful_predictors(data: Data, names: Iterable[str]) -> Iterator[str]:
             )
 
 
-def _gives_the_outcome_away(predictor: Predictor, data: Data) -> str | None:
+def _gives_the_outcome_away(predictor: Predictor, data: Dataset) -> str | None:
     """The evidence, if alone it ranks patients almost perfectly, or one answer nearly always means the event."""
     scores: list[FloatArray] = []
     if isinstance(predictor, Category):

@@ -11,15 +11,15 @@ from periop.development.design.hierarchies import CodeSystem, code_files
 from periop.development.export import model_file as saving
 from periop.development.export.saving import check_model_file, model_name
 from periop.development.methods.base import Fit, Method
-from periop.development.methods.gam.method import Gam, GamMethod
+from periop.development.methods.gam.method import GamFit, GamMethod
 from periop.development.methods.gam.summary import gam_terms
 from periop.development.methods.logistic import summary as logistic_summary
-from periop.development.methods.logistic.method import LogisticMethod, Regression
-from periop.development.methods.tree.method import Tree, TreeMethod
+from periop.development.methods.logistic.method import LogisticMethod, RegressionFit
+from periop.development.methods.tree.method import TreeFit, TreeMethod
 from periop.development.methods.tree.summary import summarise_tree
 from periop.development.resampling.validation import Progress
 from periop.development.results import Development
-from periop.development.run import FittingOptions, Run, predictor_uses, split_options
+from periop.development.run import FittingOptions, FittingRun, predictor_uses, split_options
 from periop.errors import InputError, listed
 from periop.messages import flag
 from periop.options import check_between, check_choice, check_keywords, several
@@ -88,7 +88,7 @@ def develop(
         [*cautions.too_few_events(chosen, data), *cautions.doubtful_predictors(data, data.predictors)]
     )
 
-    run = Run(chosen, cohort, data, scheme, level, test_from, progress)
+    run = FittingRun(chosen, cohort, data, scheme, level, test_from, progress)
     fit = chosen.fit(data, scheme.seed)
     described = {"name": "outcome", "label": label or outcome, "horizon_days": horizon}
     model = saving.model_of(
@@ -100,7 +100,7 @@ def develop(
         population=saving.population(data, several(where)),
     )
     summary, reasons, remarks = _summary(fit, run, tune_by)
-    if not fit.readings:
+    if not fit.preprocessors:
         remarks.append("No predictor was of any use, so the model gives every patient the same risk.")
     result = Development(
         **run.finish(fit, model, method, vars(chosen)),
@@ -141,11 +141,13 @@ def _check(
         raise InputError(f"--tune-by belongs to --method tree, not {method}.", field="tune_by")
 
 
-def _summary(fit: Fit, run: Run, tune_by: str | None) -> tuple[dict[str, Any], dict[str, str], list[str]]:
+def _summary(
+    fit: Fit, run: FittingRun, tune_by: str | None
+) -> tuple[dict[str, Any], dict[str, str], list[str]]:
     """The result's fields that belong to this method, why predictors were left out, and any warnings."""
-    used = {reading.question.name for reading in fit.readings}
+    used = {reading.question.name for reading in fit.preprocessors}
     unused = [name for name in run.data.predictors if name not in used]
-    if isinstance(fit, Regression):
+    if isinstance(fit, RegressionFit):
         summary = {
             "coefficients": logistic_summary.coefficients(fit, run.level),
             "firth": fit.selection.firth,
@@ -153,7 +155,7 @@ def _summary(fit: Fit, run: Run, tune_by: str | None) -> tuple[dict[str, Any], d
             "eliminated": fit.selection.eliminated,
         }
         return summary, logistic_summary.left_out(fit), list(logistic_summary.remarks(fit))
-    if isinstance(fit, Gam):
+    if isinstance(fit, GamFit):
         reasons = dict.fromkeys(unused, "all its levels are too rare to encode")
         reasons |= {
             name: f"collinear (variance inflation {min(vif, 1e9):,.0f})" for name, vif in fit.inflated.items()
@@ -166,7 +168,7 @@ def _summary(fit: Fit, run: Run, tune_by: str | None) -> tuple[dict[str, Any], d
                 f"The fit was shrunk after all, since it has no finite estimate for {listed(fit.obstacle, 10)}."
             )
         return {"terms": gam_terms(fit, run.data, run.level)}, reasons, remarks
-    assert isinstance(fit, Tree)
+    assert isinstance(fit, TreeFit)
     assert isinstance(run.method, TreeMethod)
     tree = summarise_tree(fit, run.method, run.data, run.scheme, run.level, tune_by)
     return {"tree": tree}, dict.fromkeys(unused, "no split uses it"), []

@@ -16,13 +16,13 @@ from periop.development.design.dataset import Number, Predictor
 from periop.development.export.saving import check_model_file, model_name
 from periop.development.methods.base import Method
 from periop.development.methods.logistic import summary as logistic_summary
-from periop.development.methods.logistic.method import LogisticMethod, Regression
-from periop.development.methods.update.coefficients import Part, parts_of
-from periop.development.methods.update.method import LOG_ODDS, UPDATES, Update, UpdateMethod
+from periop.development.methods.logistic.method import LogisticMethod, RegressionFit
+from periop.development.methods.update.coefficients import FreeCoefficient, free_coefficients
+from periop.development.methods.update.method import LOG_ODDS, UPDATES, UpdateFit, UpdateMethod
 from periop.development.methods.update.updated_model import Scale, extended, new_model, updated
 from periop.development.resampling.validation import Performance, Progress
 from periop.development.results import Recalibration
-from periop.development.run import FittingOptions, Run, predictor_uses, split_options
+from periop.development.run import FittingOptions, FittingRun, predictor_uses, split_options
 from periop.errors import InputError, TableError, listed
 from periop.link import expit
 from periop.models.catalogue import ModelSource, Target, choose
@@ -85,7 +85,11 @@ def recalibrate(
     ).with_every_prediction()
     check_model_file(out, cohort.files)
     cohort, left_out = structure.with_dates(cohort), dict[str, str]()
-    parts = list(parts_of(base.outcome.formula.terms)) if isinstance(base.outcome.formula, Logistic) else []
+    parts = (
+        list(free_coefficients(base.outcome.formula.terms))
+        if isinstance(base.outcome.formula, Logistic)
+        else []
+    )
     chosen: Method
     if added:
         candidates = Candidates(added, several(categorical), complete_cases=complete_cases)
@@ -109,14 +113,14 @@ def recalibrate(
     ends = on_scale(np.array([old_risk.min(), old_risk.max()]), "logit")
     grid = expit(np.linspace(ends[0], ends[1], 120))
     fit = chosen.fit(data, scheme.seed)
-    if isinstance(fit, Regression):
+    if isinstance(fit, RegressionFit):
         changes = extended(fit, base, data, scale, grid, level)
         left_out |= logistic_summary.left_out(fit)
     else:
-        assert isinstance(fit, Update)
+        assert isinstance(fit, UpdateFit)
         changes = updated(fit, base, parts, grid, level)
     made = new_model(base, name, label, outcome, changes, mortality=is_mortality(cohort, outcome))
-    run = Run(chosen, cohort, data, scheme, level, test_from, progress, assume_normal)
+    run = FittingRun(chosen, cohort, data, scheme, level, test_from, progress, assume_normal)
     shared = run.finish(fit, made, changes.kind, {"base": base.name})
     if (gain := _gain(cohort, shared, level)).is_below(0):
         advice = " The per cent scale may suit it badly: try --scale logit." * (scale == "percent")
@@ -160,7 +164,9 @@ def _number(name: str, values: FloatArray, cohort: Cohort) -> Number:
     return Number(NumberInput(name=name, label=name), values[cohort.included])
 
 
-def _parts(cohort: Cohort, base: Target, parts: list[Part], assume_normal: bool) -> list[Predictor]:
+def _parts(
+    cohort: Cohort, base: Target, parts: list[FreeCoefficient], assume_normal: bool
+) -> list[Predictor]:
     """The base model's log odds, and what each of its coefficients multiplies."""
     (prediction,) = cohort.predictions
     predictors: list[Predictor] = [_number(LOG_ODDS, on_scale(prediction.values, "logit"), cohort)]

@@ -7,8 +7,8 @@ from typing import Any, TypedDict
 import numpy as np
 
 from periop.cohort.load import Cohort
-from periop.development.design.candidates import Structure, in_table_order
-from periop.development.design.dataset import Category, Data, Predictor
+from periop.development.design.candidates import ResamplingColumns, in_table_order
+from periop.development.design.dataset import Category, Dataset, Predictor
 from periop.development.export.model_file import with_provenance
 from periop.development.methods.base import Fit, Method
 from periop.development.resampling.validation import Kind, Performance, Progress, Scheme, validate_internally
@@ -57,7 +57,7 @@ _BELONGS_TO: dict[str, tuple[Kind, ...]] = {
 
 def split_options(
     options: Mapping[str, Any], default: Kind, tune_by: str | None = None, resamples: int = 1000
-) -> tuple[Scheme, Structure, TableOptions]:
+) -> tuple[Scheme, ResamplingColumns, TableOptions]:
     """The validation that the options ask for, the columns that it needs, and the options for reading."""
     given = {
         name: options[name] for name in ValidationOptions.__annotations__ if options.get(name) is not None
@@ -80,7 +80,7 @@ def split_options(
             "Give either --test-from or --test-share, since each sets the other.", field="test_from"
         )
     test_from = str(given["test_from"]) if "test_from" in given else None
-    structure = Structure(
+    structure = ResamplingColumns(
         given.get("patient"), several(given.get("stratify")), tune_by, given.get("date"), test_from
     )
     reading: Any = {
@@ -106,12 +106,12 @@ def predictor_uses(
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class FittingRun:
     """A method with the patients that it is applied to."""
 
     method: Method
     cohort: Cohort
-    data: Data
+    data: Dataset
     scheme: Scheme
     level: float
     test_from: str | None

@@ -18,7 +18,7 @@ from periop.development.design.columns import (
     read_predictor,
     restricted,
 )
-from periop.development.design.dataset import MISSING, Category, Data, Predictor
+from periop.development.design.dataset import MISSING, Category, Dataset, Predictor
 from periop.development.design.hierarchies import CodeSystem
 from periop.errors import InputError, TableError, counted, listed
 from periop.options import several
@@ -108,7 +108,7 @@ def _repeated_gaps(predictors: Sequence[Predictor]) -> dict[str, str]:
 
 
 @dataclass(frozen=True)
-class Structure:
+class ResamplingColumns:
     """The columns that say how patients are related, which resampling has to respect."""
 
     patient: str | Sequence[str] | None = None
@@ -159,8 +159,8 @@ class Structure:
 
     def arrange(
         self, cohort: Cohort, predictors: Sequence[Predictor], later: BoolArray | None = None
-    ) -> Data:
-        """The included rows as `Data`. ``predictors`` must hold just those rows."""
+    ) -> Dataset:
+        """The included rows as `Dataset`. ``predictors`` must hold just those rows."""
         table, rows = cohort.data, cohort.included
         outcome = cohort.outcome[rows]
         if obstacle := one_sided(int(outcome.sum()), int((~outcome).sum())):
@@ -171,15 +171,15 @@ class Structure:
         if self.stratify:
             groups = np.column_stack([periods(table, name)[rows] for name in self.stratify])
             strata = np.unique(groups, axis=0, return_inverse=True)[1]
-        blocks = periods(table, self.tune_by)[rows] if self.tune_by else None
-        if blocks is not None and not 2 <= (count := len(np.unique(blocks))) <= _MOST_BLOCKS:
+        units = periods(table, self.tune_by)[rows] if self.tune_by else None
+        if units is not None and not 2 <= (count := len(np.unique(units))) <= _MOST_BLOCKS:
             raise InputError(
                 f'--tune-by leaves out one value of "{self.tune_by}" at a time, so it needs from 2 to '
                 f"{_MOST_BLOCKS} of them, not {count:,}.",
                 field="tune_by",
             )
         patients = patient_codes(table, several(self.patient))[rows] if self.patient else None
-        return Data.of(predictors, outcome, patients=patients, blocks=blocks, strata=strata, later=later)
+        return Dataset.of(predictors, outcome, patients=patients, units=units, strata=strata, later=later)
 
 
 def matched(names: Collection[str], predictors: Sequence[str], option: str) -> dict[str, str]:
@@ -191,7 +191,7 @@ def matched(names: Collection[str], predictors: Sequence[str], option: str) -> d
     return {name: by_key[name_key(name)] for name in names}
 
 
-def in_table_order(values: FloatArray, data: Data, cohort: Cohort) -> FloatArray:
+def in_table_order(values: FloatArray, data: Dataset, cohort: Cohort) -> FloatArray:
     """A value for each row of the table, from one for each row of ``data``. Excluded rows get NaN."""
     spread = np.full(len(cohort.included), np.nan)
     spread[np.flatnonzero(cohort.included)[data.rows]] = values

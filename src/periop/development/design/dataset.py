@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.development.design.hierarchies import Hierarchy
-from periop.stats.fitting.optimism import Grouped
+from periop.stats.fitting.optimism import BinomialCounts
 from periop.vocabulary.inputs import CategoryInput, NumberInput
 
 MISSING = "missing"
@@ -57,11 +57,11 @@ def changed(question: CategoryInput, **fields: object) -> CategoryInput:
 
 
 @dataclass(frozen=True, eq=False)
-class Data:
+class Dataset:
     """Rows with the same predictors are neighbours, and share a number in ``patterns``.
 
-    ``rows`` says where each row came from. Rows with one number in ``units`` are never split between fitting
-    and testing. ``blocks`` are left out one at a time to tune a tree, ``strata`` are balanced between folds,
+    ``rows`` says where each row came from. Rows with one number in ``clusters`` are never split between fitting
+    and testing. ``units`` are left out one at a time to tune a tree, ``strata`` are balanced between folds,
     and ``later`` marks the rows that a temporal split tests on.
     """
 
@@ -69,8 +69,8 @@ class Data:
     outcome: BoolArray
     patterns: IntArray
     rows: IntArray
-    units: IntArray
-    blocks: IntArray | None = None
+    clusters: IntArray
+    units: IntArray | None = None
     strata: IntArray | None = None
     later: BoolArray | None = None
 
@@ -81,7 +81,7 @@ class Data:
         outcome: BoolArray,
         *,
         patients: IntArray | None = None,
-        blocks: IntArray | None = None,
+        units: IntArray | None = None,
         strata: IntArray | None = None,
         later: BoolArray | None = None,
     ) -> Self:
@@ -91,17 +91,17 @@ class Data:
         """
         pattern = _digest((predictor.values for predictor in predictors), len(outcome))
         rest = _digest(
-            (each for each in (outcome, patients, blocks, strata, later) if each is not None), len(outcome)
+            (each for each in (outcome, patients, units, strata, later) if each is not None), len(outcome)
         )
         order = np.lexsort((rest, pattern))
         rows = np.arange(len(outcome))
         by_name = {predictor.question.name: predictor for predictor in predictors}
-        data = cls(by_name, outcome, rows, rows, rows, blocks, strata, later).take(order)
-        units = rows
+        data = cls(by_name, outcome, rows, rows, rows, units, strata, later).take(order)
+        clusters = rows
         if patients is not None:
             named = np.where(patients[order] < 0, -1 - rows, patients[order])
-            units = np.unique(named, return_inverse=True)[1]
-        return replace(data, patterns=np.cumsum(_run_starts(pattern[order])) - 1, units=units)
+            clusters = np.unique(named, return_inverse=True)[1]
+        return replace(data, patterns=np.cumsum(_run_starts(pattern[order])) - 1, clusters=clusters)
 
     def __len__(self) -> int:
         return len(self.outcome)
@@ -113,7 +113,7 @@ class Data:
     @property
     def is_clustered(self) -> bool:
         """Whether some patient has more than one row."""
-        return bool(np.bincount(self.units).max() > 1)
+        return bool(np.bincount(self.clusters).max() > 1)
 
     def number(self, name: str) -> FloatArray:
         predictor = self.predictors[name]
@@ -135,18 +135,18 @@ class Data:
         return replace(self, predictors=predictors, **arrays)
 
     @cached_property
-    def collapsed(self) -> tuple["Data", Grouped]:
+    def collapsed(self) -> tuple["Dataset", BinomialCounts]:
         """One row for each pattern of predictors, with the events and patients that it stands for."""
         starts = np.flatnonzero(_run_starts(self.patterns))
         events = np.add.reduceat(self.outcome, starts, dtype=np.float64)
         patients = np.diff(starts, append=len(self)).astype(np.float64)
-        return (self if len(starts) == len(self) else self.take(starts)), Grouped(events, patients)
+        return (self if len(starts) == len(self) else self.take(starts)), BinomialCounts(events, patients)
 
-    def count(self, rows: IntArray) -> Grouped:
+    def count(self, rows: IntArray) -> BinomialCounts:
         """The events and patients of each pattern among ``rows``, as one sample."""
         patterns, size = self._places[rows], int(self._places[-1]) + 1
         counts = [np.bincount(patterns, weights, size)[None] for weights in (self.outcome[rows], None)]
-        return Grouped(*(each.astype(np.float64) for each in counts))
+        return BinomialCounts(*(each.astype(np.float64) for each in counts))
 
     @cached_property
     def _places(self) -> IntArray:

@@ -10,8 +10,14 @@ from typing import Self
 import numpy as np
 
 from periop.arrays import FloatArray, IntArray
-from periop.development.design.dataset import MISSING, Data, Number
-from periop.development.design.preprocessing import OWN_VALUE, Filled, Inputs, Levels, Reading
+from periop.development.design.dataset import MISSING, Dataset, Number
+from periop.development.design.preprocessing import (
+    OWN_VALUE,
+    LevelPooling,
+    MeanImputation,
+    ModelInputs,
+    Preprocessor,
+)
 from periop.models.formulas import Logistic
 from periop.models.terms import (
     BandsTerm,
@@ -24,7 +30,7 @@ from periop.models.terms import (
     SplineTerm,
     Term,
 )
-from periop.stats.fitting.resampling import deal_folds
+from periop.stats.fitting.resampling import stratified_group_folds
 from periop.stats.fitting.splines import Spline
 
 _ENCODING_FOLDS = 10
@@ -35,12 +41,12 @@ Cells = tuple[Sequence[str], IntArray]
 class Effect(ABC):
     """Arrays of columns are held a column to a row, so that they stack without being rearranged."""
 
-    reading: Reading
+    preprocessor: Preprocessor
 
     @property
     def name(self) -> str:
         """The variable. Effects with the same name are tested, kept and dropped together."""
-        return self.reading.question.name
+        return self.preprocessor.question.name
 
     @property
     def labels(self) -> list[str]:
@@ -52,16 +58,16 @@ class Effect(ABC):
         return f"{self.name}={level}"
 
     @abstractmethod
-    def columns(self, data: Data) -> FloatArray: ...
+    def columns(self, data: Dataset) -> FloatArray: ...
 
     @abstractmethod
-    def terms(self, coefficients: FloatArray, inputs: Inputs) -> Sequence[Term]: ...
+    def terms(self, coefficients: FloatArray, inputs: ModelInputs) -> Sequence[Term]: ...
 
-    def cells(self, data: Data) -> Cells | None:
+    def cells(self, data: Dataset) -> Cells | None:
         """The names of the sets into which it divides patients, and each patient's set, if it does so."""
         return None
 
-    def contribution(self, coefficients: FloatArray, data: Data) -> FloatArray:
+    def contribution(self, coefficients: FloatArray, data: Dataset) -> FloatArray:
         return np.asarray(np.dot(coefficients, self.columns(data)))
 
 
@@ -69,56 +75,56 @@ class MainEffect(Effect):
     """An effect that is one term on one input."""
 
     @abstractmethod
-    def term(self, coefficients: FloatArray, inputs: Inputs) -> InputTerm: ...
+    def term(self, coefficients: FloatArray, inputs: ModelInputs) -> InputTerm: ...
 
-    def terms(self, coefficients: FloatArray, inputs: Inputs) -> Sequence[Term]:
+    def terms(self, coefficients: FloatArray, inputs: ModelInputs) -> Sequence[Term]:
         term = self.term(coefficients, inputs)
-        if not (isinstance(term, NumericTerm) and isinstance(self.reading, Filled)):
+        if not (isinstance(term, NumericTerm) and isinstance(self.preprocessor, MeanImputation)):
             return [term]
         # In a file with several outcomes the fill may be another fit's mean.
-        own, saved = term.at(np.array([self.reading.mean, inputs.fills[self.name].value]))
+        own, saved = term.at(np.array([self.preprocessor.mean, inputs.fills[self.name].value]))
         return [term] if own == saved else [term, MissingTerm(input=self.name, coefficient=own - saved)]
 
 
 @dataclass(frozen=True, eq=False)
-class Straight(MainEffect):
-    reading: Filled
+class LinearEffect(MainEffect):
+    preprocessor: MeanImputation
 
-    def columns(self, data: Data) -> FloatArray:
-        return self.reading.values(data)[None]
+    def columns(self, data: Dataset) -> FloatArray:
+        return self.preprocessor.values(data)[None]
 
-    def term(self, coefficients: FloatArray, inputs: Inputs) -> InputTerm:
+    def term(self, coefficients: FloatArray, inputs: ModelInputs) -> InputTerm:
         return NumberTerm(input=self.name, coefficients=(float(coefficients[0]),))
 
 
 @dataclass(frozen=True, eq=False)
-class Curved(MainEffect):
-    reading: Filled
+class SplineEffect(MainEffect):
+    preprocessor: MeanImputation
     spline: Spline
 
     @property
     def labels(self) -> list[str]:
         return [self.name + "'" * column for column in range(len(self.spline.mix))]
 
-    def columns(self, data: Data) -> FloatArray:
-        return self.spline.columns(self.reading.values(data)).T
+    def columns(self, data: Dataset) -> FloatArray:
+        return self.spline.columns(self.preprocessor.values(data)).T
 
-    def term(self, coefficients: FloatArray, inputs: Inputs) -> InputTerm:
+    def term(self, coefficients: FloatArray, inputs: ModelInputs) -> InputTerm:
         pieces = self.spline.polynomials(coefficients).tolist()
         return SplineTerm(input=self.name, knots=self.spline.knots.tolist(), pieces=pieces)
 
 
 @dataclass(frozen=True, eq=False)
-class Banded(MainEffect):
+class BandedEffect(MainEffect):
     """A number cut at ``edges``. The lowest band is the reference, and an edge belongs to the band above it."""
 
-    reading: Filled
+    preprocessor: MeanImputation
     edges: tuple[float, ...]
 
     @classmethod
     def learn(cls, predictor: Number, edges: Sequence[float]) -> Self:
         """Missing values are put in the lowest band, so that their own term is measured from the reference."""
-        filled, lowest = Filled.learn(predictor), predictor.values[predictor.values < edges[0]]
+        filled, lowest = MeanImputation.learn(predictor), predictor.values[predictor.values < edges[0]]
         if filled.has_missing and len(lowest):
             filled = replace(filled, mean=float(lowest.mean()), note=OWN_VALUE)
         return cls(filled, tuple(edges))
@@ -132,37 +138,37 @@ class Banded(MainEffect):
     def labels(self) -> list[str]:
         return list(map(self.label_of, self._bands[1:]))
 
-    def cells(self, data: Data) -> Cells:
+    def cells(self, data: Dataset) -> Cells:
         missing = np.isnan(data.number(self.name))
         return [*self._bands, MISSING], np.where(missing, len(self._bands), self._positions(data))
 
-    def columns(self, data: Data) -> FloatArray:
+    def columns(self, data: Dataset) -> FloatArray:
         return np.eye(len(self._bands))[1:].take(self._positions(data), axis=1)
 
-    def _positions(self, data: Data) -> IntArray:
-        return np.searchsorted(self.edges, self.reading.values(data), side="right")
+    def _positions(self, data: Dataset) -> IntArray:
+        return np.searchsorted(self.edges, self.preprocessor.values(data), side="right")
 
-    def term(self, coefficients: FloatArray, inputs: Inputs) -> InputTerm:
+    def term(self, coefficients: FloatArray, inputs: ModelInputs) -> InputTerm:
         return BandsTerm(input=self.name, edges=self.edges, values=(0.0, *coefficients.tolist()))
 
 
 @dataclass(frozen=True, eq=False)
-class Unrecorded(MainEffect):
+class MissingIndicator(MainEffect):
     """Whether a number was missing."""
 
-    reading: Filled
+    preprocessor: MeanImputation
 
     @property
     def labels(self) -> list[str]:
         return [self.label_of(MISSING)]
 
-    def cells(self, data: Data) -> Cells:
+    def cells(self, data: Dataset) -> Cells:
         return ["recorded", MISSING], np.isnan(data.number(self.name)).astype(np.intp)
 
-    def columns(self, data: Data) -> FloatArray:
+    def columns(self, data: Dataset) -> FloatArray:
         return self.cells(data)[1].astype(np.float64)[None]
 
-    def term(self, coefficients: FloatArray, inputs: Inputs) -> InputTerm:
+    def term(self, coefficients: FloatArray, inputs: ModelInputs) -> InputTerm:
         return MissingTerm(input=self.name, coefficient=float(coefficients[0]))
 
 
@@ -170,18 +176,18 @@ class Unrecorded(MainEffect):
 class _Tabulated(MainEffect):
     """``table`` has each column's value for each group of levels."""
 
-    reading: Levels
+    preprocessor: LevelPooling
     table: FloatArray
 
-    def columns(self, data: Data) -> FloatArray:
-        return self.table.take(self.reading.values(data), axis=1)
+    def columns(self, data: Dataset) -> FloatArray:
+        return self.table.take(self.preprocessor.values(data), axis=1)
 
-    def contribution(self, coefficients: FloatArray, data: Data) -> FloatArray:
-        return (coefficients @ self.table).take(self.reading.values(data))
+    def contribution(self, coefficients: FloatArray, data: Dataset) -> FloatArray:
+        return (coefficients @ self.table).take(self.preprocessor.values(data))
 
-    def term(self, coefficients: FloatArray, inputs: Inputs) -> InputTerm:
+    def term(self, coefficients: FloatArray, inputs: ModelInputs) -> InputTerm:
         values = (coefficients @ self.table).tolist()
-        by_level = {level: values[self.reading.group_of(level)] for level in inputs.levels(self.name)}
+        by_level = {level: values[self.preprocessor.group_of(level)] for level in inputs.levels(self.name)}
         return LevelsTerm(input=self.name, values=by_level)
 
 
@@ -189,7 +195,7 @@ class Indicators(_Tabulated):
     """A column of 0 and 1 for each group of levels that is not the reference."""
 
     @classmethod
-    def learn(cls, levels: Levels, data: Data, reference: int | None) -> Self:
+    def learn(cls, levels: LevelPooling, data: Dataset, reference: int | None) -> Self:
         """A group with no patients gets no column. If that is the reference, the first with any takes over."""
         present = np.flatnonzero(np.bincount(levels.values(data)))
         if reference is not None:
@@ -198,21 +204,21 @@ class Indicators(_Tabulated):
 
     @property
     def labels(self) -> list[str]:
-        return [self.label_of(self.reading.names[group]) for group in self.table.argmax(axis=1)]
+        return [self.label_of(self.preprocessor.names[group]) for group in self.table.argmax(axis=1)]
 
     def label_of(self, level: str) -> str:
-        is_yes = level == "yes" and self.reading.question.spelling == "yes_no"
+        is_yes = level == "yes" and self.preprocessor.question.spelling == "yes_no"
         return self.name if is_yes else super().label_of(level)
 
-    def cells(self, data: Data) -> Cells:
-        return self.reading.names, self.reading.values(data)
+    def cells(self, data: Dataset) -> Cells:
+        return self.preprocessor.names, self.preprocessor.values(data)
 
 
-class Encoded(_Tabulated):
+class TargetEncoding(_Tabulated):
     """A category with many levels as one number, learnt from the outcome."""
 
     @classmethod
-    def learn(cls, levels: Levels, data: Data, folds: IntArray) -> tuple[Self, FloatArray]:
+    def learn(cls, levels: LevelPooling, data: Dataset, folds: IntArray) -> tuple[Self, FloatArray]:
         """The effect, and the column to fit it with, in which no row has seen its own outcome."""
         assert levels.grouping
         codes = data.codes(levels.question.name)
@@ -220,8 +226,8 @@ class Encoded(_Tabulated):
         return effect, levels.grouping.out_of_fold(codes, data.outcome, folds)[None]
 
 
-def encoding_folds(data: Data, seed: int) -> IntArray:
-    return deal_folds(data.outcome, data.units, _ENCODING_FOLDS, np.random.default_rng(seed))
+def encoding_folds(data: Dataset, seed: int) -> IntArray:
+    return stratified_group_folds(data.outcome, data.clusters, _ENCODING_FOLDS, np.random.default_rng(seed))
 
 
 @dataclass(frozen=True, eq=False)
@@ -237,26 +243,26 @@ class Interaction(Effect):
     def labels(self) -> list[str]:
         return [f"{a}:{b}" for a, b in product(self.first.labels, self.second.labels)]
 
-    def cells(self, data: Data) -> Cells | None:
+    def cells(self, data: Dataset) -> Cells | None:
         first, second = self.first.cells(data), self.second.cells(data)
         if first is None or second is None:
             return None
         return [f"{a}:{b}" for a, b in product(first[0], second[0])], first[1] * len(second[0]) + second[1]
 
-    def columns(self, data: Data) -> FloatArray:
+    def columns(self, data: Dataset) -> FloatArray:
         return (self.first.columns(data)[:, None] * self.second.columns(data)).reshape(-1, len(data))
 
-    def terms(self, coefficients: FloatArray, inputs: Inputs) -> Sequence[Term]:
-        units = np.eye(len(self.first.labels))
+    def terms(self, coefficients: FloatArray, inputs: ModelInputs) -> Sequence[Term]:
+        clusters = np.eye(len(self.first.labels))
         return [
             ProductTerm(factors=(self.first.term(unit, inputs), self.second.term(row, inputs)))
-            for unit, row in zip(units, coefficients.reshape(len(units), -1), strict=True)
+            for unit, row in zip(clusters, coefficients.reshape(len(clusters), -1), strict=True)
             if row.any()
         ]
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class DesignLayout:
     """Effects side by side, after a column of ones."""
 
     effects: Sequence[Effect]
@@ -284,7 +290,7 @@ class Layout:
 class AdditiveFit:
     """Log odds that are a sum of effects. ``means`` has the training mean of each column."""
 
-    layout: Layout
+    layout: DesignLayout
     coefficients: FloatArray
     means: FloatArray
 
@@ -294,19 +300,19 @@ class AdditiveFit:
         return [(effect, span) for effect, span in pairs if self.coefficients[span].any()]
 
     @property
-    def readings(self) -> list[Reading]:
+    def preprocessors(self) -> list[Preprocessor]:
         parts = [
             (each.first, each.second) if isinstance(each, Interaction) else (each,) for each, _ in self.used
         ]
-        return [effect.reading for effects in parts for effect in effects]
+        return [effect.preprocessor for effects in parts for effect in effects]
 
-    def log_odds(self, data: Data) -> FloatArray:
+    def log_odds(self, data: Dataset) -> FloatArray:
         total = np.full(len(data), self.coefficients[0])
         for effect, span in self.used:
             total += effect.contribution(self.coefficients[span], data)
         return total
 
-    def outcome_fields(self, inputs: Inputs) -> dict[str, object]:
+    def outcome_fields(self, inputs: ModelInputs) -> dict[str, object]:
         """The parts of a model file's outcome that the fit decides."""
         terms: list[Term] = []
         for effect, span in self.used:

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from periop.arrays import FloatArray, IntArray
-from periop.development.design.dataset import MISSING, Category, Data, Number, changed
+from periop.development.design.dataset import MISSING, Category, Dataset, Number, changed
 from periop.development.design.hierarchies import Hierarchy
 from periop.models.model import Fill
 from periop.stats.fitting.encoding import Grouping
@@ -19,7 +19,7 @@ OWN_VALUE = "given the model's value for a missing answer"
 
 
 @dataclass(frozen=True, eq=False)
-class Filled:
+class MeanImputation:
     """A number whose missing values take the training mean."""
 
     question: NumberInput
@@ -34,13 +34,13 @@ class Filled:
             predictor.question, float(known.mean()) if len(known) else 0.0, len(known) < len(predictor.values)
         )
 
-    def values(self, data: Data) -> FloatArray:
+    def values(self, data: Dataset) -> FloatArray:
         values = data.number(self.question.name)
         return np.where(np.isnan(values), self.mean, values)
 
 
 @dataclass(frozen=True, eq=False)
-class Levels:
+class LevelPooling:
     """A category whose levels fall into groups. Without a ``grouping`` each level is a group of its own."""
 
     question: CategoryInput
@@ -68,7 +68,7 @@ class Levels:
         """The name of each group."""
         return (*self.grouping.names, POOLED) if self.grouping else self.question.level_names
 
-    def values(self, data: Data) -> IntArray:
+    def values(self, data: Dataset) -> IntArray:
         """The group of each row."""
         codes = data.codes(self.question.name)
         return self.grouping.home[codes] if self.grouping else codes
@@ -93,31 +93,31 @@ class Levels:
         return self.hierarchy.lineage(level) if self.hierarchy and level not in (MISSING, POOLED) else [level]
 
 
-Reading = Filled | Levels
+Preprocessor = MeanImputation | LevelPooling
 
 
 @dataclass(frozen=True)
-class Inputs:
+class ModelInputs:
     """The inputs and fills of a model file."""
 
     questions: dict[str, Input]
     fills: dict[str, Fill]
 
     @classmethod
-    def serving(cls, readings: Iterable[Reading]) -> Self:
-        """Inputs that suit all of ``readings``, which may come from the fits to several outcomes."""
-        by_name: dict[str, list[Reading]] = {}
-        for reading in readings:
-            by_name.setdefault(reading.question.name, []).append(reading)
+    def serving(cls, preprocessors: Iterable[Preprocessor]) -> Self:
+        """Inputs that suit all of ``preprocessors``, which may come from the fits to several outcomes."""
+        by_name: dict[str, list[Preprocessor]] = {}
+        for preprocessor in preprocessors:
+            by_name.setdefault(preprocessor.question.name, []).append(preprocessor)
         inputs = cls({}, {})
         for name, (first, *others) in by_name.items():
-            if isinstance(first, Filled):
+            if isinstance(first, MeanImputation):
                 inputs.questions[name], inputs.fills[name] = (
                     first.question,
                     Fill(value=first.mean, note=first.note),
                 )
                 continue
-            question = _question([first, *(each for each in others if isinstance(each, Levels))])
+            question = _question([first, *(each for each in others if isinstance(each, LevelPooling))])
             inputs.questions[name] = question
             if MISSING in question.level_names:
                 inputs.fills[name] = Fill(value=MISSING, note=OWN_VALUE)
@@ -129,11 +129,11 @@ class Inputs:
         return question.level_names
 
 
-def _question(readings: list[Levels]) -> CategoryInput:
-    question = readings[0].question
-    if not any(reading.grouping for reading in readings):
+def _question(preprocessors: list[LevelPooling]) -> CategoryInput:
+    question = preprocessors[0].question
+    if not any(preprocessor.grouping for preprocessor in preprocessors):
         return question
-    wanted = set().union(*(reading.worth_saving() for reading in readings)) - {MISSING, POOLED}
+    wanted = set().union(*(preprocessor.worth_saving() for preprocessor in preprocessors)) - {MISSING, POOLED}
     if question.spelling == "yes_no":
         wanted |= {"no", "yes"}
     known = [level for level in question.levels if level.name in wanted]

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from periop.cohort.load import Cohort
-from periop.development.design.dataset import Data, Number
-from periop.development.design.preprocessing import Inputs
+from periop.development.design.dataset import Dataset, Number
+from periop.development.design.preprocessing import ModelInputs
 from periop.development.methods.base import Fit
 from periop.development.resampling.validation import Performance
 from periop.models.catalogue import Target
@@ -17,20 +17,20 @@ from periop.results import to_plain
 from periop.scoring.scorer import Scorer
 
 
-def population(data: Data, conditions: list[str]) -> str:
+def population(data: Dataset, conditions: list[str]) -> str:
     chosen = f", chosen by {' and '.join(conditions)}" if conditions else ""
     return f"Patients like the {len(data):,} to whom it was fitted{chosen}."
 
 
-def model_of(fit: Fit, data: Data, outcome: Mapping[str, Any], **fields: Any) -> Model:
+def model_of(fit: Fit, data: Dataset, outcome: Mapping[str, Any], **fields: Any) -> Model:
     """``outcome`` and ``fields`` are the parts of the outcome and of the model that the fit does not decide."""
-    inputs = Inputs.serving(fit.readings)
+    inputs = ModelInputs.serving(fit.preprocessors)
     return model_asking(
         inputs, data, [Outcome.model_validate({**outcome, **fit.outcome_fields(inputs)})], **fields
     )
 
 
-def model_asking(inputs: Inputs, data: Data, outcomes: Sequence[Outcome], **fields: Any) -> Model:
+def model_asking(inputs: ModelInputs, data: Dataset, outcomes: Sequence[Outcome], **fields: Any) -> Model:
     """A model of these outcomes, whose inputs are in the order of the predictors."""
     questions = [inputs.questions[name] for name in data.predictors if name in inputs.questions]
     # A model file must ask something, even if no predictor proved to be of use.
@@ -45,7 +45,7 @@ def model_asking(inputs: Inputs, data: Data, outcomes: Sequence[Outcome], **fiel
     )
 
 
-def beyond_training(data: Data, names: list[str]) -> Iterator[Restriction]:
+def beyond_training(data: Dataset, names: list[str]) -> Iterator[Restriction]:
     """A caution on numbers outside those fitted. The limits are rounded outwards, so as not to be a patient's."""
     for name in names:
         if isinstance(predictor := data.predictors[name], Number):
@@ -63,7 +63,7 @@ def with_provenance(
     model: Model,
     method: str,
     cohort: Cohort,
-    data: Data,
+    data: Dataset,
     performance: tuple[Performance, Performance],
     details: Mapping[str, object],
     *,

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import ClassVar, NamedTuple, Protocol
 
 from periop.arrays import FloatArray
-from periop.development.design.dataset import Data
-from periop.development.design.preprocessing import Inputs, Reading
-from periop.stats.fitting.optimism import Grouped
+from periop.development.design.dataset import Dataset
+from periop.development.design.preprocessing import ModelInputs, Preprocessor
+from periop.stats.fitting.optimism import BinomialCounts
 
 
 class Refit(NamedTuple):
@@ -16,17 +16,17 @@ class Refit(NamedTuple):
     ``columns`` is the width of the design on which it fits samples together, or None if it takes them singly.
     """
 
-    log_odds: Callable[[Grouped], FloatArray]
+    log_odds: Callable[[BinomialCounts], FloatArray]
     columns: int | None
 
 
 class Fit(Protocol):
     @property
-    def readings(self) -> Sequence[Reading]: ...
+    def preprocessors(self) -> Sequence[Preprocessor]: ...
 
-    def log_odds(self, data: Data) -> FloatArray: ...
+    def log_odds(self, data: Dataset) -> FloatArray: ...
 
-    def outcome_fields(self, inputs: Inputs) -> dict[str, object]: ...
+    def outcome_fields(self, inputs: ModelInputs) -> dict[str, object]: ...
 
 
 class Method(ABC):
@@ -35,12 +35,12 @@ class Method(ABC):
     name: ClassVar[str]
 
     @abstractmethod
-    def fit(self, data: Data, seed: int = 0) -> Fit: ...
+    def fit(self, data: Dataset, seed: int = 0) -> Fit: ...
 
-    def parameters(self, data: Data) -> int | None:
+    def parameters(self, data: Dataset) -> int | None:
         """How many coefficients it would consider, for a method that does not restrain them itself."""
         return None
 
-    def refit(self, data: Data) -> Refit | None:
+    def refit(self, data: Dataset) -> Refit | None:
         """A quicker way to repeat the procedure on bootstrap samples, where the design is the same in all."""
         return None

@@ -7,15 +7,15 @@ from typing import Literal, get_args
 import numpy as np
 
 from periop.arrays import BoolArray, FloatArray
-from periop.development.design.dataset import Data
+from periop.development.design.dataset import Dataset
 from periop.development.methods.base import Method, Refit
 from periop.link import expit
 from periop.options import check_between, check_choice
 from periop.parallel.tasks import EVERY_CORE, Workers, in_parallel
 from periop.results import NOT_IN_JSON
 from periop.stats.estimate import Estimate
-from periop.stats.fitting.optimism import Grouped, Optimism, batch_sizes
-from periop.stats.fitting.resampling import bootstrap_rows, deal_folds, hold_out
+from periop.stats.fitting.optimism import BinomialCounts, Optimism, batch_sizes
+from periop.stats.fitting.resampling import bootstrap_rows, stratified_group_folds, stratified_group_split
 from periop.stats.performance.calibration_curve import CalibrationCurve
 from periop.stats.performance.calibration_summary import calibration
 from periop.stats.performance.discrimination import auroc, one_sided
@@ -89,7 +89,7 @@ class Validated:
 
 def validate_internally(
     method: Method,
-    data: Data,
+    data: Dataset,
     apparent: Performance,
     scheme: Scheme,
     level: float,
@@ -113,15 +113,21 @@ def validate_internally(
     return Validated(Performance(**means, curve=repeats[0].curve, groups=repeats[0].groups), fits, risks[0])
 
 
-def _test_sets(data: Data, scheme: Scheme) -> list[list[BoolArray]]:
+def _test_sets(data: Dataset, scheme: Scheme) -> list[list[BoolArray]]:
     """For each repeat, the sets of rows that are held out in turn."""
     if scheme.kind == "temporal":
         assert data.later is not None
         return [[data.later]]
     if scheme.kind == "split":
-        return [[hold_out(data.outcome, data.units, scheme.test_share, scheme.random(0), data.strata)]]
+        return [
+            [
+                stratified_group_split(
+                    data.outcome, data.clusters, scheme.test_share, scheme.random(0), data.strata
+                )
+            ]
+        ]
     deals = (
-        deal_folds(data.outcome, data.units, scheme.folds, scheme.random(i), data.strata)
+        stratified_group_folds(data.outcome, data.clusters, scheme.folds, scheme.random(i), data.strata)
         for i in range(scheme.repeats)
     )
     return [[folds == fold for fold in np.unique(folds)] for folds in deals]
@@ -129,7 +135,7 @@ def _test_sets(data: Data, scheme: Scheme) -> list[list[BoolArray]]:
 
 def held_out_risks(
     method: Method,
-    data: Data,
+    data: Dataset,
     test_sets: Sequence[Sequence[BoolArray]],
     scheme: Scheme,
     progress: Progress | None = None,
@@ -154,7 +160,7 @@ def held_out_risks(
     return risks
 
 
-def bootstrap(method: Method, data: Data, scheme: Scheme, progress: Progress | None = None) -> Optimism:
+def bootstrap(method: Method, data: Dataset, scheme: Scheme, progress: Progress | None = None) -> Optimism:
     """Repeat the method on samples of the patients. A sample that it cannot fit is left out."""
     patterns, original = data.collapsed
     refit = method.refit(data)
@@ -163,8 +169,8 @@ def bootstrap(method: Method, data: Data, scheme: Scheme, progress: Progress | N
 
     def quickly(refit: Refit, size: int, random: np.random.Generator) -> Optimism:
         if clustered:
-            drawn = (data.count(bootstrap_rows(data.units, random)) for _ in range(size))
-            samples = Grouped(*map(np.concatenate, zip(*drawn, strict=True))).two_sided()
+            drawn = (data.count(bootstrap_rows(data.clusters, random)) for _ in range(size))
+            samples = BinomialCounts(*map(np.concatenate, zip(*drawn, strict=True))).two_sided()
         else:
             samples = original.draw(size, random).two_sided()
         return (
@@ -174,7 +180,7 @@ def bootstrap(method: Method, data: Data, scheme: Scheme, progress: Progress | N
         )
 
     def in_full(random: np.random.Generator) -> Optimism:
-        rows = bootstrap_rows(data.units, random)
+        rows = bootstrap_rows(data.clusters, random)
         sample = data.count(rows).two_sided()
         if not len(sample.events):
             return Optimism.none()

@@ -9,7 +9,7 @@ from periop.arrays import FloatArray
 from periop.development.resampling.validation import Scheme
 from periop.ehr.panel.features import Feature
 from periop.ehr.panel.fitting import Key, PanelFit
-from periop.ehr.panel.results import CrossValidated, Example, PanelOutcome, Performance, Subgroup
+from periop.ehr.panel.results import CrossValidated, Example, PanelOutcome, PerformanceAtCutOff, Subgroup
 from periop.ehr.panel.study import Endpoint, Study
 from periop.errors import InputError
 from periop.stats.estimate import Estimate
@@ -55,7 +55,7 @@ class Appraisal:
         self, predictions: Mapping[Key, Sequence[OutOfFold]], features: Sequence[Sequence[Feature]]
     ) -> Iterator[tuple[str, PanelOutcome]]:
         found = bootstrap_patients([*predictions.values()], self.level, self.scheme.seed, self.scheme.workers)
-        measured = {key: Performance(**each) for key, each in zip(predictions, found, strict=True)}
+        measured = {key: PerformanceAtCutOff(**each) for key, each in zip(predictions, found, strict=True)}
         for endpoint, risk, leading in zip(
             self.study.sample.endpoints, self.fit.unseen_risks.T, features, strict=True
         ):
@@ -96,7 +96,7 @@ class Appraisal:
         )
 
     def _validated(
-        self, endpoint: Endpoint, repeats: Sequence[OutOfFold], measured: Mapping[Key, Performance]
+        self, endpoint: Endpoint, repeats: Sequence[OutOfFold], measured: Mapping[Key, PerformanceAtCutOff]
     ) -> CrossValidated:
         outcome, risk = repeats[0].outcome, repeats[0].risk
         smooth = calibration(outcome, risk, level=self.level).smooth
@@ -106,7 +106,7 @@ class Appraisal:
         return CrossValidated(
             measured[endpoint.name, "youden"],
             measured.get((endpoint.name, "accuracy")),
-            Performance(**over_folds(repeats, self.level)) if has_enough_folds else None,
+            PerformanceAtCutOff(**over_folds(repeats, self.level)) if has_enough_folds else None,
             hosmer_lemeshow(outcome, risk, level=self.level),
             smooth.curve if smooth else None,
             risk_profile(outcome, risk),

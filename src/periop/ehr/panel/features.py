@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from periop.arrays import FloatArray
-from periop.development.design.dataset import Data
+from periop.development.design.dataset import Dataset
 from periop.ehr.panel.fitting import PanelFit
 from periop.link import logit
 
 _SHOWN = 10
-_ROWS = 20_000  # enough for a standard deviation; `Data` is in no meaningful order
+_ROWS = 20_000  # enough for a standard deviation; `Dataset` is in no meaningful order
 
 
 @dataclass(frozen=True)
@@ -23,14 +23,14 @@ class Feature:
 
 
 @dataclass(frozen=True)
-class Summary:
+class LinearSurrogate:
     """A forest's log odds as a weighted sum of the complications', and the share of variance that this explains."""
 
     weights: tuple[float, ...]
     explained: float
 
 
-def summarise_forest(fit: PanelFit) -> list[Summary]:
+def summarise_forest(fit: PanelFit) -> list[LinearSurrogate]:
     """One for each horizon, by least squares. No weight is negative: no complication should seem to protect."""
     from scipy.optimize import nnls
 
@@ -41,11 +41,13 @@ def summarise_forest(fit: PanelFit) -> list[Summary]:
         centred = log_odds - log_odds.mean()
         weights, missed = nnls(complications, centred)
         total = float(centred @ centred)
-        summaries.append(Summary(tuple(weights.tolist()), 1 - missed**2 / total if total else 0.0))
+        summaries.append(LinearSurrogate(tuple(weights.tolist()), 1 - missed**2 / total if total else 0.0))
     return summaries
 
 
-def leading_features(fit: PanelFit, data: Data, summaries: Sequence[Summary]) -> list[tuple[Feature, ...]]:
+def leading_features(
+    fit: PanelFit, data: Dataset, summaries: Sequence[LinearSurrogate]
+) -> list[tuple[Feature, ...]]:
     """For each complication and then each horizon, the strongest first."""
     some = data.take(np.arange(0, len(data), len(data) // _ROWS + 1))
     parts: dict[str, FloatArray] = {}

@@ -8,16 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from periop.arrays import BoolArray, FloatArray
-from periop.development.design.dataset import Data
+from periop.development.design.dataset import Dataset
 from periop.development.design.effects import AdditiveFit
 from periop.development.methods.panel.complications import PanelGam
 from periop.development.resampling.validation import Scheme
 from periop.ehr.panel.study import Endpoint, Sample
 from periop.link import expit
 from periop.parallel.tasks import in_parallel
-from periop.stats.fitting.forest import Forest, Shape, Survival, grow_forest, tune_forest
+from periop.stats.fitting.forest import RandomForest, Shape, Survival, grow_forest, tune_forest
 from periop.stats.fitting.out_of_fold import OutOfFold
-from periop.stats.fitting.resampling import deal_folds
+from periop.stats.fitting.resampling import stratified_group_folds
 from periop.stats.performance.classification import Rule, best_cut_off
 
 Key = tuple[str, Rule]
@@ -41,7 +41,7 @@ class PanelFit:
     gams: Sequence[AdditiveFit]
     left_out: FloatArray
     inflated: dict[str, float]
-    forest: Forest | None
+    forest: RandomForest | None
     losses: dict[Shape, float]
 
     @property
@@ -49,7 +49,7 @@ class PanelFit:
         """Every outcome's out-of-sample risk for the rows that were fitted."""
         return np.hstack([expit(self.left_out), *([self.forest.out_of_bag] if self.forest else [])])
 
-    def risks(self, data: Data) -> FloatArray:
+    def risks(self, data: Dataset) -> FloatArray:
         """A column for each complication, and then for each horizon."""
         log_odds = np.column_stack([gam.log_odds(data) for gam in self.gams])
         return np.hstack([expit(log_odds), *([self.forest.risks(log_odds)] if self.forest else [])])
@@ -98,8 +98,8 @@ def fit_panel(sample: Sample, method: PanelGam, scheme: Scheme, guide: Guide | N
         np.column_stack([each.known for each in sample.deaths]),
     )
     if guide and guide.shape:
-        return replace(fit, forest=grow_forest(left_out, survival, data.units, guide.shape, seed))
-    forest, losses = tune_forest(left_out, survival, data.units, seed, scheme.workers)
+        return replace(fit, forest=grow_forest(left_out, survival, data.clusters, guide.shape, seed))
+    forest, losses = tune_forest(left_out, survival, data.clusters, seed, scheme.workers)
     return replace(fit, forest=forest, losses=losses)
 
 
@@ -117,7 +117,9 @@ def cross_validate(
     """For each outcome and rule, every repeat's risks for the rows whose outcome is known."""
     data, shape = sample.data, whole.forest.shape if whole.forest else None
     deals = [
-        deal_folds(data.outcome, data.units, scheme.folds, scheme.random(repeat), data.strata).astype(np.int8)
+        stratified_group_folds(
+            data.outcome, data.clusters, scheme.folds, scheme.random(repeat), data.strata
+        ).astype(np.int8)
         for repeat in range(scheme.repeats)
     ]
 
@@ -129,7 +131,7 @@ def cross_validate(
         return fit.risks(data.take(np.flatnonzero(folds == fold))), fit.cut_offs(training)
 
     tasks = [(folds, fold) for folds in deals for fold in range(scheme.folds)]
-    fixed = {each.name: (each.happened[each.known], data.units[each.known]) for each in sample.endpoints}
+    fixed = {each.name: (each.happened[each.known], data.clusters[each.known]) for each in sample.endpoints}
     found: dict[Key, list[OutOfFold]] = {}
     cut_offs: list[dict[Key, float | None]] = []
     risks = np.empty((len(data), len(sample.endpoints)))
@@ -140,13 +142,13 @@ def cross_validate(
         if fold + 1 < scheme.folds:
             continue
         for endpoint, column in zip(sample.endpoints, risks.T, strict=True):
-            (outcome, units), risk, dealt = (
+            (outcome, clusters), risk, dealt = (
                 fixed[endpoint.name],
                 column[endpoint.known],
                 folds[endpoint.known],
             )
             for rule in _rules(endpoint):
                 limits = np.array([each[endpoint.name, rule] or np.inf for each in cut_offs])
-                repeat = OutOfFold(outcome, risk, risk >= limits[dealt], units, dealt)
+                repeat = OutOfFold(outcome, risk, risk >= limits[dealt], clusters, dealt)
                 found.setdefault((endpoint.name, rule), []).append(repeat)
     return found

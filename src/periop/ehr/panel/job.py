@@ -16,10 +16,10 @@ from periop.development.resampling.validation import Progress, Scheme
 from periop.development.results import PredictorUse
 from periop.development.run import predictor_uses
 from periop.ehr.panel.appraisal import Appraisal, read_subgroups
-from periop.ehr.panel.features import Summary, leading_features, summarise_forest
+from periop.ehr.panel.features import LinearSurrogate, leading_features, summarise_forest
 from periop.ehr.panel.fitting import PanelFit, cross_validate, fit_panel
 from periop.ehr.panel.model_file import panel_model, with_provenance
-from periop.ehr.panel.results import ForestSummary, NotFitted, PanelOutcome, Training, Trial
+from periop.ehr.panel.results import ForestSummary, ForestTrial, NotFitted, PanelOutcome, Training
 from periop.ehr.panel.study import FEWEST_EVENTS, UNFOLLOWED, Request, Study, one_sided_follow_up, read_study
 from periop.errors import listed
 from periop.options import check_between, several
@@ -117,7 +117,7 @@ def train(
         name=name,
         rows=len(study.cohort.included),
         n=len(sample.data),
-        patients=int(sample.data.units.max()) + 1,
+        patients=int(sample.data.clusters.max()) + 1,
         excluded=len(study.cohort.included) - len(sample.data),
         exclusions=study.cohort.exclusions,
         retrospective=study.retrospective,
@@ -180,10 +180,10 @@ def _findings(outcomes: Mapping[str, PanelOutcome]) -> Iterator[str]:
         yield f"These did no better than chance in cross-validation, so do not use their risks: {listed(useless)}."
 
 
-def _forest(study: Study, fit: PanelFit, summaries: Sequence[Summary]) -> ForestSummary | None:
+def _forest(study: Study, fit: PanelFit, summaries: Sequence[LinearSurrogate]) -> ForestSummary | None:
     if fit.forest is None:
         return None
-    trials = {shape: Trial(*shape, loss) for shape, loss in fit.losses.items()}
+    trials = {shape: ForestTrial(*shape, loss) for shape, loss in fit.losses.items()}
     by_horizon = {each.name: summary for each, summary in zip(study.sample.deaths, summaries, strict=True)}
     return ForestSummary(len(fit.forest.trees), trials[fit.forest.shape], [*trials.values()], by_horizon)
 

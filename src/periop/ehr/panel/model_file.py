@@ -6,9 +6,9 @@ from importlib.metadata import version
 
 import numpy as np
 
-from periop.development.design.preprocessing import Inputs
+from periop.development.design.preprocessing import ModelInputs
 from periop.development.export import model_file as saving
-from periop.ehr.panel.features import Summary
+from periop.ehr.panel.features import LinearSurrogate
 from periop.ehr.panel.fitting import PanelFit
 from periop.ehr.panel.labels import labelled
 from periop.ehr.panel.results import PanelOutcome
@@ -27,11 +27,11 @@ def panel_model(
     study: Study,
     fit: PanelFit,
     outcomes: Mapping[str, PanelOutcome],
-    summaries: Sequence[Summary],
+    summaries: Sequence[LinearSurrogate],
     name: str,
     population: str,
 ) -> Model:
-    inputs = Inputs.serving(reading for gam in fit.gams for reading in gam.readings)
+    inputs = ModelInputs.serving(preprocessor for gam in fit.gams for preprocessor in gam.preprocessors)
     if study.request.extracted:
         inputs.questions.update({key: labelled(question) for key, question in inputs.questions.items()})
     formulas = [*(gam.outcome_fields(inputs) for gam in fit.gams), *_forests(study.sample, fit, summaries)]
@@ -58,7 +58,9 @@ def panel_model(
     )
 
 
-def _forests(sample: Sample, fit: PanelFit, summaries: Sequence[Summary]) -> Iterator[dict[str, object]]:
+def _forests(
+    sample: Sample, fit: PanelFit, summaries: Sequence[LinearSurrogate]
+) -> Iterator[dict[str, object]]:
     """The first horizon holds the splits, and the others share them."""
     if fit.forest is None:
         return

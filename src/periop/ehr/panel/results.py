@@ -7,7 +7,7 @@ from periop.arrays import FloatArray
 from periop.cohort.ledger import Exclusion
 from periop.development.export.saving import save_model
 from periop.development.results import PredictorUse
-from periop.ehr.panel.features import Feature, Summary
+from periop.ehr.panel.features import Feature, LinearSurrogate
 from periop.models.model import Model
 from periop.results import NOT_IN_JSON, Result
 from periop.stats.estimate import Estimate
@@ -19,7 +19,7 @@ from periop.tables.writing.files import FilePath
 
 
 @dataclass(frozen=True)
-class Performance(Shares):
+class PerformanceAtCutOff(Shares):
     """On patients that the models did not see, who are high risk by a cut-off that did not see them either."""
 
     auroc: Estimate
@@ -43,9 +43,9 @@ class CrossValidated:
     subgroups come from the first repeat, as does ``held_out``, the risk for each row of the table, or NaN.
     """
 
-    performance: Performance
-    at_most_accurate: Performance | None
-    over_folds: Performance | None
+    performance: PerformanceAtCutOff
+    at_most_accurate: PerformanceAtCutOff | None
+    over_folds: PerformanceAtCutOff | None
     hosmer_lemeshow: HosmerLemeshow
     calibration_curve: CalibrationCurve | None
     profile: RiskProfile
@@ -76,7 +76,7 @@ class NotFitted:
 
 
 @dataclass(frozen=True)
-class Trial:
+class ForestTrial:
     """A `Shape` of forest, with its out-of-bag log loss."""
 
     leaf_share: float
@@ -89,9 +89,9 @@ class ForestSummary:
     """``summaries`` has, for each horizon, the weights by which its top features are found."""
 
     trees: int
-    chosen: Trial
-    trials: Sequence[Trial]
-    summaries: Mapping[str, Summary]
+    chosen: ForestTrial
+    trials: Sequence[ForestTrial]
+    summaries: Mapping[str, LinearSurrogate]
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from periop.cohort.load import Cohort, load_cohort
 from periop.cohort.outcomes import read_outcome
 from periop.cohort.patients import patient_codes
 from periop.development.design.candidates import Candidates, matched
-from periop.development.design.dataset import Data
+from periop.development.design.dataset import Dataset
 from periop.development.design.hierarchies import CodeSystem
 from periop.ehr import columns
 from periop.errors import InputError, TableError, counted
@@ -150,12 +150,12 @@ class Endpoint:
     def take(self, rows: IntArray) -> "Endpoint":
         return replace(self, happened=self.happened[rows], known=self.known[rows])
 
-    def obstacle(self, units: IntArray) -> str | None:
+    def obstacle(self, clusters: IntArray) -> str | None:
         """Why it cannot be fitted, if it cannot. A patient counts once."""
         if not self.known.any():
             return "it is not known for any patient"
         for rows, had in ((self.happened, "had it"), (self.known & ~self.happened, "did not have it")):
-            if (patients := len(np.unique(units[rows]))) < FEWEST_EVENTS:
+            if (patients := len(np.unique(clusters[rows]))) < FEWEST_EVENTS:
                 return f"too few events: {counted(patients, 'patient')} {had}, and {FEWEST_EVENTS} are needed"
         return None
 
@@ -164,7 +164,7 @@ class Endpoint:
 class Sample:
     """Patients with the outcomes that are fitted. ``data.outcome`` is the rarest, by which folds are dealt."""
 
-    data: Data
+    data: Dataset
     complications: Sequence[Endpoint]
     deaths: Sequence[Endpoint]
 
@@ -216,10 +216,10 @@ def read_study(table: TableSource, request: Request, where: Sequence[str], optio
     patients = patient_codes(cohort.data, several(request.patient))[included] if request.patient else None
     rarest_first = sorted((each.take(included) for each in endpoints), key=_rarity)
     states = np.column_stack([each.known.astype(np.int8) + each.happened for each in rarest_first])
-    data = Data.of(predictors, rarest_first[0].happened, patients=patients, strata=_ranked(states))
+    data = Dataset.of(predictors, rarest_first[0].happened, patients=patients, strata=_ranked(states))
     rows = included[data.rows]
     sampled = [each.take(rows) for each in endpoints]
-    not_fitted = dict(_obstacles(sampled, data.units))
+    not_fitted = dict(_obstacles(sampled, data.clusters))
     fitted = [each for each in sampled if each.name not in not_fitted]
     sample = Sample(data, *([each for each in fitted if each.mortality == kind] for kind in (False, True)))
     if not sample.complications:
@@ -229,15 +229,15 @@ def read_study(table: TableSource, request: Request, where: Sequence[str], optio
     return Study(request, cohort, in_table, rows, sample, not_fitted, set_aside, _is_retrospective(cohort))
 
 
-def _obstacles(endpoints: Sequence[Endpoint], units: IntArray) -> Iterator[tuple[str, str]]:
+def _obstacles(endpoints: Sequence[Endpoint], clusters: IntArray) -> Iterator[tuple[str, str]]:
     """A horizon is learnt only from the patients who were followed through the horizons before it."""
-    followed = np.ones(len(units), dtype=np.bool_)
+    followed = np.ones(len(clusters), dtype=np.bool_)
     for each in endpoints:
-        if why := each.obstacle(units):
+        if why := each.obstacle(clusters):
             yield each.name, why
         elif not each.mortality:
             continue
-        elif Endpoint(each.name, each.happened & followed, each.known & followed).obstacle(units):
+        elif Endpoint(each.name, each.happened & followed, each.known & followed).obstacle(clusters):
             yield each.name, UNFOLLOWED
         else:
             followed &= each.known

@@ -85,7 +85,7 @@ class Nodes(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Forest:
+class RandomForest:
     """``out_of_bag`` has each training row's risks, from the trees that did not see that patient."""
 
     shape: Shape
@@ -129,13 +129,13 @@ def _sample_size(patients: int) -> int:
 def grow_forest(
     features: FloatArray,
     survival: Survival,
-    units: IntArray,
+    clusters: IntArray,
     shape: Shape,
     seed: int = 0,
     workers: Workers = EVERY_CORE,
-) -> Forest:
-    """Each tree takes a sample of the ``units``, which are patients, without replacement."""
-    nursery = _Nursery(features, survival, units, shape)
+) -> RandomForest:
+    """Each tree takes a sample of the ``clusters``, which are patients, without replacement."""
+    nursery = _TreeBuilder(features, survival, clusters, shape)
 
     def batch(first: int) -> tuple[Sequence[_Tree], FloatArray]:
         randoms = (np.random.default_rng([seed, index]) for index in range(first, first + _BATCH))
@@ -149,7 +149,7 @@ def grow_forest(
         totals += added
     risks, counts = totals[:, :-1], totals[:, -1:]
     overall = _cumulative(survival.hazards()[None])
-    return Forest(shape, grown, np.where(counts > 0, risks / counts.clip(1), overall))
+    return RandomForest(shape, grown, np.where(counts > 0, risks / counts.clip(1), overall))
 
 
 def _added_up(trees: Sequence[_Tree], leaves: Sequence[IntArray]) -> FloatArray:
@@ -167,13 +167,13 @@ def _added_up(trees: Sequence[_Tree], leaves: Sequence[IntArray]) -> FloatArray:
     return np.asarray(members @ np.concatenate(tables))
 
 
-class _Nursery:
+class _TreeBuilder:
     """What the trees of a forest share."""
 
-    def __init__(self, features: FloatArray, survival: Survival, units: IntArray, shape: Shape) -> None:
-        self.features, self.units, self.shape = _stepped(features), units, shape
+    def __init__(self, features: FloatArray, survival: Survival, clusters: IntArray, shape: Shape) -> None:
+        self.features, self.clusters, self.shape = _stepped(features), clusters, shape
         self.followed, self.overall = survival.at_risk[:, 0], survival.hazards()
-        self.patients = np.flatnonzero(np.bincount(units[self.followed]))
+        self.patients = np.flatnonzero(np.bincount(clusters[self.followed]))
         self.targets = survival.expected_deaths()
         # A history is how many intervals a patient entered, and whether they died in the last.
         self.history = 2 * survival.at_risk.sum(axis=1) + survival.died.any(axis=1)
@@ -185,11 +185,11 @@ class _Nursery:
         from sklearn import config_context
         from sklearn.tree import DecisionTreeRegressor
 
-        drawn = np.zeros(self.units.max() + 1, dtype=np.bool_)
+        drawn = np.zeros(self.clusters.max() + 1, dtype=np.bool_)
         drawn[
             random.choice(self.patients, _sample_size(len(self.patients)), replace=False, shuffle=False)
         ] = True
-        seen = drawn[self.units]
+        seen = drawn[self.clusters]
         rows = np.flatnonzero(seen & self.followed)
         regressor = DecisionTreeRegressor(
             min_samples_leaf=max(round(self.shape.leaf_share * len(rows)), _SMALLEST_LEAF),
@@ -235,19 +235,19 @@ class _Nursery:
 
 
 def tune_forest(
-    features: FloatArray, survival: Survival, units: IntArray, seed: int = 0, workers: Workers = EVERY_CORE
-) -> tuple[Forest, dict[Shape, float]]:
+    features: FloatArray, survival: Survival, clusters: IntArray, seed: int = 0, workers: Workers = EVERY_CORE
+) -> tuple[RandomForest, dict[Shape, float]]:
     """The forest with the least out-of-bag log loss, and the loss of each shape that was tried.
 
     Leaves are halved or doubled for as long as that helps, and then each split is offered twice the features.
     """
-    patients = _sample_size(len(np.unique(units[survival.at_risk[:, 0]])))
-    forests: dict[Shape, Forest] = {}
+    patients = _sample_size(len(np.unique(clusters[survival.at_risk[:, 0]])))
+    forests: dict[Shape, RandomForest] = {}
     losses: dict[Shape, float] = {}
 
     def best_with(shape: Shape) -> Shape:
         if shape not in losses:
-            forests[shape] = grow_forest(features, survival, units, shape, seed, workers=workers)
+            forests[shape] = grow_forest(features, survival, clusters, shape, seed, workers=workers)
             losses[shape] = survival.log_loss(forests[shape].out_of_bag)
         return min(losses, key=losses.__getitem__)
 

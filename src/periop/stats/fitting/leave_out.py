@@ -11,15 +11,17 @@ from periop.stats.fitting.batches import by_size
 from periop.stats.regression.logistic import LogisticFit
 
 
-def left_out_log_odds(design: FloatArray, events: BoolArray, fit: LogisticFit, units: IntArray) -> FloatArray:
-    """Rows with one number in ``units`` are left out together. The penalty is held as it is."""
+def left_out_log_odds(
+    design: FloatArray, events: BoolArray, fit: LogisticFit, clusters: IntArray
+) -> FloatArray:
+    """Rows with one number in ``clusters`` are left out together. The penalty is held as it is."""
     log_odds = design @ fit.coefficients
     risk = expit(log_odds)
     weights, residuals = risk * (1 - risk), events - risk
     pulls = fit.covariance @ design.T
     variances = np.einsum("ij,ij->j", pulls, design.T)
     left_out = log_odds - variances * residuals / np.maximum(1 - weights * variances, 1e-6)
-    for rows in by_size(units, smallest=2):
+    for rows in by_size(clusters, smallest=2):
         x, pull = design[rows], pulls.T[rows]
         if rows.shape[1] <= design.shape[1]:
             among = x @ pull.mT

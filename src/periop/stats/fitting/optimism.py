@@ -20,24 +20,24 @@ _BINS, _BIN_WIDTH = 400, 0.1  # of log odds, centred on 0
 _CELLS_PER_BATCH = 300_000
 
 
-class Grouped(NamedTuple):
+class BinomialCounts(NamedTuple):
     """Events and patients with each pattern; for samples, a row per sample."""
 
     events: FloatArray
     patients: FloatArray
 
     @classmethod
-    def of(cls, outcome: BoolArray) -> "Grouped":
+    def of(cls, outcome: BoolArray) -> "BinomialCounts":
         """Each patient alone."""
         return cls(outcome.astype(np.float64), np.ones(len(outcome)))
 
-    def two_sided(self) -> "Grouped":
+    def two_sided(self) -> "BinomialCounts":
         """The samples in which both outcomes occur."""
         events = self.events.sum(axis=1)
         usable = (events > 0) & (events < self.patients.sum(axis=1))
-        return self if usable.all() else Grouped(self.events[usable], self.patients[usable])
+        return self if usable.all() else BinomialCounts(self.events[usable], self.patients[usable])
 
-    def draw(self, size: int, random: np.random.Generator) -> "Grouped":
+    def draw(self, size: int, random: np.random.Generator) -> "BinomialCounts":
         """Bootstrap samples of the patients."""
         with_event = np.flatnonzero(self.events)
         cells = np.concatenate([self.patients - self.events, self.events[with_event]]).astype(np.intp)
@@ -46,7 +46,7 @@ class Grouped(NamedTuple):
         events = np.zeros_like(patients)
         events[:, with_event] = drawn[:, len(self.events) :]
         patients += events
-        return Grouped(events, patients)
+        return BinomialCounts(events, patients)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +63,7 @@ class Optimism:
     binned: FloatArray
 
     @classmethod
-    def measure(cls, log_odds: FloatArray, samples: Grouped, original: Grouped) -> Self:
+    def measure(cls, log_odds: FloatArray, samples: BinomialCounts, original: BinomialCounts) -> Self:
         """``log_odds`` has a row for each sample's model, and a column for each pattern."""
         with_event = np.flatnonzero(original.events)
         risk = expit(log_odds)
@@ -120,7 +120,7 @@ def _totals(bins: IntArray, weights: FloatArray) -> FloatArray:
     return np.array([np.bincount(row, weight, _BINS) for row, weight in rows], dtype=np.float64)
 
 
-def _slopes(log_odds: FloatArray, original: Grouped, bins: IntArray) -> FloatArray:
+def _slopes(log_odds: FloatArray, original: BinomialCounts, bins: IntArray) -> FloatArray:
     """Each model's calibration slope.
 
     With many patterns, the survivors in each narrow bin are replaced by two points with the same mean and
@@ -143,10 +143,10 @@ def _slopes(log_odds: FloatArray, original: Grouped, bins: IntArray) -> FloatArr
     return fit_lines(points, np.pad(events, ((0, 0), (2 * _BINS, 0))), patients).coefficients[:, 1]
 
 
-def _auroc_gaps(log_odds: FloatArray, samples: Grouped, original: Grouped) -> FloatArray:
+def _auroc_gaps(log_odds: FloatArray, samples: BinomialCounts, original: BinomialCounts) -> FloatArray:
     with_event = np.flatnonzero(original.events)
 
-    def areas(counts: Grouped) -> FloatArray:
+    def areas(counts: BinomialCounts) -> FloatArray:
         survivors = np.broadcast_to((counts.patients - counts.events).astype(np.intp), log_odds.shape)
         first, last = np.empty((2, len(log_odds), len(with_event)))
         for sample, (scores, repeats) in enumerate(zip(log_odds, survivors, strict=True)):
@@ -165,7 +165,9 @@ def _area(events: FloatArray, below: FloatArray, up_to: FloatArray, survivors: F
     return np.asarray(np.vecdot(events, below + up_to) / (2 * events.sum(axis=-1) * survivors))
 
 
-def _auroc_gaps_of_patterns(log_odds: FloatArray, samples: Grouped, original: Grouped) -> FloatArray:
+def _auroc_gaps_of_patterns(
+    log_odds: FloatArray, samples: BinomialCounts, original: BinomialCounts
+) -> FloatArray:
     """Each model ranks the patterns once, which serves its own sample and the original alike."""
     with_event = np.flatnonzero(original.events)
     order = np.argsort(log_odds, axis=1)
@@ -174,7 +176,7 @@ def _auroc_gaps_of_patterns(log_odds: FloatArray, samples: Grouped, original: Gr
         first[sample], last[sample] = _bounds(scores[ranking], scores[with_event])
     row = np.arange(len(log_odds))[:, None]
 
-    def area(counts: Grouped, places: IntArray) -> FloatArray:
+    def area(counts: BinomialCounts, places: IntArray) -> FloatArray:
         below = np.cumulative_sum(
             (counts.patients - counts.events).take(places), axis=1, include_initial=True
         )

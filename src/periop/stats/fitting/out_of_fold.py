@@ -50,7 +50,7 @@ class OutOfFold:
     outcome: BoolArray
     risk: FloatArray
     high: BoolArray
-    units: IntArray
+    clusters: IntArray
     folds: NDArray[np.int8]
 
     @cached_property
@@ -90,7 +90,7 @@ class OutOfFold:
 
         cells, means = self._banded
         members = coo_array(
-            (np.ones(len(cells), drawn.dtype), (cells, self.units)), (4 * len(means), len(drawn))
+            (np.ones(len(cells), drawn.dtype), (cells, self.clusters)), (4 * len(means), len(drawn))
         )
         return {
             name: values - self.whole[name] for name, values in _measures((members @ drawn).T, means).items()
@@ -139,7 +139,7 @@ def bootstrap_patients(
     """
     if not predictions:
         return []
-    patients = np.ones(max(repeats[0].units.max() for repeats in predictions) + 1, dtype=np.intp)
+    patients = np.ones(max(repeats[0].clusters.max() for repeats in predictions) + 1, dtype=np.intp)
 
     most = min(_CELLS_PER_BATCH / len(patients), RESAMPLES / len(predictions[0]))
     size = next((each for each in _BATCHES if each <= most), _BATCHES[-1])

@@ -1,6 +1,6 @@
 """Dealing patients into folds, splits and bootstrap samples.
 
-``units`` numbers the rows from 0 so that rows with one number, such as a patient's, stay together.
+``clusters`` numbers the rows from 0 so that rows with one number, such as a patient's, stay together.
 """
 
 import numpy as np
@@ -8,47 +8,47 @@ import numpy as np
 from periop.arrays import BoolArray, IntArray
 
 
-def deal_folds(
+def stratified_group_folds(
     outcome: BoolArray,
-    units: IntArray,
+    clusters: IntArray,
     folds: int,
     random: np.random.Generator,
     strata: IntArray | None = None,
 ) -> IntArray:
     """The fold of each row. Folds have nearly equal shares of the events and of each stratum."""
-    return _places(outcome, units, strata, random) % folds
+    return _places(outcome, clusters, strata, random) % folds
 
 
-def hold_out(
+def stratified_group_split(
     outcome: BoolArray,
-    units: IntArray,
+    clusters: IntArray,
     share: float,
     random: np.random.Generator,
     strata: IntArray | None = None,
 ) -> BoolArray:
     """Marks the rows of ``share`` of the units, as nearly as can be in each stratum and outcome."""
-    places = _places(outcome, units, strata, random)
+    places = _places(outcome, clusters, strata, random)
     return np.asarray((places * share + random.random()) % 1 < share)
 
 
-def bootstrap_rows(units: IntArray, random: np.random.Generator) -> IntArray:
+def bootstrap_rows(clusters: IntArray, random: np.random.Generator) -> IntArray:
     """The rows of as many units as there are, drawn with replacement, in rising order."""
-    count = int(units.max()) + 1
+    count = int(clusters.max()) + 1
     drawn = np.bincount(random.integers(count, size=count), minlength=count)
-    return np.repeat(np.arange(len(units)), drawn[units])
+    return np.repeat(np.arange(len(clusters)), drawn[clusters])
 
 
 def _places(
-    outcome: BoolArray, units: IntArray, strata: IntArray | None, random: np.random.Generator
+    outcome: BoolArray, clusters: IntArray, strata: IntArray | None, random: np.random.Generator
 ) -> IntArray:
     """Each row's place in a queue of units, shuffled within outcome and stratum."""
-    present = np.flatnonzero(np.bincount(units))
+    present = np.flatnonzero(np.bincount(clusters))
     had_event, stratum = np.zeros((2, present[-1] + 1), dtype=np.intp)
-    had_event[units[outcome]] = 1
+    had_event[clusters[outcome]] = 1
     if strata is not None:
-        np.maximum.at(stratum, units, strata)
+        np.maximum.at(stratum, clusters, strata)
     queue = random.permutation(present)
     queue = queue[np.lexsort((stratum[queue], had_event[queue]))]
     places = np.empty_like(stratum)
     places[queue] = np.arange(len(queue))
-    return np.asarray(places[units])
+    return np.asarray(places[clusters])

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from periop.arrays import FloatArray
-from periop.stats.fitting.optimism import Grouped
+from periop.stats.fitting.optimism import BinomialCounts
 from periop.stats.regression import newton
 from periop.stats.regression.logistic import (
     LogisticFit,
@@ -57,7 +57,7 @@ def independent_columns(design: FloatArray, patients: FloatArray) -> list[int]:
 
 def refit_logistic(
     design: FloatArray,
-    samples: Grouped,
+    samples: BinomialCounts,
     start: FloatArray,
     offset: FloatArray | None = None,
     *,

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from periop.arrays import BoolArray, FloatArray
 from periop.errors import ModelError
 from periop.stats.regression import newton
-from periop.stats.regression.newton import Counts, Retune, Status
+from periop.stats.regression.newton import BinomialProblem, Retune, Status
 from periop.stats.regression.products import cross_products
 
 if TYPE_CHECKING:
@@ -172,7 +172,7 @@ def _counts(
     patients: ArrayLike | None,
     offset: ArrayLike | None,
     penalty: FloatArray | None,
-) -> Counts:
+) -> BinomialProblem:
     matrix = np.asarray(design, dtype=np.float64)
     happened = np.atleast_2d(np.asarray(events, dtype=np.float64))
     total = np.ones(len(matrix)) if patients is None else np.asarray(patients, dtype=np.float64)
@@ -186,10 +186,10 @@ def _counts(
         raise FitError("a predictor is missing or infinite")
     columns = matrix.shape[1]
     penalty = np.zeros((columns, columns)) if penalty is None else penalty
-    return Counts(matrix, happened, np.broadcast_to(total, happened.shape), shift, penalty)
+    return BinomialProblem(matrix, happened, np.broadcast_to(total, happened.shape), shift, penalty)
 
 
-def _null_model(counts: Counts) -> FloatArray:
+def _null_model(counts: BinomialProblem) -> FloatArray:
     """Zeros, but for a first column of ones, which gets the overall log odds."""
     start = np.zeros((len(counts.events), counts.design.shape[1]))
     if (counts.design[:, 0] == 1).all():
@@ -200,7 +200,7 @@ def _null_model(counts: Counts) -> FloatArray:
     return start
 
 
-def _starting_point(counts: Counts, retune: Retune | None) -> FloatArray:
+def _starting_point(counts: BinomialProblem, retune: Retune | None) -> FloatArray:
     """On a large table, the fit to every row with a rare event and a weighted sample of the others."""
     if counts.design.size < _PILOT_FROM or len(counts.design) < 100 * counts.design.shape[1]:
         return _null_model(counts)
@@ -221,7 +221,7 @@ def _starting_point(counts: Counts, retune: Retune | None) -> FloatArray:
     return found.coefficients if found.status[0] == Status.CONVERGED else _null_model(counts)
 
 
-def _diagnosis(counts: Counts, found: newton.Solution) -> FitError:
+def _diagnosis(counts: BinomialProblem, found: newton.Solution) -> FitError:
     products = cross_products(counts.design, counts.patients)[0]
     if dependent := dependent_columns(products + counts.penalty):
         return CollinearityError("a predictor is constant, or is determined by the others", dependent)

@@ -38,7 +38,7 @@ class Status(IntEnum):
 
 
 @dataclass(frozen=True)
-class Counts:
+class BinomialProblem:
     """What is fitted. ``events`` and ``patients`` are replicates by rows of the design."""
 
     design: FloatArray
@@ -79,7 +79,7 @@ class Counts:
         return np.clip(log_odds, -700, 700, out=log_odds)
 
 
-class Lines(Counts):
+class Lines(BinomialProblem):
     """An intercept and a slope, where each replicate has its own predictor: a column of ``design``."""
 
     def take(self, replicates: IntArray) -> Self:
@@ -121,7 +121,7 @@ class Solution(NamedTuple):
     penalty: FloatArray
 
 
-def likelihood(counts: Counts, coefficients: FloatArray) -> Likelihood:
+def likelihood(counts: BinomialProblem, coefficients: FloatArray) -> Likelihood:
     """One pass over the data. A long one is cut into a fixed number of parts, for the cores to share."""
     blocks = counts.blocks()
     if counts.design.size < _SHARED_FROM:
@@ -132,7 +132,7 @@ def likelihood(counts: Counts, coefficients: FloatArray) -> Likelihood:
     return Likelihood(*(np.sum(totals, axis=0) for totals in zip(*parts, strict=True)))
 
 
-def _likelihood(counts: Counts, coefficients: FloatArray, blocks: list[slice]) -> Likelihood:
+def _likelihood(counts: BinomialProblem, coefficients: FloatArray, blocks: list[slice]) -> Likelihood:
     replicates, columns = coefficients.shape
     deviance = np.zeros(replicates)
     score = np.zeros((replicates, columns))
@@ -176,7 +176,7 @@ def solve(matrix: FloatArray, vector: FloatArray) -> FloatArray:
     return np.asarray(np.linalg.solve(scaled, (vector / scale)[..., None])[..., 0] / scale)
 
 
-def _judge(counts: Counts, step: FloatArray, tolerance: float) -> tuple[BoolArray, BoolArray]:
+def _judge(counts: BinomialProblem, step: FloatArray, tolerance: float) -> tuple[BoolArray, BoolArray]:
     """Which steps are negligible, and which prove separation by harming no patient's likelihood."""
     moved = counts.times(step)
     largest = np.maximum(moved.max(axis=1), -moved.min(axis=1))
@@ -200,7 +200,7 @@ def _collapsed(before: FloatArray, after: FloatArray) -> BoolArray:
 
 @one_blas_thread()
 def maximise(
-    counts: Counts,
+    counts: BinomialProblem,
     start: FloatArray,
     tolerance: float = TOLERANCE,
     retune: Retune | None = None,
@@ -254,7 +254,9 @@ def maximise(
     return Solution(coefficients + step, deviance - promised, information, status, step, counts.penalty)
 
 
-def _firth_step(counts: Counts, coefficients: FloatArray, found: Likelihood) -> tuple[FloatArray, FloatArray]:
+def _firth_step(
+    counts: BinomialProblem, coefficients: FloatArray, found: Likelihood
+) -> tuple[FloatArray, FloatArray]:
     """The Newton step for the padded counts, and the leverages that pad them."""
     covariance = inverse(found.information + counts.penalty)
     score, information = found.score - coefficients @ counts.penalty, found.information + counts.penalty
@@ -272,7 +274,7 @@ def _firth_step(counts: Counts, coefficients: FloatArray, found: Likelihood) -> 
 
 
 @one_blas_thread()
-def maximise_firth(counts: Counts, start: FloatArray, tolerance: float = TOLERANCE) -> Solution:
+def maximise_firth(counts: BinomialProblem, start: FloatArray, tolerance: float = TOLERANCE) -> Solution:
     """Firth's estimate, which is the ordinary one once each row is padded with half its leverage in each outcome.
 
     Firth, Biometrika 1993;80:27. Heinze and Schemper, Stat Med 2002;21:2409.

@@ -9,18 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from periop.arrays import FloatArray, IntArray
-from periop.development.design.dataset import Category, Data, Number
+from periop.development.design.dataset import Category, Dataset, Number
 from periop.development.design.effects import (
     AdditiveFit,
-    Curved,
-    Encoded,
+    DesignLayout,
     Indicators,
-    Layout,
     MainEffect,
-    Unrecorded,
+    MissingIndicator,
+    SplineEffect,
+    TargetEncoding,
     encoding_folds,
 )
-from periop.development.design.preprocessing import Filled, Levels
+from periop.development.design.preprocessing import LevelPooling, MeanImputation
 from periop.development.methods.base import Method
 from periop.development.methods.logistic.method import MOST_COLUMNS
 from periop.errors import InputError
@@ -35,7 +35,7 @@ from periop.stats.tally import distinct
 GAMMA = 2.0  # a term is then shrunk to nothing about where Akaike's criterion would drop it
 
 
-class Block(NamedTuple):
+class EffectColumns(NamedTuple):
     """An effect with its training columns."""
 
     effect: MainEffect
@@ -47,7 +47,7 @@ class Block(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Gam(AdditiveFit):
+class GamFit(AdditiveFit):
     """``inflated`` has the variables that were screened out, each with its variance inflation factor.
 
     ``obstacle`` names the columns that forced shrinkage on a fit that was to have none.
@@ -79,12 +79,12 @@ class GamMethod(Method):
         check_between("min_records", self.min_records, 1, 100_000)
         check_between("vif", self.vif, 1.0, np.inf)
 
-    def parameters(self, data: Data) -> int | None:
+    def parameters(self, data: Dataset) -> int | None:
         return None if self.shrink else sum(len(block.columns) for block in self._blocks(data, 0))
 
-    def fit(self, data: Data, seed: int = 0) -> Gam:
+    def fit(self, data: Dataset, seed: int = 0) -> GamFit:
         blocks, inflated = self._screen(self._blocks(data, seed))
-        layout = Layout([block.effect for block in blocks])
+        layout = DesignLayout([block.effect for block in blocks])
         if len(layout.labels) > MOST_COLUMNS:
             raise InputError(
                 f"These predictors need {len(layout.labels):,} coefficients, and the limit is {MOST_COLUMNS:,}. "
@@ -100,51 +100,55 @@ class GamMethod(Method):
             except (SeparationError, CollinearityError) as error:
                 obstacle = tuple(layout.labels[column] for column in error.columns if column)
         penalised = penalised or fit_reml(design, data.outcome, penalty_groups(layout, shrink=True), GAMMA)
-        return Gam(layout, penalised.fit.coefficients, design.mean(axis=0), penalised, inflated, obstacle)
+        return GamFit(layout, penalised.fit.coefficients, design.mean(axis=0), penalised, inflated, obstacle)
 
-    def _blocks(self, data: Data, seed: int) -> list[Block]:
+    def _blocks(self, data: Dataset, seed: int) -> list[EffectColumns]:
         """Each effect with its training columns. Those that do not vary are left out."""
-        blocks: list[Block] = []
+        blocks: list[EffectColumns] = []
         folds = encoding_folds(data, seed) if any(map(self._is_encoded, data.predictors.values())) else None
         for predictor in data.predictors.values():
             if folds is not None and isinstance(predictor, Category) and self._is_encoded(predictor):
-                blocks.append(Block(*Encoded.learn(Levels.learn(predictor, self.min_records), data, folds)))
+                blocks.append(
+                    EffectColumns(
+                        *TargetEncoding.learn(LevelPooling.learn(predictor, self.min_records), data, folds)
+                    )
+                )
             else:
                 blocks += self._unencoded(predictor, data)
         return [block for block in blocks if block.varies]
 
-    def _unencoded(self, predictor: Number | Category, data: Data) -> list[Block]:
+    def _unencoded(self, predictor: Number | Category, data: Dataset) -> list[EffectColumns]:
         """These blocks do not depend on the outcome."""
         if isinstance(predictor, Number):
             return self._numeric(predictor, data)
         # Under a penalty every level has a column, so that none is favoured as the reference.
         symmetric = self.shrink and len(predictor.question.levels) > 2
-        effect = Indicators.learn(Levels.learn(predictor), data, None if symmetric else 0)
-        return [Block(effect, effect.columns(data))]
+        effect = Indicators.learn(LevelPooling.learn(predictor), data, None if symmetric else 0)
+        return [EffectColumns(effect, effect.columns(data))]
 
     def _is_encoded(self, predictor: Number | Category) -> bool:
         return isinstance(predictor, Category) and (
             bool(predictor.hierarchy) or predictor.size > self.most_levels
         )
 
-    def _numeric(self, predictor: Number, data: Data) -> list[Block]:
-        filled, blocks = Filled.learn(predictor), []
+    def _numeric(self, predictor: Number, data: Dataset) -> list[EffectColumns]:
+        filled, blocks = MeanImputation.learn(predictor), []
         values, counts = distinct(predictor.values[~predictor.missing])
         if len(values) > 1:
             low, high = outlier_limits(values, counts)
             inside = np.concatenate([[low], values[(values > low) & (values < high)], [high]])
             spline, columns = Spline.fit(filled.values(data), place_knots(inside, self.knots))
-            blocks.append(Block(Curved(filled, spline), columns.T))
+            blocks.append(EffectColumns(SplineEffect(filled, spline), columns.T))
         if filled.has_missing:
-            blocks.append(Block(Unrecorded(filled), Unrecorded(filled).columns(data)))
+            blocks.append(EffectColumns(MissingIndicator(filled), MissingIndicator(filled).columns(data)))
         return blocks
 
-    def _screen(self, blocks: list[Block]) -> tuple[list[Block], dict[str, float]]:
+    def _screen(self, blocks: list[EffectColumns]) -> tuple[list[EffectColumns], dict[str, float]]:
         """Screen the variables that are one number: by its straight part, its encoding, or its two levels."""
         single = [
             block
             for block in blocks
-            if isinstance(block.effect, Curved | Encoded)
+            if isinstance(block.effect, SplineEffect | TargetEncoding)
             or (isinstance(block.effect, Indicators) and len(block.columns) == 1)
         ]
         if len(single) < 2 or self.vif == np.inf:
@@ -158,12 +162,12 @@ class GamMethod(Method):
         return inflated_columns(covariance, self.vif)
 
 
-def penalty_groups(layout: Layout, *, shrink: bool) -> IntArray:
+def penalty_groups(layout: DesignLayout, *, shrink: bool) -> IntArray:
     """A penalty for each spline's curvature and, to shrink, one for every straight part and set of levels."""
     groups = np.full(len(layout.labels), UNPENALISED)
     for effect, span in zip(layout.effects, layout.spans, strict=True):
         if shrink:
             groups[span] = groups.max() + 1
-        if isinstance(effect, Curved):
+        if isinstance(effect, SplineEffect):
             groups[span.start + 1 : span.stop] = groups.max() + 1
     return groups

@@ -10,27 +10,27 @@ from typing import NamedTuple
 import numpy as np
 
 from periop.arrays import FloatArray, IntArray
-from periop.development.design.dataset import Category, Data, Number, Predictor
+from periop.development.design.dataset import Category, Dataset, Number, Predictor
 from periop.development.design.effects import (
     AdditiveFit,
-    Banded,
+    BandedEffect,
+    DesignLayout,
     Effect,
-    Encoded,
     Indicators,
     Interaction,
-    Layout,
+    LinearEffect,
     MainEffect,
-    Straight,
-    Unrecorded,
+    MissingIndicator,
+    TargetEncoding,
     encoding_folds,
 )
-from periop.development.design.preprocessing import Filled, Levels
+from periop.development.design.preprocessing import LevelPooling, MeanImputation
 from periop.development.methods.base import Method, Refit
 from periop.errors import InputError, did_you_mean, listed
 from periop.options import check_between, several
 from periop.stats.fitting.elimination import eliminate, score_p
 from periop.stats.fitting.encoding import MIN_RECORDS
-from periop.stats.fitting.optimism import Grouped
+from periop.stats.fitting.optimism import BinomialCounts
 from periop.stats.fitting.robust import refit_logistic
 from periop.stats.regression import newton
 from periop.stats.regression.logistic import LogisticFit, SeparationError, dependent_columns
@@ -40,17 +40,17 @@ from periop.vocabulary.parsing import as_text, parse_levels
 MOST_COLUMNS = 2000
 
 
-class Design(NamedTuple):
+class DesignMatrix(NamedTuple):
     """The candidate columns for ``rows``, each of which stands for ``counts`` patients."""
 
-    layout: Layout
+    layout: DesignLayout
     matrix: FloatArray
-    rows: Data
-    counts: Grouped
+    rows: Dataset
+    counts: BinomialCounts
 
 
 @dataclass(frozen=True, eq=False)
-class Selection:
+class VariableSelection:
     """The ``columns`` that were kept and their fit; and what went, with its p-value where it had one."""
 
     columns: IntArray
@@ -71,9 +71,9 @@ class Selection:
 
 
 @dataclass(frozen=True, eq=False)
-class Regression(AdditiveFit):
-    design: Design
-    selection: Selection
+class RegressionFit(AdditiveFit):
+    design: DesignMatrix
+    selection: VariableSelection
 
 
 def _pair(given: str | Sequence[str]) -> tuple[str, ...]:
@@ -126,16 +126,16 @@ class LogisticMethod(Method):
                     f"The cut points of {name} must be rising numbers, such as 65,80.", field="cuts"
                 )
 
-    def fit(self, data: Data, seed: int = 0) -> Regression:
+    def fit(self, data: Dataset, seed: int = 0) -> RegressionFit:
         design = self.design(data, seed)
         selection = self._select(design.layout, design.matrix, design.counts)
         means = design.counts.patients @ design.matrix / len(data)
-        return Regression(design.layout, selection.coefficients(len(means)), means, design, selection)
+        return RegressionFit(design.layout, selection.coefficients(len(means)), means, design, selection)
 
-    def parameters(self, data: Data) -> int:
+    def parameters(self, data: Dataset) -> int:
         return len(self._layout(data, 0)[0].labels) - 1
 
-    def refit(self, data: Data) -> Refit | None:
+    def refit(self, data: Dataset) -> Refit | None:
         if self.pool or any(map(self._is_encoded, data.predictors.values())):
             return None
         layout, matrix, _, counts = self.design(data, 0)
@@ -144,13 +144,13 @@ class LogisticMethod(Method):
         selects = self.screen is not None or self.eliminate is not None
         pairs = None if selects else sparse_pairs(kept)
 
-        def together(samples: Grouped) -> FloatArray:
+        def together(samples: BinomialCounts) -> FloatArray:
             fits = refit_logistic(kept, samples, whole.fit.coefficients, firth=whole.firth, pairs=pairs)
             return fits.coefficients @ kept.T
 
         def singly(events: FloatArray, patients: FloatArray) -> FloatArray:
             drawn = np.flatnonzero(patients)
-            sample = Grouped(events[drawn], patients[drawn])
+            sample = BinomialCounts(events[drawn], patients[drawn])
             selection = self._select(layout, matrix.T.take(drawn, axis=1).T, sample, whole)
             # Column by column, so that patients who differ only in dropped variables tie exactly.
             parts = zip(selection.columns, selection.fit.coefficients, strict=True)
@@ -160,25 +160,25 @@ class LogisticMethod(Method):
             return Refit(together, len(whole.columns))
         return Refit(lambda samples: np.array(list(map(singly, *samples))), None)
 
-    def design(self, data: Data, seed: int) -> Design:
+    def design(self, data: Dataset, seed: int) -> DesignMatrix:
         layout, out_of_fold = self._layout(data, seed)
         if len(layout.labels) > MOST_COLUMNS:
             raise InputError(
                 f"These predictors need {len(layout.labels):,} coefficients, and the limit is {MOST_COLUMNS:,}. "
                 "Pool rare levels with --pool, or lower --most-levels."
             )
-        rows, counts = (data, Grouped.of(data.outcome)) if out_of_fold else data.collapsed
+        rows, counts = (data, BinomialCounts.of(data.outcome)) if out_of_fold else data.collapsed
         matrix = np.ones((len(layout.labels), len(rows)))
         for effect, span in zip(layout.effects, layout.spans, strict=True):
             matrix[span] = out_of_fold[effect] if effect in out_of_fold else effect.columns(rows)
-        return Design(layout, matrix.T, rows, counts)
+        return DesignMatrix(layout, matrix.T, rows, counts)
 
     def _is_encoded(self, predictor: Predictor) -> bool:
         if isinstance(predictor, Number) or predictor.question.name in self.pool:
             return False
         return bool(predictor.hierarchy) or predictor.size > self.most_levels
 
-    def _layout(self, data: Data, seed: int) -> tuple[Layout, dict[Effect, FloatArray]]:
+    def _layout(self, data: Dataset, seed: int) -> tuple[DesignLayout, dict[Effect, FloatArray]]:
         """The effects, and the out-of-fold columns of those that are encoded."""
         self._check_names(data)
         effects: list[Effect] = []
@@ -188,25 +188,30 @@ class LogisticMethod(Method):
             if isinstance(predictor, Number):
                 cuts = self.cuts.get(name)
                 main[name] = number = (
-                    Straight(Filled.learn(predictor)) if cuts is None else Banded.learn(predictor, cuts)
+                    LinearEffect(MeanImputation.learn(predictor))
+                    if cuts is None
+                    else BandedEffect.learn(predictor, cuts)
                 )
-                effects += [number, *([Unrecorded(number.reading)] if number.reading.has_missing else [])]
+                effects += [
+                    number,
+                    *([MissingIndicator(number.preprocessor)] if number.preprocessor.has_missing else []),
+                ]
                 continue
             if self._is_encoded(predictor):
-                levels = Levels.learn(predictor, self.min_records)
-                main[name], column = Encoded.learn(levels, data, encoding_folds(data, seed))
+                levels = LevelPooling.learn(predictor, self.min_records)
+                main[name], column = TargetEncoding.learn(levels, data, encoding_folds(data, seed))
                 out_of_fold[main[name]] = column
             else:
-                levels = Levels.learn(predictor, self.pool.get(name, 0))
+                levels = LevelPooling.learn(predictor, self.pool.get(name, 0))
                 # With no one in the pool, an unseen level has no value to take.
                 if levels.grouping and len(levels.grouping.names) == len(predictor.question.levels):
-                    levels = Levels.learn(predictor)
+                    levels = LevelPooling.learn(predictor)
                 main[name] = Indicators.learn(levels, data, self._reference(levels))
             effects.append(main[name])
         effects += [Interaction(main[first], main[second]) for first, second in self.interactions]
-        return Layout(effects), out_of_fold
+        return DesignLayout(effects), out_of_fold
 
-    def _reference(self, levels: Levels) -> int:
+    def _reference(self, levels: LevelPooling) -> int:
         question = levels.question
         if (wanted := self.reference.get(question.name)) is None:
             return 0
@@ -216,7 +221,7 @@ class LogisticMethod(Method):
             raise InputError(f'--reference: {question.name} "{wanted}" {error}', field="reference") from error
         return levels.group_of(question.level_names[found[0]]) if found else 0
 
-    def _check_names(self, data: Data) -> None:
+    def _check_names(self, data: Dataset) -> None:
         numbers = [name for name, each in data.predictors.items() if isinstance(each, Number)]
         plain = [name for name, each in data.predictors.items() if not self._is_encoded(each)]
         categories = [name for name in plain if isinstance(data.predictors[name], Category)]
@@ -237,8 +242,12 @@ class LogisticMethod(Method):
             raise InputError("An interaction needs two different predictors.", field="interactions")
 
     def _select(
-        self, layout: Layout, matrix: FloatArray, counts: Grouped, whole: Selection | None = None
-    ) -> Selection:
+        self,
+        layout: DesignLayout,
+        matrix: FloatArray,
+        counts: BinomialCounts,
+        whole: VariableSelection | None = None,
+    ) -> VariableSelection:
         """A resample starts from the fit to the ``whole`` data, and need not be fitted to the last digit."""
         products = cross_products(matrix, counts.patients[None])[0]
         screened = self._screened(layout, products, counts.events @ matrix)
@@ -260,9 +269,11 @@ class LogisticMethod(Method):
             newton.ROUGH if whole else newton.TOLERANCE,
         )
         eliminated = {names[term]: p for term, p in found.dropped}
-        return Selection(columns[found.columns], found.fit, found.separation, collinear, screened, eliminated)
+        return VariableSelection(
+            columns[found.columns], found.fit, found.separation, collinear, screened, eliminated
+        )
 
-    def _screened(self, layout: Layout, products: FloatArray, totals: FloatArray) -> dict[str, float]:
+    def _screened(self, layout: DesignLayout, products: FloatArray, totals: FloatArray) -> dict[str, float]:
         """The variables that fail on their own. Interactions and their parts are not screened."""
         if self.screen is None:
             return {}
@@ -270,7 +281,7 @@ class LogisticMethod(Method):
         tests = {name: score_p(products, totals, columns) for name, columns in layout.variables.items()}
         return {name: p for name, p in tests.items() if p > self.screen and name not in exempt}
 
-    def _terms(self, layout: Layout) -> tuple[list[str], IntArray, list[tuple[int, int]]]:
+    def _terms(self, layout: DesignLayout) -> tuple[list[str], IntArray, list[tuple[int, int]]]:
         """What elimination may drop: the names, each column's place among them, and which needs which."""
         names = layout.labels if self.by_level else list(layout.variables)
         terms = np.full(len(layout.labels), -1)

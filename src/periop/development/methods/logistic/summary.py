@@ -5,8 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from periop.arrays import FloatArray
-from periop.development.design.effects import Effect, Encoded, Interaction, Straight, Unrecorded
-from periop.development.methods.logistic.method import Design, Regression
+from periop.development.design.effects import (
+    Effect,
+    Interaction,
+    LinearEffect,
+    MissingIndicator,
+    TargetEncoding,
+)
+from periop.development.methods.logistic.method import DesignMatrix, RegressionFit
 from periop.development.results import Coefficient, Univariable, UnivariableRow
 from periop.errors import counted, listed
 from periop.stats.estimate import Estimate
@@ -17,13 +23,13 @@ from periop.stats.regression.logistic import FitError
 from periop.stats.regression.products import cross_products
 
 
-def coefficients(fit: Regression, level: float) -> dict[str, Coefficient]:
+def coefficients(fit: RegressionFit, level: float) -> dict[str, Coefficient]:
     found = fit.selection.fit
     rows = zip(fit.selection.columns, found.coefficients, found.standard_errors, strict=True)
     return {fit.layout.labels[column]: Coefficient.of(value, error, level) for column, value, error in rows}
 
 
-def left_out(fit: Regression) -> dict[str, str]:
+def left_out(fit: RegressionFit) -> dict[str, str]:
     """Why each variable that has no coefficient has none."""
     selection, reasons = fit.selection, {}
     for name, columns in fit.layout.variables.items():
@@ -37,7 +43,7 @@ def left_out(fit: Regression) -> dict[str, str]:
     return reasons
 
 
-def remarks(fit: Regression) -> Iterator[str]:
+def remarks(fit: RegressionFit) -> Iterator[str]:
     if len(fit.selection.collinear):
         yield f"Left out as collinear: {listed(_collinear(fit), 10)}."
     if fit.selection.firth:
@@ -47,7 +53,7 @@ def remarks(fit: Regression) -> Iterator[str]:
         )
 
 
-def _collinear(fit: Regression) -> Iterator[str]:
+def _collinear(fit: RegressionFit) -> Iterator[str]:
     """Each dropped column, with the columns that determine it."""
     matrix, labels, dropped = fit.design.matrix, fit.layout.labels, fit.selection.collinear
     products = cross_products(matrix, fit.design.counts.patients[None])[0]
@@ -62,7 +68,7 @@ def _collinear(fit: Regression) -> Iterator[str]:
         yield f"{labels[column]} ({f'determined by {listed(partners, 5)}' if partners else 'it does not vary'})"
 
 
-def _separating(fit: Regression) -> str:
+def _separating(fit: RegressionFit) -> str:
     """The levels in which everyone had the same outcome, or failing that the columns at fault."""
     if levels := dict.fromkeys(_one_sided_levels(fit)):
         return listed(levels, 10)
@@ -71,7 +77,7 @@ def _separating(fit: Regression) -> str:
     return f"{listed(names, 10)} can predict the outcome perfectly for some patients"
 
 
-def _one_sided_levels(fit: Regression) -> Iterator[str]:
+def _one_sided_levels(fit: RegressionFit) -> Iterator[str]:
     for effect, _ in fit.used:
         for label, patients, events in _cell_counts(effect, fit.design):
             if events in (0, patients):
@@ -79,7 +85,7 @@ def _one_sided_levels(fit: Regression) -> Iterator[str]:
                 yield f"{effect.name}={label} ({counted(patients, 'patient')}, {outcome})"
 
 
-def _cell_counts(effect: Effect, design: Design) -> list[tuple[str, int, int]]:
+def _cell_counts(effect: Effect, design: DesignMatrix) -> list[tuple[str, int, int]]:
     """The patients and events at each level that has any patients."""
     if (cells := effect.cells(design.rows)) is None:
         return []
@@ -90,7 +96,7 @@ def _cell_counts(effect: Effect, design: Design) -> list[tuple[str, int, int]]:
     return [row for row in zip(names, patients, events, strict=True) if row[1]]
 
 
-def univariable(design: Design, level: float) -> list[Univariable]:
+def univariable(design: DesignMatrix, level: float) -> list[Univariable]:
     """Each predictor on its own, with odds ratios from a model of that predictor alone."""
     layout, matrix, _, counts = design
     products = cross_products(matrix, counts.patients[None])[0]
@@ -107,7 +113,7 @@ def univariable(design: Design, level: float) -> list[Univariable]:
     return table
 
 
-def _odds_ratios(matrix: FloatArray, design: Design, level: float) -> list[Estimate]:
+def _odds_ratios(matrix: FloatArray, design: DesignMatrix, level: float) -> list[Estimate]:
     """One for each column after the first."""
     ratios = [Estimate.not_estimable("it does not vary")] * matrix.shape[1]
     kept = independent_columns(matrix, design.counts.patients)
@@ -124,12 +130,12 @@ def _odds_ratios(matrix: FloatArray, design: Design, level: float) -> list[Estim
     return ratios[1:]
 
 
-def _rows(effect: Effect, design: Design, ratios: dict[str, Estimate]) -> list[UnivariableRow]:
-    if isinstance(effect, Straight | Encoded):
-        label = "per unit" if isinstance(effect, Straight) else "per unit of its encoding"
+def _rows(effect: Effect, design: DesignMatrix, ratios: dict[str, Estimate]) -> list[UnivariableRow]:
+    if isinstance(effect, LinearEffect | TargetEncoding):
+        label = "per unit" if isinstance(effect, LinearEffect) else "per unit of its encoding"
         return [UnivariableRow(label, None, None, ratios[effect.name])]
     rows = [
         UnivariableRow(label, patients, events, ratios.get(effect.label_of(label)))
         for label, patients, events in _cell_counts(effect, design)
     ]
-    return rows[1:] if isinstance(effect, Unrecorded) else rows
+    return rows[1:] if isinstance(effect, MissingIndicator) else rows

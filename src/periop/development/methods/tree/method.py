@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from periop.arrays import FloatArray, IntArray
-from periop.development.design.dataset import Data, Number
-from periop.development.design.effects import Indicators, MainEffect, Straight, Unrecorded
-from periop.development.design.preprocessing import Filled, Inputs, Levels, Reading
+from periop.development.design.dataset import Dataset, Number
+from periop.development.design.effects import Indicators, LinearEffect, MainEffect, MissingIndicator
+from periop.development.design.preprocessing import LevelPooling, MeanImputation, ModelInputs, Preprocessor
 from periop.development.methods.base import Method
 from periop.link import logit
 from periop.models.formulas import Trees
@@ -22,7 +22,7 @@ from periop.models.terms import Term
 from periop.options import check_between
 from periop.stats.fitting.cart import Column, Node, PooledTree, Split, grow, pool
 from periop.stats.fitting.encoding import MIN_RECORDS
-from periop.stats.fitting.resampling import deal_folds
+from periop.stats.fitting.resampling import stratified_group_folds
 from periop.stats.proportions import binomial_limits
 
 _DEPTHS = (2, 3, 4, 5)
@@ -38,7 +38,7 @@ _GROUP_NAMES = {
 
 
 @dataclass(frozen=True)
-class Trial:
+class RuleTrial:
     """A stopping rule's results, summed over the held-out parts.
 
     ``found`` is the events found at exactly the required specificity, read off the ROC curve. Whole groups, which
@@ -54,13 +54,13 @@ class Trial:
 
 
 @dataclass(frozen=True, eq=False)
-class Tree:
+class TreeFit:
     """``effects`` are what the splits refer to. ``folds`` are the parts held out in the ``trials``."""
 
     effects: Sequence[MainEffect]
     pooled: PooledTree
-    chosen: Trial
-    trials: Sequence[Trial]
+    chosen: RuleTrial
+    trials: Sequence[RuleTrial]
     folds: IntArray
 
     @property
@@ -69,15 +69,15 @@ class Tree:
         return _GROUP_NAMES.get(count) or tuple(f"group {number + 1}" for number in range(count))
 
     @property
-    def readings(self) -> list[Reading]:
+    def preprocessors(self) -> list[Preprocessor]:
         used = {node.split.column for node in self.pooled.root.nodes() if node.split}
-        return [self.effects[column].reading for column in sorted(used)]
+        return [self.effects[column].preprocessor for column in sorted(used)]
 
-    def log_odds(self, data: Data) -> FloatArray:
+    def log_odds(self, data: Dataset) -> FloatArray:
         groups = self.pooled.root.groups_of(_values(self.effects, data), np.arange(len(data)))
         return logit(self.pooled.risks)[groups]
 
-    def outcome_fields(self, inputs: Inputs) -> dict[str, object]:
+    def outcome_fields(self, inputs: ModelInputs) -> dict[str, object]:
         """The parts of a model file's outcome that the fit decides."""
         risks, nodes = self.pooled.risks.tolist(), list(self.pooled.root.nodes())
         place = {id(node): position for position, node in enumerate(nodes)}
@@ -102,7 +102,7 @@ class Tree:
         ]
         return {"formula": Trees(terms=tuple(terms), **arrays), "groups": tuple(groups)}
 
-    def _term(self, split: Split, inputs: Inputs) -> Term:
+    def _term(self, split: Split, inputs: ModelInputs) -> Term:
         """The number itself, or 1 for the levels that go right."""
         effect = self.effects[split.column]
         if isinstance(effect, Indicators):
@@ -134,7 +134,7 @@ class TreeMethod(Method):
         check_between("min_leaf", self.min_leaf, 1, 100_000)
         check_between("min_records", self.min_records, 1, 100_000)
 
-    def fit(self, data: Data, seed: int = 0) -> Tree:
+    def fit(self, data: Dataset, seed: int = 0) -> TreeFit:
         effects = self._effects(data)
         rows, counts = data.collapsed
         values = _values(effects, rows)
@@ -148,23 +148,27 @@ class TreeMethod(Method):
         trials = self._trials(data, folds, columns, values)
         chosen = max(trials, key=lambda trial: (trial.found, -round(trial.deviance, 6)))
         root = grow(columns, *counts, [chosen.min_leaf], chosen.depth)[chosen.min_leaf]
-        return Tree(effects, pool(root, self.groups), chosen, trials, folds)
+        return TreeFit(effects, pool(root, self.groups), chosen, trials, folds)
 
-    def _effects(self, data: Data) -> list[MainEffect]:
+    def _effects(self, data: Dataset) -> list[MainEffect]:
         effects: list[MainEffect] = []
         for predictor in data.predictors.values():
             if isinstance(predictor, Number):
-                filled = Filled.learn(predictor)
-                effects += [*([Unrecorded(filled)] if filled.has_missing else []), Straight(filled)]
+                filled = MeanImputation.learn(predictor)
+                effects += [*([MissingIndicator(filled)] if filled.has_missing else []), LinearEffect(filled)]
             else:
                 many = predictor.hierarchy or predictor.size > self.most_levels
-                levels = Levels.learn(predictor, self.min_records if many else 0)
+                levels = LevelPooling.learn(predictor, self.min_records if many else 0)
                 effects.append(Indicators(levels, np.eye(len(levels.names))))
         return effects
 
     def _trials(
-        self, data: Data, folds: IntArray, columns: Sequence[Column], values: Sequence[FloatArray | IntArray]
-    ) -> list[Trial]:
+        self,
+        data: Dataset,
+        folds: IntArray,
+        columns: Sequence[Column],
+        values: Sequence[FloatArray | IntArray],
+    ) -> list[RuleTrial]:
         """Every stopping rule, simplest first, each grown without a fold and tested on it."""
         depths = (self.depth,) if self.depth else _DEPTHS
         sizes = (self.min_leaf,) if self.min_leaf else _LEAF_SIZES
@@ -181,7 +185,7 @@ class TreeMethod(Method):
                 for depth in depths:
                     totals[depth, size] += self._test(tree.cut_to(depth), held_out[tree])
         return [
-            Trial(*rule, round(found), int(hits), int(spared), float(loss))
+            RuleTrial(*rule, round(found), int(hits), int(spared), float(loss))
             for rule, (found, hits, spared, loss) in totals.items()
         ]
 
@@ -197,14 +201,16 @@ class TreeMethod(Method):
         return died.sum() - missed, died[high:].sum(), lived[:high].sum(), deviance
 
 
-def _values(effects: Sequence[MainEffect], data: Data) -> list[FloatArray | IntArray]:
+def _values(effects: Sequence[MainEffect], data: Dataset) -> list[FloatArray | IntArray]:
     return [
-        each.reading.values(data) if isinstance(each, Indicators) else each.columns(data)[0]
+        each.preprocessor.values(data) if isinstance(each, Indicators) else each.columns(data)[0]
         for each in effects
     ]
 
 
-def _tuning_folds(data: Data, seed: int) -> IntArray:
-    if data.blocks is not None and np.ptp(data.blocks) > 0:
-        return data.blocks
-    return deal_folds(data.outcome, data.units, _TUNING_FOLDS, np.random.default_rng(seed), data.strata)
+def _tuning_folds(data: Dataset, seed: int) -> IntArray:
+    if data.units is not None and np.ptp(data.units) > 0:
+        return data.units
+    return stratified_group_folds(
+        data.outcome, data.clusters, _TUNING_FOLDS, np.random.default_rng(seed), data.strata
+    )

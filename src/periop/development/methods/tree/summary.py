@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from periop.development.design.dataset import Data
-from periop.development.design.effects import Indicators, Unrecorded
+from periop.development.design.dataset import Dataset
+from periop.development.design.effects import Indicators, MissingIndicator
 from periop.development.methods.logistic.method import LogisticMethod
-from periop.development.methods.tree.method import Tree, TreeMethod
+from periop.development.methods.tree.method import TreeFit, TreeMethod
 from periop.development.resampling.validation import Scheme, held_out_risks
 from periop.development.results import StoppingRule, TreeGroup, TreeNode, TreeSummary
 from periop.errors import InputError, listed
@@ -21,7 +21,7 @@ _Path = Sequence[tuple[Split, bool]]  # each split on the way to a node, and whe
 
 
 def summarise_tree(
-    tree: Tree, method: TreeMethod, data: Data, scheme: Scheme, level: float, tuned_by: str | None
+    tree: TreeFit, method: TreeMethod, data: Dataset, scheme: Scheme, level: float, tuned_by: str | None
 ) -> TreeSummary:
     pooled, survivors = tree.pooled, len(data) - data.events
     high = pooled.first_high_group(method.specificity)
@@ -55,7 +55,7 @@ def summarise_tree(
     )
 
 
-def _logistic_rival(tree: Tree, data: Data, scheme: Scheme, level: float) -> tuple[Estimate, Estimate]:
+def _logistic_rival(tree: TreeFit, data: Dataset, scheme: Scheme, level: float) -> tuple[Estimate, Estimate]:
     """Held-out sensitivity and specificity, at the lowest cut-off that is as specific as the tree."""
     parts = [tree.folds == fold for fold in np.unique(tree.folds)]
     try:
@@ -72,7 +72,7 @@ def _logistic_rival(tree: Tree, data: Data, scheme: Scheme, level: float) -> tup
     return proportion(found, data.events, level), proportion(int(spared[position]), int(spared[-1]), level)
 
 
-def _node(tree: Tree, node: Node, path: _Path) -> TreeNode:
+def _node(tree: TreeFit, node: Node, path: _Path) -> TreeNode:
     name = answer = ""
     if path:
         split = path[-1][0]
@@ -86,7 +86,7 @@ def _node(tree: Tree, node: Node, path: _Path) -> TreeNode:
     )
 
 
-def _rules(tree: Tree, node: Node, path: _Path) -> Iterator[tuple[int, str]]:
+def _rules(tree: TreeFit, node: Node, path: _Path) -> Iterator[tuple[int, str]]:
     """Each leaf's group, and all that is true of its patients."""
     if not node.children:
         columns = dict.fromkeys(split.column for split, _ in path)
@@ -103,14 +103,14 @@ def _branches(node: Node, path: _Path) -> list[tuple[Node, _Path]]:
     ]
 
 
-def _condition(tree: Tree, path: _Path, column: int) -> str:
+def _condition(tree: TreeFit, path: _Path, column: int) -> str:
     """What the whole path says about one predictor."""
     effect = tree.effects[column]
     steps = [(split, left) for split, left in path if split.column == column]
-    if isinstance(effect, Unrecorded):
+    if isinstance(effect, MissingIndicator):
         return f"{effect.name} {'recorded' if steps[-1][1] else 'missing'}"
     if isinstance(effect, Indicators):
-        names = np.array(effect.reading.names)
+        names = np.array(effect.preprocessor.names)
         allowed = np.all([split.goes_left(np.arange(len(names))) == left for split, left in steps], axis=0)
         *others, last = names[allowed].tolist()
         return (

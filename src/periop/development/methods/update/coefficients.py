@@ -20,7 +20,7 @@ from periop.models.terms import (
 _MOST_VALUES = 20  # a table with more, such as an encoding, is refitted as a whole
 
 
-class Part(NamedTuple):
+class FreeCoefficient(NamedTuple):
     """``unit`` is the term with this coefficient at 1 and its others at 0."""
 
     label: str
@@ -28,7 +28,7 @@ class Part(NamedTuple):
     unit: Term
 
 
-def parts_of(terms: Sequence[Term]) -> Iterator[Part]:
+def free_coefficients(terms: Sequence[Term]) -> Iterator[FreeCoefficient]:
     """Levels that share a value go on sharing one. A spline or a product has one coefficient, which scales it."""
     taken = {"intercept"}
     for term in terms:
@@ -37,11 +37,13 @@ def parts_of(terms: Sequence[Term]) -> Iterator[Part]:
             while label in taken:
                 label += "'"
             taken.add(label)
-            yield Part(label, coefficient, _with(term, [float(i == index) for i in range(len(labelled))]))
+            yield FreeCoefficient(
+                label, coefficient, _with(term, [float(i == index) for i in range(len(labelled))])
+            )
 
 
 def reassembled(terms: Sequence[Term], coefficients: Sequence[float]) -> tuple[Term, ...]:
-    """The terms with new coefficients, given in the order of `parts_of`."""
+    """The terms with new coefficients, given in the order of `free_coefficients`."""
     supply = iter(coefficients)
     return tuple(_with(term, [next(supply) for _ in _coefficients(term)]) for term in terms)
 

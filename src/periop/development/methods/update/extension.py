@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from periop.arrays import FloatArray
-from periop.development.design.dataset import Category, Data
-from periop.development.methods.logistic.method import Regression
+from periop.development.design.dataset import Category, Dataset
+from periop.development.methods.logistic.method import RegressionFit
 from periop.development.results import LikelihoodRatio, RiskCurve
 from periop.link import expit
 from periop.models.ranges import on_scale
@@ -25,7 +25,7 @@ def likelihood_ratio(simpler: str, fuller: str, statistic: float, df: int) -> Li
     return LikelihoodRatio(simpler, fuller, max(float(statistic), 0.0), df, chi_squared_p(statistic, df))
 
 
-def added_value(fit: Regression, base: str) -> Iterator[LikelihoodRatio]:
+def added_value(fit: RegressionFit, base: str) -> Iterator[LikelihoodRatio]:
     """The test of all that was added to the recalibrated ``base``, and of each addition given the others."""
     added = [name for name in fit.layout.variables if name != base]
     tests = [(f"{base} recalibrated", added)]
@@ -38,7 +38,9 @@ def added_value(fit: Regression, base: str) -> Iterator[LikelihoodRatio]:
         yield likelihood_ratio(simpler, "extended", gain, len(fit.selection.columns) - len(kept))
 
 
-def risk_curves(fit: Regression, data: Data, base: str, scale: str, grid: FloatArray) -> Iterator[RiskCurve]:
+def risk_curves(
+    fit: RegressionFit, data: Dataset, base: str, scale: str, grid: FloatArray
+) -> Iterator[RiskCurve]:
     """The new risk along a ``grid`` of base risks, for each value of each addition, as in Wong's Figure 5.
 
     The other additions are held at their median or their commonest level.
@@ -56,7 +58,7 @@ def risk_curves(fit: Regression, data: Data, base: str, scale: str, grid: FloatA
             yield RiskCurve(name, label, grid, expit(fit.log_odds(replace(blank, predictors=predictors))))
 
 
-def _telling_values(data: Data, name: str) -> tuple[float, dict[str, float]]:
+def _telling_values(data: Dataset, name: str) -> tuple[float, dict[str, float]]:
     """A predictor's usual value, and a few to draw by their labels."""
     predictor = data.predictors[name]
     if isinstance(predictor, Category):

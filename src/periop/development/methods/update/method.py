@@ -11,11 +11,11 @@ import numpy as np
 from scipy import special
 
 from periop.arrays import FloatArray, IntArray
-from periop.development.design.dataset import Data
-from periop.development.design.preprocessing import Inputs, Reading
+from periop.development.design.dataset import Dataset
+from periop.development.design.preprocessing import ModelInputs, Preprocessor
 from periop.development.methods.base import Method, Refit
 from periop.errors import ModelError
-from periop.stats.fitting.optimism import Grouped
+from periop.stats.fitting.optimism import BinomialCounts
 from periop.stats.fitting.robust import fit_or_firth, independent_columns, refit_logistic
 from periop.stats.regression.logistic import LogisticFit
 
@@ -26,7 +26,7 @@ UPDATES = ("none", "intercept", "slope", "refit")
 ALPHA = 0.05
 
 
-class Rung(NamedTuple):
+class NestedModel(NamedTuple):
     """One kind of update. Its coefficients are changes to the base model, for the ``columns`` that vary."""
 
     kind: str
@@ -37,22 +37,22 @@ class Rung(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Update:
-    """``ladder`` has the updates that were tried, simplest first."""
+class UpdateFit:
+    """``nested`` has the updates that were tried, simplest first."""
 
-    chosen: Rung
-    ladder: list[Rung]
+    chosen: NestedModel
+    nested: list[NestedModel]
 
     @property
-    def readings(self) -> list[Reading]:
+    def preprocessors(self) -> list[Preprocessor]:
         return []
 
-    def log_odds(self, data: Data) -> FloatArray:
+    def log_odds(self, data: Dataset) -> FloatArray:
         if not self.chosen.fit:
             return data.number(LOG_ODDS)
         return _moved(data, self.chosen, self.chosen.fit.coefficients[None]).ravel()
 
-    def outcome_fields(self, inputs: Inputs) -> dict[str, object]:
+    def outcome_fields(self, inputs: ModelInputs) -> dict[str, object]:
         return {}
 
 
@@ -63,12 +63,12 @@ class UpdateMethod(Method):
     name = "update"
     kind: str | None = None
 
-    def parameters(self, data: Data) -> int:
+    def parameters(self, data: Dataset) -> int:
         return max(len(data.predictors) - 1, 1) if self.kind == "refit" else 1
 
-    def fit(self, data: Data, seed: int = 0) -> Update:
+    def fit(self, data: Dataset, seed: int = 0) -> UpdateFit:
         rows, counts = data.collapsed
-        ladder = [Rung("none", [], None, False, float(_deviance(rows, counts)))]
+        nested = [NestedModel("none", [], None, False, float(_deviance(rows, counts)))]
         for kind in UPDATES[1:] if self.kind is None else [self.kind]:
             design = _design(rows, kind)
             columns = independent_columns(design, counts.patients)
@@ -76,41 +76,46 @@ class UpdateMethod(Method):
                 raise ModelError(
                     "Every patient has the same risk, so there is no slope. Use --method intercept."
                 )
-            if len(columns) > len(ladder[-1].columns):
+            if len(columns) > len(nested[-1].columns):
                 fit, separation = fit_or_firth(design[:, columns], *counts, offset=rows.number(LOG_ODDS))
-                ladder.append(Rung(kind, columns, fit, separation is not None, fit.deviance))
-        return Update(ladder[self._choose(ladder, np.array([[rung.deviance] for rung in ladder]))[0]], ladder)
+                nested.append(NestedModel(kind, columns, fit, separation is not None, fit.deviance))
+        return UpdateFit(
+            nested[self._choose(nested, np.array([[candidate.deviance] for candidate in nested]))[0]], nested
+        )
 
-    def refit(self, data: Data) -> Refit:
-        rows, ladder = data.collapsed[0], self.fit(data).ladder
+    def refit(self, data: Dataset) -> Refit:
+        rows, nested = data.collapsed[0], self.fit(data).nested
         offset = rows.number(LOG_ODDS)
 
-        def log_odds(samples: Grouped) -> FloatArray:
+        def log_odds(samples: BinomialCounts) -> FloatArray:
             deviances, candidates = (
                 [_deviance(rows, samples)],
                 [np.broadcast_to(offset, samples.events.shape)],
             )
-            for rung in ladder[1:]:
-                assert rung.fit
+            for candidate in nested[1:]:
+                assert candidate.fit
                 fits = refit_logistic(
-                    _design(rows, rung.kind)[:, rung.columns], samples, rung.fit.coefficients, offset
+                    _design(rows, candidate.kind)[:, candidate.columns],
+                    samples,
+                    candidate.fit.coefficients,
+                    offset,
                 )
                 deviances.append(fits.deviance)
-                candidates.append(_moved(rows, rung, fits.coefficients))
-            return np.asarray(np.choose(self._choose(ladder, np.array(deviances))[:, None], candidates))
+                candidates.append(_moved(rows, candidate, fits.coefficients))
+            return np.asarray(np.choose(self._choose(nested, np.array(deviances))[:, None], candidates))
 
-        return Refit(log_odds, len(ladder[-1].columns))
+        return Refit(log_odds, len(nested[-1].columns))
 
-    def _choose(self, ladder: list[Rung], deviances: FloatArray) -> IntArray:
+    def _choose(self, nested: list[NestedModel], deviances: FloatArray) -> IntArray:
         """For each column of deviances, the first rung that the last is not significantly better than."""
         if self.kind is not None:
-            return np.full(deviances.shape[1], len(ladder) - 1)
-        spare = np.array([[len(ladder[-1].columns) - len(rung.columns)] for rung in ladder[:-1]])
+            return np.full(deviances.shape[1], len(nested) - 1)
+        spare = np.array([[len(nested[-1].columns) - len(candidate.columns)] for candidate in nested[:-1]])
         adequate = special.chdtrc(spare, (deviances[:-1] - deviances[-1]).clip(0)) >= ALPHA
-        return np.asarray(np.where(adequate.any(axis=0), adequate.argmax(axis=0), len(ladder) - 1))
+        return np.asarray(np.where(adequate.any(axis=0), adequate.argmax(axis=0), len(nested) - 1))
 
 
-def _columns(data: Data, kind: str) -> list[FloatArray]:
+def _columns(data: Dataset, kind: str) -> list[FloatArray]:
     names: Mapping[str, list[str]] = {
         "intercept": [],
         "slope": [LOG_ODDS],
@@ -119,19 +124,19 @@ def _columns(data: Data, kind: str) -> list[FloatArray]:
     return [np.ones(len(data)), *map(data.number, names[kind])]
 
 
-def _design(data: Data, kind: str) -> FloatArray:
+def _design(data: Dataset, kind: str) -> FloatArray:
     return np.array(_columns(data, kind)).T
 
 
-def _moved(data: Data, rung: Rung, coefficients: FloatArray) -> FloatArray:
+def _moved(data: Dataset, candidate: NestedModel, coefficients: FloatArray) -> FloatArray:
     """The new log odds under each row of ``coefficients``. Adding column by column keeps ties exact."""
     total = np.tile(data.number(LOG_ODDS), (len(coefficients), 1))
-    columns = _columns(data, rung.kind)
-    for column, changes in zip(rung.columns, coefficients.T, strict=True):
+    columns = _columns(data, candidate.kind)
+    for column, changes in zip(candidate.columns, coefficients.T, strict=True):
         total += changes[:, None] * columns[column]
     return total
 
 
-def _deviance(data: Data, counts: Grouped) -> FloatArray:
+def _deviance(data: Dataset, counts: BinomialCounts) -> FloatArray:
     log_odds = data.number(LOG_ODDS)
     return np.asarray(2 * (counts.patients @ np.logaddexp(0, log_odds) - counts.events @ log_odds))

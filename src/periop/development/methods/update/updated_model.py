@@ -3,14 +3,14 @@
 from typing import Any, Literal, NamedTuple
 
 from periop.arrays import FloatArray
-from periop.development.design.dataset import Data
-from periop.development.design.preprocessing import Inputs
+from periop.development.design.dataset import Dataset
+from periop.development.design.preprocessing import ModelInputs
 from periop.development.export import model_file as saving
 from periop.development.methods.logistic import summary as logistic_summary
-from periop.development.methods.logistic.method import Regression
+from periop.development.methods.logistic.method import RegressionFit
 from periop.development.methods.update import extension
-from periop.development.methods.update.coefficients import Part, reassembled
-from periop.development.methods.update.method import Update
+from periop.development.methods.update.coefficients import FreeCoefficient, reassembled
+from periop.development.methods.update.method import UpdateFit
 from periop.development.results import Coefficient, RiskCurve
 from periop.link import expit, logit
 from periop.models.catalogue import Target
@@ -30,7 +30,7 @@ _TITLES = {
 }
 
 
-class Changes(NamedTuple):
+class UpdatedFormula(NamedTuple):
     """What was fitted: the new ``formula``, what else the model file needs, and the result's own fields."""
 
     kind: str
@@ -40,28 +40,30 @@ class Changes(NamedTuple):
     remarks: list[str]
 
 
-def updated(fit: Update, base: Target, parts: list[Part], grid: FloatArray, level: float) -> Changes:
-    rung, formula = fit.chosen, base.outcome.formula
-    if rung.kind == "refit":
+def updated(
+    fit: UpdateFit, base: Target, parts: list[FreeCoefficient], grid: FloatArray, level: float
+) -> UpdatedFormula:
+    candidate, formula = fit.chosen, base.outcome.formula
+    if candidate.kind == "refit":
         assert isinstance(formula, Logistic)
         original = {"intercept": formula.intercept} | {part.label: part.coefficient for part in parts}
     else:
         original = {"intercept": 0.0, "slope": 1.0}
     held = "held at the base model's value" + (
-        ", as these patients say nothing about it" * (rung.kind == "refit")
+        ", as these patients say nothing about it" * (candidate.kind == "refit")
     )
     coefficients = {label: Coefficient(value, note=held) for label, value in original.items()}
-    if rung.fit:
+    if candidate.fit:
         for column, change, error in zip(
-            rung.columns, rung.fit.coefficients, rung.fit.standard_errors, strict=True
+            candidate.columns, candidate.fit.coefficients, candidate.fit.standard_errors, strict=True
         ):
             label = list(original)[column]
             coefficients[label] = Coefficient.of(original[label] + change, error, level)
     intercept, *rest = (each.estimate or 0.0 for each in coefficients.values())
     remarks = [
         "The outcome is predicted perfectly for some patients, so Firth's correction was used."
-    ] * rung.firth
-    if rung.kind == "refit":
+    ] * candidate.firth
+    if candidate.kind == "refit":
         new, curves = Logistic(intercept=intercept, terms=reassembled(formula.terms, rest)), []
     else:
         new = Logistic(intercept=intercept, terms=(_risk_term(base, "logit", rest[0]),))
@@ -69,7 +71,7 @@ def updated(fit: Update, base: Target, parts: list[Part], grid: FloatArray, leve
         remarks += [f"The slope is not above 0: here {base.name} ranks patients the wrong way round."] * (
             rest[0] <= 0
         )
-    fullest = fit.ladder[-1]
+    fullest = fit.nested[-1]
     tests = [
         extension.likelihood_ratio(
             each.kind,
@@ -77,22 +79,22 @@ def updated(fit: Update, base: Target, parts: list[Part], grid: FloatArray, leve
             each.deviance - fullest.deviance,
             len(fullest.columns) - len(each.columns),
         )
-        for each in fit.ladder[:-1]
+        for each in fit.nested[:-1]
     ]
     found = {
         "coefficients": coefficients,
         "original": original,
-        "firth": rung.firth,
+        "firth": candidate.firth,
         "tests": tests,
         "curves": curves,
     }
-    return Changes(rung.kind, new, {}, found, remarks)
+    return UpdatedFormula(candidate.kind, new, {}, found, remarks)
 
 
 def extended(
-    fit: Regression, base: Target, data: Data, scale: Scale, grid: FloatArray, level: float
-) -> Changes:
-    inputs = Inputs.serving(fit.readings)
+    fit: RegressionFit, base: Target, data: Dataset, scale: Scale, grid: FloatArray, level: float
+) -> UpdatedFormula:
+    inputs = ModelInputs.serving(fit.preprocessors)
     formula = fit.outcome_fields(inputs)["formula"]
     assert isinstance(formula, Logistic)
     terms = [
@@ -116,7 +118,7 @@ def extended(
         "curves": list(extension.risk_curves(fit, data, base.name, scale, grid)),
     }
     new_formula = Logistic(intercept=formula.intercept, terms=tuple(terms))
-    return Changes("extension", new_formula, model_fields, found, list(logistic_summary.remarks(fit)))
+    return UpdatedFormula("extension", new_formula, model_fields, found, list(logistic_summary.remarks(fit)))
 
 
 def _risk_term(base: Target, scale: Scale, coefficient: float) -> RiskTerm:
@@ -126,7 +128,7 @@ def _risk_term(base: Target, scale: Scale, coefficient: float) -> RiskTerm:
 
 
 def new_model(
-    base: Target, name: str, label: str | None, outcome: str, changes: Changes, *, mortality: bool
+    base: Target, name: str, label: str | None, outcome: str, changes: UpdatedFormula, *, mortality: bool
 ) -> Model:
     """The new model holds the old one, so that it is complete in itself."""
     old, outcome_name = base.outcome, "local"

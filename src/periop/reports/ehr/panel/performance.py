@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
-from periop.ehr.panel.results import CrossValidated, PanelOutcome, Performance, Training
+from periop.ehr.panel.results import CrossValidated, PanelOutcome, PerformanceAtCutOff, Training
 from periop.errors import counted
 from periop.reports import formats
 from periop.reports.document import Block, Chart, Table, Text
@@ -155,7 +155,7 @@ def _figure_groups(tested: Sequence[Tested]) -> dict[str, list[Tested]]:
 
 
 def _classification(
-    name: str, caption: str, found: Sequence[tuple[PanelOutcome, Estimate, Performance]]
+    name: str, caption: str, found: Sequence[tuple[PanelOutcome, Estimate, PerformanceAtCutOff]]
 ) -> Table:
     rows = [
         (
