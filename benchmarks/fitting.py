@@ -9,8 +9,9 @@ from periop import stats
 from periop.development.design.dataset import Dataset, Number
 from periop.development.methods.gam.method import GamMethod
 from periop.development.methods.logistic.method import LogisticMethod
-from periop.development.resampling.validation import Performance, Scheme, validate_internally
+from periop.development.resampling.validation import Scheme, validate_internally
 from periop.link import expit
+from periop.stats.performance.record import PerformanceWithCurve
 from periop.stats.regression.logistic import fit_logistic
 from periop.vocabulary.inputs import NumberInput
 
@@ -48,7 +49,7 @@ def optimism(run):
 
         def ours(table=table):
             data, method = as_data(table), LogisticMethod()
-            apparent = Performance.of(data.outcome, expit(method.fit(data).log_odds(data)), 0.95)
+            apparent = PerformanceWithCurve.of(data.outcome, expit(method.fit(data).log_odds(data)), 0.95)
             corrected = validate_internally(method, data, apparent, Scheme("bootstrap"), 0.95).performance
             return [corrected.auroc.estimate, corrected.calibration_slope.estimate]
 

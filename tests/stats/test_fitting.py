@@ -10,13 +10,17 @@ from hypothesis import strategies as st
 from scipy.interpolate import CubicSpline, PPoly
 from scipy.special import xlogy
 
+from periop.development.resampling.splits import (
+    bootstrap_rows,
+    stratified_group_folds,
+    stratified_group_split,
+)
 from periop.link import expit
 from periop.stats.fitting.cart import Column, Node, Split, grow, pool
 from periop.stats.fitting.elimination import eliminate, inflated_columns
 from periop.stats.fitting.encoding import Grouping
 from periop.stats.fitting.optimism import BinomialCounts, Optimism
 from periop.stats.fitting.reml import fit_reml
-from periop.stats.fitting.resampling import bootstrap_rows, stratified_group_folds, stratified_group_split
 from periop.stats.fitting.robust import fit_or_firth, refit_logistic
 from periop.stats.fitting.splines import Spline, outlier_limits, place_knots
 from periop.stats.regression.logistic import fit_logistic

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from importlib.metadata import version
 from typing import Unpack
 
 import numpy as np
@@ -20,19 +19,20 @@ from periop.congenital.records.quality import Quality, assess_quality, record_ca
 from periop.congenital.records.timeline import decimal_years
 from periop.congenital.records.weights import mean_for_age
 from periop.development.cautions import too_few_events
+from periop.development.export.provenance import with_provenance
 from periop.development.export.saving import check_model_file, model_name, save_model
 from periop.development.methods.logistic import summary as logistic_summary
-from periop.development.resampling.validation import Performance
+from periop.development.resampling.splits import stratified_group_split
 from periop.development.results import Coefficient
 from periop.errors import InputError, TableError, counted
 from periop.link import expit
 from periop.models.catalogue import choose
-from periop.models.model import SYNTHETIC_NOTE, Model, Provenance
+from periop.models.model import Model
 from periop.monitoring.operations import LATER_OPERATION, sift
 from periop.options import check_between
 from periop.parallel.blas import one_blas_thread
 from periop.results import NOT_IN_JSON, Result
-from periop.stats.fitting.resampling import stratified_group_split
+from periop.stats.performance.record import PerformanceWithCurve
 from periop.tables.columns.loaded import Categories
 from periop.tables.options import TableOptions, TableSource
 from periop.tables.writing.files import FilePath
@@ -80,8 +80,8 @@ class LocalModel(Result):
     """Some level had no deaths, so the fit has Firth's correction."""
     references: Mapping[str, str]
     """The level from which each category's coefficients are measured."""
-    apparent: Performance
-    corrected: Performance
+    apparent: PerformanceWithCurve
+    corrected: PerformanceWithCurve
     test: Validation
     """The full model against procedure alone and all but procedure, overall and by subgroup."""
     mortality: Mapping[str, tuple[Mortality, ...]]
@@ -159,6 +159,7 @@ def develop(
     risk = np.where(tested, risks[FULL], np.nan)
     risk[np.flatnonzero(fitted)[data.rows]] = expit(fit.log_odds(data))
     chosen = ~audit.any_of(audit.filtered())
+    last_year = float(np.fmax.reduce(audit.timeline.years[fitted]))
     result = LocalModel(
         name=name,
         table=audit.name,
@@ -177,17 +178,19 @@ def develop(
         coefficients=logistic_summary.coefficients(fit, 0.95),
         firth=fit.selection.firth,
         references=recipe.references,
-        apparent=Performance.of(deaths.died[fitted], risk[fitted], 0.95),
-        corrected=Performance.of(deaths.died[tested], risk[tested], 0.95),
+        apparent=PerformanceWithCurve.of(deaths.died[fitted], risk[fitted], 0.95),
+        corrected=PerformanceWithCurve.of(deaths.died[tested], risk[tested], 0.95),
         test=_test(audit, risks, deaths.died, tested, era, era_label),
         mortality=break_down(audit, fitted, deaths.died),
         quality=assess_quality(audit, chosen, deaths.known),
         methods=(EPISODE_METHODS["fixed"], deaths.method),
-        model=model.model_copy(
-            update={
-                "provenance": _provenance(audit, fitted, data.events),
-                "notes": (*model.notes, *[SYNTHETIC_NOTE] * audit.extract.synthetic),
-            }
+        model=with_provenance(
+            model,
+            "logistic, as in Pagel 2013",
+            patients=len(data),
+            events=data.events,
+            synthetic=audit.extract.synthetic,
+            details={} if np.isnan(last_year) else {"last_year": last_year},
         ),
         risk=risk,
         tested=tested,
@@ -307,14 +310,3 @@ def _test(
         {"died": died, **risks, **{name: labels_of(each) for name, each in subgroups.items()}}
     )
     return validate(frame.filter(tested), outcome="died", risk=list(risks), by=list(subgroups))
-
-
-def _provenance(audit: Audit, fitted: BoolArray, events: int) -> Provenance:
-    last = np.fmax.reduce(audit.timeline.years[fitted])
-    return Provenance(
-        method="logistic, as in Pagel 2013",
-        patients=int(fitted.sum()),
-        events=events,
-        periop_version=version("periop"),
-        details={} if np.isnan(last) else {"last_year": float(last)},
-    )

@@ -20,7 +20,7 @@ from periop.development.methods.logistic.method import LogisticMethod, Regressio
 from periop.development.methods.update.coefficients import FreeCoefficient, free_coefficients
 from periop.development.methods.update.method import LOG_ODDS, UPDATES, UpdateFit, UpdateMethod
 from periop.development.methods.update.updated_model import Scale, extended, new_model, updated
-from periop.development.resampling.validation import Performance, Progress
+from periop.development.resampling.validation import Progress
 from periop.development.results import Recalibration
 from periop.development.run import FittingOptions, FittingRun, predictor_uses, split_options
 from periop.errors import InputError, TableError, listed
@@ -33,6 +33,7 @@ from periop.options import check_choice, several
 from periop.parallel.blas import one_blas_thread
 from periop.stats.estimate import Estimate, check_level
 from periop.stats.performance.discrimination import delong_test
+from periop.stats.performance.record import PerformanceWithCurve
 from periop.tables.options import TableSource
 from periop.tables.writing.files import FilePath
 from periop.validation.naming import is_mortality, predictor_label
@@ -133,7 +134,7 @@ def recalibrate(
         base_label=predictor_label(cohort.predictions[0]),
         chosen_by_test=method == "auto" and not added,
         scale=scale,
-        before=Performance.of(data.outcome, old_risk, level),
+        before=PerformanceWithCurve.of(data.outcome, old_risk, level),
         auroc_gain=gain,
         predictors=predictor_uses([*dict.fromkeys([*additions, *left_out])], data.predictors, left_out),
         warnings=(*said, *changes.remarks),

@@ -8,10 +8,11 @@ from typing import Self
 from periop.arrays import FloatArray
 from periop.cohort.ledger import Exclusion
 from periop.development.export.saving import save_model
-from periop.development.resampling.validation import Performance, Scheme
+from periop.development.resampling.validation import Scheme
 from periop.models.model import Model
 from periop.results import NOT_IN_JSON, Result
 from periop.stats.estimate import Difference, Estimate
+from periop.stats.performance.record import PerformanceWithCurve
 from periop.tables.writing.files import FilePath
 
 
@@ -19,7 +20,6 @@ from periop.tables.writing.files import FilePath
 class Coefficient(Difference):
     """A change in log odds, with its Wald interval and test."""
 
-    standard_error: float | None = None
     odds_ratio: Estimate | None = None
 
     @classmethod
@@ -27,7 +27,8 @@ class Coefficient(Difference):
         test = Difference.z_test(value, standard_error, level)
         parts = (test.estimate, test.low, test.high)
         ratio, low, high = (None if part is None else math.exp(min(part, 700)) for part in parts)
-        return cls(**vars(test), standard_error=float(standard_error), odds_ratio=Estimate(ratio, low, high))
+        odds_ratio = Estimate(ratio, low, high, standard_error=test.standard_error, scale="log")
+        return cls(**vars(test), odds_ratio=odds_ratio)
 
 
 @dataclass(frozen=True)
@@ -160,8 +161,8 @@ class Fitted(Result):
     predictors: Sequence[PredictorUse]
     coefficients: Mapping[str, Coefficient]
     firth: bool
-    apparent: Performance
-    corrected: Performance
+    apparent: PerformanceWithCurve
+    corrected: PerformanceWithCurve
     validation: InternalValidation
     model: Model = field(metadata=NOT_IN_JSON, repr=False)
     risk: FloatArray = field(metadata=NOT_IN_JSON, repr=False)
@@ -213,7 +214,7 @@ class Recalibration(Fitted):
     base_label: str = field(metadata=NOT_IN_JSON)
     chosen_by_test: bool
     scale: str
-    before: Performance
+    before: PerformanceWithCurve
     tests: Sequence[LikelihoodRatio]
     auroc_gain: Estimate
     original: Mapping[str, float]

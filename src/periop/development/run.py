@@ -9,9 +9,9 @@ import numpy as np
 from periop.cohort.load import Cohort
 from periop.development.design.candidates import ResamplingColumns, in_table_order
 from periop.development.design.dataset import Category, Dataset, Predictor
-from periop.development.export.model_file import with_provenance
+from periop.development.export.provenance import with_provenance
 from periop.development.methods.base import Fit, Method
-from periop.development.resampling.validation import Kind, Performance, Progress, Scheme, validate_internally
+from periop.development.resampling.validation import Kind, Progress, Scheme, validate_internally
 from periop.development.results import InternalValidation, PredictorUse
 from periop.errors import InputError, counted, listed
 from periop.link import expit
@@ -20,6 +20,7 @@ from periop.models.model import Model
 from periop.options import several
 from periop.parallel.cluster import ClusterSource
 from periop.parallel.tasks import choose_workers
+from periop.stats.performance.record import PerformanceWithCurve
 from periop.tables.options import TableOptions
 
 
@@ -122,15 +123,19 @@ class FittingRun:
         """Validate the method, and return the fields of `Fitted` that do not depend on which it is."""
         cohort, data = self.cohort, self.data
         risk = expit(fit.log_odds(data))
-        apparent = Performance.of(data.outcome, risk, self.level)
+        apparent = PerformanceWithCurve.of(data.outcome, risk, self.level)
         validated = validate_internally(self.method, data, apparent, self.scheme, self.level, self.progress)
         held_out = validated.held_out
         test_part: tuple[Any, ...] = ()
         if held_out is not None and self.scheme.kind != "cv":
             tested = data.outcome[~np.isnan(held_out)]
             test_part = (len(tested), int(tested.sum()), self.test_from)
-        both = (apparent, validated.performance)
-        details = {**details, "validation": self.scheme.kind}
+        details = {
+            **details,
+            "validation": self.scheme.kind,
+            "apparent_auroc": apparent.auroc.estimate,
+            "corrected_auroc": validated.performance.auroc.estimate,
+        }
         return {
             "name": model.name,
             "method": method,
@@ -145,7 +150,14 @@ class FittingRun:
             "corrected": validated.performance,
             "validation": InternalValidation(self.scheme, validated.fits, data.is_clustered, *test_part),
             "model": with_provenance(
-                model, method, cohort, data, both, details, assume_normal=self.assume_normal
+                model,
+                method,
+                patients=len(data),
+                events=data.events,
+                synthetic=cohort.synthetic,
+                details=details,
+                fitted_to={model.outcome().name: cohort},
+                assume_normal=self.assume_normal,
             ),
             "risk": in_table_order(risk, data, cohort),
             "held_out": None if held_out is None else in_table_order(held_out, data, cohort),

@@ -43,7 +43,11 @@ def as_thresholds(thresholds: ArrayLike, name: str = "threshold") -> FloatArray:
     values = _as_numbers(thresholds, name).ravel()
     for value in values[~((values > 0) & (values < 1))]:
         raise InputError(
-            f"A {name} must be a risk above 0 and below 1, not {value:g}.{per_cent_hint(value)}", field=name
+            "stats.threshold",
+            "A {field} must be a risk above 0 and below 1, not {value:g}.{hint}",
+            value=value,
+            hint=per_cent_hint(value),
+            field=name,
         )
     return values
 
@@ -53,7 +57,13 @@ def _as_column(given: ArrayLike, n: int, name: str) -> FloatArray:
     values = _as_numbers(given, name)
     _check_shape(values, name)
     if len(values) != n:
-        raise InputError(f"There are {n:,} outcomes but {len(values):,} values of {name}.", field=name)
+        raise InputError(
+            "stats.lengths_differ",
+            "There are {n:,} outcomes but {length:,} values of {field}.",
+            n=n,
+            length=len(values),
+            field=name,
+        )
     return values
 
 
@@ -61,27 +71,39 @@ def _as_numbers(given: ArrayLike, name: str) -> FloatArray:
     try:
         return np.asarray(given, dtype=np.float64)
     except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must hold only numbers: {error}.", field=name) from None
+        raise InputError(
+            "stats.not_numbers", "{field} must hold only numbers: {why}.", why=str(error), field=name
+        ) from None
 
 
 def _check_shape(values: np.ndarray, name: str) -> None:
     if values.ndim != 1 or not values.size:
         raise InputError(
-            f"{name} must hold one value for each patient, but its shape is {values.shape}.", field=name
+            "stats.shape",
+            "{field} must hold one value for each patient, but its shape is {shape}.",
+            shape=values.shape,
+            field=name,
         )
 
 
 def _check_unmasked(given: ArrayLike, name: str) -> None:
     # NumPy would silently use whatever lies under the mask.
     if hasattr(given, "mask") and np.ma.is_masked(given):
-        raise InputError(f"{name} has masked values. Leave those patients out first.", field=name)
+        raise InputError(
+            "stats.masked", "{field} has masked values.", "Leave those patients out first.", field=name
+        )
 
 
 def _refuse(values: np.ndarray, wrong: BoolArray, name: str, rule: str) -> None:
     if wrong.any():
         first = int(wrong.argmax())
         raise InputError(
-            f"{name}, {wrong.sum():,} of {len(values):,} values "
-            f"(first: index {first}, value {values[first]:g}): {rule}.",
+            "stats.bad_values",
+            "{field}, {wrong:,} of {n:,} values (first: index {index}, value {value:g}): {rule}.",
+            wrong=int(wrong.sum()),
+            n=len(values),
+            index=first,
+            value=values[first],
+            rule=rule,
             field=name,
         )

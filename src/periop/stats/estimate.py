@@ -1,12 +1,14 @@
 """A statistic with its interval."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from math import erfc, exp, inf, sqrt
 from statistics import NormalDist
-from typing import Self
+from typing import Literal, Self
 
 from periop.errors import InputError
 from periop.options import per_cent_hint
+
+PoolingScale = Literal["identity", "log", "logit"]
 
 
 def check_level(level: float) -> float:
@@ -14,7 +16,11 @@ def check_level(level: float) -> float:
     if not 0.5 <= level < 1:
         hint = per_cent_hint(level) if level >= 50 else ""
         raise InputError(
-            f"The confidence level must be at least 0.5 and below 1, not {level:g}.{hint}", field="level"
+            "stats.level",
+            "The confidence level must be at least 0.5 and below 1, not {value:g}.{hint}",
+            value=level,
+            hint=hint,
+            field="level",
         )
     return level
 
@@ -26,12 +32,18 @@ def normal_quantile(level: float) -> float:
 
 @dataclass(frozen=True)
 class Estimate:
-    """A value and its confidence interval. What cannot be estimated is None, and ``note`` says why."""
+    """A value and its confidence interval. What cannot be estimated is None, and ``note`` says why.
+
+    ``scale`` is that on which such estimates are pooled, over hospitals or imputations, and ``standard_error`` is
+    on that scale: logit for an AUROC or a proportion, log for a ratio. Debray and others, BMJ 2017;356:i6460.
+    """
 
     estimate: float | None
     low: float | None = None
     high: float | None = None
     note: str | None = None
+    standard_error: float | None = field(default=None, kw_only=True, compare=False)
+    scale: PoolingScale = field(default="identity", kw_only=True, compare=False, repr=False)
 
     @classmethod
     def not_estimable(cls, reason: str) -> Self:
@@ -47,13 +59,24 @@ class Estimate:
     ) -> Self:
         """The value plus and minus so many standard errors, cut off at the bounds ``within``."""
         margin = normal_quantile(level) * standard_error
-        return cls(float(value), float(max(value - margin, within[0])), float(min(value + margin, within[1])))
+        low, high = max(value - margin, within[0]), min(value + margin, within[1])
+        return cls(float(value), float(low), float(high), standard_error=float(standard_error))
 
     @classmethod
     def log_wald(cls, value: float, log_standard_error: float, level: float) -> Self:
         """A positive value, with an interval that is symmetric on the log scale."""
         factor = exp(normal_quantile(level) * log_standard_error)
-        return cls(float(value), float(value / factor), float(value * factor))
+        low, high = float(value / factor), float(value * factor)
+        return cls(float(value), low, high, standard_error=float(log_standard_error), scale="log")
+
+    def pooled_on(self, scale: PoolingScale, standard_error: float | None) -> Self:
+        """With the ``standard_error`` of the value itself taken to ``scale`` by the delta method.
+
+        A value at the end of its scale, such as a proportion of 0, has none there.
+        """
+        slope = _slope(self.estimate, scale)
+        error = float(standard_error / slope) if standard_error is not None and slope > 0 else None
+        return replace(self, standard_error=error, scale=scale)
 
     def shifted(self, by: float, within: tuple[float, float] = (-inf, inf)) -> "Estimate":
         """The value and its interval moved together, and cut off at the bounds ``within``."""
@@ -61,7 +84,8 @@ class Estimate:
             None if part is None else float(min(max(part + by, within[0]), within[1]))
             for part in (self.estimate, self.low, self.high)
         )
-        return Estimate(estimate, low, high, self.note)
+        error = self.standard_error and self.standard_error * _slope(self.estimate, self.scale)
+        return Estimate(estimate, low, high, self.note).pooled_on(self.scale, error)
 
     def is_above(self, reference: float) -> bool:
         """Whether the whole interval lies above ``reference``."""
@@ -87,4 +111,9 @@ class Difference(Estimate):
             return cls.without_interval(value, "it does not vary between patients")
         interval = Estimate.wald(value, standard_error, level, within)
         z = float(value / standard_error)
-        return cls(interval.estimate, interval.low, interval.high, z=z, p=erfc(abs(z) / sqrt(2)))
+        return cls(**vars(interval), z=z, p=erfc(abs(z) / sqrt(2)))
+
+
+def _slope(value: float | None, scale: PoolingScale) -> float:
+    """How far the value moves for each unit of the scale."""
+    return 0.0 if value is None else {"identity": 1.0, "log": value, "logit": value * (1 - value)}[scale]

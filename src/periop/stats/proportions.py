@@ -46,24 +46,39 @@ def wilson_limits(events: ArrayLike, n: int, level: float = 0.95) -> tuple[Float
 def proportion(events: int, n: int, level: float = 0.95, *, of: str = "patients") -> Estimate:
     """``events / n`` with its exact binomial interval. ``of`` names what ``n`` counts, should it be 0."""
     if not 0 <= events <= n:
-        raise InputError(f"A count must be between 0 and its total, but {events} of {n} was given.")
+        raise InputError(
+            "stats.count_beyond_total",
+            "A count must be between 0 and its total, but {events} of {n} was given.",
+            events=events,
+            n=n,
+        )
     if n == 0:
         return Estimate.not_estimable(f"there are no {of}")
     low, high = binomial_limits(events, n, level)
-    return Estimate(float(events / n), float(low), float(high))
+    share = float(events / n)
+    return Estimate(share, float(low), float(high)).pooled_on("logit", sqrt(share * (1 - share) / n))
 
 
-def observed_expected(observed: int, expected: float, level: float = 0.95) -> Estimate:
+def observed_expected(
+    observed: int, expected: float, level: float = 0.95, *, n: int | None = None
+) -> Estimate:
     """Observed over expected events, with the exact Poisson interval.
 
     Above 1, more events occurred than were predicted. The interval is somewhat wide for common outcomes.
+    The standard error is binomial if the number of patients ``n`` is given, and otherwise Poisson.
     """
     if not (observed >= 0 and expected >= 0):
-        raise InputError(f"Counts cannot be negative or missing, but {observed} and {expected} were given.")
+        raise InputError(
+            "stats.negative_count",
+            "Counts cannot be negative or missing, but {observed} and {expected} were given.",
+            observed=observed,
+            expected=expected,
+        )
     if expected == 0:
         return Estimate.not_estimable("no events were expected")
     low, high = poisson_limits(observed, level)
-    return Estimate(float(observed / expected), float(low / expected), float(high / expected))
+    ratio = Estimate(float(observed / expected), float(low / expected), float(high / expected))
+    return ratio.pooled_on("log", sqrt(observed * (1 - observed / n if n else 1)) / expected)
 
 
 def relative_risk(

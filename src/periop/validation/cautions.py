@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from periop.errors import counted
 from periop.validation.candidates import Candidate
-from periop.validation.result import Performance, Validation
+from periop.validation.result import PredictorPerformance, Validation
 
 ENOUGH_EVENTS = 100  # Collins, Ogundimu and Altman, Stat Med 2016;35:214
 
@@ -34,7 +34,7 @@ def cautions(result: Validation, candidates: Sequence[Candidate]) -> Iterator[st
         yield from _about(candidate, result.predictors[candidate.name], event, non_event)
 
 
-def _about(candidate: Candidate, found: Performance, event: str, non_event: str) -> Iterator[str]:
+def _about(candidate: Candidate, found: PredictorPerformance, event: str, non_event: str) -> Iterator[str]:
     label = candidate.label
     if candidate.apparent:
         yield f"{label} was fitted to these patients, so this is its apparent performance, which flatters it."

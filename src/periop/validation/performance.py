@@ -20,7 +20,7 @@ from periop.stats.proportions import proportion
 from periop.stats.tally import Tally
 from periop.validation.candidates import Candidate
 from periop.validation.disclosure import DisclosureControl
-from periop.validation.result import NOT_A_RISK, WITHHELD, Performance, PublishedGroup
+from periop.validation.result import NOT_A_RISK, WITHHELD, PredictorPerformance, PublishedGroup
 from periop.validation.settings import Settings
 
 _NO_RISK = Estimate.not_estimable(NOT_A_RISK)
@@ -38,7 +38,7 @@ def measure(
     coverage: int | None,
     settings: Settings,
     ledger: DisclosureControl,
-) -> Performance:
+) -> PredictorPerformance:
     """The predictor's performance. Every table and curve divides its patients only where the ledger lets it."""
     values, is_risk, level = predictor.values, predictor.is_risk, settings.level
     tally = Tally.of_scores(event, values)
@@ -75,7 +75,7 @@ def measure(
         else HosmerLemeshow(None, None, None, (), _NO_RISK.note)
     )
     fewest = settings.fewest_beyond_centile
-    return Performance(
+    return PredictorPerformance(
         label=predictor.label,
         kind=predictor.kind,
         is_risk=is_risk,

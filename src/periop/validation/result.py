@@ -12,6 +12,8 @@ from periop.stats.performance.curves import RiskProfile, Spread
 from periop.stats.performance.groups import HosmerLemeshow
 from periop.stats.performance.net_benefit import NetBenefit
 from periop.stats.performance.reclassification import Reclassification
+from periop.stats.performance.record import Performance
+from periop.stats.performance.subgroups import SubgroupPerformance
 from periop.validation.settings import Settings
 
 MISSING = "missing"
@@ -40,7 +42,7 @@ class Rank:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Performance:
+class PredictorPerformance(Performance):
     """How one predictor did on the common rows.
 
     ``coverage`` counts the rows that it could score, of those eligible. Performance is ``apparent`` if the
@@ -56,16 +58,12 @@ class Performance:
     model_digest: str | None
     ranks: tuple[Rank, ...]
 
-    auroc: Estimate
     spread_in_events: Spread
     spread_in_non_events: Spread
 
     expected: float | None
-    observed_expected: Estimate
-    brier: Estimate
     scaled_brier: Estimate
     calibration_in_the_large: Estimate
-    calibration_slope: Estimate
     ici: Estimate
     e50: Estimate
     e90: Estimate
@@ -90,18 +88,6 @@ class Comparison:
     auroc_difference: Difference
     nri: Reclassification
     categorical_nri: Reclassification
-
-
-@dataclass(frozen=True)
-class SubgroupPerformance:
-    """``auroc_difference`` is from the reference subgroup, which itself has none."""
-
-    auroc: Estimate
-    auroc_difference: Difference | None
-    observed_expected: Estimate
-    calibration_slope: Estimate
-    hosmer_lemeshow: HosmerLemeshow | None
-    profile: RiskProfile | None
 
 
 @dataclass(frozen=True)
@@ -185,7 +171,7 @@ class Validation(Result):
     event: str | None = None
     is_mortality: bool
     settings: Settings
-    predictors: Mapping[str, Performance]
+    predictors: Mapping[str, PredictorPerformance]
     comparisons: tuple[Comparison, ...]
     subgroups: Mapping[str, Breakdown]
     cohort: tuple[Characteristic, ...]

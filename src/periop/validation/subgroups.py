@@ -4,15 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from periop.arrays import BoolArray, FloatArray
-from periop.stats.estimate import Estimate
-from periop.stats.performance.calibration_summary import calibration
 from periop.stats.performance.curves import risk_profile
-from periop.stats.performance.discrimination import Ranking, compare_rankings
+from periop.stats.performance.discrimination import Ranking
 from periop.stats.performance.groups import hosmer_lemeshow
+from periop.stats.performance.subgroups import SubgroupPerformance
 from periop.stats.proportions import proportion
 from periop.stats.tally import rows_by_group
 from periop.validation.candidates import Candidate
-from periop.validation.result import NOT_A_RISK, Breakdown, Subgroup, SubgroupPerformance
+from periop.validation.result import NOT_A_RISK, Breakdown, Subgroup
 from periop.validation.settings import Settings
 from periop.validation.variables import Levels
 
@@ -57,15 +56,9 @@ def _measure(
     is_risk: bool,
     has_profile: bool,
 ) -> SubgroupPerformance:
-    ranking, level = Ranking.of(event, values), settings.level
-    area = ranking.auroc(level)
-    difference = None if reference is None else compare_rankings(reference, ranking, level)
-    if not is_risk:
-        no_risk = Estimate.not_estimable(NOT_A_RISK)
-        return SubgroupPerformance(area, difference, no_risk, no_risk, None, None)
-    fit = calibration(event, values, level=level, smoother=None)
-    found = SubgroupPerformance(area, difference, fit.observed_expected, fit.calibration_slope, None, None)
-    if settings.suppresses:  # groups of risk within a subgroup are nearly always small
+    not_a_risk = None if is_risk else NOT_A_RISK
+    found = SubgroupPerformance.of(event, values, settings.level, reference, not_a_risk=not_a_risk)
+    if not is_risk or settings.suppresses:  # groups of risk within a subgroup are nearly always small
         return found
     return replace(
         found,

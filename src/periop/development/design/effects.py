@@ -18,6 +18,7 @@ from periop.development.design.preprocessing import (
     ModelInputs,
     Preprocessor,
 )
+from periop.development.resampling.splits import stratified_group_folds
 from periop.models.formulas import Logistic
 from periop.models.terms import (
     BandsTerm,
@@ -30,7 +31,6 @@ from periop.models.terms import (
     SplineTerm,
     Term,
 )
-from periop.stats.fitting.resampling import stratified_group_folds
 from periop.stats.fitting.splines import Spline
 
 _ENCODING_FOLDS = 10

@@ -1,20 +1,14 @@
 """A fit as an ordinary model file."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 
-from periop.cohort.load import Cohort
 from periop.development.design.dataset import Dataset, Number
 from periop.development.design.preprocessing import ModelInputs
 from periop.development.methods.base import Fit
-from periop.development.resampling.validation import Performance
-from periop.models.catalogue import Target
-from periop.models.model import SYNTHETIC_NOTE, Model, Outcome, Provenance, Restriction
-from periop.results import to_plain
-from periop.scoring.scorer import Scorer
+from periop.models.model import Model, Outcome, Restriction
 
 
 def population(data: Dataset, conditions: list[str]) -> str:
@@ -57,38 +51,3 @@ def beyond_training(data: Dataset, names: list[str]) -> Iterator[Restriction]:
             yield Restriction(
                 input=name, min=below, below=above, note=f"{name} is outside the range that was fitted"
             )
-
-
-def with_provenance(
-    model: Model,
-    method: str,
-    cohort: Cohort,
-    data: Dataset,
-    performance: tuple[Performance, Performance],
-    details: Mapping[str, object],
-    *,
-    assume_normal: bool = False,
-) -> Model:
-    """The model with a record of how it was made, and fingerprints by which validation knows its table."""
-    scorer = Scorer(
-        cohort.data.table, [Target(model, model.outcome(), model.name)], assume_normal=assume_normal
-    )
-    (risks,) = scorer.risks(scorer.responses(cohort.data.frame))
-    rows, table = cohort.fingerprints(risks.risk)
-    areas = dict(
-        zip(("apparent_auroc", "corrected_auroc"), (each.auroc.estimate for each in performance), strict=True)
-    )
-    provenance = Provenance(
-        method=method,
-        patients=len(data),
-        events=data.events,
-        periop_version=version("periop"),
-        rows_fingerprint=rows,
-        table_fingerprint=table,
-        details=to_plain({**details, **areas}),
-    )
-    notes = (
-        *model.notes,
-        *[SYNTHETIC_NOTE] * cohort.synthetic,
-    )
-    return model.model_copy(update={"provenance": provenance, "notes": notes})

@@ -1,7 +1,7 @@
 """Internal validation: the whole procedure is repeated, and judged on patients that it did not see."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 import numpy as np
@@ -9,24 +9,24 @@ import numpy as np
 from periop.arrays import BoolArray, FloatArray
 from periop.development.design.dataset import Dataset
 from periop.development.methods.base import Method, Refit
+from periop.development.resampling.splits import (
+    bootstrap_rows,
+    stratified_group_folds,
+    stratified_group_split,
+)
 from periop.link import expit
 from periop.options import check_between, check_choice
 from periop.parallel.tasks import EVERY_CORE, Workers, in_parallel
 from periop.results import NOT_IN_JSON
 from periop.stats.estimate import Estimate
 from periop.stats.fitting.optimism import BinomialCounts, Optimism, batch_sizes
-from periop.stats.fitting.resampling import bootstrap_rows, stratified_group_folds, stratified_group_split
-from periop.stats.performance.calibration_curve import CalibrationCurve
-from periop.stats.performance.calibration_summary import calibration
-from periop.stats.performance.discrimination import auroc, one_sided
-from periop.stats.performance.groups import RiskGroup, hosmer_lemeshow
+from periop.stats.performance.discrimination import one_sided
+from periop.stats.performance.record import Performance, PerformanceWithCurve
 from periop.stats.regression.logistic import FitError
 
 Kind = Literal["bootstrap", "cv", "temporal", "split", "none"]
 Progress = Callable[[int, int], object]
 """Told how many fits are done, and how many there are in all."""
-
-_MEASURES = ("auroc", "brier", "calibration_slope", "observed_expected")
 
 
 @dataclass(frozen=True)
@@ -53,28 +53,6 @@ class Scheme:
         return np.random.default_rng([self.seed, task])
 
 
-@dataclass(frozen=True)
-class Performance:
-    auroc: Estimate
-    brier: Estimate
-    calibration_slope: Estimate
-    observed_expected: Estimate
-    curve: CalibrationCurve | None = None
-    groups: tuple[RiskGroup, ...] = field(default=(), metadata=NOT_IN_JSON)
-
-    @classmethod
-    def of(cls, outcome: BoolArray, risk: FloatArray, level: float, *, curve: bool = True) -> "Performance":
-        found = calibration(outcome, risk, level=level, smoother="spline" if curve else None)
-        area = auroc(outcome, risk, level=level)
-        groups = hosmer_lemeshow(outcome, risk, level=level).groups if curve else ()
-        smooth = found.smooth.curve if found.smooth else None
-        return cls(area, found.brier, found.calibration_slope, found.observed_expected, smooth, groups)
-
-    @classmethod
-    def not_estimable(cls, reason: str) -> "Performance":
-        return cls(**dict.fromkeys(_MEASURES, Estimate.not_estimable(reason)), curve=None, groups=())
-
-
 @dataclass(frozen=True, eq=False)
 class Validated:
     """``fits`` counts the repeats of the procedure that succeeded.
@@ -82,7 +60,7 @@ class Validated:
     ``held_out`` has each row's risk from a model that never saw it, or NaN; the bootstrap gives none.
     """
 
-    performance: Performance
+    performance: PerformanceWithCurve
     fits: int = 0
     held_out: FloatArray | None = None
 
@@ -90,27 +68,25 @@ class Validated:
 def validate_internally(
     method: Method,
     data: Dataset,
-    apparent: Performance,
+    apparent: PerformanceWithCurve,
     scheme: Scheme,
     level: float,
     progress: Progress | None = None,
 ) -> Validated:
     """What the method's model can be expected to do on new patients like these."""
     if scheme.kind == "none":
-        return Validated(Performance.not_estimable("no internal validation was asked for"))
+        return Validated(PerformanceWithCurve.not_estimable("no internal validation was asked for"))
     try:
         if scheme.kind == "bootstrap":
             return _corrected(apparent, bootstrap(method, data, scheme, progress), scheme)
         risks = held_out_risks(method, data, _test_sets(data, scheme), scheme, progress)
     except FitError as error:
-        return Validated(Performance.not_estimable(f"in part of the data {error.reason}"))
+        return Validated(PerformanceWithCurve.not_estimable(f"in part of the data {error.reason}"))
     tested = ~np.isnan(risks[0])
-    repeats = [
-        Performance.of(data.outcome[tested], risk[tested], level, curve=not i) for i, risk in enumerate(risks)
-    ]
-    means = {name: _mean([getattr(each, name) for each in repeats]) for name in _MEASURES}
+    first = PerformanceWithCurve.of(data.outcome[tested], risks[0, tested], level)
+    others = [Performance.of(data.outcome[tested], risk[tested], level) for risk in risks[1:]]
     fits = scheme.folds * scheme.repeats if scheme.kind == "cv" else 1
-    return Validated(Performance(**means, curve=repeats[0].curve, groups=repeats[0].groups), fits, risks[0])
+    return Validated(first.averaged_with(others), fits, risks[0])
 
 
 def _test_sets(data: Dataset, scheme: Scheme) -> list[list[BoolArray]]:
@@ -202,7 +178,7 @@ def bootstrap(method: Method, data: Dataset, scheme: Scheme, progress: Progress 
     return Optimism.join(watched(in_parallel(work, range(len(sizes)), scheme.workers)))
 
 
-def _corrected(apparent: Performance, optimism: Optimism, scheme: Scheme) -> Validated:
+def _corrected(apparent: PerformanceWithCurve, optimism: Optimism, scheme: Scheme) -> Validated:
     """The apparent figures less their optimism, with their intervals moved as far.
 
     Noma and others, Stat Med 2021;40:5691, call this the location-shifted interval.
@@ -210,7 +186,7 @@ def _corrected(apparent: Performance, optimism: Optimism, scheme: Scheme) -> Val
     fits = len(optimism.auroc)
     if fits < scheme.resamples / 2:
         reason = f"only {fits:,} of {scheme.resamples:,} resamples could be fitted"
-        return Validated(Performance.not_estimable(reason), fits)
+        return Validated(PerformanceWithCurve.not_estimable(reason), fits)
     slopes = optimism.slope[~np.isnan(optimism.slope)]
     if len(slopes) < fits / 2 or apparent.calibration_slope.estimate is None:
         slope = Estimate.not_estimable(
@@ -218,22 +194,12 @@ def _corrected(apparent: Performance, optimism: Optimism, scheme: Scheme) -> Val
         )
     else:
         slope = apparent.calibration_slope.shifted(slopes.mean() - apparent.calibration_slope.estimate)
-    corrected = Performance(
-        apparent.auroc.shifted(-optimism.auroc.mean(), (0, 1)),
-        apparent.brier.shifted(-optimism.brier.mean(), (0, 1)),
-        slope,
-        Estimate.not_estimable("the bootstrap does not correct it"),
-        optimism.corrected(apparent.curve) if apparent.curve else None,
-        apparent.groups,
+    corrected = PerformanceWithCurve(
+        auroc=apparent.auroc.shifted(-optimism.auroc.mean(), (0, 1)),
+        brier=apparent.brier.shifted(-optimism.brier.mean(), (0, 1)),
+        calibration_slope=slope,
+        observed_expected=Estimate.not_estimable("the bootstrap does not correct it"),
+        curve=optimism.corrected(apparent.curve) if apparent.curve else None,
+        groups=apparent.groups,
     )
     return Validated(corrected, fits)
-
-
-def _mean(estimates: Sequence[Estimate]) -> Estimate:
-    if lacking := [each for each in estimates if each.estimate is None]:
-        return lacking[0]
-    if lacking := [each for each in estimates if each.low is None]:
-        return replace(lacking[0], estimate=float(np.mean([each.estimate or 0.0 for each in estimates])))
-    return Estimate(
-        *np.array([(each.estimate, each.low, each.high) for each in estimates]).mean(axis=0).tolist()
-    )

@@ -9,7 +9,13 @@ from periop.arrays import FloatArray
 from periop.development.resampling.validation import Scheme
 from periop.ehr.panel.features import Feature
 from periop.ehr.panel.fitting import Key, PanelFit
-from periop.ehr.panel.results import CrossValidated, Example, PanelOutcome, PerformanceAtCutOff, Subgroup
+from periop.ehr.panel.results import (
+    CrossValidated,
+    Example,
+    LevelPerformance,
+    PanelOutcome,
+    PerformanceAtCutOff,
+)
 from periop.ehr.panel.study import Endpoint, Study
 from periop.errors import InputError
 from periop.stats.estimate import Estimate
@@ -17,9 +23,9 @@ from periop.stats.fitting.out_of_fold import FEWEST_FOLDS, OutOfFold, bootstrap_
 from periop.stats.performance.calibration_summary import calibration
 from periop.stats.performance.classification import Rule, choose_cut_off
 from periop.stats.performance.curves import risk_profile
-from periop.stats.performance.discrimination import auroc
 from periop.stats.performance.groups import hosmer_lemeshow
-from periop.stats.proportions import observed_expected, proportion
+from periop.stats.performance.subgroups import SubgroupPerformance
+from periop.stats.proportions import proportion
 from periop.tables.columns.loaded import Categories
 
 MOST_SUBGROUPS = 30
@@ -114,13 +120,12 @@ class Appraisal:
             held_out,
         )
 
-    def _within(self, by: Categories, endpoint: Endpoint, repeat: OutOfFold) -> Iterator[Subgroup]:
+    def _within(self, by: Categories, endpoint: Endpoint, repeat: OutOfFold) -> Iterator[LevelPerformance]:
         codes = by.codes[endpoint.known]
         for code, label in enumerate(by.labels):
             outcome, risk = repeat.outcome[codes == code], repeat.risk[codes == code]
             if min(events := int(outcome.sum()), len(outcome) - events) < FEWEST_IN_SUBGROUP:
                 few = Estimate.not_estimable(f"fewer than {FEWEST_IN_SUBGROUP} had the outcome, or did not")
-                yield Subgroup(label, few, few)
+                yield LevelPerformance(few, None, few, few, level=label)
             else:
-                ratio = observed_expected(events, float(risk.sum()), self.level)
-                yield Subgroup(label, auroc(outcome, risk, level=self.level), ratio)
+                yield LevelPerformance(**vars(SubgroupPerformance.of(outcome, risk, self.level)), level=label)

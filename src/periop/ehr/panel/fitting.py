@@ -11,13 +11,13 @@ from periop.arrays import BoolArray, FloatArray
 from periop.development.design.dataset import Dataset
 from periop.development.design.effects import AdditiveFit
 from periop.development.methods.panel.complications import PanelGam
+from periop.development.resampling.splits import stratified_group_folds
 from periop.development.resampling.validation import Scheme
 from periop.ehr.panel.study import Endpoint, Sample
 from periop.link import expit
 from periop.parallel.tasks import in_parallel
 from periop.stats.fitting.forest import RandomForest, Shape, Survival, grow_forest, tune_forest
 from periop.stats.fitting.out_of_fold import OutOfFold
-from periop.stats.fitting.resampling import stratified_group_folds
 from periop.stats.performance.classification import Rule, best_cut_off
 
 Key = tuple[str, Rule]

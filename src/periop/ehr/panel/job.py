@@ -18,7 +18,7 @@ from periop.development.run import predictor_uses
 from periop.ehr.panel.appraisal import Appraisal, read_subgroups
 from periop.ehr.panel.features import LinearSurrogate, leading_features, summarise_forest
 from periop.ehr.panel.fitting import PanelFit, cross_validate, fit_panel
-from periop.ehr.panel.model_file import panel_model, with_provenance
+from periop.ehr.panel.model_file import panel_model, with_panel_provenance
 from periop.ehr.panel.results import ForestSummary, ForestTrial, NotFitted, PanelOutcome, Training
 from periop.ehr.panel.study import FEWEST_EVENTS, UNFOLLOWED, Request, Study, one_sided_follow_up, read_study
 from periop.errors import listed
@@ -131,7 +131,7 @@ def train(
         forest=_forest(study, fit, summaries),
         predictors=_predictors(study, fit),
         examples=[*appraisal.examples()],
-        model=with_provenance(model, study, outcomes, settings, findings),
+        model=with_panel_provenance(model, study, outcomes, settings, findings),
         warnings=(*said, *findings),
         synthetic=study.cohort.synthetic,
         inputs=inputs,

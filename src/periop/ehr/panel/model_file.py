@@ -2,23 +2,20 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from importlib.metadata import version
 
 import numpy as np
 
 from periop.development.design.preprocessing import ModelInputs
 from periop.development.export import model_file as saving
+from periop.development.export.provenance import with_provenance
 from periop.ehr.panel.features import LinearSurrogate
 from periop.ehr.panel.fitting import PanelFit
 from periop.ehr.panel.labels import labelled
 from periop.ehr.panel.results import PanelOutcome
 from periop.ehr.panel.study import Sample, Study
-from periop.models.catalogue import choose_all
 from periop.models.formulas import SameTrees, Trees
-from periop.models.model import SYNTHETIC_NOTE, Model, Outcome, Provenance
+from periop.models.model import Model, Outcome
 from periop.models.terms import RiskTerm
-from periop.results import to_plain
-from periop.scoring.scorer import Scorer
 
 _CITATION = "Fitted locally by the method of Bihorac and others, Ann Surg 2019;269:652."
 
@@ -86,21 +83,14 @@ def _forests(
         yield {"formula": formula, "explained_by": explained_by}
 
 
-def with_provenance(
+def with_panel_provenance(
     model: Model,
     study: Study,
     outcomes: Mapping[str, PanelOutcome],
     settings: Mapping[str, object],
     notes: Sequence[str],
 ) -> Model:
-    """The model with a record of how it was made, and fingerprints by which validation knows its table."""
-    cohort, targets = study.cohort, choose_all(model)
-    scorer = Scorer(cohort.data.table, targets)
-    fingerprints = {}
-    for target, risks in zip(targets, scorer.risks(scorer.responses(cohort.data.frame)), strict=True):
-        endpoint = study.in_table[target.outcome.name]
-        own = replace(cohort, outcome=endpoint.happened, known=endpoint.known)
-        fingerprints[endpoint.name] = own.fingerprints(risks.risk)
+    cohort = study.cohort
     each_outcome = {
         name: {"n": each.n, "events": each.events}
         | ({"cross_validated_auroc": each.validated.performance.auroc.estimate} if each.validated else {})
@@ -111,17 +101,15 @@ def with_provenance(
         "retrospective": study.retrospective,
         "last_date": study.last_date,
     }
-    provenance = Provenance(
-        method="panel",
+    return with_provenance(
+        model.model_copy(update={"notes": tuple(notes)}),
+        "panel",
         patients=len(study.sample.data),
         events=int(np.any([each.happened for each in study.sample.endpoints], axis=0).sum()),
-        periop_version=version("periop"),
-        fingerprints=fingerprints,
-        details=to_plain({**settings, **marks, "outcomes": each_outcome}),
-    )
-    return model.model_copy(
-        update={
-            "provenance": provenance,
-            "notes": (*notes, *[SYNTHETIC_NOTE] * cohort.synthetic),
-        }
+        synthetic=cohort.synthetic,
+        details={**settings, **marks, "outcomes": each_outcome},
+        fitted_to={
+            name: replace(cohort, outcome=study.in_table[name].happened, known=study.in_table[name].known)
+            for name in outcomes
+        },
     )

@@ -15,24 +15,19 @@ from periop.stats.performance.calibration_curve import CalibrationCurve
 from periop.stats.performance.classification import Shares
 from periop.stats.performance.curves import RiskProfile
 from periop.stats.performance.groups import HosmerLemeshow
+from periop.stats.performance.record import Performance
+from periop.stats.performance.subgroups import SubgroupPerformance
 from periop.tables.writing.files import FilePath
 
 
-@dataclass(frozen=True)
-class PerformanceAtCutOff(Shares):
+@dataclass(frozen=True, kw_only=True)
+class PerformanceAtCutOff(Performance, Shares):
     """On patients that the models did not see, who are high risk by a cut-off that did not see them either."""
 
-    auroc: Estimate
-    brier: Estimate
-    observed_expected: Estimate
-    calibration_slope: Estimate
 
-
-@dataclass(frozen=True)
-class Subgroup:
+@dataclass(frozen=True, kw_only=True)
+class LevelPerformance(SubgroupPerformance):
     level: str
-    auroc: Estimate
-    observed_expected: Estimate
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +44,7 @@ class CrossValidated:
     hosmer_lemeshow: HosmerLemeshow
     calibration_curve: CalibrationCurve | None
     profile: RiskProfile
-    subgroups: Mapping[str, Sequence[Subgroup]]
+    subgroups: Mapping[str, Sequence[LevelPerformance]]
     held_out: FloatArray = field(metadata=NOT_IN_JSON, repr=False)
 
 

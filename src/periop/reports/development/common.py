@@ -2,19 +2,15 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
-from periop.development.resampling.validation import Performance
 from periop.development.results import Coefficient, Fitted
 from periop.errors import counted
-from periop.reports import figures, formats
+from periop.reports import formats
+from periop.reports.calibration_plot import CalibrationPanel, draw_calibration
 from periop.reports.document import Block, Chart, Table, Text
 from periop.reports.flow import flow_table
-from periop.reports.validation.charts import calibration_limits, calibration_panel
 from periop.stats.estimate import Estimate
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from periop.stats.performance.record import PerformanceWithCurve
 
 _CORRECTED = {
     "bootstrap": "Corrected for optimism",
@@ -74,7 +70,7 @@ def predictors(result: Fitted) -> Iterator[Table]:
         )
 
 
-def stages(result: Fitted, before: Performance | None = None) -> dict[str, Performance]:
+def stages(result: Fitted, before: PerformanceWithCurve | None = None) -> dict[str, PerformanceWithCurve]:
     """The performances to show, by their headings."""
     shown = (
         {"Before": before, "After, apparent": result.apparent} if before else {"Apparent": result.apparent}
@@ -84,7 +80,7 @@ def stages(result: Fitted, before: Performance | None = None) -> dict[str, Perfo
     return shown
 
 
-def performance(result: Fitted, before: Performance | None = None) -> Iterator[Block]:
+def performance(result: Fitted, before: PerformanceWithCurve | None = None) -> Iterator[Block]:
     yield Text(_verdict(result), summary=True)
     shown = stages(result, before)
     # The bootstrap leaves this ratio alone, which needs no footnote.
@@ -125,7 +121,7 @@ def _verdict(result: Fitted) -> str:
     return text
 
 
-def calibration_chart(result: Fitted, before: Performance | None = None) -> Chart:
+def calibration_chart(result: Fitted, before: PerformanceWithCurve | None = None) -> Chart:
     shown = {title: each for title, each in stages(result, before).items() if each.groups}
     caption = (
         "Calibration. Dots are groups of patients by risk, with exact intervals; a triangle is a group with no "
@@ -134,16 +130,11 @@ def calibration_chart(result: Fitted, before: Performance | None = None) -> Char
     if result.validation.scheme.kind == "bootstrap":
         caption += " The bootstrap corrects the curve, not the dots."
     height = 2.7 if len(shown) == 3 else 3.3
-    return Chart("calibration", caption, partial(_draw_calibration, shown), height=height)
-
-
-def _draw_calibration(shown: Mapping[str, Performance], figure: "Figure") -> None:
-    limits = calibration_limits([group for each in shown.values() for group in each.groups])
-    panels = figures.panels(figure, len(shown))
-    for index, (axes, (title, each)) in enumerate(zip(panels, shown.items(), strict=True)):
-        calibration_panel(axes, each.groups, each.curve, limits, figures.colour(index))
-        axes.set(title=title.replace(", ", ",\n"), xlabel="Predicted risk")
-    panels[0].set_ylabel("Observed rate")
+    panels = [
+        CalibrationPanel(title.replace(", ", ",\n"), each.groups, each.curve, colour)
+        for colour, (title, each) in enumerate(shown.items())
+    ]
+    return Chart("calibration", caption, partial(draw_calibration, panels), height=height)
 
 
 def odds_ratio(value: Estimate | None) -> str:

@@ -8,7 +8,7 @@ from periop.reports.document import Block, Chart, Heading, Table, Text
 from periop.reports.validation import charts
 from periop.reports.validation.words import Words, cell, risks, shown, side_by_side
 from periop.stats.performance.groups import HosmerLemeshow
-from periop.validation.result import Performance, Validation
+from periop.validation.result import PredictorPerformance, Validation
 
 
 def blocks(result: Validation, words: Words) -> list[Block]:
@@ -50,7 +50,7 @@ def blocks(result: Validation, words: Words) -> list[Block]:
     ]
 
 
-def _measures(predictors: Sequence[Performance], words: Words) -> Iterator[Table]:
+def _measures(predictors: Sequence[PredictorPerformance], words: Words) -> Iterator[Table]:
     labels = {
         "ici": "Mean error (ICI)",
         "e50": "Median error (E50)",
@@ -80,7 +80,7 @@ def _statistic(test: HosmerLemeshow) -> str:
     return formats.ABSENT if test.statistic is None else f"{formats.number(test.statistic)} ({test.df} df)"
 
 
-def _groups(predictors: Sequence[Performance], words: Words) -> Table:
+def _groups(predictors: Sequence[PredictorPerformance], words: Words) -> Table:
     rows: list[Sequence[str] | str] = []
     for each in predictors:
         rows.append(each.label)
@@ -110,7 +110,7 @@ def _groups(predictors: Sequence[Performance], words: Words) -> Table:
     )
 
 
-def _published(name: str, predictor: Performance, words: Words) -> Iterator[Block]:
+def _published(name: str, predictor: PredictorPerformance, words: Words) -> Iterator[Block]:
     groups = predictor.published_groups
     yield Heading(f"Risk groups of {predictor.label}")
     yield Table(

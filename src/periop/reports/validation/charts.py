@@ -6,18 +6,20 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from periop.reports import figures, formats
+from periop.reports.calibration_plot import (
+    LOWEST_SHOWN,
+    CalibrationPanel,
+    calibration_limits,
+    draw_calibration,
+    is_skewed,
+)
 from periop.reports.validation.words import Words, numbered, risks
-from periop.stats.performance.calibration_curve import CalibrationCurve
 from periop.stats.performance.curves import RiskProfile
-from periop.stats.performance.groups import RiskGroup
 from periop.stats.performance.net_benefit import NetBenefit
-from periop.validation.result import Performance, Validation
+from periop.validation.result import PredictorPerformance, Validation
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-_LOWEST_SHOWN = 1e-5
 
 
 def across(panels: int) -> int:
@@ -73,7 +75,7 @@ def risk_by_outcome(result: Validation, words: Words, figure: "Figure") -> None:
                 [p25, p75], at, color=face, linewidth=9, solid_capstyle="butt", label=None if row else label
             )
             axes.plot([median], at[:1], color=figures.INK, marker="|", markersize=11, markeredgewidth=1.6)
-    if drawn and min(drawn) > _LOWEST_SHOWN**2 and _is_skewed(min(drawn), max(drawn)):
+    if drawn and min(drawn) > LOWEST_SHOWN**2 and is_skewed(min(drawn), max(drawn)):
         axes.set_xscale("log")
     axes.set_yticks(range(len(predictors)), [figures.shortened(each.label, 24) for each in predictors])
     axes.set_ylim(len(predictors) - 0.5, -0.5)
@@ -83,55 +85,13 @@ def risk_by_outcome(result: Validation, words: Words, figure: "Figure") -> None:
 
 
 def calibration(result: Validation, words: Words, figure: "Figure") -> None:
-    predictors = numbered(result, risks_only=True)
-    limits = calibration_limits([group for _, each in predictors for group in each.hosmer_lemeshow.groups])
-    panels = figures.panels(figure, len(predictors), across(len(predictors)))
-    for axes, (index, predictor) in zip(panels, predictors, strict=True):
-        calibration_panel(
-            axes, predictor.hosmer_lemeshow.groups, predictor.calibration_curve, limits, figures.colour(index)
+    shown = [
+        CalibrationPanel(
+            figures.shortened(each.label, 24), each.hosmer_lemeshow.groups, each.calibration_curve, index
         )
-        axes.set(title=figures.shortened(predictor.label, 24), xlabel="Predicted risk")
-        if axes.get_subplotspec().is_first_col():  # type: ignore[union-attr]
-            axes.set_ylabel(f"Observed {words.rate}")
-
-
-def calibration_limits(groups: Sequence[RiskGroup]) -> tuple[float, float]:
-    """Axis limits that fit the groups. A lower limit above 0 asks for a log scale, as rare outcomes need."""
-    means = [group.mean_risk for group in groups if group.mean_risk > 0] or [1]
-    highest = max(max(group.highest, group.observed.estimate or 0) for group in groups)
-    if not _is_skewed(max(min(means), _LOWEST_SHOWN), max(means)):
-        return 0, min(1.0, 1.25 * highest) or 1
-    lowest = min(*means, *(group.observed.estimate or 1 for group in groups))
-    return max(lowest / 2, _LOWEST_SHOWN), min(1.0, 1.5 * highest)
-
-
-def calibration_panel(
-    axes: "Axes",
-    groups: Sequence[RiskGroup],
-    curve: CalibrationCurve | None,
-    limits: tuple[float, float],
-    colour: str,
-) -> None:
-    floor, scale = limits[0], "log" if limits[0] else "linear"
-    axes.set(xscale=scale, yscale=scale, xlim=limits, ylim=limits, box_aspect=1)
-    axes.plot(limits, limits, **figures.REFERENCE)
-    if curve:
-        axes.fill_between(
-            curve.risk, curve.low.clip(floor), curve.high.clip(floor), color=colour, alpha=0.18, linewidth=0
-        )
-        axes.plot(curve.risk, curve.observed, color=colour)
-    rows = [
-        (group.mean_risk, group.observed.estimate, group.observed.low, group.observed.high)
-        for group in groups
+        for index, each in numbered(result, risks_only=True)
     ]
-    x, y, low, high = np.array(rows, dtype=np.float64).clip(floor).T
-    axes.vlines(x, low, high, color=figures.INK, linewidth=0.8, zorder=3)
-    is_below = (y == floor) & (floor > 0)
-    for marker, which in (("o", ~is_below), ("v", is_below)):
-        if which.any():
-            axes.plot(x[which], y[which], marker, color=figures.INK, markersize=3.5, clip_on=False, zorder=4)
-    figures.percent_axis(axes.xaxis)
-    figures.percent_axis(axes.yaxis)
+    draw_calibration(shown, figure, across=across(len(shown)), observed=f"Observed {words.rate}")
 
 
 def madcap(result: Validation, words: Words, figure: "Figure") -> None:
@@ -162,7 +122,7 @@ def madcap_panels(profiles: Sequence[tuple[str, int, RiskProfile]], words: Words
     panels[0].legend(loc="upper left")
 
 
-def published_groups(predictor: Performance, figure: "Figure") -> None:
+def published_groups(predictor: PredictorPerformance, figure: "Figure") -> None:
     axes = figure.add_subplot(xlabel="Risk")
     groups = predictor.published_groups
     rows = np.arange(len(groups))
@@ -245,8 +205,3 @@ def predictiveness(result: Validation, words: Words, figure: "Figure") -> None:
         figures.percent_axis(axes.xaxis)
         figures.percent_axis(axes.yaxis)
     figures.legend_below(figure, left)
-
-
-def _is_skewed(lowest: float, highest: float) -> bool:
-    """Whether a linear axis would crowd the low risks into a corner."""
-    return lowest < 0.02 and highest > 10 * lowest

@@ -8,7 +8,7 @@ from periop.reports import formats
 from periop.reports.document import Block, Code, Table, Text
 from periop.reports.validation.words import Words, cell, is_sparse, risks, side_by_side
 from periop.stats.estimate import Estimate
-from periop.validation.result import Performance, Validation
+from periop.validation.result import PredictorPerformance, Validation
 
 _RANKINGS = ((0.9, "very well"), (0.8, "well"), (0.7, "moderately well"), (0, "poorly"))
 _FRACTIONS = {1 / 10: "a tenth", 1 / 5: "a fifth", 1 / 4: "a quarter", 1 / 3: "a third", 2 / 3: "two thirds"}
@@ -44,7 +44,7 @@ def _patients(result: Validation, words: Words) -> str:
     return text
 
 
-def _verdict(predictor: Performance, result: Validation, words: Words) -> str:
+def _verdict(predictor: PredictorPerformance, result: Validation, words: Words) -> str:
     label = predictor.label + (", on the patients that it was fitted to," if predictor.apparent else "")
     area, ratio = predictor.auroc, predictor.observed_expected
     figure = f"AUROC {formats.number(area.estimate)}"

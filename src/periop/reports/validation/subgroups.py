@@ -8,7 +8,8 @@ from periop.reports import figures, formats
 from periop.reports.document import Block, Chart, Heading, Table
 from periop.reports.validation import charts
 from periop.reports.validation.words import TOO_FEW, Words, cell, is_sparse, numbered, risks
-from periop.validation.result import Breakdown, Performance, Subgroup, SubgroupPerformance, Validation
+from periop.stats.performance.subgroups import SubgroupPerformance
+from periop.validation.result import Breakdown, PredictorPerformance, Subgroup, Validation
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -125,7 +126,7 @@ def _draw_forest(result: Validation, groups: Sequence[Subgroup], figure: "Figure
     left, *others = figure.subplots(1, 2 if risks(result) else 1, sharey=True, squeeze=False)[0]
     count = len(result.predictors)
     for (index, predictor), name in zip(numbered(result), result.predictors, strict=True):
-        found: list[SubgroupPerformance | Performance] = [
+        found: list[SubgroupPerformance | PredictorPerformance] = [
             predictor,
             *(group.predictors[name] for group in groups),
         ]

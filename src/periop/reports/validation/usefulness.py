@@ -10,7 +10,7 @@ from periop.reports.validation import charts
 from periop.reports.validation.words import Words, cell, risks
 from periop.stats.performance.classification import ChosenCutOff, Classification, Rule
 from periop.stats.performance.net_benefit import NetBenefit
-from periop.validation.result import WITHHELD, Performance, Validation
+from periop.validation.result import WITHHELD, PredictorPerformance, Validation
 
 _RULES = {"youden": "Youden", "accuracy": "best accuracy"}
 
@@ -124,7 +124,9 @@ def _classification(result: Validation, words: Words) -> Iterator[Table]:
         )
 
 
-def _cut_offs(predictor: Performance, result: Validation) -> Iterator[tuple[str, Classification | str]]:
+def _cut_offs(
+    predictor: PredictorPerformance, result: Validation
+) -> Iterator[tuple[str, Classification | str]]:
     """The name of each cut-off, with its table or the reason that it has none."""
     at = {table.cut_off: table for table in predictor.at_thresholds}
     for threshold in result.settings.thresholds if predictor.is_risk else ():
@@ -143,7 +145,7 @@ def _rule(rule: Rule) -> str:
     return _RULES[rule] if isinstance(rule, str) else f"{formats.exact_percent(rule)} specificity"
 
 
-def _score(predictor: Performance, value: float) -> str:
+def _score(predictor: PredictorPerformance, value: float) -> str:
     """A cut-off is rounded down, so that the patients who lie at it still reach what is printed."""
     if level := next((rank.level for rank in predictor.ranks if rank.score == value), None):
         return level
@@ -175,7 +177,7 @@ def _groups(table: Classification) -> list[str]:
     ]
 
 
-def _choice(predictor: Performance, chosen: ChosenCutOff) -> list[str]:
+def _choice(predictor: PredictorPerformance, chosen: ChosenCutOff) -> list[str]:
     corrected = (chosen.corrected_sensitivity, chosen.corrected_specificity)
     return [
         predictor.label,

@@ -8,7 +8,7 @@ from periop.reports import formats
 from periop.reports.document import Table
 from periop.reports.figures import grid_shape
 from periop.stats.estimate import Estimate
-from periop.validation.result import WITHHELD, Performance, Validation
+from periop.validation.result import WITHHELD, PredictorPerformance, Validation
 
 TOO_FEW = 10
 _COLUMNS_PER_TABLE = 5
@@ -42,12 +42,12 @@ def is_sparse(events: int, n: int) -> bool:
     return min(events, n - events) < TOO_FEW
 
 
-def risks(result: Validation) -> list[Performance]:
+def risks(result: Validation) -> list[PredictorPerformance]:
     """The predictors that give a risk."""
     return [predictor for predictor in result.predictors.values() if predictor.is_risk]
 
 
-def numbered(result: Validation, *, risks_only: bool = False) -> list[tuple[int, Performance]]:
+def numbered(result: Validation, *, risks_only: bool = False) -> list[tuple[int, PredictorPerformance]]:
     """Predictors with the position that gives each its colour in every figure."""
     return [pair for pair in enumerate(result.predictors.values()) if pair[1].is_risk or not risks_only]
 

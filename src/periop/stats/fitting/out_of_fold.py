@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.link import logit
 from periop.parallel.tasks import EVERY_CORE, Workers, in_parallel
-from periop.stats.estimate import Estimate
+from periop.stats.estimate import Estimate, PoolingScale
 from periop.stats.performance.calibration_summary import calibration
 from periop.stats.performance.discrimination import Ranking, resample_counts
 from periop.stats.regression.logistic import fit_replicates
@@ -27,6 +27,12 @@ FEWEST_FOLDS = 200
 _BATCHES = (250, 100, 40, 20)  # samples at a time
 _CELLS_PER_BATCH = 2_100_000
 _BANDS = 100
+_SCALES: dict[str, PoolingScale] = {
+    "calibration_slope": "identity",
+    "brier": "log",
+    "observed_expected": "log",
+    "relative_risk": "log",
+}  # the other measures are shares
 _UNBOUNDED = {
     "calibration_slope": (-np.inf, np.inf),
     "observed_expected": (0, np.inf),
@@ -187,4 +193,5 @@ def _around(name: str, value: float, deviations: Sequence[FloatArray], level: fl
             value, "it does not vary between samples, or some have too few events"
         )
     low, high = (value + np.quantile(finite, [tail, 1 - tail])).clip(*_UNBOUNDED.get(name, (0, 1)))
-    return Estimate(float(value), float(min(low, value)), float(max(high, value)))
+    found = Estimate(float(value), float(min(low, value)), float(max(high, value)))
+    return found.pooled_on(_SCALES.get(name, "logit"), finite.std())

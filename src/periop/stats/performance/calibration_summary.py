@@ -70,7 +70,7 @@ def calibration(
         )
     return Calibration(
         expected,
-        observed_expected(tally.n_events, expected, level),
+        observed_expected(tally.n_events, expected, level, n=tally.n),
         *_brier(tally, level),
         in_the_large,
         slope,
@@ -135,8 +135,10 @@ def _brier(tally: Tally, level: float) -> tuple[Estimate, Estimate]:
     plain = Estimate.log_wald(brier, log_standard_error(brier, brier), level)
     rate = tally.n_events / n
     ratio = brier / (rate * (1 - rate))
-    relative = Estimate.log_wald(ratio, log_standard_error(ratio * (1 - rate) ** 2, ratio * rate**2), level)
+    error = log_standard_error(ratio * (1 - rate) ** 2, ratio * rate**2)
+    relative = Estimate.log_wald(ratio, error, level)
     assert plain.high is not None
     assert relative.low is not None
     assert relative.high is not None
-    return replace(plain, high=min(plain.high, 1.0)), Estimate(1 - ratio, 1 - relative.high, 1 - relative.low)
+    scaled = Estimate(1 - ratio, 1 - relative.high, 1 - relative.low)
+    return replace(plain, high=min(plain.high, 1.0)), scaled.pooled_on("identity", ratio * error)

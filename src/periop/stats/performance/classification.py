@@ -65,7 +65,9 @@ class ChosenCutOff:
 def classify(outcome: ArrayLike, score: ArrayLike, cut_off: float, *, level: float = 0.95) -> Classification:
     """Sensitivity, specificity, predictive values and risks, with a score at the cut-off positive."""
     if not isfinite(cut_off):
-        raise InputError(f"A cut-off must be a finite number, not {cut_off}.", field="cut_off")
+        raise InputError(
+            "stats.cut_off", "A cut-off must be a finite number, not {value}.", value=cut_off, field="cut_off"
+        )
     tally = Tally.of_scores(outcome, score)
     hits, false_alarms = (int(count) for count in tally.flagged(tally.position(cut_off)))
     high, low = hits + false_alarms, tally.n - hits - false_alarms
@@ -92,7 +94,10 @@ def check_rule(rule: Rule) -> None:
         check_choice("cut_off", rule, ("youden", "accuracy"))
     elif not 0 < rule < 1:
         raise InputError(
-            f"A specificity must be above 0 and below 1, not {rule:g}.{per_cent_hint(rule)}",
+            "stats.specificity",
+            "A specificity must be above 0 and below 1, not {value:g}.{hint}",
+            value=rule,
+            hint=per_cent_hint(rule),
             field="specificity",
         )
 

@@ -1,4 +1,4 @@
-"""How well a score ranks patients: the area under the ROC curve, and DeLong's tests.
+"""How well a score ranks patients: the area under the ROC curve (C-statistic), and DeLong's tests.
 
 Higher always means riskier, so a score that runs the wrong way has an area below 0.5.
 DeLong, DeLong and Clarke-Pearson, Biometrics 1988;44:837.
@@ -84,7 +84,8 @@ class Ranking:
         if (variance := self.variance()) == 0:
             reason = "every score is the same" if self.area() == 0.5 else "the outcomes do not overlap"
             return Estimate.without_interval(self.area(), reason)
-        return Estimate.wald(self.area(), sqrt(variance), level, within=(0, 1))
+        error = sqrt(variance)
+        return Estimate.wald(self.area(), error, level, within=(0, 1)).pooled_on("logit", error)
 
     def resamples(self, count: int, seed: int) -> Iterator[tuple[IntArray, IntArray]]:
         """Batches of bootstrap samples, stratified by outcome, as rows like ``events`` and ``non_events``."""
@@ -115,13 +116,18 @@ def bootstrap_auroc(
 ) -> Estimate:
     """The AUROC with a percentile interval. Events and non-events are resampled apart, as in pROC."""
     if resamples < 100:
-        raise InputError(f"An interval needs at least 100 resamples, not {resamples}.", field="resamples")
+        raise InputError(
+            "stats.few_resamples",
+            "An interval needs at least 100 resamples, not {value}.",
+            value=resamples,
+            field="resamples",
+        )
     ranking = Ranking.of(outcome, score)
     if (by_formula := ranking.auroc(level)).low is None:
         return by_formula
     areas = np.concatenate([_area(*batch) for batch in ranking.resamples(resamples, seed)])
     low, high = np.quantile(areas, [(1 - level) / 2, (1 + level) / 2])
-    return Estimate(by_formula.estimate, float(low), float(high))
+    return Estimate(by_formula.estimate, float(low), float(high)).pooled_on("logit", areas.std(ddof=1))
 
 
 def delong_test(outcome: ArrayLike, a: ArrayLike, b: ArrayLike, *, level: float = 0.95) -> Difference:
@@ -173,7 +179,8 @@ def compare_rankings(a: Ranking, b: Ranking, level: float) -> Difference:
     z = difference / sqrt(variance)
     margin = float(special.stdtrit(df, (1 + level) / 2)) * sqrt(variance)
     low, high = max(difference - margin, -1.0), min(difference + margin, 1.0)
-    return Difference(difference, low, high, z=z, p=2 * float(special.stdtr(df, -abs(z))))
+    p = 2 * float(special.stdtr(df, -abs(z)))
+    return Difference(difference, low, high, z=z, p=p, standard_error=sqrt(variance))
 
 
 def _outranked(non_events: IntArray) -> FloatArray:

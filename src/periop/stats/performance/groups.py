@@ -71,7 +71,9 @@ def hosmer_lemeshow(
 def quantile_cut_offs(tally: Tally, groups: int) -> FloatArray:
     """The lowest score of each group but the first. A score with few values has a group for each."""
     if groups < 2:
-        raise InputError(f"At least 2 groups are needed, not {groups}.", field="groups")
+        raise InputError(
+            "stats.few_groups", "At least 2 groups are needed, not {value}.", value=groups, field="groups"
+        )
     if len(tally.scores) <= groups:
         return tally.scores[1:]
     # Patients tied with the last of a quantile join it.

@@ -22,7 +22,7 @@ class FitError(ModelError):
     """There is no estimate. ``reason`` completes "because ..."; ``columns`` are those at fault."""
 
     def __init__(self, reason: str, columns: tuple[int, ...] = ()) -> None:
-        super().__init__(f"The model cannot be fitted, because {reason}.")
+        super().__init__("fit.no_estimate", "The model cannot be fitted, because {reason}.", reason=reason)
         self.reason = reason
         self.columns = columns
 

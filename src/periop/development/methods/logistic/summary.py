@@ -1,6 +1,7 @@
 """A logistic fit in tables and sentences."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -124,9 +125,7 @@ def _odds_ratios(matrix: FloatArray, design: DesignMatrix, level: float) -> list
     for column, value, error_ in zip(kept, fit.coefficients, fit.standard_errors, strict=True):
         ratio = Coefficient.of(value, error_, level).odds_ratio
         assert ratio is not None
-        ratios[column] = Estimate(
-            ratio.estimate, ratio.low, ratio.high, "with Firth's correction" if firth else None
-        )
+        ratios[column] = replace(ratio, note="with Firth's correction" if firth else None)
     return ratios[1:]
 
 

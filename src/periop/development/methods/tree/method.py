@@ -15,6 +15,7 @@ from periop.development.design.dataset import Dataset, Number
 from periop.development.design.effects import Indicators, LinearEffect, MainEffect, MissingIndicator
 from periop.development.design.preprocessing import LevelPooling, MeanImputation, ModelInputs, Preprocessor
 from periop.development.methods.base import Method
+from periop.development.resampling.splits import stratified_group_folds
 from periop.link import logit
 from periop.models.formulas import Trees
 from periop.models.model import Group
@@ -22,7 +23,6 @@ from periop.models.terms import Term
 from periop.options import check_between
 from periop.stats.fitting.cart import Column, Node, PooledTree, Split, grow, pool
 from periop.stats.fitting.encoding import MIN_RECORDS
-from periop.stats.fitting.resampling import stratified_group_folds
 from periop.stats.proportions import binomial_limits
 
 _DEPTHS = (2, 3, 4, 5)

@@ -8,7 +8,7 @@ import numpy as np
 
 from periop.ehr.panel.results import CrossValidated, PanelOutcome
 from periop.reports import figures, formats
-from periop.reports.validation.charts import calibration_limits, calibration_panel
+from periop.reports.calibration_plot import CalibrationPanel, draw_calibration
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -52,19 +52,18 @@ def roc_legend_height(groups: Mapping[str, Sequence[Tested]]) -> float:
 
 
 def calibration(tested: Sequence[Tested], figure: "Figure") -> None:
-    for axes, (outcome, validated) in zip(_panels(figure, tested), tested, strict=True):
-        groups = validated.hosmer_lemeshow.groups
-        colour = figures.colour(outcome.mortality)
-        calibration_panel(axes, groups, validated.calibration_curve, calibration_limits(groups), colour)
+    panels = [
+        CalibrationPanel("", validated.hosmer_lemeshow.groups, validated.calibration_curve, outcome.mortality)
+        for outcome, validated in tested
+    ]
+    for axes in _titled(draw_calibration(panels, figure, across=_ACROSS, same_axes=False), tested):
         if axes.get_xscale() == "log" and axes.get_xlim()[1] > 30 * axes.get_xlim()[0]:
             axes.locator_params(axis="x", subs=[1])  # a small panel has room for the decades only
-    figure.supxlabel("Predicted risk", fontsize=8.5)
-    figure.supylabel("Observed rate", fontsize=8.5)
 
 
 def predictiveness(tested: Sequence[Tested], figure: "Figure") -> None:
     """Risk against its own centile, with the share of events and of non-events that lie above each centile."""
-    panels = _panels(figure, tested)
+    panels = _titled(figures.panels(figure, len(tested), _ACROSS), tested)
     across = figures.grid_shape(len(tested), _ACROSS)[1]
     for number, (axes, (outcome, validated)) in enumerate(zip(panels, tested, strict=True), 1):
         profile, curve = validated.profile, validated.profile.roc
@@ -95,8 +94,7 @@ def predictiveness(tested: Sequence[Tested], figure: "Figure") -> None:
     figures.legend_below(figure, panels[0])
 
 
-def _panels(figure: "Figure", tested: Sequence[Tested]) -> list["Axes"]:
-    panels = figures.panels(figure, len(tested), _ACROSS)
+def _titled(panels: list["Axes"], tested: Sequence[Tested]) -> list["Axes"]:
     width = 17 if len(tested) > 2 else 40
     for axes, (outcome, _) in zip(panels, tested, strict=True):
         axes.set_title(textwrap.fill(outcome.label, width, max_lines=3, placeholder="…"), fontsize=7.5)

@@ -1,0 +1,87 @@
+"""The calibration plot: observed against predicted risk, in groups and as a smooth curve."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from periop.reports import figures
+from periop.stats.performance.calibration_curve import CalibrationCurve
+from periop.stats.performance.groups import RiskGroup
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+LOWEST_SHOWN = 1e-5
+
+
+class CalibrationPanel(NamedTuple):
+    title: str
+    groups: Sequence[RiskGroup]
+    curve: CalibrationCurve | None
+    colour: int
+
+
+def draw_calibration(
+    panels: Sequence[CalibrationPanel],
+    figure: "Figure",
+    *,
+    across: int = 3,
+    observed: str = "Observed rate",
+    same_axes: bool = True,
+) -> list["Axes"]:
+    """Risks of one outcome share the ``same_axes``, so that they can be compared."""
+    everyone = [group for panel in panels for group in panel.groups]
+    grid = figures.panels(figure, len(panels), across)
+    for axes, panel in zip(grid, panels, strict=True):
+        limits = calibration_limits(everyone if same_axes else panel.groups)
+        _draw_panel(axes, panel.groups, panel.curve, limits, figures.colour(panel.colour))
+        axes.set(title=panel.title, xlabel="Predicted risk")
+        if axes.get_subplotspec().is_first_col():  # type: ignore[union-attr]
+            axes.set_ylabel(observed)
+    return grid
+
+
+def calibration_limits(groups: Sequence[RiskGroup]) -> tuple[float, float]:
+    """Axis limits that fit the groups. A lower limit above 0 asks for a log scale, as rare outcomes need."""
+    means = [group.mean_risk for group in groups if group.mean_risk > 0] or [1]
+    highest = max(max(group.highest, group.observed.estimate or 0) for group in groups)
+    if not is_skewed(max(min(means), LOWEST_SHOWN), max(means)):
+        return 0, min(1.0, 1.25 * highest) or 1
+    lowest = min(*means, *(group.observed.estimate or 1 for group in groups))
+    return max(lowest / 2, LOWEST_SHOWN), min(1.0, 1.5 * highest)
+
+
+def _draw_panel(
+    axes: "Axes",
+    groups: Sequence[RiskGroup],
+    curve: CalibrationCurve | None,
+    limits: tuple[float, float],
+    colour: str,
+) -> None:
+    floor, scale = limits[0], "log" if limits[0] else "linear"
+    axes.set(xscale=scale, yscale=scale, xlim=limits, ylim=limits, box_aspect=1)
+    axes.plot(limits, limits, **figures.REFERENCE)
+    if curve:
+        axes.fill_between(
+            curve.risk, curve.low.clip(floor), curve.high.clip(floor), color=colour, alpha=0.18, linewidth=0
+        )
+        axes.plot(curve.risk, curve.observed, color=colour)
+    rows = [
+        (group.mean_risk, group.observed.estimate, group.observed.low, group.observed.high)
+        for group in groups
+    ]
+    x, y, low, high = np.array(rows, dtype=np.float64).clip(floor).T
+    axes.vlines(x, low, high, color=figures.INK, linewidth=0.8, zorder=3)
+    is_below = (y == floor) & (floor > 0)
+    for marker, which in (("o", ~is_below), ("v", is_below)):
+        if which.any():
+            axes.plot(x[which], y[which], marker, color=figures.INK, markersize=3.5, clip_on=False, zorder=4)
+    figures.percent_axis(axes.xaxis)
+    figures.percent_axis(axes.yaxis)
+
+
+def is_skewed(lowest: float, highest: float) -> bool:
+    """Whether a linear axis would crowd the low risks into a corner."""
+    return lowest < 0.02 and highest > 10 * lowest
