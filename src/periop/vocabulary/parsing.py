@@ -12,7 +12,8 @@ from periop.arrays import BoolArray, FloatArray
 from periop.errors import InputError, did_you_mean, listed
 from periop.vocabulary.inputs import CategoryInput, NumberInput
 from periop.vocabulary.numbers import DecimalMark, parse_quantity
-from periop.vocabulary.spelling import asa_grades, is_missing, plain, value_key, yes_or_no
+from periop.vocabulary.spelling import asa_grades, plain, state_of, value_key, yes_or_no
+from periop.vocabulary.states import State
 
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 _DATE = re.compile(
@@ -55,8 +56,8 @@ def parse_levels(question: CategoryInput, text: str) -> tuple[int, ...] | None:
     """The positions of the levels that ``text`` allows, or None if it is missing."""
     if found := question.meanings.get(question.key(text)):
         return found
-    if is_missing(text):
-        return None
+    if (state := state_of(text)) is not State.VALUE:
+        return tuple(range(len(question.levels))) if state is State.UNREADABLE else None
     for names in _respellings(question, text):
         meanings = [question.meanings.get(question.key(name), ()) for name in names]
         if meanings and all(meanings):
@@ -86,8 +87,8 @@ def parse_number(
 
     ``factor`` converts from the column's unit; a unit written in the text takes its place.
     """
-    if is_missing(text):
-        return None
+    if (state := state_of(text)) is not State.VALUE:
+        return (question.min, question.max) if state is State.UNREADABLE else None
     if _DATE.fullmatch(plain(text)):
         raise InputError(f"is not a number. {_BAND_AS_DATE}")
     written = parse_quantity(text, decimal)

@@ -12,13 +12,18 @@ from periop.vocabulary.inputs import CategoryInput, Input, NumberInput
 from periop.vocabulary.notes import Notes
 from periop.vocabulary.numbers import DecimalMark
 from periop.vocabulary.parsing import convert, is_acceptable, parse_levels, parse_number
+from periop.vocabulary.spelling import state_of
+from periop.vocabulary.states import State
 
 _LONGEST_QUOTE = 60
 
 
 @dataclass(frozen=True)
 class Responses:
-    """What was said for one input. A row with a problem allows every answer, and is never scored."""
+    """What was said for one input. A row with a problem allows every answer, and is never scored.
+
+    An unreadable cell allows every answer too. It is not ``missing``, so it takes no model's fill.
+    """
 
     answers: Answers
     problems: Notes
@@ -60,6 +65,8 @@ def read_choices(question: CategoryInput, texts: Sequence[str]) -> Responses:
                 )
         else:
             possible[row], missing[row] = levels or anything, levels is None
+            if levels == anything and state_of(text) is State.UNREADABLE:
+                remarks[row] = _lost(question)
     return Responses(Choices.of(possible, missing), Notes.of(problems), Notes.of(remarks))
 
 
@@ -84,6 +91,8 @@ def read_numbers(
     for row, text in ({row: f"{values[row]:.15g}" for row in refused} | texts).items():
         rows_by_text.setdefault((text, decimal if row in texts else "."), []).append(row)
     codes, problems = np.zeros(len(values), dtype=np.intp), [""]
+    remarks = Notes.none(len(values))
+    lost: list[int] = []
     for (text, mark), rows in rows_by_text.items():
         try:
             ends = parse_number(question, text, factor=factor, decimal=mark)
@@ -93,4 +102,11 @@ def read_numbers(
         else:
             missing[rows] = ends is None
             low[rows], high[rows] = ends or (question.min, question.max)
-    return Responses(Numbers(low, high, missing), Notes(codes, tuple(problems)), Notes.none(len(values)))
+            lost += rows if state_of(text) is State.UNREADABLE else []
+    if lost:
+        remarks = Notes.where(np.isin(np.arange(len(values)), lost), _lost(question))
+    return Responses(Numbers(low, high, missing), Notes(codes, tuple(problems)), remarks)
+
+
+def _lost(question: Input) -> str:
+    return f"{question.name} could not be read"

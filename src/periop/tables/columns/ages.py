@@ -1,12 +1,12 @@
 """Age from the dates of birth and operation."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from periop.tables.columns.dates import DateReader, years_between
+from periop.tables.columns.mapping import Entry
 from periop.tables.table import Table
 from periop.vocabulary.inputs import NumberInput
 from periop.vocabulary.notes import Notes
@@ -26,11 +26,11 @@ OPERATION_COLUMNS = (
 class AgeReader:
     """Reads ages from two date columns, batch by batch."""
 
-    def __init__(
-        self, table: Table, question: NumberInput, born: str, on: str, missing: Sequence[str]
-    ) -> None:
+    def __init__(self, table: Table, question: NumberInput, entry: Entry) -> None:
         self._question = question
-        self._born, self._on = (DateReader(table, column, missing) for column in (born, on))
+        self._born, self._on = (
+            DateReader(table, column, entry.over(table.mapping.get(column))) for column in entry.columns
+        )
 
     def read(self, batch: pl.DataFrame) -> Responses:
         born, on = self._born.read(batch), self._on.read(batch)
@@ -45,5 +45,7 @@ class AgeReader:
             .otherwise(Notes.where(years < 0, "the date of birth is after the operation"))
         )
         responses = read_numbers(self._question, np.where(problems.present, np.nan, years), {})
-        answers = replace(responses.answers, missing=responses.answers.missing & ~problems.present)
-        return Responses(answers, problems.otherwise(responses.problems), responses.remarks)
+        lost = (born.states.unreadable | on.states.unreadable) & ~problems.present
+        answers = replace(responses.answers, missing=responses.answers.missing & ~problems.present & ~lost)
+        remarks = Notes.where(lost, f"a date for {self._question.name} could not be read")
+        return Responses(answers, problems.otherwise(responses.problems), remarks)

@@ -10,12 +10,18 @@ from periop.vocabulary.spelling import value_key
 
 
 class Recoder:
-    """Applies a mapping's ``values`` and ``missing``, whatever the case and spacing of either side."""
+    """Applies a mapping's ``values`` and ``missing``, whatever the case and spacing of either side.
+
+    What is listed as missing becomes "unknown". To say that a value stands for an empty cell, map it to "".
+    """
 
     def __init__(self, entry: Entry) -> None:
-        pairs = {**entry.values, **dict.fromkeys(entry.missing, "")}
+        pairs = {**entry.values, **dict.fromkeys(entry.missing, "unknown")}
         self._replacements = {value_key(written): meant for written, meant in pairs.items()}
         self._numbers = pl.Series(list(self._replacements), dtype=pl.String).cast(pl.Float64, strict=False)
+
+    def __bool__(self) -> bool:
+        return bool(self._replacements)
 
     def __call__(self, cell: object) -> str:
         text = as_text(cell)

@@ -1,9 +1,8 @@
-"""Dates as people and spreadsheets write them. Day-first or month-first is settled for a whole column."""
+"""A column of dates. What one cell cannot show, such as day first or month first, is settled by the whole column."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -11,101 +10,136 @@ from numpy.typing import NDArray
 
 from periop.arrays import BoolArray, FloatArray
 from periop.errors import TableError
-from periop.tables.columns.distinct import distinct
+from periop.messages import Setting
+from periop.tables.columns.cells import Recoder
+from periop.tables.columns.date_text import (
+    IN_EITHER_ORDER,
+    SHORT_YEAR,
+    clear_dates,
+    distinct_days,
+    fields_of,
+    ordered_dates,
+    serial_dates,
+    without_time,
+)
+from periop.tables.columns.mapping import Entry
 from periop.tables.options import DateOrder
 from periop.tables.table import Table
 from periop.vocabulary.notes import Notes
 from periop.vocabulary.responses import quoted
-from periop.vocabulary.spelling import is_missing
+from periop.vocabulary.spelling import state_of
+from periop.vocabulary.states import State, States
 
 DateArray = NDArray[np.datetime64]
 
-_TIME = r"(?:,? +|t|:)\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[ap]\.?m\.?)? ?(?:z|utc|gmt|bst|[+-]\d\d(?::?\d\d)?)?$"
-_WEEKDAY = r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*"
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:uary|ruary|ch|il|ust|tember|ober|ember|e|y|t)?"
-_CLEAR_FORMS = (
-    (r"^\d{4} \d\d? \d\d?$", "%Y %m %d"),
-    (r"^(?:18|19|20|21)\d{6}$", "%Y%m%d"),
-    (r"^\d{4} [a-z]{3} \d\d?$", "%Y %b %d"),
-    (r"^\d\d? [a-z]{3} \d{4}$", "%d %b %Y"),
-    (r"^\d\d? [a-z]{3} \d\d$", "%d %b %y"),
-    (r"^[a-z]{3} \d\d? \d{4}$", "%b %d %Y"),
-    (r"^[a-z]{3} \d\d? \d\d$", "%b %d %y"),
-)
-_ORDERED_FORMS = {
-    order: ((r"^\d\d? \d\d? \d{4}$", f"{start} %Y"), (r"^\d\d? \d\d? \d\d$", f"{start} %y"))
-    for order, start in (("dmy", "%d %m"), ("mdy", "%m %d"))
-}
-_SHORT_YEAR = r"^(?:\d\d?|[a-z]{3}) \S+ \d\d$"
-_EXCEL_EPOCH = date(1899, 12, 30)
-# A smaller number is more likely a year or a count than a date before 1906, and 030545 is a date without its slashes.
-_EXCEL_SERIALS = (2200, 73_050)
 _FEW_BIRTHS = 5
+# Four dates in ten have a day of 12 or less, so five such and none other are a 1 in 100 chance.
+_FEWEST_TO_LOOK_SWAPPED = 5
 
 
 @dataclass(frozen=True)
 class Dates:
-    """A day per row; NaT where it is missing or has a problem. Any time of day is dropped."""
+    """A day per row, without any time of day. It is NaT where there is none, and ``states`` says why."""
 
     days: DateArray
+    states: States
     short_year: BoolArray
     """The year had two digits, so its century is a convention: 1970 to 2069."""
     problems: Notes
+    """For the unreadable cells that hold something which the user can explain or put right."""
 
 
 class DateReader:
     """Reads one column of a table, batch by batch."""
 
-    def __init__(self, table: Table, column: str, missing: Sequence[str] = ()) -> None:
-        """``missing`` are further spellings of "unknown", such as 1900-01-01."""
-        self._missing = pl.Series([text.strip().lower() for text in missing], dtype=pl.String)
-        self._table = table
-        self._column = column
+    def __init__(self, table: Table, column: str, entry: Entry | None = None) -> None:
+        """Without an ``entry``, the column takes any section of the mapping that is named after it."""
+        self._table, self._column = table, column
+        self._entry = entry or table.mapping.get(column) or Entry()
+        self._recode = Recoder(self._entry)
         self._serials_checked = False
-        self._order: DateOrder | None = table.options.get("date_order")
 
     def read(self, batch: pl.DataFrame) -> Dates:
-        dates = self._read(batch[self._column])
-        if self._missing.is_empty():
-            return dates
-        placeholders = _parsed(_fields(self._missing), (*_CLEAR_FORMS, *_ORDERED_FORMS[self._order or "dmy"]))
-        written = batch[self._column].cast(pl.String).str.strip_chars().str.to_lowercase().fill_null("")
-        known = ~(
-            np.isin(dates.days, placeholders.to_numpy()) | written.is_in(self._missing.to_list()).to_numpy()
-        )
+        cells = batch[self._column]
+        if cells.dtype in (pl.Date, pl.Datetime) and not (self._recode or self._entry.swapped):
+            empty = States(cells.is_null().to_numpy() * np.int8(State.ABSENT))
+            return Dates(
+                cells.dt.date().to_numpy(), empty, np.zeros(len(cells), bool), Notes.none(len(cells))
+            )
+        written, codes = distinct_days(cells)
+        written = self._recoded(written)
+        fields = fields_of(written)
+        days = self._whole_dates(written, fields)
+        if days.count() and self._entry.swapped:
+            days = _swapped(days)
+        if fields.str.contains(IN_EITHER_ORDER).any():
+            days = days.fill_null(ordered_dates(fields, self._order))
+        states, problems = np.zeros(len(days), dtype=np.int8), [""] * len(days)
+        for position in days.is_null().arg_true():
+            states[position] = state_of(text := written[position] or "")
+            if states[position] == State.VALUE:
+                states[position], problems[position] = State.UNREADABLE, f"{quoted(text)} is not a date"
+        short_year = (fields.str.contains(SHORT_YEAR) & days.is_not_null()).to_numpy()
         return Dates(
-            np.where(known, dates.days, np.datetime64("NaT")),
-            dates.short_year & known,
-            dates.problems.only(known),
+            days.to_numpy()[codes], States(states[codes]), short_year[codes], Notes.of(problems).take(codes)
         )
 
-    def _read(self, cells: pl.Series) -> Dates:
-        if cells.dtype in (pl.Date, pl.Datetime):
-            return Dates(cells.dt.date().to_numpy(), np.zeros(len(cells), dtype=bool), Notes.none(len(cells)))
-        written, codes = _distinct_days(cells)
-        fields = _fields(written)
-        if self._order is None and fields.str.contains(r"^\d\d? \d\d? \d+$").any():
-            self._order = self._column_order()
-        serials = _serials(written)
-        if serials.count() and not self._serials_checked:
-            self._refuse_bare_digits()
-        days = _parsed(fields, (*_CLEAR_FORMS, *_ORDERED_FORMS[self._order or "dmy"])).fill_null(serials)
-        problems = [
-            "" if day is not None or is_missing(text or "") else f"{quoted(text)} is not a date"
-            for text, day in zip(written, days, strict=True)
+    def _recoded(self, written: pl.Series) -> pl.Series:
+        """With the mapping applied. A placeholder such as 1900-01-01 is found however the column writes it."""
+        if not self._recode:
+            return written
+        named = without_time(pl.Series([*self._entry.values, *self._entry.missing], dtype=pl.String))
+        meant = [*self._entry.values.values(), *["unknown"] * len(self._entry.missing)]
+        by_day = {day: text for day, text in zip(self._any_dates(named), meant, strict=True) if day}
+        by_text = dict(zip(named, meant, strict=True))
+        texts = [
+            by_day.get(day, by_text.get(text, self._recode(text)))
+            for text, day in zip(written, self._any_dates(written), strict=True)
         ]
-        short_year = fields.str.contains(_SHORT_YEAR).fill_null(value=False).to_numpy()
-        return Dates(days.to_numpy()[codes], short_year[codes], Notes.of(problems).take(codes))
+        return without_time(pl.Series(texts, dtype=pl.String))
+
+    def _any_dates(self, written: pl.Series) -> pl.Series:
+        fields, order = fields_of(written), self._table.options.get("date_order")
+        days = _converted(written, fields, self._table)
+        dmy, mdy = ordered_dates(fields, order or "dmy"), ordered_dates(fields, order or "mdy")
+        return days.fill_null(dmy.fill_null(mdy).set((dmy != mdy).fill_null(value=False), None))
+
+    def _whole_dates(self, written: pl.Series, fields: pl.Series) -> pl.Series:
+        """The dates that have one reading whatever the order."""
+        system = self._table.grid.date_system
+        serials = serial_dates(written, system)
+        if serials.count() and not self._serials_checked:
+            self._serials_checked = True
+            self._refuse_bare_digits()
+            self._table.assumed.add(
+                "assumed.day_numbers",
+                'Numbers in "{column}" are a spreadsheet\'s dates, counted from {system}.',
+                column=self._column,
+                system=system,
+            )
+        return clear_dates(fields).fill_null(serials)
+
+    @cached_property
+    def _written(self) -> pl.Series:
+        """The whole column's different days, in order of appearance."""
+        batches = self._table.batches([self._column])
+        days = pl.concat(distinct_days(batch[self._column])[0] for batch in batches)
+        return self._recoded(days.unique(maintain_order=True))
+
+    def _first(self, among: pl.Series) -> tuple[str, str]:
+        """The place and text of the first cell that is among these of ``_written``."""
+        wanted = self._written.filter(among)[0]
+        for batch in self._table.batches([self._column]):
+            written, codes = distinct_days(batch[self._column])
+            if len(found := (self._recoded(written) == wanted).arg_true()):
+                row = int(np.argmax(codes == found[0]))
+                return self._table.place(self._column, batch, row), quoted(str(batch[self._column][row]))
+        raise AssertionError(wanted)
 
     def _refuse_bare_digits(self) -> None:
         """Make sure that a number such as 30545 is a spreadsheet's day number, and not 03/05/45 less its zero."""
-        self._serials_checked = True
-        batches = self._table.batches([self._column])
-        written = pl.concat(_distinct_days(batch[self._column])[0] for batch in batches).unique().sort()
-        numbers = written.filter(
-            written.str.contains(r"^\d{5,6}(?:\.0)?$") & ~written.is_in(self._missing.implode())
-        )
-        digits = numbers.str.strip_suffix(".0")
+        digits = self._written.filter(self._written.str.contains(r"^\d{5,6}(?:\.0)?$")).sort()
+        digits = digits.str.strip_suffix(".0")
         fits = [
             digits.str.zfill(6).str.to_date(form, strict=False).is_not_null() for form in ("%d%m%y", "%m%d%y")
         ]
@@ -116,72 +150,85 @@ class DateReader:
         doubtful = digits if could_all_be else digits.filter(is_long & (fits[0] | fits[1]))
         if len(doubtful):
             raise TableError(
-                f'{self._table.name}, column "{self._column}": {quoted(doubtful[0])} may be a date without its '
-                "slashes, so the column's numbers cannot be taken for a spreadsheet's day numbers. Write the dates "
-                "like 2024-03-31, or format the cells as dates."
+                "dates.bare_digits",
+                '{table}, column "{column}": {value} may be a date without its slashes, so the column\'s numbers '
+                "cannot be taken for a spreadsheet's day numbers.",
+                "Write the dates like 2024-03-31, or format the cells as dates.",
+                table=self._table.name,
+                column=self._column,
+                value=quoted(doubtful[0]),
             )
 
-    def _column_order(self) -> DateOrder:
-        only: dict[str, str] = {}
-        for batch in self._table.batches([self._column]):
-            written, codes = _distinct_days(batch[self._column])
-            dmy, mdy = (_parsed(_fields(written), forms) for forms in _ORDERED_FORMS.values())
-            kinds = {
-                "dmy": dmy.is_not_null() & mdy.is_null(),
-                "mdy": mdy.is_not_null() & dmy.is_null(),
-                "": dmy != mdy,
-            }
-            for kind, found in kinds.items():
-                if found.any() and kind not in only:
-                    first = int(np.flatnonzero(codes == found.arg_true()[0])[0])
-                    only[kind] = (
-                        f"{self._table.place(self._column, batch, first)}: {quoted(batch[self._column][first])}"
-                    )
-        doubtful = only.pop("", None)
-        if len(only) == 2:
+    @cached_property
+    def _order(self) -> DateOrder:
+        fields = fields_of(self._written)
+        dmy, mdy = ordered_dates(fields, "dmy"), ordered_dates(fields, "mdy")
+        doubtful = (dmy != mdy).fill_null(value=False)
+        if self._entry.swapped is None and not doubtful.any() and dmy.fill_null(mdy).count():
+            self._refuse_half_swapped(fields)
+        order = self._table.options.get("date_order") or self._evident_order(dmy, mdy, doubtful)
+        self._table.assumed.add(
+            "assumed.date_order",
+            'Dates in "{column}" are {first} first.',
+            column=self._column,
+            first="day" if order == "dmy" else "month",
+        )
+        return order
+
+    def _evident_order(self, dmy: pl.Series, mdy: pl.Series, doubtful: pl.Series) -> DateOrder:
+        day_first, month_first = dmy.is_not_null() & mdy.is_null(), mdy.is_not_null() & dmy.is_null()
+        if day_first.any() and month_first.any():
+            (place, value), (other_place, other) = self._first(day_first), self._first(month_first)
             raise TableError(
-                f"{only['dmy']} is day-first, but {only['mdy']} is month-first. Write them one way."
+                "dates.mixed_order",
+                "{place}: {value} is day-first, but {other_place}: {other} is month-first.",
+                "Write them one way.",
+                place=place,
+                value=value,
+                other_place=other_place,
+                other=other,
             )
-        if doubtful and not only:
+        if doubtful.any() and not (day_first | month_first).any():
+            place, value = self._first(doubtful)
             raise TableError(
-                f"{doubtful} could be day-first or month-first. Say which with --date-order dmy or mdy."
+                "dates.ambiguous_order",
+                "{place}: {value} could be day-first or month-first.",
+                "Say which with {orders}.",
+                place=place,
+                value=value,
+                orders=[Setting("date_order", "dmy"), Setting("date_order", "mdy")],
             )
-        return "mdy" if "mdy" in only else "dmy"
+        return "mdy" if month_first.any() else "dmy"
+
+    def _refuse_half_swapped(self, fields: pl.Series) -> None:
+        """A spreadsheet set for the other order makes dates of the texts that it can, wrongly, and leaves the rest."""
+        days = _converted(self._written, fields, self._table)
+        changed = (days != _swapped(days)).fill_null(value=False)
+        enough = _FEWEST_TO_LOOK_SWAPPED if self._table.is_text else 1
+        if changed.sum() >= enough and not (days.dt.day() > 12).any():
+            place, value = self._first(changed)
+            raise TableError(
+                "dates.half_swapped",
+                "{place}: {value} may have its day and month swapped. The column's dates are text wherever the day is "
+                "above 12, which is what a spreadsheet set for another country leaves.",
+                "Export the column again, or under [{column}] in a mapping file ({mapping}) write swapped = true to "
+                "swap them back, or swapped = false if they are right.",
+                place=place,
+                value=value,
+                column=self._column,
+                mapping=Setting("mapping"),
+            )
 
 
-def _distinct_days(cells: pl.Series) -> tuple[pl.Series, NDArray[np.intp]]:
-    values, codes = distinct(cells)
-    days, day_codes = distinct(values.str.strip_chars().str.to_lowercase().str.replace(_TIME, ""))
-    return days, day_codes[codes]
+def _converted(written: pl.Series, fields: pl.Series, table: Table) -> pl.Series:
+    """The cells that a spreadsheet may have made into dates."""
+    return clear_dates(fields).fill_null(serial_dates(written, table.grid.date_system))
 
 
-def _fields(written: pl.Series) -> pl.Series:
-    """Day, month and year alone: "friday, 1st march 2024" becomes "1 mar 2024"."""
-    return (
-        written.str.replace(_WEEKDAY, "")
-        .str.replace(r"(\d)(?:st|nd|rd|th)\b", "$1")
-        .str.replace(_MONTH, " $1 ")
-        .str.replace_all(r"[\s,./'-]+", " ")
-        .str.strip_chars()
-    )
-
-
-def _parsed(fields: pl.Series, forms: tuple[tuple[str, str], ...]) -> pl.Series:
-    text = pl.lit(fields)
-    readings = (
-        pl.when(text.str.contains(shape)).then(text.str.to_date(form, strict=False)) for shape, form in forms
-    )
-    return pl.select(pl.coalesce(readings)).to_series()
-
-
-def _serials(written: pl.Series) -> pl.Series:
-    serial = pl.lit(written.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False))
-    days = (
-        pl.when(serial.is_between(*_EXCEL_SERIALS), ~pl.lit(written).str.starts_with("0"))
-        .then(serial.floor())
-        .cast(pl.Int32)
-    )
-    return pl.select((days + (_EXCEL_EPOCH - date(1970, 1, 1)).days).cast(pl.Date)).to_series()
+def _swapped(days: pl.Series) -> pl.Series:
+    day = pl.lit(days).dt
+    other = pl.date(day.year(), day.day().clip(1, 12), day.month())
+    return pl.select(pl.when(day.day() <= 12).then(other).otherwise(pl.lit(days))).to_series()
 
 
 def years_between(born: DateArray, on: DateArray) -> FloatArray:

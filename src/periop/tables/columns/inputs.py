@@ -81,7 +81,7 @@ class InputReader:
         self._factor = source.factor
         self._ages = None
         if isinstance(question, NumberInput) and entry.born and entry.on:
-            self._ages = AgeReader(table, question, entry.born, entry.on, entry.missing)
+            self._ages = AgeReader(table, question, entry)
         self._constant = None if entry.constant is None else self._parse(pl.Series([entry.constant]))
         if self._constant and self._constant.problems:
             raise TableError(f"In the mapping, {self._constant.problems[0]}")

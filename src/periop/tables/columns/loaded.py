@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -11,12 +10,15 @@ import numpy as np
 import polars as pl
 
 from periop.arrays import FloatArray, IntArray
-from periop.errors import PeriopWarning, TableError
+from periop.errors import TableError
+from periop.messages import Setting
 from periop.tables.columns.cells import Recoder
 from periop.tables.columns.damage import refuse_scientific
 from periop.tables.columns.dates import DateArray, DateReader
 from periop.tables.columns.distinct import distinct
+from periop.tables.columns.initials import names_among
 from periop.tables.columns.inputs import InputReader
+from periop.tables.columns.kinds import Kind, kind_of
 from periop.tables.columns.mapping import Entry, missing_advice
 from periop.tables.columns.sources import Source, find_source, unit_factor
 from periop.tables.layout.header import ROW
@@ -24,14 +26,12 @@ from periop.tables.table import Table
 from periop.vocabulary.answers import Choices, Numbers
 from periop.vocabulary.inputs import CategoryInput, Input, NumberInput
 from periop.vocabulary.notes import Notes
-from periop.vocabulary.responses import Responses, read_choices
+from periop.vocabulary.responses import Responses, quoted, read_choices
 from periop.vocabulary.shared import ORDERED_INPUTS, shared_input_called
-from periop.vocabulary.spelling import is_initials, is_missing, mostly_initials, name_key, value_key
+from periop.vocabulary.spelling import is_missing, name_key, state_of, value_key
+from periop.vocabulary.states import State, States
 
-_HOLDS_NAMES = re.compile(
-    "surgeon|consultant|operator|anaesthetist|anesthetist|anesthesiologist|clinician|doctor|initials"
-    "|unit|hospital|centre|center|site|trust|provider|team|firm|ward"
-)
+_WRITTEN_NULLS = frozenset({"NA", "<NA>", "NaN", "nan", "NaT", "."})
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class LoadedTable:
         entries = [*(entry_for(table, name) for name in names), *(source.entry for source in sources)]
         self.frame = pl.concat(table.batches([column for entry in entries for column in entry.columns]))
         self.table = table.holding(self.frame)
-        self._taken_as_names: set[str] = set()
+        self._names: dict[str, set[str]] = {}
 
     def __len__(self) -> int:
         return self.frame.height
@@ -95,6 +95,52 @@ class LoadedTable:
         values, codes = distinct(self.cells(name))
         return list(map(Recoder(entry_for(self.table, name)), values)), codes
 
+    def kind(self, name: str, *, as_time: bool = False) -> Kind:
+        """Whether the column holds dates, numbers or categories. ``as_time`` says that the user named it as a time."""
+        entry = entry_for(self.table, name)
+        return kind_of(self.cells(name), name, entry, as_time=as_time)
+
+    def states(self, name: str) -> States:
+        """Which rows hold a value, which are empty, and which are unknown or unreadable."""
+        entry = entry_for(self.table, name)
+        if entry.column and (entry.values or entry.missing) and self.kind(name) == "date":
+            return DateReader(self.table, entry.column, entry).read(self.frame).states
+        texts, codes = self.texts(name)
+        is_absent = self.missing_in(name)
+        return States.of(state_of(text) if is_absent(text) else State.VALUE for text in texts).take(codes)
+
+    def occurrences(self, name: str) -> States:
+        """For a column such as a date of death: a value says that it happened, and an empty cell that it did not."""
+        states = self.states(name)
+        if states.absent.any() or not states.unknown.any():
+            return states
+        # R, SAS and pandas write every empty cell in their own way.
+        written = self.cells(name).cast(pl.String).str.strip_chars()
+        unknown = written.filter(states.unknown & ~states.unreadable)
+        nulls = set(unknown.unique()) & _WRITTEN_NULLS - set(entry_for(self.table, name).missing)
+        if len(nulls) == 1:
+            self.table.assumed.add(
+                "assumed.empty",
+                '"{column}" has no empty cells, and writes them as "{value}".',
+                column=name,
+                value=min(nulls),
+            )
+            is_null = (written == min(nulls)).fill_null(value=False).to_numpy()
+            return States(np.where(is_null, np.int8(State.ABSENT), states.codes))
+        if len(unknown) > states.value.sum():
+            raise TableError(
+                "columns.never_empty",
+                '{table}, column "{column}" has no empty cell, and is mostly {value}. Only an empty cell says that '
+                "there was no event, so only the patients who had one would be counted.",
+                'If it means that there was none, write   values = {{ {value} = "" }}   under [{column}] in a '
+                "mapping file ({mapping}), and do not list it as missing.",
+                table=self.table.name,
+                column=name,
+                value=quoted(unknown.mode().sort()[0]),
+                mapping=Setting("mapping"),
+            )
+        return states
+
     def responses(self, name: str, question: Input) -> Responses:
         """The column as answers to ``question``, in its unit if it has one. Cells with problems are only noted."""
         entry, has_unit = entry_for(self.table, name), isinstance(question, NumberInput) and question.unit
@@ -115,19 +161,12 @@ class LoadedTable:
         return question
 
     def missing_in(self, name: str) -> Callable[[str], bool]:
-        """``is_missing`` for one column, in which NA and NK may be names.
-
-        They are if the mapping keeps them, or if the column is named for people or places and holds initials.
-        """
-        entry, texts = entry_for(self.table, name), [text.strip() for text in self.texts(name)[0]]
-        names = {meant for written, meant in entry.values.items() if written == meant and is_initials(meant)}
-        doubtful = {text for text in texts if text in ("NA", "NK")} - names - set(entry.values.values())
-        if doubtful and _HOLDS_NAMES.search(f"{name} {entry.column}".casefold()) and mostly_initials(texts):
-            names |= doubtful
-            for text in sorted(doubtful - self._taken_as_names):
-                message = f'"{text}" in "{entry.column}" is taken as a name, like the initials beside it.'
-                warnings.warn(f"{message} {missing_advice(name, text)}", PeriopWarning, stacklevel=2)
-            self._taken_as_names |= doubtful
+        """``is_missing`` for one column, in which NA and NK may be names."""
+        if name not in self._names:
+            self._names[name] = names_among(
+                self.table, name, entry_for(self.table, name), self.texts(name)[0]
+            )
+        names = self._names[name]
         return lambda text: is_missing(text) and text.strip() not in names
 
     def number_ranges(self, name: str, question: NumberInput | None = None) -> Numbers:
@@ -195,7 +234,7 @@ class LoadedTable:
         entry = entry_for(self.table, name)
         if entry.column is None:
             raise TableError(f"{name} must be a column of dates.")
-        dates = DateReader(self.table, entry.column, entry.missing).read(self.frame)
+        dates = DateReader(self.table, entry.column, entry).read(self.frame)
         self._refuse(name, dates.problems, "Write it like 2024-03-31.")
         return dates.days
 

@@ -34,6 +34,8 @@ class Entry(Schema):
     born: str | None = None
     on: str | None = None
     """With ``born``, the two date columns from which an age is worked out."""
+    swapped: bool | None = None
+    """Whether a spreadsheet exchanged the day and month of those dates that it could."""
 
     @model_validator(mode="after")
     def _check_source(self) -> Self:
@@ -49,7 +51,11 @@ class Entry(Schema):
         if other is None or other.columns or other.constant is not None:
             return self
         merged = {"values": other.values | self.values, "missing": (*self.missing, *other.missing)}
-        return self.model_copy(update={**merged, "unit": self.unit or other.unit})
+        settings = {
+            "unit": self.unit or other.unit,
+            "swapped": other.swapped if self.swapped is None else self.swapped,
+        }
+        return self.model_copy(update=merged | settings)
 
     def with_labels(self, labels: Mapping[str, str]) -> "Entry":
         """For a column whose codes have been replaced by these labels. A text that is both counts as the label."""
