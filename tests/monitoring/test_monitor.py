@@ -237,7 +237,7 @@ def test_dates_however_written(csv, days):
 
 def test_unclear_dates_are_refused(csv):
     table = csv("day,risk,died", "01/02/2024,.1,0")
-    with pytest.raises(TableError, match="--date-order"):
+    with pytest.raises(TableError, match="date_order"):
         review(table)
     assert review(table, date_order="mdy", end="01/02/2024").start == date(2024, 1, 2)
     with pytest.raises(TableError, match="look like years"):

@@ -5,6 +5,7 @@ import datetime as dt
 import numpy as np
 import polars as pl
 import pytest
+from checks import refused
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -172,7 +173,7 @@ def test_the_order_of_day_and_month_is_settled_by_the_whole_column_or_asked_for(
     monkeypatch.setattr(grid, "BATCH_ROWS", 1)
     assert loaded(["01/02/2024", "01/13/2024"]).dates("x")[0] == np.datetime64("2024-01-02")
     assert loaded(["01/02/2024"], date_order="dmy").dates("x")[0] == np.datetime64("2024-02-01")
-    with pytest.raises(PeriopError, match="--date-order"):
+    with refused("dates.ambiguous_order"):
         loaded(["01/02/2024", "2024-01-13"]).dates("x")
     with pytest.raises(PeriopError, match=r"day-first, but .* month-first"):
         loaded(["13/02/2024", "01/13/2024"]).dates("x")

@@ -203,7 +203,7 @@ def test_times_are_read_as_people_write_them(row, reported):
 @pytest.mark.parametrize(
     ("tables", "message"),
     [
-        ({"patients": "patient_id,born\n1,01/02/1960\n"}, "--date-order"),
+        ({"patients": "patient_id,born\n1,01/02/1960\n"}, "date_order"),
         ({"patients": "patient_id,born\n1,25/12/45\n"}, "four-digit years"),
         ({"labs": "patient_id,test,value,units,taken\n1,hb,12,g/dL,2024-01-01\n"}, 'Did you mean "units"'),
         ({"labs": "patient_id;test;value;unit;taken\n1;alt;1.200;U/L;2024-01-01\n"}, "--decimal"),

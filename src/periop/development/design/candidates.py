@@ -13,7 +13,6 @@ from periop.cohort.load import Cohort
 from periop.cohort.patients import patient_codes
 from periop.development.design.columns import (
     check_read_alike,
-    holds_dates,
     periods,
     read_predictor,
     restricted,
@@ -154,7 +153,9 @@ class ResamplingColumns:
 
     def _times(self, cohort: Cohort, name: str) -> NDArray[Any]:
         """Dates, or plain numbers such as years and day numbers."""
-        as_dates = holds_dates(cohort.data, name) or re.fullmatch(r"\d{4}-\d\d-\d\d", self.test_from or "")
+        as_dates = cohort.data.kind(name, as_time=True) == "date" or re.fullmatch(
+            r"\d{4}-\d\d-\d\d", self.test_from or ""
+        )
         return cohort.data.dates(name) if as_dates else cohort.data.numbers(name)
 
     def arrange(

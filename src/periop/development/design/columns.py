@@ -20,7 +20,6 @@ from periop.vocabulary.shared import shared_input_called
 from periop.vocabulary.spelling import is_missing, level_key, name_key
 
 MOST_LEVELS = 50_000
-_DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d{4}|\d\d?[-/]\w{1,3}[-/]\d\d)([T ]|$)"
 _SPELLINGS = {"yes": ("y", "true", "t", "1"), "no": ("n", "false", "f", "0")}
 _FEW_VALUES = 20  # so few that "0, 1, 2, 3+" is better read as levels than as numbers with a range among them
 
@@ -35,7 +34,7 @@ def read_predictor(
     no_ranges = np.zeros(len(data), dtype=np.bool_)
     if codes is not None:
         return _codes(data, name, codes), no_ranges
-    if not categorical and holds_dates(data, name):
+    if not categorical and data.kind(name) == "date":
         raise TableError(
             f'"{name}" holds dates, which cannot predict for later patients. Use a number, such as the year, '
             "or give the column to --date, --stratify or --tune-by."
@@ -99,18 +98,9 @@ def restricted(predictor: Predictor, rows: BoolArray) -> Predictor:
 
 def periods(data: LoadedTable, name: str) -> IntArray:
     """Each row's group in a column, numbered from 0. Dates count by their year, and missing is a group."""
-    if holds_dates(data, name):
+    if data.kind(name) == "date":
         return np.unique(data.dates(name).astype("datetime64[Y]").astype(np.intp), return_inverse=True)[1]
     return data.categories(name).codes + 1
-
-
-def holds_dates(data: LoadedTable, name: str) -> bool:
-    cells = data.cells(name)
-    if cells.dtype.is_temporal() or cells.dtype.is_numeric():
-        return cells.dtype.is_temporal()
-    written = cells.drop_nulls().head(1000).cast(str).str.strip_chars()
-    with_digits = written.filter(written.str.contains(r"\d"))
-    return bool(2 * with_digits.str.contains(_DATE).sum() > len(with_digits))
 
 
 def _with_missing(question: CategoryInput, codes: IntArray, hierarchy: Hierarchy | None = None) -> Category:

@@ -35,6 +35,8 @@ DateArray = NDArray[np.datetime64]
 _FEW_BIRTHS = 5
 # Four dates in ten have a day of 12 or less, so five such and none other are a 1 in 100 chance.
 _FEWEST_TO_LOOK_SWAPPED = 5
+_TYPED = r"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d"
+"""A workbook's real date, in a column that also holds text."""
 
 
 @dataclass(frozen=True)
@@ -204,8 +206,10 @@ class DateReader:
         """A spreadsheet set for the other order makes dates of the texts that it can, wrongly, and leaves the rest."""
         days = _converted(self._written, fields, self._table)
         changed = (days != _swapped(days)).fill_null(value=False)
-        enough = _FEWEST_TO_LOOK_SWAPPED if self._table.is_text else 1
-        if changed.sum() >= enough and not (days.dt.day() > 12).any():
+        if not changed.any() or (days.dt.day() > 12).any():
+            return
+        cells = (batch[self._column].cast(pl.String) for batch in self._table.batches([self._column]))
+        if changed.sum() >= _FEWEST_TO_LOOK_SWAPPED or any(each.str.contains(_TYPED).any() for each in cells):
             place, value = self._first(changed)
             raise TableError(
                 "dates.half_swapped",
