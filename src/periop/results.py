@@ -17,6 +17,27 @@ from periop.messages import FrontEnd, in_python, worded
 NOT_IN_JSON = {"json": False}
 
 
+@dataclass(frozen=True, kw_only=True)
+class TableReading:
+    """How a result's table was read. ``file_rows`` is ``data_rows`` plus the rows of ``layout``.
+
+    A count is None where it is withheld to hide a small one. ``file`` has no folders, as results are shared.
+    """
+
+    file: str | None
+    sheet: str | None
+    other_sheets: tuple[str, ...]
+    header_row: int | None
+    file_rows: int | None
+    data_rows: int | None
+    layout: Mapping[str, int]
+    """The rows that are not data, by kind: the header, titles, totals, notes and so on."""
+    hidden_rows: int | None
+    merged_cells: int
+    assumed: tuple[str, ...]
+    """Units that were assumed, constants, recodings and the like."""
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Result:
     """What an analysis found. Subclasses are frozen dataclasses too.
@@ -27,12 +48,13 @@ class Result:
 
     warnings: tuple[str, ...] = ()
     synthetic: bool = False
+    reading: TableReading | None = None
     inputs: tuple[Path, ...] = field(default=(), metadata=NOT_IN_JSON, repr=False)
 
     def to_dict(self) -> dict[str, Any]:
         """The result as dictionaries, lists, text and finite numbers. NaN and infinity become None."""
         plain = _fields(self)
-        shared = {name: plain.pop(name) for name in ("warnings", "synthetic")}
+        shared = {name: plain.pop(name) for name in ("reading", "warnings", "synthetic")}
         return plain | shared
 
     def to_json(self, front_end: FrontEnd = in_python) -> str:

@@ -39,21 +39,22 @@ METHODS = {
     each.name: each.default for kind in (LogisticMethod, TreeMethod, GamMethod) for each in fields(kind)
 }
 READING = set(TableOptions.__annotations__) - {"keep_totals"}
+ANALYSIS = READING | {"duplicates"}
 FITTING = set(FittingOptions.__annotations__) - {"keep_totals"}
 # Each command's function, and what that takes as **options.
 FUNCTIONS = {
     "score": (periop.score_folder, READING),
-    "validate": (periop.validate, READING),
+    "validate": (periop.validate, ANALYSIS),
     "recalibrate": (periop.recalibrate, FITTING),
     "develop": (periop.develop, FITTING | set(METHODS)),
-    "monitor": (periop.monitor, READING),
-    "funnel": (periop.funnel, READING),
-    "plan": (periop.plan, READING),
+    "monitor": (periop.monitor, ANALYSIS),
+    "funnel": (periop.funnel, ANALYSIS),
+    "plan": (periop.plan, ANALYSIS),
     "congenital score": (periop.congenital.score, READING | {"out"}),
     "congenital monitor": (periop.congenital.monitor, READING),
     "congenital develop": (periop.congenital.develop, READING),
     "ehr extract": (periop.extract, set(ExtractOptions.__annotations__)),
-    "ehr train": (periop.train, READING),
+    "ehr train": (periop.train, ANALYSIS),
 }
 
 

@@ -16,6 +16,13 @@ EVENT = Option("event", str, "VALUE", "The outcome's value for the event.")
 EVENT_NAME = Option("event_name", str, "WORD", "What the outcome is, such as death or readmission.")
 HORIZON = Option("horizon", int, "DAYS", "The days after an operation within which the outcome counts.")
 WHERE = Option("where", list[str], "COL=VALUE", "Keep only these rows; also !=, <, <=, >, >=.")
+DUPLICATES = Option(
+    "duplicates",
+    Literal["keep", "drop"],
+    None,
+    "What to do with rows that repeat others beyond chance.",
+    default="they are refused",
+)
 DATE = Option("date", str, "COL", "The operation's date, or a day number.", required=True)
 UNIT = Option("unit", str, "COL", "The hospital, team or surgeon.")
 PATIENT = Option("patient", list[str], "COL", "What identifies a patient; a key may have several columns.")

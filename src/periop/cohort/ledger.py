@@ -1,4 +1,7 @@
-"""The one account of rows: those of a file are used, excluded for a reason, or part of its layout."""
+"""The one account of rows: each row of data is used, or excluded for one reason.
+
+With the rows of layout in a result's `TableReading`, they add up to the rows of the file.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -23,7 +26,7 @@ class Exclusion:
     n: int
     events: int = 0
     filtered: bool = False
-    """The user asked for it, with ``where``."""
+    """The user asked for it, with ``where`` or ``duplicates``."""
     first_row: int | None = field(default=None, metadata=NOT_IN_JSON, compare=False, repr=False)
 
 
@@ -36,15 +39,11 @@ class Ledger:
     exclusions: tuple[Exclusion, ...] = ()
     events: BoolArray | None = None
     row_numbers: IntArray | None = None
-    layout: int = 0
-    """The rows of the file that are not data, such as titles, the header and totals."""
 
     @classmethod
-    def of(
-        cls, rows: int, events: BoolArray | None = None, row_numbers: IntArray | None = None, layout: int = 0
-    ) -> Self:
+    def of(cls, rows: int, events: BoolArray | None = None, row_numbers: IntArray | None = None) -> Self:
         """A ledger in which all of these rows are included."""
-        return cls(np.full(rows, -1, dtype=np.int16), (), events, row_numbers, layout)
+        return cls(np.full(rows, -1, dtype=np.int16), (), events, row_numbers)
 
     @cached_property
     def included(self) -> BoolArray:

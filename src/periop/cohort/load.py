@@ -4,22 +4,26 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, cast, get_args
 
 import numpy as np
 
 from periop.arrays import BoolArray, FloatArray
+from periop.cohort.duplicates import DUPLICATE, Duplicates, find_repeats
 from periop.cohort.ledger import Exclusion, Ledger
+from periop.cohort.options import CohortOptions
 from periop.cohort.outcomes import read_outcome
 from periop.cohort.predictions import Prediction, Predictor, column_of, predict_from_column
 from periop.cohort.where import Condition
 from periop.errors import InputError
 from periop.models.catalogue import Target, choose_all
-from periop.options import several
+from periop.options import check_choice, several
+from periop.results import TableReading
 from periop.scoring.procedures import OPERATION_COLUMNS, load_procedures, with_operations
 from periop.scoring.scorer import Scorer, check_mapping, column_names_for, find_sources, warn_of
-from periop.tables.columns.loaded import LoadedTable
+from periop.tables.columns.loaded import LoadedTable, entry_for
 from periop.tables.options import TableOptions, TableSource
+from periop.tables.reading import reading_of
 from periop.tables.table import open_table
 from periop.tables.writing.files import FilePath
 from periop.vocabulary.notes import Notes
@@ -57,6 +61,16 @@ class Cohort:
         """The files that were read, which no output may replace."""
         models = (prediction.target.path for prediction in self.predictions if prediction.target)
         return [*self.data.table.files, *filter(None, (*models, self.list_of_operations))]
+
+    @property
+    def reading(self) -> TableReading:
+        """How the table was read. Ask once the job has read every column that it needs."""
+        return reading_of(self.data.table)
+
+    @property
+    def duplicates(self) -> BoolArray:
+        """The rows that were dropped because they repeat earlier ones."""
+        return self.reasons.get(DUPLICATE, np.zeros(len(self.data), dtype=bool))
 
     @property
     def synthetic(self) -> bool:
@@ -122,23 +136,28 @@ def _digest(risk: FloatArray, outcome: BoolArray, rows: BoolArray) -> str:
 
 def load_cohort(
     table: TableSource,
-    options: TableOptions,
+    options: CohortOptions | TableOptions,
     *,
     outcome: str | None = None,
     event: object = None,
     predictors: Sequence[Predictor] = (),
     columns: Sequence[str] = (),
     optional_columns: Sequence[str] = (),
+    identifiers: Sequence[str] = (),
     where: str | Sequence[str] = (),
     assume_normal: bool = False,
     procedures: FilePath | None = None,
 ) -> Cohort:
-    """Read a table, and leave out the rows that fail ``where`` or whose outcome is unknown.
+    """Read a table, and leave out the rows that fail ``where``, repeat others, or whose outcome is unknown.
 
     ``columns`` are the others that the analysis will ask ``Cohort.data`` for. ``optional_columns`` are loaded
     too if the table or the mapping has them. Without ``outcome``, every row is a known non-event.
-    ``procedures`` is a list of operations, from which severity and specialty are filled in.
+    ``identifiers`` are those among them that tell rows apart, whatever they are called. ``procedures`` is a
+    list of operations, from which severity and specialty are filled in.
     """
+    reading = cast("CohortOptions", options.copy())
+    duplicates = reading.pop("duplicates", None)
+    check_choice("duplicates", duplicates, get_args(Duplicates))
     conditions = list(map(Condition.parse, several(where)))
     wanted: list[Target | Predictor] = [
         item
@@ -155,18 +174,20 @@ def load_cohort(
         *column_names_for(targets),
         *(OPERATION_COLUMNS if operations else ()),
     ]
-    with open_table(table, headers, options) as opened:
+    with open_table(table, headers, reading) as opened:
         names += [
             name for name in (*optional_columns, _SYNTHETIC) if opened.mapping.get(name) or opened.find(name)
         ]
         check_mapping(opened, targets, [*names, "operation"] if operations else names)
-        opened = with_operations(opened, operations) if operations else opened
+        written, opened = opened, with_operations(opened, operations) if operations else opened
         sources = [
             source
             for target in targets
             for source in find_sources(opened, target, assume_normal=assume_normal)
         ]
         data = LoadedTable(opened, names, sources)
+        keys = [column for name in identifiers for column in entry_for(opened, name).columns]
+        repeats = None if duplicates == "keep" else find_repeats(written, data.frame, keys)
     everyone = np.ones(len(data), dtype=bool)
     happened, known = (
         read_outcome(data, outcome, None if event is None else as_text(event))
@@ -179,6 +200,10 @@ def load_cohort(
     for condition in conditions:
         for reason, rows in condition.left_out(data).items():
             cohort = cohort.without(rows, reason, filtered=True)
+    if repeats and (repeats.rows & cohort.included).any():
+        if duplicates is None:
+            repeats.refuse(data.table.name, cohort.included, data.row_numbers)
+        cohort = cohort.without(repeats.rows, DUPLICATE, filtered=True)
     warn_of(complaints)
     return cohort.without(~known, "outcome unknown")
 

@@ -134,7 +134,9 @@ class Audit:
     def risks(self, target: Target) -> Risks:
         """The model's formula applied to every record, whether or not it is in scope."""
         inputs = self.inputs(list(target.model.questions))
-        (prediction,) = load_cohort(inputs, {}, predictors=[Predictor("model", target)]).predictions
+        (prediction,) = load_cohort(
+            inputs, {"duplicates": "keep"}, predictors=[Predictor("model", target)]
+        ).predictions
         assert prediction.risks is not None
         return prediction.risks
 

@@ -35,6 +35,7 @@ from periop.results import NOT_IN_JSON, Result
 from periop.stats.performance.record import PerformanceWithCurve
 from periop.tables.columns.loaded import Categories
 from periop.tables.options import TableOptions, TableSource
+from periop.tables.reading import reading_of
 from periop.tables.writing.files import FilePath
 from periop.validation.job import validate
 from periop.validation.result import Validation
@@ -202,6 +203,7 @@ def develop(
             *logistic_summary.remarks(fit),
         ),
         synthetic=audit.extract.synthetic,
+        reading=reading_of(audit.extract.data.table),
         inputs=audit.files,
     )
     if out:

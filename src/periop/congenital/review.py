@@ -21,6 +21,7 @@ from periop.monitoring.result import Monitoring
 from periop.stats.estimate import Estimate
 from periop.tables.columns.loaded import Categories
 from periop.tables.options import TableOptions, TableSource
+from periop.tables.reading import reading_of
 from periop.tables.writing.files import FilePath
 
 _PRAIS_STARTS = 2015 + 90 / 365  # 1 April
@@ -114,6 +115,7 @@ def monitor(
             *record_cautions(audit, chosen),
         ],
         synthetic=audit.extract.synthetic,
+        reading=reading_of(audit.extract.data.table),
         inputs=(*audit.files, *filter(None, [target.path])),
     )
     analysed = np.zeros(len(audit), dtype=bool)

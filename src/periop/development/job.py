@@ -77,7 +77,15 @@ def develop(
     name = model_name(name, out, method)
 
     columns = [*candidates.names, *structure.columns]
-    cohort = load_cohort(table, reading, outcome=outcome, event=event, columns=columns, where=where)
+    cohort = load_cohort(
+        table,
+        reading,
+        outcome=outcome,
+        event=event,
+        columns=columns,
+        identifiers=several(structure.patient),
+        where=where,
+    )
     inputs = (*cohort.files, *code_files(candidates.codes))
     check_model_file(out, inputs)
     candidates.check(cohort, outcome)
@@ -109,6 +117,7 @@ def develop(
         settings=vars(chosen),
         predictors=predictor_uses(candidates.names, data.predictors, left_out | reasons),
         warnings=(*said, *remarks),
+        reading=cohort.reading,
         inputs=inputs,
     )
     if out is not None:

@@ -80,6 +80,7 @@ def recalibrate(
         event=event,
         predictors=[judged.Predictor("model", base)],
         columns=[*(column for column in added if not base.model.input_called(column)), *structure.columns],
+        identifiers=several(structure.patient),
         where=where,
         assume_normal=assume_normal,
         procedures=procedures,
@@ -138,6 +139,7 @@ def recalibrate(
         auroc_gain=gain,
         predictors=predictor_uses([*dict.fromkeys([*additions, *left_out])], data.predictors, left_out),
         warnings=(*said, *changes.remarks),
+        reading=cohort.reading,
         inputs=tuple(cohort.files),
     )
     if out is not None:

@@ -7,6 +7,7 @@ from typing import Any, TypedDict
 import numpy as np
 
 from periop.cohort.load import Cohort
+from periop.cohort.options import CohortOptions
 from periop.development.design.candidates import ResamplingColumns, in_table_order
 from periop.development.design.dataset import Category, Dataset, Predictor
 from periop.development.export.provenance import with_provenance
@@ -21,7 +22,6 @@ from periop.options import several
 from periop.parallel.cluster import ClusterSource
 from periop.parallel.tasks import choose_workers
 from periop.stats.performance.record import PerformanceWithCurve
-from periop.tables.options import TableOptions
 
 
 class ValidationOptions(TypedDict, total=False):
@@ -41,7 +41,7 @@ class ValidationOptions(TypedDict, total=False):
     cluster: ClusterSource | None
 
 
-class FittingOptions(ValidationOptions, TableOptions, total=False):
+class FittingOptions(ValidationOptions, CohortOptions, total=False):
     """The keyword arguments that `develop` and `recalibrate` have in common."""
 
 
@@ -58,7 +58,7 @@ _BELONGS_TO: dict[str, tuple[Kind, ...]] = {
 
 def split_options(
     options: Mapping[str, Any], default: Kind, tune_by: str | None = None, resamples: int = 1000
-) -> tuple[Scheme, ResamplingColumns, TableOptions]:
+) -> tuple[Scheme, ResamplingColumns, CohortOptions]:
     """The validation that the options ask for, the columns that it needs, and the options for reading."""
     given = {
         name: options[name] for name in ValidationOptions.__annotations__ if options.get(name) is not None

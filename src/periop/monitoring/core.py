@@ -16,6 +16,7 @@ from periop.monitoring.follow_up import PENDING, UNKNOWN
 from periop.monitoring.operations import LATER_OPERATION, MOST_UNITS, Operations, Settings, Subject, sift
 from periop.monitoring.result import Monitoring, Pending, Period
 from periop.monitoring.tracks import follow
+from periop.results import TableReading
 from periop.stats.checks import as_risk
 from periop.stats.estimate import Estimate
 from periop.stats.regression.logistic import FitError, fit_logistic
@@ -32,6 +33,7 @@ def monitor_operations(
     *,
     warnings: Sequence[str] = (),
     synthetic: bool = False,
+    reading: TableReading | None = None,
     inputs: Sequence[Path] = (),
 ) -> Monitoring:
     """VLAD, CUSUMs, predicted ranges, case mix and drift, for all the operations and for each unit.
@@ -80,6 +82,7 @@ def monitor_operations(
         operations=operations,
         pending_positions=pending,
         synthetic=synthetic,
+        reading=reading,
         inputs=tuple(inputs),
     )
     unknown = operations.day[_first_left_out_for(UNKNOWN, left_out, len(included))]

@@ -11,6 +11,7 @@ import polars as pl
 from periop.arrays import BoolArray
 from periop.cohort.calendar import Day, Interval
 from periop.cohort.load import Cohort, load_cohort
+from periop.cohort.options import CohortOptions
 from periop.cohort.outcomes import read_outcome
 from periop.errors import InputError, counted
 from periop.monitoring.core import monitor_operations
@@ -34,7 +35,7 @@ from periop.monitoring.reading import (
 from periop.monitoring.result import Monitoring
 from periop.options import check_between, several
 from periop.tables.columns.loaded import LoadedTable
-from periop.tables.options import TableOptions, TableSource
+from periop.tables.options import TableSource
 from periop.tables.writing.files import FilePath
 from periop.validation.naming import is_mortality, table_name
 from periop.vocabulary.parsing import as_text
@@ -77,7 +78,7 @@ def monitor(
     where: str | Sequence[str] = (),
     assume_normal: bool = False,
     procedures: FilePath | None = None,
-    **options: Unpack[TableOptions],
+    **options: Unpack[CohortOptions],
 ) -> Monitoring:
     """Follow outcomes over time against one ``model``, or one column of risks.
 
@@ -97,6 +98,7 @@ def monitor(
         predictors=[one_predictor(model, risk, risk_percent)],
         columns=[date, *identity, *filter(None, (outcome, unit, death_date, reintervention))],
         optional_columns=[*([follow_up_end] if isinstance(follow_up_end, str) else []), *_PATIENT_COLUMNS],
+        identifiers=identity,
         where=conditions,
         assume_normal=assume_normal,
         procedures=procedures,
@@ -167,6 +169,7 @@ def monitor(
         subject,
         warnings=warnings,
         synthetic=cohort.synthetic,
+        reading=cohort.reading,
         inputs=cohort.files,
     )
 

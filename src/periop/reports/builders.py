@@ -14,6 +14,7 @@ from importlib.util import find_spec
 
 from periop.errors import InputError
 from periop.reports.document import Document
+from periop.reports.reading import reading_blocks
 from periop.results import Result
 
 
@@ -33,8 +34,10 @@ def document_of(result: Result) -> Document:
             for name in filter(find_spec, (f"periop.reports.{modules[0]}", f"periop.{modules[0]}.reports")):
                 import_module(name)
     document = builder(result)
+    first, *others = document.sections
     return replace(
         document,
+        sections=[replace(first, blocks=[*first.blocks, *reading_blocks(result.reading)]), *others],
         warnings=(*result.warnings, *document.warnings),
         synthetic=result.synthetic or document.synthetic,
     )

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Literal, TypeVar, Unpack
 
 from periop.cohort.load import Cohort, load_cohort
+from periop.cohort.options import CohortOptions
 from periop.cohort.predictions import Predictor, gather_predictors
 from periop.errors import InputError
 from periop.models.catalogue import ModelSource
@@ -12,7 +13,7 @@ from periop.options import several
 from periop.stats.performance.calibration_summary import Smoother
 from periop.stats.performance.net_benefit import treat_all
 from periop.stats.proportions import proportion
-from periop.tables.options import TableOptions, TableSource
+from periop.tables.options import TableSource
 from periop.tables.writing.files import FilePath
 from periop.validation.candidates import candidates_in
 from periop.validation.cautions import cautions
@@ -56,7 +57,7 @@ def validate(
     assume_normal: bool = False,
     procedures: FilePath | None = None,
     seed: int = 0,
-    **options: Unpack[TableOptions],
+    **options: Unpack[CohortOptions],
 ) -> Validation:
     """Measure and compare how well predictors rank patients, how right their risks are, and their use.
 
@@ -166,6 +167,7 @@ def validate_cohort(
         comparisons=compare(event, candidates, settings, ledger),
         treat_all=treat_all(event, decision_thresholds(settings), level=settings.level) if has_risk else (),
         synthetic=cohort.synthetic,
+        reading=patients.reading,
         inputs=tuple(cohort.files),
     )
     return replace(result, warnings=tuple(cautions(result, candidates)))

@@ -1,12 +1,14 @@
 """Who was analysed and who was not: the flow of exclusions, coverage and the cohort table."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from periop.arrays import BoolArray, IntArray
 from periop.cohort.load import Cohort
 from periop.cohort.predictions import Prediction
+from periop.results import TableReading
 from periop.stats.estimate import Estimate
 from periop.stats.performance.curves import Spread, spread
 from periop.stats.proportions import proportion
@@ -40,6 +42,17 @@ class Patients:
             *self._flow(self._lost, self._lost_ledger, is_filter=False),
         )
         self.lost_rate = self._lost_rate()
+
+    @property
+    def reading(self) -> TableReading:
+        """How the table was read, without any count that is small or would leave a small one."""
+        reading = self._cohort.reading
+        if not self._settings.suppresses:
+            return reading
+        if self.rows is None:
+            reading = replace(reading, file_rows=None, data_rows=None)
+        # A filter hides the rows with some value, so their number could be subtracted from a subgroup's.
+        return replace(reading, hidden_rows=None if reading.hidden_rows else 0)
 
     def coverage(self, prediction: Prediction) -> int | None:
         """The eligible rows to which a predictor gives a value."""

@@ -65,6 +65,7 @@ _GAM = panel(
     shared.HORIZON.but("It is noted in the model."),
     shared.EVENT,
     shared.WHERE,
+    shared.DUPLICATES,
     shared.CATEGORICAL,
     Option(
         "max_missing",

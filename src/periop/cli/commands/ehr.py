@@ -107,6 +107,7 @@ def extract(
     _PANEL_FILE,
     shared.NAME,
     shared.WHERE,
+    shared.DUPLICATES,
     *panel(
         "Columns",
         Option("complications", list[str], "COL", "A complication, 0/1 or yes/no."),

@@ -27,6 +27,7 @@ app = typer.Typer()
     ),
     shared.EVENT_NAME.but(default="death"),
     shared.WHERE,
+    shared.DUPLICATES,
     *shared.READING,
     *shared.OUTPUT,
 )

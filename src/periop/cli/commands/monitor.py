@@ -21,6 +21,7 @@ app = typer.Typer()
     shared.EVENT,
     shared.EVENT_NAME.but("Only death cannot recur."),
     shared.WHERE,
+    shared.DUPLICATES,
     shared.ASSUME_NORMAL,
     shared.PROCEDURES,
     *panel(

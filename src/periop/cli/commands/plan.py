@@ -21,6 +21,7 @@ app = typer.Typer()
     Option("coverage", float, "SHARE", "The share of days on which the beds must be enough.", default=0.95),
     *shared.PERIOD,
     shared.WHERE,
+    shared.DUPLICATES,
     shared.ASSUME_NORMAL,
     shared.PROCEDURES,
     *shared.READING,

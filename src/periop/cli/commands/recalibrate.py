@@ -36,6 +36,7 @@ app = typer.Typer()
     shared.LABEL,
     shared.EVENT,
     shared.WHERE,
+    shared.DUPLICATES,
     shared.ASSUME_NORMAL,
     shared.PROCEDURES,
     *shared.INTERNAL_VALIDATION,

@@ -22,6 +22,7 @@ _PREDICTORS = [
     *_PREDICTORS,
     shared.EVENT,
     shared.WHERE,
+    shared.DUPLICATES,
     shared.ASSUME_NORMAL,
     shared.PROCEDURES,
     *panel(

@@ -7,6 +7,7 @@ from typing import Unpack
 
 import numpy as np
 
+from periop.cohort.options import CohortOptions
 from periop.development import cautions
 from periop.development.design.hierarchies import CodeSystem, code_files
 from periop.development.export import model_file as saving
@@ -28,7 +29,7 @@ from periop.parallel.cluster import ClusterSource
 from periop.parallel.tasks import choose_workers
 from periop.stats.estimate import check_level
 from periop.stats.fitting.encoding import MIN_RECORDS
-from periop.tables.options import TableOptions, TableSource
+from periop.tables.options import TableSource
 from periop.tables.writing.files import FilePath
 
 Names = str | Sequence[str]
@@ -60,7 +61,7 @@ def train(
     workers: int | None = None,
     cluster: ClusterSource | None = None,
     progress: Progress | None = None,
-    **options: Unpack[TableOptions],
+    **options: Unpack[CohortOptions],
 ) -> Training:
     """Fit a GAM for each complication and a forest for mortality, and cross-validate the whole procedure.
 
@@ -134,6 +135,7 @@ def train(
         model=with_panel_provenance(model, study, outcomes, settings, findings),
         warnings=(*said, *findings),
         synthetic=study.cohort.synthetic,
+        reading=study.cohort.reading,
         inputs=inputs,
     )
     if out is not None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from periop.arrays import BoolArray, IntArray
 from periop.cohort.load import Cohort, load_cohort
+from periop.cohort.options import CohortOptions
 from periop.cohort.outcomes import read_outcome
 from periop.cohort.patients import patient_codes
 from periop.development.design.candidates import Candidates, matched
@@ -17,7 +18,7 @@ from periop.ehr import columns
 from periop.errors import InputError, TableError, counted
 from periop.options import check_between, several
 from periop.tables.columns.loaded import entry_for
-from periop.tables.options import TableOptions, TableSource
+from periop.tables.options import TableSource
 from periop.tables.table import open_table
 from periop.vocabulary.parsing import as_text
 from periop.vocabulary.spelling import name_key, yes_or_no
@@ -201,12 +202,19 @@ class Study:
         return None if np.isnat(days).all() else str(np.nanmax(days))
 
 
-def read_study(table: TableSource, request: Request, where: Sequence[str], options: TableOptions) -> Study:
+def read_study(table: TableSource, request: Request, where: Sequence[str], options: CohortOptions) -> Study:
     with open_table(table, [*request.outcomes, *request.predictors, columns.PATIENT], options) as opened:
         request = request.completed(opened.columns)
     names = [*request.outcomes, *request.predictors, *request.by, *several(request.patient)]
     optional = [columns.RETROSPECTIVE, *[columns.DATE] * request.extracted]
-    cohort = load_cohort(table, options, columns=names, optional_columns=optional, where=where)
+    cohort = load_cohort(
+        table,
+        options,
+        columns=names,
+        optional_columns=optional,
+        identifiers=several(request.patient),
+        where=where,
+    )
     candidates = Candidates(request.predictors, request.categorical, request.codes)
     endpoints = _endpoints(cohort, request, candidates)
     cohort = cohort.without(~np.any([each.known for each in endpoints], axis=0), "every outcome unknown")

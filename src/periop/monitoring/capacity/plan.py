@@ -13,6 +13,7 @@ from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.cohort.calendar import Calendar, Day, longest_gap, outside_period
 from periop.cohort.ledger import Exclusion
 from periop.cohort.load import load_cohort
+from periop.cohort.options import CohortOptions
 from periop.cohort.predictions import Prediction
 from periop.errors import InputError, TableError, counted
 from periop.monitoring.capacity.occupancy import FEWEST_DAYS
@@ -30,7 +31,7 @@ from periop.stats.checks import as_thresholds
 from periop.tables.columns.dates import DateArray
 from periop.tables.columns.loaded import LoadedTable, entry_for
 from periop.tables.columns.mapping import missing_advice
-from periop.tables.options import TableOptions, TableSource
+from periop.tables.options import TableSource
 from periop.tables.writing.files import FilePath
 from periop.validation.naming import table_name
 
@@ -78,7 +79,7 @@ def plan(
     where: str | Sequence[str] = (),
     assume_normal: bool = False,
     procedures: FilePath | None = None,
-    **options: Unpack[TableOptions],
+    **options: Unpack[CohortOptions],
 ) -> Plan:
     """Admissions per day at or above each risk ``threshold``, and the beds that are enough on ``coverage`` of days.
 
@@ -149,6 +150,7 @@ def plan(
         calendar=calendar,
         warnings=(*warnings, *_about_undecided(demands)),
         synthetic=cohort.synthetic,
+        reading=cohort.reading,
         inputs=tuple(cohort.files),
     )
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from periop.reports import formats
 from periop.reports.document import Block, Bullets, Heading, Table, Text
+from periop.reports.reading import reading_blocks
 from periop.reports.validation.words import risks
 from periop.validation.result import Validation
 
@@ -17,6 +18,7 @@ _SMOOTHERS = {
 def blocks(result: Validation) -> list[Block]:
     return [
         Bullets([f"{each.label}: {each.description}" for each in result.predictors.values()]),
+        *reading_blocks(result.reading, summary=False),
         Text(" ".join(_patients(result))),
         Text(" ".join(_discrimination(result))),
         *([Text(_calibration(result))] if risks(result) else []),

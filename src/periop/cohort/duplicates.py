@@ -1,0 +1,230 @@
+"""Rows that are in a table twice, as when an export is pasted in again or two exports overlap.
+
+Different patients often have identical rows, so a repeat counts only where chance cannot explain it.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Literal, NoReturn
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from periop.arrays import BoolArray, FloatArray, IntArray
+from periop.cohort.patients import patient_key
+from periop.errors import TableError, counted
+from periop.messages import Message, Setting
+from periop.tables.table import Table
+from periop.vocabulary.spelling import is_missing, name_key
+
+Duplicates = Literal["keep", "drop"]
+DUPLICATE = "repeats an earlier row"
+
+_Hashes = NDArray[np.uint64]
+
+# What a program adds to each export: its own row numbers, and when or whence it was made.
+_ADDED_ON_EXPORT = re.compile(
+    r"(?:column|unnamed)\d*|index|rown(?:umber|um|ames?|o)|row|sourcefile|filename"
+    r"|(?:date|time)?(?:of)?(?:extract|export|download)(?:ion|ed)?(?:on|at|date|time|datetime)?"
+)
+_NAMED_AS_IDENTIFIER = re.compile(
+    r"(?i:(?:^|[\W_])(?:id|uid|uuid|mrn|urn|nhs|chi|csn|identifier|pseudonym|accession|key|ref|reference)(?:$|[\W_\d]))"
+    r"|[a-z]I[Dd]$"
+    r"|(?i:^(?:patient|pat|pt|subject|person|case|record|episode|encounter|admission|operation|op|hospital|nhs"
+    r"|study|serial|index|spell|visit|stay)[\W_]*(?:id|no|nr|num|number|#)\.?$|^(?:patient|subject|case|record)$)"
+)
+_SHAPED_AS_IDENTIFIER = r"^(?:[a-z]+[-_/]?\d{3,}|\d{7,}|[a-z\d-]{16,})$"
+_NAMED_AS_OTHER = re.compile("(?i)code|proc|diag|date|time|day|cost|opcs|icd|cpt|snomed|zip")
+_SAMPLE = 2000
+_MOST_COPIES = 4
+_FEWEST_DISTINCT = 20
+_FEWEST_VARIED = 3  # columns; a timetable of two like operations a day is no doubled export
+_RUN_LENGTHS = (8, 32, 256)
+_BITS_OF_SAFETY = 20
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+@dataclass(frozen=True)
+class Repeats:
+    """``rows`` repeat earlier ones. ``original`` is the position of the earlier row, for each of those."""
+
+    rows: BoolArray
+    original: IntArray
+    evidence: Message
+
+    def refuse(self, table: str, among: BoolArray, row_numbers: IntArray) -> NoReturn:
+        first = int(np.argmax(self.rows & among))
+        raise TableError(
+            "cohort.duplicate_rows",
+            "{table} repeats {count} in every column (first: row {row} is the same as row {original}). {evidence} "
+            "Counting patients twice would make results look more certain than they are.",
+            "If an export was pasted twice or two exports overlap, add {drop}.",
+            "If they are different operations, add {keep}.",
+            table=table,
+            rows=(rows := int((self.rows & among).sum())),
+            count=counted(rows, "row"),
+            row=int(row_numbers[first]),
+            original=int(row_numbers[self.original[first]]),
+            evidence=self.evidence,
+            drop=Setting("duplicates", "drop"),
+            keep=Setting("duplicates", "keep"),
+        )
+
+
+def find_repeats(table: Table, loaded: pl.DataFrame, identifiers: Sequence[str] = ()) -> Repeats | None:
+    """The repeats that chance cannot explain. ``identifiers`` are columns that are known to tell rows apart.
+
+    ``loaded`` holds some of the table's columns. The others are read only if those leave any two rows alike.
+    """
+    columns = [name for name in table.columns if not _ADDED_ON_EXPORT.fullmatch(name_key(name) or "row")]
+    held = [name for name in columns if name in loaded]
+    if not columns or (held and _all_differ(_hashes(loaded[:, held]))):
+        return None
+    hashes, marks, varied = _read(
+        table, columns if len(held) < len(columns) else (), loaded[:, held], identifiers
+    )
+    if _all_differ(hashes):
+        return None
+    _, first, codes, counts = np.unique(hashes, return_index=True, return_inverse=True, return_counts=True)
+    original = first[codes]
+    is_later = original < np.arange(len(codes))
+    found = [
+        (rows, evidence)
+        for rows, evidence in (
+            *_with_identifier(marks, identifiers, is_later, counts[codes]),
+            *(
+                (_all_multiplied(codes, counts) if varied >= _FEWEST_VARIED else [])
+                or _in_runs(hashes, counts[codes])
+            ),
+        )
+        if rows.any()
+    ]
+    if not found:
+        return None
+    return Repeats(np.logical_or.reduce([rows for rows, _ in found]), original, found[0][1])
+
+
+def _hashes(rows: pl.DataFrame) -> _Hashes:
+    comparable = rows.select(pl.exclude(pl.Object))
+    return comparable.hash_rows().to_numpy() if comparable.width else np.zeros(rows.height, dtype=np.uint64)
+
+
+def _all_differ(hashes: _Hashes) -> bool:
+    return bool(np.diff(np.sort(hashes)).all())
+
+
+def _read(
+    table: Table, columns: Sequence[str], loaded: pl.DataFrame, identifiers: Sequence[str]
+) -> tuple[_Hashes, pl.DataFrame, int]:
+    """A hash of each whole row, the columns that may be identifiers, and the number of columns that vary."""
+    batches = (
+        (batch[:, columns] for batch in table.grid.read(columns) if batch.height)
+        if columns
+        else iter([loaded])
+    )
+    first = next(batches)
+    names = [each.name for each in first if each.name in identifiers or _may_identify(each)]
+    varied = sum(bool(np.diff(_hashes(each.to_frame())).any()) for each in first.head(_SAMPLE))
+    hashes, marks = zip(
+        *((_hashes(batch), batch[:, names]) for batch in chain([first], batches)), strict=True
+    )
+    return np.concatenate(hashes), pl.concat(marks), varied
+
+
+def _may_identify(cells: pl.Series) -> bool:
+    if not (cells.dtype.is_numeric() or cells.dtype in (pl.String, pl.Categorical)):
+        return False
+    if _NAMED_AS_IDENTIFIER.search(cells.name):
+        return True
+    if _NAMED_AS_OTHER.search(cells.name):
+        return False
+    sample = cells.head(_SAMPLE).to_frame("id").select(patient_key(pl.col("id"))).to_series().drop_nulls()
+    is_shaped = sample.str.contains(_SHAPED_AS_IDENTIFIER) & sample.str.contains(r"\d")
+    return is_shaped.sum() > 0.9 * len(sample)
+
+
+def _with_identifier(
+    marks: pl.DataFrame, identifiers: Sequence[str], is_later: BoolArray, copies: IntArray
+) -> Iterator[tuple[BoolArray, Message]]:
+    """Identical rows that carry an identifier. A surgeon's or hospital's is none, as many rows share it."""
+    for cells in marks:
+        keys = cells.to_frame("id").select(patient_key(pl.col("id"))).to_series()
+        words = keys.filter(~keys.str.contains("[1-9]")).drop_nulls().unique()
+        absent = [word for word in words if is_missing(word)]
+        stated = (keys.is_not_null() & ~keys.is_in(absent)).fill_null(value=False).to_numpy()
+        if not (stated & is_later).any():
+            continue
+        distinct = keys.filter(stated & ~is_later)
+        share, typical = distinct.n_unique() / len(distinct), np.median(copies[stated])
+        is_named = _NAMED_AS_IDENTIFIER.search(cells.name) is not None
+        if cells.name in identifiers or (share > (0.6 if is_named else 0.95) and typical <= _MOST_COPIES):
+            yield (
+                stated & is_later,
+                Message("duplicates.identifier", 'Even "{column}" is the same.', column=cells.name),
+            )
+
+
+def _all_multiplied(codes: IntArray, counts: IntArray) -> list[tuple[BoolArray, Message]]:
+    """The surplus, if every row is there twice (or three times...), as in a doubled table that was then sorted."""
+    if len(counts) < _FEWEST_DISTINCT or (times := int(np.gcd.reduce(counts))) == 1:
+        return []
+    order = np.argsort(codes, kind="stable")
+    occurrence = np.empty_like(codes)
+    occurrence[order] = np.arange(len(codes)) - np.repeat(np.cumsum(counts) - counts, counts)
+    evidence = Message("duplicates.multiplied", "The whole table is there {times} times.", times=times)
+    return [(occurrence >= counts[codes] // times, evidence)]
+
+
+def _in_runs(hashes: _Hashes, copies: IntArray) -> list[tuple[BoolArray, Message]]:
+    """Stretches of rows that come again in the same order.
+
+    A row's surprise is the bits against meeting it by chance, and nothing if it follows its like, as in a sorted
+    table. A window counts if it has more than chance would give to any pair of places in the table.
+    """
+    rows = len(hashes)
+    changes = np.append(True, hashes[1:] != hashes[:-1])
+    surprise = np.where(changes, np.log2(rows / np.maximum(copies - 1, 1)), 0)
+    repeated = np.zeros(rows, dtype=bool)
+    windows, width = hashes, 1
+    for length in (length for length in _RUN_LENGTHS if 2 * length <= rows):
+        while width < length:
+            mixed = windows[:-width] * _MIXER
+            windows, width = (mixed ^ (mixed >> np.uint64(29))) + windows[width:], 2 * width
+        # A short run proves nothing unless its rows are rare ones.
+        unfit = (copies == 1) | ((copies > _MOST_COPIES) & (length == _RUN_LENGTHS[0]))
+        starts = np.flatnonzero(
+            (_window_sums(unfit, length) == 0)
+            & (_window_sums(surprise, length) > 2 * np.log2(rows) + _BITS_OF_SAFETY)
+        )
+        if not _all_differ(windows[starts]):
+            _mark_runs(repeated, hashes, starts, windows[starts], length)
+    return [(repeated, Message("duplicates.run", "They come again in the same order."))]
+
+
+def _window_sums(values: FloatArray | BoolArray, length: int) -> FloatArray:
+    totals: FloatArray = np.append(0.0, np.cumsum(values))
+    return totals[length:] - totals[:-length]
+
+
+def _mark_runs(repeated: BoolArray, hashes: _Hashes, starts: IntArray, windows: _Hashes, length: int) -> None:
+    """Mark each window that repeats an earlier one, as far as the two agree on either side."""
+    order = np.argsort(windows, kind="stable")
+    earlier, later = starts[order[:-1]], starts[order[1:]]
+    # Windows that overlap are a short cycle, such as the days of the week.
+    recurs = (np.diff(windows[order]) == 0) & (later - earlier >= length)
+    gaps = np.zeros(len(hashes), dtype=np.intp)
+    gaps[later[recurs]] = (later - earlier)[recurs]
+    for start in np.flatnonzero((gaps > 0) & (gaps != np.roll(gaps, 1))):
+        if not repeated[start]:
+            gap = gaps[start]
+            forwards = _agreeing(hashes[start:], hashes[start - gap : -gap])
+            backwards = _agreeing(hashes[gap:start][::-1], hashes[: start - gap][::-1])
+            repeated[start - backwards : start + forwards] = True
+
+
+def _agreeing(one: _Hashes, other: _Hashes) -> int:
+    """How many entries are equal before the first that is not."""
+    return int(np.argmin(np.append(one == other, False)))
