@@ -21,3 +21,5 @@ from .scoring.score import score as score
 from .scoring.score import score_to_file as score_to_file
 from .synthetic.cohort import synthetic_cohort as synthetic_cohort
 from .validation.job import validate as validate
+
+__version__: str

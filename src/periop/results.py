@@ -6,12 +6,18 @@ from dataclasses import dataclass, field, fields, is_dataclass
 from datetime import date
 from enum import Enum
 from pathlib import Path
-from typing import Any
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pydantic_core
 
 from periop.messages import FrontEnd, in_python, worded
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from periop.reports.notebook import View
 
 # Metadata for a field that ``to_dict`` leaves out: ``field(metadata=NOT_IN_JSON)``.
 NOT_IN_JSON = {"json": False}
@@ -50,6 +56,42 @@ class Result:
     synthetic: bool = False
     reading: TableReading | None = None
     inputs: tuple[Path, ...] = field(default=(), metadata=NOT_IN_JSON, repr=False)
+
+    def __init_subclass__(cls) -> None:
+        cls.__repr__ = Result.__repr__  # type: ignore[method-assign]  # or `dataclass` writes one that lists all
+
+    def __repr__(self) -> str:
+        return self._view().line()
+
+    def _repr_html_(self) -> str:
+        return self._view().html()
+
+    def _view(self) -> "View":
+        # Reports stand above results, and are imported only when they are asked for.
+        view: View = resolve_name("periop.reports.notebook:View")(self)
+        return view
+
+    @property
+    def table_names(self) -> list[str]:
+        """The tables that `to_frame` can give."""
+        return list(self._view().frames)
+
+    @property
+    def figure_names(self) -> list[str]:
+        """The figures that `figure` can give."""
+        return list(self._view().charts)
+
+    def to_frame(self, name: str | None = None, *, library: Literal["pandas", "polars"] | None = None) -> Any:
+        """One of the report's tables as a tidy frame of numbers: the main one, or that of this ``name``.
+
+        Risks and shares are from 0 to 1, and an interval is in columns that end in ``low`` and ``high``. The frame
+        is of the ``library`` named, or else pandas if pandas has been imported, or else Polars.
+        """
+        return self._view().frame(name, library)
+
+    def figure(self, name: str | None = None) -> "Figure":
+        """One of the report's figures as a Matplotlib figure: the first, or that of this ``name``."""
+        return self._view().figure(name)
 
     def to_dict(self) -> dict[str, Any]:
         """The result as dictionaries, lists, text and finite numbers. NaN and infinity become None."""

@@ -76,7 +76,7 @@ def test_summary_report_and_saved_parts(command, tmp_path):
         ("--model sort --threshold 10", "write 0.1"),
         ("--model sort --by hosptal", 'Did you mean "hospital"'),
         ("--model sort --report operations.csv", "is an input"),
-        ("--model sort --save operations.csv", "Cannot make the folder"),
+        ("--model sort --save operations.csv", "Cannot use the folder"),
         ("--model sort --where sex=male --where sex=female", "No row"),
     ],
 )

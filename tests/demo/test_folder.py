@@ -3,9 +3,9 @@
 from contextlib import suppress
 
 import pytest
+from checks import refused
 
 from periop.demo.folder import claimed
-from periop.errors import TableError
 
 
 def write_demo(folder):
@@ -31,6 +31,6 @@ def test_a_file_changed_or_added_since_is_never_replaced(tmp_path, name):
     write_demo(tmp_path)
     (tmp_path / name).write_text("my data")
     for _ in range(2):
-        with pytest.raises(TableError, match=f"changed since: {name}"):
+        with refused("output.not_ours", files=name):
             write_demo(tmp_path)
     assert (tmp_path / name).read_text() == "my data"

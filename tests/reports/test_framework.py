@@ -6,14 +6,15 @@ import json
 import re
 from dataclasses import dataclass, field
 from datetime import date
+from functools import partial
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from checks import refused
 
 from periop.cli.present import present
 from periop.cli.terminal import print_aside, print_summary
-from periop.errors import InputError, TableError
 from periop.reports import figures, formats
 from periop.reports.builders import builder
 from periop.reports.document import Bullets, Caution, Chart, Code, Document, Heading, Section, Table, Text
@@ -44,8 +45,18 @@ def echo_document(result: Echo) -> Document:
         Bullets([words], summary=True),
         Text("only on the page"),
         Caution("take care"),
-        Table("../up", words, [words, words], [words, [words, "−1.5 (−2 to 0)"]], note=words, summary=True),
-        Table("UP", "again", ["a"], []),
+        Table(
+            "../up",
+            words,
+            [words, words],
+            [
+                words,
+                [words, formats.estimate(Estimate(-1.52, -2.04, 0.0), partial(formats.trimmed, figures=2))],
+            ],
+            note=words,
+            summary=True,
+        ),
+        Table("UP", "again", ["a"], [["b"]]),
         Chart("../up", words, draw, height=1.5, width=4),
     ]
     return Document(words, words, [Section(words, blocks), Section("empty section", [])])
@@ -65,6 +76,8 @@ def test_results_become_strict_json():
         "low": None,
         "high": None,
         "note": "not estimable, because of this",
+        "standard_error": None,
+        "scale": "identity",
     }
     assert json.loads(Echo("a", object()).to_json()) == {"words": "a", "warnings": [], "synthetic": False}
     with pytest.raises(TypeError, match="NOT_IN_JSON"):
@@ -87,13 +100,17 @@ def test_the_page_is_one_offline_file_in_which_text_stays_text(tmp_path):
 
 def test_parts_are_saved_inside_their_folder_with_the_synthetic_label(tmp_path):
     paths = report(Echo(AWKWARD, synthetic=True), save=tmp_path / "parts")
-    assert sorted(paths) == sorted((tmp_path / "parts").iterdir())
-    assert [path.name for path in paths] == ["up.csv", "up_2.csv", "up.svg", "up.png"]
-    rows = list(csv.reader(paths[0].read_text(encoding="utf-8-sig").splitlines()))
-    assert rows[2] == ["'" + AWKWARD, "−1.5 (−2 to 0)"]
-    assert not any(cell.startswith("=") for row in rows for cell in row)
-    assert all("Synthetic data" in path.read_text(encoding="utf-8") for path in paths[:3])
-    assert paths[3].read_bytes().startswith(b"\x89PNG")
+    assert sorted(paths) == sorted((tmp_path / "parts").glob("[!.]*"))
+    assert [path.name for path in paths] == ["contents.csv", "up.csv", "up_2.csv", "up.svg", "up.png"]
+    contents, (header, row) = (
+        list(csv.reader(path.read_text("utf-8-sig").splitlines())) for path in paths[:2]
+    )
+    assert row == ["'" + AWKWARD, "'" + AWKWARD, "-1.52", "-2.04", "0.0", "yes"]
+    assert [name.split()[-1] for name in header[-3:]] == ["low", "high", "synthetic"]
+    assert contents[1] == ["up.csv", "'" + AWKWARD, "'" + AWKWARD, "yes"]
+    assert not any(cell.startswith("=") for cell in header)
+    assert "Synthetic data" in paths[3].read_text(encoding="utf-8")
+    assert paths[4].read_bytes().startswith(b"\x89PNG")
 
 
 def test_an_input_is_never_overwritten(tmp_path):
@@ -101,7 +118,7 @@ def test_an_input_is_never_overwritten(tmp_path):
     for path in inputs:
         path.write_text("precious")
     for arguments in ({"save": tmp_path}, {"path": inputs[1]}):
-        with pytest.raises(TableError, match="is an input"):
+        with refused("output.is_input"):
             report(Echo("a", inputs=inputs), **arguments)
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {
         path.name: "precious" for path in inputs
@@ -109,9 +126,9 @@ def test_an_input_is_never_overwritten(tmp_path):
 
 
 def test_what_cannot_be_a_report_is_refused(tmp_path):
-    with pytest.raises(TableError, match=r"must end in \.html"):
+    with refused("output.wrong_extension"):
         report(Echo("a"), tmp_path / "report.pdf")
-    with pytest.raises(InputError, match="no report for a dict"):
+    with refused("report.not_a_result", result="dict"):
         report({}, tmp_path / "report.html")
 
 

@@ -6,6 +6,7 @@ import os
 import openpyxl
 import polars as pl
 import pytest
+from checks import refused
 
 from periop.errors import PeriopError
 from periop.tables.writing import workbooks as workbook_writing
@@ -47,7 +48,7 @@ def test_excel_gets_numbers_only_where_nothing_is_lost(tmp_path):
 
 def test_a_table_too_long_for_a_worksheet_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(workbook_writing, "EXCEL_ROWS", 2)
-    with pytest.raises(PeriopError, match="at most 2 rows"):
+    with refused("output.too_many_rows"):
         write_table(pl.DataFrame({"a": [1, 2, 3]}), tmp_path / "t.xlsx")
 
 
@@ -75,7 +76,7 @@ def test_an_input_is_never_overwritten_even_through_a_link(tmp_path):
     source = tmp_path / "in.csv"
     source.write_text("data")
     (tmp_path / "link.csv").symlink_to(source)
-    with pytest.raises(PeriopError, match="is an input"):
+    with refused("output.is_input"):
         write_file(tmp_path / "link.csv", "new", [source])
     assert source.read_text() == "data"
 
@@ -87,9 +88,11 @@ def test_a_replaced_file_keeps_its_permissions(tmp_path):
     assert (path.read_text(), path.stat().st_mode & 0o777) == ("new", 0o600)
 
 
-@pytest.mark.parametrize(("name", "message"), [("t.xls", "must end in one of"), ("no/t.csv", "no folder")])
-def test_an_unusable_name(tmp_path, name, message):
-    with pytest.raises(PeriopError, match=message):
+@pytest.mark.parametrize(
+    ("name", "code"), [("t.xls", "output.wrong_extension"), ("no/t.csv", "output.no_folder")]
+)
+def test_an_unusable_name(tmp_path, name, code):
+    with refused(code):
         write_table(pl.DataFrame({"a": [1]}), tmp_path / name)
 
 

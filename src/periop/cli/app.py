@@ -1,6 +1,7 @@
 """The ``periop`` command."""
 
 import gc
+import os
 import pkgutil
 import sys
 import warnings
@@ -75,6 +76,9 @@ def run(arguments: Sequence[str]) -> int:
         except PeriopError as error:
             _print_aside(f"Error: {_words(error)}", "red")
             return 2
+        except OSError as error:  # such as a full disk behind standard output
+            _print_aside(f"Error: {error}", "red")
+            return 2
         except KeyboardInterrupt:
             return 130
         except SystemExit as stop:
@@ -98,5 +102,12 @@ def main() -> NoReturn:
     gc.set_threshold(100_000)  # imports make many objects and no garbage
     unwind_when_stopped()
     status = run(sys.argv[1:])
+    try:
+        sys.stdout.flush()
+    except OSError as error:
+        if not status:
+            _print_aside(f"Error: {error}", "red")
+            status = 2
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would try again on its way out
     gc.freeze()  # spares a last collection
     sys.exit(status)

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import typer
 
 from periop.cli import terminal
-from periop.errors import InputError, TableError, counted
+from periop.errors import InputError, counted
 from periop.messages import flag, on_the_command_line
 from periop.reports import output
 from periop.reports.builders import document_of
 from periop.results import Result
+from periop.tables.writing.folders import check_run_folder
 from periop.tables.writing.tables import check_table, write_table
 
 if TYPE_CHECKING:
@@ -35,10 +36,11 @@ def analyse(
     The ``inputs``, which no output may replace, include any paths among the ``arguments``.
     """
     _check_distinct(out=options.get("out"), report=report, save=save)
+    inputs = [*inputs, *(each for each in arguments if isinstance(each, Path))]
     if report:
-        output.check_report(report, [*inputs, *(each for each in arguments if isinstance(each, Path))])
-    if save and save.exists() and not save.is_dir():
-        raise TableError(f"Cannot make the folder {save}: there is a file of that name.")
+        output.check_report(report, inputs)
+    if save:
+        check_run_folder(save, inputs)
     result = job(*arguments, **options)
     present(result, json=json, report=report, save=save)
     return result
@@ -61,6 +63,7 @@ def follow(
     """`analyse`, for a job that can list the cases behind its signals."""
     if save_cases:
         check_table(save_cases, [table])
+        _check_distinct(save_cases=save_cases, report=options.get("report"), save=options.get("save"))
     result = analyse(job, table, **options)
     if save_cases:
         cases = result.cases()

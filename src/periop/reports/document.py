@@ -65,7 +65,8 @@ class Table:
     """Formatted cells. ``name`` is the stem of its file when saved.
 
     A row that is one string, not a sequence of them, is a heading over the rows that follow. The first
-    ``labels`` columns are words, and the rest are aligned as numbers.
+    ``labels`` columns are words, and the rest are aligned as numbers. ``across`` says what those others are,
+    if they are several of a kind, such as predictors.
     """
 
     name: str
@@ -75,6 +76,7 @@ class Table:
     _: KW_ONLY
     note: str = ""
     labels: int = 1
+    across: str = ""
     summary: bool = False
 
 
@@ -104,12 +106,13 @@ class Section:
 
 @dataclass(frozen=True)
 class Document:
-    """``warnings`` and ``synthetic`` are filled in from the result."""
+    """``warnings`` and ``synthetic`` are filled in from the result. ``main`` names the table that sums it up."""
 
     title: str
     subtitle: str
     sections: Sequence[Section]
     _: KW_ONLY
+    main: str = ""
     warnings: Sequence[str] = ()
     synthetic: bool = False
 

@@ -5,7 +5,8 @@ import math
 import re
 import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Literal
 
 from periop.reports import formats
@@ -60,24 +61,50 @@ _NOT_IN_XML = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 def render(chart: Chart, kind: Literal["svg", "png"], stamp: str = "") -> bytes:
     """The chart as the bytes of a file, with ``stamp`` above it. PNG is at 300 dots to the inch."""
+    file = io.BytesIO()
+    with _house_style():
+        figure = _drawn(chart, stamp)
+        figure.savefig(file, format=kind, dpi=300, metadata={"Date": None} if kind == "svg" else None)
+    return _NOT_IN_XML.sub(b"", file.getvalue()) if kind == "svg" else file.getvalue()
+
+
+def figure_of(chart: Chart, stamp: str = "") -> "Figure":
+    """The chart as a figure that a notebook shows, whether or not pyplot has been set up."""
+    with _house_style():
+        figure = _drawn(chart, stamp)
+    figure.set_dpi(120)
+
+    def as_png() -> bytes:
+        figure.savefig(file := io.BytesIO(), format="png")
+        return file.getvalue()
+
+    figure._repr_png_ = as_png  # type: ignore[attr-defined]
+    return figure
+
+
+@contextmanager
+def _house_style() -> Iterator[None]:
     import matplotlib as mpl
     from cycler import cycler
-    from matplotlib.backends.backend_svg import FigureCanvasSVG
-    from matplotlib.figure import Figure
 
-    file = io.BytesIO()
     with _STYLE_LOCK, mpl.rc_context(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")  # browsers use their own fonts
         mpl.rcdefaults()
         mpl.rcParams.update({**_STYLE, "axes.prop_cycle": cycler(color=COLOURS)})
-        figure = Figure(figsize=(chart.width, chart.height), dpi=72)
-        FigureCanvasSVG(figure)
-        chart.draw(figure)
-        if stamp:
-            figure.suptitle(stamp, x=0.995, ha="right", color=GREY, fontsize=7)
-        _lay_out(figure)
-        figure.savefig(file, format=kind, dpi=300, metadata={"Date": None} if kind == "svg" else None)
-    return _NOT_IN_XML.sub(b"", file.getvalue()) if kind == "svg" else file.getvalue()
+        yield
+
+
+def _drawn(chart: Chart, stamp: str) -> "Figure":
+    from matplotlib.backends.backend_svg import FigureCanvasSVG
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(chart.width, chart.height), dpi=72)
+    FigureCanvasSVG(figure)
+    chart.draw(figure)
+    if stamp:
+        figure.suptitle(stamp, x=0.995, ha="right", color=GREY, fontsize=7)
+    _lay_out(figure)
+    return figure
 
 
 def _lay_out(figure: "Figure") -> None:

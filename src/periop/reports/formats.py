@@ -1,19 +1,59 @@
-"""Numbers and lists as every report writes them."""
+"""Numbers and lists as every report writes them. The text of a number still carries it, for frames and CSV."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from functools import wraps
+from typing import Concatenate, ParamSpec, TypeVar
 
 from periop.stats.estimate import Estimate
 
 NOT_ESTIMABLE = "not estimable"
 ABSENT = "–"
+_Value = TypeVar("_Value", bound=float | None)
+_Options = ParamSpec("_Options")
 
 
+class Shown(str):
+    """Numbers as a report writes them. ``numbers`` has each by the name of its part; the main one's is empty."""
+
+    numbers: Mapping[str, float | None]
+
+
+def showing(text: str, value: float | None, /, **parts: float | None) -> str:
+    """``text``, as the wording of a value and perhaps of further parts, such as ``low`` and ``high``."""
+    shown = Shown(text)
+    shown.numbers = {"": value, **parts}
+    return shown
+
+
+def composed(template: str, main: str, /, **parts: str) -> str:
+    """One cell from several: ``composed("{} ({share})", count(3), share=percent(0.3))``."""
+    numbers: dict[str, float | None] = {}
+    for name, part in (("", main), *parts.items()):
+        numbers |= {f"{name} {key}".strip(): each for key, each in getattr(part, "numbers", {}).items()}
+    text = template.format(main, **parts)
+    return showing(text, numbers.pop("", None), **numbers) if numbers else text
+
+
+def keeps_number(
+    write: Callable[Concatenate[_Value, _Options], str],
+) -> Callable[Concatenate[_Value, _Options], str]:
+    """For a function that words the number which it is given first."""
+
+    @wraps(write)
+    def shown(value: _Value, /, *arguments: _Options.args, **options: _Options.kwargs) -> str:
+        return showing(write(value, *arguments, **options), value)
+
+    return shown
+
+
+@keeps_number
 def count(value: int | None) -> str:
     """``12,345``."""
     return ABSENT if value is None else f"{value:,}"
 
 
+@keeps_number
 def number(value: float | None, decimals: int = 2) -> str:
     """``−1,234.50``, with a true minus sign, which no spreadsheet takes for a formula."""
     if value is None or not math.isfinite(value):
@@ -21,6 +61,7 @@ def number(value: float | None, decimals: int = 2) -> str:
     return f"{value:z,.{decimals}f}".replace("-", "−")
 
 
+@keeps_number
 def significant(value: float | None, figures: int = 3) -> str:
     """``0.00508``, ``12.3``, ``1,234``: at least so many significant figures, and never an exponent."""
     if not value or not math.isfinite(value):
@@ -29,12 +70,14 @@ def significant(value: float | None, figures: int = 3) -> str:
     return number(value, min(max(figures - 1 - exponent, 0), 10))
 
 
+@keeps_number
 def trimmed(value: float, figures: int = 6) -> str:
     """A value as it would be typed, without trailing zeros: ``2.5``, ``80``."""
     text = significant(value, figures)
     return text.rstrip("0").rstrip(".") if "." in text else text
 
 
+@keeps_number
 def percent(share: float | None) -> str:
     """``12.3%``, ``0.54%``, ``99.96%``: one decimal, or more so that it is not rounded to 0% or 100%."""
     if share is None or not math.isfinite(share):
@@ -48,11 +91,13 @@ def percent(share: float | None) -> str:
     return f"{number(100 * share, decimals)}%"
 
 
+@keeps_number
 def exact_percent(share: float) -> str:
     """A threshold or confidence level as it was given: ``5%``, ``99.8%``."""
     return f"{trimmed(100 * share)}%"
 
 
+@keeps_number
 def p_value(p: float | None) -> str:
     """``0.119``, ``<0.001``."""
     if p is None:
@@ -73,9 +118,10 @@ def estimate(value: Estimate, style: int | Callable[[float], str] = 2) -> str:
 
     if value.estimate is None:
         return NOT_ESTIMABLE
-    if value.low is None or value.high is None:
-        return f"{write(value.estimate)} (no interval)"
-    return f"{write(value.estimate)} ({write(value.low)} to {write(value.high)})"
+    interval = "no interval"
+    if value.low is not None and value.high is not None:
+        interval = f"{write(value.low)} to {write(value.high)}"
+    return showing(f"{write(value.estimate)} ({interval})", value.estimate, low=value.low, high=value.high)
 
 
 def notes(labelled: Iterable[tuple[str, str | None]]) -> str:

@@ -1,28 +1,32 @@
 """Writing a report, and its figures and tables as files of their own."""
 
+import io
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Sequence
+from itertools import count
 from pathlib import Path
 
 import polars as pl
 
-from periop.errors import TableError
 from periop.reports import figures
 from periop.reports.builders import document_of
 from periop.reports.document import SYNTHETIC_LABEL, Chart, Document, Table
+from periop.reports.frames import frames_of
 from periop.reports.page import render_page
 from periop.results import Result
-from periop.tables.writing.files import FilePath, check_output, replacing, write_file
+from periop.tables.writing.files import FilePath, check_extension, check_output, write_file
+from periop.tables.writing.folders import check_run_folder, replace_run
 from periop.tables.writing.tables import write_csv
 
+_CONTENTS = "contents.csv"
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"  # without it, Excel misreads UTF-8
 
 
 def report(result: Result, path: FilePath | None = None, *, save: FilePath | None = None) -> list[Path]:
     """Write the result's report to ``path``, as one HTML file, and return the paths written.
 
-    ``save`` is a folder for each figure, as SVG and PNG, and each table, as CSV.
+    ``save`` is a folder for each figure, as SVG and PNG, and each table, as a CSV of numbers. It holds one run:
+    the files of the last are removed, and the user's own are never replaced.
     """
     if path is None and save is None:
         raise TypeError("report() needs a path, or a folder to save in")
@@ -34,11 +38,7 @@ def report(result: Result, path: FilePath | None = None, *, save: FilePath | Non
 def check_report(path: FilePath, inputs: Sequence[FilePath] = ()) -> None:
     """Refuse a report that could not be written, or that a browser would not open."""
     check_output(path, inputs)
-    if Path(path).suffix.lower() not in (".html", ".htm", ""):
-        raise TableError(
-            f"Cannot write {path}: a report is a web page, so its name must end in .html. "
-            "For a PDF, print it from a browser."
-        )
+    check_extension(path, "a report", [".html", ".htm"])
 
 
 def write_page(document: Document, path: FilePath, inputs: Sequence[FilePath] = ()) -> Path:
@@ -48,42 +48,32 @@ def write_page(document: Document, path: FilePath, inputs: Sequence[FilePath] = 
 
 
 def write_parts(document: Document, folder: FilePath, inputs: Sequence[FilePath] = ()) -> list[Path]:
-    try:
-        Path(folder).mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise TableError(f"Cannot make the folder {folder}: {error.strerror}.") from error
-    parts = [(Path(folder, name), block) for name, block in _file_names(document)]
-    for path, _ in parts:
-        check_output(path, inputs)
-    stamp = SYNTHETIC_LABEL if document.synthetic else ""
-    for path, block in parts:
-        if isinstance(block, Chart):
-            write_file(path, figures.render(block, "svg" if path.suffix == ".svg" else "png", stamp))
-        else:
-            with replacing(path) as file:
-                file.write(_BYTE_ORDER_MARK)
-                write_csv(iter([_frame(block, stamp)]), file)
-    return [path for path, _ in parts]
-
-
-def _file_names(document: Document) -> Iterator[tuple[str, Chart | Table]]:
-    """Distinct names that are safe on any system, though they may come from the user's columns."""
-    used: Counter[tuple[str, str]] = Counter()
+    """Each figure and table as a file, in place of the folder's last run, with their captions in ``contents.csv``."""
+    check_run_folder(folder, inputs)
+    frames, stamp = frames_of(document), SYNTHETIC_LABEL if document.synthetic else ""
+    marks = {"synthetic": pl.lit("yes")} if document.synthetic else {}
+    files, contents = {_CONTENTS: b""}, []
     for block in document.blocks():
-        if isinstance(block, Chart | Table):
-            stem = re.sub(r"[\W_]+", "-", block.name.lower()).strip("-")[:60] or "part"
-            for kind in ("svg", "png") if isinstance(block, Chart) else ("csv",):
-                used[stem, kind] += 1
-                yield f"{stem}{f'_{used[stem, kind]}' if used[stem, kind] > 1 else ''}.{kind}", block
+        if isinstance(block, Chart):
+            for kind in ("svg", "png"):
+                files[name := _free_name(block.name, kind, files)] = figures.render(block, kind, stamp)
+                contents.append((name, block.caption, ""))
+        elif isinstance(block, Table) and (frame := frames.pop(block.name, None)) is not None and len(frame):
+            files[name := _free_name(block.name, "csv", files)] = _as_csv(frame.with_columns(**marks))
+            contents.append((name, block.caption, block.note))
+    listing = pl.DataFrame(contents, dict.fromkeys(("file", "caption", "note"), pl.String), orient="row")
+    files[_CONTENTS] = _as_csv(listing.with_columns(**marks))
+    return replace_run(folder, files, inputs)
 
 
-def _frame(table: Table, stamp: str) -> pl.DataFrame:
-    """The table as it is shown, with its caption and note in the last rows."""
-    names: list[str] = []
-    for name in table.columns:
-        while name in names:  # Polars wants distinct names
-            name += " "
-        names.append(name)
-    rows = [*table.rows, *filter(None, (table.caption, table.note, stamp))]
-    cells = [[row, *[None] * (len(names) - 1)] if isinstance(row, str) else list(row) for row in rows]
-    return pl.DataFrame(cells, schema=dict.fromkeys(names, pl.String), orient="row")
+def _free_name(name: str, extension: str, taken: Container[str]) -> str:
+    """A name that is safe on any system, though it may come from the user's columns."""
+    stem = re.sub(r"[\W_]+", "-", name.lower()).strip("-")[:60] or "part"
+    names = (f"{stem}{f'_{copy}' if copy > 1 else ''}.{extension}" for copy in count(1))
+    return next(each for each in names if each not in taken)
+
+
+def _as_csv(frame: pl.DataFrame) -> bytes:
+    file = io.BytesIO()
+    write_csv(iter([frame]), file)
+    return _BYTE_ORDER_MARK + file.getvalue()

@@ -152,7 +152,7 @@ def score_to_file(
 ) -> list[Coverage]:
     """Like ``score``, but streamed to a CSV, Excel or Parquet file, so that the table need not fit in memory."""
     with scoring(table, model, options, assume_normal=assume_normal, procedures=procedures) as run:
-        write_table(run.batches(), out, run.inputs)
+        write_table(run.batches(), out, run.inputs, run.table.grid)
     return run.coverage
 
 

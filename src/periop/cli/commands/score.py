@@ -59,7 +59,7 @@ def score(
     else:
         with scoring(table, model, cast(TableOptions, reading), **how) as run:
             if out:
-                write_table(run.batches(), out, run.inputs)
+                write_table(run.batches(), out, run.inputs, run.table.grid)
             elif sys.stdout.isatty():
                 print_summary(preview_document(run))
             else:

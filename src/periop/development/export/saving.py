@@ -8,7 +8,7 @@ from periop.errors import InputError
 from periop.models.catalogue import published_names
 from periop.models.files import model_json
 from periop.models.model import Model
-from periop.tables.writing.files import FilePath, check_output, write_file
+from periop.tables.writing.files import FilePath, check_extension, check_output, write_file
 from periop.vocabulary.spelling import name_key
 
 _NAME = r"\w[\w .+-]{0,63}"
@@ -40,10 +40,7 @@ def check_model_file(out: FilePath | None, inputs: Iterable[FilePath]) -> None:
     """Refuse, before any fitting, a file that could not be written or would not open again."""
     if out is None:
         return
-    if Path(out).suffix.lower() == ".toml":
-        raise InputError(
-            f"A fitted model is saved as JSON, so name it {Path(out).with_suffix('.json')}.", field="out"
-        )
+    check_extension(out, "a fitted model", [".json"])
     check_output(out, inputs)
 
 

@@ -84,5 +84,6 @@ def side_by_side(
             ["", *headings],
             list(zip(measures, *cells, strict=True)),
             note=f"{note} {formats.notes(labelled)}".strip(),
+            across="predictor",
             summary=summary,
         )

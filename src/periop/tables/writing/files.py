@@ -3,12 +3,12 @@
 import os
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from periop.errors import TableError
+from periop.errors import TableError, listed
 
 FilePath = str | os.PathLike[str]
 
@@ -25,11 +25,33 @@ def check_output(path: FilePath, inputs: Iterable[FilePath] = ()) -> None:
             path=path,
             parent=path.parent,
         )
-    if path.is_file() and any(Path(source).exists() and path.samefile(source) for source in inputs):
+    if path.is_file() and _is_among(path, inputs):
         raise TableError(
             "output.is_input",
             "{path} is an input, so it will not be overwritten. Choose another name.",
             path=path,
+        )
+
+
+def _is_among(path: Path, inputs: Iterable[FilePath]) -> bool:
+    """Standard input, descriptor 0, always counts: the shell may have opened a file as that."""
+    for source in (0, *inputs):
+        with suppress(OSError):
+            if os.path.samestat(path.stat(), os.stat(source)):  # noqa: PTH116 (pathlib takes no descriptor)
+                return True
+    return False
+
+
+def check_extension(path: FilePath, kind: str, extensions: Collection[str]) -> None:
+    """Refuse a name that belongs to another kind of file, which may well be one of the user's."""
+    if Path(path).suffix and not Path(path).name.lower().endswith(tuple(extensions)):
+        raise TableError(
+            "output.wrong_extension",
+            "Cannot write {path}: the name of {kind} must end in {choice}{extensions}.",
+            path=path,
+            kind=kind,
+            choice="one of " * (len(extensions) > 1),
+            extensions=listed(extensions),
         )
 
 

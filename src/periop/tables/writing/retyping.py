@@ -1,10 +1,10 @@
-"""Giving text columns a numeric type, for outputs that have types."""
+"""Giving text a numeric type, for outputs that have types."""
 
 import polars as pl
 
 # Numbers that come back as they were written: no leading or trailing zeros, and no more digits than Excel keeps.
 _WHOLE_NUMBER = r"^(?:0|-?[1-9][0-9]{0,10})$"
-_DECIMAL_NUMBER = r"^(?:0|-?[1-9][0-9]{0,10}|-?(?:0|[1-9][0-9]{0,10})\.[0-9]{0,19}[1-9])$"
+DECIMAL_NUMBER = r"^(?:0|-?[1-9][0-9]{0,10}|-?(?:0|[1-9][0-9]{0,10})\.[0-9]{0,19}[1-9])$"
 
 
 def with_numbers(frame: pl.DataFrame) -> pl.DataFrame:
@@ -15,6 +15,6 @@ def with_numbers(frame: pl.DataFrame) -> pl.DataFrame:
             return column
         if column.str.contains(_WHOLE_NUMBER).all():
             return column.cast(pl.Int64)
-        return column.cast(pl.Float64) if column.str.contains(_DECIMAL_NUMBER).all() else column
+        return column.cast(pl.Float64) if column.str.contains(DECIMAL_NUMBER).all() else column
 
     return pl.DataFrame([converted(column) for column in frame])

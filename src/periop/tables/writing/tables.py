@@ -13,8 +13,9 @@ from typing import IO, Any, cast
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from periop.errors import TableError, listed
-from periop.tables.writing.files import FilePath, check_output, replacing
+from periop.errors import TableError
+from periop.tables.formats.grid import Grid
+from periop.tables.writing.files import FilePath, check_extension, check_output, replacing
 
 _FORMULA_START = r"^(?:[\t\r]|\s*[=+@-])"
 _HARMLESS = r"^\s*(?:-+|[+-][0-9.,]+(?:[eE][+-]?[0-9]+)?%?)\s*$"
@@ -23,10 +24,16 @@ _Writer = Callable[[Iterator[pl.DataFrame], IO[bytes]], None]
 
 
 def write_table(
-    rows: pl.DataFrame | Iterable[pl.DataFrame], path: FilePath, inputs: Iterable[FilePath] = ()
+    rows: pl.DataFrame | Iterable[pl.DataFrame],
+    path: FilePath,
+    inputs: Iterable[FilePath] = (),
+    source: Grid | None = None,
 ) -> None:
-    """Write a frame, or a stream of batches, in the format that the path's extension names."""
-    writer = _writer_for(Path(path))
+    """Write a frame, or a stream of batches, in the format that the path's extension names.
+
+    If the rows are all those of a ``source`` that is a workbook, its cells keep their types in a workbook.
+    """
+    writer = _writer_for(Path(path), source)
     with replacing(path, inputs) as file:
         try:
             writer(iter([rows] if isinstance(rows, pl.DataFrame) else rows), file)
@@ -45,25 +52,16 @@ def check_table(path: FilePath, inputs: Iterable[FilePath] = ()) -> None:
     _writer_for(Path(path))
 
 
-def _writer_for(path: Path) -> _Writer:
+def _writer_for(path: Path, source: Grid | None = None) -> _Writer:
     writers: dict[str, _Writer] = {
         ".csv": write_csv,
         ".tsv": partial(write_csv, separator="\t"),
         ".csv.gz": _write_gzipped_csv,
-        ".xlsx": _write_workbook,
+        ".xlsx": partial(_write_workbook, source=source),
         ".parquet": _write_parquet,
     }
-    for suffix, writer in writers.items():
-        if path.name.lower().endswith(suffix):
-            return writer
-    if not path.suffix:
-        return write_csv
-    raise TableError(
-        "output.wrong_extension",
-        "Cannot write {path}: a table's name must end in one of {writers}.",
-        path=path,
-        writers=listed(writers),
-    )
+    check_extension(path, "a table", writers)
+    return next((writer for end, writer in writers.items() if path.name.lower().endswith(end)), write_csv)
 
 
 def write_csv(batches: Iterator[pl.DataFrame], file: IO[bytes], separator: str = ",") -> None:
@@ -128,7 +126,7 @@ def _write_parquet(batches: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
         raise failures[0]
 
 
-def _write_workbook(batches: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
+def _write_workbook(batches: Iterator[pl.DataFrame], file: IO[bytes], source: Grid | None) -> None:
     from periop.tables.writing.workbooks import write_workbook
 
-    write_workbook(batches, file)
+    write_workbook(batches, file, source)
