@@ -3,11 +3,22 @@
 import socket
 
 import pytest
-from live import ICD9, at, booking, concept, diagnosis, drug, haemoglobin, patient, procedure, stay
 
 from periop.platform.db import schema
 from periop.platform.db.access import access_log
 from periop.platform.fhir.loading import collection
+from tests.platform.live import (
+    ICD9,
+    at,
+    booking,
+    concept,
+    diagnosis,
+    drug,
+    haemoglobin,
+    patient,
+    procedure,
+    stay,
+)
 
 SERVICE = "/cds-services/periop-risk"
 FAILED = {"resourceType": "OperationOutcome", "issue": [{"severity": "error", "code": "timeout"}]}

@@ -3,13 +3,13 @@
 from datetime import timedelta
 
 import pytest
-from live import NOW, booking, concept, drug, haemoglobin, patient, stay
 from playwright.sync_api import expect
 
 from periop.platform.db import schema
 from periop.platform.scoring.replay import replay
 from periop.synthetic.hospital import synthetic_hospital
 from periop.synthetic.hospital.feed import journeys
+from tests.platform.live import NOW, booking, concept, drug, haemoglobin, patient, stay
 
 MARKUP = "<script>alert(1)</script>"
 

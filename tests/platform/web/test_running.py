@@ -14,7 +14,6 @@ import httpx2
 import polars as pl
 import pytest
 import sqlalchemy as sa
-from live import booking, empty_database, haemoglobin, panel, patient, procedure, stay
 
 from periop.cli.app import run
 from periop.models.files import model_json
@@ -22,6 +21,7 @@ from periop.platform.db import schema
 from periop.platform.db.database import Database
 from periop.platform.db.tokens import is_token
 from periop.platform.fhir.loading import collection
+from tests.platform.live import booking, empty_database, haemoglobin, panel, patient, procedure, stay
 
 RESULTS = 150
 

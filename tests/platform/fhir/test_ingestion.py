@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from live import FEED, at, booking, concept, diagnosis, haemoglobin, patient, procedure, stay
 
 from periop.errors import InputError
 from periop.platform.db import schema
@@ -14,6 +13,7 @@ from periop.platform.fhir import ingestion
 from periop.platform.fhir.bundles import read_bundle
 from periop.platform.fhir.loading import collection
 from periop.platform.fhir.revisions import replaces
+from tests.platform.live import FEED, at, booking, concept, diagnosis, haemoglobin, patient, procedure, stay
 
 
 def test_posting_again_changes_nothing(ward):

@@ -6,13 +6,14 @@ from functools import cache
 import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
-from live import Ward
 
 from periop.platform.db.tokens import new_owner_token
 from periop.platform.web.app import create_platform_app
 from periop.platform.web.config import read_config
 from periop.platform.web.plumbing import Platform
 from periop.service.settings import Settings
+from tests.platform.live import Ward
+from tests.service.conftest import browser, check_usable, client_for, serve, stop, tab_to, visit  # noqa: F401
 
 CONFIG = """
 public_url = "https://risk.example.org"

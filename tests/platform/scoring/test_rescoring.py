@@ -1,13 +1,13 @@
 """Which bookings are scored, from what, and when."""
 
 import pytest
-from live import FEED, ICD9, at, booking, concept, haemoglobin, panel, patient, procedure, stay
 
 from periop.errors import ModelError, TableError
 from periop.models.catalogue import load_model
 from periop.platform.db import schema
 from periop.platform.db.models import add_model, check_usable, promote, undo
 from periop.platform.scoring import assessment
+from tests.platform.live import FEED, ICD9, at, booking, concept, haemoglobin, panel, patient, procedure, stay
 
 LOCAL = concept("urn:theatres", "CABG2", text="Bypass, two vessels")
 SURGICAL = [concept("http://snomed.info/sct", "387713003")]

@@ -5,7 +5,6 @@ from datetime import date, timedelta
 import numpy as np
 import polars as pl
 import pytest
-from live import FEED, ICD9, NOW, OUTCOMES, at, booking, concept, drug, haemoglobin, patient, procedure, stay
 from sklearn.metrics import roc_auc_score
 
 import periop
@@ -22,6 +21,20 @@ from periop.reports.builders import document_of
 from periop.reports.page import render_page
 from periop.synthetic.hospital import synthetic_hospital
 from periop.synthetic.hospital.feed import journeys, moved
+from tests.platform.live import (
+    FEED,
+    ICD9,
+    NOW,
+    OUTCOMES,
+    at,
+    booking,
+    concept,
+    drug,
+    haemoglobin,
+    patient,
+    procedure,
+    stay,
+)
 
 ICU = "icu_over_48h"
 

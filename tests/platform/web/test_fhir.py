@@ -7,7 +7,6 @@ from datetime import timedelta
 import polars as pl
 import pytest
 from fhir.resources.R4B import get_fhir_model_class
-from live import OUTCOMES, booking, drug, haemoglobin, panel, patient, stay
 from polars.testing import assert_frame_equal
 
 import periop
@@ -18,6 +17,7 @@ from periop.platform.web.risk_assessment import as_percent
 from periop.synthetic.hospital import synthetic_hospital
 from periop.synthetic.hospital.feed import journeys
 from periop.synthetic.hospital.paperwork import DEATHS_UNTIL
+from tests.platform.live import OUTCOMES, booking, drug, haemoglobin, panel, patient, stay
 
 
 def valid(response, kind, status=200):

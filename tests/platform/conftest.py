@@ -1,5 +1,6 @@
 import pytest
-from live import Ward, empty_database
+
+from tests.platform.live import Ward, empty_database
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

@@ -9,7 +9,6 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from fastapi.routing import iter_route_contexts
-from live import at, booking, drug, patient, stay
 
 from periop.errors import InputError
 from periop.platform.db import schema
@@ -17,6 +16,7 @@ from periop.platform.db.access import access_log
 from periop.platform.db.tokens import new_owner_token
 from periop.platform.fhir.loading import collection
 from periop.platform.web.config import read_config
+from tests.platform.live import at, booking, drug, patient, stay
 
 SERVICE = "/cds-services/periop-risk"
 SEARCH = "/fhir/RiskAssessment?patient=p1"

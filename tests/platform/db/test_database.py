@@ -9,7 +9,6 @@ import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
-from live import FEED, booking, haemoglobin, patient
 
 from periop.platform.db import database as module
 from periop.platform.db import schema
@@ -20,6 +19,7 @@ from periop.platform.db.operations import inputs_of, planned_for
 from periop.platform.db.queries import set_setting, setting
 from periop.platform.scoring.rescoring import Rescorer
 from periop.platform.scoring.rules import adopt, kept_rules
+from tests.platform.live import FEED, booking, haemoglobin, patient
 
 
 def test_the_migrations_build_the_schema_that_the_code_uses(address):
