@@ -1,3 +1,4 @@
+# ruff: noqa: F401, F811 (the service's fixtures are shared by importing them)
 import json
 import time
 import uuid
@@ -13,7 +14,7 @@ from periop.platform.web.config import read_config
 from periop.platform.web.plumbing import Platform
 from periop.service.settings import Settings
 from tests.platform.live import Ward
-from tests.service.conftest import browser, check_usable, client_for, serve, stop, tab_to, visit  # noqa: F401
+from tests.service.conftest import browser, check_usable, client_for, serve, stop, tab_to, visit
 
 CONFIG = """
 public_url = "https://risk.example.org"
