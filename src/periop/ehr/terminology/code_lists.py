@@ -2,9 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from fnmatch import translate
 
 import polars as pl
 
@@ -15,6 +14,7 @@ MOST_NAMES = 64
 _RANGE = re.compile(r"([A-Z]*)(\d{1,7})-\1(\d{1,7})")
 _WIDEST_RANGE = 10_000
 _OPENING = 3
+_WILD = re.compile(r"\?|\[[0-9A-Z]+\]")
 _STEM_DIGITS = {"icd9cm": 3, "icd9proc": 2}
 
 
@@ -42,8 +42,9 @@ def code_key(code: str, system: str = "") -> str:
 class Rule:
     """One row of a list.
 
-    ``codes`` are prefixes, in which ``?`` is any character and ``C00-C26`` a range. ``words`` are looked for in a
-    description, and ``*`` is any letters. In either, ``!`` marks an exception.
+    ``codes`` are prefixes, in which ``?`` is any character, ``[048]`` any of those, and ``C00-C26`` a range. An OMOP
+    concept is never a prefix. ``words`` are looked for in a description: ``*`` is any letters, and ``+`` joins words
+    that follow each other. In either, ``!`` marks an exception.
     """
 
     name: str
@@ -62,7 +63,10 @@ class CodeList:
         self.systems = frozenset(system for rule in rules for system in rule.systems)
         if len(self.names) > MOST_NAMES:
             raise InputError(
-                f"it has {len(self.names)} different names, and at most {MOST_NAMES} are allowed"
+                "lists.too_many_names",
+                "it has {count} different names, and at most {most} are allowed.",
+                count=len(self.names),
+                most=MOST_NAMES,
             )
         self._words_need_system = words_need_system
         self._prefixes: dict[tuple[str, str], list[tuple[int, bool]]] = defaultdict(list)
@@ -77,30 +81,33 @@ class CodeList:
     def _learn(self, position: int, rule: Rule) -> None:
         for wanted in (True, False):
             codes = [code_key(code).lstrip("!") for code in rule.codes if code.startswith("!") != wanted]
-            wild = [re.escape(code).replace(r"\?", ".") for code in codes if "?" in code]
-            words = [word.lstrip("!").lower() for word in rule.words if word.startswith("!") != wanted]
+            wild = [code for code in codes if _WILD.search(code)]
+            words = [word.lstrip("!") for word in rule.words if word.startswith("!") != wanted]
             for system in rule.systems:
-                for prefix in (prefix for code in codes if "?" not in code for prefix in _expanded(code)):
+                for prefix in (prefix for code in codes if code not in wild for prefix in _expanded(code)):
                     self._prefixes[system, prefix].append((position, wanted))
                 if wild:
-                    self._wildcards[system].append((re.compile("|".join(wild)), position, wanted))
+                    self._wildcards[system].append((re.compile("|".join(map(_form, wild))), position, wanted))
             if words:
-                self._words.append((re.compile("|".join(map(translate, words))), position, wanted))
+                self._words.append((any_of(words), position, wanted))
+
+    def codes_in(self, system: str) -> set[str]:
+        return {code for each, code in self._prefixes if each == system}
 
     def matching(self, system: str, code: str, description: str = "") -> list[Rule]:
         """The rules that a record meets, in the list's order."""
         key = code_key(code, system)
         if not description and key[:_OPENING] not in self._openings and self._openings_decide:
             return []
-        hits = [hit for end in range(len(key)) for hit in self._prefixes.get((system, key[: end + 1]), ())]
+        prefixes = [key] if system == "omop" else [key[: end + 1] for end in range(len(key))]
+        hits = [hit for prefix in prefixes for hit in self._prefixes.get((system, prefix), ())]
         hits += [(at, wanted) for form, at, wanted in self._wildcards.get(system, ()) if form.match(key)]
         if description:
-            words = re.findall(r"[^\W\d_]+", description.lower())
+            words = words_of(description)
             hits += [
                 (at, wanted)
                 for form, at, wanted in self._words
-                if (not self._words_need_system or system in self.rules[at].systems)
-                and any(map(form.match, words))
+                if (not self._words_need_system or system in self.rules[at].systems) and form.search(words)
             ]
         return [self.rules[at] for at, wanted in sorted(set(hits)) if wanted and (at, False) not in hits]
 
@@ -120,6 +127,27 @@ class CodeList:
         return (mask & pl.lit(self.bit(name), pl.UInt64)) != 0
 
 
+def words_of(text: str) -> str:
+    """The words of a name in lower case, with a space on each side of each."""
+    return " ".join(["", *re.findall(r"[^\W\d_]+", text.lower()), ""])
+
+
+def any_of(words: Iterable[str]) -> re.Pattern[str]:
+    """Searches ``words_of`` a name for any of a rule's words."""
+    forms = (re.escape(word.lower()) for word in words)
+    return re.compile(
+        " (?:{}) ".format("|".join(re.sub(r"\\[*?+]|\\\[(\w+)\\\]", _sign, form) for form in forms))
+    )
+
+
+def _sign(found: re.Match[str]) -> str:
+    return f"[{found[1]}]" if found[1] else {"*": r"\S*", "?": r"\S", "+": " "}[found[0][1]]
+
+
+def _form(code: str) -> str:
+    return re.sub(r"\\\?|\\\[(\w+)\\\]", _sign, re.escape(code))
+
+
 def _expanded(code: str) -> Iterator[str]:
     if "-" not in code:
         yield code
@@ -127,7 +155,10 @@ def _expanded(code: str) -> Iterator[str]:
     match = _RANGE.fullmatch(code)
     if not match or len(match[2]) != len(match[3]) or not 0 <= int(match[3]) - int(match[2]) <= _WIDEST_RANGE:
         raise InputError(
-            f'"{code}" is not a range. Its ends must rise, and have the same letters and length, as in C00-C26'
+            "lists.bad_range",
+            '"{written}" is not a range.',
+            "Its ends must rise, and have the same letters and length, as in C00-C26.",
+            written=code,
         )
     for number in range(int(match[2]), int(match[3]) + 1):
         yield f"{match[1]}{number:0{len(match[2])}d}"

@@ -2,17 +2,51 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple
 
 from periop.vocabulary.spelling import level_key, plain
 
 NO_UNIT = "none"
-_STANDARD_CODE = re.compile(r"\d+-\d|omop:\d+")
+_SUPERSCRIPTS = str.maketrans({"⁹": "*9", "³": "*3"})
+_RESPELLINGS = tuple(
+    (re.compile(written), ucum)
+    for written, ucum in (
+        (r"\bper\b(?!\s*cent)", "/"),
+        (r"[][{}\s]|\.$", ""),
+        (r"μ|micro|mc(?=[glm])", "u"),
+        (r"milli", "m"),
+        (r"deci", "d"),
+        (r"lit(?:re|er)s?", "l"),
+        (r"moles?|mols", "mol"),
+        (r"grams?|gms?(?=/)", "g"),
+        (r"(?<=/)(?:cumm|cu\.mm|cmm|mm[*^]3)$", "mm3"),
+        (r"cells?(?=/)", ""),
+        (r"^[x×*]?10(?:\^|\*\*?|e\+?|~|exp)?\(?([39])\)?(?=/)", r"10*\1"),
+        (r"^[x×*]?10(?:\^|\*\*?|e)", "10*"),
+        (r"^x?(?:thousands?|thous?|th|1,?000)(?=/)", "10*3"),
+        (r"^units?(?=/)", "u"),
+    )
+)
 
 
+@lru_cache(maxsize=4096)
 def unit_key(unit: str) -> str:
-    """A unit without its case and UCUM's brackets: "µmol/l" is "umol/L", and "x10^9/L" is "10*9/L"."""
-    text = re.sub(r"[][{}\s]", "", plain(unit.replace("⁹", "*9").replace("³", "*3"))).replace("μ", "u")
-    return re.sub(r"^[x×]?10(?:\^|\*\*?|e)", "10*", text) or NO_UNIT
+    """A unit without its case and UCUM's brackets: "micromol/l" is "umol/L", and "x10^9/L" is "10*9/L"."""
+    text = plain(unit.translate(_SUPERSCRIPTS))
+    for written, ucum in _RESPELLINGS:
+        text = written.sub(ucum, text)
+    return text or NO_UNIT
+
+
+class Conversion(NamedTuple):
+    """To a test's standard unit. HbA1c in mmol/mol needs the offset."""
+
+    factor: float
+    offset: float = 0
+
+    def of(self, value: float) -> float:
+        return value * self.factor + self.offset
 
 
 @dataclass(frozen=True)
@@ -27,20 +61,25 @@ class LabTest:
 
 @dataclass(frozen=True)
 class Assay:
-    """A test as some codes report it. ``factors`` take each unit to the test's standard one."""
+    """A test as some codes report it: urea and urea nitrogen are two assays of one test."""
 
     test: LabTest
-    factors: dict[str, float] = field(default_factory=dict)
+    conversions: dict[str, Conversion] = field(default_factory=dict)
+
+    def conversion(self, unit: str) -> Conversion | None:
+        known = {unit_key(name): each for name, each in self.conversions.items()}
+        # In UCUM, what is in braces is a comment: 10*3{cells}/uL.
+        bare = re.sub(r"\{[^}]*\}", "", unit) or unit
+        return known.get(unit_key(unit)) or known.get(unit_key(bare))
 
     def factor(self, unit: str) -> float | None:
-        return next(
-            (factor for name, factor in self.factors.items() if unit_key(name) == unit_key(unit)), None
-        )
+        found = self.conversion(unit)
+        return found.factor if found and not found.offset else None
 
     def fault(self, value: float, unit: str) -> str:
         """Why a value is implausible, with the unit in which it would not be."""
         test = self.test
-        fitting = [name for name, factor in self.factors.items() if test.low <= value * factor <= test.high]
+        fitting = [name for name, each in self.conversions.items() if test.low <= each.of(value) <= test.high]
         hint = f"; labelled {unit}, but perhaps in {fitting[0]}" if fitting else ""
         return f"{test.name} outside {test.low:g} to {test.high:g} {test.unit}{hint}"
 
@@ -51,10 +90,7 @@ class LabTests:
     assays: dict[str, Assay]
 
     def assay(self, *codes: str) -> Assay | None:
-        """The assay of the first of these codes or names that has one.
-
-        Beside a LOINC code or an OMOP concept a bare name counts for nothing: "Creatinine" may be the urine's.
-        """
-        if any(map(_STANDARD_CODE.fullmatch, codes)):
+        """The assay of the first of these codes or names that has one."""
+        if any(re.fullmatch(r"\d+-\d|omop:\d+", code) for code in codes):
             codes = tuple(code for code in codes if any(map(str.isdigit, code)))
         return next(filter(None, (self.assays.get(level_key(code)) for code in codes)), None)

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Literal
 
 from periop.ehr.sources.fhir.elements import Resource, codes, codings, start_of, words
-from periop.ehr.terminology.lookups import Lookups, table_rows
+from periop.ehr.terminology.list_files import table_rows
+from periop.ehr.terminology.lookups import Lookups
 from periop.errors import InputError, TableError, listed
 
 Status = Literal["planned", "on hold", "performed", "completed", "cancelled", "died", "withdrawn"]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from periop.ehr.sources.fhir.elements import Resource, codes, codings, extensions
-from periop.ehr.terminology.lookups import Values
+from periop.ehr.terminology.list_files import Values
 
 REFERRED_TO = ("Patient", "Encounter", "Medication", "Location", "ServiceRequest")
 REVISED = ("amended", "corrected", "entered-in-error")

@@ -1,0 +1,156 @@
+"""The maps from SNOMED CT to ICD-10, ICD-10-CM and OPCS-4, in the RF2 files that a licensee downloads."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from periop.ehr.terminology.codings import UNREAD, Coding, Translation
+from periop.ehr.terminology.downloads import identifier, rows_for, scanning
+from periop.errors import TableError, listed
+from periop.messages import Message
+
+# Of the maps that hold a concept, the first is used.
+_REFSETS = {
+    6011000124106: "icd10cm",  # US
+    999002271000000101: "icd10",  # UK
+    447562003: "icd10",  # International
+    1891651000000103: "opcs4",  # UK, 4.11
+    1382401000000109: "opcs4",  # 4.10
+    1126441000000105: "opcs4",  # 4.9
+}
+_COLUMNS = "id effectiveTime active refsetId referencedComponentId mapGroup mapPriority mapRule mapTarget"
+_MAP_FILE = re.compile(r"(?:ExtendedMap|HumanReadableMap).*\.(?:txt|tsv)(?:\.gz)?$", re.IGNORECASE)
+_GROUP = ("concept", "refset", "group")
+
+
+@dataclass(frozen=True, eq=False)
+class SnomedMaps:
+    """Each table has a row for each target of each concept, which is ``chosen`` if it is its group's default."""
+
+    diagnoses: pl.DataFrame
+    operations: pl.DataFrame
+    files: tuple[Path, ...]
+    notes: tuple[Message, ...]
+
+    def diagnosis(self, coding: Coding) -> Translation:
+        return _translation(self.diagnoses, coding)
+
+    def operation(self, coding: Coding) -> Translation:
+        return _translation(self.operations, coding)
+
+
+def _translation(targets: pl.DataFrame, coding: Coding) -> Translation:
+    rows = rows_for(targets, coding.code).select("system", "target", "chosen").rows()
+    certain = {Coding(system, code, coding.display): None for system, code, chosen in rows if chosen}
+    every = {Coding(system, code, coding.display): None for system, code, _ in rows}
+    if not certain:
+        return UNREAD
+    return Translation(tuple(certain), tuple(each for each in every if each not in certain))
+
+
+def read_snomed_maps(paths: Sequence[Path]) -> SnomedMaps:
+    files = tuple(dict.fromkeys(file for path in paths for file in _map_files(path)))
+    rows = _current(pl.concat(map(_members, files)))
+    is_uk = pl.col("block").is_not_null()
+    # The UK's default is the highest priority of block 1. Elsewhere it is the first rule that always holds.
+    eligible = pl.when(is_uk).then(pl.col("block") == 1).otherwise("always")
+    rank = pl.when(eligible).then(pl.when(is_uk).then(-pl.col("priority")).otherwise("priority"))
+    rows = rows.with_columns(
+        chosen=(rank == rank.min().over(_GROUP)).fill_null(value=False),
+        reachable=is_uk | (pl.col("priority") <= rank.min().over(_GROUP)).fill_null(value=True),
+    )
+    contested = rows.filter(is_uk, "chosen", pl.col("priority") > 1)["concept"].n_unique()
+    is_operation = pl.col("system") == "opcs4"
+    targets = (
+        rows.filter("reachable", pl.col("target").str.contains(r"^[A-Z]\d"))
+        .filter(pl.col("refset") == pl.col("refset").min().over("concept", is_operation))
+        .sort("concept", "group", "block", "priority")
+        .select("concept", "system", "target", "chosen")
+    )
+    diagnoses, operations = (targets.filter(kind).rechunk() for kind in (~is_operation, is_operation))
+    notes = [
+        Message(
+            "snomed.maps",
+            "SNOMED CT was read through {files}: {diagnoses:,} concepts to ICD-10 and {operations:,} to OPCS-4.",
+            files=listed(path.name for path in files),
+            diagnoses=diagnoses["concept"].n_unique(),
+            operations=operations["concept"].n_unique(),
+        )
+    ]
+    if contested:
+        notes.append(
+            Message(
+                "snomed.uk_default",
+                "In the UK map, the highest priority of block 1 is taken as the default.",
+                "Priority 1 would give another code for {concepts:,} concepts.",
+                concepts=contested,
+            )
+        )
+    return SnomedMaps(diagnoses, operations, files, tuple(notes))
+
+
+def _map_files(path: Path) -> list[Path]:
+    """A file itself, or the maps in a release's folder. A Delta alone is only part of a map."""
+    if not path.is_dir():
+        found = [path]
+    else:
+        found = sorted(each for each in path.rglob("[!.]*") if _MAP_FILE.search(each.name))
+        found = [each for each in found if "snapshot" in each.name.lower()] or found
+    if all("delta" in each.name.lower() for each in found):
+        raise TableError(
+            "snomed.no_map",
+            "{path} holds no whole map from SNOMED CT.",
+            "Give the file whose name has ExtendedMap and Snapshot in it.",
+            path=path,
+        )
+    return found
+
+
+def _members(path: Path) -> pl.DataFrame:
+    with scanning(path, _COLUMNS.split()) as rows:
+        is_uk = "mapblock" in rows.collect_schema()
+        refset, rule = identifier("refsetid"), pl.col("maprule").fill_null("").str.strip_chars()
+        target = pl.col("maptarget").str.strip_chars().str.strip_chars_end("?")
+        if is_uk:
+            # G35X is G35, and a last A or D marks an asterisk or dagger code.
+            target = target.str.replace(r"^([A-Z]\d\d)(?:X[AD]?|(\d+)[AD])$", "${1}${2}")
+        members = (
+            rows.filter(refset.is_in(list(_REFSETS)))
+            .select(
+                member=pl.col("id").hash(),
+                time=pl.col("effectivetime").cast(pl.Int32, strict=False),
+                active=pl.col("active").cast(pl.Int8) == 1,
+                refset=refset.replace_strict(list(_REFSETS), range(len(_REFSETS)), default=None).cast(
+                    pl.Int8
+                ),
+                system=refset.replace_strict(_REFSETS, default=None).cast(
+                    pl.Enum(["icd10cm", "icd10", "opcs4"])
+                ),
+                concept=pl.col("referencedcomponentid").cast(pl.Int64),
+                group=pl.col("mapgroup").cast(pl.Int16),
+                priority=pl.col("mappriority").cast(pl.Int16),
+                block=(pl.col("mapblock") if is_uk else pl.lit(None)).cast(pl.Int16),
+                always=rule.str.to_uppercase().is_in(["", "TRUE", "OTHERWISE TRUE"]),
+                target=target,
+            )
+            .collect(engine="streaming")
+        )
+    if members.is_empty():
+        raise TableError(
+            "snomed.unknown_refset",
+            "{path} has no row of a map to ICD-10, ICD-10-CM or OPCS-4, whose refsetId is one of {refsets}.",
+            "If it has been through a spreadsheet, download it again.",
+            path=path,
+            refsets=listed(_REFSETS),
+        )
+    return members
+
+
+def _current(members: pl.DataFrame) -> pl.DataFrame:
+    """A Full file has every version of a row. The latest stands, unless it is inactive."""
+    if members["member"].n_unique() < members.height:
+        members = members.sort("time").unique(["member", "refset"], keep="last")
+    return members.filter("active").drop("member", "time", "active")

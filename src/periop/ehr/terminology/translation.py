@@ -1,0 +1,288 @@
+"""From a record's codings, as its source wrote them, to the terms of our lists.
+
+A record is understood if one of its codings is in a system that the lists cover, whether or not its code is listed,
+or if the hospital has said what it means. Anything else is unread, and never taken for "no".
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from periop.ehr.terminology import names
+from periop.ehr.terminology.athena import Athena
+from periop.ehr.terminology.code_lists import CodeList
+from periop.ehr.terminology.codings import IRRELEVANT, UNREAD, Coding, Irrelevant, Translation
+from periop.ehr.terminology.lab_tests import NO_UNIT, Assay, Conversion, LabTests
+from periop.ehr.terminology.list_files import OMOP, Values
+from periop.ehr.terminology.local_codes import EVERY_CODE, LocalCodes
+from periop.ehr.terminology.snomed_maps import SnomedMaps
+from periop.errors import InputError, did_you_mean, listed
+from periop.vocabulary.spelling import level_key, name_key
+
+SNOMED, LOCAL = "snomed", "local"
+AN_OPERATION = "operation"
+"""The meaning of a local code that is an operation, and has no standard code."""
+_CARE = ("icu", "ventilation")
+_TEST_SYSTEMS = frozenset({"loinc", SNOMED, OMOP, "mimic"})
+_FIRST_LOCAL_CONCEPT = 2_000_000_000  # OMOP leaves the numbers from here to each site
+_SHAPES = {
+    "icd9cm": r"[VE]?\d{2,5}",
+    "icd10cm": r"[A-Z]\d[0-9A-Z]{1,5}",
+    "icd10": r"[A-Z]\d\d[0-9A-Z]{0,3}",
+    "icd9proc": r"\d{2,4}",
+    "icd10pcs": r"[0-9A-Z]{7}",
+    "opcs4": r"[A-Z]\d{2,3}",
+    "cpt": r"\d{4}[0-9A-Z]",
+    "atc": r"[A-Z]\d\d(?:[A-Z]{1,2}\d{0,2})?",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Translator:
+    """Give each method every coding of a record, and call it once for each distinct record."""
+
+    values: Values
+    laboratory: LabTests
+    operations: CodeList
+    drugs: CodeList
+    local: LocalCodes
+    maps: SnomedMaps | None
+    vocabulary: Athena | None
+
+    def diagnosis(self, codings: Sequence[Coding], category: Sequence[Coding] = ()) -> Translation:
+        if given := self.local.of("diagnosis", codings):
+            return Translation(_coded(given))
+        direct = self._in("diagnosis_system", codings)
+        concepts = [each for each in map(self._standard, codings) if each.system in (SNOMED, OMOP)]
+        snomed = [each for each in concepts if each.system == SNOMED]
+        found = [self.maps.diagnosis(each) for each in snomed] if self.maps else []
+        if self.vocabulary and not direct and not any(each.understood for each in found):
+            found = [self.vocabulary.diagnosis(each) for each in concepts]
+        if certain := _distinct([*direct, *(coding for each in found for coding in each.codings)]):
+            # A coder's own ICD code has settled what the map leaves open.
+            return Translation(
+                certain, () if direct else _distinct(c for each in found for c in each.possible)
+            )
+        return self._unless_irrelevant("diagnosis", codings, category)
+
+    def operation(self, codings: Sequence[Coding], category: Sequence[Coding] = ()) -> Translation:
+        """The best coding comes first: that of the first system in values.csv, and an operation before the rest."""
+        display = next(filter(None, (each.display for each in codings)), "")
+        if given := self.local.of("operation", codings):
+            if AN_OPERATION in given:
+                own = next(each for each in codings if AN_OPERATION in self.local.of("operation", [each]))
+                return Translation((Coding(LOCAL, own.code or own.display, display),))
+            return Translation(_coded((each for each in given if each not in _CARE), display))
+        coded = [each._replace(system=each.system or LOCAL) for each in codings]
+        found = [
+            each._replace(display=each.display or display) for each in self._in("procedure_system", coded)
+        ]
+        if self.maps:
+            found += [c for each in found if each.system == SNOMED for c in self.maps.operation(each).codings]
+        # Without a map, SNOMED CT is read by its words.
+        found = [
+            each for each in found if each.system != SNOMED or each.display or self.operations.matching(*each)
+        ]
+        is_marked = self.local.covers("operation", codings, category)
+        if not found or (is_marked and all(each.system == LOCAL for each in found)):
+            return Translation() if is_marked else UNREAD
+        order = self.values.allowed("procedure_system")
+        found.sort(key=lambda each: (order.index(each.system), not self.operations.matching(*each)))
+        return Translation(_distinct(found))
+
+    def drug(self, codings: Sequence[Coding], category: Sequence[Coding] = ()) -> Translation:
+        """Each coding's display is all the drug's names together, since an exception may be in any of them.
+
+        A name is trusted, unless it comes only with a local code: then it must be one that we know.
+        """
+        if given := self.local.of("drug", codings):
+            return Translation(_coded(given))
+        name = " ".join(dict.fromkeys(filter(None, (each.display for each in codings))))
+        standard = self._in("drug_system", codings)
+        if classed := [each._replace(display=name) for each in standard if each.system in self.drugs.systems]:
+            return Translation(_distinct(classed))
+        is_local = not standard and any(
+            each.system and each.code and not self._standard(each).system for each in codings
+        )
+        is_known = bool(self.drugs.matching("", "", name)) or names.is_other_drug(name)
+        if is_known or (not is_local and re.search(r"[^\W\d_]{3}", name)):
+            return Translation((Coding("", "", name),))
+        return self._unless_irrelevant("drug", codings, category)
+
+    def test(self, codings: Sequence[Coding], category: Sequence[Coding] = ()) -> Assay | Irrelevant | None:
+        """None for a result that may be one of our tests, but cannot be told."""
+        assays = self.laboratory.assays
+        if given := self.local.of("test", codings):
+            return next(filter(None, map(assays.get, given)), IRRELEVANT)
+        standard = [each for each in map(self._standard, codings) if each.system in _TEST_SYSTEMS]
+        keys = [f"{each.system}:{each.code}" for each in standard]
+        is_other = any(names.is_other_specimen(each.display) for each in codings)
+        # Beside a standard code, or a word such as urine, a bare name counts for nothing.
+        keys += [each.code for each in codings if not (standard or is_other) or re.search(r"\d", each.code)]
+        if assay := next(filter(None, (assays.get(level_key(key)) for key in keys)), None):
+            return assay
+        if self.local.covers("test", codings, category):
+            return IRRELEVANT
+        if standard:
+            return None if not is_other and any(map(self._may_be_ours, standard)) else IRRELEVANT
+        if any(
+            self._standard(each) in _NEVER_BLOOD_TESTS for each in (c._replace(display="") for c in category)
+        ):
+            return IRRELEVANT
+        named = [each.code or each.display for each in codings if not each.system]
+        return IRRELEVANT if any(map(names.is_other_test, named)) else None
+
+    def _may_be_ours(self, coding: Coding) -> bool:
+        """A standard code that we do not list, whose name is that of a test that we do."""
+        is_blood = coding.system == SNOMED or (coding.system == "loinc" and names.is_of_blood(coding.display))
+        return is_blood and level_key(names.blood_test_named(coding.display) or "") in self.laboratory.assays
+
+    def conversion(self, assay: Assay, *units: str) -> Conversion | None:
+        """By the first of a result's spellings of its unit that is known."""
+        for unit in list(filter(None, units)) or [NO_UNIT]:
+            given = self.local.of("unit", [Coding(assay.test.name, unit)])
+            if found := assay.conversion(given[0] if given else self.values.meaning("unit", unit) or unit):
+                return found
+        return None
+
+    def meaning(self, field: str, codings: Sequence[Coding], category: Sequence[Coding] = ()) -> str | None:
+        """What a record's codings mean in a field of values.csv, or ``IRRELEVANT``, or None if that is not known."""
+        given = self.local.of(field, codings)
+        if field == "care":
+            others = (*self.local.of("operation", codings), *self.local.of("encounter_class", codings))
+            given += [each if each in _CARE else IRRELEVANT for each in others]
+        if field == "encounter_class":
+            given = [
+                "inpatient" if each == "icu" else "other" if each == IRRELEVANT else each for each in given
+            ]
+        if meant := [each for each in given if each != IRRELEVANT]:
+            return meant[0]
+        standard = [each for each in map(self._standard, codings) if each.system]
+        written = [f"{each.system}:{each.code}" for each in standard]
+        written += [each.code or each.display for each in codings]
+        if not given and (meaning := self.values.meaning(field, *written)):
+            return meaning
+        if given or self.local.covers(field, codings, category):
+            return "other" if field == "encounter_class" else IRRELEVANT
+        return IRRELEVANT if standard and field == "care" else None
+
+    def understands(self, kind: str, coding: Coding, meaning: str) -> str:
+        """What a hospital wrote beside one of its codes, in its standard spelling."""
+        if name_key(meaning) == IRRELEVANT and kind != "unit":
+            return IRRELEVANT
+        if coding.code == EVERY_CODE:
+            return _one_of(meaning, [IRRELEVANT])
+        match kind:
+            case "test":
+                key = level_key(meaning)
+                return key if key in self.laboratory.assays else _one_of(meaning, self.choices(kind))
+            case "unit":
+                assays = [each for each in self.laboratory.assays.values() if each.test.name == coding.system]
+                if any(each.conversion(meaning) for each in assays or self.laboratory.assays.values()):
+                    return meaning
+                return _one_of(meaning, list({unit: None for each in assays for unit in each.conversions}))
+            case "diagnosis" | "operation" | "drug":
+                return ";".join(
+                    self._code_meant(kind, part.strip()) for part in meaning.strip("; ").split(";")
+                )
+        return _one_of(self.values.meaning(kind, meaning) or meaning, self.choices(kind))
+
+    def choices(self, kind: str) -> list[str]:
+        """The words that may stand in a table's column ``meaning``."""
+        words = {
+            "test": [*self.laboratory.tests, *(["urea"] if "urea" in self.laboratory.assays else [])],
+            "operation": [AN_OPERATION, "ventilation"],
+            "drug": list(self.drugs.names),
+            "encounter_class": [*self.values.allowed(kind), "icu"],
+        }
+        return [*words.get(kind, self.values.allowed(kind)), IRRELEVANT]
+
+    def _code_meant(self, kind: str, meaning: str) -> str:
+        """A code as ``system|code``, a drug's name as ``||name``, or one of ``choices``."""
+        field = {"operation": "procedure_system"}.get(kind, f"{kind}_system")
+        written, _, code = re.sub(r"\s*[:|]\s*(?=[\w.]+$)", " ", meaning).rpartition(" ")
+        system = self.values.meaning(field, written)
+        if system in _SHAPES and re.fullmatch(_SHAPES[system], code.upper().replace(".", "")):
+            return f"{system}|{code}"
+        if kind == "drug":
+            if coding := self._member_of(meaning):
+                return "|".join(coding)
+            if self.drugs.matching("", "", meaning) or names.is_other_drug(meaning):
+                return f"||{meaning.replace('|', ' ')}"
+            return _one_of(meaning, self.choices(kind))
+        if kind == "operation" and name_key(meaning) in self.choices(kind):
+            return name_key(meaning)
+        raise InputError(
+            "local_codes.not_a_code",
+            '"{meaning}" is not a system and one of its codes, such as {example}, nor one of {choices}.',
+            meaning=meaning,
+            example="opcs4 H07.1" if kind == "operation" else "icd10 I50.9",
+            choices=listed(self.choices(kind)),
+        )
+
+    def _member_of(self, name: str) -> Coding | None:
+        """A drug that is in the class of this name, and no other."""
+        for rule in (rule for rule in self.drugs.rules if name_key(rule.name) == name_key(name)):
+            members = [Coding(system, code) for system in rule.systems for code in rule.codes]
+            members += [Coding("", "", word.replace("*", "")) for word in rule.words]
+            for member in members:
+                if {each.name for each in self.drugs.matching(*member)} == {rule.name}:
+                    return member
+        return None
+
+    def _in(self, field: str, codings: Iterable[Coding]) -> list[Coding]:
+        """The codings that are in one of a field's systems, under our name for it."""
+        found = (each._replace(system=self.values.meaning(field, each.system) or "") for each in codings)
+        return [each for each in found if each.system and each.code]
+
+    def _standard(self, coding: Coding) -> Coding:
+        """Under our name for its system, or with none if that is local. A table's cell may say it: ``omop:8840``."""
+        system, code = coding.system, coding.code.strip()
+        if not system:
+            prefix, _, rest = code.partition(":")
+            system, code = (prefix, rest) if rest else ("loinc" if _is_loinc(code) else "", code)
+        system = self.values.meaning("code_system", system) or ""
+        if not code or (system == OMOP and not (code.isdecimal() and 0 < int(code) < _FIRST_LOCAL_CONCEPT)):
+            system = ""
+        return Coding(system, code, coding.display)
+
+    def _unless_irrelevant(
+        self, kind: str, codings: Sequence[Coding], category: Sequence[Coding]
+    ) -> Translation:
+        return Translation() if self.local.covers(kind, codings, category) else UNREAD
+
+
+_NEVER_BLOOD_TESTS = frozenset(
+    Coding("observation_category", code)
+    for code in ("vital-signs", "social-history", "imaging", "survey", "exam", "therapy", "activity")
+)
+
+
+def _is_loinc(code: str) -> bool:
+    """By its shape and its check digit, which is Luhn's."""
+    if not re.fullmatch(r"[0-9]{1,7}-[0-9]", code):
+        return False
+    digits = map(int, reversed(code.replace("-", "")))
+    return sum(sum(divmod(digit * (1 + at % 2), 10)) for at, digit in enumerate(digits)) % 10 == 0
+
+
+def _coded(meanings: Iterable[str], display: str = "") -> tuple[Coding, ...]:
+    parts = (part for meaning in meanings if meaning != IRRELEVANT for part in meaning.split(";"))
+    return _distinct(Coding(*(*part.split("|"), display)[:3]) for part in parts if "|" in part)
+
+
+def _distinct(codings: Iterable[Coding]) -> tuple[Coding, ...]:
+    return tuple(dict.fromkeys(codings))
+
+
+def _one_of(meaning: str, choices: Sequence[str]) -> str:
+    for choice in choices:
+        if name_key(choice) == name_key(meaning) != "":
+            return choice
+    raise InputError(
+        "local_codes.unknown_meaning",
+        '"{meaning}" is not one of {choices}.{guess}',
+        meaning=meaning,
+        choices=listed(choices, 40),
+        guess=did_you_mean(meaning, choices),
+    )
