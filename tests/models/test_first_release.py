@@ -14,7 +14,7 @@ from statistics import fmean
 import polars as pl
 import pytest
 
-from periop import score
+from periop import load_model, score
 
 SAVED = Path(__file__).with_name("first_release")
 KINDS = ["recalibrated", "logistic", "tree", "gam", "panel", "congenital"]
@@ -104,3 +104,10 @@ def test_a_mapping_file():
     expected = [by_hand(model, patient | {"asa": asa})[0] for asa in ("III", None)]
     scored = score(table, SAVED / "logistic.json", mapping=SAVED / "mapping.toml")
     assert scored["logistic_risk"].to_list() == pytest.approx(expected, rel=1e-10)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_model_that_said_in_a_note_that_it_was_synthetic_still_is(kind):
+    path = SAVED / f"{kind}.json"
+    assert "synthetic" not in json.loads(path.read_text(encoding="utf-8"))
+    assert load_model(path).synthetic

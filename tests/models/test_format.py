@@ -111,8 +111,8 @@ def test_a_fill_is_used_and_noted():
     filled = model(
         [number(0.1), {"kind": "missing", "input": "x", "coefficient": -1}], fills={"x": {"value": 4}}
     )
-    assert log_odds(risk(filled))[0] == pytest.approx(-0.6)
-    assert risk(filled).note == "x missing: taken as 4"
+    assert log_odds(risk(filled, x=None))[0] == pytest.approx(-0.6)
+    assert risk(filled, x=None).note == "x missing: taken as 4"
     assert log_odds(risk(filled, x=4))[0] == pytest.approx(0.4)
 
 
@@ -181,8 +181,8 @@ def test_many_fills_are_counted_and_not_listed():
     wide = model(
         terms, inputs=[X | {"name": name} for name in names], fills={name: {"value": 0} for name in names}
     )
-    assert risk(wide).note == "7 inputs missing: given the model's own values"
-    assert risk(wide, x0=1, x1=1).note.count("taken as 0") == 5
+    assert risk(wide, dict.fromkeys(names)).note == "7 inputs missing: given the model's own values"
+    assert risk(wide, dict.fromkeys(names[2:]), x0=1, x1=1).note.count("taken as 0") == 5
 
 
 def test_a_model_built_on_another_keeps_its_range_and_limits():

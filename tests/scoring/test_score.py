@@ -3,7 +3,6 @@ import pytest
 
 from periop import load_model, risk, score, score_to_file, synthetic_cohort
 from periop.errors import PeriopError, PeriopWarning
-from periop.models.model import SYNTHETIC_NOTE
 from periop.tables.formats import delimited, frames, grid
 
 WELL = {
@@ -17,7 +16,7 @@ WELL = {
 
 
 def test_a_model_of_synthetic_data_says_so_with_every_risk_and_range():
-    made_up = load_model("sort").model_copy(update={"notes": (SYNTHETIC_NOTE,)})
+    made_up = load_model("sort").model_copy(update={"synthetic": True})
     patients = [WELL, WELL | {"asa": None}, WELL | {"age": "9"}]
     notes = score(pl.DataFrame(patients), made_up)["sort_note"].to_list()
     assert notes == [risk(made_up, patient).note for patient in patients]

@@ -119,7 +119,7 @@ def test_the_unit_switch_holds_unless_a_unit_is_typed(typed):
 def test_unanswered_is_not_the_same_as_not_known():
     patient = {"age": 65, "asa": "III", "functional_status": "independent", "mica_procedure": "hernia"}
     unknown, raised = (risk("mica", patient, creatinine=value).risk for value in (None, 3))
-    assert assess("mica", patient).shown.ends == (unknown, raised)
+    assert assess("mica", patient).shown.ends == pytest.approx((unknown, raised), rel=1e-9)
     settled = assess("mica", patient, unknown=["creatinine"]).shown
     assert settled.ends == (unknown, unknown)
     assert settled.notes[0].startswith("Creatinine not known: ")

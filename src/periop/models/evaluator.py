@@ -51,13 +51,17 @@ class Evaluation:
             notes = Notes.where(np.ones(len(notes.codes), dtype=bool), SYNTHETIC_CAUTION) + notes
         self._notes = screened.refusals.otherwise(notes)
         self._with_gaps: tuple[IntArray, Ranges] | None = None
-        answers = screened.answers
+        answers, perhaps_missing = screened.answers, screened.perhaps_missing
         # Only the rows with a gap pay for the search for extremes.
         if screened.gaps and not screened.gaps.present.all():
             rows = np.flatnonzero(screened.gaps.present)
-            self._with_gaps = rows, Ranges(model, {name: given.take(rows) for name, given in answers.items()})
-            answers = {name: given.pin() for name, given in answers.items()}
-        self.ranges = Ranges(model, answers)
+            gappy = {name: given.take(rows) for name, given in answers.items()}
+            self._with_gaps = (
+                rows,
+                Ranges(model, gappy, {name: each[rows] for name, each in perhaps_missing.items()}),
+            )
+            answers, perhaps_missing = {name: given.pin() for name, given in answers.items()}, {}
+        self.ranges = Ranges(model, answers, perhaps_missing)
 
     def risks(self, outcome: Outcome) -> Risks:
         scores = scores_of(outcome)

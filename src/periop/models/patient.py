@@ -2,10 +2,13 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
+from periop.arrays import BoolArray
 from periop.errors import InputError, did_you_mean, listed
 from periop.models.catalogue import ModelSource, choose
 from periop.models.evaluator import Evaluation, Risks, evaluate
@@ -67,7 +70,8 @@ def risk(
     """One patient's risk and what drives it: ``risk("sort", age=70, asa="III", ...)``.
 
     Answers are spelt as in a table, and may carry a unit: ``haemoglobin="120 g/L"``. One that is left out is
-    missing. An answer that cannot be understood, or that the model does not ask for, is refused.
+    unknown, and gives a range. ``None`` or ``"not measured"`` takes the model's own term for a missing value, if it
+    has one. An answer that cannot be understood, or that the model does not ask for, is refused.
     """
     target = choose(model)
     answers = [*(given or {}).items(), *named.items()]
@@ -97,7 +101,7 @@ def patient_panel(
     """``patient_risk`` for several outcomes of a panel, which costs little more than for one."""
     assert model.panel or len(outcomes) == 1
     texts, first = _by_input(model, given), model.outcome().name if model.panel else outcomes[0].name
-    read = {name: _read_answer(model, first, name, texts.get(name, ""), filling) for name in model.questions}
+    read = {name: _read_answer(model, first, name, texts.get(name), filling) for name in model.questions}
     screened = combined([part for part, _ in read.values()])
     evaluation = Evaluation(model, screened)
     explainer = None
@@ -124,20 +128,39 @@ def patient_risks(
     for name, question in model.questions.items():
         spellings = Notes.of([patient.get(name, "") for patient in texts])
         responses[name] = read_texts(question, spellings.texts).take(spellings.codes)
+        if _would_be_filled(model, name, assume_normal):
+            responses[name] = _unasked(
+                responses[name], np.array([name not in each for each in texts], dtype=bool)
+            )
     risks = evaluate(model, responses, outcome, assume_normal=assume_normal)
     return [_result(model, outcome, risks, row, ()) for row in range(len(patients))]
 
 
 # Answers recur from patient to patient, and reading one costs more than the formula does.
 @lru_cache(maxsize=4096)
-def _read_answer(model: Model, outcome: str, name: str, text: str, filling: Filling) -> tuple[Screened, str]:
-    """One answer, screened and in words."""
+def _read_answer(
+    model: Model, outcome: str, name: str, text: str | None, filling: Filling
+) -> tuple[Screened, str]:
+    """One answer, screened and in words. None is a question that was not answered."""
     question = model.questions[name]
-    responses = read_texts(question, [text])
+    responses = read_texts(question, [text or ""])
     if problem := responses.problems[0]:
         stop = "" if problem.endswith(("?", ".")) else "."
         raise InputError("answer.not_understood", "{problem}{stop}", problem=problem, stop=stop, field=name)
-    return screen(model, outcome, name, responses, filling), _in_words(question, responses, text)
+    words = _in_words(question, responses, text or "")
+    if text is None and _would_be_filled(model, name, filling.assume_normal):
+        responses = _unasked(responses, np.ones(1, dtype=bool))
+    return screen(model, outcome, name, responses, filling), words
+
+
+def _would_be_filled(model: Model, name: str, assume_normal: bool) -> bool:
+    """Whether a missing answer takes the model's own value, which is for a test that was not done."""
+    return name in model.fills and not (assume_normal and name in model.normal)
+
+
+def _unasked(responses: Responses, rows: BoolArray) -> Responses:
+    """With these rows unknown, and not missing: nobody has said that it was not measured."""
+    return replace(responses, answers=replace(responses.answers, missing=responses.answers.missing & ~rows))
 
 
 def _result(model: Model, outcome: Outcome, risks: Risks, row: int, drivers: Sequence[Driver]) -> PatientRisk:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from periop.arrays import FloatArray
+from periop.arrays import BoolArray, FloatArray
 from periop.link import expit, logit
 from periop.models.forest import Forest
 from periop.models.formulas import Logistic, Lookup
@@ -18,6 +18,7 @@ from periop.models.model import Model, Outcome
 from periop.models.terms import (
     BandsTerm,
     InputTerm,
+    MissingTerm,
     NumberTerm,
     NumericTerm,
     Term,
@@ -29,6 +30,7 @@ from periop.vocabulary.inputs import CategoryInput
 _MOST_COMBINATIONS = 2_000
 _GRID_POINTS = 257
 _NEAR_CERTAIN = 1e-12
+_ROUNDING = 1e-12
 
 
 class Range(NamedTuple):
@@ -83,8 +85,13 @@ class Ranges:
     """Evaluates one model's terms, scores and outcomes on one set of answers."""
 
     def __init__(
-        self, model: Model, answers: Mapping[str, Answers], budget: int = _MOST_COMBINATIONS
+        self,
+        model: Model,
+        answers: Mapping[str, Answers],
+        perhaps_missing: Mapping[str, BoolArray] | None = None,
+        budget: int = _MOST_COMBINATIONS,
     ) -> None:
+        self._perhaps_missing = perhaps_missing or {}
         self._model = model
         self._answers = answers
         self._budget = budget
@@ -112,7 +119,10 @@ class Ranges:
         if term.kind == "risk":
             risk = self.risk(self._model.outcome(term.outcome))
             return risk.map(lambda values: term.coefficient * on_scale(values, term.scale))
-        return input_term_range(self._model, term, self._answers[term.input])
+        known = input_term_range(self._model, term, self._answers[term.input])
+        if term.kind == "missing" and (rows := self._perhaps_missing.get(term.input)) is not None:
+            return _spanning([known.low, np.where(rows, term.coefficient, known.low)])
+        return known
 
     def _formula(self, outcome: Outcome) -> Range:
         match formula := outcome.formula:
@@ -132,7 +142,11 @@ class Ranges:
         low, high = (
             np.array([part[end] for part in ranges]).reshape(len(ranges), self._size) for end in (0, 1)
         )
-        risks = map(Range, *forest.bounds(low, high)) if self._open else map(_exactly, forest.risks(low))
+        risks = (
+            map(Range, *forest.bounds(low, high))
+            if self._open or self._perhaps_missing
+            else map(_exactly, forest.risks(low))
+        )
         return dict(zip(forest.outcomes, risks, strict=True))
 
     def _sum(self, terms: Sequence[Term], intercept: float = 0.0) -> Range:
@@ -144,7 +158,7 @@ class Ranges:
         if not self._open:
             return [self.term(term) for term in terms]
         values: dict[int, Range] = {}
-        # Whether an answer was filled is always known, so a missing term is tied to no other.
+        # A missing term is tied to no other, which `_beside_own_terms` makes up for.
         unknowns = [
             frozenset() if term.kind == "missing" else self._model.inputs_of(term) & self._open
             for term in terms
@@ -152,7 +166,24 @@ class Ranges:
         for group, shared in _linked(unknowns):
             members = [terms[index] for index in group]
             values.update(zip(group, self._together(members, shared), strict=True))
+        for index, term in enumerate(terms):
+            if term.kind == "missing" and term.input in self._perhaps_missing:
+                own = [(terms[at], values[at]) for at, names in enumerate(unknowns) if term.input in names]
+                values[index] = self._beside_own_terms(term, own) or values[index]
         return [values[index] for index in range(len(terms))]
+
+    def _beside_own_terms(self, term: MissingTerm, own: list[tuple[Term, Range]]) -> Range | None:
+        """What a missing term can add to its input's other terms: it goes only with the fill, not with any value."""
+        curves = [each for each, _ in own if isinstance(each, NumericTerm)]
+        if not own or len(curves) < len(own):
+            return None
+        zero, rows = np.zeros(self._size), self._perhaps_missing[term.input]
+        fill = np.array([self._model.fills[term.input].value], dtype=np.float64)
+        unmeasured = term.coefficient + sum(curve.at(fill) for curve in curves)
+        measured = _total((span for _, span in own), zero)
+        known = np.where(self._answers[term.input].missing, term.coefficient, 0.0)
+        below, above = unmeasured - measured.low - _ROUNDING, unmeasured - measured.high + _ROUNDING
+        return Range(np.where(rows, np.minimum(below, 0), known), np.where(rows, np.maximum(above, 0), known))
 
     def _together(self, terms: list[Term], shared: str | None) -> list[Range]:
         """Try each telling value of an unknown input that the terms share, and keep the extremes."""
@@ -160,10 +191,10 @@ class Ranges:
         if shared is None or len(candidates) > self._budget:
             return [self.term(term) for term in terms]
         best: list[Range] = []
-        zero = np.zeros(self._size)
+        zero, budget = np.zeros(self._size), self._budget // len(candidates)
         for candidate in candidates:
             pinned = {**self._answers, shared: self._answers[shared].pin(candidate)}
-            trial = Ranges(self._model, pinned, self._budget // len(candidates))._at_extremes(terms)
+            trial = Ranges(self._model, pinned, self._perhaps_missing, budget)._at_extremes(terms)
             best = best or trial
             new, old = _total(trial, zero), _total(best, zero)
             lower, higher = new.low < old.low, new.high > old.high

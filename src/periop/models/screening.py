@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import add
 
@@ -18,6 +18,7 @@ from periop.vocabulary.notes import Notes
 from periop.vocabulary.responses import Responses
 
 _MOST_FILLS_NAMED = 5
+_GAPS = ("missing", "ambiguous", "unknown")
 # In a model for 16 and over, "<18" is a child, but "<65" is an adult.
 _LEAST_SHARE_INSIDE = 0.2
 
@@ -27,8 +28,6 @@ class Filling:
     """Which missing answers are filled. By default, those that the model itself fills."""
 
     assume_normal: bool = False
-    unasked: frozenset[str] = frozenset()
-    """Inputs that are still to be asked, and so are never filled."""
 
 
 @dataclass
@@ -46,6 +45,8 @@ class Screened:
     remarks: Notes
     fills: Notes
     """The missing answers that were filled."""
+    perhaps_missing: dict[str, BoolArray] = field(default_factory=dict)
+    """For an input with a missing-value term, the rows whose answer is unknown: it may not have been measured."""
 
 
 def screen(model: Model, outcome: str, name: str, given: Responses, filling: Filling) -> Screened:
@@ -59,13 +60,34 @@ def screen(model: Model, outcome: str, name: str, given: Responses, filling: Fil
         screened.refusal_reasons = Notes.where(
             given.problems.present, Message("note.not_understood", "{input} not understood", input=name)
         )
-    answers = _restrict(screened, model, question, given.answers, needed=needed)
+    answers, unknown = given.answers, _unknown(question, given.answers)
+    if unknown is not None:
+        answers = replace(answers, missing=answers.missing | unknown)  # it says as little about a limit
+    answers = _restrict(screened, model, question, answers, needed=needed)
     if used:
         screened.remarks += given.remarks
+        if unknown is not None:
+            answers = replace(answers, missing=given.answers.missing)
+            if any(term.kind == "missing" for term in model.terms_on[name]):
+                screened.perhaps_missing[name] = unknown
         answers = _fill(screened, question, answers, _fill_for(model, name, filling))
-        answers = _settle(screened, model, name, answers)
+        answers = _settle(screened, model, name, answers, unknown)
     screened.answers[name] = answers if used else answers.pin()
     return screened
+
+
+def _unknown(question: Input, answers: Answers) -> BoolArray | None:
+    """The rows, if any, that allow every answer without being missing: unreadable, or never asked."""
+    if not answers.is_open:
+        return None
+    if isinstance(question, CategoryInput):
+        assert isinstance(answers, Choices)
+        whole = [-1 - index for index, span in enumerate(answers.spans) if len(span) == len(question.levels)]
+        rows = np.isin(answers.codes, whole) & ~answers.missing
+    else:
+        assert isinstance(answers, Numbers)
+        rows = (answers.low <= question.min) & (answers.high >= question.max) & ~answers.missing
+    return rows if rows.any() else None
 
 
 def screen_all(model: Model, outcome: str, responses: Mapping[str, Responses], filling: Filling) -> Screened:
@@ -75,7 +97,9 @@ def screen_all(model: Model, outcome: str, responses: Mapping[str, Responses], f
 def combined(inputs: Sequence[Screened]) -> Screened:
     """All of a model's screened inputs as one."""
     whole = replace(
-        inputs[0], answers={name: given for part in inputs for name, given in part.answers.items()}
+        inputs[0],
+        answers={name: given for part in inputs for name, given in part.answers.items()},
+        perhaps_missing={name: rows for part in inputs for name, rows in part.perhaps_missing.items()},
     )
     for part in inputs[1:]:
         if part.refusals:
@@ -158,8 +182,6 @@ def _caught_by(rule: Restriction, question: Input, answers: Answers) -> BoolArra
 
 
 def _fill_for(model: Model, name: str, filling: Filling) -> Fill | None:
-    if name in filling.unasked:
-        return None
     if filling.assume_normal and name in model.normal:
         return Fill(value=model.normal[name], note="assumed normal")
     return model.fills.get(name)
@@ -179,20 +201,20 @@ def _fill(screened: Screened, question: Input, answers: Answers, fill: Fill | No
     return answers.fill(question.level_names.index(str(fill.value)))
 
 
-def _settle(screened: Screened, model: Model, name: str, answers: Answers) -> Answers:
+def _settle(
+    screened: Screened, model: Model, name: str, answers: Answers, unknown: BoolArray | None
+) -> Answers:
     """Make exact the answers whose possibilities no term tells apart, such as ">89" in SORT."""
     rows = np.flatnonzero(answers.inexact)
     if not len(rows):
         return answers
     unsure = answers.take(rows)
-    matters = answers.inexact & answers.missing
+    matters = answers.inexact & (answers.missing | screened.perhaps_missing.get(name, False))
     for term in model.terms_on[name]:
         low, high = input_term_range(model, term, unsure)
         matters[rows] |= low < high
-    codes = np.where(matters, 2 - answers.missing, 0)
     if matters.any():
-        missing = Message("note.missing", "{input} missing", input=name)
-        screened.gaps += Notes(
-            codes, ("", missing, Message("note.ambiguous", "{input} ambiguous", input=name))
-        )
+        codes = np.where(matters, np.where(answers.missing, 1, 2 if unknown is None else 2 + unknown), 0)
+        notes = (Message(f"note.{gap}", "{input} {gap}", input=name, gap=gap) for gap in _GAPS)
+        screened.gaps += Notes(codes, ("", *notes))
     return replace(answers.pin(rows=~matters), missing=answers.missing & ~matters)

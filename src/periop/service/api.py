@@ -55,7 +55,9 @@ class _Request(BaseModel):
 
 
 class OnePatient(_Request):
-    """Answers are spelt as in a table, and may carry a unit: `"120 g/L"`. One that is null or absent is missing."""
+    """Answers are spelt as in a table, and may carry a unit: `"120 g/L"`. One that is absent is unknown,
+    and gives a range. One that is null was not measured, and takes the model's own term for that if it has one.
+    """
 
     answers: Answers = Field(examples=[_EXAMPLE])
     explain: bool = Field(False, description="Also say what drives the risk.")

@@ -238,12 +238,8 @@ class Assessment:
                 model.reported if model.panel else [target.outcome],
                 self._form.asked[model.name],
             )
-            given = [(name, self._texts[each.key]) for name, each in asked.items() if each.key in self._texts]
-            results = patient_panel(model, outcomes, given, Filling(unasked=unasked))
-            if not unasked.isdisjoint(model.fills):
-                # "Not known" is still a possible answer, and a model may put it beyond all the others.
-                filled = patient_panel(model, outcomes, given, Filling(), explain=False)
-                results = list(map(_widened, results, filled))
+            given = [(name, self._texts.get(each.key)) for name, each in asked.items() if name not in unasked]
+            results = patient_panel(model, outcomes, given, Filling())
             self._results |= {(model.name, result.outcome): result for result in results}
         return self._results[key]
 
@@ -257,8 +253,10 @@ class Assessment:
         questions, unknown = target.model.questions, []
         for note in result.notes:
             match note:
-                case Message(code="note.missing" | "note.filled", fields={"input": str(name), **more}):
-                    how = f": {more['how']}" if more else ""
+                case Message(
+                    code="note.missing" | "note.unknown" | "note.filled", fields={"input": str(name)}
+                ):
+                    how = f": {note.fields['how']}" if note.code == "note.filled" else ""
                     if name not in unasked:
                         unknown.append(f"{capitalised(questions[name].label)} not known{how}.")
                 case _:
@@ -275,15 +273,6 @@ def _is_early_death(target: Target) -> bool:
     """The marks are for death soon after the operation, so they say nothing of a panel's later horizons."""
     deaths = [each.name for each in target.model.reported if each.mortality]
     return target.outcome.name in (deaths[:1] if target.model.panel else deaths)
-
-
-def _widened(result: PatientRisk, other: PatientRisk) -> PatientRisk:
-    """The result, with a range that holds the other's too."""
-    ends = [end for each in (result, other) for end in (each.risk_min, each.risk_max) if end is not None]
-    if result.risk_min is None or min(ends) == max(ends):
-        return result
-    high_risk = result.high_risk if result.high_risk == other.high_risk else None
-    return replace(result, risk=None, risk_min=min(ends), risk_max=max(ends), high_risk=high_risk)
 
 
 def _with_unit(text: str, unit: str) -> str:
