@@ -9,7 +9,8 @@ from periop import stats
 from periop.development.design.dataset import Dataset, Number
 from periop.development.methods.gam.method import GamMethod
 from periop.development.methods.logistic.method import LogisticMethod
-from periop.development.resampling.validation import Scheme, validate_internally
+from periop.development.resampling.scheme import Scheme
+from periop.development.resampling.validation import validate_internally
 from periop.link import expit
 from periop.stats.performance.record import PerformanceWithCurve
 from periop.stats.regression.logistic import fit_logistic

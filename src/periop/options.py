@@ -1,10 +1,15 @@
 """What the jobs share in taking options: one or several, and their limits."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import Any, overload
+import functools
+import inspect
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import Any, ParamSpec, TypeVar, overload
 
 from periop.errors import InputError, did_you_mean, listed
 from periop.messages import FLAGS, Setting, flag
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
 
 @overload
@@ -75,3 +80,32 @@ def check_keywords(given: Iterable[str], allowed: Collection[str]) -> None:
                 else did_you_mean(keyword, allowed)
             )
             raise TypeError(f"unexpected keyword argument {keyword!r}.{hint}")
+
+
+def spelled_out(*kinds: type) -> Callable[[Callable[_Arguments, _Result]], Callable[_Arguments, _Result]]:
+    """Make a function's ``**options`` the fields of these TypedDicts or dataclasses, as explicit keywords.
+
+    `help`, notebooks and scikit-learn then see each one. None, their default, is an option that was not given.
+    """
+
+    def decorate(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+        signature = inspect.signature(function)
+        own = {name: each for name, each in signature.parameters.items() if each.kind != each.VAR_KEYWORD}
+        added = {
+            name: inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=hint)
+            for kind in kinds
+            for name, hint in kind.__annotations__.items()
+            if name not in own
+        }
+
+        @functools.wraps(function)
+        def checked(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
+            check_keywords(keywords, own | added)
+            for name in [name for name in added if keywords.get(name) is None]:
+                keywords.pop(name, None)
+            return function(*arguments, **keywords)
+
+        checked.__signature__ = signature.replace(parameters=[*own.values(), *added.values()])  # type: ignore[attr-defined]
+        return checked
+
+    return decorate

@@ -11,10 +11,6 @@ import typer
 
 import periop
 from periop.cli.app import build_app, run
-from periop.development.methods.gam.method import GamMethod
-from periop.development.methods.logistic.method import LogisticMethod
-from periop.development.methods.tree.method import TreeMethod
-from periop.development.run import FittingOptions
 from periop.ehr.job import ExtractOptions
 from periop.messages import flag
 from periop.options import several
@@ -35,26 +31,22 @@ COMMANDS = commands_in(typer.main.get_command(build_app()))
 # An option that says what to make, or that English leaves no other name for, differs between commands.
 OWN_MEANING = {"--out", "--method", "--deaths"}
 PRESENTATION = {"json", "report", "save", "save_cases"}
-METHODS = {
-    each.name: each.default for kind in (LogisticMethod, TreeMethod, GamMethod) for each in fields(kind)
-}
 READING = set(TableOptions.__annotations__) - {"keep_totals"}
 ANALYSIS = READING | {"duplicates"}
-FITTING = set(FittingOptions.__annotations__) - {"keep_totals"}
 # Each command's function, and what that takes as **options.
 FUNCTIONS = {
     "score": (periop.score_folder, READING),
     "validate": (periop.validate, ANALYSIS),
-    "recalibrate": (periop.recalibrate, FITTING),
-    "develop": (periop.develop, FITTING | set(METHODS)),
+    "recalibrate": (periop.recalibrate, set()),
+    "develop": (periop.develop, set()),
     "monitor": (periop.monitor, ANALYSIS),
     "funnel": (periop.funnel, ANALYSIS),
     "plan": (periop.plan, ANALYSIS),
     "congenital score": (periop.congenital.score, READING | {"out"}),
     "congenital monitor": (periop.congenital.monitor, READING),
-    "congenital develop": (periop.congenital.develop, READING),
+    "congenital develop": (periop.congenital.develop, set()),
     "ehr extract": (periop.extract, set(ExtractOptions.__annotations__)),
-    "ehr train": (periop.train, ANALYSIS),
+    "ehr train": (periop.train, set()),
 }
 
 
@@ -81,8 +73,8 @@ def test_every_argument_and_option_is_explained(name, capsys):
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_options_are_the_functions_keywords_and_state_its_defaults(name):
     function, others = FUNCTIONS[name]
-    _, *named, _ = inspect.signature(function).parameters.values()
-    python_only = {"progress", "synthetic", *["predictors"] * (name == "validate")}
+    _, *named = (each for each in inspect.signature(function).parameters.values() if each.kind != each.VAR_KEYWORD)
+    python_only = {"progress", "keep_totals", "synthetic", *["predictors"] * (name == "validate")}
     options = options_of(name)
     assert set(options) - PRESENTATION == {*(each.name for each in named), *others} - python_only
     assert all(option.opts == [flag(keyword)] for keyword, option in options.items())

@@ -7,12 +7,12 @@ import pytest
 
 import periop
 from periop.cli.app import run
-from periop.development.resampling.validation import Optimism
+from periop.development.methods.panel.method import PanelFit
 from periop.ehr import cohort
-from periop.ehr.panel.fitting import PanelFit
 from periop.scoring import partitions
 from periop.scoring.score import Scoring
 from periop.stats.fitting import forest
+from periop.stats.fitting.optimism import Optimism
 from periop.synthetic.hospital import synthetic_hospital
 
 # Each job's command, and steps that are never taken on this machine if the work goes to the cluster.

@@ -26,10 +26,11 @@ from periop.development.resampling.splits import stratified_group_split
 from periop.development.results import Coefficient
 from periop.errors import InputError, TableError, counted
 from periop.link import expit
+from periop.messages import Setting
 from periop.models.catalogue import choose
 from periop.models.model import Model
 from periop.monitoring.operations import LATER_OPERATION, sift
-from periop.options import check_between
+from periop.options import check_between, spelled_out
 from periop.parallel.blas import one_blas_thread
 from periop.results import NOT_IN_JSON, Result
 from periop.stats.performance.record import PerformanceWithCurve
@@ -99,6 +100,7 @@ class LocalModel(Result):
         save_model(self.model, path, self.inputs)
 
 
+@spelled_out(TableOptions)
 @one_blas_thread()
 def develop(
     extract: TableSource,
@@ -238,8 +240,12 @@ def _check_size(audit: Audit, fitted: BoolArray, tested: BoolArray, died: BoolAr
     deaths, survivors = (int((fitted & each).sum()) for each in (died, ~died))
     if min(deaths, survivors) < _FEWEST_DEATHS or not tested.any():
         raise TableError(
-            f"{audit.name} is too small to develop a model: its development set has {counted(deaths, 'death')} and "
-            f"{counted(survivors, 'survivor')}, where the paper's had about 850 deaths. Monitor with prais4 instead."
+            "congenital.too_small",
+            "{table} is too small to develop a model: its development set has {deaths} and {survivors}, where the paper's had about 850 deaths.",
+            "Monitor with prais4 instead.",
+            table=audit.name,
+            deaths=counted(deaths, "death"),
+            survivors=counted(survivors, "survivor"),
         )
 
 
@@ -250,7 +256,11 @@ def _era(audit: Audit, given: Day | None, fitted: BoolArray) -> tuple[float | No
     years, calendar = audit.timeline.years[fitted], audit.timeline.calendar
     if np.isnan(years).any():
         raise InputError(
-            "--era-from needs the date of every operation. Name their column with --column operation_date=NAME.",
+            "congenital.era_without_dates",
+            "{option} needs the date of every operation.",
+            "Name their column with {column}.",
+            option=Setting("era_from"),
+            column=Setting("columns", {"operation_date": "NAME"}),
             field="era_from",
         )
     day = calendar.parse(given, "--era-from", audit.extract.data.table.options)
@@ -259,7 +269,13 @@ def _era(audit: Audit, given: Day | None, fitted: BoolArray) -> tuple[float | No
     if not years.min() < start <= years.max():
         side = "before" if start <= years.min() else "on or after"
         raise InputError(
-            f"No operation is {side} {calendar.label(day)}. Choose another --era-from.", field="era_from"
+            "congenital.empty_era",
+            "No operation is {side} {day}.",
+            "Choose another {option}.",
+            side=side,
+            day=calendar.label(day),
+            option=Setting("era_from"),
+            field="era_from",
         )
     return start, calendar.label(day)
 

@@ -8,10 +8,11 @@ import numpy as np
 
 from periop.demo.story import BASELINE, FIT_TO_BASELINE, LOCAL_MODEL, LOCAL_NAME, OUR_PATIENTS, Story
 from periop.development.job import develop
+from periop.development.methods.tree.summary import TreeNode
+from periop.development.methods.update.report import updated
 from periop.development.recalibration import recalibrate
-from periop.development.results import Development, Recalibration, TreeNode
+from periop.development.results import Development, Recalibration
 from periop.reports import figures, formats
-from periop.reports.development.recalibration import updated
 from periop.reports.document import Chart
 from periop.reports.index import CARD_WIDTH, Card
 from periop.stats.estimate import Estimate

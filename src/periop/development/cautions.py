@@ -1,20 +1,18 @@
 """What the user should hear before any time is spent on fitting."""
 
-import warnings
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from periop.arrays import FloatArray
 from periop.cohort.load import Cohort
-from periop.development.design.columns import plausible_range
-from periop.development.design.dataset import Category, Dataset, Number, Predictor
+from periop.development.design.dataset import Category, Dataset, Predictor
 from periop.development.methods.base import Method
-from periop.errors import PeriopWarning, counted
+from periop.errors import counted, warn
+from periop.messages import Message
 from periop.stats.fitting.encoding import MIN_RECORDS
 from periop.stats.performance.discrimination import auroc
 from periop.stats.proportions import wilson_limits
-from periop.tables.columns.mapping import missing_advice
 from periop.validation.cautions import ENOUGH_EVENTS
 
 _EVENTS_PER_PARAMETER = 10  # Peduzzi and others, J Clin Epidemiol 1996;49:1373
@@ -22,46 +20,64 @@ _TOO_GOOD = 0.95
 _COMMON = 20  # rows, from which a level's own event rate means something
 
 
-def say_now(sentences: Iterable[str]) -> list[str]:
+def say_now(messages: Iterable[Message]) -> list[Message]:
     """Issue each as a warning, and return them for the result."""
-    said = list(sentences)
-    for sentence in said:
-        warnings.warn(sentence, PeriopWarning, stacklevel=3)
+    said = list(messages)
+    for message in said:
+        warn(message)
     return said
 
 
-def too_few_events(method: Method, data: Dataset) -> Iterator[str]:
+def too_few_events(method: Method, data: Dataset) -> Iterator[Message]:
     fewer = min(data.events, len(data) - data.events)
     have = counted(fewer, "event" if fewer == data.events else "non-event")
     parameters = method.parameters(data)
     if parameters is None:
         if fewer < ENOUGH_EVENTS:
-            yield f"With only {have}, the model will be crude or unstable. Aim for {ENOUGH_EVENTS} at least."
+            yield Message(
+                "develop.few_events",
+                "With only {have}, the model will be crude or unstable.",
+                "Aim for {enough} at least.",
+                have=have,
+                enough=ENOUGH_EVENTS,
+            )
     elif fewer < _EVENTS_PER_PARAMETER * parameters:
-        yield (
-            f"Too few events: {have} for {counted(parameters, 'parameter')}, where {_EVENTS_PER_PARAMETER} for each "
-            "is the usual minimum. Expect overfitting, and prefer fewer predictors or recalibrating a published model."
+        yield Message(
+            "develop.few_events_per_parameter",
+            "Too few events: {have} for {parameters}, where {each} for each is the usual minimum.",
+            "Expect overfitting, and prefer fewer predictors or recalibrating a published model.",
+            have=have,
+            parameters=counted(parameters, "parameter"),
+            each=_EVENTS_PER_PARAMETER,
         )
 
 
-def doubtful_predictors(data: Dataset, names: Iterable[str]) -> Iterator[str]:
+def doubtful_predictors(
+    data: Dataset, names: Iterable[str], outcome: str = "the outcome"
+) -> Iterator[Message]:
     for name in names:
         predictor = data.predictors[name]
         if evidence := _gives_the_outcome_away(predictor, data):
-            yield (
-                f'"{name}" all but equals the outcome ({evidence}). If it is known only after the operation, '
-                "leave it out: the model would look excellent and be useless."
+            yield Message(
+                "develop.leak",
+                '"{column}" all but equals {outcome} ({evidence}).',
+                "If it is known only after the operation, leave it out: the model would look excellent and be useless.",
+                column=name,
+                outcome=outcome,
+                evidence=evidence,
             )
-        if isinstance(predictor, Number):
-            yield from _implausible(predictor)
-        elif (
-            predictor.size > 5
+        if (
+            isinstance(predictor, Category)
+            and predictor.size > 5
             and not predictor.hierarchy
             and np.bincount(predictor.values).max() < MIN_RECORDS
         ):
-            yield (
-                f'"{name}" has {predictor.size:,} levels and none has {MIN_RECORDS} patients, '
-                "so little can be learnt about any of them."
+            yield Message(
+                "develop.rare_levels",
+                '"{column}" has {levels:,} levels and none has {least} patients, so little can be learnt about any of them.',
+                column=name,
+                levels=predictor.size,
+                least=MIN_RECORDS,
             )
 
 
@@ -95,22 +111,26 @@ def _gives_the_outcome_away(predictor: Predictor, data: Dataset) -> str | None:
     return None
 
 
-def _implausible(predictor: Number) -> Iterator[str]:
-    """Codes for "unknown", such as an age of 999. A number in no known unit has no limits."""
-    name, unit = predictor.question.name, predictor.question.unit
-    if limits := plausible_range(predictor.question):
-        low, high = limits
-        if odd := np.count_nonzero((predictor.values < low) | (predictor.values > high)):
-            yield (
-                f'"{name}" is outside {low:g} to {high:g} {unit} in {counted(int(odd), "row")}. '
-                + missing_advice(name)
-            )
+def has_seen_them_all(cohort: Cohort) -> bool:
+    """Whether the base model was fitted to these patients. Resampling the update cannot undo what it learnt."""
+    (prediction,) = cohort.predictions
+    made, origin = prediction.target and prediction.target.model.provenance, cohort.origin(prediction)
+    to_whole_table = bool(made and made.rows_fingerprint and made.rows_fingerprint == made.table_fingerprint)
+    return origin == "fitted" or (origin == "same table" and to_whole_table)
 
 
-def already_fitted(cohort: Cohort, base: str) -> Iterator[str]:
-    """Resampling repeats the update, but cannot undo what the base model learnt from the same patients."""
-    if cohort.origin(cohort.predictions[0]) != "external":
-        yield (
-            f"{base} was fitted to this table. For any patients that it has seen, its performance is apparent, "
-            "and even the corrected figures flatter the new model. Recalibrate on other patients."
+def already_fitted(cohort: Cohort, base: str) -> Iterator[Message]:
+    if has_seen_them_all(cohort):
+        yield Message(
+            "recalibrate.same_patients",
+            "{base} was fitted to this table, so every figure is apparent, and resampling cannot correct it.",
+            "Recalibrate on other patients.",
+            base=base,
+        )
+    elif cohort.origin(cohort.predictions[0]) != "external":
+        yield Message(
+            "recalibrate.same_table",
+            "{base} was fitted to this table, though not to just these rows.",
+            "The corrected figures hold only if it saw none of these patients.",
+            base=base,
         )

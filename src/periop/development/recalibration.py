@@ -20,16 +20,17 @@ from periop.development.methods.logistic.method import LogisticMethod, Regressio
 from periop.development.methods.update.coefficients import FreeCoefficient, free_coefficients
 from periop.development.methods.update.method import LOG_ODDS, UPDATES, UpdateFit, UpdateMethod
 from periop.development.methods.update.updated_model import Scale, extended, new_model, updated
-from periop.development.resampling.validation import Progress
+from periop.development.resampling.scheme import FittingOptions, Progress, Scheme, split_options
 from periop.development.results import Recalibration
-from periop.development.run import FittingOptions, FittingRun, predictor_uses, split_options
+from periop.development.run import FittingRun, predictor_uses
 from periop.errors import InputError, TableError, listed
 from periop.link import expit
+from periop.messages import Message, Setting
 from periop.models.catalogue import ModelSource, Target, choose
 from periop.models.formulas import Logistic
 from periop.models.ranges import Ranges, on_scale
 from periop.models.screening import Filling, screen_all
-from periop.options import check_choice, several
+from periop.options import check_choice, several, spelled_out
 from periop.parallel.blas import one_blas_thread
 from periop.stats.estimate import Estimate, check_level
 from periop.stats.performance.discrimination import delong_test
@@ -41,6 +42,7 @@ from periop.vocabulary.inputs import NumberInput
 from periop.vocabulary.spelling import name_key
 
 
+@spelled_out(FittingOptions)
 @one_blas_thread()
 def recalibrate(
     table: TableSource,
@@ -70,7 +72,7 @@ def recalibrate(
     ``result.model``, and is written to ``out`` if that is given.
     """
     base, added = choose(model), several(add)
-    scheme, structure, reading = split_options(options, "bootstrap")
+    scheme, structure, reading = split_options(options, Scheme("bootstrap"))
     name = model_name(name, out, base.model.name[:58])
     _check(base, name, method, added, scale, level)
     cohort = load_cohort(
@@ -111,6 +113,8 @@ def recalibrate(
         ]
     )
 
+    if cautions.has_seen_them_all(cohort):
+        scheme = replace(scheme, kind="none")
     old_risk = cohort.predictions[0].values[cohort.included][data.rows]
     ends = on_scale(np.array([old_risk.min(), old_risk.max()]), "logit")
     grid = expit(np.linspace(ends[0], ends[1], 120))
@@ -125,8 +129,15 @@ def recalibrate(
     run = FittingRun(chosen, cohort, data, scheme, level, test_from, progress, assume_normal)
     shared = run.finish(fit, made, changes.kind, {"base": base.name})
     if (gain := _gain(cohort, shared, level)).is_below(0):
-        advice = " The per cent scale may suit it badly: try --scale logit." * (scale == "percent")
-        changes.remarks.append(f"The new model ranks patients less well than {base.name} does.{advice}")
+        changes.remarks.append(
+            Message(
+                "recalibrate.ranks_worse",
+                "The new model ranks patients less well than {base} does.",
+                *["The per cent scale may suit it badly: try {option}."] * (scale == "percent"),
+                base=base.name,
+                option=Setting("scale", "logit"),
+            )
+        )
     result = Recalibration(
         **shared,
         **changes.result_fields,
@@ -152,15 +163,40 @@ def _check(base: Target, name: str, method: str, added: list[str], scale: str, l
     check_choice("method", method, ("auto", *UPDATES[1:]))
     check_choice("scale", scale, get_args(Scale))
     if added and method not in ("auto", "slope"):
-        raise InputError(f"--add fits a new intercept and slope too, so it cannot go with --method {method}.")
+        raise InputError(
+            "recalibrate.add_with_method",
+            "{option} fits a new intercept and slope too, so it cannot go with {other}.",
+            option=Setting("add"),
+            other=Setting("method", method),
+        )
     if scale == "percent" and not added:
-        raise InputError("--scale says how the risk enters beside the columns of --add, so it needs --add.")
+        raise InputError(
+            "recalibrate.scale_alone",
+            "{option} says how the risk enters beside added columns, so it needs {other}.",
+            option=Setting("scale"),
+            other=Setting("add"),
+        )
     if method == "refit" and not isinstance(base.outcome.formula, Logistic):
-        raise InputError(f"{base.name} has no coefficients to refit. Use --method slope, or periop develop.")
+        raise InputError(
+            "recalibrate.no_coefficients",
+            "{base} has no coefficients to refit.",
+            "Use {option}, or develop a new model.",
+            base=base.name,
+            option=Setting("method", "slope"),
+        )
     if name_key(name) == name_key(base.model.name):
-        raise InputError(f'The new model needs a name of its own, not "{name}".', field="name")
-    if clash := [column for column in added if column == base.name]:
-        raise InputError(f'A column called "{clash[0]}" cannot be added to a model of the same name.')
+        raise InputError(
+            "recalibrate.same_name",
+            'The new model needs a name of its own, not "{name}".',
+            name=name,
+            field="name",
+        )
+    if base.name in added:
+        raise InputError(
+            "recalibrate.column_named_as_model",
+            'A column called "{column}" cannot be added to a model of the same name.',
+            column=base.name,
+        )
 
 
 def _number(name: str, values: FloatArray, cohort: Cohort) -> Number:
@@ -199,7 +235,9 @@ def _additions(
     read += [replace(each, values=each.values[cohort.included]) for each in shared]  # type: ignore[arg-type]
     if not read:
         raise TableError(
-            f"Nothing can be added: {listed(f'{name} is {why}' for name, why in left_out.items())}."
+            "recalibrate.nothing_to_add",
+            "Nothing can be added: {reasons}.",
+            reasons=listed(f"{name} is {why}" for name, why in left_out.items()),
         )
     return cohort, [_number(base.name, on_scale(prediction.values, scale), cohort), *read], left_out
 

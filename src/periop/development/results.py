@@ -3,12 +3,12 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 from periop.arrays import FloatArray
 from periop.cohort.ledger import Exclusion
 from periop.development.export.saving import save_model
-from periop.development.resampling.validation import Scheme
+from periop.development.resampling.scheme import Scheme
 from periop.models.model import Model
 from periop.results import NOT_IN_JSON, Result
 from periop.stats.estimate import Difference, Estimate
@@ -42,94 +42,6 @@ class PredictorUse:
 
 
 @dataclass(frozen=True)
-class UnivariableRow:
-    """A level, or a number's unit of change. The reference level has no odds ratio."""
-
-    label: str
-    n: int | None
-    events: int | None
-    odds_ratio: Estimate | None
-
-
-@dataclass(frozen=True)
-class Univariable:
-    """One predictor on its own. ``p`` is from the score test, which for levels is Pearson's chi-squared."""
-
-    name: str
-    p: float
-    rows: Sequence[UnivariableRow]
-
-
-@dataclass(frozen=True)
-class TreeNode:
-    """The ``answer`` for ``predictor`` leads here from the parent. A leaf has a ``group`` and no children."""
-
-    predictor: str
-    answer: str
-    n: int
-    events: int
-    group: str | None
-    children: Sequence["TreeNode"]
-
-
-@dataclass(frozen=True)
-class TreeGroup:
-    """``rules`` has one for each of its leaves. ``high_risk`` groups are positive at the required specificity."""
-
-    name: str
-    n: int
-    events: int
-    risk: Estimate
-    high_risk: bool
-    rules: Sequence[str]
-
-
-@dataclass(frozen=True)
-class StoppingRule:
-    """A rule's results on the held-out parts: read off the ROC curve at the required specificity, and by groups."""
-
-    depth: int
-    min_leaf: int
-    sensitivity_at_required: Estimate
-    sensitivity: Estimate
-    specificity: Estimate
-    chosen: bool
-
-
-@dataclass(frozen=True)
-class TreeSummary:
-    """``logistic_*`` are those of a stepwise logistic model on the same held-out parts as ``tuning``."""
-
-    root: TreeNode
-    groups: Sequence[TreeGroup]
-    required_specificity: float
-    sensitivity: Estimate
-    specificity: Estimate
-    tuned_by: str | None
-    tuning: Sequence[StoppingRule]
-    logistic_sensitivity: Estimate
-    logistic_specificity: Estimate
-
-
-@dataclass(frozen=True, eq=False)
-class GamTerm:
-    """A predictor's share of the log odds, less its mean, at each of ``x`` or of ``levels``, with a band.
-
-    ``freedom`` is its effective degrees of freedom, and ``spread`` its standard deviation over the patients.
-    """
-
-    name: str
-    freedom: float
-    spread: float
-    x: FloatArray | None
-    levels: Sequence[str] | None
-    effect: FloatArray
-    low: FloatArray
-    high: FloatArray
-    missing: Estimate | None
-
-
-@dataclass(frozen=True)
 class InternalValidation:
     """``fits`` counts the repeats of the procedure. A split has the size of its test part."""
 
@@ -159,8 +71,8 @@ class Fitted(Result):
     excluded: int
     exclusions: Sequence[Exclusion]
     predictors: Sequence[PredictorUse]
-    coefficients: Mapping[str, Coefficient]
-    firth: bool
+    coefficients: Mapping[str, Coefficient] = field(default_factory=dict)
+    firth: bool = False
     apparent: PerformanceWithCurve
     corrected: PerformanceWithCurve
     validation: InternalValidation
@@ -175,13 +87,13 @@ class Fitted(Result):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Development(Fitted):
-    """``coefficients`` and ``univariable`` belong to a logistic model, ``tree`` to a tree, ``terms`` to a GAM."""
+    """Each method returns a subclass with its own findings. Those named here are empty for the other methods."""
 
     settings: Mapping[str, object]
-    univariable: Sequence[Univariable] = ()
+    univariable: Sequence[Any] = ()
     eliminated: Mapping[str, float] = field(default_factory=dict)
-    tree: TreeSummary | None = None
-    terms: Sequence[GamTerm] = ()
+    tree: Any = None
+    terms: Sequence[Any] = ()
 
 
 @dataclass(frozen=True)

@@ -1,94 +1,32 @@
-"""The steps that developing and recalibrating share, from choosing a validation to the finished result."""
+"""The steps that developing and recalibrating share, from a fit to the finished result."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, TypedDict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from periop.cohort.load import Cohort
-from periop.cohort.options import CohortOptions
-from periop.development.design.candidates import ResamplingColumns, in_table_order
 from periop.development.design.dataset import Category, Dataset, Predictor
 from periop.development.export.provenance import with_provenance
 from periop.development.methods.base import Fit, Method
-from periop.development.resampling.validation import Kind, Progress, Scheme, validate_internally
-from periop.development.results import InternalValidation, PredictorUse
-from periop.errors import InputError, counted, listed
+from periop.development.resampling.columns import in_table_order
+from periop.development.resampling.scheme import Progress, Scheme
+from periop.development.resampling.validation import validate_internally
+from periop.development.results import Development, InternalValidation, PredictorUse
+from periop.errors import counted
 from periop.link import expit
-from periop.messages import flag
+from periop.messages import Message
 from periop.models.model import Model
-from periop.options import several
-from periop.parallel.cluster import ClusterSource
-from periop.parallel.tasks import choose_workers
 from periop.stats.performance.record import PerformanceWithCurve
 
 
-class ValidationOptions(TypedDict, total=False):
-    """How a new model is validated. See ``docs/develop.md``."""
+class Findings(NamedTuple):
+    """What a method says of its fit. ``result`` makes its result, given the fields that all methods have."""
 
-    validation: Kind | None
-    resamples: int | None
-    folds: int | None
-    repeats: int | None
-    test_share: float | None
-    date: str | None
-    test_from: object
-    patient: str | Sequence[str] | None
-    stratify: str | Sequence[str] | None
-    seed: int | None
-    workers: int | None
-    cluster: ClusterSource | None
-
-
-class FittingOptions(ValidationOptions, CohortOptions, total=False):
-    """The keyword arguments that `develop` and `recalibrate` have in common."""
-
-
-# The kinds of validation that each option belongs to. Giving it chooses the first.
-_BELONGS_TO: dict[str, tuple[Kind, ...]] = {
-    "date": ("temporal",),
-    "test_from": ("temporal",),
-    "resamples": ("bootstrap",),
-    "folds": ("cv",),
-    "repeats": ("cv",),
-    "test_share": ("split", "temporal"),
-}
-
-
-def split_options(
-    options: Mapping[str, Any], default: Kind, tune_by: str | None = None, resamples: int = 1000
-) -> tuple[Scheme, ResamplingColumns, CohortOptions]:
-    """The validation that the options ask for, the columns that it needs, and the options for reading."""
-    given = {
-        name: options[name] for name in ValidationOptions.__annotations__ if options.get(name) is not None
-    }
-    specific = [name for name in _BELONGS_TO if name in given]
-    kind = given.get("validation") or (_BELONGS_TO[specific[0]][0] if specific else default)
-    numbers = {name: value for name, value in given.items() if name in Scheme.__annotations__}
-    scheme = Scheme(kind, **{"resamples": resamples, **numbers})
-    for name in specific:
-        if kind not in _BELONGS_TO[name]:
-            raise InputError(
-                f"{flag(name)} belongs to --validation {listed(_BELONGS_TO[name])}, not {kind}.", field=name
-            )
-    if kind == "temporal" and "date" not in given:
-        raise InputError(
-            "A temporal split needs --date, the column that puts operations in order.", field="date"
-        )
-    if "test_from" in given and "test_share" in given:
-        raise InputError(
-            "Give either --test-from or --test-share, since each sets the other.", field="test_from"
-        )
-    test_from = str(given["test_from"]) if "test_from" in given else None
-    structure = ResamplingColumns(
-        given.get("patient"), several(given.get("stratify")), tune_by, given.get("date"), test_from
-    )
-    reading: Any = {
-        name: value for name, value in options.items() if name not in ValidationOptions.__annotations__
-    }
-    workers = choose_workers(given.get("workers"), given.get("cluster"))
-    return replace(scheme, workers=workers), structure, reading
+    result: Callable[..., Development]
+    left_out: dict[str, str]
+    remarks: list[Message]
 
 
 def predictor_uses(
@@ -118,6 +56,10 @@ class FittingRun:
     test_from: str | None
     progress: Progress | None
     assume_normal: bool = False
+
+    def unused_by(self, fit: Fit) -> list[str]:
+        used = {each.question.name for each in fit.preprocessors}
+        return [name for name in self.data.predictors if name not in used]
 
     def finish(self, fit: Fit, model: Model, method: str, details: Mapping[str, object]) -> dict[str, Any]:
         """Validate the method, and return the fields of `Fitted` that do not depend on which it is."""

@@ -10,8 +10,8 @@ from fastapi.testclient import TestClient
 import periop
 from periop.cli.app import run
 from periop.development.methods.panel.complications import PanelGam
-from periop.development.resampling.validation import Scheme
-from periop.ehr.panel.fitting import cross_validate, fit_panel
+from periop.development.methods.panel.method import cross_validate, fit_panel
+from periop.development.resampling.scheme import Scheme
 from periop.ehr.panel.job import train
 from periop.ehr.panel.study import Request, read_study
 from periop.errors import PeriopError, PeriopWarning

@@ -61,7 +61,7 @@ class Dataset:
     """Rows with the same predictors are neighbours, and share a number in ``patterns``.
 
     ``rows`` says where each row came from. Rows with one number in ``clusters`` are never split between fitting
-    and testing. ``units`` are left out one at a time to tune a tree, ``strata`` are balanced between folds,
+    and testing. ``units``, such as years, are left out one at a time, ``strata`` are balanced between folds,
     and ``later`` marks the rows that a temporal split tests on.
     """
 

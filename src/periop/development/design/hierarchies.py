@@ -68,7 +68,9 @@ def _code_groups(system: CodeSystem) -> dict[str, str]:
         pairs = [(str(code), str(group)) for code, group in system.items()]
     elif not os.path.isfile(system):  # noqa: PTH113 (pathlib raises on a name too long to be a file)
         raise InputError(
-            f'Codes nest by "prefix", "icd9" or a table of groups, and "{system}" is none of these.'
+            "codes.unknown_system",
+            'Codes nest by "prefix", "icd9" or a table of groups, and "{value}" is none of these.',
+            value=system,
         )
     else:
         with open_table(system, ["code", "group"], {}) as table:
@@ -83,5 +85,5 @@ def _code_groups(system: CodeSystem) -> dict[str, str]:
             continue
         parent = f"group {level_key(group)}"
         if parents.setdefault(level_key(code).upper(), parent) != parent:
-            raise TableError(f'The code "{code}" is in two groups.')
+            raise TableError("codes.two_groups", 'The code "{value}" is in two groups.', value=code)
     return parents

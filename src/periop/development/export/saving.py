@@ -21,12 +21,18 @@ def model_name(name: str | None, out: FilePath | None, kind: str) -> str:
         return stem if re.fullmatch(_NAME, stem) and not _is_published(stem) else f"local-{kind}"
     if not re.fullmatch(_NAME, name):
         raise InputError(
-            f'"{name}" cannot name a model. Use up to 64 letters, digits, spaces, dots and hyphens.',
+            "saving.bad_name",
+            '"{name}" cannot name a model.',
+            "Use up to 64 letters, digits, spaces, dots and hyphens.",
+            name=name,
             field="name",
         )
     if _is_published(name):
         raise InputError(
-            f'"{name}" is a published model. A changed formula needs a name of its own, such as "local-{name}".',
+            "saving.published_name",
+            '"{name}" is a published model.',
+            'A changed formula needs a name of its own, such as "local-{name}".',
+            name=name,
             field="name",
         )
     return name

@@ -6,8 +6,14 @@ from typing import ClassVar, NamedTuple, Protocol
 
 from periop.arrays import FloatArray
 from periop.development.design.dataset import Dataset
+from periop.development.design.effects import DesignLayout
 from periop.development.design.preprocessing import ModelInputs, Preprocessor
+from periop.development.resampling.scheme import Scheme
+from periop.errors import InputError
+from periop.messages import Setting
 from periop.stats.fitting.optimism import BinomialCounts
+
+MOST_COLUMNS = 2000
 
 
 class Refit(NamedTuple):
@@ -30,9 +36,19 @@ class Fit(Protocol):
 
 
 class Method(ABC):
-    """A whole procedure, from patients to a model. Validation repeats all of it."""
+    """A whole procedure, from patients to a model. Validation repeats all of it.
+
+    A subclass is a frozen dataclass, whose fields are its options and their defaults.
+    """
 
     name: ClassVar[str]
+    title: ClassVar[str]
+    default_validation: ClassVar[Scheme] = Scheme("cv", resamples=200)
+
+    @property
+    def unit(self) -> str | None:
+        """The column whose values it leaves out in turn to tune itself, which `fit` finds as ``data.units``."""
+        return None
 
     @abstractmethod
     def fit(self, data: Dataset, seed: int = 0) -> Fit: ...
@@ -44,3 +60,15 @@ class Method(ABC):
     def refit(self, data: Dataset) -> Refit | None:
         """A quicker way to repeat the procedure on bootstrap samples, where the design is the same in all."""
         return None
+
+
+def check_size(layout: DesignLayout, remedies: Sequence[Setting]) -> None:
+    if len(layout.labels) > MOST_COLUMNS:
+        raise InputError(
+            "develop.too_many_coefficients",
+            "These predictors need {count:,} coefficients, and the limit is {most:,}.",
+            "Use fewer predictors, or reduce them with {options}.",
+            count=len(layout.labels),
+            most=MOST_COLUMNS,
+            options=remedies,
+        )

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from periop.arrays import FloatArray
-from periop.development.resampling.validation import Scheme
-from periop.ehr.panel.features import Feature
-from periop.ehr.panel.fitting import Key, PanelFit
+from periop.development.methods.panel.importance import Feature
+from periop.development.methods.panel.method import Key, PanelFit
+from periop.development.methods.panel.sample import Endpoint
+from periop.development.resampling.scheme import Scheme
 from periop.ehr.panel.results import (
     CrossValidated,
     Example,
@@ -16,8 +17,9 @@ from periop.ehr.panel.results import (
     PanelOutcome,
     PerformanceAtCutOff,
 )
-from periop.ehr.panel.study import Endpoint, Study
+from periop.ehr.panel.study import Study
 from periop.errors import InputError
+from periop.messages import Setting
 from periop.stats.estimate import Estimate
 from periop.stats.fitting.out_of_fold import FEWEST_FOLDS, OutOfFold, bootstrap_patients, over_folds
 from periop.stats.performance.calibration_summary import calibration
@@ -33,14 +35,20 @@ FEWEST_IN_SUBGROUP = 10
 
 
 def read_subgroups(study: Study) -> dict[str, Categories]:
-    """Each ``--by`` column for the sample's rows, with missing as a level."""
+    """Each ``by`` column for the sample's rows, with missing as a level."""
     found = {}
     for name in study.request.by:
         column = study.cohort.data.categories(name)
         present, codes = np.unique(column.codes[study.rows] % (len(column.labels) + 1), return_inverse=True)
         if len(present) > MOST_SUBGROUPS:
             raise InputError(
-                f'--by "{name}" has {len(present):,} values, and may have {MOST_SUBGROUPS}. Group them first.',
+                "panel.many_subgroups",
+                '{option} "{column}" has {count:,} values, and may have {most}.',
+                "Group them first.",
+                option=Setting("by"),
+                column=name,
+                count=len(present),
+                most=MOST_SUBGROUPS,
                 field="by",
             )
         if len(present) > 1:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import count
 from typing import Unpack
 
 import numpy as np
@@ -13,17 +12,19 @@ from periop.development.design.hierarchies import CodeSystem, code_files
 from periop.development.export import model_file as saving
 from periop.development.export.saving import check_model_file, model_name
 from periop.development.methods.panel.complications import PanelGam
-from periop.development.resampling.validation import Progress, Scheme
+from periop.development.methods.panel.importance import LinearSurrogate, leading_features, summarise_forest
+from periop.development.methods.panel.method import PanelFit, cross_validate, fit_panel
+from periop.development.methods.panel.sample import FEWEST_EVENTS
+from periop.development.resampling.scheme import Progress, Scheme
 from periop.development.results import PredictorUse
 from periop.development.run import predictor_uses
 from periop.ehr.panel.appraisal import Appraisal, read_subgroups
-from periop.ehr.panel.features import LinearSurrogate, leading_features, summarise_forest
-from periop.ehr.panel.fitting import PanelFit, cross_validate, fit_panel
 from periop.ehr.panel.model_file import panel_model, with_panel_provenance
 from periop.ehr.panel.results import ForestSummary, ForestTrial, NotFitted, PanelOutcome, Training
-from periop.ehr.panel.study import FEWEST_EVENTS, UNFOLLOWED, Request, Study, one_sided_follow_up, read_study
+from periop.ehr.panel.study import ONE_SIDED, UNFOLLOWED, Request, Study, read_study
 from periop.errors import listed
-from periop.options import check_between, several
+from periop.messages import Message
+from periop.options import check_between, several, spelled_out
 from periop.parallel.blas import one_blas_thread
 from periop.parallel.cluster import ClusterSource
 from periop.parallel.tasks import choose_workers
@@ -36,6 +37,7 @@ Names = str | Sequence[str]
 _STABLE_FROM = 100  # events
 
 
+@spelled_out(CohortOptions)
 @one_blas_thread()
 def train(
     table: TableSource,
@@ -99,15 +101,13 @@ def train(
     subgroups, sample = read_subgroups(study), study.sample
     said = cautions.say_now(_doubts(study))
 
-    steps = count(1)
-
-    def done() -> None:
+    def after_fitting(done: int, _: int = 0) -> None:
         if progress:
-            progress(next(steps), 1 + folds * repeats)
+            progress(1 + done, 1 + folds * repeats)
 
     fit = fit_panel(sample, method, scheme)
-    done()
-    predictions = cross_validate(sample, method, fit, scheme, done) if repeats else {}
+    after_fitting(0)
+    predictions = cross_validate(sample, method, fit, scheme, after_fitting) if repeats else {}
     summaries, cut_offs = summarise_forest(fit), fit.cut_offs(sample)
     appraisal = Appraisal(study, fit, cut_offs, subgroups, scheme, level)
     outcomes = dict(appraisal.outcomes(predictions, leading_features(fit, sample.data, summaries)))
@@ -143,43 +143,70 @@ def train(
     return result
 
 
-def _doubts(study: Study) -> Iterator[str]:
+def _doubts(study: Study) -> Iterator[Message]:
     """What the user should hear before any time is spent on fitting."""
     sample = study.sample
     unknown = [name for name in study.not_fitted if not study.in_table[name].known[study.rows].any()]
     if unknown:
-        yield f"Not fitted, because they are not known for any patient: {listed(unknown)}."
-    unfollowed = [name for name, why in study.not_fitted.items() if why == UNFOLLOWED]
-    if unfollowed:
-        yield f"Not fitted, because there are {UNFOLLOWED}: {listed(unfollowed)}."
-    if rare := [name for name in study.not_fitted if name not in (*unknown, *unfollowed)]:
+        yield Message(
+            "panel.outcome_unknown",
+            "Not fitted, because they are not known for any patient: {outcomes}.",
+            outcomes=listed(unknown),
+        )
+    if unfollowed := [name for name, why in study.not_fitted.items() if why == UNFOLLOWED]:
+        yield Message(
+            "panel.unfollowed",
+            "Not fitted, because there are {why}: {outcomes}.",
+            why=UNFOLLOWED,
+            outcomes=listed(unfollowed),
+        )
+    for name in (one_sided := [name for name, why in study.not_fitted.items() if why == ONE_SIDED]):
+        yield Message(
+            "panel.one_sided_follow_up",
+            'Not fitted: "{column}" is {why}.',
+            "Leave it blank for everyone, dead or alive, whose follow-up is shorter than its horizon.",
+            column=name,
+            why=ONE_SIDED,
+        )
+    if rare := [name for name in study.not_fitted if name not in (*unknown, *unfollowed, *one_sided)]:
         counts = (f"{name} ({study.in_table[name].happened[study.rows].sum():,})" for name in rare)
-        yield (
-            f"Not fitted, because {FEWEST_EVENTS} patients with the event and {FEWEST_EVENTS} without are needed. "
-            f"The events were: {listed(counts)}."
+        yield Message(
+            "panel.too_rare",
+            "Not fitted, because {least} patients with the event and {least} without are needed.",
+            "The events were: {counts}.",
+            least=FEWEST_EVENTS,
+            counts=listed(counts),
         )
     if few := [each.label for each in sample.endpoints if each.happened.sum() < _STABLE_FROM]:
-        yield f"With fewer than {_STABLE_FROM} events, these will be crude or unstable: {listed(few)}."
-    if study.retrospective:
-        yield (
-            "The cohort is retrospective: it uses diagnoses that were coded after discharge. The panel cannot be "
-            "run before an operation, and its performance is better than one that could."
+        yield Message(
+            "panel.few_events",
+            "With fewer than {least} events, these will be crude or unstable: {outcomes}.",
+            least=_STABLE_FROM,
+            outcomes=listed(few),
         )
-    yield from one_sided_follow_up(sample.deaths)
-    doubts: dict[str, None] = {}
+    if study.retrospective:
+        yield Message(
+            "panel.retrospective",
+            "The cohort is retrospective: it uses diagnoses that were coded after discharge. The panel cannot be "
+            "run before an operation, and its performance is better than one that could.",
+        )
+    doubts: dict[Message, None] = {}
     for endpoint in sample.endpoints:
         data = replace(sample.data, outcome=endpoint.happened)
         known = data if endpoint.known.all() else data.take(np.flatnonzero(endpoint.known))
         varying = [name for name, predictor in known.predictors.items() if not predictor.missing.all()]
-        for doubt in cautions.doubtful_predictors(known, varying):
-            doubts[doubt.replace("equals the outcome", f'equals "{endpoint.name}"')] = None
+        doubts |= dict.fromkeys(cautions.doubtful_predictors(known, varying, f'"{endpoint.name}"'))
     yield from doubts
 
 
-def _findings(outcomes: Mapping[str, PanelOutcome]) -> Iterator[str]:
+def _findings(outcomes: Mapping[str, PanelOutcome]) -> Iterator[Message]:
     areas = {name: each.validated.performance.auroc for name, each in outcomes.items() if each.validated}
     if useless := [name for name, area in areas.items() if (area.low or area.estimate or 0) <= 0.5]:
-        yield f"These did no better than chance in cross-validation, so do not use their risks: {listed(useless)}."
+        yield Message(
+            "panel.no_better_than_chance",
+            "These did no better than chance in cross-validation, so do not use their risks: {outcomes}.",
+            outcomes=listed(useless),
+        )
 
 
 def _forest(study: Study, fit: PanelFit, summaries: Sequence[LinearSurrogate]) -> ForestSummary | None:

@@ -8,11 +8,12 @@ import numpy as np
 from periop.development.design.preprocessing import ModelInputs
 from periop.development.export import model_file as saving
 from periop.development.export.provenance import with_provenance
-from periop.ehr.panel.features import LinearSurrogate
-from periop.ehr.panel.fitting import PanelFit
+from periop.development.methods.panel.importance import LinearSurrogate
+from periop.development.methods.panel.method import PanelFit
+from periop.development.methods.panel.sample import Sample
 from periop.ehr.panel.labels import labelled
 from periop.ehr.panel.results import PanelOutcome
-from periop.ehr.panel.study import Sample, Study
+from periop.ehr.panel.study import Study
 from periop.models.formulas import SameTrees, Trees
 from periop.models.model import Model, Outcome
 from periop.models.terms import RiskTerm

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from periop.arrays import FloatArray
 from periop.cohort.ledger import Exclusion
 from periop.development.export.saving import save_model
+from periop.development.methods.panel.importance import Feature, LinearSurrogate
 from periop.development.results import PredictorUse
-from periop.ehr.panel.features import Feature, LinearSurrogate
 from periop.models.model import Model
 from periop.results import NOT_IN_JSON, Result
 from periop.stats.estimate import Estimate

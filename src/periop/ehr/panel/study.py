@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from itertools import accumulate
 
 import numpy as np
 
-from periop.arrays import BoolArray, IntArray
+from periop.arrays import IntArray
 from periop.cohort.load import Cohort, load_cohort
 from periop.cohort.options import CohortOptions
 from periop.cohort.outcomes import read_outcome
@@ -14,8 +14,10 @@ from periop.cohort.patients import patient_codes
 from periop.development.design.candidates import Candidates, matched
 from periop.development.design.dataset import Dataset
 from periop.development.design.hierarchies import CodeSystem
+from periop.development.methods.panel.sample import FEWEST_EVENTS, Endpoint, Sample
 from periop.ehr import columns
 from periop.errors import InputError, TableError, counted
+from periop.messages import Setting
 from periop.options import check_between, several
 from periop.tables.columns.loaded import entry_for
 from periop.tables.options import TableSource
@@ -23,10 +25,10 @@ from periop.tables.table import open_table
 from periop.vocabulary.parsing import as_text
 from periop.vocabulary.spelling import name_key, yes_or_no
 
-FEWEST_EVENTS = 20
 MOST_OUTCOMES = 40
 MOST_PREDICTORS = 1000
 UNFOLLOWED = "too few events among the patients whose earlier horizons are known"
+ONE_SIDED = "blank for some survivors but for no one who died earlier, which would overstate mortality"
 
 
 @dataclass(frozen=True)
@@ -54,14 +56,23 @@ class Request:
         request = self._for_cohort(columns.roles(header)) if columns.is_cohort(header) else self
         if not request.complications or not request.predictors:
             raise InputError(
-                "This table did not come from periop ehr extract, so name its columns: --complication COL and "
-                "--predictor COL for each, and --mortality COL=DAYS if deaths are known."
+                "panel.name_the_columns",
+                "This table did not come from periop ehr extract, so name its columns with {complications} and {predictors}.",
+                "If deaths are known, add {mortality}.",
+                complications=Setting("complications"),
+                predictors=Setting("predictors"),
+                mortality=Setting("mortality", {"died": 30}),
             )
         if self.with_race and "race" not in request.predictors:
             raise InputError(
-                "--with-race is for an extracted cohort. Here, use --predictor.", field="with_race"
+                "panel.race_not_extracted",
+                "{option} is for an extracted cohort.",
+                "Here, use {other}.",
+                option=Setting("with_race"),
+                other=Setting("predictors"),
+                field="with_race",
             )
-        left_out = matched(self.without, request.predictors, "--without").values()
+        left_out = matched(self.without, request.predictors, "without").values()
         request = replace(
             request,
             predictors=[name for name in request.predictors if name not in left_out],
@@ -76,7 +87,9 @@ class Request:
         afterwards = set(map(name_key, (*columns.OUTCOMES, columns.DAYS_TO_DEATH, columns.FOLLOW_UP_DAYS)))
         if late := [name for name in self.predictors if name_key(name) in afterwards]:
             raise InputError(
-                f'"{late[0]}" is known only after the operation, so it cannot be a predictor.',
+                "panel.late_predictor",
+                '"{column}" is known only after the operation, so it cannot be a predictor.',
+                column=late[0],
                 field="predictors",
             )
         race = roles.subgroups if self.with_race else ()
@@ -100,18 +113,34 @@ class Request:
 
     def _check(self) -> None:
         if not self.predictors:
-            raise InputError("--without leaves no predictor.", field="without")
+            raise InputError(
+                "panel.no_predictors",
+                "{option} leaves no predictor.",
+                option=Setting("without"),
+                field="without",
+            )
         for what, names, most in (
             ("outcomes", self.outcomes, MOST_OUTCOMES),
             ("predictors", self.predictors, MOST_PREDICTORS),
         ):
             if len(names) > most:
-                raise InputError(f"A panel may have {most:,} {what}, not {len(names):,}.")
+                raise InputError(
+                    "panel.too_large",
+                    "A panel may have {most:,} {what}, not {count:,}.",
+                    most=most,
+                    what=what,
+                    count=len(names),
+                )
         days = [each for each in self.mortality.values() if each is not None]
         for each in days:
             check_between("mortality", each, 1, 36_500)
         if len(set(days)) < len(days):
-            raise InputError("Two --mortality columns have the same number of days.", field="mortality")
+            raise InputError(
+                "panel.same_horizon",
+                "Two columns of {option} have the same number of days.",
+                option=Setting("mortality"),
+                field="mortality",
+            )
 
     def events(self) -> dict[str, str]:
         """The value that stands for the event, in the columns for which it was named."""
@@ -120,7 +149,11 @@ class Request:
         by_key = {name_key(name): name for name in self.outcomes}
         if strangers := [name for name in self.event if name_key(name) not in by_key]:
             raise InputError(
-                f'--event names "{strangers[0]}", which is not one of the outcomes.', field="event"
+                "panel.unknown_outcome",
+                '{option} names "{column}", which is not one of the outcomes.',
+                option=Setting("event"),
+                column=strangers[0],
+                field="event",
             )
         return {by_key[name_key(name)]: as_text(value) for name, value in self.event.items()}
 
@@ -130,54 +163,6 @@ class Request:
         return (
             sorted(known, key=known.__getitem__) if len(known) == len(self.mortality) else [*self.mortality]
         )
-
-
-@dataclass(frozen=True, eq=False)
-class Endpoint:
-    """An outcome, with each row's answer. ``happened`` is False where it is not ``known``."""
-
-    name: str
-    happened: BoolArray
-    known: BoolArray
-    mortality: bool = False
-    horizon_days: int | None = None
-
-    @property
-    def label(self) -> str:
-        if self.name in columns.OUTCOMES:
-            return columns.OUTCOMES[self.name]
-        return f"Death within {counted(self.horizon_days, 'day')}" if self.horizon_days else self.name
-
-    def take(self, rows: IntArray) -> "Endpoint":
-        return replace(self, happened=self.happened[rows], known=self.known[rows])
-
-    def obstacle(self, clusters: IntArray) -> str | None:
-        """Why it cannot be fitted, if it cannot. A patient counts once."""
-        if not self.known.any():
-            return "it is not known for any patient"
-        for rows, had in ((self.happened, "had it"), (self.known & ~self.happened, "did not have it")):
-            if (patients := len(np.unique(clusters[rows]))) < FEWEST_EVENTS:
-                return f"too few events: {counted(patients, 'patient')} {had}, and {FEWEST_EVENTS} are needed"
-        return None
-
-
-@dataclass(frozen=True, eq=False)
-class Sample:
-    """Patients with the outcomes that are fitted. ``data.outcome`` is the rarest, by which folds are dealt."""
-
-    data: Dataset
-    complications: Sequence[Endpoint]
-    deaths: Sequence[Endpoint]
-
-    @property
-    def endpoints(self) -> list[Endpoint]:
-        return [*self.complications, *self.deaths]
-
-    def take(self, rows: IntArray) -> "Sample":
-        complications, deaths = (
-            [each.take(rows) for each in kind] for kind in (self.complications, self.deaths)
-        )
-        return Sample(self.data.take(rows), complications, deaths)
 
 
 @dataclass(frozen=True, eq=False)
@@ -232,23 +217,30 @@ def read_study(table: TableSource, request: Request, where: Sequence[str], optio
     sample = Sample(data, *([each for each in fitted if each.mortality == kind] for kind in (False, True)))
     if not sample.complications:
         reasons = "\n".join(f"  {name}: {not_fitted[name]}" for name in request.complications)
-        raise TableError(f"No complication can be fitted to these {counted(len(data), 'row')}.\n{reasons}")
+        raise TableError(
+            "panel.nothing_to_fit",
+            "No complication can be fitted to these {rows}.\n{reasons}",
+            rows=counted(len(data), "row"),
+            reasons=reasons,
+        )
     in_table = {each.name: each for each in endpoints}
     return Study(request, cohort, in_table, rows, sample, not_fitted, set_aside, _is_retrospective(cohort))
 
 
 def _obstacles(endpoints: Sequence[Endpoint], clusters: IntArray) -> Iterator[tuple[str, str]]:
     """A horizon is learnt only from the patients who were followed through the horizons before it."""
-    followed = np.ones(len(clusters), dtype=np.bool_)
+    followed, earlier = np.ones(len(clusters), dtype=np.bool_), None
     for each in endpoints:
         if why := each.obstacle(clusters):
             yield each.name, why
         elif not each.mortality:
             continue
-        elif Endpoint(each.name, each.happened & followed, each.known & followed).obstacle(clusters):
+        elif replace(each, happened=each.happened & followed, known=each.known & followed).obstacle(clusters):
             yield each.name, UNFOLLOWED
+        elif earlier and _favours_deaths(earlier, each):
+            yield each.name, ONE_SIDED
         else:
-            followed &= each.known
+            followed, earlier = followed & each.known, each
 
 
 def _rarity(endpoint: Endpoint) -> tuple[bool, int]:
@@ -272,21 +264,38 @@ def _endpoints(cohort: Cohort, request: Request, candidates: Candidates) -> list
     candidates.check(cohort, request.outcomes[0])
     for name, source in zip(request.outcomes, sources, strict=True):
         if sources.count(source) > 1:
-            raise InputError(f'The outcome "{name}" is given twice.')
+            raise InputError("panel.outcome_twice", 'The outcome "{column}" is given twice.', column=name)
         if source in predictors:
-            raise InputError(f'"{name}" is an outcome, so it cannot be a predictor too.')
+            raise InputError(
+                "predictors.outcome",
+                '"{column}" is an outcome, so it cannot be a predictor too.',
+                column=name,
+            )
     events = request.events()
     endpoints = [
         Endpoint(
             name,
+            _label(name, request.mortality.get(name)),
             *read_outcome(cohort.data, name, events.get(name)),
             name in request.mortality,
             request.mortality.get(name),
         )
         for name in (*request.complications, *request.by_horizon())
     ]
-    _check_deaths(cohort, [each for each in endpoints if each.mortality])
-    return endpoints
+    deaths = [each for each in endpoints if each.mortality]
+    _check_deaths(cohort, deaths)
+    return [*endpoints[: len(request.complications)], *accumulate(deaths, _with_earlier_deaths)]
+
+
+def _with_earlier_deaths(earlier: Endpoint, later: Endpoint) -> Endpoint:
+    """A column that was filled in only for those still alive would understate mortality."""
+    if not later.known.any() or later.known[earlier.happened].any():
+        return later
+    return replace(later, happened=later.happened | earlier.happened, known=later.known | earlier.happened)
+
+
+def _label(name: str, days: int | None) -> str:
+    return columns.OUTCOMES.get(name) or (f"Death within {counted(days, 'day')}" if days else name)
 
 
 def _check_deaths(cohort: Cohort, deaths: Sequence[Endpoint]) -> None:
@@ -294,9 +303,13 @@ def _check_deaths(cohort: Cohort, deaths: Sequence[Endpoint]) -> None:
         for earlier in deaths[:index]:
             if (revived := earlier.happened & later.known & ~later.happened & cohort.included).any():
                 raise TableError(
-                    f"{cohort.data.place(later.name, int(revived.argmax()))}: the patient is alive here but dead "
-                    f'by "{earlier.name}" ({counted(int(revived.sum()), "row")} in all). Each --mortality column '
-                    "must count every death so far. Give them shortest first, or as COL=DAYS."
+                    "panel.alive_after_death",
+                    '{place}: the patient is alive here but dead by "{earlier}" ({rows} in all).',
+                    "Each column of {option} must count every death so far. Give them shortest first, or with their days.",
+                    place=cohort.data.place(later.name, int(revived.argmax())),
+                    earlier=earlier.name,
+                    rows=counted(int(revived.sum()), "row"),
+                    option=Setting("mortality"),
                 )
 
 
@@ -307,18 +320,7 @@ def _is_retrospective(cohort: Cohort) -> bool:
     return any(yes_or_no(texts[code]) for code in np.unique(codes[cohort.included]))
 
 
-def one_sided_follow_up(deaths: Sequence[Endpoint]) -> Iterator[str]:
+def _favours_deaths(earlier: Endpoint, later: Endpoint) -> bool:
     """Where follow-up is short, those who died early must be blank as often as those who lived."""
-    for earlier, later in pairwise(deaths):
-        lived = earlier.known & ~earlier.happened
-        expected = earlier.happened.sum() * (~later.known[lived]).mean()
-        if expected >= 5 and later.known[earlier.happened].all():
-            yield (
-                f'"{later.name}" is blank for some survivors but for no one who died earlier, which overstates '
-                "mortality. Leave it blank for everyone, dead or alive, whose follow-up is shorter than its horizon."
-            )
-        elif later.known[lived].any() and not later.known[earlier.happened].any():
-            yield (
-                f'"{later.name}" is blank for everyone who died earlier, which understates mortality. '
-                "Each --mortality column must count every death so far."
-            )
+    expected = earlier.happened.sum() * (~later.known[earlier.known & ~earlier.happened]).mean()
+    return bool(expected >= 5 and later.known[earlier.happened].all())

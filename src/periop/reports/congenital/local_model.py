@@ -6,11 +6,11 @@ from dataclasses import replace
 from periop.congenital.fitting import FULL, LocalModel
 from periop.congenital.recipe import ADULT_AGE
 from periop.development.design.preprocessing import POOLED
+from periop.development.methods.report import coefficient_table
 from periop.errors import counted
 from periop.reports import formats
 from periop.reports.builders import builder
 from periop.reports.congenital import mortality, quality
-from periop.reports.development.common import coefficient_table
 from periop.reports.document import Block, Document, Section, Table, Text
 from periop.reports.flow import flow_table
 from periop.reports.validation import calibration, discrimination, subgroups

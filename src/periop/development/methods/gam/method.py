@@ -21,9 +21,8 @@ from periop.development.design.effects import (
     encoding_folds,
 )
 from periop.development.design.preprocessing import LevelPooling, MeanImputation
-from periop.development.methods.base import Method
-from periop.development.methods.logistic.method import MOST_COLUMNS
-from periop.errors import InputError
+from periop.development.methods.base import MOST_COLUMNS, Method, check_size
+from periop.messages import Setting
 from periop.options import check_between
 from periop.stats.fitting.elimination import inflated_columns
 from periop.stats.fitting.encoding import MIN_RECORDS
@@ -67,6 +66,7 @@ class GamMethod(Method):
     """
 
     name = "gam"
+    title = "Generalised additive model"
     knots: int = 5
     most_levels: int = 5
     min_records: int = MIN_RECORDS
@@ -85,11 +85,7 @@ class GamMethod(Method):
     def fit(self, data: Dataset, seed: int = 0) -> GamFit:
         blocks, inflated = self._screen(self._blocks(data, seed))
         layout = DesignLayout([block.effect for block in blocks])
-        if len(layout.labels) > MOST_COLUMNS:
-            raise InputError(
-                f"These predictors need {len(layout.labels):,} coefficients, and the limit is {MOST_COLUMNS:,}. "
-                "Use fewer predictors or fewer --knots."
-            )
+        check_size(layout, [Setting("knots")])
         design = np.concatenate([np.ones((1, len(data))), *(block.columns for block in blocks)]).T
         del blocks
         penalised = None

@@ -1,21 +1,76 @@
 """Each of a GAM's terms as a curve or a set of levels, with its band."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
 import numpy as np
 
 from periop.arrays import FloatArray
 from periop.development.design.dataset import Dataset
 from periop.development.design.effects import Indicators, MissingIndicator, SplineEffect, TargetEncoding
 from periop.development.methods.gam.method import GamFit
-from periop.development.results import GamTerm
+from periop.development.results import Development
+from periop.development.run import Findings, FittingRun
+from periop.errors import listed
+from periop.messages import Message
 from periop.stats.estimate import Estimate, normal_quantile
 
 _CURVE_POINTS = 60
 
 
-def gam_terms(fit: GamFit, data: Dataset, level: float) -> list[GamTerm]:
-    """The terms that move the risk most come first."""
-    terms = [_term(fit, name, data, level) for name in fit.layout.variables]
-    return sorted(terms, key=lambda term: -term.spread)
+@dataclass(frozen=True, eq=False)
+class GamTerm:
+    """A predictor's share of the log odds, less its mean, at each of ``x`` or of ``levels``, with a band.
+
+    ``freedom`` is its effective degrees of freedom, and ``spread`` its standard deviation over the patients.
+    """
+
+    name: str
+    freedom: float
+    spread: float
+    x: FloatArray | None
+    levels: Sequence[str] | None
+    effect: FloatArray
+    low: FloatArray
+    high: FloatArray
+    missing: Estimate | None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class GamDevelopment(Development):
+    """The ``terms`` that move the risk most come first."""
+
+    terms: Sequence[GamTerm]
+
+
+def summarise(fit: GamFit, run: FittingRun) -> Findings:
+    terms = sorted(
+        (_term(fit, name, run.data, run.level) for name in fit.layout.variables),
+        key=lambda term: -term.spread,
+    )
+    left_out = dict.fromkeys(run.unused_by(fit), "all its levels are too rare to encode")
+    left_out |= {
+        name: f"collinear (variance inflation {min(vif, 1e9):,.0f})" for name, vif in fit.inflated.items()
+    }
+    remarks = []
+    if fit.inflated:
+        remarks.append(
+            Message(
+                "gam.collinear",
+                "Left out as collinear with other predictors: {columns}.",
+                columns=listed(fit.inflated),
+            )
+        )
+    if fit.obstacle:
+        remarks.append(
+            Message(
+                "gam.shrunk",
+                "The fit was shrunk after all, since it has no finite estimate for {columns}.",
+                columns=listed(fit.obstacle, 10),
+            )
+        )
+    return Findings(partial(GamDevelopment, terms=terms), left_out, remarks)
 
 
 def _term(fit: GamFit, name: str, data: Dataset, level: float) -> GamTerm:

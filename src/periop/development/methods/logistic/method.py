@@ -25,8 +25,10 @@ from periop.development.design.effects import (
     encoding_folds,
 )
 from periop.development.design.preprocessing import LevelPooling, MeanImputation
-from periop.development.methods.base import Method, Refit
+from periop.development.methods.base import MOST_COLUMNS, Method, Refit, check_size
+from periop.development.resampling.scheme import Scheme
 from periop.errors import InputError, did_you_mean, listed
+from periop.messages import Setting
 from periop.options import check_between, several
 from periop.stats.fitting.elimination import eliminate, score_p
 from periop.stats.fitting.encoding import MIN_RECORDS
@@ -36,8 +38,6 @@ from periop.stats.regression import newton
 from periop.stats.regression.logistic import LogisticFit, SeparationError, dependent_columns
 from periop.stats.regression.products import cross_products, sparse_pairs
 from periop.vocabulary.parsing import as_text, parse_levels
-
-MOST_COLUMNS = 2000
 
 
 class DesignMatrix(NamedTuple):
@@ -81,7 +81,10 @@ def _pair(given: str | Sequence[str]) -> tuple[str, ...]:
     pair = tuple(map(str.strip, given.split(":") if isinstance(given, str) else given))
     if len(pair) != 2:
         raise InputError(
-            f'"{given}" is not two predictors joined by a colon, as in --interaction cancer:urgency.',
+            "logistic.not_a_pair",
+            '"{value}" is not two predictors joined by a colon, as in {example}.',
+            value=given,
+            example=Setting("interactions", "cancer:urgency"),
             field="interactions",
         )
     return pair
@@ -97,6 +100,8 @@ class LogisticMethod(Method):
     """
 
     name = "logistic"
+    title = "Logistic model"
+    default_validation = Scheme("bootstrap")
     cuts: Mapping[str, Sequence[float]] = field(default_factory=dict)
     interactions: Sequence[tuple[str, str]] = ()
     reference: Mapping[str, str] = field(default_factory=dict)
@@ -118,12 +123,19 @@ class LogisticMethod(Method):
             check_between(option, value, 1, 100_000)
         if self.by_level and self.eliminate is None:
             raise InputError(
-                "--by-level changes how --eliminate works, so it needs that too.", field="by_level"
+                "logistic.by_level_alone",
+                "{option} changes how {other} works, so it needs that too.",
+                option=Setting("by_level"),
+                other=Setting("eliminate"),
+                field="by_level",
             )
         for name, edges in self.cuts.items():
             if not (len(edges) and np.isfinite(edges).all() and (np.diff(edges) > 0).all()):
                 raise InputError(
-                    f"The cut points of {name} must be rising numbers, such as 65,80.", field="cuts"
+                    "logistic.cuts_not_rising",
+                    "The cut points of {column} must be rising numbers, such as 65,80.",
+                    column=name,
+                    field="cuts",
                 )
 
     def fit(self, data: Dataset, seed: int = 0) -> RegressionFit:
@@ -162,11 +174,7 @@ class LogisticMethod(Method):
 
     def design(self, data: Dataset, seed: int) -> DesignMatrix:
         layout, out_of_fold = self._layout(data, seed)
-        if len(layout.labels) > MOST_COLUMNS:
-            raise InputError(
-                f"These predictors need {len(layout.labels):,} coefficients, and the limit is {MOST_COLUMNS:,}. "
-                "Pool rare levels with --pool, or lower --most-levels."
-            )
+        check_size(layout, [Setting("pool"), Setting("most_levels")])
         rows, counts = (data, BinomialCounts.of(data.outcome)) if out_of_fold else data.collapsed
         matrix = np.ones((len(layout.labels), len(rows)))
         for effect, span in zip(layout.effects, layout.spans, strict=True):
@@ -218,7 +226,15 @@ class LogisticMethod(Method):
         try:
             found = parse_levels(question, as_text(wanted)) or parse_levels(question, "missing")
         except InputError as error:
-            raise InputError(f'--reference: {question.name} "{wanted}" {error}', field="reference") from error
+            raise InputError(
+                "logistic.unknown_reference",
+                '{option}: {column} "{value}" {cause}',
+                option=Setting("reference"),
+                column=question.name,
+                value=wanted,
+                cause=error.message,
+                field="reference",
+            ) from error
         return levels.group_of(question.level_names[found[0]]) if found else 0
 
     def _check_names(self, data: Dataset) -> None:
@@ -227,19 +243,29 @@ class LogisticMethod(Method):
         categories = [name for name in plain if isinstance(data.predictors[name], Category)]
         paired = [name for pair in self.interactions for name in pair]
         for option, names, allowed, kind in (
-            ("--cut", self.cuts, numbers, "numeric predictors"),
-            ("--reference", self.reference, categories, "categorical predictors"),
-            ("--pool", self.pool, categories, "categorical predictors"),
-            ("--interaction", paired, plain, "predictors that are not encoded"),
+            ("cuts", self.cuts, numbers, "numeric predictors"),
+            ("reference", self.reference, categories, "categorical predictors"),
+            ("pool", self.pool, categories, "categorical predictors"),
+            ("interactions", paired, plain, "predictors that are not encoded"),
         ):
             for name in names:
                 if name not in allowed:
                     raise InputError(
-                        f'{option} names "{name}", but takes only {kind}: {listed(allowed) or "there are none"}.'
-                        + did_you_mean(name, allowed)
+                        "logistic.wrong_kind",
+                        '{option} names "{column}", but takes only {kind}: {allowed}.{hint}',
+                        option=Setting(option),
+                        column=name,
+                        kind=kind,
+                        allowed=listed(allowed) or "there are none",
+                        hint=did_you_mean(name, allowed),
+                        field=option,
                     )
         if any(first == second for first, second in self.interactions):
-            raise InputError("An interaction needs two different predictors.", field="interactions")
+            raise InputError(
+                "logistic.self_interaction",
+                "An interaction needs two different predictors.",
+                field="interactions",
+            )
 
     def _select(
         self,

@@ -1,7 +1,8 @@
 """A logistic fit in tables and sentences."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -14,14 +15,51 @@ from periop.development.design.effects import (
     TargetEncoding,
 )
 from periop.development.methods.logistic.method import DesignMatrix, RegressionFit
-from periop.development.results import Coefficient, Univariable, UnivariableRow
+from periop.development.results import Coefficient, Development
+from periop.development.run import Findings, FittingRun
 from periop.errors import counted, listed
+from periop.messages import Message
 from periop.stats.estimate import Estimate
 from periop.stats.fitting.elimination import score_p
 from periop.stats.fitting.robust import fit_or_firth, independent_columns
 from periop.stats.regression import newton
 from periop.stats.regression.logistic import FitError
 from periop.stats.regression.products import cross_products
+
+
+@dataclass(frozen=True)
+class UnivariableRow:
+    """A level, or a number's unit of change. The reference level has no odds ratio."""
+
+    label: str
+    n: int | None
+    events: int | None
+    odds_ratio: Estimate | None
+
+
+@dataclass(frozen=True)
+class Univariable:
+    """One predictor on its own. ``p`` is from the score test, which for levels is Pearson's chi-squared."""
+
+    name: str
+    p: float
+    rows: Sequence[UnivariableRow]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LogisticDevelopment(Development):
+    univariable: Sequence[Univariable]
+
+
+def summarise(fit: RegressionFit, run: FittingRun) -> Findings:
+    result = partial(
+        LogisticDevelopment,
+        coefficients=coefficients(fit, run.level),
+        firth=fit.selection.firth,
+        univariable=univariable(fit.design, run.level),
+        eliminated=fit.selection.eliminated,
+    )
+    return Findings(result, left_out(fit), list(remarks(fit)))
 
 
 def coefficients(fit: RegressionFit, level: float) -> dict[str, Coefficient]:
@@ -44,13 +82,16 @@ def left_out(fit: RegressionFit) -> dict[str, str]:
     return reasons
 
 
-def remarks(fit: RegressionFit) -> Iterator[str]:
+def remarks(fit: RegressionFit) -> Iterator[Message]:
     if len(fit.selection.collinear):
-        yield f"Left out as collinear: {listed(_collinear(fit), 10)}."
+        yield Message(
+            "logistic.collinear", "Left out as collinear: {columns}.", columns=listed(_collinear(fit), 10)
+        )
     if fit.selection.firth:
-        yield (
-            f"Separation: {_separating(fit)}. The ordinary estimate would be infinite, "
-            "so the model was fitted with Firth's correction."
+        yield Message(
+            "logistic.separation",
+            "Separation: {where}. The ordinary estimate would be infinite, so the model was fitted with Firth's correction.",
+            where=_separating(fit),
         )
 
 

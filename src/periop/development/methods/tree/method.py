@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from periop.arrays import FloatArray, IntArray
+from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.development.design.dataset import Dataset, Number
 from periop.development.design.effects import Indicators, LinearEffect, MainEffect, MissingIndicator
 from periop.development.design.preprocessing import LevelPooling, MeanImputation, ModelInputs, Preprocessor
 from periop.development.methods.base import Method
-from periop.development.resampling.splits import stratified_group_folds
+from periop.development.resampling.cross_validation import Partition, each_fold, tuning_partition
 from periop.link import logit
 from periop.models.formulas import Trees
 from periop.models.model import Group
@@ -27,7 +27,7 @@ from periop.stats.proportions import binomial_limits
 
 _DEPTHS = (2, 3, 4, 5)
 _LEAF_SIZES = (160, 80, 40, 20)
-_TUNING_FOLDS = 5
+
 _GROUP_NAMES = {
     1: ("all patients",),
     2: ("low", "high"),
@@ -61,7 +61,7 @@ class TreeFit:
     pooled: PooledTree
     chosen: RuleTrial
     trials: Sequence[RuleTrial]
-    folds: IntArray
+    folds: Partition
 
     @property
     def group_names(self) -> tuple[str, ...]:
@@ -114,17 +114,24 @@ class TreeFit:
 class TreeMethod(Method):
     """The ``depth`` and ``min_leaf`` that are not given are those with the best sensitivity at ``specificity``.
 
-    ``groups`` fixes the number of risk groups. In codes, and in a category of more than ``most_levels``,
-    levels with fewer than ``min_records`` rows are pooled first.
+    They are tried on each value of the column ``tune_by`` in turn, or on random folds. ``groups`` fixes the number of
+    risk groups. In codes, and in a category of more than ``most_levels``, levels with fewer than ``min_records``
+    rows are pooled first.
     """
 
     name = "tree"
+    title = "Classification tree"
     specificity: float = 0.95
     depth: int | None = None
     min_leaf: int | None = None
     groups: int | None = None
     most_levels: int = 20
     min_records: int = MIN_RECORDS
+    tune_by: str | None = None
+
+    @property
+    def unit(self) -> str | None:
+        return self.tune_by
 
     def __post_init__(self) -> None:
         check_between("specificity", self.specificity, 0.01, 0.9999)
@@ -144,7 +151,7 @@ class TreeMethod(Method):
             else Column.of_numbers(np.asarray(each, dtype=np.float64))
             for effect, each in zip(effects, values, strict=True)
         ]
-        folds = _tuning_folds(data, seed)
+        folds = tuning_partition(data, seed)
         trials = self._trials(data, folds, columns, values)
         chosen = max(trials, key=lambda trial: (trial.found, -round(trial.deviance, 6)))
         root = grow(columns, *counts, [chosen.min_leaf], chosen.depth)[chosen.min_leaf]
@@ -165,28 +172,30 @@ class TreeMethod(Method):
     def _trials(
         self,
         data: Dataset,
-        folds: IntArray,
+        folds: Partition,
         columns: Sequence[Column],
         values: Sequence[FloatArray | IntArray],
     ) -> list[RuleTrial]:
         """Every stopping rule, simplest first, each grown without a fold and tested on it."""
         depths = (self.depth,) if self.depth else _DEPTHS
         sizes = (self.min_leaf,) if self.min_leaf else _LEAF_SIZES
-        totals = {rule: np.zeros(4) for rule in product(depths, sizes)}
-        whole = data.collapsed[1]
-        for fold in np.unique(folds):
-            (events,), (patients,) = data.count(np.flatnonzero(folds == fold))
-            if patients.sum() == len(data):
-                continue
+        rules, whole = list(product(depths, sizes)), data.collapsed[1]
+
+        def test_rules(fold: BoolArray) -> FloatArray:
+            if fold.all():
+                return np.zeros((len(rules), 4))
+            (events,), (patients,) = data.count(np.flatnonzero(fold))
             trees = grow(columns, whole.events - events, whole.patients - patients, sizes, max(depths))
             tested = np.flatnonzero(patients)
             held_out = {tree: tree.refilled(values, tested, events, patients) for tree in set(trees.values())}
-            for size, tree in trees.items():
-                for depth in depths:
-                    totals[depth, size] += self._test(tree.cut_to(depth), held_out[tree])
+            return np.array(
+                [self._test(trees[size].cut_to(depth), held_out[trees[size]]) for depth, size in rules]
+            )
+
+        totals = np.sum([found for *_, found in each_fold(test_rules, [folds], workers=1)], axis=0)
         return [
             RuleTrial(*rule, round(found), int(hits), int(spared), float(loss))
-            for rule, (found, hits, spared, loss) in totals.items()
+            for rule, (found, hits, spared, loss) in zip(rules, totals, strict=True)
         ]
 
     def _test(self, root: Node, held_out: Node) -> tuple[float, float, float, float]:
@@ -206,11 +215,3 @@ def _values(effects: Sequence[MainEffect], data: Dataset) -> list[FloatArray | I
         each.preprocessor.values(data) if isinstance(each, Indicators) else each.columns(data)[0]
         for each in effects
     ]
-
-
-def _tuning_folds(data: Dataset, seed: int) -> IntArray:
-    if data.units is not None and np.ptp(data.units) > 0:
-        return data.units
-    return stratified_group_folds(
-        data.outcome, data.clusters, _TUNING_FOLDS, np.random.default_rng(seed), data.strata
-    )

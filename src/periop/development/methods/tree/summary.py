@@ -1,6 +1,8 @@
 """A tree as rules and risk groups, and how it compares with a logistic model."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -8,8 +10,10 @@ from periop.development.design.dataset import Dataset
 from periop.development.design.effects import Indicators, MissingIndicator
 from periop.development.methods.logistic.method import LogisticMethod
 from periop.development.methods.tree.method import TreeFit, TreeMethod
-from periop.development.resampling.validation import Scheme, held_out_risks
-from periop.development.results import StoppingRule, TreeGroup, TreeNode, TreeSummary
+from periop.development.resampling.cross_validation import held_out_risks
+from periop.development.resampling.scheme import Scheme
+from periop.development.results import Development
+from periop.development.run import Findings, FittingRun
 from periop.errors import InputError, listed
 from periop.stats.estimate import Estimate
 from periop.stats.fitting.cart import Node, Split
@@ -20,9 +24,65 @@ from periop.stats.tally import Tally
 _Path = Sequence[tuple[Split, bool]]  # each split on the way to a node, and whether it went left
 
 
-def summarise_tree(
-    tree: TreeFit, method: TreeMethod, data: Dataset, scheme: Scheme, level: float, tuned_by: str | None
-) -> TreeSummary:
+@dataclass(frozen=True)
+class TreeNode:
+    """The ``answer`` for ``predictor`` leads here from the parent. A leaf has a ``group`` and no children."""
+
+    predictor: str
+    answer: str
+    n: int
+    events: int
+    group: str | None
+    children: Sequence["TreeNode"]
+
+
+@dataclass(frozen=True)
+class TreeGroup:
+    """``rules`` has one for each of its leaves. ``high_risk`` groups are positive at the required specificity."""
+
+    name: str
+    n: int
+    events: int
+    risk: Estimate
+    high_risk: bool
+    rules: Sequence[str]
+
+
+@dataclass(frozen=True)
+class StoppingRule:
+    """A rule's results on the held-out parts: read off the ROC curve at the required specificity, and by groups."""
+
+    depth: int
+    min_leaf: int
+    sensitivity_at_required: Estimate
+    sensitivity: Estimate
+    specificity: Estimate
+    chosen: bool
+
+
+@dataclass(frozen=True)
+class TreeSummary:
+    """``logistic_*`` are those of a stepwise logistic model on the same held-out parts as ``tuning``."""
+
+    root: TreeNode
+    groups: Sequence[TreeGroup]
+    required_specificity: float
+    sensitivity: Estimate
+    specificity: Estimate
+    tuned_by: str | None
+    tuning: Sequence[StoppingRule]
+    logistic_sensitivity: Estimate
+    logistic_specificity: Estimate
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TreeDevelopment(Development):
+    tree: TreeSummary
+
+
+def summarise(tree: TreeFit, run: FittingRun) -> Findings:
+    method, data, level = run.method, run.data, run.level
+    assert isinstance(method, TreeMethod)
     pooled, survivors = tree.pooled, len(data) - data.events
     high = pooled.first_high_group(method.specificity)
     rules = list(_rules(tree, pooled.root, []))
@@ -43,23 +103,25 @@ def summarise_tree(
         )
         for trial in tree.trials
     ]
-    return TreeSummary(
+    summary = TreeSummary(
         _node(tree, pooled.root, []),
         groups,
         method.specificity,
         proportion(int(pooled.events[high:].sum()), data.events, level),
         proportion(int((pooled.patients - pooled.events)[:high].sum()), survivors, level),
-        tuned_by,
+        method.tune_by,
         tuning,
-        *_logistic_rival(tree, data, scheme, level),
+        *_logistic_rival(tree, data, run.scheme, level),
+    )
+    return Findings(
+        partial(TreeDevelopment, tree=summary), dict.fromkeys(run.unused_by(tree), "no split uses it"), []
     )
 
 
 def _logistic_rival(tree: TreeFit, data: Dataset, scheme: Scheme, level: float) -> tuple[Estimate, Estimate]:
     """Held-out sensitivity and specificity, at the lowest cut-off that is as specific as the tree."""
-    parts = [tree.folds == fold for fold in np.unique(tree.folds)]
     try:
-        (risk,) = held_out_risks(LogisticMethod(eliminate=0.05), data, [parts], scheme)
+        (risk,) = held_out_risks(LogisticMethod(eliminate=0.05), data, [tree.folds], scheme)
     except (FitError, InputError) as error:
         lacking = Estimate.not_estimable(
             error.reason if isinstance(error, FitError) else "it has too many terms"

@@ -15,6 +15,7 @@ from periop.development.design.dataset import Dataset
 from periop.development.design.preprocessing import ModelInputs, Preprocessor
 from periop.development.methods.base import Method, Refit
 from periop.errors import ModelError
+from periop.messages import Setting
 from periop.stats.fitting.optimism import BinomialCounts
 from periop.stats.fitting.robust import fit_or_firth, independent_columns, refit_logistic
 from periop.stats.regression.logistic import LogisticFit
@@ -74,7 +75,10 @@ class UpdateMethod(Method):
             columns = independent_columns(design, counts.patients)
             if self.kind == "slope" and len(columns) < 2:
                 raise ModelError(
-                    "Every patient has the same risk, so there is no slope. Use --method intercept."
+                    "recalibrate.no_slope",
+                    "Every patient has the same risk, so there is no slope.",
+                    "Use {option}.",
+                    option=Setting("method", "intercept"),
                 )
             if len(columns) > len(nested[-1].columns):
                 fit, separation = fit_or_firth(design[:, columns], *counts, offset=rows.number(LOG_ODDS))
@@ -107,7 +111,7 @@ class UpdateMethod(Method):
         return Refit(log_odds, len(nested[-1].columns))
 
     def _choose(self, nested: list[NestedModel], deviances: FloatArray) -> IntArray:
-        """For each column of deviances, the first rung that the last is not significantly better than."""
+        """For each column of deviances, the first model that the last is not significantly better than."""
         if self.kind is not None:
             return np.full(deviances.shape[1], len(nested) - 1)
         spare = np.array([[len(nested[-1].columns) - len(candidate.columns)] for candidate in nested[:-1]])

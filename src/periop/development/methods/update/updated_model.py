@@ -13,6 +13,7 @@ from periop.development.methods.update.coefficients import FreeCoefficient, reas
 from periop.development.methods.update.method import UpdateFit
 from periop.development.results import Coefficient, RiskCurve
 from periop.link import expit, logit
+from periop.messages import Message
 from periop.models.catalogue import Target
 from periop.models.files import extend
 from periop.models.formulas import Logistic
@@ -21,6 +22,10 @@ from periop.models.terms import NumberTerm, RiskTerm
 
 Scale = Literal["logit", "percent"]
 
+_FIRTH = Message(
+    "recalibrate.separation",
+    "The outcome is predicted perfectly for some patients, so Firth's correction was used.",
+)
 _TITLES = {
     "none": "unchanged",
     "intercept": "with a new intercept",
@@ -37,7 +42,7 @@ class UpdatedFormula(NamedTuple):
     formula: Logistic
     model_fields: dict[str, Any]
     result_fields: dict[str, Any]
-    remarks: list[str]
+    remarks: list[Message]
 
 
 def updated(
@@ -60,17 +65,20 @@ def updated(
             label = list(original)[column]
             coefficients[label] = Coefficient.of(original[label] + change, error, level)
     intercept, *rest = (each.estimate or 0.0 for each in coefficients.values())
-    remarks = [
-        "The outcome is predicted perfectly for some patients, so Firth's correction was used."
-    ] * candidate.firth
+    remarks = [_FIRTH] * candidate.firth
     if candidate.kind == "refit":
         new, curves = Logistic(intercept=intercept, terms=reassembled(formula.terms, rest)), []
     else:
         new = Logistic(intercept=intercept, terms=(_risk_term(base, "logit", rest[0]),))
         curves = [RiskCurve(None, "", grid, expit(intercept + rest[0] * logit(grid)))]
-        remarks += [f"The slope is not above 0: here {base.name} ranks patients the wrong way round."] * (
-            rest[0] <= 0
-        )
+        if rest[0] <= 0:
+            remarks.append(
+                Message(
+                    "recalibrate.reversed",
+                    "The slope is not above 0: here {base} ranks patients the wrong way round.",
+                    base=base.name,
+                )
+            )
     fullest = fit.nested[-1]
     tests = [
         extension.likelihood_ratio(

@@ -1,21 +1,21 @@
 """The whole procedure, from patients to risks and cut-offs, and its repetition in each fold."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from periop.arrays import BoolArray, FloatArray
 from periop.development.design.dataset import Dataset
 from periop.development.design.effects import AdditiveFit
 from periop.development.methods.panel.complications import PanelGam
-from periop.development.resampling.splits import stratified_group_folds
-from periop.development.resampling.validation import Scheme
-from periop.ehr.panel.study import Endpoint, Sample
+from periop.development.methods.panel.sample import Endpoint, Sample
+from periop.development.resampling.cross_validation import each_fold, partitions
+from periop.development.resampling.scheme import Progress, Scheme
 from periop.link import expit
-from periop.parallel.tasks import in_parallel
 from periop.stats.fitting.forest import RandomForest, Shape, Survival, grow_forest, tune_forest
 from periop.stats.fitting.out_of_fold import OutOfFold
 from periop.stats.performance.classification import Rule, best_cut_off
@@ -112,43 +112,30 @@ def _known_alike(endpoints: Sequence[Endpoint]) -> Iterator[tuple[BoolArray, lis
 
 
 def cross_validate(
-    sample: Sample, method: PanelGam, whole: PanelFit, scheme: Scheme, done: Callable[[], object]
+    sample: Sample, method: PanelGam, whole: PanelFit, scheme: Scheme, progress: Progress | None = None
 ) -> dict[Key, list[OutOfFold]]:
     """For each outcome and rule, every repeat's risks for the rows whose outcome is known."""
     data, shape = sample.data, whole.forest.shape if whole.forest else None
-    deals = [
-        stratified_group_folds(
-            data.outcome, data.clusters, scheme.folds, scheme.random(repeat), data.strata
-        ).astype(np.int8)
-        for repeat in range(scheme.repeats)
-    ]
+    repeats = partitions(data, scheme)
 
-    def predict(task: tuple[NDArray[np.int8], int]) -> tuple[FloatArray, dict[Key, float | None]]:
-        folds, fold = task
-        rows = np.flatnonzero(folds != fold)
+    def predict(tested: BoolArray) -> tuple[FloatArray, dict[Key, float | None]]:
+        rows = np.flatnonzero(~tested)
         training = sample.take(rows)
         fit = fit_panel(training, method, scheme, Guide(shape, whole.left_out[rows]))
-        return fit.risks(data.take(np.flatnonzero(folds == fold))), fit.cut_offs(training)
+        return fit.risks(data.take(np.flatnonzero(tested))), fit.cut_offs(training)
 
-    tasks = [(folds, fold) for folds in deals for fold in range(scheme.folds)]
-    fixed = {each.name: (each.happened[each.known], data.clusters[each.known]) for each in sample.endpoints}
+    fixed = [(each.happened[each.known], data.clusters[each.known]) for each in sample.endpoints]
     found: dict[Key, list[OutOfFold]] = {}
-    cut_offs: list[dict[Key, float | None]] = []
     risks = np.empty((len(data), len(sample.endpoints)))
-    for (folds, fold), answer in zip(tasks, in_parallel(predict, tasks, scheme.workers), strict=True):
-        risks[folds == fold] = answer[0]
-        cut_offs = [*cut_offs[:fold], answer[1]]
-        done()
-        if fold + 1 < scheme.folds:
-            continue
-        for endpoint, column in zip(sample.endpoints, risks.T, strict=True):
-            (outcome, clusters), risk, dealt = (
-                fixed[endpoint.name],
-                column[endpoint.known],
-                folds[endpoint.known],
-            )
+    for repeat, answers in groupby(each_fold(predict, repeats, scheme.workers, progress), itemgetter(0)):
+        cut_offs = []
+        for _, tested, (risk, chosen) in answers:
+            risks[tested] = risk
+            cut_offs.append(chosen)
+        for endpoint, column, (outcome, clusters) in zip(sample.endpoints, risks.T, fixed, strict=True):
+            risk, folds = column[endpoint.known], repeats[repeat][endpoint.known]
             for rule in _rules(endpoint):
                 limits = np.array([each[endpoint.name, rule] or np.inf for each in cut_offs])
-                repeat = OutOfFold(outcome, risk, risk >= limits[dealt], clusters, dealt)
-                found.setdefault((endpoint.name, rule), []).append(repeat)
+                held_out = OutOfFold(outcome, risk, risk >= limits[folds], clusters, folds)
+                found.setdefault((endpoint.name, rule), []).append(held_out)
     return found

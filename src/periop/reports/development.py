@@ -1,13 +1,18 @@
-"""What the reports of all fitted models share: patients, performance, coefficients and methods."""
+"""The reports of ``develop`` and ``recalibrate``. Each method gives the sections that are its own."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from functools import partial
 
-from periop.development.results import Coefficient, Fitted
+from periop.development.methods.registry import METHODS
+from periop.development.methods.report import event_word, interval
+from periop.development.methods.update import report as update
+from periop.development.results import Development, Fitted, Recalibration
 from periop.errors import counted
+from periop.messages import Message, Setting
 from periop.reports import formats
+from periop.reports.builders import builder
 from periop.reports.calibration_plot import CalibrationPanel, draw_calibration
-from periop.reports.document import Block, Chart, Table, Text
+from periop.reports.document import Block, Chart, Document, Section, Table, Text
 from periop.reports.flow import flow_table
 from periop.stats.estimate import Estimate
 from periop.stats.performance.record import PerformanceWithCurve
@@ -27,16 +32,53 @@ _MEASURES = (
 _OVERFITTED = 0.9
 
 
+@builder.register
+def development_document(result: Development) -> Document:
+    method = METHODS[result.method]
+    sections = [
+        Section("Performance", [*performance(result), calibration_chart(result)]),
+        *method.sections(result),
+        Section("Patients and predictors", [*flow(result), *predictors(result)]),
+        Section("Methods", [Text(method.describe(result)), *methods(result)]),
+    ]
+    return Document(result.model.title, subtitle(result), sections)
+
+
+@builder.register
+def recalibration_document(result: Recalibration) -> Document:
+    compared = [
+        *performance(result, result.before),
+        *_same_ranking(result),
+        calibration_chart(result, result.before),
+    ]
+    sections = [
+        update.changes(result),
+        Section("Before and after", [*compared, *update.curves_against_old(result)]),
+        Section("Patients", [*flow(result), *predictors(result)]),
+        Section("Methods", [Text(update.methods(result)), *methods(result)]),
+    ]
+    done = "extended" if result.method == "extension" else "recalibrated"
+    return Document(f"{result.base_label} {done}", subtitle(result), sections)
+
+
+def _same_ranking(result: Recalibration) -> list[Text]:
+    """Or the corrected AUROC would seem to say that the update does harm."""
+    before, apparent, corrected = (
+        formats.number(each.auroc.estimate, 3) for each in (result.before, result.apparent, result.corrected)
+    )
+    is_resampled = result.validation.scheme.kind == "bootstrap" and result.chosen_by_test
+    if not is_resampled or result.method == "refit" or not before == apparent != corrected:
+        return []
+    return [
+        Text(
+            "This update does not change how patients are ranked. The corrected AUROC differs only because the "
+            "test chose to refit every coefficient in some of the bootstrap samples."
+        )
+    ]
+
+
 def lower_first(text: str) -> str:
     return text[:1].lower() + text[1:]
-
-
-def event_word(result: Fitted) -> str:
-    return "death" if result.model.outcome().mortality else "event"
-
-
-def interval(level: float) -> str:
-    return f"{formats.exact_percent(level)} CI"
 
 
 def subtitle(result: Fitted) -> str:
@@ -64,7 +106,11 @@ def predictors(result: Fitted) -> Iterator[Table]:
                 ]
                 for each in result.predictors
             ],
-            note="If a column of numbers holds labels, name it with --categorical.",
+            note=Message(
+                "develop.labels",
+                "If a column of numbers holds labels, name it with {option}.",
+                option=Setting("categorical"),
+            ),
             labels=3,
             summary=True,
         )
@@ -135,53 +181,6 @@ def calibration_chart(result: Fitted, before: PerformanceWithCurve | None = None
         for colour, (title, each) in enumerate(shown.items())
     ]
     return Chart("calibration", caption, partial(draw_calibration, panels), height=height)
-
-
-def odds_ratio(value: Estimate | None) -> str:
-    """Three figures, and more for the narrow interval of a ratio per unit."""
-    if value is None:
-        return formats.ABSENT
-    width = (value.high or 2) / (value.low or 1) - 1
-    digits = 3 if width > 0.1 else 4 if width > 0.005 else 6
-
-    def write(ratio: float) -> str:
-        if not 1e-3 <= ratio < 1e5:
-            return "<0.001" if ratio < 1 else ">100,000"
-        return formats.number(ratio, digits - 1) if 0.1 <= ratio < 10 else formats.significant(ratio, digits)
-
-    return formats.estimate(value, write)
-
-
-def coefficient(value: float | None) -> str:
-    """Three decimals, and more for the small coefficient of a large number."""
-    return formats.number(value, 3) if not value or abs(value) >= 0.1 else formats.significant(value, 3)
-
-
-def term(label: str) -> str:
-    """``judgement: >50%`` for ``judgement=>50%``."""
-    return label.replace("=", ": ", 1)
-
-
-def coefficient_table(coefficients: Mapping[str, Coefficient], level: float, *, firth: bool = False) -> Table:
-    rows: list[Sequence[str]] = [
-        [
-            term(label),
-            coefficient(each.estimate),
-            coefficient(each.standard_error),
-            odds_ratio(None if label == "intercept" else each.odds_ratio),
-            formats.p_value(each.p),
-        ]
-        for label, each in coefficients.items()
-    ]
-    note = "Each level is compared with the one that is not listed, and a number's figures are per unit."
-    return Table(
-        "coefficients",
-        "Coefficients, in log odds" + (", with Firth's correction." if firth else "."),
-        ["Term", "Coefficient", "Standard error", f"Odds ratio ({interval(level)})", "p"],
-        rows,
-        note=note,
-        summary=True,
-    )
 
 
 def methods(result: Fitted) -> Iterator[Text]:

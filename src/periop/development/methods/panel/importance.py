@@ -7,7 +7,7 @@ import numpy as np
 
 from periop.arrays import FloatArray
 from periop.development.design.dataset import Dataset
-from periop.ehr.panel.fitting import PanelFit
+from periop.development.methods.panel.method import PanelFit
 from periop.link import logit
 
 _SHOWN = 10

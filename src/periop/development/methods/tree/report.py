@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
-from periop.development.results import Development, TreeNode, TreeSummary
+from periop.development.methods import report as common
+from periop.development.methods.tree.summary import TreeDevelopment, TreeNode, TreeSummary
 from periop.errors import counted
 from periop.reports import figures, formats
-from periop.reports.development import common
 from periop.reports.document import PAGE_WIDTH, Block, Chart, Code, Section, Table, Text
 
 if TYPE_CHECKING:
@@ -20,15 +20,14 @@ _LEAF_WIDTH = 1.45  # inches
 _ROW_HEIGHT = 0.48
 
 
-def sections(result: Development) -> list[Section]:
-    assert result.tree
+def sections(result: TreeDevelopment) -> list[Section]:
     return [
         Section("Risk groups", list(_groups(result, result.tree))),
         Section("Tuning, and a logistic model for comparison", list(_tuning(result, result.tree))),
     ]
 
 
-def _groups(result: Development, tree: TreeSummary) -> Iterator[Block]:
+def _groups(result: TreeDevelopment, tree: TreeSummary) -> Iterator[Block]:
     events = f"{common.event_word(result)}s"
     high = [group.name for group in tree.groups if group.high_risk]
     required = formats.exact_percent(tree.required_specificity)
@@ -125,7 +124,7 @@ def _draw_branch(axes: "Axes", node: TreeNode, start: float, end: float, row: fl
         label.set_in_layout(False)
 
 
-def _tuning(result: Development, tree: TreeSummary) -> Iterator[Block]:
+def _tuning(result: TreeDevelopment, tree: TreeSummary) -> Iterator[Block]:
     interval, percent = common.interval(result.level), partial(formats.estimate, style=formats.percent)
     chosen = next(rule for rule in tree.tuning if rule.chosen)
     columns = [f"Sensitivity ({interval})", f"Specificity ({interval})"]
@@ -166,9 +165,8 @@ def _held_out(tree: TreeSummary) -> str:
     )
 
 
-def methods(result: Development) -> str:
+def methods(result: TreeDevelopment) -> str:
     tree = result.tree
-    assert tree
     groups = result.settings["groups"]
     number = (
         f"at most {counted(groups, 'group')}"

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from periop.development.results import Development, GamTerm
+from periop.development.methods import report as common
+from periop.development.methods.gam.summary import GamDevelopment, GamTerm
 from periop.reports import figures, formats
-from periop.reports.development import common
 from periop.reports.document import Block, Chart, Section, Table
 
 if TYPE_CHECKING:
@@ -20,11 +20,11 @@ _PER_FIGURE = 12
 _MOST_LABELLED = 16
 
 
-def sections(result: Development) -> list[Section]:
+def sections(result: GamDevelopment) -> list[Section]:
     return [Section("Terms", list(_terms(result)))]
 
 
-def _terms(result: Development) -> Iterator[Block]:
+def _terms(result: GamDevelopment) -> Iterator[Block]:
     active = [term for term in result.terms if term.spread >= _FADED]
     faded = [term.name for term in result.terms if term.spread < _FADED]
     if result.terms:
@@ -88,7 +88,7 @@ def _draw_levels(axes: "Axes", term: GamTerm) -> None:
     axes.grid(False, axis="y")
 
 
-def methods(result: Development) -> str:
+def methods(result: GamDevelopment) -> str:
     settings = result.settings
     penalised = (
         "the curvature, each straight part and each set of levels" if settings["shrink"] else "the curvature"

@@ -1,16 +1,18 @@
-"""A recalibrated or extended model: what changed, why, and before against after."""
+"""A recalibrated or extended model: what changed, why, and the new risk against the old."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from periop.development.methods import report as common
 from periop.development.results import Recalibration, RiskCurve
 from periop.link import expit, logit
+from periop.messages import Message, Setting
 from periop.reports import figures, formats
-from periop.reports.development import common
 from periop.reports.document import Block, Chart, Section, Table, Text
 
 if TYPE_CHECKING:
@@ -25,18 +27,10 @@ _UPDATES = {
 }
 
 
-def sections(result: Recalibration) -> list[Section]:
-    before_and_after = [
-        *common.performance(result, result.before),
-        *_same_ranking(result),
-        common.calibration_chart(result, result.before),
-    ]
-    return [
-        Section(
-            "What changed", [Text(_finding(result), summary=True), _coefficients(result), *_tests(result)]
-        ),
-        Section("Before and after", [*before_and_after, *_curves(result)]),
-    ]
+def changes(result: Recalibration) -> Section:
+    return Section(
+        "What changed", [Text(_finding(result), summary=True), _coefficients(result), *_tests(result)]
+    )
 
 
 def _finding(result: Recalibration) -> str:
@@ -51,28 +45,16 @@ def _finding(result: Recalibration) -> str:
             f"Adding {columns} {verdict} the fit, compared with {alone} ({formats.p_clause(test.p)}).{gain}"
         )
     if result.method == "none":
-        return (
-            f"These patients give no clear evidence that {result.base_label} needs changing, so {result.name} gives "
-            "the same risks. To update it all the same, use --method intercept."
+        return Message(
+            "recalibrate.unchanged",
+            "These patients give no clear evidence that {base} needs changing, so {name} gives the same risks.",
+            "To update it all the same, use {option}.",
+            base=result.base_label,
+            name=result.name,
+            option=Setting("method", "intercept"),
         )
     how = "The simplest update that these patients support is" if result.chosen_by_test else "The update is"
     return f"{how} {_UPDATES[result.method]}.{gain if result.method == 'refit' else _example(result)}"
-
-
-def _same_ranking(result: Recalibration) -> list[Text]:
-    """Or the corrected AUROC would seem to say that the update does harm."""
-    before, apparent, corrected = (
-        formats.number(each.auroc.estimate, 3) for each in (result.before, result.apparent, result.corrected)
-    )
-    is_resampled = result.validation.scheme.kind == "bootstrap" and result.chosen_by_test
-    if not is_resampled or result.method == "refit" or not before == apparent != corrected:
-        return []
-    return [
-        Text(
-            "This update does not change how patients are ranked. The corrected AUROC differs only because the "
-            "test chose to refit every coefficient in some of the bootstrap samples."
-        )
-    ]
 
 
 def _example(result: Recalibration) -> str:
@@ -97,9 +79,7 @@ def _coefficients(result: Recalibration) -> Table:
     if result.method == "extension":
         table = common.coefficient_table(result.coefficients, result.level, firth=result.firth)
         unit = "1% of its risk" if result.scale == "percent" else "unit of its log odds"
-        return Table(
-            **{**vars(table), "note": f"{table.note} The figures for {result.base_label} are per {unit}."}
-        )
+        return replace(table, note=f"{table.note} The figures for {result.base_label} are per {unit}.")
     rows = [
         [
             common.term(label),
@@ -140,7 +120,7 @@ def _tests(result: Recalibration) -> Iterator[Table]:
     )
 
 
-def _curves(result: Recalibration) -> Iterator[Block]:
+def curves_against_old(result: Recalibration) -> Iterator[Block]:
     for predictor, curves in groupby(result.curves, key=lambda curve: curve.predictor):
         caption = f"The new risk against the risk by {result.base_label}"
         if predictor is not None:

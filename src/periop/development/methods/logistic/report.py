@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from periop.development.results import Development
+from periop.development.methods import report as common
+from periop.development.methods.logistic.summary import LogisticDevelopment
 from periop.reports import figures, formats
-from periop.reports.development import common
 from periop.reports.document import Block, Chart, Section, Table
 from periop.stats.estimate import Estimate
 
@@ -16,14 +16,14 @@ if TYPE_CHECKING:
 _MOST_DRAWN = 45
 
 
-def sections(result: Development) -> list[Section]:
+def sections(result: LogisticDevelopment) -> list[Section]:
     return [
         Section("The model", list(_model(result))),
         Section("Each predictor alone", [_univariable(result)]),
     ]
 
 
-def _model(result: Development) -> Iterator[Block]:
+def _model(result: LogisticDevelopment) -> Iterator[Block]:
     yield common.coefficient_table(result.coefficients, result.level, firth=result.firth)
     ratios = {
         common.term(label): each.odds_ratio
@@ -55,7 +55,7 @@ def _draw_ratios(ratios: Mapping[str, Estimate], figure: "Figure") -> None:
     figures.number_axis(axes.xaxis)
 
 
-def _univariable(result: Development) -> Table:
+def _univariable(result: LogisticDevelopment) -> Table:
     rows: list[Sequence[str] | str] = []
     notes = []
     for variable in result.univariable:
@@ -83,7 +83,7 @@ def _univariable(result: Development) -> Table:
     )
 
 
-def methods(result: Development) -> str:
+def methods(result: LogisticDevelopment) -> str:
     settings = result.settings
     text = "Logistic regression, after Protopapa and others (Br J Surg 2014;101:1774), with Wald intervals."
     if settings["screen"] is not None:
