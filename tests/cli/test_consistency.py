@@ -3,7 +3,6 @@
 import inspect
 import re
 from collections import defaultdict
-from dataclasses import fields
 from pathlib import Path
 
 import pytest
@@ -73,7 +72,9 @@ def test_every_argument_and_option_is_explained(name, capsys):
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_options_are_the_functions_keywords_and_state_its_defaults(name):
     function, others = FUNCTIONS[name]
-    _, *named = (each for each in inspect.signature(function).parameters.values() if each.kind != each.VAR_KEYWORD)
+    _, *named = (
+        each for each in inspect.signature(function).parameters.values() if each.kind != each.VAR_KEYWORD
+    )
     python_only = {"progress", "keep_totals", "synthetic", *["predictors"] * (name == "validate")}
     options = options_of(name)
     assert set(options) - PRESENTATION == {*(each.name for each in named), *others} - python_only

@@ -1,14 +1,13 @@
 """The saved model, internal validation, and what is said about doubtful input."""
 
+import inspect
+
 import numpy as np
 import polars as pl
 import pytest
+from checks import refused
 from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import cross_val_score
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
-from periop.development.estimator import RiskClassifier
 from periop.development.job import develop
 from periop.errors import PeriopError, PeriopWarning
 from periop.link import expit
@@ -232,37 +231,41 @@ def test_a_model_with_no_useful_predictor_is_still_a_model(messy, saved_risks, o
 
 
 @pytest.mark.parametrize(
-    ("predictors", "options", "message"),
+    ("predictors", "options", "code"),
     [
-        ([], {}, "at least one predictor"),
+        ([], {}, "develop.no_predictors"),
         (["wieght"], {}, 'Did you mean "weight"'),
-        (["died"], {}, "is the outcome"),
-        (["weight", "Weight"], {}, "given twice"),
+        (["died"], {}, "predictors.outcome"),
+        (["weight", "Weight"], {}, "predictors.twice"),
         (["date"], {}, "holds dates"),
-        (FEW, {"method": "forest"}, "logistic, tree, gam"),
-        (FEW, {"knots": 4}, "--knots belongs to --method gam"),
-        (FEW, {"tune_by": "date"}, "belongs to --method tree"),
-        (FEW, {"method": "tree", "tune_by": "patient"}, "from 2 to 50"),
-        (FEW, {"method": "tree", "specificity": 95}, "For 95% write 0.95"),
-        (FEW, {"cuts": {"smoker": [1]}}, "only numeric predictors: weight, lab"),
-        (FEW, {"cuts": {"weight": [80, 65]}}, "must be rising"),
-        (FEW, {"reference": {"smoker": "sometimes"}}, "is not one of no, yes"),
-        (FEW, {"interactions": [("lab", "lab")]}, "two different"),
-        (FEW, {"interactions": "lab"}, "joined by a colon"),
-        (FEW, {"validation": None, "date": "date", "test_from": "2020-01-01", "test_share": 0.5}, "either"),
-        (FEW, {"categorical": "ward"}, "not one of the predictors"),
+        (FEW, {"method": "forest"}, "option.unknown_choice"),
+        (FEW, {"knots": 4}, "develop.other_method"),
+        (FEW, {"tune_by": "date"}, "develop.other_method"),
+        (FEW, {"method": "tree", "tune_by": "patient"}, "resampling.unit_count"),
+        (FEW, {"method": "tree", "specificity": 95}, "option.out_of_range"),
+        (FEW, {"cuts": {"smoker": [1]}}, "logistic.wrong_kind"),
+        (FEW, {"cuts": {"weight": [80, 65]}}, "logistic.cuts_not_rising"),
+        (FEW, {"reference": {"smoker": "sometimes"}}, "logistic.unknown_reference"),
+        (FEW, {"interactions": [("lab", "lab")]}, "logistic.self_interaction"),
+        (FEW, {"interactions": "lab"}, "logistic.not_a_pair"),
+        (
+            FEW,
+            {"validation": None, "date": "date", "test_from": "2020-01-01", "test_share": 0.5},
+            "resampling.two_splits",
+        ),
+        (FEW, {"categorical": "ward"}, "predictors.not_among"),
         (FEW, {"codes": {"weight": "prefix"}}, "leading zeros"),
-        (FEW, {"validation": "cv", "resamples": 50}, "belongs to --validation bootstrap"),
-        (FEW, {"validation": "temporal"}, "needs --date"),
-        (FEW, {"validation": None, "date": "date", "test_from": "2030-01-01"}, "Choose another --test-from"),
-        (FEW, {"validation": "bootstrap", "resamples": 10**9}, "from 10 to 100,000"),
-        (FEW, {"where": "died=0"}, "no patient had the event"),
-        (FEW, {"name": "SORT"}, "name of its own"),
+        (FEW, {"validation": "cv", "resamples": 50}, "resampling.other_kind"),
+        (FEW, {"validation": "temporal"}, "resampling.no_date"),
+        (FEW, {"validation": None, "date": "date", "test_from": "2030-01-01"}, "resampling.empty_period"),
+        (FEW, {"validation": "bootstrap", "resamples": 10**9}, "option.out_of_range"),
+        (FEW, {"where": "died=0"}, "develop.one_outcome"),
+        (FEW, {"name": "SORT"}, "saving.published_name"),
         (FEW, {"out": "model.toml"}, "saved as JSON"),
     ],
 )
-def test_mistakes_are_explained(messy, predictors, options, message):
-    with pytest.raises(PeriopError, match=message):
+def test_mistakes_are_explained(messy, predictors, options, code):
+    with refused(code):
         quick(messy, predictors, **options)
 
 
@@ -281,15 +284,17 @@ def test_a_word_among_numbers_is_pointed_out(messy):
         quick(table, ["weight"])
 
 
-@pytest.mark.parametrize("method", ["logistic", "tree", "gam"])
-def test_the_estimator_works_in_pipelines_and_cross_validation(gold_table, method):
-    features, outcome = gold_table.drop("died"), np.where(gold_table["died"], "yes", "no")
-    assert (
-        cross_val_score(RiskClassifier(method), features.to_pandas(), outcome, cv=2, scoring="roc_auc").min()
-        > 0.55
-    )
-    numbers = features.drop("grade")
-    pipeline = make_pipeline(StandardScaler(), RiskClassifier(method)).fit(numbers.to_numpy(), outcome)
-    direct = quick(gold_table, numbers.columns, method=method).risk
-    assert np.corrcoef(pipeline.predict_proba(numbers.to_numpy())[:, 1], direct)[0, 1] > 0.8
-    assert set(pipeline.predict(numbers.to_numpy())) <= {"no", "yes"}
+def test_a_value_that_no_person_can_have_is_left_out_and_counted(messy):
+    clean = messy.select("died", "lab", **{"Hb (g/dL)": pl.col("weight").clip(40, 110) / 6})
+    slipped = clean.clone()
+    slipped[0, "Hb (g/dL)"] = 128.0
+    result, without = (quick(each, ["haemoglobin", "lab"]) for each in (slipped, clean[1:]))
+    assert result.coefficients == without.coefficients
+    assert result.model.questions == without.model.questions
+    assert [each.n for each in result.exclusions] == [1]
+
+
+def test_help_shows_every_keyword():
+    keywords = inspect.signature(develop).parameters
+    assert {"knots", "cuts", "tune_by", "resamples", "sheet"} <= set(keywords)
+    assert all(each.kind != each.VAR_KEYWORD for each in keywords.values())

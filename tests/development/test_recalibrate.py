@@ -1,6 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from checks import refused
 from scipy import stats
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
@@ -8,7 +9,6 @@ from sklearn.metrics import log_loss
 from periop.development.job import develop
 from periop.development.methods.update.coefficients import free_coefficients, reassembled
 from periop.development.recalibration import recalibrate
-from periop.errors import PeriopError
 from periop.link import expit, logit
 from periop.models.catalogue import list_models
 from periop.scoring.score import score
@@ -152,17 +152,17 @@ def test_noise_gains_nothing_once_optimism_is_allowed_for(patients):
 
 
 @pytest.mark.parametrize(
-    ("options", "message"),
+    ("options", "code"),
     [
-        ({"name": "sort"}, "name of its own"),
-        ({"name": "../x"}, "cannot name a model"),
-        ({"scale": "percent"}, "needs --add"),
-        ({"add": "sex", "method": "refit"}, "cannot go with"),
-        ({"add": "died"}, "is the outcome"),
-        ({"add": "synthetic"}, "the same for every patient"),
-        ({"model": "paediatric-tree", "method": "refit"}, "no coefficients to refit"),
+        ({"name": "sort"}, "saving.published_name"),
+        ({"name": "../x"}, "saving.bad_name"),
+        ({"scale": "percent"}, "recalibrate.scale_alone"),
+        ({"add": "sex", "method": "refit"}, "recalibrate.add_with_method"),
+        ({"add": "died"}, "predictors.outcome"),
+        ({"add": "synthetic"}, "recalibrate.nothing_to_add"),
+        ({"model": "paediatric-tree", "method": "refit"}, "recalibrate.no_coefficients"),
     ],
 )
-def test_mistakes_are_explained(patients, options, message):
-    with pytest.raises(PeriopError, match=message):
+def test_mistakes_are_explained(patients, options, code):
+    with refused(code):
         quick(patients, **options)

@@ -2,10 +2,11 @@
 
 import polars as pl
 import pytest
+from checks import warned
 
 from periop.development.job import develop
 from periop.development.recalibration import recalibrate
-from periop.errors import InputError, PeriopWarning, TableError
+from periop.errors import InputError, TableError
 from periop.options import check_between
 from periop.scoring.score import score
 
@@ -134,8 +135,8 @@ def test_a_section_under_a_synonym_is_read_alike_in_fitting_and_scoring(messy):
 def test_recalibrating_on_the_patients_already_fitted_is_called_apparent(messy):
     first, second = messy.head(2000), messy.tail(2000)
     base = fitted(first, "smoker").model
-    with pytest.warns(PeriopWarning, match="fitted to this table"):
-        recalibrate(first, "died", base, name="again", validation="none")
+    with warned("recalibrate.same_patients"):
+        assert recalibrate(first, "died", base, name="again").corrected.auroc.estimate is None
     assert not recalibrate(second, "died", base, name="again", validation="none").warnings
 
 

@@ -241,7 +241,8 @@ def _check_size(audit: Audit, fitted: BoolArray, tested: BoolArray, died: BoolAr
     if min(deaths, survivors) < _FEWEST_DEATHS or not tested.any():
         raise TableError(
             "congenital.too_small",
-            "{table} is too small to develop a model: its development set has {deaths} and {survivors}, where the paper's had about 850 deaths.",
+            "{table} is too small to develop a model: its development set has {deaths} and {survivors}, "
+            "where the paper's had about 850 deaths.",
             "Monitor with prais4 instead.",
             table=audit.name,
             deaths=counted(deaths, "death"),

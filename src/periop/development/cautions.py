@@ -74,7 +74,8 @@ def doubtful_predictors(
         ):
             yield Message(
                 "develop.rare_levels",
-                '"{column}" has {levels:,} levels and none has {least} patients, so little can be learnt about any of them.',
+                '"{column}" has {levels:,} levels and none has {least} patients, so little can be learnt '
+                "about any of them.",
                 column=name,
                 levels=predictor.size,
                 least=MIN_RECORDS,

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
@@ -57,14 +58,30 @@ class RiskClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: ArrayLike) -> Self:
         frame, y = self._frame(X, reset=True), column_or_1d(y, warn=True)
         check_consistent_length(frame, y)
+        assert_all_finite(y, input_name="y")
         check_classification_targets(y)
         self.classes_, outcome = np.unique(y, return_inverse=True)
         if len(self.classes_) != 2:
-            raise InputError("estimator.classes", "Only binary classification is supported. The outcome has {count} class{es}.", count=len(self.classes_), es="es" * (len(self.classes_) > 1))
-        table = frame.assign(**{_OUTCOME: outcome}) if is_pandas(frame) else frame.with_columns(pl.Series(_OUTCOME, outcome))
-        options = {name: value for name, value in self.get_params().items() if self.method in (owners_of(name) or [self.method])}
+            raise InputError(
+                "estimator.classes",
+                "Only binary classification is supported. The outcome has {count} class{es}.",
+                count=len(self.classes_),
+                es="es" * (len(self.classes_) > 1),
+            )
+        table = (
+            frame.assign(**{_OUTCOME: outcome})
+            if is_pandas(frame)
+            else frame.with_columns(pl.Series(_OUTCOME, outcome))
+        )
+        options = {
+            name: value
+            for name, value in self.get_params().items()
+            if self.method in (owners_of(name) or [self.method])
+        }
         # A row is what the caller says it is: resampling repeats rows on purpose.
-        self.result_ = develop(table, _OUTCOME, list(frame.columns), name=_NAME, validation="none", duplicates="keep", **options)
+        self.result_ = develop(
+            table, _OUTCOME, list(frame.columns), name=_NAME, validation="none", duplicates="keep", **options
+        )
         self.model_ = self.result_.model
         return self
 
@@ -74,8 +91,14 @@ class RiskClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         scored = score(self._frame(X, reset=False), self.model_)
         risk = np.asarray(scored[f"{_NAME}_risk"].to_numpy(), dtype=np.float64)
         if len(lacking := np.flatnonzero(np.isnan(risk))):
-            raise InputError("estimator.no_risk", "Row {row} has no risk: {note}.", "To allow for new levels, pool the rare ones with {option}.",
-                row=int(lacking[0]), note=scored[f"{_NAME}_note"].to_numpy()[lacking[0]], option=Setting("pool"))
+            raise InputError(
+                "estimator.no_risk",
+                "Row {row} has no risk: {note}.",
+                "To allow for new levels, pool the rare ones with {option}.",
+                row=int(lacking[0]),
+                note=scored[f"{_NAME}_note"].to_numpy()[lacking[0]],
+                option=Setting("pool"),
+            )
         return np.column_stack([1 - risk, risk])
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -85,8 +108,17 @@ class RiskClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _frame(self, features: Any, *, reset: bool) -> Any:
         """The features under the names that they were fitted by."""
         is_frame = is_pandas(features) or isinstance(features, pl.DataFrame)
-        features = validate_data(self, features, reset=reset, skip_check_array=is_frame, dtype=np.float64, ensure_all_finite="allow-nan")
-        names = list(getattr(self, "feature_names_in_", [f"x{column}" for column in range(self.n_features_in_)]))
+        features = validate_data(
+            self,
+            features,
+            reset=reset,
+            skip_check_array=is_frame,
+            dtype=np.float64,
+            ensure_all_finite="allow-nan",
+        )
+        names = list(
+            getattr(self, "feature_names_in_", [f"x{column}" for column in range(self.n_features_in_)])
+        )
         if is_pandas(features):
             return features.set_axis(names, axis="columns")
         return pl.DataFrame(features, names, orient=None if is_frame else "row")

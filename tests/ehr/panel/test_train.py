@@ -5,6 +5,7 @@ import json
 import numpy as np
 import polars as pl
 import pytest
+from checks import refused, warned
 from fastapi.testclient import TestClient
 
 import periop
@@ -14,7 +15,7 @@ from periop.development.methods.panel.method import cross_validate, fit_panel
 from periop.development.resampling.scheme import Scheme
 from periop.ehr.panel.job import train
 from periop.ehr.panel.study import Request, read_study
-from periop.errors import PeriopError, PeriopWarning
+from periop.errors import PeriopWarning
 from periop.link import logit
 from periop.reports.builders import document_of
 from periop.reports.page import render_page
@@ -149,17 +150,15 @@ def test_warnings_of_a_leak_and_of_follow_up_that_favours_deaths(flat):
         pl.when(pl.col("died_30") | (pl.col("id") % 2 == 0)).then("died_365"),
         nights=pl.col("icu") * (3 + pl.col("id") % 9),
     )
-    with pytest.warns(PeriopWarning) as caught:
-        train(
+    with warned("develop.leak", "panel.one_sided_follow_up"):
+        found = train(
             table,
             complications="icu",
             mortality=["died_30", "died_365"],
             predictors=["age", "nights"],
             repeats=0,
         )
-    said = " ".join(str(each.message) for each in caught)
-    assert '"nights" all but equals "icu"' in said
-    assert '"died_365" is blank for some survivors but for no one who died' in said
+    assert list(found.outcomes) == ["icu", "died_30"]
 
 
 @pytest.mark.filterwarnings("ignore:With fewer than 100 events")
@@ -173,37 +172,41 @@ def test_a_horizon_is_not_guessed_when_no_one_was_followed_up_to_it(flat):
     assert list(found.outcomes) == ["icu", "died_30"]
 
 
-def test_a_horizon_that_omits_earlier_deaths_is_pointed_out(flat):
+def test_a_horizon_that_omits_earlier_deaths_is_given_them(flat):
     table = flat.with_columns(pl.when(~pl.col("died_30")).then("died_365"))
-    with pytest.warns(PeriopWarning, match="blank for everyone who died earlier"):
-        train(table, complications="icu", mortality=["died_30", "died_365"], predictors="age", repeats=0)
+    whole, omitting = (
+        train(each, complications="icu", mortality=["died_30", "died_365"], predictors="age", repeats=0)
+        for each in (flat, table)
+    )
+    assert omitting.outcomes["died_365"].events == flat["died_365"].sum()
+    assert omitting.model.outcomes == whole.model.outcomes
 
 
 @pytest.mark.parametrize(
-    ("changes", "message"),
+    ("changes", "code"),
     [
-        ({"complications": []}, "did not come from periop ehr extract"),
-        ({"complications": ["stroke"]}, "No complication can be fitted"),
-        ({"complications": ["icu", "ICU"]}, "given twice"),
+        ({"complications": []}, "panel.name_the_columns"),
+        ({"complications": ["stroke"]}, "panel.nothing_to_fit"),
+        ({"complications": ["icu", "ICU"]}, "panel.outcome_twice"),
         ({"complications": ["id"]}, "is not an outcome"),
-        ({"event": {"sepsis": 1}}, "not one of the outcomes"),
+        ({"event": {"sepsis": 1}}, "panel.unknown_outcome"),
         ({"complications": ["icuu"]}, 'Did you mean "icu"'),
-        ({"predictors": ["age", "died_30"]}, "cannot be a predictor too"),
-        ({"mortality": ["died_365", "died_30"]}, r"row \d+.*alive here but dead by"),
-        ({"mortality": {"died_30": 30, "died_365": 30}}, "same number of days"),
-        ({"mortality": {"died_30": 0}}, "--mortality must be"),
-        ({"without": "height"}, "not one of the predictors"),
-        ({"with_race": True}, "for an extracted cohort"),
-        ({"by": "id"}, "may have 30"),
-        ({"repeats": 101}, "--repeats must be"),
-        ({"folds": 1}, "--folds must be"),
-        ({"level": 99}, "write 0.99"),
-        ({"name": "sort"}, "is a published model"),
+        ({"predictors": ["age", "died_30"]}, "predictors.outcome"),
+        ({"mortality": ["died_365", "died_30"]}, "panel.alive_after_death"),
+        ({"mortality": {"died_30": 30, "died_365": 30}}, "panel.same_horizon"),
+        ({"mortality": {"died_30": 0}}, "option.out_of_range"),
+        ({"without": "height"}, "predictors.not_among"),
+        ({"with_race": True}, "panel.race_not_extracted"),
+        ({"by": "id"}, "panel.many_subgroups"),
+        ({"repeats": 101}, "option.out_of_range"),
+        ({"folds": 1}, "option.out_of_range"),
+        ({"level": 99}, "stats.level"),
+        ({"name": "sort"}, "saving.published_name"),
         ({"out": "panel.toml"}, "saved as JSON"),
     ],
 )
-def test_mistakes_are_refused_with_the_reason(flat, named, changes, message):
-    with pytest.raises(PeriopError, match=message):
+def test_mistakes_are_refused_with_the_reason(flat, named, changes, code):
+    with refused(code):
         train(flat, **named | changes)
 
 

@@ -1,20 +1,18 @@
 """The candidate predictors: which columns can be fitted, and to which of the cohort's patients."""
 
-from dataclasses import replace
-from periop.development.design.columns import plausible_range
-from periop.development.design.dataset import Number
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from periop.cohort.load import Cohort
 from periop.development.design.columns import (
     check_read_alike,
+    plausible_range,
     read_predictor,
     restricted,
 )
-from periop.development.design.dataset import MISSING, Category, Predictor
+from periop.development.design.dataset import MISSING, Category, Number, Predictor
 from periop.development.design.hierarchies import CodeSystem
 from periop.errors import InputError, TableError, listed
 from periop.messages import Setting
@@ -99,8 +97,14 @@ def _plausible(cohort: Cohort, predictor: Predictor) -> tuple[Cohort, Predictor]
     question, values, (low, high) = predictor.question, predictor.values, limits
     odd, span = (values < low) | (values > high), f"{low:g} to {high:g} {question.unit}"
     if 2 * odd[cohort.included].sum() > (~predictor.missing)[cohort.included].sum():
-        raise TableError("predictors.implausible", '"{column}" is mostly outside {span}, which is implausible.',
-            "If it is in another unit, declare that in {mapping}.", column=question.name, span=span, mapping=Setting("mapping"))
+        raise TableError(
+            "predictors.implausible",
+            '"{column}" is mostly outside {span}, which is implausible.',
+            "If it is in another unit, declare that in {mapping}.",
+            column=question.name,
+            span=span,
+            mapping=Setting("mapping"),
+        )
     limited = replace(predictor, question=question.model_copy(update={"min": low, "max": high}))
     return cohort.without(odd, f"{question.name} implausible (outside {span})"), limited
 

@@ -108,7 +108,8 @@ class ResamplingColumns:
         if units is not None and not 2 <= (count := len(np.unique(units))) <= _MOST_UNITS:
             raise InputError(
                 "resampling.unit_count",
-                '{option} leaves out one value of "{column}" at a time, so it needs from 2 to {most} of them, not {count:,}.',
+                '{option} leaves out one value of "{column}" at a time, so it needs from 2 to {most} of '
+                "them, not {count:,}.",
                 option=Setting("tune_by"),
                 column=self.unit,
                 most=_MOST_UNITS,

@@ -1,12 +1,12 @@
 """Which internal validation to do, and the options that ask for it."""
 
-from periop.cohort.options import CohortOptions
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypedDict, get_args
 
 import numpy as np
 
+from periop.cohort.options import CohortOptions
 from periop.development.resampling.columns import ResamplingColumns
 from periop.errors import InputError
 from periop.messages import Setting

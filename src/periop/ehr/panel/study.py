@@ -57,7 +57,8 @@ class Request:
         if not request.complications or not request.predictors:
             raise InputError(
                 "panel.name_the_columns",
-                "This table did not come from periop ehr extract, so name its columns with {complications} and {predictors}.",
+                "This table did not come from periop ehr extract, so name its columns with {complications} "
+                "and {predictors}.",
                 "If deaths are known, add {mortality}.",
                 complications=Setting("complications"),
                 predictors=Setting("predictors"),
@@ -305,7 +306,8 @@ def _check_deaths(cohort: Cohort, deaths: Sequence[Endpoint]) -> None:
                 raise TableError(
                     "panel.alive_after_death",
                     '{place}: the patient is alive here but dead by "{earlier}" ({rows} in all).',
-                    "Each column of {option} must count every death so far. Give them shortest first, or with their days.",
+                    "Each column of {option} must count every death so far. Give them shortest first, or "
+                    "with their days.",
                     place=cohort.data.place(later.name, int(revived.argmax())),
                     earlier=earlier.name,
                     rows=counted(int(revived.sum()), "row"),

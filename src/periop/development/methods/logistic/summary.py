@@ -90,7 +90,8 @@ def remarks(fit: RegressionFit) -> Iterator[Message]:
     if fit.selection.firth:
         yield Message(
             "logistic.separation",
-            "Separation: {where}. The ordinary estimate would be infinite, so the model was fitted with Firth's correction.",
+            "Separation: {where}. The ordinary estimate would be infinite, so the model was fitted with "
+            "Firth's correction.",
             where=_separating(fit),
         )
 
