@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
 from datetime import date
 from enum import Enum
+from itertools import islice
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Literal
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 # Metadata for a field that ``to_dict`` leaves out: ``field(metadata=NOT_IN_JSON)``.
 NOT_IN_JSON = {"json": False}
+_BULKY = (tuple, Mapping, np.ndarray)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,8 +46,21 @@ class TableReading:
     """Units that were assumed, constants, recodings and the like."""
 
 
+class Concise:
+    """A dataclass whose ``repr`` is one line: the start of its fields, without its curves and tables."""
+
+    def __init_subclass__(cls) -> None:
+        cls.__repr__ = cls.__repr__  # type: ignore[method-assign]  # `dataclass` replaces one that is only inherited
+
+    def __repr__(self) -> str:
+        texts = (f"{name}={value!r}" for name, value in vars(self).items() if not isinstance(value, _BULKY))
+        return (
+            f"{type(self).__name__}({', '.join(islice((text for text in texts if len(text) < 100), 8))}, ...)"
+        )
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Result:
+class Result(Concise):
     """What an analysis found. Subclasses are frozen dataclasses too.
 
     ``warnings`` are sentences that the reader must see. ``inputs`` are the files that were read, which no
@@ -56,9 +71,6 @@ class Result:
     synthetic: bool = False
     reading: TableReading | None = None
     inputs: tuple[Path, ...] = field(default=(), metadata=NOT_IN_JSON, repr=False)
-
-    def __init_subclass__(cls) -> None:
-        cls.__repr__ = Result.__repr__  # type: ignore[method-assign]  # or `dataclass` writes one that lists all
 
     def __repr__(self) -> str:
         return self._view().line()

@@ -1,7 +1,7 @@
 """The rows that an analysis uses, and an account of those that it leaves out."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, cast, get_args
@@ -13,7 +13,8 @@ from periop.cohort.duplicates import DUPLICATE, Duplicates, find_repeats
 from periop.cohort.ledger import Exclusion, Ledger
 from periop.cohort.options import CohortOptions
 from periop.cohort.outcomes import read_outcome
-from periop.cohort.predictions import Prediction, Predictor, column_of, predict_from_column
+from periop.cohort.predictions import Prediction, Predictor, predict_from_column
+from periop.cohort.supplied import as_column, classifier_risks, is_classifier
 from periop.cohort.where import Condition
 from periop.errors import InputError
 from periop.models.catalogue import Target, choose_all
@@ -158,6 +159,7 @@ def load_cohort(
     reading = cast("CohortOptions", options.copy())
     duplicates = reading.pop("duplicates", None)
     check_choice("duplicates", duplicates, get_args(Duplicates))
+    event_text = None if event is None else as_text(event)
     conditions = list(map(Condition.parse, several(where)))
     wanted: list[Target | Predictor] = [
         item
@@ -166,7 +168,7 @@ def load_cohort(
     ]
     targets = [item for item in wanted if isinstance(item, Target)]
     names = [*filter(None, [outcome]), *columns, *(condition.column for condition in conditions)]
-    names += [column_of(item) for item in wanted if isinstance(item, Predictor)]
+    names += [item.source for item in wanted if isinstance(item, Predictor) and item.name is None]
     operations = None if procedures is None else load_procedures(procedures)
     headers = [
         *names,
@@ -186,15 +188,18 @@ def load_cohort(
             for source in find_sources(opened, target, assume_normal=assume_normal)
         ]
         data = LoadedTable(opened, names, sources)
+        supplied = {}
+        for item in wanted:
+            if isinstance(item, Predictor) and item.name is not None:
+                values = item.source
+                if is_classifier(values):
+                    values = classifier_risks(item.name, values, table, opened, outcome, event_text)
+                supplied[item.name] = as_column(item.name, values, table, len(data))
         keys = [column for name in identifiers for column in entry_for(opened, name).columns]
         repeats = None if duplicates == "keep" else find_repeats(written, data.frame, keys)
     everyone = np.ones(len(data), dtype=bool)
-    happened, known = (
-        read_outcome(data, outcome, None if event is None else as_text(event))
-        if outcome
-        else (~everyone, everyone)
-    )
-    predictions, complaints = _predict(data, wanted, assume_normal=assume_normal)
+    happened, known = read_outcome(data, outcome, event_text) if outcome else (~everyone, everyone)
+    predictions, complaints = _predict(data, supplied, wanted, assume_normal=assume_normal)
     listed = operations.path if operations else None
     cohort = Cohort(data, happened, known, predictions, Ledger.of(len(data)), complaints, listed)
     for condition in conditions:
@@ -209,7 +214,11 @@ def load_cohort(
 
 
 def _predict(
-    data: LoadedTable, wanted: list[Target | Predictor], *, assume_normal: bool
+    data: LoadedTable,
+    supplied: Mapping[str, LoadedTable],
+    wanted: list[Target | Predictor],
+    *,
+    assume_normal: bool,
 ) -> tuple[tuple[Prediction, ...], tuple[str, ...]]:
     targets = [item for item in wanted if isinstance(item, Target)]
     scorer = Scorer(data.table, targets, assume_normal=assume_normal)
@@ -219,7 +228,12 @@ def _predict(
         for target, risks, given in zip(targets, scorer.risks(responses), responses, strict=True)
     )
     predictions = tuple(
-        next(from_models) if isinstance(item, Target) else predict_from_column(data, item) for item in wanted
+        next(from_models)
+        if isinstance(item, Target)
+        else predict_from_column(
+            data if item.name is None else supplied[item.name], item.name or item.source, item.kind
+        )
+        for item in wanted
     )
     names = [prediction.name for prediction in predictions]
     if twice := {name for name in names if names.count(name) > 1}:

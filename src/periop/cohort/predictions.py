@@ -2,15 +2,17 @@
 
 import os
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, cast
 
 import numpy as np
 
 from periop.arrays import FloatArray
+from periop.cohort.supplied import is_array, is_classifier
 from periop.errors import InputError, PeriopWarning, TableError
-from periop.models.catalogue import ModelSource, Target
+from periop.messages import Setting
+from periop.models.catalogue import Target, choose
 from periop.models.evaluator import Risks
 from periop.options import several
 from periop.tables.columns.loaded import LoadedTable, entry_for
@@ -28,7 +30,10 @@ class Predictor:
     """A model, or a column: of risks from 0 to 1, risks in per cent, judgement bands, or a ranking."""
 
     kind: Kind
-    source: ModelSource
+    source: Any
+    """A `ModelSource` or a column's name. From Python, also a value for each row, or a fitted classifier."""
+    name: str | None = None
+    """What to call values or a classifier, which have no name in the table."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,8 @@ class Prediction:
     target: Target | None = None
     risks: Risks | None = None
     responses: dict[str, Responses] = field(default_factory=dict)
+    data: LoadedTable | None = None
+    """For a column, the table that has it under ``name``: the cohort's, or one made of supplied values."""
 
     @property
     def is_risk(self) -> bool:
@@ -49,24 +56,45 @@ class Prediction:
         return self.kind != "marker"
 
 
-def gather_predictors(**by_kind: ModelSource | Sequence[ModelSource] | None) -> list[Predictor]:
-    """Predictors from keyword arguments such as ``model="sort", marker=["asa", "age"]``."""
-    return [
-        Predictor(kind, source)  # type: ignore[arg-type]
-        for kind, given in by_kind.items()
-        for source in several(given)
-    ]
+Sources = Any
+"""One predictor's source, a list of them, or a dictionary or frame of them by name."""
 
 
-def column_of(predictor: Predictor) -> str:
-    if not isinstance(predictor.source, str | os.PathLike):
-        raise InputError(f"{predictor.kind} takes the name of a column.", field=predictor.kind)
-    return str(predictor.source)
+def gather_predictors(**by_kind: Sources) -> list[Predictor]:
+    """Predictors from keyword arguments such as ``model="sort", marker=["asa", "age"], risk={"xgb": array}``."""
+    found = []
+    for kind, given in by_kind.items():
+        if isinstance(given, Mapping) or hasattr(given, "columns"):
+            names = given if isinstance(given, Mapping) else given.columns
+            named = [(str(name), given[name]) for name in names]
+        else:
+            sources = [given] if is_array(given) or is_classifier(given) else several(given)
+            named = [("", source) for source in sources]
+        for number, (name, source) in enumerate(named, start=1):
+            unnamed = f"{kind} {number}" if len(named) > 1 else kind
+            found.append(_predictor(cast("Kind", kind), source, name, unnamed))
+    return found
 
 
-def predict_from_column(data: LoadedTable, predictor: Predictor) -> Prediction:
+def _predictor(kind: Kind, source: Any, name: str, unnamed: str) -> Predictor:
+    if is_classifier(source):
+        return Predictor("risk", source, name or type(source).__name__)
+    if is_array(source) and kind != "model":
+        return Predictor(kind, source, name or str(getattr(source, "name", None) or unnamed))
+    if kind == "model":
+        return Predictor(kind, replace(choose(source), name=name) if name else source)
+    if not isinstance(source, str | os.PathLike) or name:
+        raise InputError(
+            "predictor.not_a_column",
+            "{option} takes the name of a column, a value for each row, or a dictionary of such values by name.",
+            option=Setting(kind),
+            field=kind,
+        )
+    return Predictor(kind, str(source))
+
+
+def predict_from_column(data: LoadedTable, name: str, kind: Kind) -> Prediction:
     """The prediction held in a column."""
-    name, kind = column_of(predictor), predictor.kind
     if kind == "marker":
         answers = _ranking(data, name)
     elif (midpoints := _band_midpoints(data, name, required=kind == "judgement")) is not None:
@@ -75,7 +103,7 @@ def predict_from_column(data: LoadedTable, predictor: Predictor) -> Prediction:
         answers = _risks(data, name, in_percent=kind == "risk_percent")
     reasons = Notes.where(answers.missing, "missing").otherwise(Notes.where(answers.inexact, "ambiguous"))
     reasons = Notes(reasons.codes, ("", *(f"{name} {text}" for text in reasons.texts[1:])))
-    return Prediction(name, kind, np.where(reasons.present, np.nan, answers.low), reasons)
+    return Prediction(name, kind, np.where(reasons.present, np.nan, answers.low), reasons, data=data)
 
 
 def _looks_numeric(data: LoadedTable, name: str) -> bool:

@@ -5,6 +5,7 @@ import tomllib
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Protocol
 
 from periop.errors import ModelError, did_you_mean, listed
 from periop.models.files import model_from, read_model
@@ -23,8 +24,15 @@ class Target:
     path: Path | None = None
 
 
-ModelSource = str | os.PathLike[str] | Model | Target
-"""A published name or the path of a model file, with ``:outcome`` if need be; or a loaded model."""
+class HasModel(Protocol):
+    """The result of a fit."""
+
+    @property
+    def model(self) -> Model: ...
+
+
+ModelSource = str | os.PathLike[str] | Model | HasModel
+"""A published name or the path of a model file, with ``:outcome`` if need be; a loaded model; or a fit's result."""
 
 
 @cache
@@ -41,10 +49,16 @@ def published_input_names() -> set[str]:
     return {name for model in list_models() for name in model.questions}
 
 
-def load_model(source: str | os.PathLike[str] | Model) -> Model:
-    """The published model of this name, or the model in this file."""
-    if isinstance(source, Model):
-        return source
+def load_model(source: ModelSource) -> Model:
+    """The published model of this name, the model in this file, or the one that `develop` or its like fitted."""
+    if not isinstance(source, str | os.PathLike):
+        if isinstance(model := getattr(source, "model", source), Model):
+            return model
+        raise ModelError(
+            "model.not_a_model",
+            "A model is a published name, a model file, a Model or the result of a fit, not a {kind}.",
+            kind=type(source).__name__,
+        )
     if isinstance(source, str) and _as_published(source) in published_names():
         return _published(_as_published(source))
     if not _is_file(source):
@@ -78,7 +92,7 @@ def choose_all(source: ModelSource) -> list[Target]:
         if colon and len(head) > 1:
             source, wanted = head, tail
     model = load_model(source)
-    path = None if isinstance(source, Model) or not _is_file(source) else Path(source)
+    path = Path(source) if isinstance(source, str | os.PathLike) and _is_file(source) else None
     if wanted is None and not model.panel:
         return [Target(model, model.outcome(), model.name, path)]
     outcomes = model.reported if wanted is None else (model.outcome(wanted),)

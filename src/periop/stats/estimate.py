@@ -45,6 +45,11 @@ class Estimate:
     standard_error: float | None = field(default=None, kw_only=True, compare=False)
     scale: PoolingScale = field(default="identity", kw_only=True, compare=False, repr=False)
 
+    def __repr__(self) -> str:
+        if self.estimate is None:
+            return f"<{self.note or 'no estimate'}>"
+        return f"<{self.estimate:.6g}{'' if self.low is None else f' ({self.low:.6g} to {self.high:.6g})'}>"
+
     @classmethod
     def not_estimable(cls, reason: str) -> Self:
         return cls(None, note=f"not estimable, because {reason}")

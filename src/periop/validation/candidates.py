@@ -17,10 +17,10 @@ from periop.validation.settings import Settings
 
 _MOST_RANKS = 40
 _COLUMNS = {
-    "risk": "risks from 0 to 1, read from the table.",
-    "risk_percent": "risks in per cent, read from the table.",
+    "risk": "risks from 0 to 1, {source}.",
+    "risk_percent": "risks in per cent, {source}.",
     "judgement": "clinicians’ estimates, each taken at the midpoint of its band.",
-    "marker": "a ranking read from the table, higher being riskier.",
+    "marker": "a ranking {source}, higher being riskier.",
 }
 
 
@@ -62,7 +62,7 @@ def _candidate(cohort: Cohort, prediction: Prediction, label: str, settings: Set
         prediction.name,
         label,
         prediction.kind,
-        " ".join([_description(prediction), *_beyond_population(cohort, prediction, settings)]),
+        " ".join([_description(cohort, prediction), *_beyond_population(cohort, prediction, settings)]),
         prediction.values[cohort.included],
         prediction.is_risk,
         target.outcome.groups if target else (),
@@ -74,9 +74,10 @@ def _candidate(cohort: Cohort, prediction: Prediction, label: str, settings: Set
     )
 
 
-def _description(prediction: Prediction) -> str:
+def _description(cohort: Cohort, prediction: Prediction) -> str:
     if prediction.target is None:
-        return _COLUMNS[prediction.kind]
+        source = "read from the table" if prediction.data is cohort.data else "supplied beside the table"
+        return _COLUMNS[prediction.kind].format(source=source)
     model, outcome = prediction.target.model, prediction.target.outcome
     parts = (
         f"{model.title}, calculated from the table",
@@ -99,11 +100,12 @@ def _beyond_population(cohort: Cohort, prediction: Prediction, settings: Setting
 
 def _ranks(cohort: Cohort, prediction: Prediction) -> tuple[Rank, ...]:
     """The levels of a marker that is written as words or ranges, so that cut-offs can be named."""
-    cells = cohort.data.cells(prediction.name)
+    assert prediction.data is not None
+    cells = prediction.data.cells(prediction.name)
     if cells.dtype.is_numeric() or cells.n_unique() > _MOST_RANKS:
         return ()
     scores, first_rows = np.unique(prediction.values[cohort.included], return_index=True)
-    found = cohort.data.categories(prediction.name)
+    found = prediction.data.categories(prediction.name)
     codes = found.codes[cohort.included][first_rows]
     ranks = (Rank(found.labels[code], score) for code, score in zip(codes, scores.tolist(), strict=True))
     return tuple(rank for rank in ranks if rank.level != f"{rank.score:g}")

@@ -6,9 +6,8 @@ from typing import Literal, TypeVar, Unpack
 
 from periop.cohort.load import Cohort, load_cohort
 from periop.cohort.options import CohortOptions
-from periop.cohort.predictions import Predictor, gather_predictors
+from periop.cohort.predictions import Predictor, Sources, gather_predictors
 from periop.errors import InputError
-from periop.models.catalogue import ModelSource
 from periop.options import several
 from periop.stats.performance.calibration_summary import Smoother
 from periop.stats.performance.net_benefit import treat_all
@@ -37,11 +36,11 @@ def validate(
     table: TableSource,
     outcome: str,
     *,
-    model: ModelSource | Sequence[ModelSource] = (),
-    risk: Columns = (),
-    risk_percent: Columns = (),
-    judgement: Columns = (),
-    marker: Columns = (),
+    model: Sources = (),
+    risk: Sources = (),
+    risk_percent: Sources = (),
+    judgement: Sources = (),
+    marker: Sources = (),
     predictors: Sequence[Predictor] = (),
     event: object = None,
     where: Columns = (),
@@ -64,6 +63,9 @@ def validate(
     A predictor is a ``model``, or a column: of ``risk`` from 0 to 1, of ``risk_percent``, of ``judgement``
     bands, or a ``marker`` that only ranks. Each takes one or several, and they are compared in that order,
     after any ``predictors`` given in an order of your own. All are judged on the rows that every one can score.
+
+    In place of a column, give an array or Series with a value for each row, or several by name, as in
+    ``risk={"xgb": array}``. A ``model`` may be the result of `develop` or a fitted scikit-learn classifier.
 
     ``by`` names columns of subgroups, and ``describe`` more columns for the cohort table. Patients are
     classified at each ``threshold``, at the best ``cut_off`` by each rule, and at each fixed ``specificity``.

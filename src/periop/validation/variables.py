@@ -90,7 +90,9 @@ def variables_of(
     found += [each for name in by if (each := _column(data, name))]
     for prediction, candidate in zip(cohort.predictions, candidates, strict=True):
         values = Numbers(prediction.values, prediction.values, np.isnan(prediction.values))
-        if prediction.kind in ("marker", "judgement") and (column := _column(data, prediction.name)):
+        if prediction.kind in ("marker", "judgement") and (
+            column := _column(prediction.data or data, prediction.name)
+        ):
             found.append(replace(column, is_input=True))
         else:
             label = f"Risk from {candidate.label}" if candidate.is_risk else candidate.label

@@ -35,4 +35,5 @@ def validation_document(result: Validation) -> Document:
             Section("Characteristics", cohort.characteristic_blocks(result, words)),
             Section("Methods", methods.blocks(result)),
         ],
+        main="performance",
     )

@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any, Self
 
 from periop.arrays import BoolArray, FloatArray
-from periop.results import NOT_IN_JSON
+from periop.results import NOT_IN_JSON, Concise
 from periop.stats.estimate import Estimate
 from periop.stats.performance.calibration_curve import CalibrationCurve
 from periop.stats.performance.calibration_summary import Calibration, calibration
@@ -15,7 +15,7 @@ from periop.stats.performance.groups import RiskGroup, hosmer_lemeshow
 
 
 @dataclass(frozen=True, kw_only=True)
-class Performance:
+class Performance(Concise):
     """Discrimination and calibration. A job that reports more extends this record."""
 
     auroc: Estimate
