@@ -131,6 +131,15 @@ def booking(name="b1", of="p1", hours=5, **fields):
     return _about("ServiceRequest", name, of, usual | fields)
 
 
+def appointment(name="a1", of="p1", hours=5, **fields):
+    usual = {"resourceType": "Appointment", "id": name, "status": "booked", "start": at(hours)}
+    usual |= {
+        "basedOn": [{"reference": "ServiceRequest/b1"}],
+        "participant": [{"actor": {"reference": f"Patient/{of}"}}],
+    }
+    return {key: value for key, value in (usual | fields).items() if value is not None}
+
+
 def haemoglobin(value, name="o1", of="p1", hours=-3, **fields):
     usual = {"status": "final", "code": concept("http://loinc.org", "718-7"), "effectiveDateTime": at(hours)}
     usual |= {"issued": at(hours + 0.5), "valueQuantity": {"value": value, "code": "g/dL"}}

@@ -2,6 +2,8 @@
 
 import sqlite3
 import stat
+import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -9,6 +11,7 @@ import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
+from checks import refused
 
 from periop.platform.db import database as module
 from periop.platform.db import schema
@@ -51,11 +54,11 @@ def test_a_newer_or_foreign_database_is_left_alone(address):
     with Database(address, create=True) as database:
         with database.writing() as connection:
             connection.exec_driver_sql(f"UPDATE {VERSION_TABLE} SET version_num = '9999'")
-        with pytest.raises(StoreError, match="newer periop"):
+        with refused("database.newer"):
             Database(address)
         with database.writing() as connection:
             connection.exec_driver_sql(f"DROP TABLE {VERSION_TABLE}")
-        with pytest.raises(StoreError, match="not periop's"):
+        with refused("database.foreign"):
             Database(address, create=True)
 
 
@@ -68,7 +71,7 @@ def test_the_file_and_its_journal_are_private(tmp_path):
         with database.writing() as connection:
             set_setting(connection, "any", 1)
         database.back_up(tmp_path / "copy.db")
-        with pytest.raises(StoreError, match="File exists"):
+        with refused("backup.exists"):
             database.back_up(path)
         assert [stat.S_IMODE(each.stat().st_mode) for each in tmp_path.iterdir()] == [0o600] * 4
     with Database(tmp_path / "copy.db") as copy, copy.reading() as connection:
@@ -76,27 +79,25 @@ def test_the_file_and_its_journal_are_private(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("written", "words"),
+    ("written", "code"),
     [
-        ("absent.db", "no database"),
-        ("mysql://host/name", "is a file"),
-        ("sqlite://", "is a file"),
-        ("text", "not a database"),
+        ("absent.db", "absent"),
+        ("mysql://host/name", "bad_address"),
+        ("sqlite://", "bad_address"),
+        ("text", "failed"),
     ],
 )
-def test_mistaken_addresses(tmp_path, monkeypatch, written, words):
+def test_mistaken_addresses(tmp_path, monkeypatch, written, code):
     monkeypatch.chdir(tmp_path)
     Path("text").write_text("patient,age\n" * 50)
-    with pytest.raises(StoreError, match=words):
+    with refused(f"database.{code}"):
         Database(written)
     assert [each.name for each in tmp_path.iterdir()] == ["text"]
 
 
 def test_postgresql_without_its_extra(monkeypatch):
     monkeypatch.setattr(module, "find_spec", lambda _: None)
-    with pytest.raises(
-        StoreError, match=r"^PostgreSQL needs the postgres extra: pip install .psycopg\[binary\].$"
-    ):
+    with refused("database.no_driver"):
         Database("postgresql://127.0.0.1/periop")
 
 
@@ -110,8 +111,18 @@ def test_erasure_leaves_nothing_of_a_patient_or_their_merged_record(ward):
     link = [{"type": "replaced-by", "other": {"reference": "Patient/kept-7731"}}]
     ward.post(patient("other"), booking("b0", "other"), haemoglobin(12, "o0", "other"))
     before = {table.name: ward.rows(table) for table in schema.metadata.sorted_tables}
-    theirs = [patient("kept-7731", name=[{"family": "Unrepeatable"}]), patient("old-7731", link=link)]
-    ward.post(*theirs, booking(of="kept-7731"), haemoglobin(9, of="old-7731"))
+    number = {"system": "urn:mrn", "value": "Unrepeatable"}
+    theirs = [
+        patient("kept-7731", name=[{"family": "Unrepeatable"}], identifier=[number]),
+        patient("old-7731", link=link),
+    ]
+    ward.post(
+        *theirs,
+        booking(of="kept-7731"),
+        haemoglobin(9, of="old-7731", encounter={"identifier": number}),
+        id="1",
+    )
+    assert len(ward.rows(schema.identifiers)) == len(ward.rows(schema.awaited)) == 1
     erased = erase(ward.database, "kept-7731", FEED)
     assert (erased.records, erased.resources, erased.predictions) == (["kept-7731", "old-7731"], 4, 1)
     for table in schema.metadata.sorted_tables:
@@ -122,3 +133,16 @@ def test_erasure_leaves_nothing_of_a_patient_or_their_merged_record(ward):
     if ward.database.path:
         on_disk = b"".join(each.read_bytes() for each in ward.database.path.parent.iterdir())
         assert not any(trace in on_disk for trace in (b"Unrepeatable", b"kept-7731", b"old-7731"))
+
+
+def test_a_backup_that_is_killed_leaves_nothing_under_its_name(tmp_path):
+    Database(tmp_path / "live.db", create=True).close()
+    script = (
+        "import os, pathlib, sys; from periop.platform.db.database import Database;"
+        "database = Database('live.db'); os.fsync = lambda _: os._exit(9); database.back_up(pathlib.Path('copy.db'))"
+    )
+    assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=False).returncode == 9
+    assert not (tmp_path / "copy.db").exists()
+    with Database(tmp_path / "live.db") as database:
+        database.back_up(tmp_path / "copy.db")
+    Database(tmp_path / "copy.db").close()

@@ -4,6 +4,7 @@ import itertools
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from checks import refused
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -13,7 +14,18 @@ from periop.platform.fhir import ingestion
 from periop.platform.fhir.bundles import read_bundle
 from periop.platform.fhir.loading import collection
 from periop.platform.fhir.revisions import replaces
-from tests.platform.live import FEED, at, booking, concept, diagnosis, haemoglobin, patient, procedure, stay
+from tests.platform.live import (
+    FEED,
+    appointment,
+    at,
+    booking,
+    concept,
+    diagnosis,
+    haemoglobin,
+    patient,
+    procedure,
+    stay,
+)
 
 
 def test_posting_again_changes_nothing(ward):
@@ -75,8 +87,8 @@ def test_what_was_deleted_can_be_posted_anew_but_not_by_a_retry(ward, versions):
         [{"request": {"method": "DELETE", "url": "Observation/o1"}}],
     )
     ward.post(patient(), booking())
-    fates = [ward.post(first), ward.post(entry=deletion), ward.post(first)]
-    fates += [ward.post(haemoglobin(6, meta=versions[1])), ward.post(entry=deletion)]
+    fates = [ward.post(first, id="1"), ward.post(entry=deletion, id="2"), ward.post(first, id="1")]
+    fates += [ward.post(haemoglobin(6, meta=versions[1])), ward.post(entry=deletion, id="2")]
     assert fates == [["created"], ["updated"], ["outdated"], ["updated"], ["outdated"]]
     assert ward.inputs()["lab_haemoglobin_last"] == 6
 
@@ -119,7 +131,7 @@ def test_references_within_a_transaction(ward):
 
 
 def test_nothing_is_kept_where_erasure_could_not_find_it(ward):
-    with pytest.raises(InputError, match=r"entry\[1\] has a subject that is not in the Bundle"):
+    with refused("fhir.subject_not_in_bundle", field="Bundle.entry[1]"):
         ward.post(patient(), haemoglobin(5, subject={"reference": "urn:uuid:1111"}))
     ward.post(haemoglobin(5, status="entered-in-error", subject={"display": "A name"}))
     (row,) = ward.rows(schema.resources)
@@ -159,24 +171,24 @@ def test_work_on_records_that_changed_meanwhile_is_thrown_away(ward, monkeypatch
 
 
 @pytest.mark.parametrize(
-    ("resource", "words"),
+    ("resource", "code"),
     [
-        (haemoglobin(9, subject=None), "needs a subject"),
-        (haemoglobin(9, subject={"reference": "Patient?identifier=12"}), "needs a subject"),
-        (haemoglobin(9, "a b"), "has an id"),
-        (haemoglobin(9, code="718-7"), "wrong shape"),
-        (haemoglobin(float("inf")), "wrong shape"),
-        (patient("p2", name="A name"), "wrong shape"),
-        (procedure(status="not-done", basedOn="b1"), "wrong shape"),
-        (patient("p2", link=[{"type": "replaced-by", "other": {"display": "p1"}}]), "has a link"),
-        (booking(status="booked"), "needs a status"),
-        (booking(occurrenceDateTime="04/03/2024"), "has a time"),
-        (booking(code=concept("urn:local", 12)), "wrong shape"),
-        ("text", "wrong shape"),
+        (haemoglobin(9, subject=None), "no_subject"),
+        (haemoglobin(9, subject={"display": "A name"}), "no_subject"),
+        (haemoglobin(9, "a b"), "bad_id"),
+        (haemoglobin(9, code="718-7"), "malformed"),
+        (haemoglobin(float("inf")), "malformed"),
+        (patient("p2", name="A name"), "malformed"),
+        (procedure(status="not-done", basedOn="b1"), "malformed"),
+        (patient("p2", link=[{"type": "replaced-by", "other": {"display": "p1"}}]), "link_names_nobody"),
+        (booking(status="booked"), "bad_status"),
+        (booking(occurrenceDateTime="04/03/2024"), "bad_time"),
+        (booking(code=concept("urn:local", 12)), "malformed"),
+        ("text", "malformed"),
     ],
 )
-def test_a_malformed_entry_refuses_the_bundle_and_is_named(resource, words):
-    with pytest.raises(InputError, match=rf"Bundle.entry\[1\] .*{words}"):
+def test_a_malformed_entry_refuses_the_bundle_and_is_named(resource, code):
+    with refused(f"fhir.{code}", field="Bundle.entry[1]"):
         read_bundle(collection([patient(), resource]))
 
 
@@ -189,7 +201,10 @@ _JSON = st.recursive(
 )
 
 
-@given(st.sampled_from([patient(), booking(), haemoglobin(9), stay(), diagnosis("412")]), st.data())
+@given(
+    st.sampled_from([patient(), booking(), appointment(), haemoglobin(9), stay(), diagnosis("412")]),
+    st.data(),
+)
 def test_any_damage_is_either_read_or_refused(resource, data):
     damaged = resource | {
         data.draw(st.sampled_from([*resource, "meta", "link", "category"])): data.draw(_JSON)

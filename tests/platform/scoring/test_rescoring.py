@@ -1,12 +1,12 @@
 """Which bookings are scored, from what, and when."""
 
-import pytest
+from checks import refused
 
-from periop.errors import ModelError, TableError
 from periop.models.catalogue import load_model
 from periop.platform.db import schema
 from periop.platform.db.models import add_model, check_usable, promote, undo
 from periop.platform.scoring import assessment
+from periop.platform.web import wording
 from tests.platform.live import FEED, ICD9, at, booking, concept, haemoglobin, panel, patient, procedure, stay
 
 LOCAL = concept("urn:theatres", "CABG2", text="Bypass, two vessels")
@@ -44,16 +44,12 @@ def test_times_in_other_zones(ward):
         haemoglobin(8, **local),
         haemoglobin(5, "o2", **local | {"issued": "2024-03-04T03:10:00-05:00"}),
     )
-    assert (ward.inputs()["lab_haemoglobin_min"], ward.planned()[0].details["when"]) == (
-        8,
-        "2024-03-04T08:00:00",
-    )
+    assert (ward.inputs()["lab_haemoglobin_min"], wording.time_of_day(ward.planned()[0])) == (8, "13:00 UTC")
     ward.post(haemoglobin(7, "o3"))
-    assert "time_zone" in ward.planned()[0].details["problem"]
-    assert ward.planned()[0].prediction is None
+    assert ward.inputs()["lab_haemoglobin_min"] == 7
     ward.configure(time_zone="America/New_York")
     ward.rescorer.catch_up()
-    assert ward.inputs()["lab_haemoglobin_min"] == 7
+    assert (ward.inputs()["lab_haemoglobin_min"], wording.time_of_day(ward.planned()[0])) == (7, "08:00")
 
 
 def test_only_the_hospitals_own_midnight_is_a_booking_with_no_time(ward):
@@ -85,7 +81,7 @@ def test_an_unmapped_code_gets_no_risk_until_the_table_maps_it(ward, tmp_path):
     assert ward.inputs()["procedure"] == "icd9proc:H:3612"
     assert ward.planned("p2") == []
     table.write_text("booking_code,system,code\ncabg2,icd11,36.12\n")
-    with pytest.raises(TableError, match=r"row 2 needs a code, and a system among icd9proc"):
+    with refused("bookings.no_procedure"):
         ward.configure(bookings=table)
 
 
@@ -182,7 +178,7 @@ def test_promotion_rescores_and_can_be_undone_step_by_step(ward):
         second.id,
         ward.version.id,
     ]
-    with pytest.raises(ModelError, match="no earlier model"):
+    with refused("platform.nothing_to_undo"):
         undo(ward.database, FEED, ward.rules.features)
     ward.rescorer.catch_up()
     assert ward.planned()[0].prediction.version.id == ward.version.id
@@ -190,7 +186,7 @@ def test_promotion_rescores_and_can_be_undone_step_by_step(ward):
 
 
 def test_a_model_that_cannot_run_live_is_refused():
-    with pytest.raises(ModelError, match="needs asa"):
+    with refused("platform.model_needs_more"):
         check_usable(load_model("sort"), ["age"])
-    with pytest.raises(ModelError, match="--retrospective"):
+    with refused("platform.retrospective_model"):
         check_usable(panel().model_copy(update={"retrospective": True}), panel().questions)

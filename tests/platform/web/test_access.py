@@ -93,6 +93,28 @@ def test_a_cds_clients_jwt_is_for_one_address_once(hospital, signer, hook):
     assert [hospital.post(SERVICE, json=call, headers=each).status_code for each in tries] == [200, 401, 401]
 
 
+def test_an_access_token_for_the_fhir_base_lasts_and_opens_only_that(hospital, signer, hook):
+    token = signer.system(aud="https://risk.example.org/fhir")
+    answers = [hospital.post("/fhir", json=collection([patient()]), headers=token) for _ in range(2)]
+    answers += [hospital.get(SEARCH, headers=token), hospital.post(SERVICE, json=hook(), headers=token)]
+    assert [each.status_code for each in answers] == [200, 200, 200, 401]
+
+
+def test_a_groups_name_is_not_split_on_its_spaces(hospital, signer):
+    tokens = [
+        signer.sign(iss="sign-on", aud="periop", sub="a", groups=each)
+        for each in ("former clinicians", "clinicians")
+    ]
+    assert [hospital.get("/worklist", headers={"x-token": each}).status_code for each in tokens] == [403, 200]
+
+
+@pytest.mark.parametrize("user", ["Patient/p1", "RelatedPerson/3", "https://ehr.example.org/fhir/Patient/p1"])
+def test_a_patient_is_shown_no_risk(hospital, signer, hook, ward, user):
+    ward.post(patient(), booking())
+    assert hospital.post(SERVICE, json=hook(user=user), headers=signer.system()).json() == {"cards": []}
+    assert hospital.get("/worklist", headers=signer.person("a", fhirUser=user)).status_code == 403
+
+
 def test_read_and_write_are_separate_rights(hospital, signer, hook, ward):
     reader, writer = (signer.system(scope=f"periop.{right}") for right in ("read", "write"))
     bundle = collection([patient(), booking()])

@@ -94,6 +94,23 @@ def test_refusals_are_operation_outcomes(owner, ward):
     assert ward.rows(schema.resources) == []
 
 
+def test_a_batch_is_answered_entry_by_entry(owner):
+    twins = [patient(name, identifier=[{"system": "urn:mrn", "value": "1"}]) for name in ("p1", "p2")]
+    results = [haemoglobin(9, subject={"reference": f"Patient?identifier=urn:mrn|{each}"}) for each in "12"]
+    sent = collection([*twins, booking(status="booked"), *results]) | {"type": "batch"}
+    answer = valid(owner.post("/fhir", json=sent), "Bundle")
+    responses = [each["response"] for each in answer["entry"]]
+    assert (answer["type"], [each["status"][:3] for each in responses]) == (
+        "batch-response",
+        ["201", "201", "422", "412", "201"],
+    )
+    assert [each["outcome"]["issue"][0]["severity"] for each in responses[2:]] == [
+        "error",
+        "error",
+        "warning",
+    ]
+
+
 def test_a_replayed_hospital_gives_the_features_and_risks_of_extract_and_score(
     ward, app_for, client_for, token, tmp_path
 ):

@@ -1,6 +1,7 @@
 """Opening the database, and its transactions."""
 
 import os
+import secrets
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -18,6 +19,7 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import URL, Connection, Row
 
 from periop.errors import PeriopError
+from periop.messages import Setting
 
 VERSION_TABLE = "periop_schema"
 _WRITERS_LOCK = int.from_bytes(b"periop")
@@ -51,7 +53,11 @@ class Database:
         self.name = str(self.path or self.url.set(query={}).render_as_string().replace("+psycopg", "", 1))
         if self.path and not create and not self.path.is_file():
             raise StoreError(
-                f"There is no database {self.path}. periop serve --database {self.path} makes one."
+                "database.absent",
+                "There is no database {path}.",
+                "periop serve {option} makes one.",
+                path=self.path,
+                option=Setting("database", str(self.path)),
             )
         if self.path and not self.path.exists():
             create_private(self.path)
@@ -109,16 +115,26 @@ class Database:
             return result.all() if result.returns_rows else []
 
     def back_up(self, copy: Path) -> None:
-        """Write a consistent, private copy of an SQLite database, which may be in use."""
+        """Write a consistent, private copy of an SQLite database, which may be in use.
+
+        It is made under another name, so that one cut short is never taken for a backup.
+        """
         if not self.path:
-            raise StoreError("Back up PostgreSQL with pg_dump --format custom.")
-        create_private(copy)
+            raise StoreError("backup.postgresql", "Back up PostgreSQL with pg_dump.")
+        _check_absent(copy)
+        draft = copy.absolute().with_name(f".{secrets.token_hex(6)}.periop-draft")
+        create_private(draft, copy)
         try:
             with self._connected() as connection:
-                connection.exec_driver_sql("VACUUM INTO ?", (str(copy.absolute()),))
-        except BaseException:
-            copy.unlink()
-            raise
+                connection.exec_driver_sql("VACUUM INTO ?", (str(draft),))
+            with draft.open("r+b") as written:
+                os.fsync(written)
+            _check_absent(copy)
+            draft.rename(copy)
+        except OSError as error:
+            raise _cannot_create(copy, error) from error
+        finally:
+            draft.unlink(missing_ok=True)
 
     @contextmanager
     def _connected(self) -> Iterator[Connection]:
@@ -128,7 +144,9 @@ class Database:
         except sa.exc.DBAPIError as error:
             # Only the first line: PostgreSQL's later ones quote values.
             cause = str(error.orig).partition("\n")[0].rstrip(".")
-            raise StoreError(f"Cannot use the database {self.name}: {cause}.") from None
+            raise StoreError(
+                "database.failed", "Cannot use the database {name}: {cause}.", name=self.name, cause=cause
+            ) from None
 
     def _migrate(self, *, create: bool) -> None:
         config = Config()
@@ -138,12 +156,26 @@ class Database:
             context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
             found = context.get_current_revision()
             if found is None and sa.inspect(connection).get_table_names():
-                raise StoreError(f"{self.name} holds tables that are not periop's. Name an empty database.")
+                raise StoreError(
+                    "database.foreign",
+                    "{name} holds tables that are not periop's.",
+                    "Name an empty database.",
+                    name=self.name,
+                )
             if found is None and not create:
-                raise StoreError(f"{self.name} is empty. periop serve --database sets it up.")
+                raise StoreError(
+                    "database.empty",
+                    "{name} is empty.",
+                    "periop serve {option} sets it up.",
+                    name=self.name,
+                    option=Setting("database"),
+                )
             if found and found not in {script.revision for script in scripts.walk_revisions()}:
                 raise StoreError(
-                    f"{self.name} was last used by a newer periop than this one. Upgrade periop."
+                    "database.newer",
+                    "{name} was last used by a newer periop than this one.",
+                    "Upgrade periop.",
+                    name=self.name,
                 )
             if found != scripts.get_current_head():
                 config.attributes.update(connection=connection, version_table=VERSION_TABLE)
@@ -159,9 +191,14 @@ def _url_of(address: str) -> URL:
     if backend == "sqlite" and url.database not in (None, "", ":memory:"):
         return URL.create("sqlite", database=url.database)
     if backend not in ("postgresql", "postgres"):
-        raise StoreError("The database is a file, such as periop.db, or postgresql://user@host/name.")
+        raise StoreError(
+            "database.bad_address",
+            "The database is a file, such as periop.db, or postgresql://user@host/name.",
+        )
     if find_spec("psycopg") is None:
-        raise StoreError("PostgreSQL needs the postgres extra: pip install 'psycopg[binary]'")
+        raise StoreError(
+            "database.no_driver", "PostgreSQL needs the postgres extra: pip install 'psycopg[binary]'"
+        )
     return url.set(drivername="postgresql+psycopg")
 
 
@@ -182,12 +219,25 @@ def _engine(url: URL) -> sa.Engine:
     return engine
 
 
-def create_private(path: Path) -> None:
+def create_private(path: Path, known_as: Path | None = None) -> None:
     """A new, empty file that only its owner can read."""
     try:
         os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, _OWNER_ONLY))
     except OSError as error:
-        raise StoreError(f"Cannot create {path}: {error.strerror}.") from error
+        raise _cannot_create(known_as or path, error) from error
+
+
+def _cannot_create(path: Path, error: OSError) -> StoreError:
+    return StoreError(
+        "database.cannot_create", "Cannot create {path}: {cause}.", path=path, cause=error.strerror
+    )
+
+
+def _check_absent(copy: Path) -> None:
+    if os.path.lexists(copy):
+        raise StoreError(
+            "backup.exists", "{path} exists, and a backup replaces nothing.", "Choose a new name.", path=copy
+        )
 
 
 def _keep_private(path: Path) -> None:
@@ -197,4 +247,9 @@ def _keep_private(path: Path) -> None:
             if file.exists() and file.stat().st_mode & 0o077:
                 file.chmod(_OWNER_ONLY)
         except OSError as error:
-            raise StoreError(f"Cannot make {file} private to its owner: {error.strerror}.") from error
+            raise StoreError(
+                "database.not_private",
+                "Cannot make {file} private to its owner: {cause}.",
+                file=file,
+                cause=error.strerror,
+            ) from error

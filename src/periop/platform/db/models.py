@@ -11,6 +11,7 @@ from sqlalchemy import Connection, insert, select
 
 from periop.ehr.columns import OUTCOMES
 from periop.errors import ModelError, listed
+from periop.messages import Setting
 from periop.models.catalogue import load_model
 from periop.models.files import model_json
 from periop.models.model import Model
@@ -81,7 +82,10 @@ def usable_version(database: Database, written: str, features: Collection[str]) 
         return version
     if not os.path.isfile(written):  # noqa: PTH113 (pathlib raises on a name too long to be a file)
         raise ModelError(
-            f'"{written}" is neither a model file nor one of the versions: {listed(known) or "none"}.'
+            "platform.unknown_model",
+            '"{written}" is neither a model file nor one of the versions: {versions}.',
+            written=written,
+            versions=listed(known) or "none",
         )
     model = load_model(Path(written))
     check_usable(model, features)
@@ -92,16 +96,30 @@ def check_usable(model: Model, features: Collection[str]) -> None:
     """Refuse a model that could not be given, live, what it was trained on."""
     if model.retrospective:
         raise ModelError(
-            f"{model.name} was trained on diagnoses that are coded after discharge, so it cannot run live. "
-            "Extract the cohort again without --retrospective."
+            "platform.retrospective_model",
+            "{model} was trained on diagnoses that are coded after discharge, so it cannot run live.",
+            "Extract the cohort again without {option}.",
+            model=model.name,
+            option=Setting("retrospective", True),
         )
     if lacking := [name for name in model.questions if name not in features and name not in model.optional]:
         raise ModelError(
-            f"{model.name} needs {listed(lacking, 5)}, which the platform does not work out. It takes a panel from "
-            "periop ehr train, and its --config needs the tables and zip_tables that ehr extract was given."
+            "platform.model_needs_more",
+            "{model} needs {inputs}, which the platform does not work out.",
+            "It takes a panel from periop ehr train.",
+            "Its {config} needs the tables and zip_tables that ehr extract was given.",
+            model=model.name,
+            inputs=listed(lacking, 5),
+            config=Setting("config"),
         )
     if strange := [outcome.name for outcome in model.reported if outcome.name not in OUTCOMES]:
-        raise ModelError(f"{model.name} predicts {listed(strange)}, which is not one of {listed(OUTCOMES)}.")
+        raise ModelError(
+            "platform.unknown_outcome",
+            "{model} predicts {outcomes}, which is not one of {known}.",
+            model=model.name,
+            outcomes=listed(strange),
+            known=listed(OUTCOMES),
+        )
 
 
 def add_model(database: Database, model: Model, origin: str) -> Version:
@@ -136,7 +154,7 @@ def undo(database: Database, caller: Caller, features: Collection[str]) -> Versi
     with database.writing() as connection:
         last = _last_deployment(connection)
         if last is None or last.undo_to is None:
-            raise ModelError("There is no earlier model to go back to.")
+            raise ModelError("platform.nothing_to_undo", "There is no earlier model to go back to.")
         earlier = connection.execute(select(deployments).where(deployments.c.id == last.undo_to)).one()
         version = version_of(connection, earlier.model_version)
         check_usable(version.model, features)

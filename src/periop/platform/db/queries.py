@@ -36,6 +36,16 @@ def put(
         connection.execute(insert.on_conflict_do_nothing(), rows)
 
 
+def put_plain(connection: Connection, table: sa.Table, rows: Iterable[tuple[str, ...]]) -> None:
+    """Insert the rows that are not there already. They are all text, so they go straight to the driver."""
+    if rows := sorted(rows):
+        marks = ", ".join(["?" if connection.dialect.name == "sqlite" else "%s"] * len(table.c))
+        columns = ", ".join(table.c.keys())
+        connection.exec_driver_sql(
+            f"INSERT INTO {table.name} ({columns}) VALUES ({marks}) ON CONFLICT DO NOTHING", rows
+        )
+
+
 def put_new(connection: Connection, table: sa.Table, **row: Any) -> bool:
     """Insert a row unless it is there already, and say whether it was new."""
     insert = _insert(connection, table).on_conflict_do_nothing().returning(*table.primary_key)

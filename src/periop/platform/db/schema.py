@@ -17,6 +17,7 @@ from sqlalchemy import (
     DateTime,
     Dialect,
     ForeignKey,
+    ForeignKeyConstraint,
     Index,
     Integer,
     MetaData,
@@ -109,6 +110,23 @@ resources = Table(
     Column("received_at", Instant, nullable=False),
 )
 
+
+def _numbers_of_resources(name: str) -> Table:
+    return Table(
+        name,
+        metadata,
+        Column("kind", Text, primary_key=True),
+        Column("id", Text, primary_key=True),
+        Column("value", Text, primary_key=True, index=True),
+        ForeignKeyConstraint(["kind", "id"], ["resources.kind", "resources.id"], ondelete="CASCADE"),
+        sqlite_with_rowid=False,
+    )
+
+
+# Derived: the values of each resource's identifiers, and of those by which it names what has not arrived.
+identifiers = _numbers_of_resources("identifiers")
+awaited = _numbers_of_resources("awaited")
+
 # The drugs, wards and merged records to which each patient's resources refer.
 mentions = Table(
     "mentions",
@@ -175,6 +193,7 @@ predictions = Table(
     Column("model_version", Text, ForeignKey("models.version"), nullable=False),
     Column("risks", Json, nullable=False),
     Column("inputs", Json, nullable=False),
+    Column("unused", Json),  # what had arrived and could not be used
     Index(None, "operation_id", "made_at"),
 )
 

@@ -1,11 +1,11 @@
 """Which ServiceRequests book an operation, and what each one's code stands for."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from periop.ehr.sources.fhir.elements import Resource, codes, codings, start_of, words
 from periop.ehr.terminology.list_files import table_rows
@@ -22,6 +22,13 @@ _STATUSES: dict[str, Status] = {
     **{"revoked": "cancelled", "draft": "withdrawn", "entered-in-error": "withdrawn"},
 }
 _NEVER_OPERATIONS = ("http://loinc.org",)
+# A category in one of these is understood, so that one which is not surgical rules an operation out.
+_STANDARD = (
+    "http://snomed.info/sct",
+    "http://terminology.hl7.org/",
+    "http://hl7.org/fhir/",
+    *_NEVER_OPERATIONS,
+)
 _TIME = re.compile(r"\d{4}(-\d\d(-\d\d(T\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)?)?)?)?")
 
 
@@ -50,14 +57,14 @@ class Booking:
 
     @property
     def when(self) -> str | None:
-        return _day_or_time(start_of(self.request, "occurrence"))
+        return day_or_time(start_of(self.request, "occurrence"))
 
     @property
     def authored(self) -> str | None:
-        return _day_or_time(self.request.get("authoredOn"))
+        return day_or_time(self.request.get("authoredOn"))
 
 
-def _day_or_time(text: str | None) -> str | None:
+def day_or_time(text: str | None) -> str | None:
     """A month is no date for an operation."""
     return text if text and len(text) >= len("2024-01-31") else None
 
@@ -70,33 +77,72 @@ def read_booking_table(path: Path, lookups: Lookups) -> BookingTable:
             system = lookups.values.meaning("procedure_system", row["system"])
             if not system or not row["code"]:
                 raise TableError(
-                    f"{place} needs a code, and a system among {listed(lookups.values.allowed('procedure_system'))}. "
-                    f"For a booking that is not an operation, write the code {NOT_AN_OPERATION}."
+                    "bookings.no_procedure",
+                    "{place} needs a code, and a system among {systems}.",
+                    "For a booking that is not an operation, write the code {none}.",
+                    place=place,
+                    systems=listed(lookups.values.allowed("procedure_system")),
+                    none=NOT_AN_OPERATION,
                 )
             procedure = Code(system, row["code"], row["description"] or None)
         if table.setdefault((row["booking_system"], row["booking_code"].casefold()), procedure) != procedure:
-            raise TableError(f'{place}: "{row["booking_code"]}" is already mapped to something else.')
+            raise TableError(
+                "bookings.mapped_twice",
+                '{place}: "{code}" is already mapped to something else.',
+                place=place,
+                code=row["booking_code"],
+            )
     return table
 
 
 def check_booking(request: Resource) -> None:
-    if request.get("status") not in _STATUSES:
-        raise InputError(f"needs a status among {listed(_STATUSES)}")
-    for text in filter(None, (start_of(request, "occurrence"), request.get("authoredOn"))):
+    check_status(request, _STATUSES)
+    check_times(start_of(request, "occurrence"), request.get("authoredOn"))
+    check_codes([request.get("code", {}), *request.get("category", ())])
+    _check_texts(
+        each.get(key, "") for each in request.get("performer", ()) for key in ("reference", "display")
+    )
+
+
+def check_status(resource: Resource, allowed: Collection[str]) -> None:
+    if resource.get("status") not in allowed:
+        raise InputError("fhir.bad_status", "needs a status among {allowed}.", allowed=listed(allowed))
+
+
+def check_times(*texts: str | None) -> None:
+    for text in (each for each in texts if each is not None):
         try:
             if not _TIME.fullmatch(text) or not 1900 <= int(text[:4]) < 2900:
                 raise ValueError
-            datetime.fromisoformat(text) if _day_or_time(text) else date.fromisoformat(f"{text}-01-01"[:10])
+            datetime.fromisoformat(text) if day_or_time(text) else date.fromisoformat(f"{text}-01-01"[:10])
         except ValueError:
-            raise InputError("has a time that is not like 2024-01-31 or 2024-01-31T09:00:00+01:00") from None
-    concepts = [request.get("code"), *request.get("category", ())]
-    texts = [each.get(key, "") for each in codings(concepts) for key in ("system", "code", "display")]
-    texts += [
-        words(request.get("code")) or "",
-        *(each.get("reference", "") for each in request.get("performer", ())),
-    ]
+            raise InputError(
+                "fhir.bad_time", "has a time that is not like 2024-01-31 or 2024-01-31T09:00:00+01:00."
+            ) from None
+
+
+def check_codes(concepts: list[Resource]) -> None:
+    _check_texts(each.get(key, "") for each in codings(concepts) for key in ("system", "code", "display"))
+    _check_texts(words(each) or "" for each in concepts)
+
+
+def _check_texts(texts: Iterable[object]) -> None:
     if not all(isinstance(text, str) for text in texts):
         raise TypeError
+
+
+def _keys(concepts: Any) -> list[tuple[str, str]]:
+    """Where the table of bookings may have them."""
+    return [
+        (system, each["code"].casefold())
+        for each in codings(concepts)
+        for system in (each.get("system", ""), "")
+    ]
+
+
+def is_ruled_out(concepts: Any, table: BookingTable) -> bool:
+    """Whether the table of bookings says that any of these codes is not an operation's."""
+    return any(key in table and table[key] is None for key in _keys(concepts))
 
 
 def booking_of(
@@ -117,9 +163,7 @@ def booking_of(
         name = description or (procedure and procedure.description) or (given and given[0]["code"])
         return Booking(request, status, name or "Unnamed operation", written, procedure)
 
-    for key in (
-        (system, each["code"].casefold()) for each in given for system in (each.get("system", ""), "")
-    ):
+    for key in _keys(request.get("code")):
         if key in table:
             return booking(table[key]) if table[key] else None
     standard = [
@@ -132,12 +176,15 @@ def booking_of(
         for each in standard
         if lookups.operations.matching(each.system, each.code, each.description or "")
     ]
-    categories = codes(request.get("category"))
+    categories = request.get("category", [])
+    is_classed = is_ruled_out(categories, table) or any(
+        each.get("system", "").startswith(_STANDARD) for each in codings(categories)
+    )
     # With nothing to say what it is, it is shown as unmapped: an operation must not vanish.
     is_opaque = (
-        not categories and not standard and all(each.get("system") not in _NEVER_OPERATIONS for each in given)
+        not is_classed and not standard and all(each.get("system") not in _NEVER_OPERATIONS for each in given)
     )
-    if not (operations or SURGICAL in categories or is_opaque):
+    if not (operations or SURGICAL in codes(categories) or is_opaque):
         return None
     order = lookups.values.allowed("procedure_system")
     usable = [each for each in operations if not systems or each.system in systems]

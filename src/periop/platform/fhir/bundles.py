@@ -1,217 +1,298 @@
 """A posted Bundle, checked and taken apart. Nothing here touches the database."""
 
-import hashlib
-import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Any
 
+from pydantic_core import from_json
+
 from periop.ehr.sources.cleaning import Cleaner
-from periop.ehr.sources.fhir.context import entries
-from periop.ehr.sources.fhir.elements import Resource, start_of
+from periop.ehr.sources.fhir.elements import Resource, codes, start_of
 from periop.ehr.sources.fhir.resources import MALFORMED, ResourceReader
 from periop.ehr.sources.times import Clock
 from periop.ehr.terminology.lookups import default_lookups
 from periop.errors import InputError
+from periop.platform.fhir.appointments import check_appointment
 from periop.platform.fhir.banner import banner_of
 from periop.platform.fhir.bookings import check_booking
+from periop.platform.fhir.entries import (
+    KEPT,
+    SHARED,
+    Entry,
+    bare_withdrawal,
+    canonical,
+    merged_with,
+    subject_of,
+)
+from periop.platform.fhir.references import (
+    AWAITS,
+    ID,
+    NHS_NUMBER,
+    Search,
+    Token,
+    digest_of,
+    followed_references,
+    identifiers_of,
+    number_key,
+    referent,
+    referred_to,
+    searched_kind,
+)
 from periop.platform.fhir.revisions import DELETED, IN_ERROR, precedence, statuses_of
 
-SHARED = ("Medication", "Location")
-KEPT = (
-    *("Patient", "Encounter", "Condition", "Procedure", "ServiceRequest", "Observation"),
-    *("MedicationRequest", "MedicationAdministration", *SHARED),
-)
-# FHIR allows 64 characters and no underscore, but large record systems go beyond that.
-ID = r"[A-Za-z0-9._-]{1,128}"
-_REFERENCE = re.compile(rf"(?:urn:uuid:|(?:.*/)?(?P<kind>[A-Z][A-Za-z]+)/)(?P<id>{ID})(?:/_history/{ID})?")
-_MENTION = re.compile(rf'"reference":"(?:[^"]*/)?({"|".join(SHARED)})/({ID})')
+UNSETTLED = "periop-entry-"
+"""Starts the id by which entries name one of their number whose own id depends on what the store holds."""
+_ID = re.compile(ID)
+_REFERENCE = re.compile(r'"reference":"([^"]*)"')
 
 
 @dataclass(frozen=True)
-class Entry:
-    """A resource to keep. ``patient_id`` is None for a drug or a ward, and for a withdrawal that names nobody."""
+class Interaction:
+    """What an entry asks for. Without an ``alias`` its id is settled.
 
-    kind: str
-    id: str
-    patient_id: str | None
-    resource: Resource
-    body: str
-    received_at: datetime | None = None
+    Otherwise it is the held resource that meets ``condition`` or has its identifiers, if there is one.
+    """
 
-    @property
-    def key(self) -> tuple[str, str]:
-        return self.kind, self.id
-
-    @property
-    def names_patient_by_urn(self) -> bool:
-        subject = self.resource.get("subject", {}) if self.kind not in ("Patient", *SHARED) else {}
-        return str(subject.get("reference", "")).startswith("urn:")
-
-    @property
-    def mentions(self) -> set[tuple[str, str]]:
-        merged = {("Patient", other) for other in merged_with(self.resource)}
-        return {*_MENTION.findall(self.body), *merged}
+    entry: Entry
+    alias: str | None = None
+    condition: Search | None = None
+    only_if_new: bool = False
+    has_own_id: bool = True
 
 
 @dataclass(frozen=True)
 class Bundle:
-    """``entries`` has None for each resource of a kind that is not kept."""
+    """``entries`` has None for what is not kept, and the refusal of each entry of a batch that is malformed.
 
-    digest: str
-    entries: list[Entry | None]
+    ``digest`` tells a retry from a new Bundle. It is None if the sender gave nothing by which to tell.
+    """
 
-
-def digest_of(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()
+    digest: str | None
+    entries: list[Interaction | InputError | None]
+    is_batch: bool
 
 
 def read_bundle(bundle: Any) -> Bundle:
-    """Refuses the whole Bundle if any entry is malformed. Messages give the place, and never a patient's values."""
+    """A malformed entry refuses any Bundle but a batch. Messages give the place, and never a patient's values."""
     if not isinstance(bundle, dict) or bundle.get("resourceType") != "Bundle":
-        raise InputError('Send a FHIR Bundle: a JSON object whose resourceType is "Bundle".', field="Bundle")
-    place = "Bundle.entry"
-    try:
-        found = []
-        for index, entry in enumerate(bundle.get("entry", [])):
-            place = f"Bundle.entry[{index}]"
-            found += [(place, url, resource) for url, resource in _resources_in(entry)]
-        local = {url: f"{each['resourceType']}/{each['id']}" for _, url, each in found if url}
-        reader = ResourceReader(cleaner := Cleaner(default_lookups()), Clock())
-        kept = []
-        for place, _, resource in found:  # noqa: B007
-            kept.append(entry := _entry(_resolved(resource, local)))
-            if entry:
-                _check(entry.resource, reader, cleaner)
-        envelope = [bundle.get(name) for name in ("id", "identifier", "timestamp", "meta")]
-        return Bundle(
-            digest_of("\n".join([_canonical(envelope), *(each.body for each in kept if each)])), kept
-        )
-    except InputError as error:
-        raise InputError(f"{place} {error}.", field=place) from None
-    except MALFORMED:
         raise InputError(
-            f"{place} is not valid FHIR R4: an element has the wrong shape.", field=place
-        ) from None
+            "fhir.not_a_bundle",
+            'Send a FHIR Bundle: a JSON object whose resourceType is "Bundle".',
+            field="Bundle",
+        )
+    is_batch = bundle.get("type") == "batch"
+    try:
+        sent = list(_flattened(bundle))
+        envelope = [bundle.get(name) for name in ("id", "identifier", "timestamp", "meta")]
+        parts = [canonical(envelope)]
+    except MALFORMED as error:
+        raise refusal_at("Bundle.entry", error) from None
+
+    def attempt(index: int, step: Any, *arguments: Any) -> Any:
+        try:
+            return step(*arguments)
+        except MALFORMED as error:
+            refusal = refusal_at(f"Bundle.entry[{index}]", error)
+        if not is_batch:
+            raise refusal
+        return refusal
+
+    requests = [attempt(index, _Request.of, index, each) for index, each in enumerate(sent)]
+    local = {each.url: each.target for each in requests if isinstance(each, _Request) and each.url}
+    checker = _Checker()
+    found = [
+        attempt(index, checker.interaction, each, local) if isinstance(each, _Request) else each
+        for index, each in enumerate(requests)
+    ]
+    for each in found if any(envelope) else ():
+        if isinstance(each, Interaction):
+            parts += [each.entry.body, *([each.condition.url] if each.condition else [])]
+    return Bundle(digest_of("\n".join(parts)) if any(envelope) else None, found, is_batch)
 
 
-def _resources_in(entry: Resource) -> Iterator[tuple[str | None, Resource]]:
-    """Each with its full URL. A deletion is kept as a withdrawal."""
-    method = entry.get("request", {}).get("method", "PUT")
-    if method == "DELETE":
-        kind, name = referent(entry["request"]["url"])
-        if not kind or not name or kind == "Patient":
-            raise InputError(
-                "can delete one resource by its type and id. To erase a patient: periop platform erase"
-            )
-        yield None, {"resourceType": kind, "id": name, "status": IN_ERROR, DELETED: True}
-    elif method not in ("PUT", "POST") or "resource" not in entry:
-        raise InputError("must hold a whole resource, or be a DELETE")
-    else:
-        for url, resource in entries({"resourceType": "Bundle", "entry": [entry]}):
-            name = resource.get("id") or _own_id(entry, resource)
-            yield url, {**resource, "id": name}
+def refusal_at(place: str, error: Exception) -> InputError:
+    """An entry's fault, with its place in the Bundle."""
+    if not isinstance(error, InputError):
+        error = InputError("fhir.malformed", "is not valid FHIR R4: an element has the wrong shape.")
+    return InputError(error.code, "{field} {fault}", field=place, fault=error.message)
 
 
-def _own_id(entry: Resource, resource: Resource) -> str:
+def with_references(body: str, targets: Mapping[str, str]) -> str:
+    """A resource's canonical JSON, with these references rewritten."""
+    return _REFERENCE.sub(lambda found: f'"reference":"{targets.get(found[1], found[1])}"', body)
+
+
+def _flattened(bundle: Resource) -> Iterator[Any]:
+    if not isinstance(entries := bundle.get("entry", []), list):
+        raise TypeError
+    for entry in entries:
+        inner = entry.get("resource") if isinstance(entry, dict) else None
+        yield from (
+            _flattened(inner)
+            if isinstance(inner, dict) and inner.get("resourceType") == "Bundle"
+            else [entry]
+        )
+
+
+@dataclass(frozen=True)
+class _Request:
+    """An entry whose references are still as they were sent."""
+
+    url: str | None
+    resource: Resource
+    alias: str | None
+    query: str | None
+    only_if_new: bool
+    has_own_id: bool
+
+    @classmethod
+    def of(cls, index: int, entry: Resource) -> "_Request":
+        request, url = entry.get("request", {}), entry.get("fullUrl")
+        method, address = request.get("method", "PUT"), request.get("url", "")
+        query = request.get("ifNoneExist") if method == "POST" else address if "?" in address else None
+        if method == "DELETE":
+            resource = _deletion(address)
+        elif method in ("PUT", "POST") and "resource" in entry:
+            resource = entry["resource"]
+        else:
+            raise InputError("fhir.unsupported_method", "must hold a whole resource, or be a DELETE.")
+        kind, (named_kind, named) = resource["resourceType"], referent(address)
+        url_kind, url_id = referent(url or "")
+        own = resource.get("id") or (named if named_kind == kind else None) or (url_id if url_kind else None)
+        # An id that only repeats the entry's urn:uuid lasts no longer than the Bundle.
+        has_own_id = own is not None and (url != f"urn:uuid:{own}" or own == named)
+        if not resource.get("id"):
+            resource = {**resource, "id": own or url_id or _id_from_content(resource)}
+        is_settled = kind not in KEPT or not (query or (not has_own_id and identifiers_of(resource)))
+        if not isinstance(url or "", str) or not isinstance(query or "", str):
+            raise TypeError
+        return cls(
+            url, resource, None if is_settled else f"{UNSETTLED}{index}", query, method == "POST", has_own_id
+        )
+
+    @property
+    def target(self) -> str:
+        """What a reference to its ``fullUrl`` becomes, so that it outlasts the Bundle."""
+        kind = self.resource["resourceType"]
+        if self.query and kind not in KEPT:
+            # A surgeon has a new urn:uuid in each message, and the same search.
+            return canonical(f"{kind}?{self.query.rpartition('?')[2]}")[1:-1]
+        return canonical(f"{kind}/{self.alias or self.resource['id']}")[1:-1]
+
+
+def _deletion(address: str) -> Resource:
+    """It is kept as a withdrawal."""
+    kind, name = (searched, None) if (searched := searched_kind(address)) else referent(address)
+    if not kind or kind == "Patient":
+        raise InputError(
+            "fhir.cannot_delete",
+            "can delete one resource, by its type and an id or a search.",
+            "To erase a patient: periop platform erase.",
+        )
+    return {"resourceType": kind, "id": name, "status": IN_ERROR, DELETED: True}
+
+
+def _id_from_content(resource: Resource) -> str:
     """For a resource that came without one: the same whenever it is sent."""
-    kind, name = referent(entry.get("request", {}).get("url", ""))
-    if name and kind == resource["resourceType"]:
-        return name
     identifiers = [each for each in resource.get("identifier", ()) if {"system", "value"} <= set(each)]
     whose = resource.get("subject")
-    return digest_of(_canonical([identifiers, whose, resource.get("code")] if identifiers else resource))[:32]
+    return digest_of(canonical([identifiers, whose, resource.get("code")] if identifiers else resource))[:32]
 
 
-def referent(reference: str) -> tuple[str | None, str | None]:
-    """The type and id that a reference names, as far as it says."""
-    found = _REFERENCE.fullmatch(reference)
-    return (found["kind"], found["id"]) if found else (None, None)
+class _Checker:
+    """Reads each resource as scoring will, so that the sender hears of a fault."""
+
+    def __init__(self) -> None:
+        self._cleaner = Cleaner(default_lookups())
+        self._reader = ResourceReader(self._cleaner, Clock())
+
+    def interaction(self, request: _Request, local: Mapping[str, str]) -> Interaction | None:
+        if (entry := _entry(request.resource, local)) is None:
+            return None
+        self._check(entry.resource)
+        condition = Search.parse(request.query, entry.kind, local) if request.query else None
+        return Interaction(
+            entry, request.alias, condition, bool(condition and request.only_if_new), request.has_own_id
+        )
+
+    def _check(self, resource: Resource) -> None:
+        precedence(resource)
+        match resource["resourceType"]:
+            case "Patient":
+                merged_with(resource)
+                banner_of(resource)
+            case "ServiceRequest":
+                check_booking(resource)
+                referred_to(resource, "replaces")
+            case "Appointment":
+                check_appointment(resource)
+            case "Procedure":
+                referred_to(resource, "basedOn")
+                start_of(resource, "performed")
+        self._reader.context.learn(None, resource)
+        self._reader.read(resource)
+        left_out = self._cleaner.quality.left_out
+        if any(reason == "not valid FHIR" for _, reason in left_out):
+            left_out.clear()
+            raise ValueError
 
 
-def _resolved(element: Any, local: dict[str, str]) -> Any:
-    """With references within the Bundle written as ``Type/id``, so that they outlast it."""
-    if local and isinstance(element, dict):
-        return {
-            key: local.get(value, value)
-            if key == "reference" and isinstance(value, str)
-            else _resolved(value, local)
-            for key, value in element.items()
-        }
-    return [_resolved(each, local) for each in element] if local and isinstance(element, list) else element
-
-
-def _entry(resource: Resource) -> Entry | None:
+def _entry(resource: Resource, local: Mapping[str, str]) -> Entry | None:
     kind, name = resource["resourceType"], resource["id"]
     if kind not in KEPT:
         return None
-    if not re.fullmatch(ID, name):
-        raise InputError("has an id that is not up to 128 letters, digits, dots, hyphens and underscores")
-    patient = name if kind == "Patient" else None
-    if kind not in ("Patient", *SHARED):
-        about, patient = referent(resource.get("subject", {}).get("reference", ""))
-        if about not in (None, "Patient"):
-            return None
-        if patient is None and IN_ERROR not in statuses_of(resource):
-            raise InputError('needs a subject, such as {"reference": "Patient/123"}')
-        if patient is None:
-            resource = _bare_withdrawal(resource)
-    return Entry(kind, name, patient, resource, _canonical(resource))
+    if not _ID.fullmatch(name):
+        raise InputError(
+            "fhir.bad_id", "has an id that is not up to 128 letters, digits, dots, hyphens and underscores."
+        )
+    body = canonical(resource)
+    if local and (resolved := with_references(body, local)) != body:
+        body, resource = resolved, from_json(resolved)
+    if any(_search_in(*each) for each in followed_references(resource)):
+        resource = _awaiting(from_json(body))
+        body = canonical(resource)
+    about, patient = subject_of(resource)
+    if about not in (None, "Patient"):
+        return None
+    entry = Entry(kind, name, patient, resource, body)
+    if patient is None and kind not in SHARED:
+        if IN_ERROR in statuses_of(resource):
+            return Entry.of(bare_withdrawal(resource), None)
+        if kind != "Appointment" and resource.get("subject", {}).get("type", "Patient") == "Patient":
+            raise InputError(
+                "fhir.no_subject", "needs a subject that names its patient by id or by identifier."
+            )
+        return entry if kind == "Appointment" else None
+    return entry
 
 
-def _bare_withdrawal(resource: Resource) -> Resource:
-    """Erasure could not find it, so it keeps nothing about the patient."""
-    meta = {
-        key: value for key, value in resource.get("meta", {}).items() if key in ("versionId", "lastUpdated")
-    }
-    kept = {key: resource[key] for key in ("resourceType", "id", DELETED) if key in resource}
-    return kept | {"status": IN_ERROR} | ({"meta": meta} if meta else {})
+def _awaiting(resource: Resource) -> Resource:
+    """With each conditional or logical reference marked as still to be found."""
+    for reference, usual_kind in followed_references(resource):
+        if search := _search_in(reference, usual_kind):
+            reference.pop("reference", None)
+            reference[AWAITS] = search.url
+            if search.kind == "Patient":
+                reference["reference"] = f"Patient/{search.stand_in}"
+    return resource
 
 
-def _check(resource: Resource, reader: ResourceReader, cleaner: Cleaner) -> None:
-    """Read it as scoring will, so that the sender hears of a fault."""
-    precedence(resource)
-    merged_with(resource)
-    if resource["resourceType"] == "ServiceRequest":
-        check_booking(resource)
-        referred_to(resource, "replaces")
-    if resource["resourceType"] == "Patient":
-        banner_of(resource)
-    if resource["resourceType"] == "Procedure":
-        referred_to(resource, "basedOn")
-        start_of(resource, "performed")
-    reader.context.learn(None, resource)
-    reader.read(resource)
-    if any(reason == "not valid FHIR" for _, reason in cleaner.quality.left_out):
+def _search_in(reference: Resource, usual_kind: str | None) -> Search | None:
+    text, identifier = reference.get("reference", ""), reference.get("identifier")
+    if AWAITS in reference:
         raise ValueError
-
-
-def _canonical(value: object) -> str:
-    return json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False)
-
-
-def merged_with(resource: Resource) -> list[str]:
-    """The other records of the same person that a Patient names."""
-    links = resource.get("link", ()) if resource["resourceType"] == "Patient" else ()
-    others = (
-        each["other"].get("reference", "") for each in links if each["type"] in ("replaced-by", "replaces")
-    )
-    names = [referent(other)[1] for other in others]
-    if None in names:
-        raise InputError('has a link whose other record is not named as {"reference": "Patient/123"}')
-    return list(map(str, names))
-
-
-def referred_to(resource: Resource, element: str) -> list[str | None]:
-    """The ids in a list of references, such as ``basedOn``."""
-    return [referent(each.get("reference", ""))[1] for each in resource.get(element, ())]
-
-
-def following(entry: Entry, old: Entry | None) -> Entry:
-    """A withdrawal takes what it leaves out from the resource that it withdraws: the patient, and the version."""
-    if old is None or IN_ERROR not in statuses_of(entry.resource):
-        return entry
-    resource = {key: old.resource[key] for key in old.resource.keys() & {"meta"}} | dict(entry.resource)
-    return Entry(entry.kind, entry.id, entry.patient_id or old.patient_id, resource, _canonical(resource))
+    if kind := searched_kind(text):
+        return Search.parse(text) if kind in KEPT else None
+    if (
+        identifier is None
+        or (text and not text.startswith("urn:"))
+        or not number_key(identifier.get("value") or "")
+    ):
+        return None
+    system = identifier.get("system") or None
+    is_patients = system == NHS_NUMBER or "MR" in codes(identifier.get("type"))
+    kind = reference.get("type", "").rpartition("/")[2] or usual_kind or ("Patient" if is_patients else None)
+    if kind not in KEPT:
+        return None
+    return Search.by_identifier(kind, Token(system, number_key(identifier["value"])))

@@ -1,7 +1,7 @@
 """One person's resources, and what can be told from them without the record tables."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
@@ -14,9 +14,11 @@ from periop.ehr.sources.fhir.context import Context
 from periop.ehr.sources.fhir.elements import Resource, start_of
 from periop.platform.db.queries import rows_among
 from periop.platform.db.schema import mentions, resources
+from periop.platform.fhir.appointments import Slot, slot_of
 from periop.platform.fhir.banner import banner_of
-from periop.platform.fhir.bookings import Booking, Status, booking_of
-from periop.platform.fhir.bundles import SHARED, Entry, referent, referred_to
+from periop.platform.fhir.bookings import Booking, Status, booking_of, day_or_time
+from periop.platform.fhir.entries import SHARED, Entry, stored_entries
+from periop.platform.fhir.references import referent, referred_to
 from periop.platform.fhir.revisions import IN_ERROR
 from periop.platform.scoring.clock import LocalClock, latest
 from periop.platform.scoring.rules import Rules
@@ -32,6 +34,8 @@ class Plan:
     booking: Booking
     status: Status
     when: datetime | None
+    written_time: str | None = None
+    """``when``, as the booking or its appointment gave it."""
     began: datetime | None = None
     in_hospital: bool = False
     other_code: bool = False
@@ -51,13 +55,19 @@ class Plan:
 
     def details(self, history: "History") -> dict[str, Any]:
         """What pages and cards say of it. ``offset`` is the hospital clock's from UTC, in minutes."""
-        procedure, now = self.booking.procedure, history.now
+        procedure, now, when, zone = self.booking.procedure, history.now, self.when, None
+        if when and self.written_time and not history.rules.options.time_zone:
+            written = datetime.fromisoformat(self.written_time)
+            if written.replace(tzinfo=None) != when:
+                # The booking's own clock, which is named since the other records are on another.
+                when, zone = written.replace(tzinfo=None, microsecond=1), written.tzname()
         return {
             "description": self.booking.description,
             "written": self.booking.written,
             "procedure": procedure and f"{procedure.system} {procedure.code}",
             "surgeon": self.surgeon,
-            "when": self.when and self.when.isoformat(),
+            "when": when and when.isoformat(),
+            "zone": zone,
             "offset": (history.clock.local(now) - now.astimezone(UTC).replace(tzinfo=None))
             // timedelta(minutes=1),
             "in_hospital": self.in_hospital,
@@ -80,9 +90,15 @@ class History:
 
     @cached_property
     def clock(self) -> LocalClock:
-        clinical = [entry.body for entry in self.entries if entry.kind != "ServiceRequest"]
-        bookings = [entry.body for entry in self.of_kind("ServiceRequest")]
-        return LocalClock(self.rules.options.time_zone, clinical, bookings)
+        booked = [start_of(each.resource, "occurrence") for each in self.of_kind("ServiceRequest")]
+        booked += [each.resource.get("start") for each in self.of_kind("Appointment")]
+        return LocalClock(
+            self.rules.options.time_zone, filter(None, booked), (each.body for each in self.entries)
+        )
+
+    def on_one_clock(self, entry: Entry) -> Resource:
+        """As the record tables should read it."""
+        return from_json(self.clock.on_one_clock(entry.body)) if self.clock.is_mixed else entry.resource
 
     @cached_property
     def _context(self) -> Context:
@@ -107,27 +123,41 @@ class History:
 
     def plans(self, systems: Collection[str]) -> list[Plan]:
         """Every booking, earliest first. ``systems`` are the code systems that the model knows."""
-        plans, rules = [], self.rules
+        plans, rules, appointments = [], self.rules, self.of_kind("Appointment")
         requests = [each.resource for each in self.of_kind("ServiceRequest")]
         standing = (each for each in requests if each["status"] not in ("draft", IN_ERROR))
         replaced = {name for each in standing for name in referred_to(each, "replaces") if name != each["id"]}
         for entry in self.of_kind("ServiceRequest"):
             booking = booking_of(entry.resource, rules.bookings, rules.settings.lookups, systems)
             if booking and entry.patient_id:
-                plan = Plan(
-                    entry.patient_id, booking, booking.status, self.time(booking.when, is_booking=True)
-                )
+                plan = Plan(entry.patient_id, booking, booking.status, None)
+                self._schedule(plan, booking.when)
+                if slot := slot_of(entry.id, appointments, rules.bookings):
+                    self._follow_slot(plan, entry, slot)
                 self._follow(plan, entry)
                 if entry.id in replaced and plan.status in ("planned", "on hold"):
                     plan.status = "withdrawn"
                 plans.append(plan)
         return sorted(plans, key=lambda plan: (plan.when or datetime.max, plan.request_id))
 
-    def time(self, text: str | None, *, is_booking: bool = False) -> datetime | None:
+    def time(self, text: str | None) -> datetime | None:
         try:
-            return self.clock.read(text, is_booking=is_booking) if text and "1900" < text < "2900" else None
+            return self.clock.read(text) if text and "1900" < text < "2900" else None
         except (TypeError, ValueError, OverflowError):
             return None
+
+    def _schedule(self, plan: Plan, written: str | None) -> None:
+        plan.written_time, plan.when = written, self.time(written)
+
+    def _follow_slot(self, plan: Plan, request: Entry, slot: Slot) -> None:
+        """An appointment gives the time. One that is called off cancels the booking, unless that has since moved."""
+        start = day_or_time(slot.start)
+        if slot.is_called_off and plan.status == "planned":
+            was = self.time(start)
+            if plan.when and (was is None or was.date() < plan.when.date()) and _is_later(request, slot):
+                return
+            plan.status = "cancelled"
+        self._schedule(plan, start or plan.written_time)
 
     def _follow(self, plan: Plan, request: Entry) -> None:
         """Take the word of any Procedure that is based on the booking."""
@@ -151,10 +181,14 @@ class History:
             return False
         if plan.when and (day := self._start(attempt)):
             return day.date() < plan.when.date()
-        return bool(request.received_at and attempt.received_at and request.received_at > attempt.received_at)
+        return _is_later(request, attempt)
 
     def instant(self, local: datetime | None, *, end_of_day: bool = False) -> datetime | None:
         return local and self.clock.instant(latest(local) if end_of_day else local)
+
+
+def _is_later(one: Entry, other: Entry | Slot) -> bool:
+    return bool(one.received_at and other.received_at and one.received_at > other.received_at)
 
 
 def merged_groups(connection: Connection, ids: Iterable[str]) -> list[list[str]]:
@@ -180,14 +214,8 @@ def read_entries(
 ) -> tuple[Mapping[str, list[Entry]], list[Entry]]:
     """Each patient's resources, and the drugs and wards to which they refer."""
     own = defaultdict(list)
-    for entry in _entries(rows_among(connection, select(resources), resources.c.patient_id, ids)):
+    for entry in stored_entries(rows_among(connection, select(resources), resources.c.patient_id, ids)):
         own[str(entry.patient_id)].append(entry)
     referred = (mentions.c.kind == resources.c.kind) & (mentions.c.id == resources.c.id)
     shared = select(resources).join(mentions, referred).where(mentions.c.kind.in_(SHARED))
-    return own, list(_entries(set(rows_among(connection, shared, mentions.c.patient_id, ids))))
-
-
-def _entries(rows: Iterable[Any]) -> Iterator[Entry]:
-    # In one order on any database, although nothing should depend on it.
-    for kind, name, patient_id, body, received_at in sorted(rows, key=lambda row: row[:2]):
-        yield Entry(kind, name, patient_id, from_json(body), body, received_at)
+    return own, list(stored_entries(set(rows_among(connection, shared, mentions.c.patient_id, ids))))

@@ -1,97 +1,84 @@
-"""Keeping posted resources. A Bundle is written whole, together with the mark that its patients need rescoring."""
+"""Keeping posted resources. A Bundle is written at once, together with the mark that its patients need rescoring."""
 
 import secrets
-from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic_core import from_json
-from sqlalchemy import Connection, delete, select, true, update
+from sqlalchemy import Connection, bindparam, delete, exists, select, true, update
 
 from periop.errors import InputError
 from periop.platform.db.access import Caller, log_access
 from periop.platform.db.database import Database
-from periop.platform.db.queries import in_parts, put, rows_among
-from periop.platform.db.schema import mentions, patients, receipts, resources
-from periop.platform.fhir.bundles import SHARED, Bundle, Entry, following
+from periop.platform.db.queries import in_parts, put, put_plain, rows_among
+from periop.platform.db.schema import accesses, awaited, identifiers, mentions, patients, receipts, resources
+from periop.platform.fhir.bundles import Bundle
+from periop.platform.fhir.directory import Directory
+from periop.platform.fhir.entries import SHARED, Entry, Key, following, stored_entries
+from periop.platform.fhir.matching import Matched, Skipped, match_entries, resolved, searches_in
+from periop.platform.fhir.references import AWAITED
 from periop.platform.fhir.revisions import replaces
 
-Fate = Literal["created", "updated", "unchanged", "outdated", "ignored"]
-_Key = tuple[str, str]
+Fate = Literal["created", "updated", "unchanged", "outdated", "exists", "absent", "ignored", "refused"]
+
+_ANY_AWAITED = select(awaited.c.value).limit(1)
 
 
 @dataclass(frozen=True)
 class Receipt:
-    """What became of each entry, and the patients whom the Bundle was about."""
+    """What became of each entry, the resource that it is or its refusal, and the patients whom the Bundle was about."""
 
     fates: list[Fate]
+    entries: list[Entry | InputError | None]
     patients: set[str]
 
 
 def ingest(database: Database, bundle: Bundle, caller: Caller) -> Receipt:
-    sent = [entry for entry in bundle.entries if entry]
+    # Writers take turns, so two Bundles cannot both find that a patient is new.
     with database.writing() as connection:
-        now = database.now()
-        _check_subjects(connection, bundle)
-        held = _held(connection, sent)
-        entries = [entry and following(entry, held.get(entry.key)) for entry in bundle.entries]
-        owners = {entry.patient_id or "" for entry in entries if entry}
-        known = select(receipts.c.patient_id).where(receipts.c.digest == bundle.digest)
-        repeated = {owner for (owner,) in rows_among(connection, known, receipts.c.patient_id, owners)}
+        now, directory = database.now(), Directory(connection)
+        matched = [
+            following(each, directory.held.get(each.key)) if isinstance(each, Entry) else each
+            for each in match_entries(bundle, directory)
+        ]
+        owners = {each.patient_id or "" for each in matched if isinstance(each, Entry)}
+        repeated = _recipients(connection, bundle.digest, owners)
+        changed: dict[Key, Entry] = {}
         fates: list[Fate] = []
-        changed: dict[_Key, Entry] = {}
-        touched: set[str | None] = set()
-        for entry in entries:
-            old = entry and held.get(entry.key)
-            fates.append(fate := _fate(entry, old, repeated))
-            if entry and fate in ("created", "updated"):
-                touched |= {entry.patient_id, (old or entry).patient_id}
-                held[entry.key] = changed[entry.key] = entry
-        changed_patients = {name for name in touched if name}
-        _write(connection, list(changed.values()), changed_patients, now)
-        put(
-            connection,
-            receipts,
-            [{"patient_id": name, "digest": bundle.digest} for name in owners - repeated],
-        )
-        log_access(connection, now, caller, "posted records", [(name, None) for name in changed_patients])
-    return Receipt(fates, (owners - {""}) | changed_patients)
+        for each in matched:
+            old = changed.get(each.key) or directory.held.get(each.key) if isinstance(each, Entry) else None
+            fates.append(fate := _fate(each, old, repeated))
+            if isinstance(each, Entry) and fate in ("created", "updated"):
+                changed[each.key] = each
+        changed |= {each.key: each for each in _waited_for(connection, changed, directory)}
+        before = {key: directory.held[key] for key in changed if key in directory.held}
+        touched = {each.patient_id for each in (*changed.values(), *before.values()) if each.patient_id}
+        _write(connection, list(changed.values()), touched, now)
+        _index(connection, list(changed.values()), before)
+        if bundle.digest:
+            put(
+                connection,
+                receipts,
+                [{"patient_id": name, "digest": bundle.digest} for name in owners - repeated],
+            )
+        touched -= _retire_stand_ins(connection, changed, before)
+        log_access(connection, now, caller, "posted records", [(name, None) for name in touched])
+    entries = [each.entry if isinstance(each, Skipped) else each for each in matched]
+    return Receipt(fates, entries, (owners - {""}) | touched)
 
 
-def _check_subjects(connection: Connection, bundle: Bundle) -> None:
-    """A ``urn:uuid`` means nothing outside its own Bundle, unless it is the patient's id."""
-    doubtful = {
-        each.patient_id: index
-        for index, each in enumerate(bundle.entries)
-        if each and each.names_patient_by_urn
-    }
-    known = {each.id for each in bundle.entries if each and each.kind == "Patient"}
-    held = select(resources.c.id).where(resources.c.kind == "Patient")
-    known.update(name for (name,) in rows_among(connection, held, resources.c.id, doubtful))
-    for name in doubtful.keys() - known:
-        place = f"Bundle.entry[{doubtful[name]}]"
-        raise InputError(
-            f"{place} has a subject that is not in the Bundle. Name it as Patient/ID.", field=place
-        )
-
-
-def _held(connection: Connection, sent: list[Entry]) -> dict[_Key, Entry]:
-    ids = defaultdict(set)
-    for entry in sent:
-        ids[entry.kind].add(entry.id)
+def _recipients(connection: Connection, digest: str | None, owners: set[str]) -> set[str]:
+    """The patients to whom this very Bundle has been applied before."""
+    known = select(receipts.c.patient_id).where(receipts.c.digest == digest)
     return {
-        (kind, row.id): Entry(kind, row.id, row.patient_id, from_json(row.body), row.body)
-        for kind, names in ids.items()
-        for row in rows_among(
-            connection, select(resources).where(resources.c.kind == kind), resources.c.id, names
-        )
+        owner for (owner,) in rows_among(connection, known, receipts.c.patient_id, owners if digest else ())
     }
 
 
-def _fate(entry: Entry | None, old: Entry | None, repeated: set[str]) -> Fate:
-    if entry is None:
-        return "ignored"
+def _fate(entry: Matched, old: Entry | None, repeated: set[str]) -> Fate:
+    if not isinstance(entry, Entry):
+        return entry.why if isinstance(entry, Skipped) else "refused"
     if old is None:
         return "created"
     if old.body == entry.body:
@@ -101,34 +88,92 @@ def _fate(entry: Entry | None, old: Entry | None, repeated: set[str]) -> Fate:
     return "updated" if not is_retry and replaces(entry.resource, old.resource) else "outdated"
 
 
+def _waited_for(connection: Connection, arrived: dict[Key, Entry], directory: Directory) -> Iterator[Entry]:
+    """The held resources that named one of these before it came, each now pointing at it."""
+    if not arrived or connection.scalar(_ANY_AWAITED) is None:
+        return
+    values = {
+        value
+        for each in arrived.values()
+        for value in (each.id, *(token.value for token in each.identifiers))
+    }
+    rows = set(rows_among(connection, select(resources).join(awaited), awaited.c.value, values))
+    for old in stored_entries(rows):
+        try:
+            new = old if old.key in arrived else resolved(old, directory)
+        except InputError:
+            continue  # several fit, so it waits until they are merged
+        if new.body != old.body:
+            directory.held[old.key] = old
+            yield new
+
+
+def _retire_stand_ins(
+    connection: Connection, changed: dict[Key, Entry], before: dict[Key, Entry]
+) -> set[str]:
+    """Hand the log and receipts of records that waited to their patient, and remove the ids that they waited under."""
+    heirs = {
+        old.patient_id: changed[key].patient_id
+        for key, old in before.items()
+        if old.patient_id and old.patient_id.startswith(AWAITED) and old.patient_id != changed[key].patient_id
+    }
+    retired = set()
+    for stand_in, heir in heirs.items():
+        is_empty = ~exists().where(resources.c.patient_id == stand_in)
+        if connection.execute(delete(patients).where(patients.c.id == stand_in, is_empty)).rowcount:
+            theirs = delete(receipts).where(receipts.c.patient_id == stand_in).returning(receipts.c.digest)
+            put(
+                connection,
+                receipts,
+                [{"patient_id": heir, "digest": each} for each in connection.scalars(theirs)],
+            )
+            connection.execute(
+                update(accesses).where(accesses.c.patient_id == stand_in).values(patient_id=heir)
+            )
+            retired.add(stand_in)
+    return retired
+
+
 def _write(connection: Connection, changed: list[Entry], names: set[str], now: datetime) -> None:
-    merged = {other for entry in changed for kind, other in entry.mentions if kind == "Patient"}
-    records = [entry.id for entry in changed if entry.kind == "Patient"]
-    for part in in_parts(records):
+    named = {(each.patient_id, *other) for each in changed if each.patient_id for other in each.mentions}
+    merged = {other for _, kind, other in named if kind == "Patient"}
+    for part in in_parts(entry.id for entry in changed if entry.kind == "Patient"):
         # A merge that is undone changes the other record too.
         links = (mentions.c.kind == "Patient") & mentions.c.patient_id.in_(part)
         merged.update(connection.scalars(delete(mentions).where(links).returning(mentions.c.id)))
     mark = _stale(now) | {"changed_at": now}
     put(connection, patients, [{"id": name, "person_id": name, **mark} for name in names], mark)
     rows = [
-        {
-            "kind": each.kind,
-            "id": each.id,
-            "patient_id": each.patient_id,
-            "body": each.body,
-            "received_at": now,
-        }
+        {"kind": each.kind, "id": each.id, "patient_id": each.patient_id, "body": each.body}
+        | {"received_at": each.received_at or now}
         for each in changed
     ]
     put(connection, resources, rows, ["patient_id", "body", "received_at"])
-    named = {(each.patient_id, *other) for each in changed if each.patient_id for other in each.mentions}
-    put(connection, mentions, [dict(zip(("patient_id", "kind", "id"), row, strict=True)) for row in named])
+    put_plain(connection, mentions, named)
     for part in in_parts(merged):
         mark_stale(connection, now, patients.c.id.in_(part))
     for kind in SHARED:
         for part in in_parts(each.id for each in changed if each.kind == kind):
             users = select(mentions.c.patient_id).where(mentions.c.kind == kind, mentions.c.id.in_(part))
             mark_stale(connection, now, patients.c.id.in_(users))
+
+
+def _index(connection: Connection, changed: list[Entry], before: dict[Key, Entry]) -> None:
+    """Keep the look-ups by identifier in step."""
+    for table, values_of in ((identifiers, _numbers), (awaited, _awaited_numbers)):
+        old = {(*key, value) for key, each in before.items() for value in values_of(each)}
+        new = {(*each.key, value) for each in changed for value in values_of(each)}
+        if gone := [dict(zip(table.c.keys(), row, strict=True)) for row in old - new]:
+            connection.execute(delete(table).where(*(each == bindparam(each.name) for each in table.c)), gone)
+        put_plain(connection, table, new - old)
+
+
+def _numbers(entry: Entry) -> list[str]:
+    return [token.value for token in entry.identifiers]
+
+
+def _awaited_numbers(entry: Entry) -> list[str]:
+    return [token.value for search in searches_in(entry) for _, tokens in search.criteria for token in tokens]
 
 
 def _stale(now: datetime) -> dict[str, Any]:

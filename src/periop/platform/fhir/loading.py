@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
@@ -27,14 +27,16 @@ def collection(resources: Sequence[Any]) -> dict[str, Any]:
 def files_in(sources: Sequence[Path]) -> list[Path]:
     """These files, and the FHIR files in these folders."""
     if absent := [source for source in sources if not source.exists()]:
-        raise TableError(f"There is no file or folder {absent[0]}.")
+        raise TableError("load.absent", "There is no file or folder {path}.", path=absent[0])
     files = [
         file
         for each in sources
         for file in (fhir_files(sorted(each.rglob("*"))) if each.is_dir() else [each])
     ]
     if not files:
-        raise TableError(f"There are no .ndjson or .json files in {listed(sources)}.")
+        raise TableError(
+            "load.no_files", "There are no .ndjson or .json files in {paths}.", paths=listed(sources)
+        )
     return files
 
 
@@ -42,18 +44,34 @@ def load(database: Database, files: Sequence[Path], caller: Caller) -> Counter[F
     """Files of NDJSON and Bundles. A run that is cut short can be repeated."""
     fates: Counter[Fate] = Counter()
     for file in files:
-        for first, resources in _batches(file):
+        for first, is_bundle, bundle in _bundles(file):
+            # Its place tells a Bundle that is loaded again from a later one that says the same.
+            bundle = {
+                **bundle,
+                "type": "collection",
+                "identifier": [bundle.get("identifier"), file.name, first],
+            }
             try:
-                fates.update(ingest(database, read_bundle(collection(resources)), caller).fates)
+                fates.update(ingest(database, read_bundle(bundle), caller).fates)
             except InputError as error:
-                place = str(error.field)
-                number = first + int(place.removeprefix("Bundle.entry[").removesuffix("]"))
-                raise TableError(f"{file}: resource {number:,}{str(error).removeprefix(place)}") from None
+                index = int("".join(filter(str.isdigit, str(error.field))) or 0)
+                place = (
+                    f"Bundle {first:,}, entry {index + 1:,}" if is_bundle else f"resource {first + index:,}"
+                )
+                raise TableError(
+                    error.code, "{file}: {place} {fault}", file=file, place=place, fault=error.fields["fault"]
+                ) from None
     return fates
 
 
-def _batches(file: Path) -> Iterator[tuple[int, list[Any]]]:
-    resources, first = resources_in(file), 1
-    while batch := list(islice(resources, _RESOURCES_AT_ONCE)):
-        yield first, batch
-        first += len(batch)
+def _bundles(file: Path) -> Iterator[tuple[int, bool, dict[str, Any]]]:
+    """Each Bundle in a file, and its loose resources in lots, with the number of the first."""
+    first = 1
+    for is_bundle, run in groupby(resources_in(file), _is_bundle):
+        while lot := list(islice(run, 1 if is_bundle else _RESOURCES_AT_ONCE)):
+            yield first, is_bundle, lot[0] if is_bundle else collection(lot)
+            first += len(lot)
+
+
+def _is_bundle(resource: Any) -> bool:
+    return isinstance(resource, dict) and resource.get("resourceType") == "Bundle"

@@ -20,13 +20,12 @@ from periop.ehr.sources.archive import Archive
 from periop.ehr.sources.cleaning import Cleaner, Quality
 from periop.ehr.sources.fhir.resources import ResourceReader
 from periop.ehr.sources.times import Clock
-from periop.errors import InputError
 from periop.models.evaluator import Evaluation, Risks, evaluate
 from periop.models.model import Model
 from periop.models.screening import Filling, screen_all
 from periop.platform.db.models import Version
 from periop.platform.fhir.bookings import as_mapped
-from periop.platform.fhir.bundles import Entry
+from periop.platform.fhir.entries import Entry
 from periop.platform.fhir.histories import History, Plan
 from periop.platform.scoring.clock import latest
 from periop.platform.scoring.fulfilment import close_overtaken
@@ -94,19 +93,18 @@ class Assessor:
         clock, archive = Clock(self.rules.options.time_zone), Archive(Cleaner(self.rules.settings.lookups))
         reader = ResourceReader(archive.cleaner, clock)
         bookings = {plan.request_id: plan.booking for finding in findings for plan in finding.plans}
-        resources = [
+        resources = [entry.resource for entry in self.shared] + [
             as_mapped(entry.resource, bookings.get(entry.id))
             if entry.kind == "ServiceRequest"
-            else entry.resource
-            for entries in (self.shared, *(finding.history.entries for finding in findings))
-            for entry in entries
+            else finding.history.on_one_clock(entry)
+            for finding in findings
+            for entry in finding.history.entries
         ]
         for step in (reader.learn, reader.read):
             for resource in resources:
                 step(resource)
         for table, rows in reader.take():
             archive.add(table, rows)
-        clock.check()
         seen = asdict(archive.coverage)
         self.coverage = Coverage(**{name: had or seen[name] for name, had in asdict(self.coverage).items()})
         (records,) = archive.parts()
@@ -193,10 +191,6 @@ def _outside_cohort(age: int | None) -> str | None:
 
 
 def _failure(error: Exception) -> str:
-    if isinstance(error, InputError) and error.field == "time_zone":
-        return (
-            "The records' times are in different zones. The server's --config needs the hospital's time_zone."
-        )
     # Only where it happened: the message may quote a patient's values.
     places = "".join(traceback.format_tb(error.__traceback__))
     logging.getLogger("periop.platform").error(

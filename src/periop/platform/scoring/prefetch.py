@@ -11,8 +11,10 @@ from periop.errors import InputError, listed
 from periop.platform.db.database import Database
 from periop.platform.db.models import live_version
 from periop.platform.db.operations import Operation, Prediction
-from periop.platform.fhir.bundles import SHARED, Entry, read_bundle, referent
+from periop.platform.fhir.bundles import Interaction, read_bundle
+from periop.platform.fhir.entries import SHARED, Entry
 from periop.platform.fhir.histories import History
+from periop.platform.fhir.references import referent
 from periop.platform.scoring.assessment import Assessor
 from periop.platform.scoring.rules import Rules
 
@@ -77,7 +79,11 @@ def _entries(prefetch: Mapping[str, Any], keys: tuple[str, ...], patient_id: str
                 f"This patient is not in the store, so the prefetch must be complete. It lacks: {listed(gaps)}.",
             )
         entries = [entry for key in keys for entry in _sent(prefetch[key])]
-        found = [each for each in read_bundle({"resourceType": "Bundle", "entry": entries}).entries if each]
+        found = [
+            each.entry
+            for each in read_bundle({"resourceType": "Bundle", "entry": entries}).entries
+            if isinstance(each, Interaction)
+        ]
     except InputError as error:
         fault = str(error).removeprefix(str(error.field))
         raise HTTPException(412, f"A resource in the prefetch{fault}") from None

@@ -14,11 +14,11 @@ from periop.errors import InputError
 from periop.platform.db.access import CARD, Caller, record_access
 from periop.platform.db.judgements import LONGEST_COMMENT, CardFeedback, issue_cards, record_card_feedback
 from periop.platform.db.operations import Operation, find_patient, inputs_of, planned_for
-from periop.platform.fhir.bundles import ID
+from periop.platform.fhir.references import ID
 from periop.platform.scoring.prefetch import TEMPLATES, operations_in
 from periop.platform.web.cards import card
 from periop.platform.web.fhir import Id, read_prediction
-from periop.platform.web.gate import Principal, practitioner, printable
+from periop.platform.web.gate import Principal, is_patient, practitioner, printable
 from periop.platform.web.plumbing import (
     LARGEST_BUNDLE,
     JsonBody,
@@ -93,7 +93,7 @@ def _read(kind: type[_Body], body: bytes) -> _Body:
     try:
         return kind.model_validate(parsed(body))
     except ValidationError as error:
-        raise InputError(f"{faults_in(error)}.") from None
+        raise InputError("cds.malformed", "{faults}.", faults=faults_in(error)) from None
 
 
 def _refusal(_: Request, refused: Refused) -> Response:
@@ -133,6 +133,8 @@ def cds_routes(platform: Platform) -> APIRouter:
     @router.post(f"/cds-services/{SERVICE}", max_body_size=LARGEST_BUNDLE)
     def patient_view(request: Request, principal: Annotated[Principal, reader], body: JsonBody) -> Response:
         call = _read(_Call, body)
+        if is_patient(call.context.user):
+            return JSONResponse({"cards": []})
         caller, patient_id = (
             _on_behalf_of(principal, call.context.user),
             call.context.patient.removeprefix("Patient/"),

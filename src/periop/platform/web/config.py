@@ -30,11 +30,18 @@ def read_config(path: Path | None) -> Config:
     try:
         config = Config.model_validate(read_toml(path))
     except ValidationError as error:
-        raise InputError(f"{path}: {faults_in(error)}.", field="config") from error
+        raise InputError(
+            "config.malformed", "{file}: {faults}.", file=path, faults=faults_in(error), field="config"
+        ) from error
     folder = path.absolute().parent
     issuers = tuple(each.model_copy(update={"keys": folder / each.keys}) for each in config.issuers)
     if len({(each.issuer, each.audience) for each in issuers}) < len(issuers):
-        raise InputError(f"{path}: two issuers have the same issuer and audience.", field="config")
+        raise InputError(
+            "config.issuer_twice",
+            "{file}: two issuers have the same issuer and audience.",
+            file=path,
+            field="config",
+        )
     for issuer in issuers:
         issuer.public_keys()
     return config.model_copy(

@@ -1,16 +1,20 @@
 """The FHIR routes: Bundles in, RiskAssessments out."""
 
 import json
+from http import HTTPStatus
 from importlib.metadata import version
 from typing import Annotated, Any
 from urllib.parse import urlencode
 
 from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request, Response
 
+from periop.errors import InputError
 from periop.platform.db.access import record_access
 from periop.platform.db.operations import Operation, as_predicted, find_patient, predictions_for
-from periop.platform.fhir.bundles import ID, KEPT, Entry, read_bundle, referent
+from periop.platform.fhir.bundles import read_bundle
+from periop.platform.fhir.entries import KEPT, Entry
 from periop.platform.fhir.ingestion import Fate, ingest
+from periop.platform.fhir.references import AWAITED, ID, referent
 from periop.platform.web.gate import Principal
 from periop.platform.web.plumbing import (
     LARGEST_BUNDLE,
@@ -18,6 +22,7 @@ from periop.platform.web.plumbing import (
     Platform,
     Refused,
     parsed,
+    refused_for,
     router_refusing,
 )
 from periop.platform.web.risk_assessment import risk_assessment
@@ -27,15 +32,23 @@ _ISSUES = {
     401: "login",
     403: "forbidden",
     404: "not-found",
+    409: "conflict",
+    412: "multiple-matches",
     413: "too-long",
     415: "not-supported",
     503: "transient",
 }
 _REMARKS = {
-    "unchanged": "It is already held.",
-    "outdated": "A later version is held, and stands.",
-    "ignored": f"It was not kept. periop keeps patients' {', '.join(KEPT)}.",
+    "unchanged": ("information", "It is already held."),
+    "exists": ("information", "A resource meets ifNoneExist, and was left as it is. To change it, use PUT."),
+    "absent": ("information", "No resource meets the search, so none was deleted."),
+    "outdated": (
+        "warning",
+        "It was not applied: a later version is held, or this very Bundle has come before.",
+    ),
+    "ignored": ("information", f"It was not kept. periop keeps patients' {', '.join(KEPT)}."),
 }
+_WAITING = ("warning", "No Patient has the identifier that it names. It is kept, and counts once one has.")
 _SEARCHED_BY = {"patient", "subject", "_count", "_offset", "_format"}
 
 
@@ -50,17 +63,29 @@ def _outcome(severity: str, code: str, message: str, field: str | None = None) -
     return {"resourceType": "OperationOutcome", "issue": [issue]}
 
 
+def _error(refused: Refused) -> dict[str, Any]:
+    return _outcome("error", _ISSUES.get(refused.status, "invalid"), refused.message, refused.field)
+
+
 def _refusal(_: Request, refused: Refused) -> Response:
-    code = _ISSUES.get(refused.status, "invalid")
-    return _fhir(_outcome("error", code, refused.message, refused.field), refused.status)
+    return _fhir(_error(refused), refused.status)
 
 
-def _entry_response(entry: Entry | None, fate: Fate) -> dict[str, Any]:
+def _entry_response(entry: Entry | InputError | None, fate: Fate) -> dict[str, Any]:
+    if isinstance(entry, InputError):
+        refused = refused_for(entry)
+        return {
+            "response": {
+                "status": f"{refused.status} {HTTPStatus(refused.status).phrase}",
+                "outcome": _error(refused),
+            }
+        }
     response: dict[str, Any] = {"status": "201 Created" if fate == "created" else "200 OK"}
     if entry:
         response["location"] = f"{entry.kind}/{entry.id}"
-    if fate in _REMARKS:
-        response["outcome"] = _outcome("information", "informational", _REMARKS[fate])
+    is_waiting = entry and str(entry.patient_id).startswith(AWAITED)
+    if remark := _REMARKS.get(fate, _WAITING if is_waiting else None):
+        response["outcome"] = _outcome(remark[0], "informational", remark[1])
     return {"response": response}
 
 
@@ -93,16 +118,15 @@ def fhir_routes(platform: Platform) -> APIRouter:
     def post_bundle(request: Request, principal: Annotated[Principal, writer], body: JsonBody) -> Response:
         if not principal.is_system:
             raise HTTPException(403, "Records are posted by systems, and this token is a person's.")
-        posted = parsed(body)
-        bundle = read_bundle(posted)
+        bundle = read_bundle(parsed(body))
         receipt = ingest(platform.database, bundle, principal.caller)
         if "respond-async" not in request.headers.get("prefer", ""):
             platform.rescorer.refresh(receipt.patients)
         answer = {
             "resourceType": "Bundle",
-            "type": f"{'batch' if posted.get('type') == 'batch' else 'transaction'}-response",
+            "type": f"{'batch' if bundle.is_batch else 'transaction'}-response",
         }
-        entries = list(map(_entry_response, bundle.entries, receipt.fates))
+        entries = list(map(_entry_response, receipt.entries, receipt.fates))
         return _fhir(answer | ({"entry": entries} if entries else {}))
 
     @router.get("/fhir/RiskAssessment/{prediction_id}")
@@ -150,6 +174,18 @@ def fhir_routes(platform: Platform) -> APIRouter:
     return router
 
 
+def _kept(kind: str) -> dict[str, Any]:
+    deletes = kind != "Patient"
+    return {
+        "type": kind,
+        "documentation": "Only within a Bundle.",
+        "interaction": [{"code": code} for code in ("create", "update", *["delete"] * deletes)],
+        **dict.fromkeys(("updateCreate", "conditionalCreate", "conditionalUpdate"), True),
+        "conditionalDelete": "single" if deletes else "not-supported",
+        "referencePolicy": ["literal", "logical"],
+    }
+
+
 def _capabilities(base: str, today: str) -> dict[str, Any]:
     assessments = {
         "type": "RiskAssessment",
@@ -169,10 +205,10 @@ def _capabilities(base: str, today: str) -> dict[str, Any]:
         "rest": [
             {
                 "mode": "server",
-                "documentation": f"A Bundle is kept whole or not at all. It may hold {', '.join(KEPT)}.",
+                "documentation": "A Bundle other than a batch is kept whole or not at all.",
                 "security": {"description": "Send the header Authorization: Bearer TOKEN."},
-                "resource": [assessments],
-                "interaction": [{"code": "transaction"}],
+                "resource": [assessments, *map(_kept, KEPT)],
+                "interaction": [{"code": "transaction"}, {"code": "batch"}],
             }
         ],
     }

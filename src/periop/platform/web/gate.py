@@ -1,6 +1,7 @@
 """Who is asking, and whether they may."""
 
 import hmac
+import re
 import secrets
 import time
 from collections.abc import Callable, Sequence
@@ -16,12 +17,13 @@ from periop.platform.db.database import Database
 from periop.platform.db.queries import put_new, setting
 from periop.platform.db.schema import settings
 from periop.platform.db.tokens import is_token, remember_token
-from periop.platform.fhir.bundles import referent
-from periop.platform.web.issuers import CLOCKS_DIFFER_BY, Claims, Issuer, Right
+from periop.platform.fhir.references import referent
+from periop.platform.web.issuers import CLOCKS_DIFFER_BY, Issuer, Right
 from periop.service.log import log
 
 SESSION_COOKIE = "periop_session"
 SESSION = timedelta(hours=12)
+_LAY_USER = re.compile(r"(?:^|/)\s*(?:Patient|RelatedPerson)[/?]", re.IGNORECASE)
 _LONGEST_LIFE = 366 * 86_400  # seconds
 
 
@@ -46,6 +48,11 @@ def practitioner(reference: object) -> str | None:
     """``Practitioner/123``, the one name by which the sign-on and the record system can both know somebody."""
     kind, name = referent(reference) if isinstance(reference, str) else (None, None)
     return f"{kind}/{name}" if kind == "Practitioner" else None
+
+
+def is_patient(reference: object) -> bool:
+    """Whether a user is a patient, or stands in for one. They should hear of a risk from a clinician."""
+    return bool(_LAY_USER.search(str(reference)))
 
 
 def printable(text: object) -> str:
@@ -107,7 +114,7 @@ class Gate:
             if token := _token_in(request, issuer.header):
                 try:
                     if jwt.decode(token, options={"verify_signature": False}).get("iss") == issuer.issuer:
-                        return self._admit(issuer, issuer.claims(token, request.scope["path"]))
+                        return self._admit(issuer, token, request.scope["path"])
                 except (jwt.PyJWTError, OverflowError, RecursionError) as error:
                     reason = f"The JWT was refused: {printable(error)}."
                 except InputError as error:
@@ -117,8 +124,13 @@ class Gate:
                     ) from None
         raise unknown(reason)
 
-    def _admit(self, issuer: Issuer, claims: Claims) -> Principal:
-        if issuer.is_for_one_call(claims):
+    def _admit(self, issuer: Issuer, token: str, path: str) -> Principal:
+        claims = issuer.claims(token, path)
+        if is_patient(claims.get("fhirUser")):
+            raise HTTPException(
+                403, "periop is for clinicians, and this token is a patient's or a relative's."
+            )
+        if issuer.is_for_one_call(claims, path):
             if not claims.get("jti"):
                 raise jwt.MissingRequiredClaimError("jti")
             life = timedelta(

@@ -16,6 +16,7 @@ from periop.vocabulary.schema import Schema
 Right = Literal["read", "write"]
 Claims = dict[str, Any]
 CLOCKS_DIFFER_BY = 60  # seconds
+_SCOPES = ("scope", "scp")  # OAuth's claim, and its name in Microsoft Entra
 _ALGORITHMS = [f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)] + ["EdDSA"]
 
 
@@ -36,10 +37,18 @@ class Issuer(Schema):
         try:
             return _keys_in(self.keys, self.keys.stat().st_mtime_ns)
         except OSError as error:
-            raise InputError(f"Cannot read {self.keys}: {error.strerror}.", field="keys") from error
+            raise InputError(
+                "keys.unreadable",
+                "Cannot read {file}: {cause}.",
+                file=self.keys,
+                cause=error.strerror,
+                field="keys",
+            ) from error
         except (ValueError, TypeError, AttributeError, UnsupportedAlgorithm, jwt.PyJWTError):
             raise InputError(
-                f"{self.keys} must hold public keys only: a JSON Web Key Set, or a PEM key or certificate.",
+                "keys.not_public",
+                "{file} must hold public keys only: a JSON Web Key Set, or a PEM key or certificate.",
+                file=self.keys,
                 field="keys",
             ) from None
 
@@ -55,7 +64,7 @@ class Issuer(Schema):
                         key,
                         _ALGORITHMS,
                         {"require": ["exp", "iss", "aud", *(["sub"] if self.kind == "user" else [])]},
-                        audience=[self.audience, self.audience.rstrip("/") + path],
+                        audience=[*self._lasting_audiences(path), self.audience.rstrip("/") + path],
                         issuer=self.issuer,
                         leeway=CLOCKS_DIFFER_BY,
                     )
@@ -63,11 +72,18 @@ class Issuer(Schema):
                     fault = jwt.InvalidSignatureError("Signature verification failed")
         raise fault
 
-    def is_for_one_call(self, claims: Claims) -> bool:
-        return self.audience not in _values(claims["aud"])
+    def _lasting_audiences(self, path: str) -> list[str]:
+        """An access token names the server, or the base of its FHIR routes."""
+        base = f"{self.audience.rstrip('/')}/fhir"
+        return [self.audience, *([base, f"{base}/"] if path.split("/")[1] == "fhir" else [])]
+
+    def is_for_one_call(self, claims: Claims, path: str) -> bool:
+        return set(self._lasting_audiences(path)).isdisjoint(_values(claims["aud"]))
 
     def rights(self, claims: Claims) -> frozenset[Right]:
-        held = set(_values(claims.get(self.claim)))
+        given = claims.get(self.claim)
+        # A group's name may have spaces in it.
+        held = set(given.split() if self.claim in _SCOPES and isinstance(given, str) else _values(given))
         rules: dict[Right, bool | tuple[str, ...]] = {"read": self.read, "write": self.write}
         return frozenset(
             right
@@ -78,7 +94,7 @@ class Issuer(Schema):
 
 def _values(claim: object) -> list[str]:
     if isinstance(claim, str):
-        return [claim, *claim.split()]
+        return [claim]
     return [each for each in claim if isinstance(each, str)] if isinstance(claim, list) else []
 
 

@@ -15,6 +15,7 @@ from sqlalchemy import select
 from uvicorn.supervisors import Multiprocess
 
 from periop.errors import InputError
+from periop.messages import Message, Setting
 from periop.models.model import Model
 from periop.platform.db import schema
 from periop.platform.db.access import command_line
@@ -74,7 +75,11 @@ def prepared(
     config = read_config(config_file)
     if len(panels) + demo > 1:
         raise InputError(
-            "The platform runs one panel: give --model PANEL.json once, or --demo.", field="model"
+            "platform.several_panels",
+            "The platform runs one panel.",
+            "Give {options}, once.",
+            options=[Setting("model", "PANEL.json"), Setting("demo", True)],
+            field="model",
         )
     with ExitStack() as held:
         if address is None:
@@ -82,7 +87,11 @@ def prepared(
         database = held.enter_context(Database(address, create=True))
         if workers > 1 and database.path:
             raise InputError(
-                "Several workers need PostgreSQL. With SQLite, leave out --workers.", field="workers"
+                "platform.workers_on_sqlite",
+                "Several workers need PostgreSQL.",
+                "With SQLite, leave out {option}.",
+                option=Setting("workers"),
+                field="workers",
             )
         if demo:
             _start_demo(database, say)
@@ -101,7 +110,11 @@ def _start_demo(database: Database, say: Say) -> None:
             connection.execute(select(table).limit(1)).first() for table in (schema.patients, schema.models)
         ):
             raise InputError(
-                f"{database.name} is in use, and the demo needs an empty database. Leave out --demo."
+                "platform.demo_needs_empty",
+                "{name} is in use, and the demo needs an empty database.",
+                "Leave out {option}.",
+                name=database.name,
+                option=Setting("demo", True),
             )
     say("Making up a hospital and training its panel...")
     fill_with_demo(database)
@@ -118,7 +131,12 @@ def _choose_model(database: Database, rules: Rules, panels: Sequence[Model], say
         live = live_version(connection)
     if live is None:
         say(
-            "No model is live, so records are kept but not scored. Add --model PANEL.json, from periop ehr train."
+            Message(
+                "platform.no_live_model",
+                "No model is live, so records are kept but not scored.",
+                "Add {option}, from periop ehr train.",
+                option=Setting("model", "PANEL.json"),
+            )
         )
         return
     check_usable(live.model, rules.features)
@@ -126,7 +144,13 @@ def _choose_model(database: Database, rules: Rules, panels: Sequence[Model], say
     for version in given:
         if version.id != live.id:
             say(
-                f"To put {version.model.name} in its place: periop platform promote {version.id} --database URL"
+                Message(
+                    "platform.not_promoted",
+                    "To put {model} in its place: periop platform promote {version} {option}",
+                    model=version.model.name,
+                    version=version.id,
+                    option=Setting("database", "URL"),
+                )
             )
 
 

@@ -19,6 +19,13 @@ from periop.platform.web.gate import Gate
 from periop.service.log import log
 
 LARGEST_BUNDLE = 32 * 2**20
+# As FHIR R4 lays down for conditional interactions.
+_STATUSES = {
+    "fhir.several_matches": 412,
+    "fhir.id_differs": 400,
+    "fhir.unsupported_search": 400,
+    "fhir.id_taken": 409,
+}
 _JSON_TYPES = ("application/json", "application/fhir+json")
 
 
@@ -60,7 +67,7 @@ def router_refusing(answer: Callable[[Request, Refused], Response]) -> APIRouter
                 try:
                     return await handle(request)
                 except (HTTPException, InputError, RequestValidationError, StoreError) as error:
-                    response = answer(request, _refused(error))
+                    response = answer(request, refused_for(error))
                     response.headers.update(getattr(error, "headers", None) or {})
                     return response
 
@@ -69,12 +76,12 @@ def router_refusing(answer: Callable[[Request, Refused], Response]) -> APIRouter
     return APIRouter(route_class=Route, include_in_schema=False)
 
 
-def _refused(error: Exception) -> Refused:
+def refused_for(error: Exception) -> Refused:
     match error:
         case HTTPException():
             return Refused(error.status_code, error.detail)
         case InputError():
-            return Refused(422, str(error), error.field)
+            return Refused(_STATUSES.get(error.code, 422), str(error), error.field)
         case RequestValidationError():
             fault = error.errors()[0]
             place = ".".join(map(str, fault["loc"][1:]))

@@ -20,7 +20,13 @@ def moment(time: datetime) -> str:
 
 def booked(operation: Operation) -> str:
     when = operation.when
-    return "no date yet" if when is None else day(when) if has_no_time(when) else moment(when)
+    return (
+        "no date yet" if when is None else day(when) if has_no_time(when) else moment(when) + _zone(operation)
+    )
+
+
+def _zone(operation: Operation) -> str:
+    return f" {zone}" if (zone := operation.details.get("zone")) else ""
 
 
 def risk_of(prediction: Prediction, outcome: Outcome) -> str:
@@ -58,8 +64,9 @@ def flag(prediction: Prediction, outcome: Outcome) -> str:
     )
 
 
-def time_of_day(when: datetime | None) -> str:
-    return "" if when is None or has_no_time(when) else f"{when:%H:%M}"
+def time_of_day(operation: Operation) -> str:
+    when = operation.when
+    return "" if when is None or has_no_time(when) else f"{when:%H:%M}{_zone(operation)}"
 
 
 def patient_name(operation: Operation) -> str:

@@ -1,0 +1,64 @@
+"""What the Appointments that are based on a booking say of its time, and of whether it stands."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from periop.ehr.sources.fhir.elements import Resource
+from periop.platform.fhir.bookings import BookingTable, check_codes, check_status, check_times, is_ruled_out
+from periop.platform.fhir.entries import Entry
+from periop.platform.fhir.references import referred_to
+from periop.platform.fhir.revisions import IN_ERROR
+
+_FIRM = ("booked", "arrived", "checked-in")
+_TENTATIVE = ("proposed", "pending", "waitlist")
+_CALLED_OFF = ("cancelled", "noshow")
+_PAST = "fulfilled"
+_LONG_AGO = datetime.min.replace(tzinfo=UTC)
+
+
+@dataclass(frozen=True)
+class Slot:
+    """``start`` is as it was written."""
+
+    start: str | None
+    is_called_off: bool
+    received_at: datetime | None
+
+
+def check_appointment(appointment: Resource) -> None:
+    check_status(appointment, (*_TENTATIVE, *_FIRM, _PAST, *_CALLED_OFF, IN_ERROR))
+    check_times(appointment.get("start"))
+    check_codes(_types(appointment))
+    referred_to(appointment, "basedOn")
+
+
+def _types(appointment: Resource) -> list[Resource]:
+    return [*appointment.get("serviceType", ()), appointment.get("appointmentType", {})]
+
+
+def slot_of(request_id: str, appointments: Sequence[Entry], table: BookingTable) -> Slot | None:
+    """The appointment that speaks for a booking: an open one, and of several the last, since clinics come first."""
+    linked = [
+        each
+        for each in appointments
+        if request_id in referred_to(each.resource, "basedOn")
+        and not each.is_withdrawn
+        and not is_ruled_out(_types(each.resource), table)
+    ]
+    if not linked:
+        return None
+    chosen = max(linked, key=_standing)
+    return Slot(chosen.resource.get("start"), chosen.resource["status"] in _CALLED_OFF, chosen.received_at)
+
+
+def _standing(appointment: Entry) -> tuple[bool, datetime, bool, datetime]:
+    status, written = appointment.resource["status"], appointment.resource.get("start", "")
+    start = datetime.fromisoformat(written) if len(written) >= len("2024-01-31") else _LONG_AGO
+    start = start if start.tzinfo else start.replace(tzinfo=UTC)
+    return (
+        status in (*_FIRM, *_TENTATIVE),
+        start,
+        status not in _CALLED_OFF,
+        appointment.received_at or _LONG_AGO,
+    )
