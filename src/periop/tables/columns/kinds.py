@@ -39,7 +39,7 @@ def kind_of(cells: pl.Series, name: str, entry: Entry, *, as_time: bool = False)
     if cells.dtype in (pl.Date, pl.Datetime):
         return "date"
     recode = Recoder(entry)
-    if cells.dtype.is_numeric() and not recode and not (cells >= SERIAL_1970).any():
+    if cells.dtype.is_numeric() and not recode and not (cells.cast(float) >= SERIAL_1970).any():
         return "number"
     texts, counts = _commonest(cells, recode)
     if not len(texts):
