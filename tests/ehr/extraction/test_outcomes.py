@@ -133,8 +133,9 @@ def test_without_flags_complications_are_unknown_unless_new_codes_are_counted(ro
     assert (found["sepsis"], found["wound_complication"]) == (0, 1)
 
 
-def test_who_codes_cannot_rule_out_complications_listed_in_the_american_ones(row):
-    assert row(diagnoses=DIAGNOSES + "1,a,icd10,E87.6,N\n")["sepsis"] is None
+def test_who_codes_give_complications(row):
+    assert row(diagnoses=DIAGNOSES + "1,a,icd10,E87.6,N\n")["sepsis"] == 0
+    assert row(diagnoses=DIAGNOSES + "1,a,icd10,A41.9,N\n")["sepsis"] == 1
 
 
 def test_a_source_that_only_ever_says_present_cannot_show_complications(row):
