@@ -7,14 +7,14 @@ import dask.config
 import pytest
 from distributed import Client, LocalCluster, WorkerPlugin
 
-from periop.parallel import connection, dask_backend
+from periop.parallel import connection, session
 
 
 @pytest.fixture(autouse=True)
 def patience(monkeypatch):
     """Limits that suit a slow machine. The wait for a worker gets a setting that Dask's connections do not share."""
     monkeypatch.setattr(connection, "_SECONDS", 60)
-    monkeypatch.setattr(dask_backend, "_PATIENCE", "patience")
+    monkeypatch.setattr(session, "_PATIENCE", "patience")
     with dask.config.set(patience="120s"):
         yield
 

@@ -10,10 +10,11 @@ import warnings
 
 import dask.config
 import pytest
+from checks import refused, warned
 from distributed import Security, Status
 
 from periop.errors import InputError, PeriopWarning
-from periop.parallel import connection, dask_backend, parcel, software
+from periop.parallel import connection, parcel, session, software
 from periop.parallel.cluster import Cluster, scheduler_address
 from periop.parallel.software import ClusterError
 from periop.parallel.tasks import in_parallel
@@ -60,7 +61,9 @@ def test_shared_data_is_sent_once_opened_once_on_each_worker_and_then_forgotten(
 
 def test_an_error_arrives_whole_and_dask_never_sees_it(cluster):
     def fail(task):
-        raise (FitError("Mrs Patient is 131", (2,)) if task else InputError("Mrs Patient", field="age"))
+        raise (
+            FitError("Mrs Patient is 131", (2,)) if task else InputError("test", "Mrs Patient", field="age")
+        )
 
     with pytest.raises(FitError) as caught:
         list(in_parallel(fail, [1, 0], cluster))
@@ -70,6 +73,16 @@ def test_an_error_arrives_whole_and_dask_never_sees_it(cluster):
     assert caught.value.field == "age"
     with pytest.raises(ZeroDivisionError, match="On a worker"):
         list(in_parallel(lambda task: 1 / task, [1, 0], cluster))
+
+    class OddError(Exception):
+        def __init__(self, first, second):
+            super().__init__(f"{first} and {second}")
+
+    def fail_oddly(task):
+        raise OddError(task, task)
+
+    with pytest.raises(RuntimeError, match="OddError: 1 and 1"):
+        list(in_parallel(fail_oddly, [1, 2], cluster))
     assert not [step for step in cluster.client.cluster.scheduler.transition_log if step.finish == "erred"]
 
 
@@ -87,7 +100,7 @@ def test_other_software_is_refused_at_the_start_and_in_a_worker_that_joins_late(
         Cluster.reached(cluster.address)
     sent = parcel.pack_work(str)
     monkeypatch.undo()
-    with pytest.raises(ClusterError, match="joined the cluster late"):
+    with refused("cluster.other_software"):
         parcel.unpack_answer(pickle.loads(sent)(parcel.pack(())))
 
 
@@ -96,13 +109,13 @@ def test_a_worker_without_periop_is_refused_even_if_it_joins_late(start_cluster,
         assert eventually((tmp_path / "done").exists)
 
     with start_cluster(1) as dask_cluster:
-        with Cluster(dask_cluster.scheduler_address).backend() as backend:
+        with Cluster(dask_cluster.scheduler_address).session() as running:
             dask_cluster.new_spec["options"]["preload"] = ["import sys\nsys.modules['periop'] = None"]
             dask_cluster.scale(2)
-            with pytest.raises(ClusterError, match="cannot load periop"):
-                list(backend.map(slow, range(2)))
+            with refused("cluster.no_periop"):
+                list(running.map(slow, range(2)))
         (tmp_path / "done").touch()
-        with pytest.raises(ClusterError, match="cannot load periop"):
+        with refused("cluster.no_periop"):
             Cluster.reached(dask_cluster.scheduler_address)
 
 
@@ -122,7 +135,7 @@ def test_the_death_of_every_worker_loses_nothing_but_a_task_that_always_kills_is
         assert (tmp_path / "died").exists()
         assert os.getpid() not in processes
         dask_cluster.scheduler.allowed_failures = 0
-        with pytest.raises(ClusterError, match="lack of memory"):
+        with refused("cluster.task_kills"):
             list(in_parallel(os._exit, [1, 1], cluster))
 
 
@@ -130,27 +143,38 @@ def test_a_cluster_with_no_workers_says_so_and_gives_up(start_cluster):
     with (
         start_cluster(0) as empty,
         dask.config.set(patience="500ms"),
-        pytest.warns(PeriopWarning, match="has no workers. Waiting up to 0.5 s"),
-        pytest.raises(ClusterError, match="has had no workers"),
+        warned("cluster.waiting"),
+        refused("cluster.no_workers"),
     ):
         Cluster.reached(empty.scheduler_address)
 
 
-def test_workers_that_stay_paused_are_reported(client):
+def test_paused_workers_are_given_up_unless_one_has_a_task_to_finish(client, tmp_path):
     def become(status, dask_worker):
         dask_worker.status = status
 
+    def executing():
+        return sum(each.metrics["task_counts"].get("executing", 0) for each in workers)
+
+    workers, done = client.cluster.scheduler.workers.values(), tmp_path / "done"
+    running = client.submit(lambda: eventually(done.exists))
+    assert eventually(executing)
     client.run(become, Status.paused)
     try:
+        assert eventually(lambda: all(each.status == Status.paused for each in workers))
+        assert Cluster.reached(client).threads == 1
+        done.touch()
+        assert running.result()
+        assert eventually(lambda: not executing())
         with (
             dask.config.set(patience="0s"),
-            pytest.warns(PeriopWarning, match="only workers that are paused"),
-            pytest.raises(ClusterError, match="lack of memory"),
+            warned("cluster.waiting"),
+            refused("cluster.paused"),
         ):
             list(in_parallel(str, [1, 2], Cluster.reached(client)))
     finally:
+        done.touch()
         client.run(become, Status.running)
-        workers = client.cluster.scheduler.workers.values()
         assert eventually(lambda: all(each.status == Status.running for each in workers))
 
 
@@ -160,7 +184,7 @@ def test_an_answer_that_is_slow_to_arrive_is_fetched_once(cluster, monkeypatch):
 
     async def slowly(keys, **options):
         fetched.extend(keys)
-        await asyncio.sleep(1.2 * dask_backend._LOOK_EVERY if len(fetched) == 1 else 0)
+        await asyncio.sleep(1.2 * session._LOOK_EVERY if len(fetched) == 1 else 0)
         return await gather(keys=keys, **options)
 
     monkeypatch.setitem(handlers, "gather", slowly)
@@ -177,8 +201,8 @@ def test_a_scheduler_may_be_slow_once_it_has_been_reached_but_not_silent(cluster
 
     with monkeypatch.context() as patch:
         patch.setitem(scheduler.handlers, "identity", slowly)
-        patch.setattr(dask_backend, "_LONGEST_SILENCE", 0.01)
-        with pytest.raises(ClusterError, match="has not answered for"):
+        patch.setattr(session, "_LONGEST_SILENCE", 0.01)
+        with refused("cluster.silent"):
             list(in_parallel(str, [1, 2], cluster))
     by_address, greet, limits = Cluster.reached(cluster.address), connection._greet, []
     monkeypatch.setattr(
@@ -192,7 +216,7 @@ def test_a_scheduler_that_stops_is_reported(start_cluster):
     with start_cluster(1, processes=False, protocol="tcp") as dask_cluster:
         answers = in_parallel(str, range(100), Cluster.reached(dask_cluster.scheduler_address))
         next(answers)
-    with pytest.raises(ClusterError, match="stopped or was restarted"):
+    with refused("cluster.stopped"):
         list(answers)
 
 
@@ -203,7 +227,7 @@ def test_an_address_with_no_scheduler_is_refused(monkeypatch, capfd, listens):
         port.bind(("127.0.0.1", 0))
         if listens:
             port.listen()
-        with pytest.raises(ClusterError, match="Cannot reach a Dask scheduler at tcp:"):
+        with refused("cluster.unreachable"):
             Cluster.reached(f"127.0.0.1:{port.getsockname()[1]}")
     assert capfd.readouterr() == ("", "")
 
@@ -214,7 +238,7 @@ def test_tls_takes_its_certificates_from_dasks_settings(start_cluster, tmp_path)
         (tmp_path / name).write_text(getattr(security, f"tls_{name}"))
     files = {"ca-file": "ca_file", "client.cert": "client_cert", "client.key": "client_key"}
     with start_cluster(1, processes=False, protocol="tls", security=security) as secure:
-        with pytest.raises(ClusterError, match="needs certificates"):
+        with refused("cluster.no_certificates"):
             Cluster.reached(secure.scheduler_address)
         with dask.config.set(
             {f"distributed.comm.tls.{key}": str(tmp_path / name) for key, name in files.items()}
@@ -227,16 +251,18 @@ def test_tls_takes_its_certificates_from_dasks_settings(start_cluster, tmp_path)
 def test_addresses_are_completed_and_an_open_network_is_pointed_out():
     assert scheduler_address(" localhost ") == "tcp://localhost:8786"
     assert scheduler_address("tls://scheduler.invalid:9") == "tls://scheduler.invalid:9"
-    with pytest.warns(PeriopWarning, match="unencrypted"):
+    with warned("cluster.unencrypted"):
+        scheduler_address("tcp://scheduler.invalid:9")
+    with refused("cluster.no_protocol"):
         scheduler_address("scheduler.invalid:9")
     for text in ("", "tcp://", "http://localhost:8787/status", "localhost:99999"):
-        with pytest.raises(InputError, match="must be the address"):
+        with refused("cluster.bad_address"):
             scheduler_address(text)
-    with pytest.raises(InputError, match="must be an address or a"):
+    with refused("cluster.not_a_client"):
         Cluster.reached(8786)
 
 
 def test_the_missing_extra_is_one_line(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(ClusterError, match=r"^--cluster needs the cluster extra: pip install distributed$"):
+    with refused("cluster.not_installed"):
         Cluster.reached("localhost")

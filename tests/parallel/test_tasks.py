@@ -5,6 +5,7 @@ import sys
 import threading
 
 import pytest
+from checks import refused
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from periop.errors import InputError
@@ -29,9 +30,9 @@ def test_the_error_is_that_of_the_first_task_to_fail_not_the_quickest():
         if not task:
             assert second_has_failed.wait(30)
         second_has_failed.set()
-        raise InputError(f"task {task}")
+        raise InputError("test", "Task {task}", task=task)
 
-    with pytest.raises(InputError, match="task 0"):
+    with refused("test", task=0):
         list(in_parallel(fail, range(2), 2))
 
 
@@ -70,16 +71,16 @@ def test_blas_keeps_one_thread_until_the_last_user_has_done():
         assert list(in_parallel(lambda _: blas_threads(), range(2), 2)) == [{1}, {1}]
 
 
-def test_small_jobs_import_neither_joblib_nor_dask():
+def test_small_jobs_do_not_import_dask():
     script = (
         "import sys, periop.scoring.partitions, periop.parallel.tasks as tasks;"
-        "list(tasks.in_parallel(str, [1])), list(tasks.in_parallel(str, [1, 2], 1));"
-        "sys.exit(bool({'joblib', 'distributed'} & set(sys.modules)))"
+        "list(tasks.in_parallel(str, [1])), list(tasks.in_parallel(str, [1, 2], 2));"
+        "sys.exit('distributed' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script], check=False, timeout=120).returncode == 0
 
 
 @pytest.mark.parametrize(("workers", "cluster"), [(0, None), (1.5, None), (2, "127.0.0.1:8786")])
 def test_workers_are_checked(workers, cluster):
-    with pytest.raises(InputError, match="--workers"):
+    with refused("parallel.workers_and_cluster" if cluster else "option.out_of_range", field="workers"):
         choose_workers(workers, cluster)

@@ -1,18 +1,18 @@
-"""The ``--cluster`` option: a Dask cluster that someone else runs."""
+"""The ``cluster`` option: a Dask cluster that someone else runs."""
 
 import re
-import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
-from periop.errors import InputError, PeriopWarning
+from periop.errors import InputError, warn
+from periop.messages import Setting
 from periop.parallel.software import ClusterError
 
 if TYPE_CHECKING:
-    from periop.parallel.dask_backend import DaskBackend
+    from periop.parallel.session import ClusterSession
 
 ClusterSource: TypeAlias = Any
 """The address of a Dask scheduler, or a ``distributed.Client``."""
@@ -36,41 +36,58 @@ class Cluster:
     def reached(cls, source: ClusterSource) -> Self:
         """A cluster that answers, and whose workers have our software."""
         if not find_spec("distributed"):
-            raise ClusterError("--cluster needs the cluster extra: pip install distributed")
+            raise ClusterError(
+                "cluster.not_installed",
+                "{option} needs the cluster extra: pip install distributed",
+                option=Setting("cluster"),
+            )
         cluster = (
             cls(scheduler_address(source)) if isinstance(source, str) else cls(_address_of(source), source)
         )
-        with cluster.backend(first=True) as backend:
-            return replace(cluster, threads=backend.threads)
+        with cluster.session(first=True) as running:
+            return replace(cluster, threads=running.threads)
 
     def __reduce__(self) -> tuple[object, ...]:
         """A copy, such as travels with a task, is one thread of whichever machine it is on."""
         return int, (1,)
 
     @contextmanager
-    def backend(self, *, first: bool = False) -> Iterator["DaskBackend"]:
+    def session(self, *, first: bool = False) -> Iterator["ClusterSession"]:
         from periop.parallel.connection import connection
-        from periop.parallel.dask_backend import DaskBackend
+        from periop.parallel.session import ClusterSession
 
         with ExitStack() as resources:
             client = self.client or resources.enter_context(connection(self.address, first=first))
-            yield resources.enter_context(DaskBackend(client, self.address))
+            yield resources.enter_context(closing(ClusterSession(client, self.address)))
 
 
 def scheduler_address(text: str) -> str:
-    """In full, with Dask's usual protocol and port if they were left out."""
+    """In full, with Dask's usual port. Only this machine's may leave out the protocol."""
     found = _ADDRESS.fullmatch(text.strip())
     if not found or int(found["port"] or 0) > 65_535:
         raise InputError(
-            f'--cluster is "{text}", and must be the address of a Dask scheduler, such as tls://scheduler:8786.',
+            "cluster.bad_address",
+            '{option} is "{value}", and must be the address of a Dask scheduler, such as tls://scheduler:8786.',
+            option=Setting("cluster"),
+            value=text,
             field="cluster",
         )
     address = f"{found['scheme'] or 'tcp'}://{found['host']}:{found['port'] or 8786}"
     if found["scheme"] != "tls" and not _THIS_MACHINE.fullmatch(found["host"]):
-        warnings.warn(
-            f"Patients' rows will travel to {address} unencrypted. A tls:// address encrypts them.",
-            PeriopWarning,
-            stacklevel=2,
+        if not found["scheme"]:
+            raise InputError(
+                "cluster.no_protocol",
+                "Patients' rows would travel to {value}, so say how: {encrypted} encrypts them, and {plain} does not.",
+                value=found["host"],
+                encrypted=Setting("cluster", address.replace("tcp", "tls", 1)),
+                plain=Setting("cluster", address),
+                field="cluster",
+            )
+        warn(
+            "cluster.unencrypted",
+            "Patients' rows will travel to {address} unencrypted.",
+            "A tls:// address encrypts them.",
+            address=address,
         )
     return address
 
@@ -80,9 +97,14 @@ def _address_of(client: Any) -> str:
 
     if not isinstance(client, Client):
         raise InputError(
-            f"cluster must be an address or a distributed.Client, not {type(client).__name__}.",
+            "cluster.not_a_client",
+            "{option} must be an address or a distributed.Client, not {kind}.",
+            option=Setting("cluster"),
+            kind=type(client).__name__,
             field="cluster",
         )
     if client.asynchronous or client.status != "running":
-        raise InputError("The Dask client must be open, and not asynchronous.", field="cluster")
+        raise InputError(
+            "cluster.client_closed", "The Dask client must be open, and not asynchronous.", field="cluster"
+        )
     return str(client.scheduler.address)

@@ -22,8 +22,11 @@ _LOGGERS = ("distributed", "distributed.client", "tornado.application")
 def connection(address: str, *, first: bool) -> Iterator[Any]:
     if address.startswith("tls:") and not dask.config.get("distributed.comm.tls.ca-file", None):
         raise ClusterError(
-            f"{address} needs certificates. Name their files in DASK_DISTRIBUTED__COMM__TLS__CA_FILE, "
-            "DASK_DISTRIBUTED__COMM__TLS__CLIENT__CERT and DASK_DISTRIBUTED__COMM__TLS__CLIENT__KEY."
+            "cluster.no_certificates",
+            "{address} needs certificates.",
+            "Name their files in DASK_DISTRIBUTED__COMM__TLS__CA_FILE, "
+            "DASK_DISTRIBUTED__COMM__TLS__CLIENT__CERT and DASK_DISTRIBUTED__COMM__TLS__CLIENT__KEY.",
+            address=address,
         )
     with _without_dask_logs():
         try:
@@ -37,8 +40,12 @@ def connection(address: str, *, first: bool) -> Iterator[Any]:
                 client = Client(address, timeout=_SECONDS_ONCE_REACHED, set_as_default=False, name="periop")
         except Exception as error:
             raise ClusterError(
-                f"Cannot reach a Dask scheduler at {address}: {_reason(error)}. Check that it is running, that the "
-                "port is the scheduler's and not its dashboard's, and whether it expects tcp:// or tls://."
+                "cluster.unreachable",
+                "Cannot reach a Dask scheduler at {address}: {reason}.",
+                "Check that it is running, that the port is the scheduler's and not its dashboard's, "
+                "and whether it expects tcp:// or tls://.",
+                address=address,
+                reason=_reason(error),
             ) from error
         try:
             yield client

@@ -7,7 +7,7 @@ import pickle
 import threading
 import traceback
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import cloudpickle
 
@@ -26,11 +26,11 @@ class Parcel:
     def __reduce__(self) -> tuple[object, ...]:
         return Parcel, (self._software, self._pickled)
 
-    def __call__(self, arguments: bytes) -> bytes:
+    def __call__(self, task: bytes) -> bytes:
         try:
-            return pack(self._opened()(*pickle.loads(arguments)))
+            return pack(self._opened()(pickle.loads(task)))
         except BaseException as error:  # a panic in Polars is no Exception
-            return _Failure.of(error).packed()
+            return _packed_error(error)
 
     def _opened(self) -> Callable[..., object]:
         with self._opening:
@@ -40,31 +40,14 @@ class Parcel:
             return self._work
 
 
-class _Failure(NamedTuple):
-    """An exception in parts, since unpickling a whole one calls its constructor with the finished message."""
-
-    kind: type[BaseException]
-    arguments: tuple[object, ...]
-    attributes: dict[str, object]
-
-    @classmethod
-    def of(cls, error: BaseException) -> "_Failure":
-        if not isinstance(error, PeriopError):
-            error.add_note("On a worker:\n" + "".join(traceback.format_tb(error.__traceback__)))
-        return cls(type(error), error.args, vars(error))
-
-    def packed(self) -> bytes:
-        try:
-            return pack(self)
-        except Exception:
-            words = f"{self.kind.__name__}: {', '.join(map(str, self.arguments))}"
-            return pack(_Failure(RuntimeError, (words,), {"__notes__": self.attributes.get("__notes__", [])}))
-
-    def error(self) -> BaseException:
-        error = self.kind.__new__(self.kind, *self.arguments)
-        error.args = self.arguments
-        vars(error).update(self.attributes)
-        return error
+def _packed_error(error: BaseException) -> bytes:
+    """One that would not survive the journey travels as its words."""
+    if not isinstance(error, PeriopError):
+        error.add_note("On a worker:\n" + "".join(traceback.format_tb(error.__traceback__)))
+    try:
+        return pack(pickle.loads(pack(error)))
+    except Exception:
+        return pack(RuntimeError("".join(traceback.format_exception_only(error))))
 
 
 def pack(value: object) -> bytes:
@@ -79,6 +62,6 @@ def pack_work(work: Callable[..., object]) -> bytes:
 def unpack_answer(packed: bytes) -> Any:
     """What a `Parcel` returned, or else raise what it raised."""
     answer = pickle.loads(packed)
-    if isinstance(answer, _Failure):
-        raise answer.error()
+    if isinstance(answer, BaseException):
+        raise answer
     return answer

@@ -41,9 +41,21 @@ def check_same(worker: str, theirs: Mapping[str, str], ours: Mapping[str, str]) 
     if different := [name for name in ours if theirs.get(name) != ours[name]]:
         there, here = (listed(f"{name} {each.get(name)}" for name in different) for each in (theirs, ours))
         raise ClusterError(
-            f"{worker} has {there}, where this machine has {here}, so its answers could differ. {_ADVICE}"
+            "cluster.other_software",
+            "{worker} has {there}, where this machine has {here}, so its answers could differ.",
+            _ADVICE,
+            worker=worker,
+            there=there,
+            here=here,
         )
 
 
 def without_periop(worker: str, error: BaseException) -> ClusterError:
-    return ClusterError(f"{worker} cannot load periop {installed()['periop']}: {error}. {_ADVICE}")
+    return ClusterError(
+        "cluster.no_periop",
+        "{worker} cannot load periop {version}: {cause}.",
+        _ADVICE,
+        worker=worker,
+        version=installed()["periop"],
+        cause=str(error),
+    )

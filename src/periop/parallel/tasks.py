@@ -1,13 +1,16 @@
 """The one way to divide work. Answers are the same to the last bit, however many workers there are and wherever."""
 
 import threading
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Generic, TypeVar
 
 from periop.errors import InputError
+from periop.messages import Setting
 from periop.options import check_between
 from periop.parallel.blas import one_blas_thread
 from periop.parallel.cluster import Cluster, ClusterSource
+from periop.parallel.ordering import in_order
 
 Task = TypeVar("Task")
 Answer = TypeVar("Answer")
@@ -26,7 +29,11 @@ def choose_workers(workers: int | None, cluster: ClusterSource | None) -> Worker
     check_between("workers", workers, 1, 1024)
     if cluster is not None:
         raise InputError(
-            "--workers counts this machine's cores, so it cannot go with --cluster.", field="workers"
+            "parallel.workers_and_cluster",
+            "{option} counts this machine's cores, so it cannot go with {other}.",
+            option=Setting("workers"),
+            other=Setting("cluster"),
+            field="workers",
         )
     return int(workers)
 
@@ -43,14 +50,23 @@ def in_parallel(
         yield from map(work, tasks)
     elif workers == 1:
         yield from map(_Whole(work), tasks)
+    elif isinstance(workers, int):
+        yield from _in_threads(_Whole(work), tasks, workers)
     else:
-        from periop.parallel.backends import Threads
+        with one_blas_thread(), workers.session() as session:
+            yield from session.map(_Whole(work), tasks)
 
-        with (
-            one_blas_thread(),
-            Threads(workers) if isinstance(workers, int) else workers.backend() as backend,
-        ):
-            yield from backend.map(_Whole(work), tasks)
+
+def _in_threads(work: Callable[[Task], Answer], tasks: Sequence[Task], threads: int) -> Iterator[Answer]:
+    if threads == EVERY_CORE:
+        from polars import thread_pool_size  # unlike os.cpu_count, it heeds a container's quota
+
+        threads = thread_pool_size()
+    with one_blas_thread(), ThreadPoolExecutor(threads) as pool:
+        try:
+            yield from in_order((pool.submit(work, task) for task in tasks), Future.result, threads)
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
 class _Whole(Generic[Task, Answer]):

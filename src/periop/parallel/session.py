@@ -1,7 +1,7 @@
-"""joblib's back end for a Dask cluster.
+"""One round of tasks on a Dask cluster, through Dask's own client.
 
-The one that comes with joblib waits for ever if Dask gives up on a task, and it scatters shared data, which is
-then lost with the workers that hold it. Here the scheduler keeps that data, so any worker or all of them may die.
+Data that the tasks share is itself a task, which the scheduler keeps, so any worker or all of them may die. Dask would
+wait for ever on a cluster that cannot do the work, so the scheduler is asked about its workers while we wait.
 """
 
 import asyncio
@@ -10,7 +10,7 @@ import pickle
 import time
 import uuid
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, wait
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -19,8 +19,8 @@ import dask.config
 from dask.utils import funcname, parse_timedelta
 from distributed import KilledWorker
 
-from periop.errors import PeriopWarning
-from periop.parallel.backends import InOrder
+from periop.errors import warn
+from periop.parallel.ordering import in_order
 from periop.parallel.parcel import pack, pack_work, unpack_answer
 from periop.parallel.software import ClusterError, check_same, installed, without_periop
 
@@ -28,43 +28,50 @@ _LOOK_EVERY = 1.0  # seconds
 _LONGEST_SILENCE = 300.0  # seconds, which is what Dask allows a worker
 _PATIENCE = "distributed.comm.timeouts.connect"
 _MORE_MEMORY = "The usual cause is lack of memory: give each worker more, or fewer threads."
+_PAUSED = ("cluster.paused", "The workers at {address} have been paused for {seconds:g} s.", _MORE_MEMORY)
+_NO_WORKERS = (
+    "cluster.no_workers",
+    "The cluster at {address} has had no workers for {seconds:g} s.",
+    "Start some, as with: dask worker {address}",
+)
 
 
-class DaskBackend(InOrder):
+class ClusterSession:
     """Making one waits for a worker, and checks the software of them all."""
 
     def __init__(self, client: Any, address: str) -> None:
         self._client, self._address = client, address
-        self._parcels: dict[Callable[..., object], Any] = {}
         self._unfinished: set[Any] = set()
         self._checked: set[str] = set()
         with self._explained():
             if not _threads(self._workers()):
                 # A cluster that grows on demand starts a worker only when it has a task.
                 self._result(self._submit("wake", int), look_every=0.1)
-            super().__init__(_threads(self._workers()))
+            self.threads = _threads(self._workers())
 
-    def __exit__(self, *_: object) -> None:
+    def map(self, work: Callable[[Any], Any], tasks: Sequence[Any]) -> Iterator[Any]:
+        with self._explained():
+            parcel = self._submit("data", pickle.loads, pack_work(work))
+        return in_order(
+            (self._start(funcname(work), parcel, task) for task in tasks), self._wait_for, self.threads
+        )
+
+    def close(self) -> None:
         """Once nothing holds its future, the cluster drops a task and forgets its data."""
-        for future in (*self._unfinished, *self._parcels.values()):
+        for future in self._unfinished:
             with suppress(OSError):
                 future.release()
 
-    def start(self, batch: Any) -> Any:
-        ((work, arguments, _),) = batch.items
+    def _start(self, kind: str, parcel: Any, task: object) -> Any:
         with self._explained():
-            if work not in self._parcels:
-                self._parcels[work] = self._submit("data", pickle.loads, pack_work(work))
-            future = self._submit(funcname(work), operator.call, self._parcels[work], pack(arguments))
-        self._unfinished.add(future)
-        return future
+            return self._submit(kind, operator.call, parcel, pack(task))
 
-    def wait_for(self, future: Any) -> list[Any]:
+    def _wait_for(self, future: Any) -> Any:
         with self._explained():
             packed = self._result(future)
         self._unfinished.remove(future)
         future.release()
-        return [unpack_answer(packed)]
+        return unpack_answer(packed)
 
     def _submit(self, kind: str, function: Callable[..., object], *arguments: object) -> Any:
         """Only the standard library's functions, so the scheduler needs no periop."""
@@ -72,7 +79,9 @@ class DaskBackend(InOrder):
         key = f"periop.{kind.strip('_')}-{uuid.uuid4()}"
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            return self._client.submit(function, *arguments, key=key, pure=False)
+            future = self._client.submit(function, *arguments, key=key, pure=False)
+        self._unfinished.add(future)
+        return future
 
     def _workers(self) -> list[dict[str, Any]]:
         """What the scheduler knows of each. New ones are checked: one without periop would try for ever."""
@@ -80,7 +89,10 @@ class DaskBackend(InOrder):
             known = self._client.sync(self._client.scheduler.identity, callback_timeout=_LONGEST_SILENCE)
         except TimeoutError as error:
             raise ClusterError(
-                f"The scheduler at {self._address} has not answered for {_LONGEST_SILENCE:g} s."
+                "cluster.silent",
+                "The scheduler at {address} has not answered for {seconds:g} s.",
+                address=self._address,
+                seconds=_LONGEST_SILENCE,
             ) from error
         if new := [*known["workers"].keys() - self._checked]:
             with suppress(TimeoutError):  # they are asked again at the next look
@@ -112,16 +124,16 @@ class DaskBackend(InOrder):
                 elif deserted is None:
                     deserted = time.monotonic()
                     lack = "only workers that are paused" if workers else "no workers"
-                    message = (
-                        f"The cluster at {self._address} has {lack}. Waiting up to {patience:g} s for one."
+                    warn(
+                        "cluster.waiting",
+                        "The cluster at {address} has {lack}. Waiting up to {seconds:g} s for one.",
+                        address=self._address,
+                        lack=lack,
+                        seconds=patience,
                     )
-                    warnings.warn(message, PeriopWarning, stacklevel=2)
                 elif time.monotonic() - deserted > patience:
                     raise ClusterError(
-                        f"The workers at {self._address} have been paused for {patience:g} s. {_MORE_MEMORY}"
-                        if workers
-                        else f"The cluster at {self._address} has had no workers for {patience:g} s. "
-                        f"Start some, as with: dask worker {self._address}"
+                        *(_PAUSED if workers else _NO_WORKERS), address=self._address, seconds=patience
                     )
             return answer.result()
         finally:
@@ -136,7 +148,10 @@ class DaskBackend(InOrder):
             raise
         except KilledWorker as error:
             raise ClusterError(
-                f"Workers of the cluster at {self._address} died each time that they took up one task. {_MORE_MEMORY}"
+                "cluster.task_kills",
+                "Workers of the cluster at {address} died each time that they took up one task.",
+                _MORE_MEMORY,
+                address=self._address,
             ) from error
         except ImportError as error:
             raise without_periop("A worker that joined the cluster late", error) from error
@@ -144,7 +159,9 @@ class DaskBackend(InOrder):
             if self._client.status == "running" and not isinstance(error, OSError | CancelledError):
                 raise
             raise ClusterError(
-                f"The cluster at {self._address} stopped or was restarted before the work was done."
+                "cluster.stopped",
+                "The cluster at {address} stopped or was restarted before the work was done.",
+                address=self._address,
             ) from error
 
 
