@@ -17,6 +17,7 @@ lint: .venv/.tools
 
 docs: .venv/.product
 	$(BIN)/python docs/model_pages.py
+	$(BIN)/python docs/python_reference.py
 
 # Pins the newest versions that pyproject.toml allows. Needs uv.
 requirements:

@@ -13,8 +13,11 @@ from contextlib import chdir
 from pathlib import Path
 
 import model_pages
+import nbformat
 import pytest
+import python_reference
 import uvicorn
+from nbclient import NotebookClient
 from typer.main import get_command
 
 from periop import risk, run_demo
@@ -196,6 +199,19 @@ def test_the_example_model_files(tmp_path, page, answers, expected):
 def test_the_model_pages_match_the_model_files():
     written = {path.name: text_of(path) for path in model_pages.FOLDER.iterdir()}
     assert written == model_pages.pages(), "run make docs"
+
+
+def test_the_python_reference_matches_the_docstrings():
+    assert text_of(python_reference.PAGE) == python_reference.page(), "run make docs"
+
+
+def test_the_notebook_runs_and_shows_its_tables_and_figures(tmp_path):
+    notebook = nbformat.read(ROOT / "docs/example.ipynb", as_version=4)
+    NotebookClient(notebook, timeout=200, resources={"metadata": {"path": tmp_path}}).execute()
+    shown = [
+        kind for cell in notebook.cells for each in cell.get("outputs", ()) for kind in each.get("data", ())
+    ]
+    assert (shown.count("text/html"), shown.count("image/png")) == (4, 2)
 
 
 def test_links_lead_somewhere_and_every_page_has_one():

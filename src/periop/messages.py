@@ -103,7 +103,7 @@ def _worded(sentences: tuple[str, ...], fields: Mapping[str, object], front_end:
             case Message():
                 return value.worded(front_end)
             case [Setting(), *_]:
-                return " or ".join(str(shown(each)) for each in value)
+                return " or ".join(dict.fromkeys(str(shown(each)) for each in value))
             case [Message(), *_]:
                 return "\n".join(str(shown(each)) for each in value)
             case _:

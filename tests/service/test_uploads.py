@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import pickle
 import socket
 import sys
 import tempfile
@@ -14,6 +15,7 @@ import polars as pl
 import pytest
 
 from periop.errors import TableError
+from periop.messages import Message, Setting, on_the_command_line
 from periop.models.catalogue import choose
 from periop.service.app import create_app
 from periop.service.settings import Limits, Settings
@@ -166,18 +168,21 @@ def test_the_outcome_means_what_the_user_says(tmp_path, monkeypatch, dead, alive
     assert "200 patients, 20 events" in product.summary[0]
 
 
-@pytest.mark.parametrize(
-    ("message", "shown"),
-    [
-        (
-            "Choose among A, B with --sheet.",
-            'Choose among A, B with "Sheet", under "If the file is misread".',
-        ),
-        ('"9" is bad.\nIf it is unknown, add   missing = ["9"]   in your mapping file.', '"9" is bad.'),
-        ("Use --date-order dmy or mdy.", 'Use "Order of dates", under "If the file is misread".'),
-        ('Use --decimal "." or ",".', 'Use "Decimal mark", under "If the file is misread".'),
-        ("No date. Give --follow-up-end DATE.", "No date."),
-    ],
-)
-def test_messages_speak_of_the_page(message, shown):
-    assert for_the_page(message) == shown
+def test_a_message_names_each_front_ends_own_control():
+    message = Message(
+        "example",
+        "{column} has two readings.",
+        "Settle it with {orders}.",
+        "Or use {mapping}.",
+        column="--sheet {x}",
+        orders=[Setting("date_order", "dmy"), Setting("date_order", "mdy")],
+        mapping=Setting("mapping"),
+    )
+    start = "--sheet {x} has two readings. Settle it with "
+    assert for_the_page(message) == start + '"Order of dates", under "If the file is misread".'
+    assert (
+        message.worded(on_the_command_line) == start + "--date-order dmy or --date-order mdy. Or use --map."
+    )
+    assert message == start + 'date_order="dmy" or date_order="mdy". Or use mapping=.'
+    copy = pickle.loads(pickle.dumps(TableError(message)))
+    assert (copy.code, for_the_page(copy.message)) == ("example", for_the_page(message))

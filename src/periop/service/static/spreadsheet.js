@@ -26,7 +26,7 @@ function order(step) {
     models: chosen.getAll("models"),
     as_workbook: JSON.parse(byId("as-workbook")?.value ?? "null"),
     ...Object.fromEntries(
-      ["sheet", "header_row", "decimal", "date_order"].map((name) => [name, chosen.get(name).trim() || null]),
+      ["sheet", "header_row", "decimal", "date_order", "duplicates"].map((name) => [name, chosen.get(name).trim() || null]),
     ),
     ...choices,
   };

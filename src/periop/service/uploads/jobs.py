@@ -9,6 +9,7 @@ from periop.errors import InputError, counted
 from periop.models.catalogue import Target
 from periop.results import Result
 from periop.service.uploads.columns import ROLES
+from periop.service.uploads.messages import on_the_page
 from periop.service.uploads.orders import HAPPENED, Brief, Choice, Order
 from periop.tables.options import TableOptions
 from periop.validation.result import Excluded
@@ -76,6 +77,7 @@ def _validate(table: Path, order: Order, targets: Sequence[Target], options: Tab
         event=_word_for(HAPPENED, order.roles["outcome"]),
         model=targets,
         by=by or (),
+        duplicates=order.duplicates,
         **options,
     )
     return _report(result, _beside(table, "validation.html"), result.exclusions)
@@ -94,6 +96,7 @@ def _monitor(table: Path, order: Order, targets: Sequence[Target], options: Tabl
         model=targets[0],
         unit=order.column_for("unit"),
         patient=order.column_for("patient"),
+        duplicates=order.duplicates,
         **options,
     )
     return _report(result, _beside(table, "monitoring.html"), result.exclusions)
@@ -103,7 +106,7 @@ def _report(result: Result, path: Path, exclusions: Sequence[Exclusion | Exclude
     from periop.reports.builders import document_of
     from periop.reports.output import write_page
 
-    document = document_of(result)
+    document = document_of(result).worded(on_the_page)
     write_page(document, path)
     left_out = (f"Left out: {counted(each.n, 'row')} ({each.reason})." for each in exclusions if each.n)
     return Product(path, [document.subtitle, *left_out, "Open the report in any browser."], result.warnings)

@@ -9,6 +9,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from periop.cohort.duplicates import Duplicates
 from periop.errors import InputError
 from periop.models.catalogue import Target, load_model, published_names
 from periop.models.files import model_json
@@ -66,6 +67,7 @@ class Order(BaseModel):
     header_row: int | None = Field(None, ge=1, le=10_000)
     decimal: DecimalMark | None = None
     date_order: DateOrder | None = None
+    duplicates: Duplicates | None = None
 
     @property
     def reading(self) -> TableOptions:
