@@ -1,11 +1,12 @@
 import numpy as np
 import polars as pl
 import pytest
+from checks import refused
 
 from periop.cohort.ledger import Exclusion
 from periop.cohort.load import load_cohort
 from periop.cohort.predictions import Predictor
-from periop.errors import PeriopError, PeriopWarning
+from periop.errors import PeriopError
 
 
 def outcomes(cells, event=None, name="y", **options):
@@ -34,29 +35,29 @@ def test_outcomes(cells, event):
 
 
 @pytest.mark.parametrize(
-    ("cells", "event", "message"),
+    ("cells", "event", "code"),
     [
-        ([1, 2], None, 'row 2: "2" is not an outcome.*--event'),
-        (["Poor", "Good"], "Por", 'Did you mean "Poor"'),
-        (["Dead", "Alive", "Lost"], "Dead", "Alive, Lost, and some of these"),
-        ([None, "NA"], None, "No row .* can be used"),
+        ([1, 2], None, "outcome.unreadable"),
+        (["Poor", "Good"], "Por", "outcome.no_such_event"),
+        (["Dead", "Alive", "Lost"], "Dead", "outcome.several_non_events"),
+        ([None, "NA"], None, "cohort.no_rows"),
     ],
 )
-def test_an_unclear_outcome_is_refused(cells, event, message):
-    with pytest.raises(PeriopError, match=message):
+def test_an_unclear_outcome_is_refused(cells, event, code):
+    with refused(code):
         outcomes(cells, event)
 
 
 def test_a_column_about_survival_needs_its_event_named():
-    with pytest.raises(PeriopError, match="yes may mean alive"):
+    with refused("outcome.yes_may_be_alive"):
         outcomes([1, 0], name="Survived")
     assert outcomes([1, 0], 0, name="Survived") == [False, True]
 
 
 def test_the_word_died_does_not_make_a_yes_for_survival_an_event():
-    with pytest.raises(PeriopError, match="yes may mean alive"):
+    with refused("outcome.yes_may_be_alive"):
         outcomes(["Yes", "No"], "died", name="Survived")
-    with pytest.raises(PeriopError, match="yes may mean alive"):
+    with refused("outcome.yes_may_be_alive"):
         load_cohort(pl.DataFrame({"alive": [1, 0]}), {"columns": {"died": "alive"}}, outcome="died")
 
 
@@ -117,6 +118,18 @@ TABLE = pl.DataFrame(
         ("dose=1.5", [0, 1]),
         ("smoker=yes", [0, 2]),
         ("day<2024-07-01", [0, 1]),
+        ("day<=2024", [0, 1, 2]),
+        ("day>2024", [4]),
+        ("day>=2025", [4]),
+        ("day<2025", [0, 1, 2]),
+        ("day=2024", [0, 1, 2]),
+        ("day!=2024", [4]),
+        ("day<=2024-06", [0, 1]),
+        ("day>June 2024", [2, 4]),
+        ("day=06/2024|2025", [1, 4]),
+        ("day=2024-Q3", [2]),
+        ("day<=30/06/2024", [0, 1]),
+        ("day>=1 Jul 2024", [2, 4]),
     ],
 )
 def test_where(where, rows):
@@ -124,17 +137,19 @@ def test_where(where, rows):
 
 
 @pytest.mark.parametrize(
-    ("where", "message"),
+    ("where", "code"),
     [
-        ("site!=Nroth", "Did you mean"),
-        ("site", "is not COLUMN=VALUE"),
-        ("asa!=1,2", "not one of"),
-        ("sight=a", "no column"),
-        ("age>old", "plain number"),
+        ("site!=Nroth", "where.no_such_value"),
+        ("site", "where.malformed"),
+        ("asa!=1,2", "where.not_a_level"),
+        ("day<=March", "where.not_a_date"),
+        ("day<=01/02/2024", "where.not_a_date"),
+        ("day<2024-02-30", "where.not_a_date"),
+        ("age>old", "where.not_on_a_scale"),
     ],
 )
-def test_a_faulty_where(where, message):
-    with pytest.raises(PeriopError, match=message):
+def test_a_faulty_where(where, code):
+    with refused(code):
         load_cohort(TABLE, {}, where=where)
 
 
@@ -172,14 +187,48 @@ def test_columns_as_predictors(kind, cells, expected):
 
 
 def test_per_cent_is_declared_and_never_guessed():
-    with pytest.raises(PeriopError, match=r"row 2: 12.0 is not a risk from 0 to 1.*--risk-percent"):
+    in_percent = {"mapping": {"p": {"unit": "%"}}}
+    with refused("risk.out_of_range", value=12.0):
         predicted("risk", [0.2, 12.0])
-    with pytest.raises(PeriopError, match="use --risk-percent"):
-        load_cohort(
-            pl.DataFrame({"p": [0.2]}), {"mapping": {"p": {"unit": "%"}}}, predictors=[Predictor("risk", "p")]
-        )
-    with pytest.warns(PeriopWarning, match="use --risk"):
-        assert predicted("risk_percent", [0.5] * 100) == [0.005] * 100
+    with refused("risk.has_unit"):
+        load_cohort(pl.DataFrame({"p": [0.2]}), in_percent, predictors=[Predictor("risk", "p")])
+    with refused("risk.not_per_cent"):
+        predicted("risk_percent", [0.5] * 100)
+    declared = load_cohort(
+        pl.DataFrame({"p": [0.5] * 100}), in_percent, predictors=[Predictor("risk_percent", "p")]
+    )
+    assert set(declared.predictions[0].values) == {0.005}
+
+
+def test_outcomes_tell_probabilities_from_small_risks_in_per_cent():
+    def load(deaths):
+        table = pl.DataFrame({"p": [0.2] * 200, "y": [1] * deaths + [0] * (200 - deaths)})
+        return load_cohort(table, {}, outcome="y", predictors=[Predictor("risk_percent", "p")])
+
+    assert set(load(1).predictions[0].values) == {0.002}
+    with refused("risk.not_per_cent"):
+        load(40)
+
+
+@pytest.mark.parametrize("damage", ["see notes", "#REF!", "unknown"])
+@pytest.mark.parametrize(
+    ("name", "values"), [("year", ["2023", "2024"]), ("smoker", ["no", "Y"]), ("asa", ["I", "3"])]
+)
+@pytest.mark.parametrize("sign", ["=", "!="])
+def test_an_unreadable_cell_neither_meets_nor_fails_a_condition(name, values, sign, damage):
+    cohort = load_cohort(pl.DataFrame({name: [damage, *values * 5]}), {}, where=f"{name}{sign}{values[0]}")
+    condition = f"{name} {sign} {values[0]}"
+    assert cohort.ledger.counts == {f"not {condition}": 5, f"unknown whether {condition}": 1}
+
+
+def test_a_word_that_is_a_category_among_numbers_is_compared():
+    wards = pl.DataFrame({"ward": ["1", "2", "3", "4", "ICU"] * 4})
+    assert load_cohort(wards, {}, where="ward!=1").ledger.used == 16
+
+
+def test_a_spreadsheet_error_is_not_known_to_be_missing():
+    table = pl.DataFrame({"left": ["home", None, "#REF!"]})
+    assert load_cohort(table, {}, where="left=NA").included.tolist() == [False, True, False]
 
 
 def test_a_fingerprint_ignores_the_order_of_rows_and_notices_a_changed_outcome():

@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 import pytest
+from checks import refused
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from periop.errors import InputError
 from periop.link import expit
 from periop.validation.disclosure import DisclosureControl
 from periop.validation.job import validate
@@ -179,7 +179,7 @@ def test_a_small_reason_is_pooled_with_another():
 
 
 def test_a_cohort_that_is_itself_a_small_cell_is_refused():
-    with pytest.raises(InputError, match="nothing can be shown"):
+    with refused("validate.too_few_to_share"):
         validate(pl.DataFrame({"y": [1] * 2 + [0] * 20, "p": [0.1] * 22}), outcome="y", risk="p", min_cell=5)
 
 

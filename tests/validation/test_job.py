@@ -3,11 +3,11 @@ import json
 import numpy as np
 import polars as pl
 import pytest
+from checks import codes, refused
 
 from periop import stats
 from periop.cohort.load import load_cohort
 from periop.cohort.predictions import Predictor
-from periop.errors import InputError, TableError
 from periop.models.catalogue import load_model
 from periop.models.model import Provenance
 from periop.synthetic.cohort import synthetic_cohort
@@ -87,11 +87,10 @@ def test_predictors_are_compared_on_the_rows_that_all_can_score():
     assert result.lost_rate.estimate == 0.5
 
 
-@pytest.mark.filterwarnings("ignore::periop.errors.PeriopWarning")
 def test_per_cent_is_declared_and_never_guessed():
     table = pl.DataFrame({"y": [0, 0, 1], "p": [0.2, 0.5, 0.8]})
     assert validate(table, outcome="y", risk_percent="p").predictors["p"].expected == pytest.approx(0.015)
-    with pytest.raises(TableError, match="--risk-percent"):
+    with refused("risk.out_of_range"):
         validate(pl.DataFrame({"y": [0, 1], "p": [0.2, 12]}), outcome="y", risk="p")
 
 
@@ -101,14 +100,13 @@ def test_a_death_at_a_risk_of_zero_is_kept_and_pointed_out():
     )
     found = result.predictors["p"]
     assert (result.n, found.brier.estimate, found.auroc.estimate) == (4, 0.3125, 0.625)
-    assert any("certain and wrong about 1 patient" in warning for warning in result.warnings)
+    assert "validate.certain_and_wrong" in codes(result.warnings)
 
 
 def test_few_events_and_a_reversed_score_bring_warnings(operations):
     result = validate(operations.with_columns(fitness=-pl.col("true_risk")), outcome="died", marker="fitness")
     assert result.predictors["fitness"].auroc.estimate < 0.2
-    assert "too few to tell" in result.warnings[0]
-    assert "higher means riskier" in result.warnings[1]
+    assert codes(result.warnings) == ["validate.few_events", "validate.reversed"]
 
 
 def test_judgement_is_taken_at_the_midpoints_of_its_bands():
@@ -235,25 +233,27 @@ def test_row_order_and_kind_of_frame_make_no_difference(operations, min_cell):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "message"),
+    ("arguments", "code"),
     [
-        ({"risk": ()}, "Name something to validate"),
-        ({"risk": [f"p{number}" for number in range(21)]}, "At most 20"),
+        ({"risk": ()}, "validate.no_predictor"),
+        ({"risk": [f"p{number}" for number in range(21)]}, "validate.too_many_predictors"),
         ({"threshold": 5}, "write 0.05"),
         ({"threshold": np.nan}, "above 0 and below 1"),
-        ({"threshold": []}, "from 1 to 20 thresholds"),
+        ({"threshold": []}, "validate.thresholds"),
         ({"level": 99}, "write 0.99"),
         ({"specificity": 90}, "write 0.9"),
         ({"cut_off": "best"}, "youden"),
-        ({"groups": 1}, "from 2 to 100"),
-        ({"groups": 2.5}, "whole number"),
-        ({"seed": -1}, "--seed must be from 0"),
+        ({"groups": 1}, "option.out_of_range"),
+        ({"groups": 2.5}, "option.out_of_range"),
+        ({"seed": -1}, "option.out_of_range"),
         ({"smoother": None}, "spline or lowess"),
-        ({"min_cell": 0}, "1 or more"),
-        ({"by": "patient_id"}, "at most 300 subgroups"),
-        ({"describe": "date"}, "cannot be described"),
+        ({"min_cell": 0}, "validate.min_cell"),
+        ({"by": "patient_id"}, "validate.too_many_subgroups"),
+        ({"describe": "patient_id"}, "validate.cannot_describe"),
+        ({"cuts": {"age": [65]}}, "validate.not_a_subgroup"),
+        ({"by": "age", "cuts": {"age": [np.nan]}}, "validate.cuts"),
     ],
 )
-def test_bad_settings_are_refused(operations, arguments, message):
-    with pytest.raises(InputError, match=message):
+def test_bad_settings_are_refused(operations, arguments, code):
+    with refused(code):
         validate(operations, **{"outcome": "died", "risk": "true_risk", **arguments})

@@ -106,7 +106,14 @@ MODEL_FILE = Option("out", Path, "MODEL.json", "Write the new model here.")
 NAME = Option("name", str, "NAME", "The new model's name.", default="its file's")
 LABEL = Option("label", str, "TEXT", 'The outcome in words, such as "Death within 30 days".')
 PREDICTORS = Option("predictors", list[str], "COL", "A column that is known before the operation.")
-CATEGORICAL = Option("categorical", list[str], "COL", "A predictor whose numbers are labels.")
+CATEGORICAL = Option("categorical", list[str], "COL", "A column whose numbers are labels.")
+CUTS = Option(
+    "cuts",
+    list[str],
+    "COL=A,B",
+    "Cut a number into bands, as in age=65,80.",
+    parse=by_name("--cut age=65,80", lambda edges: list(map(float, edges.split(",")))),
+)
 COMPLETE_CASES = switch(
     "complete_cases", "Leave out rows that lack a predictor, instead of modelling the gap."
 )

@@ -1,6 +1,5 @@
 """A column of dates of death, in which each cell is a date, says that there is none, or says neither."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,15 +11,15 @@ from periop.errors import TableError
 from periop.messages import Setting
 from periop.tables.columns.distinct import distinct
 from periop.tables.columns.loaded import LoadedTable, entry_for
-from periop.vocabulary.spelling import value_key
+from periop.vocabulary.spelling import is_missing, state_of, value_key
+from periop.vocabulary.states import State
 
 DEATH_UNKNOWN = "date of death unknown or unreadable"
-_EMPTY = frozenset({"", "null"})
 # How R, pandas, SAS and Stata write an empty cell. A program that does so leaves no cell empty.
 _WRITTEN_FOR_EMPTY = frozenset({"NA", "<NA>", "NaN", "nan", "NaT", "."})
 _FEWEST_STAND_INS = 5
 _ALIVE_ADVICE = (
-    'If a value stands for "alive", list it as   missing = ["{value}"]   under [{column}] in a mapping file '
+    'If it stands for "alive", write   values = {{ "{value}" = "" }}   under [{column}] in a mapping file '
     "({mapping})."
 )
 
@@ -32,17 +31,16 @@ class DatesOfDeath(NamedTuple):
     """Something other than a date is written, such as "unknown" or "#REF!". The patient may well have died."""
 
 
-def says_alive(cells: pl.Series, stand_ins: Iterable[str] = ()) -> BoolArray:
-    """The cells that record no death: those that are empty or NULL, or that the user lists as ``stand_ins``."""
+def says_alive(cells: pl.Series) -> BoolArray:
+    """The cells that record no death: those that are empty or NULL, or the one mark that a program wrote for that."""
     if cells.dtype.is_temporal() or cells.dtype.is_numeric():
         return (cells.fill_nan(None) if cells.dtype.is_float() else cells).is_null().to_numpy()
     values, codes = distinct(cells.cast(pl.String))
     texts = [(text or "").strip() for text in values]
-    meant = _EMPTY | set(map(value_key, stand_ins))
-    markers = _WRITTEN_FOR_EMPTY.intersection(texts)
-    if len(markers) == 1 and not any(text.casefold() in _EMPTY for text in texts):
-        meant |= set(map(value_key, markers))
-    return np.array([value_key(text) in meant for text in texts], dtype=bool)[codes]
+    alive = np.array([state_of(text) is State.ABSENT for text in texts], dtype=bool)
+    if not alive.any() and len(marks := _WRITTEN_FOR_EMPTY.intersection(texts)) == 1:
+        alive = np.isin(texts, list(marks))
+    return alive[codes]
 
 
 def read_deaths(
@@ -69,23 +67,30 @@ def read_deaths(
             column=name,
             mapping=Setting("mapping"),
         )
-    stand_ins = entry_for(data.table, name).missing
-    # A date or a number that was not taken as one is among the mapping's stand-ins, however it is written.
-    listed = cells.cast(pl.String).str.contains(r"^[^#]*[0-9]").fill_null(value=False).to_numpy()
-    alive = np.isnan(day) & (says_alive(cells, stand_ins) | (listed & bool(stand_ins)))
-    unknown = np.isnan(day) & ~alive
-    if unknown.any():
-        value, count = cells.filter(unknown).cast(pl.String).value_counts(sort=True).row(0)
-        if count >= _FEWEST_STAND_INS and count > alive.sum():
-            raise TableError(
-                "deaths.alive_or_unknown",
-                '{table}, column "{column}": "{value}", in {rows:,} rows, could mean that the patient is alive or '
-                "that nobody knows. Leave the cell empty for a patient who is alive.",
-                _ALIVE_ADVICE,
-                table=data.table.name,
-                column=name,
-                value=value,
-                rows=count,
-                mapping=Setting("mapping"),
-            )
+    alive = np.isnan(day) & (data.states(name).absent | says_alive(cells))
+    if not (unknown := np.isnan(day) & ~alive).any():
+        return DatesOfDeath(day, unknown)
+    written = cells.cast(pl.String).str.strip_chars().alias("value")
+    value, count = written.filter(unknown).value_counts().sort("count", "value").row(-1)
+    is_listed = value_key(value) in map(value_key, entry_for(data.table, name).missing) or not is_missing(
+        value
+    )
+    if is_listed and count >= (~np.isnan(day)).sum() and count > alive.sum():
+        # The mapping calls it missing, and it is too common to be an undated death.
+        data.table.assumed.add(
+            "assumed.alive", '"{value}" in "{column}" is taken to mean alive.', value=value, column=name
+        )
+        return DatesOfDeath(day, unknown & ~written.eq_missing(value).to_numpy())
+    if count >= _FEWEST_STAND_INS and count > alive.sum():
+        raise TableError(
+            "deaths.alive_or_unknown",
+            '{table}, column "{column}": "{value}", in {rows:,} rows, could mean that the patient is alive or that '
+            "nobody knows. Leave the cell empty for a patient who is alive.",
+            _ALIVE_ADVICE,
+            table=data.table.name,
+            column=name,
+            value=value,
+            rows=count,
+            mapping=Setting("mapping"),
+        )
     return DatesOfDeath(day, unknown)

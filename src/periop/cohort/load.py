@@ -13,7 +13,7 @@ from periop.cohort.duplicates import DUPLICATE, Duplicates, find_repeats
 from periop.cohort.ledger import Exclusion, Ledger
 from periop.cohort.options import CohortOptions
 from periop.cohort.outcomes import read_outcome
-from periop.cohort.predictions import Prediction, Predictor, predict_from_column
+from periop.cohort.predictions import Prediction, Predictor, check_per_cent, predict_from_column
 from periop.cohort.supplied import as_column, classifier_risks, is_classifier
 from periop.cohort.where import Condition
 from periop.errors import InputError
@@ -200,6 +200,8 @@ def load_cohort(
     everyone = np.ones(len(data), dtype=bool)
     happened, known = read_outcome(data, outcome, event_text) if outcome else (~everyone, everyone)
     predictions, complaints = _predict(data, supplied, wanted, assume_normal=assume_normal)
+    for prediction in predictions:
+        check_per_cent(prediction, happened if outcome else None)
     listed = operations.path if operations else None
     cohort = Cohort(data, happened, known, predictions, Ledger.of(len(data)), complaints, listed)
     for condition in conditions:
@@ -237,5 +239,5 @@ def _predict(
     )
     names = [prediction.name for prediction in predictions]
     if twice := {name for name in names if names.count(name) > 1}:
-        raise InputError(f'Two predictors are called "{twice.pop()}".')
+        raise InputError("predictor.named_twice", 'Two predictors are called "{name}".', name=min(twice))
     return predictions, tuple(scorer.complaints())

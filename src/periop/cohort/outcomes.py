@@ -7,6 +7,7 @@ import numpy as np
 
 from periop.arrays import BoolArray
 from periop.errors import TableError, did_you_mean, listed
+from periop.messages import Setting
 from periop.tables.columns.cells import Recoder
 from periop.tables.columns.loaded import LoadedTable, entry_for
 from periop.tables.columns.mapping import Entry
@@ -15,6 +16,10 @@ from periop.vocabulary.spelling import is_missing, value_key, yes_or_no
 
 _DEAD = frozenset({"dead", "died", "death", "deceased"})
 _ALIVE = frozenset({"alive", "survived", "survivor", "living", "nodeath"})
+_MAPPING_ADVICE = (
+    'A mapping file ({mapping}) can say what each means: under [{column}], values = {{ "..." = "no" }} or '
+    'missing = ["..."].'
+)
 
 
 def read_outcome(data: LoadedTable, name: str, event: str | None = None) -> tuple[BoolArray, BoolArray]:
@@ -35,19 +40,34 @@ def read_outcome(data: LoadedTable, name: str, event: str | None = None) -> tupl
         strange = [index for index, meaning in meanings.items() if not isinstance(meaning, bool)]
         if strange:
             raise TableError(
-                f"{data.place(name, int(np.argmax(codes == strange[0])))}: {quoted(texts[strange[0]])} is not an "
-                f"outcome (0/1, yes/no, true/false or dead/alive). The column holds {listed(found.values(), 10)}. "
-                f"Name the event with --event VALUE. {_mapping_advice(name)}"
+                "outcome.unreadable",
+                "{place}: {value} is not an outcome (0/1, yes/no, true/false or dead/alive). The column holds {held}.",
+                "Name the event with {event}.",
+                _MAPPING_ADVICE,
+                place=data.place(name, int(np.argmax(codes == strange[0]))),
+                value=quoted(texts[strange[0]]),
+                held=listed(found.values(), 10),
+                event=Setting("event"),
+                column=name,
+                mapping=Setting("mapping"),
             )
     elif target not in found and not (isinstance(target, bool) and set(found) <= {True, False}):
-        hint = did_you_mean(event, found.values())
         raise TableError(
-            f'No "{name}" is {quoted(event)}.{hint} The column holds {listed(found.values(), 10)}.'
+            "outcome.no_such_event",
+            'No "{column}" is {event}.{hint} The column holds {held}.',
+            column=name,
+            event=quoted(event),
+            hint=did_you_mean(event, found.values()),
+            held=listed(found.values(), 10),
         )
     elif len(others := [text for meaning, text in found.items() if meaning != target]) > 1:
         raise TableError(
-            f'Besides the event, "{name}" holds {listed(others, 10)}, and some of these may mean "unknown". '
-            + _mapping_advice(name)
+            "outcome.several_non_events",
+            'Besides the event, "{column}" holds {others}, and some of these may mean "unknown".',
+            _MAPPING_ADVICE,
+            column=name,
+            others=listed(others, 10),
+            mapping=Setting("mapping"),
         )
     happened = np.array([index in meanings and meanings[index] == target for index in range(len(texts))])
     return happened[codes], np.isin(np.arange(len(texts)), list(meanings))[codes]
@@ -60,8 +80,11 @@ def _check_direction(data: LoadedTable, name: str, values: Iterable[str]) -> Non
     about_survival = re.search("(?i)aliv|surviv", column) and not re.search("(?i)dead|died|death|non", column)
     if about_survival and not entry.values and any(yes_or_no(text) is not None for text in values):
         raise TableError(
-            f'In a column called "{column}", yes may mean alive. Name the event as the column writes it, '
-            "such as --event no."
+            "outcome.yes_may_be_alive",
+            'In a column called "{column}", yes may mean alive.',
+            "Name the event as the column writes it, such as {event}.",
+            column=column,
+            event=Setting("event", "no"),
         )
 
 
@@ -70,7 +93,3 @@ def _meaning(text: str) -> bool | str:
     key = value_key(text)
     answer = yes_or_no(key)
     return answer if answer is not None else True if key in _DEAD else False if key in _ALIVE else key
-
-
-def _mapping_advice(name: str) -> str:
-    return f'A mapping file can say what each means: under [{name}], values = {{ "..." = "no" }} or missing = ["..."].'

@@ -1,16 +1,15 @@
 """What an analysis judges: a model, a column of risks, or a marker that only ranks."""
 
 import os
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, cast
 
 import numpy as np
 
-from periop.arrays import FloatArray
+from periop.arrays import BoolArray, FloatArray
 from periop.cohort.supplied import is_array, is_classifier
-from periop.errors import InputError, PeriopWarning, TableError
+from periop.errors import InputError, TableError
 from periop.messages import Setting
 from periop.models.catalogue import Target, choose
 from periop.models.evaluator import Risks
@@ -23,6 +22,9 @@ from periop.vocabulary.responses import Responses
 from periop.vocabulary.shared import ORDERED_INPUTS, shared_input
 
 Kind = Literal["model", "risk", "risk_percent", "judgement", "marker"]
+
+_FEWEST_TO_JUDGE = 30
+_PER_CENT_ADVICE = "If the column is in per cent, use {in_percent}."
 
 
 @dataclass(frozen=True)
@@ -106,23 +108,22 @@ def predict_from_column(data: LoadedTable, name: str, kind: Kind) -> Prediction:
     return Prediction(name, kind, np.where(reasons.present, np.nan, answers.low), reasons, data=data)
 
 
-def _looks_numeric(data: LoadedTable, name: str) -> bool:
-    """Whether some cell is a plain number, which rules out bands without parsing a million different ones."""
-    cells = data.cells(name)
-    return cells.dtype.is_numeric() or cells.head(1000).cast(str).str.contains(r"^\s*[\d.,]+\s*%?\s*$").any()
-
-
 def _band_midpoints(data: LoadedTable, name: str, *, required: bool) -> Numbers | None:
     bands = shared_input("judgement")
     assert isinstance(bands, CategoryInput)
-    if not required and _looks_numeric(data, name):
+    if not required and data.kind(name) == "number":
         return None
     responses = data.responses(name, bands)
     if responses.problems.present.any():
         if not required:
             return None
         position = int(np.argmax(responses.problems.present))
-        raise TableError(f"{data.place(name, position)}: {responses.problems[position]}")
+        raise TableError(
+            "judgement.unreadable",
+            "{place}: {problem}",
+            place=data.place(name, position),
+            problem=responses.problems[position],
+        )
     ranks = responses.answers.as_ranks()
     midpoints = np.array([level.risk for level in bands.levels], dtype=np.float64)
     return Numbers(midpoints[ranks.low.astype(np.intp)], midpoints[ranks.high.astype(np.intp)], ranks.missing)
@@ -132,29 +133,59 @@ def _risks(data: LoadedTable, name: str, *, in_percent: bool) -> Numbers:
     top = 100 if in_percent else 1
     if not in_percent and entry_for(data.table, name).unit:
         raise TableError(
-            f'A risk has no unit in the mapping. If "{name}" is in per cent, use --risk-percent.'
+            "risk.has_unit",
+            "A risk has no unit in the mapping.",
+            _PER_CENT_ADVICE,
+            in_percent=Setting("risk_percent", name),
         )
     answers = data.number_ranges(name, NumberInput(name=name, label=name, units={"%": top / 100}))
     if (outside := ~answers.missing & ((answers.low > top) | (answers.high < 0))).any():
         position = int(np.argmax(outside))
-        fix = "" if in_percent else f' If the column is in per cent, use --risk-percent "{name}".'
         raise TableError(
-            f"{data.place(name, position)}: {data.cells(name)[position]} is not a risk from 0 to {top}.{fix}"
+            "risk.out_of_range",
+            "{place}: {value} is not a risk from 0 to {top}.",
+            *[_PER_CENT_ADVICE] * (not in_percent),
+            place=data.place(name, position),
+            value=data.cells(name)[position],
+            top=top,
+            in_percent=Setting("risk_percent", name),
         )
     if not in_percent:
         return answers
-    if not (answers.low > 1).any() and not data.shows_percent(name):
-        warnings.warn(
-            f'No value of "{name}" is above 1%. If it holds probabilities, use --risk.',
-            PeriopWarning,
-            stacklevel=2,
-        )
     # The rounding keeps 1.1% equal to a threshold of 0.011.
     return Numbers(np.round(answers.low / 100, 15), np.round(answers.high / 100, 15), answers.missing)
 
 
+def check_per_cent(prediction: Prediction, outcome: BoolArray | None) -> None:
+    """Refuse probabilities that were given as per cent. Any ``outcome`` tells them from truly small risks."""
+    data, name, known = prediction.data, prediction.name, ~np.isnan(prediction.values)
+    if data is None or prediction.kind != "risk_percent" or (prediction.values > 0.01).any():
+        return
+    if data.shows_percent(name) or entry_for(data.table, name).unit:
+        return
+    if outcome is None:
+        is_wrong = known.sum() >= _FEWEST_TO_JUDGE
+    else:
+        is_wrong = outcome[known].sum() > max(2, 10 * prediction.values[known].sum())
+    if is_wrong:
+        raise TableError(
+            "risk.not_per_cent",
+            'No value of "{column}" is above 1, so it seems to hold probabilities, not per cent.',
+            "If so, use {risk}.",
+            'If every risk is truly below 1%, write   unit = "%"   under [{column}] in a mapping file ({mapping}).',
+            column=name,
+            risk=Setting("risk", name),
+            mapping=Setting("mapping"),
+        )
+    data.table.assumed.add(
+        "assumed.per_cent", '"{column}" is in per cent, so no risk is above 1%.', column=name
+    )
+
+
 def _ranking(data: LoadedTable, name: str) -> Numbers:
     """Numbers, or the ranks of an ordered clinical scale. Ranges that overlap no other value rank too."""
+    if data.kind(name) == "date":
+        raise TableError("marker.dates", '"{column}" holds dates, which do not rank risk.', column=name)
     question = data.in_percent_if_shown(name, data.plain_number(name))
     responses = data.responses(name, question)
     answers = responses.answers.as_ranks()
@@ -172,8 +203,14 @@ def _ranking(data: LoadedTable, name: str) -> Numbers:
         if levels is None:
             position = int(np.argmax(responses.problems.present))
             raise TableError(
-                f"{data.place(name, position)}: {responses.problems[position]}. Under [{name}] in a mapping file, "
-                'rank it, higher for riskier, with   values = { "..." = 1 }   or list it as   missing = ["..."].'
+                "marker.unreadable",
+                "{place}: {problem}.",
+                "Under [{column}] in a mapping file ({mapping}), rank it, higher for riskier, with   "
+                'values = {{ "..." = 1 }}   or list it as   missing = ["..."].',
+                place=data.place(name, position),
+                problem=responses.problems[position],
+                column=name,
+                mapping=Setting("mapping"),
             )
         answers = levels.as_ranks()
     if (answers.inexact & ~answers.missing).any():

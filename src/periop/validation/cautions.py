@@ -3,21 +3,29 @@
 from collections.abc import Iterator, Sequence
 
 from periop.errors import counted
+from periop.messages import Message, Setting
 from periop.validation.candidates import Candidate
 from periop.validation.result import PredictorPerformance, Validation
 
 ENOUGH_EVENTS = 100  # Collins, Ogundimu and Altman, Stat Med 2016;35:214
 
 
-def cautions(result: Validation, candidates: Sequence[Candidate]) -> Iterator[str]:
+def cautions(result: Validation, candidates: Sequence[Candidate]) -> Iterator[Message]:
     event, non_event = ("death", "survivor") if result.is_mortality else ("event", "non-event")
     fewest, noun = min((result.events, event), (result.n - result.events, non_event))
     if fewest == 0:
-        yield f"There are no {noun}s, so ranking and the calibration slope cannot be estimated."
+        yield Message(
+            "validate.one_outcome",
+            "There are no {noun}s, so ranking and the calibration slope cannot be estimated.",
+            noun=noun,
+        )
     elif fewest < ENOUGH_EVENTS:
-        yield (
-            f"With only {counted(fewest, noun)}, there are too few to tell much: a validation needs at least "
-            f"{ENOUGH_EVENTS}. Read the intervals, not the estimates."
+        yield Message(
+            "validate.few_events",
+            "With only {count}, there are too few to tell much: a validation needs at least {enough}. Read the "
+            "intervals, not the estimates.",
+            count=counted(fewest, noun),
+            enough=ENOUGH_EVENTS,
         )
     rate, lost = result.rate, result.lost_rate
     if (
@@ -25,32 +33,51 @@ def cautions(result: Validation, candidates: Sequence[Candidate]) -> Iterator[st
         and rate.high is not None
         and (lost.is_above(rate.high) or lost.is_below(rate.low))
     ):
-        yield (
-            f"{event.capitalize()}s were {'more' if lost.is_above(rate.high) else 'less'} common among the patients "
-            f"who could not be scored ({lost.estimate:.2%}) than among those analysed ({rate.estimate:.2%}), so "
-            "these results may not hold for them."
+        yield Message(
+            "validate.excluded_differ",
+            "{event}s were {direction} common among the patients who could not be scored ({lost:.2%}) than among "
+            "those analysed ({rate:.2%}), so these results may not hold for them.",
+            event=event.capitalize(),
+            direction="more" if lost.is_above(rate.high) else "less",
+            lost=lost.estimate,
+            rate=rate.estimate,
         )
     for candidate in candidates:
         yield from _about(candidate, result.predictors[candidate.name], event, non_event)
 
 
-def _about(candidate: Candidate, found: PredictorPerformance, event: str, non_event: str) -> Iterator[str]:
+def _about(
+    candidate: Candidate, found: PredictorPerformance, event: str, non_event: str
+) -> Iterator[Message]:
     label = candidate.label
     if candidate.apparent:
-        yield f"{label} was fitted to these patients, so this is its apparent performance, which flatters it."
+        yield Message(
+            "validate.apparent",
+            "{predictor} was fitted to these patients, so this is its apparent performance, which flatters it.",
+            predictor=label,
+        )
     if candidate.may_overlap:
-        yield (
-            f"{label} was fitted to part of this table. For any patients that it was fitted to, this is its "
-            "apparent performance, which flatters it."
+        yield Message(
+            "validate.partly_apparent",
+            "{predictor} was fitted to part of this table. For any patients that it was fitted to, this is its "
+            "apparent performance, which flatters it.",
+            predictor=label,
         )
     if found.auroc.is_below(0.5):
-        yield (
-            f"{label} is lower, not higher, in the patients with the event. Check that higher means riskier, and "
-            "that the outcome is coded the right way round (--event)."
+        yield Message(
+            "validate.reversed",
+            "{predictor} is lower, not higher, in the patients with the event. Check that higher means riskier.",
+            "Check too that the outcome is coded the right way round ({event}).",
+            predictor=label,
+            event=Setting("event"),
         )
     if found.contradicted != 0:
-        who = "some patients" if found.contradicted is None else counted(found.contradicted, "patient")
-        yield (
-            f"{label} was certain and wrong about {who}: {event}s at a risk of exactly 0, or {non_event}s at "
-            "a risk of exactly 1."
+        yield Message(
+            "validate.certain_and_wrong",
+            "{predictor} was certain and wrong about {who}: {event}s at a risk of exactly 0, or {non_event}s at a "
+            "risk of exactly 1.",
+            predictor=label,
+            who="some patients" if found.contradicted is None else counted(found.contradicted, "patient"),
+            event=event,
+            non_event=non_event,
         )

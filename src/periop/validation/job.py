@@ -1,6 +1,6 @@
 """`validate`: a table in, a frozen result out."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Literal, TypeVar, Unpack
 
@@ -8,6 +8,7 @@ from periop.cohort.load import Cohort, load_cohort
 from periop.cohort.options import CohortOptions
 from periop.cohort.predictions import Predictor, Sources, gather_predictors
 from periop.errors import InputError
+from periop.messages import Setting
 from periop.options import several
 from periop.stats.performance.calibration_summary import Smoother
 from periop.stats.performance.net_benefit import treat_all
@@ -23,10 +24,12 @@ from periop.validation.performance import decision_thresholds, measure
 from periop.validation.recalibration import recalibration_arguments
 from periop.validation.result import Validation
 from periop.validation.settings import MOST_PREDICTORS, Settings
+from periop.validation.subgroup_columns import SubgroupColumn, subgroup_columns
 from periop.validation.subgroups import break_down
-from periop.validation.variables import subgroup_levels, variables_of
+from periop.validation.variables import variables_of
 
 THRESHOLDS = (0.05, 0.1)
+_KINDS = [Setting(kind) for kind in ("model", "risk", "risk_percent", "judgement", "marker")]
 Columns = str | Sequence[str]
 CutOff = Literal["youden", "accuracy"]
 _Item = TypeVar("_Item", str, float)
@@ -45,6 +48,8 @@ def validate(
     event: object = None,
     where: Columns = (),
     by: Columns = (),
+    cuts: Mapping[str, Sequence[float]] | None = None,
+    categorical: Columns = (),
     describe: Columns = (),
     threshold: float | Sequence[float] | None = THRESHOLDS,
     cut_off: CutOff | Sequence[CutOff] = "youden",
@@ -67,7 +72,8 @@ def validate(
     In place of a column, give an array or Series with a value for each row, or several by name, as in
     ``risk={"xgb": array}``. A ``model`` may be the result of `develop` or a fitted scikit-learn classifier.
 
-    ``by`` names columns of subgroups, and ``describe`` more columns for the cohort table. Patients are
+    ``by`` names columns of subgroups, and ``describe`` more columns for the cohort table. A measurement
+    is divided at its ``cuts`` or its quartiles, and a date into years, unless it is ``categorical``. Patients are
     classified at each ``threshold``, at the best ``cut_off`` by each rule, and at each fixed ``specificity``.
     With ``min_cell=5``, the result holds no count from 1 to 4, nor any that leaves one by subtraction.
     """
@@ -83,7 +89,9 @@ def validate(
     )
     if not all(isinstance(each, Predictor) for each in several(predictors)):
         raise InputError(
-            "Say what kind each predictor is, with model=, risk=, risk_percent=, judgement= or marker=.",
+            "validate.predictor_kind",
+            "Say what kind each predictor is, with {kinds}.",
+            kinds=_KINDS,
             field="predictors",
         )
     named = gather_predictors(
@@ -91,6 +99,7 @@ def validate(
     )
     chosen, by, describe, where = [*predictors, *named], _distinct(by), _distinct(describe), _distinct(where)
     _check_count(len(chosen))
+    subgroups = subgroup_columns(by, cuts or {}, several(categorical))
     cohort = load_cohort(
         table,
         options,
@@ -103,7 +112,7 @@ def validate(
         procedures=procedures,
     )
     _check_count(len(cohort.predictions))  # a panel is several
-    result = validate_cohort(cohort, outcome, settings, by=by, describe=describe)
+    result = validate_cohort(cohort, outcome, settings, by=subgroups, describe=describe)
     arguments = {
         "outcome": outcome,
         "event": event,
@@ -120,21 +129,28 @@ def validate(
 
 
 def validate_cohort(
-    cohort: Cohort, outcome: str, settings: Settings, *, by: Sequence[str] = (), describe: Sequence[str] = ()
+    cohort: Cohort,
+    outcome: str,
+    settings: Settings,
+    *,
+    by: Sequence[SubgroupColumn] = (),
+    describe: Sequence[str] = (),
 ) -> Validation:
     """`validate`, for a job that has loaded a cohort of its own."""
     cohort = cohort.with_every_prediction()
     event = cohort.outcome[cohort.included]
     n, events = len(event), int(event.sum())
-    divisions = {name: subgroup_levels(cohort.data, name) for name in by}
+    divisions = {column.name: column.levels(cohort) for column in by}
     candidates = candidates_in(cohort, settings)
-    variables = variables_of(cohort, candidates, by, describe)
+    variables = variables_of(cohort, candidates, list(divisions), describe)
     patients = Patients(cohort, settings)
     ledger = patients.ledger
     if not ledger.is_safe:
         raise InputError(
-            f"Fewer than {settings.min_cell} patients had one of the outcomes, so nothing can be shown with "
-            "small cells suppressed.",
+            "validate.too_few_to_share",
+            "Fewer than {fewest} patients had one of the outcomes, so nothing can be shown with small cells "
+            "suppressed.",
+            fewest=settings.min_cell,
             field="min_cell",
         )
 
@@ -182,8 +198,14 @@ def _distinct(given: _Item | Iterable[_Item] | None) -> tuple[_Item, ...]:
 def _check_count(predictors: int) -> None:
     if not predictors:
         raise InputError(
-            "Name something to validate: --model M, --risk COL (0 to 1), --risk-percent COL, --judgement COL "
-            "or --marker COL. `periop models` lists the published models."
+            "validate.no_predictor",
+            "Name something to validate, with {kinds}. `periop models` lists the published models.",
+            kinds=_KINDS,
         )
     if predictors > MOST_PREDICTORS:
-        raise InputError(f"At most {MOST_PREDICTORS} predictors can be compared, not {predictors:,}.")
+        raise InputError(
+            "validate.too_many_predictors",
+            "At most {most} predictors can be compared, not {predictors:,}.",
+            most=MOST_PREDICTORS,
+            predictors=predictors,
+        )

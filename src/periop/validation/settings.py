@@ -36,12 +36,21 @@ class Settings:
             check_rule(rule)
         if not 1 <= (count := len(self.thresholds)) <= MOST_THRESHOLDS:
             raise InputError(
-                f"There must be from 1 to {MOST_THRESHOLDS} thresholds, not {count:,}.", field="threshold"
+                "validate.thresholds",
+                "There must be from 1 to {most} thresholds, not {count:,}.",
+                most=MOST_THRESHOLDS,
+                count=count,
+                field="threshold",
             )
         check_between("groups", self.groups, 2, MOST_GROUPS)
         check_between("seed", self.seed, 0, 2**63)
         if self.min_cell < 1:
-            raise InputError(f"The smallest cell must be 1 or more, not {self.min_cell}.", field="min_cell")
+            raise InputError(
+                "validate.min_cell",
+                "The smallest cell must be 1 or more, not {value}.",
+                value=self.min_cell,
+                field="min_cell",
+            )
 
     @property
     def suppresses(self) -> bool:

@@ -9,6 +9,7 @@ from periop.arrays import BoolArray, IntArray
 from periop.cohort.load import Cohort
 from periop.errors import InputError
 from periop.tables.columns.loaded import LoadedTable, plain_number
+from periop.validation.bands import Bands, date_bands
 from periop.validation.candidates import Candidate
 from periop.validation.disclosure import DisclosureControl
 from periop.validation.result import MISSING
@@ -18,9 +19,8 @@ from periop.vocabulary.responses import Responses
 from periop.vocabulary.shared import ORDERED_INPUTS, shared_input_called
 from periop.vocabulary.spelling import name_key
 
-MOST_SUBGROUPS = 300
 _MOST_LEVELS = 40  # in the cohort table, which must never become a list of patients
-_MOST_NUMBERS_AS_LEVELS = 10
+MOST_NUMBERS_AS_LEVELS = 10
 _MOST_NAMED = 3
 
 
@@ -31,6 +31,11 @@ class Levels:
     codes: IntArray
     names: tuple[str, ...]
     ordered: bool = False
+
+    @classmethod
+    def of_bands(cls, bands: Bands) -> "Levels":
+        codes, names = bands
+        return cls(np.where(codes < 0, len(names), codes), (*names, MISSING), ordered=True)
 
     def of(self, rows: BoolArray) -> "Levels":
         return replace(self, codes=self.codes[rows])
@@ -60,18 +65,6 @@ def either(names: Sequence[str]) -> str:
     if len(names) > _MOST_NAMED:
         return f"{names[0]} or one of {len(names) - 1} others"
     return " or ".join(names)
-
-
-def subgroup_levels(data: LoadedTable, name: str) -> Levels:
-    if (count := data.cells(name).n_unique()) <= 10 * MOST_SUBGROUPS:  # spellings of one group may differ
-        levels = _categories(data, name)
-        if (count := len(levels.names) - 1) <= MOST_SUBGROUPS:
-            return levels
-    raise InputError(
-        f'"{name}" has {count:,} different values, and at most {MOST_SUBGROUPS} subgroups can be compared. '
-        "Add a column that puts them in groups, or choose some with --where.",
-        field="by",
-    )
 
 
 def variables_of(
@@ -107,25 +100,33 @@ def variables_of(
 def _described(data: LoadedTable, name: str) -> Variable:
     if (variable := _column(data, name)) is None:
         raise InputError(
-            f'"{name}" cannot be described: it holds neither numbers nor at most {_MOST_LEVELS} categories.',
+            "validate.cannot_describe",
+            '"{column}" cannot be described: it holds neither numbers, dates nor at most {most} categories.',
+            column=name,
+            most=_MOST_LEVELS,
             field="describe",
         )
     return variable
 
 
 def _column(data: LoadedTable, name: str) -> Variable | None:
-    """A column as a number or, if it has few values or is text, as levels."""
+    """A column as a number, as periods or, if it has few values or is text, as levels."""
     count = data.cells(name).n_unique()
-    if count > _MOST_NUMBERS_AS_LEVELS:
+    kind = data.kind(name) if count > MOST_NUMBERS_AS_LEVELS else "category"
+    if kind == "number":
         responses = data.responses(name, data.in_percent_if_shown(name, plain_number(name)))
-        if not responses.problems.present.any():
-            return _number(name, name, responses.answers.as_ranks())
-    if count > 10 * _MOST_LEVELS or len((levels := _categories(data, name)).names) > _MOST_LEVELS + 1:
+        numbers = responses.answers.as_ranks()
+        return _number(name, name, replace(numbers, missing=numbers.missing | responses.problems.present))
+    if kind == "date":
+        return Variable(
+            name, name, Levels.of_bands(date_bands(data.dates(name), np.ones(len(data), dtype=bool)))
+        )
+    if count > 10 * _MOST_LEVELS or len((levels := category_levels(data, name)).names) > _MOST_LEVELS + 1:
         return None
     return Variable(name, name, levels)
 
 
-def _categories(data: LoadedTable, name: str) -> Levels:
+def category_levels(data: LoadedTable, name: str) -> Levels:
     found, shared = data.categories(name), shared_input_called(name)
     is_scale = len(found.labels) <= _MOST_LEVELS and all(label[:1].isdigit() for label in found.labels)
     ordered = is_scale or bool(shared and shared.name in ORDERED_INPUTS)

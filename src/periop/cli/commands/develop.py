@@ -15,13 +15,7 @@ _LOGISTIC = panel(
     Option("screen", float, "P", "Enter only predictors with at most this p on their own."),
     Option("eliminate", float, "P", "Drop the weakest predictor while its p is above this."),
     switch("by_level", "Eliminate single levels, not whole predictors."),
-    Option(
-        "cuts",
-        list[str],
-        "COL=A,B",
-        "Cut a number into bands, as in age=65,80.",
-        parse=by_name("--cut age=65,80", lambda edges: list(map(float, edges.split(",")))),
-    ),
+    shared.CUTS,
     Option("interactions", list[str], "A:B", "Add an interaction."),
     Option(
         "reference",

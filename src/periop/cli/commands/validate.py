@@ -27,7 +27,9 @@ _PREDICTORS = [
     shared.PROCEDURES,
     *panel(
         "Analysis",
-        shared.BY,
+        shared.BY.but("A measurement is cut at its quartiles, and a date into years."),
+        shared.CUTS,
+        shared.CATEGORICAL,
         Option("describe", list[str], "COL", "Add a column to the cohort table."),
         shared.THRESHOLD.but(default="0.05 and 0.1"),
         Option(

@@ -3,9 +3,11 @@
 import shlex
 from collections.abc import Callable, Iterator
 
+from periop.cohort.duplicates import DUPLICATE
 from periop.errors import counted
 from periop.reports import formats
 from periop.reports.document import Block, Code, Table, Text
+from periop.reports.validation import sharing
 from periop.reports.validation.words import Words, cell, is_sparse, risks, side_by_side
 from periop.stats.estimate import Estimate
 from periop.validation.result import PredictorPerformance, Validation
@@ -24,7 +26,7 @@ def blocks(result: Validation, words: Words) -> list[Block]:
         " ".join(_usefulness(result, words)),
     ]
     found: list[Block] = [Text(paragraph, summary=True) for paragraph in paragraphs if paragraph]
-    return [*found, *_headline(result, words), *_next_step(result)]
+    return [*found, *_headline(result, words), *_next_step(result), *sharing.blocks(result)]
 
 
 def _patients(result: Validation, words: Words) -> str:
@@ -35,7 +37,9 @@ def _patients(result: Validation, words: Words) -> str:
     unwanted = result.rows - result.eligible if result.rows and result.eligible else 0
     if excluded := result.excluded and result.excluded - unwanted:
         text += f" Another {counted(excluded, 'row')} {'was' if excluded == 1 else 'were'} excluded."
-    if unwanted:
+    if repeats := sum(each.n or 0 for each in result.exclusions if each.reason == DUPLICATE):
+        text += f" Repeats of earlier rows were dropped ({counted(repeats, 'row')})."
+    if (unwanted := unwanted - repeats) > 0:
         text += f" The conditions left out {counted(unwanted, 'row')}."
     if result.settings.suppresses:
         text += (
@@ -184,7 +188,8 @@ def _next_step(result: Validation) -> Iterator[Block]:
             and not _is_vague(predictor.auroc, result)
         ):
             yield Text(
-                f"To correct the risks of {predictor.label} for patients like these, run:", summary=True
+                f"To correct the risks of {predictor.label} for patients like these, run this beside the table:",
+                summary=True,
             )
             words = ["periop", "recalibrate", *arguments, "--name", "local", "--out", "local.json"]
             yield Code(shlex.join(words), summary=True)

@@ -11,7 +11,6 @@ import polars as pl
 
 from periop.arrays import FloatArray, IntArray
 from periop.errors import TableError
-from periop.messages import Setting
 from periop.tables.columns.cells import Recoder
 from periop.tables.columns.damage import refuse_scientific
 from periop.tables.columns.dates import DateArray, DateReader
@@ -26,12 +25,10 @@ from periop.tables.table import Table
 from periop.vocabulary.answers import Choices, Numbers
 from periop.vocabulary.inputs import CategoryInput, Input, NumberInput
 from periop.vocabulary.notes import Notes
-from periop.vocabulary.responses import Responses, quoted, read_choices
+from periop.vocabulary.responses import Responses, read_choices
 from periop.vocabulary.shared import ORDERED_INPUTS, shared_input_called
 from periop.vocabulary.spelling import is_missing, name_key, state_of, value_key
 from periop.vocabulary.states import State, States
-
-_WRITTEN_NULLS = frozenset({"NA", "<NA>", "NaN", "nan", "NaT", "."})
 
 
 @dataclass(frozen=True)
@@ -108,38 +105,6 @@ class LoadedTable:
         texts, codes = self.texts(name)
         is_absent = self.missing_in(name)
         return States.of(state_of(text) if is_absent(text) else State.VALUE for text in texts).take(codes)
-
-    def occurrences(self, name: str) -> States:
-        """For a column such as a date of death: a value says that it happened, and an empty cell that it did not."""
-        states = self.states(name)
-        if states.absent.any() or not states.unknown.any():
-            return states
-        # R, SAS and pandas write every empty cell in their own way.
-        written = self.cells(name).cast(pl.String).str.strip_chars()
-        unknown = written.filter(states.unknown & ~states.unreadable)
-        nulls = set(unknown.unique()) & _WRITTEN_NULLS - set(entry_for(self.table, name).missing)
-        if len(nulls) == 1:
-            self.table.assumed.add(
-                "assumed.empty",
-                '"{column}" has no empty cells, and writes them as "{value}".',
-                column=name,
-                value=min(nulls),
-            )
-            is_null = (written == min(nulls)).fill_null(value=False).to_numpy()
-            return States(np.where(is_null, np.int8(State.ABSENT), states.codes))
-        if len(unknown) > states.value.sum():
-            raise TableError(
-                "columns.never_empty",
-                '{table}, column "{column}" has no empty cell, and is mostly {value}. Only an empty cell says that '
-                "there was no event, so only the patients who had one would be counted.",
-                'If it means that there was none, write   values = {{ {value} = "" }}   under [{column}] in a '
-                "mapping file ({mapping}), and do not list it as missing.",
-                table=self.table.name,
-                column=name,
-                value=quoted(unknown.mode().sort()[0]),
-                mapping=Setting("mapping"),
-            )
-        return states
 
     def responses(self, name: str, question: Input) -> Responses:
         """The column as answers to ``question``, in its unit if it has one. Cells with problems are only noted."""
