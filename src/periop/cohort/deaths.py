@@ -38,7 +38,7 @@ def says_alive(cells: pl.Series) -> BoolArray:
     values, codes = distinct(cells.cast(pl.String))
     texts = [(text or "").strip() for text in values]
     alive = np.array([state_of(text) is State.ABSENT for text in texts], dtype=bool)
-    if not alive.any() and len(marks := _WRITTEN_FOR_EMPTY.intersection(texts)) == 1:
+    if not alive[codes].any() and len(marks := _WRITTEN_FOR_EMPTY.intersection(texts)) == 1:
         alive = np.isin(texts, list(marks))
     return alive[codes]
 

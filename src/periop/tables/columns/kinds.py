@@ -59,10 +59,9 @@ def kind_of(cells: pl.Series, name: str, entry: Entry, *, as_time: bool = False)
         return "date"
     is_number = is_plain.copy()
     is_number[~is_plain] = [_is_one_number(name, text) for text in texts.filter(~is_plain)]
-    if len(texts) < _FEW_VALUES and not as_time:
+    if len(texts) < _FEW_VALUES and is_number.sum() <= _FEW_VALUES / 2 and not as_time:
         # A stray word does not make labels of numbers, but "3+" or "4a" does.
-        has_bands = (with_digits & ~is_number).any() and is_number.sum() <= _FEW_VALUES / 2
-        is_scale = has_bands or 4 * counts[~is_number].sum() > counts.sum()
+        is_scale = (with_digits & ~is_number).any() or 4 * counts[~is_number].sum() > counts.sum()
         return "category" if is_scale else "number"
     return "number" if 2 * counts[is_number].sum() >= counts.sum() else "category"
 
