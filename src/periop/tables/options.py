@@ -7,6 +7,7 @@ from typing import Any, Literal, TypedDict
 from periop.vocabulary.numbers import DecimalMark
 
 DateOrder = Literal["dmy", "mdy"]
+Doubtful = Literal["keep", "drop"]
 MappingSource = str | os.PathLike[str] | Mapping[str, Mapping[str, Any]]
 
 TableSource = Any
@@ -17,7 +18,7 @@ class TableOptions(TypedDict, total=False):
     """``mapping`` is a mapping file or its contents, and ``columns`` its short form, ``{"asa": "ASA grade"}``.
 
     ``header_row`` counts from 1. ``decimal`` and ``date_order`` settle a column that has two readings.
-    ``keep_totals`` keeps the rows that look like totals of others.
+    ``totals`` settles the rows that could be either data or totals and notes. ``keep_totals`` keeps every row of sums.
     """
 
     mapping: MappingSource | None
@@ -27,4 +28,5 @@ class TableOptions(TypedDict, total=False):
     header_row: int | None
     decimal: DecimalMark | None
     date_order: DateOrder | None
+    totals: Doubtful | None
     keep_totals: bool

@@ -24,7 +24,7 @@ from periop.tables.formats.delimited import read_delimited
 from periop.tables.formats.grid import Grid, grid_of
 from periop.tables.layout.account import HowRead
 from periop.tables.layout.header import ROW
-from periop.tables.options import DateOrder, TableOptions, TableSource
+from periop.tables.options import DateOrder, Doubtful, TableOptions, TableSource
 from periop.vocabulary.numbers import DecimalMark
 from periop.vocabulary.spelling import name_key
 
@@ -162,6 +162,7 @@ def _check(options: TableOptions) -> None:
     check_keywords(options, TableOptions.__annotations__)
     check_choice("decimal", options.get("decimal"), get_args(DecimalMark))
     check_choice("date_order", options.get("date_order"), get_args(DateOrder))
+    check_choice("totals", options.get("totals"), get_args(Doubtful))
     if (row := options.get("header_row")) is not None and row < 1:
         raise InputError("The header row counts from 1.", field="header_row")
 

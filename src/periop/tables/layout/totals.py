@@ -1,0 +1,49 @@
+"""The words by which a row says that it is a total, an average, a note or a rule.
+
+The patterns are for lower-case text, and are read by both Polars and ``re``.
+"""
+
+import re
+
+from periop.vocabulary.spelling import plain
+
+_COUNTED = (
+    "(?:patients|cases|operations|procedures|records|rows|deaths"
+    "|units?|hospitals?|cent(?:re|er)s?|sites?|trusts?|providers?|surgeons?|teams?|wards?|years?)"
+)
+_SURELY = (
+    rf"(?:grand|overall)[ -]?totals?|totals|totals? ?(?:{_COUNTED}|\(?(?:n ?= ?)?\d+(?: {_COUNTED})?\)?)"
+)
+_SUM = (
+    rf"{_SURELY}|(?:sub[ -]?)?totals?|.+ (?:sub-?)?totals?|totals?(?: for| of|,| -) .+|sum|overall|combined"
+    rf"|all|(?:.+[ (])?all {_COUNTED}(?: combined)?\)?|(?:state|nation)[ -]?wide|national"
+)
+_SPREAD = r"st(?:andar)?d?\.? ?dev(?:iation|\.)?|iqr"  # not a bare SD, which is someone's initials
+_AVERAGE = rf"(?:average|mean|median)(?: ?\((?:sd|range|{_SPREAD})\))?"
+
+SUMMARY = rf"(?:{_SUM}|{_AVERAGE}|{_SPREAD}|count|min|max|minimum|maximum) ?[:*]?"
+NOTE = (
+    r"\(?\d+ (?:row|record)(?:s|\(s\))?(?: \w+)?\)?\.?|page \d+(?: of \d+)?|end of (?:report|file|data)"
+    r"|(?:source|notes?|key|completion time) ?:.*|total(?: \w+)? ?: ?\d.*|(?:printed|exported|generated)[ :].*"
+)
+RULE = r"[-=_*~:+]*[-=_*~]{3}[-=_*~:+]*|--|```\w*|\x1a"
+
+
+def says_total(text: str) -> bool:
+    """Whether a label, such as "North total" or "All hospitals", could name a sum of other rows."""
+    return re.fullmatch(rf"\W*(?:{_SUM})\W*", plain(text)) is not None
+
+
+def says_summary(text: str) -> bool:
+    """Whether it could name a sum, or another statistic such as a mean."""
+    return re.fullmatch(SUMMARY, plain(text)) is not None
+
+
+def is_unmistakable(label: str) -> bool:
+    """Whether such a label could be no patient's. A gastrectomy may be "Total", but not "Grand total" or "Mean:"."""
+    return re.fullmatch(f"{_SURELY}|.*:", plain(label)) is not None
+
+
+def is_footer(first_cell: str) -> bool:
+    """Whether a line that starts so is a note, a total or a rule, however few fields it has."""
+    return re.fullmatch(f"{RULE}|{SUMMARY}|{NOTE}", plain(first_cell)) is not None
