@@ -5,14 +5,14 @@ from datetime import date, timedelta
 import numpy as np
 import polars as pl
 import pytest
+from checks import refused
 from sklearn.metrics import roc_auc_score
 
 import periop
-from periop.errors import InputError
 from periop.platform.db import schema
 from periop.platform.db.access import CARD, Caller, record_access
 from periop.platform.db.judgements import record_estimate
-from periop.platform.db.models import live_version
+from periop.platform.db.models import add_model, live_version, promote
 from periop.platform.scoring import retraining
 from periop.platform.scoring.cohort import stored_cohort
 from periop.platform.scoring.replay import replay
@@ -139,8 +139,12 @@ def test_only_blind_estimates_meet_the_model(ward):
     found = review(ward.database, ward.rules)
     assert sorted(found.estimates.values()) == [1, 2, 3]
     assert found.estimates["made after a risk had been shown"] == 3
-    contest = found.clinicians[ICU]
-    assert (contest.n, contest.a.auroc.estimate, contest.a.brier.estimate) == (2, 1, pytest.approx(0.01))
+    comparison = found.clinicians[ICU]
+    assert (comparison.n, comparison.a.auroc.estimate, comparison.a.brier.estimate) == (
+        2,
+        1,
+        pytest.approx(0.01),
+    )
 
 
 def test_corrections_and_merges_that_come_later(ward):
@@ -163,6 +167,38 @@ def test_corrections_and_merges_that_come_later(ward):
     assert found.estimates == {"made after a risk had been shown": 1}
 
 
+def test_each_model_is_judged_on_its_own_predictions(ward):
+    admit(ward, "a")
+    ward.wait(days=10)
+    discharge(ward, a=60)
+    second = add_model(ward.database, ward.version.model.model_copy(update={"name": "second"}), "file")
+    promote(ward.database, second, FEED)
+    ward.rescorer.catch_up()
+    found = review(ward.database, ward.rules)
+    assert (found.live, list(found.by_version)) == (second.label, [ward.version.label])
+    assert f"{second.label}, has no analysed operation" in render_page(document_of(found))
+
+
+def test_an_outcome_that_the_feed_cannot_tell_is_unknown_and_not_pending(ward):
+    admit(ward, "a")
+    ward.wait(days=10)
+    ward.post(procedure("a", "a", 3, "a"), stay("a", "a", 100))
+    found = review(ward.database, ward.rules).outcomes[ICU]
+    assert (found.n, found.pending, found.unknown) == (0, 0, 1)
+
+
+def test_an_estimate_for_another_operation_is_not_compared(ward):
+    admit(ward, "a")
+    record_estimate(ward.database, Caller("me", "me"), ward.planned("a")[0], {ICU: 0.5})
+    ward.wait(minutes=1)
+    ward.post(booking("a", "a", code=concept(ICD9, "47.09")))
+    ward.wait(days=10)
+    discharge(ward, a=60)
+    assert review(ward.database, ward.rules).estimates == {
+        "made before the booking was changed to another operation": 1
+    }
+
+
 def test_a_risk_that_stayed_a_range_is_counted_and_not_guessed(ward):
     ward.post(patient("a"), booking("a", "a"))
     risk = ward.planned("a")[0].prediction.risks[ICU]
@@ -175,7 +211,7 @@ def test_a_risk_that_stayed_a_range_is_counted_and_not_guessed(ward):
 
 def test_an_empty_store_has_a_review_and_nothing_to_retrain_on(ward):
     assert "0 operations analysed" in render_page(document_of(review(ward.database, ward.rules)))
-    with pytest.raises(InputError, match="nothing to learn from"):
+    with refused("retrain.no_operations"):
         retraining.retrain(ward.database, ward.rules, FEED)
 
 
@@ -202,7 +238,7 @@ def test_a_challenger_is_tried_on_later_patients_and_does_not_go_live(ward, tmp_
         "mortality": OUTCOMES[2:],
         "predictors": ["age", "lab_haemoglobin_last"],
     }
-    with pytest.raises(InputError, match="must start after that"):
+    with refused("retrain.test_overlaps_training"):
         retraining.retrain(ward.database, ward.rules, FEED, test_from=date(2005, 1, 1))
     result = retraining.retrain(
         ward.database, ward.rules, FEED, out=tmp_path / "new.json", workers=1, **options

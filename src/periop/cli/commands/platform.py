@@ -124,7 +124,11 @@ def undo(*, database: str) -> None:
 
 @command(app, DATABASE)
 def erase(
-    patient: Annotated[str, argument("PATIENT_ID", "The id of the Patient resource.")], *, database: str
+    patient: Annotated[
+        str, argument("PATIENT", "Their record number, NHS number, or the id of the Patient resource.")
+    ],
+    *,
+    database: str,
 ) -> None:
     """Erase a patient's records, predictions, estimates and feedback. It cannot be undone."""
     from periop.errors import counted, listed
@@ -133,7 +137,7 @@ def erase(
     from periop.platform.db.database import Database
 
     with Database(database) as store:
-        erased = erasure.erase(store, patient.removeprefix("Patient/"), command_line())
+        erased = erasure.erase(store, patient, command_line())
     _say(
         f"Erased {listed(erased.records)}: {counted(erased.resources, 'resource')} and "
         f"{counted(erased.predictions, 'prediction')}. The access log now calls them {erased.alias}. "
@@ -149,7 +153,7 @@ def erase(
 @command(
     app,
     DATABASE,
-    Option("patient", str, "ID", "Only lines about this patient."),
+    Option("patient", str, "ID", "Only lines about the patient with this id or number."),
     Option("user", str, "NAME", "Only this person's or system's."),
     Option(
         "since",
@@ -178,9 +182,7 @@ def log(
 
     with Database(database) as store:
         start, most = since and since.replace(tzinfo=UTC), None if out else _LINES_SHOWN + 1
-        lines = access_log(
-            store, patient_id=patient and patient.removeprefix("Patient/"), user=user, since=start, most=most
-        )
+        lines = access_log(store, patient_id=patient, user=user, since=start, most=most)
     if out:
         write_table(access_table(lines), out, store.files)
         _say(f"Wrote {counted(len(lines), 'line')} to {out}.")

@@ -9,6 +9,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, insert, or_, select
 
 from periop.platform.db.database import AnyRow, Database
+from periop.platform.db.numbers import patient_known_as
 from periop.platform.db.schema import accesses, patients
 
 CARD = "saw a card"
@@ -96,11 +97,13 @@ def access_log(
     since: datetime | None = None,
     most: int | None = None,
 ) -> list[AnyRow]:
-    """The latest lines, oldest first."""
+    """The latest lines, oldest first. ``patient_id`` may be a number that the patient has."""
     query = select(accesses).order_by(accesses.c.id.desc()).limit(most)
     with database.reading() as connection:
         if patient_id is not None:
-            query = query.where(accesses.c.patient_id.in_(records_of(connection, patient_id)))
+            query = query.where(
+                accesses.c.patient_id.in_(records_of(connection, patient_known_as(connection, patient_id)))
+            )
         if user is not None:
             query = query.where(
                 (accesses.c.viewer == user)

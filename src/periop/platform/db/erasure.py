@@ -8,6 +8,7 @@ from sqlalchemy import delete, func, select, update
 from periop.errors import InputError
 from periop.platform.db.access import Caller, log_access
 from periop.platform.db.database import Database
+from periop.platform.db.numbers import patient_known_as
 from periop.platform.db.schema import accesses, operations, patients, predictions, receipts, resources
 from periop.platform.fhir.histories import merged_groups
 
@@ -23,14 +24,14 @@ class Erasure:
     lingers: bool
 
 
-def erase(database: Database, patient_id: str, caller: Caller) -> Erasure:
+def erase(database: Database, patient: str, caller: Caller) -> Erasure:
     """Remove all that is held on a patient and on records merged with theirs.
 
     The access log keeps its lines, under an alias that leads back to nobody.
     """
     alias = f"erased:{secrets.token_hex(4)}"
     with database.writing() as connection:
-        (ids,) = merged_groups(connection, [patient_id])
+        (ids,) = merged_groups(connection, [patient_known_as(connection, patient)])
         count = select(func.count())
         held = connection.execute(count.where(resources.c.patient_id.in_(ids))).scalar_one()
         theirs = select(operations.c.id).where(operations.c.patient_id.in_(ids))
@@ -42,7 +43,11 @@ def erase(database: Database, patient_id: str, caller: Caller) -> Erasure:
         )
         if not connection.execute(renamed).rowcount and not removed:
             raise InputError(
-                f'{database.name} holds nothing on "{patient_id}". Give the id of the Patient resource.'
+                "patient.unknown",
+                '{name} holds nothing on "{patient}".',
+                "Give the number that the pages show, or the id of the Patient resource.",
+                name=database.name,
+                patient=patient,
             )
         log_access(connection, database.now(), caller, "erased the patient", [(alias, None)])
     lingers = bool(database.path and database.outside_transaction("PRAGMA wal_checkpoint(TRUNCATE)")[0][0])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import Connection, delete, insert, select
 
 from periop.platform.db.access import CARD, Caller, log_access, may_have_seen_risk
 from periop.platform.db.database import AnyRow, Database
@@ -66,21 +66,27 @@ def revealed_to(connection: Connection, caller: Caller, among: Sequence[Operatio
 def record_feedback(
     database: Database, caller: Caller, operation: Operation, verdict: Verdict | None, comment: str | None
 ) -> None:
+    """It takes the place of this person's last on the same prediction. With nothing to say, that is withdrawn."""
     assert operation.prediction is not None
+    whose = {"prediction_id": operation.prediction.id, "clinician": caller.viewer, "source": "page"}
     with database.writing() as connection:
-        now = database.now()
-        row = {
-            "prediction_id": operation.prediction.id,
-            "clinician": caller.viewer,
-            "at": now,
-            "source": "page",
-        }
-        put_new(connection, feedback, **row, verdict=verdict, comment=comment)
-        log_access(connection, now, caller, "gave feedback", [(operation.patient_id, operation.id)])
+        now, theirs = database.now(), select(feedback).filter_by(**whose)
+        if last := connection.execute(theirs.order_by(feedback.c.at.desc())).first():
+            if (last.verdict, last.comment) == (verdict, comment):
+                return
+            connection.execute(delete(feedback).filter_by(**whose, at=last.at))
+        if verdict or comment:
+            put_new(connection, feedback, **whose, at=now, verdict=verdict, comment=comment)
+        action = "gave feedback" if verdict or comment else "withdrew feedback"
+        log_access(connection, now, caller, action, [(operation.patient_id, operation.id)])
 
 
-def feedback_on(connection: Connection, operation_id: str) -> Sequence[AnyRow]:
-    query = select(feedback).join(predictions).where(predictions.c.operation_id == operation_id)
+def feedback_on(connection: Connection, operation_ids: Collection[str]) -> Sequence[AnyRow]:
+    query = (
+        select(feedback, predictions.c.operation_id)
+        .join(predictions)
+        .where(predictions.c.operation_id.in_(operation_ids))
+    )
     return connection.execute(query.order_by(feedback.c.at)).all()
 
 

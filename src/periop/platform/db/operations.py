@@ -1,6 +1,6 @@
 """Reading booked operations and their predictions."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
 from typing import Any, Literal, Self
@@ -11,7 +11,7 @@ from periop.platform.db.database import AnyRow
 from periop.platform.db.models import Version, version_of
 from periop.platform.db.schema import operations, patients, predictions
 
-View = Literal["upcoming", "undated", "overdue", "performed"]
+View = Literal["upcoming", "undated", "overdue", "held", "cancelled", "performed"]
 Standing = Literal["current", "superseded", "retracted", "cancelled", "withdrawn"]
 # A list that runs late keeps its patients.
 _STAYS_LISTED = timedelta(hours=12)
@@ -137,6 +137,8 @@ def _in_view(view: View, now: datetime) -> ColumnElement[bool]:
         "upcoming": planned & (booked >= now - _STAYS_LISTED),
         "undated": planned & booked.is_(None),
         "overdue": planned & (booked < now - _STAYS_LISTED),
+        "held": operations.c.status == "on hold",
+        "cancelled": operations.c.status.in_(["cancelled", "died"]),
         "performed": operations.c.status == "performed",
     }[view]
 
@@ -145,12 +147,34 @@ def count_in(connection: Connection, view: View, now: datetime) -> int:
     return connection.execute(select(func.count()).where(_in_view(view, now))).scalar_one()
 
 
-def worklist(connection: Connection, view: View, now: datetime, skip: int, most: int) -> list[Operation]:
+def worklist(
+    connection: Connection,
+    view: View,
+    now: datetime,
+    skip: int,
+    most: int,
+    among: Collection[str] | None = None,
+) -> list[Operation]:
     """What is to come, soonest first; or what is past, latest first."""
     booked = operations.c.booked_for
     order = booked if view == "upcoming" else booked.desc().nulls_last()
     query = _STANDING.where(_in_view(view, now)).order_by(order, operations.c.id).offset(skip).limit(most)
+    if among is not None:
+        query = query.where(operations.c.id.in_(among))
     return _operations(connection, connection.execute(query))
+
+
+def labels_in(connection: Connection, view: View, now: datetime) -> Iterator[AnyRow]:
+    """The id, details and banner of each operation in a view, latest first."""
+    query = select(operations.c.id, operations.c.details, patients.c.banner).select_from(_WITH_PATIENT)
+    return iter(connection.execute(query.where(_in_view(view, now)).order_by(operations.c.booked_for.desc())))
+
+
+def with_those_replaced(connection: Connection, operation: Operation) -> list[str]:
+    """The ids of an operation and of the bookings that it replaced."""
+    earlier = operations.c.request_id.in_(operation.details.get("replaces", []))
+    query = select(operations.c.id).join(patients).where(patients.c.person_id == operation.person_id, earlier)
+    return [operation.id, *connection.scalars(query)]
 
 
 def as_predicted(connection: Connection, prediction_id: str) -> Operation | None:

@@ -3,6 +3,10 @@
 from typing import Any
 
 from periop.ehr.sources.fhir.elements import Resource, codes
+from periop.platform.fhir.references import NHS_NUMBER
+
+# Social security, driving licence and passport.
+_PRIVATE = {"http://hl7.org/fhir/sid/us-ssn", "SS", "DL", "PPN"}
 
 
 def banner_of(patient: Resource) -> dict[str, Any]:
@@ -21,5 +25,16 @@ def _name(patient: Resource) -> str | None:
 
 
 def _record_number(patient: Resource) -> str:
-    numbers = (each.get("value") for each in patient.get("identifier", ()) if "MR" in codes(each.get("type")))
-    return str(next(filter(None, numbers), patient["id"]))
+    """The hospital's own, else the NHS number, else any that is in use."""
+    numbers = [each for each in patient.get("identifier", ()) if each.get("value") and _is_shown(each)]
+    best: Resource = min(
+        numbers,
+        key=lambda each: ("MR" not in codes(each.get("type")), each.get("system") != NHS_NUMBER),
+        default={},
+    )
+    return str(best.get("value", patient["id"]))
+
+
+def _is_shown(identifier: Resource) -> bool:
+    is_private = _PRIVATE.intersection([identifier.get("system"), *codes(identifier.get("type"))])
+    return identifier.get("use") != "old" and not is_private

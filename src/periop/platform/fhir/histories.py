@@ -12,13 +12,14 @@ from sqlalchemy import Connection, select
 
 from periop.ehr.sources.fhir.context import Context
 from periop.ehr.sources.fhir.elements import Resource, start_of
+from periop.ehr.terminology.lookups import default_lookups
 from periop.platform.db.queries import rows_among
 from periop.platform.db.schema import mentions, resources
 from periop.platform.fhir.appointments import Slot, slot_of
 from periop.platform.fhir.banner import banner_of
 from periop.platform.fhir.bookings import Booking, Status, booking_of, day_or_time
 from periop.platform.fhir.entries import SHARED, Entry, stored_entries
-from periop.platform.fhir.references import referent, referred_to
+from periop.platform.fhir.references import referred_to
 from periop.platform.fhir.revisions import IN_ERROR
 from periop.platform.scoring.clock import LocalClock, latest
 from periop.platform.scoring.rules import Rules
@@ -49,9 +50,14 @@ class Plan:
         return str(self.booking.request["id"])
 
     @property
+    def _performers(self) -> list[Resource]:
+        named = self.booking.request.get("performer", ())
+        return [each for each in named if "Organization" not in f"{each.get('type')} {each.get('reference')}"]
+
+    @property
     def surgeon(self) -> str | None:
-        named = (referent(each.get("reference", "")) for each in self.booking.request.get("performer", ()))
-        return next((name for kind, name in named if name and kind != "Organization"), None)
+        """As the record tables would name them."""
+        return next(filter(None, map(Context(default_lookups().values).id_of, self._performers)), None)
 
     def details(self, history: "History") -> dict[str, Any]:
         """What pages and cards say of it. ``offset`` is the hospital clock's from UTC, in minutes."""
@@ -65,7 +71,8 @@ class Plan:
             "description": self.booking.description,
             "written": self.booking.written,
             "procedure": procedure and f"{procedure.system} {procedure.code}",
-            "surgeon": self.surgeon,
+            "surgeon": next(filter(None, (each.get("display") for each in self._performers)), self.surgeon),
+            "replaces": history.replaced_by(self.request_id),
             "when": when and when.isoformat(),
             "zone": zone,
             "offset": (history.clock.local(now) - now.astimezone(UTC).replace(tzinfo=None))
@@ -139,6 +146,15 @@ class History:
                     plan.status = "withdrawn"
                 plans.append(plan)
         return sorted(plans, key=lambda plan: (plan.when or datetime.max, plan.request_id))
+
+    def replaced_by(self, request_id: str) -> list[str]:
+        """The bookings whose place this one has taken, directly or not."""
+        requests, found = {each.id: each.resource for each in self.of_kind("ServiceRequest")}, [request_id]
+        for name in found:
+            found.extend(
+                {each for each in referred_to(requests.get(name, {}), "replaces") if each} - set(found)
+            )
+        return sorted(found[1:])
 
     def time(self, text: str | None) -> datetime | None:
         try:

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 
 from periop.ehr.columns import OUTCOMES
 from periop.errors import counted
-from periop.platform.reports.contests import contest_tables
-from periop.platform.scoring.comparison import Contest, Measures
+from periop.platform.reports.comparisons import comparison_tables
+from periop.platform.scoring.comparison import PairedComparison
 from periop.platform.scoring.retraining import Retraining
 from periop.reports import figures, formats
 from periop.reports.builders import builder
 from periop.reports.document import Block, Bullets, Chart, Code, Document, Section, Text
+from periop.stats.performance.record import Performance
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -35,12 +36,12 @@ def retraining_document(result: Retraining) -> Document:
     )
 
 
-def _is_off(measures: Measures) -> bool:
+def _is_off(measures: Performance) -> bool:
     return measures.observed_expected.is_above(1) or measures.observed_expected.is_below(1)
 
 
 def _findings(result: Retraining) -> Iterator[Block]:
-    def where(test: Callable[[Contest], bool]) -> str:
+    def where(test: Callable[[PairedComparison], bool]) -> str:
         return (
             formats.joined(OUTCOMES[name].lower() for name, each in result.outcomes.items() if test(each))
             or "none"
@@ -67,18 +68,18 @@ def _details(result: Retraining) -> Iterator[Block]:
     }:
         caption = "The challenger's AUROC less the current model's, with 95% intervals."
         yield Chart("differences", caption, partial(_differences, known), height=1 + 0.25 * len(known))
-    yield from contest_tables("models", result.outcomes, "Current", "Challenger")
+    yield from comparison_tables("models", result.outcomes, "Current", "Challenger")
 
 
-def _differences(contests: dict[str, Contest], figure: "Figure") -> None:
-    axes, rows = figure.subplots(), range(len(contests))
+def _differences(comparisons: dict[str, PairedComparison], figure: "Figure") -> None:
+    axes, rows = figure.subplots(), range(len(comparisons))
     axes.axvline(0, color=figures.GREY, linewidth=1)
     figures.intervals(
-        axes, rows, [each.auroc_difference for each in contests.values()], color=figures.colour(0)
+        axes, rows, [each.auroc_difference for each in comparisons.values()], color=figures.colour(0)
     )
-    axes.set_yticks(rows, [OUTCOMES[name] for name in contests])
+    axes.set_yticks(rows, [OUTCOMES[name] for name in comparisons])
     axes.set(
-        ylim=(len(contests) - 0.4, -0.6),
+        ylim=(len(comparisons) - 0.4, -0.6),
         xlabel="Difference in AUROC (to the right, the challenger is better)",
     )
 

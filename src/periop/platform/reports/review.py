@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 
 from periop.ehr.columns import OUTCOMES
 from periop.errors import counted
-from periop.platform.reports.contests import contest_tables
-from periop.platform.scoring.review import Review
+from periop.platform.reports.comparisons import comparison_tables
+from periop.platform.scoring.review import OutcomeReview, Review
 from periop.reports import formats
 from periop.reports.builders import builder
 from periop.reports.document import Block, Document, Section, Table, Text
@@ -25,7 +25,7 @@ def review_document(result: Review) -> Document:
         "Performance of the live predictions",
         f"{counted(result.n, 'operation')} analysed of {result.performed:,} performed; {cancelled}. {live}",
         [
-            Section("The model", list(_model(result))),
+            Section("The models" if len(result.by_version) > 1 else "The model", list(_model(result))),
             Section("Clinicians and the model", list(_clinicians(result))),
             Section("Operations", list(_operations(result))),
         ],
@@ -45,23 +45,18 @@ def _model(result: Review) -> Iterator[Block]:
     if not result.outcomes:
         yield Text("No operation with a prediction has reached discharge yet.", summary=True)
         return
-    yield Table(
-        "outcomes",
-        "Discrimination and calibration, with 95% intervals.",
-        ["Outcome", "Operations", "Events", "Pending", "AUROC", "Observed / expected", "Calibration slope"],
-        [
-            [
-                OUTCOMES[name],
-                *map(formats.count, (each.n, each.events, each.pending)),
-                *map(formats.estimate, (each.auroc, each.observed_expected, each.calibration_slope)),
-            ]
-            for name, each in result.outcomes.items()
-        ],
-        note="An outcome is pending if the records cannot tell, or if it is too soon. A death counts once its whole "
-        "horizon has passed. Complications wait, for up to 30 days, until every patient operated on earlier has gone "
-        "home, because those without complications leave first. "
-        + formats.notes((OUTCOMES[name], each.auroc.note) for name, each in result.outcomes.items()),
-        summary=True,
+    if result.live and result.live not in result.by_version:
+        yield Text(f"The live model, {result.live}, has no analysed operation yet.", summary=True)
+    for number, (label, outcomes) in enumerate(result.by_version.items(), start=1):
+        yield Text(
+            f"{label}{'' if label == result.live else ', which is not live'}: {_verdict(outcomes)}",
+            summary=True,
+        )
+        yield _measures(f"outcomes-{number}".removesuffix("-1"), label, outcomes)
+    yield Text(
+        "An outcome is unknown if the records cannot tell, and pending if it is too soon. A death counts once its "
+        "whole horizon has passed. Complications wait, for up to 30 days, until every patient operated on earlier has "
+        "gone home, because those without complications leave first."
     )
     if most := max(each.range_only for each in result.outcomes.values()):
         yield Text(
@@ -71,6 +66,52 @@ def _model(result: Review) -> Iterator[Block]:
         )
 
 
+def _verdict(outcomes: Mapping[str, OutcomeReview]) -> str:
+    judged = {OUTCOMES[name].lower(): each for name, each in outcomes.items() if each.n}
+    if not judged:
+        return "no outcome is known yet."
+    findings = {
+        "its risks have been clearly too low for": [
+            n for n, each in judged.items() if each.observed_expected.is_above(1)
+        ],
+        "its risks have been clearly too high for": [
+            n for n, each in judged.items() if each.observed_expected.is_below(1)
+        ],
+        "it is not yet shown to rank patients better than chance for": [
+            n for n, each in judged.items() if not each.auroc.is_above(0.5)
+        ],
+    }
+    said = [f"{words} {formats.joined(names)}" for words, names in findings.items() if names]
+    return f"{'; '.join(said) or 'it ranks patients better than chance, and no risk is clearly too high or too low'}."
+
+
+def _measures(name: str, label: str, outcomes: Mapping[str, OutcomeReview]) -> Table:
+    return Table(
+        name,
+        f"Discrimination and calibration of {label}, with 95% intervals.",
+        [
+            "Outcome",
+            "Operations",
+            "Events",
+            "Pending",
+            "Unknown",
+            "AUROC",
+            "Observed / expected",
+            "Calibration slope",
+        ],
+        [
+            [
+                OUTCOMES[name],
+                *map(formats.count, (each.n, each.events, each.pending, each.unknown)),
+                *map(formats.estimate, (each.auroc, each.observed_expected, each.calibration_slope)),
+            ]
+            for name, each in outcomes.items()
+        ],
+        note=formats.notes((OUTCOMES[name], each.auroc.note) for name, each in outcomes.items()),
+        summary=True,
+    )
+
+
 def _clinicians(result: Review) -> Iterator[Block]:
     yield Text(
         "Only estimates made before the operation, and before any risk for that patient had been shown to their "
@@ -78,7 +119,7 @@ def _clinicians(result: Review) -> Iterator[Block]:
         "or, if that was only a range, the operation's last."
     )
     if result.clinicians:
-        yield from contest_tables("clinicians", result.clinicians, "Clinicians", "Model")
+        yield from comparison_tables("clinicians", result.clinicians, "Clinicians", "Model")
     else:
         yield Text("No such estimate has an outcome yet.")
     yield from _counts("estimates", "Every estimate.", "Estimates", result.estimates)

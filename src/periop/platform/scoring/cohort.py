@@ -111,11 +111,22 @@ def settled_cohort(database: Database, rules: Rules, features: Sequence[str] | N
     with database.reading() as connection:
         rows = connection.execute(select(operations.c.began_at, operations.c.details).where(recent))
         until = min((began for began, details in rows if details["in_hospital"]), default=None)
+    # Death's follow-up is withheld where the records cannot tell it.
+    untold = {name: name if name in COMPLICATIONS else FOLLOW_UP_DAYS for name in OUTCOMES}
+    cohort = cohort.with_columns(
+        (pl.col(name).is_null() & pl.col(column).is_null()).alias(never_known(name))
+        for name, column in untold.items()
+    )
     if until is None:
         return cohort
     return cohort.with_columns(
         pl.when(pl.col(BEGAN) < until).then(name).alias(name) for name in COMPLICATIONS
     )
+
+
+def never_known(outcome: str) -> str:
+    """The column of `settled_cohort` that marks an outcome which the records cannot tell, however long one waits."""
+    return f"{outcome}_is_unknown"
 
 
 def is_synthetic(cohort: pl.DataFrame) -> bool:

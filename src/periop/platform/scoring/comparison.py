@@ -5,36 +5,27 @@ from typing import Self
 
 import polars as pl
 
-from periop.stats import auroc, calibration, delong_test
-from periop.stats.estimate import Difference, Estimate
+from periop.stats import delong_test
+from periop.stats.estimate import Difference
+from periop.stats.performance.record import Performance
 
 _NOBODY = "no outcome is known yet"
 
 
-@dataclass(frozen=True)
-class Measures:
-    auroc: Estimate
-    observed_expected: Estimate
-    calibration_slope: Estimate
-    brier: Estimate
-
-    @classmethod
-    def of(cls, outcome: pl.Series, risk: pl.Series) -> Self:
-        if outcome.is_empty():
-            return cls(*[Estimate.not_estimable(_NOBODY)] * 4)
-        happened, risks = outcome.cast(pl.Boolean).to_numpy(), risk.to_numpy()
-        fit = calibration(happened, risks, smoother=None)
-        return cls(auroc(happened, risks), fit.observed_expected, fit.calibration_slope, fit.brier)
+def performance_of(outcome: pl.Series, risk: pl.Series) -> Performance:
+    if outcome.is_empty():
+        return Performance.not_estimable(_NOBODY)
+    return Performance.of(outcome.cast(pl.Boolean).to_numpy(), risk.to_numpy())
 
 
 @dataclass(frozen=True)
-class Contest:
+class PairedComparison:
     """On the ``n`` operations that have the outcome and both risks. A positive difference favours ``b``."""
 
     n: int
     events: int
-    a: Measures
-    b: Measures
+    a: Performance
+    b: Performance
     auroc_difference: Difference
 
     @classmethod
@@ -44,5 +35,9 @@ class Contest:
         if len(outcome):
             difference = delong_test(outcome.cast(pl.Boolean).to_numpy(), a.to_numpy(), b.to_numpy())
         return cls(
-            len(outcome), int(outcome.sum()), Measures.of(outcome, a), Measures.of(outcome, b), difference
+            len(outcome),
+            int(outcome.sum()),
+            performance_of(outcome, a),
+            performance_of(outcome, b),
+            difference,
         )

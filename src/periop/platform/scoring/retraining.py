@@ -9,16 +9,18 @@ from typing import Any
 import polars as pl
 
 from periop.development.export.saving import check_model_file, save_model
-from periop.ehr.columns import DATE, PATIENT
+from periop.development.resampling.splits import first_test_time
+from periop.ehr.columns import DATE, OUTCOMES, PATIENT
 from periop.ehr.panel.job import train
 from periop.errors import InputError, ModelError, PeriopWarning, listed
+from periop.messages import Message, Setting
 from periop.models.model import Model
 from periop.platform.db.access import Caller, record_access
 from periop.platform.db.database import Database
 from periop.platform.db.models import Version, add_model, live_version
 from periop.platform.scoring.assessment import risks_of
-from periop.platform.scoring.cohort import BEGAN, is_synthetic, settled_cohort
-from periop.platform.scoring.comparison import Contest
+from periop.platform.scoring.cohort import BEGAN, is_synthetic, never_known, settled_cohort
+from periop.platform.scoring.comparison import PairedComparison
 from periop.platform.scoring.rules import Rules
 from periop.results import NOT_IN_JSON, Result
 from periop.tables.writing.files import FilePath
@@ -42,7 +44,7 @@ class Retraining(Result):
     trained_on: int
     set_aside: int
     tested_on: int
-    outcomes: dict[str, Contest]
+    outcomes: dict[str, PairedComparison]
     dropped: tuple[str, ...]
     added: tuple[str, ...]
     fitting_notes: tuple[str, ...]
@@ -69,17 +71,23 @@ def retrain(
         current = live_version(connection)
     if current is None:
         raise ModelError(
-            "No model is live, so there is none to challenge. For a first one, run periop platform export, "
-            "periop ehr train and periop platform promote."
+            "retrain.no_live_model",
+            "No model is live, so there is none to challenge.",
+            "For a first one, run periop platform export, periop ehr train and periop platform promote.",
         )
-    cohort = settled_cohort(database, rules).drop(BEGAN)
+    cohort = settled_cohort(database, rules).drop(BEGAN, *map(never_known, OUTCOMES))
     test_from = _first_test_day(cohort, current, test_from)
     later, earlier = cohort.filter(pl.col(DATE) >= test_from), cohort.filter(pl.col(DATE) < test_from)
     taught = earlier.join(later, on=PATIENT, how="anti", maintain_order="left")
     if later.is_empty() or taught.is_empty():
         raise InputError(
-            f"Of the stored operations, {taught.height:,} before {test_from} could train a challenger and "
-            f"{later.height:,} from then on could test it. Both are needed.",
+            "retrain.nothing_to_split",
+            "Of the stored operations, {earlier:,} before {day} could train a challenger and {later:,} from then on "
+            "could test it.",
+            "Both are needed.",
+            earlier=taught.height,
+            day=test_from,
+            later=later.height,
             field="test_from",
         )
     record_access(database, caller, "retrained on the stored operations")
@@ -92,7 +100,7 @@ def retrain(
         save_model(fitted.model, out, inputs)
     old, new = (risks_of(each.model, later) for each in (current, challenger))
     outcomes = {
-        key: Contest.of(later[key], pl.Series(old[key].risk), pl.Series(new[key].risk))
+        key: PairedComparison.of(later[key], pl.Series(old[key].risk), pl.Series(new[key].risk))
         for key in new
         if key in old
     }
@@ -110,7 +118,7 @@ def retrain(
         added=tuple(key for key in new if key not in old),
         model=fitted.model,
         fitting_notes=fitted.warnings,
-        warnings=tuple(_warnings(current, outcomes, dropped)),
+        warnings=tuple(_warnings(outcomes, dropped)),
         synthetic=is_synthetic(cohort),
         inputs=inputs,
     )
@@ -124,22 +132,41 @@ def _trained_until(version: Version) -> date | None:
 def _first_test_day(cohort: pl.DataFrame, current: Version, asked: date | None) -> date:
     if cohort.is_empty():
         raise InputError(
-            "The database holds no operation whose stay has ended, so there is nothing to learn from."
+            "retrain.no_operations",
+            "The database holds no operation whose stay has ended, so there is nothing to learn from.",
         )
     seen = _trained_until(current)
     if asked and seen and asked <= seen:
         raise InputError(
-            f"The current model was trained on operations up to {seen}, so the test must start after that.",
+            "retrain.test_overlaps_training",
+            "The current model was trained on operations up to {day}, so the test must start after that.",
+            day=seen,
             field="test_from",
         )
-    latest_share: date = cohort[DATE].sort()[int(cohort.height * (1 - TEST_SHARE))]
+    if not asked and not seen:
+        raise InputError(
+            "retrain.training_period_unknown",
+            "The current model does not say when its training ended, and would be flattered by patients whom it saw.",
+            "Give a later day as {option}.",
+            option=Setting("test_from"),
+            field="test_from",
+        )
+    latest_share: date = first_test_time(cohort[DATE].to_numpy(), TEST_SHARE).item()
     return asked or max(latest_share, seen + timedelta(days=1) if seen else date.min)
 
 
-def _warnings(current: Version, outcomes: dict[str, Contest], dropped: tuple[str, ...]) -> Iterator[str]:
-    if _trained_until(current) is None:
-        yield "The current model does not say when its training ended. If it saw these patients, it is flattered."
+def _warnings(outcomes: dict[str, PairedComparison], dropped: tuple[str, ...]) -> Iterator[Message]:
     if dropped:
-        yield f"The challenger does not predict {listed(dropped)}. Promoting it removes those risks."
-    if few := [name for name, contest in outcomes.items() if contest.events < ENOUGH_EVENTS]:
-        yield f"With fewer than {ENOUGH_EVENTS} later events, these comparisons are weak: {listed(few)}."
+        yield Message(
+            "retrain.outcomes_dropped",
+            "The challenger does not predict {outcomes}.",
+            "Promoting it removes those risks.",
+            outcomes=listed(dropped),
+        )
+    if few := [name for name, comparison in outcomes.items() if comparison.events < ENOUGH_EVENTS]:
+        yield Message(
+            "retrain.few_events",
+            "With fewer than {enough} later events, these comparisons are weak: {outcomes}.",
+            enough=ENOUGH_EVENTS,
+            outcomes=listed(few),
+        )

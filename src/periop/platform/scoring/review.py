@@ -7,8 +7,10 @@ from dataclasses import dataclass, field, replace
 import polars as pl
 from sqlalchemy import Connection, func, select
 
+from periop.cohort.ledger import sift
 from periop.ehr.columns import DATE, MORTALITY, OUTCOMES, SYNTHETIC
 from periop.errors import InputError, counted
+from periop.messages import Message, Setting
 from periop.monitoring.job import monitor
 from periop.monitoring.result import Monitoring
 from periop.platform.db.access import showed_risk_to
@@ -21,12 +23,14 @@ from periop.platform.scoring.cohort import (
     as_text,
     frame_of,
     is_synthetic,
+    never_known,
     settled_cohort,
     unpacked,
 )
-from periop.platform.scoring.comparison import Contest, Measures
+from periop.platform.scoring.comparison import PairedComparison, performance_of
 from periop.platform.scoring.rules import Rules
 from periop.results import NOT_IN_JSON, Result
+from periop.stats.performance.record import Performance
 from periop.validation.job import validate
 from periop.validation.result import Validation
 
@@ -35,9 +39,9 @@ _RANGES = dict.fromkeys(OUTCOMES, pl.Struct({"low": pl.Float64, "high": pl.Float
 _RISK = "Live prediction"
 
 
-@dataclass(frozen=True)
-class OutcomeReview(Measures):
-    """``pending`` operations have a risk and no outcome: it is too soon, or the records cannot tell.
+@dataclass(frozen=True, kw_only=True)
+class OutcomeReview(Performance):
+    """``pending`` operations have a risk, and it is too soon for their outcome. For ``unknown`` ones the records cannot tell.
 
     For ``range_only`` ones, missing inputs left the risk open to the last.
     """
@@ -45,6 +49,7 @@ class OutcomeReview(Measures):
     n: int
     events: int
     pending: int
+    unknown: int
     range_only: int
 
 
@@ -65,31 +70,35 @@ class Review(Result):
     """Of those analysed, how many were performed under a code other than the booked one."""
     versions: dict[str, int]
     outcomes: dict[str, OutcomeReview]
+    """Of every model's predictions together."""
+    by_version: dict[str, dict[str, OutcomeReview]]
+    """Each model's own, the one that was used last first."""
     estimates: dict[str, int]
-    clinicians: dict[str, Contest]
+    clinicians: dict[str, PairedComparison]
     feedback: dict[str, int]
     rows: pl.DataFrame = field(metadata=NOT_IN_JSON, repr=False)
 
-    def validation(self, outcome: str) -> Validation:
-        by = ["surgery_type", *(["version"] if len(self.versions) > 1 else [])]
-        found = validate(self._table(outcome), outcome=outcome, risk=_RISK, by=by)
-        return replace(found, table=OUTCOMES[outcome])
+    def validation(self, outcome: str, model: str) -> Validation:
+        """``model`` is a key of ``by_version``."""
+        found = validate(self._table(outcome, model), outcome=outcome, risk=_RISK, by=["surgery_type"])
+        return replace(found, table=f"{OUTCOMES[outcome]}, by {model}")
 
-    def monitoring(self, outcome: str) -> Monitoring:
+    def monitoring(self, outcome: str, model: str) -> Monitoring:
         word = "death" if outcome in MORTALITY else "complication"
-        found = monitor(self._table(outcome), date=DATE, outcome=outcome, risk=_RISK, event_name=word)
-        return replace(found, subject=replace(found.subject, table=OUTCOMES[outcome]))
+        found = monitor(self._table(outcome, model), date=DATE, outcome=outcome, risk=_RISK, event_name=word)
+        return replace(found, subject=replace(found.subject, table=f"{OUTCOMES[outcome]}, by {model}"))
 
-    def _table(self, outcome: str) -> pl.DataFrame:
-        if outcome not in self.outcomes or not self.outcomes[outcome].n:
+    def _table(self, outcome: str, model: str) -> pl.DataFrame:
+        found = self.by_version.get(model, {}).get(outcome)
+        if found is None or not found.n:
             raise InputError(
-                "No operation has both a prediction of this outcome and its result yet.", field="outcome"
+                "review.no_outcomes",
+                "No operation has both a prediction of this outcome and its result yet.",
+                field="outcome",
             )
         risk = pl.col(_risk(outcome)).alias(_RISK)
-        rows = self.rows.sort(BEGAN, "patient_id")
-        return rows.select(DATE, "surgery_type", "version", outcome, risk, SYNTHETIC).drop_nulls(
-            [outcome, _RISK]
-        )
+        rows = self.rows.filter(version=model).sort(BEGAN, "patient_id")
+        return rows.select(DATE, "surgery_type", outcome, risk, SYNTHETIC).drop_nulls([outcome, _RISK])
 
 
 def _risk(outcome: str) -> str:
@@ -111,39 +120,42 @@ def review(database: Database, rules: Rules) -> Review:
             connection.execute(select(operations.c.status, func.count()).group_by("status")).all()
         )
         performed, guesses, live = _performed(connection), _estimates(connection), live_version(connection)
-        verdicts = connection.execute(select(feedback.c.verdict, func.count()).group_by("verdict")).all()
+        said = select(*feedback.c["prediction_id", "clinician", "source", "verdict"]).order_by(feedback.c.at)
+        verdicts = Counter(
+            {row[:3]: row.verdict or "comment only" for row in connection.execute(said)}.values()
+        )
         labels = {
             name: version_of(connection, name).label for name in performed["version"].drop_nulls().unique()
         }
         waiting = connection.scalar(select(func.count()).where(patients.c.stale))
     joined = performed.join(cohort, on=_OPERATION, how="left").unique(["id"], keep="first")
-    reason = (
-        pl.when(pl.col(BEGAN).is_null())
-        .then(pl.lit("no time at which it began"))
-        .when(pl.col("version").is_null())
-        .then(pl.lit("no prediction before it began"))
-        .when("retracted")
-        .then(pl.lit("its prediction was retracted, after a correction"))
-        .when(pl.col(DATE).is_null() & pl.col("in_hospital"))
-        .then(pl.lit("still in hospital"))
-        .when(pl.col(DATE).is_null())
-        .then(pl.lit("not the first operation of a stay that qualifies"))
-    )
-    reasons = joined.select(reason).to_series()
-    rows = joined.filter(reasons.is_null()).sort(_OPERATION)
+    reasons = {
+        "no time at which it began": pl.col(BEGAN).is_null(),
+        "no prediction before it began": pl.col("version").is_null(),
+        "its prediction was retracted, after a correction": pl.col("retracted"),
+        "still in hospital": pl.col(DATE).is_null() & pl.col("in_hospital"),
+        "not the first operation of a stay that qualifies": pl.col(DATE).is_null(),
+    }
+    rows, ledger = sift(joined, reasons)
+    rows = rows.with_columns(pl.col("version").replace(labels)).sort(_OPERATION)
+    used = rows.sort(BEGAN, descending=True)["version"].unique(maintain_order=True)
+    outcomes = _outcomes(rows)
     fates, blind = _sift_estimates(guesses, rows)
     return Review(
         live=live.label if live else None,
         bookings={status: count for status, count in sorted(bookings.items()) if status != "withdrawn"},
-        performed=joined.height,
-        excluded=dict(sorted(Counter(reasons.drop_nulls()).items())),
+        performed=ledger.rows,
+        excluded=ledger.counts,
         n=rows.height,
         other_code=int(rows["other_code"].sum()),
-        versions={labels[name]: count for name, count in Counter(rows["version"]).most_common()},
-        outcomes={name: _outcome(rows, name) for name in OUTCOMES if rows[f"{name}_is_open"].count()},
+        versions=dict(Counter(rows["version"]).most_common()),
+        outcomes=outcomes,
+        by_version={
+            label: _outcomes(rows.filter(version=label)) if len(used) > 1 else outcomes for label in used
+        },
         estimates=fates,
-        clinicians=dict(_contests(blind)),
-        feedback={verdict or "comment only": count for verdict, count in sorted(verdicts, key=str)},
+        clinicians=dict(_comparisons(blind)),
+        feedback=dict(sorted(verdicts.items())),
         rows=rows,
         synthetic=is_synthetic(cohort),
         warnings=tuple(_warnings(rules, waiting or 0)),
@@ -205,13 +217,19 @@ def _estimates(connection: Connection) -> pl.DataFrame:
     )
     blind = estimates.c.blind & ~seen.correlate(patients, estimates).exists()
     query = select(patients.c.person_id, operations.c.began_at, estimates.c.at, blind)
+    standing = predictions.alias()
+    query = query.add_columns(as_text(predictions.c.inputs), as_text(standing.c.inputs))
     query = query.add_columns(as_text(estimates.c.risks), as_text(predictions.c.risks)).select_from(
         estimates.join(operations)
         .join(patients)
         .join(predictions, predictions.c.id == estimates.c.prediction_id)
+        .outerjoin(standing, standing.c.id == operations.c.prediction_id)
     )
     schema = {"patient_id": pl.String, BEGAN: INSTANT, "at": INSTANT, "blind": pl.Boolean}
-    return frame_of(connection.execute(query).all(), schema | {"own": pl.String, "risks": pl.String})
+    rows = frame_of(
+        connection.execute(query).all(), schema | dict.fromkeys(("then", "last", "own", "risks"), pl.String)
+    )
+    return rows.with_columns(pl.col("then", "last").str.json_path_match("$.procedure"))
 
 
 def _sift_estimates(guesses: pl.DataFrame, rows: pl.DataFrame) -> tuple[dict[str, int], pl.DataFrame]:
@@ -220,20 +238,19 @@ def _sift_estimates(guesses: pl.DataFrame, rows: pl.DataFrame) -> tuple[dict[str
         on=_OPERATION,
         how="left",
     )
-    fate = (
-        pl.when(~pl.col("blind"))
-        .then(pl.lit("made after a risk had been shown"))
-        .when(pl.col("at") >= pl.col(BEGAN))
-        .then(pl.lit("made after the operation began"))
-        .when(pl.col("id").is_null())
-        .then(pl.lit("for an operation that is not analysed, or not yet"))
-        .otherwise(pl.lit("made blind, before an analysed operation"))
-    )
-    blind = joined.filter("blind", pl.col("at") < pl.col(BEGAN), pl.col("id").is_not_null())
-    return dict(Counter(joined.select(fate).to_series()).most_common()), blind
+    reasons = {
+        "made after a risk had been shown": ~pl.col("blind"),
+        "made after the operation began": pl.col("at") >= pl.col(BEGAN),
+        "for an operation that is not analysed, or not yet": pl.col("id").is_null(),
+        "made before the booking was changed to another operation": pl.col("then") != pl.col("last"),
+    }
+    blind, ledger = sift(joined, reasons)
+    return (
+        {"made blind, before an analysed operation": ledger.used} if ledger.used else {}
+    ) | ledger.counts, blind
 
 
-def _contests(blind: pl.DataFrame) -> Iterator[tuple[str, Contest]]:
+def _comparisons(blind: pl.DataFrame) -> Iterator[tuple[str, PairedComparison]]:
     rows = blind.sort("at", "own").with_columns(
         *_exact_risks("risks"), pl.col("own").str.json_decode(pl.Struct(dict.fromkeys(OUTCOMES, pl.Float64)))
     )
@@ -246,27 +263,40 @@ def _contests(blind: pl.DataFrame) -> Iterator[tuple[str, Contest]]:
             .filter(pl.col("id").is_first_distinct())
         )
         if first.height:
-            yield name, Contest.of(first[name], first["estimate"], first[_risk(name)])
+            yield name, PairedComparison.of(first[name], first["estimate"], first[_risk(name)])
+
+
+def _outcomes(rows: pl.DataFrame) -> dict[str, OutcomeReview]:
+    return {name: _outcome(rows, name) for name in OUTCOMES if rows[f"{name}_is_open"].count()}
 
 
 def _outcome(rows: pl.DataFrame, name: str) -> OutcomeReview:
     outcome, risk = rows.select(name, _risk(name)).drop_nulls()
-    pending = rows[_risk(name)].count() - len(outcome)
+    unknown = int(
+        rows.select(pl.col(_risk(name)).is_not_null() & pl.col(never_known(name))).to_series().sum()
+    )
     return OutcomeReview(
-        **vars(Measures.of(outcome, risk)),
+        **vars(performance_of(outcome, risk)),
         n=len(outcome),
         events=int(outcome.sum()),
-        pending=pending,
+        pending=rows[_risk(name)].count() - len(outcome) - unknown,
+        unknown=unknown,
         range_only=int(rows[f"{name}_is_open"].sum()),
     )
 
 
-def _warnings(rules: Rules, waiting: int) -> Iterator[str]:
+def _warnings(rules: Rules, waiting: int) -> Iterator[Message]:
     options = rules.options
     if all(each is None for each in (options.deaths_until, options.deaths_lag_days, options.follow_up_days)):
-        yield (
-            "Mortality stays pending until the server's --config says how far deaths are complete: "
-            "deaths_lag_days, deaths_until or follow_up_days."
+        yield Message(
+            "review.deaths_not_followed",
+            "Mortality stays pending until it is known how far deaths are complete.",
+            "Give deaths_lag_days, deaths_until or follow_up_days in the server's {config}.",
+            config=Setting("config"),
         )
     if waiting:
-        yield f"The latest records of {counted(waiting, 'patient')} are still to be read."
+        yield Message(
+            "review.still_reading",
+            "The latest records of {patients} are still to be read.",
+            patients=counted(waiting, "patient"),
+        )

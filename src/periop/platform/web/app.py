@@ -6,12 +6,13 @@ from urllib.parse import urlsplit
 from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
 
-from periop.platform.web.bedside import patient_routes, worklist_routes
+from periop.platform.web.bedside import patient_routes
 from periop.platform.web.browser import Browser
 from periop.platform.web.cds import CdsOrigins, cds_routes
 from periop.platform.web.fhir import fhir_routes
 from periop.platform.web.performance import performance_routes
 from periop.platform.web.plumbing import Platform
+from periop.platform.web.worklist import worklist_routes
 from periop.service.app import create_app
 from periop.service.settings import Settings
 

@@ -1,10 +1,11 @@
-"""The worklist and the patient page. Neither shows a risk until this person has estimated it or declined to."""
+"""The patient page. It shows no risk until this person has estimated it or declined to."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
+from fastapi import APIRouter, Depends, HTTPException, Request, Response
 
+from periop.ehr.columns import OUTCOMES
 from periop.errors import InputError
 from periop.models.model import Model
 from periop.platform.db import judgements
@@ -12,12 +13,10 @@ from periop.platform.db.access import record_access
 from periop.platform.db.judgements import LONGEST_COMMENT, REVEALED, Verdict
 from periop.platform.db.operations import (
     Operation,
-    View,
     as_predicted,
-    count_in,
     find_operation,
     inputs_of,
-    worklist,
+    with_those_replaced,
 )
 from periop.platform.scoring.explanation import known_data, missing_data, top_features, unused_records
 from periop.platform.web.browser import Browser, Fields, redirect
@@ -26,7 +25,6 @@ from periop.platform.web.gate import Principal, printable
 from periop.platform.web.plumbing import Platform
 from periop.vocabulary.numbers import parse_quantity
 
-PAGE_ROWS = 50
 VERDICTS: dict[Verdict, str] = {"agree": "I agree", "too high": "Too high", "too low": "Too low"}
 
 
@@ -65,12 +63,21 @@ def _patient_page(
 ) -> Response:
     platform, caller, prediction = browser.platform, principal.caller, operation.prediction
     with platform.database.reading() as connection:
-        estimate = judgements.estimates_by(connection, caller, [operation.id]).get(operation.id)
-        is_open = estimate is not None or operation.id in judgements.revealed_to(
+        ids = with_those_replaced(connection, operation)
+        own = judgements.estimates_by(connection, caller, ids)
+        estimate = next((own[name] for name in ids if name in own), None)
+        is_open = estimate is not None or not judgements.revealed_to(
             connection, caller, [operation]
-        )
+        ).isdisjoint(ids)
         inputs = inputs_of(connection, prediction.id) if prediction else {}
-        feedback = judgements.feedback_on(connection, operation.id) if is_open else []
+        estimated = inputs_of(connection, estimate.prediction_id) if estimate else inputs
+        feedback = judgements.feedback_on(connection, ids) if is_open else []
+    mine = [
+        each
+        for each in feedback
+        if prediction
+        and (each.prediction_id, each.clinician, each.source) == (prediction.id, caller.viewer, "page")
+    ]
     shown = prediction if is_open else None
     about = [(operation.patient_id, operation.id)]
     record_access(
@@ -82,6 +89,7 @@ def _patient_page(
         "is_overdue": operation.is_overdue(platform.database.now()),
         "shown": shown,
         "estimate": estimate,
+        "is_other_operation": estimated.get("procedure") != inputs.get("procedure"),
         "features": shown and top_features(shown.version.model, inputs),
         "missing": prediction and missing_data(prediction.version.model, inputs),
         "known": prediction and known_data(prediction.version.model, inputs),
@@ -89,44 +97,11 @@ def _patient_page(
         "feedback": feedback,
         "verdicts": VERDICTS,
         "longest_comment": LONGEST_COMMENT,
-        "typed": {},
+        "has_given_feedback": bool(mine),
+        "typed": {"verdict": mine[-1].verdict, "comment": mine[-1].comment or ""} if mine else {},
         "faults": {},
     }
     return browser.page(request, principal, "operation.html", 422 if form else 200, **values | form)
-
-
-def worklist_routes(browser: Browser) -> APIRouter:
-    router, database = browser.router(), browser.platform.database
-
-    @router.get("/worklist")
-    def show_worklist(
-        request: Request,
-        principal: Annotated[Principal, Depends(browser.platform.gate.page("read"))],
-        view: View = "upcoming",
-        page: Annotated[int, Query(ge=1, le=1_000_000)] = 1,
-    ) -> Response:
-        caller, now, skip = principal.caller, database.now(), (page - 1) * PAGE_ROWS
-        with database.reading() as connection:
-            stale = [
-                each.patient_id for each in worklist(connection, view, now, skip, PAGE_ROWS) if each.stale
-            ]
-        browser.platform.rescorer.refresh(stale)
-        with database.reading() as connection:
-            counts = {each: count_in(connection, each, now) for each in get_args(View)}
-            listed = worklist(connection, view, now, skip, PAGE_ROWS)
-            estimated = judgements.estimates_by(connection, caller, [each.id for each in listed])
-            opened = {*estimated, *judgements.revealed_to(connection, caller, listed)}
-        for is_open in (False, True):
-            about = [(each.patient_id, each.id) for each in listed if (each.id in opened) == is_open]
-            record_access(database, caller, "saw the worklist", about, showed_risk=is_open)
-        values = {"view": view, "counts": counts, "operations": listed, "opened": opened, "page": page}
-        values |= {
-            "has_more": page * PAGE_ROWS < counts[view],
-            "synthetic": any(each.is_synthetic for each in listed),
-        }
-        return browser.page(request, principal, "worklist.html", 200, **values)
-
-    return router
 
 
 def patient_routes(browser: Browser) -> APIRouter:
@@ -149,13 +124,25 @@ def patient_routes(browser: Browser) -> APIRouter:
         risks, faults = read_estimates(operation.prediction.version.model, fields)
         if faults:
             return _patient_page(browser, request, principal, operation, typed=fields, faults=faults)
-        judgements.record_estimate(platform.database, principal.caller, operation, risks)
+        if not judgements.record_estimate(platform.database, principal.caller, operation, risks):
+            with platform.database.reading() as connection:
+                first = judgements.estimates_by(connection, principal.caller, [operation.id])[operation.id]
+            if first.risks != risks:
+                faults = {
+                    "estimate": "That estimate was not kept: you have already given one, and it stands."
+                }
+                return _patient_page(browser, request, principal, operation, faults=faults)
         return redirect(request, f"operations/{operation_id}")
 
     @router.post("/operations/{operation_id}/reveal")
     def reveal(
-        request: Request, principal: Annotated[Principal, Depends(browser.form("read"))], operation_id: Id
+        request: Request,
+        principal: Annotated[Principal, Depends(browser.form("read"))],
+        operation_id: Id,
+        fields: Fields,
     ) -> Response:
+        if "write" in principal.rights and any(fields.get(name, "").strip() for name in OUTCOMES):
+            return give_estimate(request, principal, operation_id, fields)
         about = [(_operation(platform, operation_id).patient_id, operation_id)]
         record_access(platform.database, principal.caller, REVEALED, about, showed_risk=True)
         return redirect(request, f"operations/{operation_id}")
@@ -171,7 +158,9 @@ def patient_routes(browser: Browser) -> APIRouter:
             raise HTTPException(404, "There is no such prediction.")
         verdict = next((each for each in VERDICTS if each == fields.get("verdict")), None)
         comment = fields.get("comment", "").strip().replace("\r\n", "\n")
-        if not (verdict or comment) or len(comment) > LONGEST_COMMENT:
+        if "withdraw" in fields:
+            verdict, comment = None, ""
+        elif not (verdict or comment) or len(comment) > LONGEST_COMMENT:
             faults = {
                 "comment": f"Choose an answer, or write a comment of up to {LONGEST_COMMENT:,} characters."
             }

@@ -25,6 +25,7 @@ from periop.service.pages import environment
 _POLICY = CONTENT_POLICY.replace("form-action 'none'", "form-action 'self'").replace(
     "img-src 'self'", "img-src 'self' data:"
 )
+_NOT_SAVED = "Your session had ended, so what you sent was not saved. Go back to copy it, then sign in and send it again."
 _OWN_PAGE = re.compile(r"worklist|performance|operations/[\w-]+", re.ASCII)
 
 
@@ -92,7 +93,10 @@ class Browser:
 
     def _refusal(self, request: Request, refused: Refused) -> Response:
         if refused.status == 401 and self._gate.is_single_user:
-            return self._sign_in_page(request, request.scope["path"][1:])
+            path = request.scope["path"][1:]
+            if request.method == "POST" and path.startswith("operations/"):
+                return self._sign_in_page(request, path.rpartition("/")[0], _NOT_SAVED)
+            return self._sign_in_page(request, path)
         return self.page(request, None, "refusal.html", refused.status, message=refused.message)
 
     def _sign_in_page(self, request: Request, wanted: str, fault: str = "") -> Response:
@@ -100,6 +104,12 @@ class Browser:
 
     def session_routes(self) -> APIRouter:
         router = self.router()
+
+        @router.get("/sign-in")
+        @router.get("/sign-out")
+        def show_sign_in(request: Request) -> Response:
+            """The worklist asks for the token if it is needed."""
+            return redirect(request, "worklist")
 
         @router.post("/sign-in")
         def sign_in(request: Request, fields: Fields) -> Response:
@@ -113,7 +123,8 @@ class Browser:
             )
             return response
 
-        @router.post("/sign-out", dependencies=[Depends(self.form("read"))])
+        # It needs no form token, which in an older tab would be that of an earlier session.
+        @router.post("/sign-out", dependencies=[Depends(_fields)])
         def sign_out(request: Request) -> Response:
             forget_session(self.platform.database, request.cookies.get(SESSION_COOKIE, ""))
             response = redirect(request, "worklist")

@@ -30,7 +30,7 @@ def card(operation: Operation, name: str, address: str, now: datetime) -> dict[s
     if prediction:
         rows = [
             f"| {_plain(each.label)} | {wording.risk_of(prediction, each)} | {wording.flag(prediction, each)} |"
-            for each in prediction.version.model.reported
+            for each in wording.outcomes_of(prediction)
         ]
         made = operation.local(prediction.made_at)
         source = (

@@ -21,8 +21,14 @@ _CHARTS = ("calibration", "vlad", "cusum")
 _one_at_a_time = threading.Lock()
 
 
-def _report(found: Review, outcome: str, kind: str) -> Document:
-    return document_of(found.validation(outcome) if kind == "validation" else found.monitoring(outcome))
+def _report(found: Review, outcome: str, model: str, kind: str) -> Document:
+    return document_of((found.validation if kind == "validation" else found.monitoring)(outcome, model))
+
+
+def _model(found: Review, version: str) -> str:
+    """The model of this version, or else the one that was used last."""
+    asked = (label for label in found.by_version if version and label.endswith(version))
+    return next(asked, next(iter(found.by_version), ""))
 
 
 def performance_routes(browser: Browser) -> APIRouter:
@@ -35,30 +41,40 @@ def performance_routes(browser: Browser) -> APIRouter:
 
     @router.get("/performance")
     def show_performance(
-        request: Request, principal: Annotated[Principal, reader], outcome: str = ""
+        request: Request, principal: Annotated[Principal, reader], outcome: str = "", version: str = ""
     ) -> Response:
         with _one_at_a_time:
             found = reviewed(principal)
+            model = _model(found, version)
             choices = {
-                name: OUTCOMES[name] for name, each in found.outcomes.items() if 0 < each.events < each.n
+                name: OUTCOMES[name]
+                for name, each in found.by_version.get(model, {}).items()
+                if 0 < each.events < each.n
             }
             chosen = outcome if outcome in choices else next(iter(choices), None)
             reports = (
-                [_report(found, chosen, kind) for kind in ("validation", "monitoring")] if chosen else []
+                [_report(found, chosen, model, kind) for kind in ("validation", "monitoring")]
+                if chosen
+                else []
             )
             blocks = (block for report in reports for block in report.blocks())
             charts = [block for block in blocks if isinstance(block, Chart) and block.name in _CHARTS]
             values = {"document": document_of(found), "choices": choices, "chosen": chosen, "charts": charts}
+            values |= {"model": model, "models": {label: label.split()[-1] for label in found.by_version}}
             return browser.page(
                 request, principal, "performance.html", 200, synthetic=found.synthetic, **values
             )
 
     @router.get("/performance/{outcome}/{kind}")
     def show_report(
-        principal: Annotated[Principal, reader], outcome: str, kind: Literal["validation", "monitoring"]
+        principal: Annotated[Principal, reader],
+        outcome: str,
+        kind: Literal["validation", "monitoring"],
+        version: str = "",
     ) -> Response:
         with _one_at_a_time:
-            page = render_page(_report(reviewed(principal), outcome, kind))
+            found = reviewed(principal)
+            page = render_page(_report(found, outcome, _model(found, version), kind))
         return HTMLResponse(page, headers={"content-security-policy": _REPORT_POLICY})
 
     return router

@@ -2,6 +2,8 @@
 
 from datetime import datetime
 
+from periop.ehr.columns import MORTALITY
+from periop.models.explanation import Driver
 from periop.models.model import SYNTHETIC_CAUTION, Outcome
 from periop.platform.db.operations import Operation, Prediction
 from periop.platform.scoring.clock import has_no_time
@@ -27,6 +29,16 @@ def booked(operation: Operation) -> str:
 
 def _zone(operation: Operation) -> str:
     return f" {zone}" if (zone := operation.details.get("zone")) else ""
+
+
+def outcomes_of(prediction: Prediction) -> list[Outcome]:
+    """Death first."""
+    return sorted(prediction.version.model.reported, key=lambda each: each.name not in MORTALITY)
+
+
+def answer(driver: Driver, operation: Operation) -> str:
+    """An operation by its name, and not its code."""
+    return str(operation.details["description"]) if driver.inputs == ("procedure",) else driver.answer
 
 
 def risk_of(prediction: Prediction, outcome: Outcome) -> str:

@@ -3,14 +3,16 @@
 from collections.abc import Iterator, Mapping
 
 from periop.ehr.columns import OUTCOMES
-from periop.platform.scoring.comparison import Contest
+from periop.platform.scoring.comparison import PairedComparison
 from periop.reports import formats
 from periop.reports.document import Table
 
 
-def contest_tables(name: str, contests: Mapping[str, Contest], a: str, b: str) -> Iterator[Table]:
+def comparison_tables(
+    name: str, comparisons: Mapping[str, PairedComparison], a: str, b: str
+) -> Iterator[Table]:
     """``a`` and ``b`` are what the two are called."""
-    labelled = {OUTCOMES[outcome]: each for outcome, each in contests.items()}
+    labelled = {OUTCOMES[outcome]: each for outcome, each in comparisons.items()}
     yield Table(
         f"{name}-ranking",
         f"AUROC, with 95% intervals. A positive difference favours the {b.lower()}.",

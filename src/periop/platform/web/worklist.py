@@ -1,0 +1,86 @@
+"""The worklist. It shows no risk until this person has estimated it or declined to."""
+
+from collections.abc import Mapping
+from itertools import islice
+from typing import Annotated, Any, get_args
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+
+from periop.platform.db import judgements
+from periop.platform.db.access import record_access
+from periop.platform.db.operations import View, count_in, labels_in, worklist
+from periop.platform.fhir.references import number_key
+from periop.platform.web.browser import Browser, Fields
+from periop.platform.web.gate import Principal
+
+PAGE_ROWS = 50
+MOST_FOUND = 200
+
+
+def _is_sought(
+    sought: Mapping[str, str], details: Mapping[str, Any], banner: Mapping[str, Any] | None
+) -> bool:
+    shown = [
+        (banner or {}).get("name"),
+        number_key((banner or {}).get("number", "")),
+        details["description"],
+        details["surgeon"],
+    ]
+    text = " ".join(filter(None, shown)).casefold()
+    words = sought.get("words", "").casefold().replace(",", " ").split()
+    return all(word in text for word in words) and (details["when"] or "").startswith(sought.get("day", ""))
+
+
+def worklist_routes(browser: Browser) -> APIRouter:
+    router, database = browser.router(), browser.platform.database
+    reader = Depends(browser.platform.gate.page("read"))
+
+    def listing(
+        request: Request, principal: Principal, view: View, page: int, sought: Mapping[str, str]
+    ) -> Response:
+        caller, now = principal.caller, database.now()
+        skip, most, among = (page - 1) * PAGE_ROWS, PAGE_ROWS, None
+        with database.reading() as connection:
+            if sought:
+                found = (
+                    name for name, *labels in labels_in(connection, view, now) if _is_sought(sought, *labels)
+                )
+                most, among = MOST_FOUND, list(islice(found, MOST_FOUND))
+            stale = [
+                each.patient_id for each in worklist(connection, view, now, skip, most, among) if each.stale
+            ]
+        browser.platform.rescorer.refresh(stale)
+        with database.reading() as connection:
+            counts = {each: count_in(connection, each, now) for each in get_args(View)}
+            listed = worklist(connection, view, now, skip, most, among)
+            estimated = judgements.estimates_by(connection, caller, [each.id for each in listed])
+            opened = {*estimated, *judgements.revealed_to(connection, caller, listed)}
+        for is_open in (False, True):
+            about = [(each.patient_id, each.id) for each in listed if (each.id in opened) == is_open]
+            record_access(database, caller, "saw the worklist", about, showed_risk=is_open)
+        values = {"view": view, "counts": counts, "operations": listed, "opened": opened, "page": page}
+        values |= {
+            "sought": sought,
+            "has_more": len(listed) == MOST_FOUND if sought else page * PAGE_ROWS < counts[view],
+            "synthetic": any(each.is_synthetic for each in listed),
+        }
+        return browser.page(request, principal, "worklist.html", 200, **values)
+
+    @router.get("/worklist")
+    def show_worklist(
+        request: Request,
+        principal: Annotated[Principal, reader],
+        view: View = "upcoming",
+        page: Annotated[int, Query(ge=1, le=1_000_000)] = 1,
+    ) -> Response:
+        return listing(request, principal, view, page, {})
+
+    # Posted, so that a patient's name is never in an address.
+    @router.post("/worklist")
+    def search_worklist(
+        request: Request, principal: Annotated[Principal, reader], fields: Fields, view: View = "upcoming"
+    ) -> Response:
+        sought = {name: fields[name].strip() for name in ("words", "day") if fields.get(name, "").strip()}
+        return listing(request, principal, view, 1, sought)
+
+    return router
