@@ -14,7 +14,7 @@ from periop.platform.db.database import Database
 from periop.platform.fhir.bundles import read_bundle
 from periop.platform.fhir.ingestion import ingest
 from periop.platform.fhir.loading import load
-from periop.platform.fhir.references import NHS_NUMBER, Search, Token
+from periop.platform.fhir.references import NHS_NUMBER, ResourceSearch, Token
 from tests.platform.live import FEED, appointment, at, booking, haemoglobin, patient, procedure
 
 NHS = {"system": NHS_NUMBER, "value": "9434765919"}
@@ -166,8 +166,8 @@ def test_a_search_that_could_find_the_wrong_resource_is_refused(query):
 
 @given(st.none() | st.text("a|,&=%+:? ", max_size=5), st.from_regex(r"[a|,&=%+?]{1,5}", fullmatch=True))
 def test_a_search_survives_being_written_down(system, value):
-    search = Search.by_identifier("Patient", Token(system, value))
-    assert Search.parse(search.url) == search
+    search = ResourceSearch.by_identifier("Patient", Token(system, value))
+    assert ResourceSearch.parse(search.url) == search
 
 
 def test_messages_that_arrive_together_make_one_patient(ward):

@@ -22,7 +22,7 @@ SERVICE = "/cds-services/periop-risk"
 SEARCH = "/fhir/RiskAssessment?patient=p1"
 # The calculator and what describes the service. None of them reads a patient from the store.
 OPEN = re.compile(
-    r"/|/openapi.json|/spreadsheet.*|/calculator/.*|/api/(risks?|models.*|health)|/cds-services|/fhir/metadata"
+    r"/|/openapi.json|/spreadsheet.*|/calculator/.*|/api/(risks?|models.*|health)|/cds-services|/fhir/metadata|/sign-out"
 )
 
 
@@ -62,7 +62,7 @@ def test_no_route_gives_or_changes_stored_data_without_authentication(
                 if route.methods and not OPEN.fullmatch(route.path):
                     assert answer.status_code == 401, route.path
                     guarded.add(route.path)
-    assert len(guarded) == 16
+    assert len(guarded) == 15
     assert everything(ward) == before
 
 

@@ -18,7 +18,7 @@ _LONG_AGO = datetime.min.replace(tzinfo=UTC)
 
 
 @dataclass(frozen=True)
-class Slot:
+class AppointmentSlot:
     """``start`` is as it was written."""
 
     start: str | None
@@ -37,7 +37,7 @@ def _types(appointment: Resource) -> list[Resource]:
     return [*appointment.get("serviceType", ()), appointment.get("appointmentType", {})]
 
 
-def slot_of(request_id: str, appointments: Sequence[Entry], table: BookingTable) -> Slot | None:
+def slot_of(request_id: str, appointments: Sequence[Entry], table: BookingTable) -> AppointmentSlot | None:
     """The appointment that speaks for a booking: an open one, and of several the last, since clinics come first."""
     linked = [
         each
@@ -49,7 +49,9 @@ def slot_of(request_id: str, appointments: Sequence[Entry], table: BookingTable)
     if not linked:
         return None
     chosen = max(linked, key=_standing)
-    return Slot(chosen.resource.get("start"), chosen.resource["status"] in _CALLED_OFF, chosen.received_at)
+    return AppointmentSlot(
+        chosen.resource.get("start"), chosen.resource["status"] in _CALLED_OFF, chosen.received_at
+    )
 
 
 def _standing(appointment: Entry) -> tuple[bool, datetime, bool, datetime]:

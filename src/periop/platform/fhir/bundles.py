@@ -29,7 +29,7 @@ from periop.platform.fhir.references import (
     AWAITS,
     ID,
     NHS_NUMBER,
-    Search,
+    ResourceSearch,
     Token,
     digest_of,
     followed_references,
@@ -48,7 +48,7 @@ _REFERENCE = re.compile(r'"reference":"([^"]*)"')
 
 
 @dataclass(frozen=True)
-class Interaction:
+class EntryRequest:
     """What an entry asks for. Without an ``alias`` its id is settled.
 
     Otherwise it is the held resource that meets ``condition`` or has its identifiers, if there is one.
@@ -56,7 +56,7 @@ class Interaction:
 
     entry: Entry
     alias: str | None = None
-    condition: Search | None = None
+    condition: ResourceSearch | None = None
     only_if_new: bool = False
     has_own_id: bool = True
 
@@ -69,7 +69,7 @@ class Bundle:
     """
 
     digest: str | None
-    entries: list[Interaction | InputError | None]
+    entries: list[EntryRequest | InputError | None]
     is_batch: bool
 
 
@@ -98,15 +98,15 @@ def read_bundle(bundle: Any) -> Bundle:
             raise refusal
         return refusal
 
-    requests = [attempt(index, _Request.of, index, each) for index, each in enumerate(sent)]
-    local = {each.url: each.target for each in requests if isinstance(each, _Request) and each.url}
+    requests = [attempt(index, _SentEntry.of, index, each) for index, each in enumerate(sent)]
+    local = {each.url: each.target for each in requests if isinstance(each, _SentEntry) and each.url}
     checker = _Checker()
     found = [
-        attempt(index, checker.interaction, each, local) if isinstance(each, _Request) else each
+        attempt(index, checker.interaction, each, local) if isinstance(each, _SentEntry) else each
         for index, each in enumerate(requests)
     ]
     for each in found if any(envelope) else ():
-        if isinstance(each, Interaction):
+        if isinstance(each, EntryRequest):
             parts += [each.entry.body, *([each.condition.url] if each.condition else [])]
     return Bundle(digest_of("\n".join(parts)) if any(envelope) else None, found, is_batch)
 
@@ -136,7 +136,7 @@ def _flattened(bundle: Resource) -> Iterator[Any]:
 
 
 @dataclass(frozen=True)
-class _Request:
+class _SentEntry:
     """An entry whose references are still as they were sent."""
 
     url: str | None
@@ -147,7 +147,7 @@ class _Request:
     has_own_id: bool
 
     @classmethod
-    def of(cls, index: int, entry: Resource) -> "_Request":
+    def of(cls, index: int, entry: Resource) -> "_SentEntry":
         request, url = entry.get("request", {}), entry.get("fullUrl")
         method, address = request.get("method", "PUT"), request.get("url", "")
         query = request.get("ifNoneExist") if method == "POST" else address if "?" in address else None
@@ -207,12 +207,12 @@ class _Checker:
         self._cleaner = Cleaner(default_lookups())
         self._reader = ResourceReader(self._cleaner, Clock())
 
-    def interaction(self, request: _Request, local: Mapping[str, str]) -> Interaction | None:
+    def interaction(self, request: _SentEntry, local: Mapping[str, str]) -> EntryRequest | None:
         if (entry := _entry(request.resource, local)) is None:
             return None
         self._check(entry.resource)
-        condition = Search.parse(request.query, entry.kind, local) if request.query else None
-        return Interaction(
+        condition = ResourceSearch.parse(request.query, entry.kind, local) if request.query else None
+        return EntryRequest(
             entry, request.alias, condition, bool(condition and request.only_if_new), request.has_own_id
         )
 
@@ -278,12 +278,12 @@ def _awaiting(resource: Resource) -> Resource:
     return resource
 
 
-def _search_in(reference: Resource, usual_kind: str | None) -> Search | None:
+def _search_in(reference: Resource, usual_kind: str | None) -> ResourceSearch | None:
     text, identifier = reference.get("reference", ""), reference.get("identifier")
     if AWAITS in reference:
         raise ValueError
     if kind := searched_kind(text):
-        return Search.parse(text) if kind in KEPT else None
+        return ResourceSearch.parse(text) if kind in KEPT else None
     if (
         identifier is None
         or (text and not text.startswith("urn:"))
@@ -295,4 +295,4 @@ def _search_in(reference: Resource, usual_kind: str | None) -> Search | None:
     kind = reference.get("type", "").rpartition("/")[2] or usual_kind or ("Patient" if is_patients else None)
     if kind not in KEPT:
         return None
-    return Search.by_identifier(kind, Token(system, number_key(identifier["value"])))
+    return ResourceSearch.by_identifier(kind, Token(system, number_key(identifier["value"])))

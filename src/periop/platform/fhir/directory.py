@@ -8,7 +8,7 @@ from sqlalchemy import Connection, select
 from periop.platform.db.queries import rows_among
 from periop.platform.db.schema import identifiers, resources
 from periop.platform.fhir.entries import Entry, Key, merged_with, stored_entries
-from periop.platform.fhir.references import Search, Token
+from periop.platform.fhir.references import ResourceSearch, Token
 
 _BY_NUMBER = select(resources).join(identifiers)
 
@@ -54,9 +54,9 @@ class Directory:
         self.load_ids([(kind, name)])
         return self._known.get((kind, name))
 
-    def find(self, search: Search) -> list[Entry]:
+    def find(self, search: ResourceSearch) -> list[Entry]:
         """Those that meet it. What is withdrawn, or merged into another of them, counts only if nothing else does."""
-        search = Search(search.kind, tuple(self._by_patient_id(*each) for each in search.criteria))
+        search = ResourceSearch(search.kind, tuple(self._by_patient_id(*each) for each in search.criteria))
         found = [
             each for each in self._candidates(search) if search.is_met_by(each.resource, each.patient_id)
         ]
@@ -70,11 +70,11 @@ class Directory:
     def _by_patient_id(self, name: str, tokens: tuple[Token, ...]) -> tuple[str, tuple[Token, ...]]:
         if name != "patient.identifier":
             return name, tokens
-        search = Search.by_identifier("Patient", *tokens)
+        search = ResourceSearch.by_identifier("Patient", *tokens)
         ids = [each.id for each in self.find(search)] or [search.stand_in]
         return "patient", tuple(Token(None, each) for each in ids)
 
-    def _candidates(self, search: Search) -> list[Entry]:
+    def _candidates(self, search: ResourceSearch) -> list[Entry]:
         kind = search.kind
         if numbers := [(kind, token.value) for token in search.tokens("identifier")]:
             self.load_numbers(numbers)

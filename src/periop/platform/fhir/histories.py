@@ -15,7 +15,7 @@ from periop.ehr.sources.fhir.elements import Resource, start_of
 from periop.ehr.terminology.lookups import default_lookups
 from periop.platform.db.queries import rows_among
 from periop.platform.db.schema import mentions, resources
-from periop.platform.fhir.appointments import Slot, slot_of
+from periop.platform.fhir.appointments import AppointmentSlot, slot_of
 from periop.platform.fhir.banner import banner_of
 from periop.platform.fhir.bookings import Booking, Status, booking_of, day_or_time
 from periop.platform.fhir.entries import SHARED, Entry, stored_entries
@@ -165,7 +165,7 @@ class History:
     def _schedule(self, plan: Plan, written: str | None) -> None:
         plan.written_time, plan.when = written, self.time(written)
 
-    def _follow_slot(self, plan: Plan, request: Entry, slot: Slot) -> None:
+    def _follow_slot(self, plan: Plan, request: Entry, slot: AppointmentSlot) -> None:
         """An appointment gives the time. One that is called off cancels the booking, unless that has since moved."""
         start = day_or_time(slot.start)
         if slot.is_called_off and plan.status == "planned":
@@ -203,7 +203,7 @@ class History:
         return local and self.clock.instant(latest(local) if end_of_day else local)
 
 
-def _is_later(one: Entry, other: Entry | Slot) -> bool:
+def _is_later(one: Entry, other: Entry | AppointmentSlot) -> bool:
     return bool(one.received_at and other.received_at and one.received_at > other.received_at)
 
 

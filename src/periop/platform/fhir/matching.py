@@ -9,12 +9,12 @@ from pydantic_core import from_json
 
 from periop.ehr.sources.fhir.elements import codes, start_of, words
 from periop.errors import InputError, listed
-from periop.platform.fhir.bundles import UNSETTLED, Bundle, Interaction, refusal_at, with_references
+from periop.platform.fhir.bundles import UNSETTLED, Bundle, EntryRequest, refusal_at, with_references
 from periop.platform.fhir.directory import Directory
 from periop.platform.fhir.entries import SHARED, Entry, subject_of
 from periop.platform.fhir.references import (
     AWAITS,
-    Search,
+    ResourceSearch,
     Token,
     followed_references,
     referent,
@@ -47,7 +47,7 @@ def match_entries(
     found: list[Matched] = [
         each if isinstance(each, InputError) else Skipped("ignored") for each in bundle.entries
     ]
-    asked = {index: each for index, each in enumerate(bundle.entries) if isinstance(each, Interaction)}
+    asked = {index: each for index, each in enumerate(bundle.entries) if isinstance(each, EntryRequest)}
     matcher = _Matcher(directory, list(asked.values()), always_by_identifier)
     order = sorted(asked, key=lambda index: _ORDER.get(asked[index].entry.kind, len(_ORDER)))
     for is_identified in (False, True):
@@ -63,10 +63,10 @@ def match_entries(
     return found
 
 
-def searches_in(entry: Entry) -> Iterator[Search]:
+def searches_in(entry: Entry) -> Iterator[ResourceSearch]:
     """For what it names that has not arrived."""
     references = followed_references(entry.resource) if entry.is_waiting else ()
-    return (Search.parse(each[AWAITS]) for each, _ in references if AWAITS in each)
+    return (ResourceSearch.parse(each[AWAITS]) for each, _ in references if AWAITS in each)
 
 
 def resolved(entry: Entry, directory: Directory) -> Entry:
@@ -75,7 +75,9 @@ def resolved(entry: Entry, directory: Directory) -> Entry:
         return entry
     resource = from_json(entry.body)
     waiting = [
-        (Search.parse(each[AWAITS]), each) for each, _ in followed_references(resource) if AWAITS in each
+        (ResourceSearch.parse(each[AWAITS]), each)
+        for each, _ in followed_references(resource)
+        if AWAITS in each
     ]
     for search, reference in sorted(waiting, key=lambda pair: pair[0].kind != "Patient"):
         found = [each for each in directory.find(search) if each.key != entry.key]
@@ -91,7 +93,7 @@ def resolved(entry: Entry, directory: Directory) -> Entry:
 
 
 class _Matcher:
-    def __init__(self, directory: Directory, asked: list[Interaction], always_by_identifier: bool) -> None:
+    def __init__(self, directory: Directory, asked: list[EntryRequest], always_by_identifier: bool) -> None:
         self._directory, self._always = directory, always_by_identifier
         self._targets: dict[str, str] = {}
         directory.load_ids(each.entry.key for each in asked)
@@ -106,7 +108,7 @@ class _Matcher:
             if not each.alias and not always_by_identifier:
                 directory.add(each.entry)
 
-    def identified(self, asked: Interaction) -> Matched:
+    def identified(self, asked: EntryRequest) -> Matched:
         if not asked.alias and not self._always:
             return asked.entry
         entry = resolved(self._renamed(asked.entry), self._directory)
@@ -146,13 +148,13 @@ class _Matcher:
         resource = from_json(body)
         return replace(entry, patient_id=subject_of(resource)[1], resource=resource, body=body)
 
-    def _meeting(self, asked: Interaction) -> Entry | None:
+    def _meeting(self, asked: EntryRequest) -> Entry | None:
         assert asked.condition is not None
         criteria = tuple(
             (name, tuple(map(self._patient_named, tokens)) if name == "patient" else tokens)
             for name, tokens in asked.condition.criteria
         )
-        found = self._directory.find(Search(asked.condition.kind, criteria))
+        found = self._directory.find(ResourceSearch(asked.condition.kind, criteria))
         if len(found) > 1:
             raise _several(found)
         if found and asked.has_own_id and not asked.only_if_new and found[0].id != asked.entry.id:
@@ -168,11 +170,11 @@ class _Matcher:
         """The resource that this one is, going by its identifiers."""
         if not (tokens := [each for each in entry.identifiers if each.system]):
             return None
-        found = self._directory.find(Search.by_identifier(entry.kind, *tokens))
+        found = self._directory.find(ResourceSearch.by_identifier(entry.kind, *tokens))
         found = [each for each in found if _essence(each) == _essence(entry) and not _clash(each, entry)]
         return found[0] if len(found) == 1 else None
 
-    def _new_id(self, asked: Interaction) -> str:
+    def _new_id(self, asked: EntryRequest) -> str:
         """The sender's, unless a different resource has it."""
         entry = asked.entry
         if (other := self._directory.get(*entry.key)) is None:
@@ -207,7 +209,7 @@ class _Matcher:
         return Skipped("ignored")
 
 
-def _stored_as(entry: Entry, name: str, condition: Search | None) -> Entry:
+def _stored_as(entry: Entry, name: str, condition: ResourceSearch | None) -> Entry:
     """It takes the identifier that it was sought by, if it has none of that system, so that it is found again."""
     systems = {each.system for each in entry.identifiers}
     sought = condition.tokens("identifier") if condition and not entry.is_withdrawn else []

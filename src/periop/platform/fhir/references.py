@@ -104,7 +104,7 @@ def searched_kind(url: str) -> str | None:
 
 
 @dataclass(frozen=True)
-class Search:
+class ResourceSearch:
     """A resource must meet every criterion, and meets one by fitting any of its tokens."""
 
     kind: str

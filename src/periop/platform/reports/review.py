@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from periop.ehr.columns import OUTCOMES
 from periop.errors import counted
 from periop.platform.reports.comparisons import comparison_tables
-from periop.platform.scoring.review import OutcomeReview, Review
+from periop.platform.scoring.review import LiveReview, OutcomeReview
 from periop.reports import formats
 from periop.reports.builders import builder
 from periop.reports.document import Block, Document, Section, Table, Text
@@ -18,7 +18,7 @@ _STATUSES = {
 
 
 @builder.register
-def review_document(result: Review) -> Document:
+def review_document(result: LiveReview) -> Document:
     cancelled = counted(result.bookings.get("cancelled", 0), "cancellation")
     live = f"Live now: {result.live}." if result.live else "No model is live."
     return Document(
@@ -38,7 +38,7 @@ def _counts(name: str, caption: str, heading: str, counts: Mapping[str, int]) ->
         yield Table(name, caption, [heading, "Number"], rows, summary=True)
 
 
-def _model(result: Review) -> Iterator[Block]:
+def _model(result: LiveReview) -> Iterator[Block]:
     yield Text(
         "Each performed operation counts once, with the last prediction that was made before it began."
     )
@@ -112,7 +112,7 @@ def _measures(name: str, label: str, outcomes: Mapping[str, OutcomeReview]) -> T
     )
 
 
-def _clinicians(result: Review) -> Iterator[Block]:
+def _clinicians(result: LiveReview) -> Iterator[Block]:
     yield Text(
         "Only estimates made before the operation, and before any risk for that patient had been shown to their "
         "author, are compared. The first for each operation meets the prediction that stood at that moment "
@@ -126,7 +126,7 @@ def _clinicians(result: Review) -> Iterator[Block]:
     yield from _counts("feedback", "Feedback on the patient page and on cards.", "Feedback", result.feedback)
 
 
-def _operations(result: Review) -> Iterator[Block]:
+def _operations(result: LiveReview) -> Iterator[Block]:
     bookings = {_STATUSES.get(status, status): count for status, count in result.bookings.items()}
     yield from _counts("bookings", "What became of each booking.", "Bookings", bookings)
     yield from _counts("excluded", "Performed operations that are not analysed.", "Reason", result.excluded)

@@ -11,7 +11,7 @@ from periop.errors import InputError, listed
 from periop.platform.db.database import Database
 from periop.platform.db.models import live_version
 from periop.platform.db.operations import Operation, Prediction
-from periop.platform.fhir.bundles import Interaction, read_bundle
+from periop.platform.fhir.bundles import EntryRequest, read_bundle
 from periop.platform.fhir.entries import SHARED, Entry
 from periop.platform.fhir.histories import History
 from periop.platform.fhir.references import referent
@@ -82,7 +82,7 @@ def _entries(prefetch: Mapping[str, Any], keys: tuple[str, ...], patient_id: str
         found = [
             each.entry
             for each in read_bundle({"resourceType": "Bundle", "entry": entries}).entries
-            if isinstance(each, Interaction)
+            if isinstance(each, EntryRequest)
         ]
     except InputError as error:
         fault = str(error).removeprefix(str(error.field))

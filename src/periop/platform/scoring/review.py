@@ -41,7 +41,7 @@ _RISK = "Live prediction"
 
 @dataclass(frozen=True, kw_only=True)
 class OutcomeReview(Performance):
-    """``pending`` operations have a risk, and it is too soon for their outcome. For ``unknown`` ones the records cannot tell.
+    """An outcome is ``pending`` if it is too soon, and ``unknown`` if records cannot tell.
 
     For ``range_only`` ones, missing inputs left the risk open to the last.
     """
@@ -54,7 +54,7 @@ class OutcomeReview(Performance):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Review(Result):
+class LiveReview(Result):
     """``bookings`` counts them by status. Of ``performed`` operations, ``n`` are analysed and the rest ``excluded``.
 
     In ``clinicians``, ``a`` is the clinician and ``b`` the prediction that stood when they estimated or, if that
@@ -113,7 +113,7 @@ def _exact_risks(column: str) -> Iterator[pl.Expr]:
         yield (low < high).alias(f"{name}_is_open")
 
 
-def review(database: Database, rules: Rules) -> Review:
+def review(database: Database, rules: Rules) -> LiveReview:
     cohort = settled_cohort(database, rules, ["surgery_type"])
     with database.reading() as connection:
         bookings = dict(
@@ -141,7 +141,7 @@ def review(database: Database, rules: Rules) -> Review:
     used = rows.sort(BEGAN, descending=True)["version"].unique(maintain_order=True)
     outcomes = _outcomes(rows)
     fates, blind = _sift_estimates(guesses, rows)
-    return Review(
+    return LiveReview(
         live=live.label if live else None,
         bookings={status: count for status, count in sorted(bookings.items()) if status != "withdrawn"},
         performed=ledger.rows,

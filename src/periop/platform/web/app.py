@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
 
-from periop.platform.web.bedside import patient_routes
+from periop.platform.web.bedside import feedback_routes, patient_routes
 from periop.platform.web.browser import Browser
 from periop.platform.web.cds import CdsOrigins, cds_routes
 from periop.platform.web.fhir import fhir_routes
@@ -23,6 +23,7 @@ def create_platform_app(settings: Settings, platform: Platform) -> FastAPI:
         browser.session_routes(),
         worklist_routes(browser),
         patient_routes(browser),
+        feedback_routes(browser),
         performance_routes(browser),
     )
     public_host = urlsplit(platform.config.public_url or "").hostname

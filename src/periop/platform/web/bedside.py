@@ -147,6 +147,13 @@ def patient_routes(browser: Browser) -> APIRouter:
         record_access(platform.database, principal.caller, REVEALED, about, showed_risk=True)
         return redirect(request, f"operations/{operation_id}")
 
+    return router
+
+
+def feedback_routes(browser: Browser) -> APIRouter:
+    router, platform = browser.router(), browser.platform
+    reader, writer = Depends(platform.gate.page("read")), Depends(browser.form("write"))
+
     @router.post("/operations/{operation_id}/feedback", dependencies=[reader])
     def give_feedback(
         request: Request, principal: Annotated[Principal, writer], operation_id: Id, fields: Fields

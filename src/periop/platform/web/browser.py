@@ -25,7 +25,7 @@ from periop.service.pages import environment
 _POLICY = CONTENT_POLICY.replace("form-action 'none'", "form-action 'self'").replace(
     "img-src 'self'", "img-src 'self' data:"
 )
-_NOT_SAVED = "Your session had ended, so what you sent was not saved. Go back to copy it, then sign in and send it again."
+_NOT_SAVED = "Your session had ended, so what you sent was not saved. Go back to copy it, and sign in again."
 _OWN_PAGE = re.compile(r"worklist|performance|operations/[\w-]+", re.ASCII)
 
 

@@ -8,7 +8,7 @@ from fastapi.responses import HTMLResponse
 
 from periop.ehr.columns import OUTCOMES
 from periop.platform.db.access import record_access
-from periop.platform.scoring.review import Review, review
+from periop.platform.scoring.review import LiveReview, review
 from periop.platform.web.browser import Browser
 from periop.platform.web.gate import Principal
 from periop.reports.builders import document_of
@@ -21,11 +21,11 @@ _CHARTS = ("calibration", "vlad", "cusum")
 _one_at_a_time = threading.Lock()
 
 
-def _report(found: Review, outcome: str, model: str, kind: str) -> Document:
+def _report(found: LiveReview, outcome: str, model: str, kind: str) -> Document:
     return document_of((found.validation if kind == "validation" else found.monitoring)(outcome, model))
 
 
-def _model(found: Review, version: str) -> str:
+def _model(found: LiveReview, version: str) -> str:
     """The model of this version, or else the one that was used last."""
     asked = (label for label in found.by_version if version and label.endswith(version))
     return next(asked, next(iter(found.by_version), ""))
@@ -35,7 +35,7 @@ def performance_routes(browser: Browser) -> APIRouter:
     router, platform = browser.router(), browser.platform
     reader = Depends(platform.gate.page("read"))
 
-    def reviewed(principal: Principal) -> Review:
+    def reviewed(principal: Principal) -> LiveReview:
         record_access(platform.database, principal.caller, "saw the model's performance")
         return review(platform.database, platform.rules)
 

@@ -58,7 +58,13 @@ def worklist_routes(browser: Browser) -> APIRouter:
         for is_open in (False, True):
             about = [(each.patient_id, each.id) for each in listed if (each.id in opened) == is_open]
             record_access(database, caller, "saw the worklist", about, showed_risk=is_open)
-        values = {"view": view, "counts": counts, "operations": listed, "opened": opened, "page": page}
+        values: dict[str, Any] = {
+            "view": view,
+            "counts": counts,
+            "operations": listed,
+            "opened": opened,
+            "page": page,
+        }
         values |= {
             "sought": sought,
             "has_more": len(listed) == MOST_FOUND if sought else page * PAGE_ROWS < counts[view],
