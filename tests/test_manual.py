@@ -125,7 +125,12 @@ def test_each_cards_command_gives_the_file_that_the_card_opens(demo, shell, monk
             continue
         page = Path(opened[1])
         page.unlink()
-        shell([*words, "--report", page.name] if page.suffix == ".html" else words)
+        shell([*words, "--report", page.name, "--save", "parts"] if page.suffix == ".html" else words)
+        for path in set(Path("parts").glob("*.csv")) - {Path("parts/contents.csv")}:
+            assert not re.search(r'\d%? \(−?[\d.]+%?(?:\)| to )|"\d+,\d{3}"', text_of(path)), (
+                words,
+                path.name,
+            )
         assert without_figures(page) == without_figures(demo / page), words
         assert "synthetic" in text_of(page)[:20_000].lower()
         pages.add(page.name)

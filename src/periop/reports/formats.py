@@ -124,6 +124,23 @@ def estimate(value: Estimate, style: int | Callable[[float], str] = 2) -> str:
     return showing(f"{write(value.estimate)} ({interval})", value.estimate, low=value.low, high=value.high)
 
 
+def count_and_share(n: int, share: float | None) -> str:
+    """``33 (0.40%)``."""
+    return composed("{} ({share})", count(n), share=percent(share))
+
+
+def span(low: int, high: int) -> str:
+    """``301 to 368``."""
+    shown = Shown(f"{low:,} to {high:,}")
+    shown.numbers = {"low": low, "high": high}
+    return shown
+
+
+def quartiles(lower: float, median: float, upper: float, write: Callable[[float], str]) -> str:
+    """``62 (46 to 73)``."""
+    return composed("{} ({p25} to {p75})", write(median), p25=write(lower), p75=write(upper))
+
+
 def notes(labelled: Iterable[tuple[str, str | None]]) -> str:
     """A footnote from the notes of labelled estimates. Labels with the same note share a sentence."""
     labels_by_note: dict[str, dict[str, None]] = {}

@@ -45,7 +45,7 @@ def _records(table: Table) -> Iterator[_Record]:
         if table.across:
             for name, cell in zip(table.columns[labels:], row[labels:], strict=True):
                 values = _values("", cell, numeric=True)
-                yield {table.across: name, **record, "estimate": values.pop(""), **values}
+                yield {table.across: name, **record, "estimate": values.pop("", None), **values}
         else:
             for index in range(labels, len(names)):
                 record |= _values(names[index], row[index], numeric=numeric[index])

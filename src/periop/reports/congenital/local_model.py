@@ -90,7 +90,9 @@ def _findings(result: LocalModel) -> Iterator[Block]:
             [
                 name.capitalize(),
                 *map(formats.count, (part.patients, part.n, part.events)),
-                f"{part.anomalous_weights:,} {'excluded' if name == 'test' else 'replaced'}",
+                formats.composed(
+                    "{} excluded" if name == "test" else "{} replaced", formats.count(part.anomalous_weights)
+                ),
             ]
             for name, part in result.parts.items()
         ],

@@ -96,7 +96,8 @@ def _cell(prevalence: Prevalence) -> str:
     if not prevalence.known:
         return ABSENT
     share = prevalence.events / prevalence.known
-    return f"{count(prevalence.events)} ({'<1%' if 0 < share <= 0.005 else f'{share:.0%}'})"
+    rounded = "<1%" if 0 < share <= 0.005 else f"{share:.0%}"
+    return formats.showing(f"{count(prevalence.events)} ({rounded})", prevalence.events, share=share)
 
 
 def _by_surgery(result: Extraction) -> Iterator[Block]:
@@ -210,8 +211,8 @@ def _predictors(result: Extraction) -> Iterator[Block]:
     def spread(quartiles: tuple[float, ...] | None) -> str:
         if quartiles is None:
             return ""
-        low, middle, high = (formats.trimmed(each, 3) for each in quartiles)
-        return f"{middle} ({low} to {high})"
+        low, middle, high = quartiles
+        return formats.quartiles(low, middle, high, lambda value: formats.trimmed(value, 3))
 
     rows = [
         [

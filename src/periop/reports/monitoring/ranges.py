@@ -26,7 +26,7 @@ _PHRASES: dict[Position, str] = {
 
 
 def span(counts: Range) -> str:
-    return f"{counts.low:,} to {counts.high:,}"
+    return formats.span(counts.low, counts.high)
 
 
 def verdict(found: Comparison, event: str) -> str:

@@ -202,7 +202,7 @@ def _signals(result: Monitoring) -> Iterator[Block]:
 
 
 def _signal_row(track: Track, odds: str, run: Run) -> list[str]:
-    counts = [f"{run.first:,} to {run.last:,}", formats.count(run.observed), formats.number(run.expected, 1)]
+    counts = [formats.span(run.first, run.last), formats.count(run.observed), formats.number(run.expected, 1)]
     return [track.unit, odds, day_label(run.start), day_label(run.end), *counts]
 
 
@@ -261,7 +261,11 @@ def _unit_tracks(result: Monitoring) -> Iterator[Block]:
                 [
                     unit.unit,
                     *(
-                        f"{m.n:,}, or {formats.estimate(m.rate, formats.percent)}"
+                        formats.composed(
+                            "{}, or {share}",
+                            formats.count(m.n),
+                            share=formats.estimate(m.rate, formats.percent),
+                        )
                         for m in unit.marks.values()
                     ),
                 ]
@@ -310,8 +314,12 @@ def _case_mix(result: Monitoring) -> Iterator[Block]:
             [
                 track.unit,
                 formats.percent(track.expected / track.n),
-                f"{formats.percent(track.case_mix.median)} ({formats.percent(track.case_mix.lower_quartile)} to "
-                f"{formats.percent(track.case_mix.upper_quartile)})",
+                formats.quartiles(
+                    track.case_mix.lower_quartile,
+                    track.case_mix.median,
+                    track.case_mix.upper_quartile,
+                    formats.percent,
+                ),
                 *(formats.percent(count / track.n) for count in track.case_mix.bands),
             ]
             for track in _tracks(result)

@@ -77,7 +77,9 @@ def _measures(predictors: Sequence[PredictorPerformance], words: Words) -> Itera
 
 
 def _statistic(test: HosmerLemeshow) -> str:
-    return formats.ABSENT if test.statistic is None else f"{formats.number(test.statistic)} ({test.df} df)"
+    if test.statistic is None:
+        return formats.ABSENT
+    return formats.composed("{} ({df} df)", formats.number(test.statistic), df=formats.count(test.df))
 
 
 def _groups(predictors: Sequence[PredictorPerformance], words: Words) -> Table:

@@ -115,7 +115,7 @@ def _median(spread: Spread, variable: Characteristic) -> str:
         return formats.ABSENT
     if spread.p25 is None or spread.p75 is None:
         return write(spread.median)
-    return f"{write(spread.median)} ({write(spread.p25)} to {write(spread.p75)})"
+    return formats.quartiles(spread.p25, spread.median, spread.p75, write)
 
 
 def _lost(result: Validation) -> int | None:
@@ -123,4 +123,4 @@ def _lost(result: Validation) -> int | None:
 
 
 def _share(number: int | None, total: int | None) -> str:
-    return f"{number:,} ({formats.percent(number / total)})" if number and total else shown(number)
+    return formats.count_and_share(number, number / total) if number and total else shown(number)

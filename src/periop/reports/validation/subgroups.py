@@ -79,7 +79,7 @@ def _details(result: Validation, column: str, breakdown: Breakdown, words: Words
             cell(found.calibration_slope),
             "withheld"
             if test is None
-            else formats.p_value(test.p) + ("*" if test.note and test.statistic else ""),
+            else formats.composed("{}*" if test.note and test.statistic else "{}", formats.p_value(test.p)),
         ]
 
     rows: list[Sequence[str] | str] = []

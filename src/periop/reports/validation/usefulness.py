@@ -168,7 +168,7 @@ def _accuracy(table: Classification) -> list[str]:
 def _groups(table: Classification) -> list[str]:
     high = table.true_positives + table.false_positives
     return [
-        f"{high:,} ({formats.percent(table.high_risk_share.estimate)})",
+        formats.count_and_share(high, table.high_risk_share.estimate),
         formats.count(table.true_positives),
         formats.count(table.false_negatives),
         cell(table.positive_predictive_value, formats.percent),

@@ -64,7 +64,7 @@ def _univariable(result: LogisticDevelopment) -> Table:
             events = (
                 formats.ABSENT
                 if not row.n
-                else f"{row.events:,} ({formats.percent((row.events or 0) / row.n)})"
+                else formats.count_and_share(row.events or 0, (row.events or 0) / row.n)
             )
             ratio = common.odds_ratio(row.odds_ratio) if row.odds_ratio else "reference"
             rows.append([row.label, formats.count(row.n), events, ratio])

@@ -36,7 +36,11 @@ def _groups(result: TreeDevelopment, tree: TreeSummary) -> Iterator[Block]:
         "Risk groups.",
         ["Group", "Patients", events.capitalize(), f"Risk ({common.interval(result.level)})"],
         [
-            [each.name, f"{each.n:,}", f"{each.events:,}", formats.estimate(each.risk, formats.percent)]
+            [
+                each.name,
+                *map(formats.count, (each.n, each.events)),
+                formats.estimate(each.risk, formats.percent),
+            ]
             for each in tree.groups
         ],
         note=f"Taking {formats.joined(high)} as positive gives sensitivity "

@@ -107,7 +107,7 @@ def _tests(result: Recalibration) -> Iterator[Table]:
             [
                 *(_UPDATES.get(name, name) for name in (test.fuller, test.simpler)),
                 formats.number(test.statistic, 1),
-                str(test.df),
+                formats.count(test.df),
                 formats.p_value(test.p),
             ]
             for test in result.tests

@@ -52,7 +52,7 @@ def _forest(forest: ForestSummary) -> Iterator[Block]:
         [
             [
                 f"1/{round(1 / trial.leaf_share)}" + (" (chosen)" if trial == forest.chosen else ""),
-                str(trial.features),
+                formats.count(trial.features),
                 formats.significant(trial.log_loss, 4),
             ]
             for trial in forest.trials
