@@ -89,6 +89,10 @@ class LabTests:
     tests: dict[str, LabTest]
     assays: dict[str, Assay]
 
+    def units(self, test: str) -> list[str]:
+        assays = (each for each in self.assays.values() if each.test.name == test)
+        return list(dict.fromkeys(unit for each in assays for unit in each.conversions))
+
     def assay(self, *codes: str) -> Assay | None:
         """The assay of the first of these codes or names that has one."""
         if any(re.fullmatch(r"\d+-\d|omop:\d+", code) for code in codes):

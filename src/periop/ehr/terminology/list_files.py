@@ -47,13 +47,13 @@ def table_rows(
 
 
 def rows_of(
-    path: Path, required: Sequence[str], optional: Sequence[str] = ()
+    path: Path, required: Sequence[str], optional: Sequence[str] = (), *, may_be_empty: bool = False
 ) -> Iterator[tuple[str, dict[str, str]]]:
-    with open_table(path, required, {}) as table:
+    with open_table(path, [*required, *optional], {"keep_totals": True}) as table:
         columns = {name: table.require(name) for name in required} | {
             name: table.find(name) or "" for name in optional
         }
-        for batch in table.batches():
+        for batch in table.grid.read(table.columns) if may_be_empty else table.batches():
             for row in batch.iter_rows(named=True):
                 cells = {name: as_text(row.get(column)).strip() for name, column in columns.items()}
                 if table.grid.separator == ";":  # as it is where the comma is the decimal mark

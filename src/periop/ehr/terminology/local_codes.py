@@ -29,6 +29,8 @@ TABLES = {
 """The name of each kind's file. A further file of the kind has more after it: ``local_tests_2.csv``."""
 ACCEPT = "accept"
 EVERY_CODE = "*"
+AN_OPERATION = "operation"
+"""The meaning of a local code that is an operation, and has no standard code."""
 _SCIENTIFIC = re.compile(r"\d(?:[.,]\d+)?E\+\d+")
 
 Key = tuple[str, str, str]
@@ -79,7 +81,9 @@ def listed_codes(path: Path) -> Iterator[tuple[str, str, Coding, dict[str, str]]
     """Each row's place, kind, code and cells."""
     kind = kind_of_file(path) or ""
     system, code = ("test", "unit") if kind == "unit" else ("system", "code")
-    for place, written in rows_of(path, [code, "meaning"], [system, "display", "suggestion"]):
+    for place, written in rows_of(
+        path, [code, "meaning"], [system, "display", "suggestion"], may_be_empty=True
+    ):
         # An apostrophe is what keeps a spreadsheet from changing a code.
         row = {name: text.removeprefix("'") for name, text in written.items()}
         yield place, kind, Coding(row[system], row[code], row["display"]), row

@@ -13,6 +13,7 @@ from periop.ehr.terminology.code_lists import CodeList
 from periop.ehr.terminology.lab_tests import LabTests
 from periop.ehr.terminology.list_files import OMOP, Values, read_code_list, read_lab_tests, read_values
 from periop.ehr.terminology.local_codes import LocalCodes, kind_of_file, read_local_codes
+from periop.ehr.terminology.local_meanings import LocalMeanings
 from periop.ehr.terminology.snomed_maps import SnomedMaps, read_snomed_maps
 from periop.ehr.terminology.translation import Translator
 from periop.errors import TableError, did_you_mean, listed
@@ -53,6 +54,10 @@ class Lookups:
             self.snomed_maps,
             self.vocabulary,
         )
+
+    @property
+    def local_meanings(self) -> LocalMeanings:
+        return LocalMeanings(self.values, self.laboratory, self.drugs)
 
     @property
     def files(self) -> tuple[Path, ...]:
@@ -112,7 +117,7 @@ def load_lookups(
     if tables is not None:
         lists, local = _files_in(Path(tables))
         lookups = _read(lists) if lists else lookups
-        lookups = replace(lookups, local=read_local_codes(local, lookups.translator.understands))
+        lookups = replace(lookups, local=read_local_codes(local, lookups.local_meanings.checked))
     if snomed_maps:
         lookups = replace(lookups, snomed_maps=read_snomed_maps([Path(path) for path in snomed_maps]))
     if vocabulary is not None:

@@ -94,7 +94,8 @@ def is_of_blood(name: str) -> bool:
 
 def blood_test_named(name: str) -> str | None:
     """The test, if that is all that the name says: "Serum creatinine level", but not "Creatinine clearance"."""
-    if is_other_specimen(name):
+    # A number makes it another test, as in CA 125.
+    if is_other_specimen(name) or re.search(r"\d\d|\b\d", name):
         return None
     # "CRP (C reactive protein)" says it twice.
     parts = {_BY_WORDS.get(words) for words in map(_telling_words, re.split(r"[()]", name)) if words}

@@ -14,27 +14,18 @@ from periop.ehr.terminology.code_lists import CodeList
 from periop.ehr.terminology.codings import IRRELEVANT, UNREAD, Coding, Irrelevant, Translation
 from periop.ehr.terminology.lab_tests import NO_UNIT, Assay, Conversion, LabTests
 from periop.ehr.terminology.list_files import OMOP, Values
-from periop.ehr.terminology.local_codes import EVERY_CODE, LocalCodes
+from periop.ehr.terminology.local_codes import AN_OPERATION, LocalCodes
 from periop.ehr.terminology.snomed_maps import SnomedMaps
-from periop.errors import InputError, did_you_mean, listed
-from periop.vocabulary.spelling import level_key, name_key
+from periop.vocabulary.spelling import level_key
 
 SNOMED, LOCAL = "snomed", "local"
-AN_OPERATION = "operation"
-"""The meaning of a local code that is an operation, and has no standard code."""
 _CARE = ("icu", "ventilation")
 _TEST_SYSTEMS = frozenset({"loinc", SNOMED, OMOP, "mimic"})
 _FIRST_LOCAL_CONCEPT = 2_000_000_000  # OMOP leaves the numbers from here to each site
-_SHAPES = {
-    "icd9cm": r"[VE]?\d{2,5}",
-    "icd10cm": r"[A-Z]\d[0-9A-Z]{1,5}",
-    "icd10": r"[A-Z]\d\d[0-9A-Z]{0,3}",
-    "icd9proc": r"\d{2,4}",
-    "icd10pcs": r"[0-9A-Z]{7}",
-    "opcs4": r"[A-Z]\d{2,3}",
-    "cpt": r"\d{4}[0-9A-Z]",
-    "atc": r"[A-Z]\d\d(?:[A-Z]{1,2}\d{0,2})?",
-}
+_NEVER_BLOOD_TESTS = frozenset(
+    Coding("observation_category", code)
+    for code in ("vital-signs", "social-history", "imaging", "survey", "exam", "therapy", "activity")
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,70 +157,6 @@ class Translator:
             return "other" if field == "encounter_class" else IRRELEVANT
         return IRRELEVANT if standard and field == "care" else None
 
-    def understands(self, kind: str, coding: Coding, meaning: str) -> str:
-        """What a hospital wrote beside one of its codes, in its standard spelling."""
-        if name_key(meaning) == IRRELEVANT and kind != "unit":
-            return IRRELEVANT
-        if coding.code == EVERY_CODE:
-            return _one_of(meaning, [IRRELEVANT])
-        match kind:
-            case "test":
-                key = level_key(meaning)
-                return key if key in self.laboratory.assays else _one_of(meaning, self.choices(kind))
-            case "unit":
-                assays = [each for each in self.laboratory.assays.values() if each.test.name == coding.system]
-                if any(each.conversion(meaning) for each in assays or self.laboratory.assays.values()):
-                    return meaning
-                return _one_of(meaning, list({unit: None for each in assays for unit in each.conversions}))
-            case "diagnosis" | "operation" | "drug":
-                return ";".join(
-                    self._code_meant(kind, part.strip()) for part in meaning.strip("; ").split(";")
-                )
-        return _one_of(self.values.meaning(kind, meaning) or meaning, self.choices(kind))
-
-    def choices(self, kind: str) -> list[str]:
-        """The words that may stand in a table's column ``meaning``."""
-        words = {
-            "test": [*self.laboratory.tests, *(["urea"] if "urea" in self.laboratory.assays else [])],
-            "operation": [AN_OPERATION, "ventilation"],
-            "drug": list(self.drugs.names),
-            "encounter_class": [*self.values.allowed(kind), "icu"],
-        }
-        return [*words.get(kind, self.values.allowed(kind)), IRRELEVANT]
-
-    def _code_meant(self, kind: str, meaning: str) -> str:
-        """A code as ``system|code``, a drug's name as ``||name``, or one of ``choices``."""
-        field = {"operation": "procedure_system"}.get(kind, f"{kind}_system")
-        written, _, code = re.sub(r"\s*[:|]\s*(?=[\w.]+$)", " ", meaning).rpartition(" ")
-        system = self.values.meaning(field, written)
-        if system in _SHAPES and re.fullmatch(_SHAPES[system], code.upper().replace(".", "")):
-            return f"{system}|{code}"
-        if kind == "drug":
-            if coding := self._member_of(meaning):
-                return "|".join(coding)
-            if self.drugs.matching("", "", meaning) or names.is_other_drug(meaning):
-                return f"||{meaning.replace('|', ' ')}"
-            return _one_of(meaning, self.choices(kind))
-        if kind == "operation" and name_key(meaning) in self.choices(kind):
-            return name_key(meaning)
-        raise InputError(
-            "local_codes.not_a_code",
-            '"{meaning}" is not a system and one of its codes, such as {example}, nor one of {choices}.',
-            meaning=meaning,
-            example="opcs4 H07.1" if kind == "operation" else "icd10 I50.9",
-            choices=listed(self.choices(kind)),
-        )
-
-    def _member_of(self, name: str) -> Coding | None:
-        """A drug that is in the class of this name, and no other."""
-        for rule in (rule for rule in self.drugs.rules if name_key(rule.name) == name_key(name)):
-            members = [Coding(system, code) for system in rule.systems for code in rule.codes]
-            members += [Coding("", "", word.replace("*", "")) for word in rule.words]
-            for member in members:
-                if {each.name for each in self.drugs.matching(*member)} == {rule.name}:
-                    return member
-        return None
-
     def _in(self, field: str, codings: Iterable[Coding]) -> list[Coding]:
         """The codings that are in one of a field's systems, under our name for it."""
         found = (each._replace(system=self.values.meaning(field, each.system) or "") for each in codings)
@@ -252,12 +179,6 @@ class Translator:
         return Translation() if self.local.covers(kind, codings, category) else UNREAD
 
 
-_NEVER_BLOOD_TESTS = frozenset(
-    Coding("observation_category", code)
-    for code in ("vital-signs", "social-history", "imaging", "survey", "exam", "therapy", "activity")
-)
-
-
 def _is_loinc(code: str) -> bool:
     """By its shape and its check digit, which is Luhn's."""
     if not re.fullmatch(r"[0-9]{1,7}-[0-9]", code):
@@ -273,16 +194,3 @@ def _coded(meanings: Iterable[str], display: str = "") -> tuple[Coding, ...]:
 
 def _distinct(codings: Iterable[Coding]) -> tuple[Coding, ...]:
     return tuple(dict.fromkeys(codings))
-
-
-def _one_of(meaning: str, choices: Sequence[str]) -> str:
-    for choice in choices:
-        if name_key(choice) == name_key(meaning) != "":
-            return choice
-    raise InputError(
-        "local_codes.unknown_meaning",
-        '"{meaning}" is not one of {choices}.{guess}',
-        meaning=meaning,
-        choices=listed(choices, 40),
-        guess=did_you_mean(meaning, choices),
-    )

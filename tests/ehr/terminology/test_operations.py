@@ -62,6 +62,11 @@ def test_other_systems(system, code, expected):
         ("Ventriculoperitoneal shunt", True),
         ("Lung volume reduction surgery", True),
         ("Implantation of left ventricular assist device", True),
+        ("Hartmann operation", True),
+        ("Open reduction of fracture of femur", True),
+        ("Hip replacement annual review", False),
+        ("Surgery cancelled", False),
+        ("Post-operative wound repair check", False),
         ("Phlebotomy", False),
         ("Episiotomy", False),
         ("Colostomy care", False),
@@ -72,3 +77,48 @@ def test_other_systems(system, code, expected):
 )
 def test_snomed_names(name, expected):
     assert is_operation("snomed", "1", name) == expected
+
+
+@pytest.mark.parametrize(
+    ("system", "operations", "others"),
+    [
+        (
+            "icd10pcs",
+            "0CTPXZZ X2RF332 XRG0092 0DTF0ZZ 10D00Z1",
+            "0DB68ZX 0W9G3ZZ 0DH63UZ 5A1955Z XW033E5 3E0G76Z",
+        ),
+        (
+            "cpt",
+            "66984 67108 64721 59120 59151 20955 11010 31600",
+            "49180 50200 46600 49405 23350 62284 67028",
+        ),
+        (
+            "opcs4",
+            "O17.1 O29.1 H07.1 W40.1",
+            "M17.2 M17.4 M17.8 M17.9 H30.3 H44.2 O16.1 V55.1 H20.1 M13.1 W90.3",
+        ),
+    ],
+)
+def test_needles_endoscopes_and_sites_are_not_operations(system, operations, others):
+    assert [
+        code for code in (operations + " " + others).split() if is_operation(system, code)
+    ] == operations.split()
+
+
+@pytest.mark.parametrize(
+    ("code", "kind"),
+    [
+        ("H07.1", "general"),
+        ("W37.1", "orthopaedic"),
+        ("K45.3", "cardiothoracic"),
+        ("E54.3", "cardiothoracic"),
+        ("L29.4", "vascular"),
+        ("M61.1", "urological"),
+        ("Q07.4", "gynaecological and obstetric"),
+        ("A41.1", "neurological"),
+        ("F34.1", "ear nose and throat"),
+        ("M01.3", "transplant"),
+    ],
+)
+def test_opcs_has_types_of_surgery(code, kind):
+    assert default_lookups().operations.matching("opcs4", code)[0].name == kind
