@@ -1,9 +1,11 @@
 """What is shown of a scored table."""
 
 from periop.errors import counted
+from periop.messages import Message, Setting
 from periop.reports.document import Document, Section, Table
 from periop.reports.models import risk_percent
 from periop.scoring.score import Coverage, Scoring
+from periop.tables.reading import where_read
 
 _PREVIEW_ROWS = 10
 
@@ -16,6 +18,12 @@ def coverage_sentence(coverage: Coverage) -> str:
     return f"{coverage.model}: {'; '.join(parts)}." + (" The notes say why." if len(parts) > 1 else "")
 
 
+def reading_lines(coverage: Coverage) -> list[str]:
+    """How the table was read, in the words of every other job's summary."""
+    reading = coverage.reading
+    return [] if reading is None else [where_read(reading), *reading.assumed]
+
+
 def preview_document(run: Scoring) -> Document:
     """The first rows, by their first column. The whole table is scored, so that its coverage is known."""
     batches = run.batches()
@@ -26,7 +34,9 @@ def preview_document(run: Scoring) -> Document:
     rows = [[_cell(name, row[name]) for name in names] for row in first.iter_rows(named=True)]
     table = Table("scores", "", names, rows, labels=len(names), summary=True)
     return Document(
-        f"The first rows of {run.table.name}", "Use --out FILE to save them all.", [Section("", [table])]
+        f"The first rows of {run.table.name}",
+        Message("scoring.preview", "", "Use {out} to save them all.", out=Setting("out", "FILE")),
+        [Section("", [table])],
     )
 
 

@@ -13,16 +13,18 @@ from typing import NamedTuple, Unpack
 import polars as pl
 
 from periop.errors import InputError, TableError, counted
+from periop.messages import Message, Setting
 from periop.models.catalogue import ModelSource, Target
 from periop.parallel.cluster import Cluster, ClusterSource
 from periop.parallel.software import ClusterError
 from periop.parallel.tasks import choose_workers, in_parallel
+from periop.results import TableReading
 from periop.scoring.procedures import Procedures, load_procedures, with_operations
 from periop.scoring.score import Coverage, Scoring, check_some_scored, targets_of
 from periop.scoring.scorer import check_mapping, warn_of
-from periop.tables.columns.decimals import decimal_mark
-from periop.tables.columns.inputs import Tally
+from periop.tables.columns.decimals import MARKS, decimal_mark
 from periop.tables.columns.mapping import ColumnMapping
+from periop.tables.columns.tally import Tally
 from periop.tables.formats.partitioned import (
     check_new_folder,
     check_partition_columns,
@@ -32,9 +34,11 @@ from periop.tables.formats.partitioned import (
     with_partition_columns,
 )
 from periop.tables.options import TableOptions
+from periop.tables.reading import reading_of
 from periop.tables.table import Table, open_table
 from periop.tables.writing.files import FilePath
 from periop.tables.writing.tables import write_table
+from periop.vocabulary.inputs import NumberInput
 from periop.vocabulary.numbers import TWO_READINGS, DecimalMark
 
 
@@ -44,8 +48,12 @@ def goes_by_parts(table: Path, out: Path | None, cluster: ClusterSource | None) 
         return False
     if out is None or out.suffix.lower() in (".csv", ".tsv", ".gz", ".xlsx"):
         raise InputError(
-            f"A folder of Parquet files is scored into a new folder, as in --out {table.resolve().stem}-scored."
-            + " --cluster is for such folders." * (cluster is not None),
+            "scoring.folder_needs_folder",
+            "A folder of Parquet files is scored into a new folder.",
+            "For example: {example}.",
+            "{cluster} is for such folders." if cluster is not None else "",
+            example=Setting("out", f"{table.resolve().stem}-scored"),
+            cluster=Setting("cluster"),
             field="out",
         )
     return True
@@ -72,15 +80,16 @@ def score_folder(
     folder, out, targets = Path(folder), Path(out), targets_of(model)
     if folder.is_file():
         raise InputError(
-            f"{folder} is one file. Only a folder of Parquet files can be shared between workers."
+            "scoring.not_a_folder",
+            "{path} is one file.",
+            "Only a folder of Parquet files can be shared between workers.",
+            path=folder,
         )
     files = parquet_files(folder)
     check_new_folder(out, folder)
     operations = None if procedures is None else load_procedures(procedures)
     mapping = ColumnMapping(options.pop("mapping", None), options.pop("columns", None))
     order = _Order(folder, folder.absolute(), targets, mapping, options, assume_normal, operations)
-    with order.opened(files[0]) as (table, _):
-        check_mapping(table, targets, ["operation"] if operations else [])
     chosen = choose_workers(workers, cluster)
     tasks = [(file, file_stamp(folder / file) if isinstance(chosen, Cluster) else None) for file in files]
 
@@ -96,9 +105,10 @@ def score_folder(
             if progress:
                 progress(done, len(files))
         if not parts:
-            raise TableError(f"{folder} has no rows.")
+            raise TableError("scoring.empty_folder", "{table} has no rows.", table=str(folder))
         _check_marks(parts)
-        coverage = [_total(each) for each in zip(*(part.coverage for part in parts), strict=True)]
+        reading = _reading(folder, [part.reading for part in parts])
+        coverage = [_total(each, reading) for each in zip(*(part.coverage for part in parts), strict=True)]
         complaints = _complaints(folder, parts)
         check_some_scored(str(folder), coverage, complaints or parts[0].first_notes)
     warn_of(complaints)
@@ -130,9 +140,10 @@ class _Part(NamedTuple):
     name: str
     written: str
     coverage: list[Coverage]
-    first_notes: list[str]
+    reading: TableReading
+    first_notes: list[Message]
     tallies: list[Tally]
-    remarks: dict[str, str]
+    remarks: dict[str, Message]
     """Other warnings, by their subject."""
     marks: dict[str, DecimalMark]
     """The columns that have decimal commas, and those in which a number with two readings was given a point."""
@@ -146,7 +157,9 @@ def _score_file(order: _Order, scratch: Path, task: tuple[Path, tuple[int, int] 
     with order.opened(file) as (table, in_path):
         if not sum(map(len, table.grid.read([]))):
             return None
-        unlisted: list[str] = []
+        unused: list[Message] = []
+        check_mapping(table, order.targets, ["operation"] if order.operations else [], unused.append)
+        unlisted: list[Message] = []
         filled = with_operations(table, order.operations, unlisted.append) if order.operations else table
         run = Scoring(filled, order.targets, assume_normal=order.assume_normal)
         written = f"{secrets.token_hex(8)}.parquet"
@@ -165,17 +178,17 @@ def _score_file(order: _Order, scratch: Path, task: tuple[Path, tuple[int, int] 
         write_table(batches(), scratch / written)
         marks = {column: decimal_mark(table, column) for column in sorted(commas | doubts)}
         marks = {column: mark for column, mark in marks.items() if mark == "," or column in doubts}
-        notes = [f"{table.name}: {note}" for note in run.first_notes]
         run.scorer.complaints()  # refuses a file that is in another unit, however many files are not
-        remarks = {remark.removeprefix(table.name): remark for remark in run.scorer.absences()}
+        remarks = {f"{each.code} {each.fields['name']}": each for each in (*unused, *run.scorer.absences())}
         if unlisted:
             remarks["operations"] = unlisted[0]
-        return _Part(table.name, written, run.coverage, notes, run.scorer.tallies(), remarks, marks)
+        reading, tallies = reading_of(table), run.scorer.tallies()
+        return _Part(table.name, written, run.coverage, reading, run.first_notes, tallies, remarks, marks)
 
 
 def _numbers_as_text(batch: pl.DataFrame, tallies: Sequence[Tally]) -> list[pl.Series]:
-    # An age that comes from dates has two columns.
-    numbers = (batch[each.columns[0]] for each in tallies if each.is_number and len(each.columns) == 1)
+    sources = (each.source for each in tallies if isinstance(each.source.question, NumberInput))
+    numbers = (batch[source.entry.column] for source in sources if source.entry.column)
     return [cells.cast(pl.String) for cells in numbers if not cells.dtype.is_numeric()]
 
 
@@ -187,9 +200,14 @@ def _check_marks(parts: Sequence[_Part]) -> None:
             first.setdefault((column, mark), part.name)
             if (column, ".") in first and (column, ",") in first:
                 raise TableError(
-                    f'Column "{column}" has decimal commas in {first[column, ","]}, so some of its numbers in '
-                    f'{first[column, "."]} have two readings. Say which is the decimal mark with --decimal "." or '
-                    '--decimal ",".'
+                    "columns.two_readings",
+                    'Column "{column}" has decimal commas in {commas}, so some of its numbers in {points} have two '
+                    "readings.",
+                    "Say which is the decimal mark with {marks}.",
+                    column=column,
+                    commas=first[column, ","],
+                    points=first[column, "."],
+                    marks=MARKS,
                 )
 
 
@@ -203,29 +221,45 @@ def _check_shared(path: Path, stamp: tuple[int, int], scratch: Path) -> None:
     else:
         return
     raise ClusterError(
-        f"A worker on {socket.gethostname()} {fault}. To be scored on a cluster, the folder and its output must be "
-        "on storage that every worker has at the same path."
+        "cluster.folder_not_shared",
+        "A worker on {host} {fault}.",
+        "To be scored on a cluster, the folder and its output must be on storage that every worker has at the "
+        "same path.",
+        host=socket.gethostname(),
+        fault=fault,
     )
 
 
-def _total(parts: Sequence[Coverage]) -> Coverage:
+def _total(parts: Sequence[Coverage], reading: TableReading) -> Coverage:
     counts = zip(*((each.scored, each.range_only, each.unscored) for each in parts), strict=True)
-    return Coverage(parts[0].model, *map(sum, counts))
+    scored, range_only, unscored = map(sum, counts)
+    return Coverage(parts[0].model, scored, range_only, unscored, reading)
 
 
-def _complaints(folder: Path, parts: Sequence[_Part]) -> list[str]:
+def _reading(folder: Path, files: Sequence[TableReading]) -> TableReading:
+    rows = sum(each.data_rows or 0 for each in files)
+    assumed = tuple(dict.fromkeys(sentence for each in files for sentence in each.assumed))
+    return replace(files[0], file=folder.resolve().name, file_rows=rows, data_rows=rows, assumed=assumed)
+
+
+def _complaints(folder: Path, parts: Sequence[_Part]) -> list[Message]:
     """Each said once. A wrong unit is refused even if it is spread over files that are too short to show it."""
     tallies: dict[object, list[Tally]] = defaultdict(list)
-    remarks: dict[str, list[str]] = defaultdict(list)
+    remarks: dict[str, list[Message]] = defaultdict(list)
     for part in parts:
         for tally in part.tallies:
-            tallies[tally.question, *tally.columns].append(tally)
+            tallies[tally.source.question.name, *tally.source.entry.columns].append(tally)
         for subject, remark in part.remarks.items():
             remarks[subject].append(remark)
     return [
         *filter(None, (Tally.over(str(folder), each).complaint() for each in tallies.values())),
-        *(
-            f"{first} Likewise in {counted(len(others), 'other file')}." if others else first
-            for first, *others in remarks.values()
-        ),
+        *(_likewise(first, len(others)) for first, *others in remarks.values()),
     ]
+
+
+def _likewise(first: Message, others: int) -> Message:
+    if not others or first.code == "mapping.unused_section":
+        return first
+    return Message(
+        first.code, "{first}", "Likewise in {files}.", first=first, files=counted(others, "other file")
+    )

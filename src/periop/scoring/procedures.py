@@ -3,9 +3,8 @@
 import html
 import os
 import re
-import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -13,10 +12,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from periop.errors import InputError, PeriopWarning, TableError, counted, did_you_mean, listed
+from periop.errors import InputError, TableError, counted, did_you_mean, listed, warn
+from periop.messages import Message, Setting
 from periop.tables.columns.cells import Recoder
 from periop.tables.columns.distinct import distinct
-from periop.tables.columns.mapping import Entry
+from periop.tables.columns.mapping import Complain, Entry
 from periop.tables.columns.sources import find_source
 from periop.tables.layout.header import ROW
 from periop.tables.table import Table, open_table
@@ -25,7 +25,8 @@ from periop.vocabulary.inputs import CategoryInput
 from periop.vocabulary.parsing import parse_levels
 from periop.vocabulary.responses import quoted
 from periop.vocabulary.shared import shared_input
-from periop.vocabulary.spelling import is_missing, plain
+from periop.vocabulary.spelling import is_missing, plain, state_of
+from periop.vocabulary.states import State
 
 COMMON = "common"
 """Stands for the built-in list wherever a list's file can be named."""
@@ -126,14 +127,21 @@ def _read(path: Path) -> tuple[Operation, ...]:
         columns = {part: table.find(*names) for part, names in _LIST_COLUMNS.items()}
         if not columns["name"] or not columns["severity"]:
             raise TableError(
-                f'{path} is not a list of operations: it needs the columns "operation" and "severity", and '
-                f'may have "specialty" and "code". Its columns are: {listed(table.columns)}.'
+                "procedures.not_a_list",
+                '{path} is not a list of operations: it needs the columns "operation" and "severity", and may have '
+                '"specialty" and "code".',
+                "Its columns are: {columns}.",
+                path=path,
+                columns=listed(table.columns),
             )
         operations: list[Operation] = []
         for batch in table.batches([column for column in columns.values() if column]):
             if len(operations) + batch.height > MOST_OPERATIONS:
                 raise TableError(
-                    f"{path} has more than the {MOST_OPERATIONS:,} operations that a list may have."
+                    "procedures.too_many",
+                    "{path} has more than the {most:,} operations that a list may have.",
+                    path=path,
+                    most=MOST_OPERATIONS,
                 )
             names, codes, others = (_texts(batch, columns[part]) for part in ("name", "code", "also"))
             levels = (_levels(table, batch, name, columns[name]) for name in FILLED_INPUTS)
@@ -157,15 +165,17 @@ def _levels(table: Table, batch: pl.DataFrame, name: str, column: str | None) ->
             meanings[text] = tuple(question.level_names[at] for at in parse_levels(question, text) or ())
         except InputError as error:
             place = table.place(str(column), batch, texts.index(text))
-            raise TableError(f"{place}: {quoted(text)} {error}") from error
+            raise TableError(
+                "procedures.bad_level",
+                "{place}: {value} {fault}",
+                place=place,
+                value=quoted(text),
+                fault=error.message,
+            ) from error
     return [meanings[text] for text in texts]
 
 
-def _warn(complaint: str) -> None:
-    warnings.warn(complaint, PeriopWarning, stacklevel=3)
-
-
-def with_operations(table: Table, procedures: Procedures, complain: Callable[[str], None] = _warn) -> Table:
+def with_operations(table: Table, procedures: Procedures, complain: Complain = warn) -> Table:
     """The table with a ``severity`` and a ``specialty`` column from the list, unless it has its own.
 
     Only an exact name or code counts. Any other operation is left blank, and so gets a range of risk; a name
@@ -175,12 +185,25 @@ def with_operations(table: Table, procedures: Procedures, complain: Callable[[st
     column = table.require(entry.column) if entry.column else table.find(*OPERATION_COLUMNS)
     if column is None:
         raise TableError(
-            f"{table.name} has no column of operations to look up. Name it with --column operation=NAME. "
-            f"The table's columns are: {listed(table.columns, 50)}."
+            "procedures.no_column",
+            "{table} has no column of operations to look up.",
+            "Name it with {option}.",
+            "The table's columns are: {columns}.",
+            table=table.name,
+            option=Setting("columns", {"operation": "NAME"}),
+            columns=listed(table.columns, 50),
         )
     added = [name for name in FILLED_INPUTS if find_source(table, shared_input(name)) is None]
     if not added:
-        raise TableError(f"{table.name} has its own severity and specialty, so leave out --procedures.")
+        raise TableError(
+            "procedures.not_needed",
+            "{table} has its own severity and specialty.",
+            "Leave out {option}.",
+            table=table.name,
+            option=Setting("procedures"),
+        )
+    sentence = 'The list of operations gives {inputs}, by "{column}".'
+    table.assumed.add("assumed.looked_up", sentence, inputs=" and ".join(added), column=column)
     look_up = _LookUp(table, procedures, column, Recoder(entry), added, complain)
     return replace(table, grid=replace(table.grid, columns=[*table.columns, *added], read=look_up.read))
 
@@ -192,7 +215,7 @@ class _LookUp:
     column: str
     recode: Recoder
     added: Sequence[str]
-    complain: Callable[[str], None]
+    complain: Complain
 
     def read(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
         own = [name for name in columns if name not in self.added]
@@ -210,25 +233,37 @@ class _LookUp:
                 if rows and not found and not is_missing(text):
                     unlisted[text] += int(rows)
             filled = (
-                pl.Series(name, [_either(found, name) for found in entries], pl.String).gather(codes)
+                pl.Series(
+                    name,
+                    [_either(text, found, name) for text, found in zip(texts, entries, strict=True)],
+                    pl.String,
+                ).gather(codes)
                 for name in self.added
             )
             yield batch.with_columns(filled)[[*columns, ROW]]
         if unlisted:
             self.complain(self._complaint(unlisted))
 
-    def _complaint(self, unlisted: Counter[str]) -> str:
+    def _complaint(self, unlisted: Counter[str]) -> Message:
         commonest = unlisted.most_common(1)[0][0]
         hint = did_you_mean(commonest, (operation.name for operation in self.procedures.operations))
-        return (
-            f'{self.table.name}, column "{self.column}", {counted(unlisted.total(), "row")}: the operation is '
-            f"not on the list, which leaves {' and '.join(self.added)} blank. "
-            f"The commonest is {quoted(commonest)}.{hint}"
+        return Message(
+            "procedures.unlisted",
+            '{table}, column "{column}", {rows}: the operation is not on the list, which leaves {inputs} blank.',
+            "The commonest is {value}.{hint}",
+            table=self.table.name,
+            column=self.column,
+            rows=counted(unlisted.total(), "row"),
+            inputs=" and ".join(self.added),
+            value=quoted(commonest),
+            hint=hint,
         )
 
 
-def _either(entries: Sequence[Operation], name: str) -> str | None:
+def _either(text: str, entries: Sequence[Operation], name: str) -> str | None:
     """Every level that these entries allow, as an answer. One that is silent allows them all."""
+    if state_of(text) is State.UNREADABLE:
+        return text
     levels = [getattr(entry, name) for entry in entries]
     return (
         "/".join(dict.fromkeys(level for some in levels for level in some))

@@ -3,21 +3,24 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Unpack
 
 import numpy as np
 import polars as pl
 
 from periop.errors import InputError, TableError
+from periop.messages import Message, Setting
 from periop.models.catalogue import ModelSource, Target, choose_all
 from periop.models.evaluator import Risks, scores_of
 from periop.options import several
+from periop.results import TableReading
 from periop.scoring.procedures import OPERATION_COLUMNS, load_procedures, with_operations
 from periop.scoring.scorer import Scorer, check_mapping, column_names_for, warn_of
 from periop.tables.formats.frames import is_pandas
 from periop.tables.layout.header import ROW
 from periop.tables.options import TableOptions, TableSource
+from periop.tables.reading import reading_of
 from periop.tables.table import Table, open_table
 from periop.tables.writing.files import FilePath
 from periop.tables.writing.retyping import with_numbers
@@ -32,6 +35,8 @@ class Coverage:
     scored: int = 0
     range_only: int = 0
     unscored: int = 0
+    reading: TableReading | None = field(default=None, compare=False, repr=False)
+    """How the table was read."""
 
 
 class Scoring:
@@ -41,7 +46,7 @@ class Scoring:
         self.table = table
         self.targets = targets
         self.coverage = [Coverage(target.name) for target in targets]
-        self.first_notes = [""] * len(targets)
+        self.first_notes: list[Message] = []
         self.inputs: list[FilePath] = [*table.files, *(target.path for target in targets if target.path)]
         """The files that the output must not replace."""
         self.scorer = Scorer(table, targets, assume_normal=assume_normal)
@@ -49,7 +54,11 @@ class Scoring:
         for name in (name for target in targets for name in _column_names(target)):
             if name in taken:
                 raise TableError(
-                    f'{table.name} would have two columns "{name}". Rename or remove the one it has.'
+                    "scoring.column_taken",
+                    '{table} would have two columns "{column}".',
+                    "Rename or remove the one it has.",
+                    table=table.name,
+                    column=name,
                 )
             taken.add(name)
 
@@ -58,10 +67,15 @@ class Scoring:
         # One batch is held back, so that a table that is refused at its end has not already gone down a pipe.
         held: list[pl.DataFrame] = []
         for batch in self.unchecked_batches(keep):
+            if held:
+                for tally in self.scorer.tallies():
+                    tally.check_unit()
             yield from held
             held = [batch]
         complaints = self.scorer.complaints()
         check_some_scored(self.table.name, self.coverage, complaints or self.first_notes)
+        for each in self.coverage:
+            each.reading = reading_of(self.table)
         yield from held
         warn_of(complaints)
 
@@ -72,23 +86,49 @@ class Scoring:
             added: list[pl.Series] = []
             for index, risks in enumerate(self.scorer.risks(self.scorer.responses(batch))):
                 _count(self.coverage[index], risks)
-                self.first_notes[index] = self.first_notes[index] or f"Row {batch[ROW][0]}: {risks.notes[0]}"
+                if len(self.first_notes) == index:
+                    sentence, row = "{table}, row {row}: {note}", batch[ROW][0]
+                    self.first_notes.append(
+                        Message(
+                            "scoring.first_note",
+                            sentence,
+                            table=self.table.name,
+                            row=row,
+                            note=risks.notes[0],
+                        )
+                    )
                 added += risk_columns(self.targets[index], risks)
             yield pl.DataFrame([*map(batch.get_column, keep), *added])
 
 
-def check_some_scored(name: str, coverage: Sequence[Coverage], reasons: Sequence[str]) -> None:
+def check_some_scored(name: str, coverage: Sequence[Coverage], reasons: Sequence[Message]) -> None:
     if not any(each.scored or each.range_only for each in coverage):
-        raise TableError("\n".join([f"No row of {name} could be scored.", *reasons]))
+        raise TableError(
+            "scoring.none_scored",
+            "No row of {table} could be scored.",
+            "\n{reasons}",
+            table=name,
+            reasons=list(reasons),
+        )
 
 
 def targets_of(model: ModelSource | Sequence[ModelSource]) -> list[Target]:
     targets = [target for source in several(model) for target in choose_all(source)]
     if not targets:
-        raise InputError("Name at least one model, as in --model sort.", field="model")
+        raise InputError(
+            "scoring.no_model",
+            "Name at least one model.",
+            "For example: {example}.",
+            example=Setting("model", "sort"),
+            field="model",
+        )
     names = [column_prefix(target) for target in targets]
     if len(set(names)) < len(names):
-        raise InputError("Two of the models have the same name, so their columns would clash.", field="model")
+        raise InputError(
+            "scoring.same_names",
+            "Two of the models have the same name, so their columns would clash.",
+            field="model",
+        )
     return targets
 
 

@@ -1,17 +1,18 @@
 """Models bound to a table's columns, ready to score its batches."""
 
-import warnings
 from collections.abc import Sequence
 
 import polars as pl
 
-from periop.errors import PeriopWarning
+from periop.errors import warn
+from periop.messages import Message, Setting
 from periop.models.catalogue import Target, published_input_names
 from periop.models.evaluator import Evaluation, Risks
 from periop.models.screening import Filling, screen_all
-from periop.tables.columns.inputs import InputReader, Tally
-from periop.tables.columns.mapping import Entry
+from periop.tables.columns.inputs import InputReader
+from periop.tables.columns.mapping import Complain, Entry
 from periop.tables.columns.sources import Source, find_source, missing_columns_error, names_for
+from periop.tables.columns.tally import Tally
 from periop.tables.table import Table
 from periop.vocabulary.responses import Responses
 
@@ -36,13 +37,16 @@ def find_sources(table: Table, target: Target, *, assume_normal: bool) -> list[S
     return [source or Source(model.questions[name], _NO_COLUMN) for name, source in found.items()]
 
 
-def check_mapping(table: Table, targets: Sequence[Target], other_names: Sequence[str] = ()) -> None:
+def check_mapping(
+    table: Table, targets: Sequence[Target], other_names: Sequence[str] = (), complain: Complain = warn
+) -> None:
     """Make sure that no section of the mapping is ignored by mistake."""
     questions = [question for target in targets for question in target.model.inputs]
     synonyms = [name for question in questions for name in question.synonyms]
     needed = [*(question.name for question in questions), *other_names]
     if table.mapping.has_other_than([*needed, *synonyms]):
-        table.mapping.check_sections(needed, [*synonyms, *published_input_names(), "outcome", *table.columns])
+        known = [*synonyms, *published_input_names(), "outcome", *table.columns]
+        table.mapping.check_sections(needed, known, complain)
 
 
 class Scorer:
@@ -89,14 +93,14 @@ class Scorer:
         """The table's columns that are read."""
         return [column for reader in self._readers for column in reader.source.entry.columns]
 
-    def complaints(self) -> list[str]:
+    def complaints(self) -> list[Message]:
         """What could not be read in the batches so far, and what had no column to be read from."""
         return [*filter(None, map(Tally.complaint, self.tallies())), *self.absences()]
 
     def tallies(self) -> list[Tally]:
         return [reader.tally for reader in self._needed()]
 
-    def absences(self) -> list[str]:
+    def absences(self) -> list[Message]:
         return [*filter(None, map(self._if_absent, self._needed()))]
 
     def _needed(self) -> list[InputReader]:
@@ -109,7 +113,7 @@ class Scorer:
         }
         return [self._readers[position] for position in sorted(needed)]
 
-    def _if_absent(self, reader: InputReader) -> str | None:
+    def _if_absent(self, reader: InputReader) -> Message | None:
         question = reader.source.question
         assumed = self._assume_normal and any(
             question.name in target.model.normal for target in self._targets
@@ -117,10 +121,17 @@ class Scorer:
         if not assumed or reader.source.entry is not _NO_COLUMN:
             return None
         guess = self._table.nearest(question.name, *question.synonyms)
-        hint = f' If it is in "{guess}", add --column "{question.name}={guess}".' if guess else ""
-        return f"{self._table.name} has no column for {question.name}, so it is taken as normal for everyone.{hint}"
+        return Message(
+            "scoring.normal_for_everyone",
+            "{table} has no column for {name}, so it is taken as normal for everyone.",
+            'If it is in "{guess}", add {option}.' if guess else "",
+            table=self._table.name,
+            name=question.name,
+            guess=guess,
+            option=Setting("columns", {question.name: guess}),
+        )
 
 
 def warn_of(complaints: Sequence[str]) -> None:
     for complaint in complaints:
-        warnings.warn(complaint, PeriopWarning, stacklevel=3)
+        warn(complaint)

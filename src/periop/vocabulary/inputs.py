@@ -10,6 +10,11 @@ from periop.errors import InputError, listed
 from periop.vocabulary.schema import Many, Schema, require
 from periop.vocabulary.spelling import level_key, name_key
 
+_ABBREVIATIONS = {
+    **{"y": "year", "yr": "year", "mo": "month", "mth": "month", "wk": "week", "d": "day", "hr": "hour"},
+    **{"kul": "103ul", "micromoll": "umoll", "mcmoll": "umoll", "gmdl": "gdl", "pound": "lb"},
+}
+
 
 class Level(Schema):
     """One answer to a categorical input. ``risk`` is the risk that it states, as a judgement band does."""
@@ -98,17 +103,18 @@ class NumberInput(_Question):
         for known, factor in factors.items():
             if _unit_key(known) == _unit_key(unit):
                 return factor
-        allowed = listed(filter(None, factors))
-        raise InputError(
-            f"is not in a unit of {self.name} ({allowed})" if allowed else "is not a plain number"
-        )
+        if allowed := listed(filter(None, factors)):
+            raise InputError(
+                "value.unknown_unit", "is not in a unit of {name} ({units})", name=self.name, units=allowed
+            )
+        raise InputError("value.has_a_unit", "is not a plain number")
 
 
 def _unit_key(unit: str) -> list[str]:
     unit = re.sub(r"(?i)(?:[x×] ?)?10[*^e]?(?=[39]\b|[39]/)", "10", unit)
     words = re.sub(r" ?/ ?", "/", unit).replace("µ", "u").replace("μ", "u").replace("%", " percent").split()
     keys = (name_key(word).removesuffix("s") for word in words)
-    return sorted({"y": "year", "yr": "year"}.get(key, key) for key in keys)
+    return sorted(_ABBREVIATIONS.get(key, key) for key in keys)
 
 
 Input = CategoryInput | NumberInput

@@ -50,6 +50,15 @@ class Notes:
         codes = [code_of.setdefault(text, len(code_of)) for text in texts]
         return cls(np.array(codes, dtype=np.intp), tuple(code_of))
 
+    @classmethod
+    def joined(cls, parts: Sequence["Notes"]) -> Self:
+        """The rows of each part in turn."""
+        codes, texts = [], [""]
+        for part in parts:
+            codes.append(part.codes + (len(texts) - 1) * part.present)
+            texts += part.texts[1:]
+        return cls(np.concatenate(codes), tuple(texts))
+
     def __bool__(self) -> bool:
         return len(self.texts) > 1
 

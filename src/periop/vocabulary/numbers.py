@@ -54,7 +54,7 @@ def parse_quantity(text: str, decimal: DecimalMark | None = None) -> Quantity:
     """Read "12,5", ">89", "65-79" or "120 g/L". ``decimal`` settles a number with two readings."""
     match = _QUANTITY.fullmatch(plain(text)) if len(text) <= _LONGEST else None
     if not match or (match["sign"] and (match["second"] or match["plus"])):
-        raise InputError("is not a number")
+        raise InputError("value.not_a_number", "is not a number")
     low = high = _number(match["first"], decimal)
     sign = match["sign"] or ""
     if match["second"]:
@@ -64,16 +64,21 @@ def parse_quantity(text: str, decimal: DecimalMark | None = None) -> Quantity:
     elif sign:
         low = -math.inf
     if low > high:
-        raise InputError("is not a number or a rising range")
+        raise InputError("value.falling_range", "is not a number or a rising range")
     return Quantity(low, high, sign in ("<", ">"), (match["prefix"] or "") + (match["unit"] or ""))
 
 
 def _number(text: str, decimal: DecimalMark | None) -> float:
     found = readings(text)
     if not found or not all(map(math.isfinite, found.values())):
-        raise InputError("is not a number")
+        raise InputError("value.not_a_number", "is not a number")
     if len(set(found.values())) == 1:
         return next(iter(found.values()))
     if decimal is None and "," in text:
-        raise InputError(f"could be {found[',']:g} or {found['.']:g}; write it without the comma")
+        raise InputError(
+            "value.two_readings",
+            "could be {small:g} or {large:g}; write it without the comma",
+            small=found[","],
+            large=found["."],
+        )
     return found[decimal or "."]

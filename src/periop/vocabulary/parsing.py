@@ -35,7 +35,13 @@ class ImplausibleError(InputError):
         self.unit = None if question.completed else next(fitting, None)
         side, limit = ("above", question.max) if value > question.max else ("below", question.min)
         hint = f"; is it in {self.unit}?" if self.unit else ""
-        super().__init__(f"is implausible ({side} {limit:g} {question.unit}".rstrip() + f"){hint}")
+        super().__init__(
+            "value.implausible",
+            "is implausible ({side} {limit}){hint}",
+            side=side,
+            limit=f"{limit:g} {question.unit}".rstrip(),
+            hint=hint,
+        )
 
 
 def as_text(value: object) -> str:
@@ -64,7 +70,12 @@ def parse_levels(question: CategoryInput, text: str) -> tuple[int, ...] | None:
             return tuple(sorted({position for meaning in meanings for position in meaning}))
     hint = did_you_mean(text, question.level_names) if question.unseen is None else ""
     hint = f" {_BAND_AS_DATE}" if _DATE.fullmatch(plain(text)) else hint
-    raise InputError(f"is not one of {listed(question.level_names)}.{hint}".removesuffix("."))
+    raise InputError(
+        "value.not_a_level",
+        "is not one of {levels}{hint}",
+        levels=listed(question.level_names),
+        hint=hint and f".{hint}",
+    )
 
 
 def _respellings(question: CategoryInput, text: str) -> list[list[str]]:
@@ -90,7 +101,7 @@ def parse_number(
     if (state := state_of(text)) is not State.VALUE:
         return (question.min, question.max) if state is State.UNREADABLE else None
     if _DATE.fullmatch(plain(text)):
-        raise InputError(f"is not a number. {_BAND_AS_DATE}")
+        raise InputError("value.is_a_date", "is not a number. {cause}", cause=_BAND_AS_DATE)
     written = parse_quantity(text, decimal)
     factor = question.factor(written.unit) if written.unit else factor
     low, high = convert(np.array([written.low, written.high]), factor).tolist()
@@ -98,7 +109,7 @@ def parse_number(
         in_steps = (question.whole or question.completed) and factor == 1
         low, high = _closed_range(low, high, strict=written.strict, in_steps=in_steps)
     elif question.whole and low % 1:
-        raise InputError("is not a whole number")
+        raise InputError("value.not_whole", "is not a whole number")
     if low > question.max or high < question.min:
         raise ImplausibleError(question, low if low > question.max else high, factor)
     return max(low, question.min), min(high, question.max)

@@ -108,5 +108,22 @@ def read_numbers(
     return Responses(Numbers(low, high, missing), Notes(codes, tuple(problems)), remarks)
 
 
+def refused_number(question: NumberInput, fault: str) -> Responses:
+    """One row that has a problem."""
+    anything = Numbers(np.array([question.min], float), np.array([question.max], float), np.zeros(1, bool))
+    return Responses(anything, Notes.of([f"{question.name} {fault}"]), Notes.none(1))
+
+
+def joined_numbers(parts: Sequence[Responses]) -> Responses:
+    """The rows of each part in turn."""
+    answers = [part.answers.as_ranks() for part in parts]
+    columns = zip(*((each.low, each.high, each.missing) for each in answers), strict=True)
+    return Responses(
+        Numbers(*map(np.concatenate, columns)),
+        Notes.joined([part.problems for part in parts]),
+        Notes.joined([part.remarks for part in parts]),
+    )
+
+
 def _lost(question: Input) -> str:
     return f"{question.name} could not be read"

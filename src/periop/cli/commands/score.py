@@ -44,7 +44,7 @@ def score(
     periop score operations.csv --model sort --model srs --out scored.xlsx
     """
     from periop.cli.terminal import print_aside, print_summary, progress_bar
-    from periop.reports.scoring import coverage_sentence, preview_document
+    from periop.reports.scoring import coverage_sentence, preview_document, reading_lines
     from periop.scoring.partitions import goes_by_parts, score_folder
     from periop.scoring.score import scoring
     from periop.tables.options import TableOptions
@@ -65,6 +65,8 @@ def score(
             else:
                 write_csv(run.batches(), sys.stdout.buffer)
         coverage = run.coverage
+    for line in reading_lines(coverage[0]):
+        print_aside(line)
     for each in coverage:
         print_aside(coverage_sentence(each))
     if out:

@@ -8,55 +8,65 @@ from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.development.design.dataset import MISSING, Category, Number, Predictor, changed
 from periop.development.design.hierarchies import CodeSystem, Hierarchy, hierarchy_of
 from periop.errors import TableError
+from periop.messages import Message, Setting
 from periop.tables.columns.cells import Recoder
 from periop.tables.columns.distinct import distinct
-from periop.tables.columns.loaded import LoadedTable, entry_for, plain_number
-from periop.tables.columns.mapping import Entry, missing_advice
+from periop.tables.columns.loaded import LoadedTable, plain_number
+from periop.tables.columns.mapping import Entry
 from periop.tables.columns.sources import find_source, missing_columns_error
-from periop.vocabulary.answers import Choices, Numbers
+from periop.tables.columns.units import factor_of, units_in
+from periop.vocabulary.answers import Choices
 from periop.vocabulary.inputs import CategoryInput, Input, Level, NumberInput
 from periop.vocabulary.responses import Responses
-from periop.vocabulary.shared import shared_input_called
+from periop.vocabulary.shared import ORDERED_INPUTS, shared_input_called
 from periop.vocabulary.spelling import is_missing, level_key, name_key
 
 MOST_LEVELS = 50_000
 _SPELLINGS = {"yes": ("y", "true", "t", "1"), "no": ("n", "false", "f", "0")}
-_FEW_VALUES = 20  # so few that "0, 1, 2, 3+" is better read as levels than as numbers with a range among them
+_RARE = 0.005
 
 
 def read_predictor(
     data: LoadedTable, name: str, *, categorical: bool = False, codes: CodeSystem | None = None
 ) -> tuple[Predictor, BoolArray]:
-    """The column for every row, and the rows that hold only a range, such as ">89", and so cannot be fitted.
+    """The column for every row, and the rows that cannot be fitted: those with a range, such as ">89", or unreadable.
 
     It is a category if it is said to be, is a clinical scale such as ASA, holds yes and no, or is mostly words.
     """
-    no_ranges = np.zeros(len(data), dtype=np.bool_)
     if codes is not None:
-        return _codes(data, name, codes), no_ranges
-    if not categorical and data.kind(name) == "date":
+        return _codes(data, name, codes), data.states(name).unreadable
+    kind = "category" if categorical else data.kind(name)
+    if kind == "date":
         raise TableError(
-            f'"{name}" holds dates, which cannot predict for later patients. Use a number, such as the year, '
-            "or give the column to --date, --stratify or --tune-by."
+            "predictors.dates",
+            '"{name}" holds dates, which cannot predict for later patients.',
+            "Use a number, such as the year.",
+            "Dates are for {options}.",
+            name=name,
+            options=[Setting("date"), Setting("stratify"), Setting("tune_by")],
         )
     shared = shared_input_called(name)
     yes_no = CategoryInput(
         name=name, label=name, levels=(Level(name="no"), Level(name="yes")), spelling="yes_no"
     )
-    for question in (shared, yes_no):
-        if isinstance(question, CategoryInput) and (category := _on_scale(data, name, question)):
-            return category, no_ranges
-    if not categorical and (found := _numbers(data, name)):
+    scales = [scale for scale in (shared, yes_no) if isinstance(scale, CategoryInput)]
+    for scale in scales:
+        if category := _on_scale(data, name, scale):
+            return category, data.states(name).unreadable
+    if kind == "number":
         if isinstance(shared, CategoryInput):
-            _refuse_strays(data, name, shared)
-        return found
-    return _levels(data, name), no_ranges
+            _refuse_strays(data, name, shared, most=len(data))
+        return _numbers(data, name)
+    for scale in scales:
+        if not categorical and (scale.spelling == "yes_no" or scale.name in ORDERED_INPUTS):
+            _refuse_strays(data, name, scale, most=max(1, int(_RARE * len(data))))
+    return _levels(data, name), data.states(name).unreadable
 
 
 def check_read_alike(data: LoadedTable, question: Input) -> None:
     """Refuse a mapping by which scoring would read other answers than the fit did."""
     name, source = question.name, find_source(data.table, question)
-    fitted = entry_for(data.table, name)
+    fitted = data.entry(name)
     if source is None:
         raise missing_columns_error(data.table, [question], "a saved model")
     if source.entry == fitted:
@@ -69,8 +79,10 @@ def check_read_alike(data: LoadedTable, question: Input) -> None:
         alike = all(a == b or (is_missing(a) and is_missing(b)) for a, b in pairs)
     if not alike:
         raise TableError(
-            f'The mapping describes "{name}" under another name, so a saved model would not read it as it was '
-            f"fitted. Give the predictor the name of that section, or copy the section to [{name}]."
+            "predictors.mapped_twice",
+            'The mapping describes "{name}" under another name, so a saved model would not read it as it was fitted.',
+            "Give the predictor the name of that section, or copy the section to [{name}].",
+            name=name,
         )
 
 
@@ -128,41 +140,46 @@ def _on_scale(data: LoadedTable, name: str, scale: CategoryInput) -> Category | 
     if cells.head(5000).n_unique() > 100:
         return None
     answers = data.levels(name, scale)
-    if answers is None or (answers.inexact & ~answers.missing).any():
+    if answers is None:
+        return None
+    ambiguous = answers.inexact & ~answers.missing
+    if ambiguous.any() and (ambiguous & ~data.states(name).unreadable).any():
         return None
     question = changed(scale, name=name, synonyms=_other_names(data, name))
     return _with_missing(question, np.where(answers.missing, -1, answers.codes))
 
 
-def _refuse_strays(data: LoadedTable, name: str, scale: CategoryInput) -> None:
-    """A scale with a few values that are not on it, such as an ASA of 9, must not be taken for a number."""
+def _refuse_strays(data: LoadedTable, name: str, scale: CategoryInput, *, most: int) -> None:
+    """A few values that are not on a scale, such as an ASA of 9, must not turn it into something else."""
+    if data.cells(name).head(5000).n_unique() > 100:
+        return
     responses = data.responses(name, scale)
-    stray = responses.problems.present
-    if stray.any() and stray.sum() < (~responses.answers.inexact).sum():
-        position = int(np.argmax(stray))
-        raise TableError(
-            f"{data.place(name, position)}: {responses.problems[position].removesuffix('?')}. "
-            + _advice(name)
-        )
+    strays = responses.problems.present.sum()
+    if strays <= most and strays < (~responses.answers.inexact).sum():
+        data.refuse(name, responses.problems, scale, _as_labels(name))
 
 
-def _advice(name: str) -> str:
-    return f'{missing_advice(name)} If the column holds labels, add --categorical "{name}".'
+def _as_labels(name: str) -> Message:
+    option = Setting("categorical", [name])
+    return Message("predictors.as_labels", "", "If the column holds labels, add {option}.", option=option)
 
 
 def _number_question(data: LoadedTable, name: str) -> NumberInput:
     """A number in the unit that the mapping or the header declares, and able to convert from the others."""
-    question, entry = data.in_percent_if_shown(name, plain_number(name)), entry_for(data.table, name)
+    question, entry = data.in_percent_if_shown(name, plain_number(name)), data.entry(name)
     shared = shared_input_called(name)
     if isinstance(shared, NumberInput):
         label = shared.label if name_key(name) == name_key(shared.name) else name
         question = question.model_copy(update={"label": label, "synonyms": _other_names(data, name)})
         known = question.model_copy(update={"unit": shared.unit, "units": shared.units})
         source = find_source(data.table, known) if shared.unit and not question.unit else None
+        if source and source.entry.unit_column:
+            units = {factor_of(known, unit) for unit in units_in(data.table, source.entry.unit_column)} - {
+                None
+            }
+            source = replace(source, declared_factor=units.pop() if len(units) == 1 else source.factor)
         if source and (
-            source.entry.unit
-            or source.factor != 1
-            or name_key(source.entry.column or "").endswith(name_key(shared.unit))
+            source.has_unit or name_key(source.entry.column or "").endswith(name_key(shared.unit))
         ):
             factors = {shared.unit: 1.0, **shared.units}
             own = next(unit for unit, factor in factors.items() if factor == source.factor)
@@ -189,31 +206,25 @@ def _limited(question: NumberInput, values: FloatArray) -> NumberInput:
     return question.model_copy(update={"min": low, "max": high})
 
 
-def _numbers(data: LoadedTable, name: str) -> tuple[Number, BoolArray] | None:
+def _numbers(data: LoadedTable, name: str) -> tuple[Number, BoolArray]:
     question = _number_question(data, name)
     responses = data.responses(name, question)
-    answers = responses.answers
-    assert isinstance(answers, Numbers)
-    odd = answers.inexact & ~answers.missing
-    if odd.any():
-        if odd.sum() > (~answers.missing).sum() / 2 or len(data.texts(name)[0]) <= _FEW_VALUES:
-            return None
-        if responses.problems.present.any():
-            position = int(np.argmax(responses.problems.present))
-            raise TableError(
-                f"{data.place(name, position)}: {responses.problems[position].removesuffix('?')}, though most of "
-                f"the column is. {_advice(name)}"
-            )
+    data.refuse(name, responses.problems, fix=_as_labels(name))
+    answers = responses.answers.as_ranks()
     values = np.where(answers.inexact, np.nan, answers.low)
-    return Number(_limited(question, values), values), odd
+    return Number(_limited(question, values), values), answers.inexact & ~answers.missing
 
 
 def _texts(data: LoadedTable, name: str) -> tuple[list[str], IntArray]:
     texts, codes = data.texts(name)
     if len(texts) > MOST_LEVELS:
         raise TableError(
-            f'"{name}" has {len(texts) - 1:,} different values, and a category may have {MOST_LEVELS:,}. '
-            "An identifier or a date cannot be a predictor."
+            "predictors.too_many_levels",
+            '"{name}" has {count:,} different values, and a category may have {most:,}.',
+            "An identifier or a date cannot be a predictor.",
+            name=name,
+            count=len(texts) - 1,
+            most=MOST_LEVELS,
         )
     return texts, codes
 
@@ -236,7 +247,10 @@ def _codes(data: LoadedTable, name: str, system: CodeSystem) -> Category:
     hierarchy, cells = hierarchy_of(system), data.cells(name)
     if hierarchy.by_prefix and cells.dtype.is_numeric():
         raise TableError(
-            f'"{name}" is stored as numbers, so its codes have lost any leading zeros. Store it as text.'
+            "predictors.codes_as_numbers",
+            '"{name}" is stored as numbers, so its codes have lost any leading zeros.',
+            "Store it as text.",
+            name=name,
         )
     question = CategoryInput(
         name=name,

@@ -29,7 +29,7 @@ class AgeReader:
     def __init__(self, table: Table, question: NumberInput, entry: Entry) -> None:
         self._question = question
         self._born, self._on = (
-            DateReader(table, column, entry.over(table.mapping.get(column))) for column in entry.columns
+            DateReader(table, column, entry.over(table.mapping.get(column))) for column in entry.columns[:2]
         )
 
     def read(self, batch: pl.DataFrame) -> Responses:

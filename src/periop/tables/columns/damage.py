@@ -17,6 +17,10 @@ def refuse_scientific(texts: pl.Series, place: Callable[[int], str]) -> None:
     if signed.any() and (found := signed & texts.str.contains(_SCIENTIFIC)).any():
         position = found.arg_true()[0]
         raise TableError(
-            f"{place(position)}: {quoted(texts[position])} has been turned into scientific notation, as a "
-            "spreadsheet does to long numbers, and its last digits are lost. Export the column again as text."
+            "columns.scientific_notation",
+            "{place}: {value} has been turned into scientific notation, as a spreadsheet does to long numbers, and "
+            "its last digits are lost.",
+            "Export the column again as text.",
+            place=place(position),
+            value=quoted(texts[position]),
         )

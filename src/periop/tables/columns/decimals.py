@@ -5,9 +5,12 @@ from typing import cast
 import polars as pl
 
 from periop.errors import TableError
+from periop.messages import Setting
 from periop.tables.table import Table
 from periop.vocabulary.numbers import TWO_READINGS, DecimalMark, evident_mark
 from periop.vocabulary.responses import quoted
+
+MARKS = [Setting("decimal", "."), Setting("decimal", ",")]
 
 
 def decimal_mark(table: Table, column: str) -> DecimalMark:
@@ -39,6 +42,9 @@ def decimal_mark(table: Table, column: str) -> DecimalMark:
     if doubtful is None:
         return "."
     raise TableError(
-        f"{doubtful} has two readings, since its mark could be a decimal one or separate thousands. "
-        'Say which is the decimal mark with --decimal "." or --decimal ",".'
+        "columns.two_readings",
+        "{cell} has two readings, since its mark could be a decimal one or separate thousands.",
+        "Say which is the decimal mark with {marks}.",
+        cell=doubtful,
+        marks=MARKS,
     )

@@ -83,7 +83,12 @@ class Spellings:
 
 def _as_texts(column: pl.Series) -> pl.Series:
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object, pl.Duration):
-        raise TableError(f'Column "{column.name}" holds {column.dtype} values, not text, numbers or dates.')
+        raise TableError(
+            "columns.unreadable_type",
+            'Column "{column}" holds {type} values, not text, numbers or dates.',
+            column=column.name,
+            type=str(column.dtype),
+        )
     return column.cast(pl.String)
 
 

@@ -1,17 +1,12 @@
 """NA and NK, which are words for "unknown" in most columns and somebody's initials in a few."""
 
-import re
 from collections.abc import Iterable
 
 from periop.errors import warn
+from periop.tables.columns.assumptions import PEOPLE_OR_PLACES
 from periop.tables.columns.mapping import Entry, missing_advice
 from periop.tables.table import Table
 from periop.vocabulary.spelling import is_initials, mostly_initials
-
-_HOLDS_NAMES = re.compile(
-    "surgeon|consultant|operator|anaesthetist|anesthetist|anesthesiologist|clinician|doctor|initials"
-    "|unit|hospital|centre|center|site|trust|provider|team|firm|ward"
-)
 
 
 def names_among(table: Table, name: str, entry: Entry, spellings: Iterable[str]) -> set[str]:
@@ -22,7 +17,7 @@ def names_among(table: Table, name: str, entry: Entry, spellings: Iterable[str])
     texts = [text.strip() for text in spellings]
     kept = {meant for written, meant in entry.values.items() if written == meant and is_initials(meant)}
     doubtful = {"NA", "NK"}.intersection(texts) - set(entry.values.values())
-    if not (doubtful and _HOLDS_NAMES.search(f"{name} {entry.column}".casefold()) and mostly_initials(texts)):
+    if not (doubtful and PEOPLE_OR_PLACES.search(f"{name} {entry.column}") and mostly_initials(texts)):
         return kept
     for text in sorted(doubtful):
         sentence = '"{value}" in "{column}" is taken as a name, like the initials beside it.'

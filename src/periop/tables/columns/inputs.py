@@ -1,179 +1,238 @@
-"""One input's responses from the batches of a table, with a tally of the cells that could not be read."""
+"""One input's responses from the batches of a table."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 import polars as pl
 
-from periop.arrays import FloatArray
-from periop.errors import InputError, TableError, counted
+from periop.arrays import FloatArray, IntArray
+from periop.errors import InputError, TableError, listed
+from periop.messages import Message, Setting
+from periop.tables.columns.advice import MOST_SPELLINGS, unit_advice
 from periop.tables.columns.ages import AgeReader
 from periop.tables.columns.cells import Recoder
 from periop.tables.columns.decimals import decimal_mark
-from periop.tables.columns.distinct import Spellings, mostly_distinct
-from periop.tables.columns.mapping import missing_advice
+from periop.tables.columns.distinct import Spellings, distinct, mostly_distinct
+from periop.tables.columns.mapping import Entry
 from periop.tables.columns.sources import Source
+from periop.tables.columns.tally import Tally
+from periop.tables.columns.units import factor_of, units_in
 from periop.tables.layout.header import ROW
 from periop.tables.table import Table
 from periop.vocabulary.inputs import CategoryInput, NumberInput
 from periop.vocabulary.numbers import TWO_READINGS, DecimalMark
 from periop.vocabulary.parsing import ImplausibleError, parse_number
-from periop.vocabulary.responses import Responses, read_choices, read_numbers
+from periop.vocabulary.responses import (
+    Responses,
+    joined_numbers,
+    quoted,
+    read_choices,
+    read_numbers,
+    refused_number,
+)
 from periop.vocabulary.shared import shared_input_called
-
-# When most of a column is implausible its unit is wrong, and so are the values that happen to look plausible.
-_FEWEST_ROWS_TO_CONDEMN = 20
-
-
-@dataclass
-class Tally:
-    """How many of a column's cells held an answer, and how many of those could not be read."""
-
-    table: str
-    columns: Sequence[str]
-    question: str
-    is_number: bool
-    answered: int = 0
-    unread: int = 0
-    first_place: str = ""
-    first_problem: str = ""
-
-    @classmethod
-    def over(cls, table: str, files: Sequence["Tally"]) -> "Tally":
-        """For a table that is kept in several files."""
-        first = next((each for each in files if each.unread), files[0])
-        return replace(
-            first,
-            table=table,
-            answered=sum(each.answered for each in files),
-            unread=sum(each.unread for each in files),
-            first_place=f"{first.table}, {first.first_place}",
-        )
-
-    def complaint(self) -> str | None:
-        """What could not be read, with the likely fix. A column that is mostly implausible is refused."""
-        if not self.unread:
-            return None
-        columns = '" and "'.join(self.columns)
-        message = (
-            f'{self.table}, column "{columns}", {counted(self.unread, "row")} '
-            f"(first: {self.first_place}): {self.first_problem}"
-        )
-        if self.is_number and self.unread >= max(_FEWEST_ROWS_TO_CONDEMN, self.answered / 2):
-            raise TableError(message)
-        return message
+from periop.vocabulary.spelling import name_key, state_of
+from periop.vocabulary.states import State
 
 
 class InputReader:
-    """Reads one input, batch by batch."""
+    """Reads one input, batch by batch. Once all are read, ask for its `complaint`."""
 
     def __init__(self, table: Table, source: Source) -> None:
         self.table = table
         self.source = source
-        self._recode = Recoder(source.entry)
+        self.tally = Tally(table.name, source)
+        question, entry = source.question, source.entry
+        self._recode = Recoder(entry)
         self._decimal: DecimalMark | None = table.options.get("decimal")
         self._spellings = Spellings()
-        self._parsed: tuple[pl.Series, Responses] | None = None
-        question, entry = source.question, source.entry
-        self.tally = Tally(table.name, entry.columns, question.name, isinstance(question, NumberInput))
-        self._factor = source.factor
-        self._ages = None
-        if isinstance(question, NumberInput) and entry.born and entry.on:
-            self._ages = AgeReader(table, question, entry)
-        self._constant = None if entry.constant is None else self._parse(pl.Series([entry.constant]))
+        self._parsed: tuple[pl.Series, FloatArray, Responses] | None = None
+        self._ages = (
+            AgeReader(table, question, entry) if isinstance(question, NumberInput) and entry.born else None
+        )
+        self._constant = None if entry.constant is None else self._parse(pl.Series([entry.constant]))[1]
         if self._constant and self._constant.problems:
-            raise TableError(f"In the mapping, {self._constant.problems[0]}")
+            raise TableError(
+                "mapping.bad_constant", "In the mapping, {problem}", problem=self._constant.problems[0]
+            )
+        source.record_in(table.assumed)
 
     def read(self, batch: pl.DataFrame) -> Responses:
-        question, column = self.source.question, self.source.entry.column
+        question, column = self.source.question, str(self.source.entry.column)
         if self._constant:
             return self._constant.take(np.zeros(batch.height, dtype=np.intp))
         if self._ages:
             responses = self._ages.read(batch)
-        elif isinstance(question, NumberInput) and _holds_numbers(cells := batch[str(column)]):
-            responses = self._numbers(question, cells, cells.cast(pl.Float64).to_numpy())
-        elif isinstance(question, NumberInput) and mostly_distinct(batch[str(column)]):
-            responses = self._parse(batch[str(column)].cast(pl.String))
+        elif isinstance(question, NumberInput) and self._converts_by_row:
+            responses = self._in_each_unit(question, batch)
+        elif isinstance(question, NumberInput) and (
+            _holds_numbers(batch[column]) or mostly_distinct(batch[column])
+        ):
+            numbers, responses = self._parse(batch[column])
+            self.tally.spread.add(numbers)
         else:
-            positions = self._spellings.positions(batch[str(column)])
+            positions = self._spellings.positions(batch[column])
             if self._parsed is None or self._parsed[0] is not self._spellings.values:
-                self._parsed = self._spellings.values, self._parse(self._spellings.values)
-            responses = self._parsed[1].take(positions)
+                self._parsed = self._spellings.values, *self._parse(self._spellings.values)
+            if isinstance(question, NumberInput):
+                self.tally.spread.add(self._parsed[1], positions)
+            responses = self._parsed[2].take(positions)
         self._tally(batch, responses)
         return responses
 
-    def _parse(self, texts: pl.Series) -> Responses:
+    def complaint(self) -> Message | None:
+        """What could not be understood. A column that may be misread as a whole is refused."""
+        return self.tally.complaint()
+
+    def _parse(self, cells: pl.Series, factor: float | None = None) -> tuple[FloatArray, Responses]:
+        """The plain numbers as they are written, with NaN for any other cell, and the responses."""
         question = self.source.question
         if isinstance(question, CategoryInput):
-            return read_choices(question, [self._recode(text) for text in texts])
-        doubtful = texts.str.contains(TWO_READINGS)
-        if self._decimal is None and self.source.entry.column and doubtful.any():
-            self._decimal = decimal_mark(self.table, self.source.entry.column)
-        # Polars reads the plain numbers, which is all that most columns have; the rest go to the parser.
-        plain = texts.str.strip_chars()
-        if self._decimal == ",":
-            plain = plain.set(doubtful & ~plain.str.contains(",", literal=True), None)
-        else:
-            plain = plain.set(doubtful & plain.str.contains(",", literal=True), None)
-        numbers = plain.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False).to_numpy()
-        return self._numbers(question, texts, numbers)
-
-    def _numbers(self, question: NumberInput, cells: pl.Series, numbers: FloatArray) -> Responses:
-        numbers = self._recode.without_recoded(numbers)
+            return np.empty(0), read_choices(question, [self._recode(text) for text in cells])
+        cells = cells if _holds_numbers(cells) else cells.cast(pl.String)
+        numbers = self._recode.without_recoded(self._plain_numbers(cells))
         if self.table.grid.hides_percent and self.source.entry.column and _percent_matters(question):
             self._refuse_fractions(numbers)
         rows = np.flatnonzero(np.isnan(numbers) & cells.is_not_null().to_numpy())
         texts = dict(zip(rows.tolist(), map(cache(self._recode), cells.gather(rows)), strict=True))
         if blank := self._recode(None):
             texts |= dict.fromkeys(cells.is_null().arg_true().to_list(), blank)
-        return read_numbers(question, numbers, texts, factor=self._factor, decimal=self._decimal)
+        factor = factor or self.source.factor
+        return numbers, read_numbers(question, numbers, texts, factor=factor, decimal=self._decimal)
+
+    def _plain_numbers(self, cells: pl.Series) -> FloatArray:
+        """Polars reads these, which is all that most columns have; the rest go to the parser."""
+        if _holds_numbers(cells):
+            return cells.cast(pl.Float64).to_numpy()
+        column, doubtful = self.source.entry.column, cells.str.contains(TWO_READINGS)
+        if self._decimal is None and column and doubtful.any():
+            self._decimal = decimal_mark(self.table, column)
+        plain = cells.str.strip_chars()
+        commas = plain.str.contains(",", literal=True)
+        if column and (
+            self._decimal == "," or (commas & ~doubtful & plain.str.contains(r"^-?\d+,\d+$")).any()
+        ):
+            self.table.assumed.add(
+                "assumed.decimal_comma", 'The comma in "{column}" is a decimal mark.', column=column
+            )
+        plain = plain.set(doubtful & (~commas if self._decimal == "," else commas), None)
+        return plain.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False).to_numpy()
 
     def _refuse_fractions(self, numbers: FloatArray) -> None:
         if len(fractions := numbers[(numbers > 0) & (numbers < 1)]):
             raise TableError(
-                f'{self.table.name}, column "{self.source.entry.column}": this workbook\'s formats cannot be read, '
-                f"so {fractions[0]:g} cannot be told from {100 * fractions[0]:g}%. Save it as .xlsx or CSV."
+                "columns.hidden_percent",
+                '{table}, column "{column}": this workbook\'s formats cannot be read, so {value:g} cannot be told '
+                "from {percent:g}%.",
+                "Save it as .xlsx or CSV.",
+                table=self.table.name,
+                column=self.source.entry.column,
+                value=float(fractions[0]),
+                percent=100 * float(fractions[0]),
             )
 
+    @cached_property
+    def _converts_by_row(self) -> bool:
+        """Whether there is a column of units to convert from. Where nothing can be converted, it may hold only one."""
+        question, entry = self.source.question, self.source.entry
+        if not entry.unit_column or not isinstance(question, NumberInput):
+            return False
+        if question.unit and (question.units or shared_input_called(question.name)):
+            return True
+        units = [*units_in(self.table, entry.unit_column), *filter(None, [question.unit])]
+        if len(set(map(name_key, units))) > 1:
+            raise TableError(
+                "columns.mixed_units",
+                '{table}, column "{column}" would be in several units, by "{unit_column}": {units}.',
+                'Convert it to one. If that column does not give its units, add   unit_column = ""   under [{name}] '
+                "in a mapping file ({mapping}).",
+                table=self.table.name,
+                column=entry.column,
+                unit_column=entry.unit_column,
+                units=listed(dict.fromkeys(units)),
+                name=question.name,
+                mapping=Setting("mapping"),
+            )
+        return False
+
+    def _units(self, batch: pl.DataFrame) -> tuple[list[str], IntArray]:
+        column = str(self.source.entry.unit_column)
+        units, positions = distinct(batch[column])
+        return list(map(Recoder(self.table.mapping.get(column) or Entry()), units)), positions
+
+    def _in_each_unit(self, question: NumberInput, batch: pl.DataFrame) -> Responses:
+        """A number whose unit is blank takes a declared one. With none, or with an unknown unit, it is not used."""
+        units, unit_of_row = self._units(batch)
+        parts, rows_of_parts = [], []
+        for position, unit in enumerate(units):
+            if not len(rows := np.flatnonzero(unit_of_row == position)):
+                continue
+            is_blank = state_of(unit) is State.ABSENT
+            factor = self.source.declared_factor if is_blank else factor_of(question, unit)
+            cells, codes = distinct(batch[str(self.source.entry.column)].gather(rows))
+            numbers, responses = self._parse(cells, factor)
+            self.tally.spread.add(numbers, codes)
+            if factor is None:
+                fault = "has no unit" if is_blank else f"has the unit {quoted(unit)}, which is not known"
+                has_its_own = cells.str.contains(r"\d *[^\d\s.,+-]").fill_null(value=False).to_numpy()
+                bare = ~responses.answers.missing & ~has_its_own
+                responses = joined_numbers([responses, refused_number(question, fault)])
+                codes = np.where(bare[codes], len(cells), codes)
+            parts.append(responses.take(codes))
+            rows_of_parts.append(rows)
+        return joined_numbers(parts).take(np.argsort(np.concatenate(rows_of_parts)))
+
     def _tally(self, batch: pl.DataFrame, responses: Responses) -> None:
-        self.tally.answered += batch.height - int(np.count_nonzero(responses.answers.missing))
-        rows = np.flatnonzero(responses.problems.present)
-        self.tally.unread += len(rows)
-        if len(rows) and not self.tally.first_problem:
+        tally, column = self.tally, self.source.entry.column
+        tally.answered += batch.height - int(np.count_nonzero(responses.answers.missing))
+        if not responses.problems or not len(rows := np.flatnonzero(responses.problems.present)):
+            return
+        tally.unread += len(rows)
+        if column and len(tally.spellings) <= 10 * MOST_SPELLINGS:
+            texts, codes = distinct(batch[column].gather(rows))
+            for text, count in zip(
+                texts.head(10 * MOST_SPELLINGS), np.bincount(codes).tolist(), strict=False
+            ):
+                tally.spellings[(text or "").strip()] += count
+        if not tally.first_problem:
             row = int(rows[0])
             problem = responses.problems[row]
-            stop = "" if problem.endswith("?") else "."
-            self.tally.first_place = f"row {batch[ROW][row]}"
-            self.tally.first_problem = f"{problem}{stop}{self._advice(batch, row)}"
+            tally.first_place = f"row {batch[ROW][row]}"
+            tally.first_problem = problem if problem.endswith("?") else f"{problem}."
+            tally.fix = self._unit_fix(batch.slice(row, 1))
 
-    def _advice(self, batch: pl.DataFrame, row: int) -> str:
+    def _unit_fix(self, row: pl.DataFrame) -> Message | None:
+        """The advice for a row whose fault may lie in its unit."""
         question, entry = self.source.question, self.source.entry
-        if entry.column is None:
-            return ""
-        text = self._recode(batch[entry.column][row]).strip()
-        where = f"under [{question.name}] in your mapping file."
-        if isinstance(question, CategoryInput):
-            return f'\nTo say what it means, add   values = {{ "{text}" = "..." }}   {where}'
+        if entry.column is None or isinstance(question, CategoryInput):
+            return None
+        if self._converts_by_row:
+            if factor_of(question, self._units(row)[0][0]) is not None:
+                return None
+            return Message(
+                "mapping.explain_units",
+                'The units of {name} are {units}. In a mapping file ({mapping}),   unit = "..."   under [{name}] '
+                'serves where "{column}" is blank, and   values = {{ "..." = "..." }}   under [{column}] '
+                "translates it.",
+                name=question.name,
+                units=listed([question.unit, *question.units]),
+                column=entry.unit_column,
+                mapping=Setting("mapping"),
+            )
         try:
-            parse_number(question, text, factor=self._factor, decimal=self._decimal)
+            text = self._recode(row[entry.column][0])
+            parse_number(question, text, factor=self.source.factor, decimal=self._decimal)
         except InputError as error:
             if isinstance(error, ImplausibleError) and error.unit:
-                return f'\nIf the column is in {error.unit}, add   unit = "{error.unit}"   {where}'
-        return f"\n{missing_advice(question.name, text)}"
-
-    def complaint(self) -> str | None:
-        """What could not be read so far."""
-        return self.tally.complaint()
+                return unit_advice(question.name, error.unit)
+        return None
 
 
 def _percent_matters(question: NumberInput) -> bool:
     """Whether the input could be a percentage, and would take 5% for anything but 0.05."""
-    try:
-        return question.factor("%") != 0.01
-    except InputError:
-        return not (question.unit or shared_input_called(question.name))
+    if (factor := factor_of(question, "%")) is not None:
+        return factor != 0.01
+    return not (question.unit or shared_input_called(question.name))
 
 
 def _holds_numbers(cells: pl.Series) -> bool:

@@ -39,7 +39,7 @@ def kind_of(cells: pl.Series, name: str, entry: Entry, *, as_time: bool = False)
     if cells.dtype in (pl.Date, pl.Datetime):
         return "date"
     recode = Recoder(entry)
-    if cells.dtype.is_numeric() and not recode and not (cells.cast(float) >= SERIAL_1970).any():
+    if not recode and _small_numbers(cells):
         return "number"
     texts, counts = _commonest(cells, recode)
     if not len(texts):
@@ -64,6 +64,15 @@ def kind_of(cells: pl.Series, name: str, entry: Entry, *, as_time: bool = False)
         is_scale = (with_digits & ~is_number).any() or 4 * counts[~is_number].sum() > counts.sum()
         return "category" if is_scale else "number"
     return "number" if 2 * counts[is_number].sum() >= counts.sum() else "category"
+
+
+def _small_numbers(cells: pl.Series) -> bool:
+    """Whether every value is a plain number too small for a date, as in most columns."""
+    if cells.dtype == pl.String:
+        numbers = cells.cast(pl.Float64, strict=False)
+        others = cells.filter(numbers.is_null()).drop_nulls().unique()
+        return numbers.count() > 0 and _small_numbers(numbers) and all(map(is_missing, others))
+    return cells.dtype.is_numeric() and not (cells.cast(pl.Float64).fill_nan(None) >= SERIAL_1970).any()
 
 
 def _commonest(cells: pl.Series, recode: Recoder) -> tuple[pl.Series, IntArray]:

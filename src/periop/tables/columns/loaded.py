@@ -11,6 +11,8 @@ import polars as pl
 
 from periop.arrays import FloatArray, IntArray
 from periop.errors import TableError
+from periop.messages import Message
+from periop.tables.columns.advice import mapping_advice
 from periop.tables.columns.cells import Recoder
 from periop.tables.columns.damage import refuse_scientific
 from periop.tables.columns.dates import DateArray, DateReader
@@ -18,8 +20,9 @@ from periop.tables.columns.distinct import distinct
 from periop.tables.columns.initials import names_among
 from periop.tables.columns.inputs import InputReader
 from periop.tables.columns.kinds import Kind, kind_of
-from periop.tables.columns.mapping import Entry, missing_advice
-from periop.tables.columns.sources import Source, find_source, unit_factor
+from periop.tables.columns.mapping import Entry
+from periop.tables.columns.sources import Source, find_source, with_unit_column
+from periop.tables.columns.units import declared_factor
 from periop.tables.layout.header import ROW
 from periop.tables.table import Table
 from periop.vocabulary.answers import Choices, Numbers
@@ -54,16 +57,20 @@ def entry_for(table: Table, name: str) -> Entry:
             entry = source.entry
     others = (other for other in table.mapping.entries() if name_key(other.column or "") == name_key(column))
     missing = (*entry.missing, *(text for other in others for text in other.missing))
-    return table.entry_at(column, entry.model_copy(update={"missing": missing}))
+    entry = table.entry_at(column, entry.model_copy(update={"missing": missing}))
+    return with_unit_column(table, entry, shared)
 
 
 class LoadedTable:
     """Every row of some of a table's columns. Each method takes a name as the user wrote it."""
 
     def __init__(self, table: Table, names: Iterable[str], sources: Iterable[Source] = ()) -> None:
-        entries = [*(entry_for(table, name) for name in names), *(source.entry for source in sources)]
+        self._entries = {name: entry_for(table, name) for name in names}
+        entries = [*self._entries.values(), *(source.entry for source in sources)]
         self.frame = pl.concat(table.batches([column for entry in entries for column in entry.columns]))
         self.table = table.holding(self.frame)
+        for name, entry in self._entries.items():
+            table.assumed.add_entry(name, entry)
         self._names: dict[str, set[str]] = {}
 
     def __len__(self) -> int:
@@ -74,13 +81,19 @@ class LoadedTable:
         """Each row's number as a spreadsheet would show it."""
         return self.frame[ROW].to_numpy().astype(np.intp)
 
+    def entry(self, name: str) -> Entry:
+        """Where the column is, and what the mapping says of it."""
+        if name not in self._entries:
+            self._entries[name] = entry_for(self.table, name)
+        return self._entries[name]
+
     def place(self, name: str, position: int) -> str:
         """Where a cell is, for a message."""
-        return self.table.place(entry_for(self.table, name).column or name, self.frame, position)
+        return self.table.place(self.entry(name).column or name, self.frame, position)
 
     def cells(self, name: str) -> pl.Series:
         """The column as it stands in the table."""
-        entry = entry_for(self.table, name)
+        entry = self.entry(name)
         if entry.born:
             return pl.Series(name, np.floor(self.numbers(name)), nan_to_null=True)
         if entry.column is None:
@@ -90,27 +103,36 @@ class LoadedTable:
     def texts(self, name: str) -> tuple[list[str], IntArray]:
         """The column's different values once the mapping is applied, and each row's position among them."""
         values, codes = distinct(self.cells(name))
-        return list(map(Recoder(entry_for(self.table, name)), values)), codes
+        return list(map(Recoder(self.entry(name)), values)), codes
 
     def kind(self, name: str, *, as_time: bool = False) -> Kind:
         """Whether the column holds dates, numbers or categories. ``as_time`` says that the user named it as a time."""
-        entry = entry_for(self.table, name)
+        entry = self.entry(name)
         return kind_of(self.cells(name), name, entry, as_time=as_time)
 
     def states(self, name: str) -> States:
         """Which rows hold a value, which are empty, and which are unknown or unreadable."""
-        entry = entry_for(self.table, name)
+        entry = self.entry(name)
         if entry.column and (entry.values or entry.missing) and self.kind(name) == "date":
             return DateReader(self.table, entry.column, entry).read(self.frame).states
+        if (cells := self.cells(name)).dtype.is_numeric() and not (entry.values or entry.missing):
+            return States(np.isnan(cells.cast(pl.Float64).to_numpy()) * np.int8(State.ABSENT))
         texts, codes = self.texts(name)
         is_absent = self.missing_in(name)
         return States.of(state_of(text) if is_absent(text) else State.VALUE for text in texts).take(codes)
 
     def responses(self, name: str, question: Input) -> Responses:
-        """The column as answers to ``question``, in its unit if it has one. Cells with problems are only noted."""
-        entry, has_unit = entry_for(self.table, name), isinstance(question, NumberInput) and question.unit
-        factor = unit_factor(self.table, question, entry.unit, entry.column) if has_unit else 1.0
-        return InputReader(self.table, Source(question, entry, factor)).read(self.frame)
+        """The column as answers to ``question``, in its unit if it has one.
+
+        Cells with problems are only noted, but a code for "unknown" or a wrong unit is refused.
+        """
+        entry, has_unit = self.entry(name), isinstance(question, NumberInput) and question.unit
+        factor = declared_factor(self.table, question, entry) if has_unit else None
+        reader = InputReader(self.table, Source(question, entry, factor))
+        responses = reader.read(self.frame)
+        reader.tally.check_unit()
+        reader.tally.check_codes()
+        return responses
 
     def shows_percent(self, name: str) -> bool:
         """Whether the column's cells have per-cent signs, written or from a workbook's format."""
@@ -128,16 +150,14 @@ class LoadedTable:
     def missing_in(self, name: str) -> Callable[[str], bool]:
         """``is_missing`` for one column, in which NA and NK may be names."""
         if name not in self._names:
-            self._names[name] = names_among(
-                self.table, name, entry_for(self.table, name), self.texts(name)[0]
-            )
+            self._names[name] = names_among(self.table, name, self.entry(name), self.texts(name)[0])
         names = self._names[name]
         return lambda text: is_missing(text) and text.strip() not in names
 
     def number_ranges(self, name: str, question: NumberInput | None = None) -> Numbers:
         """Numbers that may be written as ranges, such as ">89". Anything else is refused."""
         responses = self.responses(name, question or self.plain_number(name))
-        self._refuse(name, responses.problems)
+        self.refuse(name, responses.problems)
         assert isinstance(responses.answers, Numbers)
         return responses.answers
 
@@ -171,14 +191,19 @@ class LoadedTable:
         responses = self.responses(name, scale)
         if (responses.problems.present | responses.answers.missing).all():
             return None
-        self._refuse(name, responses.problems)
+        self.refuse(name, responses.problems, scale)
         return responses.answers.as_ranks()
 
     def categories(self, name: str) -> Categories:
-        """Groups in their natural order. Spellings that differ only in case or spacing are one group."""
+        """Groups in the file's order if it has one, else in their natural order.
+
+        Spellings that differ only in case or spacing are one group.
+        """
         texts, codes = self.texts(name)
         labels = _labels(name, texts, np.bincount(codes, minlength=len(texts)), self.missing_in(name))
         ordered = tuple(dict.fromkeys(label for _, label in sorted(filter(None, labels))))
+        if own := self.table.grid.levels.get(self.entry(name).column or ""):
+            ordered = _in_own_order(name, ordered, [*map(Recoder(self.entry(name)), own)])
         position = {label: index for index, label in enumerate(ordered)}
         return Categories(np.array([position[label[1]] if label else -1 for label in labels])[codes], ordered)
 
@@ -188,26 +213,45 @@ class LoadedTable:
         refuse_scientific(written, lambda position: self.place(name, position))
         keys = written.str.to_lowercase()
         # Words for "missing" have no digits, which spares parsing most identifiers.
-        absent = [key for key in keys.filter(~keys.str.contains(r"[1-9]")).unique() if is_missing(key)]
-        absent += [text.strip().lower() for text in entry_for(self.table, name).missing]
+        absent = [
+            key
+            for key in keys.filter(~keys.str.contains(r"[1-9]") | keys.str.contains("^(?:=|err:)")).unique()
+            if is_missing(key)
+        ]
+        absent += [text.strip().lower() for text in self.entry(name).missing]
         codes = keys.set(keys.is_in(absent), None).rank("dense").cast(pl.Int64).fill_null(0).to_numpy() - 1
         found, first_rows = np.unique(codes, return_index=True)
         return Categories(codes.astype(np.intp), tuple(written.gather(first_rows[found >= 0])))
 
     def dates(self, name: str) -> DateArray:
         """Days, with NaT for those that are missing. Anything else is refused."""
-        entry = entry_for(self.table, name)
+        entry = self.entry(name)
         if entry.column is None:
-            raise TableError(f"{name} must be a column of dates.")
+            raise TableError("dates.not_a_column", "{name} must be a column of dates.", name=name)
         dates = DateReader(self.table, entry.column, entry).read(self.frame)
-        self._refuse(name, dates.problems, "Write it like 2024-03-31.")
+        self.refuse(name, dates.problems, fix=Message("dates.form", "Write it like 2024-03-31."))
         return dates.days
 
-    def _refuse(self, name: str, problems: Notes, advice: str = "") -> None:
-        if problems.present.any():
-            position = int(np.argmax(problems.present))
-            problem = problems[position] if problems[position].endswith("?") else f"{problems[position]}."
-            raise TableError(f"{self.place(name, position)}: {problem} {advice or missing_advice(name)}")
+    def refuse(
+        self, name: str, problems: Notes, scale: CategoryInput | None = None, fix: Message | None = None
+    ) -> None:
+        """Stop if any cell has a problem, with a mapping that lists every such spelling."""
+        if not (rows := problems.present).any():
+            return
+        position = int(np.argmax(rows))
+        written = distinct(self.cells(name).filter(rows))[0].fill_null("").str.strip_chars()[:-1]
+        spellings = written.unique(maintain_order=True).to_list()
+        raise TableError(
+            "columns.unusable_value",
+            "{place}: {problem}",
+            "{fix}" if fix else "",
+            "\n{advice}",
+            place=self.place(name, position),
+            problem=problems[position] if problems[position].endswith("?") else f"{problems[position]}.",
+            spellings=spellings,
+            fix=fix,
+            advice=mapping_advice(name, self.entry(name), spellings, are_levels=scale is not None),
+        )
 
 
 def plain_number(name: str) -> NumberInput:
@@ -245,6 +289,15 @@ def _labels(
             label = min(spellings[value_key(text)].items(), key=lambda item: (-item[1], item[0]))[0]
             labels.append((_natural_order(label), label))
     return labels
+
+
+def _in_own_order(name: str, labels: tuple[str, ...], own: list[str]) -> tuple[str, ...]:
+    """A clinical scale keeps its own order. Labels that the file's order lacks come last."""
+    scale = shared_input_called(name)
+    if isinstance(scale, CategoryInput) and scale.name in ORDERED_INPUTS and {*labels} & {*scale.level_names}:
+        return labels
+    rank = {value_key(level): position for position, level in reversed(list(enumerate(own)))}
+    return tuple(sorted(labels, key=lambda label: rank.get(value_key(label), len(own))))
 
 
 def _natural_order(label: str) -> tuple[tuple[float, str], ...]:

@@ -1,20 +1,23 @@
 """The mapping file: which column holds each input, and how its values are written."""
 
+import json
 import os
-import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Self
 
 from pydantic import BeforeValidator, ValidationError, model_validator
 
-from periop.errors import PeriopWarning, TableError, nearest
+from periop.errors import TableError, nearest, warn
+from periop.messages import Message, Setting
 from periop.tables.options import MappingSource
 from periop.vocabulary.documents import read_toml
 from periop.vocabulary.parsing import as_text
 from periop.vocabulary.schema import Schema, faults_in, require
 from periop.vocabulary.shared import shared_input_called
 from periop.vocabulary.spelling import name_key, value_key
+
+Complain = Callable[[Message], None]
 
 _Text = Annotated[
     str, BeforeValidator(lambda value: as_text(value) if isinstance(value, int | float) else value)
@@ -31,6 +34,8 @@ class Entry(Schema):
         tuple[_Text, ...], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else [v])
     ] = ()
     unit: str | None = None
+    unit_column: str | None = None
+    """The column that gives each row's unit. "" says that there is none, whatever the headers suggest."""
     born: str | None = None
     on: str | None = None
     """With ``born``, the two date columns from which an age is worked out."""
@@ -51,11 +56,12 @@ class Entry(Schema):
         if other is None or other.columns or other.constant is not None:
             return self
         merged = {"values": other.values | self.values, "missing": (*self.missing, *other.missing)}
-        settings = {
-            "unit": self.unit or other.unit,
-            "swapped": other.swapped if self.swapped is None else self.swapped,
+        unset = {
+            key: getattr(other, key)
+            for key in ("unit", "unit_column", "swapped")
+            if getattr(self, key) is None
         }
-        return self.model_copy(update=merged | settings)
+        return self.model_copy(update=merged | unset)
 
     def with_labels(self, labels: Mapping[str, str]) -> "Entry":
         """For a column whose codes have been replaced by these labels. A text that is both counts as the label."""
@@ -67,8 +73,12 @@ class Entry(Schema):
             label = label_of.get(value_key(text), text)
             if label != text and list(labels.values()).count(label) > 1:
                 raise TableError(
-                    f'The mapping names the code {text} of "{self.column}", but another code has the same label. '
-                    f'Name the label, "{label}", instead.'
+                    "mapping.shared_label",
+                    'The mapping names the code {value} of "{column}", but another code has the same label.',
+                    'Name the label, "{label}", instead.',
+                    value=text,
+                    column=self.column,
+                    label=label,
                 )
             return label
 
@@ -77,7 +87,9 @@ class Entry(Schema):
 
     @property
     def columns(self) -> list[str]:
-        return [name for name in (self.column, self.born, self.on) if name is not None]
+        return [name for name in (self.column, self.born, self.on) if name is not None] + [
+            *filter(None, [self.unit_column])
+        ]
 
 
 class ColumnMapping:
@@ -92,7 +104,12 @@ class ColumnMapping:
         self._entries: dict[str, Entry] = {}
         for name, section in sections.items():
             if name_key(name) in self._entries:
-                raise TableError(f"{self._title} has two sections for {name}.")
+                raise TableError(
+                    "mapping.two_sections",
+                    "{title} has two sections for {name}.",
+                    title=self._title,
+                    name=name,
+                )
             self._entries[name_key(name)] = self._entry(name, section)
         for name, column in (columns or {}).items():
             source_only = {"column": column, "constant": None, "born": None, "on": None}
@@ -105,14 +122,23 @@ class ColumnMapping:
     def _entry(self, name: str, section: object) -> Entry:
         if not isinstance(section, Mapping):
             raise TableError(
-                f'{self._title}: write {name} as a section, [{name}], with column = "{section}" under it.'
+                "mapping.not_a_section",
+                '{title}: write {name} as a section, [{name}], with column = "{value}" under it.',
+                title=self._title,
+                name=name,
+                value=section,
             )
         try:
             return Entry.model_validate(section)
         except ValidationError as error:
-            keys = ", ".join(Entry.model_fields)
             raise TableError(
-                f"{self._title}, under [{name}]: {faults_in(error)}. The keys are: {keys}."
+                "mapping.bad_section",
+                "{title}, under [{name}]: {faults}.",
+                "The keys are: {keys}.",
+                title=self._title,
+                name=name,
+                faults=faults_in(error),
+                keys=", ".join(Entry.model_fields),
             ) from error
 
     def get(self, *names: str) -> Entry | None:
@@ -125,25 +151,33 @@ class ColumnMapping:
     def has_other_than(self, names: Collection[str]) -> bool:
         return bool(self._entries.keys() - map(name_key, names))
 
-    def check_sections(self, needed: Collection[str], known: Collection[str]) -> None:
+    def check_sections(
+        self, needed: Collection[str], known: Collection[str], complain: Complain = warn
+    ) -> None:
         """Refuse a section that looks like a misspelt input, since ignoring it could lose a unit."""
         shared = filter(None, map(shared_input_called, needed))
         synonyms = (name for question in shared for name in (question.name, *question.synonyms))
         used = {name_key(name) for name in (*needed, *known, *synonyms)}
-        for key, name in self._names.items():
-            if key in used:
-                continue
+        for name in (name for key, name in self._names.items() if key not in used):
             if meant := nearest(name, [candidate for candidate in needed if self.get(candidate) is None]):
                 raise TableError(
-                    f'{self._title} maps "{name}", which is not an input. Did you mean "{meant}"?'
+                    "mapping.misspelt_section",
+                    '{title} maps "{name}", which is not an input.',
+                    'Did you mean "{meant}"?',
+                    title=self._title,
+                    name=name,
+                    meant=meant,
                 )
-            warnings.warn(
-                f'{self._title} maps "{name}", which is not used here.', PeriopWarning, stacklevel=2
-            )
+            sentence = '{title} maps "{name}", which is not used here.'
+            complain(Message("mapping.unused_section", sentence, title=self._title, name=name))
 
 
-def missing_advice(name: str, text: str = "...") -> str:
+def missing_advice(name: str, text: str = "...") -> Message:
     """How to declare that a value of the column or input ``name`` means that there is no answer."""
-    return (
-        f'If it stands for "unknown", list it as   missing = ["{text}"]   under [{name}] in a mapping file.'
+    return Message(
+        "mapping.list_as_missing",
+        'If it stands for "unknown", list it as   missing = [{value}]   under [{name}] in a mapping file ({mapping}).',
+        value=json.dumps(text, ensure_ascii=False),
+        name=name,
+        mapping=Setting("mapping"),
     )

@@ -1,18 +1,18 @@
 """Where in a table each input is to be found."""
 
-import json
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from periop.errors import InputError, TableError, listed
+from periop.errors import TableError, listed
+from periop.messages import Setting
+from periop.tables.columns.advice import section
 from periop.tables.columns.ages import BIRTH_COLUMNS, OPERATION_COLUMNS
+from periop.tables.columns.assumptions import Assumptions
 from periop.tables.columns.mapping import Entry
+from periop.tables.columns.units import declared_factor, split_unit, unit_column_for
 from periop.tables.table import Table
-from periop.vocabulary.inputs import Input, NumberInput
-from periop.vocabulary.spelling import name_key, name_stem
-
-_UNIT_HINTS = {"bun": ("nitrogen",), "month": ("mth", "mo", "mos"), "week": ("wk", "wks")}
+from periop.vocabulary.inputs import CategoryInput, Input, NumberInput
+from periop.vocabulary.spelling import name_key
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,34 @@ class Source:
 
     question: Input
     entry: Entry
-    factor: float = 1.0
+    declared_factor: float | None = None
+    """What converts from the unit that the mapping or the header gives."""
+
+    @property
+    def factor(self) -> float:
+        return self.declared_factor or 1.0
+
+    @property
+    def has_unit(self) -> bool:
+        """Whether the unit was stated, and not assumed."""
+        return self.declared_factor is not None or bool(self.entry.unit_column)
+
+    def record_in(self, assumed: Assumptions) -> None:
+        question, entry = self.question, self.entry
+        assumed.add_entry(question.name, entry)
+        if not isinstance(question, NumberInput) or not question.unit or entry.column is None:
+            return
+        if entry.unit_column:
+            sentence = '"{column}" is in the units that "{units}" gives.'
+            assumed.add("assumed.unit_column", sentence, column=entry.column, units=entry.unit_column)
+        elif self.has_unit:
+            unit = next(
+                unit for unit in (question.unit, *question.units) if question.factor(unit) == self.factor
+            )
+            assumed.add("assumed.declared_unit", '"{column}" is in {unit}.', column=entry.column, unit=unit)
+        elif set(question.units.values()) - {1}:
+            sentence = '"{column}" is taken to be in {unit}.'
+            assumed.add("assumed.unit", sentence, column=entry.column, unit=question.unit)
 
 
 def names_for(question: Input) -> tuple[str, ...]:
@@ -38,37 +65,50 @@ def find_source(table: Table, question: Input) -> Source | None:
     entry = table.mapping.get(question.name, *question.synonyms) or Entry()
     if entry.born is not None and entry.on is not None:
         if not _is_age(question):
-            raise TableError(f"Only an age can come from dates, not {question.name}.")
+            raise TableError(
+                "mapping.not_an_age", "Only an age can come from dates, not {name}.", name=question.name
+            )
         return Source(
             question,
             entry.model_copy(update={"born": table.require(entry.born), "on": table.require(entry.on)}),
         )
     if entry.constant is not None:
-        return Source(question, entry, unit_factor(table, question, entry.unit, None))
+        return Source(question, entry, declared_factor(table, question, entry))
     column = table.require(entry.column) if entry.column is not None else _column_for(table, question)
     if column is not None:
-        entry = table.entry_at(column, entry)
-        return Source(question, entry, unit_factor(table, question, entry.unit, column))
+        entry = with_unit_column(table, table.entry_at(column, entry), question)
+        return Source(question, entry, declared_factor(table, question, entry))
     if _is_age(question) and (born := table.find(*BIRTH_COLUMNS)) and (on := table.find(*OPERATION_COLUMNS)):
         return Source(question, entry.model_copy(update={"born": born, "on": on}))
     return None
 
 
+def with_unit_column(table: Table, entry: Entry, question: Input | None) -> Entry:
+    """The entry with the column that gives its units, if the table has one."""
+    if isinstance(question, CategoryInput):
+        return entry
+    column = unit_column_for(table, str(entry.column), entry, question)
+    return entry.model_copy(update={"unit_column": column}) if column else entry
+
+
 def missing_columns_error(table: Table, questions: Iterable[Input], needed_by: str) -> TableError:
     """Name every input that has no column, with the mapping to write."""
-    hints, sections, names = [], [], []
-    for question in questions:
-        guess = table.nearest(question.name, *question.synonyms)
-        names.append(question.name)
-        hints += [f' Is {question.name} in "{guess}"?'] if guess else []
-        key = question.name if re.fullmatch(r"[A-Za-z0-9_-]+", question.name) else json.dumps(question.name)
-        sections.append(f"[{key}]\ncolumn = {json.dumps(guess or '...', ensure_ascii=False)}")
+    guesses = {question.name: table.nearest(question.name, *question.synonyms) for question in questions}
     return TableError(
-        f"{table.name} has no column for {listed(names)}, which {needed_by} needs.{''.join(hints)}\n"
-        f"Name it with --column {names[0]}=NAME, or write this in a mapping file and pass it with --map:\n\n"
-        + "\n\n".join(sections)
-        + '\n\nFor an answer that is the same for everyone, write constant = "..." in place of column.\n'
-        f"The table's columns are: {listed(table.columns, 50)}."
+        "columns.not_found",
+        "{table} has no column for {shown}, which {needed_by} needs.{hints}",
+        "\nName it with {option}, or write this in a mapping file and pass it with {mapping}:\n\n{sections}\n\n"
+        'For an answer that is the same for everyone, write constant = "..." in place of column.',
+        "\nThe table's columns are: {columns}.",
+        table=table.name,
+        names=list(guesses),
+        shown=listed(guesses),
+        needed_by=needed_by,
+        hints="".join(f' Is {name} in "{guess}"?' for name, guess in guesses.items() if guess),
+        option=Setting("columns", {next(iter(guesses)): "NAME"}),
+        mapping=Setting("mapping"),
+        sections="\n\n".join(section(name, guess or "...") for name, guess in guesses.items()),
+        columns=listed(table.columns, 50),
     )
 
 
@@ -84,64 +124,15 @@ def _column_for(table: Table, question: Input) -> str | None:
     )
     if not matches and isinstance(question, NumberInput):
         keys = set(map(name_key, (question.name, *question.synonyms)))
-        matches = [column for column in table.columns if _split_unit(question, column)[0] in keys]
+        matches = [column for column in table.columns if split_unit(question, column)[0] in keys]
     if len(matches) > 1:
         raise TableError(
-            f"{table.name} has several columns that could be {question.name}: {listed(matches)}. "
-            f"Choose one with --column {question.name}=NAME."
+            "columns.several",
+            "{table} has several columns that could be {name}: {columns}.",
+            "Choose one with {option}.",
+            table=table.name,
+            name=question.name,
+            columns=listed(matches),
+            option=Setting("columns", {question.name: "NAME"}),
         )
     return matches[0] if matches else None
-
-
-def _split_unit(question: NumberInput, column: str) -> tuple[str, float | None]:
-    """The key of a header without the unit at its end, and that unit's factor: "Hb (g/L)" gives hb and 0.1."""
-    starts = [word.start() for word in re.finditer(r"[^\W_]+", column)]
-    for start in starts:
-        try:
-            factor = question.factor(re.sub(r"[][()]", " ", column[start:]).replace("_", "/"))
-        except InputError:
-            continue
-        return name_key(column[:start]) or name_stem(column), factor
-    return name_key(column), None
-
-
-def unit_factor(table: Table, question: Input, unit: str | None, column: str | None) -> float:
-    """From the mapping's unit, else from one in the header. A header that hints at another unit is refused."""
-    if not isinstance(question, NumberInput):
-        if unit is not None:
-            raise TableError(f"The mapping gives a unit for {question.name}, which is not a number.")
-        return 1.0
-    if unit is not None and not question.unit and not question.units:
-        raise TableError(
-            f'The mapping gives {question.name} in "{unit}", but the model does not say which unit it takes, so '
-            "nothing can be converted. Leave the unit out, and give the numbers in the unit that it was fitted in."
-        )
-    if unit is not None:
-        try:
-            return question.factor(unit)
-        except InputError as error:
-            raise TableError(f'The mapping\'s "{unit}" {error}.') from error
-    if column is None or not question.units:
-        return 1.0
-    if (factor := _split_unit(question, column)[1]) is not None:
-        return factor
-    if _hints_at_another_unit(question, column):
-        raise TableError(
-            f'{table.name}, column "{column}": its name suggests a unit other than {question.unit}. Under '
-            f'[{question.name}] in your mapping file, add unit = "..." '
-            f"with one of: {listed([question.unit, *question.units])}."
-        )
-    return 1.0
-
-
-def _hints_at_another_unit(question: NumberInput, column: str) -> bool:
-    if name_key(column) in map(name_key, (question.name, *question.synonyms)):
-        return False
-    units = {name_key(word).removesuffix("s") for unit in question.units for word in unit.split()}
-    units -= {name_key(question.name)}
-    words = {word.casefold() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", column)}
-    text = name_key(column.replace("%", "dl")).replace(name_key(question.unit), " ")
-    signs = {sign for unit in units for sign in (unit, *_UNIT_HINTS.get(unit, ()))}
-    # A short sign, such as the L for litres, counts only as a word of its own.
-    hinted = any(sign in text if len(sign) > 2 else sign in words for sign in signs)
-    return hinted or bool(re.search(r"[(\[].*/", column))

@@ -1,0 +1,135 @@
+"""What a whole column turned out to hold, and whether that is grounds to refuse it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from periop.errors import TableError, counted, listed
+from periop.messages import Message, Setting
+from periop.tables.columns.advice import mapping_advice, unit_advice
+from periop.tables.columns.sources import Source
+from periop.tables.columns.spread import Spread
+from periop.vocabulary.inputs import NumberInput
+from periop.vocabulary.medians import likelier_units
+from periop.vocabulary.parsing import convert, is_acceptable
+
+# When most of a column is implausible its unit is wrong, and so are the values that happen to look plausible.
+_FEWEST_ROWS_TO_CONDEMN = 20
+_FEWEST_FOR_A_MEDIAN = 30
+
+
+@dataclass
+class Tally:
+    """How many of a column's cells held an answer, and which of those could not be understood."""
+
+    table: str
+    source: Source
+    answered: int = 0
+    unread: int = 0
+    spellings: Counter[str] = field(default_factory=Counter)
+    """Those that were not understood."""
+    first_place: str = ""
+    first_problem: str = ""
+    fix: Message | None = None
+    """For the first problem, if a list of the spellings is not it."""
+    spread: Spread = field(default_factory=Spread)
+
+    @classmethod
+    def over(cls, table: str, files: Sequence["Tally"]) -> "Tally":
+        """For a table that is kept in several files."""
+        first = next((each for each in files if each.unread), files[0])
+        return replace(
+            first,
+            table=table,
+            answered=sum(each.answered for each in files),
+            unread=sum(each.unread for each in files),
+            spellings=sum((each.spellings for each in files), Counter()),
+            first_place=f"{first.table}, {first.first_place}",
+            spread=Spread.over([each.spread for each in files]),
+        )
+
+    @property
+    def _column(self) -> str:
+        return self.source.entry.column or '" and "'.join(self.source.entry.columns)
+
+    def complaint(self) -> Message | None:
+        """What could not be understood, with the likely fix. A column that may be misread as a whole is refused."""
+        self.check_unit()
+        self.check_codes()
+        if not self.unread:
+            return None
+        question = self.source.question
+        condemned = isinstance(question, NumberInput) and self.unread >= max(
+            _FEWEST_ROWS_TO_CONDEMN, self.answered / 2
+        )
+        spellings = [text for text, _ in self.spellings.most_common()]
+        message = Message(
+            "columns.mostly_unusable" if condemned else "columns.not_understood",
+            '{table}, column "{column}", {rows} (first: {place}): {problem}',
+            "\n{advice}" if self.fix or spellings else "",
+            table=self.table,
+            column=self._column,
+            rows=counted(self.unread, "row"),
+            place=self.first_place,
+            problem=self.first_problem,
+            spellings=spellings,
+            advice=self.fix
+            or mapping_advice(
+                question.name, self.source.entry, spellings, are_levels=not isinstance(question, NumberInput)
+            ),
+        )
+        if condemned:
+            raise TableError(message)
+        return message
+
+    def check_unit(self) -> None:
+        """Refuse numbers with no declared unit whose median fits another unit, and not the one assumed."""
+        question, spread = self.source.question, self.spread
+        if (
+            not isinstance(question, NumberInput)
+            or self.source.has_unit
+            or spread.rows < _FEWEST_FOR_A_MEDIAN
+        ):
+            return
+        if spread.low <= spread.median <= spread.high and (units := likelier_units(question, spread.median)):
+            raise TableError(
+                "columns.wrong_unit",
+                '{table}, column "{column}": its median, {median:.4g}, is unlikely in {assumed} and usual in {unit}.',
+                "\n{advice}",
+                'If it is in {assumed}, add   unit = "{assumed}"   there instead ({mapping}).',
+                table=self.table,
+                column=self._column,
+                median=spread.median,
+                assumed=question.unit,
+                unit=units[0],
+                advice=unit_advice(question.name, units[0]),
+                mapping=Setting("mapping"),
+            )
+
+    def check_codes(self) -> None:
+        """Refuse codes for "unknown" that would pass for values. The implausible ones already stop their rows."""
+        question = self.source.question
+        if not isinstance(question, NumberInput):
+            return
+        found = self.spread.codes(is_measurement=bool(question.unit) or question.whole)
+        passing = is_acceptable(question, convert(np.array(list(found)), self.source.factor))
+        if codes := [f"{code:.15g}" for code, passes in zip(found, passing, strict=True) if passes]:
+            raise TableError(
+                "columns.missing_code",
+                '{table}, column "{column}": {shown}, in {rows}, looks like a code for "unknown". The other values '
+                "run from {low:g} to {high:g}.",
+                "\nUnder [{name}] in a mapping file ({mapping}), add   missing = [{shown}]   if it is one, or   "
+                "values = {{ {kept} }}   if it is a real value.",
+                table=self.table,
+                column=self._column,
+                name=question.name,
+                codes=codes,
+                shown=listed(codes),
+                rows=counted(sum(found[float(code)] for code in codes), "row"),
+                low=self.spread.low,
+                high=self.spread.high,
+                kept=listed(f'"{code}" = "{code}"' for code in codes),
+                mapping=Setting("mapping"),
+            )
