@@ -72,7 +72,7 @@ def test_an_outcome_is_recoded_once(name):
 def test_a_code_for_unknown_is_not_ranked_as_the_highest(name, cells):
     frame = pl.DataFrame({name: cells})
     for use in ({"where": f"{name}>=3"}, {"predictors": [Predictor("marker", name)]}):
-        with pytest.raises(PeriopError, match=rf'row 3: {name} "{cells[2]}".*missing = '):
+        with pytest.raises(PeriopError, match=rf'(?s)row 3: {name} "{cells[2]}".*mapping file'):
             load_cohort(frame, {}, **use)
 
 

@@ -9,7 +9,7 @@ from checks import refused
 from sklearn.metrics import roc_auc_score
 
 from periop.development.job import develop
-from periop.errors import PeriopError, PeriopWarning
+from periop.errors import PeriopWarning
 from periop.link import expit
 from periop.scoring.score import score
 from periop.validation.job import validate
@@ -237,7 +237,7 @@ def test_a_model_with_no_useful_predictor_is_still_a_model(messy, saved_risks, o
         (["wieght"], {}, 'Did you mean "weight"'),
         (["died"], {}, "predictors.outcome"),
         (["weight", "Weight"], {}, "predictors.twice"),
-        (["date"], {}, "holds dates"),
+        (["date"], {}, "predictors.dates"),
         (FEW, {"method": "forest"}, "option.unknown_choice"),
         (FEW, {"knots": 4}, "develop.other_method"),
         (FEW, {"tune_by": "date"}, "develop.other_method"),
@@ -254,7 +254,7 @@ def test_a_model_with_no_useful_predictor_is_still_a_model(messy, saved_risks, o
             "resampling.two_splits",
         ),
         (FEW, {"categorical": "ward"}, "predictors.not_among"),
-        (FEW, {"codes": {"weight": "prefix"}}, "leading zeros"),
+        (FEW, {"codes": {"weight": "prefix"}}, "predictors.codes_as_numbers"),
         (FEW, {"validation": "cv", "resamples": 50}, "resampling.other_kind"),
         (FEW, {"validation": "temporal"}, "resampling.no_date"),
         (FEW, {"validation": None, "date": "date", "test_from": "2030-01-01"}, "resampling.empty_period"),
@@ -280,7 +280,7 @@ def test_a_keyword_takes_what_its_option_would(messy):
 
 def test_a_word_among_numbers_is_pointed_out(messy):
     table = messy.with_columns(pl.col("weight").cast(str).replace({str(messy["weight"][2]): "heavy"}))
-    with pytest.raises(PeriopError, match=r'"heavy" is not a number.*--categorical'):
+    with refused("columns.unusable_value", spellings=["heavy"]):
         quick(table, ["weight"])
 
 

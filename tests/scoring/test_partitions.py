@@ -51,7 +51,7 @@ def test_hive_folders_give_their_columns_and_keep_their_layout(workers):
 
 def test_a_file_may_be_empty_or_unscorable_but_not_the_whole_folder():
     write(a=COHORT.clear(), b=COHORT.head(5).with_columns(age=pl.col("age") * 0))
-    with pytest.raises(TableError, match=r"No row of parts could be scored.\n.*b.parquet: Row 1"):
+    with pytest.raises(TableError, match=r"No row of parts could be scored.\n.*b.parquet, row 1"):
         score_folder("parts", "sort", "scored")
     assert beside() == ["parts"]
     write(c=COHORT)
@@ -72,7 +72,7 @@ def test_a_warning_counts_all_the_files_and_gives_the_first_file_and_its_own_row
 def test_a_wrong_unit_is_refused_in_one_file_of_many_and_over_many_short_files():
     wrong = COHORT.drop_nulls("haemoglobin").with_columns(pl.col("haemoglobin") * 10)
     write(**{f"short{i}": wrong.slice(10 * i, 10) for i in range(3)})
-    with pytest.raises(TableError, match=r'(?s)parts, column "haemoglobin", 30 rows.*g/L'):
+    with pytest.raises(TableError, match=r'(?s)parts, column "haemoglobin".*g/L'):
         score_folder("parts", "p-possum", "scored")
     write(right=COHORT, wrong=wrong.head(40))
     with pytest.raises(TableError, match=r'wrong.parquet, column "haemoglobin", 40 rows'):

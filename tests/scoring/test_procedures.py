@@ -1,5 +1,6 @@
 import polars as pl
 import pytest
+from checks import refused
 
 from periop import risk, score
 from periop.errors import PeriopWarning, TableError
@@ -86,7 +87,7 @@ def test_the_tables_own_answers_are_kept(own_list):
 
 
 def test_a_table_without_operations_is_refused(own_list):
-    with pytest.raises(TableError, match="--column operation=NAME"):
+    with refused("procedures.no_column"):
         looked_up(pl.DataFrame(PATIENT), own_list)
 
 

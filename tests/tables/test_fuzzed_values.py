@@ -12,7 +12,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from periop.cohort.outcomes import read_outcome
-from periop.cohort.predictions import Predictor, predict_from_column
+from periop.cohort.predictions import predict_from_column
 from periop.cohort.where import Condition
 from periop.congenital.coding.codes import Codes
 from periop.ehr.neighbourhoods import zip_key
@@ -192,8 +192,8 @@ READERS = {
     "categories": lambda data, name: data.categories(name),
     "identifiers": lambda data, name: data.identifiers(name),
     "outcomes": read_outcome,
-    "risks": lambda data, name: predict_from_column(data, Predictor("risk_percent", name)),
-    "markers": lambda data, name: predict_from_column(data, Predictor("marker", name)),
+    "risks": lambda data, name: predict_from_column(data, name, "risk_percent"),
+    "markers": lambda data, name: predict_from_column(data, name, "marker"),
     "codes": lambda data, name: Codes.read([data.cells(name)]),
     "keys": lambda data, name: [(code_key(text, "icd9cm"), zip_key(text)) for text in data.texts(name)[0]],
 }

@@ -72,7 +72,7 @@ def test_a_header_that_hints_at_another_unit_is_not_taken_as_the_default(column)
         read("urea", {column: [14]}, columns={"urea": column})
 
 
-@pytest.mark.parametrize("column", ["AgeMonths", "age_mths", "AgeInDays"])
+@pytest.mark.parametrize("column", ["AgeMonths", "age_mths_at_op", "AgeInDays"])
 def test_an_age_that_may_not_be_in_years_needs_its_unit(column):
     with pytest.raises(PeriopError, match="years, months"):
         read("age", {column: [70]}, columns={"age": column})
@@ -94,9 +94,7 @@ def test_a_column_that_is_mostly_implausible_is_refused_with_the_unit_to_declare
     in_grams_per_litre = (
         synthetic_cohort(100).with_columns(pl.col("haemoglobin") * 10).rename({"haemoglobin": "Hb"})
     )
-    with pytest.raises(
-        PeriopError, match=r'(?s)column "Hb", \d+ rows \(first: row \d\).*unit = "g/L" +under \[haemoglobin\]'
-    ):
+    with refused("columns.wrong_unit", column="Hb", unit="g/L"):
         score(in_grams_per_litre, "p-possum", assume_normal=True)
 
 
@@ -152,10 +150,10 @@ def test_numbers_that_all_differ_are_read_like_any_others():
 
 
 def test_a_number_with_two_readings_is_refused(tmp_path):
-    with pytest.raises(PeriopError, match=r'row 2: "1,200" has two readings.*--decimal'):
+    with refused("columns.two_readings"):
         loaded(["7", "1,200"]).numbers("x")
     (tmp_path / "t.csv").write_text("x;y\n1.200;a\n")
-    with pytest.raises(PeriopError, match="--decimal"):
+    with refused("columns.two_readings"):
         load_cohort(tmp_path / "t.csv", {}, columns=["x"]).data.numbers("x")
 
 
