@@ -71,7 +71,7 @@ def test_a_workbook_comes_back_scored_whatever_its_name(client, tmp_path):
     content = body((tmp_path / "in.xlsx").read_bytes(), file_name="../../Théâtre <1>.XLSX", as_workbook=True)
     html, _, file = client.post("/spreadsheet", content=content, headers=BYTES).content.partition(b"\n")
     assert 'download="Théâtre _1_-scored.xlsx"' in json.loads(html)
-    assert pl.read_excel(file)["srs_points"].to_list() == [9, 3]
+    assert pl.read_excel(file, engine="openpyxl")["srs_points"].to_list() == [9, 3]
 
 
 def test_too_many_rows_are_refused(client_for):

@@ -1,13 +1,11 @@
 """Totals and notes are left out and reported, and no patient is taken for one."""
 
-import re
-
 import polars as pl
 import pytest
+from checks import refused, warned
 
-from periop.errors import PeriopError, PeriopWarning
 from periop.tables.formats import delimited
-from periop.tables.layout.header import ROW
+from periop.tables.layout.header import ROW, Header
 from periop.tables.layout.rows import RowFilter
 from periop.tables.table import open_table
 
@@ -53,14 +51,14 @@ def first_column(request, tmp_path, monkeypatch):
     ],
 )
 def test_a_footer(first_column, footer):
-    with pytest.warns(PeriopWarning, match="left out 1 row of totals or notes .first: row 7"):
+    with warned("layout.totals_left_out"):
         assert first_column(HEADER, *PATIENTS, "", footer) == IDS
 
 
 def test_totals_and_page_breaks_among_the_rows(first_column):
     page = ["Audit of deaths", HEADER]
     lines = [*page, "Total,,226,3", *PATIENTS[:2], ",Ash Total,120,2", "Page 1 of 2", *page, *PATIENTS[2:]]
-    with pytest.warns(PeriopWarning, match='4 rows of totals or notes .first: row 3, "Total"'):
+    with warned("layout.totals_left_out"):
         assert first_column(*lines) == IDS
 
 
@@ -104,32 +102,38 @@ def test_a_patient_who_looks_like_a_total_or_a_note_stays(first_column, lines):
 
 @pytest.mark.parametrize("word", ["Total", "Subtotal", "Gastrectomy total", "Sum", "Mean", "Median", "Count"])
 @pytest.mark.parametrize("place", range(3))
-def test_a_row_that_could_be_a_patient_or_a_total_is_kept_wherever_it_is(first_column, word, place):
+def test_a_row_that_could_be_a_patient_or_a_total_is_refused_wherever_it_is(first_column, word, place):
     rows = ["Billroth 1,F,50,0", "Billroth 2,M,61,0"]
     rows.insert(place, f"{word},,70,1")
-    with pytest.warns(PeriopWarning, match=f"kept 1 row that may be data or totals .first: row {place + 2}"):
-        assert first_column("name,sex,age,died", *rows)[place] == word
+    with refused("layout.row_in_doubt", row=place + 2):
+        first_column("name,sex,age,died", *rows)
+    assert first_column("name,sex,age,died", *rows, totals="keep")[place] == word
+    with warned("layout.totals_left_out"):
+        assert first_column("name,sex,age,died", *rows, totals="drop") == ["Billroth 1", "Billroth 2"]
 
 
 @pytest.mark.parametrize(
     "lines",
     [
         [HEADER, *PATIENTS * 3, "Subtotal,Ash,120,2"],
+        [HEADER, *PATIENTS, ",,226,3"],
+        [HEADER, *PATIENTS, "MRN,Unit,Years old,Dead"],
         ["operation,age,died", *["G27.1,70,0"] * 900, *["Partial,70,0"] * 300, "Total,70,1"],
         ["operation,sex,ward,age", *["Partial,F,Ash,70"] * 900, *["Partial,,,70"] * 9, "Total,,,70"],
         ["operation,sex,ward,age", *["Partial,F,Ash,70"] * 901, "Total,F,Ash,70", "Total,,,70"],
     ],
 )
-def test_what_the_whole_table_leaves_in_doubt_is_kept_and_pointed_out(first_column, lines):
-    with pytest.warns(PeriopWarning, match="kept 1 row that may be data or totals"):
-        assert len(first_column(*lines)) == len(lines) - 1
+def test_what_the_whole_table_leaves_in_doubt_is_refused(first_column, lines):
+    with refused("layout.row_in_doubt", row=len(lines)):
+        first_column(*lines)
+    assert len(first_column(*lines, totals="keep")) == len(lines) - 1
 
 
 @pytest.mark.parametrize(
     "label", ["All", "Mean (SD)", "Median (IQR)", "Std. dev.", "StDev", "Standard deviation"]
 )
 def test_other_summaries_under_identifiers_are_left_out(first_column, label):
-    with pytest.warns(PeriopWarning, match="left out 1 row"):
+    with warned("layout.totals_left_out"):
         assert len(first_column(HEADER, *PATIENTS, f"{label},,61,0")) == len(PATIENTS)
 
 
@@ -138,7 +142,7 @@ def test_a_diagnosis_of_all_stays(first_column):
 
 
 def test_a_total_lacks_the_words_that_patients_have(first_column):
-    with pytest.warns(PeriopWarning, match="left out 1 row"):
+    with warned("layout.totals_left_out"):
         assert first_column("name,sex,ward,age,died", "Total,,,70,1", "Ames,F,Ash,70,1") == ["Ames"]
 
 
@@ -152,8 +156,8 @@ def test_where_batches_end_has_no_say(size):
     lines += ["Grand Total,,226,3", "2024 figures are still provisional,,,", "4 rows selected,,,"]
     frame = pl.read_csv("\n".join([HEADER, *lines]).encode(), infer_schema=False)
     frame = frame.with_columns(pl.int_range(pl.len()).alias(ROW))
-    with pytest.warns(PeriopWarning, match="left out"):
-        kept = pl.concat(RowFilter("t", HEADER.split(","))(frame.iter_slices(size)))
+    with warned("layout.totals_left_out"):
+        kept = pl.concat(RowFilter("t", Header([], [tuple(HEADER.split(","))]), {})(frame.iter_slices(size)))
     assert kept[ROW].to_list() == [0, 1, 3, 4, 5, 6]
 
 
@@ -163,5 +167,5 @@ def test_totals_can_be_kept(first_column):
 
 @pytest.mark.parametrize("unit", ["months", "g/dL", "µmol/L", "x10^9/L", "kg/m²", "mL/min/1.73m2", "/min"])
 def test_a_row_of_units_is_refused(first_column, unit):
-    with pytest.raises(PeriopError, match=rf'row 2 holds units.*"age \({re.escape(unit)}\)"'):
+    with refused("layout.units_row", row=2, example=f"age ({unit})"):
         first_column(HEADER, f",,({unit}),", *PATIENTS)

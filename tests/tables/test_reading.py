@@ -11,9 +11,10 @@ import pandas as pd
 import polars as pl
 import pyreadstat
 import pytest
+from checks import refused
 
 from periop import score
-from periop.errors import PeriopError, PeriopWarning
+from periop.errors import PeriopError
 from periop.tables.formats import delimited
 
 HEADER = ["id", "name", "age", "asa", "urgency", "severity", "specialty", "cancer"]
@@ -83,38 +84,41 @@ def test_other_encodings_are_found_or_for_a_very_large_file_named(tmp_path, monk
     content = text("\t").encode(encoding)
     assert scored(tmp_path, content)["name"][0] == "Zoë’s café"
     monkeypatch.setattr(delimited, "WHOLE_FILE_BYTES", 16)
-    with pytest.raises(PeriopError, match="--encoding"):
+    with refused("text.encoding" if encoding == "cp1252" else "text.not_text"):
         scored(tmp_path, content)
     assert scored(tmp_path, content, encoding=encoding)["name"][0] == "Zoë’s café"
 
 
-BROKEN = {
-    "it is empty": "",
-    "has no rows": text(rows=[HEADER]),
-    "more fields in row 3": text().replace("None", "None, really"),
-    "more fields in row 202": text(rows=[HEADER, *ROWS * 100, [*ROWS[0], "a", "b", "c"]]),
-    "double quote, perhaps in line 3": text(rows=[HEADER, ROWS[0], *[ROWS[1]] * 2]).replace(
-        "None", '5" cut', 1
+BROKEN = [
+    ("table.empty", {}, ""),
+    ("table.no_rows", {}, text(rows=[HEADER])),
+    ("text.too_many_fields", {"row": 3}, text().replace("None", "None, really")),
+    ("text.too_many_fields", {"row": 202}, text(rows=[HEADER, *ROWS * 100, [*ROWS[0], "a", "b", "c"]])),
+    (
+        "text.stray_quote",
+        {"line": 3},
+        text(rows=[HEADER, ROWS[0], *[ROWS[1]] * 2]).replace("None", '5" cut', 1),
     ),
-    "cut short: its last line": text()[:-22],
-    "more fields in row 4": text(rows=[HEADER, *ROWS, [*HEADER, "dob"], [*ROWS[0], "x"]]),
-    "damaged or cut short": gzip.compress(text().encode())[:-12],
-    'more than one column for "asa"': text().replace("name", "asa"),
-    'more than one column for "age"': text().replace("name", "AGE").replace("age", "Age"),
-    "several columns that could be asa": text().replace("asa", "asa grade").replace("name", "asa class"),
-    "not a text table|not text": bytes(range(256)) * 3,
-}
+    ("text.cut_short", {}, text()[:-22]),
+    ("text.too_many_fields", {"row": 4}, text(rows=[HEADER, *ROWS, [*HEADER, "dob"], [*ROWS[0], "x"]])),
+    ("table.damaged", {}, gzip.compress(text().encode())[:-12]),
+    ("table.repeated_column", {"name": "asa"}, text().replace("name", "asa")),
+    ("table.repeated_column", {"name": "age"}, text().replace("name", "AGE").replace("age", "Age")),
+    ("columns.several", {}, text().replace("asa", "asa grade").replace("name", "asa class")),
+    ("text.not_text", {}, bytes(range(256)) * 3),
+]
 
 
 @pytest.mark.usefixtures("either_size")
-@pytest.mark.parametrize("message", BROKEN)
-def test_a_broken_file_is_refused_with_the_cause(tmp_path, message):
-    with pytest.raises(PeriopError, match=message):
-        scored(tmp_path, BROKEN[message])
+@pytest.mark.parametrize(("code", "fields", "content"), BROKEN, ids=[each[0] for each in BROKEN])
+def test_a_broken_file_is_refused_with_the_cause(tmp_path, code, fields, content):
+    with refused(code, **fields):
+        scored(tmp_path, content)
 
 
-def test_ditto_marks_that_swallow_a_row_are_pointed_out(tmp_path):
-    with pytest.warns(PeriopWarning, match="row 2: a quoted cell seems to hold later rows"):
+@pytest.mark.usefixtures("either_size")
+def test_ditto_marks_that_swallow_a_row_are_refused(tmp_path):
+    with refused("text.swallowed_rows", row=2, column="note"):
         scored(tmp_path, text(rows=[[*HEADER, "note"], *([*row, '"'] for row in ROWS)]))
 
 
@@ -157,10 +161,10 @@ def test_sheets_that_could_each_be_the_table_must_be_chosen_between(tmp_path):
     path = workbook(
         tmp_path / "t.xlsx", {"2023": [HEADER, ROWS[0]], "Later": [[*HEADER, "operation date"], *ROWS]}
     )
-    with pytest.raises(PeriopError, match="2023, Later with --sheet"):
+    with refused("workbook.several_sheets", sheets="2023, Later"):
         score(path, "sort")
     assert [score(path, "sort", sheet=sheet).height for sheet in ("later", 2, "2023")] == [2, 2, 1]
-    with pytest.raises(PeriopError, match='Did you mean "Later"'):
+    with refused("workbook.no_such_sheet", hint=' Did you mean "Later"?'):
         score(path, "sort", sheet="Latter")
 
 
@@ -197,7 +201,7 @@ def test_stata_and_spss_use_their_value_labels(tmp_path, write, name):
 
 def test_a_missing_extra_is_one_line(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyreadstat", None)
-    with pytest.raises(PeriopError, match=r"^[^\n]*pip install pyreadstat$"):
+    with refused("table.missing_extra", package="pyreadstat"):
         scored(tmp_path, "", "t.sav")
 
 
@@ -244,6 +248,6 @@ def test_standard_input(monkeypatch, form):
 def test_a_stata_file_whose_text_is_not_what_it_says(tmp_path):
     pyreadstat.write_dta(pd.DataFrame(ROWS, columns=HEADER).assign(name="cafQ"), tmp_path / "t.dta")
     content = (tmp_path / "t.dta").read_bytes().replace(b"cafQ", "café".encode("cp1252"))
-    with pytest.raises(PeriopError, match="--encoding"):
+    with refused("text.encoding"):
         scored(tmp_path, content, "t.dta")
     assert scored(tmp_path, content, "t.dta", encoding="cp1252")["name"][0] == "café"

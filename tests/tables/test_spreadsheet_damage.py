@@ -6,14 +6,15 @@ import openpyxl
 import polars as pl
 import pytest
 
-from periop.cohort.predictions import Predictor, predict_from_column
+from periop.cohort.predictions import predict_from_column
 from periop.cohort.where import Condition
 from periop.development.design.columns import read_predictor
 from periop.ehr.sources.cleaning import Cleaner
 from periop.ehr.terminology.lookups import default_lookups, load_lookups
 from periop.errors import PeriopError, PeriopWarning
 from periop.tables.columns.loaded import LoadedTable
-from periop.tables.formats import number_formats
+from periop.tables.formats.sheet_cells import SheetDetails
+from periop.tables.formats.xlsx import XlsxBook
 from periop.tables.table import open_table
 from periop.tables.writing.tables import write_table
 from periop.vocabulary.inputs import NumberInput
@@ -41,7 +42,7 @@ def sheet(tmp_path):
 
 
 def risks(data, kind):
-    return predict_from_column(data, Predictor(kind, "x")).values.tolist()
+    return predict_from_column(data, "x", kind).values.tolist()
 
 
 @pytest.mark.parametrize(
@@ -96,7 +97,7 @@ def test_small_percentages_are_doubted_however_few(sheet):
 
 
 def test_where_formats_are_unknown_a_fraction_is_refused_if_its_scale_matters(sheet, monkeypatch):
-    monkeypatch.setattr(number_formats.SheetFormats, "can_read", lambda _: False)
+    monkeypatch.setattr(XlsxBook, "details", lambda *_: SheetDetails(None, has_formats=False))
     for kind in ("risk_percent", "marker"):
         with pytest.raises(PeriopError, match=r"0\.05 cannot be told from 5%"):
             risks(sheet((12, "General"), (0.05, "0%")), kind)

@@ -22,9 +22,12 @@ from periop.tables.columns.mapping import ColumnMapping, Entry
 from periop.tables.formats import frames
 from periop.tables.formats.delimited import read_delimited
 from periop.tables.formats.grid import Grid, grid_of
+from periop.tables.formats.labelled import LABELLED_FORMATS, read_labelled
+from periop.tables.formats.r_data import R_SUFFIXES, read_r
 from periop.tables.layout.account import HowRead
 from periop.tables.layout.header import ROW
 from periop.tables.options import DateOrder, Doubtful, TableOptions, TableSource
+from periop.vocabulary.documents import cannot_read
 from periop.vocabulary.numbers import DecimalMark
 from periop.vocabulary.spelling import name_key
 
@@ -75,7 +78,7 @@ class Table:
             if batch.height:
                 yield batch
         if not rows:
-            raise TableError(f"{self.name} has no rows.")
+            raise TableError("table.no_rows", "{table} has no rows.", table=self.name)
 
     def find(self, *names: str) -> str | None:
         """The column with the first of these names, whatever its case, spaces and punctuation."""
@@ -87,7 +90,12 @@ class Table:
             twins = [column for column in self.columns if column.removesuffix(" (2)") in matches]
             if len(twins) > 1:
                 raise TableError(
-                    f'{self.name} has more than one column for "{name}": {listed(twins)}. Rename or remove one.'
+                    "table.repeated_column",
+                    '{table} has more than one column for "{name}": {columns}.',
+                    "Rename or remove one.",
+                    table=self.name,
+                    name=name,
+                    columns=listed(twins),
                 )
             if matches:
                 return matches[0]
@@ -100,7 +108,12 @@ class Table:
         guess = self.nearest(name)
         hint = f' Did you mean "{guess}"?' if guess else ""
         raise TableError(
-            f'{self.name} has no column "{name}".{hint} Its columns are: {listed(self.columns, 50)}.'
+            "table.no_column",
+            '{table} has no column "{name}".{hint} Its columns are: {columns}.',
+            table=self.name,
+            name=name,
+            hint=hint,
+            columns=listed(self.columns, 50),
         )
 
     def nearest(self, *names: str) -> str | None:
@@ -118,6 +131,15 @@ class Table:
 
     def entry_at(self, column: str, entry: Entry) -> Entry:
         """A mapping's section as it applies to this column, completed by any that is named after the column."""
+        if row := self.grid.uncalculated.get(column):
+            raise TableError(
+                "workbook.uncalculated",
+                '{table}, column "{column}", row {row}: the workbook holds this formula, but not its value.',
+                "Open and save it in Excel first.",
+                table=self.name,
+                column=column,
+                row=row,
+            )
         entry = entry.over(self.mapping.get(column)).model_copy(update={"column": column})
         return entry.with_labels(labels) if (labels := self.grid.labels.get(column)) else entry
 
@@ -130,7 +152,7 @@ class Table:
 def open_table(source: TableSource, wanted: Iterable[str], options: TableOptions) -> Iterator[Table]:
     """Open a file, a data frame, or "-" for text on standard input.
 
-    ``wanted``, the names that the job looks for, identifies the header.
+    ``wanted``, the names that the job looks for, breaks ties between rows that are shaped like a header.
     """
     _check(options)
     mapping = ColumnMapping(options.get("mapping"), options.get("columns"))
@@ -164,28 +186,30 @@ def _check(options: TableOptions) -> None:
     check_choice("date_order", options.get("date_order"), get_args(DateOrder))
     check_choice("totals", options.get("totals"), get_args(Doubtful))
     if (row := options.get("header_row")) is not None and row < 1:
-        raise InputError("The header row counts from 1.", field="header_row")
+        raise InputError("table.header_row", "The header row counts from 1.", field="header_row")
 
 
 def _read_file(path: Path, wanted: set[str], options: TableOptions, resources: ExitStack) -> Grid:
     suffix = path.suffix.lower()
-    if options.get("sheet") is not None and suffix not in WORKBOOK_SUFFIXES:
-        raise TableError(f"{path} is not a workbook, so it has no sheets.")
+    if options.get("sheet") is not None and suffix not in (*WORKBOOK_SUFFIXES, *R_SUFFIXES):
+        raise TableError(
+            "table.no_sheets", "{table} is not a workbook, so it has no sheets.", table=str(path)
+        )
     try:
         path.stat()
         if suffix in WORKBOOK_SUFFIXES:
             from periop.tables.formats.workbooks import read_workbook
 
             return read_workbook(path, wanted, options, resources)
-        if suffix in (".dta", ".sav", ".zsav"):
-            from periop.tables.formats.labelled import read_labelled
-
+        if suffix in R_SUFFIXES:
+            return read_r(path, options)
+        if suffix in LABELLED_FORMATS:
             return read_labelled(path, options.get("encoding"))
         if suffix in (".parquet", ".pq"):
             return frames.read_parquet(path)
         return read_delimited(path, str(path), wanted, options, resources)
     except OSError as error:
-        raise TableError(f"Cannot read {path}: {error.strerror or error}.") from error
+        raise cannot_read(path, error, TableError) from error
 
 
 def _read_frame(source: object) -> Grid:
@@ -195,4 +219,8 @@ def _read_frame(source: object) -> Grid:
         return frames.read_lazy(source, "The data frame")
     if frames.is_pandas(source):
         return frames.read_pandas(source)
-    raise InputError(f"A table is a path or a Polars or pandas data frame, not a {type(source).__name__}.")
+    raise InputError(
+        "table.not_a_table",
+        "A table is a path or a Polars or pandas data frame, not a {kind}.",
+        kind=type(source).__name__,
+    )

@@ -23,29 +23,52 @@ _TOO_DEEP = f"is nested more than {DEEPEST} deep"
 _KEY_PARTS = re.compile(r"""(?:\.[ \t]*(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+)++""")
 
 
+def cannot_read(path: object, failure: OSError, error: type[PeriopError]) -> PeriopError:
+    return error(
+        "file.unreadable",
+        "Cannot read {file}: {cause}.",
+        file=str(path),
+        cause=failure.strerror or str(failure),
+    )
+
+
+def _too_deep(path: Path, error: type[PeriopError]) -> PeriopError:
+    return error("file.too_deep", "{file} {fault}.", file=str(path), fault=_TOO_DEEP)
+
+
 def read_text(path: Path, largest: int, error: type[PeriopError] = InputError) -> str:
     """The file's text, with any kind of line end as a line feed. ``largest`` is in bytes."""
     try:
         with path.open("rb") as file:
             data = file.read(largest + 1)
     except OSError as failure:
-        raise error(f"Cannot read {path}: {failure.strerror}.") from failure
+        raise cannot_read(path, failure, error) from failure
     if len(data) > largest:
-        raise error(f"{path} is larger than the {largest >> 20} MB that such a file may be.")
+        raise error(
+            "file.too_large",
+            "{file} is larger than the {most} MB that such a file may be.",
+            file=str(path),
+            most=largest >> 20,
+        )
     return decode(path, data, error).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_toml(path: Path, error: type[PeriopError] = InputError) -> dict[str, Any]:
     text = read_text(path, LARGEST_TOML_BYTES, error)
-    too_deep = error(f"{path} {_TOO_DEEP}.")
     if any(key.count(".") > DEEPEST for key in _KEY_PARTS.findall(text)):
-        raise too_deep
+        raise _too_deep(path, error)
     try:
         fields = tomllib.loads(text)
     except RecursionError:
-        raise too_deep from None
+        raise _too_deep(path, error) from None
     except ValueError as failure:
-        raise error(f"{path} is not valid TOML: {failure}.{_likely_cause(text)}") from failure
+        raise error(
+            "file.not_toml",
+            "{file} is not valid TOML: {fault}.{hint}",
+            file=str(path),
+            fault=str(failure),
+            hint=_likely_cause(text),
+        ) from failure
     _check_shape(path, fields, error)
     return fields
 
@@ -55,7 +78,9 @@ def read_json(path: Path, largest: int, error: type[PeriopError] = InputError) -
     try:
         fields = from_json(text)
     except ValueError as failure:
-        raise error(f"{path} {json_fault(failure)}.") from failure
+        raise error(
+            "file.not_json", "{file} {fault}.", file=str(path), fault=json_fault(failure)
+        ) from failure
     _check_shape(path, fields, error)
     return fields
 
@@ -65,7 +90,12 @@ def _check_shape(path: Path, fields: object, error: type[PeriopError]) -> None:
     for _ in range(DEEPEST + 1):
         tables = [each for each in level if isinstance(each, dict)]
         if any(len(table) > MOST_KEYS for table in tables):
-            raise error(f"{path} has more than {MOST_KEYS:,} keys in one place.")
+            raise error(
+                "file.too_many_keys",
+                "{file} has more than {most:,} keys in one place.",
+                file=str(path),
+                most=MOST_KEYS,
+            )
         # Long lists of numbers, as a forest has, hold nothing deeper.
         lists = [
             each for each in level if isinstance(each, list) and not _NUMBERS.issuperset(map(type, each))
@@ -73,7 +103,7 @@ def _check_shape(path: Path, fields: object, error: type[PeriopError]) -> None:
         level = [*chain.from_iterable(map(dict.values, tables)), *chain.from_iterable(lists)]
         if not level:
             return
-    raise error(f"{path} {_TOO_DEEP}.")
+    raise _too_deep(path, error)
 
 
 def json_fault(failure: ValueError) -> str:

@@ -11,5 +11,9 @@ def decode(name: object, data: bytes, error: type[PeriopError] = InputError) -> 
         data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0
     ).best()
     if match is None:
-        raise error(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Is its file extension right?")
+        raise error(
+            "text.not_text",
+            "{file} is not text in UTF-8, UTF-16 or Windows-1252. Is its file extension right?",
+            file=str(name),
+        )
     return str(match).removeprefix("\ufeff")

@@ -109,7 +109,15 @@ class DateReader:
     def _whole_dates(self, written: pl.Series, fields: pl.Series) -> pl.Series:
         """The dates that have one reading whatever the order."""
         system = self._table.grid.date_system
-        serials = serial_dates(written, system)
+        serials = serial_dates(written, system or 1900)
+        if serials.count() and system is None:
+            raise TableError(
+                "dates.unknown_system",
+                '{table}, column "{column}" has plain day numbers, which may count from 1900 or from 1904.',
+                "Format them as dates, or save the workbook as .xlsx.",
+                table=self._table.name,
+                column=self._column,
+            )
         if serials.count() and not self._serials_checked:
             self._serials_checked = True
             self._refuse_bare_digits()
@@ -226,7 +234,7 @@ class DateReader:
 
 def _converted(written: pl.Series, fields: pl.Series, table: Table) -> pl.Series:
     """The cells that a spreadsheet may have made into dates."""
-    return clear_dates(fields).fill_null(serial_dates(written, table.grid.date_system))
+    return clear_dates(fields).fill_null(serial_dates(written, table.grid.date_system or 1900))
 
 
 def _swapped(days: pl.Series) -> pl.Series:

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from periop.errors import TableError
-from periop.tables.formats.grid import BATCH_ROWS, Grid, grid_of
+from periop.tables.formats.grid import BATCH_ROWS, Grid, grid_of, levels_in
 from periop.tables.layout.account import HowRead
 from periop.tables.layout.header import ROW, column_names
 from periop.vocabulary.parsing import as_text
@@ -28,12 +28,15 @@ def read_parquet(path: Path) -> Grid:
 
 def read_lazy(rows: pl.LazyFrame, name: str) -> Grid:
     def unreadable(error: Exception) -> TableError:
-        return TableError(f"{name} cannot be read: {str(error).splitlines()[0]}")
+        return TableError(
+            "table.damaged", "{table} cannot be read: {cause}", table=name, cause=str(error).splitlines()[0]
+        )
 
     try:
-        columns = rows.collect_schema().names()
+        schema = rows.collect_schema()
     except pl.exceptions.PolarsError as error:
         raise unreadable(error) from error
+    columns = schema.names()
 
     def read(names: Sequence[str]) -> Iterator[pl.DataFrame]:
         chosen = rows.with_row_index(ROW, offset=1).select(
@@ -49,7 +52,7 @@ def read_lazy(rows: pl.LazyFrame, name: str) -> Grid:
         height = rows.select(pl.len()).collect().item()
         return HowRead(height, height)
 
-    return Grid(columns, read, how_read)
+    return Grid(columns, read, how_read, levels=levels_in(schema))
 
 
 def read_pandas(frame: Any) -> Grid:
@@ -60,7 +63,12 @@ def read_pandas(frame: Any) -> Grid:
         converted = [_from_pandas(frame.iloc[:, columns.index(name)]).alias(name) for name in names]
         return grid_of(pl.DataFrame([*converted, pl.Series(ROW, np.arange(1, len(frame) + 1))])).read(names)
 
-    return Grid(columns, read, lambda: HowRead(len(frame), len(frame)))
+    levels = {
+        name: list(map(as_text, kind.categories))
+        for name, kind in zip(columns, frame.dtypes, strict=True)
+        if getattr(kind, "ordered", False)
+    }
+    return Grid(columns, read, lambda: HowRead(len(frame), len(frame)), levels=levels)
 
 
 def _from_pandas(column: Any) -> pl.Series:
@@ -72,7 +80,9 @@ def _from_pandas(column: Any) -> pl.Series:
         codes, values = column.factorize()
     except TypeError as error:
         raise TableError(
-            f'Column "{column.name}" holds lists or the like, not text, numbers or dates.'
+            "table.nested_column",
+            'Column "{column}" holds lists or the like, not text, numbers or dates.',
+            column=column.name,
         ) from error
     # Missing values have the code -1, and so take the last entry.
     return pl.Series([*map(as_text, values), None], dtype=pl.String).gather(codes)

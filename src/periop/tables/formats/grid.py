@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
 
+from periop.errors import TableError
 from periop.tables.layout.account import DateSystem, HowRead
 from periop.tables.layout.header import ROW
 
@@ -37,8 +39,12 @@ class Grid:
     """For each column whose codes were replaced by labels, the label of each code."""
     levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """For each column of ordered categories, its levels from first to last."""
-    date_system: DateSystem = 1900
-    """The year from which a plain number counts days."""
+    date_system: DateSystem | None = 1900
+    """The year from which a plain number counts days, or None for a workbook that does not say."""
+    uncalculated: Mapping[str, int] = field(default_factory=dict)
+    """For each column with a formula that has no value, the first such row."""
+    merged: Mapping[str, int] = field(default_factory=dict)
+    """For each column in which a merged cell's value is repeated, the first row that took one."""
     sheet_column: Callable[[str], SheetColumn | None] = lambda _: None
     """A workbook's column with each cell's own type."""
 
@@ -49,4 +55,23 @@ def grid_of(frame: pl.DataFrame, how_read: HowRead | None = None) -> Grid:
         frame = frame.with_row_index(ROW, offset=1)
     columns = [name for name in frame.columns if name != ROW]
     how_read = how_read or HowRead(frame.height, frame.height)
-    return Grid(columns, lambda names: frame[[*names, ROW]].iter_slices(BATCH_ROWS), lambda: how_read)
+    return Grid(
+        columns,
+        lambda names: frame[[*names, ROW]].iter_slices(BATCH_ROWS),
+        lambda: how_read,
+        levels=levels_in(frame.schema),
+    )
+
+
+def levels_in(schema: pl.Schema) -> dict[str, list[str]]:
+    return {name: kind.categories.to_list() for name, kind in schema.items() if isinstance(kind, pl.Enum)}
+
+
+def missing_extra(path: Path, extra: str, package: str) -> TableError:
+    return TableError(
+        "table.missing_extra",
+        "Reading {table} needs the {extra} extra: pip install {package}",
+        table=str(path),
+        extra=extra,
+        package=package,
+    )

@@ -1,78 +1,87 @@
-"""Per-cent signs and leading zeros in .xls and .ods workbooks, as ``SheetFormats.by_column`` gives them for .xlsx."""
+"""The number formats, hidden rows and date system of .xls and .ods workbooks."""
 
 import io
 import re
 import zipfile
-from collections import defaultdict
 from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from periop.tables.formats.number_formats import PERCENT, Formats, format_of
+from periop.errors import TableError
+from periop.tables.formats.sheet_cells import SheetDetails, changes_meaning
 
 if TYPE_CHECKING:
     from odfdo import Element
 
 LARGEST_ODS_BYTES = 128 * 2**20
-"""Unpacked. Reading the formats takes about ten times as much memory."""
-_ODS_SIGNS = re.compile(rb"percentage|>0[ /-]?\d")
+"""Unpacked. Reading the details takes about ten times as much memory."""
+_ODS_SIGNS = re.compile(rb"percentage|>0[ /-]?\d|-spanned|:visibility|:formula")
+_ODS_1904 = re.compile(rb'null-date[^>]*"1904-')
 
 
-def other_formats(path: Path, archive: zipfile.ZipFile | None, sheet: str) -> Formats | None:
-    """None if they cannot be read, as in .xlsb, for which no maintained library reads them."""
-    if archive is None:
-        return _xls(path, sheet)
-    if (
-        "content.xml" not in archive.namelist()
-        or archive.getinfo("content.xml").file_size > LARGEST_ODS_BYTES
-    ):
-        return None
-    return _ods(path, sheet) if _ODS_SIGNS.search(archive.read("content.xml")) else {}
-
-
-def _xls(path: Path, sheet: str) -> Formats | None:
+def xls_details(path: Path, sheet: str) -> SheetDetails:
     import xlrd
 
-    found: Formats = defaultdict(dict)
     try:
         with xlrd.open_workbook(path, logfile=io.StringIO(), formatting_info=True, ragged_rows=True) as book:
-            styles = [format_of(book.format_map[style.format_key].format_str or "") for style in book.xf_list]
-            for row, cells in enumerate(book.sheet_by_name(sheet).get_rows(), start=1):
+            details, page = SheetDetails(1904 if book.datemode else 1900), book.sheet_by_name(sheet)
+            details.hidden_rows = {row for row, about in page.rowinfo_map.items() if about.hidden}
+            formats = [book.format_map[style.format_key].format_str or "" for style in book.xf_list]
+            for row, cells in enumerate(page.get_rows()):
                 for column, cell in enumerate(cells):
-                    if cell.ctype == xlrd.XL_CELL_NUMBER and (form := styles[cell.xf_index]):
-                        found[column][row] = form
+                    if cell.ctype == xlrd.XL_CELL_NUMBER and changes_meaning(formats[cell.xf_index]):
+                        details.formats[column][row] = formats[cell.xf_index]
     except Exception:
         # It is stricter than the reader of values about files that Excel did not write, and fails in many ways.
-        return None
-    return found
+        return SheetDetails(None, has_formats=False)
+    return details
 
 
-def _ods(path: Path, sheet: str) -> Formats | None:
+def ods_details(path: Path, archive: zipfile.ZipFile, sheet: str) -> SheetDetails:
     """Each cell is stored with its type, and with the text that it shows."""
+    if archive.getinfo("content.xml").file_size > LARGEST_ODS_BYTES:
+        raise TableError(
+            "workbook.too_large",
+            "{table} unpacks to more than {most} MB. Save it as .xlsx or CSV.",
+            table=str(path),
+            most=LARGEST_ODS_BYTES >> 20,
+        )
+    content = archive.read("content.xml")
+    details = SheetDetails(1904 if _ODS_1904.search(content) else 1900)
+    if not _ODS_SIGNS.search(content):
+        return details
     from odfdo import Document
 
     # The library's own search by name fails on one with quotation marks.
-    table = next((each for each in Document(path).body.tables if each.name == sheet), None)
-    if table is None:
-        return None
-    found: Formats = defaultdict(dict)
-    top = 1
+    (table,) = (each for each in Document(io.BytesIO(path.read_bytes())).body.tables if each.name == sheet)
+    top = 0
     for row in table.get_elements("descendant::table:table-row"):
-        left, height = 0, row.get_attribute_integer("table:number-rows-repeated") or 1
+        left, rows = 0, range(top, top + _count(row, "rows-repeated"))
+        if row.get_attribute_string("table:visibility") in ("collapse", "filter"):
+            details.hidden_rows.update(rows)
         for cell in row.children:
-            width = cell.get_attribute_integer("table:number-columns-repeated") or 1
-            if form := _ods_format(cell):
-                for column, number in product(range(left, left + width), range(top, top + height)):
-                    found[column][number] = form
-            left += width
-        top += height
-    return found
+            columns = range(left, left + _count(cell, "columns-repeated"))
+            _note_ods_cell(details, cell, rows, columns)
+            left = columns.stop
+        top = rows.stop
+    return details
 
 
-def _ods_format(cell: "Element") -> int | None:
+def _count(element: "Element", what: str) -> int:
+    return element.get_attribute_integer(f"table:number-{what}") or 1
+
+
+def _note_ods_cell(details: SheetDetails, cell: "Element", rows: range, columns: range) -> None:
     kind = cell.get_attribute_string("office:value-type")
-    if kind != "float":
-        return PERCENT if kind == "percentage" else None
-    # A comment on the cell comes before its text.
-    shown = "".join(part.text for part in cell.children[-1:])
-    return format_of(re.sub(r"\d", "0", shown.partition(",")[0])) if shown.startswith("0") else None
+    last = rows[0] + _count(cell, "rows-spanned") - 1, columns[0] + _count(cell, "columns-spanned") - 1
+    if last != (rows[0], columns[0]):
+        details.merged.append(((rows[0], columns[0]), last))
+    if kind is None and not cell.children and cell.get_attribute_string("table:formula"):
+        details.uncalculated += product(rows, columns)
+    if kind in ("float", "percentage"):
+        # A comment on the cell comes before its text.
+        shown = "".join(part.text for part in cell.children[-1:])
+        form = "0.0%" if kind == "percentage" else re.sub(r"\d", "0", shown.partition(",")[0])
+        if kind == "percentage" or (shown.startswith("0") and "%" not in form and changes_meaning(form)):
+            for row, column in product(rows, columns):
+                details.formats[column][row] = form

@@ -1,8 +1,13 @@
 """Gzip and ZIP files, with a limit on how far they may inflate."""
 
+import bz2
 import gzip
 import io
+import lzma
 import zipfile
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +16,7 @@ from periop.errors import TableError
 MOST_INFLATION = 200
 """Real records shrink by up to about 50 times, and one repeated byte by 1,000."""
 ALWAYS_ALLOWED_BYTES = 16 * 2**20
+_OPENERS: dict[bytes, Callable[[Path], Any]] = {b"\x1f\x8b": gzip.open, b"BZ": bz2.open, b"\xfd7": lzma.open}
 
 
 def unzipped(file: io.BufferedReader, name: object) -> io.BufferedReader:
@@ -29,9 +35,23 @@ def unpacked_size(path: Path) -> int:
 def check_inflation(name: object, packed: int, unpacked: int) -> None:
     if unpacked > max(ALWAYS_ALLOWED_BYTES, MOST_INFLATION * packed):
         raise TableError(
-            f"{name} unpacks to more than {MOST_INFLATION} times its size, which real records do not. "
-            "If you trust it, unpack it or save it as CSV first."
+            "table.inflates",
+            "{table} unpacks to more than {most} times its size, which real records do not.",
+            "If you trust it, unpack it or save it as CSV first.",
+            table=str(name),
+            most=MOST_INFLATION,
         )
+
+
+def check_unpacks_safely(path: Path) -> None:
+    """For a file that a library will unpack whole, if it is packed by gzip, bzip2 or xz."""
+    with path.open("rb") as file:
+        opener = _OPENERS.get(file.read(2))
+    if opener:
+        # The library will report any damage.
+        with suppress(OSError, EOFError, zlib.error, lzma.LZMAError), opener(path) as contents:
+            while contents.read(2**20):
+                check_inflation(path, path.stat().st_size, contents.tell())
 
 
 class _Inflating(io.RawIOBase):

@@ -3,7 +3,6 @@
 import os
 import secrets
 import shutil
-import warnings
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,10 +12,11 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from periop.errors import PeriopWarning, TableError, counted, listed
+from periop.errors import TableError, counted, listed, warn
 from periop.tables.formats.grid import Grid
 from periop.tables.layout.header import ROW
 from periop.tables.table import Table
+from periop.vocabulary.documents import cannot_read
 from periop.vocabulary.responses import quoted
 from periop.vocabulary.spelling import is_missing, value_key
 
@@ -31,34 +31,48 @@ def parquet_files(folder: Path) -> list[Path]:
     try:
         names = sorted(path.relative_to(folder) for path in _files_under(folder))
     except OSError as error:
-        raise TableError(f"Cannot read {error.filename}: {error.strerror}.") from error
+        raise cannot_read(error.filename, error, TableError) from error
     files = [name for name in names if name.suffix.lower() in _SUFFIXES]
     if not files:
-        raise TableError(f"{folder} is a folder, but holds no .parquet files.")
+        raise TableError(
+            "partitions.none", "{folder} is a folder, but holds no .parquet files.", folder=folder
+        )
     seen: dict[object, Path] = {}
     for file in files:
         first = seen.setdefault(((folder / file).resolve(), *_partition_values(file).items()), file)
         if first != file:
             raise TableError(
-                f"Through a link, {folder / file} is the same file as {folder / first}, so its rows would be repeated."
+                "partitions.repeated_file",
+                "Through a link, {folder} is the same file as {folder2}, so its rows would be repeated.",
+                folder=folder / file,
+                folder2=folder / first,
             )
     if others := [name for name in names if name.suffix.lower() not in _SUFFIXES]:
-        warnings.warn(
-            f"{folder}, {counted(len(others), 'file')} left out, as not named .parquet: {listed(others, 5)}.",
-            PeriopWarning,
-            stacklevel=3,
+        warn(
+            "partitions.files_left_out",
+            "{folder}, {count} left out, as not named .parquet: {files}.",
+            folder=str(folder),
+            count=counted(len(others), "file"),
+            files=listed(others, 5),
         )
     return files
 
 
 def _files_under(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
     if folder.resolve() in above:
-        raise TableError(f"{folder} is a link to a folder that it is in, so its rows would be repeated.")
+        raise TableError(
+            "partitions.circular_link",
+            "{folder} is a link to a folder that it is in, so its rows would be repeated.",
+            folder=folder,
+        )
     for path in folder.iterdir():
         if kind := "an Iceberg" if path.name.endswith(".metadata.json") else _TABLE_LOGS.get(path.name):
             raise TableError(
-                f"{path} belongs to {kind} table, whose files may still hold rows that were deleted. "
-                "Export the table as plain Parquet first."
+                "partitions.table_format",
+                "{path} belongs to {kind} table, whose files may still hold rows that were deleted. Export the "
+                "table as plain Parquet first.",
+                path=path,
+                kind=kind,
             )
         if not path.name.startswith((".", "_")) or (path.is_dir() and "=" in path.name):
             yield from _files_under(path, (*above, folder.resolve())) if path.is_dir() else [path]
@@ -93,8 +107,13 @@ def check_partition_columns(table: Table, file: Path, batch: pl.DataFrame) -> No
             for cell in batch[name].unique(maintain_order=True).cast(pl.String):
                 if key(cell) != key(value):
                     raise TableError(
-                        f'{table.name}, column "{name}": {quoted(cell or "")} differs from the {quoted(value or "")} '
-                        "in its folder's name. Correct the column, or rename the folder."
+                        "partitions.contradicted",
+                        '{table}, column "{name}": {value} differs from the {named} in its folder\'s name.',
+                        "Correct the column, or rename the folder.",
+                        table=table.name,
+                        name=name,
+                        value=quoted(cell or ""),
+                        named=quoted(value or ""),
                     )
 
 
@@ -106,22 +125,37 @@ def file_stamp(path: Path) -> tuple[int, int]:
             file.seek(max(size - _TAIL_BYTES, 0))
             return size, zlib.crc32(file.read())
     except OSError as error:
-        raise TableError(f"Cannot read {path}: {error.strerror}.") from error
+        raise cannot_read(path, error, TableError) from error
 
 
 def check_new_folder(path: Path, source: Path) -> None:
     """Refuse, before any work is done, a folder that would replace any file or become part of ``source``."""
     if path.resolve().is_relative_to(source.resolve()):
         raise TableError(
-            f"Cannot write {path}: {source} is the input, and is left as it is. Choose another name."
+            "output.is_input",
+            "Cannot write {path}: {source} is the input, and is left as it is. Choose another name.",
+            path=path,
+            source=source,
         )
     if not path.absolute().parent.is_dir():
-        raise TableError(f"Cannot write {path}: there is no folder {path.parent}.")
+        raise TableError(
+            "output.no_folder",
+            "Cannot write {path}: there is no folder {parent}.",
+            path=path,
+            parent=path.parent,
+        )
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise TableError(f"Cannot write {path}: it already exists. Remove it, or choose another name.")
+        raise TableError(
+            "output.exists",
+            "Cannot write {path}: it already exists. Remove it, or choose another name.",
+            path=path,
+        )
     if path.is_mount() or path.resolve() == Path.cwd():
         raise TableError(
-            f"Cannot write {path}: it cannot be replaced. Name a new folder in it: {path / 'scored'}"
+            "output.irreplaceable",
+            "Cannot write {path}: it cannot be replaced. Name a new folder in it: {path2}",
+            path=path,
+            path2=path / "scored",
         )
 
 
@@ -151,7 +185,9 @@ def new_folder(path: Path) -> Iterator[DraftFolder]:
             target.rmdir()
         draft.kept.rename(target)
     except OSError as error:
-        raise TableError(f"Cannot write {path}: {error.strerror or error}.") from error
+        raise TableError(
+            "output.unwritable", "Cannot write {path}: {cause}.", path=path, cause=error.strerror or error
+        ) from error
     finally:
         _remove(draft.scratch)
 

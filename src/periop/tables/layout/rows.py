@@ -1,304 +1,301 @@
 """What a spreadsheet or report holds besides its data: blank rows, rules, repeated headers, totals and notes."""
 
 import re
-import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
 from functools import cached_property
+from math import isclose
+from typing import Literal
 
 import polars as pl
 
-from periop.errors import PeriopWarning, TableError, counted
+from periop.errors import TableError, counted, warn
+from periop.messages import Setting
 from periop.tables.layout.account import HowRead, LayoutKind
-from periop.tables.layout.header import ROW, Cells, column_names, unnamed
+from periop.tables.layout.header import ROW, Header, column_names, is_unit, unnamed
+from periop.tables.layout.shapes import (
+    FIGURES,
+    ColumnShapes,
+    Row,
+    Shape,
+    filled,
+    sample_size,
+    shape_of,
+    trimmed,
+)
+from periop.tables.layout.suspects import Suspects
+from periop.tables.layout.totals import NOTE, RULE, is_unmistakable, says_summary, says_total
+from periop.tables.options import TableOptions
 from periop.vocabulary.responses import quoted
-from periop.vocabulary.spelling import is_missing, plain
+from periop.vocabulary.spelling import name_key, plain
 
-# These patterns are read by both Polars and ``re``.
-_COUNTED = "(?:patients|cases|operations|procedures|records|rows|deaths)"
-_SURELY = (
-    rf"(?:grand|overall)[ -]?totals?|totals|totals? ?(?:{_COUNTED}|\(?(?:n ?= ?)?\d+(?: {_COUNTED})?\)?)"
-)
-_SUM = rf"{_SURELY}|(?:sub[ -]?)?totals?|sum|.+ total|totals? (?:for|of) .+|overall|all(?: {_COUNTED})?"
-_SPREAD = r"st(?:andar)?d?\.? ?dev(?:iation|\.)?|iqr"  # not a bare SD, which is someone's initials
-_AVERAGE = rf"(?:average|mean|median)(?: ?\((?:sd|range|{_SPREAD})\))?"
-_SUMMARY = rf"(?:{_SUM}|{_AVERAGE}|{_SPREAD}|count|min|max|minimum|maximum) ?:?"
-_NOTE = (
-    r"\(?\d+ (?:row|record)(?:s|\(s\))?(?: \w+)?\)?\.?|page \d+(?: of \d+)?|end of (?:report|file|data)"
-    r"|(?:source|notes?|key|completion time) ?:.*|total(?: \w+)? ?: ?\d.*|(?:printed|exported|generated)[ :].*"
-)
-_SENTENCE = r"[^ ]+(?: +[^ ]+){3,}"
-_RULE = r"[-=_*~:+]*[-=_*~]{3}[-=_*~:+]*|--|```\w*|\x1a"
-_UNIT = re.compile(
-    r"[(\[]?(?:years?|yrs?|months|days|hours|kg|g|cm|ml|%|mmhg|bpm"
-    r"|(?:[kmnpuμ]?(?:g|mol|l|eq|iu|u)|x? ?10[*^e]?\d+|beats|breaths)?/(?:[dmuμ]?l|min|kg|m2|mol)(?:/.+)?)[)\]]?"
-)
-_CODE = re.compile(r"[^ ]*\d")
-_PADDING = " \t\xa0\ufeff"
 _SAMPLE_ROWS = 500
+_SENTENCE_WORDS = 4
+_FEWEST_ADDED = 3
 
-_Row = list[str]
-
-
-@dataclass(frozen=True)
-class _Columns:
-    """What each column of a table usually holds, going by a sample of its rows of data."""
-
-    rows: list[_Row]
-
-    def mostly(self, at: int, test: Callable[[str], object], share: float = 0.9) -> bool:
-        return sum(bool(test(row[at])) for row in self.rows) > share * len(self.rows)
-
-    @cached_property
-    def values(self) -> set[tuple[int, str]]:
-        """What stands in each column beside other words. More are added as they are met."""
-        return {(at, plain(cell)) for row in self.rows for at, cell in enumerate(row)}
-
-    @cached_property
-    def coded(self) -> set[int]:
-        """The columns of identifiers, dates or numbers."""
-        return {at for at in range(len(self.rows[0]) if self.rows else 0) if self.mostly(at, _CODE.match)}
-
-    @cached_property
-    def without_labels(self) -> set[int]:
-        """The columns in which a word, with only numbers beside it, cannot be a patient's.
-
-        They are ``coded``, or else the row would lack several other columns of words, as no patient's does.
-        """
-        positions = range(len(self.rows[0]) if self.rows else 0)
-        words = {at for at in positions if self.mostly(at, _is_word, 0.5)}
-        had = {frozenset(at for at in words if _is_word(row[at])) for row in self.rows}
-        return self.coded | {
-            at for at in positions if len(words - {at}) >= 2 and all(each - {at} for each in had)
-        }
+_Verdict = LayoutKind | Literal["data"]
 
 
-@dataclass
 class RowFilter:
     """Takes the batches of one table, whose first columns are the header's as text, and keeps their data.
 
-    A gastrectomy may be "Total" and a surgeon "Sum", so a row that could be a patient's is kept, and pointed out.
-    ``titles`` are the rows above the header, which a printed report repeats on each page.
+    A row is left out only if it could not be a patient's. One that could be either is refused, unless the option
+    ``totals`` says what to do with it. Once all the batches have passed, ``how_read`` accounts for every row.
     """
 
-    name: str
-    header: Cells
-    titles: Sequence[Cells] = ()
-    keep_totals: bool = False
-    _reported: set[int] = field(default_factory=set)
-    how_read: HowRead | None = None
+    def __init__(self, name: str, header: Header, options: TableOptions) -> None:
+        self._name, self._header, self._options = name, header, options
+        self._width = len(header.cells)
+        self._shapes = ColumnShapes([])
+        self._values: set[tuple[int, str]] = set()
+        """Labels such as "Total" that some patient has in a column."""
+        self.how_read: HowRead | None = None
 
-    def __call__(self, batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-        sample, usual, before = None, None, None
-        layout: Counter[LayoutKind] = Counter()
-        data_rows = 0
-        for batch in batches:
-            suspects = self._suspects(batch)
-            empty = self._empty(suspects) if suspects.height else suspects[ROW]
-            kept, suspects = _without(batch, empty), _without(suspects, empty)
-            layout["blank"] += batch.height - kept.height
-            height = kept.height
-            is_first = before is None
-            # From end to end, since a table is often sorted, or pasted together from several.
-            sample = kept.gather_every(kept.height // _SAMPLE_ROWS + 1) if sample is None else sample
-            with_previous = kept if before is None else pl.concat([before, kept])
-            before = with_previous.tail(1)
-            if suspects.height:
-                usual = usual or self._usual(sample)
-                kept = _without(kept, self._not_data(with_previous, suspects, usual))
-            if is_first:
+    def whole(self, frame: pl.DataFrame) -> tuple[pl.DataFrame, HowRead]:
+        """The data of a table that is all in memory, and so can be added up."""
+        (kept,) = list(self([frame], is_whole=True)) or [frame]
+        assert self.how_read
+        return kept, self.how_read
+
+    def __call__(self, batches: Iterable[pl.DataFrame], *, is_whole: bool = False) -> Iterator[pl.DataFrame]:
+        left_out: Counter[LayoutKind] = Counter(
+            "title" if any(row) else "blank" for row in self._header.titles
+        )
+        first_worded: tuple[int, Row] | None = None
+        suspects, data_rows, blank_at_end = None, 0, 0
+        for batch in filter(len, batches):
+            if suspects is None:
+                self._shapes = self._shapes_of(batch)
+                suspects = Suspects(self._width, self._openings, self._shapes)
+            doubted, empty = suspects(batch)
+            found = self._layout_among(batch, doubted)
+            kept = _without(batch, pl.concat([empty, pl.Series(list(found), dtype=empty.dtype)]))
+            if not data_rows:
                 self._refuse_units(kept)
-            layout["total"] += height - kept.height
+            if is_whole and self._ends_in_unlabelled_sums(kept):
+                found[batch[ROW].search_sorted(kept[ROW][-1])] = "total", self._rows(kept.tail(1))[0]
+                kept = kept.head(-1)
+            left_out.update([kind for kind, _ in found.values()])
+            left_out["blank"] += len(empty)
+            worded = ((batch[ROW][at], row) for at, (kind, row) in found.items() if kind in ("total", "note"))
+            first_worded = first_worded or next(worded, None)
+            trailing = _run_at_end(empty, batch.height)
+            blank_at_end = trailing + (blank_at_end if trailing == batch.height else 0)
             data_rows += kept.height
             yield kept
-        layout["title"] = len(self.titles)
-        rows = 1 + layout.total() + data_rows
+        # A streamed file may be read more than once.
+        if first_worded and not self.how_read:
+            warn(
+                "layout.totals_left_out",
+                "{table}: left out {rows} of totals or notes (first: row {row}, {label}).",
+                table=self._name,
+                rows=counted(left_out["total"] + left_out["note"], "row"),
+                row=first_worded[0],
+                label=quoted(filled(first_worded[1])[0]),
+            )
+        left_out["blank"] -= blank_at_end
         self.how_read = HowRead(
-            rows, data_rows, header_row=len(self.titles) + 1, header_rows=1, layout=+layout
+            file_rows=len(self._header.rows) + left_out.total() + data_rows,
+            data_rows=data_rows,
+            header_row=self._header.end,
+            header_rows=len(self._header.rows),
+            layout=dict(+left_out),
         )
 
     @cached_property
-    def _names(self) -> list[str]:
-        return [(name or "").strip().lower() for name in self.header]
+    def _headings(self) -> set[Row]:
+        return {_keys(row) for row in self._header.rows}
 
     @cached_property
-    def _titles(self) -> set[tuple[str, ...]]:
-        rows = (tuple(filter(None, (plain(cell or "") for cell in row))) for row in self.titles)
-        return {row for row in rows if row and len(row[0]) < 200 and any(map(str.isalpha, row[0]))}
+    def _titles(self) -> set[Row]:
+        return {tuple(map(plain, filled(row))) for row in self._header.titles if any(row)}
 
-    def _suspects(self, batch: pl.DataFrame) -> pl.DataFrame:
-        """The rows whose first cell that says anything does not show them to be data."""
-        found, undecided = [], batch
-        for position, name in enumerate(self._names):
-            known = (name, *(title[0] for title in self._titles))
-            is_alone = pl.nth(min(position + 1, len(self.header) - 1)).str.len_bytes().fill_null(0) == 0
-            # Comparing is several times as fast as matching, and clears a column of identifiers or dates.
-            if not any(text[:1].isdigit() for text in known):
-                cell = pl.nth(position)
-                # Only a phrase, such as "4 rows selected" or "2024 Total", starts with a digit and is not data.
-                is_phrase = cell.str.ends_with("otal") | (is_alone & cell.str.contains(" ", literal=True))
-                in_doubt = (cell < "0") | (cell >= ":") | is_phrase
-                undecided = undecided.filter(in_doubt.fill_null(value=True))
-            cells = undecided.to_series(position)
-            opening = "|".join((*map(pl.escape_regex, filter(None, known)), _RULE, _SUMMARY, _NOTE))
-            matches = cells.str.contains(rf"(?i)^[\s\x{{feff}}]*(?:{opening})?\s*$").fill_null(value=True)
-            if position:
-                words = cells.filter(~cells.str.contains("[1-9]")).unique()
-                matches |= cells.is_in([text for text in words if is_missing(text)]).fill_null(value=True)
-            elif undecided.height:
-                matches |= undecided[ROW].is_in(self._lone_sentences(undecided.filter(is_alone)).implode())
-            if (undecided := undecided.filter(matches)).is_empty():
-                break
-            is_blank = undecided.select(_cell(position) == "").to_series()
-            found.append(undecided.filter(~is_blank))
-            undecided = undecided.filter(is_blank)
-        return pl.concat([*found, undecided]).sort(ROW) if found else undecided
+    @property
+    def _openings(self) -> list[str]:
+        """What a title or a header, in any order, would start with if it came again."""
+        firsts = (filled(row)[0] for row in (*self._header.rows, *self._header.titles) if any(row))
+        return [text for text in (*firsts, *self._header.cells) if any(map(str.isalpha, text))]
 
-    def _lone_sentences(self, rows: pl.DataFrame) -> pl.Series:
-        for position in range(1, len(self.header)):
-            if rows.height:
-                rows = rows.filter(_cell(position) == "")
-        return rows[ROW].filter(rows.to_series().str.contains(_SENTENCE))
+    def _rows(self, batch: pl.DataFrame) -> list[Row]:
+        return [trimmed(row[: self._width]) for row in batch.rows()]
 
-    def _empty(self, rows: pl.DataFrame) -> pl.Series:
-        """The numbers of rules, repeats of the header and blank rows.
+    def _shapes_of(self, batch: pl.DataFrame) -> ColumnShapes:
+        # From end to end, since a table is often sorted, or pasted together from several.
+        size = sample_size(self._width, _SAMPLE_ROWS)
+        rows = self._rows(batch.head(3)) + self._rows(batch.slice(3).gather_every(batch.height // size + 1))
+        return ColumnShapes([row for row in rows if not self._is_bare(row) and not self._is_worded_note(row)])
 
-        A row that is mostly empty and otherwise says only "unknown" is blank too: recoding a blank row leaves that.
-        """
-        cells = list(map(_cell, range(len(self.header))))
-        repeated = rows.filter(
-            cell.str.to_lowercase() == name for cell, name in zip(cells, self._names, strict=True)
-        )
-        ruled = rows.filter(cell.str.contains(rf"^(?:{_RULE}|-*)$") for cell in cells)
-        blank = rows.filter(pl.sum_horizontal(cell == "" for cell in cells) * 2 > len(cells))
-        for position in range(len(cells)):
-            column = blank.to_series(position).fill_null("")
-            blank = blank.filter(column.is_in([text for text in column.unique() if is_missing(text)]))
-        return pl.concat([repeated[ROW], ruled[ROW], blank[ROW]])
+    def _layout_among(self, batch: pl.DataFrame, positions: pl.Series) -> dict[int, tuple[LayoutKind, Row]]:
+        if positions.is_empty():
+            return {}
+        rows = self._rows(batch[positions])
+        first_seen = dict(zip(reversed(rows), batch[ROW].gather(positions).reverse(), strict=True))
+        for row in first_seen:
+            if (at := self._label(row)) is not None and not self._is_bare(row):
+                self._values.add((at, plain(row[at])))
+        verdicts = {row: self._verdict(row, first_seen[row]) for row in dict.fromkeys(rows)}
+        return {
+            at: (kind, row)
+            for at, row in zip(positions, rows, strict=True)
+            if (kind := verdicts[row]) != "data"
+        }
 
-    def _rows(self, batch: pl.DataFrame) -> list[_Row]:
-        return [[(cell or "").strip(_PADDING) for cell in row[: len(self.header)]] for row in batch.rows()]
+    def _verdict(self, row: Row, number: int) -> _Verdict:
+        cells = filled(row)
+        if cells and all(re.fullmatch(f"{RULE}|-+", cell) for cell in cells):
+            return "rule"
+        # Recoding a blank row leaves it mostly empty, and otherwise "unknown".
+        if 2 * len(cells) < len(row) and all(shape_of(cell) is Shape.NOTHING for cell in cells):
+            return "blank"
+        if _keys(row) in self._headings:
+            return "repeated header"
+        if self._is_worded_note(row):
+            return "note"
+        if (at := self._label(row)) is not None:
+            return self._total_or_data(row, at, number)
+        if self._is_lone_note(row):
+            return "note"
+        return self._headings_or_data(row, number)
 
-    def _usual(self, sample: pl.DataFrame) -> _Columns:
-        rows = self._rows(sample)
-        return _Columns([row for row in rows if len(_filled(row)) > 1 and not self._is_bare(row)])
-
-    def _label(self, row: _Row) -> int | None:
+    def _label(self, row: Row) -> int | None:
         """Where a row that starts with "Total", or the like, has that word."""
-        at = next((at for at, cell in enumerate(row) if not is_missing(cell)), None)
-        if at is None or (self.keep_totals and re.fullmatch(rf"(?:{_SUM}) ?:?", plain(row[at]))):
-            return None
-        return at if re.fullmatch(_SUMMARY, plain(row[at])) else None
+        at = next((at for at, cell in enumerate(row) if shape_of(cell) is not Shape.NOTHING), None)
+        return at if at is not None and shape_of(row[at]) not in FIGURES and says_summary(row[at]) else None
 
-    def _is_bare(self, row: _Row) -> bool:
+    def _is_bare(self, row: Row) -> bool:
         """Whether a row has such a label, and otherwise only numbers and fillers such as "All wards"."""
         return self._label(row) is not None and all(
-            re.fullmatch(rf"{_SUMMARY}|all(?: \w+)?", plain(cell)) for cell in filter(_is_word, row)
+            shape_of(cell) in (Shape.NOTHING, Shape.NUMBER)
+            or says_summary(cell)
+            or plain(cell).startswith("all ")
+            for cell in row
         )
 
-    def _not_data(self, batch: pl.DataFrame, suspects: pl.DataFrame, usual: _Columns) -> pl.Series:
-        """The numbers of the totals and notes."""
-        above = batch.with_columns(pl.col(ROW).shift(-1)).filter(pl.col(ROW).is_in(suspects[ROW].implode()))
-        rows_above = dict(zip(above[ROW], self._rows(above), strict=True))
-        left_out: dict[int, str] = {}
-        doubtful: dict[int, str] = {}
-        bare = []
-        for number, row in zip(suspects[ROW], self._rows(suspects), strict=True):
-            if self._is_note(row, usual):
-                left_out[number] = row[_filled(row)[0]]
-            elif (at := self._label(row)) is not None and self._is_bare(row):
-                bare.append((number, at, row[at]))
-            elif at is not None:
-                usual.values.add((at, plain(row[at])))
-                if at in usual.coded or re.fullmatch(_SURELY, plain(row[at])):
-                    doubtful[number] = row[at]
-        for number, at, label in bare:
-            # Excel names a subtotal after its group, as in "Ward 3 Total".
-            closes_group = number in rows_above and label == f"{rows_above[number][at]} Total"
-            says_so = re.fullmatch(f"{_SURELY}|.*:", plain(label)) is not None
-            looks_so = closes_group or says_so or at in usual.without_labels
-            is_value = (at, plain(label)) in usual.values
-            if looks_so or not is_value:
-                (left_out if looks_so and not is_value else doubtful)[number] = label
-        self._report(left_out, "left out {rows} of totals or notes (first: {first}).")
-        self._report(doubtful, "kept {rows} that may be data or totals (first: {first}). Delete any total.")
-        return pl.Series(list(left_out), dtype=pl.Int64)
+    def _total_or_data(self, row: Row, at: int, number: int) -> _Verdict:
+        label, shapes = row[at], self._shapes
+        if self._options.get("keep_totals") and says_total(label):
+            return "data"
+        is_out_of_place = is_unmistakable(label) or shapes.is_coded(at)
+        if not self._is_bare(row):
+            return self._in_doubt("total", number, label) if is_out_of_place else "data"
+        lacking = [
+            column
+            for column, cell in enumerate(row)
+            if shape_of(cell) is Shape.NOTHING and shapes.is_always_filled(column)
+        ]
+        # Excel names a subtotal after its group, as in "Ward 3 Total".
+        lacks_identifier = not row[0] and shapes.is_coded(0) and (0 in lacking or label.endswith(" Total"))
+        is_unlike = is_out_of_place or len(lacking) > 1 or lacks_identifier
+        is_a_value = (at, plain(label)) in self._values or label in shapes.cells(at)
+        if is_unlike == is_a_value:
+            return self._in_doubt("total", number, label)
+        return "total" if is_unlike else "data"
 
-    def _is_note(self, row: _Row, usual: _Columns) -> bool:
-        """A title, a line such as "Page 2", or a sentence under a first column that has none."""
-        texts = tuple(plain(cell) for cell in row if cell)
-        if not 0 < len(texts) <= 2 <= len(row):
+    def _is_worded_note(self, row: Row) -> bool:
+        """A title again, or a line such as "Page 2"."""
+        cells = filled(row)
+        if not 0 < len(cells) <= 2 <= len(row):
             return False
-        first, *others = (re.fullmatch(_NOTE, text) for text in texts)
+        texts = tuple(map(plain, cells))
+        first, *others = (re.fullmatch(NOTE, text) for text in texts)
         is_captioned = ":" in texts[0] and len(texts) <= len(row) / 2
-        if texts in self._titles or (first and (all(others) or is_captioned)):
-            return True
-        return (
-            not others
-            and len(row) > 2
-            and re.fullmatch(_SENTENCE, row[0]) is not None
-            and usual.mostly(0, lambda cell: " " not in cell)
+        is_title = texts in self._titles and shape_of(cells[0]) is Shape.WORDS
+        return is_title or bool(first and (all(others) or is_captioned))
+
+    def _is_lone_note(self, row: Row) -> bool:
+        """Words with nothing beside them, under numbers or dates, or a longer sentence than the first column has."""
+        if len(row) <= 2 or any(row[1:]) or shape_of(row[0]) is not Shape.WORDS:
+            return False
+        longest = max((len(cell.split()) for cell in self._shapes.cells(0)), default=0)
+        is_under_figures = self._shapes.is_coded(0) and self._shapes.shapes[0] in FIGURES
+        return is_under_figures or len(row[0].split()) >= max(_SENTENCE_WORDS, longest + 2)
+
+    def _headings_or_data(self, row: Row, number: int) -> _Verdict:
+        """The columns under a header in another order would be read as one another."""
+        own, keys = _keys(self._header.cells), _keys(row)
+        named = {key for key in keys if key[:1].isalpha()}.intersection(own)
+        is_named = len(named) > 1 and 2 * len(named) >= len(filled(row))
+        if is_named and any(key in named and key != above for key, above in zip(keys, own, strict=False)):
+            raise TableError(
+                "layout.second_header",
+                "{table}, row {row} is another header, whose columns are not in the order of those in row {header}.",
+                "Put the two parts' columns in the same order, or keep them in separate files.",
+                table=self._name,
+                row=number,
+                header=self._header.end,
+            )
+        if is_named or self._shapes.is_like_headings(row):
+            self._refuse_units_in(row, number)
+            return self._in_doubt("repeated header", number, filled(row)[0])
+        return "data"
+
+    def _ends_in_unlabelled_sums(self, kept: pl.DataFrame) -> bool:
+        """Excel's AutoSum leaves a last row that has only the sums of the columns above it."""
+        if kept.height <= _FEWEST_ADDED or self._options.get("keep_totals") or kept.to_series()[-1]:
+            return False
+        (row,) = self._rows(kept.tail(1))
+        for at, cell in enumerate(row):
+            if cell:
+                numbers = (
+                    kept.to_series(at).str.strip_chars().str.replace(",", ".").cast(pl.Float64, strict=False)
+                )
+                if numbers[-1] is None or not isclose(2 * numbers[-1], numbers.sum(), rel_tol=1e-4):
+                    return False
+        return self._in_doubt("total", kept[ROW][-1], filled(row)[0]) == "total"
+
+    def _in_doubt(self, kind: LayoutKind, number: int, label: str) -> _Verdict:
+        if choice := self._options.get("totals"):
+            return "data" if choice == "keep" else kind
+        raise TableError(
+            "layout.row_in_doubt",
+            "{table}, row {row}, which starts with {label}, could be data or could be {other}.",
+            "Delete it if it is not data.",
+            "To settle every such row, use {settings}.",
+            table=self._name,
+            row=number,
+            label=quoted(label),
+            other="a total" if kind == "total" else "more headings, which may name other columns or units",
+            settings=[Setting("totals", "keep"), Setting("totals", "drop")],
         )
 
     def _refuse_units(self, batch: pl.DataFrame) -> None:
+        for row in self._rows(batch.head(1)):
+            self._refuse_units_in(row, batch[ROW][0])
+
+    def _refuse_units_in(self, row: Row, number: int) -> None:
         """Dropping a row of units would lose what it says, and so risk reading g/L as g/dL."""
-        first, *others = self._rows(batch.head(6)) or [[]]
-        if not others or any(_is_figure(cell) for cell in first):
+        if any(shape_of(cell) in FIGURES for cell in row):
             return
-        for at, cell in enumerate(first):
-            is_unit = _UNIT.fullmatch(plain(cell)) and not is_missing(cell)
-            if is_unit and any(row[at] for row in others) and all(_is_figures([row[at]]) for row in others):
+        for at, (cell, shape) in enumerate(zip(row, self._shapes.shapes, strict=False)):
+            if shape is Shape.NUMBER and is_unit(cell):
                 raise TableError(
-                    f"{self.name}, row {batch[ROW][0]} holds units, not data. Delete it, and give any unit that "
-                    f'matters in the header, as in "{column_names(self.header)[at]} ({cell.strip("()[]")})", '
-                    "or in a mapping file."
+                    "layout.units_row",
+                    "{table}, row {row} holds units, not data.",
+                    'Delete it, and give any unit that matters in the header, as in "{example}".',
+                    table=self._name,
+                    row=number,
+                    example=f"{column_names(self._header.cells)[at]} ({cell.strip('()[]')})",
                 )
 
-    def _report(self, rows: dict[int, str], message: str) -> None:
-        # A streamed file may be read more than once.
-        if rows.keys() - self._reported:
-            self._reported.update(rows)
-            number, opening = min(rows.items())
-            account = message.format(rows=counted(len(rows), "row"), first=f"row {number}, {quoted(opening)}")
-            warnings.warn(f"{self.name}: {account}", PeriopWarning, stacklevel=2)
+
+def _keys(row: Row) -> Row:
+    """A row's cells whatever their case and punctuation, without any empty ones at its end."""
+    last = max((at for at, cell in enumerate(row) if cell), default=-1)
+    return tuple(map(name_key, row[: last + 1]))
 
 
-def is_footer(first_cell: str) -> bool:
-    """Whether a line that starts so is a note, a total or a rule, however few fields it has."""
-    return re.fullmatch(f"{_RULE}|{_SUMMARY}|{_NOTE}", plain(first_cell)) is not None
+def _without(batch: pl.DataFrame, positions: pl.Series) -> pl.DataFrame:
+    if positions.is_empty():
+        return batch
+    return batch.filter(pl.repeat(True, batch.height, eager=True).scatter(positions, False))
 
 
-def _cell(position: int) -> pl.Expr:
-    return pl.nth(position).str.strip_chars(_PADDING).fill_null("")
+def _run_at_end(positions: pl.Series, height: int) -> int:
+    """How many of these positions, which are in order, run unbroken to the end of a batch."""
+    return int((positions == pl.int_range(height - len(positions), height, eager=True)).sum())
 
 
-def _without(batch: pl.DataFrame, numbers: pl.Series) -> pl.DataFrame:
-    return batch.filter(~pl.col(ROW).is_in(numbers.implode())) if len(numbers) else batch
-
-
-def _filled(row: _Row) -> list[int]:
-    return [at for at, cell in enumerate(row) if cell]
-
-
-def _is_figure(cell: str) -> bool:
-    """A number, or what a spreadsheet's formula gives in place of one."""
-    return re.fullmatch(r"(?i)(?:n ?= ?)?[+-]?[\d.,' \xa0]*\d(?:e[+-]?\d+)? ?%?|#\S+[!?]", cell) is not None
-
-
-def _is_word(cell: str) -> bool:
-    return not (_is_figure(cell) or is_missing(cell))
-
-
-def _is_figures(cells: Iterable[str]) -> bool:
-    return all(map(_is_figure, filter(None, cells)))
-
-
-def without_layout_columns(frame: pl.DataFrame, header: Cells) -> pl.DataFrame:
+def without_layout_columns(frame: pl.DataFrame, header: Row) -> pl.DataFrame:
     """Drop the columns that have neither a name nor a value, such as a trailing separator makes."""
-    kept = (
-        name
-        for position, name in enumerate(column_names(header), start=1)
-        if name != unnamed(position) or frame[name].null_count() < frame.height
-    )
-    return frame[[*kept, ROW]]
+    names = enumerate(column_names(header), start=1)
+    return frame.drop(name for at, name in names if name == unnamed(at) and not frame[name].count())

@@ -1,0 +1,113 @@
+"""A sheet's cells as columns: what they hold, and what the sheet shows besides."""
+
+import datetime as dt
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import polars as pl
+from python_calamine import CellError
+
+from periop.tables.layout.account import DateSystem
+
+Span = tuple[tuple[int, int], tuple[int, int]]
+"""The first and last cells of a merged range, each as its row and column from 0."""
+
+_LITERAL = re.compile(r'"[^"]*"|\[[^]]*]|[\\_*].')
+_PLAIN_NUMBER = re.compile(r"[-+.\de]+")
+
+
+@dataclass
+class SheetDetails:
+    """What the library that reads the values does not give. Rows and columns count from 0."""
+
+    date_system: DateSystem | None
+    has_formats: bool = True
+    """False if they could not be read, so that 0.05 may be a cell that shows 5%."""
+    formats: dict[int, dict[int, str]] = field(default_factory=lambda: defaultdict(dict))
+    """By column and row, those that `changes_meaning`."""
+    uncalculated: list[tuple[int, int]] = field(default_factory=list)
+    hidden_rows: set[int] = field(default_factory=set)
+    merged: list[Span] = field(default_factory=list)
+
+
+def changes_meaning(number_format: str) -> bool:
+    """Whether a format shows a number in per cent, or with leading zeros."""
+    return _is_percent(number_format) or _padded_digits(number_format) > 0
+
+
+def _positive_part(number_format: str) -> str:
+    return _LITERAL.sub("", number_format).partition(";")[0]
+
+
+@cache
+def _is_percent(number_format: str) -> bool:
+    """Only a bare % multiplies by 100; one in quotes is a caption."""
+    return "%" in _positive_part(number_format)
+
+
+@cache
+def _padded_digits(number_format: str) -> int:
+    whole = _positive_part(number_format).partition(".")[0]
+    return whole.count("0") if re.fullmatch(r"0[ 0/-]*0", whole) else 0
+
+
+def own_value(cell: object) -> object:
+    """A cell with an error as its text, and a whole number as an integer."""
+    if isinstance(cell, CellError):
+        return cell.value
+    return int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53 else cell
+
+
+def text_of(cell: object) -> str | None:
+    match own_value(cell):
+        case None | "":
+            return None
+        case bool():
+            return str(cell).lower()
+        case dt.date() if not isinstance(cell, dt.datetime):
+            return f"{cell} 00:00:00"
+        case value:
+            return str(value)
+
+
+def typed_column(cells: Sequence[Any]) -> pl.Series:
+    """Numbers, dates or times if every cell is one, and otherwise text."""
+    kinds = set(map(type, cells)) - {type(None)}
+    if kinds == {str}:
+        return pl.Series(cells, dtype=pl.String).replace("", None)
+    if str in kinds and "" in cells:
+        return typed_column([None if cell == "" else cell for cell in cells])
+    if kinds and kinds <= {int, float}:
+        numbers = pl.Series(cells, dtype=pl.Float64)
+        is_whole = ((numbers == numbers.floor()) & (numbers.abs() < 2**53)).all()
+        return numbers.cast(pl.Int64) if is_whole else numbers
+    if kinds in ({dt.date}, {dt.time}):
+        return pl.Series(cells)
+    if kinds and kinds <= {dt.date, dt.datetime}:
+        moments = [dt.datetime.combine(cell, dt.time()) if type(cell) is dt.date else cell for cell in cells]
+        return pl.Series(moments, dtype=pl.Datetime("ms"))
+    return pl.Series(list(map(text_of, cells)), dtype=pl.String)
+
+
+def as_shown(values: pl.Series, formats: Sequence[str | None]) -> pl.Series:
+    """The column as text with each cell's per-cent sign or leading zeros, if it has any. Nothing is rounded."""
+    used = {each for each in formats if each}
+    # Padding fractions would pass 38.9 off as a code, when it may have been 038.90.
+    if not used or (values.dtype == pl.Float64 and not any(map(_is_percent, used))):
+        return values
+
+    def shown(text: str | None, form: str | None) -> str | None:
+        if text is None or form is None or not _PLAIN_NUMBER.fullmatch(text):
+            return text
+        if _is_percent(form):
+            # Exactly three decimals could be taken for thousands.
+            percent = f"{float(text) * 100:.15g}"
+            return f"{percent}0%" if percent[-4:-3] == "." else f"{percent}%"
+        whole, point, rest = text.removesuffix(".0").partition(".")
+        return whole.zfill(_padded_digits(form)) + point + rest
+
+    return pl.Series(list(map(shown, values.cast(pl.String), formats)), dtype=pl.String)

@@ -1,0 +1,140 @@
+"""What a table's rows of data look like, so that a header, a title or a total can be told from them."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from enum import Enum, auto
+from functools import lru_cache
+from statistics import median
+from typing import NamedTuple
+
+from periop.vocabulary.spelling import is_missing
+
+PADDING = " \t\r\n\xa0\ufeff"
+_SAMPLE_CELLS = 30_000
+_NUMBER = re.compile(r"(?i)(?:n ?= ?|[<>=≤≥$£€]+ ?)?[-+−]?[\d.,' \xa0]*\d(?:e[+-]?\d+)? ?[%+]?")
+_DATE = re.compile(
+    r"(?i)(?:\d{1,4}(?:[-/.]\d\d?[-/.]|[-/ ]?[a-z]{3,9}[-/ ]?)\d{1,4}|[a-z]{3,9} \d\d?, \d{4})(?:[ t:]\d.*)?"
+    r"|\d\d?:\d\d.*"
+)
+
+Row = tuple[str, ...]
+"""Trimmed cells, of which an empty one is ""."""
+
+
+class Shape(Enum):
+    NOTHING = auto()
+    NUMBER = auto()
+    DATE = auto()
+    CODE = auto()
+    """A word with a digit in it, such as an identifier."""
+    WORDS = auto()
+
+
+FIGURES = (Shape.NUMBER, Shape.DATE)
+
+
+@lru_cache(maxsize=4096)
+def shape_of(cell: str) -> Shape:
+    if len(cell) > 100:
+        return Shape.WORDS
+    if _NUMBER.fullmatch(cell):
+        return Shape.NUMBER
+    if _DATE.fullmatch(cell):
+        return Shape.DATE
+    if is_missing(cell):
+        return Shape.NOTHING
+    return Shape.CODE if " " not in cell and any(map(str.isdigit, cell)) else Shape.WORDS
+
+
+def trimmed(cells: Sequence[str | None]) -> Row:
+    return tuple((cell or "").strip(PADDING) for cell in cells)
+
+
+def filled(row: Row) -> list[str]:
+    return [cell for cell in row if cell]
+
+
+def sample_size(width: int, most: int) -> int:
+    """How many rows of this width are worth looking at."""
+    return min(most, max(_SAMPLE_CELLS // max(width, 1), 10))
+
+
+class Likeness(NamedTuple):
+    fits: int
+    """The cells that are like others in their column."""
+    clashes: int
+    """Those that are not of their column's shape, as a heading over numbers is not."""
+
+
+class ColumnShapes:
+    """What each column holds, going by a sample of rows among which may be titles and headers."""
+
+    def __init__(self, rows: Sequence[Row]) -> None:
+        rows = [row for row in rows if any(row)]
+        self._records = [row for row in rows if sum(shape_of(cell) is not Shape.NOTHING for cell in row) > 1]
+        sizes = [len(filled(row)) for row in rows]
+        self._usual_size = median([size for size in sizes if 2 * size > max(sizes)] or [0])
+        wide = [row for row in rows if self.is_wide(row)]
+        # A header seldom has a figure in it.
+        self.rows = [row for row in wide if any(shape_of(cell) in FIGURES for cell in row)] or wide
+        self._distinct = set(self.rows)
+        width = max(map(len, rows), default=0)
+        self._cells = [[row[at] if at < len(row) else "" for row in self.rows] for at in range(width)]
+        self.shapes = [_usual_shape(cells) for cells in self._cells]
+        self._seen = Counter((at, _pattern(cell)) for row in self._distinct for at, cell in enumerate(row))
+
+    def is_wide(self, row: Row) -> bool:
+        return 2 * len(filled(row)) > self._usual_size
+
+    def is_coded(self, at: int) -> bool:
+        """Whether nearly all of a column is identifiers, dates or numbers."""
+        shapes = [shape for shape in map(shape_of, self.cells(at)) if shape is not Shape.NOTHING]
+        return 10 * shapes.count(Shape.WORDS) < len(shapes) > len(self.rows) / 2
+
+    def is_always_filled(self, at: int) -> bool:
+        return bool(self._records) and all(shape_of(row[at]) is not Shape.NOTHING for row in self._records)
+
+    def cells(self, at: int) -> list[str]:
+        return self._cells[at] if at < len(self._cells) else [""]
+
+    def likeness(self, row: Row) -> Likeness:
+        fits = clashes = 0
+        own = row in self._distinct
+        for at, (cell, usual) in enumerate(zip(row, self.shapes, strict=False)):
+            shape = shape_of(cell)
+            if shape is Shape.NOTHING:
+                continue
+            if shape is usual if shape in FIGURES else self._seen[at, _pattern(cell)] > own:
+                fits += 1
+            elif usual in FIGURES:
+                clashes += shape is not Shape.CODE or cell[0].isalpha()
+            elif usual is Shape.CODE:
+                clashes += shape is Shape.WORDS
+        return Likeness(fits, clashes)
+
+    def is_like_data(self, row: Row) -> bool:
+        fits, clashes = self.likeness(row)
+        return fits > clashes if self.is_wide(row) else fits > 1 and not clashes
+
+    def is_like_headings(self, row: Row) -> bool:
+        """Whether a row has different words, and no figure, over several columns of numbers or dates."""
+        over_figures = [cell for cell, usual in zip(row, self.shapes, strict=False) if usual in FIGURES]
+        words = {cell for cell in over_figures if shape_of(cell) is not Shape.NOTHING}
+        return (
+            len(words) > 1
+            and not any(shape_of(cell) in FIGURES for cell in row)
+            and not self.likeness(row).fits
+        )
+
+
+def _usual_shape(cells: Sequence[str]) -> Shape:
+    counts: Counter[Shape] = Counter(shape for shape in map(shape_of, cells) if shape is not Shape.NOTHING)
+    return max(Shape, key=counts.__getitem__)
+
+
+def _pattern(cell: str) -> str:
+    """A word as it is, and a code without its particulars: P1 is like Q204."""
+    if shape_of(cell) is not Shape.CODE:
+        return cell.casefold()
+    return re.sub(r"\d+", "9", re.sub(r"[^\W\d_]", "a", cell))

@@ -1,0 +1,86 @@
+"""Picking out, at little cost for each row, the few rows of a batch that may not be data."""
+
+from collections.abc import Iterable
+
+import polars as pl
+
+from periop.tables.layout.shapes import FIGURES, PADDING, ColumnShapes
+from periop.tables.layout.totals import NOTE, RULE, SUMMARY
+from periop.vocabulary.spelling import is_missing
+
+_MOST_OPENINGS = 200
+
+
+class Suspects:
+    """Finds the rows that open with a word such as "Total", have a single cell, or have words in place of figures.
+
+    The first ``width`` columns of a batch are text. ``openings`` are the first cells of the header and the titles.
+    """
+
+    def __init__(self, width: int, openings: Iterable[str], shapes: ColumnShapes) -> None:
+        self._width = width
+        known = [text for text in dict.fromkeys(openings) if 0 < len(text) < 200][:_MOST_OPENINGS]
+        opening = "|".join((*map(pl.escape_regex, known), RULE, SUMMARY, NOTE))
+        self._opening = rf"(?i)^[\s\x{{feff}}]*(?:{opening})\s*$"
+        by_fullness = sorted(range(width), key=lambda at: shapes.cells(at).count(""))
+        self._others = [at for at in by_fullness if at]
+        self._figures = [
+            at for at in by_fullness if at < len(shapes.shapes) and shapes.shapes[at] in FIGURES
+        ][:3]
+        self._opens_with_digit = all(cell[:1].isdigit() for cell in shapes.cells(0)) and not any(
+            text[0].isdigit() for text in known[:1]
+        )
+
+    def __call__(self, batch: pl.DataFrame) -> tuple[pl.Series, pl.Series]:
+        """The positions of the suspects, and of the rows that are wholly empty."""
+        first = batch.to_series()
+        rows = pl.int_range(batch.height, dtype=pl.UInt32, eager=True)
+        lone = self._blank_in(batch, rows, self._others[:20])
+        if self._opens_with_digit:
+            # Comparing is several times as fast as matching, and clears a column of identifiers or dates.
+            cell = pl.first()
+            unclear = (cell < "0") | (cell >= ":") | cell.str.ends_with("otal")
+            rows = first.to_frame().select(unclear.fill_null(value=True).arg_true()).to_series()
+        labelled, empty = self._labelled(batch, rows)
+        found = pl.concat([labelled, lone, self._worded(batch, rows)]).unique().sort()
+        return found.filter(~found.is_in(empty.implode())), empty
+
+    @staticmethod
+    def _cells(batch: pl.DataFrame, rows: pl.Series, at: int) -> pl.Series:
+        return batch.to_series(at) if len(rows) == batch.height else batch.to_series(at).gather(rows)
+
+    def _blank_in(self, batch: pl.DataFrame, rows: pl.Series, columns: list[int]) -> pl.Series:
+        for at in columns:
+            if len(rows):
+                cells = self._cells(batch, rows, at)
+                rows = rows.filter((cells < "!").fill_null(value=True))
+        return rows if columns else rows.clear()
+
+    def _labelled(self, batch: pl.DataFrame, rows: pl.Series) -> tuple[pl.Series, pl.Series]:
+        """The rows whose first cell that is not blank is a label or a mark for missing, and those with no such cell."""
+        found = [rows.clear()]
+        for at in range(self._width):
+            if rows.is_empty():
+                break
+            cells = self._cells(batch, rows, at)
+            if cells.null_count() == len(cells):
+                continue
+            matches = cells.str.contains(rf"{self._opening}|^[\s\x{{feff}}]*$").fill_null(value=True)
+            if at:
+                words = cells.filter(~cells.str.contains("[1-9]")).unique()
+                matches |= cells.is_in([text for text in words if is_missing(text)]).fill_null(value=True)
+            rows, cells = rows.filter(matches), cells.filter(matches)
+            is_blank = cells.str.strip_chars(PADDING).fill_null("") == ""
+            found.append(rows.filter(~is_blank))
+            rows = rows.filter(is_blank)
+        return pl.concat(found), rows
+
+    def _worded(self, batch: pl.DataFrame, rows: pl.Series) -> pl.Series:
+        """The rows that have a word where every few columns of figures should have one, as a second header does."""
+        for at in self._figures:
+            if len(rows):
+                rows = rows.filter(self._cells(batch, rows, at) >= ":")
+        for at in self._figures:
+            cells = self._cells(batch, rows, at)
+            rows = rows.filter(~cells.is_in([text for text in cells.unique() if is_missing(text)]))
+        return rows if self._figures else rows.clear()
