@@ -48,7 +48,7 @@ def entry(name, thing):
 
 def page():
     parts = [NOTICE, "# Python reference", "[Python](python.md) shows how these are used together."]
-    for module in (periop, periop.congenital, periop.stats):
+    for module in (periop, periop.congenital, periop.sample_size, periop.stats):
         parts.append(f"## `{module.__name__}`")
         for name in sorted(module.__all__):
             if not inspect.ismodule(thing := getattr(module, name)):

@@ -1,4 +1,5 @@
 from . import congenital as congenital
+from . import sample_size as sample_size
 from . import stats as stats
 from .demo.run import run_demo as run_demo
 from .development.estimator import RiskClassifier as RiskClassifier

@@ -98,13 +98,13 @@ def test_the_manual_lists_the_keywords_that_differ_from_their_options():
     [
         ("validate t.csv --outcome died --outcome dead --model sort", "--outcome takes one value"),
         ("recalibrate t.csv --outcome died --model sort --model srs", "--model takes one value"),
-        ("funnel t.csv --unit a --cases b --deaths c --report funnel.pdf", "must end in .html"),
+        ("funnel t.csv --unit a --cases b --deaths c --report funnel.pdf", "must end in one of .html"),
         (
             "funnel t.csv --unit a --cases b --deaths c --report out --save out",
             "--report and --save name the same",
         ),
         ("congenital develop t.csv --out m.html --report m.html", "--out and --report name the same"),
-        ("plan t.csv --date date --model sort --save t.csv", "Cannot make the folder t.csv"),
+        ("plan t.csv --date date --model sort --save t.csv", "Cannot use the folder t.csv"),
         ("ehr train t.csv --mortality died=soon", "Write it like --mortality died=30"),
         ("develop t.csv --outcome died --predictor a --code a --code a=icd9", '--code names "a" twice'),
     ],

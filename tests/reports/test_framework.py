@@ -9,6 +9,7 @@ from datetime import date
 from functools import partial
 from xml.etree import ElementTree
 
+import docx
 import numpy as np
 import pytest
 from checks import refused
@@ -79,7 +80,12 @@ def test_results_become_strict_json():
         "standard_error": None,
         "scale": "identity",
     }
-    assert json.loads(Echo("a", object()).to_json()) == {"words": "a", "warnings": [], "synthetic": False}
+    assert json.loads(Echo("a", object()).to_json()) == {
+        "words": "a",
+        "reading": None,
+        "warnings": [],
+        "synthetic": False,
+    }
     with pytest.raises(TypeError, match="NOT_IN_JSON"):
         to_plain(object())
 
@@ -96,6 +102,26 @@ def test_the_page_is_one_offline_file_in_which_text_stays_text(tmp_path):
     ] == [1, 1, 0, 0]
     texts = list(ElementTree.fromstring(base64.b64decode(re.search(r'base64,([^"]+)', page)[1])).itertext())
     assert {AWKWARD.replace("\x1b", ""), "_underscored"} <= set(texts)
+
+
+def test_a_word_report_has_real_tables_numbered_captions_and_figures_fit_to_print(tmp_path):
+    (path,) = report(Echo(AWKWARD, warnings=("mind this",), synthetic=True), tmp_path / "report.docx")
+    word, safe = docx.Document(path), AWKWARD.replace("\x1b", "")
+    assert [[cell.text for cell in row.cells] for row in word.tables[0].rows][::2] == [
+        [safe, safe],
+        [safe, "−1.5 (−2 to 0)"],
+    ]
+    captions = [each._p for each in word.paragraphs if each.style.name == "Caption"]
+    assert ["".join(each.xpath(".//w:t/text()")) for each in captions] == [
+        f"Table 1. {safe}.",
+        "Table 2. again.",
+        f"Figure 1. {safe}.",
+    ]
+    assert [each.xpath("w:fldSimple/@w:instr")[0].split()[0] for each in captions] == ["SEQ"] * 3
+    (image,) = (part.image for part in word.part.package.image_parts)
+    assert image.px_width / word.inline_shapes[0].width.inches >= 300
+    assert "mind this" in [each.text for each in word.paragraphs]
+    assert "Synthetic" in word.sections[0].header.paragraphs[0].text
 
 
 def test_parts_are_saved_inside_their_folder_with_the_synthetic_label(tmp_path):

@@ -25,6 +25,7 @@ _ORDER = (
     "validate",
     "recalibrate",
     "develop",
+    "sample_size",
     "monitor",
     "funnel",
     "plan",
@@ -45,7 +46,7 @@ def build_app(arguments: Sequence[str] = ()) -> typer.Typer:
     app.callback()(_options)
     found = {module.name for module in pkgutil.iter_modules(commands.__path__)}
     names = [*(name for name in _ORDER if name in found), *sorted(found - set(_ORDER))]
-    for name in found.intersection(arguments[:1]) or names:
+    for name in found.intersection(word.replace("-", "_") for word in arguments[:1]) or names:
         app.add_typer(import_module(f"{commands.__name__}.{name}").app)
     return app
 

@@ -170,7 +170,7 @@ JSON = switch("json", "Print JSON instead of the summary.")
 OUTPUT = panel(
     "Output",
     JSON,
-    Option("report", Path, "FILE.html", "Write the full report."),
+    Option("report", Path, "FILE", "Write the full report, as .html or .docx."),
     Option("save", Path, "DIR", "Save each figure (SVG, PNG) and table (CSV) here."),
 )
 SAVE_CASES = Option(

@@ -23,7 +23,7 @@ _BYTE_ORDER_MARK = b"\xef\xbb\xbf"  # without it, Excel misreads UTF-8
 
 
 def report(result: Result, path: FilePath | None = None, *, save: FilePath | None = None) -> list[Path]:
-    """Write the result's report to ``path``, as one HTML file, and return the paths written.
+    """Write the result's report to ``path``, as one HTML or Word (.docx) file, and return the paths written.
 
     ``save`` is a folder for each figure, as SVG and PNG, and each table, as a CSV of numbers. It holds one run:
     the files of the last are removed, and the user's own are never replaced.
@@ -36,14 +36,19 @@ def report(result: Result, path: FilePath | None = None, *, save: FilePath | Non
 
 
 def check_report(path: FilePath, inputs: Sequence[FilePath] = ()) -> None:
-    """Refuse a report that could not be written, or that a browser would not open."""
+    """Refuse a report that could not be written."""
     check_output(path, inputs)
-    check_extension(path, "a report", [".html", ".htm"])
+    check_extension(path, "a report", [".html", ".htm", ".docx"])
 
 
 def write_page(document: Document, path: FilePath, inputs: Sequence[FilePath] = ()) -> Path:
     check_report(path, inputs)
-    write_file(path, render_page(document), inputs)
+    if Path(path).suffix.lower() == ".docx":
+        from periop.reports.word import render_word
+
+        write_file(path, render_word(document), inputs)
+    else:
+        write_file(path, render_page(document), inputs)
     return Path(path)
 
 

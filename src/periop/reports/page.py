@@ -25,7 +25,6 @@ def render_page(document: Document) -> str:
 
 def render_template(name: str, **values: object) -> str:
     """A template of this package, given ``values`` and what every page shows."""
-    today = date.today()
     return (
         _templates()
         .get_template(name)
@@ -33,8 +32,7 @@ def render_template(name: str, **values: object) -> str:
             values,
             page_width=PAGE_WIDTH,
             synthetic_label=SYNTHETIC_LABEL,
-            today=f"{today.day} {today:%B %Y}",
-            versions=software_versions(),
+            made_with=made_with(),
         )
     )
 
@@ -47,9 +45,10 @@ def _templates() -> Environment:
     return templates
 
 
-def software_versions() -> str:
-    libraries = ", ".join(f"{name} {version(name)}" for name in _LIBRARIES)
-    return f"periop {version('periop')} (Python {python_version()}, {libraries})"
+def made_with() -> str:
+    today, libraries = date.today(), ", ".join(f"{name} {version(name)}" for name in _LIBRARIES)
+    software = f"periop {version('periop')} (Python {python_version()}, {libraries})"
+    return f"Made on {today.day} {today:%B %Y} with {software}."
 
 
 def image_of(chart: Chart) -> str:

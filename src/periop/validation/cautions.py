@@ -4,10 +4,20 @@ from collections.abc import Iterator, Sequence
 
 from periop.errors import counted
 from periop.messages import Message, Setting
+from periop.stats.estimate import Estimate
+from periop.stats.sample_size import to_validate
 from periop.validation.candidates import Candidate
 from periop.validation.result import PredictorPerformance, Validation
 
 ENOUGH_EVENTS = 100  # Collins, Ogundimu and Altman, Stat Med 2016;35:214
+
+
+def patients_needed(rate: float, auroc: Estimate, *, has_risk: bool) -> dict[str, int]:
+    """A marker has no calibration to measure. An AUROC from a few events may be extreme, so it is held in bounds."""
+    if auroc.estimate is None:
+        return {}
+    needed = to_validate(rate, min(max(auroc.estimate, 0.6), 0.95))
+    return needed if has_risk else {"auroc": needed["auroc"]}
 
 
 def cautions(result: Validation, candidates: Sequence[Candidate]) -> Iterator[Message]:
@@ -19,13 +29,14 @@ def cautions(result: Validation, candidates: Sequence[Candidate]) -> Iterator[Me
             "There are no {noun}s, so ranking and the calibration slope cannot be estimated.",
             noun=noun,
         )
-    elif fewest < ENOUGH_EVENTS:
+    elif result.n < (needed := max(result.sample_size.values(), default=0)):
         yield Message(
             "validate.few_events",
-            "With only {count}, there are too few to tell much: a validation needs at least {enough}. Read the "
-            "intervals, not the estimates.",
+            "With {count} among {n:,} patients, there are too few to tell performance precisely: Riley’s criteria "
+            "ask for {needed:,} patients. Read the intervals, not only the estimates.",
             count=counted(fewest, noun),
-            enough=ENOUGH_EVENTS,
+            n=result.n,
+            needed=needed,
         )
     rate, lost = result.rate, result.lost_rate
     if (

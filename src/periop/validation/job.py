@@ -16,7 +16,7 @@ from periop.stats.proportions import proportion
 from periop.tables.options import TableSource
 from periop.tables.writing.files import FilePath
 from periop.validation.candidates import candidates_in
-from periop.validation.cautions import cautions
+from periop.validation.cautions import cautions, patients_needed
 from periop.validation.comparisons import compare
 from periop.validation.naming import is_mortality, table_name
 from periop.validation.patients import Patients
@@ -184,6 +184,7 @@ def validate_cohort(
         cohort=tuple(map(patients.describe, variables)),
         comparisons=compare(event, candidates, settings, ledger),
         treat_all=treat_all(event, decision_thresholds(settings), level=settings.level) if has_risk else (),
+        sample_size=patients_needed(events / n, next(iter(performance.values())).auroc, has_risk=has_risk),
         synthetic=cohort.synthetic,
         reading=patients.reading,
         inputs=tuple(cohort.files),

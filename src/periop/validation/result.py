@@ -176,6 +176,8 @@ class Validation(Result):
     subgroups: Mapping[str, Breakdown]
     cohort: tuple[Characteristic, ...]
     treat_all: tuple[NetBenefit, ...]
+    sample_size: Mapping[str, int]
+    """The patients that each of Riley's criteria asks for, at this event rate and the first predictor's AUROC."""
     recalibration_arguments: Mapping[str, tuple[str, ...]] = field(
         default_factory=dict, metadata=NOT_IN_JSON, repr=False
     )

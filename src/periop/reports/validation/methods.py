@@ -42,6 +42,12 @@ def _patients(result: Validation) -> Iterator[str]:
     yield f"Confidence intervals (CI) are {formats.exact_percent(settings.level)} and tests are two-sided,"
     yield "with patients taken as independent and no allowance for multiple testing."
     yield "Intervals for proportions are exact (Clopper-Pearson)."
+    if result.sample_size:
+        widths = "0.2 for observed/expected and the calibration slope, and " * (len(result.sample_size) > 1)
+        yield (
+            f"At the observed event rate and AUROC, 95% intervals no wider than {widths}0.1 for the AUROC need "
+            f"{max(result.sample_size.values()):,} patients (Riley and others, Stat Med 2021;40:4230)."
+        )
     if settings.suppresses:
         yield (
             f"Levels and groups of risk were combined until no count from 1 to {settings.min_cell - 1} was shown or "
