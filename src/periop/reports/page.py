@@ -40,8 +40,10 @@ def render_template(name: str, **values: object) -> str:
 @cache
 def _templates() -> Environment:
     templates = templates_of("periop.reports")
-    templates.filters.update(image=image_of, kind=lambda block: type(block).__name__, parts=_parts)
-    templates.tests["wide"] = _is_wide
+    templates.filters.update(
+        image=image_of, kind=lambda block: type(block).__name__, parts=number_and_bracket
+    )
+    templates.tests["wide"] = is_wide
     return templates
 
 
@@ -55,12 +57,12 @@ def image_of(chart: Chart) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(figures.render(chart, "svg")).decode()
 
 
-def _parts(cell: str) -> list[str]:
+def number_and_bracket(cell: str) -> list[str]:
     """A number and the bracket after it, between which a narrow column may break the line."""
     return re.split(r" (?=\()", cell, maxsplit=1)
 
 
-def _is_wide(table: Table) -> bool:
+def is_wide(table: Table) -> bool:
     """Whether rows would wrap on paper, in which case every bracket goes under its number."""
     columns = zip(*(row for row in table.rows if not isinstance(row, str)), strict=True)
     return sum(min(max(map(len, cells)), _LABEL_CHARACTERS) + 2 for cells in columns) > _LINE_CHARACTERS

@@ -4,6 +4,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import docx
@@ -28,7 +29,7 @@ from periop.reports.document import (
     Table,
     Text,
 )
-from periop.reports.page import made_with
+from periop.reports.page import is_wide, made_with, number_and_bracket
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _A4, _MARGIN = (210, 297), 20  # mm
@@ -105,6 +106,7 @@ class _Writer:
         self._caption("Figure", chart.caption)
 
     def _table(self, table: Table) -> None:
+        table = _stacked(table) if is_wide(table) else table
         if table.caption:
             self._caption("Table", table.caption).paragraph_format.keep_with_next = True
         grid = self.word.add_table(0, len(table.columns), "Results")
@@ -132,25 +134,37 @@ class _Writer:
         self.paragraph(table.note, "Note")
 
 
+def _stacked(table: Table) -> Table:
+    """With each bracket under its number."""
+
+    def stack(row: Sequence[str]) -> list[str]:
+        return [*row[: table.labels], *("\n".join(number_and_bracket(cell)) for cell in row[table.labels :])]
+
+    return replace(table, rows=[row if isinstance(row, str) else stack(row) for row in table.rows])
+
+
 def _widths(table: Table) -> list[int]:
     """In proportion to what each column holds. A heading may wrap, though not within a word."""
     rows = [row for row in table.rows if not isinstance(row, str)]
     needs = []
     for index, heading in enumerate(table.columns):
-        longest = max(map(len, [*heading.split(), *(row[index] for row in rows)]), default=0)
+        longest = max(
+            map(len, [*heading.split(), *(line for row in rows for line in row[index].splitlines())]),
+            default=0,
+        )
         needs.append(min(max(longest, _NARROWEST), _WIDEST) + 4)
     return [round(_TEXT_WIDTH * need / sum(needs)) for need in needs]
 
 
 def _set_styles(styles: Any) -> None:
-    sizes = {"Normal": 10.5, "Title": 20, "Subtitle": 11, "Heading 1": 14, "Heading 2": 11.5, "Caption": 9.5}
-    own = {"Note": 8.5, "Cell": 8.5, "Number": 8.5, "Code": 8.5, "Caution": 10}
+    sizes = {"Normal": 10, "Title": 20, "Subtitle": 11, "Heading 1": 14, "Heading 2": 11.5, "Caption": 9.5}
+    own = {"Note": 8.5, "Cell": 8, "Number": 8, "Code": 8.5, "Caution": 10}
     for name in own:
         styles.add_style(name, WD_STYLE_TYPE.PARAGRAPH).base_style = styles["Normal"]
     for name, size in (sizes | own).items():
         font = styles[name].font
         font.size, font.color.rgb = Pt(size), RGBColor.from_string(figures.INK[1:])
-    styles["Normal"].font.name, styles["Code"].font.name = "Calibri", "Consolas"
+    styles["Normal"].font.name, styles["Code"].font.name = "Arial", "Consolas"
     styles["Caution"].font.italic = True
     styles["Number"].paragraph_format.alignment = WD_ALIGN_PARAGRAPH.RIGHT
     styles["Note"].paragraph_format.space_before = Pt(3)
