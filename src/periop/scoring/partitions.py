@@ -24,7 +24,7 @@ from periop.scoring.score import Coverage, Scoring, check_some_scored, targets_o
 from periop.scoring.scorer import check_mapping, warn_of
 from periop.tables.columns.decimals import MARKS, decimal_mark
 from periop.tables.columns.mapping import ColumnMapping
-from periop.tables.columns.tally import Tally
+from periop.tables.columns.tally import ColumnTally
 from periop.tables.formats.partitioned import (
     check_new_folder,
     check_partition_columns,
@@ -142,7 +142,7 @@ class _Part(NamedTuple):
     coverage: list[Coverage]
     reading: TableReading
     first_notes: list[Message]
-    tallies: list[Tally]
+    tallies: list[ColumnTally]
     remarks: dict[str, Message]
     """Other warnings, by their subject."""
     marks: dict[str, DecimalMark]
@@ -186,7 +186,7 @@ def _score_file(order: _Order, scratch: Path, task: tuple[Path, tuple[int, int] 
         return _Part(table.name, written, run.coverage, reading, run.first_notes, tallies, remarks, marks)
 
 
-def _numbers_as_text(batch: pl.DataFrame, tallies: Sequence[Tally]) -> list[pl.Series]:
+def _numbers_as_text(batch: pl.DataFrame, tallies: Sequence[ColumnTally]) -> list[pl.Series]:
     sources = (each.source for each in tallies if isinstance(each.source.question, NumberInput))
     numbers = (batch[source.entry.column] for source in sources if source.entry.column)
     return [cells.cast(pl.String) for cells in numbers if not cells.dtype.is_numeric()]
@@ -244,7 +244,7 @@ def _reading(folder: Path, files: Sequence[TableReading]) -> TableReading:
 
 def _complaints(folder: Path, parts: Sequence[_Part]) -> list[Message]:
     """Each said once. A wrong unit is refused even if it is spread over files that are too short to show it."""
-    tallies: dict[object, list[Tally]] = defaultdict(list)
+    tallies: dict[object, list[ColumnTally]] = defaultdict(list)
     remarks: dict[str, list[Message]] = defaultdict(list)
     for part in parts:
         for tally in part.tallies:
@@ -252,7 +252,7 @@ def _complaints(folder: Path, parts: Sequence[_Part]) -> list[Message]:
         for subject, remark in part.remarks.items():
             remarks[subject].append(remark)
     return [
-        *filter(None, (Tally.over(str(folder), each).complaint() for each in tallies.values())),
+        *filter(None, (ColumnTally.over(str(folder), each).complaint() for each in tallies.values())),
         *(_likewise(first, len(others)) for first, *others in remarks.values()),
     ]
 

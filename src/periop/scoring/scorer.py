@@ -12,7 +12,7 @@ from periop.models.screening import Filling, screen_all
 from periop.tables.columns.inputs import InputReader
 from periop.tables.columns.mapping import Complain, Entry
 from periop.tables.columns.sources import Source, find_source, missing_columns_error, names_for
-from periop.tables.columns.tally import Tally
+from periop.tables.columns.tally import ColumnTally
 from periop.tables.table import Table
 from periop.vocabulary.responses import Responses
 
@@ -95,9 +95,9 @@ class Scorer:
 
     def complaints(self) -> list[Message]:
         """What could not be read in the batches so far, and what had no column to be read from."""
-        return [*filter(None, map(Tally.complaint, self.tallies())), *self.absences()]
+        return [*filter(None, map(ColumnTally.complaint, self.tallies())), *self.absences()]
 
-    def tallies(self) -> list[Tally]:
+    def tallies(self) -> list[ColumnTally]:
         return [reader.tally for reader in self._needed()]
 
     def absences(self) -> list[Message]:

@@ -15,7 +15,7 @@ from periop.tables.columns.decimals import decimal_mark
 from periop.tables.columns.distinct import Spellings, distinct, mostly_distinct
 from periop.tables.columns.mapping import Entry
 from periop.tables.columns.sources import Source
-from periop.tables.columns.tally import Tally
+from periop.tables.columns.tally import ColumnTally
 from periop.tables.columns.units import factor_of, units_in
 from periop.tables.layout.header import ROW
 from periop.tables.table import Table
@@ -41,7 +41,7 @@ class InputReader:
     def __init__(self, table: Table, source: Source) -> None:
         self.table = table
         self.source = source
-        self.tally = Tally(table.name, source)
+        self.tally = ColumnTally(table.name, source)
         question, entry = source.question, source.entry
         self._recode = Recoder(entry)
         self._decimal: DecimalMark | None = table.options.get("decimal")

@@ -21,7 +21,7 @@ _FEWEST_FOR_A_MEDIAN = 30
 
 
 @dataclass
-class Tally:
+class ColumnTally:
     """How many of a column's cells held an answer, and which of those could not be understood."""
 
     table: str
@@ -37,7 +37,7 @@ class Tally:
     spread: Spread = field(default_factory=Spread)
 
     @classmethod
-    def over(cls, table: str, files: Sequence["Tally"]) -> "Tally":
+    def over(cls, table: str, files: Sequence["ColumnTally"]) -> "ColumnTally":
         """For a table that is kept in several files."""
         first = next((each for each in files if each.unread), files[0])
         return replace(
