@@ -55,6 +55,8 @@ def screen(model: Model, outcome: str, name: str, given: Responses, filling: Fil
     none = Notes.none(len(given.answers.missing))
     screened = Screened({}, none, none, none, none, none)
     needed = used or (name not in model.optional and name not in model.terms_on)
+    if name in model.fills:
+        given = given.with_words_as_unreadable()
     if needed and given.problems:
         screened.refusals = given.problems
         screened.refusal_reasons = Notes.where(

@@ -7,6 +7,7 @@ import numpy as np
 
 from periop.arrays import FloatArray, IntArray
 from periop.errors import InputError
+from periop.messages import Message
 from periop.vocabulary.answers import Answers, Choices, Numbers
 from periop.vocabulary.inputs import CategoryInput, Input, NumberInput
 from periop.vocabulary.notes import Notes
@@ -31,6 +32,16 @@ class Responses:
 
     def take(self, rows: IntArray) -> "Responses":
         return Responses(self.answers.take(rows), self.problems.take(rows), self.remarks.take(rows))
+
+    def with_words_as_unreadable(self) -> "Responses":
+        """A word in place of a number, such as "haemolysed", then allows every answer and is no problem."""
+        if not self.problems:
+            return self
+        codes = [text.code if isinstance(text, Message) else "" for text in self.problems.texts]
+        words = (np.array(codes) == "value.not_a_number")[self.problems.codes]
+        return Responses(
+            self.answers, self.problems.only(~words), self.problems.only(words).otherwise(self.remarks)
+        )
 
 
 def quoted(text: str) -> str:
@@ -98,7 +109,15 @@ def read_numbers(
             ends = parse_number(question, text, factor=factor, decimal=mark)
         except InputError as error:
             codes[rows], missing[rows] = len(problems), False
-            problems.append(f"{question.name} {quoted(text)} {error}")
+            problems.append(
+                Message(
+                    error.code,
+                    "{input} {value} {fault}",
+                    input=question.name,
+                    value=quoted(text),
+                    fault=error.message,
+                )
+            )
         else:
             missing[rows] = ends is None
             low[rows], high[rows] = ends or (question.min, question.max)

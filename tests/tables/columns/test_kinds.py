@@ -59,7 +59,7 @@ def test_every_form_of_date_is_one_to_every_job(form, times):
 def test_develop_reads_dates_as_monitor_does(form):
     cohort = synthetic_cohort(1500)
     written = cohort.with_columns(pl.col("date").dt.to_string(form))
-    options = {"date": "date", "bootstrap": 0, "folds": 0}
+    options = {"date": "date", "validation": "none"}
     fits = (develop(table, "died", ["age"], **options).coefficients for table in (cohort, written))
     assert next(fits) == next(fits)
     with refused("predictors.dates"):

@@ -16,7 +16,7 @@ from periop.tables.formats import grid
 from periop.tables.table import open_table
 
 COHORT = synthetic_cohort(400)
-QUICK = {"bootstrap": 0, "folds": 0}
+QUICK = {"validation": "none"}
 PATIENT = {"asa": "3", "urgency": "urgent", "severity": "major", "specialty": "colorectal", "cancer": "yes"}
 RANDOM = np.random.default_rng(0)
 
@@ -74,7 +74,7 @@ def test_develop_refuses_a_code_among_ages(code):
     [("urea", "BUN mg/dL", 2.8), ("haemoglobin", "mmol/L", 0.6206), ("blood_loss", "L", 0.001)],
 )
 def test_a_column_in_another_unit_is_refused_until_it_is_declared(name, unit, per_own_unit, monkeypatch):
-    monkeypatch.setattr(grid, "BATCH_ROWS", 25)
+    monkeypatch.setattr(grid, "BATCH_ROWS", 150)
     other = COHORT.with_columns(pl.col(name) * per_own_unit)
     with refused("columns.wrong_unit", column=name, unit=unit):
         score(other, "p-possum")
@@ -159,7 +159,8 @@ def test_only_what_was_not_measured_takes_a_fitted_models_missing_value_term():
     exact, low, high = score(table, model).get_columns()[1:4]
     assert exact.is_null().to_list() == [False, False, False, True, True, True]
     assert exact[1] == exact[2]
-    assert (low[3:] <= exact[0]).all(ignore_nulls=False) and (exact[0] <= high[3:]).all(ignore_nulls=False)
+    assert (low[3:] <= exact[0]).all(ignore_nulls=False)
+    assert (exact[0] <= high[3:]).all(ignore_nulls=False)
 
 
 @pytest.mark.parametrize("name", ["age", "asa", "cancer", "hospital"])
