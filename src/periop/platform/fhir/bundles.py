@@ -249,7 +249,8 @@ def _entry(resource: Resource, local: Mapping[str, str]) -> Entry | None:
     body = canonical(resource)
     if local and (resolved := with_references(body, local)) != body:
         body, resource = resolved, from_json(resolved)
-    if any(_search_in(*each) for each in followed_references(resource)):
+    may_search = "?" in body or '"identifier":{' in body or AWAITS in body
+    if may_search and any(_search_in(*each) for each in followed_references(resource)):
         resource = _awaiting(from_json(body))
         body = canonical(resource)
     about, patient = subject_of(resource)

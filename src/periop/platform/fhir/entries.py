@@ -23,7 +23,9 @@ KEPT = (
 Key = tuple[str, str]
 
 _MENTION = re.compile(rf'"reference":"(?:[^"]*/)?({"|".join(SHARED)})/({ID})')
-canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), allow_nan=False).encode
+canonical = json.JSONEncoder(
+    sort_keys=True, separators=(",", ":"), allow_nan=False, check_circular=False
+).encode
 
 
 @dataclass(frozen=True)
@@ -62,8 +64,14 @@ class Entry:
 
     @property
     def mentions(self) -> set[Key]:
-        merged = {("Patient", other) for other in merged_with(self.resource)}
-        return {*_MENTION.findall(self.body), *merged}
+        """The drugs, wards and merged records that it names."""
+        if self.kind == "Patient":
+            return {("Patient", other) for other in merged_with(self.resource)}
+        return (
+            set(_MENTION.findall(self.body))
+            if "Medication/" in self.body or "Location/" in self.body
+            else set()
+        )
 
 
 def stored_entries(rows: Iterable[Any]) -> Iterator[Entry]:

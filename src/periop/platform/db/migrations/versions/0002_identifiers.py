@@ -20,6 +20,8 @@ def upgrade() -> None:
     identifiers = _numbers_of_resources("identifiers")
     _numbers_of_resources("awaited")
     op.add_column("predictions", sa.Column("unused", sa.Text))
+    # Records are read by other rules than before, so that every patient is scored again.
+    op.execute("DELETE FROM settings WHERE name = 'rules'")
     connection, kind, name = op.get_bind(), "", ""
     while held := connection.execute(_NEXT_RESOURCES, {"kind": kind, "id": name, "most": _AT_ONCE}).all():
         rows = [
