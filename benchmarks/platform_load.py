@@ -31,7 +31,7 @@ from periop.platform.fhir.loading import collection
 from periop.platform.scoring.prefetch import TEMPLATES
 from periop.platform.scoring.replay import FEED, replay
 from periop.platform.scoring.rescoring import Rescorer
-from periop.platform.scoring.rules import RecordOptions, Rules, adopt
+from periop.platform.scoring.rules import RecordOptions, RecordRules, adopt
 from periop.synthetic.hospital import synthetic_hospital
 from periop.synthetic.hospital.feed import journeys, moved
 
@@ -49,7 +49,7 @@ def awaiting_surgery(seed):
 
 
 def set_up(database, patients):
-    rules = Rules.load(RecordOptions())
+    rules = RecordRules.load(RecordOptions())
     adopt(database, rules)
     cohort = synthetic_hospital(10_000).cohort()
     panel = train(cohort, without=["distance_km", "neighbourhood_percent_in_poverty"], repeats=0).model

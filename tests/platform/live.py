@@ -20,7 +20,7 @@ from periop.platform.fhir.bundles import read_bundle
 from periop.platform.fhir.ingestion import ingest
 from periop.platform.fhir.loading import collection
 from periop.platform.scoring.rescoring import Rescorer
-from periop.platform.scoring.rules import RecordOptions, Rules, adopt
+from periop.platform.scoring.rules import RecordOptions, RecordRules, adopt
 from periop.synthetic.hospital import synthetic_hospital
 
 NOW = datetime(2024, 3, 4, 8, 0, tzinfo=UTC)
@@ -81,7 +81,7 @@ class Ward:
         promote(self.database, self.version, FEED)
 
     def configure(self, **options):
-        self.rules = Rules.load(RecordOptions(**options))
+        self.rules = RecordRules.load(RecordOptions(**options))
         adopt(self.database, self.rules)
         self.rescorer = Rescorer(self.database, self.rules)
 

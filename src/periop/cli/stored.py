@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from periop.platform.db.database import Database
-    from periop.platform.scoring.rules import Rules
+    from periop.platform.scoring.rules import RecordRules
 
 
 @contextmanager
-def up_to_date(address: str) -> Iterator[tuple["Database", "Rules"]]:
+def up_to_date(address: str) -> Iterator[tuple["Database", "RecordRules"]]:
     """The database, with every record read by the options that the server was last given."""
     from periop.platform.db.database import Database
     from periop.platform.scoring.rescoring import Rescorer

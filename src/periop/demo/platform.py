@@ -8,10 +8,10 @@ from periop.demo.story import PATIENT, Story
 from periop.models.model import Model
 from periop.platform.db.database import Database
 from periop.platform.db.models import add_model, promote
-from periop.platform.db.operations import Operation, worklist
+from periop.platform.db.operations import BookedOperation, worklist
 from periop.platform.scoring.replay import FEED, replay
 from periop.platform.scoring.rescoring import Rescorer
-from periop.platform.scoring.rules import RecordOptions, Rules, adopt
+from periop.platform.scoring.rules import RecordOptions, RecordRules, adopt
 from periop.reports import formats
 from periop.reports.document import Table
 from periop.reports.index import Card
@@ -30,7 +30,9 @@ def worklist_card(
     options = RecordOptions(
         synthetic=True, feed_has_drugs=True, zip_tables=(Path(ZIP_TABLE),), hospital_zip=HOSPITAL_ZIP
     )
-    booked = _book(story.folder / _DATABASE, Rules.load(options.within(records)), hospital, listed, panel)
+    booked = _book(
+        story.folder / _DATABASE, RecordRules.load(options.within(records)), hospital, listed, panel
+    )
     predictions = {each.patient_id: each.prediction for each in booked if each.prediction}
     people = story.operations.rows_by_key("patient_id", named=True, unique=True)
     rows = [
@@ -62,8 +64,8 @@ def worklist_card(
 
 
 def _book(
-    path: Path, rules: Rules, hospital: Hospital, listed: Sequence[str], panel: Model
-) -> list[Operation]:
+    path: Path, rules: RecordRules, hospital: Hospital, listed: Sequence[str], panel: Model
+) -> list[BookedOperation]:
     path.unlink(missing_ok=True)
     with Database(path, create=True) as database:
         adopt(database, rules)

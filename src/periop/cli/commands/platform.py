@@ -35,11 +35,11 @@ def load(
     from periop.platform.db.access import command_line
     from periop.platform.db.database import Database
     from periop.platform.fhir import loading
-    from periop.platform.scoring.rules import Rules, adopt
+    from periop.platform.scoring.rules import RecordRules, adopt
     from periop.platform.web.config import read_config
 
     files, records = loading.files_in(sources), read_config(config).records
-    rules = records and Rules.load(records)
+    rules = records and RecordRules.load(records)
     with Database(database, create=True) as store:
         if rules:
             adopt(store, rules)

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, delete, insert, select
 
 from periop.platform.db.access import CARD, Caller, log_access, may_have_seen_risk
 from periop.platform.db.database import AnyRow, Database
-from periop.platform.db.operations import Operation
+from periop.platform.db.operations import BookedOperation
 from periop.platform.db.queries import put_new, rows_among
 from periop.platform.db.schema import accesses, cards, estimates, feedback, operations, predictions
 
@@ -28,7 +28,7 @@ class CardFeedback:
 
 
 def record_estimate(
-    database: Database, caller: Caller, operation: Operation, risks: Mapping[str, float]
+    database: Database, caller: Caller, operation: BookedOperation, risks: Mapping[str, float]
 ) -> bool:
     """A clinician's first estimate for an operation is their only one. Returns whether this was it."""
     assert operation.prediction is not None
@@ -54,7 +54,7 @@ def estimates_by(connection: Connection, caller: Caller, ids: Collection[str]) -
     return {row.operation_id: row for row in rows_among(connection, query, estimates.c.operation_id, ids)}
 
 
-def revealed_to(connection: Connection, caller: Caller, among: Sequence[Operation]) -> set[str]:
+def revealed_to(connection: Connection, caller: Caller, among: Sequence[BookedOperation]) -> set[str]:
     """The operations whose risks this person has chosen to see without estimating."""
     query = select(accesses.c.operation_id).where(
         accesses.c.viewer == caller.viewer, accesses.c.action == REVEALED
@@ -64,7 +64,11 @@ def revealed_to(connection: Connection, caller: Caller, among: Sequence[Operatio
 
 
 def record_feedback(
-    database: Database, caller: Caller, operation: Operation, verdict: Verdict | None, comment: str | None
+    database: Database,
+    caller: Caller,
+    operation: BookedOperation,
+    verdict: Verdict | None,
+    comment: str | None,
 ) -> None:
     """It takes the place of this person's last on the same prediction. With nothing to say, that is withdrawn."""
     assert operation.prediction is not None
@@ -90,7 +94,7 @@ def feedback_on(connection: Connection, operation_ids: Collection[str]) -> Seque
     return connection.execute(query.order_by(feedback.c.at)).all()
 
 
-def issue_cards(database: Database, caller: Caller, shown: Sequence[Operation]) -> list[str]:
+def issue_cards(database: Database, caller: Caller, shown: Sequence[BookedOperation]) -> list[str]:
     """Log that these operations are about to be shown, and give each card an id that feedback can name."""
     names = [str(uuid.uuid4()) for _ in shown]
     with database.writing(alone=False) as connection:

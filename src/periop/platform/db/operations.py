@@ -18,7 +18,7 @@ _STAYS_LISTED = timedelta(hours=12)
 
 
 @dataclass(frozen=True)
-class Prediction:
+class StoredPrediction:
     """``risks`` has each outcome's ``low`` and ``high``, which differ only if a missing input leaves the risk open."""
 
     id: str
@@ -47,8 +47,8 @@ class Prediction:
 
 
 @dataclass(frozen=True)
-class Operation:
-    """``details`` are those of ``Plan.details``, and ``banner`` is that of ``History.banner``."""
+class BookedOperation:
+    """``details`` are those of ``TrackedBooking.details``, and ``banner`` is that of ``History.banner``."""
 
     id: str
     patient_id: str
@@ -61,12 +61,12 @@ class Operation:
     banner: dict[str, Any] | None
     stale: bool
     standing_id: str | None
-    prediction: Prediction | None
+    prediction: StoredPrediction | None
 
     @classmethod
     def of(cls, connection: Connection, row: AnyRow) -> Self:
         *own, name, made_at, version, risks = row
-        return cls(*own, name and Prediction(name, made_at, version_of(connection, version), risks))  # type: ignore[call-arg]
+        return cls(*own, name and StoredPrediction(name, made_at, version_of(connection, version), risks))  # type: ignore[call-arg]
 
     @property
     def when(self) -> datetime | None:
@@ -110,20 +110,20 @@ _OF_PERSON = _STANDING.where(patients.c.person_id == bindparam("person"))
 _PATIENT = select(patients).where(patients.c.id == bindparam("id"))
 
 
-def _operations(connection: Connection, rows: Iterable[AnyRow]) -> list[Operation]:
-    return [Operation.of(connection, row) for row in list(rows)]
+def _operations(connection: Connection, rows: Iterable[AnyRow]) -> list[BookedOperation]:
+    return [BookedOperation.of(connection, row) for row in list(rows)]
 
 
 def find_patient(connection: Connection, patient_id: str) -> AnyRow | None:
     return connection.execute(_PATIENT, {"id": patient_id}).first()
 
 
-def find_operation(connection: Connection, operation_id: str) -> Operation | None:
+def find_operation(connection: Connection, operation_id: str) -> BookedOperation | None:
     rows = connection.execute(_STANDING.where(operations.c.id == operation_id))
     return next(iter(_operations(connection, rows)), None)
 
 
-def planned_for(connection: Connection, person_id: str) -> list[Operation]:
+def planned_for(connection: Connection, person_id: str) -> list[BookedOperation]:
     """Soonest first."""
     # The status is tested here, or SQLite may choose its index and walk through every planned operation.
     found = _operations(connection, connection.execute(_OF_PERSON, {"person": person_id}))
@@ -154,7 +154,7 @@ def worklist(
     skip: int,
     most: int,
     among: Collection[str] | None = None,
-) -> list[Operation]:
+) -> list[BookedOperation]:
     """What is to come, soonest first; or what is past, latest first."""
     booked = operations.c.booked_for
     order = booked if view == "upcoming" else booked.desc().nulls_last()
@@ -170,20 +170,20 @@ def labels_in(connection: Connection, view: View, now: datetime) -> Iterator[Any
     return iter(connection.execute(query.where(_in_view(view, now)).order_by(operations.c.booked_for.desc())))
 
 
-def with_those_replaced(connection: Connection, operation: Operation) -> list[str]:
+def with_those_replaced(connection: Connection, operation: BookedOperation) -> list[str]:
     """The ids of an operation and of the bookings that it replaced."""
     earlier = operations.c.request_id.in_(operation.details.get("replaces", []))
     query = select(operations.c.id).join(patients).where(patients.c.person_id == operation.person_id, earlier)
     return [operation.id, *connection.scalars(query)]
 
 
-def as_predicted(connection: Connection, prediction_id: str) -> Operation | None:
+def as_predicted(connection: Connection, prediction_id: str) -> BookedOperation | None:
     """The operation, with this prediction in place of the one that stands."""
     rows = connection.execute(_EVERY.where(predictions.c.id == prediction_id))
     return next(iter(_operations(connection, rows)), None)
 
 
-def predictions_for(connection: Connection, person_id: str) -> list[Operation]:
+def predictions_for(connection: Connection, person_id: str) -> list[BookedOperation]:
     """An entry for every prediction ever made, latest first."""
     query = _EVERY.where(patients.c.person_id == person_id).order_by(
         predictions.c.made_at.desc(), predictions.c.id

@@ -36,14 +36,24 @@ def put(
         connection.execute(insert.on_conflict_do_nothing(), rows)
 
 
-def put_plain(connection: Connection, table: sa.Table, rows: Iterable[tuple[str, ...]]) -> None:
-    """Insert the rows that are not there already. They are all text, so they go straight to the driver."""
-    if rows := sorted(rows):
-        marks = ", ".join(["?" if connection.dialect.name == "sqlite" else "%s"] * len(table.c))
-        columns = ", ".join(table.c.keys())
-        connection.exec_driver_sql(
-            f"INSERT INTO {table.name} ({columns}) VALUES ({marks}) ON CONFLICT DO NOTHING", rows
-        )
+def put_plain(
+    connection: Connection, table: sa.Table, rows: Iterable[tuple[Any, ...]], replacing: Iterable[str] = ()
+) -> None:
+    """`put`, for many whole rows. They go straight to the driver, so each value is text or comes from `as_stored`."""
+    if not (rows := list(rows)):
+        return
+    marks = ", ".join(["?" if connection.dialect.name == "sqlite" else "%s"] * len(table.c))
+    columns, key = ", ".join(table.c.keys()), ", ".join(table.primary_key.columns.keys())
+    changes = ", ".join(f"{name} = excluded.{name}" for name in replacing)
+    action = f"UPDATE SET {changes}" if changes else "NOTHING"
+    connection.exec_driver_sql(
+        f"INSERT INTO {table.name} ({columns}) VALUES ({marks}) ON CONFLICT ({key}) DO {action}", rows
+    )
+
+
+def as_stored(connection: Connection, column: sa.Column[Any], value: Any) -> Any:
+    convert = column.type.dialect_impl(connection.dialect).bind_processor(connection.dialect)
+    return convert(value) if convert else value
 
 
 def put_new(connection: Connection, table: sa.Table, **row: Any) -> bool:

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from periop.ehr.sources.fhir.elements import Resource
 from periop.platform.fhir.bookings import BookingTable, check_codes, check_status, check_times, is_ruled_out
-from periop.platform.fhir.entries import Entry
+from periop.platform.fhir.entries import KeptResource
 from periop.platform.fhir.references import referred_to
 from periop.platform.fhir.revisions import IN_ERROR
 
@@ -37,7 +37,9 @@ def _types(appointment: Resource) -> list[Resource]:
     return [*appointment.get("serviceType", ()), appointment.get("appointmentType", {})]
 
 
-def slot_of(request_id: str, appointments: Sequence[Entry], table: BookingTable) -> AppointmentSlot | None:
+def slot_of(
+    request_id: str, appointments: Sequence[KeptResource], table: BookingTable
+) -> AppointmentSlot | None:
     """The appointment that speaks for a booking: an open one, and of several the last, since clinics come first."""
     linked = [
         each
@@ -54,7 +56,7 @@ def slot_of(request_id: str, appointments: Sequence[Entry], table: BookingTable)
     )
 
 
-def _standing(appointment: Entry) -> tuple[bool, datetime, bool, datetime]:
+def _standing(appointment: KeptResource) -> tuple[bool, datetime, bool, datetime]:
     status, written = appointment.resource["status"], appointment.resource.get("start", "")
     start = datetime.fromisoformat(written) if len(written) >= len("2024-01-31") else _LONG_AGO
     start = start if start.tzinfo else start.replace(tzinfo=UTC)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from periop.ehr.sources.fhir.elements import Resource, codes, codings, start_of, words
+from periop.ehr.terminology.codings import Coding, Translation
 from periop.ehr.terminology.list_files import table_rows
 from periop.ehr.terminology.lookups import Lookups
 from periop.errors import InputError, TableError, listed
@@ -32,16 +33,7 @@ _STANDARD = (
 _TIME = re.compile(r"\d{4}(-\d\d(-\d\d(T\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)?)?)?)?")
 
 
-@dataclass(frozen=True)
-class Code:
-    """A procedure, in one of the systems of values.csv."""
-
-    system: str
-    code: str
-    description: str | None = None
-
-
-BookingTable = Mapping[tuple[str, str], Code | None]
+BookingTable = Mapping[tuple[str, str], Coding | None]
 """By the booking's system and code. An empty system stands for any, and None for "not an operation"."""
 
 
@@ -53,7 +45,7 @@ class Booking:
     status: Status
     description: str
     written: str
-    procedure: Code | None
+    procedure: Coding | None
 
     @property
     def when(self) -> str | None:
@@ -70,7 +62,7 @@ def day_or_time(text: str | None) -> str | None:
 
 
 def read_booking_table(path: Path, lookups: Lookups) -> BookingTable:
-    table: dict[tuple[str, str], Code | None] = {}
+    table: dict[tuple[str, str], Coding | None] = {}
     for place, row in table_rows(path, ["booking_code", "system", "code"], ["booking_system", "description"]):
         procedure = None
         if row["code"].casefold() != NOT_AN_OPERATION:
@@ -84,7 +76,7 @@ def read_booking_table(path: Path, lookups: Lookups) -> BookingTable:
                     systems=listed(lookups.values.allowed("procedure_system")),
                     none=NOT_AN_OPERATION,
                 )
-            procedure = Code(system, row["code"], row["description"] or None)
+            procedure = Coding(system, row["code"], row["description"])
         if table.setdefault((row["booking_system"], row["booking_code"].casefold()), procedure) != procedure:
             raise TableError(
                 "bookings.mapped_twice",
@@ -159,36 +151,35 @@ def booking_of(
     if request.get("doNotPerform") or request.get("intent") in ("proposal", "option"):
         status = "withdrawn"
 
-    def booking(procedure: Code | None) -> Booking:
-        name = description or (procedure and procedure.description) or (given and given[0]["code"])
+    def booking(procedure: Coding | None) -> Booking:
+        name = description or (procedure and procedure.display) or (given and given[0]["code"])
         return Booking(request, status, name or "Unnamed operation", written, procedure)
 
     for key in _keys(request.get("code")):
         if key in table:
             return booking(table[key]) if table[key] else None
-    standard = [
-        Code(system, each["code"], each.get("display") or description)
-        for each in given
-        if (system := lookups.values.meaning("procedure_system", each.get("system", "")))
-    ]
-    operations = [
-        each
-        for each in standard
-        if lookups.operations.matching(each.system, each.code, each.description or "")
-    ]
-    categories = request.get("category", [])
-    is_classed = is_ruled_out(categories, table) or any(
-        each.get("system", "").startswith(_STANDARD) for each in codings(categories)
+    translator, named = lookups.translator, codings_of(request.get("code"))
+    categories = codings_of(request.get("category"))
+    meant = translator.meaning("booking_category", categories) if categories else None
+    found = translator.operation([*named, *([Coding("", "", description)] if description else [])])
+    operations = [each for each in found.codings if lookups.operations.matching(*each)]
+    is_surgical = meant == "surgery" or SURGICAL in codes(request.get("category"))
+    is_other = (
+        meant is not None
+        or is_ruled_out(request.get("category"), table)
+        or any(each.system.startswith(_STANDARD) for each in categories)
+        or any(each.system in _NEVER_OPERATIONS for each in named)
     )
     # With nothing to say what it is, it is shown as unmapped: an operation must not vanish.
-    is_opaque = (
-        not is_classed and not standard and all(each.get("system") not in _NEVER_OPERATIONS for each in given)
-    )
-    if not (operations or SURGICAL in codes(categories) or is_opaque):
+    if not (operations or (is_surgical and found != Translation()) or not (found.understood or is_other)):
         return None
-    order = lookups.values.allowed("procedure_system")
-    usable = [each for each in operations if not systems or each.system in systems]
-    return booking(min(usable, key=lambda each: order.index(each.system), default=None))
+    return booking(next((each for each in operations if not systems or each.system in systems), None))
+
+
+def codings_of(concepts: Any) -> list[Coding]:
+    return [
+        Coding(each.get("system", ""), each["code"], each.get("display", "")) for each in codings(concepts)
+    ]
 
 
 def as_mapped(request: Resource, booking: Booking | None) -> Resource:
@@ -196,4 +187,4 @@ def as_mapped(request: Resource, booking: Booking | None) -> Resource:
     bare = {key: value for key, value in request.items() if key != "code"}
     if booking is None or booking.procedure is None:
         return bare
-    return bare | {"code": {"coding": [{"system": booking.procedure.system, "code": booking.procedure.code}]}}
+    return bare | {"code": {"coding": [booking.procedure._asdict()]}}

@@ -19,7 +19,7 @@ from periop.platform.fhir.bookings import check_booking
 from periop.platform.fhir.entries import (
     KEPT,
     SHARED,
-    Entry,
+    KeptResource,
     bare_withdrawal,
     canonical,
     merged_with,
@@ -54,7 +54,7 @@ class EntryRequest:
     Otherwise it is the held resource that meets ``condition`` or has its identifiers, if there is one.
     """
 
-    entry: Entry
+    entry: KeptResource
     alias: str | None = None
     condition: ResourceSearch | None = None
     only_if_new: bool = False
@@ -120,7 +120,12 @@ def refusal_at(place: str, error: Exception) -> InputError:
 
 def with_references(body: str, targets: Mapping[str, str]) -> str:
     """A resource's canonical JSON, with these references rewritten."""
-    return _REFERENCE.sub(lambda found: f'"reference":"{targets.get(found[1], found[1])}"', body)
+
+    def rewritten(found: re.Match[str]) -> str:
+        target = targets.get(found[1]) or targets.get("/".join(found[1].split("/")[-2:]))
+        return f'"reference":"{target}"' if target else found[0]
+
+    return _REFERENCE.sub(rewritten, body)
 
 
 def _flattened(bundle: Resource) -> Iterator[Any]:
@@ -238,7 +243,7 @@ class _Checker:
             raise ValueError
 
 
-def _entry(resource: Resource, local: Mapping[str, str]) -> Entry | None:
+def _entry(resource: Resource, local: Mapping[str, str]) -> KeptResource | None:
     kind, name = resource["resourceType"], resource["id"]
     if kind not in KEPT:
         return None
@@ -256,10 +261,10 @@ def _entry(resource: Resource, local: Mapping[str, str]) -> Entry | None:
     about, patient = subject_of(resource)
     if about not in (None, "Patient"):
         return None
-    entry = Entry(kind, name, patient, resource, body)
+    entry = KeptResource(kind, name, patient, resource, body)
     if patient is None and kind not in SHARED:
         if IN_ERROR in statuses_of(resource):
-            return Entry.of(bare_withdrawal(resource), None)
+            return KeptResource.of(bare_withdrawal(resource), None)
         if kind != "Appointment" and resource.get("subject", {}).get("type", "Patient") == "Patient":
             raise InputError(
                 "fhir.no_subject", "needs a subject that names its patient by id or by identifier."

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, select
 
 from periop.platform.db.queries import rows_among
 from periop.platform.db.schema import identifiers, resources
-from periop.platform.fhir.entries import Entry, Key, merged_with, stored_entries
+from periop.platform.fhir.entries import KeptResource, Key, merged_with, stored_entries
 from periop.platform.fhir.references import ResourceSearch, Token
 
 _BY_NUMBER = select(resources).join(identifiers)
@@ -18,12 +18,12 @@ class Directory:
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self.held: dict[Key, Entry] = {}
-        self._known: dict[Key, Entry] = {}
+        self.held: dict[Key, KeptResource] = {}
+        self._known: dict[Key, KeptResource] = {}
         self._numbered: dict[Key, set[str]] = defaultdict(set)
         self._asked: dict[tuple[str, str], set[str]] = defaultdict(set)
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: KeptResource) -> None:
         self._known[entry.key] = entry
         for token in entry.identifiers:
             self._numbered[entry.kind, token.value].add(entry.id)
@@ -50,11 +50,11 @@ class Directory:
                 if entry.key not in self._known:
                     self.add(entry)
 
-    def get(self, kind: str, name: str) -> Entry | None:
+    def get(self, kind: str, name: str) -> KeptResource | None:
         self.load_ids([(kind, name)])
         return self._known.get((kind, name))
 
-    def find(self, search: ResourceSearch) -> list[Entry]:
+    def find(self, search: ResourceSearch) -> list[KeptResource]:
         """Those that meet it. What is withdrawn, or merged into another of them, counts only if nothing else does."""
         search = ResourceSearch(search.kind, tuple(self._by_patient_id(*each) for each in search.criteria))
         found = [
@@ -74,7 +74,7 @@ class Directory:
         ids = [each.id for each in self.find(search)] or [search.stand_in]
         return "patient", tuple(Token(None, each) for each in ids)
 
-    def _candidates(self, search: ResourceSearch) -> list[Entry]:
+    def _candidates(self, search: ResourceSearch) -> list[KeptResource]:
         kind = search.kind
         if numbers := [(kind, token.value) for token in search.tokens("identifier")]:
             self.load_numbers(numbers)

@@ -29,7 +29,7 @@ canonical = json.JSONEncoder(
 
 
 @dataclass(frozen=True)
-class Entry:
+class KeptResource:
     """``patient_id`` is None for a drug or a ward, and for a withdrawal or an appointment that names nobody."""
 
     kind: str
@@ -74,10 +74,10 @@ class Entry:
         )
 
 
-def stored_entries(rows: Iterable[Any]) -> Iterator[Entry]:
+def stored_entries(rows: Iterable[Any]) -> Iterator[KeptResource]:
     """Rows of the table of resources, in one order on any database."""
     for kind, name, patient_id, body, received_at in sorted(rows, key=lambda row: row[:2]):
-        yield Entry(kind, name, patient_id, from_json(body), body, received_at)
+        yield KeptResource(kind, name, patient_id, from_json(body), body, received_at)
 
 
 def subject_of(resource: Resource) -> tuple[str | None, str | None]:
@@ -103,12 +103,12 @@ def merged_with(resource: Resource, types: tuple[str, ...] = ("replaced-by", "re
     return list(map(str, names))
 
 
-def following(entry: Entry, old: Entry | None) -> Entry:
+def following(entry: KeptResource, old: KeptResource | None) -> KeptResource:
     """A withdrawal takes what it leaves out from what it withdraws: the patient, the version and the identifiers."""
     if old is None or not entry.is_withdrawn:
         return entry
     inherited = {key: old.resource[key] for key in old.resource.keys() & {"meta", "identifier"}}
-    return Entry.of(inherited | dict(entry.resource), entry.patient_id or old.patient_id)
+    return KeptResource.of(inherited | dict(entry.resource), entry.patient_id or old.patient_id)
 
 
 def bare_withdrawal(resource: Resource) -> Resource:

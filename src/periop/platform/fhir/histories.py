@@ -18,17 +18,17 @@ from periop.platform.db.schema import mentions, resources
 from periop.platform.fhir.appointments import AppointmentSlot, slot_of
 from periop.platform.fhir.banner import banner_of
 from periop.platform.fhir.bookings import Booking, Status, booking_of, day_or_time
-from periop.platform.fhir.entries import SHARED, Entry, stored_entries
+from periop.platform.fhir.entries import SHARED, KeptResource, stored_entries
 from periop.platform.fhir.references import referred_to
 from periop.platform.fhir.revisions import IN_ERROR
 from periop.platform.scoring.clock import LocalClock, latest
-from periop.platform.scoring.rules import Rules
+from periop.platform.scoring.rules import RecordRules
 
 _BEGUN = ("in-progress", "on-hold", "stopped", "completed", "unknown")
 
 
 @dataclass
-class Plan:
+class TrackedBooking:
     """A booking, and what has become of it. Times are on the hospital's clock."""
 
     patient_id: str
@@ -88,11 +88,11 @@ class History:
     """``ids`` are those of records that are merged. ``now`` is the moment at which they are looked at."""
 
     ids: list[str]
-    entries: list[Entry]
-    rules: Rules
+    entries: list[KeptResource]
+    rules: RecordRules
     now: datetime
 
-    def of_kind(self, kind: str) -> list[Entry]:
+    def of_kind(self, kind: str) -> list[KeptResource]:
         return [entry for entry in self.entries if entry.kind == kind]
 
     @cached_property
@@ -103,7 +103,7 @@ class History:
             self.rules.options.time_zone, filter(None, booked), (each.body for each in self.entries)
         )
 
-    def on_one_clock(self, entry: Entry) -> Resource:
+    def on_one_clock(self, entry: KeptResource) -> Resource:
         """As the record tables should read it."""
         return from_json(self.clock.on_one_clock(entry.body)) if self.clock.is_mixed else entry.resource
 
@@ -128,7 +128,7 @@ class History:
             return None
         return banner_of(patient) | {"synthetic": self._context.synthetic or self.rules.options.synthetic}
 
-    def plans(self, systems: Collection[str]) -> list[Plan]:
+    def plans(self, systems: Collection[str]) -> list[TrackedBooking]:
         """Every booking, earliest first. ``systems`` are the code systems that the model knows."""
         plans, rules, appointments = [], self.rules, self.of_kind("Appointment")
         requests = [each.resource for each in self.of_kind("ServiceRequest")]
@@ -137,7 +137,7 @@ class History:
         for entry in self.of_kind("ServiceRequest"):
             booking = booking_of(entry.resource, rules.bookings, rules.settings.lookups, systems)
             if booking and entry.patient_id:
-                plan = Plan(entry.patient_id, booking, booking.status, None)
+                plan = TrackedBooking(entry.patient_id, booking, booking.status, None)
                 self._schedule(plan, booking.when)
                 if slot := slot_of(entry.id, appointments, rules.bookings):
                     self._follow_slot(plan, entry, slot)
@@ -162,10 +162,10 @@ class History:
         except (TypeError, ValueError, OverflowError):
             return None
 
-    def _schedule(self, plan: Plan, written: str | None) -> None:
+    def _schedule(self, plan: TrackedBooking, written: str | None) -> None:
         plan.written_time, plan.when = written, self.time(written)
 
-    def _follow_slot(self, plan: Plan, request: Entry, slot: AppointmentSlot) -> None:
+    def _follow_slot(self, plan: TrackedBooking, request: KeptResource, slot: AppointmentSlot) -> None:
         """An appointment gives the time. One that is called off cancels the booking, unless that has since moved."""
         start = day_or_time(slot.start)
         if slot.is_called_off and plan.status == "planned":
@@ -175,7 +175,7 @@ class History:
             plan.status = "cancelled"
         self._schedule(plan, start or plan.written_time)
 
-    def _follow(self, plan: Plan, request: Entry) -> None:
+    def _follow(self, plan: TrackedBooking, request: KeptResource) -> None:
         """Take the word of any Procedure that is based on the booking."""
         if plan.status == "withdrawn":
             return
@@ -188,10 +188,10 @@ class History:
         elif not all(self._was_rebooked(plan, request, attempt) for attempt in abandoned):
             plan.status = "cancelled"
 
-    def _start(self, procedure: Entry) -> datetime | None:
+    def _start(self, procedure: KeptResource) -> datetime | None:
         return self.time(start_of(procedure.resource, "performed"))
 
-    def _was_rebooked(self, plan: Plan, request: Entry, attempt: Entry) -> bool:
+    def _was_rebooked(self, plan: TrackedBooking, request: KeptResource, attempt: KeptResource) -> bool:
         """Whether a booking that was called off is still open, for a later day or by a later word."""
         if plan.status != "planned":
             return False
@@ -203,7 +203,7 @@ class History:
         return local and self.clock.instant(latest(local) if end_of_day else local)
 
 
-def _is_later(one: Entry, other: Entry | AppointmentSlot) -> bool:
+def _is_later(one: KeptResource, other: KeptResource | AppointmentSlot) -> bool:
     return bool(one.received_at and other.received_at and one.received_at > other.received_at)
 
 
@@ -227,7 +227,7 @@ def merged_groups(connection: Connection, ids: Iterable[str]) -> list[list[str]]
 
 def read_entries(
     connection: Connection, ids: Collection[str]
-) -> tuple[Mapping[str, list[Entry]], list[Entry]]:
+) -> tuple[Mapping[str, list[KeptResource]], list[KeptResource]]:
     """Each patient's resources, and the drugs and wards to which they refer."""
     own = defaultdict(list)
     for entry in stored_entries(rows_among(connection, select(resources), resources.c.patient_id, ids)):

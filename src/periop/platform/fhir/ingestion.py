@@ -11,11 +11,11 @@ from sqlalchemy import Connection, bindparam, delete, exists, select, true, upda
 from periop.errors import InputError
 from periop.platform.db.access import Caller, log_access
 from periop.platform.db.database import Database
-from periop.platform.db.queries import in_parts, put, put_plain, rows_among
+from periop.platform.db.queries import as_stored, in_parts, put, put_plain, rows_among
 from periop.platform.db.schema import accesses, awaited, identifiers, mentions, patients, receipts, resources
 from periop.platform.fhir.bundles import Bundle
 from periop.platform.fhir.directory import Directory
-from periop.platform.fhir.entries import SHARED, Entry, Key, following, stored_entries
+from periop.platform.fhir.entries import SHARED, KeptResource, Key, following, stored_entries
 from periop.platform.fhir.matching import Matched, Skipped, match_entries, resolved, searches_in
 from periop.platform.fhir.references import AWAITED
 from periop.platform.fhir.revisions import replaces
@@ -30,7 +30,7 @@ class Receipt:
     """What became of each entry, the resource that it is or its refusal, and the patients whom the Bundle was about."""
 
     fates: list[Fate]
-    entries: list[Entry | InputError | None]
+    entries: list[KeptResource | InputError | None]
     patients: set[str]
 
 
@@ -39,17 +39,21 @@ def ingest(database: Database, bundle: Bundle, caller: Caller) -> Receipt:
     with database.writing() as connection:
         now, directory = database.now(), Directory(connection)
         matched = [
-            following(each, directory.held.get(each.key)) if isinstance(each, Entry) else each
+            following(each, directory.held.get(each.key)) if isinstance(each, KeptResource) else each
             for each in match_entries(bundle, directory)
         ]
-        owners = {each.patient_id or "" for each in matched if isinstance(each, Entry)}
+        owners = {each.patient_id or "" for each in matched if isinstance(each, KeptResource)}
         repeated = _recipients(connection, bundle.digest, owners)
-        changed: dict[Key, Entry] = {}
+        changed: dict[Key, KeptResource] = {}
         fates: list[Fate] = []
         for each in matched:
-            old = changed.get(each.key) or directory.held.get(each.key) if isinstance(each, Entry) else None
+            old = (
+                changed.get(each.key) or directory.held.get(each.key)
+                if isinstance(each, KeptResource)
+                else None
+            )
             fates.append(fate := _fate(each, old, repeated))
-            if isinstance(each, Entry) and fate in ("created", "updated"):
+            if isinstance(each, KeptResource) and fate in ("created", "updated"):
                 changed[each.key] = each
         changed |= {each.key: each for each in _waited_for(connection, changed, directory)}
         before = {key: directory.held[key] for key in changed if key in directory.held}
@@ -76,8 +80,8 @@ def _recipients(connection: Connection, digest: str | None, owners: set[str]) ->
     }
 
 
-def _fate(entry: Matched, old: Entry | None, repeated: set[str]) -> Fate:
-    if not isinstance(entry, Entry):
+def _fate(entry: Matched, old: KeptResource | None, repeated: set[str]) -> Fate:
+    if not isinstance(entry, KeptResource):
         return entry.why if isinstance(entry, Skipped) else "refused"
     if old is None:
         return "created"
@@ -88,7 +92,9 @@ def _fate(entry: Matched, old: Entry | None, repeated: set[str]) -> Fate:
     return "updated" if not is_retry and replaces(entry.resource, old.resource) else "outdated"
 
 
-def _waited_for(connection: Connection, arrived: dict[Key, Entry], directory: Directory) -> Iterator[Entry]:
+def _waited_for(
+    connection: Connection, arrived: dict[Key, KeptResource], directory: Directory
+) -> Iterator[KeptResource]:
     """The held resources that named one of these before it came, each now pointing at it."""
     if not arrived or connection.scalar(_ANY_AWAITED) is None:
         return
@@ -109,7 +115,7 @@ def _waited_for(connection: Connection, arrived: dict[Key, Entry], directory: Di
 
 
 def _retire_stand_ins(
-    connection: Connection, changed: dict[Key, Entry], before: dict[Key, Entry]
+    connection: Connection, changed: dict[Key, KeptResource], before: dict[Key, KeptResource]
 ) -> set[str]:
     """Hand the log and receipts of records that waited to their patient, and remove the ids that they waited under."""
     heirs = {
@@ -134,7 +140,7 @@ def _retire_stand_ins(
     return retired
 
 
-def _write(connection: Connection, changed: list[Entry], names: set[str], now: datetime) -> None:
+def _write(connection: Connection, changed: list[KeptResource], names: set[str], now: datetime) -> None:
     named = {(each.patient_id, *other) for each in changed if each.patient_id for other in each.mentions}
     merged = {other for _, kind, other in named if kind == "Patient"}
     for part in in_parts(entry.id for entry in changed if entry.kind == "Patient"):
@@ -143,12 +149,12 @@ def _write(connection: Connection, changed: list[Entry], names: set[str], now: d
         merged.update(connection.scalars(delete(mentions).where(links).returning(mentions.c.id)))
     mark = _stale(now) | {"changed_at": now}
     put(connection, patients, [{"id": name, "person_id": name, **mark} for name in names], mark)
-    rows = [
-        {"kind": each.kind, "id": each.id, "patient_id": each.patient_id, "body": each.body}
-        | {"received_at": each.received_at or now}
-        for each in changed
-    ]
-    put(connection, resources, rows, ["patient_id", "body", "received_at"])
+    times = {
+        each: as_stored(connection, resources.c.received_at, each or now)
+        for each in {each.received_at for each in changed}
+    }
+    rows = ((each.kind, each.id, each.patient_id, each.body, times[each.received_at]) for each in changed)
+    put_plain(connection, resources, rows, ["patient_id", "body", "received_at"])
     put_plain(connection, mentions, named)
     for part in in_parts(merged):
         mark_stale(connection, now, patients.c.id.in_(part))
@@ -158,7 +164,7 @@ def _write(connection: Connection, changed: list[Entry], names: set[str], now: d
             mark_stale(connection, now, patients.c.id.in_(users))
 
 
-def _index(connection: Connection, changed: list[Entry], before: dict[Key, Entry]) -> None:
+def _index(connection: Connection, changed: list[KeptResource], before: dict[Key, KeptResource]) -> None:
     """Keep the look-ups by identifier in step."""
     for table, values_of in ((identifiers, _numbers), (awaited, _awaited_numbers)):
         old = {(*key, value) for key, each in before.items() for value in values_of(each)}
@@ -168,11 +174,11 @@ def _index(connection: Connection, changed: list[Entry], before: dict[Key, Entry
         put_plain(connection, table, new - old)
 
 
-def _numbers(entry: Entry) -> list[str]:
+def _numbers(entry: KeptResource) -> list[str]:
     return [token.value for token in entry.identifiers]
 
 
-def _awaited_numbers(entry: Entry) -> list[str]:
+def _awaited_numbers(entry: KeptResource) -> list[str]:
     return [token.value for search in searches_in(entry) for _, tokens in search.criteria for token in tokens]
 
 

@@ -11,7 +11,7 @@ from periop.ehr.sources.fhir.elements import codes, start_of, words
 from periop.errors import InputError, listed
 from periop.platform.fhir.bundles import UNSETTLED, Bundle, EntryRequest, refusal_at, with_references
 from periop.platform.fhir.directory import Directory
-from periop.platform.fhir.entries import SHARED, Entry, subject_of
+from periop.platform.fhir.entries import SHARED, KeptResource, subject_of
 from periop.platform.fhir.references import (
     AWAITS,
     ResourceSearch,
@@ -31,10 +31,10 @@ class Skipped:
     """An entry that changes nothing: ``entry`` already meets its ``ifNoneExist``, or there is nothing to keep."""
 
     why: Literal["exists", "absent", "ignored"]
-    entry: Entry | None = None
+    entry: KeptResource | None = None
 
 
-Matched = Entry | Skipped | InputError
+Matched = KeptResource | Skipped | InputError
 
 
 def match_entries(
@@ -63,13 +63,13 @@ def match_entries(
     return found
 
 
-def searches_in(entry: Entry) -> Iterator[ResourceSearch]:
+def searches_in(entry: KeptResource) -> Iterator[ResourceSearch]:
     """For what it names that has not arrived."""
     references = followed_references(entry.resource) if entry.is_waiting else ()
     return (ResourceSearch.parse(each[AWAITS]) for each, _ in references if AWAITS in each)
 
 
-def resolved(entry: Entry, directory: Directory) -> Entry:
+def resolved(entry: KeptResource, directory: Directory) -> KeptResource:
     """With every reference that awaits a resource pointed at it, if it is there."""
     if not entry.is_waiting:
         return entry
@@ -89,7 +89,7 @@ def resolved(entry: Entry, directory: Directory) -> Entry:
         if len(found) == 1:
             reference["reference"] = "/".join(found[0].key)
             del reference[AWAITS]
-    return Entry.of(resource, subject_of(resource)[1] or entry.patient_id, entry.received_at)
+    return KeptResource.of(resource, subject_of(resource)[1] or entry.patient_id, entry.received_at)
 
 
 class _Matcher:
@@ -127,7 +127,7 @@ class _Matcher:
         return entry
 
     def linked(self, entry: Matched) -> Matched:
-        if not isinstance(entry, Entry):
+        if not isinstance(entry, KeptResource):
             return entry
         entry = resolved(self._renamed(entry), self._directory)
         if f"/{UNSETTLED}" in entry.body:
@@ -142,13 +142,13 @@ class _Matcher:
             return self._with_patient(entry)
         return entry
 
-    def _renamed(self, entry: Entry) -> Entry:
+    def _renamed(self, entry: KeptResource) -> KeptResource:
         if not self._targets or (body := with_references(entry.body, self._targets)) == entry.body:
             return entry
         resource = from_json(body)
         return replace(entry, patient_id=subject_of(resource)[1], resource=resource, body=body)
 
-    def _meeting(self, asked: EntryRequest) -> Entry | None:
+    def _meeting(self, asked: EntryRequest) -> KeptResource | None:
         assert asked.condition is not None
         criteria = tuple(
             (name, tuple(map(self._patient_named, tokens)) if name == "patient" else tokens)
@@ -166,7 +166,7 @@ class _Matcher:
     def _patient_named(self, token: Token) -> Token:
         return Token(None, referent(self._targets.get(f"Patient/{token.value}", ""))[1] or token.value)
 
-    def _namesake(self, entry: Entry) -> Entry | None:
+    def _namesake(self, entry: KeptResource) -> KeptResource | None:
         """The resource that this one is, going by its identifiers."""
         if not (tokens := [each for each in entry.identifiers if each.system]):
             return None
@@ -185,7 +185,7 @@ class _Matcher:
             raise InputError("fhir.id_taken", "has the id of a resource with other identifiers.")
         return entry.id
 
-    def _has_stray_subject(self, entry: Entry) -> bool:
+    def _has_stray_subject(self, entry: KeptResource) -> bool:
         """A ``urn:uuid`` means nothing outside its own Bundle, unless it is the patient's id."""
         subject = (
             entry.resource.get("subject", {}) if entry.kind not in ("Patient", "Appointment", *SHARED) else {}
@@ -193,7 +193,7 @@ class _Matcher:
         is_urn = subject.get("reference", "").startswith("urn:")
         return is_urn and self._directory.get("Patient", str(entry.patient_id)) is None
 
-    def _with_patient(self, appointment: Entry) -> Matched:
+    def _with_patient(self, appointment: KeptResource) -> Matched:
         """An appointment that names no patient is for whoever it was for before, or its request is for."""
         requests = filter(None, referred_to(appointment.resource, "basedOn"))
         known = [self._directory.get("ServiceRequest", name) for name in requests]
@@ -209,7 +209,7 @@ class _Matcher:
         return Skipped("ignored")
 
 
-def _stored_as(entry: Entry, name: str, condition: ResourceSearch | None) -> Entry:
+def _stored_as(entry: KeptResource, name: str, condition: ResourceSearch | None) -> KeptResource:
     """It takes the identifier that it was sought by, if it has none of that system, so that it is found again."""
     systems = {each.system for each in entry.identifiers}
     sought = condition.tokens("identifier") if condition and not entry.is_withdrawn else []
@@ -221,10 +221,10 @@ def _stored_as(entry: Entry, name: str, condition: ResourceSearch | None) -> Ent
     resource = {**entry.resource, "id": name}
     if lacking:
         resource["identifier"] = [*(resource["identifier"] if entry.identifiers else ()), *lacking]
-    return Entry.of(resource, name if entry.kind == "Patient" else entry.patient_id)
+    return KeptResource.of(resource, name if entry.kind == "Patient" else entry.patient_id)
 
 
-def _essence(entry: Entry) -> object:
+def _essence(entry: KeptResource) -> object:
     """What two resources must share besides an identifier to be one. A specimen's number is on each of its results."""
     resource = entry.resource
     if entry.kind == "Patient":
@@ -234,7 +234,7 @@ def _essence(entry: Entry) -> object:
     return entry.patient_id, what, start_of(resource, "effective"), start_of(resource, "performed")
 
 
-def _clash(one: Entry, other: Entry) -> bool:
+def _clash(one: KeptResource, other: KeptResource) -> bool:
     """Whether some system numbers them differently."""
     agreed = {each.system for each in one.identifiers & other.identifiers}
     return bool(
@@ -242,7 +242,7 @@ def _clash(one: Entry, other: Entry) -> bool:
     )
 
 
-def _several(found: list[Entry]) -> InputError:
+def _several(found: list[KeptResource]) -> InputError:
     return InputError(
         "fhir.several_matches",
         "names a resource by a search or an identifier that fits several: {matches}.",

@@ -25,11 +25,11 @@ from periop.models.model import Model
 from periop.models.screening import Filling, screen_all
 from periop.platform.db.models import Version
 from periop.platform.fhir.bookings import as_mapped
-from periop.platform.fhir.entries import Entry
-from periop.platform.fhir.histories import History, Plan
+from periop.platform.fhir.entries import KeptResource
+from periop.platform.fhir.histories import History, TrackedBooking
 from periop.platform.scoring.clock import latest
 from periop.platform.scoring.fulfilment import close_overtaken
-from periop.platform.scoring.rules import Rules
+from periop.platform.scoring.rules import RecordRules
 from periop.vocabulary.inputs import Input, NumberInput
 from periop.vocabulary.notes import Notes
 from periop.vocabulary.parsing import as_text
@@ -57,7 +57,7 @@ class Case:
 @dataclass
 class Finding:
     history: History
-    plans: list[Plan]
+    plans: list[TrackedBooking]
     cases: list[Case] = field(default_factory=list)
 
 
@@ -65,9 +65,9 @@ class Finding:
 class Assessor:
     """``coverage`` is what the hospital's feed is known to carry. It grows with what is read."""
 
-    rules: Rules
+    rules: RecordRules
     version: Version | None
-    shared: Sequence[Entry]
+    shared: Sequence[KeptResource]
     coverage: Coverage
 
     def assess(self, histories: Sequence[History]) -> list[Finding]:
@@ -136,7 +136,11 @@ class Assessor:
                 now = history.clock.local(history.now)
                 plans.append(plan)
                 operations.append(
-                    asdict(procedure)
+                    {
+                        "system": procedure.system,
+                        "code": procedure.code,
+                        "description": procedure.display or None,
+                    }
                     | {PATIENT: history.person(plan.patient_id), "surgeon": plan.surgeon}
                     | {"started": latest(plan.when or now), "as_of": now}
                 )
@@ -199,7 +203,7 @@ def _failure(error: Exception) -> str:
     return "The records could not be read. The server's log says where."
 
 
-def _add_cases(findings: list[Finding], records: Records, rules: Rules) -> None:
+def _add_cases(findings: list[Finding], records: Records, rules: RecordRules) -> None:
     operations = index_operations(records, rules.settings).operations
     if operations.is_empty():
         return

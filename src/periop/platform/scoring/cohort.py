@@ -23,7 +23,7 @@ from periop.ehr.features.outcomes import mortality
 from periop.platform.db.database import Database
 from periop.platform.db.schema import cases, operations, patients
 from periop.platform.scoring.assessment import DAYS_TO_DISCHARGE
-from periop.platform.scoring.rules import Rules
+from periop.platform.scoring.rules import RecordRules
 
 BEGAN = "began_at"
 INSTANT = pl.Datetime("us", "UTC")
@@ -48,7 +48,9 @@ def unpacked(column: str, schema: Mapping[str, Any]) -> pl.Expr:
     return pl.col(column).str.json_decode(pl.Struct(schema)).struct.unnest()
 
 
-def stored_cohort(database: Database, rules: Rules, features: Sequence[str] | None = None) -> pl.DataFrame:
+def stored_cohort(
+    database: Database, rules: RecordRules, features: Sequence[str] | None = None
+) -> pl.DataFrame:
     """With every feature, or those named, and a last column of when each operation began."""
     wanted = {
         name: pl.String() if name == DATE else kind
@@ -101,7 +103,9 @@ def stored_cohort(database: Database, rules: Rules, features: Sequence[str] | No
     )
 
 
-def settled_cohort(database: Database, rules: Rules, features: Sequence[str] | None = None) -> pl.DataFrame:
+def settled_cohort(
+    database: Database, rules: RecordRules, features: Sequence[str] | None = None
+) -> pl.DataFrame:
     """`stored_cohort`, with no complications from the first recent operation whose patient is still in hospital.
 
     Complications are known at discharge, and patients without them go home first. So later operations must wait.

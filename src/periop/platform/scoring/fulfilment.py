@@ -11,14 +11,16 @@ from periop.ehr.columns import PATIENT
 from periop.ehr.features.selection import with_deaths
 from periop.ehr.records import Records
 from periop.ehr.terminology.code_lists import code_key
-from periop.platform.fhir.histories import History, Plan
+from periop.platform.fhir.histories import History, TrackedBooking
 from periop.platform.scoring.clock import latest
-from periop.platform.scoring.rules import Rules
+from periop.platform.scoring.rules import RecordRules
 
 _DAYS_LATE = timedelta(days=2)
 
 
-def close_overtaken(booked: Iterable[tuple[History, list[Plan]]], records: Records, rules: Rules) -> None:
+def close_overtaken(
+    booked: Iterable[tuple[History, list[TrackedBooking]]], records: Records, rules: RecordRules
+) -> None:
     """Close the bookings that the records have overtaken."""
     operations = _by_patient(records.operations.sort("started", "code"))
     open_stays = _by_patient(records.stays.filter("inpatient", pl.col("discharged").is_null()))
@@ -53,12 +55,12 @@ def _by_patient(rows: pl.DataFrame) -> dict[str, list[dict[str, Any]]]:
     return found
 
 
-def _is_as_booked(operation: dict[str, Any], plan: Plan) -> bool:
+def _is_as_booked(operation: dict[str, Any], plan: TrackedBooking) -> bool:
     procedure = plan.booking.procedure
     return procedure is not None and code_key(procedure.code, procedure.system) == operation["code"]
 
 
-def _fulfils(operation: dict[str, Any], plan: Plan, history: History) -> bool:
+def _fulfils(operation: dict[str, Any], plan: TrackedBooking, history: History) -> bool:
     """Whether an operation that names no booking is this one.
 
     It came after the booking was made, and either was on the booked day or just after, or has the booked code.

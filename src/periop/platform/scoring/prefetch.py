@@ -10,13 +10,13 @@ from periop.ehr.sources.fhir.resources import MALFORMED
 from periop.errors import InputError, listed
 from periop.platform.db.database import Database
 from periop.platform.db.models import live_version
-from periop.platform.db.operations import Operation, Prediction
+from periop.platform.db.operations import BookedOperation, StoredPrediction
 from periop.platform.fhir.bundles import EntryRequest, read_bundle
-from periop.platform.fhir.entries import SHARED, Entry
+from periop.platform.fhir.entries import SHARED, KeptResource
 from periop.platform.fhir.histories import History
 from periop.platform.fhir.references import referent
 from periop.platform.scoring.assessment import Assessor
-from periop.platform.scoring.rules import Rules
+from periop.platform.scoring.rules import RecordRules
 
 _ID = "{{context.patientId}}"
 TEMPLATES = {
@@ -32,8 +32,8 @@ TEMPLATES = {
 
 
 def operations_in(
-    database: Database, rules: Rules, patient_id: str, prefetch: Mapping[str, Any]
-) -> list[Operation]:
+    database: Database, rules: RecordRules, patient_id: str, prefetch: Mapping[str, Any]
+) -> list[BookedOperation]:
     """The planned operations. A gap in the records is refused: it would pass for good health."""
     with database.reading() as connection:
         version = live_version(connection)
@@ -52,7 +52,7 @@ def operations_in(
         )
     (finding,) = Assessor(rules, version, (), Coverage()).assess([history])
     return [
-        Operation(
+        BookedOperation(
             id="",
             patient_id=patient_id,
             person_id=patient_id,
@@ -64,14 +64,16 @@ def operations_in(
             banner=history.banner(patient_id),
             stale=False,
             standing_id=None,
-            prediction=Prediction("", history.now, version, plan.risks) if version and plan.risks else None,
+            prediction=StoredPrediction("", history.now, version, plan.risks)
+            if version and plan.risks
+            else None,
         )
         for plan in finding.plans
         if plan.status == "planned"
     ]
 
 
-def _entries(prefetch: Mapping[str, Any], keys: tuple[str, ...], patient_id: str) -> list[Entry]:
+def _entries(prefetch: Mapping[str, Any], keys: tuple[str, ...], patient_id: str) -> list[KeptResource]:
     try:
         if gaps := [f"{key} ({gap})" for key in keys if (gap := _gap(prefetch, key))]:
             raise HTTPException(
@@ -121,7 +123,7 @@ def _sent(value: Any) -> Iterator[dict[str, Any]]:
         yield from value.get("entry", ()) if value["resourceType"] == "Bundle" else [{"resource": value}]
 
 
-def _names_no_drug(entry: Entry, history: History) -> bool:
+def _names_no_drug(entry: KeptResource, history: History) -> bool:
     """An order that only points to a Medication which did not come with it."""
     reference = entry.resource.get("medicationReference") if entry.kind not in SHARED else None
     if not isinstance(reference, dict) or reference.get("display"):

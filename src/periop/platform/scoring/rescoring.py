@@ -14,10 +14,10 @@ from periop.platform.db.database import AnyRow, Database
 from periop.platform.db.models import Version, live_version
 from periop.platform.db.queries import in_parts, put, rows_among, set_setting, setting
 from periop.platform.db.schema import cases, operations, patients, predictions
-from periop.platform.fhir.histories import History, Plan, merged_groups, read_entries
+from periop.platform.fhir.histories import History, TrackedBooking, merged_groups, read_entries
 from periop.platform.fhir.ingestion import mark_stale, new_revision
 from periop.platform.scoring.assessment import Assessor, Finding
-from periop.platform.scoring.rules import Rules, options_in
+from periop.platform.scoring.rules import RecordRules, options_in
 
 _BATCH = 200
 _ATTEMPTS = 3
@@ -28,7 +28,7 @@ _DERIVED = ("status", "booked_for", "began_at", "details", "prediction_id")
 class Rescorer:
     """The work is done outside any transaction, and kept only if the patient has not changed meanwhile."""
 
-    def __init__(self, database: Database, rules: Rules) -> None:
+    def __init__(self, database: Database, rules: RecordRules) -> None:
         self.database, self.rules = database, rules
         self._adopted = rules.fingerprint
         self._turn = threading.Lock()
@@ -90,7 +90,7 @@ class Rescorer:
     def load(self, connection: Connection, groups: list[list[str]]) -> tuple[Assessor, list[History]]:
         if (adopted := setting(connection, "rules")) != self._adopted:
             # Another process has been given new options, or has found a table edited.
-            self.rules, self._adopted = Rules.load(options_in(connection)), adopted
+            self.rules, self._adopted = RecordRules.load(options_in(connection)), adopted
         own, shared = read_entries(connection, [name for group in groups for name in group])
         now = self.database.now()
         histories = [
@@ -175,7 +175,7 @@ def _write_operations(
         connection.execute(update(operations).where(operations.c.id.in_(part)).values(status="withdrawn"))
 
 
-def _operation(history: History, plan: Plan) -> dict[str, Any]:
+def _operation(history: History, plan: TrackedBooking) -> dict[str, Any]:
     return {
         "patient_id": plan.patient_id,
         "request_id": plan.request_id,

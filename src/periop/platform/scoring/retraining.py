@@ -21,7 +21,7 @@ from periop.platform.db.models import Version, add_model, live_version
 from periop.platform.scoring.assessment import risks_of
 from periop.platform.scoring.cohort import BEGAN, is_synthetic, never_known, settled_cohort
 from periop.platform.scoring.comparison import PairedComparison
-from periop.platform.scoring.rules import Rules
+from periop.platform.scoring.rules import RecordRules
 from periop.results import NOT_IN_JSON, Result
 from periop.tables.writing.files import FilePath
 from periop.validation.cautions import ENOUGH_EVENTS
@@ -53,7 +53,7 @@ class Retraining(Result):
 
 def retrain(
     database: Database,
-    rules: Rules,
+    rules: RecordRules,
     caller: Caller,
     *,
     test_from: date | None = None,

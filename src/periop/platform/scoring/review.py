@@ -28,7 +28,7 @@ from periop.platform.scoring.cohort import (
     unpacked,
 )
 from periop.platform.scoring.comparison import PairedComparison, performance_of
-from periop.platform.scoring.rules import Rules
+from periop.platform.scoring.rules import RecordRules
 from periop.results import NOT_IN_JSON, Result
 from periop.stats.performance.record import Performance
 from periop.validation.job import validate
@@ -113,7 +113,7 @@ def _exact_risks(column: str) -> Iterator[pl.Expr]:
         yield (low < high).alias(f"{name}_is_open")
 
 
-def review(database: Database, rules: Rules) -> LiveReview:
+def review(database: Database, rules: RecordRules) -> LiveReview:
     cohort = settled_cohort(database, rules, ["surgery_type"])
     with database.reading() as connection:
         bookings = dict(
@@ -285,7 +285,7 @@ def _outcome(rows: pl.DataFrame, name: str) -> OutcomeReview:
     )
 
 
-def _warnings(rules: Rules, waiting: int) -> Iterator[Message]:
+def _warnings(rules: RecordRules, waiting: int) -> Iterator[Message]:
     options = rules.options
     if all(each is None for each in (options.deaths_until, options.deaths_lag_days, options.follow_up_days)):
         yield Message(

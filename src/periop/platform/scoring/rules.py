@@ -25,7 +25,7 @@ from periop.platform.fhir.ingestion import mark_stale
 from periop.vocabulary.schema import Schema
 
 _ABOUT_DEATHS = {"deaths_until", "deaths_lag_days", "follow_up_days"}
-_FILES = {"tables", "zip_tables", "bookings"}
+_FILES = {"tables", "zip_tables", "bookings", "snomed_maps", "vocabulary"}
 
 
 class RecordOptions(Schema):
@@ -34,6 +34,8 @@ class RecordOptions(Schema):
     time_zone: str | None = None
     bookings: Path | None = None
     tables: Path | None = None
+    snomed_maps: tuple[Path, ...] = ()
+    vocabulary: Path | None = None
     zip_tables: tuple[Path, ...] = ()
     hospital_zip: str | None = None
     min_stay: float = Field(24, ge=0)
@@ -49,13 +51,12 @@ class RecordOptions(Schema):
     def within(self, folder: Path) -> Self:
         """With its paths taken from ``folder``."""
         folder = folder.absolute()
+        given = {name: getattr(self, name) for name in _FILES}
         paths = {
-            name: path and folder / path
-            for name, path in (("bookings", self.bookings), ("tables", self.tables))
+            name: tuple(folder / path for path in each) if isinstance(each, tuple) else each and folder / each
+            for name, each in given.items()
         }
-        return self.model_copy(
-            update={**paths, "zip_tables": tuple(folder / path for path in self.zip_tables)}
-        )
+        return self.model_copy(update=paths)
 
     def deaths_known_until(self, today: date) -> date | None:
         rolling = None if self.deaths_lag_days is None else today - timedelta(days=self.deaths_lag_days)
@@ -63,7 +64,7 @@ class RecordOptions(Schema):
 
 
 @dataclass(frozen=True, eq=False)
-class Rules:
+class RecordRules:
     options: RecordOptions
     settings: Settings
     bookings: BookingTable
@@ -72,7 +73,9 @@ class Rules:
     def load(cls, options: RecordOptions) -> Self:
         Clock(options.time_zone)
         settings = Settings(
-            lookups=load_lookups(options.tables),
+            lookups=load_lookups(
+                options.tables, snomed_maps=options.snomed_maps, vocabulary=options.vocabulary
+            ),
             neighbourhoods=read_neighbourhoods(options.zip_tables, options.hospital_zip),
             min_stay_hours=options.min_stay,
             result_delay_hours=options.result_delay,
@@ -94,7 +97,8 @@ class Rules:
         options = self.options
         digest = hashlib.sha256(version("periop").encode())
         digest.update(options.model_dump_json(exclude=_ABOUT_DEATHS | _FILES).encode())
-        for path in (*sorted(self.settings.lookups.replaced), *options.zip_tables, options.bookings):
+        digest.update(self.settings.lookups.fingerprint.encode())
+        for path in (*options.zip_tables, options.bookings):
             digest.update(hashlib.sha256(path.read_bytes() if path else b"").digest())
         return digest.hexdigest()
 
@@ -103,13 +107,13 @@ def options_in(connection: Connection) -> RecordOptions:
     return RecordOptions.model_validate(setting(connection, "record_options", {}))
 
 
-def kept_rules(database: Database) -> Rules:
+def kept_rules(database: Database) -> RecordRules:
     """Those that the database was last given."""
     with database.reading() as connection:
-        return Rules.load(options_in(connection))
+        return RecordRules.load(options_in(connection))
 
 
-def adopt(database: Database, rules: Rules) -> None:
+def adopt(database: Database, rules: RecordRules) -> None:
     """Keep the options for later commands. If they read records differently, every patient is looked at again."""
     with database.writing() as connection:
         set_setting(

@@ -12,7 +12,7 @@ from periop.platform.db import judgements
 from periop.platform.db.access import record_access
 from periop.platform.db.judgements import LONGEST_COMMENT, REVEALED, Verdict
 from periop.platform.db.operations import (
-    Operation,
+    BookedOperation,
     as_predicted,
     find_operation,
     inputs_of,
@@ -28,7 +28,7 @@ from periop.vocabulary.numbers import parse_quantity
 VERDICTS: dict[Verdict, str] = {"agree": "I agree", "too high": "Too high", "too low": "Too low"}
 
 
-def _operation(platform: Platform, operation_id: str) -> Operation:
+def _operation(platform: Platform, operation_id: str) -> BookedOperation:
     """With any new records read."""
     for is_last in (False, True):
         with platform.database.reading() as connection:
@@ -59,7 +59,7 @@ def read_estimates(model: Model, fields: Mapping[str, str]) -> tuple[dict[str, f
 
 
 def _patient_page(
-    browser: Browser, request: Request, principal: Principal, operation: Operation, **form: Any
+    browser: Browser, request: Request, principal: Principal, operation: BookedOperation, **form: Any
 ) -> Response:
     platform, caller, prediction = browser.platform, principal.caller, operation.prediction
     with platform.database.reading() as connection:

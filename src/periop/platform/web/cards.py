@@ -4,7 +4,7 @@ import re
 from datetime import datetime
 from typing import Any
 
-from periop.platform.db.operations import Operation
+from periop.platform.db.operations import BookedOperation
 from periop.platform.web import wording
 from periop.reports.document import DISCLAIMER, SYNTHETIC_LABEL
 
@@ -21,7 +21,7 @@ def _plain(text: str) -> str:
     return _MARKDOWN.sub(r"\\\g<0>", " ".join(text.split()))
 
 
-def card(operation: Operation, name: str, address: str, now: datetime) -> dict[str, Any]:
+def card(operation: BookedOperation, name: str, address: str, now: datetime) -> dict[str, Any]:
     prediction, description = operation.prediction, " ".join(operation.details["description"].split())
     summary = f"{wording.headline(prediction) if prediction else 'No risk is available'}: {description}"
     paragraphs = [f"**{_plain(description[:300])}**, {wording.booked(operation)}."]

@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from periop.errors import InputError
 from periop.platform.db.access import CARD, Caller, record_access
 from periop.platform.db.judgements import LONGEST_COMMENT, CardFeedback, issue_cards, record_card_feedback
-from periop.platform.db.operations import Operation, find_patient, inputs_of, planned_for
+from periop.platform.db.operations import BookedOperation, find_patient, inputs_of, planned_for
 from periop.platform.fhir.references import ID
 from periop.platform.scoring.prefetch import TEMPLATES, operations_in
 from periop.platform.web.cards import card
@@ -108,7 +108,7 @@ def _on_behalf_of(principal: Principal, user: str) -> Caller:
     return Caller(principal.caller.actor + ("" if viewer else f" for {printable(user)}"), viewer)
 
 
-def _stored(platform: Platform, patient_id: str) -> list[Operation] | None:
+def _stored(platform: Platform, patient_id: str) -> list[BookedOperation] | None:
     """None if the store does not know the patient."""
     for is_last in (False, True):
         with platform.database.reading() as connection:

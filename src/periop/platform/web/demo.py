@@ -16,7 +16,7 @@ from periop.platform.db.models import add_model, promote
 from periop.platform.db.queries import put
 from periop.platform.scoring.replay import FEED, replay
 from periop.platform.scoring.rescoring import Rescorer
-from periop.platform.scoring.rules import RecordOptions, Rules, adopt
+from periop.platform.scoring.rules import RecordOptions, RecordRules, adopt
 from periop.synthetic.hospital import Hospital, synthetic_hospital
 from periop.synthetic.hospital.feed import Journey, journeys, moved
 
@@ -27,7 +27,7 @@ _CLINICIAN = "a simulated clinician"
 
 
 def fill_with_demo(database: Database) -> None:
-    rules = Rules.load(RecordOptions(synthetic=True, deaths_lag_days=7))
+    rules = RecordRules.load(RecordOptions(synthetic=True, deaths_lag_days=7))
     adopt(database, rules)
     cohort = synthetic_hospital(_TRAINING).cohort()
     with warnings.catch_warnings():

@@ -10,9 +10,9 @@ from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request, Res
 
 from periop.errors import InputError
 from periop.platform.db.access import record_access
-from periop.platform.db.operations import Operation, as_predicted, find_patient, predictions_for
+from periop.platform.db.operations import BookedOperation, as_predicted, find_patient, predictions_for
 from periop.platform.fhir.bundles import read_bundle
-from periop.platform.fhir.entries import KEPT, Entry
+from periop.platform.fhir.entries import KEPT, KeptResource
 from periop.platform.fhir.ingestion import Fate, ingest
 from periop.platform.fhir.references import AWAITED, ID, referent
 from periop.platform.web.gate import Principal
@@ -71,7 +71,7 @@ def _refusal(_: Request, refused: Refused) -> Response:
     return _fhir(_error(refused), refused.status)
 
 
-def _entry_response(entry: Entry | InputError | None, fate: Fate) -> dict[str, Any]:
+def _entry_response(entry: KeptResource | InputError | None, fate: Fate) -> dict[str, Any]:
     if isinstance(entry, InputError):
         refused = refused_for(entry)
         return {
@@ -89,7 +89,7 @@ def _entry_response(entry: Entry | InputError | None, fate: Fate) -> dict[str, A
     return {"response": response}
 
 
-def read_prediction(platform: Platform, principal: Principal, prediction_id: str) -> Operation:
+def read_prediction(platform: Platform, principal: Principal, prediction_id: str) -> BookedOperation:
     with platform.database.reading() as connection:
         operation = as_predicted(connection, prediction_id)
     if operation is None:
@@ -99,7 +99,7 @@ def read_prediction(platform: Platform, principal: Principal, prediction_id: str
     return operation
 
 
-def _predictions(platform: Platform, named: str) -> list[Operation]:
+def _predictions(platform: Platform, named: str) -> list[BookedOperation]:
     kind, patient_id = referent(named if "/" in named else f"Patient/{named}")
     if kind != "Patient" or patient_id is None:
         raise HTTPException(400, "Name one patient, as in RiskAssessment?patient=123.")

@@ -22,7 +22,7 @@ from periop.platform.db.access import command_line
 from periop.platform.db.database import Database, StoreError
 from periop.platform.db.models import add_model, check_usable, live_version, promote
 from periop.platform.db.tokens import forget_expired_tokens, new_owner_token
-from periop.platform.scoring.rules import Rules, adopt, kept_rules
+from periop.platform.scoring.rules import RecordRules, adopt, kept_rules
 from periop.platform.web.app import create_platform_app
 from periop.platform.web.config import Config, read_config
 from periop.platform.web.plumbing import Platform
@@ -95,7 +95,7 @@ def prepared(
             )
         if demo:
             _start_demo(database, say)
-        rules = Rules.load(config.records) if config.records and not demo else kept_rules(database)
+        rules = RecordRules.load(config.records) if config.records and not demo else kept_rules(database)
         _choose_model(database, rules, panels, say)
         adopt(database, rules)
         token = None if config.issuers else new_owner_token(database, unless_there_is_one=not demo)
@@ -120,7 +120,7 @@ def _start_demo(database: Database, say: Say) -> None:
     fill_with_demo(database)
 
 
-def _choose_model(database: Database, rules: Rules, panels: Sequence[Model], say: Say) -> None:
+def _choose_model(database: Database, rules: RecordRules, panels: Sequence[Model], say: Say) -> None:
     """A panel goes live here only if none is, so that a restart never undoes a promotion."""
     for panel in panels:
         check_usable(panel, rules.features)

@@ -13,7 +13,7 @@ from starlette.exceptions import HTTPException
 from periop.errors import InputError
 from periop.platform.db.database import Database, StoreError
 from periop.platform.scoring.rescoring import Rescorer
-from periop.platform.scoring.rules import Rules
+from periop.platform.scoring.rules import RecordRules
 from periop.platform.web.config import Config
 from periop.platform.web.gate import Gate
 from periop.service.log import log
@@ -37,11 +37,11 @@ class Platform:
     rescorer: Rescorer
 
     @classmethod
-    def of(cls, database: Database, rules: Rules, config: Config) -> "Platform":
+    def of(cls, database: Database, rules: RecordRules, config: Config) -> "Platform":
         return cls(database, config, Gate(database, config.issuers), Rescorer(database, rules))
 
     @property
-    def rules(self) -> Rules:
+    def rules(self) -> RecordRules:
         return self.rescorer.rules
 
     def address(self, request: Request) -> str:

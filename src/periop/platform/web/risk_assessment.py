@@ -4,7 +4,7 @@ from decimal import Decimal
 from typing import Any
 
 from periop.models.model import Outcome
-from periop.platform.db.operations import Operation, Standing
+from periop.platform.db.operations import BookedOperation, Standing
 from periop.platform.web.wording import cautions
 from periop.reports.document import DISCLAIMER, SYNTHETIC_LABEL
 from periop.reports.models import risk_percent
@@ -26,7 +26,7 @@ def as_percent(risk: float) -> float:
     return float(Decimal(repr(risk)).scaleb(2))
 
 
-def risk_assessment(operation: Operation) -> dict[str, Any]:
+def risk_assessment(operation: BookedOperation) -> dict[str, Any]:
     prediction = operation.prediction
     assert prediction is not None
     model = prediction.version.model

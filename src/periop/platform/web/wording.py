@@ -5,7 +5,7 @@ from datetime import datetime
 from periop.ehr.columns import MORTALITY
 from periop.models.explanation import Driver
 from periop.models.model import SYNTHETIC_CAUTION, Outcome
-from periop.platform.db.operations import Operation, Prediction
+from periop.platform.db.operations import BookedOperation, StoredPrediction
 from periop.platform.scoring.clock import has_no_time
 from periop.reports.formats import capitalised
 from periop.service.calculator.wording import percentage
@@ -20,33 +20,33 @@ def moment(time: datetime) -> str:
     return f"{day(time)}, {time:%H:%M %Z}".rstrip()
 
 
-def booked(operation: Operation) -> str:
+def booked(operation: BookedOperation) -> str:
     when = operation.when
     return (
         "no date yet" if when is None else day(when) if has_no_time(when) else moment(when) + _zone(operation)
     )
 
 
-def _zone(operation: Operation) -> str:
+def _zone(operation: BookedOperation) -> str:
     return f" {zone}" if (zone := operation.details.get("zone")) else ""
 
 
-def outcomes_of(prediction: Prediction) -> list[Outcome]:
+def outcomes_of(prediction: StoredPrediction) -> list[Outcome]:
     """Death first."""
     return sorted(prediction.version.model.reported, key=lambda each: each.name not in MORTALITY)
 
 
-def answer(driver: Driver, operation: Operation) -> str:
+def answer(driver: Driver, operation: BookedOperation) -> str:
     """An operation by its name, and not its code."""
     return str(operation.details["description"]) if driver.inputs == ("procedure",) else driver.answer
 
 
-def risk_of(prediction: Prediction, outcome: Outcome) -> str:
+def risk_of(prediction: StoredPrediction, outcome: Outcome) -> str:
     risk = prediction.risks.get(outcome.name)
     return percentage(risk["low"], risk["high"], outcome) if risk else "no risk given"
 
 
-def headline(prediction: Prediction) -> str:
+def headline(prediction: StoredPrediction) -> str:
     """``High risk of 2 of 13 outcomes``, or the highest risk if the model has no cut-offs."""
     outcomes = [each for each in prediction.version.model.reported if each.name in prediction.risks]
     if all(each.cut_off is None for each in outcomes):
@@ -64,11 +64,11 @@ def headline(prediction: Prediction) -> str:
     )
 
 
-def cautions(prediction: Prediction) -> list[str]:
+def cautions(prediction: StoredPrediction) -> list[str]:
     return [f"{capitalised(SYNTHETIC_CAUTION)}."] * prediction.version.model.synthetic
 
 
-def flag(prediction: Prediction, outcome: Outcome) -> str:
+def flag(prediction: StoredPrediction, outcome: Outcome) -> str:
     return (
         "High"
         if outcome.name in prediction.high_risks
@@ -76,17 +76,17 @@ def flag(prediction: Prediction, outcome: Outcome) -> str:
     )
 
 
-def time_of_day(operation: Operation) -> str:
+def time_of_day(operation: BookedOperation) -> str:
     when = operation.when
     return "" if when is None or has_no_time(when) else f"{when:%H:%M}{_zone(operation)}"
 
 
-def patient_name(operation: Operation) -> str:
+def patient_name(operation: BookedOperation) -> str:
     banner = operation.banner or {}
     return banner.get("name") or f"Patient {banner.get('number', operation.person_id)}"
 
 
-def patient_details(operation: Operation) -> str:
+def patient_details(operation: BookedOperation) -> str:
     banner = operation.banner or {}
     number = banner.get("name") and f"No. {banner['number']}"
     born = banner.get("born") and f"born {banner['born']}"
