@@ -85,7 +85,14 @@ def test_repeated_rows_of_a_patient_do_not_hide_overfitting(messy):
         result.apparent.auroc.estimate - result.corrected.auroc.estimate
         for table, patient in ((once, None), (pl.concat([once] * 4), "id"), (pl.concat([once] * 4), None))
         for result in [
-            quick(table, [*FEW, "ward", "asa"], validation="bootstrap", resamples=300, patient=patient)
+            quick(
+                table,
+                [*FEW, "ward", "asa"],
+                validation="bootstrap",
+                resamples=300,
+                patient=patient,
+                duplicates="keep",
+            )
         ]
     ]
     assert optimism[1] == pytest.approx(optimism[0], rel=0.3)
