@@ -241,7 +241,7 @@ def test_a_model_with_no_useful_predictor_is_still_a_model(messy, saved_risks, o
     ("predictors", "options", "code"),
     [
         ([], {}, "develop.no_predictors"),
-        (["wieght"], {}, 'Did you mean "weight"'),
+        (["wieght"], {}, "table.no_column"),
         (["died"], {}, "predictors.outcome"),
         (["weight", "Weight"], {}, "predictors.twice"),
         (["date"], {}, "predictors.dates"),
@@ -268,7 +268,7 @@ def test_a_model_with_no_useful_predictor_is_still_a_model(messy, saved_risks, o
         (FEW, {"validation": "bootstrap", "resamples": 10**9}, "option.out_of_range"),
         (FEW, {"where": "died=0"}, "develop.one_outcome"),
         (FEW, {"name": "SORT"}, "saving.published_name"),
-        (FEW, {"out": "model.toml"}, "saved as JSON"),
+        (FEW, {"out": "model.toml"}, "output.wrong_extension"),
     ],
 )
 def test_mistakes_are_explained(messy, predictors, options, code):
@@ -305,3 +305,10 @@ def test_help_shows_every_keyword():
     keywords = inspect.signature(develop).parameters
     assert {"knots", "cuts", "tune_by", "resamples", "sheet"} <= set(keywords)
     assert all(each.kind != each.VAR_KEYWORD for each in keywords.values())
+
+
+def test_an_unreadable_cell_is_not_called_a_range(messy):
+    table = messy.with_columns(pl.col("weight").cast(str))
+    table[0, "weight"], table[1, "weight"] = "#REF!", ">100"
+    reasons = {each.reason: each.n for each in quick(table, FEW).exclusions}
+    assert reasons == {"weight unreadable": 1, "weight given only as a range": 1}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from periop import RiskClassifier, develop
@@ -42,3 +42,11 @@ def test_the_estimator_works_in_pipelines_and_cross_validation(gold_table, metho
     direct = develop(gold_table, "died", numbers.columns, method=method, validation="none").risk
     assert np.corrcoef(pipeline.predict_proba(numbers.to_numpy())[:, 1], direct)[0, 1] > 0.8
     assert set(pipeline.predict(numbers.to_numpy())) <= {"no", "yes"}
+
+
+@pytest.mark.parametrize("scaler", [StandardScaler(), MinMaxScaler()], ids=str)
+def test_a_rescaled_age_is_not_held_to_the_limits_of_an_age(messy, scaler):
+    features, outcome = messy.select("lab", age=messy["weight"] / 2).to_pandas(), messy["died"].to_numpy()
+    pipeline = make_pipeline(scaler.set_output(transform="pandas"), RiskClassifier()).fit(features, outcome)
+    plain, newcomers = RiskClassifier().fit(features, outcome), features.head().assign(age=1.0)
+    assert pipeline.predict_proba(newcomers) == pytest.approx(plain.predict_proba(newcomers), rel=1e-5)

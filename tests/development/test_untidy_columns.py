@@ -2,7 +2,7 @@
 
 import polars as pl
 import pytest
-from checks import warned
+from checks import refused, warned
 
 from periop.development.job import develop
 from periop.development.recalibration import recalibrate
@@ -73,7 +73,7 @@ def test_a_missing_number_is_counted_in_no_band_and_is_compared_with_the_lowest(
 
 
 def test_a_saved_model_is_not_given_a_name_under_which_it_would_not_open(messy, tmp_path):
-    with pytest.raises(InputError, match="saved as JSON"):
+    with refused("output.wrong_extension"):
         fitted(messy, "weight").save(tmp_path / "model.toml")
 
 
@@ -146,7 +146,7 @@ def test_the_fitted_range_has_no_negative_zero(messy):
 
 
 def test_a_limit_is_named_as_an_option_or_in_words():
-    with pytest.raises(InputError, match="--test-share must be from 0 to 1, not 30") as refusal:
+    with refused("option.out_of_range", value=30) as refusal:
         check_between("test_share", 30, 0.0, 1.0)
     assert refusal.value.field == "test_share"
     with pytest.raises(InputError, match=r"^The number of days must be a whole number"):

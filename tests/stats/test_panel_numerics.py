@@ -204,7 +204,7 @@ def test_percentiles_over_folds():
 
 def test_constant_risks_are_not_estimable_rather_than_a_crash():
     rows = out_of_fold(300)
-    flat = OutOfFold(rows.outcome, np.full(300, 0.2), np.zeros(300, dtype=bool), rows.units, rows.folds)
+    flat = OutOfFold(rows.outcome, np.full(300, 0.2), np.zeros(300, dtype=bool), rows.clusters, rows.folds)
     (found,) = bootstrap_patients([[flat]], 0.99)
     assert found["auroc"].estimate == 0.5
     assert "no patient was called high risk" in found["positive_predictive_value"].note

@@ -20,6 +20,8 @@ from periop.messages import Setting
 from periop.options import spelled_out
 from periop.scoring.score import score
 from periop.tables.formats.frames import is_pandas
+from periop.vocabulary.inputs import NumberInput
+from periop.vocabulary.shared import shared_input_called
 
 _OUTCOME, _NAME = "periop outcome", "periop_estimator"
 
@@ -116,9 +118,19 @@ class RiskClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             dtype=np.float64,
             ensure_all_finite="allow-nan",
         )
-        names = list(
-            getattr(self, "feature_names_in_", [f"x{column}" for column in range(self.n_features_in_)])
-        )
+        if reset:
+            self._names = [f"x{column}" for column in range(self.n_features_in_)]
+            if hasattr(self, "feature_names_in_"):
+                self._names = [_name_of(features[name].to_numpy(), name) for name in self.feature_names_in_]
+        names = self._names
         if is_pandas(features):
             return features.set_axis(names, axis="columns")
         return pl.DataFrame(features, names, orient=None if is_frame else "row")
+
+
+def _name_of(values: NDArray[Any], name: str) -> str:
+    """An age that a pipeline has standardised, or scaled to 0 to 1, must not be held to the limits of an age."""
+    known = shared_input_called(name)
+    if not (isinstance(known, NumberInput) and known.min >= 0 and values.dtype.kind == "f"):
+        return name
+    return f"scaled {name}" if (values < 0).mean() > 0.1 or not (values > 1).any() else name

@@ -88,19 +88,24 @@ def test_neither_the_order_of_rows_nor_the_workers_matter(flat, named, result):
 
 def test_a_patients_rows_stay_in_one_fold(flat, named):
     thrice = pl.concat([flat.head(700)] * 3)
-    sample = read_study(thrice, Request(["icu"], {}, named["predictors"], patient="id"), [], {}).sample
+    sample = read_study(
+        thrice, Request(["icu"], {}, named["predictors"], patient="id"), [], {"duplicates": "keep"}
+    ).sample
     scheme = Scheme("cv", repeats=2)
     whole = fit_panel(sample, PanelGam(), scheme)
-    first, second = cross_validate(sample, PanelGam(), whole, scheme, lambda: None)["icu", "youden"]
+    first, second = cross_validate(sample, PanelGam(), whole, scheme)["icu", "youden"]
     for repeat in (first, second):
-        assert len({*zip(repeat.units, repeat.folds, strict=True)}) == 700
+        assert len({*zip(repeat.clusters, repeat.folds, strict=True)}) == 700
         assert np.ptp(np.bincount(repeat.folds, repeat.outcome)) <= 3
     assert (first.folds != second.folds).mean() > 0.7
 
 
 def test_a_column_called_patient_id_is_heeded_unasked(flat):
     twice = pl.concat([flat, flat]).rename({"id": "Patient ID"})
-    assert train(twice, complications="icu", predictors="age", repeats=0).patients == flat.height
+    assert (
+        train(twice, complications="icu", predictors="age", repeats=0, duplicates="keep").patients
+        == flat.height
+    )
 
 
 @pytest.mark.filterwarnings("ignore:With fewer than 100 events")
@@ -188,9 +193,9 @@ def test_a_horizon_that_omits_earlier_deaths_is_given_them(flat):
         ({"complications": []}, "panel.name_the_columns"),
         ({"complications": ["stroke"]}, "panel.nothing_to_fit"),
         ({"complications": ["icu", "ICU"]}, "panel.outcome_twice"),
-        ({"complications": ["id"]}, "is not an outcome"),
+        ({"complications": ["id"]}, "outcome.unreadable"),
         ({"event": {"sepsis": 1}}, "panel.unknown_outcome"),
-        ({"complications": ["icuu"]}, 'Did you mean "icu"'),
+        ({"complications": ["icuu"]}, "table.no_column"),
         ({"predictors": ["age", "died_30"]}, "predictors.outcome"),
         ({"mortality": ["died_365", "died_30"]}, "panel.alive_after_death"),
         ({"mortality": {"died_30": 30, "died_365": 30}}, "panel.same_horizon"),
@@ -202,7 +207,7 @@ def test_a_horizon_that_omits_earlier_deaths_is_given_them(flat):
         ({"folds": 1}, "option.out_of_range"),
         ({"level": 99}, "stats.level"),
         ({"name": "sort"}, "saving.published_name"),
-        ({"out": "panel.toml"}, "saved as JSON"),
+        ({"out": "panel.toml"}, "output.wrong_extension"),
     ],
 )
 def test_mistakes_are_refused_with_the_reason(flat, named, changes, code):

@@ -67,9 +67,12 @@ class Candidates:
         for predictor, ranges, missing in usable:
             cohort, limited = _plausible(cohort, predictor)
             plausible.append(limited)
-            cohort = cohort.without(ranges, f"{predictor.question.name} given only as a range")
+            name = predictor.question.name
+            if ranges.any():
+                cohort = cohort.without(ranges & cohort.data.states(name).unreadable, f"{name} unreadable")
+                cohort = cohort.without(ranges, f"{name} given only as a range")
             if self.complete_cases:
-                cohort = cohort.without(missing, f"{predictor.question.name} missing")
+                cohort = cohort.without(missing, f"{name} missing")
         predictors = []
         for predictor in (restricted(each, cohort.included) for each in plausible):
             if predictor.missing.all() or (predictor.values == predictor.values[0]).all():
@@ -91,7 +94,10 @@ class Candidates:
 
 
 def _plausible(cohort: Cohort, predictor: Predictor) -> tuple[Cohort, Predictor]:
-    """Without the rows whose value no person can have, such as an age of 999: one alone would bend a line."""
+    """Without the rows whose value no person can have, such as an age of 999: one alone would bend a line.
+
+    The predictor takes the same limits, so that scoring refuses another unit or a code.
+    """
     if not isinstance(predictor, Number) or (limits := plausible_range(predictor.question)) is None:
         return cohort, predictor
     question, values, (low, high) = predictor.question, predictor.values, limits

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from periop.arrays import BoolArray, FloatArray, IntArray
+from periop.arrays import BoolArray, IntArray
 from periop.development.design.dataset import MISSING, Category, Number, Predictor, changed
 from periop.development.design.hierarchies import CodeSystem, Hierarchy, hierarchy_of
 from periop.errors import TableError
@@ -197,22 +197,13 @@ def plausible_range(question: NumberInput) -> tuple[float, float] | None:
     return float(f"{shared.min / factor:.4g}"), float(f"{shared.max / factor:.4g}")
 
 
-def _limited(question: NumberInput, values: FloatArray) -> NumberInput:
-    """With each plausible limit that the values respect, so that scoring refuses another unit or a code."""
-    if (limits := plausible_range(question)) is None:
-        return question
-    low = question.min if (values < limits[0]).any() else limits[0]
-    high = question.max if (values > limits[1]).any() else limits[1]
-    return question.model_copy(update={"min": low, "max": high})
-
-
 def _numbers(data: LoadedTable, name: str) -> tuple[Number, BoolArray]:
     question = _number_question(data, name)
     responses = data.responses(name, question)
     data.refuse(name, responses.problems, fix=_as_labels(name))
     answers = responses.answers.as_ranks()
     values = np.where(answers.inexact, np.nan, answers.low)
-    return Number(_limited(question, values), values), answers.inexact & ~answers.missing
+    return Number(question, values), answers.inexact & ~answers.missing
 
 
 def _texts(data: LoadedTable, name: str) -> tuple[list[str], IntArray]:

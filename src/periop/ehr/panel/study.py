@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from periop.errors import InputError, TableError, counted
 from periop.messages import Setting
 from periop.options import check_between, several
 from periop.tables.columns.loaded import entry_for
-from periop.tables.options import TableSource
+from periop.tables.options import TableOptions, TableSource
 from periop.tables.table import open_table
 from periop.vocabulary.parsing import as_text
 from periop.vocabulary.spelling import name_key, yes_or_no
@@ -189,7 +190,8 @@ class Study:
 
 
 def read_study(table: TableSource, request: Request, where: Sequence[str], options: CohortOptions) -> Study:
-    with open_table(table, [*request.outcomes, *request.predictors, columns.PATIENT], options) as opened:
+    reading: Any = {name: value for name, value in options.items() if name in TableOptions.__annotations__}
+    with open_table(table, [*request.outcomes, *request.predictors, columns.PATIENT], reading) as opened:
         request = request.completed(opened.columns)
     names = [*request.outcomes, *request.predictors, *request.by, *several(request.patient)]
     optional = [columns.RETROSPECTIVE, *[columns.DATE] * request.extracted]
