@@ -69,14 +69,14 @@ def test_a_misspelt_specialty_is_refused_with_the_nearest():
         levels("specialty", "colorectl")
 
 
-@pytest.mark.parametrize("text", ["", " ", "NA", "n/a", "NULL", "Not Specified", ".", "unknown"])
+@pytest.mark.parametrize("text", ["", " ", "NA", "n/a", "NULL", "#NULL!", "Not Specified", ".", "unknown"])
 def test_missing(text):
     assert parse_levels(shared_input("asa"), text) is None
     assert parse_number(shared_input("age"), text) is None
 
 
 @pytest.mark.parametrize(
-    "text", ["#NULL!", "#N/A", "#DIV/0!", "#WERT!", "#¡REF!", "#####", "Err:502", "=B2*10"]
+    "text", ["#REF!", "#N/A", "#DIV/0!", "#WERT!", "#¡REF!", "#####", "Err:502", "=B2*10"]
 )
 def test_a_spreadsheets_error_could_be_any_answer_and_is_not_missing(text):
     assert parse_levels(shared_input("asa"), text) == (0, 1, 2, 3, 4, 5)

@@ -14,6 +14,7 @@ _ABSENT = frozenset({"", "null", "(null)", "<null>", "[null]", "\\n"})
 _UNKNOWN = frozenset(
     {".", "-", "--", "---", "?", "??", "???", "na", "n/a", "n.a", "<na>", "nan", "nat", "nk", "n/k", "unk"}
     | {"unknown", "missing", "notknown", "notrecorded", "notspecified", "notstated", "notavailable"}
+    | {"#null!"}  # what SPSS writes to a workbook for a missing value
     | {"notmeasured", "nottested"}
 )
 # An error in any of Excel's languages or LibreOffice's, a column too narrow for its number, or a formula's text.

@@ -57,9 +57,9 @@ def test_every_form_of_date_is_one_to_every_job(form, times):
 
 @pytest.mark.parametrize("form", FORMS[:3])
 def test_develop_reads_dates_as_monitor_does(form):
-    cohort = synthetic_cohort(1500)
+    cohort = synthetic_cohort(600).with_columns(died=pl.int_range(600) % 3 == 0)
     written = cohort.with_columns(pl.col("date").dt.to_string(form))
-    options = {"date": "date", "validation": "none"}
+    options = {"date": "date", "validation": "temporal"}
     fits = (develop(table, "died", ["age"], **options).coefficients for table in (cohort, written))
     assert next(fits) == next(fits)
     with refused("predictors.dates"):

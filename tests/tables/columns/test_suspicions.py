@@ -15,7 +15,7 @@ from periop.tables.columns.loaded import LoadedTable
 from periop.tables.formats import grid
 from periop.tables.table import open_table
 
-COHORT = synthetic_cohort(400)
+COHORT = synthetic_cohort(400).with_columns(died=pl.int_range(400) % 3 == 0)
 QUICK = {"validation": "none"}
 PATIENT = {"asa": "3", "urgency": "urgent", "severity": "major", "specialty": "colorectal", "cancer": "yes"}
 RANDOM = np.random.default_rng(0)
