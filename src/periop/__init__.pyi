@@ -14,7 +14,7 @@ from .models.catalogue import load_model as load_model
 from .models.model import Model as Model
 from .models.patient import risk as risk
 from .monitoring.capacity.plan import plan as plan
-from .monitoring.funnel import funnel as funnel
+from .monitoring.funnel.job import funnel as funnel
 from .monitoring.job import monitor as monitor
 from .reports.output import report as report
 from .scoring.partitions import score_folder as score_folder

@@ -33,11 +33,33 @@ def test_only_the_codes_of_a_cell_matter(cell, wanted):
 
 
 @pytest.mark.parametrize(
-    "cell", ["VSD closure", "120803120101", "1.20803E+11", "120,803", "2003-08-12", "1208"]
+    "cell",
+    [
+        "VSD closure",
+        "120803120101",
+        "1.20803E+11",
+        "120,803",
+        "2003-08-12",
+        "1208",
+        "unknown",
+        "#REF!",
+        "Q21.0",
+    ],
 )
 def test_what_is_not_a_code_is_marked_and_never_read_as_one(cell):
     found = codes(cell)
     assert (set(found.records), found.unreadable[0]) == (set(), True)
+
+
+@pytest.mark.parametrize("rest", [";unknown", ". Label; pneumonia", ", ?", ",1208", "|#REF!"])
+def test_an_entry_that_is_no_code_is_marked_beside_those_that_are(rest):
+    found = codes(f"120803{rest}")
+    assert (set(found.records), found.unreadable[0]) == ({"120803"}, True)
+
+
+def test_na_is_a_blank_only_in_a_column_that_has_no_other():
+    assert codes("NA", "120803").unreadable.tolist() == [False, False]
+    assert codes("NA", None).unreadable.tolist() == [True, False]
 
 
 def test_the_digest_depends_on_the_set_of_codes_alone():

@@ -1,6 +1,7 @@
 """A death is found wherever the extract records it, or its absence is explained."""
 
 import pytest
+from checks import codes, refused
 
 from periop import congenital
 from periop.errors import TableError
@@ -40,7 +41,7 @@ def test_a_death_in_hospital_on_an_unknown_day_is_not_a_survival(review):
     assert [(left.reason, left.n) for left in result.exclusions] == [
         ("died in hospital on an unknown day", 1)
     ]
-    assert any("add the dates" in warning for warning in result.warnings)
+    assert "congenital.death_unplaced" in codes(result.warnings)
 
 
 def test_an_age_at_death_stands_in_for_a_blank_date(review):
@@ -51,14 +52,14 @@ def test_an_age_at_death_counts_on_a_record_with_no_age_at_operation(review):
     assert review({}, {"patient": "p0", "age_years": None, "death_age": 0.53}, death_age=None).observed == 1
 
 
-@pytest.mark.parametrize(("age", "at_death"), [(0, 0.51), (0.512, 1)])
+@pytest.mark.parametrize(("age", "at_death"), [(1, 1.01), (0.512, 1)])
 def test_thirty_days_cannot_be_counted_in_whole_years(review, age, at_death):
-    with pytest.raises(TableError, match="whole numbers"):
+    with refused("congenital.whole_ages"):
         review({"death_age": at_death}, {}, age_years=age, death_age=None)
 
 
 def test_a_date_of_death_that_stands_for_alive_is_refused(review):
-    with pytest.raises(TableError, match='stands for "alive"'):
+    with refused("deaths.before_operations"):
         review({}, {}, {}, {"death_date": "2023-01-09"}, death_date="1900-01-01")
 
 
@@ -70,7 +71,7 @@ def test_a_stand_in_nhs_number_does_not_spread_a_death(review):
 
 def test_children_of_different_ages_under_one_identifier_are_pointed_out(review):
     result = review({}, {"patient": "p0", "age_years": 9.3, "weight_kg": 30.0}, {}, death_date=None)
-    assert any("over a year apart" in warning for warning in result.warnings)
+    assert "congenital.shared_identifier" in codes(result.warnings)
     assert [len(query.rows) for query in result.quality.queries if "identifier" in query.problem] == [2]
 
 
@@ -80,8 +81,8 @@ def test_centres_that_number_their_own_children(records, tables):
         for n in range(15)
         for centre, age, death in (("X", 0.512, None), ("Y", 1.812, n + 2))
     ]
-    given, end = records(*rows), "2030-01-01"
-    with pytest.raises(TableError, match="--column hospital_number=NAME"):
+    given, end = records(*rows, comorbidities="910005"), "2030-01-01"
+    with refused("congenital.shared_identifier"):
         congenital.monitor(given, tables, follow_up_end=end)
     result = congenital.monitor(given, tables, follow_up_end=end, columns={"hospital_number": "patient_id"})
     assert [(unit.n, unit.observed) for unit in result.units] == [(15, 0), (15, 15)]
@@ -95,5 +96,5 @@ def test_the_audits_words_do_not_settle_what_yes_means(records, tables):
 
 def test_a_mapped_unit_of_age_at_death_is_not_ignored(records, tables):
     given = records({"patient": "a", "operation_date": 0, "death_age": 6.5})
-    with pytest.raises(TableError, match="must be in years"):
+    with refused("monitor.unit_not_converted"):
         congenital.monitor(given, tables, mapping={"death_age": {"unit": "months"}})

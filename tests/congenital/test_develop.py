@@ -139,7 +139,7 @@ def test_the_saved_model_scores_and_monitors_by_the_papers_rule(clean, tables, l
     ("options", "message"),
     [
         ({"era_from": "2007-01-01"}, "No operation is before 1 Jan 2007"),
-        ({"era_from": "soon"}, "--era-from must be a date"),
+        ({"era_from": "soon"}, "era_from= must be a date"),
         ({"test_share": 30}, "write 0.3"),
         ({"name": "prais4"}, "published model"),
     ],

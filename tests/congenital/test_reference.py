@@ -30,7 +30,10 @@ def test_every_allocation_is_the_audits(expected, ucl_tables):
     wanted = expected("allocation")
     given = wanted.drop("allocation").with_columns(age=1.5, weight=10, comorbidities=pl.lit(""))
     assert (len(wanted), wanted["allocation"].n_unique()) == (2000, 74)
-    assert congenital.score(given, ucl_tables)["allocation"].to_list() == wanted["allocation"].to_list()
+    assert (
+        congenital.score(given, ucl_tables, as_given=True)["allocation"].to_list()
+        == wanted["allocation"].to_list()
+    )
 
 
 def test_every_risk_group_flag_and_exclusion_is_ucls(expected, ucl_tables, tmp_path):

@@ -1,12 +1,15 @@
 import json
 from collections import defaultdict
 
+import numpy as np
 import polars as pl
 import pytest
+from checks import codes, refused
 from scipy.stats import binomtest
 
 from periop import congenital
-from periop.errors import InputError, TableError
+from periop.congenital.records.weights import implausible_for_age
+from periop.errors import TableError
 from periop.synthetic.congenital import CENTRES, TROUBLE_FROM
 
 pytestmark = pytest.mark.filterwarnings("ignore::periop.errors.PeriopWarning")
@@ -43,9 +46,11 @@ def test_the_review_agrees_with_a_walk_through_each_childs_records(extract, revi
                 continue
             if (busy_until is None or (day - busy_until).days > 30) and (last - day).days >= 30:
                 soon = [each for each in history if 0 <= (each["day"] - day).days <= 30]
-                episodes += 1
-                deaths += row["date_of_death"] is not None and (row["date_of_death"] - day).days <= 30
-                catheters += any(each["3.07 Type of procedure"] == "3. catheter" for each in soon)
+                age = np.array((day - row["date_of_birth"]).days / 365.25)
+                if not implausible_for_age(age, np.array(row["2.03 Weight"])):
+                    episodes += 1
+                    deaths += row["date_of_death"] is not None and (row["date_of_death"] - day).days <= 30
+                    catheters += any(each["3.07 Type of procedure"] == "3. catheter" for each in soon)
             busy_until = max(filter(None, (busy_until, day, row["4.01 Date of discharge"])))
     assert (review.n, review.observed, review.marks["catheter reintervention"].n) == (
         episodes,
@@ -101,7 +106,7 @@ def test_a_recent_death_is_pending_with_the_recent_survivors(records, tables):
     given = records(*children({}, {"operation_date": 59, "death_date": 63}, {"operation_date": 59}), **DATED)
     result = congenital.monitor(given, tables)
     assert (result.n, result.observed, result.pending.n, result.pending.events) == (1, 0, 2, 1)
-    assert "--follow-up-end" in result.warnings[0]
+    assert result.warnings[0].code == "congenital.follow_up_end_assumed"
     assert congenital.monitor(given, tables, follow_up_end="2023-03-31").observed == 1
 
 
@@ -148,7 +153,7 @@ def test_a_death_in_a_record_that_cannot_be_scored_is_not_lost_quietly(records, 
     given = records(*children({}, {"procedure_type": "", "death_date": 3}), **DATED)
     result = congenital.monitor(given, tables, follow_up_end=END)
     assert reasons(result) == {"procedure type missing or not understood": (1, 1)}
-    assert any("1 known death" in warning for warning in result.warnings)
+    assert "monitor.rows_lost" in codes(result.warnings)
 
 
 def test_a_pseudonymised_extract_gives_the_same_episodes_and_deaths(extract, tables):
@@ -170,8 +175,8 @@ def test_a_pseudonymised_extract_gives_the_same_episodes_and_deaths(extract, tab
         )
         assert found.expected == pytest.approx(wanted.expected, rel=1e-5)
     assert abs((by_month.start - wanted.start).days) <= 16
-    assert "order of the file" in undated.warnings[0]
-    with pytest.raises(InputError, match="need dates"):
+    assert undated.warnings[0].code == "congenital.undated"
+    with refused("congenital.needs_dates"):
         congenital.monitor(aged.drop("dob_year"), tables, start="2020-01-01")
 
 
@@ -212,5 +217,5 @@ def test_data_quality(records, tables):
 
 
 def test_deaths_cannot_be_counted_without_patients_and_30_day_outcomes(records, tables):
-    with pytest.raises(TableError, match=r"(?s)--column patient=NAME.*--column death_date=NAME"):
+    with refused("congenital.no_follow_up"):
         congenital.monitor(records({}, operation_date=0, discharge_status="A. Alive"), tables)

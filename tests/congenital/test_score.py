@@ -5,10 +5,11 @@ from datetime import date
 import numpy as np
 import polars as pl
 import pytest
+from checks import refused, warned
 
 import periop
 from periop import congenital
-from periop.errors import InputError, ModelError, PeriopWarning, TableError
+from periop.errors import TableError
 
 DATED = {"patient": "a", "operation_date": 0, "discharge_date": None}
 
@@ -81,13 +82,6 @@ def test_no_row_vanishes_and_each_without_a_risk_says_why(records, tables):
     assert found["prais4_risk"].null_count() == 5
     assert found["procedure_group"].to_list() == [15, None, None, None, None, 15]
     assert found["prais4_risk_min"][5] < vsd_risk() < found["prais4_risk_max"][5]
-
-
-def test_an_implausible_weight_is_noted_and_never_replaced(records, tables):
-    with pytest.warns(PeriopWarning, match="implausible for the child's age in 1 record"):
-        found = congenital.score(records({"weight_kg": 60.0}, {"age_years": 0.02, "weight_kg": 0.5}), tables)
-    assert found["prais4_note"].to_list() == ["weight implausible for age", None]
-    assert found["prais4_risk"][0] == pytest.approx(vsd_risk(weight=60))
 
 
 UCL_HEADERS = {
@@ -170,19 +164,14 @@ def test_episodes_from_ages_alone_include_day_30(records, tables):
 
 @pytest.mark.filterwarnings("ignore::periop.errors.PeriopWarning")
 def test_ages_in_whole_years_cannot_make_episodes(records, tables):
-    with pytest.raises(TableError, match="whole years"):
-        congenital.score(records({}, {"weight_kg": 7.0}, patient="a", age_years=0), tables)
+    with refused("congenital.no_days"):
+        congenital.score(records({}, {"weight_kg": 7.0}, patient="a", age_years=1), tables)
 
 
 @pytest.mark.parametrize(("stated", "used"), [(0, 187 / 365.25), (None, 187 / 365.25), (0.512, 0.512)])
 def test_dates_replace_an_age_that_is_blank_or_in_whole_years(stated, used, records, tables):
     found = congenital.score(records({"age_years": stated}, birth_date=0, operation_date=187), tables)
     assert found["prais4_risk"][0] == pytest.approx(vsd_risk(used), rel=1e-12)
-
-
-def test_babies_aged_0_with_no_dates_are_pointed_out(records, tables):
-    with pytest.warns(PeriopWarning, match="whole years"):
-        congenital.score(records({"age_years": 0}), tables)
 
 
 def test_excluded_records_are_reinterventions_but_never_start_or_extend_an_episode(records, tables):
@@ -220,7 +209,7 @@ def test_duplicates(records, tables):
         {"patient": "d", "weight_kg": 7.0},
         **DATED,
     )
-    with pytest.warns(PeriopWarning, match="3 probable duplicates"):
+    with warned("congenital.probable_duplicates"):
         found = congenital.score(given, tables)
     assert found["duplicate_of_row"].to_list() == [None, 1, None, 3, None, 5, 5]
     assert found["prais4_note"][1] == "an exact copy of an earlier record"
@@ -245,7 +234,7 @@ def test_a_hospitals_own_number_counts_only_there_and_links_to_the_nhs_number(re
 
 
 def test_a_column_of_the_extract_is_never_overwritten(records, tables):
-    with pytest.warns(PeriopWarning, match="allocation_given"):
+    with warned("congenital.renamed"):
         found = congenital.score(records({}, allocation="ours"), tables)
     assert found["allocation_given", "allocation"].row(0) == ("ours", "51:vsd")
 
@@ -269,39 +258,37 @@ def test_the_synthetic_extract_scores_as_it_was_made_in_any_order(extract, table
 
 def test_without_tables_the_error_says_where_to_get_them(records, tmp_path):
     for folder in (None, tmp_path, tmp_path / "absent"):
-        with pytest.raises(InputError, match=r"github\.com/UCL-CORU/CHD-research-code"):
+        with refused("congenital.no_tables"):
             congenital.score(records({}), folder)
 
 
 def test_the_made_up_tables_never_score_real_patients(records, tables):
-    with pytest.raises(InputError, match="made up"):
+    with refused("congenital.made_up_tables"):
         congenital.score(records({}).drop("synthetic"), tables)
 
 
 @pytest.mark.parametrize(
-    ("file", "line", "message"),
+    ("file", "line", "code"),
     [
-        ("PRAIS_additional_risk_factors.txt", "910009\tFrailty\tyes", 'row 7: "Frailty" is not what'),
-        ("PRAIS_all_codes_ranking.txt", "900020\t3\t0\tyes", "900020 is listed twice"),
+        ("PRAIS_additional_risk_factors.txt", "910009\tFrailty\tyes", "congenital.altered_table"),
+        ("PRAIS_all_codes_ranking.txt", "900020\t3\t0\tyes", "congenital.code_listed_twice"),
     ],
 )
-def test_an_altered_table_is_refused(file, line, message, records, tables, tmp_path):
+def test_an_altered_table_is_refused(file, line, code, records, tables, tmp_path):
     shutil.copytree(tables, tmp_path, dirs_exist_ok=True)
     (tmp_path / file).write_text((tables / file).read_text() + line)
-    with pytest.raises(TableError, match=message):
+    with refused(code):
         congenital.score(records({}), tmp_path)
 
 
 def test_what_cannot_be_scored_is_refused_with_the_fix(records, tables):
     with pytest.raises(TableError, match="no column for weight, comorbidities"):
         congenital.score(records({}).drop("weight_kg", "comorbidities"), tables)
-    with pytest.raises(
-        TableError, match=r'"diagnoses", row 1: "VSD" is not a list of codes.*--column diagnoses='
-    ):
+    with refused("congenital.not_codes", name="diagnoses"):
         congenital.score(records({"diagnoses": "VSD"}), tables)
     with pytest.raises(TableError, match='unit = "g"'):
         congenital.score(records(*[{"weight_kg": 6000}] * 30).rename({"weight_kg": "weight"}), tables)
-    with pytest.raises(TableError, match=r"No row.*age 18 or over"):
+    with refused("congenital.none_scored", note="age 18 or over"):
         congenital.score(records({"age_years": 40}), tables)
-    with pytest.raises(ModelError, match="cannot tell a model"):
+    with refused("congenital.other_model"):
         congenital.score(records({}), tables, model="sort")

@@ -1,9 +1,10 @@
 import numpy as np
 import polars as pl
 import pytest
+from checks import codes, refused
 
-from periop.errors import PeriopError, PeriopWarning
-from periop.monitoring.funnel import funnel
+from periop.errors import TableError
+from periop.monitoring.funnel.job import funnel
 
 HEADER = "unit,cases,deaths"
 UNITS = ("Ash,101,3", "Birch,207,5", "Cedar,153,9", "Elm,311,6")
@@ -24,7 +25,7 @@ def test_limits_and_overdispersion_match_r(gold, kind, expected):
     ranges = [[u.range_95.low, u.range_95.high, u.range_998.low, u.range_998.high] for u in result.units]
     assert ranges == wanted["ranges"]
     assert result.overdispersion.phi.estimate == pytest.approx(wanted["phi"])
-    assert any("--overdispersion" in warning for warning in result.warnings)
+    assert "funnel.overdispersed" in codes(result.warnings)
     for method in ("additive", "multiplicative"):
         adjusted = plot(table, expected=expected, overdispersion=method)
         highest = np.maximum(np.floor(wanted[method]), np.array(ranges)[:, 1])
@@ -58,51 +59,13 @@ def test_positions_against_a_target(csv, deaths, position):
     assert plot(csv(HEADER, f"A,200,{deaths}"), target=0.1).units[0].position == position
 
 
-@pytest.mark.parametrize(
-    "rows",
-    [
-        (*UNITS, "Total,772,23"),
-        ("ALL HOSPITALS,772,23", *UNITS),
-        (*UNITS, "Grand total:,9999,99"),
-        (*UNITS, "Narnia,772,23"),
-        (*UNITS, ",772,23"),
-        (*UNITS[:2], "North total,308,8", *UNITS[2:], "South total,464,15", "England,772,23"),
-    ],
-)
-def test_totals_are_not_units(csv, rows):
-    result = plot(csv(HEADER, *rows))
-    assert (list(counts(result)), result.n, result.observed) == (["Ash", "Birch", "Cedar", "Elm"], 772, 23)
-    assert any("total" in warning for warning in result.warnings)
-
-
-@pytest.mark.parametrize(
-    "rows",
-    [
-        (*UNITS, "All Saints,311,6"),
-        (*UNITS, "National Heart Centre,2000,50"),
-        (*UNITS, "Total hip replacement,95,1"),
-        ("A,101,2", "B,202,4", "C,303,6"),
-        ("A,100,2", "B,200,4", "C,300,6", "D,400,8", "E,1000,20"),
-    ],
-)
-def test_units_that_resemble_totals_are_kept(csv, rows):
-    assert len(plot(csv(HEADER, *rows)).units) == len(rows)
-
-
-def test_a_suppressed_count_is_unknown_and_hides_no_total(csv):
-    with pytest.warns(PeriopWarning, match="1 row of totals or notes"):
-        result = plot(csv(HEADER, *UNITS, "Fir,41,<5", "Narnia,813,25", "Source: made up,,"))
-    assert result.observed == 23
-    assert any('suppressed count were left out, for "Fir".' in warning for warning in result.warnings)
-
-
 def test_a_unit_spelt_two_ways(csv):
     rows = ("St Mary's,10,1", "St Mary's,11,1", "st. marys ,20,2", "Leicester,30,1", "Leicster,5,0")
     result = plot(csv(HEADER, *rows, "Ward A,7,0", "Ward B,7,0", "1.1,9,0", "11,9,0"))
     assert counts(result)["St Mary's"] == (41, 4)
     assert len(result.units) == 7
-    (alike,) = (warning for warning in result.warnings if "nearly the same" in warning)
-    assert 'same: "Leicester" and "Leicster". ' in alike
+    (alike,) = (warning for warning in result.warnings if warning.code == "units.alike")
+    assert alike.fields["names"] == '"Leicester" and "Leicster"'
 
 
 @pytest.mark.parametrize("deaths", [0, 10])
@@ -112,54 +75,116 @@ def test_no_deaths_or_no_survivors(csv, deaths):
 
 
 @pytest.mark.parametrize(
-    ("row", "options", "message"),
+    ("row", "options", "code"),
     [
-        ("B,10,11,1", {}, "row 3: 11 is more than"),
-        ("B,10,-1,1", {}, "is negative"),
-        ("B,10,2.5,1", {}, "counts, not rates"),
-        ("B,10,1,0", {"expected": "e"}, 'is 0 for "B"'),
-        ("B,10,1,1", {"target": 5}, "For 5% write 0.05"),
-        ("B,10,1,1", {"target": 0.1, "expected": "e"}, "either"),
-        ("B,10,1,1", {"overdispersion": True}, "additive or multiplicative"),
+        ("B,10,11,1", {}, "funnel.above_cases"),
+        ("B,10,-1,1", {}, "funnel.negative"),
+        ("B,10,2.5,1", {}, "funnel.not_whole"),
+        ("B,10,1,0", {"expected": "e"}, "funnel.none_expected"),
+        ("B,10,1,1", {"expected": "e", "expected_percent": "e"}, "funnel.two_standards"),
+        ("B,10,1,101", {"expected_percent": "e", "as_given": True}, "funnel.above_cases"),
+        ("B,10,1,1", {"target": 0.1, "expected": "e"}, "funnel.two_standards"),
+        ("B,10,1,1", {"overdispersion": True}, "option.unknown_choice"),
     ],
 )
-def test_bad_counts_and_options_are_explained(csv, row, options, message):
-    with pytest.raises(PeriopError, match=message):
+def test_bad_counts_and_options_are_explained(csv, row, options, code):
+    with refused(code):
         plot(csv(f"{HEADER},e", "A,10,1,1", row), **options)
 
 
 def test_a_mark_in_a_count_separates_thousands_unless_both_readings_are_whole(csv):
     assert plot(csv(HEADER, 'A,"6,579",5', 'B,"2,000",3', "C,90,1")).n == 8669
     assert plot(csv("unit;cases;deaths", "A;6.579;5", "B;90;1")).n == 6669
-    with pytest.raises(PeriopError, match="two readings"):
+    with pytest.raises(TableError, match="two readings"):
         plot(csv(HEADER, 'A,"6,000",5'))
-    with pytest.raises(PeriopError, match="counts, not rates"):
+    with refused("funnel.not_whole"):
         plot(csv(HEADER, "A,6579,2.345"))
 
 
-def test_a_units_own_total_is_not_added_to_its_years(csv):
-    rows = (
-        "A,101,3,1",
-        "A,112,4,2",
-        "A,213,7,all",
-        "B,178,3,all",
-        "B,91,1,1",
-        "B,87,2,2",
-        "C,40,1,2",
-        "C,40,1,all",
-    )
-    table = csv(f"{HEADER},year", *rows)
-    for where in ((), "year=all"):
-        assert counts(plot(table, where=where)) == {"A": (213, 7), "B": (178, 3), "C": (40, 1)}
-    by_chance = csv(HEADER, "A,10,1", "A,20,1", "A,30,2", "B,10,0", "B,11,0")
-    assert counts(plot(by_chance))["A"] == (60, 4)
+SIZES, DEATHS, RATES = (200, 300, 400, 500, 600, 700), (4, 5, 9, 10, 11, 15), (1.9, 2.1, 2.0, 2.2, 1.8, 2.0)
+EXPECTED = [size * rate / 100 for size, rate in zip(SIZES, RATES, strict=True)]
 
 
-def test_regions_among_their_hospitals_are_not_units(csv):
-    north = ("North,333,9,r", "A,101,3,h", "B,112,4,h", "C,120,2,h")
-    south = ("South,178,3,r", "D,91,1,h", "E,87,2,h")
-    table = csv(f"{HEADER},level", *north, *south)
-    assert list(counts(plot(table))) == list("ABCDE")
-    assert list(counts(plot(table, where="level=r"))) == ["North", "South"]
-    alone = plot(csv(f"{HEADER},level", *north, *south[1:]))
-    assert any('may be a total: "North"' in warning for warning in alone.warnings)
+def state_report(heading, values):
+    return pl.DataFrame({"unit": list("ABCDEF"), "cases": SIZES, "deaths": DEATHS, heading: values})
+
+
+@pytest.mark.parametrize(
+    ("heading", "values", "unit"),
+    [
+        ("Expected mortality rate (%)", RATES, None),
+        ("e", RATES, None),
+        ("e", [f"{rate}%" for rate in RATES], None),
+        ("e", [rate / 100 for rate in RATES], "proportion"),
+        ("Expected per 1,000", [rate * 10 for rate in RATES], "per 1,000"),
+    ],
+)
+def test_an_expected_rate_is_refused_as_a_count_and_read_as_a_rate(heading, values, unit):
+    table = state_report(heading, values)
+    with refused("funnel.rate_as_expected"):
+        plot(table, expected=heading)
+    if unit:
+        with refused("funnel.not_percent"):
+            plot(table, expected_percent=heading)
+    result = plot(table, expected_percent=heading, mapping={heading: {"unit": unit}} if unit else None)
+    assert [each.expected for each in result.units] == pytest.approx(EXPECTED)
+    assert (round(result.expected, 1), {each.position for each in result.units}) == (53.9, {"within"})
+
+
+@pytest.mark.parametrize("heading", ["e", "Expected deaths"])
+def test_expected_deaths_are_refused_as_a_rate(heading):
+    with refused("funnel.not_percent", scale="count"):
+        plot(state_report(heading, EXPECTED), expected_percent=heading)
+
+
+def test_a_real_excess_is_not_taken_for_a_rate():
+    quarter = [each / 4.5 for each in EXPECTED]
+    assert plot(state_report("e", quarter), expected="e").observed_expected.estimate > 4
+    assert plot(state_report("e", RATES), expected="e", as_given=True).expected == pytest.approx(12)
+
+
+@pytest.mark.parametrize(
+    ("heading", "option", "values", "code"),
+    [
+        ("Mortality (%)", "deaths", [2] * 6, "funnel.rate_as_count"),
+        ("Deaths per 1000", "deaths", [20] * 6, "funnel.rate_as_count"),
+        ("Survivors", "deaths", [size - 5 for size in SIZES], "funnel.survivors_as_deaths"),
+        ("Risk-adjusted mortality rate", "expected_percent", RATES, "funnel.result_as_expected"),
+        ("O/E ratio", "expected", [1.0] * 6, "funnel.result_as_expected"),
+    ],
+)
+def test_a_column_of_results_is_not_taken_for_another(heading, option, values, code):
+    with refused(code):
+        plot(state_report(heading, values), **{option: heading})
+    assert plot(state_report(heading, values), **{option: heading}, as_given=True).n == 2700
+
+
+@pytest.mark.parametrize("cell", ["<5", "*", "", "#REF!"])
+def test_a_suppressed_count_is_unknown(csv, cell):
+    result = plot(csv(HEADER, *UNITS, f"Fir,41,{cell}"), target=0.03)
+    assert (result.n, result.observed, result.excluded) == (772, 23, 1)
+    assert "funnel.count_unknown" in codes(result.warnings)
+
+
+def test_a_unit_is_not_judged_by_its_bad_years_alone(csv):
+    # 9 deaths in 150 is above the 95% range for 2%, and 9 to 13 in 450 is not.
+    table = csv(f"{HEADER},year", "A,150,9,1", "A,148,<5,2", "A,152,<5,3", "B,311,6,1")
+    with refused("funnel.suppressed_counts_matter", unit="A", row=3):
+        plot(table, target=0.02)
+    assert plot(table, target=0.02, skip_unknown=True).units[0].position == "above_95"
+
+
+def test_rows_with_no_name_never_vanish(csv):
+    table = csv(f"{HEADER},year", "A,101,3,1", ",97,9,2", "B,207,5,1", "B,188,4,2", "unknown,31,2,1")
+    with pytest.raises(TableError) as caught:
+        plot(table)
+    assert caught.value.fields["row"] == 3
+    result = plot(table, skip_unknown=True)
+    assert [(each.n, each.events) for each in result.exclusions] == [(2, 11)]
+
+
+def test_counts_pasted_twice_are_refused(csv):
+    table = csv(HEADER, *UNITS, "Narnia,772,23", *UNITS, "Narnia,772,23")
+    with refused("cohort.duplicate_rows"):
+        plot(table)
+    assert plot(table, duplicates="drop").n == 772

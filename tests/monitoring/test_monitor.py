@@ -3,8 +3,8 @@ from datetime import date
 import numpy as np
 import polars as pl
 import pytest
+from checks import codes, refused
 
-from periop.errors import InputError, PeriopError, TableError
 from periop.monitoring.job import monitor
 
 
@@ -18,10 +18,6 @@ def by_dates(table, end, **options):
 
 def reasons(result):
     return {left.reason: (left.n, left.events) for left in result.exclusions}
-
-
-def warned(result, text):
-    return any(text in warning for warning in result.warnings)
 
 
 def test_charts_ranges_and_trend_match_r(gold):
@@ -73,13 +69,12 @@ def test_recent_deaths_wait_for_recent_survivors(csv):
         ("pending", 3, 1),
         ("pending", 4, None),
     ]
-    with pytest.raises(TableError, match=r"pending.*2 rows, with 1 death"):
+    with refused("cohort.no_rows", reasons={"pending: too recent to judge": 2}):
         by_dates(csv("day,risk,death", *recent), "2024-03-10")
 
 
 def test_a_status_column_is_pending_too_once_the_end_of_follow_up_is_given(csv):
     table = csv("day,risk,died", "1,0.1,0", "60,0.1,1", *["60,0.1,"] * 3)
-    assert warned(review(table), "--follow-up-end")
     result = review(table, follow_up_end=70)
     assert (result.n, result.observed, result.pending.n, result.pending.events) == (1, 0, 4, 1)
 
@@ -121,16 +116,16 @@ def test_an_episode_is_judged_thirty_days_after_its_first_operation(csv):
         (["0,1", "10,1"], [True], None),
         (["0,1", "10,0"], [True], None),
         (["0,", "10,0"], [False], None),
-        (["0,0", "10,1"], [True], "only a later operation"),
-        (["0,1", "100,1"], [False, True], "not counted there"),
-        (["0,0", "25,1", "40,1"], [False, True], "not counted there"),
-        (["0,1", "100,0"], [False], "operated on in a later episode"),
+        (["0,0", "10,1"], [True], "follow_up.only_later_operation"),
+        (["0,1", "100,1"], [False, True], "follow_up.death_repeated"),
+        (["0,0", "25,1", "40,1"], [False, True], "follow_up.death_repeated"),
+        (["0,1", "100,0"], [False], "monitor.rows_lost"),
     ],
 )
 def test_a_patient_dies_once(csv, records, outcomes, warning):
     result = review(csv("id,risk,day,died", *(f"a,.1,{record}" for record in records)), patient="id")
     assert result.outcome.tolist() == outcomes
-    assert warned(result, warning) if warning else not result.warnings
+    assert warning in codes(result.warnings) if warning else not result.warnings
 
 
 def test_each_rows_status_can_be_trusted_and_other_events_can_recur(csv):
@@ -141,7 +136,7 @@ def test_each_rows_status_can_be_trusted_and_other_events_can_recur(csv):
 
 def test_an_outcome_that_may_be_death_is_not_counted_twice_unasked(csv):
     twice = csv("id,risk,day,status", "a,.1,0,1", "a,.1,99,1", "b,.1,0,0")
-    with pytest.raises(InputError, match=r"1 patient.*row 2.*--event-name death"):
+    with refused("monitor.event_repeated", row=2):
         review(twice, outcome="status", patient="id")
     assert review(twice, outcome="status", patient="id", event_name="death").observed == 1
     assert review(twice, outcome="status", patient="id", event_name="readmission").observed == 2
@@ -175,27 +170,23 @@ def test_neither_the_period_nor_a_missing_risk_lets_a_reoperation_start_an_episo
         "outcome unknown": (1, 0),
         "risk missing": (1, 1),
     }
-    assert warned(result, "3 rows, with 1 known death")
+    assert "monitor.rows_lost" in codes(result.warnings)
 
 
 def test_patients_numbered_by_each_hospital(csv):
     table = csv("id,site,day,risk,died", "1,A,0,.1,0", "1,B,3,.1,0", ",B,3,.1,0", ",B,4,.1,0")
     merged = review(table, patient="id", unit="site")
     assert merged.n == 3
-    assert warned(merged, "repeat --patient")
-    assert warned(merged, "patient is missing in 2 rows")
+    assert "episodes.unit_differs" in codes(merged.warnings)
+    assert "episodes.no_patient" in codes(merged.warnings)
     assert review(table, patient=["site", "id"], unit="site").n == 4
-
-
-def test_a_forgotten_patient_option_is_pointed_out(csv):
-    assert warned(review(csv("Patient ID,day,risk,died", "a,0,.1,1", "a,4,.4,1")), '--patient "Patient ID"')
 
 
 def test_a_date_of_death_overrules_the_status(csv):
     table = csv("day,risk,died,death", "0,.1,0,9", "0,.1,1,50", "0,.1,1,", "0,.1,,9", "0,.1,,", "0,.1,0,")
     result = review(table, death_date="death", follow_up_end=99)
     assert result.outcome.tolist() == [True, False, True, True, False]
-    assert warned(result, "In 2 rows, the outcome column disagrees")
+    assert "follow_up.status_overruled" in codes(result.warnings)
 
 
 def test_impossible_dates_of_death_are_left_out(csv):
@@ -205,16 +196,16 @@ def test_impossible_dates_of_death_are_left_out(csv):
         "the patient's dates of death disagree": (1, 1),
         "date of death before the operation": (1, 0),
     }
-    with pytest.raises(TableError, match='stands for "alive"'):
+    with refused("deaths.before_operations"):
         by_dates(csv("day,risk,death", *["2024-01-05,.1,1900-01-01"] * 3), "2025-01-01")
-    with pytest.raises(TableError, match="Write both one way"):
+    with refused("deaths.dates_and_day_numbers"):
         by_dates(csv("day,risk,death", "5,.1,45300"), 99)
 
 
 @pytest.mark.parametrize("day", ["2024-01-05", "5"])
 def test_a_column_with_no_date_of_death_is_no_deaths(csv, day):
     end = "2025-01-01" if "-" in day else "99"
-    assert by_dates(csv("day,risk,death", f"{day},.1,", f"{day},.1,NA"), end).outcome.tolist() == [
+    assert by_dates(csv("day,risk,death", f"{day},.1,", f"{day},.1,NULL"), end).outcome.tolist() == [
         False,
         False,
     ]
@@ -237,10 +228,10 @@ def test_dates_however_written(csv, days):
 
 def test_unclear_dates_are_refused(csv):
     table = csv("day,risk,died", "01/02/2024,.1,0")
-    with pytest.raises(TableError, match="date_order"):
+    with refused("dates.ambiguous_order"):
         review(table)
     assert review(table, date_order="mdy", end="01/02/2024").start == date(2024, 1, 2)
-    with pytest.raises(TableError, match="look like years"):
+    with refused("calendar.not_days"):
         review(csv("day,risk,died", "2021,.1,0", "2022,.1,0"))
 
 
@@ -273,29 +264,29 @@ def test_the_cases_behind_a_signal_start_where_the_chart_left_zero(csv):
 
 
 @pytest.mark.parametrize(
-    ("options", "message"),
+    ("options", "code"),
     [
-        ({"risk": None}, "one source of risks"),
-        ({"model": "sort"}, "one source of risks"),
-        ({"outcome": None}, "Name the outcome"),
-        ({"death_date": "day"}, "--follow-up-end"),
-        ({"follow_up_end": "soon"}, "may also be a column"),
-        ({"limit": 4, "run_length": 500}, "either"),
-        ({"limit": 0}, "--limit must be"),
-        ({"run_length": float("nan")}, "--run-length must be"),
-        ({"horizon": 0}, "--horizon must be"),
-        ({"period": "week"}, "--period must be"),
-        ({"start": "2024"}, "--from must be a date"),
-        ({"start": "2024-05-01", "end": "2024-04-01"}, "is after"),
+        ({"risk": None}, "monitor.one_source"),
+        ({"model": "sort"}, "monitor.one_source"),
+        ({"outcome": None}, "monitor.no_outcome"),
+        ({"death_date": "day"}, "monitor.no_follow_up_end"),
+        ({"follow_up_end": "soon"}, "monitor.unclear_follow_up_end"),
+        ({"limit": 4, "run_length": 500}, "monitor.limit_and_run_length"),
+        ({"limit": 0}, "option.out_of_range"),
+        ({"run_length": float("nan")}, "option.out_of_range"),
+        ({"horizon": 0}, "option.out_of_range"),
+        ({"period": "week"}, "option.unknown_choice"),
+        ({"start": "spring"}, "calendar.not_a_day"),
+        ({"start": "2024-05-01", "end": "2024-04-01"}, "calendar.period_backwards"),
     ],
 )
-def test_bad_options_are_explained(csv, options, message):
-    with pytest.raises(InputError, match=message):
+def test_bad_options_are_explained(csv, options, code):
+    with refused(code):
         review(csv("day,risk,died", "2024-03-01,.1,0"), **options)
 
 
 def test_an_empty_period_is_an_error(csv):
-    with pytest.raises(PeriopError, match="before 1 Jan 2025: 1 row"):
+    with refused("cohort.no_rows", reasons={"before 1 Jan 2025": 1}):
         review(csv("day,risk,died", "2024-03-01,.1,0"), start="2025-01-01")
 
 
@@ -319,7 +310,7 @@ def test_a_death_is_in_the_review_of_one_year_and_one_unit_alone(csv, parts):
 def test_any_other_condition_says_which_rows_are_operations(csv):
     result = review(csv(*TRANSFERS), patient="id", where="kind=open")
     assert result.outcome.tolist() == [False, False, True, False]
-    assert warned(result, "For 1 patient, an episode starts within 30 days")
+    assert "episodes.follows_filtered_row" in codes(result.warnings)
 
 
 @pytest.mark.parametrize("stand_in", ["9999999999", "999 999 9999", "0000000000"])
@@ -327,8 +318,11 @@ def test_patients_with_a_stand_in_number_are_not_one_patient(csv, stand_in):
     table = csv("id,day,risk,died", f"{stand_in},1,.1,1", f"{stand_in},5,.1,1", "99,5,.1,0", "99,6,.1,0")
     result = review(table, patient="id")
     assert (result.n, result.observed) == (3, 2)
-    assert warned(result, "patient is missing in 2 rows")
+    assert "episodes.no_patient" in codes(result.warnings)
 
 
-def test_a_hospital_number_shows_a_death_that_may_count_twice(csv):
-    assert warned(review(csv("Hospital Number,day,risk,died", "7,1,.1,1", "7,4,.1,1")), "add --patient")
+def test_a_year_or_month_is_taken_in_whole(csv):
+    table = csv(
+        "day,risk,died", *(f"{day},.1,0" for day in ("2023-12-31", "2024-01-01", "2024-02-29", "2024-03-01"))
+    )
+    assert review(table, start=2024, end="2024-02").n == 2

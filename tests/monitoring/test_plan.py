@@ -1,6 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from checks import refused
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -60,31 +61,35 @@ def test_the_interval_for_a_daily_mean_covers_it():
 
 
 @pytest.mark.parametrize(
-    ("row", "options", "message"),
+    ("row", "options", "code"),
     [
-        ("2042-03-05,.1,1", {}, "If a date is mistyped"),
-        ("2024-03-05,.1,-1", {"stay": "stay"}, "row 3: -1 is not a stay"),
-        ("2024-03-05,.1,1", {"stay": 0}, "--stay must be"),
-        ("2024-03-05,.1,1", {"stay": "stey"}, 'Did you mean "stay"'),
-        ("2024-03-05,.1,1", {"threshold": 5}, "For 5% write 0.05"),
-        ("2024-03-05,.1,1", {"coverage": 95}, "such as 0.95"),
-        ("2024-03-05,,1", {}, "risk missing: 2 rows"),
+        ("2042-03-05,.1,1", {}, "plan.long_gap"),
+        ("2024-03-05,.1,-1", {"stay": "stay"}, "plan.impossible_stay"),
+        ("2024-03-05,.1,1", {"stay": 0}, "option.out_of_range"),
+        ("2024-03-05,.1,1", {"coverage": 95}, "plan.coverage"),
+        ("2024-03-05,,1", {}, "cohort.no_rows"),
     ],
 )
-def test_bad_input_is_explained(csv, row, options, message):
-    with pytest.raises(PeriopError, match=message):
+def test_bad_input_is_explained(csv, row, options, code):
+    with refused(code):
         demand(csv("day,risk,stay", "2024-03-04,,1", row), **options)
+
+
+@pytest.mark.parametrize(("options", "hint"), [({"stay": "stey"}, '"stay"'), ({"threshold": 5}, "0.05")])
+def test_a_slip_is_pointed_to_what_was_meant(csv, options, hint):
+    with pytest.raises(PeriopError, match=hint):
+        demand(csv("day,risk,stay", "2024-03-04,.1,1"), **options)
 
 
 @pytest.mark.parametrize("column", ["icu_hours", "LOS (hrs)", "stay_hr", "stay_minutes"])
 def test_a_stay_that_is_not_in_days_is_refused_under_any_name(csv, column):
     table = csv(f"day,risk,{column}", "1,.1,24")
-    with pytest.raises(PeriopError, match="takes days"):
+    with refused("plan.stay_not_in_days"):
         plan(table, date="day", risk="risk", stay="los", columns={"los": column})
 
 
 def test_a_mapped_unit_of_stay_is_not_ignored(csv):
     table, options = csv("day,risk,los", "1,.1,24"), {"date": "day", "risk": "risk", "stay": "los"}
     assert plan(table, **options, mapping={"los": {"unit": "days"}}).n == 1
-    with pytest.raises(PeriopError, match="must be in days"):
+    with refused("monitor.unit_not_converted"):
         plan(table, **options, mapping={"los": {"unit": "hours"}})

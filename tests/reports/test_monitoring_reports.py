@@ -6,7 +6,7 @@ import pytest
 
 from periop.cli.app import run
 from periop.monitoring.capacity.plan import plan
-from periop.monitoring.funnel import funnel
+from periop.monitoring.funnel.job import funnel
 from periop.monitoring.job import monitor
 from periop.reports.builders import document_of
 from periop.reports.monitoring.timeline import outline

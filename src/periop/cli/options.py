@@ -23,6 +23,8 @@ DUPLICATES = Option(
     "What to do with rows that repeat others beyond chance.",
     default="they are refused",
 )
+AS_GIVEN = switch("as_given", "Accept input that would be refused as implausible.")
+SKIP_UNKNOWN = switch("skip_unknown", "Leave out incomplete rows, even where that could change the result.")
 DATE = Option("date", str, "COL", "The operation's date, or a day number.", required=True)
 UNIT = Option("unit", str, "COL", "The hospital, team or surgeon.")
 PATIENT = Option("patient", list[str], "COL", "What identifies a patient; a key may have several columns.")

@@ -6,14 +6,15 @@ from datetime import date
 from typing import Literal, Self
 
 import numpy as np
-import polars as pl
 
 from periop.arrays import BoolArray, FloatArray, IntArray
+from periop.cohort.periods import parse_period
 from periop.errors import InputError, TableError
+from periop.messages import Setting
 from periop.tables.columns.dates import DateArray
 from periop.tables.columns.loaded import LoadedTable
 from periop.tables.options import TableOptions
-from periop.tables.table import open_table
+from periop.vocabulary.numbers import readings
 
 Day = str | int | float | date
 """A date or a day number, as a user gives it."""
@@ -22,7 +23,7 @@ Interval = Literal["month", "quarter", "year"]
 MONTHS: dict[Interval, int] = {"month": 1, "quarter": 3, "year": 12}
 _DAYS: dict[Interval, int] = {"month": 30, "quarter": 91, "year": 365}
 EXCEL_1970 = 25_569
-_NUMBER = r"^\s*-?\d+(?:[.,]\d+)?\s*$"
+_PERIODS = re.compile("year|month|week|quarter", re.IGNORECASE)
 
 
 def days_of(dates: DateArray) -> FloatArray:
@@ -38,20 +39,17 @@ class Calendar:
 
     @classmethod
     def of(cls, data: LoadedTable, name: str) -> Self:
-        """Numbers are day numbers, unless they are large enough to be Excel's dates since 1970."""
-        cells = data.cells(name)
-        if cells.dtype.is_temporal():
+        """That of a column of dates or of day numbers. Years and other periods are refused."""
+        if data.kind(name, as_time=True) != "number":
             return cls()
-        texts = cells.cast(pl.String)
-        if 2 * texts.str.contains(_NUMBER).sum() <= texts.str.contains(r"\d").sum():
-            return cls()
-        numbers = texts.str.strip_chars().str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-        if (numbers.fill_nan(None) >= EXCEL_1970).any():
-            return cls()
-        if re.search("year|month|week|quarter", name, re.IGNORECASE) or numbers.is_between(1980, 2060).all():
+        days = data.numbers(name)
+        if _PERIODS.search(name) or not ((days < 1980) | (days > 2060)).any():
             raise TableError(
-                f'{data.table.name}, column "{name}": these look like years or other periods, not days. Name a '
-                "column of dates, or of day numbers counted from the start of the study."
+                "calendar.not_days",
+                '{table}, column "{column}": these look like years or other periods, not days. Name a column of '
+                "dates, or of day numbers counted from the start of the study.",
+                table=data.table.name,
+                column=name,
             )
         return cls(dated=False)
 
@@ -59,23 +57,24 @@ class Calendar:
         """A column as days, with NaN for those that are missing."""
         return days_of(data.dates(name)) if self.dated else np.floor(data.numbers(name))
 
-    def parse(self, given: Day | None, option: str, options: TableOptions | None = None) -> float | None:
-        """The day that an option names, read as a cell would be."""
+    def parse(self, given: Day | None, keyword: str, options: TableOptions | None = None) -> float | None:
+        """The day that the option ``keyword`` names. A year, quarter or month is taken in whole."""
         if given is None:
             return None
-        reading: TableOptions = {"date_order": (options or {}).get("date_order")}
-        try:
-            with open_table(pl.DataFrame({"day": [str(given)]}), ["day"], reading) as table:
-                data = LoadedTable(table, ["day"])
-            # A bare number among dates is more likely a year or a slip than a date in Excel's count.
-            is_slip = self.dated and re.fullmatch(r"\d{1,4}", str(given))
-            day = np.nan if is_slip else float(self.read(data, "day")[0])
-        except TableError:
-            day = np.nan
-        if np.isnan(day):
-            wanted = "a date like 2024-03-31" if self.dated else "a day number, as the table has those"
-            raise InputError(f'{option} must be {wanted}, not "{given}".', field=option.lstrip("-"))
-        return day
+        text = str(given).strip()
+        if not self.dated:
+            if (number := readings(text).get(".")) is not None:
+                return float(np.floor(number))
+        elif period := parse_period(text, (options or {}).get("date_order")):
+            return period[1] if keyword.endswith("end") else period[0]
+        raise InputError(
+            "calendar.not_a_day",
+            '{option} must be {wanted}, not "{value}".',
+            option=Setting(keyword),
+            wanted="a date like 2024-03-31" if self.dated else "a day number, as the table has those",
+            value=text,
+            field=keyword,
+        )
 
     def shown(self, days: FloatArray) -> DateArray | IntArray:
         """Days as a result holds them."""
@@ -116,7 +115,14 @@ def outside_period(
 ) -> dict[str, BoolArray]:
     """The rows that are not in the period, both ends included, by reason."""
     if start is not None and end is not None and start > end:
-        raise InputError(f"--from ({calendar.label(start)}) is after --to ({calendar.label(end)}).")
+        raise InputError(
+            "calendar.period_backwards",
+            "{start} ({first}) is after {end} ({last}).",
+            start=Setting("start"),
+            end=Setting("end"),
+            first=calendar.label(start),
+            last=calendar.label(end),
+        )
     outside = {}
     if start is not None:
         outside[f"before {calendar.label(start)}"] = day < start

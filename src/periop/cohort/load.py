@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal, cast, get_args
 
 import numpy as np
+import polars as pl
 
 from periop.arrays import BoolArray, FloatArray
 from periop.cohort.duplicates import DUPLICATE, Duplicates, find_repeats
@@ -48,6 +49,8 @@ class Cohort:
     complaints: tuple[str, ...] = ()
     """Cells of the models' inputs that could not be read. They quote patients' values."""
     list_of_operations: Path | None = None
+    every_column: pl.DataFrame | None = None
+    """The whole table as it is written, if the job asked for it."""
 
     @property
     def included(self) -> BoolArray:
@@ -144,6 +147,7 @@ def load_cohort(
     predictors: Sequence[Predictor] = (),
     columns: Sequence[str] = (),
     optional_columns: Sequence[str] = (),
+    every_column: bool = False,
     identifiers: Sequence[str] = (),
     where: str | Sequence[str] = (),
     assume_normal: bool = False,
@@ -188,6 +192,7 @@ def load_cohort(
             for source in find_sources(opened, target, assume_normal=assume_normal)
         ]
         data = LoadedTable(opened, names, sources)
+        whole = pl.concat(written.grid.read(written.columns)) if every_column else None
         supplied = {}
         for item in wanted:
             if isinstance(item, Predictor) and item.name is not None:
@@ -203,7 +208,7 @@ def load_cohort(
     for prediction in predictions:
         check_per_cent(prediction, happened if outcome else None)
     listed = operations.path if operations else None
-    cohort = Cohort(data, happened, known, predictions, Ledger.of(len(data)), complaints, listed)
+    cohort = Cohort(data, happened, known, predictions, Ledger.of(len(data)), complaints, listed, whole)
     for condition in conditions:
         for reason, rows in condition.left_out(data).items():
             cohort = cohort.without(rows, reason, filtered=True)

@@ -9,13 +9,13 @@ import polars as pl
 
 from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.cohort.calendar import Day
-from periop.cohort.ledger import Exclusion
+from periop.cohort.ledger import Exclusion, Ledger
 from periop.congenital.audit import DUPLICATE, Audit, labels_of, open_audit
 from periop.congenital.episodes import EPISODE_METHODS, form_episodes
 from periop.congenital.mortality import Mortality, age_bands, break_down, mortality_by
 from periop.congenital.recipe import ADULT_AGE, LOW_VOLUME, PROCEDURE, Recipe
 from periop.congenital.records.deaths import FollowUp, find_deaths, require_follow_up
-from periop.congenital.records.quality import Quality, assess_quality, record_cautions, years_of
+from periop.congenital.records.quality import ExtractQuality, assess_quality, record_cautions, years_of
 from periop.congenital.records.timeline import decimal_years
 from periop.congenital.records.weights import mean_for_age
 from periop.development.cautions import too_few_events
@@ -29,7 +29,6 @@ from periop.link import expit
 from periop.messages import Setting
 from periop.models.catalogue import choose
 from periop.models.model import Model
-from periop.monitoring.operations import LATER_OPERATION, sift
 from periop.options import check_between, spelled_out
 from periop.parallel.blas import one_blas_thread
 from periop.results import NOT_IN_JSON, Result
@@ -88,7 +87,7 @@ class LocalModel(Result):
     """The full model against procedure alone and all but procedure, overall and by subgroup."""
     mortality: Mapping[str, tuple[Mortality, ...]]
     """In the development set."""
-    quality: Quality
+    quality: ExtractQuality
     methods: tuple[str, ...]
     model: Model = field(metadata=NOT_IN_JSON, repr=False)
     risk: FloatArray = field(metadata=NOT_IN_JSON, repr=False)
@@ -115,30 +114,32 @@ def develop(
     follow_up_end: Day | None = None,
     event: object = None,
     where: str | Sequence[str] = (),
+    as_given: bool = False,
     **options: Unpack[TableOptions],
 ) -> LocalModel:
     """Fit the model of Pagel 2013 to the episodes of 70% of the children, and test it on those of the rest.
 
     ``tables`` is the folder of UCL's code tables. Operations from ``era_from`` on get a term of their own.
     Procedures with fewer than ``low_volume`` episodes are pooled. The model is written to ``out``, if given.
+    ``as_given`` accepts a field of codes that is wholly empty, and weights that misfit the ages throughout.
     """
     check_between("low_volume", low_volume, 1, 100_000)
     check_between("test_share", test_share, 0.05, 0.95)
     check_between("seed", seed, 0, 2**32)
     name = model_name(name, out, "congenital")
-    audit = open_audit(extract, tables, options, where)
+    audit = open_audit(extract, tables, options, where, as_given=as_given)
     check_model_file(out, audit.files)
     require_follow_up(audit.extract)
     unusable = audit.out_of_scope(ADULT_AGE) | audit.miscoded() | audit.unmeasured("age")
-    episodes = form_episodes(audit, unusable, "fixed")
+    episodes = form_episodes(audit, ADULT_AGE, "fixed", weighed=False)
     deaths = find_deaths(audit, episodes, FollowUp(end=follow_up_end, event=event))
     left_out = audit.filtered() | {DUPLICATE: audit.duplicates.exact >= 0} | unusable
-    left_out |= {"date missing": episodes.first < 0, LATER_OPERATION: episodes.later} | deaths.left_out
-    eligible = sift(left_out, deaths.died, audit.name)[0]
-    held_out = _held_out(audit, eligible, deaths.died, test_share, seed)
+    left_out |= episodes.left_out | deaths.left_out
+    ledger = Ledger.of(len(audit), deaths.died).without_each(left_out).require_rows(audit.name, "death")
+    held_out = _held_out(audit, ledger.included, deaths.died, test_share, seed)
     anomalous = audit.odd_weight | np.isnan(audit.extract.weight.values)
-    left_out["missing or anomalous weight, in the test set"] = held_out & anomalous
-    included, exclusions = sift(left_out, deaths.died, audit.name)
+    ledger = ledger.without(held_out & anomalous, "missing or anomalous weight, in the test set")
+    included = ledger.included
     fitted, tested = included & ~held_out, included & held_out
     _check_size(audit, fitted & ~anomalous, tested, deaths.died)
     era, era_label = _era(audit, era_from, fitted)
@@ -169,7 +170,7 @@ def develop(
         rows=len(audit),
         n=int(included.sum()),
         events=int(deaths.died[included].sum()),
-        exclusions=exclusions,
+        exclusions=ledger.exclusions,
         parts={
             "development": _part(audit, fitted, deaths.died, fitted & anomalous),
             "test": _part(audit, tested, deaths.died, held_out & anomalous),
@@ -264,7 +265,7 @@ def _era(audit: Audit, given: Day | None, fitted: BoolArray) -> tuple[float | No
             column=Setting("columns", {"operation_date": "NAME"}),
             field="era_from",
         )
-    day = calendar.parse(given, "--era-from", audit.extract.data.table.options)
+    day = calendar.parse(given, "era_from", audit.extract.data.table.options)
     assert day is not None
     start = float(decimal_years(np.array([day]))[0])
     if not years.min() < start <= years.max():

@@ -8,18 +8,21 @@ import numpy as np
 import polars as pl
 
 from periop.arrays import BoolArray, IntArray
-from periop.congenital.audit import DUPLICATE, Audit, age_limit, open_audit
+from periop.congenital.audit import DUPLICATE, ODD_WEIGHT, Audit, age_limit, open_audit
 from periop.congenital.coding.code_tables import LAST_DIAGNOSIS_RANK
 from periop.congenital.episodes import EpisodeRule, Episodes, form_episodes, rule_for
 from periop.congenital.records.quality import record_cautions
 from periop.errors import TableError, listed
+from periop.messages import Message
 from periop.models.catalogue import ModelSource, choose
 from periop.models.evaluator import Risks
+from periop.results import TableReading
 from periop.scoring.score import Coverage, risk_columns
 from periop.scoring.scorer import warn_of
 from periop.tables.formats.frames import is_pandas
 from periop.tables.layout.header import ROW
 from periop.tables.options import TableOptions, TableSource
+from periop.tables.reading import reading_of
 from periop.tables.writing.files import FilePath
 from periop.tables.writing.retyping import with_numbers
 from periop.vocabulary.notes import Notes
@@ -34,6 +37,7 @@ class Scored:
     coverage: Coverage
     is_text: bool
     inputs: tuple[Path, ...]
+    reading: TableReading
 
     @property
     def frame(self) -> pl.DataFrame:
@@ -46,15 +50,20 @@ def score(
     *,
     model: ModelSource = "prais4",
     episodes: EpisodeRule | None = None,
+    as_given: bool = False,
+    any_weight: bool = False,
     **options: Unpack[TableOptions],
 ) -> Any:
     """The extract with ``allocation``, the groups and flags, and the model's risk and note columns added.
 
     ``tables`` is the folder of UCL's code tables. If the extract names its patients, only the first operation of
     each episode has a risk, so that the risks add up to the expected deaths. A pandas or Polars frame gives a
-    frame of the same kind, and a path a Polars one.
+    frame of the same kind, and a path a Polars one. ``as_given`` accepts a whole column that seems to be empty or
+    in another unit, and ``any_weight`` a weight that is implausible for the child's age.
     """
-    scored = score_extract(extract, tables, options, model, episodes)
+    scored = score_extract(
+        extract, tables, options, model, episodes, as_given=as_given, any_weight=any_weight
+    )
     if is_pandas(extract):
         kept = extract.rename(columns=_renamed(list(extract.columns), scored.added.columns))
         return kept.assign(**{column.name: column.to_numpy() for column in scored.added})
@@ -68,17 +77,21 @@ def score_extract(
     options: TableOptions,
     model: ModelSource,
     rule: EpisodeRule | None,
+    *,
+    as_given: bool = False,
+    any_weight: bool = False,
 ) -> Scored:
     target = choose(model)
     rule = rule_for(target, rule)
-    audit = open_audit(source, tables, options, whole=True)
+    audit = open_audit(source, tables, options, whole=True, as_given=as_given, any_weight=any_weight)
     extract, left_out = audit.extract, audit.out_of_scope(age_limit(target)) | audit.miscoded()
     outside = audit.any_of(left_out)
     refusals = _first_reason(left_out).otherwise(extract.age.problems + extract.weight.problems)
+    refusals = refusals.otherwise(Notes.where(audit.unweighed()[ODD_WEIGHT], ODD_WEIGHT))
     columns, remarks = _derived(audit, outside), _remarks(audit)
     cautions = list(record_cautions(audit))
     if extract.patients is not None:
-        episodes = form_episodes(audit, left_out | audit.unmeasured("age", "weight"), rule)
+        episodes = form_episodes(audit, age_limit(target), rule)
         copies = Notes.where(audit.duplicates.exact >= 0, DUPLICATE)
         later = Notes.where(
             episodes.later, "a further operation in an episode, whose first operation has the risk"
@@ -93,13 +106,22 @@ def score_extract(
     risks = _noted(audit.risks(target), refusals, remarks)
     scored, bounded = (int(np.count_nonzero(~np.isnan(values))) for values in (risks.risk, risks.low))
     if not bounded:
-        first = f"Row {extract.data.row_numbers[0]}: {risks.notes[0]}."
-        raise TableError(f"No row of {extract.data.table.name} could be scored. {first}")
+        raise TableError(
+            "congenital.none_scored",
+            "No row of {table} could be scored. Row {row}: {note}.",
+            table=extract.data.table.name,
+            row=int(extract.data.row_numbers[0]),
+            note=risks.notes[0],
+        )
     added = pl.DataFrame([*columns, *risk_columns(target, risks)])
     given = extract.data.frame.drop(ROW)[list(extract.data.table.columns)]
     if renamed := _renamed(given.columns, added.columns):
         cautions.append(
-            f"Columns of the extract were renamed to make room for new ones: {listed(renamed.values())}."
+            Message(
+                "congenital.renamed",
+                "Columns of the extract were renamed to make room for new ones: {columns}.",
+                columns=listed(renamed.values()),
+            )
         )
     warn_of(cautions)
     return Scored(
@@ -108,6 +130,7 @@ def score_extract(
         Coverage(target.name, scored, bounded - scored, len(audit) - bounded),
         extract.data.table.is_text,
         (*audit.files, *filter(None, [target.path])),
+        reading_of(extract.data.table),
     )
 
 
@@ -116,8 +139,10 @@ def _first_reason(left_out: dict[str, BoolArray]) -> Notes:
 
 
 def _remarks(audit: Audit) -> Notes:
-    remarks = Notes.where(audit.odd_weight, "weight implausible for age")
-    remarks += Notes.where(audit.groups.diagnosis_rank > LAST_DIAGNOSIS_RANK, "no usable diagnosis")
+    remarks = Notes.where(audit.odd_weight, ODD_WEIGHT)
+    remarks += Notes.where(
+        (audit.groups.diagnosis_rank > LAST_DIAGNOSIS_RANK) & ~audit.illegible_codes, "no usable diagnosis"
+    )
     for name, codes in audit.unknown_codes.items():
         remarks += Notes.where(codes.unreadable, f"{name}: some text is not a code")
         remarks += Notes.where(codes.present, f"{name}: a code is not in the tables")
@@ -135,16 +160,19 @@ def _derived(audit: Audit, outside: BoolArray) -> list[pl.Series]:
     """PRAiS's two groups are blank outside its scope, so that nobody scores a catheter with them."""
     groups = audit.groups
     names = pl.Series("allocation", [answer.name for answer in groups.allocations.answers], dtype=pl.String)
-    described = ["specific_procedure", "primary_diagnosis", *groups.flags]
-    procedure, diagnosis, *flags = audit.inputs(described)[described]
+    inputs = audit.inputs(
+        ["specific_procedure", "procedure_group", "primary_diagnosis", "diagnosis_group", *groups.flags]
+    )
+    procedure, diagnosis = inputs["specific_procedure"], inputs["primary_diagnosis"]
+    allocation = names.gather(groups.allocations.codes).set(procedure.is_null(), None)
     return [
-        names.gather(groups.allocations.codes),
-        procedure.set(names.is_null().gather(groups.allocations.codes), None),
-        _only("procedure_group", groups.procedure_group, ~outside),
+        allocation,
+        procedure.set(allocation.is_null(), None),
+        inputs["procedure_group"].set(pl.Series(outside), None),
         diagnosis,
-        pl.Series("diagnosis_rank", groups.diagnosis_rank),
-        _only("diagnosis_group", groups.diagnosis_group, ~outside),
-        *flags,
+        pl.Series("diagnosis_rank", groups.diagnosis_rank).set(diagnosis.is_null(), None),
+        inputs["diagnosis_group"].set(pl.Series(outside), None),
+        *inputs[list(groups.flags)],
     ]
 
 

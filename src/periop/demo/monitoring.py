@@ -8,7 +8,7 @@ import polars as pl
 from periop.demo.story import LOCAL_MODEL, OPERATIONS, OUTCOMES, Story, card_chart
 from periop.errors import counted
 from periop.monitoring.capacity.plan import plan
-from periop.monitoring.funnel import funnel
+from periop.monitoring.funnel.job import funnel
 from periop.monitoring.job import monitor
 from periop.monitoring.result import Monitoring
 from periop.monitoring.tracks import Track

@@ -13,7 +13,7 @@ LEVELS = (0.95, 0.998)
 
 
 @dataclass(frozen=True)
-class Range:
+class PredictedRange:
     """The fewest and most events that are inside a predicted range."""
 
     low: int
@@ -21,7 +21,7 @@ class Range:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Comparison:
+class ObservedAgainstPredicted:
     """``position`` is that of the events, so "above" means more deaths than predicted."""
 
     n: int
@@ -29,18 +29,20 @@ class Comparison:
     expected: float
     observed_expected: Estimate
     rate: Estimate
-    range_95: Range
-    range_998: Range
+    range_95: PredictedRange
+    range_998: PredictedRange
     position: Position
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class UnitComparison(Comparison):
+class UnitComparison(ObservedAgainstPredicted):
     unit: str
 
 
-def compare_counts(n: int, observed: int, expected: float, inner: Range, outer: Range) -> dict[str, Any]:
-    """The fields of a `Comparison`, given its 95% and 99.8% ranges."""
+def compare_counts(
+    n: int, observed: int, expected: float, inner: PredictedRange, outer: PredictedRange
+) -> dict[str, Any]:
+    """The fields of a `ObservedAgainstPredicted`, given its 95% and 99.8% ranges."""
     beyond: dict[Position, bool] = {
         "above_998": observed > outer.high,
         "above_95": observed > inner.high,
@@ -60,7 +62,7 @@ def compare_counts(n: int, observed: int, expected: float, inner: Range, outer: 
 
 
 def compare_patients(outcome: BoolArray, risk: FloatArray) -> dict[str, Any]:
-    """The fields of a `Comparison`, with the exact ranges for these patients' own risks."""
+    """The fields of a `ObservedAgainstPredicted`, with the exact ranges for these patients' own risks."""
     distribution = poisson_binomial(risk)
-    inner, outer = (Range(*distribution.central_range(level)) for level in LEVELS)
+    inner, outer = (PredictedRange(*distribution.central_range(level)) for level in LEVELS)
     return compare_counts(len(risk), int(outcome.sum()), float(risk.sum()), inner, outer)

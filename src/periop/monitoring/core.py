@@ -7,15 +7,17 @@ from pathlib import Path
 import numpy as np
 
 from periop.arrays import BoolArray, FloatArray, IntArray
-from periop.cohort.calendar import Calendar, Interval, longest_gap, outside_period
-from periop.cohort.ledger import Exclusion
-from periop.errors import InputError, counted
+from periop.cohort.calendar import Calendar, Interval, outside_period
+from periop.cohort.ledger import Ledger
 from periop.link import logit
+from periop.monitoring.cautions import cautions, refuse_biased_outcomes
 from periop.monitoring.comparison import compare_patients
-from periop.monitoring.follow_up import PENDING, UNKNOWN
-from periop.monitoring.operations import LATER_OPERATION, MOST_UNITS, Operations, Settings, Subject, sift
+from periop.monitoring.episodes import LATER_OPERATION
+from periop.monitoring.follow_up import PENDING
+from periop.monitoring.operations import ChartSettings, Operations, Subject
 from periop.monitoring.result import Monitoring, Pending, Period
 from periop.monitoring.tracks import follow
+from periop.monitoring.units import check_unit_count
 from periop.results import TableReading
 from periop.stats.checks import as_risk
 from periop.stats.estimate import Estimate
@@ -28,7 +30,7 @@ _YEAR = 365.25
 
 def monitor_operations(
     operations: Operations,
-    settings: Settings | None = None,
+    settings: ChartSettings | None = None,
     subject: Subject | None = None,
     *,
     warnings: Sequence[str] = (),
@@ -41,7 +43,7 @@ def monitor_operations(
     Records outside the period are left out first, then the ``filtered``, then those in ``left_out``, then any that
     still lack a day or a risk. Operations on one day keep their order.
     """
-    settings, subject, calendar = settings or Settings(), subject or Subject(), operations.calendar
+    settings, subject, calendar = settings or ChartSettings(), subject or Subject(), operations.calendar
     filtered = outside_period(operations.day, settings.start, settings.end, calendar) | {
         **operations.filtered
     }
@@ -52,8 +54,8 @@ def monitor_operations(
     }
     # An episode's outcome belongs to its first operation alone.
     events = operations.outcome & ~left_out.get(LATER_OPERATION, np.False_)
-    included, exclusions = sift(left_out, events, subject.table, subject.event)
-    order = np.flatnonzero(included)
+    ledger = Ledger.of(len(events), events, operations.rows).without_each(left_out)
+    order = np.flatnonzero(ledger.require_rows(subject.table, subject.event).included)
     order = order[np.argsort(operations.day[order], kind="stable")]
     day, outcome = operations.day[order], operations.outcome[order]
     risk = as_risk(operations.risk[order], len(order))
@@ -64,7 +66,7 @@ def monitor_operations(
         units = tuple(follow(unit, operations, rows, recent_start, settings) for unit, rows in groups.items())
     else:
         units = (replace(whole, unit=next(iter(groups))),)
-    pending = _first_left_out_for(PENDING, left_out, len(included))
+    pending = np.flatnonzero(ledger.reasons.get(PENDING, []))
     result = Monitoring(
         **vars(whole),
         units=units,
@@ -73,9 +75,9 @@ def monitor_operations(
         start=calendar.value(day[0]),
         end=calendar.value(day[-1]),
         recent_start=calendar.value(recent_start),
-        rows=len(included),
-        excluded=len(included) - len(order) - len(pending),
-        exclusions=tuple(left for left in exclusions if left.reason != PENDING),
+        rows=ledger.rows,
+        excluded=ledger.rows - len(order) - len(pending),
+        exclusions=tuple(left for left in ledger.exclusions if left.reason != PENDING),
         pending=Pending(len(pending), int(operations.outcome[pending].sum())),
         target_run_length=None if settings.limit else settings.wanted_run_length,
         subject=subject,
@@ -85,18 +87,10 @@ def monitor_operations(
         reading=reading,
         inputs=tuple(inputs),
     )
-    unknown = operations.day[_first_left_out_for(UNKNOWN, left_out, len(included))]
     lost = [left for left in result.exclusions if left.reason not in (*filtered, LATER_OPERATION)]
-    return replace(result, warnings=(*warnings, *_cautions(result, day, risk, unknown, lost)))
-
-
-def _first_left_out_for(reason: str, left_out: dict[str, BoolArray], size: int) -> IntArray:
-    remaining = np.ones(size, dtype=bool)
-    for each, rows in left_out.items():
-        if each == reason:
-            return np.flatnonzero(remaining & rows)
-        remaining &= ~rows
-    return np.array([], dtype=np.intp)
+    if not settings.as_given:
+        refuse_biased_outcomes(result, ledger)
+    return replace(result, warnings=(*warnings, *cautions(result, lost)))
 
 
 def _by_unit(operations: Operations, order: IntArray, subject: Subject) -> dict[str, IntArray]:
@@ -106,11 +100,7 @@ def _by_unit(operations: Operations, order: IntArray, subject: Subject) -> dict[
     labels = (*operations.unit.labels, NOT_RECORDED)
     codes = operations.unit.codes[order] % len(labels)
     sizes = np.bincount(codes, minlength=len(labels))
-    if (count := np.count_nonzero(sizes)) > MOST_UNITS:
-        raise InputError(
-            f'"{subject.unit}" has {count:,} different values, but at most {MOST_UNITS:,} units can be monitored.',
-            field="unit",
-        )
+    check_unit_count(int(np.count_nonzero(sizes)), subject.unit)
     parts = np.split(order[np.argsort(codes, kind="stable")], np.cumsum(sizes)[:-1])
     return {label: part for label, part in zip(labels, parts, strict=True) if len(part)}
 
@@ -143,38 +133,3 @@ def _trend(day: FloatArray, outcome: BoolArray, risk: FloatArray) -> Estimate:
     if abs(fit.coefficients[1]) + 2 * fit.standard_errors[1] > 20:
         return Estimate.not_estimable("the events are too close together in time")
     return Estimate.log_wald(np.exp(fit.coefficients[1]), fit.standard_errors[1], 0.95)
-
-
-def _cautions(
-    result: Monitoring, day: FloatArray, risk: FloatArray, unknown: FloatArray, lost: Sequence[Exclusion]
-) -> Iterator[str]:
-    event, case, calendar = result.subject.event, result.subject.case, result.operations.calendar
-    ratio = result.observed_expected
-    if ratio.is_above(3) or ratio.is_below(1 / 3):
-        yield (
-            f"The review has {counted(result.observed, event)} against {result.expected:,.1f} expected. Before reading "
-            "on, check that the risks are for this outcome and on the right scale, and that the outcome is coded "
-            "the right way round (--event)."
-        )
-    if certain := int((np.abs(risk - result.outcome) == 1).sum()):
-        yield f"A risk of exactly 0 or 1 proved wrong for {counted(certain, case)}. Check that 0 does not mean missing."
-    before, after = longest_gap(day)
-    if after - before > _YEAR:
-        yield (
-            f"There is no {case} between {calendar.label(before)} and {calendar.label(after)}. If a date is "
-            "mistyped, correct it, or choose the period with --from and --to."
-        )
-    lately = day > day[-1] - 30
-    unknown_lately = int((unknown > day[-1] - 30).sum())
-    if unknown_lately > max(lately.sum() / 4, len(unknown) / 2) and result.outcome[lately].any():
-        yield (
-            f"The outcome is unknown for {counted(unknown_lately, f'recent {case}')}, while {event}s of the same "
-            "weeks are counted. If those are simply known sooner, the recent rate is inflated: give --follow-up-end."
-        )
-    rows, events = sum(left.n for left in lost), sum(left.events for left in lost)
-    if events or rows > result.n / 20:
-        yield (
-            f"{counted(rows, 'row')}, with {counted(events, f'known {event}')}, could not be analysed and "
-            f"{'is' if rows == 1 else 'are'} in no chart or total. The commonest reason: "
-            f"{max(lost, key=lambda left: left.n).reason}."
-        )

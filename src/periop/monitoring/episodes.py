@@ -9,6 +9,7 @@ import numpy as np
 from periop.arrays import BoolArray, FloatArray, IntArray
 
 HORIZON = 30
+LATER_OPERATION = "a further operation in an episode"
 
 
 def fixed_episodes(
@@ -93,6 +94,27 @@ def over_patient(combine: np.ufunc, patient: IntArray, values: FloatArray) -> Fl
     given = ~np.isnan(values)
     combine.at(combined, patient[given], values[given])
     return np.where(patient < 0, values, combined[patient])
+
+
+def on_patient(patient: IntArray, records: BoolArray) -> BoolArray:
+    """All the records of the patients who have one of these ``records``."""
+    return records | np.isin(patient, patient[records & (patient >= 0)]) if records.any() else records
+
+
+def outside_episodes(
+    patient: IntArray, day: FloatArray, first: IntArray, eligible: BoolArray, illegible: BoolArray
+) -> dict[str, BoolArray]:
+    """The records that start no episode, or may start none, by reason. ``illegible`` ones name no clear patient.
+
+    An undated operation may have been the first of any of its patient's episodes, or have carried its death.
+    """
+    undated = np.isnan(day)
+    return {
+        "date missing": undated,
+        "patient unknown or unreadable": illegible,
+        LATER_OPERATION: (first >= 0) & ~starts_episode(first),
+        "another of the patient's operations has no date": on_patient(patient, undated & eligible) & eligible,
+    }
 
 
 def _in_sequence(

@@ -13,16 +13,18 @@ from periop.cohort.calendar import Day, Interval
 from periop.cohort.load import Cohort, load_cohort
 from periop.cohort.options import CohortOptions
 from periop.cohort.outcomes import read_outcome
-from periop.errors import InputError, counted
+from periop.cohort.patients import patient_key
+from periop.errors import InputError, TableError, counted
+from periop.messages import Message, Setting
+from periop.monitoring.cautions import AS_GIVEN
 from periop.monitoring.core import monitor_operations
 from periop.monitoring.episodes import HORIZON, on_any_record
 from periop.monitoring.follow_up import Outcomes
-from periop.monitoring.histories import Histories, read_histories
+from periop.monitoring.histories import Histories, Status, read_histories
 from periop.monitoring.operations import (
-    LATER_OPERATION,
     RECENT_DAYS,
+    ChartSettings,
     Operations,
-    Settings,
     Subject,
 )
 from periop.monitoring.reading import (
@@ -30,15 +32,17 @@ from periop.monitoring.reading import (
     event_word,
     one_predictor,
     predictor_name,
-    read_units,
+    said_unknown,
 )
 from periop.monitoring.result import Monitoring
+from periop.monitoring.units import read_units
 from periop.options import check_between, several
 from periop.tables.columns.loaded import LoadedTable
 from periop.tables.options import TableSource
 from periop.tables.writing.files import FilePath
 from periop.validation.naming import is_mortality, table_name
 from periop.vocabulary.parsing import as_text
+from periop.vocabulary.spelling import is_missing
 
 _PATIENT_COLUMNS = (
     "patient_id",
@@ -78,6 +82,7 @@ def monitor(
     where: str | Sequence[str] = (),
     assume_normal: bool = False,
     procedures: FilePath | None = None,
+    as_given: bool = False,
     **options: Unpack[CohortOptions],
 ) -> Monitoring:
     """Follow outcomes over time against one ``model``, or one column of risks.
@@ -85,12 +90,22 @@ def monitor(
     The outcome is a column, or comes from ``death_date`` and ``follow_up_end``, or both. With ``patient``, the
     operations within ``horizon`` days of a first one form an episode, which has that operation's date, unit and
     risk. ``start`` and ``end`` choose among episodes once they are formed. Each CUSUM's limit is set so that false
-    alarms come ``run_length`` operations apart on its own case mix, unless ``limit`` is given.
+    alarms come ``run_length`` operations apart on its own case mix, unless ``limit`` is given. ``as_given`` goes on
+    where the patients or the missing outcomes suggest that deaths would be miscounted.
     """
-    settings = Settings(limit=limit, run_length=run_length, recent=recent, period=period)
+    settings = ChartSettings(
+        limit=limit, run_length=run_length, recent=recent, period=period, as_given=as_given
+    )
     check_between("horizon", horizon, 1, 3653)
     if not outcome and not death_date:
-        raise InputError("Name the outcome: --outcome COL, or --death-date COL with --follow-up-end DATE.")
+        raise InputError(
+            "monitor.no_outcome",
+            "Name the outcome: a column ({outcome}), or a date of death ({death_date}) and the end of "
+            "follow-up ({end}).",
+            outcome=Setting("outcome"),
+            death_date=Setting("death_date"),
+            end=Setting("follow_up_end"),
+        )
     identity, conditions = several(patient), several(where)
     cohort = load_cohort(
         table,
@@ -104,11 +119,13 @@ def monitor(
         procedures=procedures,
     )
     data, (prediction,) = cohort.data, cohort.predictions
-    status = read_outcome(data, outcome, None if event is None else as_text(event)) if outcome else None
-    if status:
-        cohort = replace(cohort, outcome=status[0], known=status[1])
+    status = None
+    if outcome:
+        happened, known = read_outcome(data, outcome, None if event is None else as_text(event))
+        status = Status(happened, known, said_unknown(data.cells(outcome), ~known))
+        cohort = replace(cohort, outcome=happened, known=known)
     horizon = horizon or (prediction.target and prediction.target.outcome.horizon_days) or HORIZON
-    histories = read_histories(data, date, identity, unit, conditions, horizon)
+    histories = read_histories(cohort, date, identity, unit, conditions, horizon)
     word = _event_word(cohort, event_name, None if death_date else outcome)
     judged = partial(histories.outcomes, status, death_date, follow_up_end, first_record=first_record)
     outcomes = judged(fatal=word == "death")
@@ -129,12 +146,7 @@ def monitor(
         unit=units,
         marks=_marks(histories, reintervention),
         filtered=filtered,
-        left_out={
-            "date missing": np.isnan(histories.day),
-            LATER_OPERATION: histories.later,
-            **outcomes.left_out,
-            **unscored,
-        },
+        left_out=histories.left_out | outcomes.left_out | unscored,
         rows=data.row_numbers,
         details={
             "patient" if len(identity) == 1 else f"patient ({name})": column
@@ -154,17 +166,17 @@ def monitor(
     )
     warnings += [*outcomes.warnings, *_about_model(cohort, horizon)]
     if identity:
+        if unit and units and unit not in identity and not as_given:
+            histories.require_own_numbers(units.codes, unit)
         warnings += histories.cautions(units.codes if units else None, cohort.included)
-    elif word in (None, "death"):
-        warnings += _counted_twice(
-            data, outcomes.event & cohort.included & (histories.first >= 0), subject.event
-        )
+    elif word in (None, "death") and not as_given:
+        _refuse_dying_twice(data, outcomes.event & cohort.included & (histories.first >= 0), subject.event)
     return monitor_operations(
         operations,
         replace(
             settings,
-            start=histories.calendar.parse(start, "--from", options),
-            end=histories.calendar.parse(end, "--to", options),
+            start=histories.calendar.parse(start, "start", options),
+            end=histories.calendar.parse(end, "end", options),
         ),
         subject,
         warnings=warnings,
@@ -192,9 +204,14 @@ def _refuse_if_death_differs(
     repeated = recurring.event & ~fatal.event & chosen
     if patients := len(np.unique(histories.patient[repeated])):
         raise InputError(
-            f'For {counted(patients, "patient")}, "{column}" has the event in an episode and again after it (first: '
-            f"row {histories.data.row_numbers[repeated][0]}). If it is death, add --event-name death, and it will "
-            "count once. If it can recur, name it, as in --event-name readmission.",
+            "monitor.event_repeated",
+            'For {patients}, "{column}" has the event in an episode and again after it (first: row {row}).',
+            "If it is death, add {death}, and it will count once. If it can recur, name it, as in {other}.",
+            patients=counted(patients, "patient"),
+            column=column,
+            row=int(histories.data.row_numbers[repeated][0]),
+            death=Setting("event_name", "death"),
+            other=Setting("event_name", "readmission"),
             field="event_name",
         )
 
@@ -231,25 +248,42 @@ def _outcome_method(
         )
 
 
-def _about_model(cohort: Cohort, horizon: int) -> Iterator[str]:
+def _about_model(cohort: Cohort, horizon: int) -> Iterator[Message]:
     (prediction,) = cohort.predictions
     if prediction.target is None:
         return
-    if prediction.target.outcome.horizon_days not in (None, horizon):
-        yield f"{prediction.name} predicts over {prediction.target.outcome.horizon_days} days, not {horizon}."
+    if (own := prediction.target.outcome.horizon_days) not in (None, horizon):
+        yield Message(
+            "monitor.other_horizon",
+            "{model} predicts over {own} days, not {horizon}.",
+            model=prediction.name,
+            own=own,
+            horizon=horizon,
+        )
     if cohort.origin(prediction) != "external":
-        yield (
-            f"{prediction.name} was fitted to rows of this table. Over those rows, observed and expected agree by "
-            "construction; use --from to monitor later ones."
+        yield Message(
+            "monitor.fitted_here",
+            "{model} was fitted to rows of this table. Over those rows, observed and expected agree by construction.",
+            "To monitor later ones, use {start}.",
+            model=prediction.name,
+            start=Setting("start"),
         )
 
 
-def _counted_twice(data: LoadedTable, event: BoolArray, word: str) -> Iterator[str]:
-    """Warn if no episodes were formed, and a column of patients shows one to have died twice."""
+def _refuse_dying_twice(data: LoadedTable, event: BoolArray, word: str) -> None:
+    """No episodes were formed, and a column of patients shows one to have died twice."""
     if column := data.table.find(*_PATIENT_COLUMNS):
-        names = data.cells(column).filter(pl.Series(event)).drop_nulls()
-        if repeats := len(names) - names.n_unique():
-            yield (
-                f'By the column "{column}", {counted(repeats, word)} may be counted more than once. To form '
-                f'episodes, add --patient "{column}".'
+        names = data.cells(column).filter(pl.Series(event)).to_frame("id")
+        keys = names.select(patient_key(pl.col("id"))).to_series().drop_nulls()
+        if repeats := sum(rows - 1 for key, rows in keys.value_counts().rows() if not is_missing(key)):
+            raise TableError(
+                "monitor.counted_twice",
+                '{table}: by the column "{column}", {events} would be counted more than once.',
+                "To group each patient's operations into episodes, add {patient}.",
+                "To count every row as it stands, add {override}.",
+                table=data.table.name,
+                column=column,
+                events=counted(repeats, word),
+                patient=Setting("patient", column),
+                override=AS_GIVEN,
             )

@@ -5,15 +5,13 @@ from dataclasses import dataclass, field
 
 from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.cohort.calendar import MONTHS, Calendar, Interval
-from periop.cohort.ledger import Exclusion, Ledger
 from periop.errors import InputError
+from periop.messages import Setting
 from periop.options import check_between, check_choice
 from periop.tables.columns.loaded import Categories
 
 RUN_LENGTH = 10_000
 RECENT_DAYS = 91
-MOST_UNITS = 5000
-LATER_OPERATION = "a further operation in an episode"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -41,7 +39,7 @@ class Operations:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class ChartSettings:
     """``start`` and ``end`` are days, as `Calendar.parse` gives them. ``limit`` replaces ``run_length``."""
 
     start: float | None = None
@@ -50,10 +48,17 @@ class Settings:
     run_length: float | None = None
     recent: int = RECENT_DAYS
     period: Interval | None = None
+    as_given: bool = False
+    """Go on even if the outcomes seem to be missing in a way that would bias the rate."""
 
     def __post_init__(self) -> None:
         if self.limit is not None and self.run_length is not None:
-            raise InputError("Give either --limit or --run-length, since each sets the other.", field="limit")
+            raise InputError(
+                "monitor.limit_and_run_length",
+                "Give either {options}, since each sets the other.",
+                options=[Setting("limit"), Setting("run_length")],
+                field="limit",
+            )
         check_between("limit", self.limit, 0.1, 20)
         check_between("run_length", self.run_length, 50.0, 100_000_000)
         check_between("recent", self.recent, 1, 36_500)
@@ -77,11 +82,3 @@ class Subject:
     """What the units are, such as "hospital"."""
     methods: tuple[str, ...] = ()
     """Sentences on how episodes and outcomes were defined."""
-
-
-def sift(
-    left_out: Mapping[str, BoolArray], outcome: BoolArray, table: str, event: str = "death"
-) -> tuple[BoolArray, tuple[Exclusion, ...]]:
-    """The rows that remain, and an account of the others. If none remains, that is an error."""
-    ledger = Ledger.of(len(outcome), outcome).without_each(left_out).require_rows(table, event)
-    return ledger.included, ledger.exclusions

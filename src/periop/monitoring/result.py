@@ -8,7 +8,7 @@ import polars as pl
 from periop.arrays import IntArray
 from periop.cohort.ledger import Exclusion
 from periop.monitoring.cases import cases_behind_signals
-from periop.monitoring.comparison import Comparison
+from periop.monitoring.comparison import ObservedAgainstPredicted
 from periop.monitoring.operations import Operations, Subject
 from periop.monitoring.tracks import Track
 from periop.results import NOT_IN_JSON, Result
@@ -16,7 +16,7 @@ from periop.stats.estimate import Estimate
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Period(Comparison):
+class Period(ObservedAgainstPredicted):
     period: str
 
 

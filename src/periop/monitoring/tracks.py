@@ -6,8 +6,8 @@ from datetime import date
 import numpy as np
 
 from periop.arrays import BoolArray, FloatArray, IntArray
-from periop.monitoring.comparison import Comparison, UnitComparison, compare_patients
-from periop.monitoring.operations import Operations, Settings
+from periop.monitoring.comparison import ObservedAgainstPredicted, UnitComparison, compare_patients
+from periop.monitoring.operations import ChartSettings, Operations
 from periop.results import NOT_IN_JSON
 from periop.stats.cusum import RunLength, cusum
 from periop.stats.estimate import Estimate
@@ -47,7 +47,7 @@ class Cusum:
 
 
 @dataclass(frozen=True, eq=False)
-class CaseMix:
+class RiskSpread:
     """``bands`` counts the risks under 1%, from 1%, from 4% and from 10%."""
 
     median: float
@@ -70,9 +70,9 @@ class Mark:
 class Track(UnitComparison):
     """Arrays have an entry per operation, in order of date."""
 
-    recent: Comparison | None
+    recent: ObservedAgainstPredicted | None
     """None if there was no operation in the recent window."""
-    case_mix: CaseMix
+    case_mix: RiskSpread
     marks: dict[str, Mark]
     dates: DateArray | IntArray = field(repr=False)
     vlad: FloatArray = field(repr=False)
@@ -89,7 +89,7 @@ class Track(UnitComparison):
 
 
 def follow(
-    unit: str, operations: Operations, positions: IntArray, recent_start: float, settings: Settings
+    unit: str, operations: Operations, positions: IntArray, recent_start: float, settings: ChartSettings
 ) -> Track:
     """The track of the operations at ``positions``, which are in order of date."""
     day, outcome, risk = operations.day[positions], operations.outcome[positions], operations.risk[positions]
@@ -101,8 +101,10 @@ def follow(
     return Track(
         unit=unit,
         **compare_patients(outcome, risk),
-        recent=Comparison(**compare_patients(outcome[recent], risk[recent])) if len(day[recent]) else None,
-        case_mix=CaseMix(centiles[100], centiles[50], centiles[150], tuple(bands.tolist()), centiles),
+        recent=ObservedAgainstPredicted(**compare_patients(outcome[recent], risk[recent]))
+        if len(day[recent])
+        else None,
+        case_mix=RiskSpread(centiles[100], centiles[50], centiles[150], tuple(bands.tolist()), centiles),
         marks={
             name: Mark(int(marked.sum()), proportion(int(marked.sum()), len(marked)), marked)
             for name, marked in marks.items()
@@ -117,7 +119,11 @@ def follow(
 
 
 def _chart(
-    dates: DateArray | IntArray, outcome: BoolArray, risk: FloatArray, odds_ratio: float, settings: Settings
+    dates: DateArray | IntArray,
+    outcome: BoolArray,
+    risk: FloatArray,
+    odds_ratio: float,
+    settings: ChartSettings,
 ) -> Cusum:
     lengths = RunLength(risk, odds_ratio)
     limit = settings.limit or lengths.limit_for(settings.wanted_run_length)

@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 
 from periop.arrays import BoolArray, IntArray
 
+WRITTEN_NULLS = frozenset({"NA", "<NA>", "NaN", "nan", "NaT", "."})
+"""How R, pandas, SAS and Stata write an empty cell. A program that does so leaves no cell empty."""
+
 
 class State(IntEnum):
     VALUE = 0

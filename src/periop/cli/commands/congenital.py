@@ -8,6 +8,7 @@ import typer
 
 from periop.cli import options as shared
 from periop.cli.declaring import Option, argument, command, panel, switch
+from periop.messages import on_the_command_line, worded
 
 app = typer.Typer(
     name="congenital",
@@ -25,13 +26,15 @@ _EPISODES = Option(
     "PRAiS 4's chained rule, or the 30 days of Pagel 2013.",
     default="the model's own",
 )
+_AS_GIVEN = shared.AS_GIVEN.but("That is a field with no codes at all, or weights that misfit the ages.")
+_ANY_WEIGHT = switch("any_weight", "Use a weight even if it is implausible for the child's age.")
 _FOLLOW_UP = [
     shared.FOLLOW_UP_END.but(default="that of the last operation"),
     shared.EVENT.but("It is the 30-day status that means death."),
 ]
 
 
-@command(app, _TABLES, _MODEL, shared.SCORED_FILE, _EPISODES, *shared.READING)
+@command(app, _TABLES, _MODEL, shared.SCORED_FILE, _EPISODES, _AS_GIVEN, _ANY_WEIGHT, *shared.READING)
 def score(
     extract: Extract,
     *,
@@ -39,6 +42,8 @@ def score(
     model: str = "prais4",
     out: Path | None = None,
     episodes: Literal["chained", "fixed"] | None = None,
+    as_given: bool = False,
+    any_weight: bool = False,
     **reading: Any,
 ) -> None:
     """Add each record's specific procedure, groups, flags and risk.
@@ -51,19 +56,30 @@ def score(
     from periop.congenital.scored import score_extract
     from periop.reports.scoring import coverage_sentence
     from periop.tables.options import TableOptions
+    from periop.tables.reading import where_read
     from periop.tables.writing.tables import check_table, write_csv, write_table
 
     if out:
         check_table(out, [extract])
-    scored = score_extract(extract, tables, cast(TableOptions, reading), model, episodes)
+    scored = score_extract(
+        extract,
+        tables,
+        cast(TableOptions, reading),
+        model,
+        episodes,
+        as_given=as_given,
+        any_weight=any_weight,
+    )
     if out:
         write_table(scored.frame, out, scored.inputs)
     elif sys.stdout.isatty():
         from periop.reports.congenital.scored import preview_document
 
-        print_summary(preview_document(scored))
+        print_summary(preview_document(scored).worded(on_the_command_line))
     else:
         write_csv(iter([scored.frame]), sys.stdout.buffer)
+    for sentence in (where_read(scored.reading), *scored.reading.assumed):
+        print_aside(worded(sentence, on_the_command_line))
     print_aside(coverage_sentence(scored.coverage))
     if out:
         print_aside(f"Scored extract: {out}")
@@ -74,6 +90,8 @@ def score(
     _TABLES,
     _MODEL,
     shared.WHERE,
+    _AS_GIVEN,
+    _ANY_WEIGHT,
     *panel(
         "Episodes and follow-up",
         _EPISODES,
@@ -108,6 +126,7 @@ def monitor(extract: Extract, **options: Any) -> None:
     shared.TEST_SHARE,
     shared.SEED,
     shared.WHERE,
+    _AS_GIVEN,
     *panel("Episodes and follow-up", *_FOLLOW_UP),
     *shared.READING,
     *shared.OUTPUT,

@@ -16,6 +16,7 @@ app = typer.Typer()
     Option("cases", str, "COL", "The number of operations.", required=True),
     Option("deaths", str, "COL", "The number of deaths.", required=True),
     Option("expected", str, "COL", "The number of deaths that a risk model predicts."),
+    Option("expected_percent", str, "COL", "The rate of death that a risk model predicts, in per cent."),
     Option(
         "target", float, "RISK", "The rate to compare with, such as 0.02.", default="that of all the units"
     ),
@@ -27,6 +28,8 @@ app = typer.Typer()
     ),
     shared.EVENT_NAME.but(default="death"),
     shared.WHERE,
+    shared.AS_GIVEN.but("That is a count that looks like a rate, or the reverse."),
+    shared.SKIP_UNKNOWN.but("They have no unit's name, or a suppressed count."),
     shared.DUPLICATES,
     *shared.READING,
     *shared.OUTPUT,
@@ -39,6 +42,6 @@ def funnel(table: shared.Table, **options: Any) -> None:
     periop funnel units.csv --unit hospital --cases operations --deaths deaths --report funnel.html
     """
     from periop.cli.present import analyse
-    from periop.monitoring import funnel as job
+    from periop.monitoring.funnel import job
 
     analyse(job.funnel, table, **options)

@@ -24,6 +24,7 @@ app = typer.Typer()
     shared.DUPLICATES,
     shared.ASSUME_NORMAL,
     shared.PROCEDURES,
+    shared.AS_GIVEN.but("That is a patient who dies twice, or many unknown outcomes."),
     *panel(
         "Episodes and follow-up",
         shared.PATIENT.but("Each patient's operations are formed into episodes."),

@@ -24,6 +24,7 @@ app = typer.Typer()
     shared.DUPLICATES,
     shared.ASSUME_NORMAL,
     shared.PROCEDURES,
+    shared.SKIP_UNKNOWN.but("They have no date, or a stay that is no number."),
     *shared.READING,
     *shared.OUTPUT,
 )

@@ -16,7 +16,7 @@ from periop.vocabulary.schema import Schema
 NO_SPECIFIC_PROCEDURE = "No specific procedure"
 
 
-class Rule(Schema):
+class AllocationRule(Schema):
     """It fits a record of one of ``types`` that has a code from every list in ``needs``."""
 
     step: str
@@ -32,7 +32,7 @@ class Rule(Schema):
     """The only other counted codes that the record may have."""
 
 
-class Rules(Schema):
+class AllocationRules(Schema):
     algorithm: str
     version: str
     credit: str
@@ -44,7 +44,7 @@ class Rules(Schema):
     """Codes that no rule sees, but that still qualify a record."""
     discarded: frozenset[str]
     avsd_diagnoses: frozenset[str]
-    rules: tuple[Rule, ...]
+    rules: tuple[AllocationRule, ...]
 
 
 @dataclass(frozen=True)
@@ -77,8 +77,10 @@ class Allocations:
 
 
 @cache
-def audit_rules() -> Rules:
-    return Rules.model_validate_json(Path(__file__).with_name("specific_procedures.json").read_bytes())
+def audit_rules() -> AllocationRules:
+    return AllocationRules.model_validate_json(
+        Path(__file__).with_name("specific_procedures.json").read_bytes()
+    )
 
 
 def allocate(types: IntArray, procedures: Codes, diagnoses: Codes) -> Allocations:

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 import polars as pl
 
 from periop.errors import InputError, TableError, listed
+from periop.messages import Message, Setting
 from periop.tables.table import open_table
 from periop.tables.writing.files import FilePath
 from periop.vocabulary.responses import quoted
@@ -43,9 +44,11 @@ PROCEDURE_GROUPS = Layout(
 )
 _LAYOUTS = (RANKING, FACTORS, DIAGNOSIS_GROUPS, PROCEDURE_GROUPS)
 
-_WHERE_TO_GET_THEM = (
+_WHERE_TO_GET_THEM = Message(
+    "congenital.where_to_get_tables",
     "UCL publishes them for non-commercial use (CC BY-NC-SA 4.0), so they are not part of periop. Download "
-    "https://github.com/UCL-CORU/CHD-research-code (doi:10.5281/zenodo.14039422) and pass its folder as --tables DIR."
+    "https://github.com/UCL-CORU/CHD-research-code (doi:10.5281/zenodo.14039422) and pass its folder as {option}.",
+    option=Setting("tables"),
 )
 
 _Key = TypeVar("_Key")
@@ -76,7 +79,7 @@ class CodeTables:
 def read_code_tables(folder: FilePath | None) -> CodeTables:
     """The four tables, from anywhere in the first few levels of ``folder``."""
     paths = _locate(folder)
-    ranking, factors, diagnoses, procedures = sheets = [_Sheet(paths[each], each) for each in _LAYOUTS]
+    ranking, factors, diagnoses, procedures = sheets = [_CodeFile(paths[each], each) for each in _LAYOUTS]
     steps = procedures.lookup(_step, 1, _group)
     return CodeTables(
         ranks=ranking.lookup(_code, 1, int),
@@ -92,24 +95,31 @@ def read_code_tables(folder: FilePath | None) -> CodeTables:
 
 def _locate(folder: FilePath | None) -> dict[Layout, Path]:
     if folder is None:
-        names = listed(layout.file for layout in _LAYOUTS)
-        raise InputError(f"This needs PRAiS's code tables: {names}.\n{_WHERE_TO_GET_THEM}", field="tables")
+        raise _lacking("This needs PRAiS's code tables: {names}.", None, [layout.file for layout in _LAYOUTS])
     if not Path(folder).is_dir():
-        raise InputError(
-            f"--tables {folder} is not a folder of code tables.\n{_WHERE_TO_GET_THEM}", field="tables"
-        )
+        raise _lacking("{folder} is not a folder of code tables.", folder, [])
     found: dict[str, Path] = {}
     for depth in range(_DEEPEST_FOLDER + 1):
         for path in sorted(Path(folder).glob("*/" * depth + "*.[tT][xX][tT]")):
             found.setdefault(path.name.casefold(), path)
         if not (absent := [layout.file for layout in _LAYOUTS if layout.file.casefold() not in found]):
             return {layout: found[layout.file.casefold()] for layout in _LAYOUTS}
-    raise InputError(
-        f"{folder} lacks the code tables {listed(absent)}.\n{_WHERE_TO_GET_THEM}", field="tables"
+    raise _lacking("{folder} lacks the code tables {names}.", folder, absent)
+
+
+def _lacking(sentence: str, folder: FilePath | None, names: list[str]) -> InputError:
+    return InputError(
+        "congenital.no_tables",
+        sentence,
+        "\n{where}",
+        folder=folder,
+        names=listed(names),
+        where=_WHERE_TO_GET_THEM,
+        field="tables",
     )
 
 
-class _Sheet:
+class _CodeFile:
     """One table, whose first column is its key."""
 
     def __init__(self, path: Path, layout: Layout) -> None:
@@ -127,7 +137,12 @@ class _Sheet:
         ):
             if found.setdefault(name, entry) != entry:
                 place = self._table.place(self._columns[0], self._rows, row)
-                raise TableError(f"{place}: {name} is listed twice, with different answers.")
+                raise TableError(
+                    "congenital.code_listed_twice",
+                    "{place}: {name} is listed twice, with different answers.",
+                    place=place,
+                    name=name,
+                )
         return found
 
     def _parse(self, column: int, parse: Callable[[str], _Value]) -> list[_Value]:
@@ -137,8 +152,10 @@ class _Sheet:
                 values.append(parse(text.strip()))
             except (ValueError, KeyError) as error:
                 raise TableError(
-                    f"{self._table.place(name, self._rows, row)}: {quoted(text)} is not what UCL's table holds "
-                    "there. Use the file as it is published."
+                    "congenital.altered_table",
+                    "{place}: {value} is not what UCL's table holds there. Use the file as it is published.",
+                    place=self._table.place(name, self._rows, row),
+                    value=quoted(text),
                 ) from error
         return values
 

@@ -8,20 +8,24 @@ import numpy as np
 import polars as pl
 
 from periop.arrays import BoolArray, IntArray
-from periop.vocabulary.spelling import is_missing, level_key
+from periop.monitoring.reading import with_blanks
+from periop.vocabulary.spelling import level_key, state_of
+from periop.vocabulary.states import State
 
 _TOKEN = r"\d\d\.\d\d\.\d\d\b|[Qq]?\d+"
 _CODE = r"^[Q0-9][0-9]{5}$"
 # A spreadsheet takes 010109 for a number, and drops its zero.
-_SHORT_OF_ITS_ZERO = r"(^|[;,|\n])[\s']*([1-9]\d{4})\b"
-_NOTHING = frozenset({"none", "nil", "no", "0", "0.0"})
+_SHORT_OF_ITS_ZERO = r"(^|,)[\s']*([1-9]\d{4})\b"
+# A comma divides entries only straight after a code, since labels have commas of their own.
+_COMMA_AFTER_CODE = r"(\d{5}|\d\d\.\d\d\.\d\d)\s*,\s*(\d|(?i:unk|nk\b|n/k|not |\?|#))"
+_NOTHING = frozenset({"none", "nil", "no", "0", "0.0", "nocomorbidity", "nocomorbidities", "nad"})
 
 
 @dataclass(frozen=True)
 class Codes:
     """The codes of one field, as the records that hold each. Order and repeats do not matter.
 
-    ``unreadable`` marks the records with text that is not a code.
+    ``unreadable`` marks the records with an entry that is not a code, such as "unknown": it may have been any.
     """
 
     records: Mapping[str, IntArray]
@@ -31,8 +35,7 @@ class Codes:
     def read(cls, columns: Sequence[pl.Series]) -> Self:
         """The codes in any of these columns: six digits, Q and five digits, or ``12.08.03``."""
         cells = pl.concat(
-            column.cast(pl.String).to_frame("cell").with_row_index("record").drop_nulls()
-            for column in columns
+            with_blanks(column).to_frame("cell").with_row_index("record").drop_nulls() for column in columns
         )
         parsed = _parsed(cells["cell"].unique())
         cells = cells.join(parsed, on="cell").drop("cell")
@@ -75,13 +78,25 @@ class Codes:
 
 
 def _parsed(cells: pl.Series) -> pl.DataFrame:
-    tokens = cells.str.replace_all(_SHORT_OF_ITS_ZERO, "${1}0${2}").str.extract_all(_TOKEN)
+    """Each cell's codes, and whether any of its entries is something else."""
+    entries = cells.str.replace_all(_COMMA_AFTER_CODE, "${1};${2}").str.replace_all(
+        _COMMA_AFTER_CODE, "${1};${2}"
+    )
+    frame = pl.DataFrame({"cell": cells, "entry": entries.str.extract_all(r"[^;|\n]+")})
+    frame = frame.explode("entry", empty_as_null=True).fill_null("")
+    texts = frame["entry"].unique()
+    tokens = texts.str.replace_all(_SHORT_OF_ITS_ZERO, "${1}0${2}").str.extract_all(_TOKEN)
     tokens = tokens.list.eval(pl.element().str.replace_all(".", "", literal=True).str.to_uppercase())
     codes = tokens.list.filter(pl.element().str.contains(_CODE))
     run_together = tokens.list.eval(pl.element().str.len_bytes() > 6).list.any()
-    words = [
-        cell
-        for cell in cells.filter(codes.list.len() == 0)
-        if not is_missing(cell) and level_key(cell) not in _NOTHING
-    ]
-    return pl.DataFrame({"cell": cells, "codes": codes, "unreadable": run_together | cells.is_in(words)})
+    words = [text for text in texts.filter(codes.list.len() == 0) if not _says_none(text)]
+    read = pl.DataFrame({"entry": texts, "codes": codes, "unreadable": run_together | texts.is_in(words)})
+    return (
+        frame.join(read, on="entry")
+        .group_by("cell")
+        .agg(pl.col("codes").explode(empty_as_null=False), pl.col("unreadable").any())
+    )
+
+
+def _says_none(text: str) -> bool:
+    return state_of(text) is State.ABSENT or level_key(text) in _NOTHING

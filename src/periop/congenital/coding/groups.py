@@ -136,6 +136,9 @@ def _looked_up(keys: IntArray, groups: Mapping[int, int], kind: str) -> IntArray
     distinct, positions = np.unique(keys, return_inverse=True)
     if absent := [key for key in distinct.tolist() if key not in groups]:
         raise TableError(
-            f"The code tables give no group for {kind} {absent[0]}. Use them as UCL publishes them."
+            "congenital.no_group",
+            "The code tables give no group for {kind} {key}. Use them as UCL publishes them.",
+            kind=kind,
+            key=absent[0],
         )
     return np.array([groups[key] for key in distinct.tolist()], dtype=np.intp)[positions]

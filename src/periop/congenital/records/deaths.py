@@ -11,8 +11,10 @@ from periop.cohort.outcomes import read_outcome
 from periop.congenital.audit import Audit
 from periop.congenital.episodes import Episodes
 from periop.congenital.records.extract import Extract
+from periop.congenital.records.fields import column_setting
 from periop.errors import InputError, TableError, counted, listed
-from periop.monitoring.episodes import HORIZON, on_any_record, over_patient
+from periop.messages import Message, Setting
+from periop.monitoring.episodes import HORIZON, on_any_record, on_patient, over_patient
 from periop.monitoring.follow_up import (
     PENDING,
     UNKNOWN,
@@ -20,11 +22,12 @@ from periop.monitoring.follow_up import (
     outcomes_from_dates,
     outcomes_from_status,
 )
-from periop.tables.columns.loaded import LoadedTable, entry_for
+from periop.tables.columns.loaded import LoadedTable
 from periop.tables.columns.mapping import ColumnMapping
 from periop.vocabulary.parsing import as_text
 from periop.vocabulary.spelling import is_missing
 
+_OUTCOMES = ("death_date", "death_age", "status_30d")
 _UNPLACED = "died in hospital on an unknown day"
 _AUDIT_WORDS = {"a": "alive", "d": "dead", "died in hospital": "dead"}
 
@@ -46,7 +49,7 @@ class Deaths:
     left_out: dict[str, BoolArray]
     after_later_operation: BoolArray
     """Episodes survived for 30 days, whose child died within 30 days of a later operation in the episode."""
-    warnings: tuple[str, ...]
+    warnings: tuple[Message, ...]
     method: str
 
     @property
@@ -58,25 +61,35 @@ class Deaths:
 
 def require_follow_up(extract: Extract) -> None:
     """Refuse an extract from which deaths cannot be counted once each."""
-    needs = {
-        (
-            "patient",
-            "hospital_number",
-        ): "patient identifier, without which a death could count twice. Name its "
-        "column with --column patient=NAME",
-        (
-            "death_date",
-            "death_age",
-            "status_30d",
-        ): "date of death, age at death or 30-day status; the status at "
-        "discharge misses deaths at home. Name a column with --column death_date=NAME, death_age=NAME or "
-        "status_30d=NAME",
-    }
-    table = extract.data.table
-    if absent := [
-        f"{table.name} has no {advice}." for fields, advice in needs.items() if not extract.has(*fields)
-    ]:
-        raise TableError("\n".join([*absent, f"Its columns are: {listed(table.columns, 50)}."]))
+    table, absent = extract.data.table, []
+    if not extract.has("patient", "hospital_number"):
+        absent.append(
+            Message(
+                "congenital.no_patients",
+                "{table} has no patient identifier, without which a death could count twice.",
+                "Name its column with {option}.",
+                table=table.name,
+                option=column_setting("patient"),
+            )
+        )
+    if not extract.has(*_OUTCOMES):
+        absent.append(
+            Message(
+                "congenital.no_outcomes",
+                "{table} has no date of death, age at death or 30-day status; the status at discharge misses deaths "
+                "at home.",
+                "Name a column with {options}.",
+                table=table.name,
+                options=list(map(column_setting, _OUTCOMES)),
+            )
+        )
+    if absent:
+        raise TableError(
+            "congenital.no_follow_up",
+            "{absent}\nIts columns are: {columns}.",
+            absent=absent,
+            columns=listed(table.columns, 50),
+        )
 
 
 def find_deaths(audit: Audit, episodes: Episodes, follow_up: FollowUp) -> Deaths:
@@ -87,24 +100,29 @@ def find_deaths(audit: Audit, episodes: Episodes, follow_up: FollowUp) -> Deaths
     known, death = fatal, timeline.death
     if extract.has("status_30d"):
         fatal, known = _read_status(extract, follow_up.event)
-        stated = outcomes_from_status(
-            patients, episodes.first, fatal, known | follow_up.unknown_alive, day, first_record_only=True
-        )
+        # UCL's "unknown" is a child who could not be traced, not a cell that was lost or a death with no date.
+        lost = extract.data.states("status_30d").unreadable | on_patient(patients, death.unknown)
+        settled = known | (follow_up.unknown_alive & ~lost)
+        stated = outcomes_from_status(patients, episodes.first, fatal, settled, day, first_record_only=True)
     # Ages are not on one calendar, so the end of everybody's follow-up is applied separately.
     outcomes = outcomes_from_dates(
         patients, day, death, np.inf if followed is None else followed, status=stated
     )
-    undated = np.isnan(over_patient(np.fmin, patients, death))
+    undated = np.isnan(over_patient(np.fmin, patients, death.day))
     fatal = np.where(undated, fatal, outcomes.event)
     died_some_day = undated & (
         over_patient(np.fmax, patients, timeline.died_in_hospital.astype(np.float64)) > 0
     )
     unplaced = died_some_day & ~known & ~(over_patient(np.fmax, patients, day) > day + HORIZON)
     pending, sentence, cautions = _pending(audit, follow_up.end, needed=from_dates and followed is None)
-    if lost := int((unplaced & episodes.starts).sum()):
+    if unjudged := int((unplaced & episodes.starts).sum()):
         cautions.append(
-            f"In {counted(lost, 'episode')} the child died in hospital, but there is no date of death or discharge. "
-            "They are left out, which lowers the mortality: add the dates."
+            Message(
+                "congenital.death_unplaced",
+                "In {episodes} the child died in hospital, but there is no date of death or discharge. They are left "
+                "out, which lowers the mortality: add the dates.",
+                episodes=counted(unjudged, "episode"),
+            )
         )
     counted_once = over_patient(np.fmax, patients, (outcomes.event & episodes.starts).astype(np.float64)) > 0
     fatal_later = on_any_record(episodes.first, episodes.later & fatal)
@@ -127,7 +145,7 @@ def find_deaths(audit: Audit, episodes: Episodes, follow_up: FollowUp) -> Deaths
     )
 
 
-def _pending(audit: Audit, given: Day | None, *, needed: bool) -> tuple[BoolArray, str, list[str]]:
+def _pending(audit: Audit, given: Day | None, *, needed: bool) -> tuple[BoolArray, str, list[Message]]:
     """The records too recent to judge, a sentence for the methods, and any warning.
 
     An end of follow-up is ``needed`` when survival is only the absence of a death.
@@ -136,18 +154,30 @@ def _pending(audit: Audit, given: Day | None, *, needed: bool) -> tuple[BoolArra
     if when is None or np.isnan(when).all():
         if given is not None:
             raise InputError(
-                "--follow-up-end needs dates of operation, and there are none.", field="follow_up_end"
+                "congenital.needs_dates",
+                "{option} needs dates of operation, and there are none.",
+                option=Setting("follow_up_end"),
+                field="follow_up_end",
             )
-        caution = "With no dates, every child is taken to have been followed up for 30 days."
+        caution = Message(
+            "congenital.follow_up_assumed",
+            "With no dates, every child is taken to have been followed up for 30 days.",
+        )
         return nobody, "", [caution] if needed else []
-    end, cautions = calendar.parse(given, "--follow-up-end", audit.extract.data.table.options), []
+    end, cautions = calendar.parse(given, "follow_up_end", audit.extract.data.table.options), []
     if end is None:
         if not needed:
             return nobody, "", []
         end = float(np.nanmax(when))
         cautions.append(
-            f"Deaths are taken to be known up to the last operation, on {calendar.label(end)}, so the 30 days before "
-            "it are pending. If they are known to another day, give it with --follow-up-end."
+            Message(
+                "congenital.follow_up_end_assumed",
+                "Deaths are taken to be known up to the last operation, on {day}, so the 30 days before it are "
+                "pending.",
+                "If they are known to another day, give it with {option}.",
+                day=calendar.label(end),
+                option=Setting("follow_up_end"),
+            )
         )
     return is_pending(when, end), f" Deaths are known up to {calendar.label(end)}.", cautions
 
@@ -155,7 +185,7 @@ def _pending(audit: Audit, given: Day | None, *, needed: bool) -> tuple[BoolArra
 def _read_status(extract: Extract, event: object) -> tuple[BoolArray, BoolArray]:
     """Read under the column's own name, which may say that "yes" means alive. The audit writes ``A. Alive``."""
     data = extract.data
-    entry = entry_for(data.table, "status_30d")
+    entry = data.entry("status_30d")
     name = entry.column or "status_30d"
     if event is None:
         words = {

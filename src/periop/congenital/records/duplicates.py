@@ -25,7 +25,7 @@ class Duplicate:
 
 
 @dataclass(frozen=True)
-class Duplicates:
+class RepeatedRecords:
     """For each record, the position of an earlier one that it repeats, or -1."""
 
     exact: IntArray
@@ -48,10 +48,10 @@ class Duplicates:
         )
 
 
-def find_duplicates(extract: Extract, groups: Groups, timeline: Timeline) -> Duplicates:
+def find_duplicates(extract: Extract, groups: Groups, timeline: Timeline) -> RepeatedRecords:
     """Exact copies agree on the patient and on every field that is read; a record number may differ."""
     if extract.patients is None:
-        return Duplicates(np.full(len(extract), -1), {})
+        return RepeatedRecords(np.full(len(extract), -1), {})
     fields = pl.DataFrame(
         {
             "patient": extract.patients,
@@ -96,7 +96,7 @@ def find_duplicates(extract: Extract, groups: Groups, timeline: Timeline) -> Dup
     for reason, among, keys in suspicions:
         probable[reason] = np.where(suspected, -1, _earlier(fields.filter(among), list(keys), len(extract)))
         suspected |= probable[reason] >= 0
-    return Duplicates(exact, probable)
+    return RepeatedRecords(exact, probable)
 
 
 def _written(extract: Extract, field: str) -> pl.Series:

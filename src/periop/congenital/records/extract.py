@@ -1,20 +1,23 @@
 """An extract from the National Congenital Heart Disease Audit: a record for each procedure."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 import polars as pl
 
-from periop.arrays import FloatArray, IntArray
+from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.cohort.patients import read_patients
 from periop.congenital.coding.codes import Codes
 from periop.congenital.coding.procedure_types import ProcedureType, parse_type
-from periop.congenital.records.fields import HEADERS, find_fields
-from periop.errors import TableError, counted
+from periop.congenital.records.fields import HEADERS, column_setting, find_fields, possible_continuations
+from periop.errors import TableError, counted, listed
+from periop.messages import Message, Setting
 from periop.models.catalogue import load_model
-from periop.monitoring.reading import read_units
+from periop.monitoring.reading import said_unknown, with_blanks
+from periop.monitoring.units import read_units
 from periop.tables.columns.cells import Recoder
 from periop.tables.columns.inputs import InputReader
 from periop.tables.columns.loaded import Categories, LoadedTable
@@ -29,6 +32,7 @@ from periop.vocabulary.spelling import yes_or_no
 
 DAYS_IN_YEAR = 365.25
 _AGE_DATES = {"birth_date", "operation_date"}
+_SAMPLE = 2000
 CODE_FIELDS = ("diagnoses", "comorbidities", "procedures")
 
 
@@ -38,11 +42,16 @@ class Measure:
 
     values: FloatArray
     problems: Notes
+    illegible: BoolArray
+    """Something is written that is no usable value. A blank is not illegible."""
 
     @classmethod
-    def of(cls, responses: Responses) -> "Measure":
+    def of(cls, responses: Responses, cells: pl.Series | None = None) -> "Measure":
         answers = responses.answers.as_ranks()
-        return cls(np.where(answers.inexact, np.nan, answers.low), responses.problems)
+        illegible = responses.problems.present | (answers.inexact & ~answers.missing)
+        if cells is not None:
+            illegible |= said_unknown(cells, answers.missing)
+        return cls(np.where(answers.inexact, np.nan, answers.low), responses.problems, illegible)
 
     def is_rounded_to(self, decimals: int) -> bool:
         known = self.values[~np.isnan(self.values)]
@@ -82,17 +91,22 @@ class Extract:
         )
 
     @cached_property
-    def _centres(self) -> tuple[Categories | None, list[str]]:
-        return read_units(self.data, "centre") if self.has("centre") else (None, [])
+    def _centres(self) -> tuple[Categories | None, list[Message]]:
+        is_named = self.has("centre") and self.data.categories("centre").labels
+        return read_units(self.data, "centre") if is_named else (None, [])
 
     @property
     def centres(self) -> Categories | None:
         return self._centres[0]
 
     @property
-    def centre_cautions(self) -> list[str]:
+    def centre_cautions(self) -> list[Message]:
         """Names of centres that were joined, or that look as if they should be."""
         return self._centres[1]
+
+    def said_unknown(self, field: str, among: BoolArray) -> BoolArray:
+        """The records, ``among`` those with no value, in which the field has a word such as "unknown"."""
+        return said_unknown(self.data.cells(field), among) if self.has(field) else among & False
 
     @cached_property
     def patients(self) -> IntArray | None:
@@ -112,17 +126,38 @@ class Extract:
 
 
 def read_extract(
-    source: TableSource, options: TableOptions, others: Sequence[str] = (), *, whole: bool = False
+    source: TableSource,
+    options: TableOptions,
+    known_codes: Set[str],
+    others: Sequence[str] = (),
+    *,
+    whole: bool = False,
 ) -> Extract:
     """Read the audit's fields and any ``others``; with ``whole``, every column is kept."""
     age, weight = _questions()
     with open_table(source, [*HEADERS, *names_for(age), *others], options) as opened:
         table, columns = find_fields(opened, others)
         sources = _measures(table, columns, age, weight)
-        held = table.columns if whole else [column for each in columns.values() for column in each]
+        further = possible_continuations(table, columns)
+        held = table.columns if whole else [*chain.from_iterable(columns.values()), *further]
         data = LoadedTable(table, others, [*sources.values(), *map(_held, held)])
     readers = {name: InputReader(data.table, source) for name, source in sources.items()}
-    measures = {name: Measure.of(reader.read(data.frame)) for name, reader in readers.items()}
+    written = {name: source.entry.column for name, source in sources.items()}
+    measures = {
+        name: Measure.of(reader.read(data.frame), data.frame[column] if (column := written[name]) else None)
+        for name, reader in readers.items()
+    }
+    for column, field in further.items():
+        if _holds_codes(data.frame[column], known_codes):
+            columns[field].append(column)
+    for field in CODE_FIELDS:
+        if len(columns[field]) > 1:
+            data.table.assumed.add(
+                "assumed.code_columns",
+                "The {name} are those in {columns}.",
+                name=field,
+                columns=listed(columns[field], 8),
+            )
     codes = {field: _codes(data, field, columns[field]) for field in CODE_FIELDS}
     texts, positions = data.texts("procedure_type")
     types = np.array(list(map(parse_type, texts)), dtype=np.intp)[positions]
@@ -179,7 +214,8 @@ def _best_age(
     blank = np.isnan(stated.values) & ~stated.problems.present
     if not (has_dates and blank.any()):
         return stated
-    return replace(stated, values=np.where(blank, _age_from_dates(data, question).values, stated.values))
+    values = np.where(blank, _age_from_dates(data, question).values, stated.values)
+    return replace(stated, values=values, illegible=stated.illegible & np.isnan(values))
 
 
 def _age_from_dates(data: LoadedTable, question: NumberInput) -> Measure:
@@ -187,39 +223,75 @@ def _age_from_dates(data: LoadedTable, question: NumberInput) -> Measure:
     years = (data.dates("operation_date") - data.dates("birth_date")) / np.timedelta64(1, "D") / DAYS_IN_YEAR
     unborn = Notes.where(years < 0, "the date of birth is after the operation")
     measure = Measure.of(read_numbers(question, years, {}))
-    return replace(measure, problems=unborn.otherwise(measure.problems))
+    illegible = measure.illegible | said_unknown(data.cells("birth_date"), np.isnan(years))
+    return Measure(measure.values, unborn.otherwise(measure.problems), illegible)
+
+
+def _holds_codes(cells: pl.Series, known: Set[str]) -> bool:
+    """Whether the column has the audit's codes, and not numbers that merely have six digits."""
+    if not (cells.dtype.is_numeric() or cells.dtype in (pl.String, pl.Categorical)):
+        return False
+    codes = Codes.read([cells.drop_nulls().unique(maintain_order=True).head(_SAMPLE)])
+    return bool(2 * codes.any_of(known).sum() > codes.present.sum())
 
 
 def _codes(data: LoadedTable, field: str, columns: Sequence[str]) -> Codes:
     entry = data.table.mapping.get(field) or Entry()
-    cells = [data.frame[column].cast(pl.String) for column in columns] or [data.cells(field)]
+    cells = [with_blanks(data.frame[column]) for column in columns] or [data.cells(field)]
     if entry.values or entry.missing:
         recode = Recoder(entry)
         cells = [each.replace({text: recode(text) for text in each.drop_nulls().unique()}) for each in cells]
     return Codes.read(cells)
 
 
-def _type_complaint(data: LoadedTable, types: IntArray) -> str | None:
+def _type_complaint(data: LoadedTable, types: IntArray) -> Message | None:
     if not len(records := np.flatnonzero(types == ProcedureType.UNREADABLE)):
         return None
-    first = int(records[0])
-    return (
-        f"{data.place('procedure_type', first)}: {quoted(str(data.cells('procedure_type')[first]))} is not one of "
-        f'the audit\'s procedure types, such as "1. bypass" or "2. non-bypass" ({counted(len(records), "row")} in '
-        'all). To say what it means, add   values = { "..." = "1" }   under [procedure_type] in a mapping file.'
+    return Message(
+        "congenital.unreadable_type",
+        '{place}: {value} is not one of the audit\'s procedure types, such as "1. bypass" or "2. non-bypass" ({rows} '
+        "in all).",
+        'To say what it means, add   values = {{ "..." = "1" }}   under [procedure_type] in a mapping file '
+        "({mapping}).",
+        place=data.place("procedure_type", int(records[0])),
+        value=quoted(str(data.cells("procedure_type")[int(records[0])])),
+        rows=counted(len(records), "row"),
+        mapping=Setting("mapping"),
     )
 
 
-def _code_complaint(data: LoadedTable, field: str, columns: Sequence[str], codes: Codes) -> str | None:
-    """A field that mostly holds words is refused, since every record would seem to have nothing wrong."""
+def _code_complaint(data: LoadedTable, field: str, columns: Sequence[str], codes: Codes) -> Message | None:
+    """A field that mostly holds words is refused: it is the wrong column, or the word stands for "none"."""
     if not len(records := np.flatnonzero(codes.unreadable)):
         return None
-    cells = data.frame[int(records[0])][list(columns)] if columns else data.cells(field).head(1).to_frame()
-    cell = next(each for each in cells if Codes.read([each]).unreadable[0])
-    message = (
-        f'{data.table.name}, column "{cell.name}", row {data.row_numbers[records[0]]}: {quoted(str(cell[0]))} is not '
-        f'a list of codes such as "120803. Label;120101" ({counted(len(records), "row")} in all).'
+    cells = [
+        with_blanks(each)[records[:1]]
+        for each in [data.frame[column] for column in columns] or [data.cells(field)]
+    ]
+    cell = next(
+        (each for each in cells if Codes.read([each.extend_constant(None, 1)]).unreadable[0]), cells[0]
     )
-    if len(records) > np.count_nonzero(codes.present & ~codes.unreadable):
-        raise TableError(f"{message} Name the column that has the codes with --column {field}=NAME.")
+    message = Message(
+        "congenital.unreadable_codes",
+        '{table}, column "{column}", row {row}: {value} is not a list of codes such as "120803. Label;120101". The '
+        "{name} are unknown in {rows}, so there is no exact risk.",
+        'If it means that there are none, add   values = {{ {value} = "none" }}   under [{name}] in a mapping file '
+        "({mapping}).",
+        table=data.table.name,
+        column=cell.name,
+        row=int(data.row_numbers[records[0]]),
+        value=quoted(str(cell[0])),
+        name=field,
+        rows=counted(len(records), "row"),
+        mapping=Setting("mapping"),
+    )
+    if 2 * len(records) > len(data):
+        raise TableError(
+            "congenital.not_codes",
+            "{cause}",
+            "If the codes are in another column, name it with {option}.",
+            cause=message,
+            name=field,
+            option=column_setting(field),
+        )
     return message

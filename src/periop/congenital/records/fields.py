@@ -5,27 +5,39 @@ the audit or by the words that follow the number.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from periop.errors import TableError, listed
+from periop.messages import Setting
 from periop.tables.columns.ages import BIRTH_COLUMNS, OPERATION_COLUMNS
 from periop.tables.columns.mapping import ColumnMapping, Entry
+from periop.tables.layout.header import unnamed
 from periop.tables.table import Table
 from periop.vocabulary.spelling import name_key
 
 _NUMBERED = re.compile(r"(?i)\W*[xf_]?(\d)[._ ](\d\d(?:[a-z](?![a-z]))?)(?!\d)(.*)", re.DOTALL)
 _ORDINAL = r"\d+(?:to\d+)?"
+_LETTERED = re.compile(r"(?i)(.+?)[\W_]+[a-z]\W*")
+# Codes of another time, or ones that were not confirmed, are no part of this operation's risk.
+_OTHER_CODES = re.compile(
+    "previous|prev|prior|past|history|earlier|antenatal|prenatal|fetal|post|discharge|complication|planned|intended"
+    "|subsequent|next|referr|suspect|maternal|family|cause"
+)
 
 
 @dataclass(frozen=True)
 class Field:
-    """``stems`` are those of a field that continues in further columns, such as ``Diagnosis.2``."""
+    """``stems`` are those of a field that continues in further columns, such as ``Diagnosis.2``.
+
+    A column with one of ``hints`` in its name continues it too, if it holds the audit's codes.
+    """
 
     name: str
     synonyms: tuple[str, ...] = ()
     number: str = ""
     stems: tuple[str, ...] = ()
+    hints: str = ""
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -40,15 +52,20 @@ FIELDS = (
     Field("age", ("age years", "raop", "aop", "age at procedure")),
     Field("weight", ("weight kg", "procedure weight"), "2.03"),
     Field("procedure_type", ("type of procedure",), "3.07"),
-    Field("diagnoses", ("diagnosis", "diagnosis codes"), "2.01", ("diagnosis", "diagcode")),
+    Field("diagnoses", ("diagnosis", "diagnosis codes"), "2.01", ("diagnosis", "diagcode"), "diag|dx"),
     Field(
-        "comorbidities", ("comorbid conditions", "comorbidity"), "2.07", ("comorbidity", "comorbidconditions")
+        "comorbidities",
+        ("comorbid conditions", "comorbidity"),
+        "2.07",
+        ("comorbidity", "comorbidconditions"),
+        "comorb|condition|riskfactor|syndrom",
     ),
     Field(
         "procedures",
         ("operation performed", "procedure", "procedure codes"),
         "3.09",
         ("procedure", "proccode"),
+        "proc|operation|surger",
     ),
     Field("patient", _PATIENT, "1.03"),
     Field("hospital_number", ("local patient identifier", "local patient id", "patient case record number")),
@@ -104,6 +121,36 @@ def find_fields(table: Table, others: Sequence[str] = ()) -> tuple[Table, dict[s
     return replace(table, mapping=mapping), columns
 
 
+def column_setting(field: str) -> Setting:
+    """The option that says which column holds a field."""
+    return Setting("columns", {field: "NAME"})
+
+
+def possible_continuations(table: Table, columns: Mapping[str, Sequence[str]]) -> dict[str, str]:
+    """The unused columns that may hold more of a field's codes, each with that field.
+
+    They are named like it, as "Other comorbidities" is, or have no name and follow it.
+    """
+    fields = sorted((field for field in FIELDS if field.hints), key=lambda field: field.name)
+    owners = {column: name for name, held in columns.items() for column in held}
+    found, before = {}, None
+    for position, column in enumerate(table.columns, start=1):
+        key = name_key(column)
+        if column in owners:
+            before = owners[column]
+        elif column != unnamed(position):
+            before = next((field.name for field in fields if re.search(field.hints, key)), None)
+            before = None if _OTHER_CODES.search(key) else before
+        if (
+            column not in owners
+            and before
+            and before in {field.name for field in fields}
+            and columns.get(before)
+        ):
+            found[column] = before
+    return found
+
+
 def _split(header: str) -> tuple[str, str]:
     """A header's field number, if it has one, and the key of its words."""
     match = _NUMBERED.fullmatch(header)
@@ -122,7 +169,7 @@ def _usual_columns(table: Table, field: Field) -> list[str]:
         called(field.name),
         numbered,
         *map(called, field.synonyms),
-        *(called(f"{s}1") for s in field.stems),
+        *(called(f"{stem}{first}") for stem in field.stems for first in "1a"),
     )
     return next(filter(None, claims), [])
 
@@ -130,21 +177,38 @@ def _usual_columns(table: Table, field: Field) -> list[str]:
 def _only(table: Table, field: Field, columns: list[str]) -> str | None:
     if len(columns) > 1 and not field.stems:
         raise TableError(
-            f"{table.name} has several columns that could be {field.name}: {listed(columns)}. "
-            f"Choose one with --column {field.name}=NAME."
+            "congenital.several_columns",
+            "{table} has several columns that could be {name}: {columns}.",
+            "Choose one with {option}.",
+            table=table.name,
+            name=field.name,
+            columns=listed(columns),
+            option=column_setting(field.name),
         )
     return columns[0] if columns else None
 
 
 def _continuations(table: Table, field: Field, first: str, is_usual: bool) -> list[str]:
-    """The columns that carry on a list of codes: ``Dx 2`` after ``Dx 1``, and ``Procedure.2`` after field 3.09."""
+    """The columns that carry on a list of codes: ``Dx 2`` or ``Dx b`` after ``Dx``, ``Procedure.2`` after 3.09."""
     if not field.stems:
         return []
-    stems = [_split(first)[1].rstrip("0123456789"), *(field.stems if is_usual else ())]
-    carries_on = re.compile(f"(?:{'|'.join(filter(None, stems)) or '$'}){_ORDINAL}")
+    names = (*field.stems, *field.names) if is_usual else ()
+    stems = {_stem(first), *map(name_key, names)} - {""}
+    carries_on = re.compile(f"(?:{'|'.join(stems) or '$'}){_ORDINAL}")
     return [
         column
         for column in table.columns
         for number, words in [_split(column)]
-        if column != first and (carries_on.fullmatch(words) or (is_usual and number == field.number))
+        if column != first
+        and (
+            carries_on.fullmatch(words)
+            or (_LETTERED.fullmatch(column) and _stem(column) in stems)
+            or (is_usual and number == field.number)
+        )
     ]
+
+
+def _stem(header: str) -> str:
+    """The key of a header's words, without the number or letter that says which of several columns it is."""
+    lettered = _LETTERED.fullmatch(header)
+    return _split(lettered[1] if lettered else header)[1].rstrip("0123456789")

@@ -11,6 +11,7 @@ from periop.congenital.coding.code_tables import LAST_DIAGNOSIS_RANK
 from periop.congenital.coding.procedure_types import HEART_SURGERY, NO_TYPE
 from periop.congenital.records.duplicates import Duplicate
 from periop.errors import counted
+from periop.messages import Message, Setting
 from periop.monitoring.core import NOT_RECORDED
 from periop.tables.columns.loaded import Categories
 
@@ -18,7 +19,7 @@ _LONGEST_STAY = 365
 
 
 @dataclass(frozen=True)
-class Completeness:
+class FieldCompleteness:
     """Of ``n`` records, those with each field. These are counts of the extract itself, so have no interval."""
 
     level: str
@@ -43,12 +44,12 @@ class Query:
 
 
 @dataclass(frozen=True)
-class Quality:
+class ExtractQuality:
     """Of the records that are, or may be, children's heart surgery. Duplicates are those of any procedure."""
 
-    overall: Completeness
-    by_year: tuple[Completeness, ...]
-    by_centre: tuple[Completeness, ...]
+    overall: FieldCompleteness
+    by_year: tuple[FieldCompleteness, ...]
+    by_centre: tuple[FieldCompleteness, ...]
     unknown_codes: tuple[UnknownCode, ...]
     queries: tuple[Query, ...]
     exact_duplicates: tuple[Duplicate, ...]
@@ -57,7 +58,7 @@ class Quality:
     """Where each field was found."""
 
 
-def assess_quality(audit: Audit, chosen: BoolArray, outcome_known: BoolArray) -> Quality:
+def assess_quality(audit: Audit, chosen: BoolArray, outcome_known: BoolArray) -> ExtractQuality:
     """``chosen`` marks the records in the period that meet the user's conditions."""
     extract, rows = audit.extract, audit.extract.data.row_numbers
     examined = chosen & _may_be_surgery(audit) & (audit.duplicates.exact < 0)
@@ -71,7 +72,7 @@ def assess_quality(audit: Audit, chosen: BoolArray, outcome_known: BoolArray) ->
     queries = (Query(problem, tuple(rows[found & examined].tolist())) for problem, found in _problems(audit))
     exact, probable = audit.duplicates.listed(rows, chosen)
     (overall,) = _completeness(Categories(np.zeros(len(audit), dtype=np.intp), ("All",)), recorded, examined)
-    return Quality(
+    return ExtractQuality(
         overall=overall,
         by_year=tuple(_completeness(years_of(audit), recorded, examined)),
         by_centre=tuple(_completeness(extract.centres, recorded, examined)),
@@ -83,27 +84,36 @@ def assess_quality(audit: Audit, chosen: BoolArray, outcome_known: BoolArray) ->
     )
 
 
-def record_cautions(audit: Audit, chosen: BoolArray | None = None) -> Iterator[str]:
-    """The faults that change a risk or a count without excluding the record."""
+def record_cautions(audit: Audit, chosen: BoolArray | None = None) -> Iterator[Message]:
+    """The faults of single records that the reader should know of."""
     chosen = np.ones(len(audit), dtype=bool) if chosen is None else chosen
     examined, rows = chosen & _may_be_surgery(audit), audit.extract.data.row_numbers
-    if len(odd := rows[audit.odd_weight & examined]):
-        yield (
-            f"The weight is implausible for the child's age in {counted(len(odd), 'record')} (first: row {odd[0]})."
-            + (" Check the units of both." if 4 * len(odd) > examined.sum() else "")
+    if len(odd := rows[audit.odd_weight & examined]) and not audit.any_weight:
+        yield Message(
+            "congenital.odd_weight",
+            "The weight is implausible for the child's age in {records} (first: row {row}), so it was not used.",
+            "If it is right, add {override}.",
+            records=counted(len(odd), "record"),
+            row=int(odd[0]),
+            override=Setting("any_weight", True),
         )
-    if audit.extract.age.is_rounded_to(0) and (audit.extract.age.values[examined] == 0).any():
-        yield "The ages are in whole years, so every baby is taken to be newborn. Give ages in days, or dates of birth."
     undiagnosed = int((examined & (audit.groups.diagnosis_rank > LAST_DIAGNOSIS_RANK)).sum())
     if 4 * undiagnosed > examined.sum():
-        yield (
-            f"No usable diagnosis is recorded for {undiagnosed:,} of {counted(int(examined.sum()), 'operation')}, so "
-            "their risks rest on less than they should. Check that every column of diagnoses was found."
+        yield Message(
+            "congenital.few_diagnoses",
+            "No usable diagnosis is recorded for {count:,} of {operations}, so their risks rest on less than they "
+            "should. Check that every column of diagnoses was found.",
+            count=undiagnosed,
+            operations=counted(int(examined.sum()), "operation"),
         )
     if probable := audit.duplicates.listed(rows, chosen)[1]:
-        yield (
-            f"{counted(len(probable), 'probable duplicate')} stayed in (first: row {probable[0].row}, like row "
-            f"{probable[0].earlier_row}). A true duplicate would count as a reintervention or a second episode."
+        yield Message(
+            "congenital.probable_duplicates",
+            "{duplicates} stayed in (first: row {row}, like row {earlier}). A true duplicate would count as a "
+            "reintervention or a second episode.",
+            duplicates=counted(len(probable), "probable duplicate"),
+            row=probable[0].row,
+            earlier=probable[0].earlier_row,
         )
 
 
@@ -151,7 +161,7 @@ def _problems(audit: Audit) -> Iterator[tuple[str, BoolArray]]:
 
 def _completeness(
     levels: Categories | None, recorded: Mapping[str, BoolArray], examined: BoolArray
-) -> Iterator[Completeness]:
+) -> Iterator[FieldCompleteness]:
     if levels is None:
         return
     labels = (*levels.labels, NOT_RECORDED)
@@ -161,4 +171,4 @@ def _completeness(
     }
     for code, n in enumerate(np.bincount(codes[examined]).tolist()):
         if n:
-            yield Completeness(labels[code], n, {name: int(each[code]) for name, each in counts.items()})
+            yield FieldCompleteness(labels[code], n, {name: int(each[code]) for name, each in counts.items()})

@@ -9,10 +9,13 @@ import numpy as np
 
 from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.cohort.calendar import Calendar, days_of
+from periop.cohort.deaths import DatesOfDeath, read_deaths
 from periop.congenital.records.extract import DAYS_IN_YEAR, Extract
+from periop.congenital.records.fields import column_setting
 from periop.errors import TableError, counted
+from periop.messages import Message
 from periop.monitoring.episodes import over_patient
-from periop.monitoring.reading import read_deaths, require_unit
+from periop.monitoring.reading import require_unit
 from periop.tables.columns.loaded import plain_number
 from periop.vocabulary.inputs import NumberInput
 
@@ -53,8 +56,12 @@ class Timeline:
         age = extract.age.values
         if extract.age.is_rounded_to(0) and _has_repeats(extract):
             raise TableError(
-                f"{extract.data.table.name} has ages in whole years and no dates, so a patient's operations cannot "
-                "be grouped into episodes. Name the column of dates with --column operation_date=NAME."
+                "congenital.no_days",
+                "{table} has ages in whole years and no dates, so a patient's operations cannot be grouped into "
+                "episodes.",
+                "Name the column of dates with {option}.",
+                table=extract.data.table.name,
+                option=column_setting("operation_date"),
             )
         return _in_days(age) + (days_of(extract.data.dates("birth_date")) if self.is_exact else 0)
 
@@ -78,14 +85,33 @@ class Timeline:
     def discharge(self) -> FloatArray:
         return self._event("discharge")
 
+    @property
+    def discharge_unknown(self) -> BoolArray:
+        """A blank may be a child who is still in hospital, but "unknown" or "#REF!" may be any day."""
+        undated, extract = np.isnan(self.discharge), self.extract
+        return extract.said_unknown("discharge_date", undated) | extract.said_unknown(
+            "discharge_age", undated
+        )
+
     @cached_property
-    def death(self) -> FloatArray:
+    def death(self) -> DatesOfDeath:
         """A child who died in hospital with no date of death is taken to have died on the day of discharge."""
-        death = self._event("death")
-        if not self.died_in_hospital.any():
-            return death
-        undated = np.isnan(over_patient(np.fmin, self._patients, death))
-        return np.where(self.died_in_hospital & undated, self.discharge, death)
+        extract, dated = self.extract, None
+        unknown = np.zeros(len(extract), dtype=bool)
+        if extract.has("death_date") and self.is_exact:
+            dated, unknown = read_deaths(extract.data, "death_date", self.calendar, self.operation)
+        day = self._event("death", dated)
+        if extract.has("death_age"):
+            # An age at death that gives no day, for want of the age at operation, is still a death.
+            states = extract.data.states("death_age")
+            unknown = unknown | (states.value & np.isnan(day))
+            if states.unknown.any():
+                unknown |= read_deaths(extract.data, "death_age", Calendar(dated=False)).unknown
+        unknown = unknown | extract.said_unknown("discharge_status", np.isnan(day) & ~self.died_in_hospital)
+        if self.died_in_hospital.any():
+            undated = np.isnan(over_patient(np.fmin, self._patients, day))
+            day = np.where(self.died_in_hospital & undated, self.discharge, day)
+        return DatesOfDeath(day, unknown)
 
     @cached_property
     def died_in_hospital(self) -> BoolArray:
@@ -107,23 +133,31 @@ class Timeline:
         """The day up to which each child's death would be known, if the extract says."""
         return self._event("follow_up") if self.extract.has("follow_up_date") else None
 
-    def cautions(self) -> Iterator[str]:
+    def cautions(self) -> Iterator[Message]:
         """Doubts about episodes. Identifiers that mix up children throughout are an error."""
         extract = self.extract
         by_age = not extract.has("operation_date") or (
             extract.has("death_age") and not extract.has("death_date")
         )
         if by_age and extract.age.is_rounded_to(2):
-            yield "The ages are rounded and stand in for dates, so the 30 days of an episode are only approximate."
+            yield Message(
+                "congenital.rounded_ages",
+                "The ages are rounded and stand in for dates, so the 30 days of an episode are only approximate.",
+            )
         if len(rows := extract.data.row_numbers[self.mixed_up]):
-            caution = (
-                f"In {counted(len(rows), 'record')} (first: row {rows[0]}), one identifier has ages that put the birth "
-                "over a year apart. If centres number their own patients, name the "
-                "column with --column hospital_number=NAME, not as the patient."
+            caution = Message(
+                "congenital.shared_identifier",
+                "{table}: in {records} (first: row {row}), one identifier has ages that put the birth over a year "
+                "apart, so they may be different children's.",
+                "If centres number their own patients, name the column with {option}, not as the patient.",
+                table=extract.data.table.name,
+                records=counted(len(rows), "record"),
+                row=int(rows[0]),
+                option=column_setting("hospital_number"),
             )
             if len(rows) > max(_MISTYPED_RECORDS, len(extract) / 10):
-                raise TableError(f"{extract.data.table.name}: {caution}")
-            yield f"{caution} They were taken as one child's."
+                raise TableError(caution)
+            yield caution
 
     @property
     def _patients(self) -> IntArray:
@@ -137,21 +171,22 @@ class Timeline:
             return np.zeros(len(self.extract))
         return self.operation - _in_days(self.extract.age.values)
 
-    def _event(self, name: str) -> FloatArray:
+    def _event(self, name: str, day: FloatArray | None = None) -> FloatArray:
         extract, dated, aged = self.extract, f"{name}_date", f"{name}_age"
         if extract.has(dated) and self.is_exact:
-            if name == "death":
-                day = read_deaths(extract.data, dated, self.calendar, self.operation)
-            else:
-                day = self.calendar.read(extract.data, dated)
+            day = self.calendar.read(extract.data, dated) if day is None else day
             undated = np.isnan(over_patient(np.fmin, self._patients, day))
             return np.where(undated, self._from_age(aged, undated), day) if extract.has(aged) else day
         if extract.has(aged):
             return self._from_age(aged, np.ones(len(extract), dtype=bool))
         if extract.has(dated):
             raise TableError(
-                f"{extract.data.table.name} has a {dated}, but no date of operation to count from. Name its "
-                "column with --column operation_date=NAME."
+                "congenital.no_operation_date",
+                "{table} has a {name}, but no date of operation to count from.",
+                "Name its column with {option}.",
+                table=extract.data.table.name,
+                name=dated,
+                option=column_setting("operation_date"),
             )
         return np.full(len(extract), np.nan)
 
@@ -163,9 +198,13 @@ class Timeline:
         given = age[~np.isnan(age)]
         if (needed & ~np.isnan(age)).any() and (extract.age.is_rounded_to(0) or not (given % 1).any()):
             raise TableError(
-                f"{extract.data.table.name}: the ages at operation or in {name} are whole "
-                "numbers, so the days between them cannot be counted. Give both as years with a fraction (days over "
-                f"365.25), or name a column of dates with --column {name.replace('_age', '_date')}=NAME."
+                "congenital.whole_ages",
+                "{table}: the ages at operation or in {name} are whole numbers, so the days between them cannot be "
+                "counted. Give both as years with a fraction (days over 365.25).",
+                "Or name a column of dates with {option}.",
+                table=extract.data.table.name,
+                name=name,
+                option=column_setting(name.replace("_age", "_date")),
             )
         birth = np.where(
             np.isnan(self._birth), over_patient(np.fmin, self._patients, self._birth), self._birth

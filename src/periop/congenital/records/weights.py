@@ -4,19 +4,19 @@ import numpy as np
 
 from periop.arrays import BoolArray, FloatArray
 
-# Age in years, and the lightest and heaviest weight in kg. These limits are ours. They are meant to catch a slipped
-# decimal point or a wrong unit, and so are wide enough for an extremely premature baby or an obese teenager.
+# Age in years, and the lightest, a usual and the heaviest weight in kg. These figures are ours. They are meant to
+# catch a slipped decimal point or a wrong unit, and so allow an extremely premature baby or an obese teenager.
 _ENVELOPE = np.array(
     [
-        (0, 0.3, 6.5),
-        (0.25, 0.6, 10.5),
-        (0.5, 1.5, 13),
-        (1, 3, 17),
-        (2, 5, 23),
-        (5, 8, 42),
-        (10, 13, 90),
-        (15, 20, 160),
-        (18, 24, 200),
+        (0, 0.3, 3.3, 6.5),
+        (0.25, 0.6, 6, 10.5),
+        (0.5, 1.5, 7.5, 13),
+        (1, 3, 9.5, 17),
+        (2, 5, 12, 23),
+        (5, 8, 18, 42),
+        (10, 13, 32, 90),
+        (15, 20, 54, 160),
+        (18, 24, 62, 200),
     ]
 )
 # 23 bands, narrower at young ages, as in Pagel 2013, which does not give their edges.
@@ -25,9 +25,15 @@ _BAND_EDGES = np.array([*(np.array([0.5, 1, 2, 3, 4, 6, 9]) / 12), 1, 1.5, *rang
 
 def implausible_for_age(age: FloatArray, weight: FloatArray) -> BoolArray:
     """Children whose weight is known, and far outside what is seen at their age."""
-    ages, lightest, heaviest = _ENVELOPE.T
+    ages, lightest, _, heaviest = _ENVELOPE.T
     outside = (weight < np.interp(age, ages, lightest)) | (weight > np.interp(age, ages, heaviest))
     return np.asarray(outside & (age < ages[-1]))
+
+
+def times_usual(age: FloatArray, weight: FloatArray) -> FloatArray:
+    """Each weight as a multiple of a usual one for the child's age."""
+    ages, _, usual, _ = _ENVELOPE.T
+    return np.asarray(weight / np.interp(age, ages, usual))
 
 
 def mean_for_age(age: FloatArray, reference_age: FloatArray, reference_weight: FloatArray) -> FloatArray:

@@ -1,6 +1,5 @@
 """`plan`: the critical care that a policy of admitting patients above a risk would need."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
@@ -16,34 +15,31 @@ from periop.cohort.load import load_cohort
 from periop.cohort.options import CohortOptions
 from periop.cohort.predictions import Prediction
 from periop.errors import InputError, TableError, counted
+from periop.messages import Message, Setting
 from periop.monitoring.capacity.occupancy import FEWEST_DAYS
+from periop.monitoring.capacity.stays import about_stays, number_or_name, read_stays
 from periop.monitoring.capacity.ward import Demand, Ward
-from periop.monitoring.operations import sift
 from periop.monitoring.reading import (
     Sources,
     one_predictor,
     predictor_name,
-    require_unit,
 )
 from periop.options import check_between
 from periop.results import NOT_IN_JSON, Result
 from periop.stats.checks import as_thresholds
 from periop.tables.columns.dates import DateArray
-from periop.tables.columns.loaded import LoadedTable, entry_for
-from periop.tables.columns.mapping import missing_advice
+from periop.tables.columns.loaded import LoadedTable
 from periop.tables.options import TableSource
 from periop.tables.writing.files import FilePath
 from periop.validation.naming import table_name
 
 THRESHOLDS = (0.01, 0.025, 0.05, 0.1, 0.2)
 MOST_THRESHOLDS = 100
-LONGEST_STAY = 730
 LONGEST_PERIOD = 36_525
-_NOT_DAYS = re.compile(r"(?i)hour|minute|(?:hrs|[\W_](?:h|hr|mins))\W*$")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Plan(Result):
+class CapacityPlan(Result):
     n: int
     days: int
     """Every day of the period, with or without operations."""
@@ -79,20 +75,26 @@ def plan(
     where: str | Sequence[str] = (),
     assume_normal: bool = False,
     procedures: FilePath | None = None,
+    skip_unknown: bool = False,
     **options: Unpack[CohortOptions],
-) -> Plan:
+) -> CapacityPlan:
     """Admissions per day at or above each risk ``threshold``, and the beds that are enough on ``coverage`` of days.
 
     ``stay`` is the days in critical care: a number, or a column. Days with no operations count as days. Wong and
-    others, PLoS Med 2020;17:e1003253, propose this use of a risk model; the method is periop's.
+    others, PLoS Med 2020;17:e1003253, propose this use of a risk model; the method is periop's. ``skip_unknown``
+    leaves out the rows whose stay cannot be read, or that have no date, even where that lowers the need.
     """
     thresholds = np.unique(as_thresholds(threshold))
     check_between("The number of thresholds", len(thresholds), 1, MOST_THRESHOLDS)
     if not 0.5 <= coverage <= 1:
         raise InputError(
-            f"--coverage must be a share from 0.5 to 1, such as 0.95, not {coverage:g}.", field="coverage"
+            "plan.coverage",
+            "{option} must be a share from 0.5 to 1, such as 0.95, not {value:g}.",
+            option=Setting("coverage"),
+            value=coverage,
+            field="coverage",
         )
-    stay = _number_or_name(stay)
+    stay = number_or_name(stay)
     cohort = load_cohort(
         table,
         options,
@@ -105,24 +107,28 @@ def plan(
     data, (prediction,) = cohort.data, cohort.predictions
     calendar = Calendar.of(data, date)
     day = calendar.read(data, date)
-    first, last = calendar.parse(start, "--from", options), calendar.parse(end, "--to", options)
-    left_out = cohort.reasons | {"date missing": np.isnan(day)} | outside_period(day, first, last, calendar)
-    included, exclusions = sift(left_out, cohort.outcome, table_name(data))
+    first, last = calendar.parse(start, "start", options), calendar.parse(end, "end", options)
     low, high = _risk_bounds(prediction)
+    admissible = cohort.included & (high >= thresholds[0])
+    warnings = list(_about_undated(data, date, admissible & np.isnan(day), admissible, skip=skip_unknown))
+    cohort = cohort.without(np.isnan(day), "date missing")
+    dated = day[cohort.included]
+    # Patients from before the period may still be in a bed during it.
+    known = cohort.included & (day <= (np.inf if last is None else last))
+    ledger = cohort.ledger.without_each(outside_period(day, first, last, calendar))
+    ledger.require_rows(table_name(data))
+    stays = None
+    if stay is not None:
+        stays, illegible = read_stays(data, stay, known, known & admissible, skip_unknown=skip_unknown)
+        ledger, known = ledger.without(illegible, "stay unknown or unreadable"), known & ~illegible
+        warnings += about_stays(stays, known & admissible)
+    included = ledger.require_rows(table_name(data)).included
     if (high - low)[included].min() == 1:
         # None has a risk, and this explains why.
         cohort.without(~included, "outside the period").with_every_prediction()
-    dated = day[cohort.included & ~np.isnan(day)]
     first = float(dated.min()) if first is None else first
     last = float(dated.max()) if last is None else last
-    warnings = list(_check_period(dated, first, last, calendar))
-    if undated := int((cohort.included & np.isnan(day)).sum()):
-        warnings.append(f"The date is missing in {counted(undated, 'row')}, whose needs are not counted.")
-    # Patients from before the period may still be in a bed during it.
-    known = cohort.included & (day <= last)
-    stays = None if stay is None else _stays(data, stay, known)
-    if stays is not None:
-        warnings += _missing_stays(stays, known & (high >= thresholds[0]))
+    warnings += _check_period(dated, first, last, calendar)
     ward = Ward(
         (day[known] - first).astype(np.intp), None if stays is None else stays[known], int(last - first) + 1
     )
@@ -131,7 +137,7 @@ def plan(
         ward.demand(each, low[known] >= each, high[known] >= each, coverage, warm_up)
         for each in thresholds.tolist()
     )
-    return Plan(
+    return CapacityPlan(
         n=int(included.sum()),
         days=ward.days,
         operating_days=len(np.unique(day[included])),
@@ -144,7 +150,7 @@ def plan(
         dates=calendar.shown(np.arange(first, last + 1)),
         rows=len(day),
         excluded=int((~included).sum()),
-        exclusions=exclusions,
+        exclusions=ledger.exclusions,
         table=table_name(data),
         predictor=predictor_name(prediction),
         calendar=calendar,
@@ -155,15 +161,6 @@ def plan(
     )
 
 
-def _number_or_name(stay: float | str | None) -> float | str | None:
-    try:
-        days = None if stay is None else float(stay)
-    except ValueError:
-        return stay
-    check_between("stay", days, 0.01, LONGEST_STAY)
-    return days
-
-
 def _risk_bounds(prediction: Prediction) -> tuple[FloatArray, FloatArray]:
     """The lowest and highest risk that each patient's answers allow; 0 and 1 if nothing can be said."""
     risks = prediction.risks
@@ -171,62 +168,69 @@ def _risk_bounds(prediction: Prediction) -> tuple[FloatArray, FloatArray]:
     return np.nan_to_num(low, nan=0.0), np.nan_to_num(high, nan=1.0)
 
 
-def _stays(data: LoadedTable, stay: float | str, rows: BoolArray) -> FloatArray:
-    if not isinstance(stay, str):
-        return np.full(len(data), stay)
-    require_unit(data, stay, "days")
-    column = entry_for(data.table, stay).column or stay
-    if any(_NOT_DAYS.search(name) for name in (stay, column)):
-        raise TableError(f'The column "{column}" seems to be in hours or minutes, but --stay takes days.')
-    stays = data.numbers(stay)
-    if (wrong := rows & ((stays < 0) | (stays > LONGEST_STAY))).any():
-        position = int(np.argmax(wrong))
+def _about_undated(
+    data: LoadedTable, column: str, undated: BoolArray, admissible: BoolArray, *, skip: bool
+) -> Iterator[Message]:
+    """A patient with no date takes no bed, so many of them would make the plan too small."""
+    rows = counted(count := int(undated.sum()), "patient")
+    if count > max(2, admissible.sum() / 20) and not skip:
         raise TableError(
-            f"{data.place(stay, position)}: {stays[position]:g} is not a stay of 0 to {LONGEST_STAY} days. "
-            + missing_advice(stay)
+            "plan.many_undated",
+            "{place}: the date is missing for {rows} who may be admitted, so the need would be too low.",
+            "To plan for the others alone, add {override}.",
+            place=data.place(column, int(np.argmax(undated))),
+            rows=rows,
+            override=Setting("skip_unknown", True),
         )
-    if np.isnan(stays[rows]).all():
-        raise TableError(
-            f'The column "{stay}" has no length of stay for these patients. Give --stay a number of days.'
-        )
-    return stays
-
-
-def _missing_stays(stays: FloatArray, admitted: BoolArray) -> Iterator[str]:
-    if missing := int((np.isnan(stays) & admitted).sum()):
-        yield (
-            f"The stay is missing for {counted(missing, 'patient')} who may be admitted. It was taken as the mean "
-            "stay of the others admitted."
-        )
-    if (none := int(((stays == 0) & admitted).sum())) > admitted.sum() / 5:
-        yield (
-            f"The stay is 0 for {counted(none, 'patient')} who may be admitted, so they take no bed. If they were "
-            "simply not admitted at the time, give --stay a number of days."
+    if count:
+        yield Message(
+            "plan.undated",
+            "The date is missing for {rows} who may be admitted, whose needs are not counted.",
+            rows=rows,
         )
 
 
-def _check_period(day: FloatArray, first: float, last: float, calendar: Calendar) -> Iterator[str]:
+def _check_period(day: FloatArray, first: float, last: float, calendar: Calendar) -> Iterator[Message]:
     """Empty days lower every figure, so a mistyped date must not add thousands of them."""
     before, after = longest_gap(np.append(day[(day >= first) & (day <= last)], [first, last]))
-    gap = f"There is no operation between {calendar.label(before)} and {calendar.label(after)}."
+    gap = {
+        "before": calendar.label(before),
+        "after": calendar.label(after),
+        "start": Setting("start"),
+        "end": Setting("end"),
+    }
     if after - before > 366:
         raise TableError(
-            f"{gap} If a date is mistyped, correct it, or choose the period with --from and --to."
+            "plan.long_gap",
+            "There is no operation between {before} and {after}. If a date is mistyped, correct it.",
+            "Otherwise choose the period with {start} and {end}.",
+            **gap,
         )
     check_between("The number of days", last - first + 1, 1, LONGEST_PERIOD)
     if after - before > 21:
-        yield f"{gap} Those days count as days with no admissions; --from and --to can leave them out."
+        yield Message(
+            "plan.gap",
+            "There is no operation between {before} and {after}. Those days count as days with no admissions.",
+            "{start} and {end} can leave them out.",
+            **gap,
+        )
     if last - first + 1 < FEWEST_DAYS:
-        yield (
-            f"The period is only {counted(int(last - first) + 1, 'day')}, so these are the needs of this list alone, "
-            "on top of any patients already in a bed. They say little about other weeks."
+        yield Message(
+            "plan.short_period",
+            "The period is only {days}, so these are the needs of this list alone, on top of any patients already in "
+            "a bed. They say little about other weeks.",
+            days=counted(int(last - first) + 1, "day"),
         )
 
 
-def _about_undecided(demands: Sequence[Demand]) -> Iterator[str]:
+def _about_undecided(demands: Sequence[Demand]) -> Iterator[Message]:
     worst = max(demands, key=lambda demand: demand.undecided / (demand.admissions + 1))
     if worst.undecided > worst.admissions / 10:
-        yield (
-            f"At a threshold of {100 * worst.threshold:g}%, {counted(worst.undecided, 'patient')} could not be placed "
-            f"above or below it, against {worst.admissions:,} admitted. The need may be higher than is shown."
+        yield Message(
+            "plan.undecided",
+            "At a threshold of {percent:g}%, {patients} could not be placed above or below it, against {admitted:,} "
+            "admitted. The need may be higher than is shown.",
+            percent=100 * worst.threshold,
+            patients=counted(worst.undecided, "patient"),
+            admitted=worst.admissions,
         )

@@ -20,12 +20,12 @@ class Demand:
     """Of all operations."""
     admissions_per_day: Estimate
     admissions_covering: Estimate
-    """The number of admissions that is not exceeded on ``Plan.coverage`` of days."""
+    """The number of admissions that is not exceeded on ``CapacityPlan.coverage`` of days."""
     most_admissions: int
     undecided: int
     """Patients who may or may not reach the threshold, because something is missing. They are not admitted."""
     beds: Estimate | None
-    """Enough on ``Plan.coverage`` of days."""
+    """Enough on ``CapacityPlan.coverage`` of days."""
     beds_with_undecided: int | None
     mean_beds: Estimate | None
     peak_beds: int | None

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from periop.congenital.coding.allocation import audit_rules
 from periop.congenital.records.duplicates import Duplicate
-from periop.congenital.records.quality import Completeness, Quality
+from periop.congenital.records.quality import ExtractQuality, FieldCompleteness
 from periop.errors import counted, listed
 from periop.reports import formats
 from periop.reports.document import Block, Heading, Table, Text
@@ -13,7 +13,7 @@ _MOST_LISTED = 50
 _MOST_ROWS = 8
 
 
-def summary(quality: Quality) -> Text:
+def summary(quality: ExtractQuality) -> Text:
     overall = quality.overall
     return Text(
         f"Data quality: {formats.percent(overall.recorded['diagnosis'] / overall.n)} of operations have a usable "
@@ -24,7 +24,7 @@ def summary(quality: Quality) -> Text:
     )
 
 
-def blocks(quality: Quality) -> Iterator[Block]:
+def blocks(quality: ExtractQuality) -> Iterator[Block]:
     yield summary(quality)
     rows: list[Sequence[str] | str] = [_completeness(quality.overall)]
     for title, levels in (("By year", quality.by_year), ("By centre", quality.by_centre)):
@@ -45,7 +45,7 @@ def blocks(quality: Quality) -> Iterator[Block]:
                 [each.problem, listed(each.rows, _MOST_ROWS), formats.count(len(each.rows))]
                 for each in quality.queries
             ],
-            note="Rows are numbered as a spreadsheet shows them. --json lists them all.",
+            note="Rows are numbered as a spreadsheet shows them. The result’s JSON lists them all.",
             labels=2,
         )
     if codes := quality.unknown_codes:
@@ -81,7 +81,7 @@ def credit() -> Text:
     )
 
 
-def _completeness(level: Completeness) -> list[str]:
+def _completeness(level: FieldCompleteness) -> list[str]:
     return [
         level.level,
         formats.count(level.n),
@@ -110,7 +110,7 @@ def _duplicates(exact: Sequence[Duplicate], probable: Sequence[Duplicate]) -> It
 
 def _cut_short(total: int) -> str:
     return (
-        f"These are the first {_MOST_LISTED} of {total:,}. --json lists them all."
+        f"These are the first {_MOST_LISTED} of {total:,}. The result’s JSON lists them all."
         if total > _MOST_LISTED
         else ""
     )

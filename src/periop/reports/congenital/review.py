@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from periop.congenital.review import Review
+from periop.congenital.review import CentreReview
 from periop.errors import counted
 from periop.reports.builders import builder
 from periop.reports.congenital import mortality, quality
@@ -11,7 +11,7 @@ from periop.reports.monitoring import monitoring_document
 
 
 @builder.register
-def review_document(result: Review) -> Document:
+def review_document(result: CentreReview) -> Document:
     usual = monitoring_document(result)
     findings, *charts, rows, methods = usual.sections
     if late := result.deaths_after_later_operation:

@@ -1,7 +1,8 @@
 """What a terminal shows of a scored extract."""
 
 from periop.congenital.scored import Scored
-from periop.reports.document import Document, Section, Table
+from periop.messages import Message, Setting
+from periop.reports.document import Document, Section, Table, Text
 from periop.reports.models import risk_percent
 
 _PREVIEW_ROWS = 10
@@ -20,6 +21,7 @@ def preview_document(scored: Scored) -> Document:
         for row in first.iter_rows(named=True)
     ]
     table = Table("scores", "", names, rows, labels=len(names), summary=True)
-    return Document(
-        "The first records", "Use --out FILE to save every row and column.", [Section("", [table])]
+    advice = Message(
+        "congenital.save_scored", "Use {out} to save every row and column.", out=Setting("out", "FILE")
     )
+    return Document("The first records", "", [Section("", [table, Text(advice, summary=True)])])

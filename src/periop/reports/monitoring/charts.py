@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from periop.arrays import BoolArray, FloatArray
-from periop.monitoring.comparison import Comparison, Range
+from periop.monitoring.comparison import ObservedAgainstPredicted, PredictedRange
 from periop.monitoring.result import Monitoring
 from periop.monitoring.tracks import CENTILES, Track
 from periop.reports import figures, formats
@@ -149,7 +149,9 @@ def _cusum_panel(axes: "Axes", result: Monitoring, track: Track, ticks: int = 9)
     _time_axis(axes, result, ticks)
 
 
-def predicted_ranges(result: Monitoring, rows: Sequence[tuple[str, Comparison]], figure: "Figure") -> None:
+def predicted_ranges(
+    result: Monitoring, rows: Sequence[tuple[str, ObservedAgainstPredicted]], figure: "Figure"
+) -> None:
     """Survival, or the rate of any other event, as a dot on each row's own predicted ranges."""
     axes, survival = figure.subplots(), result.subject.event == "death"
     n, places = np.array([found.n for _, found in rows]), np.arange(len(rows))
@@ -157,7 +159,7 @@ def predicted_ranges(result: Monitoring, rows: Sequence[tuple[str, Comparison]],
     def share(counts: Sequence[int]) -> FloatArray:
         return np.asarray(1 - counts / n if survival else counts / n)
 
-    def band(ranges: Sequence[Range], colour: str, label: str) -> None:
+    def band(ranges: Sequence[PredictedRange], colour: str, label: str) -> None:
         low, high = share([each.low for each in ranges]), share([each.high for each in ranges])
         axes.barh(places, high - low, 0.6, low, color=colour, label=label)
 
@@ -176,7 +178,12 @@ def predicted_ranges(result: Monitoring, rows: Sequence[tuple[str, Comparison]],
 
 
 def ratios(
-    axes: "Axes", x: Sequence[float], found: Sequence[Comparison], width: float, *, dot: float = 4
+    axes: "Axes",
+    x: Sequence[float],
+    found: Sequence[ObservedAgainstPredicted],
+    width: float,
+    *,
+    dot: float = 4,
 ) -> None:
     """O/E as dots on upright bars, which are each one's own predicted ranges."""
     expected = np.array([each.expected or np.nan for each in found])

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from periop.errors import counted
-from periop.monitoring.funnel import Funnel
+from periop.monitoring.funnel.result import Funnel
 from periop.reports import figures, formats
 from periop.reports.builders import builder
 from periop.reports.document import Bullets, Chart, Document, Section, Table, Text

@@ -8,8 +8,9 @@ import numpy as np
 
 from periop.cohort.calendar import day_label
 from periop.errors import counted
+from periop.messages import Message, Setting
 from periop.monitoring.capacity.occupancy import BLOCK_DAYS
-from periop.monitoring.capacity.plan import Plan
+from periop.monitoring.capacity.plan import CapacityPlan
 from periop.monitoring.capacity.ward import Demand
 from periop.reports import figures, formats
 from periop.reports.builders import builder
@@ -27,7 +28,7 @@ _LONGEST_LIST = 31
 
 
 @builder.register
-def plan_document(result: Plan) -> Document:
+def plan_document(result: CapacityPlan) -> Document:
     return Document(
         "Critical-care demand",
         f"{result.table}: {counted(result.n, 'operation')} in {counted(result.days, 'day')}, "
@@ -41,7 +42,7 @@ def plan_document(result: Plan) -> Document:
     )
 
 
-def _example(result: Plan) -> Demand:
+def _example(result: CapacityPlan) -> Demand:
     return min(result.thresholds, key=lambda demand: abs(demand.threshold - _USUAL_THRESHOLD))
 
 
@@ -51,15 +52,22 @@ def _cell(value: Estimate | None, decimals: int) -> str:
     return formats.estimate(value, decimals)
 
 
-def _needs(result: Plan) -> Iterator[Block]:
+def _needs(result: CapacityPlan) -> Iterator[Block]:
     example, covered = _example(result), f"{formats.exact_percent(result.coverage)} of days"
-    beds = "Give --stay to turn admissions into beds."
-    if example.beds:
-        beds = f"{counted(int(example.beds.estimate or 0), 'bed')} would be enough on {covered}."
     yield Text(
-        f"Admitting every patient with a risk of {formats.exact_percent(example.threshold)} or more means "
-        f"{counted(example.admissions, 'admission')}, or {formats.number(example.admissions_per_day.estimate)} a day. "
-        f"{beds}",
+        Message(
+            "plan.needs",
+            "Admitting every patient with a risk of {threshold} or more means {admissions}, or {daily} a day.",
+            "{beds} would be enough on {covered}."
+            if example.beds
+            else "Give {stay} to turn admissions into beds.",
+            threshold=formats.exact_percent(example.threshold),
+            admissions=counted(example.admissions, "admission"),
+            daily=formats.number(example.admissions_per_day.estimate),
+            beds=example.beds and counted(int(example.beds.estimate or 0), "bed"),
+            covered=covered,
+            stay=Setting("stay"),
+        ),
         summary=True,
     )
     intervals = example.admissions_per_day.note or "brackets hold 95% intervals"
@@ -116,7 +124,7 @@ def _needs(result: Plan) -> Iterator[Block]:
         yield Chart("thresholds", "Demand at each threshold.", partial(_draw_thresholds, result), height=3)
 
 
-def _days(result: Plan) -> Iterator[Block]:
+def _days(result: CapacityPlan) -> Iterator[Block]:
     example = _example(result)
     what = "Admissions" if example.daily_beds is None else "Beds in use"
     caption = f"{what} on each day, at a threshold of {formats.exact_percent(example.threshold)}."
@@ -141,7 +149,7 @@ def _days(result: Plan) -> Iterator[Block]:
         )
 
 
-def _methods(result: Plan) -> Iterator[str]:
+def _methods(result: CapacityPlan) -> Iterator[str]:
     yield (
         f"A patient is admitted on the day of the operation if their risk by {result.predictor} is at or above the "
         f"threshold. Every day of the period counts; there were operations on {result.operating_days:,} of the "
@@ -163,7 +171,7 @@ def _methods(result: Plan) -> Iterator[str]:
     )
 
 
-def _draw_thresholds(result: Plan, figure: "Figure") -> None:
+def _draw_thresholds(result: CapacityPlan, figure: "Figure") -> None:
     axes, demands = figure.subplots(), result.thresholds
     x = [demand.threshold for demand in demands]
     covering = [demand.beds or demand.admissions_covering for demand in demands]
@@ -185,7 +193,7 @@ def _draw_thresholds(result: Plan, figure: "Figure") -> None:
     figures.legend_below(figure, axes)
 
 
-def _draw_days(result: Plan, demand: Demand, figure: "Figure") -> None:
+def _draw_days(result: CapacityPlan, demand: Demand, figure: "Figure") -> None:
     axes, days = figure.subplots(), result.dates.astype(np.int64)
     daily = demand.daily_admissions if demand.daily_beds is None else demand.daily_beds
     axes.stairs(daily, np.append(days, days[-1] + 1) - 0.5, fill=True, color=figures.colour(0), alpha=0.55)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from periop.errors import counted, listed
-from periop.monitoring.comparison import Comparison, Position, Range, UnitComparison
+from periop.monitoring.comparison import ObservedAgainstPredicted, Position, PredictedRange, UnitComparison
 from periop.reports import formats
 from periop.reports.document import Block, Bullets, Heading, Table, Text
 
@@ -25,11 +25,11 @@ _PHRASES: dict[Position, str] = {
 }
 
 
-def span(counts: Range) -> str:
+def span(counts: PredictedRange) -> str:
     return formats.span(counts.low, counts.high)
 
 
-def verdict(found: Comparison, event: str) -> str:
+def verdict(found: ObservedAgainstPredicted, event: str) -> str:
     """``12 deaths against 8.1 expected, which is within the 95% range (3 to 14)``."""
     passed = found.range_998 if found.position.endswith("998") else found.range_95
     phrase, comma, rest = _PHRASES[found.position].partition(",")
@@ -43,7 +43,7 @@ def comparison_table(
     name: str,
     caption: str,
     heads: tuple[str, str, str],
-    rows: Sequence[tuple[str, Comparison]],
+    rows: Sequence[tuple[str, ObservedAgainstPredicted]],
     *,
     summary: bool = False,
 ) -> Table:

@@ -6,7 +6,8 @@ from functools import partial
 from periop.cohort.calendar import day_label
 from periop.cohort.ledger import Exclusion
 from periop.errors import counted, listed
-from periop.monitoring.comparison import Comparison
+from periop.messages import Message, Setting
+from periop.monitoring.comparison import ObservedAgainstPredicted
 from periop.monitoring.result import Monitoring
 from periop.monitoring.tracks import Cusum, Run, Track
 from periop.reports import formats
@@ -51,7 +52,7 @@ def _tracks(result: Monitoring) -> Sequence[Track]:
     return (result, *result.units) if result.has_units else result.units
 
 
-def _whole_and_recent(result: Monitoring) -> list[tuple[str, Comparison]]:
+def _whole_and_recent(result: Monitoring) -> list[tuple[str, ObservedAgainstPredicted]]:
     if result.recent is None or result.recent_start == result.start:
         return [("Whole period", result)]
     return [("Whole period", result), (f"From {day_label(result.recent_start)}", result.recent)]
@@ -62,7 +63,7 @@ def _table(
     name: str,
     caption: str,
     label: str,
-    rows: Sequence[tuple[str, Comparison]],
+    rows: Sequence[tuple[str, ObservedAgainstPredicted]],
     summary: bool,
 ) -> Table:
     heads = (label, result.subject.case, result.subject.event)
@@ -185,8 +186,13 @@ def _signals(result: Monitoring) -> Iterator[Block]:
                 "Expected",
             ],
             rows[:MOST_SIGNALS],
-            note=f"{cut}A run is picked out for being extreme, so it overstates the change. "
-            "--save-cases FILE lists its patients, for a local review.",
+            note=Message(
+                "monitor.about_runs",
+                "{cut}A run is picked out for being extreme, so it overstates the change.",
+                "{option} lists its patients, for a local review.",
+                cut=cut,
+                option=Setting("save_cases", "FILE"),
+            ),
             labels=4,
         )
     limits: list[list[str] | str] = []
@@ -242,9 +248,15 @@ def _unit_tracks(result: Monitoring) -> Iterator[Block]:
         notable = [unit for unit in drawn if unit.cusum.signals or unit.position.endswith("998")]
         drawn = notable[:MOST_DRAWN]
         yield Text(
-            f"Of {counted(len(result.units), 'unit')}, {len(notable):,} signalled doubled odds or fell outside the "
-            f"99.8% range. {'The first ' + str(MOST_DRAWN) if len(notable) > MOST_DRAWN else 'Only those'} are drawn. "
-            f'To see any other, add --where "{result.subject.unit}=NAME".'
+            Message(
+                "monitor.units_drawn",
+                "Of {units}, {notable:,} signalled doubled odds or fell outside the 99.8% range. {which} are drawn.",
+                "To see any other, add {where}.",
+                units=counted(len(result.units), "unit"),
+                notable=len(notable),
+                which=f"The first {MOST_DRAWN}" if len(notable) > MOST_DRAWN else "Only those",
+                where=Setting("where", f"{result.subject.unit}=NAME"),
+            )
         )
     for start in range(0, len(drawn), _UNITS_PER_FIGURE):
         units = drawn[start : start + _UNITS_PER_FIGURE]

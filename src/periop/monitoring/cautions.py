@@ -1,0 +1,102 @@
+"""What a review's reader should know, and the gaps in its outcomes that would make it misleading."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from periop.cohort.calendar import longest_gap
+from periop.cohort.deaths import DEATH_UNKNOWN
+from periop.cohort.ledger import Exclusion, Ledger
+from periop.errors import TableError, counted
+from periop.messages import Message, Setting
+from periop.monitoring.follow_up import LOST, PENDING, UNKNOWN
+from periop.monitoring.result import Monitoring
+
+AS_GIVEN = Setting("as_given", True)
+_FEWEST_UNKNOWN = 10
+_LATELY = 30
+
+
+def refuse_biased_outcomes(result: Monitoring, ledger: Ledger) -> None:
+    """Deaths are known sooner and more surely than survivals, so leaving out unknown outcomes can inflate the rate."""
+    subject, days = result.subject, result.operations.day
+    gaps = [
+        rows for reason, rows in ledger.reasons.items() if reason.startswith((UNKNOWN, DEATH_UNKNOWN, LOST))
+    ]
+    unknown, day = days[np.any(gaps, axis=0)] if gaps else days[:0], days[result.positions]
+    if len(unknown) < _FEWEST_UNKNOWN:
+        return
+    lately = day > day[-1] - _LATELY
+    unknown_lately = int((unknown > day[-1] - _LATELY).sum())
+    is_recent = unknown_lately > max(lately.sum() / 4, len(unknown) / 2) and lately.mean() < 0.5
+    if is_recent and result.outcome[lately].any() and PENDING not in ledger.counts:
+        raise TableError(
+            "monitor.recent_outcomes_unknown",
+            "{table}: the outcome is unknown for {cases}, while {event}s of the same weeks are known, which would "
+            "inflate the recent rate.",
+            "Say up to which day outcomes are known, with {end}.",
+            "If they are missing for another reason, add {override}.",
+            table=subject.table,
+            cases=counted(unknown_lately, f"recent {subject.case}"),
+            event=subject.event,
+            end=Setting("follow_up_end"),
+            override=AS_GIVEN,
+        )
+    if len(unknown) > result.n - result.observed and result.observed_expected.is_above(1.5):
+        raise TableError(
+            "monitor.survivors_unknown",
+            "{table}: the outcome is unknown for {cases}, and the rest have {observed} against {expected:,.1f} "
+            "expected. It seems to be recorded mainly when the {event} happened, so fill it in for the others.",
+            "To go on with the known outcomes alone, add {override}.",
+            table=subject.table,
+            cases=counted(len(unknown), subject.case),
+            observed=counted(result.observed, subject.event),
+            expected=result.expected,
+            event=subject.event,
+            override=AS_GIVEN,
+        )
+
+
+def cautions(result: Monitoring, lost: Sequence[Exclusion]) -> Iterator[Message]:
+    """``lost`` are the exclusions that the user did not ask for."""
+    event, case, operations = result.subject.event, result.subject.case, result.operations
+    ratio = result.observed_expected
+    if ratio.is_above(3) or ratio.is_below(1 / 3):
+        yield Message(
+            "monitor.far_from_expected",
+            "The review has {observed} against {expected:,.1f} expected. Before reading on, check that the risks are "
+            "for this outcome and on the right scale.",
+            "Check too that the outcome is coded the right way round ({event}).",
+            observed=counted(result.observed, event),
+            expected=result.expected,
+            event=Setting("event"),
+        )
+    if certain := int((np.abs(operations.risk[result.positions] - result.outcome) == 1).sum()):
+        yield Message(
+            "monitor.certain_risk_wrong",
+            "A risk of exactly 0 or 1 proved wrong for {cases}. Check that 0 does not mean missing.",
+            cases=counted(certain, case),
+        )
+    before, after = longest_gap(operations.day[result.positions])
+    if after - before > 365.25:
+        yield Message(
+            "monitor.long_gap",
+            "There is no {case} between {before} and {after}. If a date is mistyped, correct it.",
+            "The period can be chosen with {start} and {end}.",
+            case=case,
+            before=operations.calendar.label(before),
+            after=operations.calendar.label(after),
+            start=Setting("start"),
+            end=Setting("end"),
+        )
+    rows, events = sum(left.n for left in lost), sum(left.events for left in lost)
+    if events or rows > result.n / 20 or any(left.reason == DEATH_UNKNOWN for left in lost):
+        yield Message(
+            "monitor.rows_lost",
+            "{rows}, with {events}, could not be analysed and {verb} in no chart or total. The commonest reason: "
+            "{reason}.",
+            rows=counted(rows, "row"),
+            events=counted(events, f"known {event}"),
+            verb="is" if rows == 1 else "are",
+            reason=max(lost, key=lambda left: left.n).reason,
+        )

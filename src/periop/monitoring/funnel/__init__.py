@@ -1,0 +1,1 @@
+"""Counts per unit, each against the range that chance would give it."""

@@ -1,0 +1,247 @@
+"""From a table to the rows of counts that a funnel uses, with an account of the others."""
+
+from collections.abc import Iterator, Sequence
+from copy import copy
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+import polars.selectors as cs
+
+from periop.arrays import BoolArray, FloatArray
+from periop.cohort.ledger import Exclusion
+from periop.cohort.load import Cohort
+from periop.errors import TableError, counted, listed
+from periop.messages import Message, Setting
+from periop.monitoring.funnel import scale
+from periop.monitoring.funnel.totals import CountTable
+from periop.monitoring.units import read_units
+from periop.tables.columns.distinct import distinct
+from periop.tables.columns.loaded import Categories, LoadedTable
+from periop.tables.layout.header import ROW
+from periop.vocabulary.answers import Numbers
+from periop.vocabulary.numbers import DecimalMark
+
+TOTAL = "a total of other rows"
+_SUPPRESSED = r"(?i)^(?:[*†‡~^]+|\.\.+|[\[(]?[csx][\])]?|supp(?:ressed)?\.?|redacted|masked|too few.*)$"
+_LARGEST_COUNT = 1e10
+
+
+@dataclass(frozen=True, kw_only=True)
+class CountColumns:
+    """The columns, as the user names them."""
+
+    unit: str
+    cases: str
+    deaths: str
+    expected: str | None
+    is_rate: bool
+    """Whether ``expected`` is a rate, and not a number of deaths."""
+
+    @property
+    def numeric(self) -> list[str]:
+        return [self.cases, self.deaths, *filter(None, [self.expected])]
+
+
+@dataclass(frozen=True, eq=False)
+class CountRows:
+    """Each array has an entry for every row of the table, with NaN for a count that is not known."""
+
+    cohort: Cohort
+    units: Categories
+    cases: FloatArray
+    deaths: FloatArray
+    expected: FloatArray | None
+    suppressed: BoolArray
+    """The rows that were left out only because their deaths are not known."""
+    bounds: tuple[FloatArray, FloatArray]
+    """The fewest deaths that each row allows, and the most if it says so, as "<5" does."""
+    warnings: tuple[Message, ...]
+
+    @property
+    def exclusions(self) -> tuple[Exclusion, ...]:
+        """With the deaths in each, but for totals, whose deaths are counted elsewhere."""
+        rows = self.cohort.reasons
+        return tuple(
+            replace(
+                each, events=0 if each.reason == TOTAL else int(np.nansum(self.deaths[rows[each.reason]]))
+            )
+            for each in self.cohort.exclusions
+        )
+
+    def named(self, rows: BoolArray) -> str:
+        return _named(self.units, rows)
+
+
+def read_rows(
+    cohort: Cohort, columns: CountColumns, totals: str | None, *, as_given: bool, skip_unknown: bool
+) -> CountRows:
+    """``totals`` settles the rows that may be totals."""
+    data, chosen = cohort.data, cohort.included
+    units, warnings = read_units(data, columns.unit)
+    if not as_given:
+        for name in (columns.cases, columns.deaths):
+            scale.require_counts(data, name)
+    ranges = [_read_counts(data, name) for name in (columns.cases, columns.deaths)]
+    cases, deaths = counts = [np.where(each.inexact, np.nan, each.low) for each in ranges]
+    _check_counts(data, columns.numeric, counts, chosen)
+    if columns.expected:
+        counts.append(scale.read_expected(data, columns.expected, cases, is_rate=columns.is_rate))
+    is_total = _totals(
+        cohort, columns.unit, CountTable(units, cases, deaths, _groupings(cohort, columns)), totals
+    )
+    nameless = (units.codes < 0) & chosen & ~is_total & ((cases > 0) | (deaths > 0))
+    if not skip_unknown:
+        _refuse_blank_names(data, columns.unit, nameless)
+    cohort = cohort.without(is_total, TOTAL).without(units.codes < 0, f"{columns.unit} missing")
+    named = cohort.included
+    for name, values in zip(columns.numeric, counts, strict=True):
+        cohort = cohort.without(np.isnan(values), f"{name} missing, or only a range")
+    is_heading = data.states(columns.cases).absent & data.states(columns.deaths).absent
+    unknown = named & ~cohort.included & (cases != 0) & ~is_heading
+    cohort = cohort.without(cases == 0, "no cases")
+    if columns.expected:
+        if not as_given:
+            scale.check_expected(
+                data, columns.expected, tuple(counts), cohort.included, is_rate=columns.is_rate
+            )
+        _check_counts(data, columns.numeric, counts, cohort.included)
+    if not as_given:
+        scale.require_deaths(
+            data, columns.deaths, deaths[cohort.included].sum() / cases[cohort.included].sum()
+        )
+    fewest = ranges[1].low.clip(0)
+    return CountRows(
+        cohort,
+        units,
+        cases,
+        deaths,
+        counts[2] if columns.expected else None,
+        suppressed=unknown & np.isnan(deaths) & ~np.isnan([cases, *counts[2:]]).any(axis=0),
+        bounds=(np.ceil(fewest), np.where(ranges[1].high < cases, np.floor(ranges[1].high), np.ceil(fewest))),
+        warnings=(*warnings, *_about_rows(columns.unit, units, cohort.included, is_total, nameless, unknown)),
+    )
+
+
+def _read_counts(data: LoadedTable, name: str) -> Numbers:
+    """Numbers that must be whole, so that the mark in 6,579 can only separate thousands. 6,000 stays in doubt."""
+    texts = data.cells(name).cast(pl.String).str.strip_chars()
+    readings: tuple[tuple[str, DecimalMark], ...] = ((",", "."), (".", ","))
+    data = copy(data)
+    if (column := data.entry(name).column) and (hidden := texts.str.contains(_SUPPRESSED)).any():
+        data.frame = data.frame.with_columns(
+            texts.set(hidden.fill_null(value=False), "unknown").alias(column)
+        )
+    for thousands, decimal in () if data.table.options.get("decimal") else readings:
+        marked = texts.filter(texts.str.contains(r"\d[.,]\d"))
+        grouped = marked.str.contains(rf"^[1-9]\d{{0,2}}(?:[{thousands}]\d{{3}})+$")
+        # Where the point is the usual decimal mark, 2.345 is more likely a rate given by mistake.
+        plausible = thousands == "," or data.table.grid.separator == ";"
+        if plausible and grouped.all() and not marked.str.ends_with("000").all():
+            data.table = replace(data.table, options={**data.table.options, "decimal": decimal})
+    return data.number_ranges(name)
+
+
+def _groupings(cohort: Cohort, columns: CountColumns) -> list[Categories]:
+    """The other columns whose values recur, as years and regions do."""
+    data, whole = cohort.data, cohort.every_column
+    assert whole is not None
+    used = {ROW, *(data.entry(name).column for name in (columns.unit, *columns.numeric))}
+    found = (
+        distinct(column)
+        for column in whole.select(~cs.nested() & ~cs.object() & ~cs.binary() & ~cs.duration())
+        if column.name not in used
+    )
+    return [
+        Categories(codes, tuple(str(value or "") for value in values))
+        for values, codes in found
+        if 1 < len(np.unique(codes)) <= len(data) / 2
+    ]
+
+
+def _totals(cohort: Cohort, unit: str, table: CountTable, settled: str | None) -> BoolArray:
+    data = cohort.data
+    sure, doubtful = table.totals(~cohort.duplicates, cohort.included)
+    if settled is None and doubtful.any():
+        position = int(np.argmax(doubtful))
+        raise TableError(
+            "funnel.perhaps_total",
+            "{place}: {units} may be a total of other rows, whose deaths would then count twice.",
+            "If so, leave it out with {drop}; if not, add {keep}.",
+            place=data.place(unit, position),
+            row=int(data.row_numbers[position]),
+            units=_named(table.units, doubtful),
+            drop=Setting("totals", "drop"),
+            keep=Setting("totals", "keep"),
+        )
+    return sure | doubtful if settled == "drop" else sure
+
+
+def _refuse_blank_names(data: LoadedTable, unit: str, nameless: BoolArray) -> None:
+    """A name that is written once above several rows would otherwise keep only the first."""
+    if (blank := nameless & data.states(unit).absent).any():
+        raise TableError(
+            "funnel.unit_blank",
+            "{place}: there are counts but no name ({rows} in all). They may belong to the unit above, so write "
+            "the name on every row.",
+            "To leave such rows out, add {override}.",
+            place=data.place(unit, int(np.argmax(blank))),
+            row=int(data.row_numbers[blank][0]),
+            rows=counted(int(blank.sum()), "row"),
+            override=Setting("skip_unknown", True),
+        )
+
+
+def _check_counts(
+    data: LoadedTable, names: Sequence[str], counts: Sequence[FloatArray], rows: BoolArray
+) -> None:
+    for index, (name, values) in enumerate(zip(names, counts, strict=False)):
+        faults = {
+            "negative": ("is negative", values < 0),
+            "too_large": ("is too large for a count", values > _LARGEST_COUNT),
+            "not_whole": (
+                "is not a whole number. The column must hold counts, not rates",
+                (index < 2) & (values % 1 > 0),
+            ),
+            "above_cases": (
+                f'is more than the row\'s "{names[0]}" allows. Check that each option names the right column',
+                values > counts[0],
+            ),
+        }
+        for code, (fault, wrong) in faults.items():
+            if (wrong & rows).any():
+                position = int(np.argmax(wrong & rows))
+                raise TableError(
+                    f"funnel.{code}",
+                    "{place}: {value} {fault}.",
+                    place=data.place(name, position),
+                    row=int(data.row_numbers[position]),
+                    column=name,
+                    value=data.cells(name)[position],
+                    fault=fault,
+                )
+
+
+def _named(units: Categories, rows: BoolArray) -> str:
+    codes = np.unique(units.codes[rows])
+    return listed((f'"{units.labels[code]}"' if code >= 0 else "a row with no name" for code in codes), 5)
+
+
+def _about_rows(
+    unit: str, units: Categories, used: BoolArray, totals: BoolArray, nameless: BoolArray, unknown: BoolArray
+) -> Iterator[Message]:
+    several = used & (np.bincount(units.codes[used], minlength=len(units.labels)) > 1)[units.codes]
+    said = {
+        "totals_left_out": (totals, "Left out as a total of other rows: {rows}, under {units}."),
+        "unit_unknown": (nameless, 'Left out for having no "{column}": {rows} with counts.'),
+        "count_unknown": (
+            unknown,
+            "Left out for a missing or suppressed count: {rows}, under {units}. Suppressed counts are the low "
+            "ones, so the rates of the rows that remain are higher than those of the whole table.",
+        ),
+        "rows_added_up": (several, "Several rows were added up for {units}."),
+    }
+    for code, (rows, sentence) in said.items():
+        if rows.any():
+            count = counted(int(rows.sum()), "row")
+            yield Message(f"funnel.{code}", sentence, rows=count, units=_named(units, rows), column=unit)

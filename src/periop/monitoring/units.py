@@ -1,0 +1,88 @@
+"""The hospitals, teams or surgeons that are compared, however their names are spelt."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from periop.errors import InputError, TableError, listed
+from periop.messages import Message, Setting
+from periop.tables.columns.loaded import Categories, LoadedTable
+from periop.vocabulary.spelling import plain
+
+MOST_UNITS = 5000
+_PUNCTUATION = re.compile(r"(?<!\d)[.,]|[.,](?!\d)|['’\u2018`]|(?<=[^\W\d]) ?- ?(?=[^\W\d])")
+_LONG_WORD = re.compile(r"[^\W\d]{5,30}")
+_LONGEST_NAME = 100
+
+
+def check_unit_count(count: int, name: str) -> None:
+    if count > MOST_UNITS:
+        raise InputError(
+            "units.too_many",
+            '"{column}" has {count:,} different values, but at most {most:,} units can be compared.',
+            column=name,
+            count=count,
+            most=MOST_UNITS,
+            field="unit",
+        )
+
+
+def read_units(data: LoadedTable, name: str) -> tuple[Categories, list[Message]]:
+    """Units, and warnings. Names that differ only in case, spacing or punctuation are one unit.
+
+    Names that are a slip of the keyboard apart stay separate, and are pointed out.
+    """
+    found = data.categories(name)
+    if not found.labels:
+        raise TableError(
+            "units.empty",
+            '{table}, column "{column}": no row names a unit.',
+            "Name another column with {option}.",
+            table=data.table.name,
+            column=name,
+            option=Setting("unit"),
+        )
+    sizes = np.bincount(found.codes + 1, minlength=len(found.labels) + 1)[1:]
+    spellings: dict[str, list[int]] = defaultdict(list)
+    for code, label in enumerate(found.labels):
+        spellings[_PUNCTUATION.sub("", plain(label)).replace("&", "and").replace(" ", "")].append(code)
+    merged = np.full(len(found.labels) + 1, -1)
+    for position, codes in enumerate(spellings.values()):
+        merged[codes] = position
+    labels = tuple(found.labels[max(codes, key=sizes.__getitem__)] for codes in spellings.values())
+    warnings = []
+    if joined := [
+        _quoted([found.labels[c] for c in codes]) for codes in spellings.values() if len(codes) > 1
+    ]:
+        warnings.append(Message("units.joined", "Taken as one unit: {names}.", names=listed(joined, 5)))
+    if alike := list(dict.fromkeys(map(_quoted, _look_alikes(labels)))):
+        warnings.append(
+            Message(
+                "units.alike",
+                "Kept as separate units, though their names are nearly the same: {names}.",
+                'To join them, put   values = {{ "..." = "..." }}   under [{column}] in a mapping file ({mapping}).',
+                names=listed(alike, 5),
+                column=name,
+                mapping=Setting("mapping"),
+            )
+        )
+    return Categories(merged[found.codes], labels), warnings
+
+
+def _quoted(labels: Sequence[str]) -> str:
+    return " and ".join(f'"{label}"' for label in labels)
+
+
+def _look_alikes(labels: Sequence[str]) -> Iterator[list[str]]:
+    """Groups that agree once leading zeros, or one letter of a long word, are dropped. "A" is not like "B"."""
+    groups: dict[str, dict[str, None]] = defaultdict(dict)
+    for label in labels:
+        text = re.sub(r"(?<![\d.])0+(?=\d)", "", plain(label))
+        groups[text][label] = None
+        for word in _LONG_WORD.finditer(text[:_LONGEST_NAME]):
+            # A last letter often tells units apart, as in "WardA".
+            for position in range(word.start(), word.end() - 1):
+                groups[text[:position] + text[position + 1 :]][label] = None
+    return (list(group) for group in groups.values() if len(group) > 1)
