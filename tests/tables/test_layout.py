@@ -116,7 +116,6 @@ def test_a_row_that_could_be_a_patient_or_a_total_is_refused_wherever_it_is(firs
     "lines",
     [
         [HEADER, *PATIENTS * 3, "Subtotal,Ash,120,2"],
-        [HEADER, *PATIENTS, ",,226,3"],
         [HEADER, *PATIENTS, "MRN,Unit,Years old,Dead"],
         ["operation,age,died", *["G27.1,70,0"] * 900, *["Partial,70,0"] * 300, "Total,70,1"],
         ["operation,sex,ward,age", *["Partial,F,Ash,70"] * 900, *["Partial,,,70"] * 9, "Total,,,70"],
@@ -135,6 +134,12 @@ def test_what_the_whole_table_leaves_in_doubt_is_refused(first_column, lines):
 def test_other_summaries_under_identifiers_are_left_out(first_column, label):
     with warned("layout.totals_left_out"):
         assert len(first_column(HEADER, *PATIENTS, f"{label},,61,0")) == len(PATIENTS)
+
+
+def test_a_last_row_of_sums_with_no_label_is_refused(tmp_path):
+    (tmp_path / "t.csv").write_text("\n".join([HEADER, *PATIENTS, ",,226,3"]))
+    with refused("layout.row_in_doubt", row=6), open_table(tmp_path / "t.csv", [], {}):
+        pass
 
 
 def test_a_diagnosis_of_all_stays(first_column):

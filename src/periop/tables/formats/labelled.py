@@ -1,5 +1,6 @@
 """Stata, SPSS and SAS files, with their value labels in place of the codes."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +12,7 @@ from periop.errors import TableError
 from periop.messages import Setting
 from periop.tables.formats.grid import Grid, grid_of, missing_extra
 from periop.vocabulary.parsing import as_text
+from periop.vocabulary.spelling import is_missing
 
 LABELLED_FORMATS = {
     ".dta": ("Stata", "read_dta"),
@@ -19,6 +21,8 @@ LABELLED_FORMATS = {
     ".sas7bdat": ("SAS", "read_sas7bdat"),
     ".xpt": ("SAS", "read_xport"),
 }
+_FEWEST_UNLABELLED = 3
+_NO_ANSWER = re.compile(r"(?i)refus|declin|know|applic|missing|invalid|\bnot\b|\bno (?:answer|data|re)")
 
 
 def read_labelled(path: Path, encoding: str | None) -> Grid:
@@ -29,7 +33,14 @@ def read_labelled(path: Path, encoding: str | None) -> Grid:
             # Stata's 12.95 has 32 bits, and would be 12.9499998 in 64.
             column = column.cast(pl.Float32)
         if labels := about.variable_value_labels.get(column.name):
-            labelled[column.name] = {as_text(code): str(label) for code, label in labels.items()}
+            on_scale = _on_scale(column, labels)
+            # A mapping may name either a code or its label, whichever the cells hold.
+            labelled[column.name] = dict(
+                (str(label), as_text(code)) if code in on_scale else (as_text(code), str(label))
+                for code, label in labels.items()
+            )
+            labels = {code: label for code, label in labels.items() if code not in on_scale}
+        if labels:
             texts = _texts(column, labels)
             levels[column.name] = list(dict.fromkeys(texts.values()))
             column = column.replace_strict(texts, default=None, return_dtype=pl.String)
@@ -37,6 +48,23 @@ def read_labelled(path: Path, encoding: str | None) -> Grid:
             column = column.cast(pl.Int64)
         columns.append(column)
     return replace(grid_of(pl.DataFrame(columns)), labels=labelled, levels=levels)
+
+
+def _on_scale(column: pl.Series, labels: Mapping[Any, Any]) -> set[Any]:
+    """The labelled codes that are points on a scale, as 90 is for "ninety or older", and 999 for "refused" is not."""
+    values = set(column.drop_nulls().unique()) if column.dtype.is_numeric() else set()
+    plain = values - set(labels)
+    if len(plain) < _FEWEST_UNLABELLED or len(plain) <= len(values - plain):
+        return set()
+    margin = 1 + (max(plain) - min(plain)) / 2
+    return {
+        code
+        for code, label in labels.items()
+        if not isinstance(code, str)
+        and min(plain) - margin <= code <= max(plain) + margin
+        and (code >= 0 or min(plain) < 0)
+        and not (is_missing(str(label)) or _NO_ANSWER.search(str(label)))
+    }
 
 
 def _texts(column: pl.Series, labels: Mapping[Any, Any]) -> dict[Any, str]:

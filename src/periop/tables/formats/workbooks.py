@@ -130,7 +130,7 @@ def _starts(path: Path, signature: bytes) -> bool:
 def _check_file(path: Path) -> None:
     with path.open("rb") as file:
         start = file.read(1024)
-        if start.startswith(COMPOUND_FILE) and _ENCRYPTED in file.read():
+        if start.startswith(COMPOUND_FILE) and _ENCRYPTED in start + file.read():
             raise _locked(path)
     if not start.startswith((ZIP, COMPOUND_FILE)):
         if path.name.startswith("~$"):

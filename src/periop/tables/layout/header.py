@@ -8,7 +8,7 @@ from itertools import accumulate, zip_longest
 
 from periop.errors import TableError, counted, warn
 from periop.messages import Setting
-from periop.tables.layout.shapes import FIGURES, ColumnShapes, Row, filled, sample_size, shape_of
+from periop.tables.layout.shapes import FIGURES, ColumnShapes, Row, Shape, filled, sample_size, shape_of
 from periop.tables.layout.totals import RULE, says_summary
 from periop.vocabulary.spelling import is_missing, name_key, name_stem, plain
 
@@ -96,30 +96,38 @@ def _says_nothing(row: Row) -> bool:
 
 
 def _is_data(row: Row, shapes: ColumnShapes) -> bool:
-    first = next(filter(None, row), "")
-    is_caption = first.endswith(":") or (says_summary(first) and not shapes.likeness(row[:1]).fits)
-    return not _says_nothing(row) and not is_caption and shapes.is_like_data(row)
+    first, *others = filled(row) or [""]
+    is_total = says_summary(first) and all(shape_of(cell) is Shape.NUMBER for cell in others)
+    return not (_says_nothing(row) or first.endswith(":") or is_total) and shapes.is_like_data(row)
+
+
+def _contrast(row: Row, shapes: ColumnShapes) -> int:
+    """How unlike its columns a row is, in the way that headings are: words over figures, and no figures itself."""
+    return max(shapes.likeness(row).clashes - 2 * sum(shape_of(cell) in FIGURES for cell in row), 0)
 
 
 def _by_shape(name: str, rows: Sequence[Row], shapes: ColumnShapes, wanted: Collection[str]) -> int:
-    """Of the rows above the first of data, the one least like the columns under it."""
+    """Of the rows above the first of data, the one that stands out most from the columns under it."""
     searched = [at for at, row in enumerate(rows[:HEADER_SEARCH_ROWS]) if not _says_nothing(row)]
-    first_data = next((at for at in searched if _is_data(rows[at], shapes)), len(rows))
+    data = [at for at in searched if _is_data(rows[at], shapes)]
+    first_data = data[0] if data else len(rows)
+    contrasts = {at: _contrast(rows[at], shapes) for at in searched if at not in data}
+    names = {at: wanted_in(rows[at], wanted) for at in contrasts}
 
     def merit(at: int) -> tuple[int, ...]:
-        row = rows[at]
-        clashes = shapes.likeness(row).clashes
-        return shapes.is_wide(row), clashes, wanted_in(row, wanted), len(set(row) - {""}) if clashes else 0
+        stands_out = 2 * contrasts[at] > max(contrasts.values())
+        headings = len(set(filled(rows[at]))) if contrasts[at] else 0
+        return shapes.is_wide(rows[at]), stands_out, names[at], contrasts[at], headings
 
-    above = [at for at in searched if at < first_data]
-    if candidates := [at for at in above if shapes.is_wide(rows[at]) or wanted_in(rows[at], wanted)]:
-        best = max(candidates, key=merit)
-        # A title with several cells must not hide that the real header has been sorted in among the data.
-        if wanted_in(rows[best], wanted) or merit(best)[1] >= max(merit(at)[1] for at in searched):
-            return best
-    below = [at for at in searched if at > first_data and not _is_data(rows[at], shapes)]
-    if found := [at for at in below if shapes.is_like_headings(rows[at]) or wanted_in(rows[at], wanted) > 1]:
-        header = max(found, key=merit) + 1
+    above = [at for at in contrasts if at < first_data and (shapes.is_wide(rows[at]) or names[at])]
+    below = [
+        at for at in contrasts if at > first_data and (shapes.is_like_headings(rows[at]) or names[at] > 1)
+    ]
+    # A title of several cells must not hide that the real header has been sorted in among the data.
+    if above and (names[best := max(above, key=merit)] or all(merit(at) <= merit(best) for at in below)):
+        return best
+    if below:
+        header = max(below, key=merit) + 1
         raise TableError(
             "layout.data_above_header",
             "{table}: row {header} looks like the header, but row {row}, above it, looks like data.",
@@ -130,10 +138,8 @@ def _by_shape(name: str, rows: Sequence[Row], shapes: ColumnShapes, wanted: Coll
             row=first_data + 1,
             setting=Setting("header_row", header),
         )
-    if candidates:
-        return max(candidates, key=merit)
-    # Headings may be figures, such as years. A value that is also a name, such as "Died", would recur below.
-    if first_data < len(rows):
+    # Headings may be figures, such as years. A value that is also a name, such as "Died", settles nothing.
+    if data and (wanted_in(rows[first_data][:1], wanted) or wanted_in(rows[first_data], wanted) > 1):
         others = {cell for row in rows if row != rows[first_data] for cell in row}
         if wanted_in(tuple(cell for cell in rows[first_data] if cell not in others), wanted):
             return first_data

@@ -121,11 +121,8 @@ class ColumnShapes:
         """Whether a row has different words, and no figure, over several columns of numbers or dates."""
         over_figures = [cell for cell, usual in zip(row, self.shapes, strict=False) if usual in FIGURES]
         words = {cell for cell in over_figures if shape_of(cell) is not Shape.NOTHING}
-        return (
-            len(words) > 1
-            and not any(shape_of(cell) in FIGURES for cell in row)
-            and not self.likeness(row).fits
-        )
+        has_figure = any(shape_of(cell) in FIGURES for cell in row)
+        return not has_figure and len(words) > max(self.likeness(row).fits, 1)
 
 
 def _usual_shape(cells: Sequence[str]) -> Shape:
