@@ -15,7 +15,9 @@ from periop.tables.columns.loaded import LoadedTable
 from periop.tables.table import open_table
 
 PAIN = ["none", "mild", "severe"]
-FRAME = pd.DataFrame({"id": ["007", "010", "011"], "age": [70.5, np.nan, 50.0]})
+FRAME = pd.DataFrame(
+    {"id": pd.array(["007", "010", "011"], dtype="string[python]"), "age": [70.5, np.nan, 50.0]}
+)
 
 
 def loaded(source, **options):

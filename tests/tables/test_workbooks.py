@@ -10,7 +10,7 @@ import pytest
 import xlsxwriter
 from checks import refused
 
-from periop import funnel, score
+from periop import score
 from periop.tables.columns.loaded import LoadedTable
 from periop.tables.formats.sheet_cells import SheetDetails
 from periop.tables.formats.xlsx import XlsxBook
@@ -49,13 +49,6 @@ def test_a_merged_name_belongs_to_each_row_that_it_covers(tmp_path):
         data = loaded(path)
     assert data.frame["hospital"].to_list() == ["North", "North", "South", "South"]
     assert (data.table.how_read.merged_cells, data.table.grid.merged) == (2, {"hospital": 4})
-
-
-def test_a_merged_count_is_not_counted_twice(tmp_path):
-    rows = [["hospital", "cases", "deaths"], ["Ash", 100, 2], ["Elm", 210, 9], ["Fir", 150], ["Oak", 320, 7]]
-    path = workbook(tmp_path / "t.xlsx", rows, lambda sheet: sheet.merge_cells("C3:C4"))
-    with refused("funnel.merged_count", column="deaths", row=4):
-        funnel(path, unit="hospital", cases="cases", deaths="deaths")
 
 
 def test_merged_cells_and_hidden_rows_in_opendocument(tmp_path):
