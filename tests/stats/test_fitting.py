@@ -17,7 +17,8 @@ from periop.development.resampling.splits import (
 )
 from periop.link import expit
 from periop.stats.fitting.cart import Column, Node, Split, grow, pool
-from periop.stats.fitting.elimination import eliminate, inflated_columns
+from periop.stats.fitting.collinearity import inflated_columns
+from periop.stats.fitting.elimination import eliminate
 from periop.stats.fitting.encoding import Grouping
 from periop.stats.fitting.optimism import BinomialCounts, Optimism
 from periop.stats.fitting.reml import fit_reml

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from periop.stats.cusum import RunLength, cusum
-from periop.stats.funnel_limits import Counts, Spread
+from periop.stats.funnel_limits import Counts, ExtraVariance
 from periop.stats.poisson_binomial import poisson_binomial
 
 CASE_MIXES = {
@@ -80,5 +80,5 @@ def test_the_drawn_limits_enclose_exactly_the_exact_range(n, rate, level, binomi
     low, high = counts.limits(level)
     exact = stats.binom(n, rate) if binomial else stats.poisson(n * rate)
     assert (np.ceil(low[0]), np.floor(high[0])) == exact.interval(level)
-    wider_low, wider_high = counts.limits(level, Spread(factor=1.01))
+    wider_low, wider_high = counts.limits(level, ExtraVariance(factor=1.01))
     assert wider_low <= low <= high <= wider_high

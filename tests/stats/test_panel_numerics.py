@@ -8,8 +8,8 @@ from sklearn.metrics import roc_auc_score
 
 from periop.link import expit
 from periop.stats.fitting.active_set import fit_active_set
-from periop.stats.fitting.admission import refused_in_order
-from periop.stats.fitting.forest import Shape, Survival, grow_forest, tune_forest
+from periop.stats.fitting.collinearity import refused_in_order
+from periop.stats.fitting.forest import ForestShape, Survival, grow_forest, tune_forest
 from periop.stats.fitting.leave_out import left_out_log_odds
 from periop.stats.fitting.out_of_fold import OutOfFold, bootstrap_patients, over_folds
 from periop.stats.fitting.reml import UNPENALISED, fit_reml
@@ -118,7 +118,7 @@ def test_follow_up_ends_at_death_or_at_the_first_unknown():
 
 def test_short_follow_up_does_not_bias_the_later_horizons():
     features, truth, survival = lives(0, 12_000, followed=0.4)
-    risks = grow_forest(features, survival, np.arange(12_000), Shape(1 / 16, 2)).out_of_bag
+    risks = grow_forest(features, survival, np.arange(12_000), ForestShape(1 / 16, 2)).out_of_bag
     np.testing.assert_allclose(risks.mean(axis=0), truth.mean(axis=0), atol=0.015)
     assert np.abs(risks - truth).mean() < 0.025
 
@@ -126,7 +126,7 @@ def test_short_follow_up_does_not_bias_the_later_horizons():
 @pytest.mark.parametrize("seed", range(3))
 def test_risk_never_falls_and_is_never_certain(seed):
     features, _, survival = lives(seed, 300, followed=0.5)
-    risks = grow_forest(features, survival, np.arange(300), Shape(0.01, 1), seed).risks(10 * features)
+    risks = grow_forest(features, survival, np.arange(300), ForestShape(0.01, 1), seed).risks(10 * features)
     assert (np.diff(risks, axis=1) >= 0).all()
     assert 0 < risks.min() <= risks.max() < 1
 
@@ -139,7 +139,7 @@ def test_out_of_bag_risks_do_not_see_a_patients_other_rows():
     )
     survival = Survival.of(dead, np.ones_like(dead))
     by_patient, by_row = (
-        roc_auc_score(dead, grow_forest(features, survival, units, Shape(0.005, 2)).out_of_bag)
+        roc_auc_score(dead, grow_forest(features, survival, units, ForestShape(0.005, 2)).out_of_bag)
         for units in (np.arange(4000) // 10, np.arange(4000))
     )
     assert by_patient < 0.6 < 0.85 < by_row

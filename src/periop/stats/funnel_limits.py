@@ -26,7 +26,7 @@ class Counts:
     expected: FloatArray
     cases: FloatArray | None = None
 
-    def limits(self, level: float, spread: "Spread | None" = None) -> tuple[FloatArray, FloatArray]:
+    def limits(self, level: float, spread: "ExtraVariance | None" = None) -> tuple[FloatArray, FloatArray]:
         """Limits on the count that vary smoothly with a unit's size.
 
         A whole count is beyond one exactly when its tail probability is at most half of ``1 - level``, unless
@@ -78,7 +78,7 @@ class Counts:
 
 
 @dataclass(frozen=True)
-class Spread:
+class ExtraVariance:
     """On the stabilised scale, a unit's variance is ``factor`` times that of chance, plus ``between``."""
 
     factor: float = 1.0
@@ -101,13 +101,15 @@ def dispersion(observed: FloatArray, counts: Counts) -> Estimate:
     return Estimate(float(_winsorised_mean_square(z)), float(low), float(high))
 
 
-def spread_for(adjustment: Adjustment, phi: float, counts: Counts) -> Spread:
+def spread_for(adjustment: Adjustment, phi: float, counts: Counts) -> ExtraVariance:
     """The extra variance that a dispersion of ``phi`` implies: a factor, or DerSimonian and Laird's tau squared."""
     if adjustment == "multiplicative":
-        return Spread(factor=max(phi, 1.0))
+        return ExtraVariance(factor=max(phi, 1.0))
     weights = 1 / counts.variance
     excess = len(weights) * phi - (len(weights) - 1)
-    return Spread(between=max(float(excess / (weights.sum() - (weights**2).sum() / weights.sum())), 0.0))
+    return ExtraVariance(
+        between=max(float(excess / (weights.sum() - (weights**2).sum() / weights.sum())), 0.0)
+    )
 
 
 def _winsorised_mean_square(z: FloatArray) -> FloatArray:

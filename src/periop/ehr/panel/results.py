@@ -72,7 +72,7 @@ class NotFitted:
 
 @dataclass(frozen=True)
 class ForestTrial:
-    """A `Shape` of forest, with its out-of-bag log loss."""
+    """A `ForestShape` of forest, with its out-of-bag log loss."""
 
     leaf_share: float
     features: int

@@ -18,7 +18,7 @@ from periop.monitoring.reading import event_word
 from periop.monitoring.units import check_unit_count
 from periop.options import check_choice
 from periop.stats.checks import as_thresholds
-from periop.stats.funnel_limits import Adjustment, Counts, Spread, dispersion, spread_for
+from periop.stats.funnel_limits import Adjustment, Counts, ExtraVariance, dispersion, spread_for
 from periop.stats.proportions import observed_expected, proportion
 from periop.tables.options import TableSource
 from periop.validation.naming import table_name
@@ -176,11 +176,13 @@ def _require_same(found: _Compared, with_suppressed: _Compared, rows: CountRows)
 
 def _overdispersion(observed: FloatArray, counts: Counts, method: Adjustment | None) -> Overdispersion:
     phi = dispersion(observed, counts)
-    spread = spread_for(method, phi.estimate, counts) if method and phi.estimate is not None else Spread()
-    return Overdispersion(phi, method, spread != Spread(), spread)
+    spread = (
+        spread_for(method, phi.estimate, counts) if method and phi.estimate is not None else ExtraVariance()
+    )
+    return Overdispersion(phi, method, spread != ExtraVariance(), spread)
 
 
-def _ranges(counts: Counts, level: float, spread: Spread) -> list[PredictedRange]:
+def _ranges(counts: Counts, level: float, spread: ExtraVariance) -> list[PredictedRange]:
     low, high = counts.limits(level, spread)
     return [
         PredictedRange(int(least), int(most))
@@ -188,7 +190,7 @@ def _ranges(counts: Counts, level: float, spread: Spread) -> list[PredictedRange
     ]
 
 
-def _curve(counts: Counts, rate: float | None, level: float, spread: Spread) -> Curve:
+def _curve(counts: Counts, rate: float | None, level: float, spread: ExtraVariance) -> Curve:
     """Limits at every unit's own size, so that the picture agrees with the table, and on a grid between."""
     own = counts.expected if counts.cases is None else counts.cases
     grid = np.geomspace(0.6 * own.min(), 1.08 * own.max(), 200)

@@ -7,7 +7,7 @@ from periop.cohort.ledger import Exclusion
 from periop.monitoring.comparison import UnitComparison
 from periop.results import NOT_IN_JSON, Result
 from periop.stats.estimate import Estimate
-from periop.stats.funnel_limits import Adjustment, Spread
+from periop.stats.funnel_limits import Adjustment, ExtraVariance
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Overdispersion:
     phi: Estimate
     method: Adjustment | None
     applied: bool
-    spread: Spread
+    spread: ExtraVariance
 
 
 @dataclass(frozen=True, eq=False)

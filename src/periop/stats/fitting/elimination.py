@@ -1,4 +1,4 @@
-"""Choosing terms: backward elimination, and screening by variance inflation."""
+"""Choosing terms: Wald and score tests, and backward elimination."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -101,18 +101,3 @@ def _weakest(fit: LogisticFit, terms: IntArray, needs: Sequence[tuple[int, int]]
         if term >= 0 and term not in held
     )
     return max(tests, default=(0.0, 0))
-
-
-def inflated_columns(covariance: FloatArray, limit: float) -> list[tuple[int, float]]:
-    """Columns to drop, worst first, until no variance inflation factor is above ``limit``.
-
-    Each comes with its factor at that point. Of two that are equally inflated, the later one goes.
-    """
-    dropped = [(column, np.inf) for column in dependent_columns(covariance)]
-    kept = np.delete(np.arange(len(covariance)), [column for column, _ in dropped])
-    precision = np.linalg.inv(newton.unit_diagonal(covariance[np.ix_(kept, kept)])[0])
-    while len(kept) and (factors := np.diag(precision)).max() > limit:
-        worst = np.flatnonzero(factors > factors.max() * (1 - 1e-6))[-1]
-        dropped.append((int(kept[worst]), float(factors[worst])))
-        precision = precision - np.outer(precision[worst], precision[worst] / factors[worst])
-    return dropped

@@ -57,7 +57,7 @@ def _cumulative(hazards: FloatArray) -> FloatArray:
     return np.asarray(1 - np.cumprod(1 - hazards, axis=1))
 
 
-class Shape(NamedTuple):
+class ForestShape(NamedTuple):
     """The least share of a tree's patients that a leaf holds, and how many features a split chooses among."""
 
     leaf_share: float
@@ -88,7 +88,7 @@ class Nodes(NamedTuple):
 class RandomForest:
     """``out_of_bag`` has each training row's risks, from the trees that did not see that patient."""
 
-    shape: Shape
+    shape: ForestShape
     trees: Sequence[_Tree]
     out_of_bag: FloatArray
 
@@ -130,7 +130,7 @@ def grow_forest(
     features: FloatArray,
     survival: Survival,
     clusters: IntArray,
-    shape: Shape,
+    shape: ForestShape,
     seed: int = 0,
     workers: Workers = EVERY_CORE,
 ) -> RandomForest:
@@ -170,7 +170,9 @@ def _added_up(trees: Sequence[_Tree], leaves: Sequence[IntArray]) -> FloatArray:
 class _TreeBuilder:
     """What the trees of a forest share."""
 
-    def __init__(self, features: FloatArray, survival: Survival, clusters: IntArray, shape: Shape) -> None:
+    def __init__(
+        self, features: FloatArray, survival: Survival, clusters: IntArray, shape: ForestShape
+    ) -> None:
         self.features, self.clusters, self.shape = _stepped(features), clusters, shape
         self.followed, self.overall = survival.at_risk[:, 0], survival.hazards()
         self.patients = np.flatnonzero(np.bincount(clusters[self.followed]))
@@ -236,23 +238,23 @@ class _TreeBuilder:
 
 def tune_forest(
     features: FloatArray, survival: Survival, clusters: IntArray, seed: int = 0, workers: Workers = EVERY_CORE
-) -> tuple[RandomForest, dict[Shape, float]]:
+) -> tuple[RandomForest, dict[ForestShape, float]]:
     """The forest with the least out-of-bag log loss, and the loss of each shape that was tried.
 
     Leaves are halved or doubled for as long as that helps, and then each split is offered twice the features.
     """
     patients = _sample_size(len(np.unique(clusters[survival.at_risk[:, 0]])))
-    forests: dict[Shape, RandomForest] = {}
-    losses: dict[Shape, float] = {}
+    forests: dict[ForestShape, RandomForest] = {}
+    losses: dict[ForestShape, float] = {}
 
-    def best_with(shape: Shape) -> Shape:
+    def best_with(shape: ForestShape) -> ForestShape:
         if shape not in losses:
             forests[shape] = grow_forest(features, survival, clusters, shape, seed, workers=workers)
             losses[shape] = survival.log_loss(forests[shape].out_of_bag)
         return min(losses, key=losses.__getitem__)
 
     leaves = np.clip(2 ** np.round(np.log2(patients / _FIRST_LEAF)), 2, _MOST_LEAVES)
-    best = best_with(Shape(float(1 / leaves), max(round(features.shape[1] / 4), 1)))
+    best = best_with(ForestShape(float(1 / leaves), max(round(features.shape[1] / 4), 1)))
     for factor in (0.5, 2):
         while max(1 / _MOST_LEAVES, _SMALLEST_LEAF / patients) <= best.leaf_share * factor <= 0.5:
             trial = best._replace(leaf_share=best.leaf_share * factor)

@@ -11,7 +11,7 @@ import numpy as np
 from periop.arrays import FloatArray, IntArray
 from periop.link import expit
 from periop.stats.estimate import Estimate, normal_quantile
-from periop.stats.performance.log_odds import LogOdds
+from periop.stats.performance.log_odds import LogOddsTally
 from periop.stats.performance.lowess import lowess
 from periop.stats.regression.logistic import FitError, LogisticFit
 from periop.stats.tally import Tally
@@ -48,7 +48,7 @@ class SmoothCalibration:
         return cls(None, why, why, why)
 
 
-def spline_calibration(log_odds: LogOdds, level: float) -> SmoothCalibration:
+def spline_calibration(log_odds: LogOddsTally, level: float) -> SmoothCalibration:
     """Fit a restricted cubic spline in the predicted log odds, with as many knots as the events bear."""
     risks = log_odds.risks
     rarer = min(risks.n_events, risks.n - risks.n_events)
@@ -94,7 +94,7 @@ def spline_basis(x: FloatArray, knots: FloatArray) -> FloatArray:
     return np.column_stack(columns)
 
 
-def _knots(log_odds: LogOdds, shares: tuple[float, ...]) -> FloatArray:
+def _knots(log_odds: LogOddsTally, shares: tuple[float, ...]) -> FloatArray:
     """Quantiles of an even blend of the patients and of the information that they carry.
 
     With a rare outcome, quantiles of patients alone would put every knot below most of the events.
@@ -105,7 +105,9 @@ def _knots(log_odds: LogOdds, shares: tuple[float, ...]) -> FloatArray:
     return np.unique(log_odds.x[np.searchsorted(cumulative, shares)])
 
 
-def _spline_curve(log_odds: LogOdds, knots: FloatArray, fit: LogisticFit, level: float) -> CalibrationCurve:
+def _spline_curve(
+    log_odds: LogOddsTally, knots: FloatArray, fit: LogisticFit, level: float
+) -> CalibrationCurve:
     x = np.linspace(log_odds.x[0], log_odds.x[-1], _CURVE_POINTS)
     design = spline_basis(x, knots)
     fitted = design @ fit.coefficients

@@ -19,7 +19,7 @@ from periop.stats.performance.calibration_curve import (
     spline_calibration,
 )
 from periop.stats.performance.discrimination import one_sided
-from periop.stats.performance.log_odds import LogOdds
+from periop.stats.performance.log_odds import LogOddsTally
 from periop.stats.proportions import observed_expected
 from periop.stats.regression.logistic import FitError
 from periop.stats.tally import Tally
@@ -61,7 +61,7 @@ def calibration(
     check_choice("smoother", smoother, get_args(Smoother))
     tally = Tally.of_risks(outcome, risk)
     expected = float(tally.scores @ tally.patients)
-    log_odds = LogOdds.of(tally)
+    log_odds = LogOddsTally.of(tally)
     in_the_large, slope = _recalibration(tally, log_odds, level)
     if log_odds.risks.n < tally.n:
         in_the_large, slope = (
@@ -84,7 +84,7 @@ def _contradicted(tally: Tally) -> int:
     return int(at_zero + (tally.patients[-1] - tally.events[-1]) * (tally.scores[-1] == 1))
 
 
-def _smooth(risks: Tally, log_odds: LogOdds, smoother: Smoother, level: float) -> SmoothCalibration:
+def _smooth(risks: Tally, log_odds: LogOddsTally, smoother: Smoother, level: float) -> SmoothCalibration:
     tally = risks if smoother == "lowess" else log_odds.risks
     if obstacle := _obstacle(risks, tally) or (_CONSTANT if len(tally.scores) == 1 else None):
         return SmoothCalibration.absent(Estimate.not_estimable(obstacle))
@@ -97,7 +97,7 @@ def _obstacle(everyone: Tally, fitted: Tally) -> str | None:
     return None if 0 < fitted.n_events < fitted.n else "risks between 0 and 1 do not cover both outcomes"
 
 
-def _recalibration(risks: Tally, log_odds: LogOdds, level: float) -> tuple[Estimate, Estimate]:
+def _recalibration(risks: Tally, log_odds: LogOddsTally, level: float) -> tuple[Estimate, Estimate]:
     """Calibration-in-the-large and the slope."""
     if obstacle := _obstacle(risks, log_odds.risks):
         return Estimate.not_estimable(obstacle), Estimate.not_estimable(obstacle)

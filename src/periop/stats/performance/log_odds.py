@@ -15,7 +15,7 @@ _GRID_STEP = 2.0**-10
 
 
 @dataclass(frozen=True, eq=False)
-class LogOdds:
+class LogOddsTally:
     """Patients and events at rising log odds ``x``. ``risks`` are those of the tally that have log odds.
 
     With very many distinct risks, ``x`` is a fine grid, and each patient is shared between the two nearest

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from periop.arrays import BoolArray, FloatArray
 from periop.errors import ModelError
 from periop.stats.regression import newton
-from periop.stats.regression.newton import BinomialProblem, Retune, Status
+from periop.stats.regression.newton import BinomialProblem, Convergence, Retune
 from periop.stats.regression.products import cross_products
 
 if TYPE_CHECKING:
@@ -92,7 +92,7 @@ def fit_logistic(
         found = newton.maximise(counts, first, tolerance, retune)
     counts = replace(counts, penalty=found.penalty)
     information = found.information[0]
-    if found.status[0] != Status.CONVERGED or _singular(information + counts.penalty):
+    if found.status[0] != Convergence.CONVERGED or _singular(information + counts.penalty):
         raise _diagnosis(counts, found)
     covariance = newton.inverse(information + counts.penalty)
     return LogisticFit(found.coefficients[0], covariance, information, float(found.deviance[0]))
@@ -131,12 +131,12 @@ def fit_lines(predictors: FloatArray, events: FloatArray, patients: FloatArray) 
 
 
 def _marked(found: newton.Solution) -> ReplicateFits:
-    converged = (found.status == Status.CONVERGED) & ~_singular(found.information + found.penalty)
+    converged = (found.status == Convergence.CONVERGED) & ~_singular(found.information + found.penalty)
     return ReplicateFits(
         np.where(converged[:, None], found.coefficients, np.nan),
         np.where(converged, found.deviance, np.nan),
         converged,
-        found.status == Status.SEPARATED,
+        found.status == Convergence.SEPARATED,
     )
 
 
@@ -218,14 +218,14 @@ def _starting_point(counts: BinomialProblem, retune: Retune | None) -> FloatArra
         offset=None if counts.offset is None else counts.offset[rows],
     )
     found = newton.maximise(pilot, _null_model(pilot), 0.3, retune)
-    return found.coefficients if found.status[0] == Status.CONVERGED else _null_model(counts)
+    return found.coefficients if found.status[0] == Convergence.CONVERGED else _null_model(counts)
 
 
 def _diagnosis(counts: BinomialProblem, found: newton.Solution) -> FitError:
     products = cross_products(counts.design, counts.patients)[0]
     if dependent := dependent_columns(products + counts.penalty):
         return CollinearityError("a predictor is constant, or is determined by the others", dependent)
-    if found.status[0] != Status.SEPARATED:
+    if found.status[0] != Convergence.SEPARATED:
         # With independent columns, the information vanishes only where risks have reached 0 or 1.
         if found.direction.any() and _singular(found.information[0] + counts.penalty):
             return SeparationError(tuple(range(counts.design.shape[1])))

@@ -31,7 +31,7 @@ _PARTS = 8
 Retune = Callable[[FloatArray, FloatArray, FloatArray], FloatArray]
 
 
-class Status(IntEnum):
+class Convergence(IntEnum):
     CONVERGED = 0
     SEPARATED = 1
     UNFINISHED = 2
@@ -213,7 +213,7 @@ def maximise(
     coefficients, step = start.copy(), np.zeros_like(start)
     deviance, information = np.zeros(replicates), np.zeros((replicates, columns, columns))
     objective, promised = np.full(replicates, np.inf), np.zeros(replicates)
-    status = np.full(replicates, Status.UNFINISHED, dtype=np.intp)
+    status = np.full(replicates, Convergence.UNFINISHED, dtype=np.intp)
     active = np.arange(replicates)
     for steps in range(_MOST_STEPS):
         trial = coefficients[active] + step[active]
@@ -241,14 +241,14 @@ def maximise(
         flat = moved[promised[moved] < 100 * tolerance]
         if len(flat):
             converged, separated = _judge(counts.take(flat), step[flat], tolerance)
-            status[flat[separated]], status[flat[converged]] = Status.SEPARATED, Status.CONVERGED
+            status[flat[separated]], status[flat[converged]] = Convergence.SEPARATED, Convergence.CONVERGED
             if tolerance >= ROUGH and len(
                 rest := flat[~converged & ~separated & step[flat].round().any(axis=1)]
             ):
                 # A level with one outcome moves by about 1 a step, so rounding finds its direction 20 steps sooner.
                 rest = rest[_judge(counts.take(rest), step[rest].round(), tolerance)[1]]
-                status[rest], step[rest] = Status.SEPARATED, step[rest].round()
-        active = np.flatnonzero(status == Status.UNFINISHED)
+                status[rest], step[rest] = Convergence.SEPARATED, step[rest].round()
+        active = np.flatnonzero(status == Convergence.UNFINISHED)
         if not len(active):
             break
     return Solution(coefficients + step, deviance - promised, information, status, step, counts.penalty)
@@ -282,7 +282,7 @@ def maximise_firth(counts: BinomialProblem, start: FloatArray, tolerance: float 
     replicates, columns = start.shape
     coefficients = start.copy()
     deviance, information = np.zeros(replicates), np.zeros((replicates, columns, columns))
-    status = np.full(replicates, Status.UNFINISHED, dtype=np.intp)
+    status = np.full(replicates, Convergence.UNFINISHED, dtype=np.intp)
     active = np.arange(replicates)
     for steps in range(4 * _MOST_STEPS):
         part, before = counts.take(active), coefficients[active]
@@ -296,8 +296,8 @@ def maximise_firth(counts: BinomialProblem, start: FloatArray, tolerance: float 
         deviance[active] = found.deviance - 2 * np.vecdot(found.score, step)
         # Under complete separation the last steps crawl along a ridge, by far less than a standard error.
         crawling = steps > 30 and np.einsum("bi,bij,bj->b", step, found.information, step) < 1e-8
-        status[active[(change < tolerance) | crawling]] = Status.CONVERGED
-        active = np.flatnonzero(status == Status.UNFINISHED)
+        status[active[(change < tolerance) | crawling]] = Convergence.CONVERGED
+        active = np.flatnonzero(status == Convergence.UNFINISHED)
         if not len(active):
             break
     return Solution(coefficients, deviance, information, status, np.zeros_like(start), counts.penalty)

@@ -24,7 +24,7 @@ from periop.development.design.preprocessing import LevelPooling, MeanImputation
 from periop.development.methods.base import MOST_COLUMNS, Method, check_size
 from periop.messages import Setting
 from periop.options import check_between
-from periop.stats.fitting.elimination import inflated_columns
+from periop.stats.fitting.collinearity import inflated_columns
 from periop.stats.fitting.encoding import MIN_RECORDS
 from periop.stats.fitting.reml import UNPENALISED, PenalisedFit, fit_reml
 from periop.stats.fitting.splines import Spline, outlier_limits, place_knots

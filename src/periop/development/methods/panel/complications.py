@@ -21,7 +21,7 @@ from periop.development.design.effects import (
 from periop.development.design.preprocessing import LevelPooling
 from periop.development.methods.gam.method import GAMMA, EffectColumns, GamMethod, penalty_groups
 from periop.stats.fitting.active_set import fit_active_set
-from periop.stats.fitting.admission import refused_in_order
+from periop.stats.fitting.collinearity import refused_in_order
 from periop.stats.fitting.leave_out import left_out_log_odds
 
 

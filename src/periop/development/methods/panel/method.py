@@ -16,7 +16,7 @@ from periop.development.methods.panel.sample import Endpoint, Sample
 from periop.development.resampling.cross_validation import each_fold, partitions
 from periop.development.resampling.scheme import Progress, Scheme
 from periop.link import expit
-from periop.stats.fitting.forest import RandomForest, Shape, Survival, grow_forest, tune_forest
+from periop.stats.fitting.forest import ForestShape, RandomForest, Survival, grow_forest, tune_forest
 from periop.stats.fitting.out_of_fold import OutOfFold
 from periop.stats.performance.classification import Rule, best_cut_off
 
@@ -27,7 +27,7 @@ Key = tuple[str, Rule]
 class Guide(NamedTuple):
     """What a fold takes from the fit to everyone: the forest's shape, and log odds to start Newton's method at."""
 
-    shape: Shape | None
+    shape: ForestShape | None
     log_odds: FloatArray
 
 
@@ -42,7 +42,7 @@ class PanelFit:
     left_out: FloatArray
     inflated: dict[str, float]
     forest: RandomForest | None
-    losses: dict[Shape, float]
+    losses: dict[ForestShape, float]
 
     @property
     def unseen_risks(self) -> FloatArray:
