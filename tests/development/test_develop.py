@@ -312,3 +312,12 @@ def test_an_unreadable_cell_is_not_called_a_range(messy):
     table[0, "weight"], table[1, "weight"] = "#REF!", ">100"
     reasons = {each.reason: each.n for each in quick(table, FEW).exclusions}
     assert reasons == {"weight unreadable": 1, "weight given only as a range": 1}
+
+
+def test_what_an_extract_could_not_read_is_not_fitted_as_never_measured(messy):
+    unread = messy["lab"].is_null() & (messy["patient"] % 4 == 0)
+    some = quick(messy.with_columns(unknown_predictors=pl.when(unread).then(pl.lit("sex la*"))), FEW)
+    assert some.coefficients == quick(messy.filter(~unread), FEW).coefficients
+    assert [(each.reason, each.n) for each in some.exclusions] == [("lab unknown", unread.sum())]
+    many = quick(messy.with_columns(unknown_predictors=pl.lit("lab")), FEW)
+    assert (many.n, list(many.coefficients)) == (len(messy), ["intercept", "weight", "smoker"])

@@ -22,6 +22,7 @@ from periop.stats.estimate import check_level
 from periop.tables.options import TableSource
 from periop.tables.writing.files import FilePath
 from periop.validation.naming import is_mortality
+from periop.vocabulary.unknowns import UNKNOWN_PREDICTORS
 
 
 @spelled_out(*KINDS, FittingOptions)
@@ -79,6 +80,7 @@ def develop(
         event=event,
         columns=columns,
         identifiers=several(structure.patient),
+        optional_columns=[UNKNOWN_PREDICTORS],
         where=where,
     )
     inputs = (*cohort.files, *code_files(candidates.codes))

@@ -40,6 +40,7 @@ from periop.tables.writing.files import FilePath
 from periop.validation.naming import is_mortality, predictor_label
 from periop.vocabulary.inputs import NumberInput
 from periop.vocabulary.spelling import name_key
+from periop.vocabulary.unknowns import UNKNOWN_PREDICTORS
 
 
 @spelled_out(FittingOptions)
@@ -83,6 +84,7 @@ def recalibrate(
         predictors=[judged.Predictor("model", base)],
         columns=[*(column for column in added if not base.model.input_called(column)), *structure.columns],
         identifiers=several(structure.patient),
+        optional_columns=[UNKNOWN_PREDICTORS],
         where=where,
         assume_normal=assume_normal,
         procedures=procedures,

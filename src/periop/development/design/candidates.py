@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from periop.arrays import BoolArray
 from periop.cohort.load import Cohort
 from periop.development.design.columns import (
     check_read_alike,
@@ -18,6 +19,9 @@ from periop.errors import InputError, TableError, listed
 from periop.messages import Setting
 from periop.tables.columns.loaded import entry_for
 from periop.vocabulary.spelling import name_key
+from periop.vocabulary.unknowns import UNKNOWN_PREDICTORS, unknown_rows
+
+_MOST_UNKNOWN = 0.1  # of the patients, beyond which we lose the predictor and keep them
 
 
 @dataclass(frozen=True)
@@ -57,17 +61,21 @@ class Candidates:
                 cohort.data, name, categorical=name in categorical, codes=codes.get(name)
             )
             check_read_alike(cohort.data, predictor.question)
-            missing = predictor.missing & ~ranges
+            unknown = predictor.missing & _listed_as_unknown(cohort, name)
+            missing = predictor.missing & ~ranges & ~unknown
             share = missing[cohort.included].mean()
-            if share == 1 or (self.max_missing is not None and share > self.max_missing):
+            if (unknown_share := unknown[cohort.included].mean()) > _MOST_UNKNOWN:
+                set_aside[name] = f"unknown for {unknown_share:.1%} of patients"
+            elif share == 1 or (self.max_missing is not None and share > self.max_missing):
                 set_aside[name] = f"missing for {share:.1%} of patients"
             else:
-                usable.append((predictor, ranges, missing))
+                usable.append((predictor, ranges, unknown, missing))
         plausible = []
-        for predictor, ranges, missing in usable:
+        for predictor, ranges, unknown, missing in usable:
             cohort, limited = _plausible(cohort, predictor)
             plausible.append(limited)
             name = predictor.question.name
+            cohort = cohort.without(unknown, f"{name} unknown")
             if ranges.any():
                 cohort = cohort.without(ranges & cohort.data.states(name).unreadable, f"{name} unreadable")
                 cohort = cohort.without(ranges, f"{name} given only as a range")
@@ -91,6 +99,14 @@ class Candidates:
                 "predictors.none_usable", "No predictor can be used: {reasons}.", reasons=reasons
             )
         return cohort, predictors, set_aside
+
+
+def _listed_as_unknown(cohort: Cohort, name: str) -> BoolArray:
+    """Where an extracted cohort's records could not be read. That is not the same as never measured."""
+    if cohort.data.table.find(UNKNOWN_PREDICTORS) is None:
+        return np.zeros(len(cohort.data), dtype=np.bool_)
+    texts, codes = cohort.data.texts(UNKNOWN_PREDICTORS)
+    return unknown_rows(texts, name)[codes]
 
 
 def _plausible(cohort: Cohort, predictor: Predictor) -> tuple[Cohort, Predictor]:

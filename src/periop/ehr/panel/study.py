@@ -25,6 +25,7 @@ from periop.tables.options import TableOptions, TableSource
 from periop.tables.table import open_table
 from periop.vocabulary.parsing import as_text
 from periop.vocabulary.spelling import name_key, yes_or_no
+from periop.vocabulary.unknowns import UNKNOWN_PREDICTORS
 
 MOST_OUTCOMES = 40
 MOST_PREDICTORS = 1000
@@ -194,7 +195,7 @@ def read_study(table: TableSource, request: Request, where: Sequence[str], optio
     with open_table(table, [*request.outcomes, *request.predictors, columns.PATIENT], reading) as opened:
         request = request.completed(opened.columns)
     names = [*request.outcomes, *request.predictors, *request.by, *several(request.patient)]
-    optional = [columns.RETROSPECTIVE, *[columns.DATE] * request.extracted]
+    optional = [columns.RETROSPECTIVE, UNKNOWN_PREDICTORS, *[columns.DATE] * request.extracted]
     cohort = load_cohort(
         table,
         options,
