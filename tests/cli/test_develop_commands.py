@@ -104,7 +104,7 @@ def test_a_recalibration_shows_before_and_after(folder, capsys, arguments):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["--out", OPERATIONS], "is an input"),
+        (["--out", OPERATIONS], "must end in .json"),
         (["--out", "a.html", "--report", "a.html"], "same file"),
         (["--out", "absent/model.json"], "no folder"),
         (["--cut", "age=old"], "Write it like --cut age=65,80"),
