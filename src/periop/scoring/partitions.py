@@ -22,9 +22,9 @@ from periop.results import TableReading
 from periop.scoring.procedures import Procedures, load_procedures, with_operations
 from periop.scoring.score import Coverage, Scoring, check_some_scored, targets_of
 from periop.scoring.scorer import check_mapping, warn_of
+from periop.tables.columns.complaints.tally import ColumnTally
 from periop.tables.columns.decimals import MARKS, decimal_mark
 from periop.tables.columns.mapping import ColumnMapping
-from periop.tables.columns.tally import ColumnTally
 from periop.tables.formats.partitioned import (
     check_new_folder,
     check_partition_columns,

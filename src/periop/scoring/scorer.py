@@ -9,10 +9,10 @@ from periop.messages import Message, Setting
 from periop.models.catalogue import Target, published_input_names
 from periop.models.evaluator import Evaluation, Risks
 from periop.models.screening import Filling, screen_all
+from periop.tables.columns.complaints.tally import ColumnTally
 from periop.tables.columns.inputs import InputReader
 from periop.tables.columns.mapping import Complain, Entry
 from periop.tables.columns.sources import Source, find_source, missing_columns_error, names_for
-from periop.tables.columns.tally import ColumnTally
 from periop.tables.table import Table
 from periop.vocabulary.responses import Responses
 

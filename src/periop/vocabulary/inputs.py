@@ -13,6 +13,7 @@ from periop.vocabulary.spelling import level_key, name_key
 _ABBREVIATIONS = {
     **{"y": "year", "yr": "year", "mo": "month", "mth": "month", "wk": "week", "d": "day", "hr": "hour"},
     **{"kul": "103ul", "micromoll": "umoll", "mcmoll": "umoll", "gmdl": "gdl", "pound": "lb"},
+    **{"beatsmin": "bpm", "beatmin": "bpm", "1min": "bpm", "cellsul": "ul", "mm3": "ul", "103mm3": "103ul"},
 }
 
 
@@ -112,6 +113,7 @@ class NumberInput(_Question):
 
 def _unit_key(unit: str) -> list[str]:
     unit = re.sub(r"(?i)(?:[x×] ?)?10[*^e]?(?=[39]\b|[39]/)", "10", unit)
+    unit = re.sub(r"(?i)(?<=mm) (?=hg)", "", unit).replace(" per ", "/")
     words = re.sub(r" ?/ ?", "/", unit).replace("µ", "u").replace("μ", "u").replace("%", " percent").split()
     keys = (name_key(word).removesuffix("s") for word in words)
     return sorted(_ABBREVIATIONS.get(key, key) for key in keys)

@@ -20,11 +20,14 @@ _MEDIANS = {
 
 
 def likelier_units(question: NumberInput, median: float) -> list[str]:
-    """The other units in which a column with this median makes sense, if it makes none in the question's own."""
+    """The units in which this median makes sense, likeliest first, if it makes none in the question's own."""
     low, high = _limits(question)
     if low <= median <= high:
         return []
-    return [unit for unit, factor in question.units.items() if low <= median * factor <= high]
+    fitting = {
+        unit: median * factor for unit, factor in question.units.items() if low <= median * factor <= high
+    }
+    return sorted(fitting, key=lambda unit: abs(fitting[unit] - (low + high) / 2))
 
 
 def _limits(question: NumberInput) -> tuple[float, float]:

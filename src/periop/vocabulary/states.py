@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from periop.arrays import BoolArray, IntArray
 
-WRITTEN_NULLS = frozenset({"NA", "<NA>", "NaN", "nan", "NaT", "."})
+WRITTEN_NULLS = frozenset({"NA", "<NA>", "NaN", "nan", "NaT", ".", "#NULL!"})
 """How R, pandas, SAS and Stata write an empty cell. A program that does so leaves no cell empty."""
 
 

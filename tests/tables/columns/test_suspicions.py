@@ -62,6 +62,11 @@ def test_a_real_value_is_not_taken_for_a_code(name, cells):
     assert numbers(name, cells) == cells
 
 
+def test_one_stray_value_does_not_hide_a_common_code():
+    with refused("columns.missing_code", codes=["999"]):
+        numbers("x", [1200, *[999] * 20, *range(60, 260)])
+
+
 @pytest.mark.parametrize("code", [999, -99])
 def test_develop_refuses_a_code_among_ages(code):
     coded = COHORT.with_columns(age=pl.when(pl.int_range(400) % 20 == 0).then(code).otherwise("age"))
@@ -71,7 +76,12 @@ def test_develop_refuses_a_code_among_ages(code):
 
 @pytest.mark.parametrize(
     ("name", "unit", "per_own_unit"),
-    [("urea", "BUN mg/dL", 2.8), ("haemoglobin", "mmol/L", 0.6206), ("blood_loss", "L", 0.001)],
+    [
+        ("urea", "BUN mg/dL", 2.8),
+        ("urea", "urea mg/dL", 6),
+        ("haemoglobin", "mmol/L", 0.6206),
+        ("blood_loss", "L", 0.001),
+    ],
 )
 def test_a_column_in_another_unit_is_refused_until_it_is_declared(name, unit, per_own_unit, monkeypatch):
     monkeypatch.setattr(grid, "BATCH_ROWS", 150)
@@ -184,6 +194,9 @@ def test_an_ordered_category_keeps_its_order():
     table = COHORT.select("died", "patient_id", pain=pl.Series(RANDOM.choice(order, 400))).to_pandas()
     table["pain"] = table["pain"].astype("category").cat.reorder_categories(order, ordered=True)
     assert fit(table, "pain").model.questions["pain"].level_names[:3] == tuple(order)
+    with open_table(table, [], {}) as opened:
+        ranks = LoadedTable(opened, ["pain"]).ranks("pain")
+    assert ranks.low.tolist() == (table["pain"].cat.codes + 1).tolist()
 
 
 def test_score_says_how_the_table_was_read(tmp_path, capsys):

@@ -8,14 +8,14 @@ import polars as pl
 from periop.arrays import FloatArray, IntArray
 from periop.errors import InputError, TableError, listed
 from periop.messages import Message, Setting
-from periop.tables.columns.advice import MOST_SPELLINGS, unit_advice
 from periop.tables.columns.ages import AgeReader
 from periop.tables.columns.cells import Recoder
+from periop.tables.columns.complaints.advice import MOST_SPELLINGS, unit_advice
+from periop.tables.columns.complaints.tally import ColumnTally
 from periop.tables.columns.decimals import decimal_mark
 from periop.tables.columns.distinct import Spellings, distinct, mostly_distinct
 from periop.tables.columns.mapping import Entry
 from periop.tables.columns.sources import Source
-from periop.tables.columns.tally import ColumnTally
 from periop.tables.columns.units import factor_of, units_in
 from periop.tables.layout.header import ROW
 from periop.tables.table import Table

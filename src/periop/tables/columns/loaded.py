@@ -1,8 +1,5 @@
 """The columns that an analysis needs, in memory, read as numbers, categories, identifiers or dates."""
 
-import re
-import unicodedata
-from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
@@ -12,14 +9,15 @@ import polars as pl
 from periop.arrays import FloatArray, IntArray
 from periop.errors import TableError
 from periop.messages import Message
-from periop.tables.columns.advice import mapping_advice
 from periop.tables.columns.cells import Recoder
+from periop.tables.columns.complaints.advice import mapping_advice
 from periop.tables.columns.damage import refuse_scientific
 from periop.tables.columns.dates import DateArray, DateReader
 from periop.tables.columns.distinct import distinct
 from periop.tables.columns.initials import names_among
 from periop.tables.columns.inputs import InputReader
 from periop.tables.columns.kinds import Kind, kind_of
+from periop.tables.columns.labels import group_labels, in_own_order
 from periop.tables.columns.mapping import Entry
 from periop.tables.columns.sources import Source, find_source, with_unit_column
 from periop.tables.columns.units import declared_factor
@@ -30,7 +28,7 @@ from periop.vocabulary.inputs import CategoryInput, Input, NumberInput
 from periop.vocabulary.notes import Notes
 from periop.vocabulary.responses import Responses, read_choices
 from periop.vocabulary.shared import ORDERED_INPUTS, shared_input_called
-from periop.vocabulary.spelling import is_missing, name_key, state_of, value_key
+from periop.vocabulary.spelling import is_missing, name_key, state_of
 from periop.vocabulary.states import State, States
 
 
@@ -183,16 +181,25 @@ class LoadedTable:
     def ranks(self, name: str) -> Numbers | None:
         """Positions on the ordered clinical scale that the column is named after, if it uses that scale at all.
 
-        A value that is not on the scale, such as an ASA of 9, is then refused.
+        A value that is not on the scale, such as an ASA of 9, is then refused. Otherwise they are positions in the
+        order that the file gives the column's categories, if it gives one.
         """
         scale = shared_input_called(name)
         if not isinstance(scale, CategoryInput) or scale.name not in ORDERED_INPUTS:
-            return None
+            return self._own_ranks(name)
         responses = self.responses(name, scale)
         if (responses.problems.present | responses.answers.missing).all():
             return None
         self.refuse(name, responses.problems, scale)
         return responses.answers.as_ranks()
+
+    def _own_ranks(self, name: str) -> Numbers | None:
+        entry = self.entry(name)
+        if entry.column not in self.table.grid.levels or entry.values or self.kind(name) != "category":
+            return None
+        codes = self.categories(name).codes
+        ranks = (codes + 1).astype(np.float64)
+        return Numbers(ranks, ranks, codes < 0)
 
     def categories(self, name: str) -> Categories:
         """Groups in the file's order if it has one, else in their natural order.
@@ -200,10 +207,10 @@ class LoadedTable:
         Spellings that differ only in case or spacing are one group.
         """
         texts, codes = self.texts(name)
-        labels = _labels(name, texts, np.bincount(codes, minlength=len(texts)), self.missing_in(name))
+        labels = group_labels(name, texts, np.bincount(codes, minlength=len(texts)), self.missing_in(name))
         ordered = tuple(dict.fromkeys(label for _, label in sorted(filter(None, labels))))
         if own := self.table.grid.levels.get(self.entry(name).column or ""):
-            ordered = _in_own_order(name, ordered, [*map(Recoder(self.entry(name)), own)])
+            ordered = in_own_order(name, ordered, [*map(Recoder(self.entry(name)), own)])
         position = {label: index for index, label in enumerate(ordered)}
         return Categories(np.array([position[label[1]] if label else -1 for label in labels])[codes], ordered)
 
@@ -260,47 +267,3 @@ def plain_number(name: str) -> NumberInput:
     if isinstance(shared, NumberInput) and shared.completed:
         return NumberInput(name=name, label=name, unit=shared.unit, units=shared.units, completed=True)
     return NumberInput(name=name, label=name)
-
-
-_Label = tuple[tuple[tuple[float, str], ...], str]
-
-
-def _labels(
-    name: str, texts: list[str], counts: IntArray, is_absent: Callable[[str], bool]
-) -> list[_Label | None]:
-    """Each text's sort key and group label, or None if it is missing."""
-    shared = shared_input_called(name)
-    levels = read_choices(shared, texts).answers if isinstance(shared, CategoryInput) else None
-    spellings: dict[str, Counter[str]] = {}
-    for text, count in zip(texts, counts.tolist(), strict=True):
-        spellings.setdefault(value_key(text), Counter())[
-            re.sub(r"^(-?\d+)\.0+$", r"\1", " ".join(unicodedata.normalize("NFC", text).split()))
-        ] += count
-    labels: list[_Label | None] = []
-    for index, text in enumerate(texts):
-        if isinstance(levels, Choices) and isinstance(shared, CategoryInput) and levels.codes[index] >= 0:
-            labels.append(
-                (((-np.inf, ""), (levels.codes[index], "")), shared.level_names[levels.codes[index]])
-            )
-        elif is_absent(text):
-            labels.append(None)
-        else:
-            # The commonest spelling; ties go alphabetically, so that the order of rows has no say.
-            label = min(spellings[value_key(text)].items(), key=lambda item: (-item[1], item[0]))[0]
-            labels.append((_natural_order(label), label))
-    return labels
-
-
-def _in_own_order(name: str, labels: tuple[str, ...], own: list[str]) -> tuple[str, ...]:
-    """A clinical scale keeps its own order. Labels that the file's order lacks come last."""
-    scale = shared_input_called(name)
-    if isinstance(scale, CategoryInput) and scale.name in ORDERED_INPUTS and {*labels} & {*scale.level_names}:
-        return labels
-    rank = {value_key(level): position for position, level in reversed(list(enumerate(own)))}
-    return tuple(sorted(labels, key=lambda label: rank.get(value_key(label), len(own))))
-
-
-def _natural_order(label: str) -> tuple[tuple[float, str], ...]:
-    """A sort key by which "ward 9" comes before "ward 10"."""
-    parts = re.findall(r"(^-?\d+(?:\.\d+)?|\d+(?:\.\d+)?)|(\D+)", label.casefold())
-    return tuple((float(number), "") if number else (np.inf, word) for number, word in parts)

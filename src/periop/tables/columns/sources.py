@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from periop.errors import TableError, listed
 from periop.messages import Setting
-from periop.tables.columns.advice import section
 from periop.tables.columns.ages import BIRTH_COLUMNS, OPERATION_COLUMNS
 from periop.tables.columns.assumptions import Assumptions
+from periop.tables.columns.complaints.advice import section
 from periop.tables.columns.mapping import Entry
 from periop.tables.columns.units import declared_factor, split_unit, unit_column_for
 from periop.tables.table import Table

@@ -8,9 +8,9 @@ import numpy as np
 
 from periop.errors import TableError, counted, listed
 from periop.messages import Message, Setting
-from periop.tables.columns.advice import mapping_advice, unit_advice
+from periop.tables.columns.complaints.advice import mapping_advice, unit_advice
+from periop.tables.columns.complaints.spread import Spread
 from periop.tables.columns.sources import Source
-from periop.tables.columns.spread import Spread
 from periop.vocabulary.inputs import NumberInput
 from periop.vocabulary.medians import likelier_units
 from periop.vocabulary.parsing import convert, is_acceptable
@@ -96,7 +96,7 @@ class ColumnTally:
         if spread.low <= spread.median <= spread.high and (units := likelier_units(question, spread.median)):
             raise TableError(
                 "columns.wrong_unit",
-                '{table}, column "{column}": its median, {median:.4g}, is unlikely in {assumed} and usual in {unit}.',
+                '{table}, column "{column}": its median, {median:.4g}, is unlikely in {assumed} and usual in {units}.',
                 "\n{advice}",
                 'If it is in {assumed}, add   unit = "{assumed}"   there instead ({mapping}).',
                 table=self.table,
@@ -104,6 +104,7 @@ class ColumnTally:
                 median=spread.median,
                 assumed=question.unit,
                 unit=units[0],
+                units=" or ".join(units),
                 advice=unit_advice(question.name, units[0]),
                 mapping=Setting("mapping"),
             )

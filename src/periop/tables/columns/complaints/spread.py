@@ -28,7 +28,7 @@ class Spread:
     beyond: Counter[float] = field(default_factory=Counter)
     """The rows with each of the `CODES`. It is complete only for those beyond the ends."""
     rounded: Counter[float] = field(default_factory=Counter)
-    """About how many rows have each value, to three figures. A long batch is sampled."""
+    """About how many rows have each value, to three figures unless it is a code. A long batch is sampled."""
 
     def add(self, values: FloatArray, positions: IntArray | None = None) -> None:
         """Take in a batch: its ``values``, or its rows' ``positions`` among them. NaN is passed over."""
@@ -45,8 +45,11 @@ class Spread:
                 self.beyond[float(values[position])] += int(np.count_nonzero(positions == position))
         step = len(values if positions is None else positions) // _SAMPLE_ROWS or 1
         sample = values[::step] if positions is None else values[positions[::step]]
+        sample = sample[~np.isnan(sample)]
         with np.errstate(over="ignore"):
-            self.rounded.update(_counted(sample[~np.isnan(sample)].astype(np.float16), step))
+            self.rounded.update(
+                _counted(np.where(np.isin(sample, CODES), sample, sample.astype(np.float16)), step)
+            )
 
     @classmethod
     def over(cls, parts: Sequence["Spread"]) -> "Spread":
@@ -73,18 +76,34 @@ class Spread:
         """
         if self.low > self.high or self.rows - self.beyond.total() < _FEWEST_OTHERS:
             return {}
-        repeated = {code: rows for code, rows in sorted(self.beyond.items()) if rows > 1}
-        return {code: rows for code, rows in repeated.items() if self._is_far(code, is_measurement)}
+        found = {
+            code: rows
+            for code, rows in self.beyond.items()
+            if rows > 1 and self._is_far(code, self.low, self.high, is_measurement)
+        }
+        for code in filter(self.rounded.__contains__, CODES.tolist()):
+            # A few stray values must not hide a code that is ten times as common.
+            strays = min(self.rounded[code] // 10, self.rows // 200)
+            if strays and self._is_far(code, *self._ends_without(strays), is_measurement):
+                found.setdefault(code, self.rounded[code])
+        return dict(sorted(found.items()))
 
-    def _is_far(self, code: float, is_measurement: bool) -> bool:
-        width = self.high - self.low
+    def _ends_without(self, strays: int) -> tuple[float, float]:
+        values = np.setdiff1d(list(self.rounded), CODES)
+        below = np.cumsum([self.rounded[value] for value in values.tolist()])
+        if not len(values) or below[-1] <= 2 * strays:
+            return self.low, self.high
+        low, high = values[np.searchsorted(below, [strays + 1, below[-1] - strays])]
+        return float(low), float(high)
+
+    def _is_far(self, code: float, low: float, high: float, is_measurement: bool) -> bool:
         if code == 9:
             return not is_measurement and all(value in (0, 1, 2, 9) for value in self.rounded)
         if code > 0:
-            return code >= (3 if is_measurement else 1.5) * self.high and code - self.high > width / 2
+            return code >= (3 if is_measurement else 1.5) * high and code - high > (high - low) / 2
         if code == -1:
-            return self.low >= 10
-        return self.low >= 0 or self.low - code > width
+            return low >= 10
+        return low >= 0 or low - code > high - low
 
 
 def _counted(values: FloatArray, weight: int = 1) -> dict[float, int]:
