@@ -75,7 +75,7 @@ def test_a_wrong_unit_is_refused_in_one_file_of_many_and_over_many_short_files()
     with pytest.raises(TableError, match=r'(?s)parts, column "haemoglobin".*g/L'):
         score_folder("parts", "p-possum", "scored")
     write(right=COHORT, wrong=wrong.head(40))
-    with pytest.raises(TableError, match=r'wrong.parquet, column "haemoglobin", 40 rows'):
+    with pytest.raises(TableError, match=r'wrong.parquet, column "haemoglobin".*g/L'):
         score_folder("parts", "p-possum", "scored")
     assert beside() == ["parts"]
 

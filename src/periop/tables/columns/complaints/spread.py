@@ -69,15 +69,15 @@ class Spread:
         below = np.cumsum([self.rounded[value] for value in values])
         return values[int(np.searchsorted(below, below[-1] / 2))]
 
-    def codes(self, *, is_measurement: bool) -> dict[float, int]:
-        """The `CODES` that are repeated and lie far from all the other values, with their numbers of rows.
+    def codes(self, *, is_measurement: bool) -> list[float]:
+        """The `CODES` that are repeated and lie far from the other values.
 
         ``is_measurement`` says that a patient could have such a value, as with a pulse of 99.
         """
         if self.low > self.high or self.rows - self.beyond.total() < _FEWEST_OTHERS:
-            return {}
+            return []
         found = {
-            code: rows
+            code
             for code, rows in self.beyond.items()
             if rows > 1 and self._is_far(code, self.low, self.high, is_measurement)
         }
@@ -85,8 +85,8 @@ class Spread:
             # A few stray values must not hide a code that is ten times as common.
             strays = min(self.rounded[code] // 10, self.rows // 200)
             if strays and self._is_far(code, *self._ends_without(strays), is_measurement):
-                found.setdefault(code, self.rounded[code])
-        return dict(sorted(found.items()))
+                found.add(code)
+        return sorted(found)
 
     def _ends_without(self, strays: int) -> tuple[float, float]:
         values = np.setdiff1d(list(self.rounded), CODES)

@@ -115,12 +115,12 @@ class ColumnTally:
         if not isinstance(question, NumberInput):
             return
         found = self.spread.codes(is_measurement=bool(question.unit) or question.whole)
-        passing = is_acceptable(question, convert(np.array(list(found)), self.source.factor))
+        passing = is_acceptable(question, convert(np.array(found), self.source.factor))
         if codes := [f"{code:.15g}" for code, passes in zip(found, passing, strict=True) if passes]:
             raise TableError(
                 "columns.missing_code",
-                '{table}, column "{column}": {shown}, in {rows}, looks like a code for "unknown". The other values '
-                "run from {low:g} to {high:g}.",
+                '{table}, column "{column}": {shown} looks like a code for "unknown". It is repeated, and lies far '
+                "from the other values.",
                 "\nUnder [{name}] in a mapping file ({mapping}), add   missing = [{shown}]   if it is one, or   "
                 "values = {{ {kept} }}   if it is a real value.",
                 table=self.table,
@@ -128,9 +128,6 @@ class ColumnTally:
                 name=question.name,
                 codes=codes,
                 shown=listed(codes),
-                rows=counted(sum(found[float(code)] for code in codes), "row"),
-                low=self.spread.low,
-                high=self.spread.high,
                 kept=listed(f'"{code}" = "{code}"' for code in codes),
                 mapping=Setting("mapping"),
             )
