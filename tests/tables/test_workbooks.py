@@ -29,6 +29,17 @@ def workbook(path, rows, change=lambda sheet: None):
     return path
 
 
+def edited(path, replacements):
+    with zipfile.ZipFile(path) as old:
+        parts = {name: old.read(name) for name in old.namelist()}
+    with zipfile.ZipFile(path, "w") as new:
+        for name, content in parts.items():
+            for before, after in replacements.items():
+                content = content.replace(before, after)
+            new.writestr(name, content)
+    return path
+
+
 def loaded(path):
     with open_table(path, [], {}) as table:
         return LoadedTable(table, table.columns)
@@ -70,6 +81,10 @@ def test_merged_cells_and_hidden_rows_in_opendocument(tmp_path):
 def test_hidden_rows_are_read_and_counted(tmp_path):
     rows = [["id", "age"], *([f"P{n}", 50 + n] for n in range(6))]
     path = workbook(tmp_path / "t.xlsx", rows, lambda sheet: sheet.row_dimensions.group(3, 4, hidden=True))
+    on_text = b'<autoFilter ref="A1:B7"><filterColumn colId="0"><customFilters><customFilter val="P1"/>'
+    edited(
+        path, {b"</sheetData>": b"</sheetData>" + on_text + b"</customFilters></filterColumn></autoFilter>"}
+    )
     how = loaded(path).table.how_read
     assert (how.data_rows, how.hidden_rows) == (6, 2)
 
@@ -96,13 +111,8 @@ def test_a_formula_with_its_value_is_read_even_if_that_is_zero(tmp_path):
     assert score(with_formula(tmp_path / "t.xlsx", 1), "sort")["sort_risk"][0] == pytest.approx(
         0.14667, abs=1e-5
     )
-    with (
-        zipfile.ZipFile(with_formula(tmp_path / "t.xlsx")) as old,
-        zipfile.ZipFile(tmp_path / "saved.xlsx", "w") as new,
-    ):
-        for name in old.namelist():
-            new.writestr(name, old.read(name).replace(b' fullCalcOnLoad="1"', b""))
-    assert score(tmp_path / "saved.xlsx", "sort")["sort_risk"][0] == pytest.approx(0.08106, abs=1e-5)
+    saved = edited(with_formula(tmp_path / "t.xlsx"), {b' fullCalcOnLoad="1"': b""})
+    assert score(saved, "sort")["sort_risk"][0] == pytest.approx(0.08106, abs=1e-5)
 
 
 def test_a_formula_in_a_column_that_is_not_used_stops_nothing(tmp_path):
@@ -165,3 +175,20 @@ def test_a_file_that_cannot_be_read_has_one_cause(tmp_path, name, content, code,
 def test_a_workbook_with_nothing_in_it(tmp_path):
     with refused("table.empty"):
         loaded(workbook(tmp_path / "t.xlsx", []))
+
+
+@pytest.mark.parametrize(
+    "oddity",
+    [
+        {b"<workbookView ": b'<workbookView WindowWidth="1" '},
+        {b"<sheetPr>": b'<sheetPr synchVertical="1">'},
+        {b"schemas.openxmlformats.org/spreadsheetml/2006/main": b"purl.oclc.org/ooxml/spreadsheetml/main"},
+    ],
+)
+def test_what_other_programs_write_is_read_unless_a_formula_may_lack_its_value(tmp_path, oddity):
+    def saved(cancer):
+        return edited(workbook(tmp_path / "t.xlsx", [SORT, [*PATIENT, cancer]]), oddity)
+
+    assert score(saved("yes"), "sort")["sort_risk"][0] == pytest.approx(0.14667, abs=1e-5)
+    with refused("workbook.uncalculated"):
+        score(saved("=A2>0"), "sort")

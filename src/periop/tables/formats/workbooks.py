@@ -67,7 +67,7 @@ class _Book:
         members = self._archive.namelist() if self._archive else []
         self._is_ods = "content.xml" in members
         is_xlsx = bool(members) and not self._is_ods and "xl/workbook.bin" not in members
-        self._xlsx = XlsxBook(resources.enter_context(path.open("rb"))) if is_xlsx else None
+        self._xlsx = XlsxBook(str(path), resources.enter_context(path.open("rb"))) if is_xlsx else None
         # Only by its path does the library say that a file has a password.
         source = (
             path

@@ -6,8 +6,9 @@ It is ten times as slow as the library that reads the values, so it reads a shee
 import re
 import warnings
 import zipfile
+from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import IO, Any
 
 from openpyxl.reader.excel import ExcelReader
@@ -18,65 +19,101 @@ from openpyxl.worksheet._reader import FORMULA_TAG, VALUE_TAG, WorkSheetParser
 from openpyxl.xml.constants import ARC_STYLE
 from openpyxl.xml.functions import fromstring
 
+from periop.errors import TableError
 from periop.tables.formats.sheet_cells import SheetDetails, changes_meaning
 
-_HIDDEN = re.compile(rb"hidden=.[1t]")
-_NO_VALUE = re.compile(rb"f>(?!\s*<(?:\w+:)?v>[^<])")
-_FORMULA = re.compile(rb"f>")
+_HIDDEN = re.compile(rb"row [^>]*hidden=.[1t]")
+_FORMULA = [re.compile(rb"f>"), re.compile(rb"<f ")]
+_NO_VALUE = [re.compile(start + rb"(?!<v>[^<])") for start in (rb"/f>", rb":f>", rb"<f [^>]*/>")]
 # XlsxWriter stores 0 for every formula, and asks Excel to work them all out on opening.
 _STALE = re.compile(rb"fullCalcOnLoad=.[1t]")
 _TRUE = ("1", "true")
+_REJECTED = (TypeError, ValueError, LookupError, OSError)
+"""How openpyxl turns down what Excel accepts, such as Strict Open XML or a report writer's own attributes."""
 
 
 class XlsxBook:
-    def __init__(self, file: IO[bytes]) -> None:
+    def __init__(self, name: str, file: IO[bytes]) -> None:
+        self._name = name
         self._reader = ExcelReader(file, read_only=True, keep_links=False)
-        with _quietly():
+        self._archive: zipfile.ZipFile = self._reader.archive
+        self._members = self._archive.namelist()
+        self._parts: dict[str, str] = {}
+        with _quietly(), suppress(*_REJECTED):
             self._reader.read_manifest()
             self._reader.read_workbook()
             self._parts = {sheet.name: link.target for sheet, link in self._reader.parser.find_sheets()}
-        self._archive: zipfile.ZipFile = self._reader.archive
+
+    def _parts_for(self, sheet: str) -> list[str]:
+        """The sheet's file in the archive, or every sheet's if it is not known which that is."""
+        if (part := self._parts.get(sheet)) in self._members:
+            return [part]
+        return [name for name in self._members if re.search(r"(?i)sheet[^/]*\.xml$", name)]
 
     def cells_spanned(self, sheet: str, *, enough: int) -> int:
         """Rows times columns, up to the last value; or a bound on that, if it is within ``enough``."""
-        with self._archive.open(self._parts[sheet]) as source:
-            _, _, columns, rows = WorkSheetParser(source, []).parse_dimensions() or (1, 1, 1, 1)
-        # Some programs declare every sheet to be A1.
-        if 1 < (rows or 1) * (columns or 1) <= enough:
-            return int((rows or 1) * (columns or 1))
-        with self._archive.open(self._parts[sheet]) as source, _quietly():
-            ends = [(row, max(cells)) for row, cells in _ExtentParser(source, []).parse() if any(cells)]
+        return max((self._spanned(part, enough) for part in self._parts_for(sheet)), default=0)
+
+    def _spanned(self, part: str, enough: int) -> int:
+        with self._archive.open(part) as source, suppress(*_REJECTED):
+            _, _, columns, rows = WorkSheetParser(source, []).parse_dimensions()
+            # Some programs declare every sheet to be A1.
+            if 1 < rows * columns <= enough:
+                return int(rows * columns)
+        ends = []
+        with self._archive.open(part) as source, _quietly(), suppress(*_REJECTED):
+            for row, cells in _ExtentParser(source, []).parse():
+                ends.append((row, max(cells)) if any(cells) else (0, 0))
         return int(max((row for row, _ in ends), default=0) * max((column for _, column in ends), default=0))
 
     def details(self, sheet: str) -> SheetDetails:
+        is_stale = any(self._shows([_STALE], name) for name in self._members if name.endswith("workbook.xml"))
+        doubtful_formulas = _FORMULA if is_stale else _NO_VALUE
+        if self._parts.get(sheet) in self._members:
+            with suppress(*_REJECTED):
+                return self._details(self._parts[sheet], doubtful_formulas, is_stale=is_stale)
+        if any(self._shows(doubtful_formulas, part) for part in self._parts_for(sheet)):
+            raise TableError(
+                "workbook.uncalculated",
+                "{table} has formulas whose values may not have been worked out.",
+                "Open it in Excel, and save it as an ordinary .xlsx workbook first.",
+                table=self._name,
+            )
+        return SheetDetails(None, has_formats=False)
+
+    def _details(
+        self, part: str, doubtful_formulas: list[re.Pattern[bytes]], *, is_stale: bool
+    ) -> SheetDetails:
         details = SheetDetails(1904 if self._reader.wb.epoch.year == 1904 else 1900)
         formats = self._formats()
-        is_stale = _STALE.search(self._archive.read(self._reader.parser.workbook_part_name)) is not None
-        signs = [_HIDDEN, _FORMULA if is_stale else _NO_VALUE]
-        if formats:
-            signs.append(re.compile(f"s=.(?:{'|'.join(formats)})[\"']".encode()))
-        if "0" not in formats and not self._shows_any(sheet, signs):
+        styled = [re.compile(f"s=.(?:{'|'.join(formats)})[\"']".encode())] if formats else []
+        by_cell = "0" in formats or self._shows([*styled, *doubtful_formulas], part)
+        if not by_cell and not self._shows([_HIDDEN], part):
             return details
-        with self._archive.open(self._parts[sheet]) as source, _quietly():
-            parser = _DetailParser(source, details, formats)
-            for _ in parser.parse():
-                pass
+        with self._archive.open(part) as source, _quietly():
+            parser = _DetailParser(source, details, formats, by_cell=by_cell)
+            rows = parser.parse()
+            if next(rows, None) is None:
+                raise LookupError(part)
+            # What follows the rows is not needed, and it rejects some of that, such as a filter on text.
+            with suppress(*_REJECTED):
+                deque(rows, maxlen=0)
         if is_stale and not parser.has_results:
             details.uncalculated += parser.zeros
         return details
 
-    def _shows_any(self, sheet: str, signs: list[re.Pattern[bytes]]) -> bool:
-        with self._archive.open(self._parts[sheet]) as source:
+    def _shows(self, signs: list[re.Pattern[bytes]], part: str) -> bool:
+        with self._archive.open(part) as source:
             end = b""
             while chunk := source.read(2**22):
-                if any(sign.search(end + chunk) for sign in signs):
+                text, end = end + chunk, chunk[-512:]
+                if any(sign.search(text) for sign in signs):
                     return True
-                end = chunk[-32:]
         return False
 
     def _formats(self) -> dict[str, str]:
         """By the number of their style, the formats that change what a number means."""
-        if ARC_STYLE not in self._archive.namelist():
+        if ARC_STYLE not in self._members:
             return {}
         tree = fromstring(self._archive.read(ARC_STYLE))
         # Other programs write fonts and fills that openpyxl refuses.
@@ -101,18 +138,20 @@ class _ExtentParser(WorkSheetParser):  # type: ignore[misc]
 class _DetailParser(WorkSheetParser):  # type: ignore[misc]
     """Passes over the cells that have neither a formula nor one of the ``formats``, which are most of them."""
 
-    def __init__(self, source: IO[bytes], details: SheetDetails, formats: dict[str, str]) -> None:
+    def __init__(
+        self, source: IO[bytes], details: SheetDetails, formats: dict[str, str], *, by_cell: bool
+    ) -> None:
         super().__init__(source, [])
-        self._details, self._formats = details, formats
+        self._details, self._formats, self._by_cell = details, formats, by_cell
         self.zeros: list[tuple[int, int]] = []
         self.has_results = False
         """Whether any formula has a value other than 0."""
 
-    def parse_row(self, row: Any) -> None:
+    def parse_row(self, row: Any) -> int:
         self.row_counter: int = int(float(row.get("r", self.row_counter + 1)))
         if row.get("hidden") in _TRUE:
             self._details.hidden_rows.add(self.row_counter - 1)
-        for position, cell in enumerate(row):
+        for position, cell in enumerate(row if self._by_cell else ()):
             form, has_formula = self._formats.get(cell.get("s", "0")), cell.find(FORMULA_TAG) is not None
             if form or has_formula:
                 column = coordinate_to_tuple(cell.get("r"))[1] - 1 if cell.get("r") else position
@@ -120,6 +159,7 @@ class _DetailParser(WorkSheetParser):  # type: ignore[misc]
                     self._details.formats[column][self.row_counter - 1] = form
                 if has_formula:
                     self._note_formula(cell, (self.row_counter - 1, column))
+        return self.row_counter
 
     def _note_formula(self, cell: Any, place: tuple[int, int]) -> None:
         value = cell.findtext(VALUE_TAG)
