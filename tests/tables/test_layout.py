@@ -42,6 +42,8 @@ def first_column(request, tmp_path, monkeypatch):
         "Max,,70,1",
         "Total (n=4),,226,75%",
         "Average,,56.5,#DIV/0!",
+        ",,Deaths:,3",
+        "Mortality rate,,,0.75",
         "(4 rows affected)",
         "4 rows selected.",
         "Source: theatres, March,,",
@@ -88,6 +90,8 @@ def test_what_says_nothing_goes_without_a_word(first_column, lines):
         ["operation,age,died", "Hernia,70,1", "Total (cemented) hip,50,0", "Total 2 stage revision,45,0"],
         ["name,ward,age,died", "Ames,Ash,70,1", "Van Dyke,,,"],
         ["source,ward,age,died", "Local,Ash,70,1", "Exported case,,,1"],
+        ["operation,age,died", "Partial,50,0", "Total,70,1", "Total,61,0", "Total,45,0"],
+        ["name,sex,died", "Ames,F,Alive", "Bo,M,Died", "Cy,F,Alive", "Di,M,Alive"],
         ["weight,age,died", "9,1,1", "11,2,0", "14,3,0", ",6,0"],
         *(["id,age,died", f"P1,{first},no", "P2,3,no"] for first in ("I/II", "n/d", "12 g/dL", "y/n")),
         ["name,ward,age,died", "A Patient,Ash,70,1", "Another Patient,,,"],
@@ -140,6 +144,16 @@ def test_a_last_row_of_sums_with_no_label_is_refused(tmp_path):
     (tmp_path / "t.csv").write_text("\n".join([HEADER, *PATIENTS, ",,226,3"]))
     with refused("layout.row_in_doubt", row=6), open_table(tmp_path / "t.csv", [], {}):
         pass
+
+
+def test_a_total_that_adds_up_is_in_no_doubt(first_column):
+    with warned("layout.totals_left_out"):
+        assert len(first_column("name,age,died", "Ames,70,1", "Bo,50,1", "Cy,60,1", "Total,180,3")) == 3
+
+
+@pytest.mark.parametrize("cell", ["I10,E11,I50\nK21", "first, second, third,\nfourth, fifth, sixth"])
+def test_a_cell_of_several_lines_is_no_ditto_mark(first_column, cell):
+    assert first_column("id,age,note", f'1,70,"{cell}"', "2,50,none") == ["1", "2"]
 
 
 def test_a_diagnosis_of_all_stays(first_column):

@@ -122,13 +122,14 @@ def check_nothing_swallowed(name: str, rows: pl.DataFrame, dialect: Dialect, opt
     gaps, separator = len(dialect.header.cells) - 1, dialect.separator
     if options.get("totals") == "keep" or not gaps:
         return
-    for column in rows.drop(ROW):
+    for before, column in enumerate(rows.drop(ROW)):
         has_lines = column.str.contains(dialect.line_end, literal=True)
         if not has_lines.any():
             continue
         for row, cell in zip(rows[ROW].filter(has_lines), column.filter(has_lines), strict=True):
-            lines = [line for line in cell.split(dialect.line_end)[1:] if line.strip()]
-            fills_rows = cell.count(separator) >= gaps * max(len(lines), 1)
+            first, *others = (line.count(separator) for line in cell.split(dialect.line_end))
+            # It holds the rest of its own row, and the start of a later one.
+            fills_rows = first >= gaps - before and others[-1] >= before and cell.count(separator) >= gaps
             # Prose puts a space after its commas.
             if fills_rows and 2 * cell.count(f"{separator} ") < cell.count(separator):
                 raise TableError(

@@ -46,7 +46,7 @@ class XlsxBook:
 
     def _parts_for(self, sheet: str) -> list[str]:
         """The sheet's file in the archive, or every sheet's if it is not known which that is."""
-        if (part := self._parts.get(sheet)) in self._members:
+        if (part := self._parts.get(sheet, "")) in self._members:
             return [part]
         return [name for name in self._members if re.search(r"(?i)sheet[^/]*\.xml$", name)]
 

@@ -14,6 +14,7 @@ from periop.messages import Setting
 from periop.tables.layout.account import HowRead, LayoutKind
 from periop.tables.layout.header import ROW, Header, column_names, is_unit, unnamed
 from periop.tables.layout.shapes import (
+    FEWEST_ADDED,
     FIGURES,
     ColumnShapes,
     Row,
@@ -31,7 +32,6 @@ from periop.vocabulary.spelling import name_key, plain
 
 _SAMPLE_ROWS = 500
 _SENTENCE_WORDS = 4
-_FEWEST_ADDED = 3
 
 _Verdict = LayoutKind | Literal["data"]
 
@@ -130,15 +130,30 @@ class RowFilter:
             return {}
         rows = self._rows(batch[positions])
         first_seen = dict(zip(reversed(rows), batch[ROW].gather(positions).reverse(), strict=True))
-        for row in first_seen:
-            if (at := self._label(row)) is not None and not self._is_bare(row):
-                self._values.add((at, plain(row[at])))
+        self._note_values(positions, rows)
         verdicts = {row: self._verdict(row, first_seen[row]) for row in dict.fromkeys(rows)}
         return {
             at: (kind, row)
             for at, row in zip(positions, rows, strict=True)
             if (kind := verdicts[row]) != "data"
         }
+
+    def _note_values(self, positions: pl.Series, rows: list[Row]) -> None:
+        """A label is a value if it stands beside other words, or starts three rows running, as no total does."""
+        labels = {row: (at, plain(row[at])) for row in set(rows) if (at := self._label(row)) is not None}
+        self._values.update(label for row, label in labels.items() if not self._is_bare(row))
+        whole = {
+            at: labels[row]
+            for at, row in zip(positions, rows, strict=True)
+            if row in labels and not self._lacking(row)
+        }
+        self._values.update(
+            label for at, label in whole.items() if whole.get(at - 1) == label == whole.get(at - 2)
+        )
+
+    def _lacking(self, row: Row) -> list[int]:
+        """The columns that every row of data fills, and this one does not."""
+        return [at for at in self._shapes.always_filled if shape_of(row[at]) is Shape.NOTHING]
 
     def _verdict(self, row: Row, number: int) -> _Verdict:
         cells = filled(row)
@@ -178,14 +193,10 @@ class RowFilter:
         is_out_of_place = is_unmistakable(label) or shapes.is_coded(at)
         if not self._is_bare(row):
             return self._in_doubt("total", number, label) if is_out_of_place else "data"
-        lacking = [
-            column
-            for column, cell in enumerate(row)
-            if shape_of(cell) is Shape.NOTHING and shapes.is_always_filled(column)
-        ]
+        lacking = self._lacking(row)
         # Excel names a subtotal after its group, as in "Ward 3 Total".
         lacks_identifier = not row[0] and shapes.is_coded(0) and (0 in lacking or label.endswith(" Total"))
-        is_unlike = is_out_of_place or len(lacking) > 1 or lacks_identifier
+        is_unlike = is_out_of_place or len(lacking) > 1 or lacks_identifier or shapes.is_outweighed_by(row)
         is_a_value = (at, plain(label)) in self._values or label in shapes.cells(at)
         if is_unlike == is_a_value:
             return self._in_doubt("total", number, label)
@@ -231,7 +242,7 @@ class RowFilter:
 
     def _ends_in_unlabelled_sums(self, kept: pl.DataFrame) -> bool:
         """Excel's AutoSum leaves a last row that has only the sums of the columns above it."""
-        if kept.height <= _FEWEST_ADDED or self._options.get("keep_totals") or kept.to_series()[-1]:
+        if kept.height <= FEWEST_ADDED or self._options.get("keep_totals") or kept.to_series()[-1]:
             return False
         (row,) = self._rows(kept.tail(1))
         for at, cell in enumerate(row):

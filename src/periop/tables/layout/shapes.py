@@ -4,13 +4,15 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from enum import Enum, auto
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from statistics import median
 from typing import NamedTuple
 
 from periop.vocabulary.spelling import is_missing
 
 PADDING = " \t\r\n\xa0\ufeff"
+FEWEST_ADDED = 3
+"""Fewer numbers could add up to another by chance."""
 _SAMPLE_CELLS = 30_000
 _NUMBER = re.compile(r"(?i)(?:n ?= ?|[<>=≤≥$£€]+ ?)?[-+−]?[\d.,' \xa0]*\d(?:e[+-]?\d+)? ?[%+]?")
 _DATE = re.compile(
@@ -84,6 +86,14 @@ class ColumnShapes:
         self.shapes = [_usual_shape(cells) for cells in self._cells]
         self._seen = Counter((at, _pattern(cell)) for row in self._distinct for at, cell in enumerate(row))
 
+    @cached_property
+    def _is_categorical(self) -> list[bool]:
+        """For each column, whether most of its cells hold something that another does too."""
+        return [
+            2 * sum(self._seen[at, _pattern(cell)] > 1 for cell in cells if cell) > len(cells)
+            for at, cells in enumerate(self._cells)
+        ]
+
     def is_wide(self, row: Row) -> bool:
         return 2 * len(filled(row)) > self._usual_size
 
@@ -92,8 +102,19 @@ class ColumnShapes:
         shapes = [shape for shape in map(shape_of, self.cells(at)) if shape is not Shape.NOTHING]
         return 10 * shapes.count(Shape.WORDS) < len(shapes) > len(self.rows) / 2
 
-    def is_always_filled(self, at: int) -> bool:
-        return bool(self._records) and all(shape_of(row[at]) is not Shape.NOTHING for row in self._records)
+    @cached_property
+    def always_filled(self) -> list[int]:
+        columns = enumerate(zip(*self._records, strict=False))
+        return [at for at, cells in columns if Shape.NOTHING not in map(shape_of, cells)]
+
+    def is_outweighed_by(self, row: Row) -> bool:
+        """Whether most of a row's numbers are at least the sums of their columns, as no patient's are."""
+        verdicts = []
+        for at, cell in enumerate(row):
+            if own := _numbers([cell]):
+                parts = [each for each in _numbers(self.cells(at)) if each > 0]
+                verdicts.append(len(parts) >= FEWEST_ADDED and own[0] >= 0.999 * sum(parts))
+        return 2 * sum(verdicts) > len(verdicts)
 
     def cells(self, at: int) -> list[str]:
         return self._cells[at] if at < len(self._cells) else [""]
@@ -101,6 +122,7 @@ class ColumnShapes:
     def likeness(self, row: Row) -> Likeness:
         fits = clashes = 0
         own = row in self._distinct
+        has_figure = any(shape_of(cell) in FIGURES for cell in row)
         for at, (cell, usual) in enumerate(zip(row, self.shapes, strict=False)):
             shape = shape_of(cell)
             if shape is Shape.NOTHING:
@@ -111,6 +133,8 @@ class ColumnShapes:
                 clashes += shape is not Shape.CODE or cell[0].isalpha()
             elif usual is Shape.CODE:
                 clashes += shape is Shape.WORDS
+            elif not has_figure:
+                clashes += self._is_categorical[at]
         return Likeness(fits, clashes)
 
     def is_like_data(self, row: Row) -> bool:
@@ -123,6 +147,10 @@ class ColumnShapes:
         words = {cell for cell in over_figures if shape_of(cell) is not Shape.NOTHING}
         has_figure = any(shape_of(cell) in FIGURES for cell in row)
         return not has_figure and len(words) > max(self.likeness(row).fits, 1)
+
+
+def _numbers(cells: Sequence[str]) -> list[float]:
+    return [float(cell.replace(",", ".")) for cell in cells if re.fullmatch(r"\d+(?:[.,]\d+)?", cell)]
 
 
 def _usual_shape(cells: Sequence[str]) -> Shape:

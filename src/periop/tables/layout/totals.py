@@ -20,8 +20,9 @@ _SUM = (
 )
 _SPREAD = r"st(?:andar)?d?\.? ?dev(?:iation|\.)?|iqr"  # not a bare SD, which is someone's initials
 _AVERAGE = rf"(?:average|mean|median)(?: ?\((?:sd|range|{_SPREAD})\))?"
+_COUNT = "count|patients|cases|deaths|mortality(?: rate)?"
 
-SUMMARY = rf"(?:{_SUM}|{_AVERAGE}|{_SPREAD}|count|min|max|minimum|maximum) ?[:*]?"
+SUMMARY = rf"(?:{_SUM}|{_AVERAGE}|{_SPREAD}|{_COUNT}|min|max|minimum|maximum) ?[:*]?"
 NOTE = (
     r"\(?\d+ (?:row|record)(?:s|\(s\))?(?: \w+)?\)?\.?|page \d+(?: of \d+)?|end of (?:report|file|data)"
     r"|(?:source|notes?|key|completion time) ?:.*|total(?: \w+)? ?: ?\d.*|(?:printed|exported|generated)[ :].*"
