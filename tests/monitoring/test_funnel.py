@@ -1,6 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
+import xlsxwriter
 from checks import codes, refused
 
 from periop.errors import TableError
@@ -188,3 +189,20 @@ def test_counts_pasted_twice_are_refused(csv):
     with refused("cohort.duplicate_rows"):
         plot(table)
     assert plot(table, duplicates="drop").n == 772
+
+
+@pytest.mark.parametrize("merged", [0, 2])
+def test_a_merged_name_holds_for_its_rows_and_a_merged_count_is_refused(tmp_path, merged):
+    rows = [HEADER.split(","), ["North", 101, 7], ["North", 109, 9], ["South", 104, 1], ["East", 108, 2]]
+    with xlsxwriter.Workbook(tmp_path / "merged.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.merge_range(1, merged, 2, merged, "")
+        for row, cells in enumerate(rows):
+            for column, cell in enumerate(cells):
+                if (row, column) != (2, merged):
+                    sheet.write(row, column, cell)
+    if merged:
+        with refused("funnel.merged_count", column="deaths"):
+            plot(tmp_path / "merged.xlsx")
+    else:
+        assert counts(plot(tmp_path / "merged.xlsx"))["North"] == (210, 16)

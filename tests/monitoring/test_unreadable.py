@@ -169,6 +169,7 @@ def test_an_unreadable_stay_is_not_the_mean_stay(csv, cell):
 def test_an_unreadable_risk_is_undecided(csv):
     (found,) = beds(csv("day,risk,stay", "0,.1,2", "0,#REF!,2")).thresholds
     assert (found.admissions, found.undecided, found.beds_with_undecided) == (1, 1, 2)
+    assert found.share.high == 1
 
 
 def test_many_undated_admissions_are_refused(csv):

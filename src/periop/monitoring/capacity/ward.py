@@ -1,6 +1,6 @@
 """The admissions and beds that one threshold would need, from each patient's day and stay."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -17,7 +17,7 @@ class Demand:
     threshold: float
     admissions: int
     share: Estimate
-    """Of all operations."""
+    """Of all operations. Its interval reaches up to hold the undecided."""
     admissions_per_day: Estimate
     admissions_covering: Estimate
     """The number of admissions that is not exceeded on ``CapacityPlan.coverage`` of days."""
@@ -65,10 +65,11 @@ class Ward:
         during = self.day >= 0
         daily = np.bincount(self.day[sure & during], minlength=self.days)
         beds = None if self.stay is None else self.beds(sure)
+        share, most = (proportion(int((each & during).sum()), int(during.sum())) for each in (sure, possible))
         return Demand(
             threshold=threshold,
             admissions=int(daily.sum()),
-            share=proportion(int(daily.sum()), int(during.sum())),
+            share=replace(share, high=most.high),
             admissions_per_day=daily_mean(daily),
             admissions_covering=daily_cover(daily, coverage),
             most_admissions=int(daily.max()),
