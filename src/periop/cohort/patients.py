@@ -12,6 +12,7 @@ _STAND_IN = (
     r"^(?:(?:0-?){8,}|(?:9-?){8,}|1{10}|0?123456789|1234567890|x{3,}|[*#?.-]*"
     r"|none|nil|tbc|tba|anon|anonymous|redacted|withheld|pending|#[a-z/0]+[!?])$"
 )
+_UNTIDY = rf"(?i)[^a-z\d_/-]|^\d{{3}}-|{_STAND_IN}"
 
 
 def patient_key(written: pl.Expr) -> pl.Expr:
@@ -34,6 +35,8 @@ def read_patients(data: LoadedTable, name: str) -> Categories:
     """Each row's patient, or -1 where the identifier is missing or a stand-in."""
     found = data.identifiers(name)
     labels = pl.Series("id", found.labels, dtype=pl.String)
+    if not labels.str.contains(_UNTIDY).any():
+        return found
     ranks = labels.to_frame().select(patient_key(pl.col("id")).rank("dense")).to_series()
     merged = ranks.fill_null(0).to_numpy().astype(np.intp) - 1
     patients, first = np.unique(merged, return_index=True)

@@ -169,7 +169,7 @@ def monitor(
         if unit and units and unit not in identity and not as_given:
             histories.require_own_numbers(units.codes, unit)
         warnings += histories.cautions(units.codes if units else None, cohort.included)
-    elif word in (None, "death") and not as_given:
+    elif word in (None, "death") and not as_given and options.get("duplicates") != "keep":
         _refuse_dying_twice(data, outcomes.event & cohort.included & (histories.first >= 0), subject.event)
     return monitor_operations(
         operations,
