@@ -136,7 +136,7 @@ class _Order:
             yield replace(table, name=str(self.folder / file), grid=grid, mapping=self.mapping), in_path
 
 
-class _Part(NamedTuple):
+class _ScoredFile(NamedTuple):
     name: str
     written: str
     coverage: list[Coverage]
@@ -149,7 +149,9 @@ class _Part(NamedTuple):
     """The columns that have decimal commas, and those in which a number with two readings was given a point."""
 
 
-def _score_file(order: _Order, scratch: Path, task: tuple[Path, tuple[int, int] | None]) -> _Part | None:
+def _score_file(
+    order: _Order, scratch: Path, task: tuple[Path, tuple[int, int] | None]
+) -> _ScoredFile | None:
     """None for a file with no rows. Each attempt writes under a name of its own, so a repeat does no harm."""
     file, stamp = task
     if stamp:
@@ -183,7 +185,9 @@ def _score_file(order: _Order, scratch: Path, task: tuple[Path, tuple[int, int] 
         if unlisted:
             remarks["operations"] = unlisted[0]
         reading, tallies = reading_of(table), run.scorer.tallies()
-        return _Part(table.name, written, run.coverage, reading, run.first_notes, tallies, remarks, marks)
+        return _ScoredFile(
+            table.name, written, run.coverage, reading, run.first_notes, tallies, remarks, marks
+        )
 
 
 def _numbers_as_text(batch: pl.DataFrame, tallies: Sequence[ColumnTally]) -> list[pl.Series]:
@@ -192,7 +196,7 @@ def _numbers_as_text(batch: pl.DataFrame, tallies: Sequence[ColumnTally]) -> lis
     return [cells.cast(pl.String) for cells in numbers if not cells.dtype.is_numeric()]
 
 
-def _check_marks(parts: Sequence[_Part]) -> None:
+def _check_marks(parts: Sequence[_ScoredFile]) -> None:
     """On its own, a file's 1.200 is about one. Beside a file with 12,5 it may well be twelve hundred."""
     first: dict[tuple[str, DecimalMark], str] = {}
     for part in parts:
@@ -242,7 +246,7 @@ def _reading(folder: Path, files: Sequence[TableReading]) -> TableReading:
     return replace(files[0], file=folder.resolve().name, file_rows=rows, data_rows=rows, assumed=assumed)
 
 
-def _complaints(folder: Path, parts: Sequence[_Part]) -> list[Message]:
+def _complaints(folder: Path, parts: Sequence[_ScoredFile]) -> list[Message]:
     """Each said once. A wrong unit is refused even if it is spread over files that are too short to show it."""
     tallies: dict[object, list[ColumnTally]] = defaultdict(list)
     remarks: dict[str, list[Message]] = defaultdict(list)

@@ -57,14 +57,14 @@ def _beside(table: Path, ending: str) -> Path:
 def _score(
     table: Path, order: Order, targets: Sequence[Target], brief: Brief, options: TableOptions
 ) -> Product:
-    from periop.reports.scoring import coverage_sentence
+    from periop.reports.scoring import coverage_sentence, reading_lines
     from periop.scoring.score import score_to_file
 
     out = _beside(table, "scored.xlsx" if order.as_workbook else "scored.csv")
     procedures = brief.procedures if any(choice.listed for choice in order.inputs.values()) else None
     coverage = score_to_file(table, targets, out, procedures=procedures, **options)
     scale = "Risks are probabilities: 0.03 is 3%."
-    return Product(out, [*map(coverage_sentence, coverage), scale])
+    return Product(out, [*map(coverage_sentence, coverage), scale, *reading_lines(coverage[0])])
 
 
 def _validate(table: Path, order: Order, targets: Sequence[Target], options: TableOptions) -> Product:

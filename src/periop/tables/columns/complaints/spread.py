@@ -21,7 +21,7 @@ _FEWEST_OTHERS = 5
 
 
 @dataclass
-class Spread:
+class ColumnSpread:
     low: float = math.inf
     high: float = -math.inf
     """The ends of the values that are not among the `CODES`."""
@@ -52,7 +52,7 @@ class Spread:
             )
 
     @classmethod
-    def over(cls, parts: Sequence["Spread"]) -> "Spread":
+    def over(cls, parts: Sequence["ColumnSpread"]) -> "ColumnSpread":
         whole = cls(min(part.low for part in parts), max(part.high for part in parts))
         for part in parts:
             whole.beyond.update(part.beyond)

@@ -9,7 +9,7 @@ import numpy as np
 from periop.errors import TableError, counted, listed
 from periop.messages import Message, Setting
 from periop.tables.columns.complaints.advice import mapping_advice, unit_advice
-from periop.tables.columns.complaints.spread import Spread
+from periop.tables.columns.complaints.spread import ColumnSpread
 from periop.tables.columns.sources import Source
 from periop.vocabulary.inputs import NumberInput
 from periop.vocabulary.medians import likelier_units
@@ -34,7 +34,7 @@ class ColumnTally:
     first_problem: str = ""
     fix: Message | None = None
     """For the first problem, if a list of the spellings is not it."""
-    spread: Spread = field(default_factory=Spread)
+    spread: ColumnSpread = field(default_factory=ColumnSpread)
 
     @classmethod
     def over(cls, table: str, files: Sequence["ColumnTally"]) -> "ColumnTally":
@@ -47,7 +47,7 @@ class ColumnTally:
             unread=sum(each.unread for each in files),
             spellings=sum((each.spellings for each in files), Counter()),
             first_place=f"{first.table}, {first.first_place}",
-            spread=Spread.over([each.spread for each in files]),
+            spread=ColumnSpread.over([each.spread for each in files]),
         )
 
     @property
