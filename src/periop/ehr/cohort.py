@@ -9,15 +9,19 @@ import polars as pl
 
 from periop.ehr.columns import DATE, PATIENT, RETROSPECTIVE, STAY, SYNTHETIC
 from periop.ehr.features.outcomes import outcomes_of
-from periop.ehr.features.predictors import cases_of, predictors_of
+from periop.ehr.features.predictors import cases_of, known_before
 from periop.ehr.features.selection import index_operations
 from periop.ehr.records import Records
 from periop.ehr.settings import Settings
 from periop.ehr.sources.archive import Archive, Share
-from periop.ehr.sources.cleaning import Cleaner, Quality
-from periop.errors import counted
+from periop.ehr.sources.cleaning import Cleaner
+from periop.ehr.sources.quality import Quality
+from periop.errors import TableError, counted
+from periop.messages import Setting
 from periop.parallel.cluster import Cluster
 from periop.parallel.tasks import in_parallel
+
+_FEWEST_TO_TELL = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +31,8 @@ class Assembled:
     cohort: pl.DataFrame
     stays: Counter[str]
     procedures: Counter[str]
+    long_stays: int = 0
+    on_last_day: int = 0
 
 
 def assemble(parts: Iterable[Records], settings: Settings, *, synthetic: bool = False) -> Assembled:
@@ -45,6 +51,7 @@ def assemble_archive(
     for part, unlinked in in_parallel(partial(_from_share, settings), shares, cluster or 1):
         parts.append(part)
         archive.cleaner.quality.left_out.update(unlinked.left_out)
+        archive.cleaner.quality.unread.update(unlinked.unread)
         archive.progress(f"Building the cohort: {len(parts)} of {counted(len(shares), 'part')} done")
     return _joined(parts, settings, synthetic)
 
@@ -57,19 +64,36 @@ def _from_share(settings: Settings, share: Share) -> tuple[Assembled, Quality]:
 def _assembled(records: Records, settings: Settings) -> Assembled:
     selection = index_operations(records, settings)
     cases = cases_of(records, selection.operations)
-    known = predictors_of(cases, records, settings)
-    rows = known.hstack(outcomes_of(cases, known, records, settings))
-    return Assembled(rows, Counter(selection.stays), Counter(selection.procedures))
+    known = known_before(cases, records, settings)
+    rows = known.predictors.hstack(outcomes_of(cases, known, records, settings))
+    return Assembled(
+        rows,
+        Counter(selection.stays),
+        Counter(selection.procedures),
+        selection.long_stays,
+        selection.on_last_day,
+    )
 
 
 def _joined(parts: Iterable[Assembled], settings: Settings, synthetic: bool) -> Assembled:
-    frames = []
+    frames, long_stays, on_last_day = [], 0, 0
     stays: Counter[str] = Counter()
     procedures: Counter[str] = Counter()
     for part in parts:
         frames.append(part.cohort)
         stays.update(part.stays)
         procedures.update(part.procedures)
+        long_stays, on_last_day = long_stays + part.long_stays, on_last_day + part.on_last_day
+    if 2 * on_last_day > long_stays >= _FEWEST_TO_TELL and not settings.trust_operation_dates:
+        raise TableError(
+            "records.dated_at_discharge",
+            "In {on_last_day:,} of {stays:,} stays of over two days, the first operation is dated on the day of "
+            "discharge. That is usually the date of billing, and the whole stay would seem to precede surgery.",
+            "Export the operations with their own dates, or if these are right go on with {override}.",
+            on_last_day=on_last_day,
+            stays=long_stays,
+            override=Setting("trust_operation_dates", True),
+        )
     marks = {RETROSPECTIVE: settings.retrospective, SYNTHETIC: synthetic}
     cohort = pl.concat(frames).with_columns(
         pl.lit("yes" if mark else "no").alias(name) for name, mark in marks.items()

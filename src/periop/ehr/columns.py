@@ -3,8 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from periop.vocabulary.unknowns import UNKNOWN_PREDICTORS
+
 PATIENT, STAY, DATE = "patient_id", "stay_id", "date"
 RETROSPECTIVE, SYNTHETIC = "retrospective", "synthetic"
+UNKNOWN = UNKNOWN_PREDICTORS
 DAYS_TO_DEATH, FOLLOW_UP_DAYS = "days_to_death", "follow_up_days"
 
 COMPLICATIONS = {

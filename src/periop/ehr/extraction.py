@@ -6,22 +6,19 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from periop.ehr.columns import OUTCOMES, roles
-from periop.ehr.features.predictors import LAB_SUMMARIES
+from periop.cohort.ledger import Exclusion
+from periop.ehr.columns import OUTCOMES, UNKNOWN, roles
+from periop.ehr.features.results import LAB_SUMMARIES
 from periop.ehr.records import SCHEMAS
-from periop.ehr.sources.cleaning import Quality
+from periop.ehr.sources.cleaning import NOBODYS
+from periop.ehr.sources.quality import Quality
 from periop.ehr.terminology.lab_tests import LabTest
 from periop.results import NOT_IN_JSON, Result
 from periop.stats.estimate import Estimate
 from periop.stats.proportions import proportion
 
-_MOST_SPELLINGS = 8
-
-
-@dataclass(frozen=True)
-class Exclusion:
-    reason: str
-    n: int
+_MOST_SPELLINGS, _LONGEST_SPELLING = 8, 120
+_FIELD_NAMES = {"test": "laboratory test"}
 
 
 @dataclass(frozen=True)
@@ -51,9 +48,14 @@ class UnusedRows:
 
 @dataclass(frozen=True)
 class TableQuality:
+    """``unread`` rows cast doubt on a patient. The rest were ``understood``, whether or not they were of use."""
+
     table: str
     read: int
     left_out: tuple[UnusedRows, ...]
+    unread: int
+    understood: float | None
+    """As a share of the rows that were read."""
 
     @property
     def used(self) -> int:
@@ -90,6 +92,8 @@ class Extraction(Result):
     flags: dict[str, Prevalence]
     tables: tuple[TableQuality, ...]
     unrecognised: dict[str, dict[str, int]]
+    unknown_predictors: dict[str, int]
+    """The operations for which each predictor, or any of a family such as ``drug_*``, is unknown."""
     retrospective: bool
     rules: tuple[str, ...]
 
@@ -135,6 +139,8 @@ def table_quality(quality: Quality, procedures: Mapping[str, int]) -> tuple[Tabl
     left_out = quality.left_out + Counter(
         {("operations", reason): count for reason, count in procedures.items()}
     )
+    # Nobody knows whose these are, so they cast doubt on nobody, but nor were they understood.
+    lost = {table: sum(left_out[table, reason] for reason in NOBODYS) for table in (*SCHEMAS, *quality.read)}
     ranked = sorted(left_out.items(), key=lambda item: (-item[1], item[0]))
     return tuple(
         TableQuality(
@@ -145,13 +151,23 @@ def table_quality(quality: Quality, procedures: Mapping[str, int]) -> tuple[Tabl
                 for key, count in ranked
                 if key[0] == table
             ),
+            quality.unread[table],
+            1 - (quality.unread[table] + lost[table]) / quality.read[table] if quality.read[table] else None,
         )
         for table in dict.fromkeys([*SCHEMAS, *+quality.read])
     )
 
 
 def commonest_unrecognised(quality: Quality) -> dict[str, dict[str, int]]:
-    return {
-        name: dict(sorted(counts.items(), key=lambda item: (-item[1], item[0]))[:_MOST_SPELLINGS])
-        for name, counts in sorted(quality.unrecognised.items())
-    }
+    fields: dict[str, Counter[str]] = {}
+    for (name, coding), rows in sorted(quality.not_understood.items()):
+        text = " ".join(filter(None, coding))[:_LONGEST_SPELLING]
+        fields.setdefault(_FIELD_NAMES.get(name, name), Counter())[text] += rows
+    return {name: dict(counts.most_common(_MOST_SPELLINGS)) for name, counts in fields.items()}
+
+
+def unknown_predictors(cohort: pl.DataFrame) -> dict[str, int]:
+    counts: Counter[str] = Counter()
+    for text, rows in cohort[UNKNOWN].drop_nulls().value_counts().sort(UNKNOWN).iter_rows():
+        counts.update(dict.fromkeys(text.split(), rows))
+    return dict(counts.most_common())

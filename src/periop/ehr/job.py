@@ -1,17 +1,18 @@
 """``extract``: from a hospital's records to one row for each index operation."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
 
 from pydantic import Field, ValidationError
 
+from periop.cohort.ledger import Exclusion
 from periop.ehr import account, extraction
 from periop.ehr.cohort import Assembled, assemble_archive
 from periop.ehr.columns import PATIENT, roles
-from periop.ehr.extraction import Exclusion, Extraction
+from periop.ehr.extraction import Extraction
 from periop.ehr.neighbourhoods import read_neighbourhoods
 from periop.ehr.settings import Settings
 from periop.ehr.sources import mimic, omop, own
@@ -19,9 +20,11 @@ from periop.ehr.sources.archive import Archive, Progress
 from periop.ehr.sources.cleaning import Cleaner
 from periop.ehr.sources.fhir import files as fhir
 from periop.ehr.sources.folder import Folder, files_in, unpacked
+from periop.ehr.sources.keys import Keys
 from periop.ehr.sources.times import Clock
 from periop.ehr.terminology.lookups import load_lookups
 from periop.errors import InputError, TableError, listed
+from periop.messages import Message, Setting
 from periop.options import check_keywords
 from periop.parallel.cluster import Cluster, ClusterSource
 from periop.tables.options import DateOrder, TableOptions
@@ -40,6 +43,8 @@ class ExtractOptions(TypedDict, total=False):
     """See ``extract``."""
 
     tables: FilePath | None
+    snomed_maps: Sequence[FilePath] | None
+    vocabulary: FilePath | None
     deaths: FilePath | None
     deaths_until: date | str | None
     follow_up_days: int | None
@@ -50,6 +55,10 @@ class ExtractOptions(TypedDict, total=False):
     once_per_patient: bool | None
     retrospective: bool | None
     count_new_codes: bool | None
+    all_tests: bool | None
+    allow_unmatched: bool | None
+    trust_codes: bool | None
+    trust_operation_dates: bool | None
     synthetic: bool | None
     time_zone: str | None
     encoding: str | None
@@ -59,6 +68,8 @@ class ExtractOptions(TypedDict, total=False):
 
 class _Options(Schema):
     tables: Path | None = None
+    snomed_maps: tuple[Path, ...] = ()
+    vocabulary: Path | None = None
     deaths: Path | None = None
     deaths_until: date | None = None
     follow_up_days: int | None = Field(None, ge=0, le=36_500)
@@ -69,11 +80,27 @@ class _Options(Schema):
     once_per_patient: bool = False
     retrospective: bool = False
     count_new_codes: bool = False
+    all_tests: bool = False
+    allow_unmatched: bool = False
+    trust_codes: bool = False
+    trust_operation_dates: bool = False
     synthetic: bool = False
     time_zone: str | None = None
     encoding: str | None = None
     decimal: DecimalMark | None = None
     date_order: DateOrder | None = None
+
+
+@dataclass(frozen=True)
+class _Source:
+    """A source once it has been read."""
+
+    format: Format
+    archive: Archive
+    settings: Settings
+    synthetic: bool
+    inputs: tuple[Path, ...]
+    doubts: tuple[Message, ...]
 
 
 def extract(
@@ -93,39 +120,69 @@ def extract(
     source's ``extract.toml``, if it has one. A source in which no stay qualifies is an error that says why.
     ``cluster``, a Dask scheduler's address or a client, is sent the records to build the cohort, a share of the
     patients at a time.
+
+    A test that the source never holds is unknown, unless ``all_tests`` says that it would be there had it been done.
+    ``allow_unmatched``, ``trust_codes`` and ``trust_operation_dates`` go on past keys that seem broken, ICD-9 codes
+    that seem to have lost their zeros, and operations that seem to be dated at discharge.
     """
-    source = Path(source)
     reached = None if cluster is None else Cluster.reached(cluster)
+    read = _read_all(Path(source), format, options, out, progress)
+    assembled = assemble_archive(read.archive, read.settings, synthetic=read.synthetic, cluster=reached)
+    result = _result(
+        assembled,
+        read.archive,
+        read.settings,
+        source=str(source),
+        format=read.format,
+        synthetic=read.synthetic,
+        inputs=read.inputs,
+    )
+    if read.format == "periop":  # the other forms have many columns that we do not need
+        result = replace(result, warnings=(*result.warnings, *read.doubts))
+    if out is not None:
+        write_table(result.cohort, out, read.inputs)
+    return result
+
+
+def read_source(
+    source: FilePath,
+    format: Format | None = None,
+    *,
+    progress: Progress | None = None,
+    **options: Unpack[ExtractOptions],
+) -> Cleaner:
+    """The ``quality`` of a source's rows and codes, without building a cohort or judging its keys."""
+    lenient = options | ExtractOptions(allow_unmatched=True, trust_codes=True)
+    return _read_all(Path(source), format, lenient, None, progress).archive.cleaner
+
+
+def _read_all(
+    source: Path,
+    format: Format | None,
+    options: ExtractOptions,
+    out: FilePath | None,
+    progress: Progress | None,
+) -> _Source:
     with unpacked(source) as root:
         chosen = _options(root, {name: value for name, value in options.items() if value is not None})
         reading = TableOptions(encoding=chosen.encoding, decimal=chosen.decimal, date_order=chosen.date_order)
         folder = Folder(str(source), root, files_in(root), Clock(chosen.time_zone), reading)
         format = _format_of(folder, format)
         settings = _settings(chosen, format)
-        inputs = [source, *chosen.zip_tables, *settings.lookups.replaced, *filter(None, [chosen.deaths])]
+        inputs = [source, *chosen.zip_tables, *settings.lookups.files, *filter(None, [chosen.deaths])]
         if out is not None:
             check_table(out, inputs)
-        archive = Archive(Cleaner(settings.lookups), progress)
-        synthetic = _read(folder, archive, format) or chosen.synthetic
+        archive = Archive(Cleaner(settings.lookups), progress, Keys())
+        synthetic = _read(folder, archive, format, trust_codes=chosen.trust_codes) or chosen.synthetic
         if chosen.deaths:
             own.read_register(folder, archive, chosen.deaths)
-        folder.clock.check()
-        inputs += folder.used
-    assembled = assemble_archive(archive, settings, synthetic=synthetic, cluster=reached)
-    result = _result(
-        assembled,
-        archive,
-        settings,
-        source=str(source),
-        format=format,
-        synthetic=synthetic,
-        inputs=tuple(inputs),
+    folder.clock.check()
+    archive.check_keys(allow_unmatched=chosen.allow_unmatched)
+    if chosen.all_tests:
+        archive.assume_all_tests()
+    return _Source(
+        format, archive, settings, synthetic, (*inputs, *folder.used), tuple(dict.fromkeys(folder.doubts))
     )
-    if format == "periop":  # the other forms have many columns that we do not need
-        result = replace(result, warnings=(*result.warnings, *dict.fromkeys(folder.doubts)))
-    if out is not None:
-        write_table(result.cohort, out, inputs)
-    return result
 
 
 def _options(source: Path, given: dict[str, Any]) -> _Options:
@@ -135,10 +192,14 @@ def _options(source: Path, given: dict[str, Any]) -> _Options:
         try:
             found = _Options.model_validate(read_toml(path, TableError))
         except ValidationError as error:
-            raise TableError(f"{path}: {faults_in(error)}.") from error
+            raise TableError(
+                "records.bad_options", "{file}: {faults}.", file=path, faults=faults_in(error)
+            ) from error
         saved = found.model_dump(exclude_unset=True)
-        saved |= {name: source / saved[name] for name in ("tables", "deaths") if name in saved}
-        saved["zip_tables"] = [source / table for table in found.zip_tables]
+        saved |= {name: source / saved[name] for name in ("tables", "vocabulary", "deaths") if name in saved}
+        saved |= {
+            name: [source / each for each in getattr(found, name)] for name in ("zip_tables", "snomed_maps")
+        }
     try:
         chosen = _Options.model_validate(saved | given)
     except ValidationError as error:
@@ -150,11 +211,19 @@ def _options(source: Path, given: dict[str, Any]) -> _Options:
             else fault["msg"].removeprefix("Input should be ")
         )
         raise InputError(
-            f'--{name.replace("_", "-")} is "{fault["input"]}", and must be {allowed}.', field=name
+            "records.bad_option",
+            '{setting} is "{value}", and must be {allowed}.',
+            setting=Setting(name),
+            value=str(fault["input"]),
+            allowed=allowed,
+            field=name,
         ) from error
     if chosen.deaths and chosen.deaths_until is None and chosen.follow_up_days is None:
         raise InputError(
-            "Say how far the register is complete, as in --deaths-until 2024-12-31.", field="deaths_until"
+            "records.register_without_end",
+            "Say how far the register is complete, as in {setting}.",
+            setting=Setting("deaths_until", "2024-12-31"),
+            field="deaths_until",
         )
     return chosen
 
@@ -162,13 +231,15 @@ def _options(source: Path, given: dict[str, Any]) -> _Options:
 def _settings(chosen: _Options, format: Format) -> Settings:
     follow_up = chosen.follow_up_days
     return Settings(
-        lookups=load_lookups(chosen.tables),
+        lookups=load_lookups(chosen.tables, snomed_maps=chosen.snomed_maps, vocabulary=chosen.vocabulary),
         neighbourhoods=read_neighbourhoods(chosen.zip_tables, chosen.hospital_zip),
         min_stay_hours=chosen.min_stay,
         result_delay_hours=chosen.result_delay,
         once_per_patient=chosen.once_per_patient,
         retrospective=chosen.retrospective,
         count_new_codes=chosen.count_new_codes,
+        trust_operation_dates=chosen.trust_operation_dates,
+        has_register=chosen.deaths is not None,
         deaths_until=chosen.deaths_until,
         follow_up_days=mimic.FOLLOW_UP_DAYS if follow_up is None and format == "mimic" else follow_up,
     )
@@ -177,25 +248,43 @@ def _settings(chosen: _Options, format: Format) -> Settings:
 def _format_of(folder: Folder, named: Format | None) -> Format:
     if named is not None:
         if named not in (*_TELLING_TABLES, "fhir"):
-            raise InputError(f'"{named}" is not one of periop, mimic, omop and fhir.', field="format")
+            raise InputError(
+                "records.unknown_format",
+                '"{value}" is not one of periop, mimic, omop and fhir.',
+                value=named,
+                field="format",
+            )
         return named
     fitting = [name for name, table in _TELLING_TABLES.items() if folder.find(table)]
     fitting += ["fhir"] if fhir.fhir_files(folder.files) else []
     if len(fitting) == 1:
         return fitting[0]
     if fitting:
-        raise TableError(f"{folder.name} could be any of {listed(fitting)}. Say which with --format.")
+        raise TableError(
+            "records.ambiguous_format",
+            "{source} could be any of {formats}.",
+            "Say which with {setting}.",
+            source=folder.name,
+            formats=listed(fitting),
+            setting=Setting("format"),
+        )
     raise TableError(
-        f"{folder.name} does not look like hospital records. A source is a folder with stays.csv (periop), "
-        "admissions.csv (mimic), visit_occurrence.csv (omop) or .ndjson files (fhir), and the tables that go with it."
+        "records.not_records",
+        "{source} does not look like hospital records.",
+        "A source is a folder with stays.csv (periop), "
+        "admissions.csv (mimic), visit_occurrence.csv (omop) or .ndjson files (fhir), and the tables that go with it.",
+        source=folder.name,
     )
 
 
-def _read(folder: Folder, archive: Archive, format: Format) -> bool:
+def _read(folder: Folder, archive: Archive, format: Format, *, trust_codes: bool) -> bool:
     """Returns whether the source says that its patients are made up."""
     if format == "fhir":
         return fhir.read(folder, archive)
-    {"periop": own.read, "mimic": mimic.read, "omop": omop.read}[format](folder, archive)
+    if format == "periop":
+        own.read(folder, archive, trust_codes=trust_codes)
+    else:
+        {"mimic": mimic.read, "omop": omop.read}[format](folder, archive)
     return format == "omop" and omop.is_synthetic(folder)
 
 
@@ -221,8 +310,9 @@ def _result(assembled: Assembled, archive: Archive, settings: Settings, **origin
         flags=extraction.prevalences(cohort, extraction.flag_columns(cohort)),
         tables=tables,
         unrecognised=unrecognised,
+        unknown_predictors=extraction.unknown_predictors(cohort),
         retrospective=settings.retrospective,
         rules=tuple(account.rules(settings)),
-        warnings=tuple(account.warnings(cohort, tables, because, settings)),
+        warnings=tuple(account.warnings(cohort, tables, because, settings, archive.unread_for_everybody)),
         **origin,
     )

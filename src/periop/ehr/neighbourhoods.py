@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from periop.errors import InputError, TableError
+from periop.messages import Setting
 from periop.tables.columns.distinct import per_value
 from periop.tables.columns.inputs import InputReader
 from periop.tables.columns.mapping import Entry
@@ -23,6 +24,7 @@ _COORDINATES = {
     "latitude": ("latitude", "lat", "intptlat"),
     "longitude": ("longitude", "lon", "lng", "long", "intptlong"),
 }
+_OPTIONS = {"hospital": Setting("hospital_zip"), "tables": Setting("zip_tables")}
 _EARTH_RADIUS_KM = 6371.0088
 _NO_ESTIMATE = tuple(f"-{digit * 9}" for digit in "235689")  # as the US Census Bureau writes it
 
@@ -44,9 +46,7 @@ def read_neighbourhoods(
     """``zip``, a ``neighbourhood_`` column for each column of numbers and, given the hospital's, ``distance_km``."""
     if not tables:
         if hospital_zip:
-            raise InputError(
-                "--hospital-zip needs a --zip-table with latitude and longitude.", field="hospital_zip"
-            )
+            raise _no_coordinates()
         return None
     figures = reduce(
         lambda left, right: left.join(
@@ -57,6 +57,15 @@ def read_neighbourhoods(
     if hospital_zip:
         figures = figures.with_columns(distance_km=_distance(figures, hospital_zip))
     return figures.drop(*_COORDINATES, strict=False)
+
+
+def _no_coordinates() -> InputError:
+    return InputError(
+        "zips.no_coordinates",
+        "{hospital} needs a {tables} with latitude and longitude.",
+        field="hospital_zip",
+        **_OPTIONS,
+    )
 
 
 def _read(source: TableSource) -> pl.DataFrame:
@@ -74,7 +83,13 @@ def _read(source: TableSource) -> pl.DataFrame:
                 figures[name] = numbers
         found = pl.DataFrame(figures).drop_nulls("zip").unique(maintain_order=True)
         if (repeated := found["zip"].filter(found["zip"].is_duplicated())).len():
-            raise TableError(f"{table.name} has different rows for the ZIP code {repeated[0]}. Keep one.")
+            raise TableError(
+                "zips.repeated",
+                "{table} has different rows for the ZIP code {zip}.",
+                "Keep one.",
+                table=table.name,
+                zip=repeated[0],
+            )
     return found
 
 
@@ -95,7 +110,10 @@ def _figures(table: Table, rows: pl.DataFrame, column: str, *, required: bool) -
             return None  # such as dates
         first = int(np.argmax(strange))
         raise TableError(
-            f'{table.place(column, rows, first)}: "{texts[first]}" is not a plain number such as 1250.5.'
+            "zips.not_a_number",
+            '{place}: "{value}" is not a plain number such as 1250.5.',
+            place=table.place(column, rows, first),
+            value=texts[first],
         )
     return pl.Series(np.where(answers.missing, np.nan, answers.low), nan_to_null=True)
 
@@ -103,14 +121,17 @@ def _figures(table: Table, rows: pl.DataFrame, column: str, *, required: bool) -
 def _distance(figures: pl.DataFrame, hospital_zip: str) -> pl.Expr:
     """The great-circle distance, by the haversine formula."""
     if not set(_COORDINATES) <= set(figures.columns):
-        raise InputError(
-            "--hospital-zip needs the ZIP table to have latitude and longitude.", field="hospital_zip"
-        )
+        raise _no_coordinates()
     hospital = (
         figures.filter(pl.col("zip") == pl.lit(zip_key(hospital_zip))).select(*_COORDINATES).drop_nulls()
     )
     if hospital.is_empty():
-        raise InputError(f'The ZIP table has no coordinates for "{hospital_zip}".', field="hospital_zip")
+        raise InputError(
+            "zips.unknown_hospital",
+            'The ZIP table has no coordinates for "{zip}".',
+            zip=hospital_zip,
+            field="hospital_zip",
+        )
     north, east = (pl.col(name).radians() for name in _COORDINATES)
     own_north, own_east = (pl.lit(degrees).radians() for degrees in hospital.row(0))
     haversine = ((north - own_north) / 2).sin() ** 2 + north.cos() * own_north.cos() * (

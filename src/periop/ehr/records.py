@@ -3,13 +3,17 @@
 Times are on the hospital's clock. A time of exactly midnight stands for a date whose time is not known.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from datetime import timedelta
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
+from datetime import datetime, timedelta
 
 import polars as pl
 
 TIME = pl.Datetime("us")
+ANY_TIME = datetime(1000, 1, 1)
+"""Stands for text that is not a time, which is not the same as no time."""
+NOT_AN_OPERATION = "a procedure that is not an operation"
+UNKNOWN_WARD = "the type of ward is not understood"
 _TEXT, _FLAG = pl.String(), pl.Boolean()
 _PERIOD = {"patient_id": _TEXT, "started": TIME, "ended": TIME}
 
@@ -20,7 +24,7 @@ SCHEMAS: dict[str, dict[str, pl.DataType]] = {
     },
     "stays": {
         **{"patient_id": _TEXT, "stay_id": _TEXT, "admitted": TIME, "discharged": TIME, "inpatient": _FLAG},
-        **{"admission_urgency": _TEXT, "admission_source": _TEXT},
+        **{"admission_urgency": _TEXT, "admission_source": _TEXT, "died_in_hospital": _FLAG},
     },
     "operations": {
         **{"patient_id": _TEXT, "stay_id": _TEXT, "started": TIME, "system": _TEXT, "code": _TEXT},
@@ -37,6 +41,22 @@ SCHEMAS: dict[str, dict[str, pl.DataType]] = {
     "ventilation": _PERIOD,
     "deaths": {"patient_id": _TEXT, "died": TIME},
 }
+UNREAD: dict[str, pl.DataType] = {
+    **{"patient_id": _TEXT, "kind": _TEXT, "stay_id": _TEXT, "time": TIME, "until": TIME},
+    **{"present_on_admission": _FLAG, "about": _TEXT, "system": _TEXT, "code": _TEXT, "display": _TEXT},
+    "cause": _TEXT,
+}
+"""Records that arrived and could not be used. ``kind`` is the table, and ``until`` an end or a time of reporting.
+
+``about`` narrows the doubt to one test, one field or ``ITS_CODE``, or widens it to ``EVERYTHING``. Without it, the
+record may be any one of its kind.
+"""
+ITS_CODE = "its code"
+"""The code was understood, so the record could mean that and nothing else."""
+EVERYTHING = "everything"
+"""Any number of records may be missing, so even the latest result that was read may not be the latest."""
+EVERYBODY = "\0"
+"""The ``patient_id`` of a doubt that falls on every patient, until the tables are linked."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +70,27 @@ class Coverage:
     ventilation: bool = True
     admission_flags: bool = True
     """Some diagnosis is marked as not present on admission. Marks of "present" alone cannot show a complication."""
+    diagnoses: bool = True
+    tests: frozenset[str] | None = None
+    """The laboratory tests that it has been seen to carry, or None if it is known to carry them all."""
+
+    def carries(self, test: str) -> bool:
+        return self.labs and (self.tests is None or test in self.tests)
+
+    def names(self) -> list[str]:
+        """All that is carried, in a form that can be stored."""
+        kinds = [each.name for each in fields(self) if getattr(self, each.name) is True]
+        return [*kinds, *(f"test:{name}" for name in (["*"] if self.tests is None else sorted(self.tests)))]
+
+    @classmethod
+    def of_names(cls, names: Iterable[str]) -> "Coverage":
+        given = set(names)
+        tests = frozenset(name.removeprefix("test:") for name in given if name.startswith("test:"))
+        kinds = {each.name: each.name in given for each in fields(cls) if each.name != "tests"}
+        return cls(**kinds, tests=None if "*" in tests else tests)
+
+    def __or__(self, other: "Coverage") -> "Coverage":
+        return self.of_names([*self.names(), *other.names()])
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,14 +106,18 @@ class Records:
     icu: pl.DataFrame
     ventilation: pl.DataFrame
     deaths: pl.DataFrame
+    unread: pl.DataFrame
     coverage: Coverage
+
+    def unread_of(self, *kinds: str) -> pl.DataFrame:
+        return self.unread.filter(pl.col("kind").is_in(kinds)) if self.unread.height else self.unread
 
     @classmethod
     def of(cls, tables: Mapping[str, pl.DataFrame], coverage: Coverage | None = None) -> "Records":
         """A table that is not given is empty."""
         frames = {
             name: tables[name] if name in tables else pl.DataFrame(schema=schema)
-            for name, schema in SCHEMAS.items()
+            for name, schema in (SCHEMAS | {"unread": UNREAD}).items()
         }
         return cls(**frames, coverage=coverage or Coverage())
 

@@ -19,5 +19,8 @@ class Settings:
     once_per_patient: bool = False
     retrospective: bool = False
     count_new_codes: bool = False
+    trust_operation_dates: bool = False
+    has_register: bool = False
+    """A register of deaths was given, so a discharge code that is not understood casts no doubt."""
     deaths_until: date | None = None
     follow_up_days: int | None = None

@@ -10,11 +10,13 @@ from periop.models.catalogue import Target, published_input_names
 from periop.models.evaluator import Evaluation, Risks
 from periop.models.screening import Filling, screen_all
 from periop.tables.columns.complaints.tally import ColumnTally
+from periop.tables.columns.distinct import distinct
 from periop.tables.columns.inputs import InputReader
 from periop.tables.columns.mapping import Complain, Entry
 from periop.tables.columns.sources import Source, find_source, missing_columns_error, names_for
 from periop.tables.table import Table
 from periop.vocabulary.responses import Responses
+from periop.vocabulary.unknowns import UNKNOWN_PREDICTORS, unknown_rows, with_unknowns
 
 _NO_COLUMN = Entry(constant="")
 
@@ -72,6 +74,13 @@ class Scorer:
     def responses(self, batch: pl.DataFrame) -> list[dict[str, Responses]]:
         """Each model's responses by input."""
         read = [reader.read(batch) for reader in self._readers]
+        if UNKNOWN_PREDICTORS in batch and batch[UNKNOWN_PREDICTORS].count():
+            lists, rows = distinct(batch[UNKNOWN_PREDICTORS])
+            names = (reader.source.entry.column or reader.source.question.name for reader in self._readers)
+            read = [
+                with_unknowns(given, unknown_rows(lists, name)[rows])
+                for given, name in zip(read, names, strict=True)
+            ]
         return [
             {name: read[position] for name, position in positions.items()} for positions in self._positions
         ]
@@ -91,7 +100,8 @@ class Scorer:
     @property
     def columns(self) -> list[str]:
         """The table's columns that are read."""
-        return [column for reader in self._readers for column in reader.source.entry.columns]
+        own = [column for reader in self._readers for column in reader.source.entry.columns]
+        return own + [UNKNOWN_PREDICTORS] * (UNKNOWN_PREDICTORS in self._table.columns)
 
     def complaints(self) -> list[Message]:
         """What could not be read in the batches so far, and what had no column to be read from."""

@@ -43,16 +43,24 @@ def condition_masks(diagnoses: pl.DataFrame, cases: int, codes: CodeList) -> pl.
     return pl.Series(masks).scatter(np.flatnonzero(~is_coded), None)
 
 
-def charlson_columns(mask: pl.Expr, codes: CodeList) -> dict[str, pl.Expr]:
+def charlson_columns(mask: pl.Expr, codes: CodeList, doubt: pl.Expr | None = None) -> dict[str, pl.Expr]:
     """The ``index``, by the original weights and with no points for age, and then its conditions."""
-    flags = conditions(mask, codes)
+    flags = conditions(mask, codes, doubt)
     points = (flag * CHARLSON_WEIGHTS[name] for name, flag in flags.items())
     return {"index": pl.sum_horizontal(points, ignore_nulls=False), **flags}
 
 
-def conditions(mask: pl.Expr, codes: CodeList) -> dict[str, pl.Expr]:
-    """Each condition as 1 or 0. Of a milder and a severer form, only the severer counts."""
+def conditions(mask: pl.Expr, codes: CodeList, doubt: pl.Expr | None = None) -> dict[str, pl.Expr]:
+    """Each condition as 1, 0 or null. Of a milder and a severer form, only the severer counts."""
     return {
-        name: (codes.has(mask, name) & ~codes.has(mask, _SEVERER.get(name, ""))).cast(pl.Int8)
+        name: (answer(mask, doubt, codes, name) & ~answer(mask, doubt, codes, _SEVERER.get(name, ""))).cast(
+            pl.Int8
+        )
         for name in codes.names
     }
+
+
+def answer(mask: pl.Expr, doubt: pl.Expr | None, codes: CodeList, name: str) -> pl.Expr:
+    """Yes if a record says so, unknown if one that could not be read may, and otherwise no."""
+    has = codes.has(mask, name)
+    return has if doubt is None else pl.when(has | ~codes.has(doubt, name)).then(has)

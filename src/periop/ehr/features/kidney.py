@@ -7,6 +7,7 @@ from datetime import timedelta
 
 import polars as pl
 
+from periop.ehr.features.comorbidity import answer
 from periop.ehr.records import at_latest
 from periop.ehr.terminology.code_lists import CodeList
 
@@ -36,12 +37,13 @@ def creatinine_for(filtration: float) -> pl.Expr:
 
 
 def kidney_function(
-    cases: pl.DataFrame, labs: pl.DataFrame, coded: pl.Series, codes: CodeList
+    cases: pl.DataFrame, labs: pl.DataFrame, history: pl.DataFrame, codes: CodeList
 ) -> pl.DataFrame:
     """The reference creatinine, eGFR, its stage and known kidney disease, from ``labs`` known before each case.
 
     The reference is the lowest of: the minimum on the day of admission and the 7 days before; the median of the rest
     of the year; and, without chronic disease, the creatinine that gives an eGFR of 75. The eGFR uses only the measured.
+    Where an unread diagnosis may be chronic disease, the reference lies between ``lowest`` and ``highest``.
     """
     value, taken, day = pl.col("value"), pl.col("taken"), pl.col("admission_day")
     is_low = egfr(value) < _CHRONIC_EGFR
@@ -63,26 +65,32 @@ def kidney_function(
             low_for=pl.col("low_on").max() - pl.col("low_on").min(),
         )
     )
-    end_stage = codes.has(pl.col("coded"), "end_stage")
-    chronic = (
-        codes.has(pl.col("coded"), "chronic")
-        | end_stage
-        | (pl.col("low_for") >= timedelta(days=_CHRONIC_DAYS))
+    end_stage, coded = (
+        answer(pl.col("kidney"), pl.col("kidney_doubt"), codes, name) for name in ("end_stage", "chronic")
     )
+    chronic = coded | end_stage | (pl.col("low_for") >= timedelta(days=_CHRONIC_DAYS)).fill_null(value=False)
+    may_end = codes.has(pl.col("kidney_doubt"), "end_stage")
+    may_be_chronic = chronic.fill_null(codes.has(pl.col("kidney_doubt"), "chronic") | may_end)
     measured = pl.coalesce(pl.min_horizontal("recent", "earlier"), "lowest")
-    assumed = pl.when(~chronic.fill_null(value=False)).then(creatinine_for(_NORMAL_EGFR))
+    # Rounded, because the last bit of a power can differ between one patient and many.
+    lowest, highest = (
+        pl.min_horizontal(measured, pl.when(~ill).then(creatinine_for(_NORMAL_EGFR))).round(4)
+        for ill in (chronic.fill_null(value=False), may_be_chronic)
+    )
     return (
-        people.with_columns(coded=coded)
+        people.with_columns(*history["kidney", "kidney_doubt"])
         .join(summaries, on="case", how="left", maintain_order="left")
         .select(
-            # Rounded, because the last bit of a power can differ between one patient and many.
-            reference_creatinine=pl.min_horizontal(measured, assumed).round(4),
+            reference_creatinine=pl.when(lowest == highest).then(lowest),
             egfr=egfr(measured).round(2),
             kidney_disease=pl.coalesce(
                 pl.when(end_stage).then(pl.lit("end stage")),
-                pl.when(chronic).then(pl.lit("chronic")),
-                pl.when(pl.col("coded").is_not_null()).then(pl.lit("none")),
+                pl.when(chronic & ~may_end).then(pl.lit("chronic")),
+                pl.when(~chronic).then(pl.lit("none")),
             ),
+            lowest=lowest,
+            highest=highest,
+            may_end=may_end,
         )
         .with_columns(
             kidney_stage=pl.coalesce(
@@ -145,7 +153,7 @@ def kidney_injury(cases: pl.DataFrame, labs: pl.DataFrame, reference: pl.Series)
         )
     )
     was, unplaced, became = pl.col("was"), pl.col("unplaced"), pl.col("became")
-    answer = (
+    injured = (
         pl.when(became > pl.max_horizontal(was, unplaced))
         .then(1)
         .when((became <= was) & (unplaced <= was) & pl.col("has_baseline"))
@@ -154,6 +162,6 @@ def kidney_injury(cases: pl.DataFrame, labs: pl.DataFrame, reference: pl.Series)
     return (
         cases.select("case")
         .join(stages, on="case", how="left", maintain_order="left")
-        .select(answer)
+        .select(injured)
         .to_series()
     )

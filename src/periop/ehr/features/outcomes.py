@@ -1,38 +1,38 @@
 """What happened after each operation: 1, 0, or null where the records cannot establish it."""
 
-from datetime import timedelta
+from datetime import date, timedelta
 
 import polars as pl
 
 from periop.ehr.columns import CODED_COMPLICATIONS, DAYS_TO_DEATH, FOLLOW_UP_DAYS, HORIZON_DAYS, OUTCOMES
-from periop.ehr.features.history import dated_diagnoses
+from periop.ehr.features.history import ALL_NAMES, by_case, dated_diagnoses, may_mean, unread_diagnoses
 from periop.ehr.features.kidney import kidney_injury
+from periop.ehr.features.predictors import Known
 from periop.ehr.features.selection import with_deaths
-from periop.ehr.records import Records, at_latest
+from periop.ehr.records import ANY_TIME, EVERYTHING, ITS_CODE, Records, at_latest
 from periop.ehr.settings import Settings
 
 _PROLONGED = timedelta(hours=48)
+_NOT_END_STAGE_EGFR = 30
 
 
-def outcomes_of(
-    cases: pl.DataFrame, known: pl.DataFrame, records: Records, settings: Settings
-) -> pl.DataFrame:
-    """The outcomes of ``cases``, whose predictors are ``known``. Their stays must have ended."""
+def outcomes_of(cases: pl.DataFrame, known: Known, records: Records, settings: Settings) -> pl.DataFrame:
+    """The outcomes of ``cases``, about which this was ``known``. Their stays must have ended."""
     diagnoses = dated_diagnoses(cases, records).collect()
+    unread = unread_diagnoses(cases, records) if records.unread_of("diagnoses").height else None
     flagged = records.coverage.admission_flags or settings.count_new_codes
-    end_stage = (known["kidney_disease"] == "end stage").fill_null(value=False) | _admitted_in_kidney_failure(
-        cases, diagnoses, settings
-    )
     nothing = pl.lit(None)
     return (
         _deaths(cases, records, settings)
         .with_columns(
-            *_coded_complications(cases, diagnoses if flagged else diagnoses.clear(), settings),
-            acute_kidney_injury=pl.when(~end_stage).then(
-                kidney_injury(cases, records.labs, known["reference_creatinine"])
-            ),
-            icu_over_48h=_prolonged(cases, records.icu) if records.coverage.icu else nothing,
-            ventilation_over_48h=_prolonged(cases, records.ventilation)
+            *_coded_complications(cases, diagnoses if flagged else diagnoses.clear(), unread, settings),
+            acute_kidney_injury=pl.when(
+                ~_may_be_in_kidney_failure(cases, known, diagnoses, unread, settings)
+            ).then(_kidney_injury(cases, known, records)),
+            icu_over_48h=_prolonged(cases, records.icu, records.unread_of("icu"))
+            if records.coverage.icu
+            else nothing,
+            ventilation_over_48h=_prolonged(cases, records.ventilation, _may_be_ventilation(records))
             if records.coverage.ventilation
             else nothing,
         )
@@ -40,27 +40,85 @@ def outcomes_of(
     )
 
 
-def _admitted_in_kidney_failure(
-    cases: pl.DataFrame, diagnoses: pl.DataFrame, settings: Settings
+def _kidney_injury(cases: pl.DataFrame, known: Known, records: Records) -> pl.Series:
+    """The answer on which every possible baseline agrees. An unread creatinine after the operation may hide a rise."""
+    lowest, highest = known.baseline["lowest", "highest"]
+    injury = kidney_injury(cases, records.labs, lowest)
+    unsure = known.baseline["was_unread"]
+    if lowest.ne_missing(highest).any():
+        unsure = unsure | injury.ne_missing(kidney_injury(cases, records.labs, highest))
+    unread = records.unread_of("labs").filter(pl.col("about").is_in(["creatinine", EVERYTHING]))
+    if unread.height:
+        time, week_before = pl.col("time"), pl.col("admission_day") - timedelta(days=7)
+        rows = cases.join(unread.select("patient_id", "time"), on="patient_id").filter(
+            (time == ANY_TIME) | time.is_between(week_before, at_latest(pl.col("discharged")))
+        )
+        earlier = rows.filter(time <= at_latest(pl.col("started")))
+        unsure = unsure | _among(cases, earlier) | (_among(cases, rows) & injury.ne_missing(1))
+    return pl.select(pl.when(~unsure).then(injury)).to_series()
+
+
+def _among(cases: pl.DataFrame, rows: pl.DataFrame) -> pl.Series:
+    return cases["case"].is_in(rows["case"].implode())
+
+
+def _may_be_ventilation(records: Records) -> pl.DataFrame:
+    """Unread periods, and unread procedures that lasted some time."""
+    is_period = pl.col("until").is_not_null() & pl.col("about").ne_missing(ITS_CODE)
+    return records.unread_of("ventilation", "operations").filter(
+        (pl.col("kind") == "ventilation") | is_period
+    )
+
+
+def _may_be_in_kidney_failure(
+    cases: pl.DataFrame,
+    known: Known,
+    diagnoses: pl.DataFrame,
+    unread: pl.DataFrame | None,
+    settings: Settings,
 ) -> pl.Series:
-    codes = settings.lookups.kidney
-    own = diagnoses.filter("same_stay", pl.col("present_on_admission").fill_null(value=True))
+    """End-stage disease is on record, or an unread diagnosis may be that and the eGFR does not rule it out."""
+    codes, admitted_with = (
+        settings.lookups.kidney,
+        ("same_stay", pl.col("present_on_admission").fill_null(value=True)),
+    )
+    own = diagnoses.filter(*admitted_with)
     failing = own.filter(codes.has(pl.lit(codes.masks(*own["system", "code"])), "end_stage"))
-    return cases["case"].is_in(failing["case"].implode())
+    doubtful = known.baseline["may_end"] | _among(cases, own.filter(~pl.col("system").is_in(codes.systems)))
+    if unread is not None:
+        own = unread.filter(*admitted_with)
+        doubtful |= _among(cases, own.filter(codes.has(pl.lit(may_mean(own, codes)), "end_stage")))
+    disease, egfr = known.predictors["kidney_disease", "egfr"]
+    is_poor = (egfr < _NOT_END_STAGE_EGFR).fill_null(value=True)
+    return disease.eq_missing("end stage") | _among(cases, failing) | (doubtful & is_poor)
 
 
-def _coded_complications(cases: pl.DataFrame, diagnoses: pl.DataFrame, settings: Settings) -> pl.DataFrame:
+def _coded_complications(
+    cases: pl.DataFrame, diagnoses: pl.DataFrame, unread: pl.DataFrame | None, settings: Settings
+) -> pl.DataFrame:
     """A listed code that was not present on admission. A stay with no such flags has no answer, yes or no."""
     codes = settings.lookups.complications
     flag = pl.col("present_on_admission")
     if settings.count_new_codes:
         seen = (pl.col("before") & ~pl.col("same_stay")).any().over("case", "system", "code")
+        if unread is not None:
+            seen = pl.when(seen | ~pl.col("case").is_in(unread.filter("before")["case"].implode())).then(seen)
         diagnoses = diagnoses.with_columns(flag.fill_null(seen))
     own = diagnoses.filter("same_stay")
     mask = pl.when(~pl.col("before")).then(codes.masks(*own["system", "code"])).otherwise(0)
+    uncovered = ~pl.col("system").is_in(codes.systems) & ~pl.col("before") & flag.ne_missing(True)
     own = own.with_columns(
-        new=pl.when(~flag).then(mask).otherwise(0), unflagged=pl.when(flag.is_null()).then(mask).otherwise(0)
+        new=pl.when(~flag).then(mask).otherwise(0),
+        unflagged=pl.when(uncovered)
+        .then(pl.lit(ALL_NAMES, pl.UInt64))
+        .when(flag.is_null())
+        .then(mask)
+        .otherwise(0),
     )
+    if unread is not None:
+        unread = unread.filter("same_stay", ~pl.col("only_before"), flag.ne_missing(True))
+        doubts = by_case(cases, unread["case"], may_mean(unread, codes))
+        own = own.with_columns(pl.col("unflagged") | doubts.gather(own["case"]))
     answers = {}
     for name in CODED_COMPLICATIONS:
         systems = [system for rule in codes.rules if rule.name == name for system in rule.systems]
@@ -71,14 +129,17 @@ def _coded_complications(cases: pl.DataFrame, diagnoses: pl.DataFrame, settings:
     return cases.select("case").join(found, on="case", how="left", maintain_order="left").drop("case")
 
 
-def _prolonged(cases: pl.DataFrame, periods: pl.DataFrame) -> pl.Series:
+def _prolonged(cases: pl.DataFrame, periods: pl.DataFrame, unread: pl.DataFrame) -> pl.Series:
     """Whether the periods cover more than 48 hours between the operation and discharge.
 
-    Dates without times give a least and a most; the answer is unknown if 48 hours lies between them.
+    Dates without times, and ``unread`` periods, give a least and a most. If 48 hours lies between, it is unknown.
     """
-    joined = cases.select("case", "patient_id", "admitted", "discharged", operation="started").join(
-        periods, on="patient_id"
-    )
+    stays = cases.select("case", "patient_id", "admitted", "discharged", operation="started")
+    joined = possible_rows = stays.join(periods, on="patient_id")
+    if unread.height:
+        maybe = stays.join(unread.select("patient_id", started="time", ended="until"), on="patient_id")
+        began = pl.when(pl.col("started") == ANY_TIME).then("admitted").otherwise("started")
+        possible_rows = pl.concat([joined, maybe.with_columns(started=began)])
     start, end, operation, discharged = map(pl.col, ("started", "ended", "operation", "discharged"))
     least = _time_covered(
         joined,
@@ -87,7 +148,7 @@ def _prolonged(cases: pl.DataFrame, periods: pl.DataFrame) -> pl.Series:
     )
     most = _time_covered(
         # A period that never ended did not outlast the stay in which it began.
-        joined.filter(end.is_not_null() | (at_latest(start) >= pl.col("admitted").dt.truncate("1d"))),
+        possible_rows.filter(end.is_not_null() | (at_latest(start) >= pl.col("admitted").dt.truncate("1d"))),
         pl.max_horizontal(start, operation),
         pl.min_horizontal(at_latest(end), at_latest(discharged)),
     )
@@ -123,15 +184,31 @@ def mortality() -> list[pl.Expr]:
     ]
 
 
+def _may_have_died(cases: pl.DataFrame, records: Records, settings: Settings) -> pl.Series:
+    """A discharge that is not understood may have been a death, unless the patient came back or a register says."""
+    last = records.stays.group_by("patient_id").agg(pl.col("admitted").max())
+    unread = records.unread_of("deaths").join(last, on="patient_id")
+    settled = (pl.col("about") == "discharge") & (
+        (pl.col("time") < pl.col("admitted")) | settings.has_register
+    )
+    return cases["patient_id"].is_in(unread.filter(~settled.fill_null(value=False))["patient_id"].implode())
+
+
 def _deaths(cases: pl.DataFrame, records: Records, settings: Settings) -> pl.DataFrame:
     def days_to(day: pl.Expr) -> pl.Expr:
         return (day.cast(pl.Date) - pl.col("started").dt.date()).dt.total_days()
 
+    # Nobody has been followed beyond today, unless the records' dates are shifted into the future.
+    until, today = pl.lit(settings.deaths_until, pl.Date), date.today()
+    until = pl.when(until > today, pl.col("started") <= today).then(today).otherwise(until)
     followed = pl.max_horizontal(
-        days_to(pl.lit(settings.deaths_until)),
+        days_to(until),
         days_to(pl.col("discharged")) + pl.lit(settings.follow_up_days, pl.Int64),
     )
-    undated = pl.col("deceased") & pl.col("died").is_null()
+    # "Deceased" is null where nothing says either way, and then an unread record may have been of a death.
+    undated = (
+        pl.col("deceased").fill_null(_may_have_died(cases, records, settings)) & pl.col("died").is_null()
+    )
     return (
         cases.join(with_deaths(records), on="patient_id", how="left", maintain_order="left")
         .select(

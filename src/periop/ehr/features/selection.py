@@ -4,14 +4,18 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from periop.ehr.records import Records, at_latest
+from periop.cohort.ledger import sift
+from periop.ehr.records import ANY_TIME, ITS_CODE, NOT_AN_OPERATION, Records, at_latest, is_date_only
 from periop.ehr.settings import Settings
 from periop.ehr.terminology.code_lists import CodeList
 from periop.tables.columns.distinct import per_value
 
 STAY = ["patient_id", "stay_id"]
 ADULT_AGE, OLDEST_AGE = 18, 120
-NOT_AN_OPERATION = "a procedure that is not an operation"
+UNREAD_FIRST = "a procedure that could not be read may be its first operation"
+UNKNOWN_CLASS = "not known to be an inpatient"
+AT_DISCHARGE = "its operation bears the time of discharge"
+_LONG_STAY_HOURS = 48
 _OUTSIDE = (at_latest(pl.col("started")) < pl.col("admitted").dt.truncate("1d")) | (
     pl.col("started") > at_latest(pl.col("discharged"))
 ).fill_null(value=False)
@@ -19,11 +23,16 @@ _OUTSIDE = (at_latest(pl.col("started")) < pl.col("admitted").dt.truncate("1d"))
 
 @dataclass(frozen=True, eq=False)
 class Selection:
-    """``stays`` and ``procedures`` count what was left out, by reason, in the order of the rules."""
+    """``stays`` and ``procedures`` count what was left out, by reason, in the order of the rules.
+
+    Of ``long_stays`` of over two days with an operation, so many had their first ``on_last_day``.
+    """
 
     operations: pl.DataFrame
     stays: dict[str, int]
     procedures: dict[str, int]
+    long_stays: int
+    on_last_day: int
 
 
 def age_at(time: pl.Expr) -> pl.Expr:
@@ -37,10 +46,14 @@ def age_at(time: pl.Expr) -> pl.Expr:
 
 def with_deaths(records: Records) -> pl.DataFrame:
     """The patients, with the earliest date of death that any table gives."""
-    registered = records.deaths.group_by("patient_id").agg(registered=pl.col("died").min(), listed=True)
+    fatal = records.stays.filter("died_in_hospital").select("patient_id", died="discharged")
+    registered = (
+        pl.concat([records.deaths, fatal])
+        .group_by("patient_id")
+        .agg(registered=pl.col("died").min(), listed=True)
+    )
     return records.patients.join(registered, on="patient_id", how="left").with_columns(
-        died=pl.min_horizontal("died", "registered"),
-        deceased=pl.col("deceased") | pl.col("listed").is_not_null(),
+        died=pl.min_horizontal("died", "registered"), deceased=pl.coalesce("listed", "deceased")
     )
 
 
@@ -55,18 +68,59 @@ def index_operations(records: Records, settings: Settings) -> Selection:
     )
     hours = (pl.col("discharged") - pl.col("admitted")).dt.total_seconds() / 3600
     age, least = age_at(pl.col("started")), settings.min_stay_hours
+    in_doubt = pl.lit(_may_have_begun_unread(stays, records, settings.lookups.operations))
     rules = {
-        "no operation": pl.col("started").is_null(),
+        "no operation": pl.col("started").is_null()
+        & ~(in_doubt & pl.col("inpatient").fill_null(value=False)),
         "not an inpatient": ~pl.col("inpatient"),
+        UNKNOWN_CLASS: pl.col("inpatient").is_null(),
+        UNREAD_FIRST: in_doubt,
         "no plausible date of birth": ~age.is_between(0, OLDEST_AGE).fill_null(value=False),
         f"aged under {ADULT_AGE}": age < ADULT_AGE,
         "not yet discharged": pl.col("discharged").is_null(),
         f"a stay of {least:g} hours or less": (hours <= least) & (least > 0),
         "date of death before the operation": at_latest(pl.col("died")) < pl.col("started"),
-        "not the patient's first": ~pl.col("patient_id").is_first_distinct() & settings.once_per_patient,
+        AT_DISCHARGE: (pl.col("started") == pl.col("discharged"))
+        & ~is_date_only(pl.col("started"))
+        & (hours > 0)
+        & (not settings.trust_operation_dates),
     }
-    stays, left_out = _sift(stays.sort("patient_id", "started", "stay_id"), rules)
-    return Selection(stays.select(records.operations.columns), left_out, procedures)
+    long = stays.filter(hours > _LONG_STAY_HOURS, pl.col("started").is_not_null())
+    last = long.filter(pl.col("started").dt.date() >= pl.col("discharged").dt.date())
+    stays, ledger = sift(stays, rules)
+    stays = stays.sort("patient_id", "started", "stay_id")
+    later = ~pl.col("patient_id").is_first_distinct() & settings.once_per_patient
+    stays, repeats = sift(stays, {"not the patient's first": later})
+    left_out = dict.fromkeys(rules, 0) | ledger.counts | repeats.counts
+    return Selection(stays.select(records.operations.columns), left_out, procedures, long.height, last.height)
+
+
+def _may_have_begun_unread(stays: pl.DataFrame, records: Records, rule: CodeList) -> pl.Series:
+    """For each stay, whether a procedure that could not be read may be an operation, and before any that was."""
+    unread = records.unread_of("operations")
+    if unread.is_empty():
+        return pl.repeat(False, stays.height, eager=True)
+    is_other = pl.col("about").eq_missing(ITS_CODE) & ~_are_operations(
+        *unread["system", "code", "display"], rule=rule
+    )
+    time, named = pl.col("time"), pl.col("named")
+    spanned = (at_latest(time) >= pl.col("admitted").dt.truncate("1d")) & (
+        time <= at_latest(pl.col("discharged"))
+    ).fill_null(value=True)
+    found = (
+        stays.with_row_index("row")
+        .join(unread.filter(~is_other).select("patient_id", "time", named="stay_id"), on="patient_id")
+        .filter(
+            (named == pl.col("stay_id")).fill_null(value=True),
+            (time == ANY_TIME) | spanned,
+            (time < pl.col("started")).fill_null(value=True),
+        )
+    )
+    return pl.int_range(stays.height, eager=True).is_in(found["row"].cast(pl.Int64).implode())
+
+
+def _are_operations(*record: pl.Series, rule: CodeList) -> pl.Series:
+    return per_value(lambda *texts: bool(rule.matching(*texts)), pl.Boolean(), *record)
 
 
 def with_stay_ids(operations: pl.DataFrame, stays: pl.DataFrame) -> pl.DataFrame:
@@ -88,22 +142,11 @@ def with_stay_ids(operations: pl.DataFrame, stays: pl.DataFrame) -> pl.DataFrame
 def _within_stays(records: Records, rule: CodeList) -> tuple[pl.DataFrame, dict[str, int]]:
     """The procedures that are operations and fall within a stay."""
     every = records.operations
-    counts = per_value(
-        lambda *record: bool(rule.matching(*record)), pl.Boolean(), *every["system", "code", "description"]
-    )
-    operations = every.filter(counts)
+    operations = every.filter(_are_operations(*every["system", "code", "description"], rule=rule))
     spans = records.stays.select(*STAY, "admitted", "discharged")
     linked = with_stay_ids(operations, records.stays).join(spans, on=STAY, how="left")
     rules = {"in no known stay": pl.col("admitted").is_null(), "dated outside its stay": _OUTSIDE}
-    linked, left_out = _sift(linked, rules)
+    linked, ledger = sift(linked, rules)
     order = [*STAY, "started", "code"]
     linked = linked.select(*order, *(name for name in every.columns if name not in order))
-    return linked, {NOT_AN_OPERATION: every.height - operations.height, **left_out}
-
-
-def _sift(rows: pl.DataFrame, rules: dict[str, pl.Expr]) -> tuple[pl.DataFrame, dict[str, int]]:
-    counts = {}
-    for reason, applies in rules.items():
-        kept = rows.filter(~applies.fill_null(value=False))
-        counts[reason], rows = rows.height - kept.height, kept
-    return rows, counts
+    return linked, {NOT_AN_OPERATION: every.height - operations.height, **ledger.counts}

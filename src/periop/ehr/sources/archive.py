@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from periop.ehr.records import Coverage, Records, is_date_only
+from periop.ehr.records import EVERYBODY, EVERYTHING, Coverage, Records, is_date_only
 from periop.ehr.sources.cleaning import Cleaner
+from periop.ehr.sources.keys import Keys
 
 Progress = Callable[[str], object]
 """Is told, in a few words, how far the work has come."""
@@ -37,11 +38,28 @@ def _unpacked(piece: pl.DataFrame | bytes) -> pl.DataFrame:
     return pl.read_ipc_stream(piece) if isinstance(piece, bytes) else piece
 
 
+def _carried(table: str, rows: pl.DataFrame) -> Iterator[str]:
+    """What these rows show the source to carry, as `Coverage` names it."""
+    if table in ("icu", "ventilation") and rows["ended"].count():
+        yield table
+    if table in ("diagnoses", "labs", "medications") and rows.height:
+        yield table
+    if table == "labs":
+        yield from (f"test:{name}" for name in rows["test"].unique())
+    if table == "medications" and rows.select(~is_date_only(pl.col("started")).all()).item():
+        yield "medication_times"
+    if table == "diagnoses" and not rows["present_on_admission"].all():
+        yield "admission_flags"
+
+
 class Archive:
     """Rows are shared out by patient as they arrive. Past a few million they are kept compressed, in memory."""
 
-    def __init__(self, cleaner: Cleaner, progress: Progress | None = None) -> None:
+    def __init__(self, cleaner: Cleaner, progress: Progress | None = None, keys: Keys | None = None) -> None:
+        """``keys`` are kept for a whole source, to ``check_keys`` once it is read."""
         self.cleaner = cleaner
+        self._keys = keys
+        self._of_everybody: list[pl.DataFrame] = []
         self.progress = progress or (lambda _: None)
         self._rows: Counter[str] = Counter()
         self._waiting: dict[str, list[pl.DataFrame]] = defaultdict(list)
@@ -52,27 +70,58 @@ class Archive:
     def add(self, table: str, written: pl.DataFrame) -> None:
         if written.is_empty():
             return
+        if table == "unread":
+            for (kind,), rows in written.partition_by("kind", as_dict=True).items():
+                self.cleaner.doubt(str(kind), rows)
+            self._keep_unread()
+            return
         rows = self.cleaner.clean(table, written)
-        if table in ("icu", "ventilation") and rows["ended"].count():
-            self._seen.add(table)
-        if table == "medications" and rows.select(~is_date_only(pl.col("started")).all()).item():
-            self._seen.add("medication_times")
-        if table == "diagnoses" and not rows["present_on_admission"].all():
-            self._seen.add("admission_flags")
+        self._keep_unread()
+        if self._keys:
+            self._keys.add(table, rows)
+        self._seen.update(_carried(table, rows))
         if table == "patients":
             self.patient_ids.append(rows["patient_id"])
+        self._hold(table, rows)
+        self.progress(f"Reading {table}: {self.cleaner.quality.read[table]:,} rows")
+
+    def add_unread(self, table: str, rows: pl.DataFrame, cause: str) -> None:
+        """Rows that may belong in a table."""
+        self.cleaner.quality.skip(table, cause, rows.height)
+        self.cleaner.quality.unread[table] += rows.height
+        self.cleaner.doubt(table, rows, cause=cause)
+        self._keep_unread()
+
+    def check_keys(self, *, allow_unmatched: bool) -> None:
+        for table, patients in self._keys.doubts(allow_unmatched=allow_unmatched) if self._keys else ():
+            self.cleaner.doubt(table, patients, about=EVERYTHING)
+        self._keys = None
+        self._keep_unread()
+
+    @property
+    def unread_for_everybody(self) -> list[tuple[str, str]]:
+        """Each table of which any patient may lack rows, with the cause."""
+        return sorted({row for rows in self._of_everybody for row in rows["kind", "cause"].iter_rows()})
+
+    def _keep_unread(self) -> None:
+        for rows in self.cleaner.take_unread():
+            of_all = rows["patient_id"] == EVERYBODY
+            if of_all.any():
+                self._of_everybody.append(rows.filter(of_all))
+            self._hold("unread", rows.filter(~of_all))
+
+    def _hold(self, table: str, rows: pl.DataFrame) -> None:
         self._rows[table] += rows.height
         self._waiting[table].append(rows)
-        self.progress(f"Reading {table}: {self.cleaner.quality.read[table]:,} rows")
         if self._rows.total() > _ROWS_UNPACKED and sum(map(len, self._waiting[table])) > _ROWS_PER_PACKING:
             self._pack(table)
 
     @property
     def coverage(self) -> Coverage:
-        seen = {
-            name: name in self._seen for name in ("medication_times", "icu", "ventilation", "admission_flags")
-        }
-        return Coverage(labs=self._rows["labs"] > 0, medications=self._rows["medications"] > 0, **seen)
+        return Coverage.of_names(self._seen)
+
+    def assume_all_tests(self) -> None:
+        self._seen.add("test:*")
 
     def parts(self) -> Iterator[Records]:
         """All the records, once. Each patient's are in one part."""
@@ -80,6 +129,12 @@ class Archive:
 
     def shares(self, at_least: int = 1) -> list[Share]:
         """All the rows, once, in shares that are small enough to unpack, and this many if there are the patients."""
+        shares = self._shares(at_least)
+        for share in shares if self._of_everybody else ():
+            share.pieces.setdefault("unread", []).extend(self._of_everybody)
+        return shares
+
+    def _shares(self, at_least: int) -> list[Share]:
         if not self._packed and (at_least == 1 or not self._rows.total()):
             return [
                 Share({table: [*self._waiting.pop(table)] for table in list(self._waiting)}, self.coverage)

@@ -1,7 +1,6 @@
 """The files of a source, found by name and read through the one table reader."""
 
 import tempfile
-import warnings
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -14,15 +13,17 @@ import polars as pl
 
 from periop.ehr.sources.cleaning import blanks_in
 from periop.ehr.sources.times import Clock, TimeReader
-from periop.errors import PeriopWarning, TableError, listed
+from periop.errors import TableError, listed
+from periop.messages import Message, Setting
 from periop.tables.columns.damage import refuse_scientific
 from periop.tables.columns.decimals import decimal_mark
+from periop.tables.columns.initials import names_among
+from periop.tables.columns.mapping import Entry
 from periop.tables.formats.packed import check_inflation, unpacked_size
 from periop.tables.layout.header import ROW
 from periop.tables.options import TableOptions, TableSource
 from periop.tables.table import TABLE_SUFFIX, Table, open_table
 from periop.vocabulary.numbers import TWO_READINGS, DecimalMark
-from periop.vocabulary.spelling import mostly_initials
 
 _DEEPEST = 4
 _CLUTTER = (".", "__MACOSX", "~$")
@@ -43,7 +44,7 @@ class Folder:
     clock: Clock
     options: TableOptions
     used: list[Path] = field(default_factory=list)
-    doubts: list[str] = field(default_factory=list)
+    doubts: list[Message] = field(default_factory=list)
 
     def find(self, table: str) -> list[Path]:
         """``labs.csv``, whatever its case and format, or else every table in a folder called ``labs``."""
@@ -52,7 +53,14 @@ class Folder:
         named = [path for path in named if len(path.parts) == min(len(each.parts) for each in named)]
         if len(named) > 1:
             names = listed(path.relative_to(self.root) for path in named)
-            raise TableError(f"{self.name} has more than one {table} table: {names}. Keep one.")
+            raise TableError(
+                "records.two_tables",
+                "{source} has more than one {table} table: {files}.",
+                "Keep one.",
+                source=self.name,
+                table=table,
+                files=names,
+            )
         return named or [
             path for path in tables if table in map(str.lower, path.relative_to(self.root).parts[:-1])
         ]
@@ -61,8 +69,14 @@ class Folder:
         if missing := [table for table in tables if not self.find(table)]:
             held = listed((path.name for path in self.files), 12) or "nothing"
             raise TableError(
-                f"{self.name} has no table for {listed(missing)}, such as {missing[0]}.csv or {missing[0]}.parquet. "
-                f"It holds {held}. Is --format right?"
+                "records.no_table",
+                "{source} has no table for {tables}, such as {first}.csv or {first}.parquet. It holds {held}.",
+                "Is {setting} right?",
+                source=self.name,
+                tables=listed(missing),
+                first=missing[0],
+                held=held,
+                setting=Setting("format"),
             )
 
     def batches(
@@ -97,8 +111,14 @@ class Folder:
             absent = [name for name in optional if name not in found]
             if absent and (spare := [column for column in table.columns if column not in found.values()]):
                 self.doubts.append(
-                    f"{Path(table.name).name}: not read: {listed(spare, 8)}. "
-                    f"Rename any that is one of {listed(absent)}."
+                    Message(
+                        "records.columns_not_read",
+                        "{file}: not read: {spare}.",
+                        "Rename any that is one of {absent}.",
+                        file=Path(table.name).name,
+                        spare=listed(spare, 8),
+                        absent=listed(absent),
+                    )
                 )
             # Not Table.batches, which refuses a table with no rows: a source may well have one.
             for batch in filter(len, table.grid.read(list(found.values()))):
@@ -137,14 +157,9 @@ def _surgeons(texts: pl.Series, na_is_a_name: Callable[[], bool]) -> pl.Series:
 
 def _na_is_a_name(table: Table, column: str) -> bool:
     batches = (_text(table, "surgeon", batch[column]).unique() for batch in table.batches([column]))
-    if is_name := mostly_initials(pl.concat(batches).drop_nulls().unique()):
-        warnings.warn(
-            f'{table.name}: "NA" in "{column}" is taken as a name, like the initials beside it. '
-            'If it stands for "unknown", leave those cells empty.',
-            PeriopWarning,
-            stacklevel=2,
-        )
-    return is_name
+    return "NA" in names_among(
+        table, "surgeon", Entry(column=column), pl.concat(batches).drop_nulls().unique()
+    )
 
 
 def _results(table: Table, name: str, cells: pl.Series, mark: Callable[[], DecimalMark]) -> pl.Series:
@@ -173,12 +188,20 @@ def _blank(names: Sequence[str], times: Sequence[str], rows: int) -> pl.DataFram
 def _text(table: Table, name: str, cells: pl.Series) -> pl.Series:
     if cells.dtype.is_nested():
         raise TableError(
-            f'{table.name}, column "{cells.name}" holds {cells.dtype} values, not text or numbers.'
+            "records.nested_column",
+            '{table}, column "{column}" holds {kind} values, not text or numbers.',
+            table=table.name,
+            column=cells.name,
+            kind=str(cells.dtype),
         )
     if name in _CODE_COLUMNS and cells.dtype.is_numeric() and cells.count():
         raise TableError(
-            f'{table.name}, column "{cells.name}" holds numbers, so its codes have lost their leading and trailing '
-            "zeros: 042 is not 42. Export it as text."
+            "records.codes_as_numbers",
+            '{table}, column "{column}" holds numbers, so its codes have lost their leading and trailing zeros: 042 is '
+            "not 42.",
+            "Export it as text.",
+            table=table.name,
+            column=cells.name,
         )
     texts = (cells.fill_nan(None) if cells.dtype.is_float() else cells).cast(pl.String)
     if not cells.dtype.is_numeric():
@@ -203,7 +226,9 @@ def _trimmed(texts: pl.Series, blanks: Sequence[str]) -> pl.Series:
 def unpacked(source: Path) -> Iterator[Path]:
     """The source itself or, for a ZIP archive, a temporary folder of its contents."""
     if not source.exists():
-        raise TableError(f"Cannot read {source}: there is no such file or folder.")
+        raise TableError(
+            "records.no_source", "Cannot read {source}: there is no such file or folder.", source=source
+        )
     if source.is_dir() or source.suffix.lower() != ".zip":
         yield source
         return
@@ -213,7 +238,9 @@ def unpacked(source: Path) -> Iterator[Path]:
             with zipfile.ZipFile(source) as packed:
                 packed.extractall(folder)
         except (zipfile.BadZipFile, zlib.error, OSError, RuntimeError, EOFError) as error:
-            raise TableError(f"Cannot unpack {source}: {error}.") from error
+            raise TableError(
+                "records.cannot_unpack", "Cannot unpack {source}: {cause}.", source=source, cause=str(error)
+            ) from error
         inside = [path for path in Path(folder).iterdir() if not path.name.startswith(_CLUTTER)]
         yield inside[0] if len(inside) == 1 and inside[0].is_dir() else Path(folder)
 

@@ -4,34 +4,23 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
+from periop.ehr.records import UNKNOWN_WARD
 from periop.ehr.sources.archive import Archive
-from periop.ehr.sources.cleaning import EITHER
+from periop.ehr.sources.concepts import EITHER, PART, answers_for, concept_in
 from periop.ehr.sources.folder import Folder
 from periop.errors import TableError
+from periop.messages import Setting
 from periop.tables.columns.distinct import per_value
 from periop.tables.layout.header import ROW
 from periop.vocabulary.spelling import name_key
 
 _PATIENT = pl.col("person_id").alias("patient_id")
 _STAY = pl.col("visit_occurrence_id").alias("stay_id")
-_NOT_INPATIENT = [
-    "9202",
-    "9203",
-    "5083",
-    "581476",
-    "42898160",
-]  # clinic, emergency room, remote, home, long-term care
+_EMERGENCY_ROOM = ["9203", "8870"]  # without admission
+_CARE = ["icu", "ventilation"]
 _DIAGNOSIS_VOCABULARIES = ["ICD9CM", "ICD10CM", "ICD10"]
-_VOCABULARIES = [
-    *_DIAGNOSIS_VOCABULARIES,
-    "ICD9Proc",
-    "ICD10PCS",
-    "CPT4",
-    "OPCS4",
-    "SNOMED",
-    "LOINC",
-    "UCUM",
-]
+_PROCEDURE_VOCABULARIES = ["ICD9Proc", "ICD10PCS", "CPT4", "OPCS4"]
+_VOCABULARIES = [*_DIAGNOSIS_VOCABULARIES, *_PROCEDURE_VOCABULARIES, "SNOMED", "LOINC", "UCUM"]
 _DOMAINS = ["Condition", "Procedure", "Measurement", "Observation", "Unit", "Visit"]
 
 
@@ -42,9 +31,13 @@ def is_synthetic(folder: Folder) -> bool:
 
 def read(folder: Folder, archive: Archive) -> None:
     folder.require("person", "visit_occurrence", "procedure_occurrence")
-    if not folder.find("concept"):
+    if not folder.find("concept") and not archive.cleaner.lookups.vocabulary:
         raise TableError(
-            f"{folder.name} has no concept table. Without it, a concept's number says nothing of its code or name."
+            "records.no_concepts",
+            "{source} has no concept table. Without it, a concept's number says nothing of its code or name.",
+            "Give the folder of an Athena vocabulary with {setting}.",
+            source=folder.name,
+            setting=Setting("vocabulary"),
         )
     _Reader(folder, archive).read()
 
@@ -55,6 +48,16 @@ def _either(*spellings: pl.Expr | str) -> pl.Expr:
 
 def _concept(column: str) -> pl.Expr:
     return pl.when(pl.col(column) != "0").then(pl.lit("omop:") + pl.col(column))
+
+
+def _coding(system: pl.Expr | str, code: pl.Expr | str, name: pl.Expr | None = None) -> pl.Expr:
+    """Null if there is no code."""
+    named = pl.lit("") if name is None else name.fill_null("")
+    return pl.concat_str(system, code, named, separator=PART)
+
+
+def _numbered(column: str, name: pl.Expr | None = None) -> pl.Expr:
+    return _coding(pl.lit("omop"), pl.when(pl.col(column) != "0").then(column), name)
 
 
 def _respelled(names: pl.Series, known: Sequence[str]) -> pl.Series:
@@ -91,6 +94,7 @@ class _Reader:
         ]
         empty = pl.DataFrame(schema=dict.fromkeys(["id", "name", "system", "code"], pl.String))
         self._concepts = pl.concat([empty, *kept]).unique("id", keep="first")
+        self._sought = self._concepts["id"].clear()
 
     def read(self) -> None:
         self._people()
@@ -100,14 +104,7 @@ class _Reader:
         self._procedures()
         self._measurements()
         self._drugs()
-        for rows in self._events(
-            "visit_detail",
-            "visit_detail_start",
-            ["visit_detail_concept_id"],
-            ["visit_detail_source_value"],
-            "visit_detail_end",
-        ):
-            self._add_care(rows, _concept("visit_detail_concept_id"), "visit_detail_source_value")
+        self._wards()
         for rows in self._events("death", "death"):
             self._archive.add("deaths", rows.select(_PATIENT, ROW, died="started"))
 
@@ -127,22 +124,41 @@ class _Reader:
             yield rows.with_columns(started=_time(start), ended=_time(end))
 
     def _described(self, rows: pl.DataFrame, column: str, prefix: str = "") -> pl.DataFrame:
-        """Add the ``name``, ``system`` and ``code`` of the concept in a column."""
-        used = self._concepts.filter(pl.col("id").is_in(rows[column].unique().implode()))
+        """Add the ``name``, ``system``, ``code`` and ``coding`` of the concept in a column."""
+        ids = rows[column].unique().drop_nulls()
+        if vocabulary := self._archive.cleaner.lookups.vocabulary:
+            seen = pl.concat([self._concepts["id"], self._sought])
+            if len(new := ids.filter(~ids.is_in(seen.implode()))):
+                self._concepts = pl.concat([self._concepts, vocabulary.concepts(new).unique("id")])
+                self._sought = pl.concat([self._sought, new.alias("id")])
+        used = self._concepts.filter(pl.col("id").is_in(ids.implode()))
+        used = used.with_columns(coding=_coding("system", "code", pl.col("name")))
         used = used.select(pl.col("id").alias(column), pl.exclude("id").name.prefix(prefix))
         return rows.join(used, on=column, how="left", maintain_order="left")
 
     def _meaning(self, field: str, rows: pl.DataFrame, *spellings: pl.Expr | str) -> pl.Series:
-        values = self._archive.cleaner.lookups.values
+        translator = self._archive.cleaner.lookups.translator
         written = rows.select(_either(*spellings)).to_series()
-        return per_value(lambda text: values.meaning(field, *text.split(EITHER)), pl.String(), written)
+        return per_value(lambda text: translator.meaning(field, *concept_in(text)), pl.String(), written)
 
     def _add_care(self, rows: pl.DataFrame, *spellings: pl.Expr | str) -> pl.DataFrame:
-        """Add the periods of intensive care and ventilation, and return the other rows."""
-        care = self._meaning("care", rows, *spellings)
-        for table in ("icu", "ventilation"):
-            self._archive.add(table, rows.filter(care == table).select(_PATIENT, ROW, "started", "ended"))
-        return rows.filter(care.is_null())
+        """Add the periods of intensive care and ventilation, and return the other rows with their ``care``."""
+        rows = rows.with_columns(care=self._meaning("care", rows, *spellings))
+        for table in _CARE:
+            self._archive.add(
+                table, rows.filter(pl.col("care") == table).select(_PATIENT, ROW, "started", "ended")
+            )
+        return rows.filter(~pl.col("care").is_in(_CARE).fill_null(value=False))
+
+    def _wards(self) -> None:
+        """One with no standard concept may have been intensive care."""
+        concept, name = "visit_detail_concept_id", "visit_detail_source_value"
+        for rows in self._events("visit_detail", "visit_detail_start", [concept], [name], "visit_detail_end"):
+            unread = self._add_care(rows, _concept(concept), name).filter(pl.col("care").is_null())
+            unread = unread.select(_PATIENT, "started", "ended", code=pl.coalesce(name, _concept(concept)))
+            concepts, at = answers_for(concept_in, unread["code"])
+            self._archive.cleaner.quality.note_each("care", dict(enumerate(concepts)), at)
+            self._archive.add_unread("icu", unread, UNKNOWN_WARD)
 
     def _people(self) -> None:
         zips = (
@@ -175,12 +191,14 @@ class _Reader:
         """Add the stays, and return when each ended."""
         sources = ["admitted_from_source_value", "admitting_source_value"]
         concepts = ["admitted_from_concept_id", "admitting_source_concept_id"]
+        discharges = ["discharged_to_concept_id", "discharge_to_concept_id"]
+        discharges += [name.replace("concept_id", "source_value") for name in discharges]
         ends = [pl.DataFrame(schema={"visit_occurrence_id": pl.String, "closed": pl.Datetime("us")})]
         for rows in self._events(
             "visit_occurrence",
             "visit_start",
             ["visit_occurrence_id", "visit_concept_id"],
-            ["visit_source_value", *sources, *concepts],
+            ["visit_source_value", *sources, *concepts, *discharges],
             "visit_end",
         ):
             ends.append(rows.select("visit_occurrence_id", closed="ended"))
@@ -189,6 +207,9 @@ class _Reader:
             urgency = self._meaning(
                 "admission_urgency", rows, "visit_source_value", _concept("visit_concept_id")
             )
+            # Deaths have a table of their own, so a destination that means nothing to us casts no doubt.
+            fate = self._meaning("discharge", rows, *map(_concept, discharges[:2]), *discharges[2:])
+            kind = _concept("visit_concept_id").fill_null(pl.col("visit_source_value")).fill_null("omop:0")
             self._archive.add(
                 "stays",
                 rows.select(
@@ -197,7 +218,10 @@ class _Reader:
                     ROW,
                     admitted="started",
                     discharged="ended",
-                    inpatient=~pl.col("visit_concept_id").is_in(_NOT_INPATIENT),
+                    inpatient=pl.when(pl.col("visit_concept_id").is_in(_EMERGENCY_ROOM))
+                    .then(pl.lit("no"))
+                    .otherwise(kind),
+                    discharge=pl.when(fate == "dead").then(fate),
                     admission_urgency=urgency,
                     admission_source=_either(*sources, *map(_concept, concepts)),
                 ),
@@ -206,9 +230,20 @@ class _Reader:
 
     def _conditions(self, ends: pl.DataFrame) -> None:
         status = ["condition_status_concept_id", "condition_status_source_value"]
-        optional = ["visit_occurrence_id", "condition_source_concept_id", *status]
+        standard, source, written = (
+            "condition_concept_id",
+            "condition_source_concept_id",
+            "condition_source_value",
+        )
+        optional = ["visit_occurrence_id", standard, source, written, *status]
         for rows in self._events("condition_occurrence", "condition_start", optional=optional):
-            rows = self._described(rows, "condition_source_concept_id")
+            rows = self._described(rows, source)
+            if not (is_icd := rows["system"].is_in(_DIAGNOSIS_VOCABULARIES).fill_null(value=False)).all():
+                every = _either(
+                    "coding", "standard_coding", _numbered(standard, pl.col("standard_name")), written
+                )
+                rows = self._described(rows, standard, "standard_")
+                rows = rows.with_columns(coding=pl.when(is_icd).then("coding").otherwise(every))
             self._add_diagnoses(rows, ends, _either(status[1], _concept(status[0])))
 
     def _coded_observations(self, ends: pl.DataFrame) -> None:
@@ -227,23 +262,34 @@ class _Reader:
                 _PATIENT,
                 _STAY,
                 ROW,
-                "system",
-                code=pl.coalesce("code", pl.lit("unmapped")),
+                code="coding",
                 recorded=pl.when(is_later).then("started"),
                 present_on_admission=on_admission,
             ),
         )
 
     def _procedures(self) -> None:
-        optional = ["visit_occurrence_id", "provider_id", "procedure_source_concept_id"]
+        optional = [
+            "visit_occurrence_id",
+            "provider_id",
+            "procedure_source_concept_id",
+            "procedure_source_value",
+        ]
         for rows in self._events(
             "procedure_occurrence", "procedure", ["procedure_concept_id"], optional, "procedure_end"
         ):
             rows = self._described(
                 self._described(rows, "procedure_source_concept_id"), "procedure_concept_id", "standard_"
             )
-            rows = self._add_care(rows, _concept("procedure_concept_id"), "standard_code")
-            coded = {name: pl.coalesce(name, f"standard_{name}") for name in ("system", "code", "name")}
+            # The source's own code is the finer, where the lists cover its system.
+            is_listed = pl.col("system").is_in(_PROCEDURE_VOCABULARIES)
+            own = pl.when(pl.col("standard_coding").is_null()).then(
+                _coding(pl.lit("source"), "procedure_source_value")
+            )
+            rows = rows.with_columns(
+                code=pl.when(is_listed).then("coding").otherwise(_either("coding", "standard_coding", own))
+            )
+            rows = self._add_care(rows, _concept("procedure_concept_id"), "standard_code", "code")
             self._archive.add(
                 "operations",
                 rows.select(
@@ -251,9 +297,8 @@ class _Reader:
                     _STAY,
                     ROW,
                     "started",
-                    system=coded["system"],
-                    code=coded["code"],
-                    description=coded["name"],
+                    "ended",
+                    "code",
                     surgeon=pl.col("provider_id").replace("0", None),
                 ),
             )
@@ -271,7 +316,7 @@ class _Reader:
                 rows.select(
                     _PATIENT,
                     ROW,
-                    test=_either("code", _concept("measurement_concept_id"), "measurement_source_value"),
+                    test=_either("coding", _concept("measurement_concept_id"), "measurement_source_value"),
                     value=pl.coalesce("value_as_number", "value_source_value"),
                     unit=_either("unit_code", "unit_source_value", _concept("unit_concept_id")),
                     taken="started",

@@ -9,31 +9,42 @@ from periop.ehr.records import SCHEMAS, TIME
 from periop.ehr.sources.archive import Archive
 from periop.ehr.sources.cleaning import REQUIRED, WRITTEN
 from periop.ehr.sources.folder import Folder
+from periop.ehr.sources.keys import refuse_lost_zeros, tidied
 from periop.errors import TableError
 
 
-def read(folder: Folder, archive: Archive) -> None:
+def read(folder: Folder, archive: Archive, *, trust_codes: bool = False) -> None:
     folder.require("patients", "stays", "operations")
     for table in SCHEMAS:
         for path in folder.find(table):
-            for batch in _batches(folder, table, path):
+            for number, batch in enumerate(_batches(folder, table, path)):
+                if table == "diagnoses" and not number and not trust_codes:
+                    systems = batch["system"].drop_nulls().unique()
+                    meaning = archive.cleaner.lookups.values.meaning
+                    icd9 = [each for each in systems if meaning("diagnosis_system", each) == "icd9cm"]
+                    refuse_lost_zeros(batch.filter(pl.col("system").is_in(icd9))["code"])
                 archive.add(table, batch)
 
 
 def read_register(folder: Folder, archive: Archive, path: Path) -> None:
-    """Call after the patients have been read."""
-    matched = False
+    """Call after the patients have been read. A national register is mostly of other people."""
+    matched, ids = False, archive.patient_ids
+    tidy_ids = pl.select(tidied(pl.lit(ids))).to_series()
     for batch in _batches(folder, "deaths", path):
-        ours = batch.filter(pl.col("patient_id").str.strip_chars().is_in(archive.patient_ids.implode()))
+        written = pl.col("patient_id").str.strip_chars()
+        # Those that nearly match are kept, for the check on keys.
+        ours = batch.filter(written.is_in(ids.implode()) | tidied(written).is_in(tidy_ids.implode()))
         archive.cleaner.quality.skip(
             "deaths", "in the register, but not in the records", batch.height - ours.height
         )
         archive.add("deaths", ours)
         matched |= bool(ours.height)
-    if not matched and len(archive.patient_ids):
+    if not matched and len(ids):
         raise TableError(
-            f"No patient_id in {path} is in the records, so everyone would seem to have lived. "
-            "Check that both use the same identifiers, with the same leading zeros."
+            "records.register_matches_nobody",
+            "No patient_id in {file} is in the records, so everyone would seem to have lived.",
+            "Check that both use the same identifiers.",
+            file=path,
         )
 
 

@@ -12,7 +12,6 @@ from sqlalchemy import Connection, select
 
 from periop.ehr.sources.fhir.context import Context
 from periop.ehr.sources.fhir.elements import Resource, start_of
-from periop.ehr.terminology.lookups import default_lookups
 from periop.platform.db.queries import rows_among
 from periop.platform.db.schema import mentions, resources
 from periop.platform.fhir.appointments import AppointmentSlot, slot_of
@@ -57,7 +56,7 @@ class TrackedBooking:
     @property
     def surgeon(self) -> str | None:
         """As the record tables would name them."""
-        return next(filter(None, map(Context(default_lookups().values).id_of, self._performers)), None)
+        return next(filter(None, map(Context().id_of, self._performers)), None)
 
     def details(self, history: "History") -> dict[str, Any]:
         """What pages and cards say of it. ``offset`` is the hospital clock's from UTC, in minutes."""
@@ -109,7 +108,7 @@ class History:
 
     @cached_property
     def _context(self) -> Context:
-        context = Context(self.rules.settings.lookups.values)
+        context = Context()
         for entry in self.of_kind("Patient"):
             context.learn(None, entry.resource)
         return context

@@ -4,7 +4,7 @@ import logging
 import math
 import traceback
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
@@ -13,12 +13,13 @@ import polars as pl
 
 from periop.ehr.columns import COMPLICATIONS, DATE, DAYS_TO_DEATH, FOLLOW_UP_DAYS, PATIENT, STAY
 from periop.ehr.features.outcomes import outcomes_of
-from periop.ehr.features.predictors import cases_of, predictors, predictors_of
+from periop.ehr.features.predictors import cases_of, known_before, predictors
 from periop.ehr.features.selection import ADULT_AGE, OLDEST_AGE, index_operations
 from periop.ehr.records import SCHEMAS, TIME, Coverage, Records
 from periop.ehr.sources.archive import Archive
-from periop.ehr.sources.cleaning import Cleaner, Quality
+from periop.ehr.sources.cleaning import Cleaner
 from periop.ehr.sources.fhir.resources import ResourceReader
+from periop.ehr.sources.quality import Quality
 from periop.ehr.sources.times import Clock
 from periop.models.evaluator import Evaluation, Risks, evaluate
 from periop.models.model import Model
@@ -105,8 +106,7 @@ class Assessor:
                 step(resource)
         for table, rows in reader.take():
             archive.add(table, rows)
-        seen = asdict(archive.coverage)
-        self.coverage = Coverage(**{name: had or seen[name] for name, had in asdict(self.coverage).items()})
+        self.coverage |= archive.coverage
         (records,) = archive.parts()
         return replace(records, coverage=self.coverage), archive.cleaner.quality
 
@@ -208,8 +208,9 @@ def _add_cases(findings: list[Finding], records: Records, rules: RecordRules) ->
     if operations.is_empty():
         return
     cases = cases_of(records, operations)
-    features = predictors_of(cases, records, rules.settings)
-    outcomes = outcomes_of(cases, features, records, rules.settings)
+    before = known_before(cases, records, rules.settings)
+    features = before.predictors
+    outcomes = outcomes_of(cases, before, records, rules.settings)
     finding_of = {name: finding for finding in findings for name in finding.history.ids}
     for (person, stay, began), known, happened in zip(
         cases.select(PATIENT, STAY, "started").iter_rows(),

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from periop.ehr.sources.cleaning import OTHER_TEST
+from periop.ehr.sources.results import OTHER_TEST
 from periop.errors import InputError
 from periop.models.explanation import Driver
 from periop.models.model import Model

@@ -3,7 +3,6 @@
 import threading
 import uuid
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import asdict, fields
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -101,14 +100,14 @@ class Rescorer:
 
     def _widen_coverage(self, connection: Connection, seen: Coverage) -> None:
         """The first drug ever posted turns everybody's "unknown" into "none"."""
-        carried = [name for name, has in asdict(seen).items() if has]
+        carried = seen.names()
         set_setting(connection, "feed_carries", sorted({*setting(connection, "feed_carries", []), *carried}))
         mark_stale(connection, self.database.now())
 
     def _coverage(self, connection: Connection) -> Coverage:
         declared = ["medications", "medication_times"] if self.rules.options.feed_has_drugs else []
         carried = {*declared, *setting(connection, "feed_carries", [])}
-        return Coverage(**{each.name: each.name in carried for each in fields(Coverage)})
+        return Coverage.of_names(carried)
 
 
 def _states(connection: Connection, ids: list[str]) -> dict[str, AnyRow]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from periop.ehr.columns import COMPLICATIONS, MORTALITY, OUTCOMES
 from periop.ehr.extraction import Extraction, Prevalence
 from periop.errors import counted, listed
+from periop.messages import Message
 from periop.reports import figures, formats
 from periop.reports.builders import builder
 from periop.reports.document import Block, Bullets, Chart, Document, Section, Table, Text
@@ -88,7 +89,15 @@ def _outcomes(result: Extraction) -> Iterator[Block]:
     if by_reason:
         yield Text("An outcome that the records cannot establish is unknown, not absent:")
         yield Bullets(
-            [f"{capitalised(formats.joined(names))}: {reason}." for reason, names in by_reason.items()]
+            [
+                Message(
+                    "records.unknown_because",
+                    "{outcomes}: {reason}.",
+                    outcomes=capitalised(formats.joined(names)),
+                    reason=reason,
+                )
+                for reason, names in by_reason.items()
+            ]
         )
 
 
@@ -171,11 +180,29 @@ def _draw_rates(result: Extraction, names: list[str], figure: "Figure") -> None:
 def _quality(result: Extraction) -> Iterator[Block]:
     names = {each.table: _TABLE_NAMES.get(each.table, capitalised(each.table)) for each in result.tables}
     rows = [
-        [names[each.table], count(each.read), count(each.used), count(each.read - each.used)]
+        [
+            names[each.table],
+            count(each.read),
+            count(each.used),
+            count(each.read - each.used),
+            count(each.unread),
+            ABSENT if each.understood is None else percent(each.understood),
+        ]
         for each in result.tables
         if each.read or each.table != "deaths"
     ]
-    yield Table("records", "Rows in the records", ["Table", "Read", "Usable", "Left out"], rows)
+    note = (
+        "Most rows that are left out are understood, and of no use to a predictor. An unread row makes unknown "
+        "whatever it might have changed."
+    )
+    yield Table(
+        "records",
+        "Rows in the records",
+        ["Table", "Read", "Usable", "Left out", "Unread", "Understood"],
+        rows,
+        note=note,
+        summary=any(each.unread for each in result.tables),
+    )
     reasons: list[list[str] | str] = []
     for table in result.tables:
         if table.left_out:
@@ -202,7 +229,7 @@ def _quality(result: Extraction) -> Iterator[Block]:
                 ]
                 for name, spellings in result.unrecognised.items()
             ],
-            note="To give them a meaning, add them to values.csv or laboratory.csv (periop ehr tables).",
+            note="To give them a meaning, fill in the tables that periop ehr codes writes.",
             labels=2,
         )
 
@@ -236,6 +263,14 @@ def _predictors(result: Extraction) -> Iterator[Block]:
         rows,
         note=note,
     )
+    if result.unknown_predictors:
+        yield Table(
+            "unknown",
+            "Predictors that are unknown",
+            ["Column", "Operations", "Share"],
+            [[name, count(n), percent(n / result.n)] for name, n in result.unknown_predictors.items()],
+            note="A record could not be read or placed in time, or the source lacks its kind. * is any ending.",
+        )
     flags: list[list[str] | str] = []
     for prefix, heading in _FLAG_GROUPS.items():
         present = {

@@ -75,9 +75,19 @@ class Hospital:
             folder.mkdir(parents=True, exist_ok=True)
             is_ours = options.is_file() and options.read_bytes() == text.encode()
             if not is_ours and any(folder.iterdir()):
-                raise TableError(f"{folder} is not empty, and may hold real records. Choose another folder.")
+                raise TableError(
+                    "hospital.folder_not_empty",
+                    "{folder} is not empty, and may hold real records.",
+                    "Choose another folder.",
+                    folder=folder,
+                )
         except OSError as error:
-            raise TableError(f"Cannot use the folder {folder}: {error.strerror}.") from error
+            raise TableError(
+                "hospital.bad_folder",
+                "Cannot use the folder {folder}: {cause}.",
+                folder=folder,
+                cause=error.strerror,
+            ) from error
         write_file(options, text)
         write_table(self.zip_table, folder / ZIP_TABLE)
         write_table(self.truth, folder / f"truth{suffix}")
@@ -99,9 +109,14 @@ def _with_plain_times(rows: pl.DataFrame) -> pl.DataFrame:
 def synthetic_hospital(size: int = SIZE, seed: int = 0) -> Hospital:
     """A hospital in which ``size`` adults qualify, each with one index operation, among others who do not."""
     if not 1 <= size <= MOST_PATIENTS:
-        raise InputError(f"A synthetic hospital has from 1 to {MOST_PATIENTS:,} patients.", field="size")
+        raise InputError(
+            "hospital.size",
+            "A synthetic hospital has from 1 to {most:,} patients.",
+            most=MOST_PATIENTS,
+            field="size",
+        )
     if seed < 0:
-        raise InputError("A seed cannot be negative.", field="seed")
+        raise InputError("hospital.negative_seed", "A seed cannot be negative.", field="seed")
     random = np.random.default_rng(seed)
     mix = draw_case_mix(size, random)
     risks = true_risks(mix)

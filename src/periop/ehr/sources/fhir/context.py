@@ -1,12 +1,14 @@
 """What must be known about all the resources before any one of them can become a row."""
 
 from collections.abc import Iterator
+from sys import intern
+from urllib.parse import parse_qs, urlencode
 
-from periop.ehr.sources.fhir.elements import Resource, codes, codings, extensions
-from periop.ehr.terminology.list_files import Values
+from periop.ehr.sources.fhir.elements import Resource, codes, codings, concept_of, extensions
 
 REFERRED_TO = ("Patient", "Encounter", "Medication", "Location", "ServiceRequest")
 REVISED = ("amended", "corrected", "entered-in-error")
+_IDENTIFIED = frozenset(REFERRED_TO)
 _MOST_LINKS = 20
 
 
@@ -19,7 +21,22 @@ def entries(resource: Resource) -> Iterator[tuple[str | None, Resource]]:
         if "resource" in entry:
             for url, inner in entries(entry["resource"]):
                 url = url or entry.get("fullUrl")
-                yield url, inner if "id" in inner or not url else {**inner, "id": _last_part(url)}
+                name = (
+                    None
+                    if "id" in inner
+                    else _condition(entry.get("request", {})) or (url and _last_part(url))
+                )
+                yield url, {**inner, "id": name} if name else inner
+
+
+def _condition(request: Resource) -> str | None:
+    """The identifier by which a conditional update or create names its resource, under a new URL each time."""
+    return _identifier_in(request.get("ifNoneExist") or request.get("url", ""))
+
+
+def _identifier_in(search: str) -> str | None:
+    """``system|value``, or a bare value, from ``Patient?identifier=...``."""
+    return parse_qs(search.rpartition("?")[2]).get("identifier", [""])[0] or None
 
 
 def _last_part(reference: str) -> str:
@@ -37,14 +54,15 @@ def admission_flag(element: Resource) -> str | None:
 class Context:
     """References, merged patients, encounters within encounters, and which version of a resource is current."""
 
-    def __init__(self, values: Values) -> None:
-        self._values = values
+    def __init__(self) -> None:
+        self._identified: dict[tuple[str, str], tuple[str, ...]] = {}
         self._ids: dict[str, str] = {}
         self._survivors: dict[str, str] = {}
         self._parents: dict[str, str] = {}
         self._versions: dict[tuple[str, str], tuple[str, bool]] = {}
         self.concepts: dict[tuple[str, str], Resource] = {}
-        self.intensive_care: set[str] = set()
+        self.places: dict[str, str] = {}
+        """The type of each Location that has one."""
         self.flags: dict[str, str] = {}
         self.encounter_of: dict[str, str] = {}
         self.synthetic = False
@@ -58,6 +76,9 @@ class Context:
             self._versions[kind, name] = max(version, self._versions.get((kind, name), version))
         if self.is_superseded(resource):
             return
+        for each in resource.get("identifier", ()) if kind in _IDENTIFIED else ():
+            key = kind, each.get("value", "")
+            self._identified[key] = (*self._identified.get(key, ()), intern(each.get("system", "")), name)
         if kind == "Patient":
             self._learn_patient(name, resource)
         elif kind == "Encounter":
@@ -66,8 +87,8 @@ class Context:
             self.concepts[kind, name] = drug_concept(resource)
         elif kind == "ServiceRequest" and "code" in resource and not version[1]:
             self.concepts[kind, name] = resource["code"]
-        elif kind == "Location" and self._values.meaning("care", *codes(resource.get("type"))) == "icu":
-            self.intensive_care.add(name)
+        elif kind == "Location" and "type" in resource:
+            self.places[name] = concept_of(resource["type"])
 
     def _learn_patient(self, name: str, patient: Resource) -> None:
         meta = patient.get("meta", {})
@@ -76,14 +97,14 @@ class Context:
         )
         self.synthetic |= any("synthea" in each.get("system", "") for each in patient.get("identifier", ()))
         for link in patient.get("link", ()):
-            other = link["other"].get("reference", "")
+            other = _as_text(link["other"], "Patient") or ""
             if link["type"] == "replaced-by":
                 self._survivors[name] = other
             elif link["type"] == "replaces":
                 self._survivors[_last_part(other)] = name
 
     def _learn_encounter(self, name: str, encounter: Resource) -> None:
-        if parent := encounter.get("partOf", {}).get("reference"):
+        if parent := _as_text(encounter.get("partOf"), "Encounter"):
             self._parents[name] = parent
         for diagnosis in encounter.get("diagnosis", ()):
             if condition := _last_part(diagnosis["condition"].get("reference", "")):
@@ -95,9 +116,13 @@ class Context:
         latest = self._versions.get((resource["resourceType"], resource.get("id", "")))
         return latest is not None and _version(resource) < latest
 
-    def id_of(self, reference: Resource | None) -> str | None:
-        text = (reference or {}).get("reference")
+    def id_of(self, reference: Resource | None, kind: str = "") -> str | None:
+        """By id, URL, search or identifier. ``kind`` is the type of resource that is expected."""
+        text = _as_text(reference, kind)
         return self._resolved(text) if text else None
+
+    def has(self, kind: str, name: str | None) -> bool:
+        return (kind, name) in self._versions
 
     def patient(self, name: str | None) -> str | None:
         """The record that survived any merges."""
@@ -108,7 +133,13 @@ class Context:
         return self._followed(encounter, self._parents)
 
     def _resolved(self, reference: str) -> str:
-        return self._ids.get(reference) or _last_part(reference)
+        if "?" not in reference or not (identifier := _identifier_in(reference)):
+            return self._ids.get(reference) or _last_part(reference)
+        system, _, value = identifier.rpartition("|")
+        pairs = self._identified.get((_last_part(reference.partition("?")[0]), value), ())
+        named = {name for own, name in zip(pairs[::2], pairs[1::2], strict=True) if system in ("", own)}
+        # An identifier that two resources share names neither.
+        return named.pop() if len(named) == 1 else _last_part(identifier)
 
     def _followed(self, name: str | None, links: dict[str, str]) -> str | None:
         for _ in range(_MOST_LINKS):
@@ -116,6 +147,15 @@ class Context:
                 break
             name = self._resolved(links[name])
         return name
+
+
+def _as_text(reference: Resource | None, kind: str) -> str | None:
+    """A logical reference becomes the search for its identifier."""
+    if not reference or "identifier" not in reference or "reference" in reference:
+        return reference.get("reference") if reference else None
+    identifier = reference["identifier"]
+    wanted = f"{identifier.get('system', '')}|{identifier.get('value', '')}".lstrip("|")
+    return f"{kind}?{urlencode({'identifier': wanted})}"
 
 
 def drug_concept(medication: Resource) -> Resource:

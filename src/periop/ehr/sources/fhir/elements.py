@@ -4,7 +4,17 @@ import calendar
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from periop.ehr.sources.concepts import CATEGORY, EITHER, PART
+
 Resource = Mapping[str, Any]
+
+TABLES = {
+    **{"Patient": "patients", "Encounter": "stays", "Procedure": "operations", "Condition": "diagnoses"},
+    **{"Observation": "labs", "MedicationRequest": "medications", "MedicationAdministration": "medications"},
+}
+"""The record table of each type of resource that is read."""
+NO_SYSTEM = "unnamed"
+"""A procedure with no system in a table is an operation of the hospital's own. In FHIR it could be anything."""
 
 _MIMIC_ITEMS = ("CodeSystem/mimic-d-items", "CodeSystem/mimic-d-labitems")
 
@@ -22,6 +32,23 @@ def codes(concepts: Any) -> list[str]:
         f"mimic:{coding['code']}" if coding.get("system", "").endswith(_MIMIC_ITEMS) else coding["code"]
         for coding in codings(concepts)
     ]
+
+
+def concept_of(concepts: Any, category: Any = None, *, system: str = "") -> str:
+    """Every coding of a CodeableConcept or a list of them, and its text, as one cell. ``system`` is the default."""
+    if isinstance(concepts, list):
+        cell = EITHER.join(filter(None, map(concept_of, concepts)))
+    elif concepts:
+        parts = [
+            f"{each.get('system') or system}{PART}{each.get('code', '')}{PART}{each.get('display', '')}"
+            for each in concepts.get("coding", ())
+        ]
+        if text := concepts.get("text"):
+            parts.append(PART + PART + text)
+        cell = EITHER.join(parts)
+    else:
+        cell = ""
+    return cell + CATEGORY + concept_of(category) if category else cell
 
 
 def words(concept: Resource | None) -> str | None:

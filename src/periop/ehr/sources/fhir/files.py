@@ -14,6 +14,7 @@ from periop.ehr.sources.fhir.context import REFERRED_TO, REVISED
 from periop.ehr.sources.fhir.resources import ResourceReader
 from periop.ehr.sources.folder import Folder
 from periop.errors import TableError
+from periop.messages import Setting
 from periop.tables.formats.grid import BATCH_ROWS
 from periop.tables.formats.packed import unzipped
 from periop.vocabulary.documents import json_fault
@@ -37,7 +38,13 @@ def read(folder: Folder, archive: Archive) -> bool:
     """Returns whether the patients are marked as made up."""
     files = fhir_files(folder.files)
     if not files:
-        raise TableError(f"{folder.name} has no .ndjson or .json files. Is --format right?")
+        raise TableError(
+            "records.no_fhir_files",
+            "{source} has no .ndjson or .json files.",
+            "Is {setting} right?",
+            source=folder.name,
+            setting=Setting("format"),
+        )
     folder.used.extend(files)
     reader = ResourceReader(archive.cleaner, folder.clock)
     for path in files:
@@ -67,23 +74,38 @@ def resources_in(path: Path, wanted: Callable[[bytes], object] = bytes.strip) ->
             for number, text in enumerate(texts, start=1):  # noqa: B007
                 if len(text) > LARGEST_JSON_BYTES:
                     raise TableError(
-                        f"{path} has a Bundle or a line larger than the {LARGEST_JSON_BYTES >> 20} MB that one may "
-                        "be. Export it as NDJSON, with one resource a line."
+                        "records.json_too_large",
+                        "{file} has a Bundle or a line larger than the {megabytes} MB that one may be.",
+                        "Export it as NDJSON, with one resource a line.",
+                        file=path,
+                        megabytes=LARGEST_JSON_BYTES >> 20,
                     )
                 if wanted(text):
                     found = from_json(text.removeprefix(_BYTE_ORDER_MARK))
                     yield from found if isinstance(found, list) else [found]
     except (EOFError, zlib.error) as error:
-        raise TableError(f"{path} is damaged or cut short: {error}.") from error
+        raise TableError(
+            "records.damaged_file", "{file} is damaged or cut short: {cause}.", file=path, cause=str(error)
+        ) from error
     except OSError as error:
-        raise TableError(f"Cannot read {path}: {error.strerror or error}.") from error
+        raise TableError(
+            "records.cannot_read",
+            "Cannot read {file}: {cause}.",
+            file=path,
+            cause=str(error.strerror or error),
+        ) from error
     except ValueError as error:
         place = f"line {number}" if by_line else "it"
         raise TableError(
-            f"Cannot read {path}: {place} {json_fault(error)}.{_advice(text, by_line=by_line)}"
+            "records.not_json",
+            "Cannot read {file}: {place} {fault}.{advice}",
+            file=path,
+            place=place,
+            fault=json_fault(error),
+            advice=_advice(text, by_line=by_line),
         ) from error
     if not number and not by_line:
-        raise TableError(f"{path} is empty.")
+        raise TableError("records.empty_file", "{file} is empty.", file=path)
 
 
 def _advice(text: bytes, *, by_line: bool) -> str:

@@ -1,0 +1,265 @@
+"""Which element of each FHIR resource becomes which column of the record tables."""
+
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from typing import Any
+
+from periop.ehr.records import UNKNOWN_WARD
+from periop.ehr.sources.concepts import CATEGORY, EITHER, PART, concept_in
+from periop.ehr.sources.fhir.context import Context, admission_flag, drug_concept
+from periop.ehr.sources.fhir.elements import (
+    NO_SYSTEM,
+    Resource,
+    codes,
+    codings,
+    concept_of,
+    end_of,
+    extensions,
+    middle_of,
+    start_of,
+    words,
+)
+from periop.ehr.sources.quality import Quality
+from periop.ehr.terminology.translation import Translator
+
+Row = tuple[str, dict[str, Any]]
+
+_CARE = ("icu", "ventilation")
+_LOST_RESULTS = frozenset({"error", "masked", "unsupported", "as-text", "not-permitted", "unknown"})
+_UNREADABLE = "#VALUE!"
+
+
+class RowMaker:
+    def __init__(self, translator: Translator, context: Context, quality: Quality) -> None:
+        self._context, self._quality = context, quality
+        self._meaning = lru_cache(maxsize=2**14)(
+            lambda field, cell: translator.meaning(field, *concept_in(cell))
+        )
+        self._makers: dict[str, Callable[[Resource], Iterator[Row]]] = {
+            "patients": self._patient,
+            "stays": self._encounter,
+            "operations": self._procedure,
+            "diagnoses": self._condition,
+            "labs": self._observation,
+            "medications": self._medication,
+        }
+
+    def rows(self, table: str, resource: Resource) -> list[Row]:
+        return list(self._makers[table](resource))
+
+    def patient_of(self, resource: Resource) -> str | None:
+        return self._context.patient(self._context.id_of(resource.get("subject"), "Patient"))
+
+    def _stay_of(self, resource: Resource) -> str | None:
+        return self._context.stay(self._context.id_of(resource.get("encounter"), "Encounter"))
+
+    def _patient(self, patient: Resource) -> Iterator[Row]:
+        homes = [
+            each for each in patient.get("address", ()) if each.get("use") not in ("old", "work", "billing")
+        ]
+        races = [
+            each["valueCoding"].get(key)
+            for race in extensions(patient, "us-core-race")
+            for each in extensions(race, "ombcategory")
+            for key in ("display", "code")
+        ]
+        # An extension in place of the value says that it is absent for a reason.
+        is_withheld = "_deceasedDateTime" in patient or "_deceasedBoolean" in patient
+        yield (
+            "patients",
+            {
+                "patient_id": patient["id"],
+                "born": middle_of(patient.get("birthDate")),
+                "sex": patient.get("gender"),
+                "race": EITHER.join(filter(None, races)),
+                "zip": next((home["postalCode"] for home in homes if "postalCode" in home), None),
+                "died": patient.get("deceasedDateTime"),
+                "deceased": patient.get("deceasedBoolean", "unknown" if is_withheld else None),
+            },
+        )
+
+    def _encounter(self, encounter: Resource) -> Iterator[Row]:
+        person, period = self.patient_of(encounter), encounter.get("period", {})
+        kind, admission = encounter.get("class", {}), encounter.get("hospitalization", {})
+        setting = concept_of({"coding": [kind]}) if kind else ""
+        if encounter.get("status") != "planned":
+            yield from self._intensive_care(encounter, person, setting)
+        if "partOf" in encounter:
+            return
+        methods = [
+            *_coded_extensions(encounter, "admissionmethod"),
+            *_coded_extensions(admission, "admissionmethod"),
+        ]
+        ways = [
+            *_coded_extensions(encounter, "dischargemethod"),
+            *_coded_extensions(admission, "dischargemethod"),
+        ]
+        fates = [concept_of(each) for each in (*ways, admission.get("dischargeDisposition")) if each]
+        # MIMIC gives its planned admissions the class AMB.
+        is_admitted = kind.get("code") == "AMB" and "hospitalization" in encounter
+        yield (
+            "stays",
+            {
+                "patient_id": person,
+                "stay_id": encounter["id"],
+                "admitted": period.get("start"),
+                "discharged": period.get("end"),
+                "inpatient": "yes" if is_admitted else setting,
+                "admission_urgency": "OBSENC"
+                if kind.get("code") == "OBSENC"
+                else concept_of([*methods, encounter.get("priority")]),
+                "admission_source": concept_of(admission.get("admitSource")),
+                "discharge": "dead"
+                if any(self._meaning("discharge", each) == "dead" for each in fates)
+                else EITHER.join(fates),
+            },
+        )
+
+    def _intensive_care(self, encounter: Resource, person: str | None, setting: str) -> Iterator[Row]:
+        """The encounter's own period, or those of its locations. One whose type we cannot read may be such a unit."""
+        period = encounter.get("period", {})
+        systems = (each.get("system") for each in encounter.get("identifier", ()))
+        kinds = (
+            setting,
+            concept_of(encounter.get("type")),
+            concept_of(encounter.get("serviceType")),
+            *systems,
+        )
+        places = [(EITHER.join(filter(None, kinds)), period)]
+        is_unread = [
+            "partOf" in encounter and bool(setting) and not self._meaning("encounter_class", setting)
+        ]
+        for place in encounter.get("location", ()):
+            kind = self._context.places.get(self._context.id_of(place["location"], "Location") or "")
+            if kind and place.get("status") not in ("planned", "reserved"):
+                places.append((kind, place.get("period", period)))
+                is_unread.append(not self._meaning("care", kind))
+        for (kind, time), unread in zip(places, is_unread, strict=True):
+            if self._meaning("care", kind) == "icu":
+                yield "icu", {"patient_id": person, "started": time.get("start"), "ended": time.get("end")}
+            elif unread:
+                concept = concept_in(kind if time is not period or "partOf" not in encounter else setting)
+                self._quality.note("care", concept, 1)
+                self._quality.skip("icu", UNKNOWN_WARD)
+                self._quality.unread["icu"] += 1
+                row = {
+                    "patient_id": person,
+                    "kind": "icu",
+                    "time": time.get("start"),
+                    "until": time.get("end"),
+                }
+                yield "unread", row | concept.shown._asdict() | {"cause": UNKNOWN_WARD}
+
+    def _procedure(self, procedure: Resource) -> Iterator[Row]:
+        performed = concept_of(procedure.get("code"), procedure.get("category"), system=NO_SYSTEM)
+        row = {
+            "patient_id": self.patient_of(procedure),
+            "started": start_of(procedure, "performed"),
+            "ended": procedure.get("performedPeriod", {}).get("end"),
+        }
+        if (care := self._meaning("care", performed.partition(CATEGORY)[0])) in _CARE:
+            yield care, row
+            return
+        requests = (
+            self._context.id_of(each, "ServiceRequest") or "" for each in procedure.get("basedOn", ())
+        )
+        bookings = (self._context.concepts.get(("ServiceRequest", name)) for name in requests)
+        actors = (each.get("actor", {}) for each in procedure.get("performer", ()))
+        surgeons = (self._context.id_of(actor) for actor in actors if not _is_organisation(actor))
+        yield (
+            "operations",
+            row
+            | {
+                "stay_id": self._stay_of(procedure),
+                "code": performed,
+                "booked_code": concept_of(next(filter(None, bookings), None)),
+                "surgeon": next(filter(None, surgeons), None),
+            },
+        )
+
+    def _condition(self, condition: Resource) -> Iterator[Row]:
+        name = condition.get("id", "")
+        stay = self._stay_of(condition) or self._context.stay(self._context.encounter_of.get(name))
+        recorded = condition.get("recordedDate")
+        if not recorded and not self._context.has("Encounter", stay):
+            asserted = (each.get("valueDateTime") for each in extensions(condition, "asserteddate"))
+            recorded = next(asserted, None) or start_of(condition, "onset")
+        yield (
+            "diagnoses",
+            {
+                "patient_id": self.patient_of(condition),
+                "stay_id": stay,
+                "code": concept_of(condition.get("code"), condition.get("category")),
+                "recorded": end_of(recorded),
+                "present_on_admission": admission_flag(condition) or self._context.flags.get(name),
+            },
+        )
+
+    def _observation(self, observation: Resource) -> Iterator[Row]:
+        person, taken = self.patient_of(observation), start_of(observation, "effective")
+        parts = observation.get("component", ())
+        has_own = not parts or any(key.startswith("value") for key in observation)
+        for part in (observation, *parts) if has_own else parts:
+            quantity = part.get("valueQuantity", {})
+            value = quantity.get("value")
+            yield (
+                "labs",
+                {
+                    "patient_id": person,
+                    "taken": taken,
+                    "reported": observation.get("issued"),
+                    "test": concept_of(part.get("code"), observation.get("category")),
+                    "value": _other_value(part) if value is None else str(value),
+                    "unit": _units(quantity),
+                },
+            )
+
+    def _medication(self, order: Resource) -> Iterator[Row]:
+        concept, reference = order.get("medicationCodeableConcept"), order.get("medicationReference", {})
+        if concept is None:
+            name = self._context.id_of(reference, "Medication") or ""
+            contained = (
+                drug_concept(each) for each in order.get("contained", ()) if f"#{each.get('id')}" == name
+            )
+            concept = next(contained, None) or self._context.concepts.get(("Medication", name), {})
+        names = [each["code"] for each in codings(concept) if each.get("system", "").endswith("-name")]
+        texts = (PART + PART + name for name in (reference.get("display"), *names) if name)
+        drug = EITHER.join(filter(None, (concept_of(concept), *texts)))
+        yield (
+            "medications",
+            {
+                "patient_id": self.patient_of(order),
+                "code": drug + concept_of(None, order.get("category")),
+                "started": start_of(order, "effective") or order.get("authoredOn"),
+            },
+        )
+
+
+def _coded_extensions(element: Resource, ending: str) -> list[Resource]:
+    return [
+        each["valueCodeableConcept"] for each in extensions(element, ending) if "valueCodeableConcept" in each
+    ]
+
+
+def _is_organisation(actor: Resource) -> bool:
+    return "Organization" in actor.get("reference", "") or actor.get("type") == "Organization"
+
+
+def _units(quantity: Resource) -> str | None:
+    """The code comes first, and the unit as it is shown may explain a local one."""
+    code: str | None = quantity.get("code")
+    shown: str | None = quantity.get("unit")
+    return code + EITHER + shown if code and shown and code != shown else code or shown
+
+
+def _other_value(result: Resource) -> str | None:
+    """None for a test that gave no result. One that is withheld, or of a type that we do not read, is unreadable."""
+    written = (
+        result.get("valueInteger"),
+        result.get("valueString"),
+        words(result.get("valueCodeableConcept")),
+    )
+    if (value := next((each for each in written if each is not None), None)) is not None:
+        return str(value)
+    is_lost = _LOST_RESULTS.intersection(codes(result.get("dataAbsentReason")))
+    return _UNREADABLE if is_lost or any(key.startswith("value") for key in result) else None

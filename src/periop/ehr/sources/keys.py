@@ -1,0 +1,99 @@
+"""Whether a source's tables still fit together, after whatever spreadsheets have done to their keys and codes."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import polars as pl
+
+from periop.cohort.patients import patient_key
+from periop.ehr.records import EVERYBODY
+from periop.errors import TableError
+from periop.messages import Setting
+
+_OWNERS = {"patient_id": "patients", "stay_id": "stays"}
+_MENDABLE_SHARE = 0.1
+"""Of the rows that match already. Past this, the keys are broken and not merely mistyped."""
+_ALMOST_NOBODY = 0.05
+_PIECES_BEFORE_MERGING = 16
+_CODES_THAT_TELL = 60
+"""About one ICD-9 diagnosis in five ends in 0, so among this many one almost surely does."""
+
+
+class Keys:
+    """The rows of each table under each identifier."""
+
+    def __init__(self) -> None:
+        self._counts: dict[tuple[str, str], list[pl.DataFrame]] = defaultdict(list)
+
+    def add(self, table: str, rows: pl.DataFrame) -> None:
+        for key in filter(rows.__contains__, _OWNERS):
+            pieces = self._counts[table, key]
+            pieces.append(rows.group_by(id=key).len().drop_nulls())
+            if len(pieces) > _PIECES_BEFORE_MERGING:
+                pieces[:] = [self._of(table, key)]
+
+    def _of(self, table: str, key: str) -> pl.DataFrame:
+        empty = pl.DataFrame(schema={"id": pl.String, "len": pl.get_index_type()})
+        return pl.concat([empty, *self._counts.get((table, key), ())]).group_by("id").sum()
+
+    def doubts(self, *, allow_unmatched: bool) -> Iterator[tuple[str, pl.DataFrame]]:
+        """By table, the patients who may have rows that match nobody. Keys that are plainly broken are refused."""
+        for key, owner in _OWNERS.items():
+            known = self._of(owner, key).select("id")
+            for table in [table for table, own in self._counts if own == key and table != owner]:
+                found = self._of(table, key)
+                orphans = found.join(known, on="id", how="anti")
+                if orphans.is_empty() or known.is_empty():
+                    continue
+                meant = known.select(meant="id", tidy=tidied(pl.col("id")))
+                near = (
+                    orphans.with_columns(tidy=tidied(pl.col("id"))).join(meant, on="tidy").sort("id", "meant")
+                )
+                rows, lost = int(found["len"].sum()), int(orphans["len"].sum())
+                mendable = int(near.unique("id")["len"].sum())
+                if mendable > _MENDABLE_SHARE * (rows - lost) and not allow_unmatched:
+                    raise _broken(table, key, lost, rows, near)
+                if key == "patient_id":
+                    cause = "a record's patient_id is nearly this patient's, and matches nobody"
+                    yield table, near.select(patient_id="meant", cause=pl.lit(cause))
+                    if found.height - orphans.height < _ALMOST_NOBODY * min(found.height, known.height):
+                        yield (
+                            table,
+                            pl.DataFrame({key: EVERYBODY, "cause": "the table matches almost nobody"}),
+                        )
+
+
+def tidied(key: pl.Expr) -> pl.Expr:
+    """Without leading zeros and punctuation too, which is enough to suspect a match but not to make one."""
+    return patient_key(key).str.replace_all(r"[^\p{L}\d]", "").str.replace(r"^0+(.)", "$1")
+
+
+def _broken(table: str, key: str, lost: int, rows: int, near: pl.DataFrame) -> TableError:
+    return TableError(
+        "records.broken_keys",
+        '{table}: {unmatched:,} of {rows:,} rows have a {key} that is not in {owner}, though "{written}" looks like '
+        '"{meant}" there.',
+        "Export both tables with their identifiers as text, written the same way.",
+        "If they are different identifiers, go on with {override}, and what those rows might say is unknown.",
+        table=table,
+        key=key,
+        owner=_OWNERS[key],
+        unmatched=lost,
+        rows=rows,
+        written=near["id"][0],
+        meant=near["meant"][0],
+        override=Setting("allow_unmatched", True),
+    )
+
+
+def refuse_lost_zeros(codes: pl.Series) -> None:
+    """``codes`` are some ICD-9 diagnoses as they are written."""
+    decimals = codes.filter(codes.str.contains(r"^\d+[.,]\d+$")).unique()
+    if len(decimals) >= _CODES_THAT_TELL and not decimals.str.ends_with("0").any():
+        raise TableError(
+            "records.lost_zeros",
+            "No ICD-9 diagnosis ends in 0, so a spreadsheet has probably turned 428.0 into 428, and some conditions "
+            "would be missed.",
+            "Export the codes again as text, or if they are right go on with {override}.",
+            override=Setting("trust_codes", True),
+        )

@@ -1,0 +1,135 @@
+"""Laboratory results as a source writes them, in standard units or with the cause of their being unread."""
+
+import math
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+import polars as pl
+
+from periop.ehr.sources.concepts import EITHER, Concept, answers_for, concept_in
+from periop.ehr.sources.quality import Quality
+from periop.ehr.terminology import names
+from periop.ehr.terminology.codings import IRRELEVANT, Coding
+from periop.ehr.terminology.lab_tests import Assay, Conversion
+from periop.ehr.terminology.lookups import Lookups
+from periop.errors import InputError
+from periop.tables.columns.distinct import per_value
+from periop.vocabulary.numbers import parse_quantity
+from periop.vocabulary.spelling import level_key
+
+OTHER_TEST = "a test that is not in laboratory.csv"
+NO_RESULT, UNKNOWN_TEST, NOT_A_NUMBER = "no result", "a test that is not understood", "no number"
+_FLAG = r"(?:[(\[]? ?(?:hh?|ll?|hi|lo|high|low|a|aa|abnormal|n|normal|critical|crit|c) ?[)\]]?|[*!↑↓]+)"
+_FLAGS = re.compile(rf"^(?:{_FLAG} )+|(?<=[\d ])(?: ?{_FLAG})+$", re.IGNORECASE)
+
+
+class _Reading(NamedTuple):
+    """What a test's codings and unit come to. ``test`` may be only what an unread result is called."""
+
+    concept: Concept
+    unit: str
+    assay: Assay | None = None
+    conversion: Conversion | None = None
+    test: str | None = None
+    cause: str | None = None
+
+
+class ResultReader:
+    def __init__(self, lookups: Lookups, quality: Quality) -> None:
+        self._lookups, self._quality = lookups, quality
+        self._reading = lru_cache(maxsize=2**16)(self._translated)
+
+    def read(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Without other tests and those never done. A row with a ``cause`` has the codes that it came with."""
+        readings, at = answers_for(self._reading, rows["test"], rows["unit"])
+        is_other = pl.Series([each.cause == OTHER_TEST for each in readings], dtype=pl.Boolean).gather(at)
+        rules = {OTHER_TEST: pl.lit(is_other), NO_RESULT: pl.col("value").is_null()}
+        rows = self._quality.keep("labs", rows.with_columns(at=at), rules)
+        at, written = rows["at"], rows["value"]
+        found = pl.DataFrame(list(map(_columns, readings)), _COLUMNS, orient="row")[at]
+        numbers = written.cast(pl.Float64, strict=False).fill_nan(None)
+        values = numbers * found["factor"] + found["offset"]
+        if numbers.has_nulls() and written.dtype == pl.String:
+            worded = numbers.is_null().arg_true()
+            texts = rows[worded].select("test", "unit", "value")
+            values = values.scatter(worded, per_value(self._worded, pl.Float64(), *texts))
+        values = values.round(9)
+        rows = rows.with_columns(value=values, test=found["test"])
+        is_read = values.is_between(found["low"], found["high"]).fill_null(value=False)
+        if is_read.all():
+            return rows
+        unread = (~is_read).arg_true()
+        self._note(readings, at.filter(values.is_null()))
+
+        def cause(position: str, number: str, value: str) -> str:
+            reading = readings[int(position)]
+            if reading.assay and value:
+                return reading.assay.fault(float(number or value), reading.unit)
+            return reading.cause or NOT_A_NUMBER
+
+        causes = per_value(
+            cause, pl.String(), *(each[unread].cast(pl.String) for each in (at, numbers, values))
+        )
+        shown = pl.DataFrame([each.concept.shown for each in readings], list(Coding._fields), orient="row")
+        blank = pl.repeat(None, rows.height, dtype=pl.String, eager=True)
+        return rows.with_columns(*shown[at], cause=blank.scatter(unread, causes), about="test")
+
+    def _note(self, readings: list[_Reading], positions: pl.Series) -> None:
+        unknown = {at: each.concept for at, each in enumerate(readings) if not each.assay}
+        units = {
+            at: Concept((Coding(each.assay.test.name, each.unit),))
+            for at, each in enumerate(readings)
+            if each.assay and not each.conversion
+        }
+        self._quality.note_each("test", unknown, positions)
+        self._quality.note_each("unit", units, positions)
+
+    def _translated(self, codes: str, units: str) -> _Reading:
+        concept, spellings = concept_in(codes), units.split(EITHER)
+        reading = _Reading(concept, next(filter(None, spellings), ""))
+        assay = self._lookups.translator.test(*concept)
+        if assay == IRRELEVANT:
+            return reading._replace(cause=OTHER_TEST)
+        if assay is None:
+            return reading._replace(test=self._test_named(concept), cause=UNKNOWN_TEST)
+        name, conversion = assay.test.name, self._lookups.translator.conversion(assay, *spellings)
+        fault = (
+            f'{name} in an unknown unit, "{reading.unit[:20]}"' if reading.unit else f"{name} with no unit"
+        )
+        return reading._replace(
+            assay=assay, conversion=conversion, test=name, cause=None if conversion else fault
+        )
+
+    def _test_named(self, concept: Concept) -> str | None:
+        """A name is not enough to use a result, but it says which test is in doubt."""
+        named = (names.blood_test_named(each.display or each.code) for each in concept.codings)
+        assays = (self._lookups.laboratory.assays.get(level_key(name)) for name in named if name)
+        return next((assay.test.name for assay in assays if assay), None)
+
+    def _worded(self, codes: str, units: str, text: str) -> float | None:
+        """A result such as "<5", "1.8 H" or "1.8 mg/dL". One beyond the assay's range takes its limit."""
+        reading = self._reading(codes, units)
+        if reading.assay is None:
+            return None
+        if not any(map(str.isdigit, text)):
+            text = self._lookups.values.meaning("result", text) or text
+        try:
+            low, high, _, unit = parse_quantity(_FLAGS.sub("", text[:100]).strip())
+        except InputError:
+            return None
+        conversion = self._lookups.translator.conversion(reading.assay, unit) if unit else reading.conversion
+        limits = {limit for limit in (low, high) if math.isfinite(limit)}
+        # "2+" is a strip's grade, not a concentration.
+        is_plain = (
+            len(limits) == 1 and "+" not in text and (not reading.unit or conversion == reading.conversion)
+        )
+        return conversion.of(limits.pop()) if conversion and is_plain else None
+
+
+_COLUMNS = {"test": pl.String(), **dict.fromkeys(("factor", "offset", "low", "high"), pl.Float64())}
+
+
+def _columns(reading: _Reading) -> tuple[object, ...]:
+    limits = (reading.assay.test.low, reading.assay.test.high) if reading.assay else (None, None)
+    return (reading.test, *(reading.conversion or (None, None)), *limits)
