@@ -4,9 +4,10 @@ from datetime import datetime
 import pytest
 
 from periop.ehr.features.predictors import predictors
+from periop.ehr.features.selection import with_deaths
 from periop.ehr.job import extract
 from periop.ehr.sources.fhir.resources import records_from_fhir
-from periop.errors import PeriopError
+from tests.checks import refused
 
 PCS = "http://www.cms.gov/Medicare/Coding/ICD10"
 
@@ -68,7 +69,7 @@ def test_corrections_and_errors_replace_what_they_correct(tmp_path, order):
 
 def test_times_in_different_zones_need_the_hospitals():
     results = [haemoglobin("a", 12, "2024-03-01T13:00:00Z"), haemoglobin("b", 7, "2024-03-01T06:30:00-08:00")]
-    with pytest.raises(PeriopError, match="--time-zone"):
+    with refused("records.mixed_zones"):
         features(*results)
     found = features(*results, time_zone="America/New_York")
     assert (found["lab_haemoglobin_min"], found["lab_haemoglobin_count"]) == (12, 1)
@@ -126,7 +127,7 @@ def test_merged_patients_bookings_wards_and_deaths():
         ]
     )
     assert records.patients["patient_id"].to_list() == records.labs["patient_id"].to_list() == ["p"]
-    assert records.icu["ended"].item() == records.deaths["died"].item() == datetime(2024, 3, 9, 12)
+    assert records.icu["ended"].item() == with_deaths(records)["died"].item() == datetime(2024, 3, 9, 12)
     assert predictors(records, records.operations)["procedure"].item() == "icd10pcs:0DTF4ZZ"
 
 

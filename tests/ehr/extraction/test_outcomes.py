@@ -185,7 +185,7 @@ def test_a_register_adds_deaths_and_must_say_how_far_it_goes(source, tmp_path):
     register.write_text("patient_id,died\n1,2024-05-01\n9,2024-05-01\n")
     found = extract(source(), deaths=register, deaths_until="2026-12-31").cohort
     assert found.select("death_1m", "death_3m", "days_to_death").row(0) == (0, 1, 61)
-    with pytest.raises(PeriopError, match="--deaths-until"):
+    with pytest.raises(PeriopError, match="deaths_until"):
         extract(source(), deaths=register)
     register.write_text("patient_id,died\n001,2024-05-01\n")
     with pytest.raises(PeriopError, match="everyone would seem to have lived"):

@@ -67,7 +67,11 @@ def test_units_are_converted_and_a_slip_is_refused_with_a_hint(source, left_out)
     ]
     result = extract(source(labs=LABS + "".join(f"1,{each},{day}\n" for each in results)))
     found = result.cohort.row(0, named=True)
-    assert (found["lab_haemoglobin_min"], found["lab_haemoglobin_max"]) == (12, 12)
+    assert (found["lab_haemoglobin_min"], found["lab_haemoglobin_max"]) == (None, None)
+    assert "lab_haemoglobin_*" in found["unknown_predictors"]
+    rows = "".join(f"1,{each},{day}\n" for each in results[:2])
+    readable = extract(source(labs=LABS + rows)).cohort.row(0, named=True)
+    assert (readable["lab_haemoglobin_min"], readable["lab_haemoglobin_max"]) == (12, 12)
     assert [found["lab_urea_nitrogen_min"], found["lab_urea_nitrogen_max"]] == pytest.approx(
         [14, 14], abs=0.01
     )
@@ -158,6 +162,7 @@ def test_no_outcome_identifier_or_race_is_a_predictor(row):
             "stay_id",
             "date",
             "race",
+            "unknown_predictors",
             "days_to_death",
             "follow_up_days",
             "retrospective",
@@ -191,7 +196,10 @@ def test_a_discharge_code_with_a_nominal_date_is_not_history(row, stay, recorded
 
 def test_a_source_without_results_has_no_count_of_them(row):
     assert row()["lab_sodium_count"] is None
-    assert row(labs=LABS + "1,hb,11,g/dL,2024-02-01,\n")["lab_sodium_count"] == 0
+    labs = LABS + "1,hb,11,g/dL,2024-02-01,\n"
+    assert row(labs=labs)["lab_sodium_count"] is None
+    assert row({"all_tests": True}, labs=labs)["lab_sodium_count"] == 0
+    assert row(labs=labs + "1,sodium,140,mmol/L,2024-03-05,\n")["lab_sodium_count"] == 0
 
 
 def test_a_three_digit_zip_is_not_in_puerto_rico(row, tmp_path):
