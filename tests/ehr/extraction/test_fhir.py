@@ -2,12 +2,12 @@ import json
 from datetime import datetime
 
 import pytest
+from checks import refused
 
 from periop.ehr.features.predictors import predictors
 from periop.ehr.features.selection import with_deaths
 from periop.ehr.job import extract
 from periop.ehr.sources.fhir.resources import records_from_fhir
-from tests.checks import refused
 
 PCS = "http://www.cms.gov/Medicare/Coding/ICD10"
 
@@ -149,5 +149,5 @@ def test_malformed_resources_are_counted():
 
 def test_a_line_that_is_not_json_is_named(tmp_path):
     (tmp_path / "export.ndjson").write_text(json.dumps(PATIENT) + '\n{"resourceType": "Obs')
-    with pytest.raises(PeriopError, match="line 2 is not JSON"):
+    with refused("records.not_json", place="line 2"):
         extract(tmp_path)

@@ -85,7 +85,7 @@ def test_units_are_converted_and_a_slip_is_refused_with_a_hint(source, left_out)
         "haemoglobin outside 1.5 to 25 g/dL; labelled g/dL, but perhaps in g/L": 1,
         "haemoglobin with no unit": 1,
         "no number": 1,
-        "a test that is not in laboratory.csv": 1,
+        "a test that is not understood": 1,
         "repeats another row": 1,
     }
 
