@@ -95,6 +95,7 @@ def test_bad_counts_and_options_are_explained(csv, row, options, code):
 
 def test_a_mark_in_a_count_separates_thousands_unless_both_readings_are_whole(csv):
     assert plot(csv(HEADER, 'A,"6,579",5', 'B,"2,000",3', "C,90,1")).n == 8669
+    assert plot(csv(HEADER, 'A,"2,000",3', "B,90,1")).n == 2090
     assert plot(csv("unit;cases;deaths", "A;6.579;5", "B;90;1")).n == 6669
     with pytest.raises(TableError, match="two readings"):
         plot(csv(HEADER, 'A,"6,000",5'))
@@ -206,3 +207,8 @@ def test_a_merged_name_holds_for_its_rows_and_a_merged_count_is_refused(tmp_path
             plot(tmp_path / "merged.xlsx")
     else:
         assert counts(plot(tmp_path / "merged.xlsx"))["North"] == (210, 16)
+
+
+def test_a_table_with_no_cases_is_refused(csv):
+    with refused("cohort.no_rows"):
+        plot(csv(HEADER, "A,0,0", "B,0,0"))

@@ -29,6 +29,7 @@ def counts(result):
         (*UNITS[:3], "STATEWIDE,901,30", UNITS[3]),
         (*UNITS, "Narnia,772,23"),
         (*UNITS, ",772,23"),
+        (*UNITS, "National average,193,5.75"),
         (*UNITS, "Fir,41,<5", "Narnia,813,25"),
         (*UNITS[:2], "North total,308,8", *UNITS[2:], "South total,464,15", "England,772,23"),
         ("Narnia,772,23", "North,308,8", *UNITS[:2], "South,464,15", *UNITS[2:]),

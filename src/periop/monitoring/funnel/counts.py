@@ -85,12 +85,12 @@ def read_rows(
             scale.require_counts(data, name)
     ranges = [_read_counts(data, name) for name in (columns.cases, columns.deaths)]
     cases, deaths = counts = [np.where(each.inexact, np.nan, each.low) for each in ranges]
-    _check_counts(data, columns.numeric, counts, chosen)
     if columns.expected:
         counts.append(scale.read_expected(data, columns.expected, cases, is_rate=columns.is_rate))
     is_total = _totals(
         cohort, columns.unit, CountTable(units, cases, deaths, _groupings(cohort, columns)), totals
     )
+    _check_counts(data, columns.numeric, counts[:2], chosen & ~is_total)
     nameless = (units.codes < 0) & chosen & ~is_total & ((cases > 0) | (deaths > 0))
     if not skip_unknown:
         _refuse_blank_names(data, columns.unit, nameless)
@@ -125,7 +125,7 @@ def read_rows(
 
 
 def _read_counts(data: LoadedTable, name: str) -> Numbers:
-    """Numbers that must be whole, so that the mark in 6,579 can only separate thousands. 6,000 stays in doubt."""
+    """Numbers that must be whole, so that the mark in 6,579 can only separate thousands. A column of 6,000s is in doubt."""
     texts = data.cells(name).cast(pl.String).str.strip_chars()
     readings: tuple[tuple[str, DecimalMark], ...] = ((",", "."), (".", ","))
     data = copy(data)
@@ -138,7 +138,7 @@ def _read_counts(data: LoadedTable, name: str) -> Numbers:
         grouped = marked.str.contains(rf"^[1-9]\d{{0,2}}(?:[{thousands}]\d{{3}})+$")
         # Where the point is the usual decimal mark, 2.345 is more likely a rate given by mistake.
         plausible = thousands == "," or data.table.grid.separator == ";"
-        if plausible and grouped.all() and not marked.str.ends_with("000").all():
+        if plausible and grouped.all() and not texts.drop_nulls().str.contains("[.,]000$").all():
             data.table = replace(data.table, options={**data.table.options, "decimal": decimal})
     return data.number_ranges(name)
 

@@ -22,7 +22,7 @@ _HEADINGS = {
     "per 1000": r"‰|\bper (?:1 ?000|thousand|mille)\b",
     PERCENT: r"%|\b(?:pct|perc|percent(?:age)?|per (?:cent|100|hundred))\b",
     "ratio": r"\b(?:ratio|o e|oe|h?smr|shmi)\b",
-    COUNT: r"\b(?:number|count|no of)\b|\b(?:deaths|cases|operations)\b(?! rate)",
+    COUNT: r"\b(?:number|count|no of)\b|\b(?:deaths|cases|operations)\b(?! rate)|\bat .+ rates?\b",
     "rate": r"\b(?:rates?|proportion|probability)\b",
 }
 _OBSERVED = re.compile(r"\b(?:observed|crude|actual|adjusted|standardi[sz]ed|ramr|omr)\b")

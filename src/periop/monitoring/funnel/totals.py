@@ -88,7 +88,7 @@ class CountTable:
     @cached_property
     def _known(self) -> FloatArray:
         """Each row's cases and deaths as far as they are known, and 1 if its deaths are not."""
-        return np.column_stack([np.nan_to_num(self.cases), np.nan_to_num(self.deaths), np.isnan(self.deaths)])
+        return np.nan_to_num(np.column_stack([self.cases, self.deaths, np.isnan(self.deaths)])).clip(0)
 
     @cached_property
     def _is_institution(self) -> BoolArray:
@@ -143,7 +143,9 @@ class CountTable:
                 chance = _chance(own, (whole - own) / layers, grain) * layers * (1 + len(self.groupings))
                 for code in np.flatnonzero(np.isfinite(chance) & (layers * sizes < len(rows) - sizes)):
                     totals = rows[codes == code]
-                    yield _Sum(totals, rows[codes != code], chance[code] * self._surprise(totals))
+                    # A real row is seldom even as large as several others together.
+                    rarity = 2 ** -min(max((len(rows) - len(totals)) / len(totals) / layers - 2, 0), 3)
+                    yield _Sum(totals, rows[codes != code], chance[code] * self._surprise(totals) * rarity)
         # Totals in a block of their own, above the units or below them.
         above = np.cumsum(self._known[rows], axis=0)
         for end in np.flatnonzero(2 * above[:, 0] == whole[0])[:1] + 1:
@@ -169,12 +171,12 @@ class CountTable:
 
     def _runs(self, rows: IntArray) -> Iterator[_Sum]:
         """A row adds up those just above it or just below, or a unit the units there."""
-        rows = rows[self._known[rows, 0] > 0]
+        if not len(rows := rows[self._known[rows, 0] > 0]):
+            return
         by_unit = sorted(_split(rows, self.units.codes), key=lambda own: own[0])
         if 1 < len(by_unit) < len(rows):
             yield from self._runs_of(np.concatenate(by_unit), np.array(list(map(len, by_unit))))
-        if len(rows):
-            yield from self._runs_of(rows, np.ones(len(rows), dtype=np.intp))
+        yield from self._runs_of(rows, np.ones(len(rows), dtype=np.intp))
 
     def _runs_of(self, rows: IntArray, lengths: IntArray) -> Iterator[_Sum]:
         edges, here = np.append(0, np.cumsum(lengths)), np.arange(len(lengths))
