@@ -89,6 +89,13 @@ def test_an_empty_column_is_refused(csv, option, code):
         review(csv("day,blank,risk,died", "1,,.1,0", "2,,.1,1"), **{option: "blank"})
 
 
+def test_dates_of_death_that_were_not_exported_are_refused(csv):
+    table = csv("day,risk,death", *(f"{day},.2," for day in range(50)))
+    with refused("monitor.no_deaths_recorded", column="death"):
+        by_dates(table)
+    assert by_dates(table, as_given=True).observed == 0
+
+
 def test_a_patient_who_dies_twice_is_refused_until_episodes_are_formed(csv):
     table = csv("Hospital Number,day,risk,died", "A 7,1,.1,1", "a7,4,.1,1", "NK,5,.1,1", "NK,6,.1,1")
     with refused("monitor.counted_twice", column="Hospital Number", events="1 death"):

@@ -17,6 +17,7 @@ from periop.congenital.records.quality import ExtractQuality, assess_quality, re
 from periop.errors import InputError, counted
 from periop.messages import Message, Setting
 from periop.models.catalogue import ModelSource, Target, choose
+from periop.monitoring.cautions import refuse_empty_deaths
 from periop.monitoring.core import monitor_operations
 from periop.monitoring.operations import RECENT_DAYS, ChartSettings, Operations, Subject
 from periop.monitoring.result import Monitoring
@@ -129,6 +130,10 @@ def monitor(
         reading=reading_of(audit.extract.data.table),
         inputs=(*audit.files, *filter(None, [target.path])),
     )
+    if not as_given and not audit.extract.has("status_30d"):
+        refuse_empty_deaths(
+            result, audit.extract.data, list(filter(audit.extract.has, ("death_date", "death_age")))
+        )
     analysed = np.zeros(len(audit), dtype=bool)
     analysed[result.positions] = True
     result = replace(result, warnings=(*result.warnings, *_model_cautions(audit, target, analysed)))

@@ -11,6 +11,7 @@ from periop.errors import TableError, counted
 from periop.messages import Message, Setting
 from periop.monitoring.follow_up import LOST, PENDING, UNKNOWN
 from periop.monitoring.result import Monitoring
+from periop.tables.columns.loaded import LoadedTable
 
 AS_GIVEN = Setting("as_given", True)
 _FEWEST_UNKNOWN = 10
@@ -55,6 +56,22 @@ def refuse_biased_outcomes(result: Monitoring, ledger: Ledger) -> None:
             event=subject.event,
             override=AS_GIVEN,
         )
+
+
+def refuse_empty_deaths(result: Monitoring, data: LoadedTable, columns: Sequence[str]) -> None:
+    """Empty dates of death mean alive, but a column with no date at all may never have been filled in."""
+    if result.observed or not result.range_998.low or any(data.states(name).value.any() for name in columns):
+        return
+    raise TableError(
+        "monitor.no_deaths_recorded",
+        '{table}, column "{column}": it records no death at all, where {expected:,.1f} were expected. It may not '
+        "have been exported.",
+        "If nobody died, add {override}.",
+        table=data.table.name,
+        column=data.entry(columns[0]).column or columns[0],
+        expected=result.expected,
+        override=AS_GIVEN,
+    )
 
 
 def cautions(result: Monitoring, lost: Sequence[Exclusion]) -> Iterator[Message]:

@@ -16,7 +16,7 @@ from periop.cohort.outcomes import read_outcome
 from periop.cohort.patients import patient_key
 from periop.errors import InputError, TableError, counted
 from periop.messages import Message, Setting
-from periop.monitoring.cautions import AS_GIVEN
+from periop.monitoring.cautions import AS_GIVEN, refuse_empty_deaths
 from periop.monitoring.core import monitor_operations
 from periop.monitoring.episodes import HORIZON, on_any_record
 from periop.monitoring.follow_up import Outcomes
@@ -171,7 +171,7 @@ def monitor(
         warnings += histories.cautions(units.codes if units else None, cohort.included)
     elif word in (None, "death") and not as_given and options.get("duplicates") != "keep":
         _refuse_dying_twice(data, outcomes.event & cohort.included & (histories.first >= 0), subject.event)
-    return monitor_operations(
+    result = monitor_operations(
         operations,
         replace(
             settings,
@@ -184,6 +184,9 @@ def monitor(
         reading=cohort.reading,
         inputs=cohort.files,
     )
+    if death_date and not outcome and not as_given:
+        refuse_empty_deaths(result, data, [death_date])
+    return result
 
 
 def _event_word(cohort: Cohort, given: str | None, outcome: str | None) -> str | None:

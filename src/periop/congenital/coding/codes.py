@@ -18,6 +18,7 @@ _CODE = r"^[Q0-9][0-9]{5}$"
 _SHORT_OF_ITS_ZERO = r"(^|,)[\s']*([1-9]\d{4})\b"
 # A comma divides entries only straight after a code, since labels have commas of their own.
 _COMMA_AFTER_CODE = r"(\d{5}|\d\d\.\d\d\.\d\d)\s*,\s*(\d|(?i:unk|nk\b|n/k|not |\?|#))"
+_WRAPPED_LABEL = r"([A-Za-z,])[ \r]*\n *([a-tv-z(])"  # but not "unknown" on a line of its own
 _NOTHING = frozenset({"none", "nil", "no", "0", "0.0", "nocomorbidity", "nocomorbidities", "nad"})
 
 
@@ -79,8 +80,10 @@ class Codes:
 
 def _parsed(cells: pl.Series) -> pl.DataFrame:
     """Each cell's codes, and whether any of its entries is something else."""
-    entries = cells.str.replace_all(_COMMA_AFTER_CODE, "${1};${2}").str.replace_all(
-        _COMMA_AFTER_CODE, "${1};${2}"
+    entries = (
+        cells.str.replace_all(_WRAPPED_LABEL, "${1} ${2}")
+        .str.replace_all(_COMMA_AFTER_CODE, "${1};${2}")
+        .str.replace_all(_COMMA_AFTER_CODE, "${1};${2}")
     )
     frame = pl.DataFrame({"cell": cells, "entry": entries.str.extract_all(r"[^;|\n]+")})
     frame = frame.explode("entry", empty_as_null=True).fill_null("")

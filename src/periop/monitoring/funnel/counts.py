@@ -125,7 +125,7 @@ def read_rows(
 
 
 def _read_counts(data: LoadedTable, name: str) -> Numbers:
-    """Numbers that must be whole, so that the mark in 6,579 can only separate thousands. A column of 6,000s is in doubt."""
+    """Numbers that must be whole, so that the mark in 6,579 can only separate thousands. 6,000 alone is in doubt."""
     texts = data.cells(name).cast(pl.String).str.strip_chars()
     readings: tuple[tuple[str, DecimalMark], ...] = ((",", "."), (".", ","))
     data = copy(data)
