@@ -58,6 +58,12 @@ def read_expected(data: LoadedTable, name: str, cases: FloatArray, *, is_rate: b
             )
         return data.numbers(name)
     factor = _RATES[unit or PERCENT]
+    data.table.assumed.add(
+        "assumed.expected_rate",
+        'Expected deaths are the cases times "{column}", which holds {scale}.',
+        column=name,
+        scale=_in_words(unit or PERCENT),
+    )
     question = NumberInput(name=name, label=name, units={"%": 0.01 / factor})
     return data.numbers(name, question) * factor * cases
 

@@ -88,7 +88,7 @@ class CountTable:
     @cached_property
     def _known(self) -> FloatArray:
         """Each row's cases and deaths as far as they are known, and 1 if its deaths are not."""
-        return np.nan_to_num(np.column_stack([self.cases, self.deaths, np.isnan(self.deaths)])).clip(0)
+        return np.asarray(np.fmax(np.column_stack([self.cases, self.deaths, np.isnan(self.deaths)]), 0))
 
     @cached_property
     def _is_institution(self) -> BoolArray:
