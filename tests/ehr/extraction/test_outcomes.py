@@ -1,10 +1,10 @@
 import polars as pl
 import pytest
+from checks import refused
 
 from periop.ehr.columns import CODED_COMPLICATIONS, MORTALITY
 from periop.ehr.features.kidney import creatinine_for, egfr
 from periop.ehr.job import extract
-from periop.errors import PeriopError
 
 DIAGNOSES = "patient_id,stay_id,system,code,present_on_admission\n"
 DATED_OPERATION = "patient_id,stay_id,started,system,code\n1,a,2024-03-01,icd9,45.73\n"
@@ -185,10 +185,10 @@ def test_a_register_adds_deaths_and_must_say_how_far_it_goes(source, tmp_path):
     register.write_text("patient_id,died\n1,2024-05-01\n9,2024-05-01\n")
     found = extract(source(), deaths=register, deaths_until="2026-12-31").cohort
     assert found.select("death_1m", "death_3m", "days_to_death").row(0) == (0, 1, 61)
-    with pytest.raises(PeriopError, match="deaths_until"):
+    with refused("records.register_without_end"):
         extract(source(), deaths=register)
     register.write_text("patient_id,died\n001,2024-05-01\n")
-    with pytest.raises(PeriopError, match="everyone would seem to have lived"):
+    with refused("records.register_matches_nobody"):
         extract(source(deaths="patient_id,died\n1,2026-01-01\n"), deaths=register, deaths_until="2026-12-31")
 
 

@@ -2,12 +2,12 @@ from datetime import datetime
 
 import polars as pl
 import pytest
+from checks import refused
 from polars.testing import assert_frame_equal
 
 from periop.ehr.columns import OUTCOMES, is_cohort, roles
 from periop.ehr.features.predictors import predictors
 from periop.ehr.job import extract
-from periop.errors import PeriopError
 from periop.synthetic.hospital import synthetic_hospital
 
 LABS = "patient_id,test,value,unit,taken,reported\n"
@@ -148,7 +148,7 @@ def test_neighbourhood_figures_and_distance(row, tmp_path):
         90_000,
         111.2,
     )
-    with pytest.raises(PeriopError, match="no coordinates for"):
+    with refused("zips.unknown_hospital"):
         row({"zip_tables": [table], "hospital_zip": "99999"})
 
 

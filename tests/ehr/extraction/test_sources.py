@@ -4,6 +4,7 @@ import shutil
 
 import polars as pl
 import pytest
+from checks import refused, warned
 from polars.testing import assert_frame_equal
 
 from periop.cli.app import run
@@ -11,7 +12,7 @@ from periop.ehr.columns import CODED_COMPLICATIONS, OUTCOMES
 from periop.ehr.job import extract
 from periop.ehr.sources import archive
 from periop.ehr.terminology.lookups import write_defaults
-from periop.errors import PeriopError, PeriopWarning
+from periop.errors import PeriopError
 from periop.synthetic.hospital import synthetic_hospital
 
 
@@ -70,7 +71,7 @@ def test_mimic_with_no_patients_says_so(tmp_path):
     (tmp_path / "patients.csv").write_text("subject_id,gender,anchor_age,anchor_year,dod\n")
     (tmp_path / "admissions.csv").write_text("subject_id,hadm_id,admittime,dischtime\n")
     (tmp_path / "procedures_icd.csv").write_text("subject_id,hadm_id,icd_code,icd_version,chartdate\n")
-    with pytest.raises(PeriopError, match=r"[Nn]o stay"):
+    with refused("records.no_cohort"):
         extract(tmp_path)
 
 
@@ -206,10 +207,10 @@ def test_times_are_read_as_people_write_them(row, reported):
         ({"patients": "patient_id,born\n1,01/02/1960\n"}, "date_order"),
         ({"patients": "patient_id,born\n1,25/12/45\n"}, "four-digit years"),
         ({"labs": "patient_id,test,value,units,taken\n1,hb,12,g/dL,2024-01-01\n"}, 'Did you mean "units"'),
-        ({"labs": "patient_id;test;value;unit;taken\n1;alt;1.200;U/L;2024-01-01\n"}, "--decimal"),
+        ({"labs": "patient_id;test;value;unit;taken\n1;alt;1.200;U/L;2024-01-01\n"}, "decimal="),
         (
             {"operations": "patient_id,started,system,code\n1,2024-03-01,CCAM,HHFA\n"},
-            "not in values.csv: CCAM",
+            "CCAM HHFA",
         ),
         ({"labs": "patient_id,test,value,unit,taken\n1,hb,12,g/dL,2024-01-01\n1,h"}, "cut short"),
     ],
@@ -234,17 +235,17 @@ def test_identifiers_saved_as_decimals_still_match(row):
 
 
 @pytest.mark.parametrize(
-    ("options", "message"),
+    ("options", "code"),
     [
-        ({"deaths_until": "01/02/2024"}, "--deaths-until is .* must be a date such as"),
-        ({"min_stay": -1}, "--min-stay is .* must be greater"),
-        ({"time_zone": "Mars"}, "not a time zone"),
-        ({"format": "mimic"}, "no table for admissions"),
-        ({"hospital_zip": "02114"}, "needs a --zip-table"),
+        ({"deaths_until": "01/02/2024"}, "records.bad_option"),
+        ({"min_stay": -1}, "records.bad_option"),
+        ({"time_zone": "Mars"}, "records.unknown_zone"),
+        ({"format": "mimic"}, "records.no_table"),
+        ({"hospital_zip": "02114"}, "zips.no_coordinates"),
     ],
 )
-def test_a_bad_option_is_refused(source, options, message):
-    with pytest.raises(PeriopError, match=message):
+def test_a_bad_option_is_refused(source, options, code):
+    with refused(code):
         extract(source(), **options)
 
 
@@ -258,7 +259,7 @@ def test_codes_stored_as_numbers_are_refused(source):
     pl.DataFrame({"patient_id": [1], "system": "icd9", "code": [42]}).write_parquet(
         folder / "diagnoses.parquet"
     )
-    with pytest.raises(PeriopError, match="042 is not 42"):
+    with refused("records.codes_as_numbers"):
         extract(folder)
 
 
@@ -337,7 +338,7 @@ def test_a_database_s_first_date_is_a_blank(row, never):
 
 def test_a_stay_that_says_outpatient_is_not_an_inpatient_s(source):
     stays = "patient_id,stay_id,admitted,discharged,inpatient\n1,a,2024-03-01,2024-03-04,Outpatient\n"
-    with pytest.raises(PeriopError, match="1: not an inpatient"):
+    with refused("records.no_cohort", reasons={"not an inpatient": 1}):
         extract(source(stays=stays))
 
 
@@ -348,5 +349,5 @@ def test_a_surgeon_may_be_na_among_initials(row):
         return row(operations="\n".join([header, *lines, "1,2024-03-01 09:00,X,NA"]))["surgeon"]
 
     assert surgeon("1001", "1002") is None
-    with pytest.warns(PeriopWarning, match='"NA" in "surgeon" is taken as a name'):
+    with warned("columns.initials"):
         assert surgeon("JB", "RKS") == "NA"

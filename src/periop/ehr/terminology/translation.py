@@ -26,6 +26,7 @@ _NEVER_BLOOD_TESTS = frozenset(
     Coding("observation_category", code)
     for code in ("vital-signs", "social-history", "imaging", "survey", "exam", "therapy", "activity")
 )
+_FLUID = re.compile(r"(?i)(?:D\d+ ?)?(?:W|SW|LR|(?:1/[24] ?)?NS)$")  # dextrose, water, Ringer's and saline
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +75,10 @@ class Translator:
         found = [
             each for each in found if each.system != SNOMED or each.display or self.operations.matching(*each)
         ]
-        is_marked = self.local.covers("operation", codings, category)
+        # MIMIC's items are what is done at the bedside in intensive care.
+        is_marked = self.local.covers("operation", codings, category) or any(
+            self._standard(each).system == "mimic" for each in codings
+        )
         if not found or (is_marked and all(each.system == LOCAL for each in found)):
             return Translation() if is_marked else UNREAD
         order = self.values.allowed("procedure_system")
@@ -95,7 +99,7 @@ class Translator:
         is_local = not standard and any(
             each.system and each.code and not self._standard(each).system for each in codings
         )
-        is_known = bool(self.drugs.matching("", "", name)) or names.is_other_drug(name)
+        is_known = self.drugs.matching("", "", name) or names.is_other_drug(name) or _FLUID.match(name)
         if is_known or (not is_local and re.search(r"[^\W\d_]{3}", name)):
             return Translation((Coding("", "", name),))
         return self._unless_irrelevant("drug", codings, category)
