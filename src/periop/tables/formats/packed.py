@@ -56,7 +56,7 @@ def check_unpacks_safely(path: Path) -> None:
 
 class _Inflating(io.RawIOBase):
     def __init__(self, file: io.BufferedReader, name: object) -> None:
-        self._packed, self._name = _Counted(file), name
+        self._packed, self._name = _Metered(file), name
         self._contents = gzip.GzipFile(fileobj=self._packed)
 
     def readable(self) -> bool:
@@ -68,7 +68,7 @@ class _Inflating(io.RawIOBase):
         return size
 
 
-class _Counted(io.RawIOBase):
+class _Metered(io.RawIOBase):
     """A pipe cannot tell how much has been read from it."""
 
     def __init__(self, file: io.BufferedReader) -> None:
