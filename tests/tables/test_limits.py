@@ -6,6 +6,7 @@ import zipfile
 
 import pytest
 import xlsxwriter
+from checks import refused
 
 from periop import extract, load_model, score
 from periop.ehr.sources.fhir import files
@@ -26,18 +27,30 @@ def table(path):
 
 
 @pytest.mark.parametrize(
+    ("read", "name", "content", "code"),
+    [
+        (ColumnMapping, "m.toml", "#" * (2**20 + 1), "file.too_large"),
+        (ColumnMapping, "m.toml", "a = " + "[" * 100_000, "file.too_deep"),
+        (ColumnMapping, "m.toml", "a" + ".a" * 400_000 + " = 1", "file.too_deep"),
+        (ColumnMapping, "m.toml", "a = " + "[" * 250 + "]" * 250, "file.too_deep"),
+        (ColumnMapping, "m.toml", "a = " + "9" * 5000, "file.not_toml"),
+        (ColumnMapping, "m.toml", '[asa]\ncolumn =\xa0"x"', "file.not_toml"),
+        (load_model, "m.toml", "#" * (2**20 + 1), "file.too_large"),
+        (load_model, "m.json", '{"format": 1, "name": "cut', "file.not_json"),
+        (load_model, "m.json", json.dumps(dict.fromkeys(range(100_001))), "file.too_many_keys"),
+        (table, "t.csv.gz", SPACES, "table.inflates"),
+    ],
+    ids=lambda value: value[:20] if isinstance(value, str) else "",
+)
+def test_refusals(tmp_path, read, name, content, code):
+    (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    with refused(code):
+        read(tmp_path / name)
+
+
+@pytest.mark.parametrize(
     ("read", "name", "content", "message"),
     [
-        (ColumnMapping, "m.toml", "#" * (2**20 + 1), "larger than the 1 MB"),
-        (ColumnMapping, "m.toml", "a = " + "[" * 100_000, "nested more than 200"),
-        (ColumnMapping, "m.toml", "a" + ".a" * 400_000 + " = 1", "nested more than 200"),
-        (ColumnMapping, "m.toml", "a = " + "[" * 250 + "]" * 250, "nested more than 200"),
-        (ColumnMapping, "m.toml", "a = " + "9" * 5000, "not valid TOML"),
-        (ColumnMapping, "m.toml", '[asa]\ncolumn =\xa0"x"', "no-break spaces"),
-        (load_model, "m.toml", "#" * (2**20 + 1), "larger than the 1 MB"),
-        (load_model, "m.json", '{"format": 1, "name": "cut', "cut short"),
-        (load_model, "m.json", json.dumps(dict.fromkeys(range(100_001))), "more than 100,000 keys"),
-        (table, "t.csv.gz", SPACES, "more than 200 times its size"),
         (fhir, "f.json.gz", SPACES, "more than 200 times its size"),
         (fhir, "f.ndjson", PATIENT + "[" * 1000, "line 2 is nested more than 200"),
         (fhir, "f.ndjson", PATIENT + PATIENT[:20], "line 2 is not JSON, or is cut short"),
@@ -49,7 +62,7 @@ def table(path):
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "",
 )
-def test_refusals(tmp_path, read, name, content, message):
+def test_refusals_of_fhir_files(tmp_path, read, name, content, message):
     (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
     with pytest.raises(PeriopError, match=message):
         read(tmp_path / name)
@@ -74,7 +87,7 @@ def test_only_the_first_of_a_lists_many_faults_is_looked_for(tmp_path):
 def test_an_archive_that_inflates(tmp_path, read, name):
     with zipfile.ZipFile(tmp_path / name, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("patients.csv", b" " * 17 * 2**20)
-    with pytest.raises(PeriopError, match="more than 200 times its size"):
+    with refused("table.inflates"):
         read(tmp_path / name)
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import openpyxl
 import polars as pl
 import pytest
+from checks import refused
 
 from periop.cohort.predictions import predict_from_column
 from periop.cohort.where import Condition
@@ -92,7 +93,7 @@ def test_the_formats_of_other_workbooks(suffix):
 
 
 def test_small_percentages_are_doubted_however_few(sheet):
-    with pytest.warns(PeriopWarning, match="use --risk"):
+    with refused("risk.not_per_cent"):
         risks(sheet((0.05, "General")), "risk_percent")
 
 
@@ -144,9 +145,10 @@ def test_identifiers_in_scientific_notation(cells):
 @pytest.mark.parametrize("cell", ["05-Oct", "Oct-50", "2024-05-10 00:00:00"])
 def test_a_band_that_became_a_date(cell):
     data = loaded(pl.DataFrame({"x": [cell]}))
-    for kind in ("judgement", "marker"):
-        with pytest.raises(PeriopError, match="what a spreadsheet makes of a band"):
-            risks(data, kind)
+    with pytest.raises(PeriopError, match="what a spreadsheet makes of a band"):
+        risks(data, "judgement")
+    with refused("marker.dates" if cell.startswith("2024") else "marker.unreadable"):
+        risks(data, "marker")
 
 
 @pytest.mark.parametrize(("name", "cells"), [("x", [30545, 251150]), ("x", [30545, 61150]), ("dob", [30545])])

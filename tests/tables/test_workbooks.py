@@ -10,7 +10,7 @@ import pytest
 import xlsxwriter
 from checks import refused
 
-from periop import score
+from periop import score, validate
 from periop.tables.columns.loaded import LoadedTable
 from periop.tables.formats.sheet_cells import SheetDetails
 from periop.tables.formats.xlsx import XlsxBook
@@ -60,6 +60,21 @@ def test_a_merged_name_belongs_to_each_row_that_it_covers(tmp_path):
         data = loaded(path)
     assert data.frame["hospital"].to_list() == ["North", "North", "South", "South"]
     assert (data.table.how_read.merged_cells, data.table.grid.merged) == (2, {"hospital": 4})
+
+
+def test_a_patient_who_is_merged_over_two_rows_does_not_die_twice(tmp_path):
+    rows = [
+        ["operation", "risk", "died"],
+        ["Hernia", 0.1, 0],
+        ["Colectomy", 0.3, 1],
+        ["Stoma"],
+        ["Hip", 0.2, 0],
+    ]
+    path = workbook(
+        tmp_path / "t.xlsx", rows, lambda sheet: [sheet.merge_cells(each) for each in ("B3:B4", "C3:C4")]
+    )
+    with refused("workbook.merged_count", column="died", row=4):
+        validate(path, "died", risk="risk")
 
 
 def test_merged_cells_and_hidden_rows_in_opendocument(tmp_path):

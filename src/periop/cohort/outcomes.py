@@ -27,6 +27,7 @@ def read_outcome(data: LoadedTable, name: str, event: str | None = None) -> tupl
 
     The column holds 0/1, yes/no, true/false or dead/alive; otherwise ``event`` names one of its two values.
     """
+    data.table.refuse_merged(data.entry(name).column)
     written, codes = data.texts(name)
     # A section called [outcome] serves any outcome column that has none of its own.
     general = None if data.table.mapping.get(name) else data.table.mapping.get("outcome")

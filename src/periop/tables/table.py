@@ -143,6 +143,18 @@ class Table:
         entry = entry.over(self.mapping.get(column)).model_copy(update={"column": column})
         return entry.with_labels(labels) if (labels := self.grid.labels.get(column)) else entry
 
+    def refuse_merged(self, column: str | None) -> None:
+        """A merged cell gives its value to each of its rows, which is right for a name but not for what is counted."""
+        if row := self.grid.merged.get(column or ""):
+            raise TableError(
+                "workbook.merged_count",
+                '{table}, column "{column}", row {row}: a merged cell would be counted in each of its rows.',
+                "Unmerge it, and give each patient or count one row.",
+                table=self.name,
+                column=column,
+                row=row,
+            )
+
     def place(self, column: str, batch: pl.DataFrame, position: int) -> str:
         """Where a cell is, for a message."""
         return f'{self.name}, column "{column}", row {batch[ROW][position]}'
