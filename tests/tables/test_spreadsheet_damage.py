@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
+import numpy as np
 import openpyxl
 import polars as pl
 import pytest
 from checks import refused
 
-from periop.cohort.predictions import predict_from_column
+from periop.cohort.predictions import check_per_cent, predict_from_column
 from periop.cohort.where import Condition
 from periop.development.design.columns import read_predictor
 from periop.ehr.sources.cleaning import Cleaner
@@ -92,9 +93,10 @@ def test_the_formats_of_other_workbooks(suffix):
         ]
 
 
-def test_small_percentages_are_doubted_however_few(sheet):
+def test_small_percentages_that_the_deaths_belie_are_refused_however_few(sheet):
+    prediction = predict_from_column(sheet(*[(0.5, "General")] * 3), "x", "risk_percent")
     with refused("risk.not_per_cent"):
-        risks(sheet((0.05, "General")), "risk_percent")
+        check_per_cent(prediction, np.ones(3, dtype=bool))
 
 
 def test_where_formats_are_unknown_a_fraction_is_refused_if_its_scale_matters(sheet, monkeypatch):
