@@ -203,7 +203,7 @@ def test_a_merged_name_holds_for_its_rows_and_a_merged_count_is_refused(tmp_path
                 if (row, column) != (2, merged):
                     sheet.write(row, column, cell)
     if merged:
-        with refused("funnel.merged_count", column="deaths"):
+        with refused("workbook.merged_count", column="deaths"):
             plot(tmp_path / "merged.xlsx")
     else:
         assert counts(plot(tmp_path / "merged.xlsx"))["North"] == (210, 16)

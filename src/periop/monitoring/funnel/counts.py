@@ -79,7 +79,8 @@ def read_rows(
     """``totals`` settles the rows that may be totals."""
     data, chosen = cohort.data, cohort.included
     units, warnings = read_units(data, columns.unit)
-    _refuse_merged(data, columns.numeric[: 2 if columns.is_rate else 3])
+    for name in columns.numeric[: 2 if columns.is_rate else 3]:
+        data.table.refuse_merged(data.entry(name).column)
     if not as_given:
         for name in (columns.cases, columns.deaths):
             scale.require_counts(data, name)
@@ -176,20 +177,6 @@ def _totals(cohort: Cohort, unit: str, table: CountTable, settled: str | None) -
             keep=Setting("totals", "keep"),
         )
     return sure | doubtful if settled == "drop" else sure
-
-
-def _refuse_merged(data: LoadedTable, names: Sequence[str]) -> None:
-    """A merged cell gives its value to each of its rows, which is right for a name or a rate but not for a count."""
-    for name in names:
-        if (row := data.table.grid.merged.get(data.entry(name).column or "")) is not None:
-            raise TableError(
-                "funnel.merged_count",
-                '{table}, column "{column}", row {row}: a count is merged over several cells, and would be counted in '
-                "each. Unmerge it, and give each row its own count.",
-                table=data.table.name,
-                column=name,
-                row=row,
-            )
 
 
 def _refuse_blank_names(data: LoadedTable, unit: str, nameless: BoolArray) -> None:

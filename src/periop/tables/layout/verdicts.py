@@ -1,0 +1,240 @@
+"""Whether a row that looks odd is a blank, a rule, a repeated header, a total or a note, or is data after all."""
+
+import re
+from functools import cached_property
+from math import isclose
+from typing import Literal
+
+import polars as pl
+
+from periop.errors import TableError
+from periop.messages import Setting
+from periop.tables.layout.account import LayoutKind
+from periop.tables.layout.header import ROW, Header, column_names, is_unit
+from periop.tables.layout.shapes import (
+    FEWEST_ADDED,
+    FIGURES,
+    ColumnShapes,
+    Row,
+    Shape,
+    filled,
+    sample_size,
+    shape_of,
+    trimmed,
+)
+from periop.tables.layout.totals import NOTE, RULE, is_unmistakable, says_summary, says_total
+from periop.tables.options import TableOptions
+from periop.vocabulary.responses import quoted
+from periop.vocabulary.spelling import name_key, plain
+
+_SAMPLE_ROWS = 500
+_SENTENCE_WORDS = 4
+
+_Verdict = LayoutKind | Literal["data"]
+
+
+class RowJudge:
+    """Judges rows against the data in a table's ``first`` batch, whose first columns are the header's as text.
+
+    A row is layout only if it could not be a patient's. One that could be either is refused, unless the option
+    ``totals`` says what to do with it.
+    """
+
+    def __init__(self, name: str, header: Header, first: pl.DataFrame, options: TableOptions) -> None:
+        self._name, self._header, self._options = name, header, options
+        self._width = len(header.cells)
+        self._values: set[tuple[int, str]] = set()
+        """Labels such as "Total" that some patient has in a column."""
+        self.shapes = self._shapes_of(first)
+
+    @cached_property
+    def _headings(self) -> set[Row]:
+        return {_keys(row) for row in self._header.rows}
+
+    @cached_property
+    def _titles(self) -> set[Row]:
+        return {tuple(map(plain, filled(row))) for row in self._header.titles if any(row)}
+
+    @property
+    def openings(self) -> list[str]:
+        """What a title or a header, in any order, would start with if it came again."""
+        firsts = (filled(row)[0] for row in (*self._header.rows, *self._header.titles) if any(row))
+        return [text for text in (*firsts, *self._header.cells) if any(map(str.isalpha, text))]
+
+    def rows(self, batch: pl.DataFrame) -> list[Row]:
+        return [trimmed(row[: self._width]) for row in batch.rows()]
+
+    def _shapes_of(self, batch: pl.DataFrame) -> ColumnShapes:
+        # From end to end, since a table is often sorted, or pasted together from several.
+        size = sample_size(self._width, _SAMPLE_ROWS)
+        rows = self.rows(batch.head(3)) + self.rows(batch.slice(3).gather_every(batch.height // size + 1))
+        return ColumnShapes([row for row in rows if not self._is_bare(row) and not self._is_worded_note(row)])
+
+    def layout_among(self, batch: pl.DataFrame, positions: pl.Series) -> dict[int, tuple[LayoutKind, Row]]:
+        if positions.is_empty():
+            return {}
+        rows = self.rows(batch[positions])
+        first_seen = dict(zip(reversed(rows), batch[ROW].gather(positions).reverse(), strict=True))
+        self._note_values(positions, rows)
+        verdicts = {row: self._verdict(row, first_seen[row]) for row in dict.fromkeys(rows)}
+        return {
+            at: (kind, row)
+            for at, row in zip(positions, rows, strict=True)
+            if (kind := verdicts[row]) != "data"
+        }
+
+    def _note_values(self, positions: pl.Series, rows: list[Row]) -> None:
+        """A label is a value if it stands beside other words, or starts three rows running, as no total does."""
+        labels = {row: (at, plain(row[at])) for row in set(rows) if (at := self._label(row)) is not None}
+        self._values.update(label for row, label in labels.items() if not self._is_bare(row))
+        whole = {
+            at: labels[row]
+            for at, row in zip(positions, rows, strict=True)
+            if row in labels and not self._lacking(row)
+        }
+        self._values.update(
+            label for at, label in whole.items() if whole.get(at - 1) == label == whole.get(at - 2)
+        )
+
+    def _lacking(self, row: Row) -> list[int]:
+        """The columns that every row of data fills, and this one does not."""
+        return [at for at in self.shapes.always_filled if shape_of(row[at]) is Shape.NOTHING]
+
+    def _verdict(self, row: Row, number: int) -> _Verdict:
+        cells = filled(row)
+        if cells and all(re.fullmatch(f"{RULE}|-+", cell) for cell in cells):
+            return "rule"
+        # Recoding a blank row leaves it mostly empty, and otherwise "unknown".
+        if 2 * len(cells) < len(row) and all(shape_of(cell) is Shape.NOTHING for cell in cells):
+            return "blank"
+        if _keys(row) in self._headings:
+            return "repeated header"
+        if self._is_worded_note(row):
+            return "note"
+        if (at := self._label(row)) is not None:
+            return self._total_or_data(row, at, number)
+        if self._is_lone_note(row):
+            return "note"
+        return self._headings_or_data(row, number)
+
+    def _label(self, row: Row) -> int | None:
+        """Where a row that starts with "Total", or the like, has that word."""
+        at = next((at for at, cell in enumerate(row) if shape_of(cell) is not Shape.NOTHING), None)
+        return at if at is not None and shape_of(row[at]) not in FIGURES and says_summary(row[at]) else None
+
+    def _is_bare(self, row: Row) -> bool:
+        """Whether a row has such a label, and otherwise only numbers and fillers such as "All wards"."""
+        return self._label(row) is not None and all(
+            shape_of(cell) in (Shape.NOTHING, Shape.NUMBER)
+            or says_summary(cell)
+            or plain(cell).startswith("all ")
+            for cell in row
+        )
+
+    def _total_or_data(self, row: Row, at: int, number: int) -> _Verdict:
+        label, shapes = row[at], self.shapes
+        if self._options.get("keep_totals") and says_total(label):
+            return "data"
+        is_out_of_place = is_unmistakable(label) or shapes.is_coded(at)
+        if not self._is_bare(row):
+            return self._in_doubt("total", number, label) if is_out_of_place else "data"
+        lacking = self._lacking(row)
+        # Excel names a subtotal after its group, as in "Ward 3 Total".
+        lacks_identifier = not row[0] and shapes.is_coded(0) and (0 in lacking or label.endswith(" Total"))
+        is_unlike = is_out_of_place or len(lacking) > 1 or lacks_identifier or shapes.is_outweighed_by(row)
+        is_a_value = (at, plain(label)) in self._values or label in shapes.cells(at)
+        if is_unlike == is_a_value:
+            return self._in_doubt("total", number, label)
+        return "total" if is_unlike else "data"
+
+    def _is_worded_note(self, row: Row) -> bool:
+        """A title again, or a line such as "Page 2"."""
+        cells = filled(row)
+        if not 0 < len(cells) <= 2 <= len(row):
+            return False
+        texts = tuple(map(plain, cells))
+        first, *others = (re.fullmatch(NOTE, text) for text in texts)
+        is_captioned = ":" in texts[0] and len(texts) <= len(row) / 2
+        is_title = texts in self._titles and shape_of(cells[0]) is Shape.WORDS
+        return is_title or bool(first and (all(others) or is_captioned))
+
+    def _is_lone_note(self, row: Row) -> bool:
+        """Words with nothing beside them, under numbers or dates, or a longer sentence than the first column has."""
+        if len(row) <= 2 or any(row[1:]) or shape_of(row[0]) is not Shape.WORDS:
+            return False
+        longest = max((len(cell.split()) for cell in self.shapes.cells(0)), default=0)
+        is_under_figures = self.shapes.is_coded(0) and self.shapes.shapes[0] in FIGURES
+        return is_under_figures or len(row[0].split()) >= max(_SENTENCE_WORDS, longest + 2)
+
+    def _headings_or_data(self, row: Row, number: int) -> _Verdict:
+        """The columns under a header in another order would be read as one another."""
+        own, keys = _keys(self._header.cells), _keys(row)
+        named = {key for key in keys if key[:1].isalpha()}.intersection(own)
+        is_named = len(named) > 1 and 2 * len(named) >= len(filled(row))
+        if is_named and any(key in named and key != above for key, above in zip(keys, own, strict=False)):
+            raise TableError(
+                "layout.second_header",
+                "{table}, row {row} is another header, whose columns are not in the order of those in row {header}.",
+                "Put the two parts' columns in the same order, or keep them in separate files.",
+                table=self._name,
+                row=number,
+                header=self._header.end,
+            )
+        if is_named or self.shapes.is_like_headings(row):
+            self._refuse_units_in(row, number)
+            return self._in_doubt("repeated header", number, filled(row)[0])
+        return "data"
+
+    def ends_in_unlabelled_sums(self, kept: pl.DataFrame) -> bool:
+        """Excel's AutoSum leaves a last row that has only the sums of the columns above it."""
+        if kept.height <= FEWEST_ADDED or self._options.get("keep_totals") or kept.to_series()[-1]:
+            return False
+        (row,) = self.rows(kept.tail(1))
+        for at, cell in enumerate(row):
+            if cell:
+                numbers = (
+                    kept.to_series(at).str.strip_chars().str.replace(",", ".").cast(pl.Float64, strict=False)
+                )
+                if numbers[-1] is None or not isclose(2 * numbers[-1], numbers.sum(), rel_tol=1e-4):
+                    return False
+        return self._in_doubt("total", kept[ROW][-1], filled(row)[0]) == "total"
+
+    def _in_doubt(self, kind: LayoutKind, number: int, label: str) -> _Verdict:
+        if choice := self._options.get("totals"):
+            return "data" if choice == "keep" else kind
+        raise TableError(
+            "layout.row_in_doubt",
+            "{table}, row {row}, which starts with {label}, could be data or could be {other}.",
+            "Delete it if it is not data.",
+            "To settle every such row, use {settings}.",
+            table=self._name,
+            row=number,
+            label=quoted(label),
+            other="a total" if kind == "total" else "more headings, which may name other columns or units",
+            settings=[Setting("totals", "keep"), Setting("totals", "drop")],
+        )
+
+    def refuse_units(self, batch: pl.DataFrame) -> None:
+        for row in self.rows(batch.head(1)):
+            self._refuse_units_in(row, batch[ROW][0])
+
+    def _refuse_units_in(self, row: Row, number: int) -> None:
+        """Dropping a row of units would lose what it says, and so risk reading g/L as g/dL."""
+        if any(shape_of(cell) in FIGURES for cell in row):
+            return
+        for at, (cell, shape) in enumerate(zip(row, self.shapes.shapes, strict=False)):
+            if shape is Shape.NUMBER and is_unit(cell):
+                raise TableError(
+                    "layout.units_row",
+                    "{table}, row {row} holds units, not data.",
+                    'Delete it, and give any unit that matters in the header, as in "{example}".',
+                    table=self._name,
+                    row=number,
+                    example=f"{column_names(self._header.cells)[at]} ({cell.strip('()[]')})",
+                )
+
+
+def _keys(row: Row) -> Row:
+    """A row's cells whatever their case and punctuation, without any empty ones at its end."""
+    last = max((at for at, cell in enumerate(row) if cell), default=-1)
+    return tuple(map(name_key, row[: last + 1]))
