@@ -26,7 +26,7 @@ def risks(given, tables, **options):
 def test_an_unreadable_code_gives_a_range_that_holds_the_risk(field, word, records, tables):
     whole = {"comorbidities": "910005;910004", "diagnoses": "900020;900001", "procedures": "120803;121000"}
     found = congenital.score(records(whole, whole | {field: f"{whole[field][:6]};{word}"}, {}), tables)
-    assert found["prais4_risk"][1] is None
+    assert found["prais4_risk", "prais4_note"].row(1) == (None, f"{field}: some text is not a code")
     assert found["prais4_risk_min"][1] <= found["prais4_risk"][0] <= found["prais4_risk_max"][1]
     assert found["premature", "congenital_comorbidity"].row(1) == (1, None)
 

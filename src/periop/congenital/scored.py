@@ -103,7 +103,7 @@ def score_extract(
             remarks += Notes.where(earlier >= 0, f"probable duplicate ({reason})")
         columns += _episode_columns(audit, episodes)
         cautions += episodes.cautions
-    risks = _noted(audit.risks(target), refusals, remarks)
+    risks = _noted(audit.risks(target), refusals, remarks, audit.illegible_codes)
     scored, bounded = (int(np.count_nonzero(~np.isnan(values))) for values in (risks.risk, risks.low))
     if not bounded:
         raise TableError(
@@ -149,11 +149,13 @@ def _remarks(audit: Audit) -> Notes:
     return remarks
 
 
-def _noted(risks: Risks, refusals: Notes, remarks: Notes) -> Risks:
+def _noted(risks: Risks, refusals: Notes, remarks: Notes, illegible: BoolArray) -> Risks:
+    """A record with ``illegible`` codes names those, and not each input that they leave open."""
+    notes = Notes(np.where(illegible, 0, risks.notes.codes), risks.notes.texts) + remarks
     risk, low, high = (
         np.where(refusals.present, np.nan, values) for values in (risks.risk, risks.low, risks.high)
     )
-    return replace(risks, risk=risk, low=low, high=high, notes=refusals.otherwise(risks.notes + remarks))
+    return replace(risks, risk=risk, low=low, high=high, notes=refusals.otherwise(notes))
 
 
 def _derived(audit: Audit, outside: BoolArray) -> list[pl.Series]:

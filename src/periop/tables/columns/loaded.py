@@ -228,7 +228,7 @@ class LoadedTable:
         absent += [text.strip().lower() for text in self.entry(name).missing]
         codes = keys.set(keys.is_in(absent), None).rank("dense").cast(pl.Int64).fill_null(0).to_numpy() - 1
         found, first_rows = np.unique(codes, return_index=True)
-        return Categories(codes.astype(np.intp), tuple(written.gather(first_rows[found >= 0])))
+        return Categories(codes.astype(np.intp), tuple(written.gather(first_rows[found >= 0]).to_list()))
 
     def dates(self, name: str) -> DateArray:
         """Days, with NaT for those that are missing. Anything else is refused."""
