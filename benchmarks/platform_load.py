@@ -28,7 +28,7 @@ from periop.platform.db.database import Database, wall_clock
 from periop.platform.db.models import add_model, promote
 from periop.platform.db.tokens import new_owner_token
 from periop.platform.fhir.loading import collection
-from periop.platform.scoring.prefetch import TEMPLATES
+from periop.platform.fhir.prefetch import TEMPLATES
 from periop.platform.scoring.replay import FEED, replay
 from periop.platform.scoring.rescoring import Rescorer
 from periop.platform.scoring.rules import RecordOptions, RecordRules, adopt

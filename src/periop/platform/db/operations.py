@@ -10,6 +10,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, func, select
 from periop.platform.db.database import AnyRow
 from periop.platform.db.models import Version, version_of
 from periop.platform.db.schema import operations, patients, predictions
+from periop.platform.scoring.gaps import Gaps
 
 View = Literal["upcoming", "undated", "overdue", "held", "cancelled", "performed"]
 Standing = Literal["current", "superseded", "retracted", "cancelled", "withdrawn"]
@@ -25,6 +26,7 @@ class StoredPrediction:
     made_at: datetime
     version: Version
     risks: dict[str, dict[str, float]]
+    gaps: Gaps
 
     @property
     def maybe_high(self) -> list[str]:
@@ -65,8 +67,10 @@ class BookedOperation:
 
     @classmethod
     def of(cls, connection: Connection, row: AnyRow) -> Self:
-        *own, name, made_at, version, risks = row
-        return cls(*own, name and StoredPrediction(name, made_at, version_of(connection, version), risks))  # type: ignore[call-arg]
+        *own, name, made_at, version, risks, gaps = row
+        return cls(
+            *own, name and StoredPrediction(name, made_at, version_of(connection, version), risks, gaps or {})
+        )  # type: ignore[call-arg]
 
     @property
     def when(self) -> datetime | None:
@@ -99,7 +103,7 @@ _COLUMNS = select(
     *operations.c["request_id", "status", "booked_for", "began_at", "details"],
     *patients.c["banner", "stale"],
     operations.c.prediction_id,
-    *predictions.c["id", "made_at", "model_version", "risks"],
+    *predictions.c["id", "made_at", "model_version", "risks", "gaps"],
 )
 _WITH_PATIENT = operations.join(patients)
 _STANDING = _COLUMNS.select_from(
@@ -192,7 +196,7 @@ def predictions_for(connection: Connection, person_id: str) -> list[BookedOperat
 
 
 def inputs_of(connection: Connection, prediction_id: str) -> dict[str, Any]:
-    """Every predictor that was known. One that is absent was missing."""
+    """Every predictor that was known. One that is absent was not measured, unless `gaps.is_unknown`."""
     inputs: dict[str, Any] = connection.scalar(
         select(predictions.c.inputs).where(predictions.c.id == prediction_id)
     )

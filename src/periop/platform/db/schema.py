@@ -98,6 +98,7 @@ patients = Table(
     # Derived: the record that survived any merges, and how pages name the patient (null with no Patient resource).
     Column("person_id", Text, nullable=False, index=True),
     Column("banner", Json),
+    Column("tallies", Json),  # derived: how many records of each kind are held, and unread
 )
 
 resources = Table(
@@ -193,7 +194,7 @@ predictions = Table(
     Column("model_version", Text, ForeignKey("models.version"), nullable=False),
     Column("risks", Json, nullable=False),
     Column("inputs", Json, nullable=False),
-    Column("unused", Json),  # what had arrived and could not be used
+    Column("gaps", Json),
     Index(None, "operation_id", "made_at"),
 )
 

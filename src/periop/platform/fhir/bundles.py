@@ -9,7 +9,7 @@ from pydantic_core import from_json
 
 from periop.ehr.sources.cleaning import Cleaner
 from periop.ehr.sources.fhir.elements import Resource, codes, start_of
-from periop.ehr.sources.fhir.resources import MALFORMED, ResourceReader
+from periop.ehr.sources.fhir.resources import MALFORMED, NOT_VALID, ResourceReader
 from periop.ehr.sources.times import Clock
 from periop.ehr.terminology.lookups import default_lookups
 from periop.errors import InputError
@@ -238,7 +238,7 @@ class _Checker:
         self._reader.context.learn(None, resource)
         self._reader.read(resource)
         left_out = self._cleaner.quality.left_out
-        if any(reason == "not valid FHIR" for _, reason in left_out):
+        if any(reason == NOT_VALID for _, reason in left_out):
             left_out.clear()
             raise ValueError
 

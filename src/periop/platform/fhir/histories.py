@@ -21,6 +21,7 @@ from periop.platform.fhir.entries import SHARED, KeptResource, stored_entries
 from periop.platform.fhir.references import referred_to
 from periop.platform.fhir.revisions import IN_ERROR
 from periop.platform.scoring.clock import LocalClock, latest
+from periop.platform.scoring.gaps import Gaps
 from periop.platform.scoring.rules import RecordRules
 
 _BEGUN = ("in-progress", "on-hold", "stopped", "completed", "unknown")
@@ -43,6 +44,7 @@ class TrackedBooking:
     problem: str | None = None
     inputs: dict[str, Any] = field(default_factory=dict)
     risks: dict[str, dict[str, float]] = field(default_factory=dict)
+    gaps: Gaps = field(default_factory=Gaps)
 
     @property
     def request_id(self) -> str:
@@ -90,6 +92,8 @@ class History:
     entries: list[KeptResource]
     rules: RecordRules
     now: datetime
+    incomplete: Mapping[str, str] = field(default_factory=dict)
+    """The types of resource of which some may be missing, each with the cause."""
 
     def of_kind(self, kind: str) -> list[KeptResource]:
         return [entry for entry in self.entries if entry.kind == kind]

@@ -1,10 +1,12 @@
 """How the live predictions have done. The platform's page shows it too, so it has only paragraphs and tables."""
 
+import math
 from collections.abc import Iterator, Mapping
 
 from periop.ehr.columns import OUTCOMES
 from periop.errors import counted
 from periop.platform.reports.comparisons import comparison_tables
+from periop.platform.scoring.gaps import KINDS
 from periop.platform.scoring.review import LiveReview, OutcomeReview
 from periop.reports import formats
 from periop.reports.builders import builder
@@ -28,6 +30,7 @@ def review_document(result: LiveReview) -> Document:
             Section("The models" if len(result.by_version) > 1 else "The model", list(_model(result))),
             Section("Clinicians and the model", list(_clinicians(result))),
             Section("Operations", list(_operations(result))),
+            Section("Records", list(_records(result))),
         ],
     )
 
@@ -140,4 +143,30 @@ def _operations(result: LiveReview) -> Iterator[Block]:
         rows = [[label, formats.count(number)] for label, number in result.versions.items()]
         yield Table(
             "versions", "The models that made the analysed predictions.", ["Model", "Operations"], rows
+        )
+
+
+def _records(result: LiveReview) -> Iterator[Block]:
+    if result.understood:
+        yield Table(
+            "understood",
+            "The share of each kind of record that was understood.",
+            ["Records", "Held", "Not understood", "Understood"],
+            [
+                # Rounded down, so that 100% means all.
+                [
+                    formats.capitalised(KINDS[kind]),
+                    *map(formats.count, (each.held, each.unread)),
+                    f"{math.floor(1000 * each.share) / 10:g}%",
+                ]
+                for kind, each in result.understood.items()
+            ],
+            note="A record that is not understood makes its patient's risk a range. periop ehr codes lists their codes."
+            * any(each.unread for each in result.understood.values()),
+            summary=True,
+        )
+    if result.awaiting_patient:
+        yield Text(
+            f"Waiting for a Patient with the number that they name: {counted(result.awaiting_patient, 'record')}.",
+            summary=True,
         )

@@ -3,41 +3,40 @@
 import logging
 import math
 import traceback
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from periop.ehr.columns import COMPLICATIONS, DATE, DAYS_TO_DEATH, FOLLOW_UP_DAYS, PATIENT, STAY
+from periop.ehr.columns import COMPLICATIONS, DATE, DAYS_TO_DEATH, FOLLOW_UP_DAYS, PATIENT, STAY, UNKNOWN
 from periop.ehr.features.outcomes import outcomes_of
 from periop.ehr.features.predictors import cases_of, known_before, predictors
 from periop.ehr.features.selection import ADULT_AGE, OLDEST_AGE, index_operations
+from periop.ehr.features.unused import unused_records
 from periop.ehr.records import SCHEMAS, TIME, Coverage, Records
-from periop.ehr.sources.archive import Archive
-from periop.ehr.sources.cleaning import Cleaner
-from periop.ehr.sources.fhir.resources import ResourceReader
-from periop.ehr.sources.quality import Quality
-from periop.ehr.sources.times import Clock
 from periop.models.evaluator import Evaluation, Risks, evaluate
 from periop.models.model import Model
 from periop.models.screening import Filling, screen_all
 from periop.platform.db.models import Version
-from periop.platform.fhir.bookings import as_mapped
 from periop.platform.fhir.entries import KeptResource
 from periop.platform.fhir.histories import History, TrackedBooking
 from periop.platform.scoring.clock import latest
+from periop.platform.scoring.cohort import DAYS_TO_DISCHARGE
 from periop.platform.scoring.fulfilment import close_overtaken
+from periop.platform.scoring.gaps import gaps_of
+from periop.platform.scoring.reading import Tallies, read_histories, tallies_of
 from periop.platform.scoring.rules import RecordRules
 from periop.vocabulary.inputs import Input, NumberInput
 from periop.vocabulary.notes import Notes
 from periop.vocabulary.parsing import as_text
 from periop.vocabulary.responses import Responses, read_choices, read_numbers
+from periop.vocabulary.unknowns import unknown_rows, with_unknowns
 
 UNMAPPED = "The booking's code is not mapped to a procedure that the model knows."
-DAYS_TO_DISCHARGE = "days_to_discharge"
 _OPERATIONS = {
     name: SCHEMAS["operations"][name] for name in (PATIENT, "system", "code", "description", "surgeon")
 }
@@ -60,6 +59,7 @@ class Finding:
     history: History
     plans: list[TrackedBooking]
     cases: list[Case] = field(default_factory=list)
+    tallies: Tallies | None = None
 
 
 @dataclass
@@ -70,6 +70,7 @@ class Assessor:
     version: Version | None
     shared: Sequence[KeptResource]
     coverage: Coverage
+    with_cases: bool = True
 
     def assess(self, histories: Sequence[History]) -> list[Finding]:
         """All together, which costs little more than one. Records that cannot be read harm nobody else's."""
@@ -90,35 +91,20 @@ class Assessor:
             plan.problem = problem
         return finding
 
-    def read(self, findings: Sequence[Finding]) -> tuple[Records, Quality]:
-        clock, archive = Clock(self.rules.options.time_zone), Archive(Cleaner(self.rules.settings.lookups))
-        reader = ResourceReader(archive.cleaner, clock)
-        bookings = {plan.request_id: plan.booking for finding in findings for plan in finding.plans}
-        resources = [entry.resource for entry in self.shared] + [
-            as_mapped(entry.resource, bookings.get(entry.id))
-            if entry.kind == "ServiceRequest"
-            else finding.history.on_one_clock(entry)
-            for finding in findings
-            for entry in finding.history.entries
-        ]
-        for step in (reader.learn, reader.read):
-            for resource in resources:
-                step(resource)
-        for table, rows in reader.take():
-            archive.add(table, rows)
-        self.coverage |= archive.coverage
-        (records,) = archive.parts()
-        return replace(records, coverage=self.coverage), archive.cleaner.quality
-
     def _begin(self, history: History) -> Finding:
         return Finding(history, history.plans(self.version.code_systems if self.version else ()))
 
     def _complete(self, findings: list[Finding]) -> None:
-        records, _ = self.read(findings)
+        booked = [(each.history, each.plans) for each in findings]
+        records, _ = read_histories(booked, self.shared, self.rules)
+        self.coverage |= records.coverage
+        records = replace(records, coverage=self.coverage)
+        for finding, tallies in zip(findings, tallies_of(booked, records), strict=True):
+            finding.tallies = tallies
         if any(finding.plans for finding in findings):
-            close_overtaken([(each.history, each.plans) for each in findings], records, self.rules)
+            close_overtaken(booked, records, self.rules)
             self._predict(findings, records)
-        if not records.operations.is_empty():
+        if self.with_cases and not records.operations.is_empty():
             _add_cases(findings, records, self.rules)
 
     def _predict(self, findings: list[Finding], records: Records) -> None:
@@ -147,7 +133,8 @@ class Assessor:
         if not plans or self.version is None:
             return
         features = predictors(records, pl.DataFrame(operations, _OPERATIONS), self.rules.settings)
-        risks = risks_of(self.version.model, features)
+        risks, fresh = risks_of(self.version.model, features), _fresh_tests(records, operations, self.rules)
+        doubted = set(records.unread["patient_id"])
         for row, (plan, inputs) in enumerate(
             zip(plans, _known(features.drop(PATIENT, STAY, DATE)), strict=True)
         ):
@@ -163,11 +150,32 @@ class Assessor:
                     for name, (low, high) in ranges.items()
                     if not math.isnan(low)
                 }
+                person = operations[row][PATIENT]
+                unused = unused_records(records, person) if person in doubted else ()
+                plan.gaps = gaps_of(self.version.model, inputs, unused, fresh[person])
+
+
+def _fresh_tests(
+    records: Records, operations: list[dict[str, Any]], rules: RecordRules
+) -> dict[str, set[str]]:
+    """For each patient, the tests with a result that does not say when it was reported, and is taken not to be yet."""
+    now, found = {each[PATIENT]: each["as_of"] for each in operations}, defaultdict(set)
+    delay = timedelta(hours=rules.settings.result_delay_hours)
+    recent = records.labs.filter(
+        pl.col("reported").is_null(), pl.col("taken") > min(now.values()) - delay - timedelta(days=1)
+    )
+    for person, test, taken in recent[PATIENT, "test", "taken"].iter_rows():
+        if person in now and taken <= now[person] <= latest(taken) + delay:
+            found[person].add(test)
+    return found
 
 
 def risks_of(model: Model, features: pl.DataFrame) -> dict[str, Risks]:
     """Each outcome's risks, as ``periop score`` gives them."""
     responses = {name: _responses(question, features) for name, question in model.questions.items()}
+    if UNKNOWN in features and features[UNKNOWN].count():
+        lists = features[UNKNOWN].to_list()
+        responses = {name: with_unknowns(each, unknown_rows(lists, name)) for name, each in responses.items()}
     if not model.panel:
         return {each.name: evaluate(model, responses, each) for each in model.reported}
     evaluation = Evaluation(model, screen_all(model, model.outcome().name, responses, Filling()))
@@ -209,8 +217,7 @@ def _add_cases(findings: list[Finding], records: Records, rules: RecordRules) ->
         return
     cases = cases_of(records, operations)
     before = known_before(cases, records, rules.settings)
-    features = before.predictors
-    outcomes = outcomes_of(cases, before, records, rules.settings)
+    features, outcomes = before.predictors, outcomes_of(cases, before, records, rules.settings)
     finding_of = {name: finding for finding in findings for name in finding.history.ids}
     for (person, stay, began), known, happened in zip(
         cases.select(PATIENT, STAY, "started").iter_rows(),

@@ -22,10 +22,9 @@ from periop.ehr.columns import (
 from periop.ehr.features.outcomes import mortality
 from periop.platform.db.database import Database
 from periop.platform.db.schema import cases, operations, patients
-from periop.platform.scoring.assessment import DAYS_TO_DISCHARGE
 from periop.platform.scoring.rules import RecordRules
 
-BEGAN = "began_at"
+BEGAN, DAYS_TO_DISCHARGE = "began_at", "days_to_discharge"
 INSTANT = pl.Datetime("us", "UTC")
 SETTLING = timedelta(days=30)
 _OUTCOMES = {

@@ -1,35 +1,34 @@
-"""What drove a stored prediction, and what it lacked."""
+"""What drove a stored prediction, and what it knew."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from periop.ehr.sources.results import OTHER_TEST
-from periop.errors import InputError
+from periop.ehr.terminology.lookups import Lookups
 from periop.models.explanation import Driver
 from periop.models.model import Model
 from periop.models.patient import patient_panel
 from periop.models.screening import Filling
-from periop.platform.fhir.histories import merged_groups
-from periop.platform.scoring.assessment import Finding
-from periop.platform.scoring.rescoring import Rescorer
+from periop.platform.scoring.gaps import is_unknown
 from periop.reports.formats import trimmed
 from periop.vocabulary.inputs import CategoryInput
 
 _TOP = 3
 _NOTICEABLE = 1.01
-_FAMILIES = {
-    **dict.fromkeys(("charlson_", "elixhauser_"), "Earlier diagnoses"),
-    "drug_": "Drugs on the day of admission",
-    "neighbourhood_": "Figures for the neighbourhood",
-}
-_AS_INTENDED = ("status ", "replaced by", "merged into", "repeats another", "not an order", OTHER_TEST)
 
 
-def top_features(model: Model, inputs: Mapping[str, Any]) -> dict[str, list[Driver]]:
+def top_features(model: Model, inputs: Mapping[str, Any], lookups: Lookups) -> dict[str, list[Driver]]:
     """For each outcome, the three that raise its risk most above a typical patient's."""
-    given = [(name, value) for name, value in inputs.items() if name in model.questions]
+
+    def with_unit(driver: Driver) -> Driver:
+        unit = (
+            _unit(driver.inputs[0], lookups) if len(driver.inputs) == 1 and driver.inputs[0] in inputs else ""
+        )
+        return replace(driver, answer=f"{driver.answer} {unit}") if unit not in driver.answer else driver
+
+    given = [(name, inputs.get(name)) for name in model.questions if not is_unknown(model, inputs, name)]
     results = patient_panel(model, model.reported, given, Filling())
-    return {result.outcome: [*filter(_raises, result.drivers)][:_TOP] for result in results}
+    return {result.outcome: [*map(with_unit, filter(_raises, result.drivers))][:_TOP] for result in results}
 
 
 def _raises(driver: Driver) -> bool:
@@ -37,7 +36,14 @@ def _raises(driver: Driver) -> bool:
     return driver.answer != "missing" if driver.odds_ratio is None else driver.odds_ratio >= _NOTICEABLE
 
 
-def known_data(model: Model, inputs: Mapping[str, Any]) -> list[tuple[str, str]]:
+def _unit(name: str, lookups: Lookups) -> str:
+    """That of a laboratory result, which a panel's file does not hold."""
+    test, _, summary = name.removeprefix("lab_").rpartition("_")
+    known = lookups.laboratory.tests.get(test) if name.startswith("lab_") and summary != "count" else None
+    return known.unit if known else ""
+
+
+def known_data(model: Model, inputs: Mapping[str, Any], lookups: Lookups) -> list[tuple[str, str]]:
     """The label and value of each input that was known."""
     found = []
     for name, question in model.questions.items():
@@ -46,34 +52,6 @@ def known_data(model: Model, inputs: Mapping[str, Any]) -> list[tuple[str, str]]
                 is_flag = question.spelling == "yes_no"
                 found.append((question.label, ("yes" if value else "no") if is_flag else str(value)))
             else:
-                found.append((question.label, f"{trimmed(value, 4)} {question.unit}".strip()))
+                unit = question.unit or _unit(name, lookups)
+                found.append((question.label, f"{trimmed(value, 4)} {unit}".strip()))
     return found
-
-
-def missing_data(model: Model, inputs: Mapping[str, Any]) -> dict[bool, list[str]]:
-    """The inputs that were unknown, by whether the model has a value of its own for them."""
-    found: dict[bool, dict[str, None]] = {False: {}, True: {}}
-    for name, question in model.questions.items():
-        if name == "history" and inputs.get(name) == "unknown":
-            found[True][_FAMILIES["charlson_"]] = None
-        elif name not in inputs:
-            family = next((label for prefix, label in _FAMILIES.items() if name.startswith(prefix)), None)
-            # "Haemoglobin, latest" and "Haemoglobin, lowest" are one gap.
-            label = question.label.partition(",")[0] if name.startswith("lab_") else question.label
-            found[name in model.fills][family or label] = None
-    return {is_filled: list(labels) for is_filled, labels in found.items() if labels}
-
-
-def unused_records(rescorer: Rescorer, patient_id: str) -> list[tuple[str, str, int]]:
-    """The table, reason and number of the patient's records that arrived and could not be used."""
-    with rescorer.database.reading() as connection:
-        assessor, (history,) = rescorer.load(connection, merged_groups(connection, [patient_id]))
-    try:
-        _, quality = assessor.read([Finding(history, [])])
-    except InputError:
-        return []
-    return [
-        (*key, count)
-        for key, count in sorted(quality.left_out.items())
-        if not key[1].startswith(_AS_INTENDED)
-    ]

@@ -82,7 +82,7 @@ class Rescorer:
             current = [
                 each for each in findings if all(before.get(n) == after.get(n) for n in each.history.ids)
             ]
-            if assessor.coverage != known:
+            if assessor.coverage.names() != known.names():
                 self._widen_coverage(connection, assessor.coverage)
             _write(connection, current, before, assessor.version)
 
@@ -100,14 +100,12 @@ class Rescorer:
 
     def _widen_coverage(self, connection: Connection, seen: Coverage) -> None:
         """The first drug ever posted turns everybody's "unknown" into "none"."""
-        carried = seen.names()
-        set_setting(connection, "feed_carries", sorted({*setting(connection, "feed_carries", []), *carried}))
+        found = set(seen.names()) - set(self.rules.options.declared)
+        set_setting(connection, "feed_carries", sorted({*setting(connection, "feed_carries", []), *found}))
         mark_stale(connection, self.database.now())
 
     def _coverage(self, connection: Connection) -> Coverage:
-        declared = ["medications", "medication_times"] if self.rules.options.feed_has_drugs else []
-        carried = {*declared, *setting(connection, "feed_carries", [])}
-        return Coverage.of_names(carried)
+        return Coverage.of_names([*self.rules.options.declared, *setting(connection, "feed_carries", [])])
 
 
 def _states(connection: Connection, ids: list[str]) -> dict[str, AnyRow]:
@@ -126,6 +124,7 @@ def _write(
             "due_at": _next_look(finding, states[name].changed_at),
             "person_id": finding.history.person(name),
             "banner": finding.history.banner(name),
+            "tallies": finding.tallies if name == min(set(finding.history.ids) & states.keys()) else None,
         }
         for finding in findings
         for name in finding.history.ids
@@ -144,7 +143,7 @@ def _write(
 def _write_operations(
     connection: Connection, findings: list[Finding], ids: list[Any], version: Version | None
 ) -> None:
-    standing = select(operations, predictions.c.model_version, predictions.c.inputs).outerjoin(
+    standing = select(operations, *predictions.c["model_version", "inputs", "gaps"]).outerjoin(
         predictions, predictions.c.id == operations.c.prediction_id
     )
     held = {
@@ -159,12 +158,15 @@ def _write_operations(
         if (
             version
             and plan.risks
-            and not (old and (old.model_version, old.inputs) == (version.id, plan.inputs))
+            and not (
+                old
+                and (old.model_version, old.inputs, old.gaps or {}) == (version.id, plan.inputs, plan.gaps)
+            )
         ):
             row["prediction_id"] = str(uuid.uuid4())
             made.append(
                 {"id": row["prediction_id"], "operation_id": row["id"], "made_at": history.now}
-                | {"model_version": version.id, "risks": plan.risks, "inputs": plan.inputs}
+                | {"model_version": version.id, "risks": plan.risks, "inputs": plan.inputs, "gaps": plan.gaps}
             )
         rows.append(row)
     put(connection, operations, rows, _DERIVED)

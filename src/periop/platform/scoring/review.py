@@ -28,6 +28,7 @@ from periop.platform.scoring.cohort import (
     unpacked,
 )
 from periop.platform.scoring.comparison import PairedComparison, performance_of
+from periop.platform.scoring.reading import ShareUnderstood, count_waiting, shares_understood
 from periop.platform.scoring.rules import RecordRules
 from periop.results import NOT_IN_JSON, Result
 from periop.stats.performance.record import Performance
@@ -76,6 +77,9 @@ class LiveReview(Result):
     estimates: dict[str, int]
     clinicians: dict[str, PairedComparison]
     feedback: dict[str, int]
+    understood: dict[str, ShareUnderstood]
+    awaiting_patient: int
+    """Records that name their patient by a number that no Patient has."""
     rows: pl.DataFrame = field(metadata=NOT_IN_JSON, repr=False)
 
     def validation(self, outcome: str, model: str) -> Validation:
@@ -127,6 +131,7 @@ def review(database: Database, rules: RecordRules) -> LiveReview:
         labels = {
             name: version_of(connection, name).label for name in performed["version"].drop_nulls().unique()
         }
+        understood, awaiting_patient = shares_understood(connection), count_waiting(connection)
         waiting = connection.scalar(select(func.count()).where(patients.c.stale))
     joined = performed.join(cohort, on=_OPERATION, how="left").unique(["id"], keep="first")
     reasons = {
@@ -156,6 +161,8 @@ def review(database: Database, rules: RecordRules) -> LiveReview:
         estimates=fates,
         clinicians=dict(_comparisons(blind)),
         feedback=dict(sorted(verdicts.items())),
+        understood=understood,
+        awaiting_patient=awaiting_patient,
         rows=rows,
         synthetic=is_synthetic(cohort),
         warnings=tuple(_warnings(rules, waiting or 0)),

@@ -44,6 +44,8 @@ class RecordOptions(Schema):
     synthetic: bool = False
     feed_has_drugs: bool = False
     """With their times. Otherwise a patient's drugs are unknown until one is seen for somebody."""
+    feed_has_tests: bool = False
+    """Every one. Otherwise a test is unknown until a result of it is seen for somebody."""
     deaths_until: date | None = None
     deaths_lag_days: int | None = Field(None, ge=0, le=36_500)
     follow_up_days: int | None = Field(None, ge=0, le=36_500)
@@ -57,6 +59,14 @@ class RecordOptions(Schema):
             for name, each in given.items()
         }
         return self.model_copy(update=paths)
+
+    @property
+    def declared(self) -> list[str]:
+        """What the feed is said to carry, in the words of `Coverage.names`."""
+        return ["medications", "medication_times"] * self.feed_has_drugs + [
+            "labs",
+            "test:*",
+        ] * self.feed_has_tests
 
     def deaths_known_until(self, today: date) -> date | None:
         rolling = None if self.deaths_lag_days is None else today - timedelta(days=self.deaths_lag_days)

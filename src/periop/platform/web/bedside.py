@@ -18,7 +18,8 @@ from periop.platform.db.operations import (
     inputs_of,
     with_those_replaced,
 )
-from periop.platform.scoring.explanation import known_data, missing_data, top_features, unused_records
+from periop.platform.scoring.explanation import known_data, top_features
+from periop.platform.scoring.gaps import not_measured
 from periop.platform.web.browser import Browser, Fields, redirect
 from periop.platform.web.fhir import Id
 from periop.platform.web.gate import Principal, printable
@@ -78,7 +79,7 @@ def _patient_page(
         if prediction
         and (each.prediction_id, each.clinician, each.source) == (prediction.id, caller.viewer, "page")
     ]
-    shown = prediction if is_open else None
+    shown, lookups = prediction if is_open else None, platform.rules.settings.lookups
     about = [(operation.patient_id, operation.id)]
     record_access(
         platform.database, caller, "opened the patient's page", about, showed_risk=shown is not None
@@ -90,10 +91,9 @@ def _patient_page(
         "shown": shown,
         "estimate": estimate,
         "is_other_operation": estimated.get("procedure") != inputs.get("procedure"),
-        "features": shown and top_features(shown.version.model, inputs),
-        "missing": prediction and missing_data(prediction.version.model, inputs),
-        "known": prediction and known_data(prediction.version.model, inputs),
-        "unused": unused_records(platform.rescorer, operation.patient_id),
+        "features": shown and top_features(shown.version.model, inputs, lookups),
+        "not_measured": prediction and not_measured(prediction.version.model, inputs),
+        "known": prediction and known_data(prediction.version.model, inputs, lookups),
         "feedback": feedback,
         "verdicts": VERDICTS,
         "longest_comment": LONGEST_COMMENT,

@@ -36,11 +36,12 @@ def card(operation: BookedOperation, name: str, address: str, now: datetime) -> 
         source = (
             "from the stored records"
             if operation.id
-            else "from the records sent with this call, and not kept"
+            else "using the records sent with this call, and not kept"
         )
         paragraphs += [
             *wording.cautions(prediction),
             "\n".join(["| Outcome | Risk | |", "|---|--:|---|", *rows]),
+            *map(_plain, wording.gaps(prediction)),
             f"Predicted on {wording.moment(made)} by {_plain(prediction.version.label)}, {source}.",
         ]
     else:

@@ -1,6 +1,5 @@
 """CDS Hooks 2.0: discovery, the patient-view service and its feedback. ``fhirServer`` is never read or called."""
 
-import uuid
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -11,11 +10,12 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from periop.errors import InputError
-from periop.platform.db.access import CARD, Caller, record_access
+from periop.platform.db.access import Caller
 from periop.platform.db.judgements import LONGEST_COMMENT, CardFeedback, issue_cards, record_card_feedback
-from periop.platform.db.operations import BookedOperation, find_patient, inputs_of, planned_for
+from periop.platform.db.operations import inputs_of
+from periop.platform.fhir.prefetch import TEMPLATES
 from periop.platform.fhir.references import ID
-from periop.platform.scoring.prefetch import TEMPLATES, operations_in
+from periop.platform.scoring.hooks import planned_operations
 from periop.platform.web.cards import card
 from periop.platform.web.fhir import Id, read_prediction
 from periop.platform.web.gate import Principal, is_patient, practitioner, printable
@@ -37,7 +37,7 @@ _DISCOVERY = {
     "title": "Risks after surgery",
     "description": "The risks of complications and death after each of the patient's planned operations.",
     "prefetch": TEMPLATES,
-    "usageRequirements": "For a patient who is not in periop's store, all of the prefetch is needed, unpaged.",
+    "usageRequirements": "For a patient who is not stored, all of the prefetch but appointments is needed, unpaged.",
 }
 _Body = TypeVar("_Body", bound=BaseModel)
 
@@ -108,20 +108,6 @@ def _on_behalf_of(principal: Principal, user: str) -> Caller:
     return Caller(principal.caller.actor + ("" if viewer else f" for {printable(user)}"), viewer)
 
 
-def _stored(platform: Platform, patient_id: str) -> list[BookedOperation] | None:
-    """None if the store does not know the patient."""
-    for is_last in (False, True):
-        with platform.database.reading() as connection:
-            if (patient := find_patient(connection, patient_id)) is None:
-                return None
-            planned = planned_for(connection, patient.person_id)
-        stale = [patient_id] * patient.stale + [each.patient_id for each in planned if each.stale]
-        if is_last or not stale:
-            break
-        platform.rescorer.refresh(stale)
-    return planned if patient is not None and patient.banner else None
-
-
 def cds_routes(platform: Platform) -> APIRouter:
     router, database = router_refusing(_refusal), platform.database
     reader, writer = Depends(platform.gate.api("read")), Depends(platform.gate.api("write"))
@@ -139,14 +125,8 @@ def cds_routes(platform: Platform) -> APIRouter:
             _on_behalf_of(principal, call.context.user),
             call.context.patient.removeprefix("Patient/"),
         )
-        if (planned := _stored(platform, patient_id)) is None:
-            planned = operations_in(database, platform.rules, patient_id, call.prefetch or {})
-            names = [str(uuid.uuid4()) for _ in planned]
-            if planned:
-                shown = any(each.prediction for each in planned)
-                record_access(database, caller, CARD, [(patient_id, None)], showed_risk=shown)
-        else:
-            names = issue_cards(database, caller, planned) if planned else []
+        planned = planned_operations(platform.rescorer, patient_id, call.prefetch or {})
+        names = issue_cards(database, caller, planned) if planned else []
         address, now = platform.address(request), database.now()
         return JSONResponse(
             {"cards": [card(each, name, address, now) for each, name in zip(planned, names, strict=True)]}
@@ -169,7 +149,7 @@ def cds_routes(platform: Platform) -> APIRouter:
             {"id": prediction.id, "patient": operation.patient_id, "booking": operation.request_id}
             | {"made_at": prediction.made_at.isoformat(), "model": prediction.version.model.name}
             | {"version": prediction.version.id, "standing": operation.standing}
-            | {"risks": prediction.risks, "inputs": inputs}
+            | {"risks": prediction.risks, "inputs": inputs, "gaps": prediction.gaps}
         )
 
     return router

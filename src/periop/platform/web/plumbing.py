@@ -19,12 +19,13 @@ from periop.platform.web.gate import Gate
 from periop.service.log import log
 
 LARGEST_BUNDLE = 32 * 2**20
-# As FHIR R4 lays down for conditional interactions.
+# As FHIR R4 and CDS Hooks lay down.
 _STATUSES = {
     "fhir.several_matches": 412,
     "fhir.id_differs": 400,
     "fhir.unsupported_search": 400,
     "fhir.id_taken": 409,
+    "cds.prefetch_incomplete": 412,
 }
 _JSON_TYPES = ("application/json", "application/fhir+json")
 

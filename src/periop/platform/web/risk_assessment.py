@@ -5,7 +5,7 @@ from typing import Any
 
 from periop.models.model import Outcome
 from periop.platform.db.operations import BookedOperation, Standing
-from periop.platform.web.wording import cautions
+from periop.platform.web.wording import cautions, gaps
 from periop.reports.document import DISCLAIMER, SYNTHETIC_LABEL
 from periop.reports.models import risk_percent
 from periop.service.calculator.wording import percentage
@@ -31,7 +31,13 @@ def risk_assessment(operation: BookedOperation) -> dict[str, Any]:
     assert prediction is not None
     model = prediction.version.model
     status, remarks = _STANDINGS[operation.standing]
-    notes = [*remarks, *cautions(prediction), DISCLAIMER, *[SYNTHETIC_LABEL] * operation.is_synthetic]
+    notes = [
+        *remarks,
+        *cautions(prediction),
+        *gaps(prediction),
+        DISCLAIMER,
+        *[SYNTHETIC_LABEL] * operation.is_synthetic,
+    ]
     made_up = {"meta": {"security": [{"system": f"{_HL7}/v3-ActReason", "code": "HTEST"}]}}
     return {
         "resourceType": "RiskAssessment",

@@ -7,6 +7,7 @@ from periop.models.explanation import Driver
 from periop.models.model import SYNTHETIC_CAUTION, Outcome
 from periop.platform.db.operations import BookedOperation, StoredPrediction
 from periop.platform.scoring.clock import has_no_time
+from periop.platform.scoring.gaps import KINDS, UnusedRecords
 from periop.reports.formats import capitalised
 from periop.service.calculator.wording import percentage
 
@@ -66,6 +67,24 @@ def headline(prediction: StoredPrediction) -> str:
 
 def cautions(prediction: StoredPrediction) -> list[str]:
     return [f"{capitalised(SYNTHETIC_CAUTION)}."] * prediction.version.model.synthetic
+
+
+def gaps(prediction: StoredPrediction) -> list[str]:
+    """What it lacked, in sentences."""
+    found, said = prediction.gaps, []
+    if unknown := found.get("unknown"):
+        is_range = any(each["low"] < each["high"] for each in prediction.risks.values())
+        said.append(f"Not known{', so the risks are ranges' * is_range}: {'; '.join(unknown)}.")
+    if waiting := found.get("waiting"):
+        said.append(f"Waiting, since the latest result is too new to count: {'; '.join(waiting)}.")
+    return said + [f"Could not be used: {unused(each)}." for each in found.get("unused", ())]
+
+
+def unused(records: UnusedRecords) -> str:
+    """``diagnoses (1), the code is not understood [84114007 Heart failure]``."""
+    count = f" ({records['n']:,})" if records["examples"] or records["n"] > 1 else ""
+    examples = f" [{'; '.join(records['examples'])}]" if records["examples"] else ""
+    return f"{KINDS.get(records['kind'], records['kind'])}{count}, {records['cause']}{examples}"
 
 
 def flag(prediction: StoredPrediction, outcome: Outcome) -> str:

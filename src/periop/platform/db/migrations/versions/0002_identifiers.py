@@ -19,7 +19,8 @@ _NEXT_RESOURCES = sa.text(
 def upgrade() -> None:
     identifiers = _numbers_of_resources("identifiers")
     _numbers_of_resources("awaited")
-    op.add_column("predictions", sa.Column("unused", sa.Text))
+    op.add_column("predictions", sa.Column("gaps", sa.Text))
+    op.add_column("patients", sa.Column("tallies", sa.Text))
     # Records are read by other rules than before, so that every patient is scored again.
     op.execute("DELETE FROM settings WHERE name = 'rules'")
     connection, kind, name = op.get_bind(), "", ""
