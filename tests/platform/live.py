@@ -81,7 +81,7 @@ class Ward:
         promote(self.database, self.version, FEED)
 
     def configure(self, **options):
-        self.rules = RecordRules.load(RecordOptions(**options))
+        self.rules = RecordRules.load(RecordOptions(**{"feed_has_tests": True} | options))
         adopt(self.database, self.rules)
         self.rescorer = Rescorer(self.database, self.rules)
 

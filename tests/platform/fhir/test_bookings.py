@@ -58,7 +58,7 @@ def test_without_a_zone_the_pages_keep_the_bookings_own_clock(ward):
     assert ward.planned()[0].booked_for.isoformat() == "2024-03-05T00:30:00+00:00"
 
 
-@pytest.mark.parametrize("zone", [None])
+@pytest.mark.parametrize("zone", [None, "America/New_York"])
 def test_the_same_instants_in_any_zones_give_the_same_inputs(ward, zone):
     ward.configure(time_zone=zone)
     ward.wait(hours=30)

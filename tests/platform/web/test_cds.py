@@ -1,5 +1,6 @@
 """CDS Hooks."""
 
+import re
 import socket
 
 import pytest
@@ -22,6 +23,22 @@ from tests.platform.live import (
 
 SERVICE = "/cds-services/periop-risk"
 FAILED = {"resourceType": "OperationOutcome", "issue": [{"severity": "error", "code": "timeout"}]}
+
+
+def epic(number, code):
+    details = concept("urn:oid:1.2.840.114350.1.13.0.1.7.2.657369", number)
+    return {
+        "resourceType": "OperationOutcome",
+        "issue": [{"severity": "warning", "code": code, "details": details}],
+    }
+
+
+WITHHELD = epic("59204", "suppressed")
+
+
+def ends(card):
+    """The lowest and highest of each risk."""
+    return [[float(each) for each in re.findall(r"([\d.]+)%", line)] for line in risks_in(card)]
 
 
 def found(*resources, **more):
@@ -51,7 +68,7 @@ def has_no_empty_field(value):
 def test_discovery_asks_for_all_that_the_service_needs(owner):
     (service,) = owner.get("/cds-services").json()["services"]
     assert (service["hook"], f"/cds-services/{service['id']}") == ("patient-view", SERVICE)
-    assert service["prefetch"].keys() == prefetch().keys()
+    assert service["prefetch"].keys() == {*prefetch(), "appointments"}
     assert has_no_empty_field(service)
 
 
@@ -95,11 +112,71 @@ def test_null_prefetch_means_none_recorded(owner, hook):
         {"observations": found(haemoglobin(8, of="another"))},
         {"serviceRequests": "absent"},
         {"patient": None},
-        {"medicationAdministrations": found(drug() | {"medicationReference": {"reference": "Medication/1"}})},
+        {"conditions": found(WITHHELD)},
     ],
 )
 def test_incomplete_prefetch_is_412_and_never_a_healthy_patients_risk(owner, hook, changes):
     assert owner.post(SERVICE, json=hook(prefetch=prefetch(**changes))).status_code == 412
+
+
+def card_for(owner, call):
+    (card,) = owner.post(SERVICE, json=call).json()["cards"]
+    return card
+
+
+def test_epics_warnings_are_no_gap(owner, hook):
+    noted = prefetch(
+        procedures=found(epic("4101", "processing"), total=0),
+        observations=found(haemoglobin(8), epic("4119", "processing"), total=1),
+    )
+    assert risks_in(card_for(owner, hook(prefetch=noted))) == risks_in(
+        card_for(owner, hook(prefetch=prefetch()))
+    )
+
+
+@pytest.mark.parametrize("stored_as", ["p1", "from-the-engine"])
+def test_the_prefetch_is_joined_with_the_store_and_not_kept(owner, ward, hook, stored_as):
+    who = {"identifier": [{"system": "urn:mrn", "value": "7"}]}
+    whole = card_for(owner, hook(prefetch=prefetch()))
+    ward.post(patient(stored_as, **who), booking(stored_as, stored_as), haemoglobin(8, of=stored_as))
+    before = [ward.rows(table) for table in (schema.resources, schema.predictions)]
+    joined = card_for(owner, hook(prefetch=prefetch(patient=patient(**who), observations=None)))
+    assert risks_in(joined) == risks_in(whole) != risks_in(card_for(owner, hook(stored_as)))
+    assert [ward.rows(table) for table in (schema.resources, schema.predictions)] == before
+    assert access_log(ward.database)[-2].patient_id == stored_as
+
+
+def test_a_booking_that_only_the_prefetch_has_gets_a_card(owner, ward, hook):
+    ward.post(patient())
+    assert len(risks_in(card_for(owner, hook(prefetch=prefetch())))) == 3
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"conditions": found(diagnosis("401.9", "c2"), WITHHELD)},
+        {"conditions": found(WITHHELD)},
+        {"conditions": "absent"},
+        {"conditions": FAILED},
+        {
+            "observations": found(
+                haemoglobin(14, "o2", hours=-9), link=[{"relation": "next", "url": "page-2"}]
+            )
+        },
+        {"observations": found(haemoglobin(8, code="718-7"))},
+        {
+            "medicationAdministrations": found(
+                drug()
+                | {"medicationCodeableConcept": None, "medicationReference": {"reference": "Medication/1"}}
+            )
+        },
+    ],
+)
+def test_an_incomplete_prefetch_widens_a_stored_patients_risks(owner, ward, hook, changes):
+    ward.post(patient(), booking())
+    whole, part = (card_for(owner, hook(prefetch=each)) for each in (prefetch(), prefetch(**changes)))
+    assert all(wide[0] <= risk <= wide[-1] for (risk,), wide in zip(ends(whole), ends(part), strict=True))
+    assert ("Could not be used" in part["detail"], ends(whole) != ends(part)) == (True, True)
 
 
 def test_it_never_calls_the_server_that_a_request_names(owner, hook):
@@ -142,6 +219,13 @@ def test_an_unmapped_code_is_said_and_the_records_words_stay_text(owner, ward, h
     assert ("not mapped" in unmapped["detail"], risks_in(unmapped)) == (True, [])
     assert len(wordy["summary"]) < 140
     assert r"\[Open\]\(javascript\:x\) \<b\>" in wordy["detail"]
+
+
+def test_cards_pages_and_risk_assessments_all_say_what_could_not_be_used(owner, ward, hook):
+    ward.post(patient(), booking(), diagnosis("412") | {"code": concept("urn:local", "X17")})
+    pages = (f"/operations/{ward.planned()[0].id}", "/fhir/RiskAssessment?patient=p1")
+    for said in (card_for(owner, hook())["detail"], *(owner.get(each).text for each in pages)):
+        assert ("X17" in said, "Earlier diagnoses" in said) == (True, True)
 
 
 def test_feedback_is_kept_once(owner, ward, hook):

@@ -45,7 +45,7 @@ def test_from_the_worklist_through_an_estimate_to_feedback(ward, signed_in, chec
 
     page.get_by_role("link", name=MARKUP).click()
     expect(page.locator("#missing")).to_contain_text("Earlier diagnoses")
-    expect(page.locator("#missing")).to_contain_text("Labs: haemoglobin")
+    expect(page.locator("#missing")).to_contain_text("Test results")
     estimate = page.get_by_label("Intensive care over 48 hours")
     estimate.fill("120")
     estimate.press("Enter")
