@@ -152,7 +152,8 @@ def test_snomed_ct_gives_a_range_until_there_is_a_map_and_then_the_same_risk(war
         DISEASES.values()
     )
 
-    header = "id effectiveTime active moduleId refsetId referencedComponentId mapGroup mapPriority mapRule mapAdvice mapTarget correlationId mapCategoryId"
+    header = "id effectiveTime active moduleId refsetId referencedComponentId mapGroup mapPriority"
+    header += " mapRule mapAdvice mapTarget correlationId mapCategoryId"
     rows = [
         f"{icd} 20240301 1 5991000124107 6011000124106 {snomed} 1 1 TRUE ALWAYS {icd} 447561005 447637006"
         for icd, snomed in DISEASES.items()

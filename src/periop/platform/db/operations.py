@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, func, select
 
 from periop.platform.db.database import AnyRow
 from periop.platform.db.models import Version, version_of
-from periop.platform.db.schema import operations, patients, predictions
+from periop.platform.db.schema import operations, patients, predictions, resources
 from periop.platform.scoring.gaps import Gaps
 
 View = Literal["upcoming", "undated", "overdue", "held", "cancelled", "performed"]
@@ -69,7 +69,8 @@ class BookedOperation:
     def of(cls, connection: Connection, row: AnyRow) -> Self:
         *own, name, made_at, version, risks, gaps = row
         return cls(
-            *own, name and StoredPrediction(name, made_at, version_of(connection, version), risks, gaps or {})
+            *own,
+            name and StoredPrediction(name, made_at, version_of(connection, version), risks, gaps or Gaps()),
         )  # type: ignore[call-arg]
 
     @property
@@ -111,6 +112,7 @@ _STANDING = _COLUMNS.select_from(
 )
 _EVERY = _COLUMNS.select_from(_WITH_PATIENT.join(predictions, predictions.c.operation_id == operations.c.id))
 _OF_PERSON = _STANDING.where(patients.c.person_id == bindparam("person"))
+_BODIES = select(resources.c.body).where(resources.c.patient_id == bindparam("id"))
 _PATIENT = select(patients).where(patients.c.id == bindparam("id"))
 
 
@@ -125,6 +127,10 @@ def find_patient(connection: Connection, patient_id: str) -> AnyRow | None:
 def find_operation(connection: Connection, operation_id: str) -> BookedOperation | None:
     rows = connection.execute(_STANDING.where(operations.c.id == operation_id))
     return next(iter(_operations(connection, rows)), None)
+
+
+def bodies_of(connection: Connection, patient_id: str) -> set[str]:
+    return set(connection.scalars(_BODIES, {"id": patient_id}))
 
 
 def planned_for(connection: Connection, person_id: str) -> list[BookedOperation]:

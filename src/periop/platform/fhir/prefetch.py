@@ -31,6 +31,11 @@ class Prefetch:
     entries: list[tuple[str, Any]] = field(default_factory=list)
     gaps: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def is_partial(self) -> bool:
+        """Whether it shows that there are more records than it has, and does not merely leave a kind out."""
+        return not set(self.gaps.values()) <= {NOT_SUPPLIED, FAILED}
+
 
 def read_prefetch(sent: Mapping[str, Any]) -> Prefetch:
     """Null is no gap: the client looked, and found nothing."""

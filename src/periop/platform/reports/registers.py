@@ -5,6 +5,7 @@ from datetime import datetime
 
 import polars as pl
 
+from periop.messages import Message, Setting
 from periop.platform.db.database import AnyRow
 from periop.reports.document import Document, Section, Table
 
@@ -33,7 +34,12 @@ def access_table(lines: Sequence[AnyRow]) -> pl.DataFrame:
 def access_document(database: str, lines: Sequence[AnyRow], *, is_cut: bool) -> Document:
     columns = ["Time (UTC)", "Signed in as", "Shown to", "Action", "Patient", "Risk shown"]
     note = (
-        "There are earlier lines. --out FILE writes them all."
+        Message(
+            "log.cut_short",
+            "There are earlier lines.",
+            "{option} writes them all.",
+            option=Setting("out", "FILE"),
+        )
         if is_cut
         else ""
         if lines

@@ -150,7 +150,7 @@ class Assessor:
                     for name, (low, high) in ranges.items()
                     if not math.isnan(low)
                 }
-                person = operations[row][PATIENT]
+                person = str(operations[row][PATIENT])
                 unused = unused_records(records, person) if person in doubted else ()
                 plan.gaps = gaps_of(self.version.model, inputs, unused, fresh[person])
 

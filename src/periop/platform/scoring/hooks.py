@@ -13,13 +13,14 @@ from periop.errors import InputError, listed
 from periop.platform.db.operations import (
     BookedOperation,
     StoredPrediction,
+    bodies_of,
     find_patient,
     inputs_of,
     planned_for,
 )
 from periop.platform.fhir.bundles import read_bundle
 from periop.platform.fhir.directory import Directory
-from periop.platform.fhir.entries import SHARED, KeptResource
+from periop.platform.fhir.entries import SHARED, KeptResource, canonical
 from periop.platform.fhir.histories import History, TrackedBooking, merged_groups
 from periop.platform.fhir.matching import match_entries
 from periop.platform.fhir.prefetch import FAILED, KIND_OF, NOT_SUPPLIED, Prefetch, read_prefetch
@@ -46,11 +47,13 @@ def planned_operations(rescorer: Rescorer, patient_id: str, sent: Mapping[str, A
     if stored is not None and not may_be_booked:
         return []
     with rescorer.database.reading() as connection:
+        if stored is not None and not prefetch.is_partial and _is_all_held(connection, prefetch, patient_id):
+            return stored
         person, fresh, held = _matched(connection, prefetch, patient_id)
     if person != patient_id:
         stored = _stored(rescorer, person)
     new = [each for each in fresh if each.key not in held or _supersedes(each, held[each.key])]
-    if stored is not None and not new and set(prefetch.gaps.values()) <= {NOT_SUPPLIED, FAILED}:
+    if stored is not None and not new and not prefetch.is_partial:
         return stored
     with rescorer.database.reading() as connection:
         assessor, (history,) = rescorer.load(connection, merged_groups(connection, [person]))
@@ -89,6 +92,12 @@ def _stored(rescorer: Rescorer, patient_id: str) -> list[BookedOperation] | None
             break
         rescorer.refresh(stale)
     return planned if patient is not None and patient.banner else None
+
+
+def _is_all_held(connection: Connection, prefetch: Prefetch, patient_id: str) -> bool:
+    """The usual case, which needs no reading."""
+    held = bodies_of(connection, patient_id)
+    return all(canonical(each["resource"]) in held for _, each in prefetch.entries)
 
 
 def _matched(
