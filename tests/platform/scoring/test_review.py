@@ -187,6 +187,15 @@ def test_an_outcome_that_the_feed_cannot_tell_is_unknown_and_not_pending(ward):
     assert (found.n, found.pending, found.unknown) == (0, 0, 1)
 
 
+def test_operations_that_are_dated_at_discharge_stop_the_review(ward):
+    ward.wait(days=10)
+    ward.post(*(each for n in "abcde" for each in (patient(n), stay(n, n, 100), procedure(n, n, 99, None))))
+    with refused("records.dated_at_discharge"):
+        review(ward.database, ward.rules)
+    ward.configure(trust_operation_dates=True)
+    assert stored_cohort(ward.database, ward.rules).height == 5
+
+
 def test_an_estimate_for_another_operation_is_not_compared(ward):
     admit(ward, "a")
     record_estimate(ward.database, Caller("me", "me"), ward.planned("a")[0], {ICU: 0.5})

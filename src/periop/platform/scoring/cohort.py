@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 from sqlalchemy import Text, select, type_coerce
 
+from periop.ehr.cohort import check_operation_dates
 from periop.ehr.columns import (
     COMPLICATIONS,
     DATE,
@@ -26,6 +27,7 @@ from periop.platform.scoring.rules import RecordRules
 
 BEGAN, DAYS_TO_DISCHARGE = "began_at", "days_to_discharge"
 INSTANT = pl.Datetime("us", "UTC")
+_DAYS_BEFORE = "days_before_operation"
 SETTLING = timedelta(days=30)
 _OUTCOMES = {
     **dict.fromkeys(COMPLICATIONS, pl.Int8()),
@@ -54,7 +56,7 @@ def stored_cohort(
     wanted = {
         name: pl.String() if name == DATE else kind
         for name, kind in rules.features.items()
-        if name not in (PATIENT, STAY) and (features is None or name in (DATE, *features))
+        if name not in (PATIENT, STAY) and (features is None or name in (DATE, _DAYS_BEFORE, *features))
     }
     texts = map(as_text, (cases.c.features, cases.c.outcomes, patients.c.banner))
     query = select(*cases.c["patient_id", "stay_id", "began_at"], *texts).join(patients)
@@ -86,9 +88,11 @@ def stored_cohort(
     followed = pl.max_horizontal(
         days_to(options.deaths_known_until(today)), discharge + pl.lit(options.follow_up_days, pl.Int64)
     ).clip(upper_bound=days_to(today))
+    rows = pl.concat(parts)
+    if not options.trust_operation_dates:
+        _check_dates(rows)
     return (
-        pl.concat(parts)
-        .with_columns(pl.col(DATE).str.to_date("%Y-%m-%d"))
+        rows.with_columns(pl.col(DATE).str.to_date("%Y-%m-%d"))
         # The days to discharge are withheld from a patient who died on an unknown date.
         .with_columns(pl.when(discharge.is_not_null()).then(followed.clip(0)).alias(FOLLOW_UP_DAYS))
         .with_columns(*mortality(), pl.lit("no").alias(RETROSPECTIVE))
@@ -99,6 +103,13 @@ def stored_cohort(
             PATIENT, STAY, *wanted, *OUTCOMES, DAYS_TO_DEATH, FOLLOW_UP_DAYS, RETROSPECTIVE, SYNTHETIC, BEGAN
         )
         .sort(DATE, PATIENT, STAY)
+    )
+
+
+def _check_dates(rows: pl.DataFrame) -> None:
+    long_stays = rows.filter(pl.col(_DAYS_BEFORE) + pl.col(DAYS_TO_DISCHARGE) > 2)[DAYS_TO_DISCHARGE]
+    check_operation_dates(
+        len(long_stays), int((long_stays == 0).sum()), "trust_operation_dates = true in [records]"
     )
 
 

@@ -24,7 +24,7 @@ from periop.platform.fhir.bookings import BookingTable, read_booking_table
 from periop.platform.fhir.ingestion import mark_stale
 from periop.vocabulary.schema import Schema
 
-_ABOUT_DEATHS = {"deaths_until", "deaths_lag_days", "follow_up_days"}
+_ABOUT_OUTCOMES = {"deaths_until", "deaths_lag_days", "follow_up_days", "trust_operation_dates"}
 _FILES = {"tables", "zip_tables", "bookings", "snomed_maps", "vocabulary"}
 
 
@@ -41,6 +41,7 @@ class RecordOptions(Schema):
     min_stay: float = Field(24, ge=0)
     result_delay: float = Field(2, ge=0, le=24 * 365)
     count_new_codes: bool = False
+    trust_operation_dates: bool = False
     synthetic: bool = False
     feed_has_drugs: bool = False
     """With their times. Otherwise a patient's drugs are unknown until one is seen for somebody."""
@@ -106,7 +107,7 @@ class RecordRules:
         """Changes with anything that could change a feature, this release included."""
         options = self.options
         digest = hashlib.sha256(version("periop").encode())
-        digest.update(options.model_dump_json(exclude=_ABOUT_DEATHS | _FILES).encode())
+        digest.update(options.model_dump_json(exclude=_ABOUT_OUTCOMES | _FILES).encode())
         digest.update(self.settings.lookups.fingerprint.encode())
         for path in (*options.zip_tables, options.bookings):
             digest.update(hashlib.sha256(path.read_bytes() if path else b"").digest())

@@ -10,8 +10,8 @@ from fastapi.routing import APIRoute
 from pydantic_core import from_json
 from starlette.exceptions import HTTPException
 
-from periop.errors import InputError
-from periop.platform.db.database import Database, StoreError
+from periop.errors import InputError, PeriopError, TableError
+from periop.platform.db.database import Database
 from periop.platform.scoring.rescoring import Rescorer
 from periop.platform.scoring.rules import RecordRules
 from periop.platform.web.config import Config
@@ -67,7 +67,7 @@ def router_refusing(answer: Callable[[Request, Refused], Response]) -> APIRouter
             async def handle_or_refuse(request: Request) -> Response:
                 try:
                     return await handle(request)
-                except (HTTPException, InputError, RequestValidationError, StoreError) as error:
+                except (HTTPException, PeriopError, RequestValidationError) as error:
                     response = answer(request, refused_for(error))
                     response.headers.update(getattr(error, "headers", None) or {})
                     return response
@@ -83,6 +83,8 @@ def refused_for(error: Exception) -> Refused:
             return Refused(error.status_code, error.detail)
         case InputError():
             return Refused(_STATUSES.get(error.code, 422), str(error), error.field)
+        case TableError():
+            return Refused(422, str(error))
         case RequestValidationError():
             fault = error.errors()[0]
             place = ".".join(map(str, fault["loc"][1:]))
