@@ -8,7 +8,6 @@ from typing import Any
 import polars as pl
 from sqlalchemy import Text, select, type_coerce
 
-from periop.ehr.cohort import check_operation_dates
 from periop.ehr.columns import (
     COMPLICATIONS,
     DATE,
@@ -21,6 +20,8 @@ from periop.ehr.columns import (
     SYNTHETIC,
 )
 from periop.ehr.features.outcomes import mortality
+from periop.errors import TableError
+from periop.messages import Setting
 from periop.platform.db.database import Database
 from periop.platform.db.schema import cases, operations, patients
 from periop.platform.scoring.rules import RecordRules
@@ -28,6 +29,7 @@ from periop.platform.scoring.rules import RecordRules
 BEGAN, DAYS_TO_DISCHARGE = "began_at", "days_to_discharge"
 INSTANT = pl.Datetime("us", "UTC")
 _DAYS_BEFORE = "days_before_operation"
+_FEWEST_TO_TELL = 5
 SETTLING = timedelta(days=30)
 _OUTCOMES = {
     **dict.fromkeys(COMPLICATIONS, pl.Int8()),
@@ -108,9 +110,16 @@ def stored_cohort(
 
 def _check_dates(rows: pl.DataFrame) -> None:
     long_stays = rows.filter(pl.col(_DAYS_BEFORE) + pl.col(DAYS_TO_DISCHARGE) > 2)[DAYS_TO_DISCHARGE]
-    check_operation_dates(
-        len(long_stays), int((long_stays == 0).sum()), "trust_operation_dates = true in [records]"
-    )
+    if 2 * (on_last_day := int((long_stays == 0).sum())) > len(long_stays) >= _FEWEST_TO_TELL:
+        raise TableError(
+            "records.dated_at_discharge",
+            "In {on_last_day:,} of {stays:,} stays of over two days, the operation is dated on the day of discharge. "
+            "That is usually the date of billing, and would hide every complication.",
+            "Send operations with their own dates, or if these are right set trust_operation_dates in {config}.",
+            on_last_day=on_last_day,
+            stays=len(long_stays),
+            config=Setting("config"),
+        )
 
 
 def settled_cohort(
