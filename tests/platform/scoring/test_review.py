@@ -29,6 +29,7 @@ from tests.platform.live import (
     at,
     booking,
     concept,
+    diagnosis,
     drug,
     haemoglobin,
     patient,
@@ -56,7 +57,13 @@ def admit(ward, *names):
         *(
             each
             for name in names
-            for each in (patient(name), booking(name, name), stay(name, name), drug(name, name))
+            for each in (
+                patient(name),
+                booking(name, name),
+                stay(name, name),
+                drug(name, name),
+                diagnosis("412", name, name),
+            )
         )
     )
 
