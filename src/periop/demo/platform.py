@@ -28,7 +28,11 @@ def worklist_card(
     story: Story, hospital: Hospital, records: Path, listed: Sequence[str], panel: Model
 ) -> Card:
     options = RecordOptions(
-        synthetic=True, feed_has_drugs=True, feed_has_tests=True, zip_tables=(Path(ZIP_TABLE),), hospital_zip=HOSPITAL_ZIP
+        synthetic=True,
+        feed_has_drugs=True,
+        feed_has_tests=True,
+        zip_tables=(Path(ZIP_TABLE),),
+        hospital_zip=HOSPITAL_ZIP,
     )
     booked = _book(
         story.folder / _DATABASE, RecordRules.load(options.within(records)), hospital, listed, panel
