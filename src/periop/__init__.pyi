@@ -5,6 +5,7 @@ from .demo.run import run_demo as run_demo
 from .development.estimator import RiskClassifier as RiskClassifier
 from .development.job import develop as develop
 from .development.recalibration import recalibrate as recalibrate
+from .ehr.codes import unread_codes as unread_codes
 from .ehr.job import extract as extract
 from .ehr.panel.job import train as train
 from .errors import PeriopError as PeriopError

@@ -12,7 +12,16 @@ FLAGS = {
     "shrink": "--no-shrink",
     **{
         f"{singular}s": f"--{singular.replace('_', '-')}"
-        for singular in ("code", "column", "complication", "cut", "interaction", "predictor", "zip_table")
+        for singular in (
+            "code",
+            "column",
+            "complication",
+            "cut",
+            "interaction",
+            "predictor",
+            "snomed_map",
+            "zip_table",
+        )
     },
 }
 

@@ -9,7 +9,8 @@ import typer
 from periop.cli import options as shared
 from periop.cli.declaring import Option, argument, by_name, command, panel, switch
 from periop.cli.stored import up_to_date
-from periop.errors import InputError, listed
+from periop.errors import InputError, counted, listed
+from periop.messages import Setting
 
 app = typer.Typer(
     name="ehr",
@@ -22,10 +23,38 @@ _FORMAT = Option("format", Literal["periop", "mimic", "omop", "fhir"], "WORD", "
 _PANEL_FILE = shared.MODEL_FILE.but(metavar="PANEL.json")
 _WITHOUT = Option("without", list[str], "COL", "Leave out one of a cohort's predictors.")
 
+_READING = (
+    Option(
+        "time_zone",
+        str,
+        "NAME",
+        "The hospital's, such as Europe/London, for times with offsets from UTC.",
+    ),
+    shared.ENCODING,
+    shared.DECIMAL,
+    shared.DATE_ORDER,
+)
+_TERMINOLOGY = panel(
+    "What the codes mean",
+    shared.TABLES.but("Start it with periop ehr codes, or periop ehr tables."),
+    Option(
+        "snomed_maps",
+        list[Path],
+        "FILE",
+        "An RF2 map from SNOMED CT to ICD-10 or OPCS-4, or its release's folder.",
+    ),
+    Option("vocabulary", Path, "DIR", "OMOP's vocabulary, as downloaded from Athena."),
+)
+
 
 def _days(text: str) -> int | None:
     if text.strip() and not text.strip().isdecimal():
-        raise InputError(f'"{text}" is not a whole number of days. Write it like --mortality died=30.')
+        raise InputError(
+            "option.not_days",
+            '"{text}" is not a whole number of days.',
+            "Write it like --mortality died=30.",
+            text=text,
+        )
     return int(text) if text.strip() else None
 
 
@@ -50,8 +79,8 @@ def _events(texts: list[str]) -> object:
         ),
         Option("zip_tables", list[Path], "FILE", "Figures for each ZIP code."),
         Option("hospital_zip", str, "ZIP", "Where distance is measured from."),
-        shared.TABLES.but("Start your own with periop ehr tables."),
     ),
+    *_TERMINOLOGY,
     *panel(
         "Deaths",
         Option("deaths", Path, "FILE", "A register with patient_id and died."),
@@ -67,19 +96,11 @@ def _events(texts: list[str]) -> object:
             "From sampling until a result is known, where no time is given.",
             default=2,
         ),
-        Option(
-            "time_zone",
-            str,
-            "NAME",
-            "The hospital's, such as Europe/London, for times with offsets from UTC.",
-        ),
+        *_READING,
         switch("all_tests", "A test that the records never hold was not done. Otherwise it is unknown."),
         switch("allow_unmatched", "Go on although identifiers seem to be broken. What they hide is unknown."),
         switch("trust_codes", "Go on although ICD-9 codes seem to have lost their last zeros."),
         switch("trust_operation_dates", "Go on although operations seem to be dated at discharge."),
-        shared.ENCODING,
-        shared.DECIMAL,
-        shared.DATE_ORDER,
     ),
     *shared.OUTPUT,
 )
@@ -186,6 +207,63 @@ def retrain(*, database: str, **options: Any) -> None:
 
     with up_to_date(database) as (store, rules):
         analyse(retraining.retrain, store, rules, command_line(), inputs=store.files, **options)
+
+
+@command(
+    app,
+    Option(
+        "out", Path, "DIR", "The folder to write in. What is already filled in there is used.", required=True
+    ),
+    shared.DATABASE.but("Look over the platform's records, in place of SOURCE.", required=False),
+    _FORMAT.but(default="found from the files' names"),
+    switch("excel", "Write workbooks in place of CSV files."),
+    Option("min_records", int, "N", "The records that a text with no code needs, to be listed.", default=5),
+    *_TERMINOLOGY,
+    *panel("Reading the records", *_READING),
+)
+def codes(
+    source: Annotated[Path | None, argument("[SOURCE]", "A folder or ZIP archive of records.")] = None,
+    *,
+    out: Path,
+    database: str | None = None,
+    **options: Any,
+) -> None:
+    """Write the codes that were not understood, as tables to fill in and pass to extract --tables.
+
+    For example:
+
+    periop ehr codes records --out tables
+    """
+    from rich.console import Console
+
+    from periop.cli.terminal import print_aside
+
+    # The database may come from the environment, so a SOURCE comes first.
+    if source is not None:
+        from periop.ehr.codes import unread_codes
+
+        with Console(stderr=True).status("Reading") as status:
+            found = unread_codes(source, out=out, progress=status.update, **options)
+    elif database is not None:
+        from periop.platform.scoring.codes import stored_unread_codes
+
+        if unused := sorted(options.keys() & {"format", *(each.keyword for each in _READING)}):
+            raise InputError(
+                "codes.only_for_files", "{option} is for a SOURCE, not a database.", option=Setting(unused[0])
+            )
+        found = stored_unread_codes(database, out=out, **options)
+    else:
+        raise InputError("codes.no_source", "Name a SOURCE of records, or the platform's --database.")
+    if found.is_empty():
+        print_aside("There is no code to fill in.")
+        return
+    for (name,), rows in found.group_by("file", maintain_order=True):
+        print_aside(
+            f"{out / name}: {counted(rows.height, 'code')}, in {counted(int(rows['records'].sum()), 'record')}"
+        )
+    print_aside(
+        f'Fill in the column "meaning", run this again, and then pass --tables {out} to periop ehr extract.'
+    )
 
 
 @command(app)

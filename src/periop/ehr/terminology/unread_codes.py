@@ -10,7 +10,7 @@ import polars as pl
 
 from periop.ehr.terminology.codings import Coding
 from periop.ehr.terminology.local_codes import TABLES, Key, key_of, kind_of_file, listed_codes
-from periop.ehr.terminology.lookups import Lookups, make_folder
+from periop.ehr.terminology.lookups import DEFAULTS, Lookups, make_folder
 from periop.ehr.terminology.suggestions import suggestion
 from periop.errors import listed, warn
 from periop.messages import Setting
@@ -47,8 +47,17 @@ _ALSO = {
 }
 
 
-def local_tables(folder: Path) -> list[Path]:
+def _local_tables(folder: Path) -> list[Path]:
     return [path for path in sorted(folder.glob("[!.~]*")) if kind_of_file(path)]
+
+
+def tables_to_read(out: Path) -> Path | None:
+    """The folder itself, if an earlier run or the hospital has put tables in it."""
+    return (
+        out
+        if _local_tables(out) or any((out / path.name).exists() for path in DEFAULTS.glob("*.csv"))
+        else None
+    )
 
 
 def write_unread_codes(
@@ -64,7 +73,7 @@ def write_unread_codes(
     Returns every code that is still unread, with the file that lists it.
     """
     files = {
-        key_of(kind, coding): path for path in local_tables(out) for _, kind, coding, _ in listed_codes(path)
+        key_of(kind, coding): path for path in _local_tables(out) for _, kind, coding, _ in listed_codes(path)
     }
     fresh = {kind: _free_name(out, stem, ".xlsx" if excel else ".csv") for kind, stem in TABLES.items()}
     rows = pl.DataFrame(
