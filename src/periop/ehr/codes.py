@@ -41,7 +41,7 @@ def unread_codes(
         tables=tables or tables_to_read(Path(out)),
         snomed_maps=snomed_maps,
         vocabulary=vocabulary,
-        time_zone=time_zone,
+        time_zone=time_zone or "UTC",  # any will do, since no time is used
         encoding=encoding,
         decimal=decimal,
         date_order=date_order,

@@ -111,6 +111,8 @@ def test_drugs_by_name(name, classes):
 def test_a_drug_that_cannot_be_told_is_unread():
     assert READ.drug([Coding("http://www.nlm.nih.gov/research/umls/rxnorm", "7052")]) == UNREAD
     assert READ.drug([Coding(EPIC, "77", "MORPH INJ 10")]) == UNREAD
+    assert READ.drug([Coding(EPIC, "77", "MORPH IN SALINE")]) == UNREAD
+    assert READ.drug([Coding("", "", "D5 1/2NS")]).understood
     assert READ.drug([Coding(EPIC, "78", "PARACETAMOL 1 G")]).understood
 
 

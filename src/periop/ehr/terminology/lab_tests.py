@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
-from periop.vocabulary.spelling import level_key, plain
+from periop.vocabulary.spelling import plain
 
 NO_UNIT = "none"
 _SUPERSCRIPTS = str.maketrans({"⁹": "*9", "³": "*3"})
@@ -72,10 +72,6 @@ class Assay:
         bare = re.sub(r"\{[^}]*\}", "", unit) or unit
         return known.get(unit_key(unit)) or known.get(unit_key(bare))
 
-    def factor(self, unit: str) -> float | None:
-        found = self.conversion(unit)
-        return found.factor if found and not found.offset else None
-
     def fault(self, value: float, unit: str) -> str:
         """Why a value is implausible, with the unit in which it would not be."""
         test = self.test
@@ -92,9 +88,3 @@ class LabTests:
     def units(self, test: str) -> list[str]:
         assays = (each for each in self.assays.values() if each.test.name == test)
         return list(dict.fromkeys(unit for each in assays for unit in each.conversions))
-
-    def assay(self, *codes: str) -> Assay | None:
-        """The assay of the first of these codes or names that has one."""
-        if any(re.fullmatch(r"\d+-\d|omop:\d+", code) for code in codes):
-            codes = tuple(code for code in codes if any(map(str.isdigit, code)))
-        return next(filter(None, (self.assays.get(level_key(code)) for code in codes)), None)

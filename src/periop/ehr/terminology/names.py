@@ -63,17 +63,22 @@ _OTHER_TESTS = _any_of(
     blood+pressure systolic diastolic temperature weight height bmi saturation pain smoking"""
 )
 _OTHER_DRUGS = _any_of(
-    """*cillin *cycline *floxacin *thromycin cef* ceph* *penem *azole *vir *tidine *dipine *azepam *azolam *caine
-    *curium *curonium *flurane *triptan *tropium *terol *gliptin *gliflozin *glutide *oxetine *triptyline
-    *apine *peridol *peridone *osin *dronate *mab *tinib *platin paracetamol acetaminophen tylenol metformin
-    gliclazide glipizide levothyroxine thyroxine salbutamol gabapentin pregabalin sertraline citalopram
-    escitalopram senna lactulose docusate macrogol bisacodyl polyethylene+glycol propofol ketamine
-    sugammadex neostigmine atropine naloxone amiodarone digoxin diltiazem verapamil hydralazine
-    nitroglycerin trinitrate isosorbide allopurinol clindamycin teicoplanin linezolid trimethoprim
-    nitrofurantoin amoxiclav tranexamic levetiracetam phenytoin zopiclone zolpidem melatonin trazodone
-    mirtazapine finasteride montelukast cetirizine loratadine chlorphenamine diphenhydramine loperamide
-    nicotine ferrous folic thiamine vitamin* multivitamin* colecalciferol cholecalciferol saline dextrose
-    ringer* hartmann* sodium+chloride potassium+chloride magnesium oxygen vaccine chlorhexidine"""
+    """*cillin *cycline *floxacin *thromycin cef* ceph* *penem *azole *vir *tidine *dipine *azepam *azolam
+    *caine *curium *curonium *flurane *triptan *tropium *terol *gliptin *gliflozin *glutide *oxetine
+    *triptyline *apine *peridol *peridone *osin *dronate *mab *tinib *platin paracetamol acetaminophen
+    tylenol metformin gliclazide glipizide levothyroxine thyroxine salbutamol gabapentin pregabalin
+    sertraline citalopram escitalopram senna lactulose docusate macrogol bisacodyl polyethylene+glycol
+    propofol ketamine sugammadex neostigmine atropine naloxone amiodarone digoxin diltiazem verapamil
+    hydralazine nitroglycerin trinitrate isosorbide allopurinol clindamycin teicoplanin linezolid
+    trimethoprim nitrofurantoin amoxiclav tranexamic levetiracetam phenytoin zopiclone zolpidem melatonin
+    trazodone mirtazapine finasteride montelukast cetirizine loratadine chlorphenamine diphenhydramine
+    loperamide nicotine ferrous folic thiamine vitamin* multivitamin* colecalciferol cholecalciferol
+    potassium+chloride magnesium oxygen vaccine chlorhexidine"""
+)
+# A drug may be dissolved in these, so they say what it is only if the name has nothing else.
+_FLUIDS = _words(
+    """ns sw lr d w tpn saline normal dextrose glucose sodium chloride nacl water sterile ringer ringers
+    lactated hartmann hartmanns compound lactate s flush"""
 )
 
 
@@ -107,4 +112,6 @@ def is_other_test(name: str) -> bool:
 
 
 def is_other_drug(name: str) -> bool:
-    return _OTHER_DRUGS.search(words_of(name)) is not None
+    words = words_of(name)
+    telling = set(words.split()) - _words("in for and iv infusion injection solution bag ml l")
+    return _OTHER_DRUGS.search(words) is not None or (bool(telling) and telling <= _FLUIDS)

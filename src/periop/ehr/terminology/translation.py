@@ -94,6 +94,8 @@ class Translator:
             return Translation(_coded(given))
         name = " ".join(dict.fromkeys(filter(None, (each.display for each in codings))))
         standard = self._in("drug_system", codings)
+        # Some systems use the name as the code.
+        name = name or " ".join(each.code for each in standard if not re.search(r"\d", each.code))
         if classed := [each._replace(display=name) for each in standard if each.system in self.drugs.systems]:
             return Translation(_distinct(classed))
         is_local = not standard and any(

@@ -9,6 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from periop.ehr.terminology.codings import Coding
+from periop.ehr.terminology.list_files import OMOP
 from periop.ehr.terminology.local_codes import TABLES, Key, key_of, kind_of_file, listed_codes
 from periop.ehr.terminology.lookups import DEFAULTS, Lookups, make_folder
 from periop.ehr.terminology.suggestions import suggestion
@@ -113,8 +114,15 @@ def write_unread_codes(
 def _fit_to_show(unread: Mapping[tuple[str, Coding], int], min_records: int) -> list[tuple[Key, Coding, int]]:
     """Each code once, with its commonest name. What somebody typed about one patient is left out."""
     spellings: dict[Key, Counter[Coding]] = defaultdict(Counter)
+    # One row is enough for a record that repeats its code as a source value, or as an OMOP concept.
+    coded = [(kind, each) for kind, each in unread if each.system not in ("", OMOP)]
+    twins = {(kind, "", each.code) for kind, each in coded} | {
+        (kind, OMOP, each.display) for kind, each in coded
+    }
     for (kind, coding), records in unread.items():
-        if kind in TABLES and (coding.code or coding.display):
+        name = coding.display if coding.system == OMOP else coding.code
+        is_twin = bool(name) and (kind, coding.system, name) in twins
+        if kind in TABLES and (coding.code or coding.display) and not is_twin:
             spellings[key_of(kind, coding)][coding] += records
     shown, withheld = [], 0
     for key, seen in spellings.items():
