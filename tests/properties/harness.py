@@ -11,6 +11,7 @@ import polars as pl
 from properties.jobs import JOBS
 
 from periop.errors import PeriopError, PeriopWarning
+from periop.monitoring.funnel.result import Funnel
 
 FORMATS = ("csv", "xlsx")
 NOT_MEASURED = "unknown"
@@ -76,5 +77,5 @@ def same(one, other):
 def rows_accounted_for(result):
     """Those that were used, those excluded for a reason, and any that are too recent to judge."""
     pending = result.pending.n if hasattr(result, "pending") else 0
-    used = result.n if hasattr(result, "n") else len(result.units)
+    used = len(result.units) if isinstance(result, Funnel) else result.n
     return used + pending + sum(each.n for each in result.exclusions)

@@ -62,7 +62,12 @@ def operations(size=120):
     return pl.DataFrame(
         {name: random.choice(values, size) for name, values in choices.items()}
         | {"id": [f"P{1000 + each}" for each in patient], "date": day, "age": age, "albumin": albumin}
-        | {"stay": random.integers(1, 9, size), "risk": risk, "died": died.astype(int), "date_of_death": death}
+        | {
+            "stay": random.integers(1, 9, size),
+            "risk": risk,
+            "died": died.astype(int),
+            "date_of_death": death,
+        }
         | {"icu": (random.random(size) < risk).astype(int)}
     )
 
@@ -144,7 +149,13 @@ JOBS = {
     "monitor-episodes": Job(
         operations,
         lambda path, _: periop.monitor(
-            path, date="date", model="sort", patient="id", death_date="date_of_death", follow_up_end=END, limit=4.5
+            path,
+            date="date",
+            model="sort",
+            patient="id",
+            death_date="date_of_death",
+            follow_up_end=END,
+            limit=4.5,
         ),
         ("age", "asa"),
         ("date_of_death", "date", "id"),
@@ -191,7 +202,13 @@ JOBS = {
     "ehr-train": Job(
         lambda: operations(300),
         lambda path, _: periop.train(
-            path, complications=["icu"], predictors=["age", "albumin"], where=WHERE, folds=2, repeats=1, workers=1
+            path,
+            complications=["icu"],
+            predictors=["age", "albumin"],
+            where=WHERE,
+            folds=2,
+            repeats=1,
+            workers=1,
         ),
         ("age", "albumin"),
         ("icu", *CHOSEN),

@@ -66,7 +66,9 @@ def without(job, rows, row):
 @pytest.mark.parametrize("name", JOBS)
 def test_damage_never_moves_an_answer(bench, name, form):
     job = JOBS[name]
-    cells = [(column, each) for column in (*job.predictors, *job.others) for each in damages_for(column, form)]
+    cells = [
+        (column, each) for column in (*job.predictors, *job.others) for each in damages_for(column, form)
+    ]
 
     @settings(max_examples=job.examples["damage"])
     @given(st.integers(0, job.table().height - 1), st.sampled_from(cells))

@@ -12,11 +12,9 @@ from periop.messages import Setting
 from periop.tables.columns.distinct import distinct
 from periop.tables.columns.loaded import LoadedTable, entry_for
 from periop.vocabulary.spelling import is_missing, state_of, value_key
-from periop.vocabulary.states import State
+from periop.vocabulary.states import WRITTEN_NULLS, State
 
 DEATH_UNKNOWN = "date of death unknown or unreadable"
-# How R, pandas, SAS and Stata write an empty cell. A program that does so leaves no cell empty.
-_WRITTEN_FOR_EMPTY = frozenset({"NA", "<NA>", "NaN", "nan", "NaT", "."})
 _FEWEST_STAND_INS = 5
 _ALIVE_ADVICE = (
     'If it stands for "alive", write   values = {{ "{value}" = "" }}   under [{column}] in a mapping file '
@@ -38,7 +36,7 @@ def says_alive(cells: pl.Series) -> BoolArray:
     values, codes = distinct(cells.cast(pl.String))
     texts = [(text or "").strip() for text in values]
     alive = np.array([state_of(text) is State.ABSENT for text in texts], dtype=bool)
-    if not alive[codes].any() and len(marks := _WRITTEN_FOR_EMPTY.intersection(texts)) == 1:
+    if not alive[codes].any() and len(marks := WRITTEN_NULLS.intersection(texts)) == 1:
         alive = np.isin(texts, list(marks))
     return alive[codes]
 

@@ -17,7 +17,7 @@ from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.cohort.patients import patient_key
 from periop.errors import TableError, counted
 from periop.messages import Message, Setting
-from periop.tables.table import Table
+from periop.tables.table import WORKBOOK_SUFFIXES, Table
 from periop.vocabulary.spelling import is_missing, name_key
 
 Duplicates = Literal["keep", "drop"]
@@ -74,6 +74,14 @@ class Repeats:
         )
 
 
+def telling_columns(table: Table) -> list[str]:
+    """Columns worth loading with the others, as they usually show at once that no two rows are alike."""
+    if table.path and table.path.suffix.lower() in WORKBOOK_SUFFIXES:
+        return []  # it is in memory already, and a formula in a loaded column may be refused
+    identifiers = [name for name in table.columns if _NAMED_AS_IDENTIFIER.search(name)]
+    return identifiers[:2] + [name for name in table.columns if "date" in name.casefold()][:1]
+
+
 def find_repeats(table: Table, loaded: pl.DataFrame, identifiers: Sequence[str] = ()) -> Repeats | None:
     """The repeats that chance cannot explain. ``identifiers`` are columns that are known to tell rows apart.
 
@@ -127,7 +135,7 @@ def _read(
     )
     first = next(batches)
     names = [each.name for each in first if each.name in identifiers or _may_identify(each)]
-    varied = sum(bool(np.diff(_hashes(each.to_frame())).any()) for each in first.head(_SAMPLE))
+    varied = sum(len(set(map(repr, cells))) > 1 for cells in first.gather_every(1 + first.height // 200))
     hashes, marks = zip(
         *((_hashes(batch), batch[:, names]) for batch in chain([first], batches)), strict=True
     )
@@ -139,7 +147,10 @@ def _may_identify(cells: pl.Series) -> bool:
         return False
     if _NAMED_AS_IDENTIFIER.search(cells.name):
         return True
-    if _NAMED_AS_OTHER.search(cells.name):
+    some = cells.head(_SAMPLE).drop_nulls().head(20)
+    if _NAMED_AS_OTHER.search(cells.name) or not any(
+        re.search(r"(?<![.\d])\d{3}", str(cell)) for cell in some
+    ):
         return False
     sample = cells.head(_SAMPLE).to_frame("id").select(patient_key(pl.col("id"))).to_series().drop_nulls()
     is_shaped = sample.str.contains(_SHAPED_AS_IDENTIFIER) & sample.str.contains(r"\d")

@@ -4,13 +4,13 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, cast, get_args
+from typing import Literal, get_args
 
 import numpy as np
 import polars as pl
 
 from periop.arrays import BoolArray, FloatArray
-from periop.cohort.duplicates import DUPLICATE, Duplicates, find_repeats
+from periop.cohort.duplicates import DUPLICATE, Duplicates, find_repeats, telling_columns
 from periop.cohort.ledger import Exclusion, Ledger
 from periop.cohort.options import CohortOptions
 from periop.cohort.outcomes import read_outcome
@@ -23,8 +23,10 @@ from periop.options import check_choice, several
 from periop.results import TableReading
 from periop.scoring.procedures import OPERATION_COLUMNS, load_procedures, with_operations
 from periop.scoring.scorer import Scorer, check_mapping, column_names_for, find_sources, warn_of
-from periop.tables.columns.loaded import LoadedTable, entry_for
-from periop.tables.options import TableOptions, TableSource
+from periop.tables.columns.loaded import LoadedTable, plain_number
+from periop.tables.columns.mapping import Entry
+from periop.tables.columns.sources import Source
+from periop.tables.options import TableSource
 from periop.tables.reading import reading_of
 from periop.tables.table import open_table
 from periop.tables.writing.files import FilePath
@@ -140,7 +142,7 @@ def _digest(risk: FloatArray, outcome: BoolArray, rows: BoolArray) -> str:
 
 def load_cohort(
     table: TableSource,
-    options: CohortOptions | TableOptions,
+    options: CohortOptions,
     *,
     outcome: str | None = None,
     event: object = None,
@@ -160,7 +162,7 @@ def load_cohort(
     ``identifiers`` are those among them that tell rows apart, whatever they are called. ``procedures`` is a
     list of operations, from which severity and specialty are filled in.
     """
-    reading = cast("CohortOptions", options.copy())
+    reading = options.copy()
     duplicates = reading.pop("duplicates", None)
     check_choice("duplicates", duplicates, get_args(Duplicates))
     event_text = None if event is None else as_text(event)
@@ -191,6 +193,8 @@ def load_cohort(
             for target in targets
             for source in find_sources(opened, target, assume_normal=assume_normal)
         ]
+        telling = [] if duplicates == "keep" else telling_columns(written)
+        sources += [Source(plain_number(column), Entry(column=column)) for column in telling]
         data = LoadedTable(opened, names, sources)
         whole = pl.concat(written.grid.read(written.columns)) if every_column else None
         supplied = {}
@@ -200,8 +204,12 @@ def load_cohort(
                 if is_classifier(values):
                     values = classifier_risks(item.name, values, table, opened, outcome, event_text)
                 supplied[item.name] = as_column(item.name, values, table, len(data))
-        keys = [column for name in identifiers for column in entry_for(opened, name).columns]
-        repeats = None if duplicates == "keep" else find_repeats(written, data.frame, keys)
+        keys = [column for name in identifiers for column in data.entry(name).columns]
+        repeats = (
+            None
+            if duplicates == "keep"
+            else find_repeats(written, data.frame if whole is None else whole, keys)
+        )
     everyone = np.ones(len(data), dtype=bool)
     happened, known = read_outcome(data, outcome, event_text) if outcome else (~everyone, everyone)
     predictions, complaints = _predict(data, supplied, wanted, assume_normal=assume_normal)

@@ -10,7 +10,7 @@ import numpy as np
 from periop.arrays import BoolArray, FloatArray
 from periop.cohort.supplied import is_array, is_classifier
 from periop.errors import InputError, TableError
-from periop.messages import Setting
+from periop.messages import Message, Setting
 from periop.models.catalogue import Target, choose
 from periop.models.evaluator import Risks
 from periop.options import several
@@ -114,16 +114,9 @@ def _band_midpoints(data: LoadedTable, name: str, *, required: bool) -> Numbers 
     if not required and data.kind(name) == "number":
         return None
     responses = data.responses(name, bands)
-    if responses.problems.present.any():
-        if not required:
-            return None
-        position = int(np.argmax(responses.problems.present))
-        raise TableError(
-            "judgement.unreadable",
-            "{place}: {problem}",
-            place=data.place(name, position),
-            problem=responses.problems[position],
-        )
+    if responses.problems.present.any() and not required:
+        return None
+    data.refuse(name, responses.problems, bands)
     ranks = responses.answers.as_ranks()
     midpoints = np.array([level.risk for level in bands.levels], dtype=np.float64)
     return Numbers(midpoints[ranks.low.astype(np.intp)], midpoints[ranks.high.astype(np.intp)], ranks.missing)
@@ -201,17 +194,9 @@ def _ranking(data: LoadedTable, name: str) -> Numbers:
         )
         levels = next(filter(None, scales), None)
         if levels is None:
-            position = int(np.argmax(responses.problems.present))
-            raise TableError(
-                "marker.unreadable",
-                "{place}: {problem}.",
-                "Under [{column}] in a mapping file ({mapping}), rank it, higher for riskier, with   "
-                'values = {{ "..." = 1 }}   or list it as   missing = ["..."].',
-                place=data.place(name, position),
-                problem=responses.problems[position],
-                column=name,
-                mapping=Setting("mapping"),
-            )
+            fix = Message("marker.rank_it", "A marker needs a number for each value, higher for riskier.")
+            data.refuse(name, responses.problems, fix=fix)
+        assert levels is not None
         answers = levels.as_ranks()
     if (answers.inexact & ~answers.missing).any():
         ends = np.unique(np.column_stack([answers.low, answers.high])[~answers.missing], axis=0)
