@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import openpyxl
 import polars as pl
+from hypothesis import Phase, settings
 from properties.jobs import JOBS
 
 from periop.errors import PeriopError, PeriopWarning
@@ -16,9 +17,11 @@ from periop.monitoring.funnel.result import Funnel
 FORMATS = ("csv", "xlsx")
 NOT_MEASURED = "unknown"
 FORMULA = "=Z1+1"  # written without a value, as by any program but a spreadsheet
-DAMAGES = ("see notes", NOT_MEASURED, "#REF!", "#N/A", "#DIV/0!", "#SPILL!", FORMULA, "12 furlongs")
+DAMAGES = ("#REF!", "see notes", NOT_MEASURED, "#N/A", "#DIV/0!", "#SPILL!", FORMULA, "12 furlongs")
 # In a column of names or codes, a word is just another name.
 _FREE_TEXT = {"hospital", "id", "patient_id"}
+# Each example runs whole jobs, so there are few and none is shrunk. A profile with more examples searches further.
+FEW_EXAMPLES = settings(max_examples=max(2, settings().max_examples // 30), phases=[Phase.generate])
 _WORDS = ("see notes", "12 furlongs")
 
 

@@ -1,7 +1,7 @@
 """Every job that reads a table, with a valid table for it and the figures by which two runs are compared."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -34,7 +34,8 @@ class Job:
     figures: Callable | None = None
     patient: str | None = None
     """If it is named, rows form episodes, and to exclude one row may be to exclude its patient's others."""
-    examples: Mapping[str, int] = field(default_factory=lambda: {"damage": 20, "conservation": 6})
+    widened: Callable | None = None
+    """Whether a result is a range that holds another's figures."""
 
 
 @cache
@@ -107,7 +108,12 @@ def fitted(result):
     return result.n, result.events, *risks
 
 
-SLOW = {"damage": 4, "conservation": 1}
+def undecided(after, before):
+    """A plan keeps a patient with no risk, as one who may or may not need a bed."""
+    (wide,), (exact,) = after.thresholds, before.thresholds
+    return wide.undecided == 1 and wide.admissions <= exact.admissions <= wide.admissions + 1
+
+
 CODED = ("2.01 Diagnosis", "3.09 Operation performed", "2.07 Comorbid conditions")
 JOBS = {
     "score": Job(operations, lambda path, _: periop.score(path, "sort"), SORT),
@@ -165,7 +171,13 @@ JOBS = {
     "funnel": Job(
         hospitals,
         lambda path, _: periop.funnel(
-            path, unit="hospital", cases="cases", deaths="deaths", expected="expected", where="year!=2021"
+            path,
+            unit="hospital",
+            cases="cases",
+            deaths="deaths",
+            expected="expected",
+            where="year!=2021",
+            skip_unknown=True,
         ),
         (),
         ("hospital", "year", "cases", "deaths", "expected"),
@@ -176,7 +188,8 @@ JOBS = {
         lambda path, _: periop.plan(path, date="date", risk="risk", stay="stay", threshold=0.2, where=WHERE),
         (),
         ("date", "risk", "stay", *CHOSEN),
-        lambda result: (result.n, *result.to_frame().select(pl.selectors.numeric()).sum().row(0)),
+        lambda result: (result.n, result.thresholds[0].admissions, result.thresholds[0].mean_beds.estimate),
+        widened=undecided,
     ),
     "congenital-score": Job(
         lambda: children(60), periop.congenital.score, (WEIGHT, *CODED), (DAY, "date_of_birth", "patient_id")
@@ -188,7 +201,6 @@ JOBS = {
         (DAY, "date_of_birth", "date_of_death", "patient_id"),
         monitored,
         patient="patient_id",
-        examples={"damage": 10, "conservation": 3},
     ),
     "congenital-develop": Job(
         lambda: children(1200),
@@ -197,7 +209,6 @@ JOBS = {
         (DAY, "date_of_birth", "date_of_death", "patient_id"),
         lambda result: (result.n, result.events),
         patient="patient_id",
-        examples=SLOW,
     ),
     "ehr-train": Job(
         lambda: operations(300),
@@ -213,6 +224,5 @@ JOBS = {
         ("age", "albumin"),
         ("icu", *CHOSEN),
         lambda result: (result.n, *result.model.predict(operations().head(5)).ravel()),
-        examples=SLOW,
     ),
 }

@@ -1,9 +1,9 @@
 """A file's rows are those used, those excluded by reason, and those of its layout. No row of data is layout."""
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
-from properties.harness import FORMATS, rows_accounted_for, rows_of, with_cell
+from properties.harness import FEW_EXAMPLES, FORMATS, rows_accounted_for, rows_of, with_cell
 from properties.jobs import JOBS
 
 from periop.errors import PeriopError
@@ -39,7 +39,7 @@ def check_conservation(bench, name, form, rows):
 @pytest.mark.parametrize("form", FORMATS)
 @pytest.mark.parametrize("name", JOBS)
 def test_every_row_of_the_file_is_accounted_for(bench, name, form):
-    @settings(max_examples=JOBS[name].examples["conservation"])
+    @FEW_EXAMPLES
     @given(files(JOBS[name]))
     def check(rows):
         check_conservation(bench, name, form, rows)
