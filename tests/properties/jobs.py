@@ -114,6 +114,12 @@ def undecided(after, before):
     return wide.undecided == 1 and wide.admissions <= exact.admissions <= wide.admissions + 1
 
 
+def eligible(result):
+    """Episodes before the random split. The paper's method then imputes a faulty weight, or drops it from the test."""
+    dropped = [each for each in result.exclusions if "test set" in each.reason]
+    return result.n + sum(each.n for each in dropped), result.events + sum(each.events for each in dropped)
+
+
 CODED = ("2.01 Diagnosis", "3.09 Operation performed", "2.07 Comorbid conditions")
 JOBS = {
     "score": Job(operations, lambda path, _: periop.score(path, "sort"), SORT),
@@ -207,7 +213,7 @@ JOBS = {
         lambda path, tables: periop.congenital.develop(path, tables, follow_up_end=END, low_volume=200),
         (WEIGHT, *CODED),
         (DAY, "date_of_birth", "date_of_death", "patient_id"),
-        lambda result: (result.n, result.events),
+        eligible,
         patient="patient_id",
     ),
     "ehr-train": Job(

@@ -149,7 +149,7 @@ def test_a_band_that_became_a_date(cell):
     data = loaded(pl.DataFrame({"x": [cell]}))
     with pytest.raises(PeriopError, match="what a spreadsheet makes of a band"):
         risks(data, "judgement")
-    with refused("marker.dates" if cell.startswith("2024") else "marker.unreadable"):
+    with refused("marker.dates" if cell.startswith("2024") else "columns.unusable_value"):
         risks(data, "marker")
 
 

@@ -45,6 +45,7 @@ def read_deaths(
     data: LoadedTable, name: str, calendar: Calendar, operated: FloatArray | None = None
 ) -> DatesOfDeath:
     """Days of death. A stand-in for "alive" would leave out every survivor, so it is refused."""
+    data.table.refuse_merged(data.entry(name).column)
     day, cells = calendar.read(data, name), data.cells(name)
     if not calendar.dated and (day >= EXCEL_1970).any():
         raise TableError(

@@ -67,9 +67,7 @@ def form_episodes(audit: Audit, adult_age: float, rule: EpisodeRule, *, weighed:
     extract, timeline, patients = audit.extract, audit.timeline, audit.extract.patients
     assert patients is not None
     day, original = timeline.operation, audit.duplicates.exact < 0
-    illegible = extract.said_unknown("patient", patients < 0) | extract.said_unknown(
-        "hospital_number", patients < 0
-    )
+    illegible = extract.unidentified
     eligible = original & audit.may_qualify & ~audit.any_of(audit.out_of_scope(adult_age)) & ~illegible
     if weighed:
         eligible &= ~np.isnan(extract.weight.values) | extract.weight.illegible

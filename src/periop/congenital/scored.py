@@ -97,6 +97,11 @@ def score_extract(
             episodes.later, "a further operation in an episode, whose first operation has the risk"
         )
         refusals = copies.otherwise(refusals).otherwise(later)
+        refusals = refusals.otherwise(
+            Notes.where(
+                extract.unidentified, "identifier unknown or unreadable, so it may be a further operation"
+            )
+        )
         undated = np.isnan(audit.timeline.operation) & ~np.isnan(extract.age.values)
         remarks += Notes.where(undated, "date missing, so it may belong to an earlier episode")
         for reason, earlier in audit.duplicates.probable.items():

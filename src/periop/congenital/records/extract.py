@@ -108,6 +108,13 @@ class Extract:
         """The records, ``among`` those with no value, in which the field has a word such as "unknown"."""
         return said_unknown(self.data.cells(field), among) if self.has(field) else among & False
 
+    @property
+    def unidentified(self) -> BoolArray:
+        """The records whose identifier is unknown or unreadable, so that any of them may be a reoperation."""
+        assert self.patients is not None
+        nameless = self.patients < 0
+        return self.said_unknown("patient", nameless) | self.said_unknown("hospital_number", nameless)
+
     @cached_property
     def patients(self) -> IntArray | None:
         """A number for each patient, or -1. A hospital's own number counts only within that hospital."""
