@@ -11,13 +11,14 @@ from polars.testing import assert_frame_equal
 
 import periop
 from periop.platform.db import schema
+from periop.platform.db.queries import set_setting
 from periop.platform.fhir.loading import collection
 from periop.platform.scoring.cohort import stored_cohort
 from periop.platform.web.risk_assessment import as_percent
 from periop.synthetic.hospital import synthetic_hospital
 from periop.synthetic.hospital.feed import journeys
 from periop.synthetic.hospital.paperwork import DEATHS_UNTIL
-from tests.platform.live import OUTCOMES, booking, drug, haemoglobin, panel, patient, stay
+from tests.platform.live import OUTCOMES, booking, diagnosis, drug, haemoglobin, panel, patient, stay
 
 
 def valid(response, kind, status=200):
@@ -37,7 +38,7 @@ def test_a_prediction_is_a_risk_assessment(owner, ward):
     answer = valid(owner.post("/fhir", json=posted), "Bundle")
     assert [each["response"]["status"][:3] for each in answer["entry"]] == ["201", "201", "200"]
     ward.wait(minutes=5)
-    valid(owner.post("/fhir", json=collection([stay(), drug(), haemoglobin(9)])), "Bundle")
+    valid(owner.post("/fhir", json=collection([stay(), drug(), haemoglobin(9), diagnosis("412")])), "Bundle")
     first_page = valid(owner.get("/fhir/RiskAssessment?patient=p1&_count=1"), "Bundle")
     second_page = valid(owner.get(first_page["link"][1]["url"]), "Bundle")
     latest, earlier = (
@@ -118,8 +119,16 @@ def test_a_replayed_hospital_gives_the_features_and_risks_of_extract_and_score(
     folder = hospital.write(tmp_path / "records")
     cohort = periop.extract(folder).cohort
     ward.configure(
-        zip_tables=[folder / "zip.csv"], hospital_zip="00100", deaths_until=DEATHS_UNTIL, feed_has_drugs=True
+        zip_tables=[folder / "zip.csv"],
+        hospital_zip="00100",
+        deaths_until=DEATHS_UNTIL,
+        feed_has_drugs=True,
+        feed_has_tests=False,
     )
+    # As if the feed had been running long enough to have carried all that the extract has.
+    tests = [each.name[4:-6] for each in cohort.select(pl.col("^lab_.*_count$")) if each.count()]
+    with ward.database.writing() as connection:
+        set_setting(connection, "feed_carries", ["diagnoses", "labs", *(f"test:{name}" for name in tests)])
     client, today = client_for(app_for()), ward.now
     client.headers["authorization"] = f"Bearer {token}"
     everyone = sorted(journeys(hospital.tables), key=lambda each: each.started)
@@ -144,6 +153,7 @@ def test_a_replayed_hospital_gives_the_features_and_risks_of_extract_and_score(
 
 def test_the_mimic_demo_loads(owner, ward, public_data):
     folder = public_data / "mimic-iv-demo-fhir"
+    ward.configure(feed_has_tests=False)
     sent = 0
     for path in sorted(folder.glob("*.ndjson.gz")):
         resources = [json.loads(line) for line in gzip.decompress(path.read_bytes()).splitlines()]

@@ -12,7 +12,8 @@ _WRITTEN = re.compile(
     r'"(?<!"lastUpdated":")([12]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?)(Z|[+-]\d\d:\d\d)"'
 )
 _SUMMER_TIME = timedelta(hours=1)
-_NEARBY = timedelta(hours=36)
+_NEARBY, _SHORTEST_SEASON = timedelta(hours=36), timedelta(days=60)
+_CLOCKS_CHANGE_IN = (3, 4, 9, 10, 11)  # months
 
 
 class LocalClock:
@@ -77,9 +78,12 @@ def _nearest(times: list[datetime], instant: datetime) -> datetime:
 def _is_seasonal(written: datetime, at_home: list[datetime]) -> bool:
     if not at_home:
         return False
-    other = _nearest(at_home, written)
-    shift = abs(written.replace(tzinfo=other.tzinfo) - written)
-    return shift <= _SUMMER_TIME and abs(written - other) > _NEARBY
+    other, after = _nearest(at_home, written), bisect(at_home, written)
+    if abs(written.replace(tzinfo=other.tzinfo) - written) > _SUMMER_TIME:
+        return False
+    if 0 < after < len(at_home) and at_home[after] - at_home[after - 1] < _SHORTEST_SEASON:
+        return False
+    return abs(written - other) > _NEARBY or bool(written.utcoffset() and written.month in _CLOCKS_CHANGE_IN)
 
 
 def _parsed(text: str) -> datetime | None:

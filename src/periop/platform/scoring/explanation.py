@@ -40,7 +40,7 @@ def _unit(name: str, lookups: Lookups) -> str:
     """That of a laboratory result, which a panel's file does not hold."""
     test, _, summary = name.removeprefix("lab_").rpartition("_")
     known = lookups.laboratory.tests.get(test) if name.startswith("lab_") and summary != "count" else None
-    return known.unit if known else ""
+    return known.unit.replace("10*9", "× 10⁹") if known else ""
 
 
 def known_data(model: Model, inputs: Mapping[str, Any], lookups: Lookups) -> list[tuple[str, str]]:
