@@ -3,7 +3,7 @@
 import pickle
 
 import pytest
-from checks import codes, refused
+from checks import codes, refused, warned
 from ehr.terminology.downloads import INTERNATIONAL, UK_ICD, UK_OPCS, member, write_athena, write_map
 
 from periop.ehr.terminology.codings import UNREAD, Coding
@@ -149,8 +149,8 @@ def test_athena_gives_charlson_through_ancestors(tmp_path):
 
 def test_a_vocabulary_without_the_charlson_conditions_cannot_say_no(tmp_path):
     read = load_lookups(vocabulary=write_athena(tmp_path, CONCEPTS, [(7, 503)])).translator
-    with refused("athena.no_ancestors"):
-        read.diagnosis(snomed(1001))
+    with warned("athena.no_ancestors"):
+        assert read.diagnosis(snomed(1001)) == UNREAD
     (tmp_path / "CONCEPT_ANCESTOR.csv").unlink()
     assert load_lookups(vocabulary=tmp_path).translator.diagnosis(snomed(1001)) == UNREAD
     with refused("athena.no_concepts"):

@@ -9,7 +9,7 @@ import polars as pl
 from periop.ehr.terminology.codings import UNREAD, Coding, Translation
 from periop.ehr.terminology.downloads import identifier, rows_for, scanning
 from periop.ehr.terminology.list_files import OMOP
-from periop.errors import TableError
+from periop.errors import TableError, warn
 from periop.messages import Message
 from periop.tables.table import TABLE_SUFFIX
 
@@ -69,10 +69,7 @@ class Athena:
 
     def concepts(self, ids: Iterable[str]) -> pl.DataFrame:
         """The ``id``, ``name``, ``system`` (OMOP's vocabulary_id) and ``code`` of some concepts."""
-        return self.described(pl.col("concept_id").is_in(pl.Series(ids, dtype=pl.String).implode()))
-
-    def described(self, wanted: pl.Expr) -> pl.DataFrame:
-        """The same, for the rows of CONCEPT that meet a condition."""
+        wanted = pl.col("concept_id").is_in(pl.Series(ids, dtype=pl.String).implode())
         with scanning(self._paths["concept"], ()) as rows:
             return (
                 rows.filter(wanted)
@@ -82,7 +79,7 @@ class Athena:
 
     def diagnosis(self, coding: Coding) -> Translation:
         """A SNOMED CT code or an OMOP concept, as its standard concepts and their listed ancestors."""
-        if "concept_ancestor" not in self._paths or not self._ancestors:
+        if "concept_ancestor" not in self._paths or not self._ancestors or self._descendants.is_empty():
             return UNREAD
         standard = rows_for(self._standard[coding.system], coding.code)["standard"].to_list()
         lineage = [rows_for(self._descendants, str(each))["ancestor"].to_list() for each in standard]
@@ -101,10 +98,10 @@ class Athena:
                 .collect(engine="streaming")
             )
         if found.is_empty():
-            raise TableError(
+            warn(
                 "athena.no_ancestors",
-                "{path} has none of the Charlson conditions, so nobody would seem to have one.",
-                "Download the vocabulary again, with SNOMED.",
+                "{path} has none of the Charlson conditions, so a diagnosis with no ICD code is unknown.",
+                "Download the whole vocabulary from Athena, with SNOMED.",
                 path=path,
             )
         return found.sort("descendant", "ancestor").rechunk()
