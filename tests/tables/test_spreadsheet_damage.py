@@ -11,9 +11,9 @@ from checks import refused
 from periop.cohort.predictions import check_per_cent, predict_from_column
 from periop.cohort.where import Condition
 from periop.development.design.columns import read_predictor
-from periop.ehr.sources.cleaning import Cleaner
-from periop.ehr.terminology.lookups import default_lookups, load_lookups
-from periop.errors import PeriopError, PeriopWarning
+from periop.ehr.sources.keys import refuse_lost_zeros
+from periop.ehr.terminology.lookups import load_lookups
+from periop.errors import PeriopError
 from periop.tables.columns.loaded import LoadedTable
 from periop.tables.formats.sheet_cells import SheetDetails
 from periop.tables.formats.xlsx import XlsxBook
@@ -160,13 +160,9 @@ def test_dates_without_slashes_or_leading_zeros_are_not_day_numbers(name, cells)
 
 
 def test_diagnoses_that_have_lost_their_trailing_zeros():
-    def clean(codes):
-        rows = pl.DataFrame({"patient_id": "1", "stay_id": "1", "system": "icd9cm", "code": codes})
-        return Cleaner(default_lookups()).clean("diagnoses", rows)
-
-    assert clean([f"{400 + tenths / 10:.1f}" for tenths in range(100)]).height == 100
-    with pytest.warns(PeriopWarning, match="No ICD-9 diagnosis ends in 0"):
-        clean([f"{400 + tenths / 10:g}" for tenths in range(100)])
+    refuse_lost_zeros(pl.Series([f"{400 + tenths / 10:.1f}" for tenths in range(100)]))
+    with refused("records.lost_zeros"):
+        refuse_lost_zeros(pl.Series([f"{400 + tenths / 10:g}" for tenths in range(100)]))
 
 
 def test_a_listed_code_that_has_lost_its_zero_does_not_become_a_wider_prefix(tmp_path):
