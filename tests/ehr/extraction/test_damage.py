@@ -40,7 +40,9 @@ def risks():
     """The least and most risk of intensive care for a cohort's one patient, by a panel of another hospital's."""
     predictors = ["age", "charlson_index", "lab_albumin_last", "lab_haemoglobin_last", "egfr", "drug_opioid"]
     cohort = synthetic_hospital(2500).cohort()
-    model = train(cohort, complications=["icu_over_48h"], predictors=predictors, repeats=0).model
+    model = train(
+        cohort, complications=["icu_over_48h"], mortality=["death_12m"], predictors=predictors, repeats=0
+    ).model
 
     def of(table):
         scored = periop.score(table, model).select(

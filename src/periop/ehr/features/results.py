@@ -48,8 +48,7 @@ def lab_summaries(
             named.join(found, on=["case", "test"]).filter(pl.col("latest") >= pl.col("taken"))
         )
         grid[test, _LAST, case] = np.nan
-    test, case = np.nonzero(doubted)
-    grid[test, _LAST + 1 :, case] = np.nan
+    np.copyto(grid[:, _LAST + 1 :], np.nan, where=doubted[:, np.newaxis])
     columns = pl.DataFrame(
         pl.Series(f"lab_{name}_{summary}", values, nan_to_null=True).cast(
             pl.Int32 if summary == "count" else pl.Float64

@@ -216,8 +216,9 @@ def _trimmed(texts: pl.Series, blanks: Sequence[str]) -> pl.Series:
     """Without padding, and null however an export wrote a blank, since readers join and fall back on these."""
     if texts.str.starts_with(" ").any() or texts.str.ends_with(" ").any():
         texts = texts.str.strip_chars()
+    shortest = texts.str.len_bytes().min()
     for blank in blanks:
-        if (found := texts == blank).any():
+        if isinstance(shortest, int) and shortest <= len(blank) and (found := texts == blank).any():
             texts = texts.set(found, None)
     return texts
 

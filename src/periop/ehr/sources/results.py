@@ -16,7 +16,7 @@ from periop.ehr.terminology.lookups import Lookups
 from periop.errors import InputError
 from periop.tables.columns.distinct import per_value
 from periop.vocabulary.numbers import parse_quantity
-from periop.vocabulary.spelling import level_key
+from periop.vocabulary.spelling import is_missing, level_key
 
 OTHER_TEST = "a test that is not in laboratory.csv"
 NO_RESULT, UNKNOWN_TEST, NOT_A_NUMBER = "no result", "a test that is not understood", "no number"
@@ -88,7 +88,7 @@ class ResultReader:
     def _translated(self, codes: str, units: str) -> _Reading:
         concept, spellings = concept_in(codes), units.split(EITHER)
         reading = _Reading(concept, next(filter(None, spellings), ""))
-        assay = self._lookups.translator.test(*concept)
+        assay = self._lookups.translator.test([*map(_sound, concept.codings)], concept.category)
         if assay == IRRELEVANT:
             return reading._replace(cause=OTHER_TEST)
         if assay is None:
@@ -125,6 +125,12 @@ class ResultReader:
             len(limits) == 1 and "+" not in text and (not reading.unit or conversion == reading.conversion)
         )
         return conversion.of(limits.pop()) if conversion and is_plain else None
+
+
+def _sound(coding: Coding) -> Coding:
+    """A word where a standard system's code should be is not one of its codes, and must not pass for another test."""
+    system, code = coding[:2] if coding.system or ":" not in coding.code else coding.code.split(":", 1)
+    return coding._replace(code="") if system and is_missing(code) else coding
 
 
 _COLUMNS = {"test": pl.String(), **dict.fromkeys(("factor", "offset", "low", "high"), pl.Float64())}
