@@ -190,7 +190,7 @@ class Cleaner:
                 return concept, "inpatient" if said else "other"
             given = [each for each in concept.codings if not is_missing(each.code or each.display)]
             if not given:
-                is_lost = state_of(text) == State.UNREADABLE or (
+                is_lost = any(state_of(each.code) == State.UNREADABLE for each in concept.codings) or (
                     text and field in ("encounter_class", "discharge")
                 )
                 return concept, _STRANGE if is_lost else None

@@ -131,7 +131,9 @@ class Folder:
         self, table: Table, name: str, column: str, is_time: bool
     ) -> Callable[[pl.DataFrame], pl.Series]:
         if is_time:
-            return TimeReader(table, column, self.clock).read
+            return TimeReader(
+                table, column, self.clock, of_death=name.startswith(("died", "dod", "death"))
+            ).read
         if name in _RESULT_COLUMNS:
             mark = cache(lambda: decimal_mark(table, column))
             return lambda batch: _results(table, name, batch[column], mark)

@@ -131,8 +131,9 @@ class TimeReader:
     A word such as "unknown" is `ANY_TIME`, and not a blank: an empty date of death says that the patient lives.
     """
 
-    def __init__(self, table: Table, column: str, clock: Clock) -> None:
+    def __init__(self, table: Table, column: str, clock: Clock, *, of_death: bool = False) -> None:
         self._table, self._column, self._clock = table, column, clock
+        self._blanks = _BLANKS if of_death else [*_BLANKS, "N/A", "n/a", "-", "--"]
         self._dates = DateReader(table, column)
 
     def read(self, batch: pl.DataFrame) -> pl.Series:
@@ -144,7 +145,7 @@ class TimeReader:
         texts = cells.cast(pl.String)
         times = self._clock.read(texts)
         others = (times.is_null() & texts.is_not_null()).arg_true()
-        others = others.filter(~texts[others].str.strip_chars().is_in(_BLANKS))
+        others = others.filter(~texts[others].str.strip_chars().is_in(self._blanks))
         if len(others):
             times = times.scatter(others, self._as_people_write(batch[others]))
             self._refuse_if_mostly_unreadable(batch, times)

@@ -45,6 +45,8 @@ def _last_part(reference: str) -> str:
 
 def admission_flag(element: Resource) -> str | None:
     """The value of a present-on-admission extension, such as QI-Core's."""
+    if "extension" not in element:
+        return None
     for each in extensions(element, "presentonadmission", "present-on-admission", "onadmission"):
         written = [*codes(each.get("valueCodeableConcept")), each.get("valueCode"), each.get("valueBoolean")]
         return next((str(value) for value in written if value is not None), None)
@@ -57,6 +59,7 @@ class Context:
     def __init__(self) -> None:
         self._identified: dict[tuple[str, str], tuple[str, ...]] = {}
         self._ids: dict[str, str] = {}
+        self._people: dict[str, str | None] = {}
         self._survivors: dict[str, str] = {}
         self._parents: dict[str, str] = {}
         self._versions: dict[tuple[str, str], tuple[str, bool]] = {}
@@ -69,6 +72,7 @@ class Context:
 
     def learn(self, url: str | None, resource: Resource) -> None:
         kind, name = resource.get("resourceType", ""), resource.get("id", "")
+        self._people.clear()
         if url and _last_part(url) != name:
             self._ids[url] = name
         version = _version(resource)
@@ -120,6 +124,13 @@ class Context:
         """By id, URL, search or identifier. ``kind`` is the type of resource that is expected."""
         text = _as_text(reference, kind)
         return self._resolved(text) if text else None
+
+    def subject_of(self, resource: Resource) -> str | None:
+        """The patient whom a resource is about. Each reference is followed once."""
+        text = _as_text(resource.get("subject"), "Patient") or ""
+        if text not in self._people:
+            self._people[text] = self.patient(self._resolved(text)) if text else None
+        return self._people[text]
 
     def has(self, kind: str, name: str | None) -> bool:
         return (kind, name) in self._versions
@@ -176,6 +187,8 @@ def drug_concept(medication: Resource) -> Resource:
 
 def _version(resource: Resource) -> tuple[str, bool]:
     """Later is greater. Of versions with no number or time, a revision beats what it revises."""
+    if "meta" not in resource and "verificationStatus" not in resource:
+        return "", resource.get("status") in REVISED
     meta = resource.get("meta", {})
     number = str(meta.get("versionId", ""))
     statuses = (resource.get("status"), *codes(resource.get("verificationStatus")))

@@ -2,6 +2,7 @@
 
 import calendar
 from collections.abc import Iterator, Mapping
+from sys import intern
 from typing import Any
 
 from periop.ehr.sources.concepts import CATEGORY, EITHER, PART
@@ -48,7 +49,8 @@ def concept_of(concepts: Any, category: Any = None, *, system: str = "") -> str:
         cell = EITHER.join(parts)
     else:
         cell = ""
-    return cell + CATEGORY + concept_of(category) if category else cell
+    # A batch then holds one copy of each different cell.
+    return intern(cell + CATEGORY + concept_of(category) if category else cell)
 
 
 def words(concept: Resource | None) -> str | None:

@@ -15,7 +15,6 @@ from periop.ehr.sources.fhir.resources import ResourceReader
 from periop.ehr.sources.folder import Folder
 from periop.errors import TableError
 from periop.messages import Setting
-from periop.tables.formats.grid import BATCH_ROWS
 from periop.tables.formats.packed import unzipped
 from periop.vocabulary.documents import json_fault
 
@@ -27,6 +26,7 @@ _FILE = re.compile(r"\.(?:ndjson|jsonl|json)(?:\.gz)?$", re.IGNORECASE)
 _MAY_GIVE_CONTEXT = re.compile(
     f'"(?:{"|".join((*REFERRED_TO, *REVISED, "Bundle"))})"|"versionId" *: *"(?!1")'.encode()
 )
+_WAITING_ROWS = 50_000
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
@@ -53,7 +53,7 @@ def read(folder: Folder, archive: Archive) -> bool:
     for path in files:
         for resource in resources_in(path):
             reader.read(resource)
-            if reader.waiting >= BATCH_ROWS:
+            if reader.waiting >= _WAITING_ROWS:
                 _hand_over(reader, archive)
     _hand_over(reader, archive)
     return reader.context.synthetic

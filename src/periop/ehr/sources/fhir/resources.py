@@ -126,14 +126,14 @@ class ResourceReader:
     def _malformed(self, table: str, resource: Resource) -> list[Row]:
         """It could have been any record of its kind, if we can tell whose it is."""
         with suppress(*MALFORMED):
-            if table != "patients" and (person := self._maker.patient_of(resource)):
+            if table != "patients" and (person := self.context.subject_of(resource)):
                 self._quality.unread[table] += 1
                 return [("unread", {"patient_id": person, "kind": table, "cause": NOT_VALID})]
         return []
 
     def _entries(self, resource: Resource, *, counting: bool) -> list[tuple[str | None, Resource]]:
         try:
-            return list(entries(resource))
+            return list(entries(resource)) if resource.get("resourceType") == "Bundle" else [(None, resource)]
         except MALFORMED:
             self._quality.skip("other", "not a FHIR resource", int(counting))
             return []

@@ -47,9 +47,6 @@ class RowMaker:
     def rows(self, table: str, resource: Resource) -> list[Row]:
         return list(self._makers[table](resource))
 
-    def patient_of(self, resource: Resource) -> str | None:
-        return self._context.patient(self._context.id_of(resource.get("subject"), "Patient"))
-
     def _stay_of(self, resource: Resource) -> str | None:
         return self._context.stay(self._context.id_of(resource.get("encounter"), "Encounter"))
 
@@ -79,7 +76,7 @@ class RowMaker:
         )
 
     def _encounter(self, encounter: Resource) -> Iterator[Row]:
-        person, period = self.patient_of(encounter), encounter.get("period", {})
+        person, period = self._context.subject_of(encounter), encounter.get("period", {})
         kind, admission = encounter.get("class", {}), encounter.get("hospitalization", {})
         setting = concept_of({"coding": [kind]}) if kind else ""
         if encounter.get("status") != "planned":
@@ -153,7 +150,7 @@ class RowMaker:
     def _procedure(self, procedure: Resource) -> Iterator[Row]:
         performed = concept_of(procedure.get("code"), procedure.get("category"), system=NO_SYSTEM)
         row = {
-            "patient_id": self.patient_of(procedure),
+            "patient_id": self._context.subject_of(procedure),
             "started": start_of(procedure, "performed"),
             "ended": procedure.get("performedPeriod", {}).get("end"),
         }
@@ -187,7 +184,7 @@ class RowMaker:
         yield (
             "diagnoses",
             {
-                "patient_id": self.patient_of(condition),
+                "patient_id": self._context.subject_of(condition),
                 "stay_id": stay,
                 "code": concept_of(condition.get("code"), condition.get("category")),
                 "recorded": end_of(recorded),
@@ -196,7 +193,7 @@ class RowMaker:
         )
 
     def _observation(self, observation: Resource) -> Iterator[Row]:
-        person, taken = self.patient_of(observation), start_of(observation, "effective")
+        person, taken = self._context.subject_of(observation), start_of(observation, "effective")
         parts = observation.get("component", ())
         has_own = not parts or any(key.startswith("value") for key in observation)
         for part in (observation, *parts) if has_own else parts:
@@ -228,7 +225,7 @@ class RowMaker:
         yield (
             "medications",
             {
-                "patient_id": self.patient_of(order),
+                "patient_id": self._context.subject_of(order),
                 "code": drug + concept_of(None, order.get("category")),
                 "started": start_of(order, "effective") or order.get("authoredOn"),
             },
