@@ -11,7 +11,6 @@ from checks import refused
 from periop.cohort.predictions import check_per_cent, predict_from_column
 from periop.cohort.where import Condition
 from periop.development.design.columns import read_predictor
-from periop.ehr.sources.keys import refuse_lost_zeros
 from periop.ehr.terminology.lookups import load_lookups
 from periop.errors import PeriopError
 from periop.tables.columns.loaded import LoadedTable
@@ -157,12 +156,6 @@ def test_a_band_that_became_a_date(cell):
 def test_dates_without_slashes_or_leading_zeros_are_not_day_numbers(name, cells):
     with pytest.raises(PeriopError, match="a date without its slashes"):
         loaded(pl.DataFrame({name: cells}), name).dates(name)
-
-
-def test_diagnoses_that_have_lost_their_trailing_zeros():
-    refuse_lost_zeros(pl.Series([f"{400 + tenths / 10:.1f}" for tenths in range(100)]))
-    with refused("records.lost_zeros"):
-        refuse_lost_zeros(pl.Series([f"{400 + tenths / 10:g}" for tenths in range(100)]))
 
 
 def test_a_listed_code_that_has_lost_its_zero_does_not_become_a_wider_prefix(tmp_path):

@@ -236,6 +236,8 @@ def rules(settings: Settings) -> Iterator[str]:
         yield f"Deaths are complete for {counted(settings.follow_up_days, 'day')} after each discharge."
     if replaced := [path.name for path in settings.lookups.replaced]:
         yield f"These tables are the user's own: {listed(sorted(replaced))}."
+    if settings.trust_dates_of_death:
+        yield "Deaths are taken from their dates, and a discharge code that is not understood casts no doubt."
     if settings.trust_operation_dates:
         yield "Operations that are dated at discharge were taken at their word."
     yield from settings.lookups.notes

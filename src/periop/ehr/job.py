@@ -180,6 +180,7 @@ def _read_all(
     archive.check_keys(allow_unmatched=chosen.allow_unmatched)
     if chosen.all_tests:
         archive.assume_all_tests()
+    settings = replace(settings, trust_dates_of_death=bool(chosen.deaths) or archive.deaths_go_by_dates)
     return _Source(
         format, archive, settings, synthetic, (*inputs, *folder.used), tuple(dict.fromkeys(folder.doubts))
     )
@@ -239,7 +240,6 @@ def _settings(chosen: _Options, format: Format) -> Settings:
         retrospective=chosen.retrospective,
         count_new_codes=chosen.count_new_codes,
         trust_operation_dates=chosen.trust_operation_dates,
-        has_register=chosen.deaths is not None,
         deaths_until=chosen.deaths_until,
         follow_up_days=mimic.FOLLOW_UP_DAYS if follow_up is None and format == "mimic" else follow_up,
     )

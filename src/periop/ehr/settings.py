@@ -20,7 +20,7 @@ class Settings:
     retrospective: bool = False
     count_new_codes: bool = False
     trust_operation_dates: bool = False
-    has_register: bool = False
-    """A register of deaths was given, so a discharge code that is not understood casts no doubt."""
+    trust_dates_of_death: bool = False
+    """Every death has a date, so a discharge code that is not understood casts no doubt."""
     deaths_until: date | None = None
     follow_up_days: int | None = None

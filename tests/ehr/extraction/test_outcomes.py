@@ -188,7 +188,7 @@ def test_a_register_adds_deaths_and_must_say_how_far_it_goes(source, tmp_path):
     with refused("records.register_without_end"):
         extract(source(), deaths=register)
     register.write_text("patient_id,died\n001,2024-05-01\n")
-    with refused("records.register_matches_nobody"):
+    with refused("records.broken_keys", table="deaths"):
         extract(source(deaths="patient_id,died\n1,2026-01-01\n"), deaths=register, deaths_until="2026-12-31")
 
 

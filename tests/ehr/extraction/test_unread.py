@@ -209,6 +209,14 @@ def hospital(size=30):
     }
 
 
+def test_common_local_discharge_codes_do_not_leave_only_the_dead(run):
+    records = hospital(10)
+    for person, stay in zip(records["patients"][1:], records["stays"][1:], strict=True):
+        person["died"], stay["discharge"] = "", "7"
+    records["stays"][0]["discharge"] = "8"
+    assert run(records).cohort["death_1m"].to_list() == [1] + [0] * 9
+
+
 def test_identifiers_that_lost_their_zeros_are_refused_or_unknown(run):
     records = hospital()
     for row in records["icu"][:20]:

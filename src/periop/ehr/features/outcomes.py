@@ -185,11 +185,11 @@ def mortality() -> list[pl.Expr]:
 
 
 def _may_have_died(cases: pl.DataFrame, records: Records, settings: Settings) -> pl.Series:
-    """A discharge that is not understood may have been a death, unless the patient came back or a register says."""
+    """A discharge that is not understood may have been a death, unless the patient came back or deaths are dated."""
     last = records.stays.group_by("patient_id").agg(pl.col("admitted").max())
     unread = records.unread_of("deaths").join(last, on="patient_id")
     settled = (pl.col("about") == "discharge") & (
-        (pl.col("time") < pl.col("admitted")) | settings.has_register
+        (pl.col("time") < pl.col("admitted")) | settings.trust_dates_of_death
     )
     return cases["patient_id"].is_in(unread.filter(~settled.fill_null(value=False))["patient_id"].implode())
 

@@ -15,6 +15,7 @@ from periop.ehr.sources.keys import Keys
 Progress = Callable[[str], object]
 """Is told, in a few words, how far the work has come."""
 
+_COMMON = 0.1
 _SHARDS = 64
 _ROWS_PER_PART = 1_500_000
 _ROWS_UNPACKED = 3_000_000
@@ -44,6 +45,8 @@ def _carried(table: str, rows: pl.DataFrame) -> Iterator[str]:
         yield table
     if table in ("diagnoses", "labs", "medications") and rows.height:
         yield table
+    if table in ("patients", "deaths") and rows["died"].count():
+        yield "dates_of_death"
     if table == "labs":
         yield from (f"test:{name}" for name in rows["test"].unique())
     if table == "medications" and rows.select(~is_date_only(pl.col("started")).all()).item():
@@ -119,6 +122,13 @@ class Archive:
     @property
     def coverage(self) -> Coverage:
         return Coverage.of_names(self._seen)
+
+    @property
+    def deaths_go_by_dates(self) -> bool:
+        """Whether deaths have dates and local discharge codes are the norm. Doubt would leave only the dead."""
+        noted = self.cleaner.quality.not_understood.items()
+        unread = sum(rows for (field, _), rows in noted if field == "discharge")
+        return "dates_of_death" in self._seen and unread > _COMMON * self._rows["stays"]
 
     def assume_all_tests(self) -> None:
         self._seen.add("test:*")
