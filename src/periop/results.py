@@ -113,7 +113,8 @@ class Result(Concise):
 
     def to_json(self, front_end: FrontEnd = in_python) -> str:
         """`to_dict` as JSON text."""
-        plain = self.to_dict() | {"warnings": [worded(warning, front_end) for warning in self.warnings]}
+        plain = self.to_dict()
+        plain["warnings"] = [worded(warning, front_end) for warning in self.warnings]
         if self.reading:
             plain["reading"]["assumed"] = [worded(sentence, front_end) for sentence in self.reading.assumed]
         return pydantic_core.to_json(plain, indent=2, ensure_ascii=True).decode()
