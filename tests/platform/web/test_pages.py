@@ -55,8 +55,9 @@ def test_from_the_worklist_through_an_estimate_to_feedback(ward, signed_in, chec
     estimate.fill("12.5")
     page.get_by_role("button", name="Save and show the risks").click()
 
-    row, risk = page.locator("#icu_over_48h"), ward.planned()[0].prediction.risks["icu_over_48h"]["low"]
-    expect(row.locator(".risk")).to_have_text(f"{risk:.2%}")
+    row, risk = page.locator("#icu_over_48h"), ward.planned()[0].prediction.risks["icu_over_48h"]
+    expect(row.locator(".risk")).to_have_text("{low:.2%} to {high:.2%}".format(**risk))
+    expect(page.locator("#gaps")).to_contain_text("Some records could not be used")
     expect(row).to_contain_text("Your estimate: 12.5%")
     expect(row.locator(".features li")).to_have_count(3)
     page.get_by_label("Too high").check()

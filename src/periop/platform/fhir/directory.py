@@ -3,14 +3,20 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, Text, bindparam, select
 
-from periop.platform.db.queries import rows_among
+from periop.platform.db.queries import in_parts
 from periop.platform.db.schema import identifiers, resources
 from periop.platform.fhir.entries import KeptResource, Key, merged_with, stored_entries
 from periop.platform.fhir.references import ResourceSearch, Token
 
-_BY_NUMBER = select(resources).join(identifiers)
+_VALUES = bindparam("values", expanding=True, type_=Text)
+# Only an id needs the kind, which would otherwise tempt SQLite to walk through every resource of it.
+_QUERIES = {
+    "id": select(resources).where(resources.c.kind == bindparam("kind"), resources.c.id.in_(_VALUES)),
+    "patient_id": select(resources).where(resources.c.patient_id.in_(_VALUES)),
+    "value": select(resources).join(identifiers).where(identifiers.c.value.in_(_VALUES)),
+}
 
 
 class Directory:
@@ -42,10 +48,11 @@ class Directory:
                 by_kind[kind].add(value)
         for kind, values in by_kind.items():
             self._asked[column, kind] |= values
-            query, table = (_BY_NUMBER, identifiers) if column == "value" else (select(resources), resources)
-            # Only an id needs the kind, which would tempt SQLite to walk through every resource of it.
-            query = query.where(resources.c.kind == kind) if column == "id" else query
-            for entry in stored_entries(rows_among(self._connection, query, table.c[column], values)):
+            found = (
+                self._connection.execute(_QUERIES[column], {"kind": kind, "values": part})
+                for part in in_parts(values)
+            )
+            for entry in stored_entries(row for rows in found for row in rows):
                 self.held[entry.key] = entry
                 if entry.key not in self._known:
                     self.add(entry)

@@ -58,9 +58,10 @@ def planned_operations(rescorer: Rescorer, patient_id: str, sent: Mapping[str, A
     with rescorer.database.reading() as connection:
         assessor, (history,) = rescorer.load(connection, merged_groups(connection, [person]))
     history = _joined(history, new, prefetch.gaps, is_stored=stored is not None)
-    if stored is None:
+    is_booked = any(plan.status == "planned" for plan in history.plans(()))
+    if stored is None and (is_booked or "ServiceRequest" in prefetch.gaps):
         _check_whole(history, person, prefetch.gaps)
-    if not any(plan.status == "planned" for plan in history.plans(())):
+    if not is_booked:
         return []
     shared = {each.key: each for each in (*assessor.shared, *fresh) if each.kind in SHARED}
     whole = [
@@ -162,8 +163,6 @@ def _slot(booking: KeptResource) -> str:
 
 def _check_whole(history: History, patient_id: str, gaps: Mapping[str, str]) -> None:
     """With only the prefetch to go on, CDS Hooks asks for a refusal if it lacks what is needed."""
-    if "ServiceRequest" not in gaps and not any(plan.status == "planned" for plan in history.plans(())):
-        return
     if history.patient(patient_id) is None:
         gaps = {"Patient": "it is not the one that the context names", **gaps}
     if gaps:
