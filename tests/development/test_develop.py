@@ -107,7 +107,7 @@ def test_progress_is_reported_up_to_the_total(messy):
 
 
 def test_a_gam_is_level_beyond_its_range_and_copes_with_new_and_missing_answers(messy):
-    model = quick(messy, ["weight", "surgeon", "code"], method="gam").model
+    model = quick(messy, ["weight", "surgeon", "code"], method="gam", min_records=100).model
     rare = messy["surgeon"].value_counts().sort("count")["surgeon"][0]
     patients = pl.DataFrame(
         [
@@ -151,7 +151,8 @@ def test_a_rare_or_new_code_takes_its_chapter_or_group(saved_risks, tmp_path, sy
     table = pl.DataFrame({"code": code, "died": random.random(len(code)) < np.where(code < "4", 0.3, 0.03)})
     groups = tmp_path / "groups.csv"
     groups.write_text("code,group\n36.15,heart\n35.21,heart\n37.22,heart\n39.99,heart\n47.01,bowel\n")
-    result = quick(table, ["code"], method="gam", codes={"code": "icd9" if system == "icd9" else groups})
+    codes = {"code": "icd9" if system == "icd9" else groups}
+    result = quick(table, ["code"], method="gam", codes=codes, min_records=100)
     assert saved_risks(result, table) == pytest.approx(result.risk)
     risks = saved_risks(result, pl.DataFrame({"code": ["35.21", "39.99", "01.24", "88.88"]}))
     assert risks[0] == risks[1] > risks[2] == risks[3]

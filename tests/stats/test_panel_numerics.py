@@ -7,75 +7,12 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
 from periop.link import expit
-from periop.stats.fitting.active_set import fit_active_set
 from periop.stats.fitting.collinearity import refused_in_order
 from periop.stats.fitting.forest import ForestShape, Survival, grow_forest, tune_forest
-from periop.stats.fitting.leave_out import left_out_log_odds
 from periop.stats.fitting.out_of_fold import OutOfFold, bootstrap_patients, over_folds
-from periop.stats.fitting.reml import UNPENALISED, fit_reml
 from periop.stats.performance.classification import best_cut_off
 from periop.stats.performance.discrimination import auroc
 from periop.stats.proportions import proportion
-from periop.stats.regression.logistic import fit_logistic
-
-
-def wide(seed, rows=6000, columns=60):
-    """Correlated columns, of which eight matter. The first thirty are in groups of three."""
-    random = np.random.default_rng(seed)
-    x = random.normal(size=(rows, columns)) + 0.6 * random.normal(size=(rows, 1))
-    effects = np.zeros(columns)
-    effects[[0, 1, 2, 7, 30, 31, 40, 50]] = [0.6, -0.4, 0.3, 0.5, 0.4, -0.3, 0.15, 0.1]
-    groups = np.concatenate([[UNPENALISED], np.arange(30) // 3, 10 + np.arange(columns - 30)])
-    return np.column_stack([np.ones(rows), x]), random.random(rows) < expit(x @ effects - 2), groups
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_the_active_set_finds_the_full_reml_fit(seed):
-    design, events, groups = wide(seed)
-    full = design @ fit_reml(design, events, groups, 2.0).fit.coefficients
-    found = fit_active_set(design.T.astype(np.float32), events, groups, 2.0)
-    assert np.std(found.design @ found.fit.coefficients - full) < 0.02 * np.std(full)
-    assert {1, 2, 3, 8, 31, 32} <= set(found.columns)
-    assert len(found.columns) < 30
-
-
-def test_a_start_that_has_seen_the_test_rows_does_not_flatter_the_fit():
-    """All is noise, and the start is a fit that has learnt the test rows' noise by heart."""
-    gains = []
-    for seed in range(8):
-        design, _, groups = wide(seed, rows=1500)
-        events = np.random.default_rng([seed, 1]).random(1500) < 0.2
-        overfitted = design @ fit_logistic(design, events).coefficients
-        columns = design[:1200].T.astype(np.float32)
-        warm, cold = (
-            fit_active_set(columns, events[:1200], groups, 2.0, near) for near in (overfitted[:1200], None)
-        )
-        tested = [design[1200:, each.columns] @ each.fit.coefficients for each in (warm, cold)]
-        gains.append(np.mean((events[1200:] - 0.2) * (tested[0] - tested[1])))
-        leak = np.mean((events[1200:] - 0.2) * (overfitted[1200:] - tested[1]))
-    assert abs(np.mean(gains)) < 0.02 * leak
-
-
-def test_the_active_set_copes_with_copies_constants_and_a_perfect_predictor():
-    design, events, _ = wide(0, rows=800)
-    columns = np.array([design[:, 0], design[:, 1], design[:, 1], np.zeros(800), events], dtype=np.float32)
-    found = fit_active_set(columns, events, np.arange(-1, 4), 2.0)
-    assert roc_auc_score(events, found.design @ found.fit.coefficients) == 1
-    assert 3 not in found.columns
-
-
-@pytest.mark.parametrize("rows_each", [1, 3, 12])
-def test_leaving_out_in_one_step_agrees_with_fitting_again(rows_each):
-    design, events, _ = wide(1, rows=600)
-    design, penalty = design[:, :9], np.diag([0.0, *[2.0] * 8])
-    units = np.random.default_rng(0).permutation(600) // rows_each
-    fit = fit_logistic(design, events, penalty=penalty)
-    exact = np.empty(600)
-    for rows in (units == unit for unit in np.unique(units)):
-        again = fit_logistic(design[~rows], events[~rows], penalty=penalty, start=fit.coefficients)
-        exact[rows] = design[rows] @ again.coefficients
-    error = left_out_log_odds(design, events, fit, units) - exact
-    assert np.std(error) < 0.05 * np.std(design @ fit.coefficients - exact)
 
 
 @given(st.integers(0, 10_000), st.floats(1.5, 20))

@@ -91,11 +91,7 @@ def recalibrate(
     ).with_every_prediction()
     check_model_file(out, cohort.files)
     cohort, left_out = structure.with_dates(cohort), dict[str, str]()
-    parts = (
-        list(free_coefficients(base.outcome.formula.terms))
-        if isinstance(base.outcome.formula, Logistic)
-        else []
-    )
+    parts = _coefficients_of(base)
     chosen: Method
     if added:
         candidates = Candidates(added, several(categorical), complete_cases=complete_cases)
@@ -178,7 +174,7 @@ def _check(base: Target, name: str, method: str, added: list[str], scale: str, l
             option=Setting("scale"),
             other=Setting("add"),
         )
-    if method == "refit" and not isinstance(base.outcome.formula, Logistic):
+    if method == "refit" and not _coefficients_of(base):
         raise InputError(
             "recalibrate.no_coefficients",
             "{base} has no coefficients to refit.",
@@ -255,3 +251,11 @@ def _gain(cohort: Cohort, shared: dict[str, Any], level: float) -> Estimate:
     if gain.low == gain.high == 0:
         return Estimate(0.0, 0.0, 0.0, gain.note)
     return gain.shifted(corrected.estimate - apparent.estimate if shared["held_out"] is None else 0, (-1, 1))
+
+
+def _coefficients_of(base: Target) -> list[FreeCoefficient]:
+    """What a refit can change. A risk that accumulates over horizons is no sum of terms, and has nothing."""
+    formula = base.outcome.formula
+    return (
+        list(free_coefficients(formula.terms)) if isinstance(formula, Logistic) and not formula.after else []
+    )

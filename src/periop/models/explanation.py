@@ -5,11 +5,15 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from periop.models.formulas import Logistic, Trees
 from periop.models.model import Model, Outcome
 from periop.models.ranges import Ranges
 from periop.models.terms import BandsTerm, LevelsTerm, Term
 from periop.vocabulary.inputs import CategoryInput
+
+_TINY = 1e-300
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,9 @@ class Explainer:
     def _parts_of(self, outcome: Outcome) -> list[_Part]:
         if outcome.name not in self._parts:
             formula = outcome.formula
-            if outcome.explained_by or isinstance(formula, Logistic):
+            if isinstance(formula, Logistic) and formula.after and not outcome.explained_by:
+                parts = self._accumulated(outcome, formula, self.model.outcome(formula.after))
+            elif outcome.explained_by or isinstance(formula, Logistic):
                 parts = self._flattened(outcome.explained_by or formula.terms, 1.0)
             elif isinstance(formula, Trees):
                 parts = self._flattened(self._path(formula), None)
@@ -59,6 +65,14 @@ class Explainer:
                 parts = self._flattened((forest or formula).terms, None)
             self._parts[outcome.name] = _merged(parts)
         return self._parts[outcome.name]
+
+    def _accumulated(self, outcome: Outcome, formula: Logistic, earlier: Outcome) -> Iterator[_Part]:
+        """The earlier risk's parts and the formula's own, each by how fast it moves this patient's log odds."""
+        before, whole = (float(np.mean(self.ranges.risk(each))) for each in (earlier, outcome))
+        since = (whole - before) / max(1 - before, _TINY)
+        for part in self._parts_of(earlier):
+            yield part._replace(effect=part.effect and part.effect * before / max(whole, _TINY))
+        yield from self._flattened(formula.terms, since / max(whole, _TINY))
 
     def _flattened(
         self, terms: Sequence[Term], weight: float | None, *, in_score: bool = False

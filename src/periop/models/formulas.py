@@ -16,6 +16,8 @@ class Logistic(Schema):
     kind: Literal["logistic"] = "logistic"
     intercept: float
     terms: Many[TaggedTerm]
+    after: str | None = None
+    """An earlier outcome that this one includes. The log odds are then those of a patient who was spared it."""
 
 
 class Lookup(Schema):

@@ -11,12 +11,13 @@ from periop.arrays import FloatArray
 from periop.errors import ModelError, counted, listed
 from periop.messages import Message
 from periop.models.forest import Forest
-from periop.models.formulas import Formula, Lookup, Probability, SameTrees, Trees
+from periop.models.formulas import Formula, Logistic, Lookup, Probability, SameTrees, Trees
 from periop.models.terms import (
     BandsTerm,
     InputTerm,
     LevelsTerm,
     MissingTerm,
+    PairTerm,
     ProductTerm,
     RiskTerm,
     ScoreTerm,
@@ -173,6 +174,8 @@ class Model(Schema):
                     require(term.outcome in earlier, f'"{term.outcome}" is not an earlier outcome')
                 elif isinstance(term, ScoreTerm):
                     require(term.score in self.scores, f'there is no score "{term.score}"')
+            if isinstance(outcome.formula, Logistic) and (after := outcome.formula.after) is not None:
+                require(after in earlier, f'"{after}" is not an earlier outcome')
             if isinstance(outcome.formula, SameTrees):
                 trees = earlier.get(outcome.formula.outcome)
                 fits = isinstance(trees, Trees) and len(trees.risk) == len(outcome.formula.risk)
@@ -194,6 +197,15 @@ class Model(Schema):
             self._check_use(name, (value,) if isinstance(value, str) else None)
         unused = set(self.questions) - set(self.terms_on)
         require(set(self.optional) <= unused, "an optional input must be an input that no formula uses")
+        return self
+
+    @model_validator(mode="after")
+    def _check_pairs(self) -> Self:
+        pairs = (term for outcome in self.outcomes for term in outcome.formula.terms if term.kind == "pair")
+        for side in (side for pair in pairs for side in (pair.rows, pair.columns) if side.levels):
+            question = self.questions[side.input]
+            complete = isinstance(question, CategoryInput) and len(question.levels) == len(side.levels)
+            require(complete, f"a pair must list every level of {side.input}")
         return self
 
     def _check_use(self, name: str, levels: tuple[str, ...] | None) -> None:
@@ -246,7 +258,7 @@ class Model(Schema):
         found: dict[str, list[InputTerm]] = {}
         for part in (*self.scores.values(), *(outcome.formula for outcome in self.outcomes)):
             for term in part.terms:
-                for factor in term.factors if isinstance(term, ProductTerm) else (term,):
+                for factor in term.factors if isinstance(term, ProductTerm | PairTerm) else (term,):
                     if isinstance(factor, InputTerm):
                         found.setdefault(factor.input, []).append(factor)
         return found
@@ -260,10 +272,11 @@ class Model(Schema):
                 behind[term.outcome] if isinstance(term, RiskTerm) else self.inputs_of(term)
                 for term in outcome.formula.terms
             )
-            shared = (
-                behind[outcome.formula.outcome] if isinstance(outcome.formula, SameTrees) else frozenset()
-            )
-            behind[outcome.name] = shared.union(*parts)
+            match outcome.formula:
+                case SameTrees(outcome=earlier) | Logistic(after=str(earlier)):
+                    behind[outcome.name] = behind[earlier].union(*parts)
+                case _:
+                    behind[outcome.name] = frozenset().union(*parts)
         return behind
 
     def input_called(self, written: str) -> str | None:
@@ -293,7 +306,7 @@ class Model(Schema):
     def inputs_of(self, term: Term) -> frozenset[str]:
         """The inputs on which a term depends, however indirectly."""
         match term:
-            case ProductTerm():
+            case ProductTerm() | PairTerm():
                 return frozenset(factor.input for factor in term.factors)
             case ScoreTerm():
                 return frozenset().union(*map(self.inputs_of, self.scores[term.score].terms))

@@ -15,12 +15,14 @@ from periop.link import expit, logit
 from periop.models.forest import Forest
 from periop.models.formulas import Logistic, Lookup
 from periop.models.model import Model, Outcome
+from periop.models.pairs import extremes, place_on, tied_by_pairs
 from periop.models.terms import (
     BandsTerm,
     InputTerm,
     MissingTerm,
     NumberTerm,
     NumericTerm,
+    PairTerm,
     Term,
 )
 from periop.vocabulary.answers import Answers, Choices, Numbers
@@ -114,6 +116,8 @@ class Ranges:
         # By kind and not by class: isinstance on a schema costs more than one patient's arithmetic.
         if term.kind == "product":
             return reduce(_product, map(self.term, term.factors))
+        if term.kind == "pair":
+            return self._pair(term)
         if term.kind == "score":
             return self.score(term.score).map(lambda points: term.coefficient * points)
         if term.kind == "risk":
@@ -124,10 +128,17 @@ class Ranges:
             return _spanning([known.low, np.where(rows, term.coefficient, known.low)])
         return known
 
+    def _pair(self, term: PairTerm) -> Range:
+        sides = (term.rows, term.columns)
+        if any(side.input in self._open or side.input in self._perhaps_missing for side in sides):
+            return Range(*extremes(self._model, [term], self._answers, self._perhaps_missing))
+        return _exactly(term.at(*(place_on(self._model, side, self._answers[side.input]) for side in sides)))
+
     def _formula(self, outcome: Outcome) -> Range:
         match formula := outcome.formula:
             case Logistic():
-                return self._sum(formula.terms, formula.intercept).map(expit)
+                risk = self._sum(formula.terms, formula.intercept).map(expit)
+                return _after(self.risk(self._model.outcome(formula.after)), risk) if formula.after else risk
             case Lookup(edges=edges):
                 rates = np.array([group.risk for group in outcome.groups])
                 return self._sum(formula.terms).map(
@@ -150,8 +161,12 @@ class Ranges:
         return dict(zip(forest.outcomes, risks, strict=True))
 
     def _sum(self, terms: Sequence[Term], intercept: float = 0.0) -> Range:
-        values = self._at_extremes(terms) if self._open else map(self.term, terms)
-        return _total(values, np.full(self._size, intercept))
+        start = np.full(self._size, intercept)
+        if not self._open:
+            return _total(map(self.term, terms), start)
+        tied, rest = tied_by_pairs(terms)
+        together = [Range(*extremes(self._model, tied, self._answers, self._perhaps_missing))] if tied else []
+        return _total([*self._at_extremes(rest), *together], start)
 
     def _at_extremes(self, terms: Sequence[Term]) -> list[Range]:
         """Each term's value when the terms' sum is lowest, and when it is highest."""
@@ -223,6 +238,13 @@ def on_scale(risk: FloatArray, scale: str) -> FloatArray:
     if scale == "logit":
         return logit(np.clip(risk, _NEAR_CERTAIN, 1 - _NEAR_CERTAIN))
     return 100 * risk if scale == "percent" else risk
+
+
+def _after(earlier: Range, since: Range) -> Range:
+    low = earlier.low + (1 - earlier.low) * since.low
+    if earlier.low is earlier.high and since.low is since.high:
+        return _exactly(low)
+    return Range(low, earlier.high + (1 - earlier.high) * since.high)
 
 
 def _product(a: Range, b: Range) -> Range:

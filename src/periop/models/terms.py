@@ -146,6 +146,20 @@ class SplineTerm(_NumericTerm):
         require_rising(self.knots, "knots")
         return self
 
+    @classmethod
+    def joining(cls, name: str, knots: FloatArray, values: FloatArray, typical: float | None = None) -> Self:
+        """Straight lines from each knot's value to the next."""
+        slopes = np.diff(values) / np.diff(knots)
+        pieces = tuple((a, b, 0.0, 0.0) for a, b in zip(values.tolist(), slopes.tolist(), strict=False))
+        return cls(input=name, knots=tuple(knots.tolist()), pieces=pieces, typical=typical)
+
+    @cached_property
+    def is_joined_lines(self) -> bool:
+        """Whether it is straight between knots, with no jump at them."""
+        knots, (starts, slopes, *bends) = self._table
+        ends = starts + slopes * np.diff(knots)
+        return not np.any(bends) and np.allclose(ends[:-1], starts[1:], rtol=0, atol=1e-12)
+
     @cached_property
     def _table(self) -> tuple[FloatArray, FloatArray]:
         return np.array(self.knots), np.array(self.pieces).T
@@ -157,6 +171,8 @@ class SplineTerm(_NumericTerm):
         return np.asarray(polyval(numbers - knots[piece], pieces[:, piece], tensor=False))
 
     def _turning_points(self) -> list[float]:
+        if self.is_joined_lines:
+            return list(self.knots)
         inner = (
             start + float(distance)
             for (start, end), piece in zip(pairwise(self.knots), self.pieces, strict=True)
@@ -197,6 +213,72 @@ class ProductTerm(_Term):
         return self
 
 
+class PairAxis(Schema):
+    """One side of a pair's table: a category's ``levels``, or a number's ``knots`` and then perhaps ``missing``."""
+
+    input: str
+    levels: Many[str] = ()
+    knots: Many[float] = Field((), max_length=200)
+    missing: bool = False
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        is_number = len(self.knots) > 1 and not self.levels
+        is_category = bool(self.levels) and not (self.knots or self.missing)
+        require(is_number or is_category, "a side of a pair needs either levels, or two knots or more")
+        require(len(set(self.levels)) == len(self.levels), "a side of a pair lists a level twice")
+        require_rising(self.knots, "knots")
+        return self
+
+    @property
+    def size(self) -> int:
+        return len(self.levels) + len(self.knots) + self.missing
+
+    @cached_property
+    def position(self) -> LevelsTerm | SplineTerm:
+        """A term whose value is an answer's place along this side."""
+        if self.levels:
+            return LevelsTerm(input=self.input, values={name: at for at, name in enumerate(self.levels)})
+        return SplineTerm.joining(self.input, np.array(self.knots), np.arange(float(len(self.knots))))
+
+
+class PairTerm(_Term):
+    """A table of ``values`` over two inputs, read along straight lines between knots, and level beyond them."""
+
+    kind: Literal["pair"] = "pair"
+    rows: PairAxis
+    columns: PairAxis
+    values: Many[Many[float]]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        require(self.rows.input != self.columns.input, "the sides of a pair must differ in input")
+        fits = [len(row) for row in self.values] == [self.columns.size] * self.rows.size
+        require(fits, "a pair needs a value for each of its rows and columns")
+        return self
+
+    @cached_property
+    def factors(self) -> tuple[InputTerm, ...]:
+        """Terms that tell apart the same answers as it does."""
+        sides = (self.rows, self.columns)
+        gaps = (MissingTerm(input=side.input) for side in sides if side.missing)
+        return (*(side.position for side in sides), *gaps)
+
+    @cached_property
+    def _table(self) -> FloatArray:
+        return np.pad(np.array(self.values), (0, 1), mode="edge")
+
+    def at(self, rows: FloatArray, columns: FloatArray) -> FloatArray:
+        """The value at these places along its two sides."""
+        table, row, column = self._table, rows.astype(np.intp), columns.astype(np.intp)
+        across = columns - column
+        upper, lower = (
+            table[each, column] + across * (table[each, column + 1] - table[each, column])
+            for each in (row, row + 1)
+        )
+        return np.asarray(upper + (rows - row) * (lower - upper))
+
+
 class ScoreTerm(_Term):
     """A multiple of one of the model's scores."""
 
@@ -214,6 +296,6 @@ class RiskTerm(_Term):
     coefficient: float = 1.0
 
 
-Term = InputTerm | ProductTerm | ScoreTerm | RiskTerm
+Term = InputTerm | ProductTerm | PairTerm | ScoreTerm | RiskTerm
 TaggedTerm = Annotated[Term, Field(discriminator="kind")]
 TaggedItem = Annotated[InputTerm | ProductTerm, Field(discriminator="kind")]

@@ -10,8 +10,7 @@ from fastapi.testclient import TestClient
 
 import periop
 from periop.cli.app import run
-from periop.development.methods.panel.complications import PanelGam
-from periop.development.methods.panel.method import cross_validate, fit_panel
+from periop.development.methods.panel.method import PanelMethod, cross_validate, fit_panel
 from periop.development.resampling.scheme import Scheme
 from periop.ehr.panel.job import train
 from periop.ehr.panel.study import Request, read_study
@@ -43,7 +42,7 @@ def patient(result):
 
 def test_the_file_gives_the_risks_that_were_fitted(flat, named, result, path):
     study = read_study(flat, Request(**named), [], {})
-    fitted = fit_panel(study.sample, PanelGam(), Scheme("cv")).risks(study.sample.data)
+    fitted = fit_panel(study.sample, PanelMethod(), Scheme("cv")).risks(study.sample.data)
     scored = periop.score(flat, path)[study.rows]
     np.testing.assert_allclose(scored.select(f"local_{name}_risk" for name in OUTCOMES), fitted, rtol=1e-9)
     for name, outcome in result.outcomes.items():
@@ -92,8 +91,8 @@ def test_a_patients_rows_stay_in_one_fold(flat, named):
         thrice, Request(["icu"], {}, named["predictors"], patient="id"), [], {"duplicates": "keep"}
     ).sample
     scheme = Scheme("cv", repeats=2)
-    whole = fit_panel(sample, PanelGam(), scheme)
-    first, second = cross_validate(sample, PanelGam(), whole, scheme)["icu", "youden"]
+    whole = fit_panel(sample, PanelMethod(), scheme)
+    first, second = cross_validate(sample, PanelMethod(), whole, scheme)["icu", "youden"]
     for repeat in (first, second):
         assert len({*zip(repeat.clusters, repeat.folds, strict=True)}) == 700
         assert np.ptp(np.bincount(repeat.folds, repeat.outcome)) <= 3

@@ -42,7 +42,8 @@ _TREE = panel(
 )
 _GAM = panel(
     "GAM",
-    Option("knots", int, "N", "Knots in each spline.", default=5),
+    Option("knots", int, "N", "Knots in each spline.", default="5 to 12, by the number of events"),
+    shared.PAIRS,
     Option("vif", float, "F", "The highest variance inflation factor.", default=10),
     switch("shrink", "Penalise only curvature, as mgcv does.", parse=lambda _: False),
 )
@@ -81,7 +82,7 @@ _GAM = panel(
             "Encode or pool a predictor with more levels.",
             default="50 (logistic), 20 (tree) or 5 (GAM)",
         ),
-        shared.MIN_RECORDS,
+        shared.MIN_RECORDS.but(default="100, or 3 for a GAM"),
     ),
     *shared.INTERNAL_VALIDATION,
     *shared.READING,

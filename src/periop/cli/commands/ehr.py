@@ -151,7 +151,14 @@ def extract(
         switch("with_race", "Use a cohort's race as a predictor."),
         shared.CATEGORICAL,
         shared.CODES,
-        shared.MIN_RECORDS,
+    ),
+    *panel(
+        "Models",
+        shared.PAIRS,
+        shared.MIN_RECORDS.but(default=3),
+        switch(
+            "forest", "Predict death as the paper does: by a forest, from the complications' risks alone."
+        ),
     ),
     *panel(
         "Internal validation",
@@ -170,7 +177,7 @@ def extract(
 def train(
     table: Annotated[Path, argument("COHORT", "From periop ehr extract, or any table.")], **options: Any
 ) -> None:
-    """Fit and cross-validate a panel: a GAM for each complication, and a forest over them for mortality.
+    """Fit and cross-validate a panel: a GAM for each complication, and for death by each horizon.
 
     A cohort from periop ehr extract needs no options. For any other table, name its columns:
 

@@ -11,9 +11,9 @@ from periop.development import cautions
 from periop.development.design.hierarchies import CodeSystem, code_files
 from periop.development.export import model_file as saving
 from periop.development.export.saving import check_model_file, model_name
-from periop.development.methods.panel.complications import PanelGam
+from periop.development.methods.gam.method import FEWEST_RECORDS, PAIRS, GamMethod
 from periop.development.methods.panel.importance import LinearSurrogate, leading_features, summarise_forest
-from periop.development.methods.panel.method import PanelFit, cross_validate, fit_panel
+from periop.development.methods.panel.method import PanelFit, PanelMethod, cross_validate, fit_panel
 from periop.development.methods.panel.sample import FEWEST_EVENTS
 from periop.development.resampling.scheme import Progress, Scheme
 from periop.development.results import PredictorUse
@@ -29,7 +29,6 @@ from periop.parallel.blas import one_blas_thread
 from periop.parallel.cluster import ClusterSource
 from periop.parallel.tasks import choose_workers
 from periop.stats.estimate import check_level
-from periop.stats.fitting.encoding import MIN_RECORDS
 from periop.tables.options import TableSource
 from periop.tables.writing.files import FilePath
 
@@ -55,7 +54,9 @@ def train(
     patient: Names | None = None,
     by: Names = (),
     where: Names = (),
-    min_records: int = MIN_RECORDS,
+    min_records: int = FEWEST_RECORDS,
+    pairs: int = PAIRS,
+    forest: bool = False,
     folds: int = 5,
     repeats: int = 2,
     level: float = 0.99,
@@ -65,11 +66,13 @@ def train(
     progress: Progress | None = None,
     **options: Unpack[CohortOptions],
 ) -> Training:
-    """Fit a GAM for each complication and a forest for mortality, and cross-validate the whole procedure.
+    """Fit a GAM for each complication and for death by each horizon, and cross-validate the whole procedure.
 
     A cohort from `periop.extract` needs no other argument. For any other table name the ``complications``, the
     ``predictors`` and any ``mortality`` columns, the last shortest first or as ``{column: days}``.
     ``event`` is the value for the event if that is not plain, or ``{column: value}``.
+    Death is predicted from the predictors and the complications' risks; with ``forest``, as in the paper, by a random
+    forest over those risks alone. Each GAM may have ``pairs`` pairwise terms.
     ``repeats=0`` skips validation. The panel is ``result.model``, and is written to ``out`` if that is given.
     ``cluster`` is a Dask scheduler's address, or a client, to do the folds, forests and resampling.
     Bihorac and others, Ann Surg 2019;269:652.
@@ -80,7 +83,8 @@ def train(
     scheme = Scheme(
         "cv", folds=folds, repeats=repeats or 1, seed=seed, workers=choose_workers(workers, cluster)
     )
-    method = PanelGam(min_records=min_records)
+    method = PanelMethod(GamMethod(pairs=pairs, min_records=min_records), forest)
+    chosen = {**vars(method.gam), "forest": forest}
     name = model_name(name, out, "panel")
     request = Request(
         several(complications),
@@ -113,7 +117,7 @@ def train(
     outcomes = dict(appraisal.outcomes(predictions, leading_features(fit, sample.data, summaries)))
     model = panel_model(study, fit, outcomes, summaries, name, saving.population(sample.data, several(where)))
     findings = tuple(_findings(outcomes))
-    settings = {**vars(method), "folds": folds, "repeats": repeats, "seed": seed, "with_race": with_race}
+    settings = {**chosen, "folds": folds, "repeats": repeats, "seed": seed, "with_race": with_race}
     result = Training(
         name=name,
         rows=len(study.cohort.included),
@@ -126,10 +130,11 @@ def train(
         folds=folds,
         repeats=repeats,
         seed=seed,
-        settings=vars(method),
+        settings=chosen,
         outcomes=outcomes,
         not_fitted={key: NotFitted(study.in_table[key].label, why) for key, why in study.not_fitted.items()},
         forest=_forest(study, fit, summaries),
+        pairs={name: [*gam.pairs] for name, gam in zip(outcomes, fit.every_gam, strict=False)},
         predictors=_predictors(study, fit),
         examples=[*appraisal.examples()],
         model=with_panel_provenance(model, study, outcomes, settings, findings),
@@ -219,7 +224,7 @@ def _forest(study: Study, fit: PanelFit, summaries: Sequence[LinearSurrogate]) -
 
 def _predictors(study: Study, fit: PanelFit) -> list[PredictorUse]:
     data = study.sample.data
-    used = {effect.name for gam in fit.gams for effect, _ in gam.used}
+    used = {name for gam in fit.every_gam for name in gam.mains}
     unused = {
         name: "collinear with earlier predictors"
         if name in fit.inflated

@@ -14,11 +14,11 @@ from periop.development.methods.panel.sample import Sample
 from periop.ehr.panel.labels import labelled
 from periop.ehr.panel.results import PanelOutcome
 from periop.ehr.panel.study import Study
-from periop.models.formulas import SameTrees, Trees
+from periop.models.formulas import Logistic, SameTrees, Trees
 from periop.models.model import Model, Outcome
 from periop.models.terms import RiskTerm
 
-_CITATION = "Fitted locally by the method of Bihorac and others, Ann Surg 2019;269:652."
+_CITATION = "Fitted locally, after the method of Bihorac and others, Ann Surg 2019;269:652."
 
 
 def panel_model(
@@ -29,10 +29,14 @@ def panel_model(
     name: str,
     population: str,
 ) -> Model:
-    inputs = ModelInputs.serving(preprocessor for gam in fit.gams for preprocessor in gam.preprocessors)
+    inputs = ModelInputs.serving(preprocessor for gam in fit.every_gam for preprocessor in gam.preprocessors)
     if study.request.extracted:
         inputs.questions.update({key: labelled(question) for key, question in inputs.questions.items()})
-    formulas = [*(gam.outcome_fields(inputs) for gam in fit.gams), *_forests(study.sample, fit, summaries)]
+    formulas = [
+        *(gam.outcome_fields(inputs) for gam in fit.gams),
+        *_hazards(study.sample, fit, inputs),
+        *_forests(study.sample, fit, summaries),
+    ]
     described = (
         {
             "name": key,
@@ -54,6 +58,17 @@ def panel_model(
         panel=True,
         retrospective=study.retrospective,
     )
+
+
+def _hazards(sample: Sample, fit: PanelFit, inputs: ModelInputs) -> Iterator[dict[str, object]]:
+    """Each horizon comes after the one before it."""
+    names, before = [each.name for each in sample.complications], None
+    for endpoint, hazard in zip(sample.deaths, fit.hazards, strict=False):
+        weighted = zip([*names, before] if before else names, hazard.weights.tolist(), strict=True)
+        earlier = (RiskTerm(outcome=name, scale="logit", coefficient=each) for name, each in weighted if each)
+        terms = (*hazard.direct.terms(inputs), *earlier)
+        yield {"formula": Logistic(intercept=hazard.direct.intercept, terms=terms, after=before)}
+        before = endpoint.name
 
 
 def _forests(

@@ -116,6 +116,7 @@ class Training(Result):
     outcomes: Mapping[str, PanelOutcome]
     not_fitted: Mapping[str, NotFitted]
     forest: ForestSummary | None
+    pairs: Mapping[str, Sequence[tuple[str, ...]]]
     predictors: Sequence[PredictorUse]
     examples: Sequence[Example]
     model: Model = field(metadata=NOT_IN_JSON, repr=False)

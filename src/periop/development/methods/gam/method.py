@@ -1,169 +1,88 @@
-"""A generalised additive model, with encoded categories and screening by variance inflation.
-
-Bihorac and others, Ann Surg 2019;269:652.
-"""
+"""A generalised additive model, with random effects for categories and penalised terms for pairs of predictors."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from periop.arrays import FloatArray, IntArray
-from periop.development.design.dataset import Category, Dataset, Number
-from periop.development.design.effects import (
-    AdditiveFit,
-    DesignLayout,
-    Indicators,
-    MainEffect,
-    MissingIndicator,
-    SplineEffect,
-    TargetEncoding,
-    encoding_folds,
-)
-from periop.development.design.preprocessing import LevelPooling, MeanImputation
-from periop.development.methods.base import MOST_COLUMNS, Method, check_size
+from periop.arrays import FloatArray
+from periop.development.design.dataset import Dataset, Number, Predictor
+from periop.development.methods.base import MOST_COLUMNS, Method
+from periop.development.methods.gam.axes import Axis, CategoryAxis, NumberAxis
+from periop.development.methods.gam.design import GamDesign
+from periop.development.methods.gam.solution import GamSolution
+from periop.errors import InputError
 from periop.messages import Setting
 from periop.options import check_between
-from periop.stats.fitting.collinearity import inflated_columns
-from periop.stats.fitting.encoding import MIN_RECORDS
-from periop.stats.fitting.reml import UNPENALISED, PenalisedFit, fit_reml
-from periop.stats.fitting.splines import Spline, outlier_limits, place_knots
-from periop.stats.regression.logistic import CollinearityError, SeparationError
-from periop.stats.tally import distinct
+from periop.stats.fitting.optimism import BinomialCounts
 
-GAMMA = 2.0  # a term is then shrunk to nothing about where Akaike's criterion would drop it
-
-
-class EffectColumns(NamedTuple):
-    """An effect with its training columns."""
-
-    effect: MainEffect
-    columns: FloatArray
-
-    @property
-    def varies(self) -> bool:
-        return bool(len(self.columns) and np.ptp(self.columns[0]) > 0)
-
-
-@dataclass(frozen=True, eq=False)
-class GamFit(AdditiveFit):
-    """``inflated`` has the variables that were screened out, each with its variance inflation factor.
-
-    ``obstacle`` names the columns that forced shrinkage on a fit that was to have none.
-    """
-
-    penalised: PenalisedFit
-    inflated: dict[str, float]
-    obstacle: tuple[str, ...]
+PAIRS = 20
+FEWEST_RECORDS = 3  # the effect of a level with fewer would give a patient's outcome away
+_MGCV_KNOTS = 5
+_ROOM = 900  # columns for all the splines, beyond which each has fewer knots
 
 
 @dataclass(frozen=True)
 class GamMethod(Method):
-    """Each number gets a spline with ``knots`` knots. Codes, and categories of over ``most_levels``, are encoded.
+    """Each number gets a spline with ``knots`` knots: by default 5 to 12, by the events. Categories are random effects.
 
-    With ``shrink`` the straight parts and the levels have REML penalties too, so that weak predictors fade away.
-    Without it only curvature is penalised, as in mgcv. ``vif`` is the highest variance inflation allowed.
+    Up to ``pairs`` pairs of predictors get a term of their own: by default 20. In codes, and in a category of over
+    ``most_levels``, a level that is new or has under ``min_records`` rows takes the average. ``vif`` is the highest
+    variance inflation allowed. Without ``shrink`` there are no pairs, and straight parts have no penalty, as in mgcv.
     """
 
     name = "gam"
     title = "Generalised additive model"
-    knots: int = 5
+    knots: int | None = None
+    pairs: int | None = None
     most_levels: int = 5
-    min_records: int = MIN_RECORDS
+    min_records: int = FEWEST_RECORDS
     vif: float = 10.0
     shrink: bool = True
 
     def __post_init__(self) -> None:
         check_between("knots", self.knots, 2, 30)
+        check_between("pairs", self.pairs, 0, 100)
         check_between("most_levels", self.most_levels, 2, MOST_COLUMNS)
         check_between("min_records", self.min_records, 1, 100_000)
         check_between("vif", self.vif, 1.0, np.inf)
+        if self.pairs and not self.shrink:
+            raise InputError(
+                "gam.pairs_need_shrinkage",
+                "Pairs are chosen by shrinkage, so {pairs} cannot go with {shrink}.",
+                pairs=Setting("pairs"),
+                shrink=Setting("shrink", False),
+                field="pairs",
+            )
+        if self.pairs is None:
+            object.__setattr__(self, "pairs", PAIRS if self.shrink else 0)
 
     def parameters(self, data: Dataset) -> int | None:
-        return None if self.shrink else sum(len(block.columns) for block in self._blocks(data, 0))
+        return None if self.shrink else len(self.design(data, data, np.ones(len(data))).columns) - 1
 
-    def fit(self, data: Dataset, seed: int = 0) -> GamFit:
-        blocks, inflated = self._screen(self._blocks(data, seed))
-        layout = DesignLayout([block.effect for block in blocks])
-        check_size(layout, [Setting("knots")])
-        design = np.concatenate([np.ones((1, len(data))), *(block.columns for block in blocks)]).T
-        del blocks
-        penalised = None
-        obstacle: tuple[str, ...] = ()
+    def fit(self, data: Dataset, seed: int = 0) -> GamSolution:
+        patterns, counts = data.collapsed
+        return self.solve(self.design(data, patterns, counts.patients), counts)
+
+    def design(self, data: Dataset, rows: Dataset, patients: FloatArray) -> GamDesign:
+        """Knots and levels are learnt from ``data``. The columns are for ``rows``, each of so many ``patients``."""
+        knots = self.knots or self._knots(data)
+        axes = [self._axis(predictor, data, knots) for predictor in data.predictors.values()]
+        return GamDesign.of(axes, rows, patients, self.vif)
+
+    def solve(self, design: GamDesign, counts: BinomialCounts) -> GamSolution:
+        if self.shrink:
+            return GamSolution.shrunk(design, counts, self.pairs or 0)
+        return GamSolution.unshrunk(design, counts)
+
+    def _knots(self, data: Dataset) -> int:
         if not self.shrink:
-            try:
-                penalised = fit_reml(design, data.outcome, penalty_groups(layout, shrink=False))
-            except (SeparationError, CollinearityError) as error:
-                obstacle = tuple(layout.labels[column] for column in error.columns if column)
-        penalised = penalised or fit_reml(design, data.outcome, penalty_groups(layout, shrink=True), GAMMA)
-        return GamFit(layout, penalised.fit.coefficients, design.mean(axis=0), penalised, inflated, obstacle)
+            return _MGCV_KNOTS
+        numbers = sum(isinstance(each, Number) for each in data.predictors.values())
+        earned = np.clip(1.6 * min(data.events, len(data) - data.events) ** 0.22, _MGCV_KNOTS, 12)
+        return max(3, min(round(earned), _ROOM // max(numbers, 1)))
 
-    def _blocks(self, data: Dataset, seed: int) -> list[EffectColumns]:
-        """Each effect with its training columns. Those that do not vary are left out."""
-        blocks: list[EffectColumns] = []
-        folds = encoding_folds(data, seed) if any(map(self._is_encoded, data.predictors.values())) else None
-        for predictor in data.predictors.values():
-            if folds is not None and isinstance(predictor, Category) and self._is_encoded(predictor):
-                blocks.append(
-                    EffectColumns(
-                        *TargetEncoding.learn(LevelPooling.learn(predictor, self.min_records), data, folds)
-                    )
-                )
-            else:
-                blocks += self._unencoded(predictor, data)
-        return [block for block in blocks if block.varies]
-
-    def _unencoded(self, predictor: Number | Category, data: Dataset) -> list[EffectColumns]:
-        """These blocks do not depend on the outcome."""
+    def _axis(self, predictor: Predictor, data: Dataset, knots: int) -> Axis:
         if isinstance(predictor, Number):
-            return self._numeric(predictor, data)
-        # Under a penalty every level has a column, so that none is favoured as the reference.
-        symmetric = self.shrink and len(predictor.question.levels) > 2
-        effect = Indicators.learn(LevelPooling.learn(predictor), data, None if symmetric else 0)
-        return [EffectColumns(effect, effect.columns(data))]
-
-    def _is_encoded(self, predictor: Number | Category) -> bool:
-        return isinstance(predictor, Category) and (
-            bool(predictor.hierarchy) or predictor.size > self.most_levels
-        )
-
-    def _numeric(self, predictor: Number, data: Dataset) -> list[EffectColumns]:
-        filled, blocks = MeanImputation.learn(predictor), []
-        values, counts = distinct(predictor.values[~predictor.missing])
-        if len(values) > 1:
-            low, high = outlier_limits(values, counts)
-            inside = np.concatenate([[low], values[(values > low) & (values < high)], [high]])
-            spline, columns = Spline.fit(filled.values(data), place_knots(inside, self.knots))
-            blocks.append(EffectColumns(SplineEffect(filled, spline), columns.T))
-        if filled.has_missing:
-            blocks.append(EffectColumns(MissingIndicator(filled), MissingIndicator(filled).columns(data)))
-        return blocks
-
-    def _screen(self, blocks: list[EffectColumns]) -> tuple[list[EffectColumns], dict[str, float]]:
-        """Screen the variables that are one number: by its straight part, its encoding, or its two levels."""
-        single = [
-            block
-            for block in blocks
-            if isinstance(block.effect, SplineEffect | TargetEncoding)
-            or (isinstance(block.effect, Indicators) and len(block.columns) == 1)
-        ]
-        if len(single) < 2 or self.vif == np.inf:
-            return blocks, {}
-        stacked = np.array([block.columns[0] for block in single])
-        stacked -= stacked.mean(axis=1, keepdims=True)
-        inflated = {single[i].effect.name: vif for i, vif in self._inflated(stacked @ stacked.T)}
-        return [block for block in blocks if block.effect.name not in inflated], inflated
-
-    def _inflated(self, covariance: FloatArray) -> list[tuple[int, float]]:
-        return inflated_columns(covariance, self.vif)
-
-
-def penalty_groups(layout: DesignLayout, *, shrink: bool) -> IntArray:
-    """A penalty for each spline's curvature and, to shrink, one for every straight part and set of levels."""
-    groups = np.full(len(layout.labels), UNPENALISED)
-    for effect, span in zip(layout.effects, layout.spans, strict=True):
-        if shrink:
-            groups[span] = groups.max() + 1
-        if isinstance(effect, SplineEffect):
-            groups[span.start + 1 : span.stop] = groups.max() + 1
-    return groups
+            return NumberAxis.learn(predictor, knots, by_rank=self.shrink)
+        is_open = predictor.hierarchy or predictor.size > self.most_levels
+        return CategoryAxis.learn(predictor, data, self.min_records if is_open else 0)

@@ -1,13 +1,13 @@
-"""A GAM's terms, as a table and as curves with their bands."""
+"""A GAM's terms, as a table and as curves with their bands, and its pairs as coloured tables."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from periop.development.methods import report as common
-from periop.development.methods.gam.summary import GamDevelopment, GamTerm
+from periop.development.methods.gam.summary import GamDevelopment, GamPair, GamTerm, PairSide
 from periop.reports import figures, formats
 from periop.reports.document import Block, Chart, Section, Table
 
@@ -18,10 +18,13 @@ if TYPE_CHECKING:
 _FADED = 0.005  # a standard deviation in log odds that moves no one's risk
 _PER_FIGURE = 12
 _MOST_LABELLED = 16
+_PAIRS_PER_FIGURE = 6
+_MOST_TICKS = 7
 
 
 def sections(result: GamDevelopment) -> list[Section]:
-    return [Section("Terms", list(_terms(result)))]
+    pairs = [Section("Pairs", list(pair_blocks(result.pairs)))] if result.pairs else []
+    return [Section("Terms", list(_terms(result))), *pairs]
 
 
 def _terms(result: GamDevelopment) -> Iterator[Block]:
@@ -58,10 +61,7 @@ def _draw(terms: Sequence[GamTerm], figure: "Figure") -> None:
         axes.plot(term.x, term.effect)
         axes.set_ylabel("Log odds")
         if term.missing:
-            shown = formats.estimate(term.missing, 1)
-            axes.set_xlabel(
-                f"If missing: {'as the mean' if shown.endswith('(0.0 to 0.0)') else shown}", fontsize=7.5
-            )
+            axes.set_xlabel(f"If missing: {formats.estimate(term.missing, 1)}", fontsize=7.5)
 
 
 def _draw_levels(axes: "Axes", term: GamTerm) -> None:
@@ -88,16 +88,79 @@ def _draw_levels(axes: "Axes", term: GamTerm) -> None:
     axes.grid(False, axis="y")
 
 
-def methods(result: GamDevelopment) -> str:
-    settings = result.settings
-    penalised = (
-        "the curvature, each straight part and each set of levels" if settings["shrink"] else "the curvature"
+def pair_blocks(pairs: Sequence[GamPair]) -> Iterator[Block]:
+    yield Table(
+        "pairs",
+        "The pairs of predictors that alter each other’s effect, most influential first.",
+        ["Predictor", "With", "Spread of effect", "Degrees of freedom"],
+        [
+            [pair.rows.name, pair.columns.name, formats.number(pair.spread), formats.number(pair.freedom, 1)]
+            for pair in pairs
+        ],
+        note="The data chose these from many, so each is a finding to confirm.",
+        labels=2,
+        summary=True,
     )
+    for start in range(0, len(pairs), _PAIRS_PER_FIGURE):
+        part = pairs[start : start + _PAIRS_PER_FIGURE]
+        caption = (
+            "What each pair adds to the log odds, beyond its two predictors’ own terms. Red is more risk than they "
+            "would give, and blue is less. Numbers are spaced by rank."
+        )
+        height = 0.2 + 2.4 * ((len(part) + 1) // 2)
+        yield Chart(
+            "pairs", "Pairs, continued." if start else caption, partial(_draw_pairs, part), height=height
+        )
+
+
+def _draw_pairs(pairs: Sequence[GamPair], figure: "Figure") -> None:
+    for index, pair in enumerate(pairs):
+        axes = figure.add_subplot((len(pairs) + 1) // 2, 2, index + 1)
+        reach = np.abs(pair.effect).max()
+        mesh = axes.pcolormesh(pair.effect, cmap="RdBu_r", vmin=-reach, vmax=reach)
+        figure.colorbar(mesh, ax=axes).ax.tick_params(labelsize=7)
+        axes.set_xticks(*_ticks(pair.columns), fontsize=7, rotation=35, ha="right", rotation_mode="anchor")
+        axes.set_yticks(*_ticks(pair.rows), fontsize=7)
+        axes.set_xlabel(figures.shortened(pair.columns.name, 28), fontsize=8)
+        axes.set_ylabel(figures.shortened(pair.rows.name, 24), fontsize=8)
+        axes.grid(False)
+
+
+def _ticks(side: PairSide) -> tuple[list[float], list[str]]:
+    """Every level, and some of the numbers."""
+    step, last = -(-len(side.points) // _MOST_TICKS), len(side.points) - 1
+    shown = {
+        at + 0.5: figures.shortened(point, 14) if isinstance(point, str) else formats.trimmed(point, 3)
+        for at, point in enumerate(side.points)
+        if isinstance(point, str) or (last - at) % step == 0
+    }
+    return [*shown], [*shown.values()]
+
+
+def methods(result: GamDevelopment) -> str:
+    return f"A generalised additive model. {procedure(result.settings)}"
+
+
+def procedure(settings: Mapping[str, object]) -> str:
+    """How a GAM with these settings is fitted, in words that could go in a paper."""
+    knots = (
+        f"up to {settings['knots']}" if settings["knots"] else "up to 12" if settings["shrink"] else "up to 5"
+    )
+    fitted = (
+        f"Each number has a natural cubic spline with {knots} knots, on a scale midway between the number and its "
+        "normal score. Each category is a random effect. Every term is shrunk by empirical Bayes, which can remove it."
+        if settings["shrink"]
+        else f"Each number has a natural cubic spline with {knots} knots, after outliers were clamped. Curvature is "
+        "penalised by REML. Codes and large categories are random effects."
+    )
+    if settings["pairs"]:
+        fitted += (
+            f" Up to {settings['pairs']} pairs of predictors could have a penalised term of their own, chosen by "
+            "score tests on the additive model’s residuals."
+        )
     return (
-        "A generalised additive model, after Bihorac and others (Ann Surg 2019;269:652). Each number has a natural "
-        f"cubic spline with up to {settings['knots']} knots, after outliers were clamped. The penalties on {penalised} "
-        f"were chosen by REML. Codes, and categories with more than {settings['most_levels']} levels, were encoded out "
-        f"of fold as a log ratio of prevalences; levels with under {settings['min_records']} records were pooled. "
-        f"Predictors with a variance inflation factor above {settings['vif']:g} were left out. A missing answer is "
-        "a level of its own; a missing number takes the mean, with a term that marks it."
+        f"{fitted} Codes that nest are nested random effects. In these, and in categories with more than "
+        f"{settings['most_levels']} levels, a level with under {settings['min_records']} records has no effect of its "
+        "own. Predictors were admitted in order, unless their variance inflation factor on earlier ones exceeded "
+        f"{settings['vif']:g}. A missing answer has a term of its own."
     )

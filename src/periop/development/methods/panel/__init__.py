@@ -1,1 +1,1 @@
-"""A GAM for each complication, and a forest for mortality from their risks."""
+"""A GAM for each complication, and death at each horizon."""

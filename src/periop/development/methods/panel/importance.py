@@ -1,6 +1,6 @@
 """Which predictors move each risk most."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +16,7 @@ _ROWS = 20_000  # enough for a standard deviation; `Dataset` is in no meaningful
 
 @dataclass(frozen=True)
 class Feature:
-    """``spread`` is the standard deviation, over patients, of what it adds to the log odds."""
+    """``spread`` is the standard deviation, over patients, of what it adds to the log odds, with half of each pair."""
 
     name: str
     spread: float
@@ -50,13 +50,28 @@ def leading_features(
 ) -> list[tuple[Feature, ...]]:
     """For each complication and then each horizon, the strongest first."""
     some = data.take(np.arange(0, len(data), len(data) // _ROWS + 1))
+    gams, places = fit.every_gam, fit.places(some)
     parts: dict[str, FloatArray] = {}
-    for index, gam in enumerate(fit.gams):
-        for effect, span in gam.used:
-            part = parts.setdefault(effect.name, np.zeros((len(fit.gams), len(some))))
-            part[index] += effect.contribution(gam.coefficients[span], some)
-    weights = np.vstack([np.eye(len(fit.gams)), *(summary.weights for summary in summaries)])
+    for index, gam in enumerate(gams):
+        for names, values in gam.contributions(places):
+            for name in names:
+                parts.setdefault(name, np.zeros((len(gams), len(some))))[index] += values / len(names)
+    weights = np.vstack(
+        [np.eye(len(gams))[: len(fit.gams)], *(each.weights for each in summaries), *_horizons(fit)]
+    )
     return [_strongest(parts, row) for row in weights]
+
+
+def _horizons(fit: PanelFit) -> Iterator[FloatArray]:
+    """Each GAM's weight in the log odds of death by each horizon, at the average risk."""
+    own, count = np.eye(len(fit.every_gam)), len(fit.gams)
+    weights, before = own[:0], 0.0
+    for index, hazard in enumerate(fit.hazards):
+        whole = float(fit.unseen_deaths[index].mean())
+        interval = own[count + index] + hazard.weights @ np.vstack([own[:count], weights])
+        weights = (before * weights.sum(axis=0) + (whole - before) / (1 - before) * interval)[None] / whole
+        before = whole
+        yield weights[0]
 
 
 def _strongest(parts: dict[str, FloatArray], weights: FloatArray) -> tuple[Feature, ...]:

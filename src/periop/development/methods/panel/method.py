@@ -1,58 +1,79 @@
 """The whole procedure, from patients to risks and cut-offs, and its repetition in each fold."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from operator import itemgetter
-from typing import NamedTuple
 
 import numpy as np
 
 from periop.arrays import BoolArray, FloatArray
 from periop.development.design.dataset import Dataset
-from periop.development.design.effects import AdditiveFit
-from periop.development.methods.panel.complications import PanelGam
+from periop.development.methods.gam.axes import Places
+from periop.development.methods.gam.method import GamMethod
+from periop.development.methods.gam.tables import Gam
+from periop.development.methods.panel.mortality import Hazard, accumulated, with_horizon
 from periop.development.methods.panel.sample import Endpoint, Sample
 from periop.development.resampling.cross_validation import each_fold, partitions
 from periop.development.resampling.scheme import Progress, Scheme
+from periop.development.resampling.splits import stratified_group_folds
 from periop.link import expit
 from periop.stats.fitting.forest import ForestShape, RandomForest, Survival, grow_forest, tune_forest
+from periop.stats.fitting.optimism import BinomialCounts
 from periop.stats.fitting.out_of_fold import OutOfFold
 from periop.stats.performance.classification import Rule, best_cut_off
+
+_INNER_FOLDS = 10
 
 Key = tuple[str, Rule]
 """An outcome's name, and the rule that chose a cut-off for it."""
 
 
-class Guide(NamedTuple):
-    """What a fold takes from the fit to everyone: the forest's shape, and log odds to start Newton's method at."""
+@dataclass(frozen=True)
+class PanelMethod:
+    """With ``forest``, death is predicted as in the paper. ``shape`` is the forest's, once that has been tuned."""
 
-    shape: ForestShape | None
-    log_odds: FloatArray
+    gam: GamMethod = field(default_factory=GamMethod)
+    forest: bool = False
+    shape: ForestShape | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class PanelFit:
-    """``left_out`` has a column of log odds for each complication, from a GAM that did not see that patient.
-
-    ``losses`` has the log loss of each shape of forest that was tried. ``inflated`` is as in `Gam`.
+    """``left_out`` has a column of log odds for each complication, from a GAM that did not see that patient, and
+    ``unseen_deaths`` such a risk for each horizon. ``losses`` has the log loss of each shape of forest that was tried.
     """
 
-    gams: Sequence[AdditiveFit]
+    gams: Sequence[Gam]
     left_out: FloatArray
     inflated: dict[str, float]
-    forest: RandomForest | None
-    losses: dict[ForestShape, float]
+    unseen_deaths: Sequence[FloatArray] = ()
+    hazards: Sequence[Hazard] = ()
+    forest: RandomForest | None = None
+    losses: dict[ForestShape, float] = field(default_factory=dict)
+
+    @property
+    def every_gam(self) -> list[Gam]:
+        return [*self.gams, *(hazard.direct for hazard in self.hazards)]
 
     @property
     def unseen_risks(self) -> FloatArray:
         """Every outcome's out-of-sample risk for the rows that were fitted."""
-        return np.hstack([expit(self.left_out), *([self.forest.out_of_bag] if self.forest else [])])
+        return np.column_stack([expit(self.left_out), *self.unseen_deaths])
+
+    def places(self, data: Dataset) -> dict[str, Places]:
+        used = {name for gam in self.every_gam for name in gam.mains}
+        return {name: self.gams[0].axes[name].places(data) for name in used}
 
     def risks(self, data: Dataset) -> FloatArray:
         """A column for each complication, and then for each horizon."""
-        log_odds = np.column_stack([gam.log_odds(data) for gam in self.gams])
-        return np.hstack([expit(log_odds), *([self.forest.risks(log_odds)] if self.forest else [])])
+        places = self.places(data)
+        log_odds = np.column_stack([gam.log_odds(data, places) for gam in self.gams])
+        deaths, before = [self.forest.risks(log_odds)] if self.forest else [], None
+        for hazard in self.hazards:
+            own = hazard.direct.log_odds(data, places) + with_horizon(log_odds, before) @ hazard.weights
+            deaths.append(before := accumulated(before, own))
+        return np.column_stack([expit(log_odds), *deaths])
 
     def cut_offs(self, sample: Sample) -> dict[Key, float | None]:
         """Youden's for every outcome, and for mortality the most accurate too."""
@@ -73,55 +94,53 @@ def _midway(outcome: BoolArray, risk: FloatArray, rule: Rule) -> float | None:
     return None if lowest is None else float(lowest + risk.max(where=risk < lowest, initial=0)) / 2
 
 
-def fit_panel(sample: Sample, method: PanelGam, scheme: Scheme, guide: Guide | None = None) -> PanelFit:
-    """Without a ``guide``, the forest is tuned too."""
-    data, seed = sample.data, scheme.seed
-    gams: dict[int, AdditiveFit] = {}
-    inflated: dict[str, float] = {}
-    left_out = np.empty((len(data), len(sample.complications)))
-    for known, indices in _known_alike(sample.complications):
-        rows, others = np.flatnonzero(known), np.flatnonzero(~known)
-        design = method.design(data.take(rows) if len(others) else data)
-        inflated |= design.inflated
-        for index in indices:
-            near = guide.log_odds[rows, index] if guide else None
-            gams[index], left_out[rows, index] = design.fit(
-                sample.complications[index].happened[rows], seed, near
-            )
-            if len(others):
-                left_out[others, index] = gams[index].log_odds(data.take(others))
-    fit = PanelFit([gams[index] for index in sorted(gams)], left_out, inflated, None, {})
+def fit_panel(sample: Sample, method: PanelMethod, scheme: Scheme) -> PanelFit:
+    data = sample.data
+    design = method.gam.design(data, data, np.ones(len(data)))
+
+    def fit_to(happened: BoolArray, known: BoolArray) -> tuple[Gam, FloatArray]:
+        solution = method.gam.solve(design, BinomialCounts(happened.astype(float), known.astype(float)))
+        # Left out alone, a patient with the event would get lower log odds than a twin without it. The model for
+        # death would read the outcome from that, and expect every new patient to be spared it.
+        random = np.random.default_rng(scheme.seed)
+        folds = stratified_group_folds(happened, data.clusters, _INNER_FOLDS, random)
+        return solution.gam, solution.mixed.left_out(folds)
+
+    gams, log_odds = zip(*(fit_to(each.happened, each.known) for each in sample.complications), strict=True)
+    fit = PanelFit(gams, np.column_stack(log_odds), design.inflated)
     if not sample.deaths:
         return fit
     survival = Survival.of(
         np.column_stack([each.happened for each in sample.deaths]),
         np.column_stack([each.known for each in sample.deaths]),
     )
-    if guide and guide.shape:
-        return replace(fit, forest=grow_forest(left_out, survival, data.clusters, guide.shape, seed))
-    forest, losses = tune_forest(left_out, survival, data.clusters, seed, scheme.workers)
-    return replace(fit, forest=forest, losses=losses)
-
-
-def _known_alike(endpoints: Sequence[Endpoint]) -> Iterator[tuple[BoolArray, list[int]]]:
-    """Outcomes that are known for the same rows, and so can share a design."""
-    alike: dict[bytes, list[int]] = {}
-    for index, endpoint in enumerate(endpoints):
-        alike.setdefault(endpoint.known.tobytes(), []).append(index)
-    return ((endpoints[indices[0]].known, indices) for indices in alike.values())
+    if method.forest:
+        losses: dict[ForestShape, float] = {}
+        if method.shape:
+            forest = grow_forest(fit.left_out, survival, data.clusters, method.shape, scheme.seed)
+        else:
+            forest, losses = tune_forest(fit.left_out, survival, data.clusters, scheme.seed, scheme.workers)
+        return replace(fit, unseen_deaths=[*forest.out_of_bag.T], forest=forest, losses=losses)
+    hazards, deaths, before = [], [], None
+    for died, at_risk in zip(survival.died.T, survival.at_risk.T, strict=True):
+        hazard, own = Hazard.stacked(
+            *fit_to(died, at_risk), with_horizon(fit.left_out, before), died, at_risk
+        )
+        hazards.append(hazard)
+        deaths.append(before := accumulated(before, own))
+    return replace(fit, unseen_deaths=deaths, hazards=hazards)
 
 
 def cross_validate(
-    sample: Sample, method: PanelGam, whole: PanelFit, scheme: Scheme, progress: Progress | None = None
+    sample: Sample, method: PanelMethod, whole: PanelFit, scheme: Scheme, progress: Progress | None = None
 ) -> dict[Key, list[OutOfFold]]:
     """For each outcome and rule, every repeat's risks for the rows whose outcome is known."""
-    data, shape = sample.data, whole.forest.shape if whole.forest else None
+    data, tuned = sample.data, replace(method, shape=whole.forest.shape if whole.forest else None)
     repeats = partitions(data, scheme)
 
     def predict(tested: BoolArray) -> tuple[FloatArray, dict[Key, float | None]]:
-        rows = np.flatnonzero(~tested)
-        training = sample.take(rows)
-        fit = fit_panel(training, method, scheme, Guide(shape, whole.left_out[rows]))
+        training = sample.take(np.flatnonzero(~tested))
+        fit = fit_panel(training, tuned, scheme)
         return fit.risks(data.take(np.flatnonzero(tested))), fit.cut_offs(training)
 
     fixed = [(each.happened[each.known], data.clusters[each.known]) for each in sample.endpoints]

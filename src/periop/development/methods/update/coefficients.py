@@ -10,6 +10,7 @@ from periop.models.terms import (
     LevelsTerm,
     MissingTerm,
     NumberTerm,
+    PairTerm,
     ProductTerm,
     RiskTerm,
     ScoreTerm,
@@ -80,6 +81,8 @@ def _coefficients(term: Term) -> list[tuple[str, float]]:
             return [(term.score, term.coefficient)]
         case RiskTerm():
             return [(f"risk of {term.outcome}", term.coefficient)]
+        case PairTerm():
+            return [(f"{term.rows.input}:{term.columns.input} (multiple)", 1.0)]
         case ProductTerm():
             return [(f"{':'.join(factor.input for factor in term.factors)} (multiple)", 1.0)]
     return [(f"{term.input} (multiple)", 1.0)]
@@ -101,6 +104,8 @@ def _with(term: Term, new: Sequence[float]) -> Term:
             changes = {"coefficients": tuple(next(supply) if value else 0.0 for value in term.coefficients)}
         case SplineTerm():
             changes = {"pieces": tuple(tuple(value * new[0] for value in piece) for piece in term.pieces)}
+        case PairTerm():
+            changes = {"values": tuple(tuple(value * new[0] for value in row) for row in term.values)}
         case ProductTerm(factors=(first, *others)):
             changes = {
                 "factors": (_with(first, [value * new[0] for _, value in _coefficients(first)]), *others)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from periop.development.methods.gam import report as gam_report
 from periop.ehr.panel.results import ForestSummary, Training
 from periop.errors import counted
 from periop.reports import formats
@@ -10,24 +11,26 @@ from periop.stats.fitting.out_of_fold import RESAMPLES
 
 
 def blocks(result: Training) -> Iterator[Block]:
-    settings = result.settings
     yield Text(
-        "The method is that of MySurgeryRisk (Bihorac and others, Ann Surg 2019;269:652); the weights and every "
-        "figure here are from this table. Each complication has a logistic generalised additive model. Numbers were "
-        "clamped at their outlier limits, filled with their mean where missing, and given cubic splines with up to "
-        f"{settings['knots']} knots. Codes, and categories with over {settings['most_levels']} levels, were encoded "
-        f"out of fold by their log likelihood ratio, pooling levels with under {settings['min_records']} records. "
-        "Other predictors were admitted in order, unless their variance inflation factor on earlier ones exceeded "
-        f"{settings['vif']:g}. Every term has "
-        "a penalty chosen by REML, which can remove it. A risk at or above the cut-off is high; the cut-off "
+        "The method follows MySurgeryRisk (Bihorac and others, Ann Surg 2019;269:652); the weights and every "
+        "figure here are from this table. Each complication has a logistic generalised additive model. "
+        f"{gam_report.procedure(result.settings)} A risk at or above the cut-off is high; the cut-off "
         "maximises Youden’s index on out-of-sample risks."
     )
     if result.forest:
         yield from _forest(result.forest)
+    elif any(each.mortality for each in result.outcomes.values()):
+        yield Text(
+            "Each interval between horizons has such a model for dying in it, fitted to the patients who were alive "
+            "at its start and followed to its end. Its log odds are combined with those of the complications and of "
+            "the previous horizon, with weights that are not negative and were learnt out of sample. The risk of "
+            "death accumulates over the intervals, so it cannot fall as the horizon lengthens. The paper used the "
+            "complications’ risks alone."
+        )
     if result.repeats:
         yield Text(
             f"Validation was by {counted(result.repeats, 'repeat')} of {result.folds}-fold cross-validation "
-            f"(seed {result.seed}), with each patient’s rows in one fold. Knots, fills, encodings, screening, "
+            f"(seed {result.seed}), with each patient’s rows in one fold. Knots, fills, screening, pairs, "
             f"penalties{', the forest' if result.forest else ''} and cut-offs were all learnt again in each fold. Each "
             f"figure is the mean over the repeats, with a percentile interval from {RESAMPLES:,} bootstrap samples of "
             "patients and their out-of-fold risks. Curves, the Hosmer-Lemeshow test and subgroups are from the first "
@@ -39,7 +42,7 @@ def _forest(forest: ForestSummary) -> Iterator[Block]:
     explained = min(summary.explained for summary in forest.summaries.values())
     yield Text(
         f"Death is predicted by one random forest of {forest.trees} trees from the complications’ out-of-sample risks "
-        "(approximate leave-one-patient-out). Each leaf holds a life table, so risk cannot fall as the horizon "
+        "(each tenth of patients left out in turn). Each leaf holds a life table, so risk cannot fall as the horizon "
         "lengthens, and a patient with short follow-up counts only in the intervals that they completed. The "
         "forest’s shape was tuned on out-of-bag log loss, once on all the patients and not in each fold. The top "
         "features behind a risk of death come from a weighted sum of the complications’ log odds, which explains at "

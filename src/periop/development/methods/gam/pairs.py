@@ -1,0 +1,86 @@
+"""Which pairs of predictors to try: a score test of each, from the residuals of the additive fit."""
+
+from collections.abc import Mapping
+from itertools import combinations
+
+import numpy as np
+
+from periop.arrays import FloatArray
+from periop.development.methods.gam.axes import NumberAxis
+from periop.development.methods.gam.design import PAIR, ColumnGroup, GamDesign, columns_after, spans_of
+from periop.stats.fitting.mixed import MixedFit, information_of
+from periop.stats.fitting.shrinkage import evidence_for, principal
+
+_STRONGEST = 24  # predictors, among which pairs are sought
+_DIRECTIONS = 3
+_WORTH_TRYING = 0.2  # the chance of having any effect
+_BLOCK = 16_384
+
+
+def candidate_pairs(
+    design: GamDesign, fit: MixedFit, mains: Mapping[str, FloatArray], most: int
+) -> tuple[list[ColumnGroup], FloatArray]:
+    """The ``most`` promising pairs at most, and the evidence for each of those passed over."""
+    weights, residuals = fit.working
+    sides = _sides(design, mains, weights)
+    if len(sides) < 2:
+        return [], np.empty(0)
+    columns = columns_after(np.empty((0, len(weights)), np.float32), sides, design.places)
+    spans = spans_of(sides, 0)
+    # A pair's information needs only the products of each side's own columns.
+    own = [np.triu_indices(side.size) for side in sides]
+    left, right = (
+        np.concatenate([span.start + each[end] for span, each in zip(spans, own, strict=True)])
+        for end in (0, 1)
+    )
+    product = np.zeros((len(columns), len(columns)), np.intp)
+    product[left, right] = product[right, left] = np.arange(len(left))
+    moments, scores = np.zeros((len(left), len(left))), np.zeros(product.shape)
+    for start in range(0, len(weights), _BLOCK):
+        rows = slice(start, start + _BLOCK)
+        part = columns[:, rows]
+        moments += information_of(part[left] * part[right], weights[rows])
+        scores += (part * residuals[rows].astype(np.float32)) @ part.T
+    pairs = list(combinations(range(len(sides)), 2))
+    informations = np.zeros((len(pairs), _DIRECTIONS**2, _DIRECTIONS**2))
+    padded = np.zeros(informations.shape[:2])
+    for index, (first, second) in enumerate(pairs):
+        a, b, size = spans[first], spans[second], sides[first].size * sides[second].size
+        block = moments[product[a, a][:, None, :, None], product[b, b][None, :, None, :]]
+        informations[index, :size, :size], padded[index, :size] = (
+            block.reshape(size, size),
+            scores[a, b].ravel(),
+        )
+    evidence = evidence_for(*principal(informations, padded)).sum(axis=1)
+    absent = PAIR.posterior(evidence)[:, 0]
+    best = np.argsort(-evidence.max(axis=1), kind="stable")
+    best = best[absent[best] < 1 - _WORTH_TRYING][:most]
+    chosen = [(sides[pairs[index][0]], sides[pairs[index][1]]) for index in best]
+    groups = [ColumnGroup(PAIR, a.names + b.names, a.tables + b.tables) for a, b in chosen]
+    return groups, np.delete(evidence, best, axis=0)
+
+
+def _sides(design: GamDesign, mains: Mapping[str, FloatArray], weights: FloatArray) -> list[ColumnGroup]:
+    """For the strongest predictors, a few columns by which each may alter another's effect.
+
+    Its own fitted effect is among them, since two risks together are often less, or more, than their sum.
+    """
+    found = []
+    for name, axis in design.axes.items():
+        if name not in design.random:
+            main = mains.get(name, np.zeros(len(axis.is_missing)))
+            shares = design.places[name].shares(weights, len(main))
+            centred = main - main @ shares
+            found.append((axis, shares, centred, float(np.sqrt(centred**2 @ shares))))
+    strongest = sorted(sorted(range(len(found)), key=lambda index: -found[index][3])[:_STRONGEST])
+    sides = []
+    for axis, shares, main, spread in (found[index] for index in strongest):
+        bends = 0.5 * axis.curves if isinstance(axis, NumberAxis) else np.empty((0, len(main)))
+        gap = axis.is_missing * float(shares[axis.is_missing].any())
+        table = np.vstack([main / max(spread, 0.2), 0.7 * axis.straight, bends, gap])
+        table -= (table @ shares)[:, None]
+        values, vectors = np.linalg.eigh((table * shares) @ table.T)
+        kept = np.flatnonzero(values > max(0.01 * values[-1], 1e-9))[-_DIRECTIONS:]
+        if len(kept):
+            sides.append(ColumnGroup(PAIR, (axis.name,), (vectors[:, kept].T @ table,)))
+    return sides
