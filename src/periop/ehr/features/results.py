@@ -3,10 +3,11 @@
 import numpy as np
 import polars as pl
 
+from periop.arrays import BoolArray
 from periop.ehr.records import EVERYTHING, Coverage
 
-LAB_SUMMARIES = ("last", "min", "max", "count")
-_LAST, _COUNT = map(LAB_SUMMARIES.index, ("last", "count"))
+_VALUES = ("last", "min", "max")
+LAB_SUMMARIES = (*_VALUES, "count")
 
 
 def lab_summaries(
@@ -17,7 +18,7 @@ def lab_summaries(
     An unread result of a test leaves only a later result's value known. One that may be of any test casts doubt on
     the tests that have no result, as does a source that has never been seen to carry them.
     """
-    value, kinds = pl.col("value"), pl.Enum(tests)
+    value = pl.col("value")
     found = labs.group_by("case", "test").agg(
         # Of results taken together, the highest, so that the order of the rows has no say.
         last=pl.when(pl.col("taken") == pl.col("taken").max()).then(value).max(),
@@ -26,34 +27,34 @@ def lab_summaries(
         count=pl.len(),
         taken=pl.col("taken").max(),
     )
+    by_test = found.partition_by("test", as_dict=True)
+    doubts = {} if unread is None else unread.partition_by("about", as_dict=True)
+    blank = pl.repeat(None, cases.height, dtype=pl.Float64, eager=True)
 
-    def places(rows: pl.DataFrame) -> tuple[np.typing.NDArray[np.integer], ...]:
-        return rows["test"].cast(kinds).to_physical().to_numpy(), rows["case"].to_numpy()
+    def among(about: str | None) -> BoolArray:
+        rows = np.zeros(cases.height, dtype=np.bool_)
+        if (about,) in doubts:
+            rows[doubts[about,]["case"].to_numpy()] = True
+        return rows
 
-    grid = np.full((len(tests), len(LAB_SUMMARIES), cases.height), np.nan)
-    grid[:, _COUNT] = 0
-    test, case = places(found)
-    grid[test, :, case] = found.select(LAB_SUMMARIES).to_numpy()
-    has_none = grid[:, _COUNT] == 0
-    doubted = has_none & np.array([[not coverage.carries(name)] for name in tests], dtype=bool).reshape(-1, 1)
-    if unread is not None:
-        about = pl.col("about")
-        anything = unread.filter(about.is_null())["case"].to_numpy()
-        doubted[:, anything] |= has_none[:, anything]
-        everything = unread.filter(about == EVERYTHING)["case"].to_numpy()
-        doubted[:, everything], grid[:, _LAST, everything] = True, np.nan
-        named = unread.filter(about.is_in(tests)).rename({"about": "test"})
-        doubted[places(named)] = True
-        test, case = places(
-            named.join(found, on=["case", "test"]).filter(pl.col("latest") >= pl.col("taken"))
-        )
-        grid[test, _LAST, case] = np.nan
-    np.copyto(grid[:, _LAST + 1 :], np.nan, where=doubted[:, np.newaxis])
-    columns = pl.DataFrame(
-        pl.Series(f"lab_{name}_{summary}", values, nan_to_null=True).cast(
-            pl.Int32 if summary == "count" else pl.Float64
-        )
-        for name, summaries in zip(tests, grid, strict=True)
-        for summary, values in zip(LAB_SUMMARIES, summaries, strict=True)
-    )
-    return columns, {name: pl.Series(rows) for name, rows in zip(tests, doubted, strict=True)}
+    anything, everything = among(None), among(EVERYTHING)
+    columns, doubted = [], {}
+    for test in tests:
+        own, counts = by_test.get((test,)), np.zeros(cases.height)
+        values = np.full((0 if own is None else len(_VALUES), cases.height), np.nan)
+        if own is not None:
+            case = own["case"].to_numpy()
+            counts[case], values[:, case] = own["count"].to_numpy(), own.select(_VALUES).to_numpy().T
+            values[0, everything] = np.nan
+            if (test,) in doubts:
+                later = doubts[test,].join(own, on="case").filter(pl.col("latest") >= pl.col("taken"))
+                values[0, later["case"].to_numpy()] = np.nan
+        unknown = everything | among(test) | ((counts == 0) & (anything | (not coverage.carries(test))))
+        counts[unknown], values[1:, unknown] = np.nan, np.nan
+        summaries = [pl.Series(row, nan_to_null=True) for row in values] or [blank] * len(_VALUES)
+        summaries.append(pl.Series(counts, nan_to_null=True).cast(pl.Int32))
+        columns += [
+            each.alias(f"lab_{test}_{name}") for name, each in zip(LAB_SUMMARIES, summaries, strict=True)
+        ]
+        doubted[test] = pl.Series(unknown)
+    return pl.DataFrame(columns), doubted

@@ -15,6 +15,7 @@ from periop.ehr.terminology.lookups import Lookups
 from periop.vocabulary.spelling import is_missing, plain
 
 UNKNOWN_CODE = "a code that is not understood"
+NO_CODE = "no code or name"
 MARKED_IRRELEVANT = "marked as irrelevant"
 AMBIGUOUS = "the map gives it more than one meaning"
 _FIELDS = {"diagnoses": "diagnosis", "operations": "operation", "medications": "drug"}
@@ -82,7 +83,13 @@ class CodeReader:
         ]
         translation = translate(sound, concept.category) if sound or concept.category else UNREAD
         if not translation.understood:
-            return concept, [(*(part or None for part in concept.shown), None, UNKNOWN_CODE)]
+            return concept, [
+                (
+                    *(part or None for part in concept.shown),
+                    None,
+                    UNKNOWN_CODE if concept.codings else NO_CODE,
+                )
+            ]
         return concept, list(_rows(table, translation)) or [(None, None, None, None, MARKED_IRRELEVANT)]
 
     def _sound(self, table: str, coding: Coding) -> Coding:

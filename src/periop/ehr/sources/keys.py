@@ -28,7 +28,16 @@ class Keys:
     def add(self, table: str, rows: pl.DataFrame) -> None:
         for key in filter(rows.__contains__, _OWNERS):
             pieces = self._counts[table, key]
-            pieces.append(rows.group_by(id=key).len().drop_nulls())
+            # A patient's rows are usually together, and counting runs is much quicker than grouping.
+            runs = (
+                rows[key]
+                .rle()
+                .struct.unnest()
+                .select(id="value", len=pl.col("len").cast(pl.get_index_type()))
+            )
+            if table != _OWNERS[key] and 2 * runs.height > rows.height:
+                runs = runs.group_by("id").sum()
+            pieces.append(runs.drop_nulls())
             if len(pieces) > _PIECES_BEFORE_MERGING:
                 pieces[:] = [self._of(table, key)]
 
@@ -41,10 +50,13 @@ class Keys:
         for key, owner in _OWNERS.items():
             known = self._of(owner, key).select("id")
             for table in [table for table, own in self._counts if own == key and table != owner]:
+                if (
+                    known.is_empty()
+                    or pl.concat(self._counts[table, key])["id"].is_in(known["id"].implode()).all()
+                ):
+                    continue
                 found = self._of(table, key)
                 orphans = found.join(known, on="id", how="anti")
-                if orphans.is_empty() or known.is_empty():
-                    continue
                 meant = known.select(meant="id", tidy=tidied(pl.col("id")))
                 near = (
                     orphans.with_columns(tidy=tidied(pl.col("id"))).join(meant, on="tidy").sort("id", "meant")
