@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from datetime import datetime
+from functools import cache
 
 import polars as pl
 
@@ -65,7 +66,10 @@ class Cleaner:
     def clean(self, table: str, rows: pl.DataFrame) -> pl.DataFrame:
         """Rows with some of the columns in ``WRITTEN``, as rows of the record table."""
         self.quality.read[table] += rows.height
-        rows = rows.with_columns(_tidied(rows, name, kind) for name, kind in WRITTEN[table].items())
+        given = rows.schema
+        rows = rows.with_columns(
+            _tidied(name, kind, given.get(name)) for name, kind in WRITTEN[table].items()
+        )
         if rows["patient_id"].has_nulls():
             rows = self.quality.keep(table, rows, {NO_PATIENT: pl.col("patient_id").is_null()})
         steps: dict[str, Callable[[pl.DataFrame], pl.DataFrame]] = {
@@ -264,18 +268,19 @@ def blanks_in(column: str) -> list[str]:
     return [""] if column in ("test", "measurement_source_value") else ["", "NA", "NULL", "null", "\\N"]
 
 
-def _tidied(rows: pl.DataFrame, name: str, kind: pl.DataType) -> pl.Expr:
+@cache
+def _tidied(name: str, kind: pl.DataType, given: pl.DataType | None) -> pl.Expr:
     """A time, a number, or trimmed text; null if it is blank or the column is absent."""
     column = pl.col(name)
-    if name not in rows:
+    if given is None:
         return pl.lit(None, TIME if kind == TIME else pl.String).alias(name)
     if kind == TIME:
         time = column.cast(TIME)
         return pl.when((time.dt.year() < _OPEN_ENDED_YEAR) & ((time > _EARLIEST) | (time == ANY_TIME))).then(
             time
         )
-    if kind == pl.Float64 and rows[name].dtype.is_numeric():
-        column = column.cast(pl.String) if rows[name].dtype == pl.Float32 else column
+    if kind == pl.Float64 and given.is_numeric():
+        column = column.cast(pl.String) if given == pl.Float32 else column
         return column.cast(pl.Float64).fill_nan(None)
     text = column.cast(pl.String).str.strip_chars()
     return pl.when(~text.is_in(blanks_in(name))).then(text)
