@@ -34,7 +34,7 @@ def signed_in(app_for, serve, browser, token):
 
 @pytest.mark.parametrize("width", [360, 1280])
 def test_from_the_worklist_through_an_estimate_to_feedback(ward, signed_in, check_usable, width):
-    implausible = haemoglobin(120, "o2")
+    implausible = haemoglobin(120, "o2", hours=-30)
     ward.post(patient(name=[{"family": MARKUP}]), booking(), stay(), drug(), haemoglobin(7.5), implausible)
     ward.post(patient("p2"), booking("b2", "p2", hours=2, code=concept("urn:theatres", "T41")))
     ward.post(patient("p3"), booking("b3", "p3", status="revoked"), booking("b4", "p3", hours=-48))
