@@ -27,6 +27,8 @@ class Exclusion:
     events: int = 0
     filtered: bool = False
     """The user asked for it, with ``where`` or ``duplicates``."""
+    in_words: str = field(default="", kw_only=True, metadata=NOT_IN_JSON, compare=False, repr=False)
+    """The reason for a report, where that differs: with inputs by their labels."""
     first_row: int | None = field(default=None, metadata=NOT_IN_JSON, compare=False, repr=False)
 
 
@@ -68,13 +70,15 @@ class Ledger:
         """Which rows were excluded, by reason."""
         return {each.reason: self.left_out == index for index, each in enumerate(self.exclusions)}
 
-    def without(self, rows: BoolArray, reason: str, *, filtered: bool = False) -> Self:
+    def without(self, rows: BoolArray, reason: str, *, filtered: bool = False, in_words: str = "") -> Self:
         leaving = np.flatnonzero(rows & self.included)
         if not len(leaving):
             return self
         events = 0 if self.events is None else int(self.events[leaving].sum())
         first = None if self.row_numbers is None else int(self.row_numbers[leaving].min())
-        exclusions = combined([*self.exclusions, Exclusion(reason, len(leaving), events, filtered, first)])
+        exclusions = combined(
+            [*self.exclusions, Exclusion(reason, len(leaving), events, filtered, first, in_words=in_words)]
+        )
         left_out = self.left_out.copy()
         left_out[leaving] = [each.reason for each in exclusions].index(reason)
         return replace(self, left_out=left_out, exclusions=exclusions)

@@ -90,13 +90,18 @@ class Cohort:
         """The rows that have been left out, by reason."""
         return self.ledger.reasons
 
-    def without(self, rows: BoolArray, reason: str, *, filtered: bool = False) -> "Cohort":
+    def without(
+        self, rows: BoolArray, reason: str, *, filtered: bool = False, in_words: str = ""
+    ) -> "Cohort":
         """Leave out these rows. A cohort with no row left is an error."""
-        ledger = replace(self.ledger, events=self.outcome).without(rows, reason, filtered=filtered)
+        ledger = replace(self.ledger, events=self.outcome).without(
+            rows, reason, filtered=filtered, in_words=in_words
+        )
         return replace(self, ledger=ledger.require_rows(self.data.table.name, causes=self.complaints))
 
-    def without_noted(self, reasons: Notes, prefix: str = "") -> "Cohort":
-        """Leave out the rows that have a reason, the commonest reason first."""
+    def _without_risk(self, prediction: Prediction, *, named: bool) -> "Cohort":
+        """Leave out the rows that it has no value for, the commonest reason first."""
+        reasons, prefix = prediction.reasons, f"{prediction.name}: " if named else ""
         if not reasons:
             return self
         by_text = Notes.of(reasons.texts)
@@ -105,7 +110,9 @@ class Cohort:
         order = sorted(np.flatnonzero(counts[1:]) + 1, key=lambda code: (-counts[code], by_text.texts[code]))
         cohort = self
         for code in order[:_MOST_REASONS]:
-            cohort = cohort.without(codes == code, prefix + by_text.texts[code])
+            reason = by_text.texts[code]
+            in_words = prediction.in_words(reason) + f" (for {prediction.name})" * named
+            cohort = cohort.without(codes == code, prefix + reason, in_words=in_words)
         return cohort.without(codes > 0, f"{prefix}other missing or unusable answers")
 
     def with_every_prediction(self) -> "Cohort":
@@ -113,7 +120,7 @@ class Cohort:
         cohort = self
         for prediction in self.predictions:
             named = prediction.kind == "model" and len(self.predictions) > 1
-            cohort = cohort.without_noted(prediction.reasons, f"{prediction.name}: " if named else "")
+            cohort = cohort._without_risk(prediction, named=named)
         return cohort
 
     def fingerprints(self, risk: FloatArray) -> tuple[str, str]:

@@ -17,7 +17,7 @@ from periop.options import several
 from periop.tables.columns.loaded import LoadedTable, entry_for
 from periop.vocabulary.answers import Numbers
 from periop.vocabulary.inputs import CategoryInput, NumberInput
-from periop.vocabulary.notes import Notes
+from periop.vocabulary.notes import Notes, parts_of
 from periop.vocabulary.responses import Responses
 from periop.vocabulary.shared import ORDERED_INPUTS, shared_input
 
@@ -51,6 +51,16 @@ class Prediction:
     responses: dict[str, Responses] = field(default_factory=dict)
     data: LoadedTable | None = None
     """For a column, the table that has it under ``name``: the cohort's, or one made of supplied values."""
+
+    def in_words(self, reason: str) -> str:
+        """One of its ``reasons``, with inputs by their labels and grouped: ``missing: Age, Urgency``."""
+        labels: dict[str, list[str]] = {}
+        for part in parts_of(reason):
+            if not (self.target and isinstance(part, Message) and "gap" in part.fields):
+                return reason
+            label = self.target.model.questions[str(part.fields["input"])].label
+            labels.setdefault(str(part.fields["gap"]), []).append(label)
+        return "; ".join(f"{gap}: {', '.join(each)}" for gap, each in labels.items())
 
     @property
     def is_risk(self) -> bool:

@@ -17,17 +17,21 @@ def flow_table(
     write: Callable[[int | None], str] = formats.count,
 ) -> Table:
     """``kept`` is the rows analysed and their events, which are shown if ``event`` is named."""
-    lines = [
-        ["Read from the table", write(rows), ""],
-        *([f"Excluded: {each.reason}", write(each.n), write(each.events)] for each in exclusions),
-        ["Analysed", *map(write, kept)],
-    ]
+    lines: list[list[str] | str] = [["Read from the table", write(rows), ""]]
+    for filtered, heading in ((True, "Left out as asked"), (False, "Could not be analysed")):
+        group = [
+            [formats.capitalised(each.in_words or each.reason), write(each.n), write(each.events)]
+            for each in exclusions
+            if each.filtered == filtered
+        ]
+        lines += [heading, *group] if group else []
+    lines += [*["Remaining"] * bool(exclusions), ["Analysed", *map(write, kept)]]
     columns = ["", "Rows", *([f"Known {event}s"] if event else [])]
     return Table(
         "flow",
         "Rows used and left out.",
         columns,
-        [line[: len(columns)] for line in lines],
+        [line if isinstance(line, str) else line[: len(columns)] for line in lines],
         note="Each excluded row is counted once, under the first reason that applies."
         * (len(exclusions) > 1),
         summary=bool(exclusions),

@@ -9,7 +9,8 @@ from periop.arrays import FloatArray
 from periop.cohort.load import Cohort
 from periop.cohort.predictions import Prediction
 from periop.errors import counted
-from periop.models.model import Group
+from periop.models.formulas import Lookup
+from periop.models.model import Group, Outcome
 from periop.validation.digest import digest_of
 from periop.validation.naming import predictor_label
 from periop.validation.result import Rank
@@ -36,6 +37,8 @@ class Candidate:
     kind: str
     description: str
     values: FloatArray
+    ranking: FloatArray
+    """What its AUROC is of: the ``values`` themselves, or the points of a score that bands them."""
     is_risk: bool
     groups: tuple[Group, ...]
     ranks: tuple[Rank, ...]
@@ -43,6 +46,28 @@ class Candidate:
     apparent: bool
     may_overlap: bool
     model_digest: str | None
+    predicts: Outcome | None
+
+
+def points_of(prediction: Prediction) -> FloatArray | None:
+    """The points of a score whose risks are only those of a few bands. The bands would understate how it ranks."""
+    if prediction.target is None or prediction.risks is None:
+        return None
+    formula = prediction.target.outcome.formula
+    if not isinstance(formula, Lookup) or len(formula.terms) > 1:
+        return None
+    (term,) = formula.terms
+    return term.coefficient * prediction.risks.points[term.score] if term.kind == "score" else None
+
+
+def with_every_ranking(cohort: Cohort) -> Cohort:
+    """Keep the rows that every predictor can rank. A missing answer may settle a band and not the points."""
+    cohort = cohort.with_every_prediction()
+    for prediction in cohort.predictions:
+        if (points := points_of(prediction)) is not None:
+            named = f"{prediction.name}: " if len(cohort.predictions) > 1 else ""
+            cohort = cohort.without(np.isnan(points), f"{named}points unknown, though their band is known")
+    return cohort
 
 
 def candidates_in(cohort: Cohort, settings: Settings) -> list[Candidate]:
@@ -58,12 +83,14 @@ def _candidate(cohort: Cohort, prediction: Prediction, label: str, settings: Set
     provenance = target.model.provenance if target else None
     used_whole_table = bool(provenance and provenance.rows_fingerprint == provenance.table_fingerprint)
     apparent = origin == "fitted" or (origin == "same table" and used_whole_table)
+    values, points = prediction.values[cohort.included], points_of(prediction)
     return Candidate(
         prediction.name,
         label,
         prediction.kind,
         " ".join([_description(cohort, prediction), *_beyond_population(cohort, prediction, settings)]),
-        prediction.values[cohort.included],
+        values,
+        values if points is None else points[cohort.included],
         prediction.is_risk,
         target.outcome.groups if target else (),
         () if prediction.is_risk else _ranks(cohort, prediction),
@@ -71,6 +98,7 @@ def _candidate(cohort: Cohort, prediction: Prediction, label: str, settings: Set
         apparent=apparent,
         may_overlap=origin == "same table" and not apparent,
         model_digest=digest_of(target.model) if target else None,
+        predicts=target.outcome if target else None,
     )
 
 
@@ -83,6 +111,8 @@ def _description(cohort: Cohort, prediction: Prediction) -> str:
         f"{model.title}, calculated from the table",
         f"Its outcome: {outcome.label}",
         f"Its population: {model.population}",
+        "Its AUROC is that of its points, and its risks those of their bands"
+        * (points_of(prediction) is not None),
         model.citation,
     )
     return " ".join(f"{part.rstrip('.')}." for part in parts if part)

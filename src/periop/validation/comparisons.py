@@ -6,6 +6,13 @@ from itertools import combinations
 import numpy as np
 
 from periop.arrays import BoolArray
+from periop.stats.estimate import Difference
+from periop.stats.performance.differences import (
+    NetBenefitDifference,
+    benefit_changes,
+    brier_changes,
+    mean_difference,
+)
 from periop.stats.performance.discrimination import delong_test
 from periop.stats.performance.reclassification import Reclassification, net_reclassification, risk_category
 from periop.validation.candidates import Candidate
@@ -21,11 +28,31 @@ def compare(
         Comparison(
             a.name,
             b.name,
-            delong_test(event, a.values, b.values, level=settings.level),
+            delong_test(event, a.ranking, b.ranking, level=settings.level),
             *_reclassifications(event, a, b, settings, ledger),
+            *_differences(event, a, b, settings, ledger),
         )
         for a, b in combinations(predictors, 2)
     )
+
+
+def _differences(
+    event: BoolArray, a: Candidate, b: Candidate, settings: Settings, ledger: DisclosureControl
+) -> tuple[Difference, tuple[NetBenefitDifference, ...]]:
+    if not (a.is_risk and b.is_risk):
+        return Difference.not_estimable(NOT_A_RISK), ()
+
+    def in_benefit(threshold: float) -> NetBenefitDifference:
+        # The difference and its interval would give away the numbers who cross the threshold each way.
+        if settings.suppresses and not ledger.allows(
+            2 * (a.values >= threshold) + (b.values >= threshold), 4
+        ):
+            return NetBenefitDifference(None, note=WITHHELD, threshold=threshold)
+        found = mean_difference(benefit_changes(event, a.values, b.values, threshold), settings.level)
+        return NetBenefitDifference(**vars(found), threshold=threshold)
+
+    brier = mean_difference(brier_changes(event, a.values, b.values), settings.level)
+    return brier, tuple(map(in_benefit, settings.thresholds))
 
 
 def _reclassifications(

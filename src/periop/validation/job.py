@@ -6,6 +6,7 @@ from typing import Literal, TypeVar, Unpack
 
 from periop.cohort.load import Cohort, load_cohort
 from periop.cohort.options import CohortOptions
+from periop.cohort.patients import patient_codes
 from periop.cohort.predictions import Predictor, Sources, gather_predictors
 from periop.errors import InputError
 from periop.messages import Setting
@@ -15,15 +16,16 @@ from periop.stats.performance.net_benefit import treat_all
 from periop.stats.proportions import proportion
 from periop.tables.options import TableSource
 from periop.tables.writing.files import FilePath
-from periop.validation.candidates import candidates_in
+from periop.validation.candidates import candidates_in, with_every_ranking
 from periop.validation.cautions import cautions, patients_needed
 from periop.validation.comparisons import compare
 from periop.validation.naming import is_mortality, table_name
 from periop.validation.patients import Patients
 from periop.validation.performance import decision_thresholds, measure
 from periop.validation.recalibration import recalibration_arguments
+from periop.validation.repeat_operations import by_patient
 from periop.validation.result import Validation
-from periop.validation.settings import MOST_PREDICTORS, Settings
+from periop.validation.settings import MOST_PREDICTORS, Axes, Settings
 from periop.validation.subgroup_columns import SubgroupColumn, subgroup_columns
 from periop.validation.subgroups import break_down
 from periop.validation.variables import variables_of
@@ -47,6 +49,7 @@ def validate(
     predictors: Sequence[Predictor] = (),
     event: object = None,
     where: Columns = (),
+    patient: Columns = (),
     by: Columns = (),
     cuts: Mapping[str, Sequence[float]] | None = None,
     categorical: Columns = (),
@@ -56,6 +59,7 @@ def validate(
     specificity: float | Sequence[float] = (),
     groups: int = 10,
     smoother: Smoother = "spline",
+    axes: Axes = "auto",
     level: float = 0.95,
     min_cell: int = 1,
     assume_normal: bool = False,
@@ -75,6 +79,7 @@ def validate(
     ``by`` names columns of subgroups, and ``describe`` more columns for the cohort table. A measurement
     is divided at its ``cuts`` or its quartiles, and a date into years, unless it is ``categorical``. Patients are
     classified at each ``threshold``, at the best ``cut_off`` by each rule, and at each fixed ``specificity``.
+    With ``patient``, the columns that identify one, the main intervals allow for repeat operations.
     With ``min_cell=5``, the result holds no count from 1 to 4, nor any that leaves one by subtraction.
     """
     settings = Settings(
@@ -83,6 +88,7 @@ def validate(
         cut_off_rules=(*_distinct(cut_off), *map(float, _distinct(specificity))),  # type: ignore[arg-type]
         groups=groups,
         smoother=smoother,
+        axes=axes,
         min_cell=min_cell,
         assume_normal=assume_normal,
         seed=seed,
@@ -98,6 +104,7 @@ def validate(
         model=model, risk=risk, risk_percent=risk_percent, judgement=judgement, marker=marker
     )
     chosen, by, describe, where = [*predictors, *named], _distinct(by), _distinct(describe), _distinct(where)
+    patient = _distinct(patient)
     _check_count(len(chosen))
     subgroups = subgroup_columns(by, cuts or {}, several(categorical))
     cohort = load_cohort(
@@ -106,17 +113,19 @@ def validate(
         outcome=outcome,
         event=event,
         predictors=chosen,
-        columns=[*by, *describe],
+        columns=[*by, *describe, *patient],
+        identifiers=patient,
         where=where,
         assume_normal=assume_normal,
         procedures=procedures,
     )
     _check_count(len(cohort.predictions))  # a panel is several
-    result = validate_cohort(cohort, outcome, settings, by=subgroups, describe=describe)
+    result = validate_cohort(cohort, outcome, settings, by=subgroups, describe=describe, patient=patient)
     arguments = {
         "outcome": outcome,
         "event": event,
         "where": where,
+        "patient": patient,
         "assume_normal": assume_normal,
         "procedures": procedures,
         **options,
@@ -135,12 +144,14 @@ def validate_cohort(
     *,
     by: Sequence[SubgroupColumn] = (),
     describe: Sequence[str] = (),
+    patient: Sequence[str] = (),
 ) -> Validation:
     """`validate`, for a job that has loaded a cohort of its own."""
-    cohort = cohort.with_every_prediction()
+    cohort = with_every_ranking(cohort)
     event = cohort.outcome[cohort.included]
     n, events = len(event), int(event.sum())
     divisions = {column.name: column.levels(cohort) for column in by}
+    codes = patient_codes(cohort.data, patient)[cohort.included]
     candidates = candidates_in(cohort, settings)
     variables = variables_of(cohort, candidates, list(divisions), describe)
     patients = Patients(cohort, settings)
@@ -154,9 +165,12 @@ def validate_cohort(
             field="min_cell",
         )
 
+    of_death = is_mortality(cohort, outcome)
     # What is shown first keeps most detail when small cells are suppressed.
     performance = {
-        candidate.name: measure(event, candidate, patients.coverage(prediction), settings, ledger)
+        candidate.name: measure(
+            event, candidate, patients.coverage(prediction), settings, ledger, of_death=of_death
+        )
         for candidate, prediction in zip(candidates, cohort.predictions, strict=True)
     }
     subgroups = {
@@ -177,7 +191,7 @@ def validate_cohort(
         lost_rate=patients.lost_rate,
         table=table_name(cohort.data),
         outcome=outcome,
-        is_mortality=is_mortality(cohort, outcome),
+        is_mortality=of_death,
         settings=settings,
         predictors=performance,
         subgroups=subgroups,
@@ -189,6 +203,8 @@ def validate_cohort(
         reading=patients.reading,
         inputs=tuple(cohort.files),
     )
+    if patient:
+        result = by_patient(result, event, candidates, codes)
     return replace(result, warnings=tuple(cautions(result, candidates)))
 
 

@@ -100,9 +100,11 @@ class Patients:
         codes, event = reasons.codes[rows], self._cohort.outcome[rows]
         by_outcome = DisclosureControl(event, self._settings.min_cell)
         has_events = _stand_alone(by_outcome, codes, len(reasons.names))
+        in_words = {each.reason: each.in_words for each in self._cohort.exclusions}
         for code in np.unique(codes):
             events = int(event[codes == code].sum()) if has_events[code] else None
-            yield Excluded(reasons.names[code], int((codes == code).sum()), events, is_filter)
+            reason = reasons.names[code]
+            yield Excluded(reason, int((codes == code).sum()), events, is_filter, in_words.get(reason, ""))
 
     def _lost_rate(self) -> Estimate:
         known = self._cohort.known[self._lost]

@@ -12,7 +12,7 @@ from periop.stats.estimate import Estimate
 from periop.stats.performance.calibration_curve import SmoothCalibration
 from periop.stats.performance.calibration_summary import Calibration, calibration
 from periop.stats.performance.classification import ChosenCutOff, choose_cut_off, classify
-from periop.stats.performance.curves import drawing_positions, profile_at, spread
+from periop.stats.performance.curves import RiskProfile, drawing_positions, profile_at, spread
 from periop.stats.performance.discrimination import auroc
 from periop.stats.performance.groups import HosmerLemeshow, hosmer_lemeshow, quantile_cut_offs
 from periop.stats.performance.net_benefit import THRESHOLDS, decision_curve
@@ -38,6 +38,8 @@ def measure(
     coverage: int | None,
     settings: Settings,
     ledger: DisclosureControl,
+    *,
+    of_death: bool,
 ) -> PredictorPerformance:
     """The predictor's performance. Every table and curve divides its patients only where the ledger lets it."""
     values, is_risk, level = predictor.values, predictor.is_risk, settings.level
@@ -74,7 +76,7 @@ def measure(
         if is_risk
         else HosmerLemeshow(None, None, None, (), _NO_RISK.note)
     )
-    fewest = settings.fewest_beyond_centile
+    fewest, predicts = settings.fewest_beyond_centile, predictor.predicts
     return PredictorPerformance(
         label=predictor.label,
         kind=predictor.kind,
@@ -83,8 +85,9 @@ def measure(
         coverage=coverage,
         description=predictor.description,
         model_digest=predictor.model_digest,
+        other_outcome=predicts.label if of_death and predicts and not predicts.mortality else None,
         ranks=predictor.ranks,
-        auroc=auroc(event, values, level=level),
+        auroc=auroc(event, predictor.ranking, level=level),
         spread_in_events=spread(tally.scores, tally.events, fewest_beyond=fewest),
         spread_in_non_events=spread(tally.scores, tally.patients - tally.events, fewest_beyond=fewest),
         expected=fit.expected if is_risk else None,
@@ -104,7 +107,14 @@ def measure(
         net_benefit=decision_curve(event, values, kept(decisions), level=level) if is_risk else (),
         calibration_curve=smooth.curve,
         profile=profile_at(tally, np.flatnonzero(allowed), is_risk=is_risk),
+        points_profile=None if predictor.ranking is values else _profile(event, predictor.ranking, ledger),
     )
+
+
+def _profile(event: BoolArray, points: FloatArray, ledger: DisclosureControl) -> RiskProfile:
+    tally = Tally.of_scores(event, points)
+    allowed = _allowed_positions(tally, points, [drawing_positions(tally)], ledger)
+    return profile_at(tally, np.flatnonzero(allowed), is_risk=False)
 
 
 def _allowed_positions(

@@ -9,11 +9,12 @@ from periop.stats.estimate import Difference, Estimate
 from periop.stats.performance.calibration_curve import CalibrationCurve
 from periop.stats.performance.classification import ChosenCutOff, Classification
 from periop.stats.performance.curves import RiskProfile, Spread
+from periop.stats.performance.differences import NetBenefitDifference
 from periop.stats.performance.groups import HosmerLemeshow
 from periop.stats.performance.net_benefit import NetBenefit
 from periop.stats.performance.reclassification import Reclassification
 from periop.stats.performance.record import Performance
-from periop.stats.performance.subgroups import SubgroupPerformance
+from periop.stats.performance.subgroups import HeterogeneityTest, SubgroupPerformance
 from periop.validation.settings import Settings
 
 MISSING = "missing"
@@ -56,6 +57,8 @@ class PredictorPerformance(Performance):
     coverage: int | None
     description: str
     model_digest: str | None
+    other_outcome: str | None
+    """What the model predicts, if that is plainly not the outcome here."""
     ranks: tuple[Rank, ...]
 
     spread_in_events: Spread
@@ -77,17 +80,21 @@ class PredictorPerformance(Performance):
 
     calibration_curve: CalibrationCurve | None
     profile: RiskProfile
+    points_profile: RiskProfile | None
+    """For a points score, whose AUROC and ROC curve are those of its points."""
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """Predictor ``b`` against ``a``. Positive values favour ``b``."""
+    """Predictor ``b`` against ``a``. Positive values favour ``b``, except in the Brier score, where less is better."""
 
     a: str
     b: str
     auroc_difference: Difference
     nri: Reclassification
     categorical_nri: Reclassification
+    brier_difference: Difference
+    net_benefit_differences: tuple[NetBenefitDifference, ...]
 
 
 @dataclass(frozen=True)
@@ -105,6 +112,7 @@ class Breakdown:
 
     reference: str
     groups: tuple[Subgroup, ...]
+    heterogeneity: Mapping[str, HeterogeneityTest | None]
 
 
 @dataclass(frozen=True)
@@ -147,6 +155,15 @@ class Excluded:
     n: int | None
     events: int | None
     filtered: bool
+    in_words: str = field(default="", metadata=NOT_IN_JSON, compare=False, repr=False)
+
+
+@dataclass(frozen=True)
+class PatientCount:
+    """The different patients behind the rows, which are then operations, and how many of them had the event."""
+
+    n: int | None
+    events: int | None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -176,6 +193,7 @@ class Validation(Result):
     subgroups: Mapping[str, Breakdown]
     cohort: tuple[Characteristic, ...]
     treat_all: tuple[NetBenefit, ...]
+    patients: PatientCount | None = None
     sample_size: Mapping[str, int]
     """The patients that each of Riley's criteria asks for, at this event rate and the first predictor's AUROC."""
     recalibration_arguments: Mapping[str, tuple[str, ...]] = field(

@@ -1,7 +1,7 @@
 """The choices that shape a validation, checked before any file is read."""
 
 from dataclasses import dataclass
-from typing import get_args
+from typing import Literal, get_args
 
 from periop.errors import InputError
 from periop.options import check_between, check_choice
@@ -13,6 +13,7 @@ from periop.stats.performance.classification import Rule, check_rule
 MOST_PREDICTORS = 20
 MOST_THRESHOLDS = 20
 MOST_GROUPS = 100
+Axes = Literal["auto", "linear"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +25,7 @@ class Settings:
     cut_off_rules: tuple[Rule, ...]
     groups: int
     smoother: Smoother
+    axes: Axes = "auto"
     min_cell: int
     assume_normal: bool
     seed: int
@@ -31,6 +33,7 @@ class Settings:
     def __post_init__(self) -> None:
         check_level(self.level)
         check_choice("smoother", str(self.smoother), get_args(Smoother))
+        check_choice("axes", str(self.axes), get_args(Axes))
         as_thresholds(self.thresholds)
         for rule in self.cut_off_rules:
             check_rule(rule)

@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from periop.arrays import BoolArray, FloatArray
+from periop.arrays import BoolArray, IntArray
+from periop.stats.performance.calibration_summary import calibration
+from periop.stats.performance.classification import classify
 from periop.stats.performance.curves import risk_profile
 from periop.stats.performance.discrimination import Ranking
 from periop.stats.performance.groups import hosmer_lemeshow
-from periop.stats.performance.subgroups import SubgroupPerformance
+from periop.stats.performance.net_benefit import decision_curve
+from periop.stats.performance.subgroups import SubgroupPerformance, calibration_heterogeneity
 from periop.stats.proportions import proportion
 from periop.stats.tally import rows_by_group
 from periop.validation.candidates import Candidate
@@ -15,7 +18,7 @@ from periop.validation.result import NOT_A_RISK, Breakdown, Subgroup
 from periop.validation.settings import Settings
 from periop.validation.variables import Levels
 
-MOST_PROFILED = 9  # subgroups, beyond which none has a MADCAP chart
+MOST_PROFILED = 9  # subgroups, beyond which none has a calibration or MADCAP chart
 
 
 def break_down(
@@ -24,7 +27,7 @@ def break_down(
     pieces = rows_by_group(by.codes, len(by.names))
     members = [(level, rows) for level, rows in zip(by.names, pieces, strict=True) if len(rows)]
     reference, reference_rows = max(members, key=lambda member: event[member[1]].sum())
-    references = [Ranking.of(event[reference_rows], each.values[reference_rows]) for each in predictors]
+    references = [Ranking.of(event[reference_rows], each.ranking[reference_rows]) for each in predictors]
     has_profile = len(members) <= MOST_PROFILED
     groups = []
     for level, rows in members:
@@ -32,10 +35,10 @@ def break_down(
         found = {
             predictor.name: _measure(
                 outcome,
-                predictor.values[rows],
+                predictor,
+                rows,
                 None if rows is reference_rows else ranking,
                 settings,
-                is_risk=predictor.is_risk,
                 has_profile=has_profile,
             )
             for predictor, ranking in zip(predictors, references, strict=True)
@@ -44,24 +47,38 @@ def break_down(
         groups.append(
             Subgroup(level, len(rows), events, proportion(events, len(rows), settings.level), found)
         )
-    return Breakdown(reference, tuple(groups))
+    parts = [rows for _, rows in members]
+    tests = {
+        each.name: calibration_heterogeneity(event, each.values, parts) for each in predictors if each.is_risk
+    }
+    return Breakdown(reference, tuple(groups), tests)
 
 
 def _measure(
     event: BoolArray,
-    values: FloatArray,
+    predictor: Candidate,
+    rows: IntArray,
     reference: Ranking | None,
     settings: Settings,
     *,
-    is_risk: bool,
     has_profile: bool,
 ) -> SubgroupPerformance:
-    not_a_risk = None if is_risk else NOT_A_RISK
-    found = SubgroupPerformance.of(event, values, settings.level, reference, not_a_risk=not_a_risk)
-    if not is_risk or settings.suppresses:  # groups of risk within a subgroup are nearly always small
-        return found
-    return replace(
-        found,
-        hosmer_lemeshow=replace(hosmer_lemeshow(event, values, groups=settings.groups), groups=()),
-        profile=risk_profile(event, values) if has_profile else None,
+    values, level = predictor.values[rows], settings.level
+    not_a_risk = None if predictor.is_risk else NOT_A_RISK
+    found = SubgroupPerformance.of(
+        event, values, level, reference, not_a_risk=not_a_risk, ranked_by=predictor.ranking[rows]
     )
+    if not_a_risk or settings.suppresses:  # groups of risk within a subgroup are nearly always small
+        return found
+    test = hosmer_lemeshow(event, values, groups=settings.groups, level=level)
+    found = replace(
+        found,
+        hosmer_lemeshow=replace(test, groups=()),
+        at_thresholds=tuple(classify(event, values, each, level=level) for each in settings.thresholds),
+        net_benefit=decision_curve(event, values, settings.thresholds, level=level),
+    )
+    if not has_profile:
+        return found
+    smooth = calibration(event, values, level=level, smoother=settings.smoother).smooth
+    curve = smooth.curve if smooth else None
+    return replace(found, hosmer_lemeshow=test, profile=risk_profile(event, values), calibration_curve=curve)

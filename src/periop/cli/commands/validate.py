@@ -22,6 +22,7 @@ _PREDICTORS = [
     *_PREDICTORS,
     shared.EVENT,
     shared.WHERE,
+    shared.PATIENT.but("Intervals then allow for repeat operations."),
     shared.DUPLICATES,
     shared.ASSUME_NORMAL,
     shared.PROCEDURES,
@@ -42,6 +43,13 @@ _PREDICTORS = [
         shared.SPECIFICITY.but("The cut-off that has it, such as 0.9, is reported.", kind=list[float]),
         shared.GROUPS.but("They are for calibration.", default=10),
         Option("smoother", Literal["spline", "lowess"], "WORD", "The calibration curve.", default="spline"),
+        Option(
+            "axes",
+            Literal["auto", "linear"],
+            "WORD",
+            "The calibration plots' axes.",
+            default="auto, which is logarithmic for a rare outcome",
+        ),
         shared.LEVEL,
         Option(
             "min_cell",

@@ -24,7 +24,7 @@ def validation_document(result: Validation) -> Document:
     outcome = result.outcome if result.event is None else f"{result.outcome} = {result.event}"
     return Document(
         f"Validation of {formats.joined(labels) if len(labels) <= 4 else counted(len(labels), 'predictor')}",
-        f"{result.table}: {counted(result.n, 'patient')}, {counted(result.events, words.event)} ({outcome})",
+        f"{result.table}: {counted(result.n, words.case)}, {counted(result.events, words.event)} ({outcome})",
         [
             Section("What was found", findings.blocks(result, words)),
             Section("Patients", cohort.flow_blocks(result, words)),

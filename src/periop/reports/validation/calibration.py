@@ -26,9 +26,10 @@ def blocks(result: Validation, words: Words) -> list[Block]:
         Chart(
             "calibration",
             f"Observed against predicted risk: a smooth curve and groups of risk, each with its {words.interval}. "
+            "The histogram shows the spread of risks. "
             f"On a logarithmic scale, a triangle at the foot is a group with no {words.events}, or too few to show.",
             partial(charts.calibration, result, words),
-            height=rows * side,
+            height=rows * side * 1.08,
             width=width,
         ),
         *_measures(predictors, words),

@@ -32,7 +32,7 @@ def roc(result: Validation, figure: "Figure") -> None:
     axes.plot([0, 1], [0, 1], **figures.REFERENCE)
     is_crowded = len(result.predictors) > 8
     for index, predictor in numbered(result):
-        if curve := predictor.profile.roc:
+        if curve := (predictor.points_profile or predictor.profile).roc:
             name = figures.shortened(predictor.label, 24)
             label = (
                 f"{name} {formats.number(predictor.auroc.estimate, 3)}"
@@ -87,11 +87,24 @@ def risk_by_outcome(result: Validation, words: Words, figure: "Figure") -> None:
 def calibration(result: Validation, words: Words, figure: "Figure") -> None:
     shown = [
         CalibrationPanel(
-            figures.shortened(each.label, 24), each.hosmer_lemeshow.groups, each.calibration_curve, index
+            figures.shortened(each.label, 24),
+            each.hosmer_lemeshow.groups,
+            each.calibration_curve,
+            index,
+            each.profile,
         )
         for index, each in numbered(result, risks_only=True)
     ]
-    draw_calibration(shown, figure, across=across(len(shown)), observed=f"Observed {words.rate}")
+    calibration_panels(shown, result, words, figure)
+
+
+def calibration_panels(
+    shown: Sequence[CalibrationPanel], result: Validation, words: Words, figure: "Figure"
+) -> None:
+    linear = result.settings.axes == "linear"
+    draw_calibration(
+        shown, figure, across=across(len(shown)), observed=f"Observed {words.rate}", linear=linear
+    )
 
 
 def madcap(result: Validation, words: Words, figure: "Figure") -> None:

@@ -7,7 +7,7 @@ from itertools import pairwise
 from periop.reports import formats
 from periop.reports.document import Block, Chart, Heading, Table, Text
 from periop.reports.validation import charts
-from periop.reports.validation.words import Words, cell, risks
+from periop.reports.validation.words import Words, cell, per_thousand, risks
 from periop.stats.performance.reclassification import Reclassification
 from periop.validation.result import Comparison, Validation
 
@@ -40,7 +40,12 @@ def blocks(result: Validation, words: Words) -> list[Block]:
             )
         )
     if result.comparisons:
-        found += [Heading("Comparisons"), _delong(result, words), *_reclassification(result, words)]
+        found += [
+            Heading("Comparisons"),
+            _delong(result, words),
+            *_paired(result, words),
+            *_reclassification(result, words),
+        ]
     return found
 
 
@@ -57,6 +62,28 @@ def _delong(result: Validation, words: Words) -> Table:
         [[pair, cell(test, 3), formats.number(test.z), formats.p_value(test.p)] for pair, test in tests],
         note=formats.notes((pair, test.note) for pair, test in tests),
         summary=True,
+    )
+
+
+def _paired(result: Validation, words: Words) -> Iterator[Table]:
+    pairs = [(_pair(result, each), each) for each in result.comparisons if each.net_benefit_differences]
+    if not pairs:
+        return
+    rows: list[Sequence[str] | str] = ["Brier score"]
+    rows += [
+        [pair, cell(each.brier_difference, formats.significant), formats.p_value(each.brier_difference.p)]
+        for pair, each in pairs
+    ]
+    for at, threshold in enumerate(result.settings.thresholds):
+        found = ((pair, each.net_benefit_differences[at]) for pair, each in pairs)
+        rows.append(f"Net benefit at {formats.exact_percent(threshold)}")
+        rows += [[pair, cell(test, per_thousand), formats.p_value(test.p)] for pair, test in found]
+    yield Table(
+        "paired-differences",
+        "Paired differences in Brier score and net benefit.",
+        ["Comparison", f"Difference ({words.interval})", "p"],
+        rows,
+        note="A lower Brier score is better, and a higher net benefit. Net benefit is shown per 1,000 patients.",
     )
 
 

@@ -32,8 +32,15 @@ def blocks(result: Validation, words: Words) -> list[Block]:
 def _patients(result: Validation, words: Words) -> str:
     text = (
         f"There {'was' if result.events == 1 else 'were'} {counted(result.events, words.event)} among the "
-        f"{counted(result.n, 'patient')} analysed ({formats.percent(result.rate.estimate)})."
+        f"{counted(result.n, words.case)} analysed ({formats.percent(result.rate.estimate)})."
     )
+    if (people := result.patients) and people.n is not None:
+        text = (
+            f"The {counted(result.n, 'operation')} analysed were on {counted(people.n, 'patient')}, of whom "
+            f"{formats.count(people.events)} {'died' if result.is_mortality else 'had the event'}. Every figure here "
+            f"counts operations: {result.events:,} were followed by the {words.event} "
+            f"({formats.percent(result.rate.estimate)})."
+        )
     unwanted = result.rows - result.eligible if result.rows and result.eligible else 0
     if excluded := result.excluded and result.excluded - unwanted:
         text += f" Another {counted(excluded, 'row')} {'was' if excluded == 1 else 'were'} excluded."
@@ -61,6 +68,9 @@ def _verdict(predictor: PredictorPerformance, result: Validation, words: Words) 
     else:
         opening = formats.capitalised(label) if predictor.kind == "judgement" else label
         ranking = f"{opening} ranks patients {_how_well(area)} ({figure})."
+    if predictor.other_outcome:
+        other = formats.in_a_sentence(predictor.other_outcome)
+        return f"{predictor.label} predicts another outcome ({other}), so its risks are not risks of death. {ranking}"
     if not predictor.is_risk or ratio.estimate is None or predictor.expected is None:
         return ranking
     counts = f"{formats.number(predictor.expected, 0 if predictor.expected >= 100 else 1)} against {result.events:,}"

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from periop.reports import formats
-from periop.reports.document import Block, Bullets, Heading, Table, Text
+from periop.reports.document import Block, Bullets, Text
 from periop.reports.reading import reading_blocks
+from periop.reports.tripod import checklist
 from periop.reports.validation.words import risks
 from periop.validation.result import Validation
 
@@ -23,13 +24,7 @@ def blocks(result: Validation) -> list[Block]:
         Text(" ".join(_discrimination(result))),
         *([Text(_calibration(result))] if risks(result) else []),
         Text(" ".join(_usefulness(result))),
-        Heading("Reporting"),
-        Text(
-            "The table lists the items of TRIPOD+AI (Collins and others, BMJ 2024;385:e078378) to which this report "
-            "contributes. That is not compliance: the setting, eligibility, definitions, sample size, ethics, "
-            "interpretation and the other items are for the authors."
-        ),
-        Table("tripod", "TRIPOD+AI items.", ["Item", "Topic", "Section"], list(_items(result)), labels=3),
+        *checklist(_items(result), evaluation=True),
     ]
 
 
@@ -40,7 +35,14 @@ def _patients(result: Validation) -> Iterator[str]:
     if settings.assume_normal:
         yield "Missing results were taken as normal, where a model defines normal."
     yield f"Confidence intervals (CI) are {formats.exact_percent(settings.level)} and tests are two-sided,"
-    yield "with patients taken as independent and no allowance for multiple testing."
+    if result.patients:
+        yield (
+            "with no allowance for multiple testing. The intervals of the event rate, the main table of performance "
+            "and the paired differences were widened by their design effects, to allow for patients with several "
+            "operations. The others take operations as independent."
+        )
+    else:
+        yield "with patients taken as independent and no allowance for multiple testing."
     yield "Intervals for proportions are exact (Clopper-Pearson)."
     if result.sample_size:
         widths = "0.2 for observed/expected and the calibration slope, and " * (len(result.sample_size) > 1)
@@ -60,9 +62,12 @@ def _discrimination(result: Validation) -> Iterator[str]:
     if result.comparisons:
         yield "Predictors were compared by DeLong’s paired test (Biometrics 1988;44:837)."
     if len(risks(result)) > 1:
+        yield "Differences in Brier score and net benefit were tested on each patient’s own difference."
         yield "Net reclassification follows Pencina and others (Stat Med 2008;27:157 and 2011;30:11)."
     if result.subgroups:
         yield "Subgroups were compared by DeLong’s unpaired test."
+    if result.subgroups and risks(result):
+        yield "A score test asked whether they share one calibration intercept and slope."
 
 
 def _calibration(result: Validation) -> str:
@@ -88,14 +93,8 @@ def _usefulness(result: Validation) -> Iterator[str]:
         yield f"Chosen cut-offs were chosen again in 500 bootstrap samples (seed {result.settings.seed})."
 
 
-def _items(result: Validation) -> Iterator[list[str]]:
-    yield ["11", "How missing data were handled", "Methods"]
-    yield ["12e", "Measures and plots of performance", "Methods"]
-    yield ["12g", "How predictions were calculated", "Methods"]
-    yield ["15", "The model’s output, and thresholds", "Usefulness"]
-    yield ["20a", "Flow of participants", "Patients"]
-    yield ["20b", "Characteristics of participants, and missing data", "Patients, and Characteristics"]
-    yield ["21", "Participants and events in each analysis", "Patients"]
-    yield ["23a", "Performance, with confidence intervals", "What was found, and the sections after it"]
-    if result.subgroups:
-        yield ["23b", "Variation in performance between clusters, if the subgroups are such", "Subgroups"]
+def _items(result: Validation) -> dict[str, str]:
+    items = dict.fromkeys(("7", "10", "11", "12e", "12g"), "Methods")
+    items |= {"20a": "Patients", "20b": "Characteristics", "21": "Patients"}
+    items["23a"] = "What was found, and the sections after it"
+    return items | dict.fromkeys(("14",) if result.subgroups else (), "Subgroups")

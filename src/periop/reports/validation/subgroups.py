@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from periop.reports import figures, formats
 from periop.reports.document import Block, Chart, Heading, Table
-from periop.reports.validation import charts
+from periop.reports.validation import subgroup_details
 from periop.reports.validation.words import TOO_FEW, Words, cell, is_sparse, numbered, risks
 from periop.stats.performance.subgroups import SubgroupPerformance
 from periop.validation.result import Breakdown, PredictorPerformance, Subgroup, Validation
@@ -25,8 +25,7 @@ def blocks(result: Validation, words: Words) -> list[Block]:
             Heading(f"By {column}"),
             *_forests(result, column, breakdown, words),
             _table(result, column, breakdown, words),
-            *_details(result, column, breakdown, words),
-            *_madcap(result, column, breakdown, words),
+            *subgroup_details.blocks(result, column, breakdown, words),
         ]
     return found
 
@@ -69,42 +68,6 @@ def _table(result: Validation, column: str, breakdown: Breakdown, words: Words) 
         note=" ".join(filter(None, notes)),
         summary=len(breakdown.groups) <= _MOST_IN_TERMINAL,
     )
-
-
-def _details(result: Validation, column: str, breakdown: Breakdown, words: Words) -> Iterator[Table]:
-    def cells(found: SubgroupPerformance) -> list[str]:
-        difference, test = found.auroc_difference, found.hosmer_lemeshow
-        return [
-            "reference" if difference is None else cell(difference, 3),
-            cell(found.calibration_slope),
-            "withheld"
-            if test is None
-            else formats.composed("{}*" if test.note and test.statistic else "{}", formats.p_value(test.p)),
-        ]
-
-    rows: list[Sequence[str] | str] = []
-    for name, predictor in result.predictors.items():
-        if predictor.is_risk:
-            rows.append(predictor.label)
-            rows += [
-                [group.level, cell(group.rate, formats.percent), *cells(group.predictors[name])]
-                for group in breakdown.groups
-            ]
-    if rows:
-        yield Table(
-            f"subgroups-{column}-calibration",
-            f"Further measures by {column} ({words.interval}).",
-            [
-                column,
-                words.rate.capitalize(),
-                "Difference in AUROC",
-                "Calibration slope",
-                "Hosmer-Lemeshow p",
-            ],
-            rows,
-            note=f"* Rough, because a group of risk expects less than one {words.event}."
-            * any(row[-1].endswith("*") for row in rows),
-        )
 
 
 def _forests(result: Validation, column: str, breakdown: Breakdown, words: Words) -> Iterator[Chart]:
@@ -155,22 +118,3 @@ def _draw_forest(result: Validation, groups: Sequence[Subgroup], figure: "Figure
         for row in range(0, len(groups) + 1, 2):
             axes.axhspan(row - 0.5, row + 0.5, color=figures.PALE, alpha=0.45, linewidth=0, zorder=0)
     figures.legend_below(figure, left)
-
-
-def _madcap(result: Validation, column: str, breakdown: Breakdown, words: Words) -> Iterator[Chart]:
-    """For the first risk only, since a panel for every predictor and subgroup would swamp the report."""
-    for name in [name for name, each in result.predictors.items() if each.is_risk][:1]:
-        panels = [
-            (group.level, profile)
-            for group in breakdown.groups
-            if (profile := group.predictors[name].profile)
-        ]
-        if len(panels) > 1:
-            index = list(result.predictors).index(name)
-            rows, _ = figures.grid_shape(len(panels), charts.across(len(panels)))
-            yield Chart(
-                f"madcap-{column}",
-                f"MADCAP charts of {result.predictors[name].label} by {column}.",
-                partial(charts.madcap_panels, [(level, index, profile) for level, profile in panels], words),
-                height=0.5 + 2.1 * rows,
-            )

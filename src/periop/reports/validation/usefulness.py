@@ -7,7 +7,7 @@ from functools import partial
 from periop.reports import formats
 from periop.reports.document import Block, Chart, Table, Text
 from periop.reports.validation import charts
-from periop.reports.validation.words import Words, cell, risks
+from periop.reports.validation.words import Words, cell, per_thousand, risks
 from periop.stats.performance.classification import ChosenCutOff, Classification, Rule
 from periop.stats.performance.net_benefit import NetBenefit
 from periop.validation.result import WITHHELD, PredictorPerformance, Validation
@@ -45,7 +45,7 @@ def blocks(result: Validation, words: Words) -> list[Block]:
 
 def _net_benefit(result: Validation, words: Words) -> Iterator[Table]:
     def cells(curve: Sequence[NetBenefit]) -> list[str]:
-        at = {each.threshold: cell(each, lambda share: formats.number(1000 * share)) for each in curve}
+        at = {each.threshold: cell(each, per_thousand) for each in curve}
         return [at.get(threshold, "withheld") for threshold in thresholds]
 
     for start in range(0, len(result.settings.thresholds), 4):

@@ -24,13 +24,15 @@ class Words:
     did_not: str
     rate: str
     interval: str
+    case: str = "patient"
 
     @classmethod
     def of(cls, result: Validation) -> Self:
         interval = f"{formats.exact_percent(result.settings.level)} CI"
+        case = "operation" if result.patients else "patient"
         if result.is_mortality:
-            return cls("death", "survivors", "Died", "Survived", "mortality", interval)
-        return cls("event", "non-events", "Event", "No event", "event rate", interval)
+            return cls("death", "survivors", "Died", "Survived", "mortality", interval, case)
+        return cls("event", "non-events", "Event", "No event", "event rate", interval, case)
 
     @property
     def events(self) -> str:
@@ -58,6 +60,10 @@ def shown(number: int | None) -> str:
 
 def cell(value: Estimate, style: int | Callable[[float], str] = 2) -> str:
     return "withheld" if value.note == WITHHELD else formats.estimate(value, style)
+
+
+def per_thousand(share: float) -> str:
+    return formats.number(1000 * share)
 
 
 def side_by_side(

@@ -139,7 +139,7 @@ def delong_test(outcome: ArrayLike, a: ArrayLike, b: ArrayLike, *, level: float 
     non_events = len(event) - events
     if obstacle := one_sided(events, non_events):
         return Difference.not_estimable(obstacle)
-    (events_a, everyone_a), (events_b, everyone_b) = _placements(event, first), _placements(event, second)
+    (events_a, everyone_a), (events_b, everyone_b) = placements(event, first), placements(event, second)
     gain_of_events = events_b - events_a
     gain_of_non_events = np.subtract(everyone_b, everyone_a, out=everyone_b)[~event]
     difference = float(gain_of_events.sum() / (events * non_events))
@@ -203,7 +203,7 @@ def _area(events: IntArray, non_events: IntArray) -> FloatArray:
     return np.asarray((events * _outranked(non_events)).sum(axis=-1) / pairs)
 
 
-def _placements(event: BoolArray, score: FloatArray) -> tuple[FloatArray, FloatArray]:
+def placements(event: BoolArray, score: FloatArray) -> tuple[FloatArray, FloatArray]:
     """The non-events below each event, and the events above each patient."""
     scores, events = distinct(score[event])
     cell = count_below(scores, score)
