@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from typing import overload
 
 from periop.messages import Message
 
@@ -10,13 +11,12 @@ from periop.messages import Message
 class _Told(Exception):
     """Takes the arguments of a `Message`, or a message that is already made."""
 
+    @overload
+    def __init__(self, code: Message, /) -> None: ...
+    @overload
+    def __init__(self, code: str, first: str, /, *advice: str, **fields: object) -> None: ...
     def __init__(self, code: str, /, *sentences: str, **fields: object) -> None:
-        if isinstance(code, Message):
-            self.message = code
-        elif sentences:
-            self.message = Message(code, *sentences, **fields)
-        else:
-            self.message = Message("uncoded", "{text}", text=code, **fields)
+        self.message = code if isinstance(code, Message) else Message(code, *sentences, **fields)
         super().__init__(self.message)
 
     def __reduce__(self) -> tuple[object, ...]:

@@ -80,7 +80,7 @@ def synthetic_extract(children: int = 12_000, seed: int = 0) -> pl.DataFrame:
     weight or an unknown code.
     """
     if children < 1:
-        raise InputError("An extract needs at least one child.", field="children")
+        raise InputError("option.out_of_range", "An extract needs at least one child.", field="children")
     random = np.random.default_rng(seed)
     first = _operations(_children(children, random), random)
     staged = first.filter(pl.col("_step").is_in(_FIRST_STAGES) & pl.col("_death").is_null())
