@@ -19,6 +19,7 @@ FLAGS = {
             "cut",
             "interaction",
             "predictor",
+            "spline",
             "snomed_map",
             "zip_table",
         )

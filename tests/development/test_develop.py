@@ -222,7 +222,7 @@ def test_a_predictor_that_gives_the_outcome_away_is_flagged(messy, leak, method)
 
 
 def test_too_few_events_is_said_before_fitting(messy):
-    with pytest.raises(PeriopWarning, match=r"Too few events: .* for 4 parameters"):
+    with pytest.raises(PeriopWarning, match=r"Too few events: .* For 4 parameters"):
         quick(
             messy.head(60),
             FEW,

@@ -72,7 +72,8 @@ def test_separation_names_the_level_and_gives_firths_risks():
     with pytest.warns(PeriopWarning, match="Too few events"):
         result = develop(table, "died", "procedure")
     assert "procedure=B (10 patients, no events)" in result.warnings[-1]
-    assert result.risk[[0, 19]] == pytest.approx([0.31818, 0.04545], abs=1e-5)
+    assert result.coefficients["procedure=B"].estimate == pytest.approx(-2.28238, abs=1e-5)
+    assert result.risk.sum() == pytest.approx(3)
 
 
 def draw(random, size, **shares):

@@ -112,7 +112,8 @@ def test_a_fill_is_used_and_noted():
         [number(0.1), {"kind": "missing", "input": "x", "coefficient": -1}], fills={"x": {"value": 4}}
     )
     assert log_odds(risk(filled, x=None))[0] == pytest.approx(-0.6)
-    assert risk(filled, x=None).note == "x missing: taken as 4"
+    assert risk(filled, x=None).note == "x missing: given the model's value for a missing answer"
+    assert risk(model([number(0.1)], fills={"x": {"value": 4}}), x=None).note == "x missing: taken as 4"
     assert log_odds(risk(filled, x=4))[0] == pytest.approx(0.4)
 
 

@@ -67,7 +67,10 @@ def test_a_resample_that_is_separated_or_lacks_a_level_is_still_fitted():
     design = np.array([[1.0, 0], [1, 1]])
     samples = BinomialCounts(np.array([[3.0, 0], [3, 0]]), np.array([[10.0, 10], [10, 0]]))
     risks = expit(refit_logistic(design, samples, np.zeros(2)).coefficients @ design.T)
-    assert risks == pytest.approx(np.array([[3.5 / 11, 0.5 / 11], [0.3, 0.3]]), abs=1e-3)
+    odds = risks[0] / (1 - risks[0])
+    assert odds[1] / odds[0] == pytest.approx((0.5 / 10.5) / (3.5 / 7.5), abs=1e-3)
+    assert 10 * risks[0].sum() == pytest.approx(3)
+    assert risks[1] == pytest.approx([0.3, 0.3], abs=1e-3)
 
 
 def test_reml_agrees_with_bam_on_ridge_penalties():

@@ -8,14 +8,15 @@ from periop.arrays import FloatArray
 from periop.cohort.load import Cohort
 from periop.development.design.dataset import Category, Dataset, Predictor
 from periop.development.methods.base import Method
+from periop.development.results import SampleNeeded
 from periop.errors import counted, warn
 from periop.messages import Message
 from periop.stats.fitting.encoding import MIN_RECORDS
 from periop.stats.performance.discrimination import auroc
 from periop.stats.proportions import wilson_limits
-from periop.validation.cautions import ENOUGH_EVENTS
+from periop.stats.sample_size import cox_snell_r_squared, to_develop
 
-_EVENTS_PER_PARAMETER = 10  # Peduzzi and others, J Clin Epidemiol 1996;49:1373
+_MOST_COUNTED = 4  # parameters of one predictor
 _TOO_GOOD = 0.95
 _COMMON = 20  # rows, from which a level's own event rate means something
 
@@ -28,27 +29,37 @@ def say_now(messages: Iterable[Message]) -> list[Message]:
     return said
 
 
-def too_few_events(method: Method, data: Dataset) -> Iterator[Message]:
-    fewer = min(data.events, len(data) - data.events)
-    have = counted(fewer, "event" if fewer == data.events else "non-event")
+def sample_needed(method: Method, data: Dataset) -> SampleNeeded:
+    """Riley's criteria, for a model that explains 15% of what a perfect one would.
+
+    A method that restrains its own coefficients is counted as a logistic model with its levels pooled to five.
+    """
     parameters = method.parameters(data)
     if parameters is None:
-        if fewer < ENOUGH_EVENTS:
-            yield Message(
-                "develop.few_events",
-                "With only {have}, the model will be crude or unstable.",
-                "Aim for {enough} at least.",
-                have=have,
-                enough=ENOUGH_EVENTS,
-            )
-    elif fewer < _EVENTS_PER_PARAMETER * parameters:
+        sizes = (
+            len(each.question.levels) - 1 if isinstance(each, Category) else 1 + int(each.missing.any())
+            for each in data.predictors.values()
+        )
+        parameters = sum(min(size, _MOST_COUNTED) for size in sizes)
+    patients, with_event = data.people
+    rate = min(with_event, patients - 0.5) / patients
+    criteria = to_develop(rate, max(parameters, 1), cox_snell_r_squared(rate, None))
+    return SampleNeeded(max(criteria.values()), parameters, criteria)
+
+
+def too_few_events(method: Method, data: Dataset) -> Iterator[Message]:
+    needed, (patients, with_event) = sample_needed(method, data), data.people
+    fewer = min(with_event, patients - with_event)
+    if patients < needed.n:
         yield Message(
-            "develop.few_events_per_parameter",
-            "Too few events: {have} for {parameters}, where {each} for each is the usual minimum.",
+            "develop.few_events",
+            "Too few events: {have} among {patients:,} patients. For {parameters}, Riley’s criteria ask for "
+            "{needed:,} patients.",
             "Expect overfitting, and prefer fewer predictors or recalibrating a published model.",
-            have=have,
-            parameters=counted(parameters, "parameter"),
-            each=_EVENTS_PER_PARAMETER,
+            have=counted(fewer, "event" if fewer == with_event else "non-event"),
+            patients=patients,
+            parameters=counted(needed.parameters, "parameter"),
+            needed=needed.n,
         )
 
 

@@ -7,9 +7,11 @@ from typing import Any
 from periop.cohort.load import load_cohort
 from periop.development import cautions
 from periop.development.design.candidates import Candidates
+from periop.development.design.description import characteristics
 from periop.development.design.hierarchies import CodeSystem, code_files
 from periop.development.export import model_file as saving
 from periop.development.export.saving import check_model_file, model_name
+from periop.development.methods.logistic.points import check_points_file, save_points
 from periop.development.methods.registry import KINDS, METHODS, method_called, owners_of
 from periop.development.resampling.scheme import FittingOptions, Progress, split_options
 from periop.development.results import Development
@@ -34,6 +36,7 @@ def develop(
     *,
     method: str = "logistic",
     out: FilePath | None = None,
+    points: FilePath | None = None,
     name: str | None = None,
     label: str | None = None,
     horizon: int | None = None,
@@ -50,7 +53,8 @@ def develop(
     """Fit a ``logistic`` model, a ``tree`` or a ``gam`` to every usable row, and validate the whole procedure.
 
     ``outcome`` and ``predictors`` name columns of ``table``, which is a file or a data frame. The model is
-    ``result.model``, and is written to ``out`` if that is given. ``result.corrected`` is the performance to expect
+    ``result.model``, and is written to ``out`` if that is given. A logistic model's score of whole points is
+    ``result.points.model``, and is written to ``points``. ``result.corrected`` is the performance to expect
     on new patients: by the bootstrap for a logistic model and by cross-validation for the others, unless
     ``validation`` says otherwise. A keyword that is None takes its method's default, given below.
     """
@@ -85,6 +89,7 @@ def develop(
     )
     inputs = (*cohort.files, *code_files(candidates.codes))
     check_model_file(out, inputs)
+    check_points_file(points, chosen, [*inputs, *filter(None, [out])])
     candidates.check(cohort, outcome)
     cohort, read, left_out = candidates.read_some(structure.with_dates(cohort))
     later, test_from = structure.split_in_time(cohort, scheme.test_share)
@@ -116,6 +121,7 @@ def develop(
         **run.finish(fit, model, method, vars(chosen)),
         outcome=outcome,
         settings=vars(chosen),
+        cohort=characteristics(data),
         predictors=predictor_uses(candidates.names, data.predictors, left_out | reasons),
         warnings=(*said, *remarks),
         reading=cohort.reading,
@@ -123,6 +129,8 @@ def develop(
     )
     if out is not None:
         result.save(out)
+    if points is not None:
+        save_points(result, points)
     return result
 
 

@@ -8,12 +8,15 @@ from typing import Any, Self
 from periop.arrays import FloatArray
 from periop.cohort.ledger import Exclusion
 from periop.development.export.saving import save_model
+from periop.development.resampling.instability import Instability
 from periop.development.resampling.scheme import Scheme
 from periop.models.model import Model
 from periop.results import NOT_IN_JSON, Result
 from periop.stats.estimate import Difference, Estimate
+from periop.stats.performance.net_benefit import NetBenefit
 from periop.stats.performance.record import PerformanceWithCurve
 from periop.tables.writing.files import FilePath
+from periop.validation.result import Characteristic
 
 
 @dataclass(frozen=True)
@@ -53,12 +56,22 @@ class InternalValidation:
     test_from: str | None = None
 
 
+@dataclass(frozen=True)
+class SampleNeeded:
+    """``n`` is the most patients that any of Riley's ``criteria`` asks for, given the candidate ``parameters``."""
+
+    n: int
+    parameters: int
+    criteria: Mapping[str, int]
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Fitted(Result):
     """A new model. ``apparent`` is its performance on its own patients, and ``corrected`` the honest one.
 
     ``risk`` has the model's risk for each row of the table, and ``held_out`` the risk from a fit that did not
-    see that row. Both are NaN where there is none.
+    see that row. Both are NaN where there is none. ``n`` and ``events`` count rows, and ``patients`` and
+    ``patients_with_event`` count people, who may have several.
     """
 
     name: str
@@ -68,6 +81,9 @@ class Fitted(Result):
     rows: int
     n: int
     events: int
+    patients: int
+    patients_with_event: int
+    sample_size: SampleNeeded
     excluded: int
     exclusions: Sequence[Exclusion]
     predictors: Sequence[PredictorUse]
@@ -76,6 +92,10 @@ class Fitted(Result):
     apparent: PerformanceWithCurve
     corrected: PerformanceWithCurve
     validation: InternalValidation
+    instability: Instability | None = None
+    net_benefit: Sequence[NetBenefit] = field(default=(), metadata=NOT_IN_JSON, repr=False)
+    treat_all: Sequence[NetBenefit] = field(default=(), metadata=NOT_IN_JSON, repr=False)
+    cohort: Sequence[Characteristic] = field(default=(), metadata=NOT_IN_JSON, repr=False)
     model: Model = field(metadata=NOT_IN_JSON, repr=False)
     risk: FloatArray = field(metadata=NOT_IN_JSON, repr=False)
     held_out: FloatArray | None = field(metadata=NOT_IN_JSON, repr=False)
@@ -92,6 +112,7 @@ class Development(Fitted):
     settings: Mapping[str, object]
     univariable: Sequence[Any] = ()
     eliminated: Mapping[str, float] = field(default_factory=dict)
+    points: Any = None
     tree: Any = None
     terms: Sequence[Any] = ()
 

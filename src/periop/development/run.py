@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from periop.arrays import BoolArray, FloatArray
 from periop.cohort.load import Cohort
+from periop.development.cautions import sample_needed
 from periop.development.design.dataset import Category, Dataset, Predictor
 from periop.development.export.provenance import with_provenance
 from periop.development.methods.base import Fit, Method
@@ -18,6 +20,9 @@ from periop.errors import counted
 from periop.link import expit
 from periop.messages import Message
 from periop.models.model import Model
+from periop.stats.fitting.optimism import Optimism
+from periop.stats.performance.clustering import widened_for_clusters
+from periop.stats.performance.net_benefit import THRESHOLDS, NetBenefit, decision_curve, treat_all
 from periop.stats.performance.record import PerformanceWithCurve
 
 
@@ -44,6 +49,19 @@ def predictor_uses(
     return uses
 
 
+def _net_benefit(
+    outcome: BoolArray, risk: FloatArray, optimism: Optimism | None, level: float
+) -> Sequence[NetBenefit]:
+    curve = decision_curve(outcome, risk, level=level)
+    if optimism is None or not len(optimism.auroc):
+        return curve
+    gaps = optimism.net_benefit(np.array(THRESHOLDS))
+    return [
+        NetBenefit(**vars(at.shifted(-gap)), threshold=at.threshold)
+        for at, gap in zip(curve, gaps, strict=True)
+    ]
+
+
 @dataclass(frozen=True, eq=False)
 class FittingRun:
     """A method with the patients that it is applied to."""
@@ -66,8 +84,18 @@ class FittingRun:
         cohort, data = self.cohort, self.data
         risk = expit(fit.log_odds(data))
         apparent = PerformanceWithCurve.of(data.outcome, risk, self.level)
-        validated = validate_internally(self.method, data, apparent, self.scheme, self.level, self.progress)
-        held_out = validated.held_out
+        validated = validate_internally(
+            self.method, data, apparent, self.scheme, self.level, self.progress, fit
+        )
+        held_out, corrected = validated.held_out, validated.performance
+        judged = risk if held_out is None else held_out
+        known = ~np.isnan(judged)
+        if data.is_clustered:
+            apparent = widened_for_clusters(apparent, data.outcome, risk, data.clusters)
+            corrected = widened_for_clusters(
+                corrected, data.outcome[known], judged[known], data.clusters[known]
+            )
+        patients, with_event = data.people
         test_part: tuple[Any, ...] = ()
         if held_out is not None and self.scheme.kind != "cv":
             tested = data.outcome[~np.isnan(held_out)]
@@ -86,16 +114,22 @@ class FittingRun:
             "rows": len(cohort.included),
             "n": len(data),
             "events": data.events,
+            "patients": patients,
+            "patients_with_event": with_event,
+            "sample_size": sample_needed(self.method, data),
             "excluded": len(cohort.included) - len(data),
             "exclusions": cohort.exclusions,
             "apparent": apparent,
-            "corrected": validated.performance,
+            "corrected": corrected,
+            "instability": validated.instability,
+            "net_benefit": _net_benefit(data.outcome[known], judged[known], validated.optimism, self.level),
+            "treat_all": treat_all(data.outcome[known], level=self.level),
             "validation": InternalValidation(self.scheme, validated.fits, data.is_clustered, *test_part),
             "model": with_provenance(
                 model,
                 method,
-                patients=len(data),
-                events=data.events,
+                patients=patients,
+                events=with_event,
                 synthetic=cohort.synthetic,
                 details=details,
                 fitted_to={model.outcome().name: cohort},

@@ -30,6 +30,7 @@ from periop.vocabulary.schema import Many, Schema, require
 from periop.vocabulary.spelling import name_key
 
 FORMAT = 1
+OWN_VALUE = "given the model's value for a missing answer"
 
 SYNTHETIC_NOTE = "It was fitted to synthetic data, and says nothing about real patients."
 """A file with no ``synthetic`` field is known by these words among its notes, so they must not change."""
@@ -88,6 +89,7 @@ class Score(Schema):
     def is_whole(self) -> bool:
         """Whether every total is a whole number."""
         factors = [factor for term in self.terms for factor in getattr(term, "factors", [term])]
+        factors = [each for each in factors if not (each.kind == "missing" and each.coefficient.is_integer())]
         if not all(isinstance(factor, LevelsTerm | BandsTerm) for factor in factors):
             return False
         tables = (term.values.values() if isinstance(term, LevelsTerm) else term.values for term in factors)

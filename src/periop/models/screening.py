@@ -10,7 +10,7 @@ import numpy as np
 
 from periop.arrays import BoolArray
 from periop.messages import Message
-from periop.models.model import Fill, Model, Restriction
+from periop.models.model import OWN_VALUE, Fill, Model, Restriction
 from periop.models.ranges import input_term_range
 from periop.vocabulary.answers import Answers, Choices, Numbers
 from periop.vocabulary.inputs import CategoryInput, Input
@@ -186,7 +186,11 @@ def _caught_by(rule: Restriction, question: Input, answers: Answers) -> BoolArra
 def _fill_for(model: Model, name: str, filling: Filling) -> Fill | None:
     if filling.assume_normal and name in model.normal:
         return Fill(value=model.normal[name], note="assumed normal")
-    return model.fills.get(name)
+    fill = model.fills.get(name)
+    if fill and not fill.note and any(term.kind == "missing" for term in model.terms_on.get(name, ())):
+        # The filled number is then only where the missing-value term is measured from.
+        return Fill(value=fill.value, note=OWN_VALUE)
+    return fill
 
 
 def _fill(screened: Screened, question: Input, answers: Answers, fill: Fill | None) -> Answers:

@@ -1,5 +1,6 @@
 """``periop develop``."""
 
+from pathlib import Path
 from typing import Any, Literal
 
 import typer
@@ -16,6 +17,25 @@ _LOGISTIC = panel(
     Option("eliminate", float, "P", "Drop the weakest predictor while its p is above this."),
     switch("by_level", "Eliminate single levels, not whole predictors."),
     shared.CUTS,
+    Option(
+        "splines",
+        list[str],
+        "COL[=KNOTS]",
+        "Fit a number with a restricted cubic spline.",
+        "KNOTS is how many, 5 by default, or where they are, as in age=40,60,80.",
+        parse=by_name(
+            "--spline age=4", lambda knots: list(map(float, knots.split(","))) if knots else None, ""
+        ),
+    ),
+    Option(
+        "penalty",
+        Literal["none", "uniform", "ridge", "lasso"],
+        "WORD",
+        "How to shrink the coefficients.",
+        default="none",
+    ),
+    Option("penalty_strength", float, "X", "Fix the penalty, or the uniform factor.", default="it is tuned"),
+    Option("points", Path, "MODEL.json", "Write the model here as a score of whole points."),
     Option("interactions", list[str], "A:B", "Add an interaction."),
     Option(
         "reference",

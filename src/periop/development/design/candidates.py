@@ -9,12 +9,12 @@ from periop.arrays import BoolArray
 from periop.cohort.load import Cohort
 from periop.development.design.columns import (
     check_read_alike,
-    plausible_range,
     read_predictor,
     restricted,
 )
 from periop.development.design.dataset import MISSING, Category, Number, Predictor
 from periop.development.design.hierarchies import CodeSystem
+from periop.development.design.questions import plausible_range
 from periop.errors import InputError, TableError, listed
 from periop.messages import Setting
 from periop.tables.columns.loaded import entry_for

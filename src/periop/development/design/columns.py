@@ -7,19 +7,18 @@ import numpy as np
 from periop.arrays import BoolArray, IntArray
 from periop.development.design.dataset import MISSING, Category, Number, Predictor, changed
 from periop.development.design.hierarchies import CodeSystem, Hierarchy, hierarchy_of
+from periop.development.design.questions import described, number_question, other_names
 from periop.errors import TableError
 from periop.messages import Message, Setting
 from periop.tables.columns.cells import Recoder
 from periop.tables.columns.distinct import distinct
-from periop.tables.columns.loaded import LoadedTable, plain_number
-from periop.tables.columns.mapping import Entry
+from periop.tables.columns.loaded import LoadedTable
 from periop.tables.columns.sources import find_source, missing_columns_error
-from periop.tables.columns.units import factor_of, units_in
 from periop.vocabulary.answers import Choices
 from periop.vocabulary.inputs import CategoryInput, Input, Level, NumberInput
 from periop.vocabulary.responses import Responses
 from periop.vocabulary.shared import ORDERED_INPUTS, shared_input_called
-from periop.vocabulary.spelling import is_missing, level_key, name_key
+from periop.vocabulary.spelling import is_missing, level_key
 
 MOST_LEVELS = 50_000
 _SPELLINGS = {"yes": ("y", "true", "t", "1"), "no": ("n", "false", "f", "0")}
@@ -33,6 +32,13 @@ def read_predictor(
 
     It is a category if it is said to be, is a clinical scale such as ASA, holds yes and no, or is mostly words.
     """
+    predictor, unfit = _read(data, name, categorical=categorical, codes=codes)
+    return replace(predictor, question=described(data, predictor.question)), unfit  # type: ignore[arg-type]
+
+
+def _read(
+    data: LoadedTable, name: str, *, categorical: bool, codes: CodeSystem | None
+) -> tuple[Predictor, BoolArray]:
     if codes is not None:
         return _codes(data, name, codes), data.states(name).unreadable
     kind = "category" if categorical else data.kind(name)
@@ -123,17 +129,6 @@ def _with_missing(question: CategoryInput, codes: IntArray, hierarchy: Hierarchy
     )
 
 
-def _other_names(data: LoadedTable, name: str) -> tuple[str, ...]:
-    """The names under which scoring may look too: all of a shared input's, unless a column has just one of them."""
-    shared = shared_input_called(name)
-    if shared is None:
-        return ()
-    placed = data.table.find(name) or (data.table.mapping.get(name) or Entry()).column
-    if placed and name_key(name) != name_key(shared.name):
-        return ()
-    return tuple(other for other in (shared.name, *shared.synonyms) if name_key(other) != name_key(name))
-
-
 def _on_scale(data: LoadedTable, name: str, scale: CategoryInput) -> Category | None:
     """The column as levels of a known scale, if each answer is exactly one of them."""
     cells = data.cells(name)
@@ -145,7 +140,7 @@ def _on_scale(data: LoadedTable, name: str, scale: CategoryInput) -> Category | 
     ambiguous = answers.inexact & ~answers.missing
     if ambiguous.any() and (ambiguous & ~data.states(name).unreadable).any():
         return None
-    question = changed(scale, name=name, synonyms=_other_names(data, name))
+    question = changed(scale, name=name, synonyms=other_names(data, name))
     return _with_missing(question, np.where(answers.missing, -1, answers.codes))
 
 
@@ -164,41 +159,8 @@ def _as_labels(name: str) -> Message:
     return Message("predictors.as_labels", "", "If the column holds labels, add {option}.", option=option)
 
 
-def _number_question(data: LoadedTable, name: str) -> NumberInput:
-    """A number in the unit that the mapping or the header declares, and able to convert from the others."""
-    question, entry = data.in_percent_if_shown(name, plain_number(name)), data.entry(name)
-    shared = shared_input_called(name)
-    if isinstance(shared, NumberInput):
-        label = shared.label if name_key(name) == name_key(shared.name) else name
-        question = question.model_copy(update={"label": label, "synonyms": _other_names(data, name)})
-        known = question.model_copy(update={"unit": shared.unit, "units": shared.units})
-        source = find_source(data.table, known) if shared.unit and not question.unit else None
-        if source and source.entry.unit_column:
-            units = {factor_of(known, unit) for unit in units_in(data.table, source.entry.unit_column)} - {
-                None
-            }
-            source = replace(source, declared_factor=units.pop() if len(units) == 1 else source.factor)
-        if source and (
-            source.has_unit or name_key(source.entry.column or "").endswith(name_key(shared.unit))
-        ):
-            factors = {shared.unit: 1.0, **shared.units}
-            own = next(unit for unit, factor in factors.items() if factor == source.factor)
-            others = {unit: factor / source.factor for unit, factor in factors.items() if unit != own}
-            return question.model_copy(update={"unit": own, "units": others})
-    return question.model_copy(update={"unit": question.unit or entry.unit or ""})
-
-
-def plausible_range(question: NumberInput) -> tuple[float, float] | None:
-    """What a person can have, in the question's unit, if it is a known measurement and its unit is known."""
-    shared = shared_input_called(question.name)
-    if not (isinstance(shared, NumberInput) and shared.unit and question.unit):
-        return None
-    factor = shared.factor(question.unit)
-    return float(f"{shared.min / factor:.4g}"), float(f"{shared.max / factor:.4g}")
-
-
 def _numbers(data: LoadedTable, name: str) -> tuple[Number, BoolArray]:
-    question = _number_question(data, name)
+    question = number_question(data, name)
     responses = data.responses(name, question)
     data.refuse(name, responses.problems, fix=_as_labels(name))
     answers = responses.answers.as_ranks()
@@ -230,7 +192,7 @@ def _levels(data: LoadedTable, name: str) -> Category:
         if level >= 0:
             spellings[level].setdefault(level_key(text), text.strip())
     levels = [Level(name=first, synonyms=tuple(others)) for first, *others in map(dict.values, spellings)]
-    question = CategoryInput(name=name, label=name, synonyms=_other_names(data, name), levels=tuple(levels))
+    question = CategoryInput(name=name, label=name, synonyms=other_names(data, name), levels=tuple(levels))
     return _with_missing(question, found.codes)
 
 
@@ -246,7 +208,7 @@ def _codes(data: LoadedTable, name: str, system: CodeSystem) -> Category:
     question = CategoryInput(
         name=name,
         label=name,
-        synonyms=_other_names(data, name),
+        synonyms=other_names(data, name),
         levels=(Level(name=MISSING),),
         spelling="code" if hierarchy.by_prefix else "plain",
     )

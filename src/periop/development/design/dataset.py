@@ -115,6 +115,12 @@ class Dataset:
         """Whether some patient has more than one row."""
         return bool(np.bincount(self.clusters).max() > 1)
 
+    @property
+    def people(self) -> tuple[int, int]:
+        """The patients, however many rows each has, and those of them who had the event."""
+        rows, events = np.bincount(self.clusters), np.bincount(self.clusters, self.outcome)
+        return int(np.count_nonzero(rows)), int(np.count_nonzero(events))
+
     def number(self, name: str) -> FloatArray:
         predictor = self.predictors[name]
         assert isinstance(predictor, Number)
@@ -144,12 +150,12 @@ class Dataset:
 
     def count(self, rows: IntArray) -> BinomialCounts:
         """The events and patients of each pattern among ``rows``, as one sample."""
-        patterns, size = self._places[rows], int(self._places[-1]) + 1
+        patterns, size = self.places[rows], int(self.places[-1]) + 1
         counts = [np.bincount(patterns, weights, size)[None] for weights in (self.outcome[rows], None)]
         return BinomialCounts(*(each.astype(np.float64) for each in counts))
 
     @cached_property
-    def _places(self) -> IntArray:
+    def places(self) -> IntArray:
         """Each row's place in `collapsed`."""
         return np.cumsum(_run_starts(self.patterns)) - 1
 

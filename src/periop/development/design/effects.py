@@ -12,7 +12,6 @@ import numpy as np
 from periop.arrays import FloatArray, IntArray
 from periop.development.design.dataset import MISSING, Dataset, Number
 from periop.development.design.preprocessing import (
-    OWN_VALUE,
     LevelPooling,
     MeanImputation,
     ModelInputs,
@@ -20,6 +19,7 @@ from periop.development.design.preprocessing import (
 )
 from periop.development.resampling.splits import stratified_group_folds
 from periop.models.formulas import Logistic
+from periop.models.model import OWN_VALUE
 from periop.models.terms import (
     BandsTerm,
     InputTerm,
@@ -31,9 +31,11 @@ from periop.models.terms import (
     SplineTerm,
     Term,
 )
-from periop.stats.fitting.splines import Spline
+from periop.stats.regression.logistic import FitError
+from periop.stats.regression.restricted_splines import cubic_pieces, default_knots, spline_columns
 
 _ENCODING_FOLDS = 10
+_REACH = 1000  # times the span of the knots
 
 Cells = tuple[Sequence[str], IntArray]
 
@@ -99,19 +101,34 @@ class LinearEffect(MainEffect):
 
 @dataclass(frozen=True, eq=False)
 class SplineEffect(MainEffect):
+    """A restricted cubic spline, which is straight beyond its outer knots."""
+
     preprocessor: MeanImputation
-    spline: Spline
+    knots: FloatArray
+
+    @classmethod
+    def learn(cls, predictor: Number, knots: Sequence[float]) -> Self:
+        """One number is how many knots to place, and several are the knots themselves."""
+        known = predictor.values[~predictor.missing]
+        placed = default_knots(known, int(knots[0])) if len(knots) == 1 else np.array(knots, dtype=np.float64)
+        if len(placed) < 3:
+            raise FitError(f"{predictor.question.name} has too few different values for a spline")
+        return cls(MeanImputation.learn(predictor), placed)
 
     @property
     def labels(self) -> list[str]:
-        return [self.name + "'" * column for column in range(len(self.spline.mix))]
+        return [self.name + "'" * column for column in range(len(self.knots) - 1)]
 
     def columns(self, data: Dataset) -> FloatArray:
-        return self.spline.columns(self.preprocessor.values(data)).T
+        return spline_columns(self.preprocessor.values(data), self.knots)
 
     def term(self, coefficients: FloatArray, inputs: ModelInputs) -> InputTerm:
-        pieces = self.spline.polynomials(coefficients).tolist()
-        return SplineTerm(input=self.name, knots=self.spline.knots.tolist(), pieces=pieces)
+        """A model file's spline is level beyond its ends, so the straight tails are pieces that reach far out."""
+        first, last, question = self.knots[0], self.knots[-1], self.preprocessor.question
+        start = min(max(question.min, first - _REACH * (last - first)), first - (last - first) / 100)
+        end = max(min(question.max, last + _REACH * (last - first)), last + (last - first) / 100)
+        pieces = cubic_pieces(self.knots, coefficients, start).tolist()
+        return SplineTerm(input=self.name, knots=(start, *self.knots.tolist(), end), pieces=pieces)
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,12 +10,11 @@ import numpy as np
 from periop.arrays import FloatArray, IntArray
 from periop.development.design.dataset import MISSING, Category, Dataset, Number, changed
 from periop.development.design.hierarchies import Hierarchy
-from periop.models.model import Fill
+from periop.models.model import OWN_VALUE, Fill
 from periop.stats.fitting.encoding import Grouping
 from periop.vocabulary.inputs import CategoryInput, Input, Level, NumberInput
 
 POOLED = "(other)"
-OWN_VALUE = "given the model's value for a missing answer"
 
 
 @dataclass(frozen=True, eq=False)

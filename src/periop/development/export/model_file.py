@@ -13,7 +13,7 @@ from periop.models.model import Model, Outcome, Restriction
 
 def population(data: Dataset, conditions: list[str]) -> str:
     chosen = f", chosen by {' and '.join(conditions)}" if conditions else ""
-    return f"Patients like the {len(data):,} to whom it was fitted{chosen}."
+    return f"Patients like the {data.people[0]:,} to whom it was fitted{chosen}."
 
 
 def model_of(fit: Fit, data: Dataset, outcome: Mapping[str, Any], **fields: Any) -> Model:

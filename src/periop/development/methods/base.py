@@ -57,6 +57,10 @@ class Method(ABC):
         """How many coefficients it would consider, for a method that does not restrain them itself."""
         return None
 
+    def condensed(self, data: Dataset, fit: Fit) -> Dataset:
+        """As many patients in fewer patterns, on which the bootstrap finds the same optimism sooner."""
+        return data
+
     def refit(self, data: Dataset) -> Refit | None:
         """A quicker way to repeat the procedure on bootstrap samples, where the design is the same in all."""
         return None

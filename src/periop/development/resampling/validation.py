@@ -6,10 +6,12 @@ import numpy as np
 
 from periop.arrays import FloatArray
 from periop.development.design.dataset import Dataset
-from periop.development.methods.base import Method
+from periop.development.methods.base import Fit, Method
 from periop.development.resampling.bootstrap import bootstrap, corrected
 from periop.development.resampling.cross_validation import held_out_risks, partitions
+from periop.development.resampling.instability import Instability
 from periop.development.resampling.scheme import Progress, Scheme
+from periop.stats.fitting.optimism import Optimism
 from periop.stats.performance.record import Performance, PerformanceWithCurve
 from periop.stats.regression.logistic import FitError
 
@@ -24,6 +26,8 @@ class Validated:
     performance: PerformanceWithCurve
     fits: int = 0
     held_out: FloatArray | None = None
+    optimism: Optimism | None = None
+    instability: Instability | None = None
 
 
 def validate_internally(
@@ -33,14 +37,16 @@ def validate_internally(
     scheme: Scheme,
     level: float,
     progress: Progress | None = None,
+    fit: Fit | None = None,
 ) -> Validated:
     """What the method's model can be expected to do on new patients like these."""
     if scheme.kind == "none":
         return Validated(PerformanceWithCurve.not_estimable("there was no internal validation"))
     try:
         if scheme.kind == "bootstrap":
-            optimism = bootstrap(method, data, scheme, progress)
-            return Validated(corrected(apparent, optimism, scheme), len(optimism.auroc))
+            optimism, instability = bootstrap(method, data, scheme, progress, fit)
+            found = corrected(apparent, optimism, scheme)
+            return Validated(found, len(optimism.auroc), None, optimism, instability)
         risks = held_out_risks(method, data, partitions(data, scheme), scheme, progress)
     except FitError as error:
         return Validated(PerformanceWithCurve.not_estimable(f"in part of the data {error.reason}"))

@@ -13,9 +13,9 @@ from periop.reports.calibration_plot import (
     draw_calibration,
     is_skewed,
 )
+from periop.reports.validation.decision_curves import draw_decision_curves
 from periop.reports.validation.words import Words, numbered, risks
 from periop.stats.performance.curves import RiskProfile
-from periop.stats.performance.net_benefit import NetBenefit
 from periop.validation.result import PredictorPerformance, Validation
 
 if TYPE_CHECKING:
@@ -160,42 +160,11 @@ def published_groups(predictor: PredictorPerformance, figure: "Figure") -> None:
 
 
 def decision_curves(result: Validation, figure: "Figure") -> None:
-    axes = figure.add_subplot(xlabel="Threshold", ylabel="Net benefit per 1,000 patients")
-    predictors = numbered(result, risks_only=True)
-    top = 1000 * max(result.events, 1) / result.n
-    worthwhile = [
-        at.threshold
-        for _, each in predictors
-        for at in each.net_benefit
-        if 1000 * (at.estimate or 0) > top / 10
-    ]
-    reach = max(*worthwhile, *result.settings.thresholds, 0)
-    end = next((limit for limit in (0.05, 0.1, 0.2, 0.3, 0.5) if limit >= 1.2 * reach), 1)
-
-    def arrays(curve: Sequence[NetBenefit]) -> np.ndarray:
-        rows = [(at.threshold, at.estimate, at.low, at.high) for at in curve]
-        return np.asarray((np.array(rows, dtype=np.float64).reshape(-1, 4) * [1, 1000, 1000, 1000]).T)
-
-    for index, predictor in predictors:
-        x, y, low, high = arrays(predictor.net_benefit)
-        axes.fill_between(
-            x, low, high, color=figures.colour(index), alpha=0.2 / len(predictors) ** 0.6, linewidth=0
-        )
-        marker = "o" if result.settings.suppresses else None  # lines join the thresholds that may be shown
-        axes.plot(
-            x,
-            y,
-            label=figures.shortened(predictor.label),
-            marker=marker,
-            markersize=2.5,
-            **figures.line_style(index),
-        )
-    axes.plot(*arrays(result.treat_all)[:2], label="Act on everyone", **figures.REFERENCE)
-    axes.axhline(0, color=figures.INK, linewidth=0.9, label="Act on no one")
-    axes.set(xlim=(0, end), ylim=(-0.25 * top, 1.1 * top))
-    axes.locator_params(axis="x", steps=[1, 2, 5, 10])
-    figures.percent_axis(axes.xaxis)
-    figures.legend_below(figure, axes)
+    curves = [(index, each.label, each.net_benefit) for index, each in numbered(result, risks_only=True)]
+    settings, rate = result.settings, max(result.events, 1) / result.n
+    draw_decision_curves(
+        curves, result.treat_all, rate, figure, settings.thresholds, dotted=settings.suppresses
+    )
 
 
 def predictiveness(result: Validation, words: Words, figure: "Figure") -> None:

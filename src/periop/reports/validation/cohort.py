@@ -18,7 +18,10 @@ def flow_blocks(result: Validation, words: Words) -> list[Block]:
 
 
 def characteristic_blocks(result: Validation, words: Words) -> list[Block]:
-    return [_by_outcome(result, words), *_included_against_lost(result, words)]
+    return [
+        cohort_table(result.cohort, result.n, result.events, words),
+        *_included_against_lost(result, words),
+    ]
 
 
 def _coverage(result: Validation) -> Iterator[Table]:
@@ -50,11 +53,10 @@ def _missing(result: Validation) -> Iterator[Table]:
         )
 
 
-def _by_outcome(result: Validation, words: Words) -> Table:
-    totals = (result.n, result.n - result.events, result.events)
+def cohort_table(variables: Sequence[Characteristic], n: int, events: int, words: Words) -> Table:
     rows = _rows(
-        result.cohort,
-        totals,
+        variables,
+        (n, n - events, events),
         lambda level: (level.n, level.n - level.events, level.events),
         lambda centiles: (centiles.everyone, centiles.non_events, centiles.events),
     )

@@ -28,9 +28,13 @@ class Words:
 
     @classmethod
     def of(cls, result: Validation) -> Self:
-        interval = f"{formats.exact_percent(result.settings.level)} CI"
-        case = "operation" if result.patients else "patient"
-        if result.is_mortality:
+        return cls.about(result.settings.level, mortality=result.is_mortality, repeats=bool(result.patients))
+
+    @classmethod
+    def about(cls, level: float, *, mortality: bool, repeats: bool) -> Self:
+        interval = f"{formats.exact_percent(level)} CI"
+        case = "operation" if repeats else "patient"
+        if mortality:
             return cls("death", "survivors", "Died", "Survived", "mortality", interval, case)
         return cls("event", "non-events", "Event", "No event", "event rate", interval, case)
 

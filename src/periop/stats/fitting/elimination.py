@@ -26,11 +26,14 @@ def chi_squared_p(statistic: float, df: float) -> float:
     return float(special.chdtrc(df, max(statistic, 0.0))) if df > 0 else 1.0
 
 
+def wald_statistic(fit: LogisticFit, columns: IntArray) -> float:
+    coefficients = fit.coefficients[columns]
+    return float(coefficients @ newton.solve(fit.covariance[np.ix_(columns, columns)], coefficients))
+
+
 def wald_p(fit: LogisticFit, columns: IntArray) -> float:
     """The test that all of ``columns`` have a coefficient of zero."""
-    coefficients = fit.coefficients[columns]
-    statistic = coefficients @ newton.solve(fit.covariance[np.ix_(columns, columns)], coefficients)
-    return chi_squared_p(float(statistic), len(columns))
+    return chi_squared_p(wald_statistic(fit, columns), len(columns))
 
 
 def score_p(products: FloatArray, totals: FloatArray, columns: IntArray) -> float:

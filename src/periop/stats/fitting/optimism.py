@@ -94,6 +94,18 @@ class Optimism:
             np.sum([part.binned for part in parts], axis=0),
         )
 
+    def net_benefit(self, thresholds: FloatArray) -> FloatArray:
+        """The optimism of the net benefit at each threshold."""
+        edges = (np.arange(_BINS) - _BINS / 2) * _BIN_WIDTH
+        benefits = []
+        for events, patients in self.binned:
+            found, alarms = (
+                np.interp(logit(thresholds), edges, each[::-1].cumsum()[::-1])
+                for each in (events, patients - events)
+            )
+            benefits.append((found - alarms * thresholds / (1 - thresholds)) / patients.sum())
+        return np.asarray(benefits[0] - benefits[1])
+
     def corrected(self, curve: CalibrationCurve) -> CalibrationCurve | None:
         """The apparent curve and its band, moved by the gap between the two curves of the resamples."""
         knots = np.empty(0) if curve.knots is None else logit(curve.knots)

@@ -1,11 +1,17 @@
-"""Logistic fits that always give an answer: Firth's under separation, and 0 for a level that is absent."""
+"""Logistic fits that always give an answer: Firth's under separation, and 0 for a level that is absent.
 
+Firth's estimate pulls every risk towards a half, so the intercept is then refitted (FLIC: Puhr and others, Stat Med
+2017;36:2302). The first column of a design must be the intercept's.
+"""
+
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from periop.arrays import FloatArray
+from periop.link import expit
 from periop.stats.fitting.optimism import BinomialCounts
 from periop.stats.regression import newton
 from periop.stats.regression.logistic import (
@@ -46,7 +52,33 @@ def fit_or_firth(
             return fit(firth=False), None
         except SeparationError as separation:
             known = separation
-    return fit(firth=True), known
+    return with_intercept_refitted(fit(firth=True), design, BinomialCounts(events, patients), offset), known
+
+
+def with_intercept_refitted(
+    fit: LogisticFit, design: FloatArray, counts: BinomialCounts, offset: FloatArray | None = None
+) -> LogisticFit:
+    """The same slopes, with the intercept at which the expected events equal those observed."""
+    coefficients, deviance = _recentred(fit.coefficients[None], design, counts, offset)
+    return replace(fit, coefficients=coefficients[0], deviance=float(deviance[0]))
+
+
+def _recentred(
+    coefficients: FloatArray, design: FloatArray, counts: BinomialCounts, offset: FloatArray | None
+) -> tuple[FloatArray, FloatArray]:
+    """Each row of coefficients with its intercept refitted, and its deviance. A row of NaN stays so."""
+    log_odds = coefficients @ design.T + (0 if offset is None else offset)
+    moved, observed = coefficients.copy(), counts.events.sum(axis=-1)
+    for _ in range(50):
+        risk = expit(log_odds)
+        expected = risk * counts.patients
+        step = ((observed - expected.sum(axis=1)) / np.vecdot(expected, 1 - risk).clip(1e-300)).clip(-1, 1)
+        log_odds += step[:, None]
+        moved[:, 0] += step
+        if not (np.abs(step) > 1e-5).any():
+            break
+    softplus = np.log1p(np.exp(log_odds.clip(None, 700)))
+    return moved, 2 * (np.vecdot(counts.patients, softplus) - np.vecdot(counts.events, log_odds))
 
 
 def independent_columns(design: FloatArray, patients: FloatArray) -> list[int]:
@@ -73,6 +105,11 @@ def refit_logistic(
     if len(apart := np.flatnonzero(fits.separated)):
         again = refit(samples.events[apart], samples.patients[apart], firth=True)
         fits.coefficients[apart], fits.deviance[apart] = again.coefficients, again.deviance
+    if len(biased := np.flatnonzero(fits.separated | firth)):
+        counts = BinomialCounts(samples.events[biased], samples.patients[biased])
+        fits.coefficients[biased], fits.deviance[biased] = _recentred(
+            fits.coefficients[biased], design, counts, offset
+        )
     for sample in np.flatnonzero(np.isnan(fits.deviance)):
         events, patients = samples.events[sample], samples.patients[sample]
         kept = independent_columns(design, patients)

@@ -6,7 +6,7 @@ each patient, over that with every operation independent. For the AUROC that is 
 
 from dataclasses import replace
 from math import erfc, sqrt
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,9 +14,11 @@ from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.link import expit, logit
 from periop.stats.estimate import Difference, Estimate
 from periop.stats.performance.discrimination import placements
+from periop.stats.performance.record import MEASURES, Performance
 from periop.stats.regression.logistic import FitError, fit_logistic
 
 _Estimate = TypeVar("_Estimate", bound=Estimate)
+_Record = TypeVar("_Record", bound=Performance)
 
 
 def allowing_for(estimate: _Estimate, influence: FloatArray, patients: IntArray) -> _Estimate:
@@ -63,3 +65,14 @@ def calibration_influences(event: BoolArray, risk: FloatArray) -> dict[str, Floa
     fitted = expit(fit.coefficients[0] + fit.coefficients[1] * log_odds)
     slope[inner] = (log_odds - np.average(log_odds, weights=fitted * (1 - fitted))) * (event[inner] - fitted)
     return found | {"calibration_slope": slope}
+
+
+def widened_for_clusters(found: _Record, event: BoolArray, risk: FloatArray, patients: IntArray) -> _Record:
+    """A record of performance, with each of its intervals allowing for the repeats."""
+    influences = {"auroc": auroc_influence(event, risk), **calibration_influences(event, risk)}
+    measures: dict[str, Any] = {
+        name: allowing_for(getattr(found, name), influences[name], patients)
+        for name in MEASURES
+        if name in influences
+    }
+    return replace(found, **measures)

@@ -42,6 +42,10 @@ class Entry(Schema):
     swapped: bool | None = None
     """Whether a spreadsheet exchanged the day and month of those dates that it could."""
 
+    label: str | None = None
+    help: str | None = None
+    """With ``label``, what a model developed from this column shows on the calculator."""
+
     @model_validator(mode="after")
     def _check_source(self) -> Self:
         require((self.born is None) == (self.on is None), "born and on go together")
@@ -58,7 +62,7 @@ class Entry(Schema):
         merged = {"values": other.values | self.values, "missing": (*self.missing, *other.missing)}
         unset = {
             key: getattr(other, key)
-            for key in ("unit", "unit_column", "swapped")
+            for key in ("unit", "unit_column", "swapped", "label", "help")
             if getattr(self, key) is None
         }
         return self.model_copy(update=merged | unset)

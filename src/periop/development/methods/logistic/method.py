@@ -5,7 +5,7 @@ Protopapa and others, Br J Surg 2014;101:1774.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import numpy as np
 
@@ -21,21 +21,27 @@ from periop.development.design.effects import (
     LinearEffect,
     MainEffect,
     MissingIndicator,
+    SplineEffect,
     TargetEncoding,
     encoding_folds,
 )
 from periop.development.design.preprocessing import LevelPooling, MeanImputation
-from periop.development.methods.base import MOST_COLUMNS, Method, Refit, check_size
+from periop.development.methods.base import MOST_COLUMNS, Fit, Method, Refit, check_size
+from periop.development.methods.logistic.options import Splines, cuts_of, knots_of, pair_of
+from periop.development.methods.logistic.shrinking import ridge_shape, shrunk_uniformly
+from periop.development.methods.logistic.thinning import thinned
+from periop.development.methods.repeats import allowing_for_repeats
 from periop.development.resampling.scheme import Scheme
 from periop.errors import InputError, did_you_mean, listed
 from periop.messages import Setting
-from periop.options import check_between, several
+from periop.options import check_between, check_choice, several
 from periop.stats.fitting.elimination import eliminate, score_p
 from periop.stats.fitting.encoding import MIN_RECORDS
 from periop.stats.fitting.optimism import BinomialCounts
 from periop.stats.fitting.robust import refit_logistic
 from periop.stats.regression import newton
 from periop.stats.regression.logistic import LogisticFit, SeparationError, dependent_columns
+from periop.stats.regression.penalties import Penalty, Shrinkage, fit_lasso, fit_ridge
 from periop.stats.regression.products import cross_products, sparse_pairs
 from periop.vocabulary.parsing import as_text, parse_levels
 
@@ -59,6 +65,7 @@ class VariableSelection:
     collinear: IntArray
     screened: dict[str, float]
     eliminated: dict[str, float]
+    shrinkage: Shrinkage | None = None
 
     @property
     def firth(self) -> bool:
@@ -76,20 +83,6 @@ class RegressionFit(AdditiveFit):
     selection: VariableSelection
 
 
-def _pair(given: str | Sequence[str]) -> tuple[str, ...]:
-    """``("a", "b")``, which may be written ``a:b``."""
-    pair = tuple(map(str.strip, given.split(":") if isinstance(given, str) else given))
-    if len(pair) != 2:
-        raise InputError(
-            "logistic.not_a_pair",
-            '"{value}" is not two predictors joined by a colon, as in {example}.',
-            value=given,
-            example=Setting("interactions", "cancer:urgency"),
-            field="interactions",
-        )
-    return pair
-
-
 @dataclass(frozen=True)
 class LogisticMethod(Method):
     """``screen`` and ``eliminate`` are p-values above which a variable goes; by default none does.
@@ -97,12 +90,19 @@ class LogisticMethod(Method):
     ``by_level`` eliminates single levels, which join the reference, as ASA II did in SORT. A level with fewer
     rows than its variable has in ``pool`` joins the other rare ones. Codes, and variables with more than
     ``most_levels`` levels that are not pooled, enter as one encoded number.
+
+    ``splines`` names the numbers that get a restricted cubic spline, with five knots or as in ``{"age": 4}`` or
+    ``{"age": [40, 60, 80]}``. ``penalty`` is ``uniform``, ``ridge`` or ``lasso``, and is tuned unless
+    ``penalty_strength`` is given.
     """
 
     name = "logistic"
     title = "Logistic model"
     default_validation = Scheme("bootstrap")
     cuts: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    splines: Splines = ()
+    penalty: Penalty = "none"
+    penalty_strength: float | None = None
     interactions: Sequence[tuple[str, str]] = ()
     reference: Mapping[str, str] = field(default_factory=dict)
     pool: Mapping[str, int] = field(default_factory=dict)
@@ -114,8 +114,9 @@ class LogisticMethod(Method):
 
     def __post_init__(self) -> None:
         # As with every option, one value may stand for a list of one.
-        object.__setattr__(self, "cuts", {name: several(edges) for name, edges in self.cuts.items()})
-        object.__setattr__(self, "interactions", tuple(map(_pair, several(self.interactions))))
+        object.__setattr__(self, "cuts", cuts_of(self.cuts))
+        object.__setattr__(self, "splines", self._knots)
+        object.__setattr__(self, "interactions", tuple(map(pair_of, several(self.interactions))))
         check_between("screen", self.screen, 0.0, 1.0)
         check_between("eliminate", self.eliminate, 0.0, 1.0)
         check_between("most_levels", self.most_levels, 2, MOST_COLUMNS)
@@ -129,23 +130,43 @@ class LogisticMethod(Method):
                 other=Setting("eliminate"),
                 field="by_level",
             )
-        for name, edges in self.cuts.items():
-            if not (len(edges) and np.isfinite(edges).all() and (np.diff(edges) > 0).all()):
-                raise InputError(
-                    "logistic.cuts_not_rising",
-                    "The cut points of {column} must be rising numbers, such as 65,80.",
-                    column=name,
-                    field="cuts",
-                )
+        self._check_penalty()
+
+    def _check_penalty(self) -> None:
+        check_choice("penalty", self.penalty, get_args(Penalty))
+        check_between(
+            "penalty_strength", self.penalty_strength, 1e-9, 1.0 if self.penalty == "uniform" else 1e9
+        )
+        if self.penalty_strength is not None and self.penalty == "none":
+            raise InputError(
+                "logistic.strength_alone",
+                "{option} needs {other} too.",
+                option=Setting("penalty_strength"),
+                other=Setting("penalty"),
+                field="penalty_strength",
+            )
+
+    @property
+    def _knots(self) -> dict[str, list[float]]:
+        return knots_of(self.splines)
 
     def fit(self, data: Dataset, seed: int = 0) -> RegressionFit:
         design = self.design(data, seed)
         selection = self._select(design.layout, design.matrix, design.counts)
+        if data.is_clustered:
+            robust = allowing_for_repeats(selection.fit, design.matrix[:, selection.columns], data)
+            selection = replace(selection, fit=robust)
+        selection = self._finished(selection, design.matrix, design.counts)
         means = design.counts.patients @ design.matrix / len(data)
         return RegressionFit(design.layout, selection.coefficients(len(means)), means, design, selection)
 
     def parameters(self, data: Dataset) -> int:
         return len(self._layout(data, 0)[0].labels) - 1
+
+    def condensed(self, data: Dataset, fit: Fit) -> Dataset:
+        if not isinstance(fit, RegressionFit) or fit.design.rows is not data.collapsed[0] or self.pool:
+            return data
+        return thinned(data, fit.design.matrix, fit.design.matrix @ fit.coefficients)
 
     def refit(self, data: Dataset) -> Refit | None:
         if self.pool or any(map(self._is_encoded, data.predictors.values())):
@@ -153,7 +174,7 @@ class LogisticMethod(Method):
         layout, matrix, _, counts = self.design(data, 0)
         whole = replace(self, screen=None, eliminate=None, by_level=False)._select(layout, matrix, counts)
         kept = np.asfortranarray(matrix[:, whole.columns])
-        selects = self.screen is not None or self.eliminate is not None
+        selects = self.screen is not None or self.eliminate is not None or self.penalty != "none"
         pairs = None if selects else sparse_pairs(kept)
 
         def together(samples: BinomialCounts) -> FloatArray:
@@ -163,7 +184,8 @@ class LogisticMethod(Method):
         def singly(events: FloatArray, patients: FloatArray) -> FloatArray:
             drawn = np.flatnonzero(patients)
             sample = BinomialCounts(events[drawn], patients[drawn])
-            selection = self._select(layout, matrix.T.take(drawn, axis=1).T, sample, whole)
+            rows = matrix.T.take(drawn, axis=1).T
+            selection = self._finished(self._select(layout, rows, sample, whole), rows, sample)
             # Column by column, so that patients who differ only in dropped variables tie exactly.
             parts = zip(selection.columns, selection.fit.coefficients, strict=True)
             return np.asarray(sum(matrix[:, column] * coefficient for column, coefficient in parts))
@@ -194,12 +216,7 @@ class LogisticMethod(Method):
         out_of_fold: dict[Effect, FloatArray] = {}
         for name, predictor in data.predictors.items():
             if isinstance(predictor, Number):
-                cuts = self.cuts.get(name)
-                main[name] = number = (
-                    LinearEffect(MeanImputation.learn(predictor))
-                    if cuts is None
-                    else BandedEffect.learn(predictor, cuts)
-                )
+                main[name] = number = self._shape(predictor)
                 effects += [
                     number,
                     *([MissingIndicator(number.preprocessor)] if number.preprocessor.has_missing else []),
@@ -218,6 +235,13 @@ class LogisticMethod(Method):
             effects.append(main[name])
         effects += [Interaction(main[first], main[second]) for first, second in self.interactions]
         return DesignLayout(effects), out_of_fold
+
+    def _shape(self, predictor: Number) -> LinearEffect | BandedEffect | SplineEffect:
+        if cuts := self.cuts.get(predictor.question.name):
+            return BandedEffect.learn(predictor, cuts)
+        if knots := self._knots.get(predictor.question.name):
+            return SplineEffect.learn(predictor, knots)
+        return LinearEffect(MeanImputation.learn(predictor))
 
     def _reference(self, levels: LevelPooling) -> int:
         question = levels.question
@@ -244,6 +268,7 @@ class LogisticMethod(Method):
         paired = [name for pair in self.interactions for name in pair]
         for option, names, allowed, kind in (
             ("cuts", self.cuts, numbers, "numeric predictors"),
+            ("splines", self._knots, numbers, "numeric predictors"),
             ("reference", self.reference, categories, "categorical predictors"),
             ("pool", self.pool, categories, "categorical predictors"),
             ("interactions", paired, plain, "predictors that are not encoded"),
@@ -260,11 +285,13 @@ class LogisticMethod(Method):
                         hint=did_you_mean(name, allowed),
                         field=option,
                     )
-        if any(first == second for first, second in self.interactions):
+        if both := [name for name in self.cuts if name in self._knots]:
             raise InputError(
-                "logistic.self_interaction",
-                "An interaction needs two different predictors.",
-                field="interactions",
+                "logistic.cut_and_spline",
+                '"{column}" can have {options}, but not both.',
+                column=both[0],
+                options=[Setting("cuts"), Setting("splines")],
+                field="splines",
             )
 
     def _select(
@@ -281,23 +308,43 @@ class LogisticMethod(Method):
         candidates = np.delete(np.arange(len(products)), gone)
         collinear = candidates[list(dependent_columns(products[np.ix_(candidates, candidates)]))]
         columns = np.setdiff1d(candidates, collinear)
-        names, terms, needs = self._terms(layout)
-        threshold = 1.0 if self.eliminate is None else self.eliminate
-        kept = matrix if len(columns) == len(products) else matrix[:, columns]
-        start = whole.coefficients(len(products))[columns] if whole else None
-        found = eliminate(
-            kept,
-            *counts,
-            terms[columns],
-            threshold,
-            needs,
-            start,
-            newton.ROUGH if whole else newton.TOLERANCE,
-        )
-        eliminated = {names[term]: p for term, p in found.dropped}
-        return VariableSelection(
-            columns[found.columns], found.fit, found.separation, collinear, screened, eliminated
-        )
+        tolerance = newton.ROUGH if whole else newton.TOLERANCE
+        start = whole.coefficients(len(products)) if whole else None
+        eliminated: dict[str, float] = {}
+        is_penalised = self.penalty in ("ridge", "lasso")
+        if self.eliminate is not None or not is_penalised or len(columns) == 1:
+            names, terms, needs = self._terms(layout)
+            found = eliminate(
+                matrix if len(columns) == len(products) else matrix[:, columns],
+                *counts,
+                terms[columns],
+                1.0 if self.eliminate is None else self.eliminate,
+                needs,
+                None if start is None else start[columns],
+                tolerance,
+            )
+            columns, eliminated = columns[found.columns], {names[term]: p for term, p in found.dropped}
+            if not is_penalised or len(columns) == 1:
+                return VariableSelection(
+                    columns, found.fit, found.separation, collinear, screened, eliminated
+                )
+        tuning = (self.penalty_strength, None if start is None else start[columns], tolerance)
+        if self.penalty == "ridge":
+            shape = ridge_shape(layout, matrix, counts.patients)[np.ix_(columns[1:], columns[1:])]
+            fit, shrinkage = fit_ridge(matrix[:, columns], counts.events, counts.patients, shape, *tuning)
+        else:
+            fit, shrinkage = fit_lasso(matrix[:, columns], counts.events, counts.patients, *tuning)
+        return VariableSelection(columns, fit, None, collinear, screened, eliminated, shrinkage)
+
+    def _finished(
+        self, selection: VariableSelection, matrix: FloatArray, counts: BinomialCounts
+    ) -> VariableSelection:
+        if self.penalty != "uniform":
+            return selection
+        candidates = matrix.shape[1] - 1 - len(selection.collinear)
+        kept = matrix[:, selection.columns]
+        fit, shrinkage = shrunk_uniformly(selection.fit, kept, counts, candidates, self.penalty_strength)
+        return replace(selection, fit=fit, shrinkage=shrinkage)
 
     def _screened(self, layout: DesignLayout, products: FloatArray, totals: FloatArray) -> dict[str, float]:
         """The variables that fail on their own. Interactions and their parts are not screened."""
@@ -313,6 +360,9 @@ class LogisticMethod(Method):
         terms = np.full(len(layout.labels), -1)
         for variable, columns in enumerate(layout.variables.values()):
             terms[columns] = columns if self.by_level else variable
+        for effect, span in zip(layout.effects, layout.spans, strict=True):
+            if isinstance(effect, SplineEffect):
+                terms[span] = terms[span.start]  # its columns mean nothing apart
         of = {name: set(terms[columns].tolist()) for name, columns in layout.variables.items()}
         needs = [
             (a, b)

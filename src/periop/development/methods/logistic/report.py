@@ -1,38 +1,100 @@
 """A logistic model's tables: coefficients, each predictor alone, and the steps of elimination."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 from periop.development.methods import report as common
+from periop.development.methods.logistic import by_hand, charts
 from periop.development.methods.logistic.summary import LogisticDevelopment
 from periop.reports import figures, formats
-from periop.reports.document import Block, Chart, Section, Table
-from periop.stats.estimate import Estimate
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from periop.reports.document import Block, Chart, Code, Section, Table, Text
 
 _MOST_DRAWN = 45
+_EFFECTS_TOGETHER = 9
+_PENALTIES = {
+    "uniform": "The coefficients were shrunk by one factor, by default (χ² − df)/χ² (van Houwelingen and le Cessie, "
+    "Stat Med 1990;9:1303).",
+    "ridge": "A ridge penalty was applied as in R's rms, by default with the best corrected AIC.",
+    "lasso": "The lasso was applied to standardised columns as in R's glmnet, by default with the best corrected AIC.",
+}
 
 
 def sections(result: LogisticDevelopment) -> list[Section]:
     return [
-        Section("The model", list(_model(result))),
+        Section("The model", [*_penalty(result), *_model(result), *_tests(result), *_effects(result)]),
+        Section("The equation", [Code(result.equation)]),
+        Section("Working out a risk by hand", list(by_hand.blocks(result))),
         Section("Each predictor alone", [_univariable(result)]),
     ]
 
 
+def _penalty(result: LogisticDevelopment) -> Iterator[Text]:
+    if (found := result.shrinkage) is None:
+        return
+    strength, df = formats.significant(found.strength), formats.trimmed(found.df, 3)
+    yield Text(
+        {
+            "uniform": f"The coefficients were multiplied by {strength}, and the intercept refitted.",
+            "ridge": f"A ridge penalty of {strength} leaves {df} effective parameters. The intervals and tests are "
+            "approximate, since shrunken coefficients are biased on purpose.",
+            "lasso": f"The lasso, with a penalty of {strength}, keeps {df} of the coefficients. It gives no intervals.",
+        }[found.kind],
+        summary=True,
+    )
+
+
+def _tests(result: LogisticDevelopment) -> Iterator[Table]:
+    rows = [
+        [label, formats.number(test.statistic, 1), formats.count(test.df), formats.p_value(test.p)]
+        for name, whole in result.tests.items()
+        for label, test in ((name, whole), (f"{name}, non-linear part", whole.nonlinear))
+        if test
+    ]
+    knots = (f"{name} at {', '.join(map(formats.trimmed, at))}" for name, at in result.knots.items())
+    if rows:
+        yield Table(
+            "joint-tests",
+            "Wald tests of each whole predictor, with any interactions.",
+            ["Predictor", "χ²", "df", "p"],
+            rows,
+            note=f"Knots: {'; '.join(knots)}." if result.knots else "",
+            summary=bool(result.knots),
+        )
+
+
+def _effects(result: LogisticDevelopment) -> Iterator[Chart]:
+    numbers = [each for each in result.profiles if len(each.x) and each.x[0] < each.x[-1]]
+    for start in range(0, min(len(numbers), _MOST_DRAWN), _EFFECTS_TOGETHER):
+        shown = numbers[start : start + _EFFECTS_TOGETHER]
+        yield Chart(
+            "effects",
+            "Risk against each number, from its 1st to its 99th centile, with the other predictors at their median "
+            "or commonest level" + f" ({common.interval(result.level)})" * bool(result.tests) + ".",
+            partial(charts.draw_effects, shown, result.level),
+            height=0.5 + 2.2 * figures.grid_shape(len(shown))[0],
+        )
+
+
 def _model(result: LogisticDevelopment) -> Iterator[Block]:
-    yield common.coefficient_table(result.coefficients, result.level, firth=result.firth)
+    curved = {
+        label
+        for label in result.coefficients
+        if any(part.rstrip("'") in result.knots for part in label.split(":"))
+    }
+    shown = {
+        label: replace(each, odds_ratio=None) if label in curved else each
+        for label, each in result.coefficients.items()
+    }
+    yield common.coefficient_table(shown, result.level, firth=result.firth)
     ratios = {
-        common.term(label): each.odds_ratio
-        for label, each in list(result.coefficients.items())[1:]
-        if each.odds_ratio
+        common.term(label): each.odds_ratio for label, each in list(shown.items())[1:] if each.odds_ratio
     }
     if 0 < len(ratios) <= _MOST_DRAWN:
         caption = f"Odds ratios, each adjusted for the other terms ({common.interval(result.level)})."
-        yield Chart("odds-ratios", caption, partial(_draw_ratios, ratios), height=0.8 + 0.19 * len(ratios))
+        yield Chart(
+            "odds-ratios", caption, partial(charts.draw_ratios, ratios), height=0.8 + 0.19 * len(ratios)
+        )
     if result.eliminated:
         yield Table(
             "elimination",
@@ -41,18 +103,6 @@ def _model(result: LogisticDevelopment) -> Iterator[Block]:
             [[name, formats.p_value(p)] for name, p in result.eliminated.items()],
             note="The intervals and p-values of the terms that remain take no account of this selection.",
         )
-
-
-def _draw_ratios(ratios: Mapping[str, Estimate], figure: "Figure") -> None:
-    axes = figure.add_subplot(xscale="log", xlabel="Odds ratio")
-    ends = [end for each in ratios.values() for end in (each.low, each.high) if end is not None]
-    axes.set_xlim(max(min([*ends, 1]) / 1.2, 1e-3), min(max([*ends, 1]) * 1.2, 1e4))
-    axes.axvline(1, **figures.REFERENCE)
-    figures.intervals(axes, range(len(ratios)), list(ratios.values()))
-    axes.set_yticks(range(len(ratios)), [figures.shortened(label, 40) for label in ratios])
-    axes.set_ylim(len(ratios) - 0.4, -0.6)
-    axes.grid(False, axis="y")
-    figures.number_axis(axes.xaxis)
 
 
 def _univariable(result: LogisticDevelopment) -> Table:
@@ -86,6 +136,14 @@ def _univariable(result: LogisticDevelopment) -> Table:
 def methods(result: LogisticDevelopment) -> str:
     settings = result.settings
     text = "Logistic regression, after Protopapa and others (Br J Surg 2014;101:1774), with Wald intervals."
+    if result.knots:
+        text += " Curves are restricted cubic splines (Harrell, Regression Modeling Strategies, 2015)."
+    if result.shrinkage:
+        text += f" {_PENALTIES[result.shrinkage.kind]}"
+    if result.firth:
+        text += " Firth's correction was used, and the intercept refitted (Puhr and others, Stat Med 2017;36:2302)."
+    if result.validation.by_patient:
+        text += " Standard errors are robust to each patient's repeated rows."
     if settings["screen"] is not None:
         text += f" Only predictors with p at most {settings['screen']} on their own were entered."
     if settings["eliminate"] is not None:

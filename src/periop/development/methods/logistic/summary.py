@@ -1,29 +1,38 @@
 """A logistic fit in tables and sentences."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from periop.arrays import FloatArray
+from periop.development.design.dataset import Dataset
 from periop.development.design.effects import (
     Effect,
     Interaction,
     LinearEffect,
     MissingIndicator,
+    SplineEffect,
     TargetEncoding,
 )
+from periop.development.methods.logistic.equation import equation
+from periop.development.methods.logistic.joint_tests import JointTest, joint_tests
 from periop.development.methods.logistic.method import DesignMatrix, RegressionFit
+from periop.development.methods.logistic.points import PointsScore, points_score
+from periop.development.methods.logistic.profiles import EffectProfile, effect_profiles
+from periop.development.methods.repeats import allowing_for_repeats
 from periop.development.results import Coefficient, Development
 from periop.development.run import Findings, FittingRun
 from periop.errors import counted, listed
 from periop.messages import Message
+from periop.results import NOT_IN_JSON
 from periop.stats.estimate import Estimate
-from periop.stats.fitting.elimination import score_p
+from periop.stats.fitting.elimination import score_p, wald_p
 from periop.stats.fitting.robust import fit_or_firth, independent_columns
 from periop.stats.regression import newton
 from periop.stats.regression.logistic import FitError
+from periop.stats.regression.penalties import Shrinkage
 from periop.stats.regression.products import cross_products
 
 
@@ -48,24 +57,50 @@ class Univariable:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LogisticDevelopment(Development):
+    """``tests`` has each predictor's joint test, and ``points`` the model as a score of whole points."""
+
     univariable: Sequence[Univariable]
+    knots: Mapping[str, Sequence[float]]
+    tests: Mapping[str, JointTest]
+    shrinkage: Shrinkage | None
+    equation: str
+    points: PointsScore | None
+    profiles: Sequence[EffectProfile] = field(metadata=NOT_IN_JSON, repr=False)
 
 
 def summarise(fit: RegressionFit, run: FittingRun) -> Findings:
-    result = partial(
-        LogisticDevelopment,
-        coefficients=coefficients(fit, run.level),
-        firth=fit.selection.firth,
-        univariable=univariable(fit.design, run.level),
-        eliminated=fit.selection.eliminated,
-    )
+    def result(**shared: Any) -> LogisticDevelopment:
+        return LogisticDevelopment(
+            **shared,
+            coefficients=coefficients(fit, run.level),
+            firth=fit.selection.firth,
+            univariable=univariable(fit.design, run.data, run.level),
+            eliminated=fit.selection.eliminated,
+            knots={each.name: each.knots.tolist() for each, _ in fit.used if isinstance(each, SplineEffect)},
+            tests=joint_tests(fit),
+            shrinkage=fit.selection.shrinkage,
+            equation=equation(fit),
+            points=points_score(fit, run, shared["model"]),
+            profiles=effect_profiles(fit, run.data),
+        )
+
     return Findings(result, left_out(fit), list(remarks(fit)))
 
 
 def coefficients(fit: RegressionFit, level: float) -> dict[str, Coefficient]:
-    found = fit.selection.fit
+    """Those that a penalty set to zero are left out."""
+    found, is_shrunk = fit.selection.fit, fit.selection.shrinkage is not None
     rows = zip(fit.selection.columns, found.coefficients, found.standard_errors, strict=True)
-    return {fit.layout.labels[column]: Coefficient.of(value, error, level) for column, value, error in rows}
+    return {
+        fit.layout.labels[column]: Coefficient.of(value, error, level) if error >= 0 else _bare(float(value))
+        for column, value, error in rows
+        if value or not column or not is_shrunk
+    }
+
+
+def _bare(value: float) -> Coefficient:
+    ratio = Estimate.without_interval(np.exp(min(value, 700)), "the lasso has no standard errors")
+    return Coefficient(value, note=ratio.note, odds_ratio=ratio)
 
 
 def left_out(fit: RegressionFit) -> dict[str, str]:
@@ -79,6 +114,8 @@ def left_out(fit: RegressionFit) -> dict[str, str]:
         elif not np.isin(columns, selection.columns).any():
             p = selection.eliminated.get(name)
             reasons[name] = "eliminated" if p is None else f"eliminated (p = {p:.3f})"
+        elif selection.shrinkage and not fit.coefficients[columns].any():
+            reasons[name] = "shrunk to nothing"
     return reasons
 
 
@@ -91,7 +128,7 @@ def remarks(fit: RegressionFit) -> Iterator[Message]:
         yield Message(
             "logistic.separation",
             "Separation: {where}. The ordinary estimate would be infinite, so the model was fitted with "
-            "Firth's correction.",
+            "Firth's correction, and its intercept refitted so that it expects as many events as there were.",
             where=_separating(fit),
         )
 
@@ -139,7 +176,7 @@ def _cell_counts(effect: Effect, design: DesignMatrix) -> list[tuple[str, int, i
     return [row for row in zip(names, patients, events, strict=True) if row[1]]
 
 
-def univariable(design: DesignMatrix, level: float) -> list[Univariable]:
+def univariable(design: DesignMatrix, data: Dataset, level: float) -> list[Univariable]:
     """Each predictor on its own, with odds ratios from a model of that predictor alone."""
     layout, matrix, _, counts = design
     products = cross_products(matrix, counts.patients[None])[0]
@@ -150,28 +187,41 @@ def univariable(design: DesignMatrix, level: float) -> list[Univariable]:
         if isinstance(effects[0], Interaction):
             continue
         labels = [layout.labels[column] for column in columns]
-        ratios = dict(zip(labels, _odds_ratios(matrix[:, np.append(0, columns)], design, level), strict=True))
+        found, robust_p = _odds_ratios(matrix[:, np.append(0, columns)], design, data, level)
+        ratios = dict(zip(labels, found, strict=True))
         rows = {row.label: row for effect in effects for row in _rows(effect, design, ratios)}
-        table.append(Univariable(name, score_p(products, totals, columns), list(rows.values())))
+        table.append(
+            Univariable(name, max(score_p(products, totals, columns), robust_p), list(rows.values()))
+        )
     return table
 
 
-def _odds_ratios(matrix: FloatArray, design: DesignMatrix, level: float) -> list[Estimate]:
-    """One for each column after the first."""
+def _odds_ratios(
+    matrix: FloatArray, design: DesignMatrix, data: Dataset, level: float
+) -> tuple[list[Estimate], float]:
+    """One for each column after the first. The p-value allows for patients' repeated rows, and is 0 if none."""
     ratios = [Estimate.not_estimable("it does not vary")] * matrix.shape[1]
     kept = independent_columns(matrix, design.counts.patients)
     try:
         fit, firth = fit_or_firth(matrix[:, kept], *design.counts)
     except FitError as error:
-        return [Estimate.not_estimable(error.reason)] * (matrix.shape[1] - 1)
+        return [Estimate.not_estimable(error.reason)] * (matrix.shape[1] - 1), 0.0
+    p = 0.0
+    if data.is_clustered:
+        fit = allowing_for_repeats(fit, matrix[:, kept], data)
+        p = wald_p(fit, np.arange(1, len(kept)))
     for column, value, error_ in zip(kept, fit.coefficients, fit.standard_errors, strict=True):
         ratio = Coefficient.of(value, error_, level).odds_ratio
         assert ratio is not None
         ratios[column] = replace(ratio, note="with Firth's correction" if firth else None)
-    return ratios[1:]
+    return ratios[1:], p
 
 
 def _rows(effect: Effect, design: DesignMatrix, ratios: dict[str, Estimate]) -> list[UnivariableRow]:
+    if isinstance(effect, SplineEffect):
+        return [
+            UnivariableRow("as a spline", None, None, Estimate(None, note="a curve has no single odds ratio"))
+        ]
     if isinstance(effect, LinearEffect | TargetEncoding):
         label = "per unit" if isinstance(effect, LinearEffect) else "per unit of its encoding"
         return [UnivariableRow(label, None, None, ratios[effect.name])]

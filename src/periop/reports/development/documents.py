@@ -12,8 +12,9 @@ from periop.messages import Message, Setting
 from periop.reports import formats
 from periop.reports.builders import builder
 from periop.reports.calibration_plot import CalibrationPanel, draw_calibration
+from periop.reports.development import patients, usefulness
 from periop.reports.document import Block, Chart, Document, Section, Table, Text
-from periop.reports.flow import flow_table
+from periop.reports.tripod import checklist
 from periop.stats.estimate import Estimate
 from periop.stats.performance.record import PerformanceWithCurve
 
@@ -35,13 +36,23 @@ _OVERFITTED = 0.9
 @builder.register
 def development_document(result: Development) -> Document:
     method = METHODS[result.method]
+    described: list[Block] = [
+        *patients.flow(result),
+        patients.sample_size(result),
+        *patients.cohort(result),
+        *predictors(result),
+        *patients.fills(result.model),
+    ]
     sections = [
         Section("Performance", [*performance(result), calibration_chart(result)]),
         *method.sections(result),
-        Section("Patients and predictors", [*flow(result), *predictors(result)]),
-        Section("Methods", [Text(method.describe(result)), *methods(result)]),
+        Section("Net benefit", list(usefulness.decision_curve(result))),
+        Section("Stability of individual risks", list(usefulness.instability(result))),
+        Section("Patients and predictors", described),
+        Section("Methods", [Text(method.describe(result)), *methods(result), *_checklist(result)]),
     ]
-    return Document(result.model.title, subtitle(result), sections)
+    main = "coefficients" if result.coefficients else ""
+    return Document(result.model.title, subtitle(result), sections, main=main)
 
 
 @builder.register
@@ -54,11 +65,22 @@ def recalibration_document(result: Recalibration) -> Document:
     sections = [
         update.changes(result),
         Section("Before and after", [*compared, *update.curves_against_old(result)]),
-        Section("Patients", [*flow(result), *predictors(result)]),
-        Section("Methods", [Text(update.methods(result)), *methods(result)]),
+        Section("Patients", [*patients.flow(result), *predictors(result), *patients.fills(result.model)]),
+        Section("Methods", [Text(update.methods(result)), *methods(result), *_checklist(result)]),
     ]
     done = "extended" if result.method == "extension" else "recalibrated"
-    return Document(f"{result.base_label} {done}", subtitle(result), sections)
+    return Document(f"{result.base_label} {done}", subtitle(result), sections, main="coefficients")
+
+
+def _checklist(result: Fitted) -> list[Block]:
+    """A recalibration evaluates one model and updates it."""
+    items = dict.fromkeys(("12a", "12b", "12c", "12e"), "Methods")
+    if isinstance(result, Recalibration):
+        items |= {"12f": "Methods", "22": "What changed", "23a": "Before and after", "24": "What changed"}
+        return checklist(items | dict.fromkeys(("20a", "21"), "Patients"), development=True, evaluation=True)
+    items |= dict.fromkeys(("10", "11", "20a", "20b", "21", "27a"), "Patients and predictors")
+    items |= {"23a": "Performance", "22": "The equation" if result.coefficients else "The saved model file"}
+    return checklist(items, development=True)
 
 
 def _same_ranking(result: Recalibration) -> list[Text]:
@@ -82,13 +104,7 @@ def lower_first(text: str) -> str:
 
 
 def subtitle(result: Fitted) -> str:
-    rate = formats.percent(result.events / result.n)
-    events = counted(result.events, event_word(result))
-    return f"The model “{result.name}”, fitted to {counted(result.n, 'patient')} with {events} ({rate})."
-
-
-def flow(result: Fitted) -> Iterator[Table]:
-    yield flow_table(result.rows, result.exclusions, (result.n, result.events), event_word(result))
+    return f"The model “{result.name}”, fitted to {patients.fitted_to(result)}."
 
 
 def predictors(result: Fitted) -> Iterator[Table]:
@@ -196,9 +212,8 @@ def _validation_methods(result: Fitted) -> str:
     scheme = found.scheme
     if scheme.kind == "none":
         return "There was no internal validation."
-    tested = (
-        f"{counted(found.test_n or 0, 'patient')} ({counted(found.test_events or 0, event_word(result))})"
-    )
+    noun = "operation" if found.by_patient else "patient"
+    tested = f"{counted(found.test_n or 0, noun)} ({counted(found.test_events or 0, event_word(result))})"
     how = {
         "bootstrap": f"on each of {found.fits:,} bootstrap samples. Optimism is the mean gap between a sample's model "
         "on that sample and on the original patients (Harrell, Lee and Mark, 1996); each apparent figure and its "
@@ -215,4 +230,6 @@ def _validation_methods(result: Fitted) -> str:
         text += f" Another {counted(scheme.resamples - found.fits, 'sample')} could not be fitted."
     if scheme.kind != "temporal":
         text += f"{' Rows of one patient were kept together.' if found.by_patient else ''} The seed was {scheme.seed}."
+    if found.by_patient:
+        text += " The intervals of the measures of performance allow for patients with several rows."
     return text

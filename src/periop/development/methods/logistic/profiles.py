@@ -1,0 +1,74 @@
+"""Each predictor's effect on a typical patient, for the effect plots and the nomogram."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from periop.arrays import FloatArray
+from periop.development.design.dataset import Category, Dataset, Predictor
+from periop.development.design.description import heading
+from periop.development.methods.logistic.method import RegressionFit
+
+_POINTS = 120
+
+
+@dataclass(frozen=True, eq=False)
+class EffectProfile:
+    """The log odds, and their standard errors, at each of ``x`` and then at each of ``levels``.
+
+    A number's only level is the missing one, if any were missing. ``typical`` is the log odds of the typical patient,
+    who has the median of each number and the commonest level of each category.
+    """
+
+    label: str
+    x: FloatArray
+    levels: list[str]
+    log_odds: FloatArray
+    errors: FloatArray
+    typical: float
+
+
+def effect_profiles(fit: RegressionFit, data: Dataset) -> list[EffectProfile]:
+    usual = {name: _usual(predictor) for name, predictor in data.predictors.items()}
+    typical = float(fit.log_odds(_patients(data, usual, 1))[0])
+    used = {each.question.name for each in fit.preprocessors}
+    profiles = []
+    for name in filter(used.__contains__, data.predictors):
+        x, levels, values = _shown(data.predictors[name])
+        rows = _patients(data, {**usual, name: values}, len(values))
+        design = np.vstack([np.ones(len(rows)), *(effect.columns(rows) for effect in fit.layout.effects)])
+        kept = design[fit.selection.columns]
+        errors = np.sqrt((kept * (fit.selection.fit.covariance @ kept)).sum(axis=0).clip(0))
+        label = heading(data.predictors[name].question)
+        profiles.append(EffectProfile(label, x, levels, fit.coefficients @ design, errors, typical))
+    return profiles
+
+
+def usual_span(values: FloatArray) -> tuple[float, float]:
+    """The 1st to the 99th centile, or the whole range where nearly everyone has one value."""
+    low, high = np.nanquantile(values, [0.01, 0.99])
+    return (float(low), float(high)) if low < high else (float(np.nanmin(values)), float(np.nanmax(values)))
+
+
+def _usual(predictor: Predictor) -> float:
+    if isinstance(predictor, Category):
+        return int(np.bincount(predictor.values).argmax())
+    return float(np.nanmedian(predictor.values))
+
+
+def _shown(predictor: Predictor) -> tuple[FloatArray, list[str], NDArray[Any]]:
+    if isinstance(predictor, Category):
+        present = np.flatnonzero(np.bincount(predictor.values))
+        return np.empty(0), [predictor.question.level_names[level] for level in present], present
+    x, gaps = np.linspace(*usual_span(predictor.values), _POINTS), int(predictor.missing.any())
+    return x, ["missing"] * gaps, np.append(x, [np.nan] * gaps)
+
+
+def _patients(data: Dataset, values: Mapping[str, Any], size: int) -> Dataset:
+    """Made-up patients with these values."""
+    arrays: dict[str, Any] = {name: np.full(size, value) for name, value in values.items()}
+    predictors = {name: replace(each, values=arrays[name]) for name, each in data.predictors.items()}
+    return replace(data.take(np.zeros(size, dtype=np.intp)), predictors=predictors)
