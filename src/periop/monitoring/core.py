@@ -9,6 +9,7 @@ import numpy as np
 from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.cohort.calendar import Calendar, Interval, outside_period
 from periop.cohort.ledger import Ledger
+from periop.cohort.units import check_unit_count
 from periop.link import logit
 from periop.monitoring.cautions import cautions, refuse_biased_outcomes
 from periop.monitoring.comparison import compare_patients
@@ -17,7 +18,6 @@ from periop.monitoring.follow_up import PENDING
 from periop.monitoring.operations import ChartSettings, Operations, Subject
 from periop.monitoring.result import Monitoring, Pending, Period
 from periop.monitoring.tracks import follow
-from periop.monitoring.units import check_unit_count
 from periop.results import TableReading
 from periop.stats.checks import as_risk
 from periop.stats.estimate import Estimate

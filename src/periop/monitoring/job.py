@@ -14,6 +14,7 @@ from periop.cohort.load import Cohort, load_cohort
 from periop.cohort.options import CohortOptions
 from periop.cohort.outcomes import read_outcome
 from periop.cohort.patients import patient_key
+from periop.cohort.units import read_units
 from periop.errors import InputError, TableError, counted
 from periop.messages import Message, Setting
 from periop.monitoring.cautions import AS_GIVEN, refuse_empty_deaths
@@ -35,7 +36,6 @@ from periop.monitoring.reading import (
     said_unknown,
 )
 from periop.monitoring.result import Monitoring
-from periop.monitoring.units import read_units
 from periop.options import check_between, several
 from periop.tables.columns.loaded import LoadedTable
 from periop.tables.options import TableSource

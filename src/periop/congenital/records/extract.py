@@ -10,6 +10,7 @@ import polars as pl
 
 from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.cohort.patients import read_patients
+from periop.cohort.units import read_units
 from periop.congenital.coding.codes import Codes
 from periop.congenital.coding.procedure_types import ProcedureType, parse_type
 from periop.congenital.records.fields import HEADERS, column_setting, find_fields, possible_continuations
@@ -17,7 +18,6 @@ from periop.errors import TableError, counted, listed
 from periop.messages import Message, Setting
 from periop.models.catalogue import load_model
 from periop.monitoring.reading import said_unknown, with_blanks
-from periop.monitoring.units import read_units
 from periop.tables.columns.cells import Recoder
 from periop.tables.columns.inputs import InputReader
 from periop.tables.columns.loaded import Categories, LoadedTable

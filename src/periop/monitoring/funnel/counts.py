@@ -11,11 +11,11 @@ import polars.selectors as cs
 from periop.arrays import BoolArray, FloatArray
 from periop.cohort.ledger import Exclusion
 from periop.cohort.load import Cohort
+from periop.cohort.units import read_units
 from periop.errors import TableError, counted, listed
 from periop.messages import Message, Setting
 from periop.monitoring.funnel import scale
 from periop.monitoring.funnel.totals import CountTable
-from periop.monitoring.units import read_units
 from periop.tables.columns.distinct import distinct
 from periop.tables.columns.loaded import Categories, LoadedTable
 from periop.tables.layout.header import ROW

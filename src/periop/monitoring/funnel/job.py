@@ -9,13 +9,13 @@ import numpy as np
 from periop.arrays import BoolArray, FloatArray
 from periop.cohort.load import load_cohort
 from periop.cohort.options import CohortOptions
+from periop.cohort.units import check_unit_count
 from periop.errors import InputError, TableError, counted
 from periop.messages import Message, Setting
 from periop.monitoring.comparison import LEVELS, PredictedRange, UnitComparison, compare_counts
 from periop.monitoring.funnel.counts import CountColumns, CountRows, read_rows
 from periop.monitoring.funnel.result import Curve, Funnel, Overdispersion
 from periop.monitoring.reading import event_word
-from periop.monitoring.units import check_unit_count
 from periop.options import check_choice
 from periop.stats.checks import as_thresholds
 from periop.stats.funnel_limits import Adjustment, Counts, ExtraVariance, dispersion, spread_for

@@ -1,0 +1,104 @@
+"""Random-effects meta-analysis of one statistic over hospitals. Debray and others, BMJ 2017;356:i6460."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import sqrt
+
+import numpy as np
+from scipy import special
+
+from periop.arrays import FloatArray
+from periop.stats.estimate import Estimate, PoolingScale, check_level, normal_quantile
+
+_TO_SCALE = {"identity": np.asarray, "log": np.log, "logit": special.logit}
+_FROM_SCALE = {"identity": np.asarray, "log": lambda value: np.exp(min(value, 700)), "logit": special.expit}
+_NO_PREDICTION = "a prediction interval needs at least three units"
+_TOO_ALIKE = "the units agree more closely than chance would have them, so the intervals may be too narrow"
+
+
+@dataclass(frozen=True, repr=False)
+class PooledEstimate(Estimate):
+    """The value in the average unit, and the prediction interval for the true value in another.
+
+    ``tau2`` is the variance between units, on the pooling ``scale``. ``i2``, from 0 to 1, is its share of all the
+    variation in their estimates. ``units`` counts those that were pooled.
+    """
+
+    prediction_low: float | None = None
+    prediction_high: float | None = None
+    tau2: float | None = None
+    i2: float | None = None
+    units: int = 0
+
+
+def can_be_pooled(estimate: Estimate) -> bool:
+    return estimate.estimate is not None and bool(estimate.standard_error)
+
+
+def interval_about(value: float, margin: float, scale: PoolingScale) -> tuple[float, float]:
+    """The ends that lie ``margin`` to each side of a value on its pooling scale."""
+    centre = float(_TO_SCALE[scale](value))
+    return float(_FROM_SCALE[scale](centre - margin)), float(_FROM_SCALE[scale](centre + margin))
+
+
+def random_effects(estimates: Sequence[Estimate], level: float = 0.95) -> PooledEstimate:
+    """Pool by REML, with Hartung and Knapp's interval, and a prediction interval on k - 2 degrees of freedom.
+
+    Each estimate must pass `can_be_pooled`. The same as ``metafor::rma(test = "knha")`` and its
+    ``predict(pi.type = "riley")``.
+    """
+    tail, k = (1 + check_level(level)) / 2, len(estimates)
+    if k < 2:
+        return PooledEstimate(None, note="not estimable, because pooling needs at least two units", units=k)
+    scale = estimates[0].scale
+    values = _TO_SCALE[scale](np.array([each.estimate for each in estimates], dtype=np.float64))
+    variances = np.array([each.standard_error for each in estimates], dtype=np.float64) ** 2
+    tau2 = _reml_variance(values, variances)
+    weights, precision = 1 / (variances + tau2), 1 / variances
+    mean = weights @ values / weights.sum()
+    # Estimates that are all the same would otherwise have an interval of no width.
+    inflation = weights @ (values - mean) ** 2 / (k - 1) if np.ptp(values) else 1
+    error = sqrt(inflation / weights.sum())
+    typical_variance = (k - 1) * precision.sum() / (precision.sum() ** 2 - precision @ precision)
+
+    estimate, margin = float(_FROM_SCALE[scale](mean)), special.stdtrit(k - 1, tail) * error
+    notes = [_TOO_ALIKE] * bool(margin < normal_quantile(level) / sqrt(precision.sum()))
+    prediction: tuple[float | None, float | None] = (None, None)
+    if k > 2:
+        prediction = interval_about(estimate, special.stdtrit(k - 2, tail) * sqrt(tau2 + error**2), scale)
+    else:
+        notes.append(_NO_PREDICTION)
+    return PooledEstimate(
+        estimate,
+        *interval_about(estimate, margin, scale),
+        note="; ".join(notes) or None,
+        standard_error=error,
+        scale=scale,
+        prediction_low=prediction[0],
+        prediction_high=prediction[1],
+        tau2=tau2,
+        i2=float(tau2 / (tau2 + typical_variance)),
+        units=k,
+    )
+
+
+def _reml_variance(values: FloatArray, variances: FloatArray) -> float:
+    """The restricted likelihood can have several peaks, so each is found from a grid, and the highest taken."""
+    from scipy.optimize import brentq
+
+    def log_likelihood(tau2: float) -> float:
+        weights = 1 / (variances + tau2)
+        residuals = values - weights @ values / weights.sum()
+        return float(np.log(weights).sum() - np.log(weights.sum()) - weights @ residuals**2)
+
+    def score(tau2: float) -> float:
+        weights = 1 / (variances + tau2)
+        pulls = weights * (values - weights @ values / weights.sum())
+        return float(pulls @ pulls - weights.sum() + weights @ weights / weights.sum())
+
+    grid = np.append(0, np.geomspace(variances.min() / 100, 4 * (np.ptp(values) ** 2 + variances.max()), 60))
+    rising = np.array([score(each) > 0 for each in grid])
+    peaks = (
+        brentq(score, *grid[at : at + 2], xtol=1e-14) for at in np.flatnonzero(rising[:-1] & ~rising[1:])
+    )
+    return float(max([0.0, *peaks], key=log_likelihood))
