@@ -189,6 +189,17 @@ JOBS = {
         ("hospital", "year", "cases", "deaths", "expected"),
         lambda result: [figure for each in result.units for figure in monitored(each)],
     ),
+    "funnel-from-patients": Job(
+        operations,
+        lambda path, _: periop.funnel(path, unit="hospital", outcome="died", model="sort", where=WHERE),
+        SORT,
+        ("hospital", "died", *CHOSEN),
+        lambda result: [
+            figure
+            for each in result.units
+            for figure in (*monitored(each), each.shrunken_odds_ratio.estimate)
+        ],
+    ),
     "plan": Job(
         operations,
         lambda path, _: periop.plan(path, date="date", risk="risk", stay="stay", threshold=0.2, where=WHERE),

@@ -3,9 +3,12 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import compress
 
 import numpy as np
 
+from periop.arrays import BoolArray
+from periop.cohort.load import Cohort
 from periop.errors import InputError, TableError, listed
 from periop.messages import Message, Setting
 from periop.tables.columns.loaded import Categories, LoadedTable
@@ -69,6 +72,21 @@ def read_units(data: LoadedTable, name: str) -> tuple[Categories, list[Message]]
             )
         )
     return Categories(merged[found.codes], labels), warnings
+
+
+def units_among(units: Categories, rows: BoolArray) -> Categories:
+    """The units of these rows, each of which has one, numbered afresh."""
+    codes = units.codes[rows]
+    present = np.bincount(codes, minlength=len(units.labels)) > 0
+    return Categories((np.cumsum(present) - 1)[codes], tuple(compress(units.labels, present)))
+
+
+def without_unknown_unit(cohort: Cohort, name: str) -> tuple[Cohort, Categories, list[Message]]:
+    """The cohort less its rows that name no unit, and what `read_units` gives."""
+    units, warnings = read_units(cohort.data, name)
+    cohort = cohort.without(units.codes < 0, f"{name} missing")
+    check_unit_count(len(units_among(units, cohort.included).labels), name)
+    return cohort, units, warnings
 
 
 def _quoted(labels: Sequence[str]) -> str:

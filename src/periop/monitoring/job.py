@@ -6,18 +6,16 @@ from functools import partial
 from typing import Unpack
 
 import numpy as np
-import polars as pl
 
 from periop.arrays import BoolArray
 from periop.cohort.calendar import Day, Interval
 from periop.cohort.load import Cohort, load_cohort
 from periop.cohort.options import CohortOptions
 from periop.cohort.outcomes import read_outcome
-from periop.cohort.patients import patient_key
 from periop.cohort.units import read_units
-from periop.errors import InputError, TableError, counted
+from periop.errors import InputError, counted
 from periop.messages import Message, Setting
-from periop.monitoring.cautions import AS_GIVEN, refuse_empty_deaths
+from periop.monitoring.cautions import refuse_empty_deaths
 from periop.monitoring.core import monitor_operations
 from periop.monitoring.episodes import HORIZON, on_any_record
 from periop.monitoring.follow_up import Outcomes
@@ -29,31 +27,20 @@ from periop.monitoring.operations import (
     Subject,
 )
 from periop.monitoring.reading import (
+    PATIENT_COLUMNS,
     Sources,
     event_word,
     one_predictor,
     predictor_name,
+    refuse_dying_twice,
     said_unknown,
 )
 from periop.monitoring.result import Monitoring
 from periop.options import check_between, several
-from periop.tables.columns.loaded import LoadedTable
 from periop.tables.options import TableSource
 from periop.tables.writing.files import FilePath
 from periop.validation.naming import is_mortality, table_name
 from periop.vocabulary.parsing import as_text
-from periop.vocabulary.spelling import is_missing
-
-_PATIENT_COLUMNS = (
-    "patient_id",
-    "patient",
-    "nhs_number",
-    "nhs_no",
-    "hospital_number",
-    "patient_number",
-    "mrn",
-    "subject_id",
-)
 
 
 def monitor(
@@ -112,7 +99,7 @@ def monitor(
         options,
         predictors=[one_predictor(model, risk, risk_percent)],
         columns=[date, *identity, *filter(None, (outcome, unit, death_date, reintervention))],
-        optional_columns=[*([follow_up_end] if isinstance(follow_up_end, str) else []), *_PATIENT_COLUMNS],
+        optional_columns=[*([follow_up_end] if isinstance(follow_up_end, str) else []), *PATIENT_COLUMNS],
         identifiers=identity,
         where=conditions,
         assume_normal=assume_normal,
@@ -170,7 +157,7 @@ def monitor(
             histories.require_own_numbers(units.codes, unit)
         warnings += histories.cautions(units.codes if units else None, cohort.included)
     elif word in (None, "death") and not as_given and options.get("duplicates") != "keep":
-        _refuse_dying_twice(data, outcomes.event & cohort.included & (histories.first >= 0), subject.event)
+        refuse_dying_twice(data, outcomes.event & cohort.included & (histories.first >= 0), subject.event)
     result = monitor_operations(
         operations,
         replace(
@@ -271,22 +258,3 @@ def _about_model(cohort: Cohort, horizon: int) -> Iterator[Message]:
             model=prediction.name,
             start=Setting("start"),
         )
-
-
-def _refuse_dying_twice(data: LoadedTable, event: BoolArray, word: str) -> None:
-    """No episodes were formed, and a column of patients shows one to have died twice."""
-    if column := data.table.find(*_PATIENT_COLUMNS):
-        names = data.cells(column).filter(pl.Series(event)).to_frame("id")
-        keys = names.select(patient_key(pl.col("id"))).to_series().drop_nulls()
-        if repeats := sum(rows - 1 for key, rows in keys.value_counts().rows() if not is_missing(key)):
-            raise TableError(
-                "monitor.counted_twice",
-                '{table}: by the column "{column}", {events} would be counted more than once.',
-                "To group each patient's operations into episodes, add {patient}.",
-                "To count every row as it stands, add {override}.",
-                table=data.table.name,
-                column=column,
-                events=counted(repeats, word),
-                patient=Setting("patient", column),
-                override=AS_GIVEN,
-            )

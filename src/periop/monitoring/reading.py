@@ -6,17 +6,28 @@ import numpy as np
 import polars as pl
 
 from periop.arrays import BoolArray
+from periop.cohort.patients import patient_key
 from periop.cohort.predictions import Prediction, Predictor, gather_predictors
-from periop.errors import InputError, TableError, listed
+from periop.errors import InputError, TableError, counted, listed
 from periop.messages import Setting
 from periop.models.catalogue import ModelSource, choose_all
 from periop.tables.columns.distinct import distinct
 from periop.tables.columns.loaded import LoadedTable
 from periop.validation.naming import predictor_label
-from periop.vocabulary.spelling import plain, state_of
+from periop.vocabulary.spelling import is_missing, plain, state_of
 from periop.vocabulary.states import WRITTEN_NULLS, State
 
 Sources = ModelSource | Sequence[ModelSource] | None
+PATIENT_COLUMNS = (
+    "patient_id",
+    "patient",
+    "nhs_number",
+    "nhs_no",
+    "hospital_number",
+    "patient_number",
+    "mrn",
+    "subject_id",
+)
 
 
 def one_predictor(model: Sources, risk: Sources, risk_percent: Sources) -> Predictor:
@@ -75,3 +86,23 @@ def said_unknown(cells: pl.Series, among: BoolArray) -> BoolArray:
         texts, codes = distinct(with_blanks(cells.filter(among)))
         found[among] = np.array([state_of(text or "") >= State.UNKNOWN for text in texts])[codes]
     return found
+
+
+def refuse_dying_twice(data: LoadedTable, event: BoolArray, word: str, command: str = "") -> None:
+    """No episodes were formed, and a column of patients shows one to have died twice. ``command`` would form them."""
+    if column := data.table.find(*PATIENT_COLUMNS):
+        names = data.cells(column).filter(pl.Series(event)).to_frame("id")
+        keys = names.select(patient_key(pl.col("id"))).to_series().drop_nulls()
+        if repeats := sum(rows - 1 for key, rows in keys.value_counts().rows() if not is_missing(key)):
+            raise TableError(
+                "monitor.counted_twice",
+                '{table}: by the column "{column}", {events} would be counted more than once.',
+                "To group each patient's operations into episodes, {action} {patient}.",
+                "To count every row as it stands, add {override}.",
+                table=data.table.name,
+                column=column,
+                events=counted(repeats, word),
+                action=f"use `periop {command}` with" if command else "add",
+                patient=Setting("patient", column),
+                override=Setting("as_given", True),
+            )

@@ -1,4 +1,4 @@
-"""`funnel`: counts per unit, each against the range that chance would give it."""
+"""`funnel`: each unit's deaths against the range that chance would give it."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -9,18 +9,20 @@ import numpy as np
 from periop.arrays import BoolArray, FloatArray
 from periop.cohort.load import load_cohort
 from periop.cohort.options import CohortOptions
-from periop.cohort.units import check_unit_count
+from periop.cohort.units import check_unit_count, units_among
 from periop.errors import InputError, TableError, counted
 from periop.messages import Message, Setting
 from periop.monitoring.comparison import LEVELS, PredictedRange, UnitComparison, compare_counts
+from periop.monitoring.funnel import patients
 from periop.monitoring.funnel.counts import CountColumns, CountRows, read_rows
 from periop.monitoring.funnel.result import Curve, Funnel, Overdispersion
-from periop.monitoring.reading import event_word
+from periop.monitoring.reading import PATIENT_COLUMNS, Sources, event_word, one_predictor, predictor_name
 from periop.options import check_choice
 from periop.stats.checks import as_thresholds
 from periop.stats.funnel_limits import Adjustment, Counts, ExtraVariance, dispersion, spread_for
 from periop.stats.proportions import observed_expected, proportion
 from periop.tables.options import TableSource
+from periop.tables.writing.files import FilePath
 from periop.validation.naming import table_name
 
 
@@ -35,13 +37,20 @@ def funnel(
     table: TableSource,
     *,
     unit: str,
-    cases: str,
-    deaths: str,
+    cases: str | None = None,
+    deaths: str | None = None,
     expected: str | None = None,
     expected_percent: str | None = None,
+    outcome: str | None = None,
+    model: Sources = None,
+    risk: Sources = None,
+    risk_percent: Sources = None,
+    event: object = None,
+    assume_normal: bool = False,
+    procedures: FilePath | None = None,
     target: float | None = None,
     overdispersion: Adjustment | None = None,
-    event_name: str = "death",
+    event_name: str | None = None,
     where: str | Sequence[str] = (),
     as_given: bool = False,
     skip_unknown: bool = False,
@@ -53,26 +62,65 @@ def funnel(
     Without either they are binomial about the ``target`` rate, which is by default that of all the units together.
     A unit's rows are added up, and rows of totals are left out. ``as_given`` accepts a column that seems to be on
     another scale, and ``skip_unknown`` leaves out rows with no name or a suppressed count even where that matters.
+
+    For a table with a row for each patient, give the ``outcome`` in place of ``cases`` and ``deaths``, and for case
+    mix a ``model`` or a column of risks. Each unit then has a ``shrunken_odds_ratio`` too.
     """
-    _check(overdispersion, expected=expected, expected_percent=expected_percent, target=target)
-    columns = CountColumns(
-        unit=unit, cases=cases, deaths=deaths, expected=expected or expected_percent, is_rate=not expected
-    )
-    cohort = load_cohort(
-        table,
-        {**options, "keep_totals": True},
-        columns=[unit, *columns.numeric],
-        every_column=True,
-        identifiers=[unit],
-        where=where,
-    )
-    rows = read_rows(cohort, columns, options.get("totals"), as_given=as_given, skip_unknown=skip_unknown)
+    risks = {"model": model, "risk": risk, "risk_percent": risk_percent}
+    sources = {name: source for name, source in risks.items() if source is not None}
+    counts = {"cases": cases, "deaths": deaths, "expected": expected, "expected_percent": expected_percent}
+    _check(overdispersion, target, expected=expected, expected_percent=expected_percent, **sources)
+    if outcome is not None:
+        _refuse_options("a row for each patient", Setting("outcome"), **counts)
+        predictors = [one_predictor(**risks)] if sources else []
+        cohort = load_cohort(
+            table,
+            options,
+            outcome=outcome,
+            event=event,
+            predictors=predictors,
+            columns=[unit],
+            optional_columns=PATIENT_COLUMNS,
+            where=where,
+            assume_normal=assume_normal,
+            procedures=procedures,
+        )
+        word = event_word(event_name) or patients.event_of(cohort, outcome)
+        rows = patients.read_patients(
+            cohort, unit, word, counts_repeats=as_given or options.get("duplicates") == "keep"
+        )
+    elif cases is not None and deaths is not None:
+        scoring = {"event": event, "assume_normal": assume_normal or None, "procedures": procedures}
+        _refuse_options("counts for each unit", Setting("cases"), **sources, **scoring)
+        columns = CountColumns(
+            unit=unit, cases=cases, deaths=deaths, expected=expected or expected_percent, is_rate=not expected
+        )
+        cohort = load_cohort(
+            table,
+            {**options, "keep_totals": True},
+            columns=[unit, *columns.numeric],
+            every_column=True,
+            identifiers=[unit],
+            where=where,
+        )
+        word = event_word(event_name) or "death"
+        rows = read_rows(cohort, columns, options.get("totals"), as_given=as_given, skip_unknown=skip_unknown)
+    else:
+        raise InputError(
+            "funnel.no_counts",
+            "Give {cases} and {deaths} for a table of counts, or {outcome} for a table with a row for each patient.",
+            cases=Setting("cases"),
+            deaths=Setting("deaths"),
+            outcome=Setting("outcome"),
+        )
+    prediction = next(iter(cohort.predictions), None)
+    names = (unit, prediction.name if prediction else expected or expected_percent)
     used = rows.cohort.included
-    found = _compare(rows, used, rows.deaths, columns, target, overdispersion)
+    found = _compare(rows, used, rows.deaths, names, target, overdispersion)
     if rows.suppressed.any() and not skip_unknown:
         for bound in rows.bounds:
             _require_same(
-                found, _compare(rows, used | rows.suppressed, bound, columns, target, overdispersion), rows
+                found, _compare(rows, used | rows.suppressed, bound, names, target, overdispersion), rows
             )
     n, observed, mean = (
         int(rows.cases[used].sum()),
@@ -89,12 +137,14 @@ def funnel(
         target_given=target is not None,
         units=found.units,
         overdispersion=found.overdispersion,
+        between_units=None,
+        predictor=predictor_name(prediction) if prediction else None,
         rows=len(used),
         excluded=int((~used).sum()),
         exclusions=rows.exclusions,
         table=table_name(cohort.data),
         unit=unit,
-        event=event_word(event_name) or "death",
+        event=word,
         curves=tuple(
             _curve(found.counts, found.rate, level, found.overdispersion.spread) for level in LEVELS
         ),
@@ -102,11 +152,25 @@ def funnel(
         inputs=tuple(cohort.files),
         reading=cohort.reading,
     )
-    return replace(result, warnings=(*rows.warnings, *_cautions(result)))
+    result = replace(result, warnings=(*rows.warnings, *_cautions(result, outcome)))
+    return result if outcome is None else patients.with_odds_ratios(result, rows)
 
 
-def _check(overdispersion: str | None, **standards: str | float | None) -> None:
-    if (target := standards["target"]) is not None:
+def _refuse_options(layout: str, reason: Setting, **options: object) -> None:
+    if given := [name for name, value in options.items() if value is not None]:
+        raise InputError(
+            "funnel.other_layout",
+            "{option} does not go with {reason}, which is for a table with {layout}.",
+            option=Setting(given[0]),
+            reason=reason,
+            layout=layout,
+            field=given[0],
+        )
+
+
+def _check(overdispersion: str | None, target: float | None, **standards: object) -> None:
+    standards["target"] = target
+    if target is not None:
         as_thresholds(target, "target")
     if len(given := [name for name, value in standards.items() if value is not None]) > 1:
         raise InputError(
@@ -122,13 +186,15 @@ def _compare(
     rows: CountRows,
     used: BoolArray,
     deaths: FloatArray,
-    columns: CountColumns,
+    names: tuple[str, str | None],
     target: float | None,
     method: Adjustment | None,
 ) -> _Compared:
-    present, codes = np.unique(rows.units.codes[used], return_inverse=True)
-    check_unit_count(len(present), columns.unit)
-    labels = [rows.units.labels[code] for code in present]
+    """``names`` are those of the units' column, and of what gives the expected deaths."""
+    unit, expectation = names
+    chosen = units_among(rows.units, used)
+    codes, labels = chosen.codes, chosen.labels
+    check_unit_count(len(labels), unit)
 
     def summed(values: FloatArray) -> FloatArray:
         return np.bincount(codes, values[used]).astype(np.float64)
@@ -143,9 +209,9 @@ def _compare(
             "funnel.none_expected",
             '"{column}" is 0 for "{unit}", so it has no range.',
             "Leave it out with {where}.",
-            column=columns.expected,
+            column=expectation,
             unit=label,
-            where=Setting("where", f"{columns.unit}!={label}"),
+            where=Setting("where", f"{unit}!={label}"),
         )
     spread = _overdispersion(observed, counts, method)
     inner, outer = (_ranges(counts, level, spread.spread) for level in LEVELS)
@@ -199,21 +265,21 @@ def _curve(counts: Counts, rate: float | None, level: float, spread: ExtraVarian
     return Curve(level, size, low / size, high / size)
 
 
-def _cautions(result: Funnel) -> Iterator[Message]:
+def _cautions(result: Funnel, outcome: str | None) -> Iterator[Message]:
     spread, ratio = result.overdispersion, result.observed_expected
     if len(result.units) == 1 and result.target is not None and not result.target_given:
         yield Message(
             "funnel.one_unit",
             "There is only one unit, and it is compared with its own rate.",
             "Give {standards}.",
-            standards=[Setting("target"), Setting("expected")],
+            standards=[Setting("target"), Setting("expected" if outcome is None else "model")],
         )
     if result.event == "death" and 2 * result.observed > result.n:
         yield Message(
             "funnel.most_died",
             "More than half of the patients died.",
             "Check that {deaths} does not name the survivors.",
-            deaths=Setting("deaths"),
+            deaths=Setting("deaths" if outcome is None else "event"),
         )
     if (result.target is None or result.target_given) and (ratio.is_above(1.1) or ratio.is_below(0.9)):
         yield Message(

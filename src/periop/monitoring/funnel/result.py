@@ -8,6 +8,7 @@ from periop.monitoring.comparison import UnitComparison
 from periop.results import NOT_IN_JSON, Result
 from periop.stats.estimate import Estimate
 from periop.stats.funnel_limits import Adjustment, ExtraVariance
+from periop.stats.regression.random_intercept import BetweenUnits
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,13 @@ class Curve:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class ShrunkenUnit(UnitComparison):
+    """A unit of a funnel from patients' rows, with its odds of the event against the average unit's."""
+
+    shrunken_odds_ratio: Estimate
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Funnel(Result):
     """Units are in the order of their names, never of their results."""
 
@@ -44,6 +52,9 @@ class Funnel(Result):
     target_given: bool
     units: tuple[UnitComparison, ...]
     overdispersion: Overdispersion
+    between_units: BetweenUnits | None
+    """From the random-intercept model, which needs patients' rows."""
+    predictor: str | None
     rows: int
     excluded: int
     exclusions: tuple[Exclusion, ...]

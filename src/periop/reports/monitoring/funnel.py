@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from periop.errors import counted
-from periop.monitoring.funnel.result import Funnel
+from periop.monitoring.funnel.result import Funnel, ShrunkenUnit
 from periop.reports import figures, formats
 from periop.reports.builders import builder
-from periop.reports.document import Bullets, Chart, Document, Section, Table, Text
+from periop.reports.document import Block, Bullets, Chart, Document, Section, Table, Text
 from periop.reports.flow import flow_table
 from periop.reports.monitoring import ranges
 from periop.reports.monitoring.charts import BAND_95, BAND_998
+from periop.reports.units.odds_ratios import ODDS_RATIO_METHOD, odds_ratio_blocks
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -66,6 +67,7 @@ def funnel_document(result: Funnel) -> Document:
                     _rates(result),
                 ],
             ),
+            Section("Shrunken odds ratios", _odds_ratios(result)),
             Section(
                 "Rows",
                 [
@@ -82,11 +84,20 @@ def funnel_document(result: Funnel) -> Document:
     )
 
 
+def _odds_ratios(result: Funnel) -> list[Block]:
+    ratios = {unit.unit: unit.shrunken_odds_ratio for unit in result.units if isinstance(unit, ShrunkenUnit)}
+    if result.between_units is None:
+        return []
+    allowance = f"given {result.predictor}" if result.predictor else "with no allowance for case mix"
+    return odds_ratio_blocks(ratios, result.between_units, result.unit, result.event, allowance)
+
+
 def _standard(result: Funnel) -> str:
     if result.target is None:
+        source = f", from {result.predictor}" if result.predictor else ""
         return (
-            f"Each unit is compared with its own expected {result.event}s. Together, observed over expected is "
-            f"{formats.estimate(result.observed_expected)}."
+            f"Each unit is compared with its own expected {result.event}s{source}. Together, observed over expected "
+            f"is {formats.estimate(result.observed_expected)}."
         )
     whose = "the target" if result.target_given else "the rate of all the units together"
     return f"Each unit is compared with {whose}, {formats.percent(result.target)}, with no allowance for case mix."
@@ -126,6 +137,9 @@ def _methods(result: Funnel) -> Iterator[str]:
         "whole counts, so that a dot is outside a curve exactly when the unit is outside its range. Rates have "
         "exact binomial intervals, and O/E exact Poisson ones."
     )
+    if result.between_units:
+        offset = "The log odds of each patient’s risk is an offset. " * bool(result.predictor)
+        yield f"{ODDS_RATIO_METHOD} {offset}".strip()
     found = result.overdispersion
     if found.phi.estimate is None:
         yield f"Overdispersion is {found.phi.note}."

@@ -9,7 +9,6 @@ from math import exp, sqrt
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import optimize
 
 from periop.arrays import FloatArray, IntArray
 from periop.stats.estimate import Estimate, normal_quantile
@@ -23,7 +22,7 @@ _CONVERGED = 1e-3  # the gradient, in standard errors, that a fit may be left wi
 
 @dataclass(frozen=True, eq=False)
 class RandomInterceptFit:
-    """``intercepts`` are each unit's conditional mode, as from lme4's ``ranef``, and ``variance`` is that between units.
+    """``intercepts`` are the units' conditional modes, as from lme4's ``ranef``, and ``variance`` is between units.
 
     ``covariance`` and ``intercept_errors`` take that variance as known.
     """
@@ -70,6 +69,8 @@ def fit_random_intercept(
     offset: FloatArray | None = None,
 ) -> RandomInterceptFit:
     """As `fit_logistic`, with ``units`` numbered from 0. No fixed intercept is added."""
+    from scipy import optimize
+
     if not np.ptp(units):
         raise FitError("a random intercept needs at least two units")
     fixed = fit_logistic(design, events, patients, offset=offset).coefficients

@@ -1,0 +1,1 @@
+"""Sections on several hospitals, which the reports of several jobs share."""
