@@ -80,5 +80,6 @@ def same(one, other):
 def rows_accounted_for(result):
     """Those that were used, those excluded for a reason, and any that are too recent to judge."""
     pending = result.pending.n if hasattr(result, "pending") else 0
-    used = len(result.units) if isinstance(result, Funnel) else result.n
+    of_counts = isinstance(result, Funnel) and not hasattr(result.units[0], "shrunken_odds_ratio")
+    used = len(result.units) if of_counts else result.n
     return used + pending + sum(each.n for each in result.exclusions)

@@ -1,8 +1,9 @@
 """Random-effects meta-analysis of one statistic over hospitals. Debray and others, BMJ 2017;356:i6460."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import sqrt
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -10,8 +11,13 @@ from scipy import special
 from periop.arrays import FloatArray
 from periop.stats.estimate import Estimate, PoolingScale, check_level, normal_quantile
 
-_TO_SCALE = {"identity": np.asarray, "log": np.log, "logit": special.logit}
-_FROM_SCALE = {"identity": np.asarray, "log": lambda value: np.exp(min(value, 700)), "logit": special.expit}
+_Transforms = dict[PoolingScale, Callable[[Any], Any]]
+_TO_SCALE: _Transforms = {"identity": np.asarray, "log": np.log, "logit": special.logit}
+_FROM_SCALE: _Transforms = {
+    "identity": np.asarray,
+    "log": lambda value: np.exp(min(value, 700)),
+    "logit": special.expit,
+}
 _NO_PREDICTION = "a prediction interval needs at least three units"
 _TOO_ALIKE = "the units agree more closely than chance would have them, so the intervals may be too narrow"
 
@@ -61,11 +67,13 @@ def random_effects(estimates: Sequence[Estimate], level: float = 0.95) -> Pooled
     error = sqrt(inflation / weights.sum())
     typical_variance = (k - 1) * precision.sum() / (precision.sum() ** 2 - precision @ precision)
 
-    estimate, margin = float(_FROM_SCALE[scale](mean)), special.stdtrit(k - 1, tail) * error
+    estimate, margin = float(_FROM_SCALE[scale](mean)), float(special.stdtrit(k - 1, tail)) * error
     notes = [_TOO_ALIKE] * bool(margin < normal_quantile(level) / sqrt(precision.sum()))
     prediction: tuple[float | None, float | None] = (None, None)
     if k > 2:
-        prediction = interval_about(estimate, special.stdtrit(k - 2, tail) * sqrt(tau2 + error**2), scale)
+        prediction = interval_about(
+            estimate, float(special.stdtrit(k - 2, tail)) * sqrt(tau2 + error**2), scale
+        )
     else:
         notes.append(_NO_PREDICTION)
     return PooledEstimate(
@@ -99,6 +107,6 @@ def _reml_variance(values: FloatArray, variances: FloatArray) -> float:
     grid = np.append(0, np.geomspace(variances.min() / 100, 4 * (np.ptp(values) ** 2 + variances.max()), 60))
     rising = np.array([score(each) > 0 for each in grid])
     peaks = (
-        brentq(score, *grid[at : at + 2], xtol=1e-14) for at in np.flatnonzero(rising[:-1] & ~rising[1:])
+        brentq(score, grid[at], grid[at + 1], xtol=1e-14) for at in np.flatnonzero(rising[:-1] & ~rising[1:])
     )
     return float(max([0.0, *peaks], key=log_likelihood))
