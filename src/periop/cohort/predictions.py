@@ -51,6 +51,8 @@ class Prediction:
     responses: dict[str, Responses] = field(default_factory=dict)
     data: LoadedTable | None = None
     """For a column, the table that has it under ``name``: the cohort's, or one made of supplied values."""
+    answers: Numbers | None = None
+    """For a column, the range that each cell allows."""
 
     def in_words(self, reason: str) -> str:
         """One of its ``reasons``, with inputs by their labels and grouped: ``missing: Age, Urgency``."""
@@ -115,7 +117,7 @@ def predict_from_column(data: LoadedTable, name: str, kind: Kind) -> Prediction:
         answers = _risks(data, name, in_percent=kind == "risk_percent")
     reasons = Notes.where(answers.missing, "missing").otherwise(Notes.where(answers.inexact, "ambiguous"))
     reasons = Notes(reasons.codes, ("", *(f"{name} {text}" for text in reasons.texts[1:])))
-    return Prediction(name, kind, np.where(reasons.present, np.nan, answers.low), reasons, data=data)
+    return Prediction(name, kind, np.where(reasons.present, np.nan, answers.low), reasons, data=data, answers=answers)
 
 
 def _band_midpoints(data: LoadedTable, name: str, *, required: bool) -> Numbers | None:

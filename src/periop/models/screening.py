@@ -127,6 +127,12 @@ def _listed_or_counted(fills: list[Notes]) -> Notes:
     return reduce(add, (fill.only(few) for fill in fills)) + Notes(counts * ~few, ("", *texts))
 
 
+def within_limits(model: Model, name: str, answers: Answers) -> Answers:
+    """Each row's possible answers, less those for which the model is not meant."""
+    none = Notes.none(len(answers.missing))
+    return _restrict(Screened({}, none, none, none, none, none), model, model.questions[name], answers, needed=False)
+
+
 def _restrict(
     screened: Screened, model: Model, question: Input, answers: Answers, *, needed: bool
 ) -> Answers:

@@ -1,0 +1,1 @@
+"""A cohort's missing answers, imputed here or elsewhere."""

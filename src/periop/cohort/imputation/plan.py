@@ -1,0 +1,68 @@
+"""What the user asked to be done about missing answers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self, TypedDict
+
+from periop.errors import InputError
+from periop.messages import Setting
+from periop.options import check_between, several
+from periop.stats.imputation.chained import ITERATIONS
+
+MOST_DATASETS = 200
+ROW_IDENTIFIERS = (".id", "_mi_id")
+"""What mice and Stata call the column that says which patient a row of stacked data sets is."""
+
+
+class ImputationOptions(TypedDict, total=False):
+    """See ``docs/missing-answers.md``."""
+
+    impute: int | None
+    auxiliary: str | Sequence[str] | None
+    iterations: int | None
+    imputation: str | None
+
+
+@dataclass(frozen=True)
+class ImputationPlan:
+    """Either so many ``datasets`` are drawn here, or the table holds several, told apart by the column ``stacked_by``."""
+
+    datasets: int | None = None
+    auxiliary: tuple[str, ...] = ()
+    iterations: int = ITERATIONS
+    stacked_by: str | None = None
+
+    @classmethod
+    def taken_from(cls, options: Mapping[str, Any]) -> tuple[Self, Any]:
+        """The plan that the options ask for, and the other options."""
+        rest = dict(options)
+        datasets, auxiliary, iterations, stacked_by = (rest.pop(name, None) for name in ImputationOptions.__annotations__)
+        check_between("impute", datasets, 2, MOST_DATASETS)
+        check_between("iterations", iterations, 2, 200)
+        if datasets and stacked_by:
+            raise InputError(
+                "impute.twice",
+                "{option} reads data sets that are imputed already, so it cannot go with {other}.",
+                option=Setting("imputation"),
+                other=Setting("impute"),
+                field="impute",
+            )
+        if not datasets and (auxiliary or iterations):
+            raise InputError(
+                "impute.option_alone",
+                "{option} says how to impute, so it needs {other}.",
+                option=Setting("auxiliary" if auxiliary else "iterations"),
+                other=Setting("impute", 20),
+            )
+        return cls(datasets, tuple(dict.fromkeys(several(auxiliary))), iterations or ITERATIONS, stacked_by), rest
+
+    def __bool__(self) -> bool:
+        return bool(self.datasets or self.stacked_by)
+
+    @property
+    def columns(self) -> list[str]:
+        return [*self.auxiliary, *filter(None, [self.stacked_by])]
+
+    @property
+    def optional_columns(self) -> Sequence[str]:
+        return ROW_IDENTIFIERS if self.stacked_by else ()
