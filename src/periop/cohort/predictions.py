@@ -117,7 +117,9 @@ def predict_from_column(data: LoadedTable, name: str, kind: Kind) -> Prediction:
         answers = _risks(data, name, in_percent=kind == "risk_percent")
     reasons = Notes.where(answers.missing, "missing").otherwise(Notes.where(answers.inexact, "ambiguous"))
     reasons = Notes(reasons.codes, ("", *(f"{name} {text}" for text in reasons.texts[1:])))
-    return Prediction(name, kind, np.where(reasons.present, np.nan, answers.low), reasons, data=data, answers=answers)
+    return Prediction(
+        name, kind, np.where(reasons.present, np.nan, answers.low), reasons, data=data, answers=answers
+    )
 
 
 def _band_midpoints(data: LoadedTable, name: str, *, required: bool) -> Numbers | None:

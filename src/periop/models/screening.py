@@ -130,7 +130,9 @@ def _listed_or_counted(fills: list[Notes]) -> Notes:
 def within_limits(model: Model, name: str, answers: Answers) -> Answers:
     """Each row's possible answers, less those for which the model is not meant."""
     none = Notes.none(len(answers.missing))
-    return _restrict(Screened({}, none, none, none, none, none), model, model.questions[name], answers, needed=False)
+    return _restrict(
+        Screened({}, none, none, none, none, none), model, model.questions[name], answers, needed=False
+    )
 
 
 def _restrict(

@@ -41,23 +41,37 @@ class ImputationColumn:
         return cls.of_choices(question.name, source, answers, question.level_names)
 
     @classmethod
-    def of_choices(cls, name: str, source: tuple[str, ...], answers: Choices, labels: tuple[str, ...]) -> Self:
+    def of_choices(
+        cls, name: str, source: tuple[str, ...], answers: Choices, labels: tuple[str, ...]
+    ) -> Self:
         spans = np.ones((len(answers.spans) + 1, len(labels)), dtype=np.bool_)
         for row, span in enumerate(answers.spans):
             spans[row] = np.isin(np.arange(len(labels)), span)
         blank = answers.inexact & (answers.missing | spans.all(axis=1)[(-1 - answers.codes).clip(0)])
         shared = shared_input_called(name)
-        ordered = bool(shared and shared.name in ORDERED_INPUTS) or all(label[:1].isdigit() for label in labels)
-        return cls(name, source, CategoricalVariable(answers.codes, spans, blank, ordered), answers.inexact, labels)
+        ordered = bool(shared and shared.name in ORDERED_INPUTS) or all(
+            label[:1].isdigit() for label in labels
+        )
+        return cls(
+            name, source, CategoricalVariable(answers.codes, spans, blank, ordered), answers.inexact, labels
+        )
 
     @classmethod
     def of_numbers(
-        cls, name: str, source: tuple[str, ...], answers: Numbers, *, whole: bool = False, is_risk: bool = False
+        cls,
+        name: str,
+        source: tuple[str, ...],
+        answers: Numbers,
+        *,
+        whole: bool = False,
+        is_risk: bool = False,
     ) -> Self:
         unbounded = answers.missing & ~answers.inexact
         low, high = np.where(unbounded, -np.inf, answers.low), np.where(unbounded, np.inf, answers.high)
         told, inexact = ~answers.missing, low < high
-        widest = (low <= low.min(where=told, initial=np.inf)) & (high >= high.max(where=told, initial=-np.inf))
+        widest = (low <= low.min(where=told, initial=np.inf)) & (
+            high >= high.max(where=told, initial=-np.inf)
+        )
         blank = inexact & (answers.missing | widest)
         seen = np.unique(low[~inexact])
         first, last = np.searchsorted(seen, low), np.searchsorted(seen, high, side="right")
@@ -96,7 +110,10 @@ class ImputationColumn:
     @property
     def is_imputable(self) -> bool:
         variable = self.variable
-        if isinstance(variable, CategoricalVariable) and len(np.unique(variable.codes.clip(0))) > MOST_IMPUTED_LEVELS:
+        if (
+            isinstance(variable, CategoricalVariable)
+            and len(np.unique(variable.codes.clip(0))) > MOST_IMPUTED_LEVELS
+        ):
             return False
         return not variable.blank.all()
 
@@ -105,14 +122,19 @@ class ImputationColumn:
         variable = self.variable
         levels = variable.levels if isinstance(variable, CategoricalVariable) else 0
         codes = np.where(variable.inexact, levels, variable.keys[0]).astype(np.intp)
-        return replace(self, variable=CategoricalVariable.of(codes, levels + 1), needed=np.zeros_like(self.needed))
+        return replace(
+            self, variable=CategoricalVariable.of(codes, levels + 1), needed=np.zeros_like(self.needed)
+        )
 
     @property
     def method(self) -> str:
         variable = self.variable
         if isinstance(variable, NumericVariable):
             blanks, ranges = variable.blank.any(), (variable.inexact & ~variable.blank).any()
-            return ", and ".join(["predictive mean matching"] * int(blanks) + ["normal regression within its range"] * int(ranges))
+            return ", and ".join(
+                ["predictive mean matching"] * int(blanks)
+                + ["normal regression within its range"] * int(ranges)
+            )
         if variable.levels <= 2:
             return "logistic regression"
         return "ordinal regression" if variable.ordered else "multinomial regression"

@@ -54,7 +54,11 @@ class Imputer:
     """
 
     def __init__(
-        self, cohort: Cohort, columns: Sequence[ImputationColumn], auxiliary: Sequence[ImputationColumn], iterations: int
+        self,
+        cohort: Cohort,
+        columns: Sequence[ImputationColumn],
+        auxiliary: Sequence[ImputationColumn],
+        iterations: int,
     ) -> None:
         self.columns, self.iterations = columns, iterations
         sources = {each.source for each in columns}
@@ -82,7 +86,9 @@ class Imputer:
             values[place] = _following(variables[place], values[leader], random)
         places, back = range(len(self.columns)), np.argsort(order)
         traces = [found.trace[chained.index(self._leaders.get(place, place))] for place in places]
-        return Completed([self.columns[place].answers(values[place][back]) for place in places], np.array(traces))
+        return Completed(
+            [self.columns[place].answers(values[place][back]) for place in places], np.array(traces)
+        )
 
 
 def _leaders(columns: Sequence[ImputationColumn]) -> dict[int, int]:
@@ -115,7 +121,9 @@ def _following(variable: ImputationVariable, led: FloatArray, random: np.random.
     if np.array_equal(values[exact], led[exact]):
         values[rows] = led[rows]
     else:
-        values[rows] = values[exact[matched_donors(led[exact], np.ones(len(exact)), led[rows], random, reach=1)]]
+        values[rows] = values[
+            exact[matched_donors(led[exact], np.ones(len(exact)), led[rows], random, reach=1)]
+        ]
     if isinstance(variable, NumericVariable):
         return np.clip(values, variable.low, variable.high)
     distance = np.abs(np.arange(variable.levels) - values[rows, None])

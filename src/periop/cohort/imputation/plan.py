@@ -36,7 +36,9 @@ class ImputationPlan:
     def taken_from(cls, options: Mapping[str, Any]) -> tuple[Self, Any]:
         """The plan that the options ask for, and the other options."""
         rest = dict(options)
-        datasets, auxiliary, iterations, stacked_by = (rest.pop(name, None) for name in ImputationOptions.__annotations__)
+        datasets, auxiliary, iterations, stacked_by = (
+            rest.pop(name, None) for name in ImputationOptions.__annotations__
+        )
         check_between("impute", datasets, 2, MOST_DATASETS)
         check_between("iterations", iterations, 2, 200)
         if datasets and stacked_by:
@@ -54,7 +56,9 @@ class ImputationPlan:
                 option=Setting("auxiliary" if auxiliary else "iterations"),
                 other=Setting("impute", 20),
             )
-        return cls(datasets, tuple(dict.fromkeys(several(auxiliary))), iterations or ITERATIONS, stacked_by), rest
+        return cls(
+            datasets, tuple(dict.fromkeys(several(auxiliary))), iterations or ITERATIONS, stacked_by
+        ), rest
 
     def __bool__(self) -> bool:
         return bool(self.datasets or self.stacked_by)

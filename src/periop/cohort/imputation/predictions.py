@@ -27,10 +27,14 @@ class IncompletePredictions:
     def __init__(self, cohort: Cohort, *, assume_normal: bool) -> None:
         self._filling = Filling(assume_normal)
         refusals = tuple(
-            replace(each, reasons=each.reasons.only(np.isnan(each.risks.low) if each.risks else ~cohort.included))
+            replace(
+                each, reasons=each.reasons.only(np.isnan(each.risks.low) if each.risks else ~cohort.included)
+            )
             for each in cohort.predictions
         )
-        cohort = replace(replace(cohort, predictions=refusals).with_every_prediction(), predictions=cohort.predictions)
+        cohort = replace(
+            replace(cohort, predictions=refusals).with_every_prediction(), predictions=cohort.predictions
+        )
         found = dict(self._columns(cohort))
         if stuck := [each for each in found.values() if each.needed.any() and not each.is_imputable]:
             rows = np.flatnonzero(cohort.included)
@@ -47,9 +51,16 @@ class IncompletePredictions:
         for place, prediction in enumerate(cohort.predictions):
             if prediction.target is None:
                 assert prediction.answers and prediction.data
-                source = tuple(cohort.data.entry(prediction.name).columns) if prediction.data is cohort.data else ()
+                source = (
+                    tuple(cohort.data.entry(prediction.name).columns)
+                    if prediction.data is cohort.data
+                    else ()
+                )
                 numbers = prediction.answers.take(rows)
-                yield (place, ""), ImputationColumn.of_numbers(prediction.name, source, numbers, is_risk=prediction.is_risk)
+                yield (
+                    (place, ""),
+                    ImputationColumn.of_numbers(prediction.name, source, numbers, is_risk=prediction.is_risk),
+                )
                 continue
             model, outcome = prediction.target.model, prediction.target.outcome.name
             for name in model.inputs_read(outcome):
@@ -59,7 +70,9 @@ class IncompletePredictions:
                     if other.target and other.responses.get(name) is prediction.responses[name]:
                         answers = within_limits(other.target.model, name, answers)
                 found = find_source(cohort.data.table, question)
-                column = ImputationColumn.of_input(question, tuple(found.entry.columns) if found else (), answers)
+                column = ImputationColumn.of_input(
+                    question, tuple(found.entry.columns) if found else (), answers
+                )
                 needed = screen(model, outcome, name, given, self._filling).answers[name].inexact
                 yield (place, name), replace(column, needed=needed)
 
@@ -87,7 +100,9 @@ class IncompletePredictions:
         for name, (rows, values) in drawn.items():
             given = responses[name]
             problems = given.problems.only(~rows)
-            responses[name] = replace(given, answers=_answered(given.answers, rows, values), problems=problems)
+            responses[name] = replace(
+                given, answers=_answered(given.answers, rows, values), problems=problems
+            )
         risks = evaluate(target.model, responses, target.outcome, assume_normal=self._filling.assume_normal)
         kept = responses if with_answers else prediction.responses
         return replace(prediction, values=risks.risk, reasons=risks.reasons, risks=risks, responses=kept)
@@ -103,4 +118,6 @@ def _answered(answers: Answers, rows: BoolArray, values: FloatArray) -> Answers:
     missing = answers.missing & ~rows
     if isinstance(answers, Choices):
         return replace(answers, codes=_put(answers.codes, rows, values), missing=missing)
-    return replace(answers, low=_put(answers.low, rows, values), high=_put(answers.high, rows, values), missing=missing)
+    return replace(
+        answers, low=_put(answers.low, rows, values), high=_put(answers.high, rows, values), missing=missing
+    )

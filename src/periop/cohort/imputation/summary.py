@@ -107,7 +107,10 @@ class Imputation:
 
     def cautions(self) -> Iterator[Message]:
         if not (self.inputs or self.stacked_by):
-            yield Message("impute.nothing_missing", "No answer that the analysis needs was missing, so nothing was imputed.")
+            yield Message(
+                "impute.nothing_missing",
+                "No answer that the analysis needs was missing, so nothing was imputed.",
+            )
         if drifting := [name for name, each in self.inputs.items() if each.drift_p < _DRIFTING]:
             yield Message(
                 "impute.unsettled",
@@ -134,9 +137,15 @@ def _described(column: ImputationColumn, values: Sequence[FloatArray], traces: F
         if not len(answers):
             return {}
         if not column.labels:
-            return dict(zip(("p25", "median", "p75"), np.quantile(answers, [0.25, 0.5, 0.75]).tolist(), strict=True))
+            return dict(
+                zip(("p25", "median", "p75"), np.quantile(answers, [0.25, 0.5, 0.75]).tolist(), strict=True)
+            )
         counts = np.bincount(answers.astype(np.intp), minlength=len(column.labels))
-        return {label: count / len(answers) for label, count in zip(column.labels, counts.tolist(), strict=True) if count}
+        return {
+            label: count / len(answers)
+            for label, count in zip(column.labels, counts.tolist(), strict=True)
+            if count
+        }
 
     blank = column.variable.blank
     return ImputedInput(
@@ -158,7 +167,11 @@ def _patterns(lacking: Mapping[str, BoolArray], outcome: BoolArray) -> tuple[Mis
     _, first, codes, sizes = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
     events, order = np.bincount(codes, outcome).astype(np.intp), np.argsort(-sizes, kind="stable")
     patterns = [
-        MissingPattern(tuple(name for name, rows in lacking.items() if rows[first[code]]), int(sizes[code]), int(events[code]))
+        MissingPattern(
+            tuple(name for name, rows in lacking.items() if rows[first[code]]),
+            int(sizes[code]),
+            int(events[code]),
+        )
         for code in order[:_MOST_PATTERNS]
     ]
     if len(rest := order[_MOST_PATTERNS:]):

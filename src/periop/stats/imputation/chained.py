@@ -32,11 +32,15 @@ def impute(
         raise FitError("a variable has no answers from which to impute")
     weights = random.exponential(size=len(variables[0].blank))
     draws = {
-        place: LevelDraws(each, weights, random) if isinstance(each, CategoricalVariable) else NumberDraws(each, weights, random)
+        place: LevelDraws(each, weights, random)
+        if isinstance(each, CategoricalVariable)
+        else NumberDraws(each, weights, random)
         for place, each in enumerate(variables)
         if each.inexact.any()
     }
-    values = [draws[place].start() if place in draws else each.keys[0] for place, each in enumerate(variables)]
+    values = [
+        draws[place].start() if place in draws else each.keys[0] for place, each in enumerate(variables)
+    ]
     codings = [_Coding(*pair) for pair in zip(variables, values, strict=True)]
     blocks = [coding.columns(each) for coding, each in zip(codings, values, strict=True)]
     owners = np.repeat(np.arange(-1, len(blocks)), [1, *map(len, blocks)])
@@ -57,7 +61,9 @@ class _Coding:
         self._levels: IntArray | None = None
         if isinstance(variable, CategoricalVariable):
             counts = np.bincount(values.astype(np.intp))
-            self._levels = np.argsort(-counts, kind="stable")[1 : min(np.count_nonzero(counts), _MOST_INDICATORS)]
+            self._levels = np.argsort(-counts, kind="stable")[
+                1 : min(np.count_nonzero(counts), _MOST_INDICATORS)
+            ]
         self._centre, self._unit = values.mean(), 2 * values.std() or 1.0
 
     def columns(self, values: FloatArray) -> FloatArray:

@@ -63,7 +63,10 @@ class NumberDraws:
     def _within_ranges(self, mean: FloatArray, spread: float) -> FloatArray:
         variable, rows = self._variable, self._ranged
         margin = 0.5 * variable.whole
-        low, high = (variable.low[rows] - margin - mean) / spread, (variable.high[rows] + margin - mean) / spread
+        low, high = (
+            (variable.low[rows] - margin - mean) / spread,
+            (variable.high[rows] + margin - mean) / spread,
+        )
         # In the lower tail, and in logarithms, a range far from the mean keeps its precision.
         side = np.where(low > 0, -1.0, 1.0)
         ends = special.log_ndtr(np.sort([side * low, side * high], axis=0))
@@ -77,7 +80,11 @@ class NumberDraws:
 
 
 def matched_donors(
-    offered: FloatArray, weights: FloatArray, wanted: FloatArray, random: np.random.Generator, reach: float = _DONORS
+    offered: FloatArray,
+    weights: FloatArray,
+    wanted: FloatArray,
+    random: np.random.Generator,
+    reach: float = _DONORS,
 ) -> IntArray:
     """For each wanted value, one of about ``reach`` nearest on offer, or any that ties with it, drawn by weight."""
     order = np.argsort(offered, kind="stable")
@@ -98,7 +105,9 @@ class LevelDraws:
     The first is the multinomial model (Begg and Gray, Biometrika 1984;71:11), and the second the continuation ratio.
     """
 
-    def __init__(self, variable: CategoricalVariable, weights: FloatArray, random: np.random.Generator) -> None:
+    def __init__(
+        self, variable: CategoricalVariable, weights: FloatArray, random: np.random.Generator
+    ) -> None:
         self._variable, self._weights, self._random = variable, weights, random
         self._told = np.flatnonzero(~variable.blank)
         self._open = np.flatnonzero(variable.inexact)
@@ -108,7 +117,9 @@ class LevelDraws:
     def start(self) -> FloatArray:
         variable = self._variable
         # Where no exact answer divides a span, each data set divides it differently, and the intervals show that.
-        shares = np.bincount(variable.codes[~variable.inexact], minlength=variable.levels) + 1e-3 * self._random.exponential(size=variable.levels)
+        shares = np.bincount(
+            variable.codes[~variable.inexact], minlength=variable.levels
+        ) + 1e-3 * self._random.exponential(size=variable.levels)
         return self._drawn(np.log(shares)[:, None], variable.codes)
 
     def draw(self, design: FloatArray, others: IntArray, values: FloatArray) -> FloatArray:
@@ -128,7 +139,9 @@ class LevelDraws:
             commonest = counts.argmax()
             log_chance[commonest] = 0
             for level in seen[seen != commonest]:
-                log_chance[level] = self._fit(columns, codes, level, (codes == level) | (codes == commonest)) @ at
+                log_chance[level] = (
+                    self._fit(columns, codes, level, (codes == level) | (codes == commonest)) @ at
+                )
         return self._drawn(log_chance, self._variable.codes)
 
     def _fit(self, columns: FloatArray, codes: IntArray, level: int, among: BoolArray) -> FloatArray:
@@ -139,7 +152,9 @@ class LevelDraws:
         for start in (self._last.get(level), None):
             with suppress(FitError):
                 design = columns.take(rows, axis=1).T
-                fit = fit_logistic(design, events, weights, penalty=penalty, start=start, tolerance=_TOLERANCE)
+                fit = fit_logistic(
+                    design, events, weights, penalty=penalty, start=start, tolerance=_TOLERANCE
+                )
                 self._last[level] = fit.coefficients
                 return fit.coefficients
         return np.append(logit(np.array([events.sum() / weights.sum()])), np.zeros(len(columns) - 1))

@@ -51,7 +51,11 @@ class ImputationPooling:
             case int() | float() | np.number() | np.ndarray():
                 return _mean(parts)
             case Mapping():
-                return {key: self._pool([each[key] for each in parts]) for key in first if all(key in each for each in parts)}
+                return {
+                    key: self._pool([each[key] for each in parts])
+                    for key in first
+                    if all(key in each for each in parts)
+                }
             case tuple() | list():
                 return self._items(parts)
             case CalibrationCurve():
@@ -69,13 +73,21 @@ class ImputationPooling:
         pooled = {name: self._pool([getattr(each, name) for each in parts]) for name in names}
         if pooled.get("p") is not None:
             pooled["p"] = median(each.p for each in parts)
-            if pooled.get("statistic") is not None and pooled.get("df") and len({each.statistic for each in parts}) > 1:
-                pooled["statistic"], pooled["p"] = pool_chi_squared([each.statistic for each in parts], pooled["df"])
+            if (
+                pooled.get("statistic") is not None
+                and pooled.get("df")
+                and len({each.statistic for each in parts}) > 1
+            ):
+                pooled["statistic"], pooled["p"] = pool_chi_squared(
+                    [each.statistic for each in parts], pooled["df"]
+                )
         return replace(first, **pooled)
 
     def _items(self, parts: Sequence[Sequence[Any]]) -> Sequence[Any]:
         named = [dict(zip(map(_name, each), each, strict=True)) for each in parts]
-        if all(None not in names and len(names) == len(each) for names, each in zip(named, parts, strict=True)):
+        if all(
+            None not in names and len(names) == len(each) for names, each in zip(named, parts, strict=True)
+        ):
             return tuple(self._pool(named).values())
         if self.suppressed and any(isinstance(item, RiskGroup) for item in parts[0]):
             return parts[0]
@@ -93,7 +105,9 @@ class ImputationPooling:
             return None
         risk = np.unique(first.risk.clip(low, high))
         observed, below, above = (
-            np.array([np.interp(_logit(risk), _logit(each.risk), _logit(getattr(each, line))) for each in curves])
+            np.array(
+                [np.interp(_logit(risk), _logit(each.risk), _logit(getattr(each, line))) for each in curves]
+            )
             for line in ("observed", "low", "high")
         )
         # A lowess band that reaches 0 or 1 has no width on this scale, so its other side is taken.
@@ -115,7 +129,9 @@ def _name(item: object) -> object:
 
 def _mean(parts: Sequence[Any]) -> Any:
     first = parts[0]
-    if any(np.shape(each) != np.shape(first) for each in parts) or all(np.array_equal(each, first) for each in parts):
+    if any(np.shape(each) != np.shape(first) for each in parts) or all(
+        np.array_equal(each, first) for each in parts
+    ):
         return first
     values = np.array(parts)
     mean = values.mean(axis=0)
@@ -139,4 +155,6 @@ def _profile(profiles: Sequence[RiskProfile]) -> RiskProfile:
         for at, each in zip(places, profiles, strict=True)
     ]
     patients, events = (np.rint(total(name)).astype(np.intp) for name in ("patients", "events"))
-    return RiskProfile(np.mean(cut_offs, axis=0), patients, events, None if first.expected is None else total("expected"))
+    return RiskProfile(
+        np.mean(cut_offs, axis=0), patients, events, None if first.expected is None else total("expected")
+    )

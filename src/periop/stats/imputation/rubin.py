@@ -13,7 +13,11 @@ from periop.arrays import FloatArray
 from periop.stats.estimate import Difference, Estimate
 
 AnyEstimate = TypeVar("AnyEstimate", bound=Estimate)
-_SCALES = {"identity": (np.positive, np.positive), "log": (np.log, np.exp), "logit": (special.logit, special.expit)}
+_SCALES = {
+    "identity": (np.positive, np.positive),
+    "log": (np.log, np.exp),
+    "logit": (special.logit, special.expit),
+}
 
 
 class RubinEstimate(NamedTuple):
@@ -75,7 +79,13 @@ def _from_limits(estimates: Sequence[AnyEstimate], first: AnyEstimate, level: fl
     low, high = rubins_rules(np.column_stack([values, values]), errors).limits(level)
     floor = -inf if first.scale == "identity" else 0.0
     ceiling = 1.0 if first.scale == "logit" else inf
-    return replace(first, estimate=float(values.mean()), low=max(float(low[0]), floor), high=min(float(high[1]), ceiling), standard_error=None)
+    return replace(
+        first,
+        estimate=float(values.mean()),
+        low=max(float(low[0]), floor),
+        high=min(float(high[1]), ceiling),
+        standard_error=None,
+    )
 
 
 def pool_chi_squared(statistics: ArrayLike, df: float) -> tuple[float, float]:
@@ -87,4 +97,6 @@ def pool_chi_squared(statistics: ArrayLike, df: float) -> tuple[float, float]:
     m = len(values)
     increase = max((1 + 1 / m) * float(np.sqrt(values).var(ddof=1)), 1e-6)
     ratio = max((values.mean() / df - (m + 1) / (m - 1) * increase) / (1 + increase), 0.0)
-    return float(ratio * df), float(special.fdtrc(df, df ** (-3 / m) * (m - 1) * (1 + 1 / increase) ** 2, ratio))
+    return float(ratio * df), float(
+        special.fdtrc(df, df ** (-3 / m) * (m - 1) * (1 + 1 / increase) ** 2, ratio)
+    )
