@@ -47,7 +47,7 @@ class ImputationColumn:
         spans = np.ones((len(answers.spans) + 1, len(labels)), dtype=np.bool_)
         for row, span in enumerate(answers.spans):
             spans[row] = np.isin(np.arange(len(labels)), span)
-        blank = answers.inexact & (answers.missing | spans.all(axis=1)[(-1 - answers.codes).clip(0)])
+        blank = answers.inexact & (answers.missing | np.isin(-1 - answers.codes, np.flatnonzero(spans.all(axis=1))))
         shared = shared_input_called(name)
         ordered = bool(shared and shared.name in ORDERED_INPUTS) or all(
             label[:1].isdigit() for label in labels
@@ -85,9 +85,10 @@ class ImputationColumn:
             return cls(name, source, NumericVariable(low, high, blank), inexact, as_log_odds=True)
         if len(seen) and seen[0] >= 0:  # "<5" of something that is never negative
             low = np.where(high > 0, low.clip(0), low)
-        if whole := (whole or bool(len(seen) and (seen % 1 == 0).all())) and (np.ceil(low) <= high).all():
+        whole = bool((whole or (len(seen) and (seen % 1 == 0).all())) and (np.ceil(low) <= high).all())
+        if whole:
             low, high = np.ceil(low), np.floor(high)
-        return cls(name, source, NumericVariable(low, high, blank, bool(whole)), inexact)
+        return cls(name, source, NumericVariable(low, high, blank, whole), inexact)
 
     @classmethod
     def auxiliary(cls, data: LoadedTable, name: str, rows: IntArray, *, as_groups: bool = False) -> Self:

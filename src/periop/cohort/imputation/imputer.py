@@ -20,7 +20,7 @@ from periop.stats.imputation.variables import (
     NumericVariable,
     order_by_contents,
 )
-from periop.tables.formats.grid import ROW
+from periop.tables.layout.header import ROW
 
 _STREAM = 0x1A9  # keeps these draws apart from those of resampling with the same seed
 
@@ -47,7 +47,7 @@ def auxiliary_columns(
 
 
 class Imputer:
-    """Draws ``columns``, which hold the cohort's included rows, from each other, the outcome and the ``auxiliary`` ones.
+    """Draws ``columns``, of the cohort's included rows, from each other, the outcome and the ``auxiliary`` ones.
 
     One column of the table may be read twice, as ASA is by a model and as a marker. It is imputed once, in its
     finest reading, and the others follow from that.

@@ -25,7 +25,7 @@ class ImputationOptions(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class ImputationPlan:
-    """Either so many ``datasets`` are drawn here, or the table holds several, told apart by the column ``stacked_by``."""
+    """So many ``datasets`` are drawn here, or the table holds several, numbered in the column ``stacked_by``."""
 
     datasets: int | None = None
     auxiliary: tuple[str, ...] = ()

@@ -50,7 +50,7 @@ class IncompletePredictions:
         rows = np.flatnonzero(cohort.included)
         for place, prediction in enumerate(cohort.predictions):
             if prediction.target is None:
-                assert prediction.answers and prediction.data
+                assert prediction.answers
                 source = (
                     tuple(cohort.data.entry(prediction.name).columns)
                     if prediction.data is cohort.data

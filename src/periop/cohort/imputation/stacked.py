@@ -12,7 +12,7 @@ from periop.cohort.load import Cohort
 from periop.errors import TableError
 from periop.messages import Setting
 
-_OTHERS = "the same patients in the other data sets"
+OTHER_DATASETS = "the same patients in the other data sets"
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +90,7 @@ def _patients(cohort: Cohort, datasets: IntArray) -> IntArray:
 
 def _alone(cohort: Cohort, rows: BoolArray) -> Cohort:
     """One data set, whose exclusions count its own rows only."""
-    alone = replace(cohort, ledger=Ledger.of(len(rows))).without(~rows, _OTHERS, filtered=True)
+    alone = replace(cohort, ledger=Ledger.of(len(rows))).without(~rows, OTHER_DATASETS, filtered=True)
     for exclusion, left_out in zip(cohort.exclusions, cohort.reasons.values(), strict=True):
         alone = alone.without(left_out, exclusion.reason, filtered=exclusion.filtered)
     return alone.without(~cohort.known, "outcome unknown")

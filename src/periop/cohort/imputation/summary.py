@@ -26,8 +26,8 @@ _MOST_MONTE_CARLO = 0.2  # of a standard error
 class ImputedInput:
     """``missing`` answers said nothing, and ``ranges`` something, such as ">89". None is a count that is withheld.
 
-    ``recorded`` and ``imputed`` hold the share of each level, or a number's quartiles. A small ``drift_p`` says that the
-    draws were still moving at the last iteration.
+    ``recorded`` and ``imputed`` hold the share of each level, or a number's quartiles. A small ``drift_p`` says that
+    the draws were still moving at the last iteration.
     """
 
     method: str
@@ -124,7 +124,7 @@ class Imputation:
             enough = min(10 * ceil(10 * worst.missing_information), MOST_DATASETS)
             yield Message(
                 "impute.few_datasets",
-                "With {datasets} data sets, imputing again could move an estimate by {share:.0%} of its standard error.",
+                "With {datasets} data sets, chance moves an estimate by about {share:.0%} of its standard error.",
                 "" if self.stacked_by else "For a result to publish, use {option}.",
                 datasets=self.datasets,
                 share=worst.monte_carlo_ratio,

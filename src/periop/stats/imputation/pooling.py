@@ -11,6 +11,7 @@ import numpy as np
 from scipy import special
 
 from periop.arrays import FloatArray
+from periop.results import Result
 from periop.stats.estimate import Difference, Estimate, normal_quantile
 from periop.stats.imputation.rubin import pool_chi_squared, pool_estimates, rubins_rules
 from periop.stats.performance.calibration_curve import CalibrationCurve
@@ -28,7 +29,8 @@ class ImputationPooling:
     """Estimates and curves by Rubin's rules, tests by D2, and other numbers by their mean, rounded if they count.
 
     An item of a list is kept only if every data set has it. Where small cells are ``suppressed``, each data set has
-    divided its patients by risk in its own safe way, so the running totals and groups are those of the first.
+    divided its patients by risk in its own safe way, so the running totals and groups are those of the first;
+    and a record that might hold a small mean is None.
     """
 
     level: float
@@ -67,6 +69,8 @@ class ImputationPooling:
     def _record(self, parts: Sequence[Any]) -> Any:
         first = parts[0]
         names = [each.name for each in fields(first)]
+        if self.suppressed and not isinstance(first, Result) and any(_sometimes_empty(parts, name) for name in names):
+            return None
         if isinstance(first, Estimate):
             first = pool_estimates(parts, self.level, self.complete_df)
             names = [name for name in names if name not in _OF_AN_ESTIMATE]
@@ -88,7 +92,7 @@ class ImputationPooling:
         if all(
             None not in names and len(names) == len(each) for names, each in zip(named, parts, strict=True)
         ):
-            return tuple(self._pool(named).values())
+            return tuple(item for item in self._pool(named).values() if item is not None)
         if self.suppressed and any(isinstance(item, RiskGroup) for item in parts[0]):
             return parts[0]
         # Ties can leave a data set with a group of risk fewer, and then its groups match no others.
@@ -115,6 +119,14 @@ class ImputationPooling:
         found = rubins_rules(observed, errors, self.complete_df)
         lines = special.expit([found.estimate, *found.limits(self.level)])
         return replace(first, risk=risk, observed=lines[0], low=lines[1], high=lines[2])
+
+
+def _sometimes_empty(parts: Sequence[Any], name: str) -> bool:
+    """Whether a count is 0 in some data sets only, so that its mean may be small though none of them is."""
+    counts = [getattr(each, name) for each in parts]
+    if any(type(each) is not int and getattr(each, "dtype", None) != np.intp for each in counts):
+        return False
+    return len({np.equal(each, 0).tobytes() for each in counts}) > 1
 
 
 def _logit(shares: FloatArray) -> Any:

@@ -1,0 +1,1 @@
+"""Validation when some patients lack answers: bounds without imputation, and pooled results with it."""
