@@ -69,6 +69,13 @@ COHORT_FILE = Option("out", Path, "COHORT.parquet", "Write the cohort, as .parqu
 ENCODING = Option("encoding", str, "NAME", "The encoding of text files, such as cp1250.")
 DECIMAL = Option("decimal", Literal[".", ","], None, "The decimal mark, where 1,200 is unclear.")
 DATE_ORDER = Option("date_order", Literal["dmy", "mdy"], None, "The order, where 01/02/2024 is unclear.")
+IMPUTING = panel(
+    "Missing answers",
+    Option("impute", int, "N", "Impute missing answers N times, such as 20, and pool the results."),
+    Option("auxiliary", list[str], "COL", "A column that helps to impute the others."),
+    Option("iterations", int, "N", "How many rounds each imputation takes.", default=5),
+    Option("imputation", str, "COL", "The column that numbers data sets imputed elsewhere, such as .imp."),
+)
 READING = panel(
     "Reading the table",
     Option("mapping", Path, "FILE.toml", "Each input's column, values and unit."),

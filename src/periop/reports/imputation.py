@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 
 from periop.cohort.imputation.summary import Imputation, ImputedInput
-from periop.errors import counted
+from periop.errors import counted, listed
 from periop.reports import formats
 from periop.reports.document import Block, Table, Text
 from periop.stats.performance.record import Performance
@@ -20,7 +20,11 @@ _MOST_SHARES = 6
 
 def label(imputation: Imputation | None) -> str:
     """What ends the subtitle of a report whose results are imputed."""
-    return f"; missing answers imputed, {imputation.datasets} data sets" if _any(imputation) and imputation else ""
+    return (
+        f"; missing answers imputed, {imputation.datasets} data sets"
+        if _any(imputation) and imputation
+        else ""
+    )
 
 
 def _any(imputation: Imputation | None) -> bool:
@@ -35,10 +39,7 @@ def opening(imputation: Imputation | None) -> list[Block]:
         text = f"These results are pooled over {imputation.datasets} data sets that were imputed elsewhere."
     else:
         who = "some patients" if imputation.patients is None else counted(imputation.patients, "patient")
-        text = (
-            f"Missing answers were imputed {imputation.datasets} times for {who} "
-            f"({formats.joined(imputation.inputs) if len(imputation.inputs) <= 6 else counted(len(imputation.inputs), 'input')})."
-        )
+        text = f"Missing answers were imputed {imputation.datasets} times for {who} ({listed(imputation.inputs, 6)})."
     return [Text(f"{text} That assumes that what is recorded explains who lacks an answer.", summary=True)]
 
 
@@ -46,7 +47,12 @@ def blocks(imputation: Imputation | None, events: str) -> list[Block]:
     """``events`` is what to call them, such as "deaths"."""
     if not (imputation and _any(imputation)):
         return []
-    return [Text(method(imputation)), *_patterns(imputation, events), *_inputs(imputation), *_costs(imputation)]
+    return [
+        Text(method(imputation)),
+        *_patterns(imputation, events),
+        *_inputs(imputation),
+        *_costs(imputation),
+    ]
 
 
 def method(imputation: Imputation) -> str:
@@ -80,7 +86,12 @@ def _patterns(imputation: Imputation, events: str) -> Iterator[Table]:
         for each in imputation.patterns
     ]
     if rows:
-        yield Table("missing-patterns", "Patterns of missing answers.", ["Lacking", "Patients", formats.capitalised(events)], rows)
+        yield Table(
+            "missing-patterns",
+            "Patterns of missing answers.",
+            ["Lacking", "Patients", formats.capitalised(events)],
+            rows,
+        )
 
 
 def _inputs(imputation: Imputation) -> Iterator[Table]:
@@ -114,7 +125,9 @@ def _shape(described: ImputedInput, shape: Mapping[str, float]) -> str:
         low, median, high = (formats.trimmed(each, 3) for each in shape.values())
         return f"{median} ({low} to {high})"
     commonest = sorted(shape, key=lambda level: -shape[level])[:_MOST_SHARES]
-    return ", ".join(f"{level} {formats.percent(share)}" for level, share in shape.items() if level in commonest)
+    return ", ".join(
+        f"{level} {formats.percent(share)}" for level, share in shape.items() if level in commonest
+    )
 
 
 def _costs(imputation: Imputation) -> Iterator[Table]:
@@ -139,7 +152,9 @@ def _costs(imputation: Imputation) -> Iterator[Table]:
         )
 
 
-def beside_complete_cases(pairs: Mapping[str, tuple[Performance, Performance]], sizes: tuple[str, str], interval: str) -> Table:
+def beside_complete_cases(
+    pairs: Mapping[str, tuple[Performance, Performance]], sizes: tuple[str, str], interval: str
+) -> Table:
     """Each predictor's imputed performance and its complete cases'. ``sizes`` says who each is of."""
     rows: list[list[str] | str] = [["Patients", *sizes]]
     for heading, pair in pairs.items():

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Literal, TypeVar, Unpack
 
+from periop.cohort.imputation.plan import ImputationPlan
 from periop.cohort.load import Cohort, load_cohort
 from periop.cohort.options import CohortOptions
 from periop.cohort.patients import patient_codes
@@ -11,6 +13,8 @@ from periop.cohort.predictions import Predictor, Sources, gather_predictors
 from periop.errors import InputError
 from periop.messages import Setting
 from periop.options import several
+from periop.parallel.cluster import ClusterSource
+from periop.parallel.tasks import choose_workers
 from periop.stats.performance.calibration_summary import Smoother
 from periop.stats.performance.net_benefit import treat_all
 from periop.stats.proportions import proportion
@@ -19,6 +23,8 @@ from periop.tables.writing.files import FilePath
 from periop.validation.candidates import candidates_in, with_every_ranking
 from periop.validation.cautions import cautions, patients_needed
 from periop.validation.comparisons import compare
+from periop.validation.missing.bounds import with_bounds
+from periop.validation.missing.imputed import validate_imputed
 from periop.validation.naming import is_mortality, table_name
 from periop.validation.patients import Patients
 from periop.validation.performance import decision_thresholds, measure
@@ -64,7 +70,13 @@ def validate(
     min_cell: int = 1,
     assume_normal: bool = False,
     procedures: FilePath | None = None,
+    impute: int | None = None,
+    auxiliary: Columns = (),
+    iterations: int | None = None,
+    imputation: str | None = None,
     seed: int = 0,
+    workers: int | None = None,
+    cluster: ClusterSource | None = None,
     **options: Unpack[CohortOptions],
 ) -> Validation:
     """Measure and compare how well predictors rank patients, how right their risks are, and their use.
@@ -81,7 +93,17 @@ def validate(
     classified at each ``threshold``, at the best ``cut_off`` by each rule, and at each fixed ``specificity``.
     With ``patient``, the columns that identify one, the main intervals allow for repeat operations.
     With ``min_cell=5``, the result holds no count from 1 to 4, nor any that leaves one by subtraction.
+
+    With ``impute=20``, missing answers are imputed that many times, with the help of any ``auxiliary`` columns, and
+    every figure is pooled. ``imputation`` names the column that numbers data sets which were imputed elsewhere.
     """
+    imputing = {
+        "impute": impute,
+        "auxiliary": several(auxiliary),
+        "iterations": iterations,
+        "imputation": imputation,
+    }
+    plan, sharing = ImputationPlan.taken_from(imputing)[0], choose_workers(workers, cluster)
     settings = Settings(
         level=level,
         thresholds=tuple(sorted(map(float, _distinct(THRESHOLDS if threshold is None else threshold)))),
@@ -113,14 +135,22 @@ def validate(
         outcome=outcome,
         event=event,
         predictors=chosen,
-        columns=[*by, *describe, *patient],
+        columns=[*by, *describe, *patient, *plan.columns],
+        optional_columns=plan.optional_columns,
         identifiers=patient,
         where=where,
         assume_normal=assume_normal,
         procedures=procedures,
     )
     _check_count(len(cohort.predictions))  # a panel is several
-    result = validate_cohort(cohort, outcome, settings, by=subgroups, describe=describe, patient=patient)
+    plan.refuse_unnoticed_stack(cohort)
+    analyse = partial(
+        validate_cohort, outcome=outcome, settings=settings, by=subgroups, describe=describe, patient=patient
+    )
+    if plan:
+        result = validate_imputed(analyse, cohort, outcome, plan, settings, sharing, by=by)
+    else:
+        result = with_bounds(analyse(cohort), cohort)
     arguments = {
         "outcome": outcome,
         "event": event,
@@ -128,6 +158,7 @@ def validate(
         "patient": patient,
         "assume_normal": assume_normal,
         "procedures": procedures,
+        **imputing,
         **options,
     }
     return replace(

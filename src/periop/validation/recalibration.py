@@ -36,7 +36,7 @@ def _options(given: Mapping[str, Any]) -> Iterator[str]:
             yield from (flag("totals"), "keep") * value
         elif name == "columns":
             yield from (word for pair in (value or {}).items() for word in (option, "=".join(pair)))
-        elif name in ("where", "patient"):
+        elif name in ("where", "patient", "auxiliary"):
             yield from (word for condition in value for word in (option, condition))
         elif isinstance(value, Mapping):
             yield from (option, "MAP.toml")

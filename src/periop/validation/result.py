@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from periop.cohort.imputation.summary import Imputation
 from periop.results import NOT_IN_JSON, Result
 from periop.stats.estimate import Difference, Estimate
 from periop.stats.performance.calibration_curve import CalibrationCurve
@@ -166,6 +167,28 @@ class PatientCount:
     events: int | None
 
 
+@dataclass(frozen=True)
+class Bounds:
+    """O/E among all ``n`` patients whose outcome is known is from ``low`` to ``high``, whatever the missing answers.
+
+    These are not confidence limits. ``high`` is None if every risk could be 0.
+    """
+
+    n: int
+    events: int
+    least_expected: float
+    most_expected: float
+    low: float
+    high: float | None
+
+
+@dataclass(frozen=True)
+class CompleteCases:
+    """All that can be shared of the complete cases: their counts could be subtracted from everybody's."""
+
+    predictors: Mapping[str, Performance]
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Validation(Result):
     """The result of `periop.validate`. Every predictor is judged on the same ``n`` patients.
@@ -196,6 +219,11 @@ class Validation(Result):
     patients: PatientCount | None = None
     sample_size: Mapping[str, int]
     """The patients that each of Riley's criteria asks for, at this event rate and the first predictor's AUROC."""
+    observed_expected_bounds: Mapping[str, Bounds] = field(default_factory=dict)
+    lost_to_missing_answers: bool = field(default=False, metadata=NOT_IN_JSON, repr=False)
+    imputation: Imputation | None = None
+    complete_case: "Validation | CompleteCases | None" = None
+    """Beside an imputed result, the same analysis without imputation."""
     recalibration_arguments: Mapping[str, tuple[str, ...]] = field(
         default_factory=dict, metadata=NOT_IN_JSON, repr=False
     )

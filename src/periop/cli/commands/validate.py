@@ -60,6 +60,8 @@ _PREDICTORS = [
         ),
         shared.SEED,
     ),
+    *shared.IMPUTING,
+    *panel("Missing answers", shared.WORKERS, shared.CLUSTER),
     *shared.READING,
     *shared.OUTPUT,
 )

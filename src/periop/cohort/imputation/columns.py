@@ -47,7 +47,9 @@ class ImputationColumn:
         spans = np.ones((len(answers.spans) + 1, len(labels)), dtype=np.bool_)
         for row, span in enumerate(answers.spans):
             spans[row] = np.isin(np.arange(len(labels)), span)
-        blank = answers.inexact & (answers.missing | np.isin(-1 - answers.codes, np.flatnonzero(spans.all(axis=1))))
+        blank = answers.inexact & (
+            answers.missing | np.isin(-1 - answers.codes, np.flatnonzero(spans.all(axis=1)))
+        )
         shared = shared_input_called(name)
         ordered = bool(shared and shared.name in ORDERED_INPUTS) or all(
             label[:1].isdigit() for label in labels

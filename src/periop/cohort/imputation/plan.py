@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, TypedDict
 
-from periop.errors import InputError
+from periop.cohort.load import Cohort
+from periop.errors import InputError, TableError
 from periop.messages import Setting
 from periop.options import check_between, several
 from periop.stats.imputation.chained import ITERATIONS
@@ -12,6 +13,7 @@ from periop.stats.imputation.chained import ITERATIONS
 MOST_DATASETS = 200
 ROW_IDENTIFIERS = (".id", "_mi_id")
 """What mice and Stata call the column that says which patient a row of stacked data sets is."""
+_DATASET_NUMBERS = (".imp", "_mi_m", "Imputation_", "_Imputation_")  # mice, Stata, SPSS and SAS
 
 
 class ImputationOptions(TypedDict, total=False):
@@ -69,4 +71,18 @@ class ImputationPlan:
 
     @property
     def optional_columns(self) -> Sequence[str]:
-        return ROW_IDENTIFIERS if self.stacked_by else ()
+        return ROW_IDENTIFIERS if self.stacked_by else _DATASET_NUMBERS
+
+    def refuse_unnoticed_stack(self, cohort: Cohort) -> None:
+        """Stacked data sets that were taken for one would count each patient many times."""
+        data = cohort.data
+        for name in () if self.stacked_by else _DATASET_NUMBERS:
+            if name in data.table.columns and data.cells(name).filter(cohort.included).n_unique() > 1:
+                raise TableError(
+                    "imputation.unnoticed",
+                    '"{column}" numbers imputed data sets, so each patient is in the table several times.',
+                    "Pool them with {option}.",
+                    "If it means something else, rename it.",
+                    column=name,
+                    option=Setting("imputation", name),
+                )

@@ -52,6 +52,8 @@ class MissingPattern:
 class ImputationCost:
     """The share of an estimate's information that is missing, and its Monte Carlo error over its standard error."""
 
+    of: str
+    measure: str
     missing_information: float
     monte_carlo_ratio: float
 
@@ -68,7 +70,7 @@ class Imputation:
     """What the imputation model holds besides the outcome."""
     iterations: int | None = None
     stacked_by: str | None = None
-    costs: Mapping[str, ImputationCost] = field(default_factory=dict)
+    costs: tuple[ImputationCost, ...] = ()
 
     @classmethod
     def of(cls, imputer: Imputer, drawn: Sequence[Completed], outcome: BoolArray) -> Self:
@@ -88,14 +90,14 @@ class Imputation:
             iterations=imputer.iterations,
         )
 
-    def with_costs(self, estimates: Mapping[str, Sequence[Estimate]]) -> Self:
-        """``estimates`` has each main statistic in every data set."""
-        costs = {}
-        for name, each in estimates.items():
+    def with_costs(self, estimates: Mapping[tuple[str, str], Sequence[Estimate]]) -> Self:
+        """``estimates`` has each model's main measures in every data set."""
+        costs = []
+        for (name, measure), each in estimates.items():
             if (found := on_pooling_scale(each)) and found.standard_error > 0:
                 lost = float(found.missing_information)
-                costs[name] = ImputationCost(lost, sqrt(lost / self.datasets))
-        return replace(self, costs=costs)
+                costs.append(ImputationCost(name, measure, lost, sqrt(lost / self.datasets)))
+        return replace(self, costs=tuple(costs))
 
     def without_counts(self) -> Self:
         """For sharing. Beside a cohort table, any of them might leave a small cell by subtraction."""
@@ -119,7 +121,7 @@ class Imputation:
                 inputs=listed(drifting),
                 option=Setting("iterations", min(4 * (self.iterations or 0), 200)),
             )
-        worst = max(self.costs.values(), key=lambda each: each.monte_carlo_ratio, default=None)
+        worst = max(self.costs, key=lambda each: each.monte_carlo_ratio, default=None)
         if worst and worst.monte_carlo_ratio > _MOST_MONTE_CARLO:
             enough = min(10 * ceil(10 * worst.missing_information), MOST_DATASETS)
             yield Message(

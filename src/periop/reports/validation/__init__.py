@@ -1,7 +1,7 @@
 """The report of `periop.validate`."""
 
 from periop.errors import counted
-from periop.reports import formats
+from periop.reports import formats, imputation
 from periop.reports.builders import builder
 from periop.reports.document import Document, Section
 from periop.reports.validation import (
@@ -24,10 +24,12 @@ def validation_document(result: Validation) -> Document:
     outcome = result.outcome if result.event is None else f"{result.outcome} = {result.event}"
     return Document(
         f"Validation of {formats.joined(labels) if len(labels) <= 4 else counted(len(labels), 'predictor')}",
-        f"{result.table}: {counted(result.n, words.case)}, {counted(result.events, words.event)} ({outcome})",
+        f"{result.table}: {counted(result.n, words.case)}, {counted(result.events, words.event)} ({outcome})"
+        + imputation.label(result.imputation),
         [
             Section("What was found", findings.blocks(result, words)),
             Section("Patients", cohort.flow_blocks(result, words)),
+            Section(imputation.TITLE, imputation.blocks(result.imputation, words.events)),
             Section("Discrimination", discrimination.blocks(result, words)),
             Section("Calibration", calibration.blocks(result, words)),
             Section("Usefulness", usefulness.blocks(result, words)),

@@ -48,8 +48,8 @@ def _missing(result: Validation) -> Iterator[Table]:
                 [each.label, _share(each.missing, result.n), _share(each.missing_in_lost, _lost(result))]
                 for each in inputs
             ],
-            note="No other input was missing. A patient with a missing input is analysed if the model fills it, or "
-            "if every possible answer gives the same risk.",
+            note="No other input was missing. A patient with a missing input is analysed if the model fills it, "
+            f"{'if it was imputed, ' if result.imputation else ''}or if every possible answer gives the same risk.",
         )
 
 

@@ -4,10 +4,11 @@ import shlex
 from collections.abc import Callable, Iterator
 
 from periop.cohort.duplicates import DUPLICATE
+from periop.cohort.imputation.stacked import OTHER_DATASETS
 from periop.errors import counted
 from periop.reports import formats
 from periop.reports.document import Block, Code, Table, Text
-from periop.reports.validation import sharing
+from periop.reports.validation import missing, sharing
 from periop.reports.validation.words import Words, cell, is_sparse, risks, side_by_side
 from periop.stats.estimate import Estimate
 from periop.validation.result import PredictorPerformance, Validation
@@ -26,7 +27,13 @@ def blocks(result: Validation, words: Words) -> list[Block]:
         " ".join(_usefulness(result, words)),
     ]
     found: list[Block] = [Text(paragraph, summary=True) for paragraph in paragraphs if paragraph]
-    return [*found, *_headline(result, words), *_next_step(result), *sharing.blocks(result)]
+    return [
+        *found,
+        *_headline(result, words),
+        *missing.first_page(result, words),
+        *_next_step(result),
+        *sharing.blocks(result),
+    ]
 
 
 def _patients(result: Validation, words: Words) -> str:
@@ -46,7 +53,8 @@ def _patients(result: Validation, words: Words) -> str:
         text += f" Another {counted(excluded, 'row')} {'was' if excluded == 1 else 'were'} excluded."
     if repeats := sum(each.n or 0 for each in result.exclusions if each.reason == DUPLICATE):
         text += f" Repeats of earlier rows were dropped ({counted(repeats, 'row')})."
-    if (unwanted := unwanted - repeats) > 0:
+    copies = sum(each.n or 0 for each in result.exclusions if each.reason == OTHER_DATASETS)
+    if (unwanted := unwanted - repeats - copies) > 0:
         text += f" The conditions left out {counted(unwanted, 'row')}."
     if result.settings.suppresses:
         text += (

@@ -31,7 +31,8 @@ def blocks(result: Validation) -> list[Block]:
 def _patients(result: Validation) -> Iterator[str]:
     settings = result.settings
     yield f'The outcome was read from the column "{result.outcome}".'
-    yield "Patients were analysed if their outcome was known and every predictor could score them."
+    once = ", once missing answers had been imputed" if result.imputation else ""
+    yield f"Patients were analysed if their outcome was known and every predictor could score them{once}."
     if settings.assume_normal:
         yield "Missing results were taken as normal, where a model defines normal."
     yield f"Confidence intervals (CI) are {formats.exact_percent(settings.level)} and tests are two-sided,"

@@ -14,10 +14,12 @@ def first_page(result: Validation, words: Words) -> Iterator[Block]:
     if opening := imputation.opening(result.imputation):
         yield from opening
         if complete := result.complete_case:
-            pairs = {each.label: (each, complete.predictors[name]) for name, each in result.predictors.items()}
+            pairs = {
+                each.label: (each, complete.predictors[name]) for name, each in result.predictors.items()
+            }
             fewer = _size(complete, words) if isinstance(complete, Validation) else "withheld"
             yield imputation.beside_complete_cases(pairs, (_size(result, words), fewer), words.interval)
-    elif result.imputation is None and (result.bounds or result.lost_to_missing_answers):
+    elif result.imputation is None and result.lost_to_missing_answers:
         yield Text(
             Message(
                 "validate.lost_to_missing_answers",
@@ -31,11 +33,13 @@ def first_page(result: Validation, words: Words) -> Iterator[Block]:
 
 
 def _size(result: Validation, words: Words) -> str:
-    return formats.composed("{} ({events} " + f"{words.events})", formats.count(result.n), events=formats.count(result.events))
+    return formats.composed(
+        "{} ({events} " + f"{words.events})", formats.count(result.n), events=formats.count(result.events)
+    )
 
 
 def _bounds(result: Validation, words: Words) -> Iterator[str]:
-    for name, each in result.bounds.items():
+    for name, each in result.observed_expected_bounds.items():
         low, high = formats.number(each.low), formats.number(each.high)
         span = f"at least {low}" if each.high is None else low if low == high else f"between {low} and {high}"
         yield (

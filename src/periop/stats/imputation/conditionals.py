@@ -96,7 +96,7 @@ def matched_donors(
     width = np.minimum(np.maximum(stop - start, reach), below[-1])
     start = np.clip((start + stop - width) / 2, 0, below[-1] - width)
     place = np.searchsorted(below, start + width * random.random(len(wanted)), side="right") - 1
-    return np.take(order, place, mode="clip")
+    return np.asarray(order.take(place, mode="clip"))
 
 
 class LevelDraws:

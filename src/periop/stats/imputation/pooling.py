@@ -69,7 +69,11 @@ class ImputationPooling:
     def _record(self, parts: Sequence[Any]) -> Any:
         first = parts[0]
         names = [each.name for each in fields(first)]
-        if self.suppressed and not isinstance(first, Result) and any(_sometimes_empty(parts, name) for name in names):
+        if (
+            self.suppressed
+            and not isinstance(first, Result)
+            and any(_sometimes_empty(parts, name) for name in names)
+        ):
             return None
         if isinstance(first, Estimate):
             first = pool_estimates(parts, self.level, self.complete_df)

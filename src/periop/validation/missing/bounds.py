@@ -1,5 +1,7 @@
 """How far the patients who were lost to missing answers could move O/E, whatever those answers were."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from periop.arrays import BoolArray, FloatArray
@@ -8,21 +10,25 @@ from periop.cohort.predictions import Prediction
 from periop.validation.result import WITHHELD, Bounds, Validation
 
 
-def bounds_for_everybody(cohort: Cohort, result: Validation) -> dict[str, Bounds]:
+def with_bounds(result: Validation, cohort: Cohort) -> Validation:
     """For each risk. ``cohort`` still has all the patients whose outcome is known."""
+    if not any(_lacks_answers(each)[cohort.included].any() for each in cohort.predictions):
+        return result
     found = {}
     for prediction in cohort.predictions:
         rows = cohort.included & ~_outside_limits(prediction)
         n, events = int(rows.sum()), int(cohort.outcome[rows].sum())
-        if not prediction.is_risk or not any(_lacks_answers(each)[rows].any() for each in cohort.predictions):
+        if not prediction.is_risk:
             continue
         # The totals are those of the flow of patients, which shows them only if it safely can.
         if result.settings.suppresses and (result.lost_rate.note == WITHHELD or n < cohort.included.sum()):
             continue
         least, most = (float(np.sort(end[rows]).sum()) for end in _range(prediction))
         if most > 0:
-            found[prediction.name] = Bounds(n, events, least, most, events / most, events / least if least else None)
-    return found
+            found[prediction.name] = Bounds(
+                n, events, least, most, events / most, events / least if least else None
+            )
+    return replace(result, observed_expected_bounds=found, lost_to_missing_answers=True)
 
 
 def _outside_limits(prediction: Prediction) -> BoolArray:

@@ -10,7 +10,7 @@ from periop.cohort.imputation.stacked import StackedCohorts
 from periop.cohort.imputation.summary import Imputation
 from periop.cohort.load import Cohort
 from periop.errors import PeriopError
-from periop.parallel.tasks import Workers, in_parallel
+from periop.parallel.tasks import EVERY_CORE, Workers, in_parallel
 from periop.stats.estimate import Estimate
 from periop.stats.imputation.pooling import ImputationPooling
 from periop.stats.performance.record import MEASURES, Performance
@@ -33,12 +33,14 @@ def validate_imputed(
     by: Sequence[str] = (),
     units: Sequence[str] = (),
 ) -> Validation:
-    """The columns of subgroups (``by``) and of ``units`` are in the imputation model, and are not themselves imputed."""
+    """The columns of subgroups (``by``) and ``units`` are in the imputation model, and stay as recorded."""
     original: Cohort | None = cohort
     if plan.datasets:
         incomplete = IncompletePredictions(cohort, assume_normal=settings.assume_normal)
         kept = incomplete.cohort
-        imputer = Imputer(kept, incomplete.columns, auxiliary_columns(kept, outcome, plan, by, units), plan.iterations)
+        imputer = Imputer(
+            kept, incomplete.columns, auxiliary_columns(kept, outcome, plan, by, units), plan.iterations
+        )
         drawn = imputer.datasets(plan.datasets, settings.seed, workers)
         summary = Imputation.of(imputer, drawn, kept.outcome[kept.included])
 
@@ -54,14 +56,14 @@ def validate_imputed(
             return stacked.completed[number]
 
     # Analyses share the table, and what is noted as it is read, so they stay on this machine.
-    local = workers if isinstance(workers, int) else -1
+    local = workers if isinstance(workers, int) else EVERY_CORE
     results = [analyse(completed(0))]
     results += in_parallel(lambda number: analyse(completed(number)), range(1, summary.datasets), local)
     pooled = ImputationPooling(settings.level, max(results[0].n - 1, 1), settings.suppresses)(results)
     summary = summary.with_costs(
         {
-            (name, measure): [getattr(each.predictors[name], measure) for each in results]
-            for name in pooled.predictors
+            (predictor.label, measure): [getattr(each.predictors[name], measure) for each in results]
+            for name, predictor in pooled.predictors.items()
             for measure in MEASURES
         }
     )
@@ -69,7 +71,7 @@ def validate_imputed(
     return replace(
         pooled,
         imputation=summary.without_counts() if settings.suppresses else summary,
-        complete_case=original and _complete_cases(analyse, original),
+        complete_case=_complete_cases(analyse, original) if original else None,
         warnings=(*cautions(pooled, candidates), *summary.cautions()),
     )
 
@@ -91,4 +93,8 @@ def _complete_cases(analyse: Analysis, cohort: Cohort) -> Validation | CompleteC
 
 def _bare(value: Estimate) -> Estimate:
     """Rounded and with no interval, from which the number of events could be worked out."""
-    return value if value.estimate is None else Estimate(float(f"{value.estimate:.3g}"), note=f"interval {WITHHELD}")
+    return (
+        value
+        if value.estimate is None
+        else Estimate(float(f"{value.estimate:.3g}"), note=f"interval {WITHHELD}")
+    )
