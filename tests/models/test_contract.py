@@ -20,6 +20,8 @@ def patients(model, size, *, gaps, seed=0):
     random = np.random.default_rng(seed)
     columns = {}
     for question in model.inputs:
+        if question.name in model.supporting:
+            continue  # at random, they would contradict the rest
         limits = [limit for limit in model.limits if limit.input == question.name]
         if question.kind == "category":
             barred = {level for limit in limits for level in limit.levels}
@@ -38,7 +40,10 @@ def patients(model, size, *, gaps, seed=0):
 
 
 def added(frame, name):
-    return score(frame, name)[:, frame.width :]
+    """Units are declared, because these patients' medians are like no real ones."""
+    numbers = [each for each in choose(name).model.inputs if each.kind == "number" and each.units]
+    mapping = {each.name: {"unit": each.unit} for each in numbers if each.name in frame}
+    return score(frame, name, mapping=mapping)[:, frame.width :]
 
 
 @pytest.mark.parametrize("name", TARGETS)

@@ -14,6 +14,7 @@ from periop.vocabulary.schema import faults_in
 from periop.vocabulary.shared import complete, shared_definitions
 
 LARGEST_MODEL_BYTES = 64 * 2**20
+_INHERITED = ("population", "audit_only", "retrospective", "optional", "limits", "cautions", "normal")
 
 
 def read_model(path: Path, published: Callable[[str], Model]) -> Model:
@@ -70,18 +71,18 @@ def _is_input(entry: object) -> bool:
 def extend(base: Model, fields: dict[str, Any]) -> dict[str, Any]:
     """The fields of a model that builds on ``base``.
 
-    It has the base's inputs, scores and fills, and its restrictions unless it states its own. The base's outcomes
+    It has the base's inputs, scores, fills, derivations and contradictions,
+    and its restrictions unless it states its own. The base's outcomes
     become internal, so that a ``RiskTerm`` can use them; the new outcomes need other names.
     """
-    inherited = {
-        key: getattr(base, key)
-        for key in ("population", "audit_only", "retrospective", "optional", "limits", "cautions", "normal")
-    }
+    inherited = {key: getattr(base, key) for key in _INHERITED}
     internal = [outcome.model_copy(update={"internal": True}) for outcome in base.outcomes]
     try:
         merged = {
             "inputs": [*base.inputs, *fields.get("inputs", ())],
             "outcomes": [*internal, *fields.get("outcomes", ())],
+            "derivations": [*base.derivations, *fields.get("derivations", ())],
+            "contradictions": [*base.contradictions, *fields.get("contradictions", ())],
             "scores": {**base.scores, **fields.get("scores", {})},
             "fills": {**base.fills, **fields.get("fills", {})},
         }

@@ -12,6 +12,7 @@ from periop.errors import ModelError, counted, listed
 from periop.messages import Message
 from periop.models.forest import Forest
 from periop.models.formulas import Formula, Logistic, Lookup, Probability, SameTrees, Trees
+from periop.models.relations import Contradiction, Derivation
 from periop.models.terms import (
     BandsTerm,
     InputTerm,
@@ -25,7 +26,7 @@ from periop.models.terms import (
     Term,
     require_rising,
 )
-from periop.vocabulary.inputs import CategoryInput, Input, NumberInput, TaggedInput
+from periop.vocabulary.inputs import CategoryInput, Input, NumberInput, TaggedInput, number_in
 from periop.vocabulary.schema import Many, Schema, require
 from periop.vocabulary.spelling import name_key
 
@@ -153,6 +154,9 @@ class Model(Schema):
     """Patients who get no risk."""
     cautions: Many[Restriction] = ()
     """Patients who get a risk with a note."""
+    derivations: Many[Derivation] = Field((), max_length=100)
+    """In order, so that one may use what an earlier one worked out."""
+    contradictions: Many[Contradiction] = Field((), max_length=1000)
     fills: dict[str, Fill] = {}
     normal: dict[str, float] = {}
     """What a missing result is taken to be when the user asks to assume that it is normal."""
@@ -208,6 +212,26 @@ class Model(Schema):
             question = self.questions[side.input]
             complete = isinstance(question, CategoryInput) and len(question.levels) == len(side.levels)
             require(complete, f"a pair must list every level of {side.input}")
+        return self
+
+    @model_validator(mode="after")
+    def _check_relations(self) -> Self:
+        for position, derivation in enumerate(self.derivations):
+            name, later = derivation.input, {each.input for each in self.derivations[position:]}
+            require(later.isdisjoint(derivation.sources), f"{name} is derived from itself or a later one")
+            require(
+                name in self.questions and number_in(self.questions[name]),
+                f"{name} is derived, so it must be a number or have a measurement",
+            )
+            for term in (*derivation.factors, *derivation.divisors):
+                self._check_use(term.input, tuple(term.values) if isinstance(term, LevelsTerm) else None)
+            if override := derivation.unless:
+                self._check_use(override.input, override.levels)
+                self._check_use(name, (override.gives,))
+        for rule in self.contradictions:
+            for name, levels in rule.answers.items():
+                self._check_use(name, levels)
+            require(rule.answers.keys() & self.terms_on, "a contradiction needs an input that a formula uses")
         return self
 
     def _check_use(self, name: str, levels: tuple[str, ...] | None) -> None:
@@ -280,6 +304,16 @@ class Model(Schema):
                 case _:
                     behind[outcome.name] = frozenset().union(*parts)
         return behind
+
+    @cached_property
+    def supporting(self) -> frozenset[str]:
+        """The inputs that serve only to derive or to check others. None of them has to be given."""
+        related = {name for each in self.derivations for name in each.sources}
+        related |= {name for rule in self.contradictions for name in rule.answers}
+        return frozenset(related - set(self.terms_on) - {rule.input for rule in self.limits})
+
+    def is_optional(self, name: str) -> bool:
+        return name in self.optional or name in self.supporting
 
     def input_called(self, written: str) -> str | None:
         """The input that has this name or synonym, whatever its case and punctuation."""

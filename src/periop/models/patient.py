@@ -4,13 +4,14 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from periop.arrays import BoolArray
 from periop.errors import InputError, did_you_mean, listed
 from periop.models.catalogue import ModelSource, choose
+from periop.models.deriving import derived_number, reconciled
 from periop.models.evaluator import Evaluation, Risks, evaluate
 from periop.models.explanation import Driver, Explainer
 from periop.models.model import Group, Model, Outcome
@@ -18,7 +19,7 @@ from periop.models.screening import Filling, Screened, combined, screen
 from periop.vocabulary.answers import Choices, Numbers
 from periop.vocabulary.inputs import CategoryInput, Input
 from periop.vocabulary.notes import Notes, parts_of
-from periop.vocabulary.parsing import as_text
+from periop.vocabulary.parsing import as_text, with_unit
 from periop.vocabulary.responses import Responses, read_texts
 
 
@@ -102,11 +103,13 @@ def patient_panel(
     assert model.panel or len(outcomes) == 1
     texts, first = _by_input(model, given), model.outcome().name if model.panel else outcomes[0].name
     read = {name: _read_answer(model, first, name, texts.get(name), filling) for name in model.questions}
-    screened = combined([part for part, _ in read.values()])
+    if model.derivations or model.contradictions:
+        read |= _reconciled(model, first, read, filling)
+    screened = combined([each.screened for each in read.values()])
     evaluation = Evaluation(model, screened)
     explainer = None
     if explain and not screened.refusals[0]:
-        explainer = Explainer(model, evaluation.ranges, {name: words for name, (_, words) in read.items()})
+        explainer = Explainer(model, evaluation.ranges, {name: each.words for name, each in read.items()})
     return [
         _result(model, outcome, evaluation.risks(outcome), 0, explainer.drivers(outcome) if explainer else ())
         for outcome in outcomes
@@ -132,15 +135,19 @@ def patient_risks(
             responses[name] = _unasked(
                 responses[name], np.array([name not in each for each in texts], dtype=bool)
             )
-    risks = evaluate(model, responses, outcome, assume_normal=assume_normal)
+    risks = evaluate(model, reconciled(model, responses), outcome, assume_normal=assume_normal)
     return [_result(model, outcome, risks, row, ()) for row in range(len(patients))]
+
+
+class _Reading(NamedTuple):
+    responses: Responses
+    screened: Screened
+    words: str
 
 
 # Answers recur from patient to patient, and reading one costs more than the formula does.
 @lru_cache(maxsize=4096)
-def _read_answer(
-    model: Model, outcome: str, name: str, text: str | None, filling: Filling
-) -> tuple[Screened, str]:
+def _read_answer(model: Model, outcome: str, name: str, text: str | None, filling: Filling) -> _Reading:
     """One answer, screened and in words. None is a question that was not answered."""
     question = model.questions[name]
     responses = read_texts(question, [text or ""])
@@ -150,7 +157,30 @@ def _read_answer(
     words = _in_words(question, responses, text or "")
     if text is None and _would_be_filled(model, name, filling.assume_normal):
         responses = _unasked(responses, np.ones(1, dtype=bool))
-    return screen(model, outcome, name, responses, filling), words
+    return _Reading(responses, screen(model, outcome, name, responses, filling), words)
+
+
+def _reconciled(
+    model: Model, outcome: str, read: dict[str, _Reading], filling: Filling
+) -> dict[str, _Reading]:
+    """The readings that the other answers change. One that was worked out is worded with its number."""
+    responses = reconciled(model, {name: each.responses for name, each in read.items()})
+    changed = {
+        name: _Reading(now, screen(model, outcome, name, now, filling), read[name].words)
+        for name, now in responses.items()
+        if now is not read[name].responses
+    }
+    for derivation in model.derivations:
+        name, question = derivation.input, model.questions[derivation.input]
+        if name in changed and not responses[name].answers.is_open:
+            words = _in_words(question, replace(responses[name], remarks=Notes.none(1)), "")
+            low, high = derived_number(model, derivation, responses)
+            if isinstance(question, CategoryInput) and question.measurement and low == high:
+                words += (
+                    f" ({question.measurement.label.casefold()} {low[0]:.4g} {question.measurement.unit})"
+                )
+            changed[name] = changed[name]._replace(words=words)
+    return changed
 
 
 def _would_be_filled(model: Model, name: str, assume_normal: bool) -> bool:
@@ -185,7 +215,9 @@ def _by_input(model: Model, given: Iterable[tuple[str, object]]) -> dict[str, st
         name = written if written in model.questions else _input_called(model, written)
         if name in texts:
             raise InputError("answer.given_twice", "{name} is given twice.", name=name, field=name)
-        texts[name] = as_text(value)
+        texts[name], question = as_text(value), model.questions[name]
+        if question.kind == "category" and question.measurement and question.measurement.is_called(written):
+            texts[name] = with_unit(texts[name], question.measurement.unit)
     return texts
 
 

@@ -54,7 +54,7 @@ def screen(model: Model, outcome: str, name: str, given: Responses, filling: Fil
     question, used = model.questions[name], name in model.inputs_read(outcome)
     none = Notes.none(len(given.answers.missing))
     screened = Screened({}, none, none, none, none, none)
-    needed = used or (name not in model.optional and name not in model.terms_on)
+    needed = used or (not model.is_optional(name) and name not in model.terms_on)
     if name in model.fills:
         given = given.with_words_as_unreadable()
     if needed and given.problems:

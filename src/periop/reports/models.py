@@ -61,6 +61,7 @@ def _card_blocks(model: Model) -> Iterator[Block]:
         f"A caution is given{f' ({formats.joined(rule.levels)})' if rule.levels else ''}: {rule.note}."
         for rule in model.cautions
     ]
+    restrictions += [f"The answers are said to disagree: {rule.note}." for rule in model.contradictions]
     for title, items in (("Limits", restrictions), ("Notes", model.remarks), ("Errata", model.errata)):
         if items:
             yield Heading(title, summary=True)
@@ -68,16 +69,22 @@ def _card_blocks(model: Model) -> Iterator[Block]:
 
 
 def _meaning(model: Model, question: Input) -> str:
-    extras = [question.help, "Optional." if question.name in model.optional else ""]
+    extras = [question.help, "Optional." if model.is_optional(question.name) else ""]
+    extras += [
+        f"It can be worked out from {formats.joined(each.sources)}."
+        for each in model.derivations
+        if each.input == question.name
+    ]
     return " ".join(filter(None, [f"{question.label}.", *extras]))
 
 
 def _allowed(model: Model, question: Input) -> str:
     if isinstance(question, CategoryInput):
         rest = len(question.levels) - _MOST_LEVELS_SHOWN
-        return ", ".join(question.level_names[:_MOST_LEVELS_SHOWN]) + (
-            f" and {rest:,} more" if rest > 0 else ""
-        )
+        levels = ", ".join(question.level_names[:_MOST_LEVELS_SHOWN]) + f" and {rest:,} more" * (rest > 0)
+        if number := question.measurement:
+            return f"{levels}; or the {formats.in_a_sentence(number.label)}, {_allowed(model, number)}"
+        return levels
     bounded = max(abs(question.min), abs(question.max)) < 1e15
     span = f"{formats.trimmed(question.min)} to {formats.trimmed(question.max)}" if bounded else "a number"
     units = f" (or {formats.joined(question.units, 'or')}, if declared)" if question.units else ""

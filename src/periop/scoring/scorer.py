@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from periop.errors import warn
+from periop.errors import TableError, warn
 from periop.messages import Message, Setting
 from periop.models.catalogue import Target, published_input_names
+from periop.models.deriving import reconciled
 from periop.models.evaluator import Evaluation, Risks
+from periop.models.model import Model
 from periop.models.screening import Filling, screen_all
 from periop.tables.columns.complaints.tally import ColumnTally
 from periop.tables.columns.distinct import distinct
@@ -30,13 +32,32 @@ def find_sources(table: Table, target: Target, *, assume_normal: bool) -> list[S
     """A source for each of the model's inputs, or an error that names all those without one."""
     model = target.model
     unused = set(model.terms_on) - set(model.inputs_read(target.outcome.name))
-    dispensable = {*model.optional, *unused, *(model.normal if assume_normal else ())}
-    found = {question.name: find_source(table, question) for question in model.inputs}
+    dispensable = {*model.optional, *model.supporting, *unused, *(model.normal if assume_normal else ())}
+    found = {name: _find(table, model, name) for name in model.questions}
+    for derivation in model.derivations:
+        if all(found[name] for name in derivation.numbers_from):
+            found[derivation.input] = found[derivation.input] or _absent(model, derivation.input)
     if absent := [
         model.questions[name] for name, source in found.items() if not source and name not in dispensable
     ]:
         raise missing_columns_error(table, absent, model.name)
-    return [source or Source(model.questions[name], _NO_COLUMN) for name, source in found.items()]
+    return [source or _absent(model, name) for name, source in found.items()]
+
+
+def _absent(model: Model, name: str) -> Source:
+    return Source(model.questions[name], _NO_COLUMN)
+
+
+def _find(table: Table, model: Model, name: str) -> Source | None:
+    """A column that could not be settled stops the job only if the job has need of it."""
+    try:
+        return find_source(table, model.questions[name])
+    except TableError:
+        served = (each.input for each in model.derivations if name in each.sources)
+        is_spare = name in model.supporting and all(_find(table, model, each) for each in served)
+        if is_spare and not table.mapping.get(name):
+            return None
+        raise
 
 
 def check_mapping(
@@ -58,6 +79,7 @@ class Scorer:
         self._targets = targets
         self._assume_normal = assume_normal
         self._table = table
+        self._rows = 0
         self._readers: list[InputReader] = []
         self._positions = [
             {source.question.name: self._reader_for(table, source) for source in sources}
@@ -73,6 +95,7 @@ class Scorer:
 
     def responses(self, batch: pl.DataFrame) -> list[dict[str, Responses]]:
         """Each model's responses by input."""
+        self._rows += batch.height
         read = [reader.read(batch) for reader in self._readers]
         if UNKNOWN_PREDICTORS in batch and batch[UNKNOWN_PREDICTORS].count():
             lists, rows = distinct(batch[UNKNOWN_PREDICTORS])
@@ -82,7 +105,8 @@ class Scorer:
                 for given, name in zip(read, names, strict=True)
             ]
         return [
-            {name: read[position] for name, position in positions.items()} for positions in self._positions
+            reconciled(target.model, {name: read[position] for name, position in positions.items()})
+            for target, positions in zip(self._targets, self._positions, strict=True)
         ]
 
     def risks(self, responses: list[dict[str, Responses]]) -> list[Risks]:
@@ -119,9 +143,14 @@ class Scorer:
             position
             for target, positions in zip(self._targets, self._positions, strict=True)
             for name, position in positions.items()
-            if name not in target.model.optional
+            if not target.model.is_optional(name) or self._stands_in(target.model, positions, name)
         }
         return [self._readers[position] for position in sorted(needed)]
+
+    def _stands_in(self, model: Model, positions: dict[str, int], name: str) -> bool:
+        """Whether another input is derived from this one, and some row does not state it."""
+        served = (self._readers[positions[each.input]] for each in model.derivations if name in each.sources)
+        return any(reader.tally.answered < self._rows for reader in served)
 
     def _if_absent(self, reader: InputReader) -> Message | None:
         question = reader.source.question

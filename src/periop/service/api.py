@@ -12,6 +12,7 @@ from pydantic_core import PydanticCustomError
 from periop.errors import InputError
 from periop.models.model import Model
 from periop.models.patient import PatientRisk, patient_risk, patient_risks
+from periop.models.relations import Contradiction, Derivation
 from periop.models.screening import Filling
 from periop.service.faults import REFUSALS, Refusal, parsed
 from periop.service.settings import Settings
@@ -99,6 +100,8 @@ class ModelSummary(BaseModel):
     outcomes: list[OutcomeSummary]
     inputs: list[TaggedInput]
     optional: list[str]
+    derivations: list[Derivation]
+    contradictions: list[Contradiction]
 
 
 class Health(BaseModel):
@@ -108,7 +111,10 @@ class Health(BaseModel):
 
 def _summary(model: Model) -> ModelSummary:
     fields: dict[str, Any] = {name: getattr(model, name) for name in ModelSummary.model_fields}
-    return ModelSummary.model_validate(fields | {"outcomes": model.reported}, from_attributes=True)
+    optional = list(filter(model.is_optional, model.questions))
+    return ModelSummary.model_validate(
+        fields | {"outcomes": model.reported, "optional": optional}, from_attributes=True
+    )
 
 
 def api_routes(settings: Settings) -> APIRouter:

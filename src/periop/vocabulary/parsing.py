@@ -5,6 +5,7 @@ A refusal is an ``InputError`` whose text completes a sentence that starts with 
 
 import math
 import re
+from contextlib import suppress
 
 import numpy as np
 
@@ -68,6 +69,8 @@ def parse_levels(question: CategoryInput, text: str) -> tuple[int, ...] | None:
         meanings = [question.meanings.get(question.key(name), ()) for name in names]
         if meanings and all(meanings):
             return tuple(sorted({position for meaning in meanings for position in meaning}))
+    if question.measurement and re.search(r"\d", text) and not _DATE.fullmatch(plain(text)):
+        return _measured_levels(question, text)
     hint = did_you_mean(text, question.level_names) if question.unseen is None else ""
     hint = f" {_BAND_AS_DATE}" if _DATE.fullmatch(plain(text)) else hint
     raise InputError(
@@ -76,6 +79,30 @@ def parse_levels(question: CategoryInput, text: str) -> tuple[int, ...] | None:
         levels=listed(question.level_names),
         hint=hint and f".{hint}",
     )
+
+
+def _measured_levels(question: CategoryInput, text: str) -> tuple[int, ...]:
+    measurement = question.measurement
+    assert measurement
+    if measurement.mistaken_for and not parse_quantity(text).unit:
+        raise InputError(
+            "value.needs_a_unit",
+            "could be a {label} or {other}; write a {label} with its unit, {unit}",
+            label=measurement.label.casefold(),
+            other=measurement.mistaken_for,
+            unit=measurement.unit,
+        )
+    low, high = np.array([parse_number(measurement, text)]).T
+    return tuple(np.flatnonzero(question.levels_between(low, high)).tolist())
+
+
+def with_unit(text: str, unit: str) -> str:
+    """A number or a range with this unit, unless it has its own. Any other text is left as it is."""
+    with suppress(InputError):
+        if unit and not parse_quantity(text, ".").unit:
+            # "7 10^9/L" would read as two numbers.
+            return f"{text} {'x' * unit[0].isdigit()}{unit}"
+    return text
 
 
 def _respellings(question: CategoryInput, text: str) -> list[list[str]]:

@@ -123,7 +123,7 @@ def _slots(table: Table, order: Order, targets: Sequence[Target]) -> Iterator[Sl
     for name in dict.fromkeys(name for target in targets for name in target.model.questions):
         slot = _input_slot(table, questions[name], order)
         slot.optional = all(
-            name in each.model.optional or name not in each.model.questions for each in targets
+            each.model.is_optional(name) or name not in each.model.questions for each in targets
         )
         yield slot
 

@@ -21,7 +21,7 @@ from periop.tables.layout.header import ROW
 from periop.tables.table import Table
 from periop.vocabulary.inputs import CategoryInput, NumberInput
 from periop.vocabulary.numbers import TWO_READINGS, DecimalMark
-from periop.vocabulary.parsing import ImplausibleError, parse_number
+from periop.vocabulary.parsing import ImplausibleError, parse_number, with_unit
 from periop.vocabulary.responses import (
     Responses,
     joined_numbers,
@@ -88,7 +88,9 @@ class InputReader:
         """The plain numbers as they are written, with NaN for any other cell, and the responses."""
         question = self.source.question
         if isinstance(question, CategoryInput):
-            return np.empty(0), read_choices(question, [self._recode(text) for text in cells])
+            return np.empty(0), read_choices(
+                question, [self._in_its_unit(self._recode(text)) for text in cells]
+            )
         cells = cells if _holds_numbers(cells) else cells.cast(pl.String)
         numbers = self._recode.without_recoded(self._plain_numbers(cells))
         if self.table.grid.hides_percent and self.source.entry.column and _percent_matters(question):
@@ -99,6 +101,10 @@ class InputReader:
             texts |= dict.fromkeys(cells.is_null().arg_true().to_list(), blank)
         factor = factor or self.source.factor
         return numbers, read_numbers(question, numbers, texts, factor=factor, decimal=self._decimal)
+
+    def _in_its_unit(self, text: str) -> str:
+        """A category's measurement, with the unit that its column is known to be in."""
+        return with_unit(text, self.source.entry.unit) if self.source.entry.unit else text
 
     def _plain_numbers(self, cells: pl.Series) -> FloatArray:
         """Polars reads these, which is all that most columns have; the rest go to the parser."""
@@ -204,8 +210,12 @@ class InputReader:
     def _unit_fix(self, row: pl.DataFrame) -> Message | None:
         """The advice for a row whose fault may lie in its unit."""
         question, entry = self.source.question, self.source.entry
-        if entry.column is None or isinstance(question, CategoryInput):
+        if entry.column is None:
             return None
+        if isinstance(question, CategoryInput):
+            number, text = question.measurement, self._in_its_unit(self._recode(row[entry.column][0]))
+            is_bare = number and number.mistaken_for and with_unit(text, number.unit) != text
+            return unit_advice(question.name, number.unit) if number and is_bare else None
         if self._converts_by_row:
             if factor_of(question, self._units(row)[0][0]) is not None:
                 return None

@@ -9,9 +9,9 @@ from periop.tables.columns.ages import BIRTH_COLUMNS, OPERATION_COLUMNS
 from periop.tables.columns.assumptions import Assumptions
 from periop.tables.columns.complaints.advice import section
 from periop.tables.columns.mapping import Entry
-from periop.tables.columns.units import declared_factor, split_unit, unit_column_for
+from periop.tables.columns.units import declared_factor, measured_unit, split_unit, unit_column_for
 from periop.tables.table import Table
-from periop.vocabulary.inputs import CategoryInput, Input, NumberInput
+from periop.vocabulary.inputs import CategoryInput, Input, NumberInput, number_in
 from periop.vocabulary.spelling import name_key
 
 
@@ -86,6 +86,8 @@ def find_source(table: Table, question: Input) -> Source | None:
 def with_unit_column(table: Table, entry: Entry, question: Input | None) -> Entry:
     """The entry with the column that gives its units, if the table has one."""
     if isinstance(question, CategoryInput):
+        if question.measurement and entry.unit is None:
+            return entry.model_copy(update={"unit": measured_unit(question.measurement, str(entry.column))})
         return entry
     column = unit_column_for(table, str(entry.column), entry, question)
     return entry.model_copy(update={"unit_column": column}) if column else entry
@@ -122,9 +124,9 @@ def _column_for(table: Table, question: Input) -> str | None:
     matches = list(
         dict.fromkeys(column for name in question.synonyms if (column := table.find(name)) is not None)
     )
-    if not matches and isinstance(question, NumberInput):
+    if not matches and (number := number_in(question)):
         keys = set(map(name_key, (question.name, *question.synonyms)))
-        matches = [column for column in table.columns if split_unit(question, column)[0] in keys]
+        matches = [column for column in table.columns if split_unit(number, column)[0] in keys]
     if len(matches) > 1:
         raise TableError(
             "columns.several",

@@ -10,7 +10,7 @@ from periop.tables.columns.cells import Recoder
 from periop.tables.columns.distinct import distinct
 from periop.tables.columns.mapping import Entry
 from periop.tables.table import Table
-from periop.vocabulary.inputs import Input, NumberInput
+from periop.vocabulary.inputs import Input, Measurement, NumberInput, number_in
 from periop.vocabulary.spelling import is_missing, name_key, name_stem, plain
 
 _UNIT_HINTS = {"bun": ("nitrogen",), "month": ("mth", "mo", "mos"), "week": ("wk", "wks")}
@@ -57,6 +57,14 @@ def _is_unit(question: Input | None, text: str) -> bool:
     return known or _ANY_UNIT.fullmatch(plain(text)) is not None
 
 
+def measured_unit(measurement: Measurement, column: str) -> str | None:
+    """The unit of a category's column that is named for its measurement, or has one of its units in the header."""
+    stem, factor = split_unit(measurement, column)
+    if factor is None:
+        return measurement.unit if measurement.is_called(stem) else None
+    return next(unit for unit in (measurement.unit, *measurement.units) if measurement.factor(unit) == factor)
+
+
 def factor_of(question: NumberInput, unit: str) -> float | None:
     try:
         return question.factor(unit)
@@ -96,6 +104,7 @@ def declared_factor(table: Table, question: Input, entry: Entry) -> float | None
 
 
 def _mapped_factor(question: Input, unit: str) -> float:
+    question = number_in(question) or question
     if not isinstance(question, NumberInput):
         raise TableError(
             "mapping.unit_of_category",
