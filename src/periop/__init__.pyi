@@ -23,5 +23,6 @@ from .scoring.score import score as score
 from .scoring.score import score_to_file as score_to_file
 from .synthetic.cohort import synthetic_cohort as synthetic_cohort
 from .validation.job import validate as validate
+from .validation.pooling.job import pool as pool
 
 __version__: str

@@ -36,6 +36,7 @@ ANALYSIS = READING | {"duplicates"}
 FUNCTIONS = {
     "score": (periop.score_folder, READING),
     "validate": (periop.validate, ANALYSIS),
+    "pool": (periop.pool, set()),
     "recalibrate": (periop.recalibrate, set()),
     "develop": (periop.develop, set()),
     "monitor": (periop.monitor, ANALYSIS),

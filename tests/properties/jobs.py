@@ -133,6 +133,13 @@ JOBS = {
         ("died", "risk", *CHOSEN),
         lambda result: (result.n, result.events, *(each.expected for each in result.predictors.values())),
     ),
+    "validate-by-unit": Job(
+        operations,
+        lambda path, _: periop.validate(path, "died", risk="risk", unit="hospital", cut_off=()),
+        (),
+        ("died", "risk", "hospital"),
+        lambda result: (result.n, result.events, result.predictors["risk"].pooled.observed_expected.estimate),
+    ),
     "recalibrate": Job(
         operations,
         lambda path, _: periop.recalibrate(path, "died", model="sort", where=WHERE, validation="none"),
@@ -148,6 +155,13 @@ JOBS = {
         ("age", "albumin", "cancer"),
         ("died", *CHOSEN),
         fitted,
+    ),
+    "develop-by-unit": Job(
+        operations,
+        lambda path, _: periop.develop(path, "died", ["age"], unit="hospital", validation="none"),
+        ("age",),
+        ("died", "hospital"),
+        lambda result: (*fitted(result), result.pooled.auroc.estimate),
     ),
     "monitor": Job(
         operations,

@@ -3,7 +3,6 @@
 import numpy as np
 import polars as pl
 import pytest
-from checks import refused
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
@@ -178,9 +177,13 @@ def test_a_small_reason_is_pooled_with_another():
     assert (result.predictors["risk"].coverage, result.lost_rate.estimate) == (None, None)
 
 
-def test_a_cohort_that_is_itself_a_small_cell_is_refused():
-    with refused("validate.too_few_to_share"):
-        validate(pl.DataFrame({"y": [1] * 2 + [0] * 20, "p": [0.1] * 22}), outcome="y", risk="p", min_cell=5)
+def test_a_cohort_that_is_itself_a_small_cell_gives_the_same_whatever_its_counts():
+    one, other = (
+        validate(pl.DataFrame({"y": [1] * deaths + [0] * n, "p": 0.1}), outcome="y", risk="p", min_cell=5)
+        for deaths, n in ((2, 20), (4, 31))
+    )
+    assert one.withheld
+    assert one.to_json() == other.to_json()
 
 
 @given(

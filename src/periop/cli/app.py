@@ -23,6 +23,7 @@ _ORDER = (
     "risk",
     "score",
     "validate",
+    "pool",
     "recalibrate",
     "develop",
     "sample_size",

@@ -329,4 +329,6 @@ def _test(
     frame = pl.DataFrame(
         {"died": died, **risks, **{name: labels_of(each) for name, each in subgroups.items()}}
     )
-    return validate(frame.filter(tested), outcome="died", risk=list(risks), by=list(subgroups))
+    result = validate(frame.filter(tested), outcome="died", risk=list(risks), by=list(subgroups))
+    assert isinstance(result, Validation)
+    return result

@@ -7,6 +7,7 @@ from periop.reports import formats
 from periop.reports.document import Table
 from periop.reports.index import Card
 from periop.validation.job import validate
+from periop.validation.result import Validation
 
 
 def cards(story: Story) -> Iterator[Card]:
@@ -20,6 +21,7 @@ def cards(story: Story) -> Iterator[Card]:
         by="hospital",
         describe="sex",
     )
+    assert isinstance(result, Validation)
     story.publish(result, "validation.html")
     tools = sorted(result.predictors.values(), key=lambda each: -(each.auroc.estimate or 0))
     best = next(each for each in tools if each.kind == "model")

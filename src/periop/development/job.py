@@ -5,6 +5,7 @@ from inspect import getdoc
 from typing import Any
 
 from periop.cohort.load import load_cohort
+from periop.cohort.units import without_unknown_unit
 from periop.development import cautions
 from periop.development.design.candidates import Candidates
 from periop.development.design.description import characteristics
@@ -16,6 +17,13 @@ from periop.development.methods.registry import KINDS, METHODS, method_called, o
 from periop.development.resampling.scheme import FittingOptions, Progress, split_options
 from periop.development.results import Development
 from periop.development.run import FittingRun, predictor_uses
+from periop.development.units import (
+    across_units,
+    check_unit,
+    default_validation,
+    has_random_intercept,
+    units_to_leave_out,
+)
 from periop.errors import InputError
 from periop.messages import Message, Setting
 from periop.options import check_between, several, spelled_out
@@ -46,6 +54,7 @@ def develop(
     codes: Mapping[str, CodeSystem] | None = None,
     max_missing: float | None = None,
     complete_cases: bool = False,
+    unit: str | None = None,
     level: float = 0.95,
     progress: Progress | None = None,
     **options: Any,
@@ -57,10 +66,12 @@ def develop(
     ``result.points.model``, and is written to ``points``. ``result.corrected`` is the performance to expect
     on new patients: by the bootstrap for a logistic model and by cross-validation for the others, unless
     ``validation`` says otherwise. A keyword that is None takes its method's default, given below.
+
+    With ``unit``, the column of hospitals, each is also left out in turn: see ``result.units`` and ``result.pooled``.
     """
     chosen = method_called(method, options)
     shared = {key: value for key, value in options.items() if not owners_of(key)}
-    scheme, structure, reading = split_options(shared, chosen.default_validation, chosen.unit)
+    scheme, structure, reading = split_options(shared, default_validation(chosen), chosen.unit)
     candidates = Candidates(
         several(predictors), several(categorical), codes or {}, complete_cases, max_missing
     )
@@ -74,9 +85,10 @@ def develop(
             example=Setting("predictors", ["age"]),
             field="predictors",
         )
+    check_unit(unit, chosen, list(candidates.names))
     name = model_name(name, out, method)
 
-    columns = [*candidates.names, *structure.columns]
+    columns = [*candidates.names, *structure.columns, *several(unit)]
     cohort = load_cohort(
         table,
         reading,
@@ -91,9 +103,15 @@ def develop(
     check_model_file(out, inputs)
     check_points_file(points, chosen, [*inputs, *filter(None, [out])])
     candidates.check(cohort, outcome)
+    about_units: list[Message] = []
+    if unit:
+        cohort, _, about_units = without_unknown_unit(cohort, unit)
     cohort, read, left_out = candidates.read_some(structure.with_dates(cohort))
     later, test_from = structure.split_in_time(cohort, scheme.test_share)
-    data = structure.arrange(cohort, read, later)
+    units = units_to_leave_out(cohort, unit) if unit else None
+    data = structure.arrange(
+        cohort, read, later, units.codes if units and has_random_intercept(chosen) else None
+    )
     said = cautions.say_now(
         [*cautions.too_few_events(chosen, data), *cautions.doubtful_predictors(data, data.predictors)]
     )
@@ -123,10 +141,12 @@ def develop(
         settings=vars(chosen),
         cohort=characteristics(data),
         predictors=predictor_uses(candidates.names, data.predictors, left_out | reasons),
-        warnings=(*said, *remarks),
+        warnings=(*said, *about_units, *remarks),
         reading=cohort.reading,
         inputs=inputs,
     )
+    if unit and units:
+        result = across_units(result, run, fit, unit, units)
     if out is not None:
         result.save(out)
     if points is not None:

@@ -15,6 +15,8 @@ from periop.results import NOT_IN_JSON, Result
 from periop.stats.estimate import Difference, Estimate
 from periop.stats.performance.net_benefit import NetBenefit
 from periop.stats.performance.record import PerformanceWithCurve
+from periop.stats.performance.units import PooledPerformance, UnitPerformance
+from periop.stats.regression.random_intercept import BetweenUnits
 from periop.tables.writing.files import FilePath
 from periop.validation.result import Characteristic
 
@@ -115,6 +117,13 @@ class Development(Fitted):
     points: Any = None
     tree: Any = None
     terms: Sequence[Any] = ()
+
+    unit: str | None = None
+    units: Mapping[str, UnitPerformance] = field(default_factory=dict)
+    """Performance in each unit when it was left out of the fit. ``pooled`` is over these."""
+    pooled: PooledPerformance | None = None
+    between_units: BetweenUnits | None = None
+    shrunken_odds_ratios: Mapping[str, Estimate] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

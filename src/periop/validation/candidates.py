@@ -48,6 +48,10 @@ class Candidate:
     model_digest: str | None
     predicts: Outcome | None
 
+    @property
+    def model_outcome(self) -> str | None:
+        return self.predicts.name if self.predicts else None
+
 
 def points_of(prediction: Prediction) -> FloatArray | None:
     """The points of a score whose risks are only those of a few bands. The bands would understate how it ranks."""

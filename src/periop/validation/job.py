@@ -10,8 +10,9 @@ from periop.cohort.load import Cohort, load_cohort
 from periop.cohort.options import CohortOptions
 from periop.cohort.patients import patient_codes
 from periop.cohort.predictions import Predictor, Sources, gather_predictors
+from periop.cohort.units import without_unknown_unit
 from periop.errors import InputError
-from periop.messages import Setting
+from periop.messages import Message, Setting
 from periop.options import several
 from periop.parallel.cluster import ClusterSource
 from periop.parallel.tasks import choose_workers
@@ -28,6 +29,8 @@ from periop.validation.missing.imputed import validate_imputed
 from periop.validation.naming import is_mortality, table_name
 from periop.validation.patients import Patients
 from periop.validation.performance import decision_thresholds, measure
+from periop.validation.pooling.sharing import TooFewToShareError, WithheldValidation, conditions_of, withheld
+from periop.validation.pooling.units import by_unit, shown_units, with_pooled
 from periop.validation.recalibration import recalibration_arguments
 from periop.validation.repeat_operations import by_patient
 from periop.validation.result import Validation
@@ -56,6 +59,7 @@ def validate(
     event: object = None,
     where: Columns = (),
     patient: Columns = (),
+    unit: str | None = None,
     by: Columns = (),
     cuts: Mapping[str, Sequence[float]] | None = None,
     categorical: Columns = (),
@@ -78,7 +82,7 @@ def validate(
     workers: int | None = None,
     cluster: ClusterSource | None = None,
     **options: Unpack[CohortOptions],
-) -> Validation:
+) -> Validation | WithheldValidation:
     """Measure and compare how well predictors rank patients, how right their risks are, and their use.
 
     A predictor is a ``model``, or a column: of ``risk`` from 0 to 1, of ``risk_percent``, of ``judgement``
@@ -92,7 +96,9 @@ def validate(
     is divided at its ``cuts`` or its quartiles, and a date into years, unless it is ``categorical``. Patients are
     classified at each ``threshold``, at the best ``cut_off`` by each rule, and at each fixed ``specificity``.
     With ``patient``, the columns that identify one, the main intervals allow for repeat operations.
-    With ``min_cell=5``, the result holds no count from 1 to 4, nor any that leaves one by subtraction.
+    With ``min_cell=5``, the result holds no count from 1 to 4, nor any that leaves one by subtraction. If even
+    the totals are that small, it is a `WithheldValidation`, which has no figures. With ``unit``, the column of
+    hospitals, each predictor has its performance in each of the ``units``, and ``pooled`` over them.
 
     With ``impute=20``, missing answers are imputed that many times, with the help of any ``auxiliary`` columns, and
     every figure is pooled. ``imputation`` names the column that numbers data sets which were imputed elsewhere.
@@ -135,7 +141,7 @@ def validate(
         outcome=outcome,
         event=event,
         predictors=chosen,
-        columns=[*by, *describe, *patient, *plan.columns],
+        columns=[*by, *describe, *patient, *several(unit), *plan.columns],
         optional_columns=plan.optional_columns,
         identifiers=patient,
         where=where,
@@ -144,13 +150,28 @@ def validate(
     )
     _check_count(len(cohort.predictions))  # a panel is several
     plan.refuse_unnoticed_stack(cohort)
+    about_units: list[Message] = []
+    if unit:
+        cohort, _, about_units = without_unknown_unit(cohort, unit)
     analyse = partial(
-        validate_cohort, outcome=outcome, settings=settings, by=subgroups, describe=describe, patient=patient
+        validate_cohort,
+        outcome=outcome,
+        settings=settings,
+        by=subgroups,
+        describe=describe,
+        patient=patient,
+        unit=unit,
     )
-    if plan:
-        result = validate_imputed(analyse, cohort, outcome, plan, settings, sharing, by=by)
-    else:
-        result = with_bounds(analyse(cohort), cohort)
+    event_text = None if event is None else str(event)
+    try:
+        if plan:
+            result = validate_imputed(
+                analyse, cohort, outcome, plan, settings, sharing, by=by, units=several(unit)
+            )
+        else:
+            result = with_bounds(analyse(cohort), cohort)
+    except TooFewToShareError as error:
+        return withheld(cohort, outcome, event_text, settings, error.message)
     arguments = {
         "outcome": outcome,
         "event": event,
@@ -162,8 +183,9 @@ def validate(
         **options,
     }
     return replace(
-        result,
-        event=None if event is None else str(event),
+        with_pooled(replace(result, warnings=(*result.warnings, *about_units))),
+        event=event_text,
+        where=conditions_of(cohort, where, settings),
         recalibration_arguments=recalibration_arguments(cohort, arguments),
     )
 
@@ -176,6 +198,7 @@ def validate_cohort(
     by: Sequence[SubgroupColumn] = (),
     describe: Sequence[str] = (),
     patient: Sequence[str] = (),
+    unit: str | None = None,
 ) -> Validation:
     """`validate`, for a job that has loaded a cohort of its own."""
     cohort = with_every_ranking(cohort)
@@ -188,16 +211,11 @@ def validate_cohort(
     patients = Patients(cohort, settings)
     ledger = patients.ledger
     if not ledger.is_safe:
-        raise InputError(
-            "validate.too_few_to_share",
-            "Fewer than {fewest} patients had one of the outcomes, so nothing can be shown with small cells "
-            "suppressed.",
-            fewest=settings.min_cell,
-            field="min_cell",
-        )
+        raise TooFewToShareError(settings.min_cell)
 
     of_death = is_mortality(cohort, outcome)
     # What is shown first keeps most detail when small cells are suppressed.
+    units = shown_units(cohort, unit, ledger) if unit else None
     performance = {
         candidate.name: measure(
             event, candidate, patients.coverage(prediction), settings, ledger, of_death=of_death
@@ -234,6 +252,8 @@ def validate_cohort(
         reading=patients.reading,
         inputs=tuple(cohort.files),
     )
+    if unit and units:
+        result = by_unit(result, event, candidates, unit, units, codes if patient else None)
     if patient:
         result = by_patient(result, event, candidates, codes)
     return replace(result, warnings=tuple(cautions(result, candidates)))

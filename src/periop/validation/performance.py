@@ -85,6 +85,7 @@ def measure(
         coverage=coverage,
         description=predictor.description,
         model_digest=predictor.model_digest,
+        model_outcome=predictor.model_outcome,
         other_outcome=predicts.label if of_death and predicts and not predicts.mortality else None,
         ranks=predictor.ranks,
         auroc=auroc(event, predictor.ranking, level=level),

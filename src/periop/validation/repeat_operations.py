@@ -2,33 +2,27 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.stats.performance.clustering import allowing_for, auroc_influence, calibration_influences
 from periop.stats.performance.differences import benefit_changes, brier_changes
+from periop.stats.performance.units import UnitPerformance
 from periop.validation.candidates import Candidate
 from periop.validation.result import Comparison, PatientCount, PredictorPerformance, Validation
+
+_Measured = TypeVar("_Measured", PredictorPerformance, UnitPerformance)
 
 
 def by_patient(
     result: Validation, event: BoolArray, candidates: Sequence[Candidate], codes: IntArray
 ) -> Validation:
     """With patients counted, and the main intervals widened. A row with no identifier is a patient of its own."""
-    patients = np.unique(np.where(codes < 0, -1 - np.arange(len(codes)), codes), return_inverse=True)[1]
+    patients = _numbered(codes)
     named = {each.name: each for each in candidates}
     areas = {each.name: auroc_influence(event, each.ranking) for each in candidates}
-
-    def widened(found: PredictorPerformance, candidate: Candidate) -> PredictorPerformance:
-        influences = {"auroc": areas[candidate.name]}
-        influences |= calibration_influences(event, candidate.values) if candidate.is_risk else {}
-        changes: dict[str, Any] = {
-            name: allowing_for(getattr(found, name), influence, patients)
-            for name, influence in influences.items()
-        }
-        return replace(found, **changes)
 
     def compared(pair: Comparison, a: FloatArray, b: FloatArray) -> Comparison:
         return replace(
@@ -47,8 +41,28 @@ def by_patient(
         # Beside the rows' own counts, these would leave the few repeats by subtraction.
         patients=PatientCount(None, None) if result.settings.suppresses else count,
         rate=allowing_for(result.rate, event.astype(np.float64), patients),
-        predictors={name: widened(found, named[name]) for name, found in result.predictors.items()},
+        predictors={
+            name: allowing_for_repeats(found, event, named[name], codes)
+            for name, found in result.predictors.items()
+        },
         comparisons=tuple(
             compared(each, named[each.a].values, named[each.b].values) for each in result.comparisons
         ),
     )
+
+
+def allowing_for_repeats(
+    found: _Measured, event: BoolArray, candidate: Candidate, codes: IntArray
+) -> _Measured:
+    influences, patients = {"auroc": auroc_influence(event, candidate.ranking)}, _numbered(codes)
+    influences |= calibration_influences(event, candidate.values) if candidate.is_risk else {}
+    changes: dict[str, Any] = {
+        name: allowing_for(getattr(found, name), influence, patients)
+        for name, influence in influences.items()
+        if hasattr(found, name)
+    }
+    return replace(found, **changes)
+
+
+def _numbered(codes: IntArray) -> IntArray:
+    return np.unique(np.where(codes < 0, -1 - np.arange(len(codes)), codes), return_inverse=True)[1]

@@ -16,6 +16,7 @@ from periop.stats.performance.net_benefit import NetBenefit
 from periop.stats.performance.reclassification import Reclassification
 from periop.stats.performance.record import Performance
 from periop.stats.performance.subgroups import HeterogeneityTest, SubgroupPerformance
+from periop.stats.performance.units import PooledPerformance, UnitPerformance
 from periop.validation.settings import Settings
 
 MISSING = "missing"
@@ -58,6 +59,7 @@ class PredictorPerformance(Performance):
     coverage: int | None
     description: str
     model_digest: str | None
+    model_outcome: str | None
     other_outcome: str | None
     """What the model predicts, if that is plainly not the outcome here."""
     ranks: tuple[Rank, ...]
@@ -83,6 +85,9 @@ class PredictorPerformance(Performance):
     profile: RiskProfile
     points_profile: RiskProfile | None
     """For a points score, whose AUROC and ROC curve are those of its points."""
+
+    units: Mapping[str, UnitPerformance] = field(default_factory=dict)
+    pooled: PooledPerformance | None = None
 
 
 @dataclass(frozen=True)
@@ -209,6 +214,8 @@ class Validation(Result):
     table: str
     outcome: str
     event: str | None = None
+    where: tuple[str, ...] = ()
+    unit: str | None = None
     is_mortality: bool
     settings: Settings
     predictors: Mapping[str, PredictorPerformance]

@@ -89,6 +89,11 @@ _GAM = panel(
         "Drop a predictor that is missing for more than this share, such as 0.1.",
     ),
     shared.COMPLETE_CASES,
+    *panel(
+        "Several hospitals",
+        shared.UNIT.but("Each is left out in turn, and their results are pooled."),
+        switch("random_intercept", "Give each unit its own intercept, in a logistic model."),
+    ),
     *_LOGISTIC,
     *_TREE,
     *_GAM,

@@ -28,6 +28,7 @@ _PREDICTORS = [
     shared.PROCEDURES,
     *panel(
         "Analysis",
+        shared.UNIT.but("Each is measured, and they are pooled by random effects."),
         shared.BY.but("A measurement is cut at its quartiles, and a date into years."),
         shared.CUTS,
         shared.CATEGORICAL,

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from periop.arrays import BoolArray, FloatArray
+from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.cohort.load import Cohort
 from periop.cohort.patients import patient_codes
 from periop.development.design.columns import (
@@ -88,9 +88,16 @@ class ResamplingColumns:
         return cohort.data.dates(name) if as_dates else cohort.data.numbers(name)
 
     def arrange(
-        self, cohort: Cohort, predictors: Sequence[Predictor], later: BoolArray | None = None
+        self,
+        cohort: Cohort,
+        predictors: Sequence[Predictor],
+        later: BoolArray | None = None,
+        intercepts: IntArray | None = None,
     ) -> Dataset:
-        """The included rows as `Dataset`. ``predictors`` must hold just those rows."""
+        """The included rows as `Dataset`. ``predictors`` must hold just those rows.
+
+        ``intercepts`` are their units, for a method that gives each an intercept.
+        """
         table, rows = cohort.data, cohort.included
         outcome = cohort.outcome[rows]
         if obstacle := one_sided(int(outcome.sum()), int((~outcome).sum())):
@@ -116,6 +123,7 @@ class ResamplingColumns:
                 count=count,
                 field="tune_by",
             )
+        units = units if intercepts is None else intercepts
         patients = patient_codes(table, several(self.patient))[rows] if self.patient else None
         return Dataset.of(predictors, outcome, patients=patients, units=units, strata=strata, later=later)
 

@@ -85,6 +85,7 @@ class LiveReview(Result):
     def validation(self, outcome: str, model: str) -> Validation:
         """``model`` is a key of ``by_version``."""
         found = validate(self._table(outcome, model), outcome=outcome, risk=_RISK, by=["surgery_type"])
+        assert isinstance(found, Validation)
         return replace(found, table=f"{OUTCOMES[outcome]}, by {model}")
 
     def monitoring(self, outcome: str, model: str) -> Monitoring:

@@ -12,7 +12,7 @@ from periop.messages import Message, Setting
 from periop.reports import formats
 from periop.reports.builders import builder
 from periop.reports.calibration_plot import CalibrationPanel, draw_calibration
-from periop.reports.development import patients, usefulness
+from periop.reports.development import patients, units, usefulness
 from periop.reports.document import Block, Chart, Document, Section, Table, Text
 from periop.reports.tripod import checklist
 from periop.stats.estimate import Estimate
@@ -45,11 +45,15 @@ def development_document(result: Development) -> Document:
     ]
     sections = [
         Section("Performance", [*performance(result), calibration_chart(result)]),
+        Section("Units", list(units.blocks(result))),
         *method.sections(result),
         Section("Net benefit", list(usefulness.decision_curve(result))),
         Section("Stability of individual risks", list(usefulness.instability(result))),
         Section("Patients and predictors", described),
-        Section("Methods", [Text(method.describe(result)), *methods(result), *_checklist(result)]),
+        Section(
+            "Methods",
+            [Text(method.describe(result)), *units.methods(result), *methods(result), *_checklist(result)],
+        ),
     ]
     main = "coefficients" if result.coefficients else ""
     return Document(result.model.title, subtitle(result), sections, main=main)
@@ -80,6 +84,7 @@ def _checklist(result: Fitted) -> list[Block]:
         return checklist(items | dict.fromkeys(("20a", "21"), "Patients"), development=True, evaluation=True)
     items |= dict.fromkeys(("10", "11", "20a", "20b", "21", "27a"), "Patients and predictors")
     items |= {"23a": "Performance", "22": "The equation" if result.coefficients else "The saved model file"}
+    items |= {"12d": "Methods", "23b": "Units"} if isinstance(result, Development) and result.pooled else {}
     return checklist(items, development=True)
 
 

@@ -10,6 +10,7 @@ from periop.reports.validation import (
     discrimination,
     findings,
     methods,
+    pooling,
     subgroups,
     usefulness,
 )
@@ -33,6 +34,7 @@ def validation_document(result: Validation) -> Document:
             Section("Discrimination", discrimination.blocks(result, words)),
             Section("Calibration", calibration.blocks(result, words)),
             Section("Usefulness", usefulness.blocks(result, words)),
+            Section("Units", pooling.blocks(result, words)),
             Section("Subgroups", subgroups.blocks(result, words)),
             Section("Characteristics", cohort.characteristic_blocks(result, words)),
             Section("Methods", methods.blocks(result)),

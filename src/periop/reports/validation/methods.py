@@ -6,6 +6,7 @@ from periop.reports import formats
 from periop.reports.document import Block, Bullets, Text
 from periop.reports.reading import reading_blocks
 from periop.reports.tripod import checklist
+from periop.reports.units.pooled import POOLING_METHOD
 from periop.reports.validation.words import risks
 from periop.validation.result import Validation
 
@@ -24,6 +25,7 @@ def blocks(result: Validation) -> list[Block]:
         Text(" ".join(_discrimination(result))),
         *([Text(_calibration(result))] if risks(result) else []),
         Text(" ".join(_usefulness(result))),
+        *([Text(POOLING_METHOD)] if result.unit else []),
         *checklist(_items(result), evaluation=True),
     ]
 
@@ -97,5 +99,6 @@ def _usefulness(result: Validation) -> Iterator[str]:
 def _items(result: Validation) -> dict[str, str]:
     items = dict.fromkeys(("7", "10", "11", "12e", "12g"), "Methods")
     items |= {"20a": "Patients", "20b": "Characteristics", "21": "Patients"}
+    items |= {"12d": "Methods", "23b": "Units"} if result.unit else {}
     items["23a"] = "What was found, and the sections after it"
     return items | dict.fromkeys(("14",) if result.subgroups else (), "Subgroups")

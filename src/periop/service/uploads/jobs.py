@@ -69,6 +69,7 @@ def _score(
 
 def _validate(table: Path, order: Order, targets: Sequence[Target], options: TableOptions) -> Product:
     from periop.validation.job import validate
+    from periop.validation.result import Validation
 
     outcome, by = str(order.column_for("outcome")), order.column_for("by")
     result = validate(
@@ -80,6 +81,7 @@ def _validate(table: Path, order: Order, targets: Sequence[Target], options: Tab
         duplicates=order.duplicates,
         **options,
     )
+    assert isinstance(result, Validation)
     return _report(result, _beside(table, "validation.html"), result.exclusions)
 
 

@@ -15,10 +15,11 @@ from periop.link import expit, logit
 from periop.stats.estimate import Difference, Estimate
 from periop.stats.performance.discrimination import placements
 from periop.stats.performance.record import MEASURES, Performance
+from periop.stats.performance.units import UnitPerformance
 from periop.stats.regression.logistic import FitError, fit_logistic
 
 _Estimate = TypeVar("_Estimate", bound=Estimate)
-_Record = TypeVar("_Record", bound=Performance)
+_Record = TypeVar("_Record", bound=Performance | UnitPerformance)
 
 
 def allowing_for(estimate: _Estimate, influence: FloatArray, patients: IntArray) -> _Estimate:
@@ -73,6 +74,6 @@ def widened_for_clusters(found: _Record, event: BoolArray, risk: FloatArray, pat
     measures: dict[str, Any] = {
         name: allowing_for(getattr(found, name), influences[name], patients)
         for name in MEASURES
-        if name in influences
+        if name in influences and hasattr(found, name)
     }
     return replace(found, **measures)

@@ -3,16 +3,20 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from math import sqrt
+from typing import Self
 
+from periop.arrays import BoolArray, FloatArray
 from periop.results import Concise
 from periop.stats.estimate import Estimate
 from periop.stats.meta_analysis import PooledEstimate, can_be_pooled, random_effects
+from periop.stats.performance.calibration_summary import calibration
+from periop.stats.performance.discrimination import auroc
 
 CONTINUITY_CORRECTION = 0.5
-POOLED_MEASURES = ("auroc", "observed_expected", "calibration_slope")
+POOLED_MEASURES = {"auroc": "AUROC", "observed_expected": "O/E", "calibration_slope": "calibration slope"}
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class UnitPerformance(Concise):
     """How one predictor did in one unit. A marker has no ``expected`` events."""
 
@@ -24,10 +28,13 @@ class UnitPerformance(Concise):
     calibration_slope: Estimate
 
     @classmethod
-    def taken_from(cls, measured: object, n: int, events: int, expected: float | None) -> "UnitPerformance":
-        """From any record that has the three measures."""
-        found = {name: getattr(measured, name) for name in POOLED_MEASURES}
-        return cls(n=n, events=events, expected=expected, **found)
+    def of(cls, outcome: BoolArray, ranking: FloatArray, risk: FloatArray | str, level: float) -> Self:
+        """The AUROC is that of the ``ranking``. In place of a ``risk``, give the reason that there is none."""
+        n, events, area = len(outcome), int(outcome.sum()), auroc(outcome, ranking, level=level)
+        if isinstance(risk, str):
+            return cls(n, events, None, area, Estimate.not_estimable(risk), Estimate.not_estimable(risk))
+        found = calibration(outcome, risk, level=level, smoother=None)
+        return cls(n, events, found.expected, area, found.observed_expected, found.calibration_slope)
 
     @property
     def needs_correction(self) -> bool:

@@ -27,6 +27,7 @@ from periop.development.design.effects import (
 )
 from periop.development.design.preprocessing import LevelPooling, MeanImputation
 from periop.development.methods.base import MOST_COLUMNS, Fit, Method, Refit, check_size
+from periop.development.methods.logistic.mixed import with_random_intercept
 from periop.development.methods.logistic.options import Splines, cuts_of, knots_of, pair_of
 from periop.development.methods.logistic.shrinking import ridge_shape, shrunk_uniformly
 from periop.development.methods.logistic.thinning import thinned
@@ -43,6 +44,7 @@ from periop.stats.regression import newton
 from periop.stats.regression.logistic import LogisticFit, SeparationError, dependent_columns
 from periop.stats.regression.penalties import Penalty, Shrinkage, fit_lasso, fit_ridge
 from periop.stats.regression.products import cross_products, sparse_pairs
+from periop.stats.regression.random_intercept import RandomInterceptFit
 from periop.vocabulary.parsing import as_text, parse_levels
 
 
@@ -81,6 +83,7 @@ class VariableSelection:
 class RegressionFit(AdditiveFit):
     design: DesignMatrix
     selection: VariableSelection
+    mixed: RandomInterceptFit | None = None
 
 
 @dataclass(frozen=True)
@@ -93,7 +96,7 @@ class LogisticMethod(Method):
 
     ``splines`` names the numbers that get a restricted cubic spline, with five knots or as in ``{"age": 4}`` or
     ``{"age": [40, 60, 80]}``. ``penalty`` is ``uniform``, ``ridge`` or ``lasso``, and is tuned unless
-    ``penalty_strength`` is given.
+    ``penalty_strength`` is given. ``random_intercept`` gives each ``unit`` an intercept of its own.
     """
 
     name = "logistic"
@@ -111,6 +114,7 @@ class LogisticMethod(Method):
     by_level: bool = False
     most_levels: int = 50
     min_records: int = MIN_RECORDS
+    random_intercept: bool = False
 
     def __post_init__(self) -> None:
         # As with every option, one value may stand for a list of one.
@@ -157,19 +161,30 @@ class LogisticMethod(Method):
             robust = allowing_for_repeats(selection.fit, design.matrix[:, selection.columns], data)
             selection = replace(selection, fit=robust)
         selection = self._finished(selection, design.matrix, design.counts)
+        mixed = None
+        if self.random_intercept and data.units is not None and np.ptp(data.units):
+            keeps_slopes = selection.firth or selection.shrinkage is not None
+            found, mixed = with_random_intercept(
+                selection.fit, design.matrix[:, selection.columns], data, keeps_slopes=keeps_slopes
+            )
+            selection = replace(selection, fit=found)
         means = design.counts.patients @ design.matrix / len(data)
-        return RegressionFit(design.layout, selection.coefficients(len(means)), means, design, selection)
+        return RegressionFit(
+            design.layout, selection.coefficients(len(means)), means, design, selection, mixed
+        )
 
     def parameters(self, data: Dataset) -> int:
         return len(self._layout(data, 0)[0].labels) - 1
 
     def condensed(self, data: Dataset, fit: Fit) -> Dataset:
-        if not isinstance(fit, RegressionFit) or fit.design.rows is not data.collapsed[0] or self.pool:
+        if self.pool or self.random_intercept:
+            return data
+        if not isinstance(fit, RegressionFit) or fit.design.rows is not data.collapsed[0]:
             return data
         return thinned(data, fit.design.matrix, fit.design.matrix @ fit.coefficients)
 
     def refit(self, data: Dataset) -> Refit | None:
-        if self.pool or any(map(self._is_encoded, data.predictors.values())):
+        if self.pool or self.random_intercept or any(map(self._is_encoded, data.predictors.values())):
             return None
         layout, matrix, _, counts = self.design(data, 0)
         whole = replace(self, screen=None, eliminate=None, by_level=False)._select(layout, matrix, counts)

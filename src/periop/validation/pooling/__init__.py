@@ -1,0 +1,1 @@
+"""Whether performance holds from one hospital to the next: `validate` by unit, and `pool`."""
