@@ -138,7 +138,8 @@ def test_every_published_formula_survives_being_taken_apart():
 
 def test_a_refit_keeps_what_the_patients_cannot_speak_to_and_the_models_limits(patients):
     result = quick(patients.filter(pl.col("asa") != "V"), method="refit")
-    assert (result.coefficients["asa=V"].estimate, result.coefficients["asa=V"].low) == (4.081, None)
+    absent, below = result.coefficients["asa=V"], result.coefficients["asa=IV"]
+    assert (absent.estimate - below.estimate, absent.low) == (pytest.approx(4.081 - 2.388), None)
     child = score(patients.head(2).with_columns(age=pl.Series([10, 50])), result.model)
     assert child["local_sort_risk"].is_null().to_list() == [True, False]
 

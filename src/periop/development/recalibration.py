@@ -12,14 +12,16 @@ from periop.cohort.load import Cohort, load_cohort
 from periop.development import cautions
 from periop.development.design.candidates import Candidates
 from periop.development.design.columns import from_answers
-from periop.development.design.dataset import Number, Predictor
+from periop.development.design.dataset import Dataset, Number, Predictor
 from periop.development.export.saving import check_model_file, model_name
 from periop.development.methods.base import Method
 from periop.development.methods.logistic import summary as logistic_summary
 from periop.development.methods.logistic.method import LogisticMethod, RegressionFit
-from periop.development.methods.update.coefficients import FreeCoefficient, free_coefficients
+from periop.development.methods.update import supplied
+from periop.development.methods.update.coefficients import FreeCoefficient, free_coefficients, ladders_of
 from periop.development.methods.update.method import LOG_ODDS, UPDATES, UpdateFit, UpdateMethod
 from periop.development.methods.update.updated_model import Scale, extended, new_model, updated
+from periop.development.resampling.columns import in_table_order
 from periop.development.resampling.scheme import FittingOptions, Progress, Scheme, split_options
 from periop.development.results import Recalibration
 from periop.development.run import FittingRun, predictor_uses
@@ -33,6 +35,7 @@ from periop.models.screening import Filling, screen_all
 from periop.options import check_choice, several, spelled_out
 from periop.parallel.blas import one_blas_thread
 from periop.stats.estimate import Estimate, check_level
+from periop.stats.performance.clustering import allowing_for, auroc_influence
 from periop.stats.performance.discrimination import delong_test
 from periop.stats.performance.record import PerformanceWithCurve
 from periop.tables.options import TableSource
@@ -48,8 +51,10 @@ from periop.vocabulary.unknowns import UNKNOWN_PREDICTORS
 def recalibrate(
     table: TableSource,
     outcome: str,
-    model: ModelSource,
+    model: ModelSource | None = None,
     *,
+    risk: judged.Sources = None,
+    risk_percent: judged.Sources = None,
     name: str | None = None,
     out: FilePath | None = None,
     method: str = "auto",
@@ -71,18 +76,34 @@ def recalibrate(
     ``auto`` takes the simplest that a closed likelihood-ratio test supports, which may be no change. With ``add``
     the model's risk, on the given ``scale``, is fitted together with those columns. The new model is
     ``result.model``, and is written to ``out`` if that is given.
+
+    In place of a model, ``risk`` or ``risk_percent`` gives another program's predictions: a column, a value for each
+    row, or a fitted classifier. The new model then takes that risk as its input.
     """
-    base, added = choose(model), several(add)
+    source, added = _source(model, risk, risk_percent), several(add)
+    known = source.source if source.kind == "model" else None
     scheme, structure, reading = split_options(options, Scheme("bootstrap"))
-    name = model_name(name, out, base.model.name[:58])
-    _check(base, name, method, added, scale, level)
+    name = model_name(name, out, known.model.name[:58] if known else "risk")
+    _check_options(method, added, scale, level)
+    parts = _coefficients_of(known) if known else []
+    if method == "refit" and not parts:
+        raise InputError(
+            "recalibrate.no_coefficients",
+            "{base} has no coefficients to refit.",
+            "Use {option}, or develop a new model.",
+            base=known.name if known else "Another program's risk",
+            option=Setting("method", "slope"),
+        )
     cohort = load_cohort(
         table,
         reading,
         outcome=outcome,
         event=event,
-        predictors=[judged.Predictor("model", base)],
-        columns=[*(column for column in added if not base.model.input_called(column)), *structure.columns],
+        predictors=[source],
+        columns=[
+            *(column for column in added if not (known and known.model.input_called(column))),
+            *structure.columns,
+        ],
         identifiers=several(structure.patient),
         optional_columns=[UNKNOWN_PREDICTORS],
         where=where,
@@ -91,7 +112,10 @@ def recalibrate(
     ).with_every_prediction()
     check_model_file(out, cohort.files)
     cohort, left_out = structure.with_dates(cohort), dict[str, str]()
-    parts = _coefficients_of(base)
+    rounded = [] if known else list(supplied.certainties(cohort))
+    cohort, base = (cohort, known) if known else supplied.as_model(cohort)
+    ladders = list(ladders_of(base.outcome.formula.terms, base.model)) if parts else []
+    _check_base(base, name, added)
     chosen: Method
     if added:
         candidates = Candidates(added, several(categorical), complete_cases=complete_cases)
@@ -99,12 +123,13 @@ def recalibrate(
         chosen = LogisticMethod()
     else:
         predictors = _parts(cohort, base, parts if method in ("auto", "refit") else [], assume_normal)
-        chosen = UpdateMethod(None if method == "auto" else method)
+        chosen = UpdateMethod(None if method == "auto" else method, ladders)
     later, test_from = structure.split_in_time(cohort, scheme.test_share)
     data = structure.arrange(cohort, predictors, later)
     additions = list(data.predictors)[1:] if added else []
     said = cautions.say_now(
         [
+            *rounded,
             *cautions.already_fitted(cohort, base.name),
             *cautions.too_few_events(chosen, data),
             *cautions.doubtful_predictors(data, additions),
@@ -124,9 +149,11 @@ def recalibrate(
         assert isinstance(fit, UpdateFit)
         changes = updated(fit, base, parts, grid, level)
     made = new_model(base, name, label, outcome, changes, mortality=is_mortality(cohort, outcome))
-    run = FittingRun(chosen, cohort, data, scheme, level, test_from, progress, assume_normal)
+    run = FittingRun(
+        chosen, cohort, data, scheme, level, test_from, progress, assume_normal, source.name is None
+    )
     shared = run.finish(fit, made, changes.kind, {"base": base.name})
-    if (gain := _gain(cohort, shared, level)).is_below(0):
+    if (gain := _gain(cohort, data, shared, level)).is_below(0):
         changes.remarks.append(
             Message(
                 "recalibrate.ranks_worse",
@@ -156,7 +183,22 @@ def recalibrate(
     return result
 
 
-def _check(base: Target, name: str, method: str, added: list[str], scale: str, level: float) -> None:
+def _source(
+    model: ModelSource | None, risk: judged.Sources, risk_percent: judged.Sources
+) -> judged.Predictor:
+    """The one thing to update. A model comes back as a `Target`."""
+    found = judged.gather_predictors(model=model, risk=risk, risk_percent=risk_percent)
+    if len(found) != 1:
+        raise InputError(
+            "recalibrate.one_source",
+            "Say what to update, with just one of {options}.",
+            options=[Setting("model"), Setting("risk"), Setting("risk_percent")],
+            field="model",
+        )
+    return replace(found[0], source=choose(found[0].source)) if found[0].kind == "model" else found[0]
+
+
+def _check_options(method: str, added: list[str], scale: str, level: float) -> None:
     check_level(level)
     check_choice("method", method, ("auto", *UPDATES[1:]))
     check_choice("scale", scale, get_args(Scale))
@@ -174,14 +216,9 @@ def _check(base: Target, name: str, method: str, added: list[str], scale: str, l
             option=Setting("scale"),
             other=Setting("add"),
         )
-    if method == "refit" and not _coefficients_of(base):
-        raise InputError(
-            "recalibrate.no_coefficients",
-            "{base} has no coefficients to refit.",
-            "Use {option}, or develop a new model.",
-            base=base.name,
-            option=Setting("method", "slope"),
-        )
+
+
+def _check_base(base: Target, name: str, added: list[str]) -> None:
     if name_key(name) == name_key(base.model.name):
         raise InputError(
             "recalibrate.same_name",
@@ -221,7 +258,7 @@ def _additions(
 ) -> tuple[Cohort, list[Predictor], dict[str, str]]:
     """The base model's risk and the added columns. One that the model already asks for is read as it reads it."""
     (prediction,) = cohort.predictions
-    own = {name: base.model.input_called(name) for name in candidates.names}
+    own = {name: base.model.input_called(name) if prediction.target else None for name in candidates.names}
     shared = []
     for name in dict.fromkeys(filter(None, own.values())):
         predictor, unsure = from_answers(base.model.questions[name], prediction.responses[name])
@@ -240,14 +277,18 @@ def _additions(
     return cohort, [_number(base.name, on_scale(prediction.values, scale), cohort), *read], left_out
 
 
-def _gain(cohort: Cohort, shared: dict[str, Any], level: float) -> Estimate:
+def _gain(cohort: Cohort, data: Dataset, shared: dict[str, Any], level: float) -> Estimate:
     """The AUROC gained over the base model: on held-out patients, or less the bootstrap's optimism."""
     apparent, corrected = shared["apparent"].auroc, shared["corrected"].auroc
     if corrected.estimate is None:
         return Estimate(None, note=corrected.note)
     risk = shared["risk"] if shared["held_out"] is None else shared["held_out"]
     rows = ~np.isnan(risk)
-    gain = delong_test(cohort.outcome[rows], cohort.predictions[0].values[rows], risk[rows], level=level)
+    event, old, new = cohort.outcome[rows], cohort.predictions[0].values[rows], risk[rows]
+    gain = delong_test(event, old, new, level=level)
+    if data.is_clustered:
+        patients = in_table_order(data.clusters.astype(np.float64), data, cohort)[rows].astype(np.intp)
+        gain = allowing_for(gain, auroc_influence(event, new) - auroc_influence(event, old), patients)
     if gain.low == gain.high == 0:
         return Estimate(0.0, 0.0, 0.0, gain.note)
     return gain.shifted(corrected.estimate - apparent.estimate if shared["held_out"] is None else 0, (-1, 1))

@@ -74,6 +74,7 @@ class FittingRun:
     test_from: str | None
     progress: Progress | None
     assume_normal: bool = False
+    inputs_in_table: bool = True
 
     def unused_by(self, fit: Fit) -> list[str]:
         used = {each.question.name for each in fit.preprocessors}
@@ -132,7 +133,7 @@ class FittingRun:
                 events=with_event,
                 synthetic=cohort.synthetic,
                 details=details,
-                fitted_to={model.outcome().name: cohort},
+                fitted_to={model.outcome().name: cohort} if self.inputs_in_table else None,
                 assume_normal=self.assume_normal,
             ),
             "risk": in_table_order(risk, data, cohort),

@@ -12,9 +12,11 @@ from numpy.polynomial.polynomial import polyval
 from pydantic import Field, model_validator
 
 from periop.arrays import FloatArray
+from periop.link import expit, logit
 from periop.vocabulary.schema import Many, Schema, require
 
 _SMALLEST = np.finfo(np.float64).tiny
+_CERTAIN = {"logit": 1.0, "logit_percent": 100.0}
 
 
 def require_rising(values: tuple[float, ...], what: str) -> None:
@@ -110,13 +112,15 @@ class NumberTerm(_NumericTerm):
 
     kind: Literal["number"] = "number"
     coefficients: Many[float] = Field((1.0,), min_length=1, max_length=6)
-    transform: Literal["none", "log", "sqrt"] = "none"
+    transform: Literal["none", "log", "sqrt", "logit", "logit_percent"] = "none"
     min: float | None = None
     max: float | None = None
     centre: float = 0.0
 
     def at(self, numbers: FloatArray) -> FloatArray:
-        if self.transform != "none":
+        if top := _CERTAIN.get(self.transform):
+            numbers = logit(np.clip(numbers / top, _SMALLEST, 1 - 1e-16))
+        elif self.transform != "none":
             numbers = (np.log if self.transform == "log" else np.sqrt)(np.maximum(numbers, _SMALLEST))
         return np.asarray(
             polyval(np.clip(numbers, self.min, self.max) - self.centre, (0.0, *self.coefficients))
@@ -125,7 +129,9 @@ class NumberTerm(_NumericTerm):
     def _turning_points(self) -> list[float]:
         points = _stationary((0.0, *self.coefficients)) + self.centre
         points = np.append(points, [limit for limit in (self.min, self.max) if limit is not None])
-        if self.transform != "none":
+        if top := _CERTAIN.get(self.transform):
+            points = top * expit(points)
+        elif self.transform != "none":
             points = np.exp(np.minimum(points, 700)) if self.transform == "log" else points**2
         return [float(point) for point in points]
 

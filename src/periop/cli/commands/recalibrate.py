@@ -13,7 +13,9 @@ app = typer.Typer()
 @command(
     app,
     shared.OUTCOME,
-    shared.MODEL.but("It is the one to start from.", required=True),
+    shared.MODEL.but("It is the one to start from."),
+    shared.RISK.but("It is another program's, updated in place of a model."),
+    shared.RISK_PERCENT,
     shared.MODEL_FILE,
     shared.NAME,
     Option(

@@ -34,7 +34,7 @@ def blocks(result: LogisticDevelopment) -> Iterator[Block]:
             "nomogram",
             "Nomogram. Read each answer's points off the top scale, add them, and read the risk under the total.",
             partial(charts.draw_nomogram, result.profiles),
-            height=0.42 * (len(result.profiles) + 3.5),
+            height=0.52 * (len(result.profiles) + 3.5),
         )
     yield Text(
         Message(

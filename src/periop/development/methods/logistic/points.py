@@ -30,7 +30,7 @@ from periop.models.terms import BandsTerm, InputTerm, LevelsTerm, MissingTerm, S
 from periop.results import NOT_IN_JSON
 from periop.stats.estimate import Difference
 from periop.stats.fitting.robust import fit_or_firth
-from periop.stats.performance.clustering import widened_for_clusters
+from periop.stats.performance.clustering import allowing_for, auroc_influence, widened_for_clusters
 from periop.stats.performance.discrimination import delong_test
 from periop.stats.performance.record import Performance
 from periop.tables.writing.files import FilePath
@@ -95,11 +95,14 @@ def points_score(fit: RegressionFit, run: FittingRun, full: Model) -> PointsScor
     intercept, slope = line.coefficients.tolist()
     risks = expit(intercept + slope * values)
     apparent = Performance.of(data.outcome, risks[place], run.level)
+    change = delong_test(data.outcome, full_risk, risks[place], level=run.level)
     if data.is_clustered:
+        influence = auroc_influence(data.outcome, risks[place]) - auroc_influence(data.outcome, full_risk)
+        change = allowing_for(change, influence, data.clusters)
         apparent = widened_for_clusters(apparent, data.outcome, risks[place], data.clusters)
     return PointsScore(
         apparent,
-        delong_test(data.outcome, full_risk, risks[place], level=run.level),
+        change,
         [
             PointsTotal(int(a), float(b), int(c), int(d))
             for a, b, c, d in zip(values, risks, rows, events, strict=True)
@@ -136,9 +139,10 @@ def _edges(effect: Effect, values: FloatArray) -> FloatArray:
     if len(distinct := np.unique(values)) <= _BANDS:
         return distinct[1:]
     low, high = usual_span(values)
-    digits = -math.floor(math.log10((high - low) / _BANDS))
-    step = next(size * 10.0**-digits for size in (1, 2, 5, 10) if size * 10.0**-digits * _BANDS >= high - low)
-    return np.round(np.arange(math.floor(low / step) + 1, math.ceil(high / step)) * step, digits)
+    least = max((high - low) / _BANDS, 1.0 if (distinct == distinct.round()).all() else 0.0)
+    digits = -math.floor(math.log10(least))
+    step = next(size * 10.0**-digits for size in (1, 2, 5, 10) if size * 10.0**-digits >= least)
+    return np.round(np.arange(math.floor(low / step) + 1, math.floor(high / step) + 1) * step, digits)
 
 
 def _terms(item: _Item, points: FloatArray, unit: float, data: Dataset, full: Model) -> Iterator[InputTerm]:

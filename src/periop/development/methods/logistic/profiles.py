@@ -48,8 +48,12 @@ def effect_profiles(fit: RegressionFit, data: Dataset) -> list[EffectProfile]:
 
 
 def usual_span(values: FloatArray) -> tuple[float, float]:
-    """The 1st to the 99th centile, or the whole range where nearly everyone has one value."""
-    low, high = np.nanquantile(values, [0.01, 0.99])
+    """The 1st to the 99th centile. A value that most patients share, such as no transfusions, counts only once."""
+    median = np.nanmedian(values)
+    if (values == median).mean() > 0.5:
+        values = np.append(values[values != median], median)
+    low, high = np.nanquantile(values, [0.01, 0.99], method="nearest")
+    low, high = min(low, median), max(high, median)
     return (float(low), float(high)) if low < high else (float(np.nanmin(values)), float(np.nanmax(values)))
 
 

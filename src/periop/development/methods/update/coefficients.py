@@ -4,7 +4,11 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
+
+from periop.development.methods.update.ladders import Ladder
 from periop.errors import listed
+from periop.models.model import Model
 from periop.models.terms import (
     BandsTerm,
     LevelsTerm,
@@ -17,6 +21,8 @@ from periop.models.terms import (
     SplineTerm,
     Term,
 )
+from periop.vocabulary.inputs import CategoryInput
+from periop.vocabulary.shared import ORDERED_INPUTS, shared_input_called
 
 _MOST_VALUES = 20  # a table with more, such as an encoding, is refitted as a whole
 
@@ -41,6 +47,31 @@ def free_coefficients(terms: Sequence[Term]) -> Iterator[FreeCoefficient]:
             yield FreeCoefficient(
                 label, coefficient, _with(term, [float(i == index) for i in range(len(labelled))])
             )
+
+
+def ladders_of(terms: Sequence[Term], model: Model) -> Iterator[Ladder]:
+    """Each table among the terms. Columns count from 1, in the order of `free_coefficients`."""
+    start = 1
+    for term in terms:
+        values = [value for _, value in _coefficients(term)]
+        if isinstance(term, LevelsTerm | BandsTerm) and 0 < len(_table(term)) <= _MOST_VALUES:
+            in_turn, is_scale = _in_turn(term, model)
+            column_of = {0.0: 0} | {value: start + index for index, value in enumerate(values)}
+            rising, steps = tuple(sorted(set(in_turn))), np.diff(in_turn)
+            ordered = is_scale and bool((steps >= 0).all() or (steps <= 0).all())
+            yield Ladder(tuple(column_of[value] for value in rising), rising, ordered)
+        start += len(values)
+
+
+def _in_turn(term: LevelsTerm | BandsTerm, model: Model) -> tuple[list[float], bool]:
+    """The value of each level or band that the model allows, and whether they make a scale of three or more."""
+    if isinstance(term, BandsTerm):
+        return list(term.values), len(term.values) > 2
+    question, shared = model.questions[term.input], shared_input_called(term.input)
+    assert isinstance(question, CategoryInput)
+    outside = {level for limit in model.limits if limit.input == term.input for level in limit.levels}
+    values = [term.values.get(level, 0.0) for level in question.level_names if level not in outside]
+    return values, len(values) > 2 and shared is not None and shared.name in ORDERED_INPUTS
 
 
 def reassembled(terms: Sequence[Term], coefficients: Sequence[float]) -> tuple[Term, ...]:

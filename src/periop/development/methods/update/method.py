@@ -3,8 +3,8 @@
 Vergouwe and others, Stat Med 2017;36:4529.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,8 @@ from periop.arrays import FloatArray, IntArray
 from periop.development.design.dataset import Dataset
 from periop.development.design.preprocessing import ModelInputs, Preprocessor
 from periop.development.methods.base import Method, Refit
+from periop.development.methods.repeats import allowing_for_repeats
+from periop.development.methods.update.ladders import Ladder, ordered_steps, refit_in_order
 from periop.errors import ModelError
 from periop.messages import Setting
 from periop.stats.fitting.optimism import BinomialCounts
@@ -39,10 +41,20 @@ class NestedModel(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class UpdateFit:
-    """``nested`` has the updates that were tried, simplest first."""
+    """``nested`` has the updates that were tried, simplest first.
+
+    ``changes`` and their ``errors`` have an entry for each column of the chosen one. ``absent`` are the columns of
+    levels that no patient has, and ``ties`` the pairs of columns that were pooled to keep them in order.
+    """
 
     chosen: NestedModel
     nested: list[NestedModel]
+    changes: FloatArray
+    errors: FloatArray
+    absent: Sequence[int] = ()
+    ties: Sequence[IntArray] = ()
+    design_effect: float = 1.0
+    """What the likelihood ratios are divided by, where patients have several rows."""
 
     @property
     def preprocessors(self) -> list[Preprocessor]:
@@ -51,7 +63,7 @@ class UpdateFit:
     def log_odds(self, data: Dataset) -> FloatArray:
         if not self.chosen.fit:
             return data.number(LOG_ODDS)
-        return _moved(data, self.chosen, self.chosen.fit.coefficients[None]).ravel()
+        return _moved(data, self.chosen.kind, self.changes[None]).ravel()
 
     def outcome_fields(self, inputs: ModelInputs) -> dict[str, object]:
         return {}
@@ -63,6 +75,7 @@ class UpdateMethod(Method):
 
     name = "update"
     kind: str | None = None
+    ladders: Sequence[Ladder] = ()
 
     def parameters(self, data: Dataset) -> int:
         return max(len(data.predictors) - 1, 1) if self.kind == "refit" else 1
@@ -83,32 +96,64 @@ class UpdateMethod(Method):
             if len(columns) > len(nested[-1].columns):
                 fit, separation = fit_or_firth(design[:, columns], *counts, offset=rows.number(LOG_ODDS))
                 nested.append(NestedModel(kind, columns, fit, separation is not None, fit.deviance))
-        return UpdateFit(
-            nested[self._choose(nested, np.array([[candidate.deviance] for candidate in nested]))[0]], nested
-        )
+        effect = _design_effect(nested[-1], data)
+        chosen = nested[self._choose(nested, np.array([[each.deviance / effect] for each in nested]))[0]]
+        return replace(self._settled(chosen, nested, data), design_effect=effect)
+
+    def _settled(self, chosen: NestedModel, nested: list[NestedModel], data: Dataset) -> UpdateFit:
+        if chosen.fit is None:
+            return UpdateFit(chosen, nested, np.empty(0), np.empty(0))
+        rows, counts = data.collapsed
+        design, ladders = _design(rows, chosen.kind), self.ladders if chosen.kind == "refit" else ()
+        found = refit_in_order(design, counts, rows.number(LOG_ODDS), chosen.columns, ladders)
+        fit = found.fit
+        if data.is_clustered:
+            offset = data.number(LOG_ODDS) + (design @ found.shift)[data.places]
+            fit = allowing_for_repeats(fit, design @ found.spread, data, offset)
+        errors = np.sqrt(np.diag(found.spread @ fit.covariance @ found.spread.T).clip(0))
+        absent = [column for ladder in ladders for column in ladder.columns if not design[:, column].any()]
+        ties = [np.flatnonzero(contrast) for contrast in found.ties]
+        return UpdateFit(chosen._replace(firth=found.firth), nested, found.changes, errors, absent, ties)
 
     def refit(self, data: Dataset) -> Refit:
-        rows, nested = data.collapsed[0], self.fit(data).nested
-        offset = rows.number(LOG_ODDS)
+        rows, whole = data.collapsed[0], self.fit(data)
+        nested, offset = whole.nested, rows.number(LOG_ODDS)
 
         def log_odds(samples: BinomialCounts) -> FloatArray:
-            deviances, candidates = (
-                [_deviance(rows, samples)],
-                [np.broadcast_to(offset, samples.events.shape)],
-            )
+            deviances, changes = [_deviance(rows, samples)], []
             for candidate in nested[1:]:
                 assert candidate.fit
+                design = _design(rows, candidate.kind)
                 fits = refit_logistic(
-                    _design(rows, candidate.kind)[:, candidate.columns],
-                    samples,
-                    candidate.fit.coefficients,
-                    offset,
+                    design[:, candidate.columns], samples, candidate.fit.coefficients, offset
                 )
                 deviances.append(fits.deviance)
-                candidates.append(_moved(rows, candidate, fits.coefficients))
-            return np.asarray(np.choose(self._choose(nested, np.array(deviances))[:, None], candidates))
+                changes.append(fits.coefficients @ np.eye(design.shape[1])[candidate.columns])
+            choices = self._choose(nested, np.array(deviances) / whole.design_effect)
+            if nested[-1].kind == "refit":
+                self._put_in_order(changes[-1], rows, samples, np.flatnonzero(choices == len(nested) - 1))
+            moved = (
+                _moved(rows, each.kind, change) for each, change in zip(nested[1:], changes, strict=True)
+            )
+            return np.asarray(
+                np.choose(choices[:, None], [np.broadcast_to(offset, samples.events.shape), *moved])
+            )
 
         return Refit(log_odds, len(nested[-1].columns))
+
+    def _put_in_order(
+        self, changes: FloatArray, rows: Dataset, samples: BinomialCounts, wanted: IntArray
+    ) -> None:
+        """Fit again each ``wanted`` sample whose refit is out of order."""
+        design = _design(rows, "refit")
+        present = [ladder.among(design, samples.patients.sum(axis=0)) for ladder in self.ladders]
+        contrasts, gaps = ordered_steps(present, design.shape[1])
+        for sample in wanted[(changes[wanted] @ contrasts.T + gaps < 0).any(axis=1)]:
+            counts = BinomialCounts(samples.events[sample], samples.patients[sample])
+            columns = independent_columns(design, counts.patients)
+            changes[sample] = refit_in_order(
+                design, counts, rows.number(LOG_ODDS), columns, self.ladders
+            ).changes
 
     def _choose(self, nested: list[NestedModel], deviances: FloatArray) -> IntArray:
         """For each column of deviances, the first model that the last is not significantly better than."""
@@ -117,6 +162,15 @@ class UpdateMethod(Method):
         spare = np.array([[len(nested[-1].columns) - len(candidate.columns)] for candidate in nested[:-1]])
         adequate = special.chdtrc(spare, (deviances[:-1] - deviances[-1]).clip(0)) >= ALPHA
         return np.asarray(np.where(adequate.any(axis=0), adequate.argmax(axis=0), len(nested) - 1))
+
+
+def _design_effect(fullest: NestedModel, data: Dataset) -> float:
+    """The mean over its coefficients, as in the first-order correction of Rao and Scott, Ann Stat 1984;12:46."""
+    if not (data.is_clustered and fullest.fit):
+        return 1.0
+    design = _design(data, fullest.kind)[:, fullest.columns]
+    robust = allowing_for_repeats(fullest.fit, design, data, data.number(LOG_ODDS))
+    return max(float((robust.covariance * robust.information).sum()) / len(fullest.columns), 1.0)
 
 
 def _columns(data: Dataset, kind: str) -> list[FloatArray]:
@@ -132,13 +186,12 @@ def _design(data: Dataset, kind: str) -> FloatArray:
     return np.array(_columns(data, kind)).T
 
 
-def _moved(data: Dataset, candidate: NestedModel, coefficients: FloatArray) -> FloatArray:
-    """The new log odds under each row of ``coefficients``. Adding column by column keeps ties exact."""
-    total = np.tile(data.number(LOG_ODDS), (len(coefficients), 1))
-    columns = _columns(data, candidate.kind)
-    for column, changes in zip(candidate.columns, coefficients.T, strict=True):
-        total += changes[:, None] * columns[column]
-    return total
+def _moved(data: Dataset, kind: str, changes: FloatArray) -> FloatArray:
+    """The new log odds under each row of ``changes``. Adding column by column keeps ties exact."""
+    total = np.tile(data.number(LOG_ODDS), (len(changes), 1))
+    for column, change in zip(_columns(data, kind), changes.T, strict=True):
+        total += change[:, None] * column
+    return total.round(12) if kind == "refit" else total  # so that pooled levels tie too
 
 
 def _deviance(data: Dataset, counts: BinomialCounts) -> FloatArray:

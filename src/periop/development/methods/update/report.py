@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from periop.development.methods import report as common
-from periop.development.results import Recalibration, RiskCurve
+from periop.development.methods.update.updated_model import MOVED, POOLED
+from periop.development.results import Coefficient, Recalibration, RiskCurve
 from periop.link import expit, logit
 from periop.messages import Message, Setting
 from periop.reports import figures, formats
@@ -84,7 +85,7 @@ def _coefficients(result: Recalibration) -> Table:
         [
             common.term(label),
             common.coefficient(result.original[label]),
-            "unchanged" if each.low is None else formats.estimate(each, common.coefficient),
+            _after(each),
         ]
         for label, each in result.coefficients.items()
     ]
@@ -96,6 +97,14 @@ def _coefficients(result: Recalibration) -> Table:
         )
     columns = ["Term", "Before", f"After ({common.interval(result.level)})"]
     return Table("coefficients", "Coefficients, in log odds.", columns, rows, note=note, summary=True)
+
+
+def _after(value: Coefficient) -> str:
+    if value.low is not None:
+        return formats.estimate(value, common.coefficient)
+    if value.note in (MOVED, POOLED):
+        return formats.showing(f"{common.coefficient(value.estimate)} ({value.note})", value.estimate)
+    return "unchanged"
 
 
 def _tests(result: Recalibration) -> Iterator[Table]:

@@ -22,6 +22,7 @@ from periop.models.terms import NumberTerm, RiskTerm
 
 Scale = Literal["logit", "percent"]
 
+MOVED, POOLED = "moved with its neighbours", "pooled with the reference"
 _FIRTH = Message(
     "recalibrate.separation",
     "The outcome is predicted perfectly for some patients, so Firth's correction was used.",
@@ -58,14 +59,29 @@ def updated(
         ", as these patients say nothing about it" * (candidate.kind == "refit")
     )
     coefficients = {label: Coefficient(value, note=held) for label, value in original.items()}
-    if candidate.fit:
-        for column, change, error in zip(
-            candidate.columns, candidate.fit.coefficients, candidate.fit.standard_errors, strict=True
-        ):
-            label = list(original)[column]
-            coefficients[label] = Coefficient.of(original[label] + change, error, level)
+    labels = list(original)
+    for column, (label, change, error) in enumerate(zip(labels, fit.changes, fit.errors, strict=False)):
+        value = round(float(original[label] + change), 12) + 0.0
+        if column in fit.absent and abs(change) > 1e-12:
+            coefficients[label] = Coefficient(value, note=MOVED)
+        elif error > 1e-9:
+            coefficients[label] = Coefficient.of(value, error, level)
+        elif abs(change) > 1e-12:
+            coefficients[label] = Coefficient(value, note=POOLED)
     intercept, *rest = (each.estimate or 0.0 for each in coefficients.values())
     remarks = [_FIRTH] * candidate.firth
+    if fit.ties:
+        pairs = (
+            " with ".join([*(labels[column] for column in tie), "its reference"][:2]) for tie in fit.ties
+        )
+        remarks.append(
+            Message(
+                "recalibrate.order_kept",
+                "These patients would reverse an order that {base} has, so levels were pooled: {pairs}.",
+                base=base.name,
+                pairs="; ".join(pairs),
+            )
+        )
     if candidate.kind == "refit":
         new, curves = Logistic(intercept=intercept, terms=reassembled(formula.terms, rest)), []
     else:
@@ -84,7 +100,7 @@ def updated(
         extension.likelihood_ratio(
             each.kind,
             fullest.kind,
-            each.deviance - fullest.deviance,
+            (each.deviance - fullest.deviance) / fit.design_effect,
             len(fullest.columns) - len(each.columns),
         )
         for each in fit.nested[:-1]
