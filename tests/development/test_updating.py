@@ -91,12 +91,13 @@ def test_a_supplied_risk_can_be_extended(theirs, saved_risks):
     assert saved_risks(result, theirs) == pytest.approx(result.risk)
 
 
-def test_risks_rounded_to_zero_do_not_bend_the_line(theirs, saved_risks):
+def test_risks_rounded_to_zero_are_put_halfway_to_the_next(theirs, saved_risks):
     table = theirs.with_columns(p=expit(theirs["marker"].to_numpy() - 4).round(2))
-    exact = recalibrate(theirs, "died", risk="p", method="slope", validation="none")
+    halfway = table.with_columns(pl.col("p").clip(0.005))
+    expected = recalibrate(halfway, "died", risk="p", method="slope", validation="none")
     with warned("recalibrate.certain_risks"):
         result = recalibrate(table, "died", risk="p", method="slope", validation="none")
-    assert result.risk == pytest.approx(exact.risk, abs=0.02)
+    assert result.risk == pytest.approx(expected.risk)
     assert saved_risks(result, table) == pytest.approx(result.risk)
 
 
@@ -113,8 +114,6 @@ def test_just_one_thing_is_updated(theirs):
 def test_copies_of_a_patient_add_no_evidence(theirs):
     once = theirs.with_row_index("id")
     options = {"risk": "p", "method": "slope", "validation": "none", "patient": "id", "duplicates": "keep"}
-    single, triple = (recalibrate(table, "died", **options) for table in (once, pl.concat([once] * 3)))
-    assert triple.coefficients["slope"].standard_error == pytest.approx(
-        single.coefficients["slope"].standard_error, rel=0.15
-    )
-    assert triple.tests[0].statistic == pytest.approx(single.tests[0].statistic, rel=0.15)
+    two, five = (recalibrate(pl.concat([once] * copies), "died", **options) for copies in (2, 5))
+    assert five.coefficients["slope"].low == pytest.approx(two.coefficients["slope"].low)
+    assert five.tests[0].statistic == pytest.approx(two.tests[0].statistic)
