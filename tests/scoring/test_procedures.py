@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import polars as pl
 import pytest
 from checks import refused
@@ -35,12 +38,37 @@ def looked_up(frame, procedures, **options):
 
 def test_the_built_in_list_is_graded_as_the_published_schedule(schedule):
     assert len(schedule.operations) == 1960
-    for operation in load_procedures().operations:
-        (published,) = schedule.exactly(operation.code)
-        assert operation.severity == published.severity, operation.name
-        # The schedule files heart and endovascular surgery under the chest.
-        if not operation.code.startswith("6-10-"):
-            assert operation.specialty == published.specialty, operation.name
+    coded = [operation for operation in load_procedures().operations if operation.code]
+    published = [schedule.exactly(operation.code)[0] for operation in coded]
+    assert [each.severity for each in coded] == [each.severity for each in published]
+    # The schedule goes by part of the body, so it files heart surgery under the chest, for one.
+    moved = [
+        ours for ours, theirs in zip(coded, published, strict=True) if ours.specialty != theirs.specialty
+    ]
+    assert len(moved) == 26
+
+
+def test_every_built_in_name_and_code_has_one_meaning():
+    common = load_procedures()
+    assert len(common.operations) >= 500
+    for operation in common.operations:
+        assert (
+            common.exactly(operation.name) == common.exactly(operation.code or operation.name) == [operation]
+        )
+        assert operation.specialty
+        assert len(operation.severity) == 1
+
+
+def test_everyday_phrasings_find_their_operation_in_the_first_three():
+    """They are model-labelled, and were written before the list was. Each has a pattern for the right names."""
+    phrasings = pl.read_csv(Path(__file__).with_name("everyday_phrasings.csv"))
+    missed = [
+        typed
+        for typed, means in phrasings.iter_rows()
+        if not any(re.search(means, each.name) for each in load_procedures().search(typed, 3))
+    ]
+    assert phrasings.height == 100
+    assert len(missed) <= 5, missed
 
 
 @pytest.mark.parametrize(
@@ -49,6 +77,10 @@ def test_the_built_in_list_is_graded_as_the_published_schedule(schedule):
         ("lap chole", "Cholecystectomy, laparoscopic"),
         ("TURP", "Prostate resection, transurethral"),
         ("hartmann’s op", "Hartmann's operation"),
+        ("R hemicolectomy", "Hemicolectomy, right, open"),
+        ("hartmanns", "Hartmann's operation"),
+        ("left kene replacment", "Knee replacement, total, first"),
+        ("esophagectomy", "Oesophagectomy"),
         ("revision hip", "Hip replacement, revision"),
     ],
 )
@@ -56,8 +88,9 @@ def test_search_takes_words_in_any_order_and_abbreviations(text, name):
     assert load_procedures().search(text)[0].name == name
 
 
-def test_search_finds_nothing_for_no_words():
-    assert load_procedures().search(" (* ") == []
+@pytest.mark.parametrize("text", [" (* ", "something else", "of the"])
+def test_search_finds_nothing_for_no_operation(text):
+    assert load_procedures().search(text) == []
 
 
 def test_names_and_codes_are_matched_exactly(own_list):

@@ -2,7 +2,6 @@
 
 import html
 import os
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +13,7 @@ import polars as pl
 
 from periop.errors import InputError, TableError, counted, did_you_mean, listed, warn
 from periop.messages import Message, Setting
+from periop.scoring.operation_search import OperationIndex
 from periop.tables.columns.cells import Recoder
 from periop.tables.columns.distinct import distinct
 from periop.tables.columns.mapping import Complain, Entry
@@ -25,7 +25,7 @@ from periop.vocabulary.inputs import CategoryInput
 from periop.vocabulary.parsing import parse_levels
 from periop.vocabulary.responses import quoted
 from periop.vocabulary.shared import shared_input
-from periop.vocabulary.spelling import is_missing, plain, state_of
+from periop.vocabulary.spelling import is_missing, plain, state_of, yes_or_no
 from periop.vocabulary.states import State
 
 COMMON = "common"
@@ -44,6 +44,7 @@ _LIST_COLUMNS = {
     "severity": ("severity", "surgery procedure severity", "procedure severity", "grade"),
     "specialty": ("specialty", "speciality"),
     "also": ("also",),
+    "common": ("common",),
 }
 
 
@@ -57,6 +58,8 @@ class Operation:
     specialty: tuple[str, ...]
     also: str = ""
     """Other words by which a search finds it."""
+    is_common: bool = False
+    """A search offers it ahead of others that match as well."""
 
 
 @dataclass(frozen=True)
@@ -71,17 +74,11 @@ class Procedures:
         return self._by_key.get(_key(name_or_code), [])
 
     def search(self, text: str, most: int = 8) -> list[Operation]:
-        """Entries in which each word of the text starts a word, or else is part of one; short names first."""
-        words = _words(text)
-        found = sorted(
-            (-sum(f" {word}" in searched for word in words), len(operation.name), position)
-            for position, (operation, searched) in enumerate(self._searched)
-            if words and all((word if len(word) > 3 else f" {word}") in searched for word in words)
-        )
+        """The entries that the text could mean, best first. They are offers, for a person to confirm."""
         # An entry that the list repeats under several headings is offered once.
-        different = {}
-        for operation in (self.operations[position] for *_, position in found):
-            different[operation.name, operation.severity, operation.specialty] = operation
+        different: dict[object, Operation] = {}
+        for operation in (*self.exactly(text), *(self.operations[at] for at in self._index.ranked(text))):
+            different.setdefault((operation.name, operation.severity, operation.specialty), operation)
             if len(different) == most:
                 break
         return list(different.values())
@@ -95,19 +92,19 @@ class Procedures:
         return entries
 
     @cached_property
-    def _searched(self) -> list[tuple[Operation, str]]:
-        return [
-            (each, " " + " ".join(_words(f"{each.name} {each.also} {each.code}"))) for each in self.operations
-        ]
+    def _index(self) -> OperationIndex:
+        # The built-in list's codes are numbers, such as 9-4-1, that any stray figure would find.
+        return OperationIndex(
+            [
+                (each.name, f"{each.also} {each.code if self.path else ''}", each.is_common)
+                for each in self.operations
+            ]
+        )
 
 
 def _key(text: str) -> str:
     # The published list was taken from a web page, and still has "&amp;".
     return plain(html.unescape(text)).replace("’", "'")
-
-
-def _words(text: str) -> list[str]:
-    return re.findall(r"[^\W_]+", _key(text).replace("'", ""))
 
 
 def load_procedures(source: FilePath = COMMON) -> Procedures:
@@ -145,7 +142,8 @@ def _read(path: Path) -> tuple[Operation, ...]:
                 )
             names, codes, others = (_texts(batch, columns[part]) for part in ("name", "code", "also"))
             levels = (_levels(table, batch, name, columns[name]) for name in FILLED_INPUTS)
-            operations += map(Operation, names, codes, *levels, others)
+            common = (bool(yes_or_no(text)) for text in _texts(batch, columns["common"]))
+            operations += map(Operation, names, codes, *levels, others, common)
     return tuple(replace(each, name=each.name or each.code) for each in operations if each.name or each.code)
 
 
