@@ -8,8 +8,8 @@ from checks import codes, refused
 from hypothesis import given
 from hypothesis import strategies as st
 
-from periop import load_model, risk, score
-from periop.errors import TableError
+from periop import list_models, load_model, risk, score
+from periop.errors import InputError, TableError
 from periop.models.patient import patient_risks
 
 NOES = (
@@ -190,3 +190,20 @@ def test_only_a_certain_contradiction_is_noted(model, answers, disagree):
     (in_a_batch,) = patient_risks(load_model(model), load_model(model).outcome().name, [answers])
     for result in (risk(model, answers), in_a_batch):
         assert ("note.answers_disagree" in codes(result.notes)) == disagree
+
+
+@pytest.mark.parametrize(
+    ("name", "typed"),
+    [
+        ("white_cells", "12 /uL"),
+        ("white_cells", "60 /uL"),
+        ("haemoglobin", "17 g/L"),
+        ("creatinine", "6 µmol/L"),
+        ("albumin", "4.5 g/L"),
+        ("duration", "3 minutes"),
+    ],
+)
+def test_a_usual_value_under_a_smaller_unit_is_refused(name, typed):
+    model = next(model for model in list_models() if name in model.questions)
+    with pytest.raises(InputError, match="is it in"):
+        risk(model, {name: typed})
