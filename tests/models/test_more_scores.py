@@ -48,7 +48,7 @@ def test_nela_examples(answers, percent):
         ("albumin", 55, 60),
         ("urea", math.exp(0.5), 1),
         ("urea", math.exp(3.7), 70),
-        ("white_cells", math.exp(0.8), 0),
+        ("white_cells", math.exp(0.8), 0.1),
         ("white_cells", math.exp(3.6), 90),
     ],
 )
