@@ -19,7 +19,7 @@ from periop.stats.fitting.shrinkage import Expectation
 MAIN = Expectation(absent=0.3, typical=0.25, weight=4)
 GAP = Expectation(absent=0.5, typical=0.25, weight=4)
 CURVE = Expectation(absent=0.3, typical=0.12, weight=4)
-PAIR = Expectation(absent=0.9, typical=0.06, weight=10)
+PAIR = Expectation(absent=0.7, typical=0.05, weight=5)
 
 MOST_COLUMNS = 4000
 _MOST_LEVEL_COLUMNS = 24  # a larger category is fitted with no columns, and can be in no pair

@@ -5,16 +5,16 @@ from itertools import combinations
 
 import numpy as np
 
-from periop.arrays import FloatArray
+from periop.arrays import FloatArray, IntArray
 from periop.development.methods.gam.axes import NumberAxis
 from periop.development.methods.gam.design import PAIR, ColumnGroup, GamDesign, columns_after, spans_of
-from periop.stats.fitting.mixed import MixedFit, information_of
+from periop.stats.fitting.mixed import Columns, MixedFit, information_of
 from periop.stats.fitting.shrinkage import evidence_for, principal
 
 _STRONGEST = 24  # predictors, among which pairs are sought
 _DIRECTIONS = 3
 _WORTH_TRYING = 0.2  # the chance of having any effect
-_BLOCK = 16_384
+_SAMPLE = 10_000
 
 
 def candidate_pairs(
@@ -26,31 +26,17 @@ def candidate_pairs(
     if len(sides) < 2:
         return [], np.empty(0)
     columns = columns_after(np.empty((0, len(weights)), np.float32), sides, design.places)
-    spans = spans_of(sides, 0)
-    # A pair's information needs only the products of each side's own columns.
-    own = [np.triu_indices(side.size) for side in sides]
-    left, right = (
-        np.concatenate([span.start + each[end] for span, each in zip(spans, own, strict=True)])
-        for end in (0, 1)
-    )
-    product = np.zeros((len(columns), len(columns)), np.intp)
-    product[left, right] = product[right, left] = np.arange(len(left))
-    moments, scores = np.zeros((len(left), len(left))), np.zeros(product.shape)
-    for start in range(0, len(weights), _BLOCK):
-        rows = slice(start, start + _BLOCK)
-        part = columns[:, rows]
-        moments += information_of(part[left] * part[right], weights[rows])
-        scores += (part * residuals[rows].astype(np.float32)) @ part.T
-    pairs = list(combinations(range(len(sides)), 2))
+    spans, pairs = spans_of(sides, 0), list(combinations(range(len(sides)), 2))
+    scores = (columns * residuals.astype(np.float32)) @ columns.T
+    # The model's own variance would make far too much of one unexpected death in a rare combination.
+    product, moments = _fourth_moments(columns, spans, (weights + residuals**2) / 2)
     informations = np.zeros((len(pairs), _DIRECTIONS**2, _DIRECTIONS**2))
     padded = np.zeros(informations.shape[:2])
     for index, (first, second) in enumerate(pairs):
         a, b, size = spans[first], spans[second], sides[first].size * sides[second].size
         block = moments[product[a, a][:, None, :, None], product[b, b][None, :, None, :]]
-        informations[index, :size, :size], padded[index, :size] = (
-            block.reshape(size, size),
-            scores[a, b].ravel(),
-        )
+        informations[index, :size, :size] = block.reshape(size, size)
+        padded[index, :size] = scores[a, b].ravel()
     evidence = evidence_for(*principal(informations, padded)).sum(axis=1)
     absent = PAIR.posterior(evidence)[:, 0]
     best = np.argsort(-evidence.max(axis=1), kind="stable")
@@ -58,6 +44,22 @@ def candidate_pairs(
     chosen = [(sides[pairs[index][0]], sides[pairs[index][1]]) for index in best]
     groups = [ColumnGroup(PAIR, a.names + b.names, a.tables + b.tables) for a, b in chosen]
     return groups, np.delete(evidence, best, axis=0)
+
+
+def _fourth_moments(columns: Columns, spans: list[slice], weights: FloatArray) -> tuple[IntArray, FloatArray]:
+    """A number for each product of two columns of one side, and the weighted sums of those products' products.
+
+    That is all that a pair's information needs. A systematic sample, in proportion to weight, is close enough.
+    """
+    own = [span.start + np.array(np.triu_indices(span.stop - span.start)) for span in spans]
+    left, right = np.hstack(own)
+    product = np.zeros((len(columns), len(columns)), np.intp)
+    product[left, right] = product[right, left] = np.arange(len(left))
+    step = weights.sum() / _SAMPLE if len(weights) > _SAMPLE else weights[weights > 0].min()
+    chances = (weights / step).clip(max=1)
+    rows = np.flatnonzero(np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0))
+    part = columns.take(rows, axis=1)
+    return product, information_of(part[left] * part[right], weights[rows] / chances[rows])
 
 
 def _sides(design: GamDesign, mains: Mapping[str, FloatArray], weights: FloatArray) -> list[ColumnGroup]:

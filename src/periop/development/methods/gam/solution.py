@@ -21,7 +21,7 @@ from periop.stats.fitting.shrinkage import Expectation, Shrinkage, Smoothing
 
 _ROUGH, _FINE, _EXACT = 0.1, 0.015, 0.001  # tolerances, in log odds
 _FIRST_VARIANCE = 0.02
-_CONVINCING = 0.6  # the chance of having any effect that a pair needs
+_CONVINCING = 0.5  # the chance of having any effect that a pair needs
 _RUNAWAY = 10  # log odds between two points, which only a predictor that separates the outcomes reaches
 
 
