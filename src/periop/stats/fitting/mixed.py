@@ -17,15 +17,15 @@ from periop.link import expit, logit
 from periop.stats.fitting.optimism import BinomialCounts
 from periop.stats.fitting.random_effects import RandomEffect
 from periop.stats.regression import newton
-from periop.stats.tally import rows_by_group
 
 Columns = NDArray[np.float32]
 """A design, a column to a row, the first being ones. Single precision halves the work."""
 ChooseVariances = Callable[[FloatArray, FloatArray], FloatArray]
 
-_MOST_ROUNDS = 30
+_MOST_ROUNDS, _PATIENCE = 30, 8
 _STALE = 30  # tolerances of change in the log odds, after which the information is worked out again
 _BLOCK = 2048
+_SAMPLE, _ROWS_PER_COLUMN = 6000, 30
 _SWEEPS = 6
 _COLUMNS_AT_ONCE = 32
 
@@ -57,6 +57,8 @@ class MixedFit:
 
     def narrowed(self, kept: IntArray) -> Self:
         """Without the other columns' part in the log odds."""
+        if len(kept) == len(self.columns):
+            return self
         lost = np.setdiff1d(np.flatnonzero(self.coefficients), kept)
         return replace(
             self,
@@ -74,22 +76,27 @@ class MixedFit:
     def left_out(self, folds: IntArray) -> FloatArray:
         """Each row's log odds had its fold been left out, by one Newton step with the variances held as they are.
 
-        Rad and Maleki, J R Stat Soc B 2020;82:965.
+        Each fold is taken to hold an equal share of what is known about the columns. Rad and Maleki,
+        J R Stat Soc B 2020;82:965.
         """
-        (weights, residuals), found = self.working, self.log_odds.copy()
-        members = rows_by_group(folds, int(folds.max()) + 1)
-        parts = [self.columns.take(rows, axis=1) for rows in members]
-        own = [information_of(part, weights[rows]) for part, rows in zip(parts, members, strict=True)]
-        whole = np.sum(own, axis=0) + np.diag(1 / self.variances)
-        totals = [each.totals(weights) for each in self.random]
-        for rows, part, lost in zip(members, parts, own, strict=True):
-            found[rows] -= _times(newton.solve(whole - lost, part @ residuals[rows]), part)
-            for effect, total in zip(self.random, totals, strict=True):
-                fold = replace(effect, levels=effect.levels[rows])
-                left = (total - fold.totals(weights[rows])).clip(0)
-                moved = effect.posterior(left, fold.totals(residuals[rows]), free=True).means
-                found[rows] -= (moved - moved[-1])[fold.levels]
-        return found
+        (weights, residuals), count = self.working, int(folds.max()) + 1
+        rows = np.arange(len(folds))
+        by_fold = np.zeros((count, len(folds)), np.float32)
+        by_fold[folds, rows] = residuals
+        left = (1 - 1 / count) * _roughly(self.columns, weights) + np.diag(1 / self.variances)
+        steps = (by_fold @ self.columns.T) @ newton.inverse(left)
+        found = self.log_odds - (steps.astype(np.float32) @ self.columns)[folds, rows]
+        for effect in self.random:
+            cells, shape = folds * len(effect.effects) + effect.levels, (count, len(effect.effects))
+            own, pulls = (
+                np.bincount(cells, each, np.prod(shape)).reshape(shape) for each in (weights, residuals)
+            )
+            others = (own.sum(axis=0) - own).clip(0)
+            moved = np.array(
+                [effect.posterior(*each, free=True).means for each in zip(others, pulls, strict=True)]
+            )
+            found -= (moved - moved[:, -1:]).take(cells)
+        return np.asarray(found)
 
     def uncertainty(self) -> tuple[FloatArray, list[FloatArray]]:
         """The coefficients' covariance, allowing for the random effects; and how far each of those effects would fall
@@ -122,10 +129,18 @@ def fit_mixed(start: MixedFit, choose: ChooseVariances, tolerance: float) -> Mix
     counts, columns, random = start.counts, start.columns, list(start.random)
     coefficients, variances, log_odds = start.coefficients, start.variances, start.log_odds
     informed_at, information = None, np.empty(0)
-    for _ in range(_MOST_ROUNDS):
+    for done in range(_MOST_ROUNDS):
         before, (weights, residuals) = log_odds, _working(counts, log_odds)
-        if informed_at is None or _typical(log_odds - informed_at, weights) > _STALE * tolerance:
-            informed_at, information = log_odds, information_of(columns, weights)
+        # Only the score decides where Newton's method ends, so rough information will do unless progress is slow.
+        if (
+            informed_at is None
+            or done == _PATIENCE
+            or _typical(log_odds - informed_at, weights) > _STALE * tolerance
+        ):
+            informed_at, information = (
+                log_odds,
+                (_roughly if done < _PATIENCE else information_of)(columns, weights),
+            )
         response = information @ coefficients + columns @ residuals.astype(np.float32)
         variances = choose(information, response)
         fitted = np.flatnonzero(variances)
@@ -143,6 +158,34 @@ def fit_mixed(start: MixedFit, choose: ChooseVariances, tolerance: float) -> Mix
         elif _typical(log_odds - before, weights) < tolerance:
             break
     return MixedFit(counts, columns, coefficients, variances, random, log_odds)
+
+
+def sampled(weights: FloatArray, size: int) -> tuple[IntArray, FloatArray]:
+    """A systematic sample of at most ``size`` rows, in proportion to weight, and the weight that each stands for."""
+    if len(weights) <= size:
+        return np.arange(len(weights)), weights
+    chances = (weights * size / weights.sum()).clip(max=1)
+    rows = np.flatnonzero(np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0))
+    return rows, weights[rows] / chances[rows]
+
+
+def _roughly(columns: Columns, weights: FloatArray) -> FloatArray:
+    """`information_of` a long design, from its exact means and variances and the correlations in a sample."""
+    size = max(_SAMPLE, _ROWS_PER_COLUMN * len(columns))
+    if len(weights) < 2 * size:
+        return information_of(columns, weights)
+    single = (weights / weights.sum()).astype(np.float32)
+    means, squares = np.array(
+        [((weighted := column * single).sum(), weighted @ column) for column in columns], float
+    ).T
+    rows, stands_for = sampled(weights, size)
+    part = columns.take(rows, axis=1)
+    part -= part[:, :1].copy()  # so that a column which is constant in the sample is exactly 0
+    part -= (part @ (stands_for / stands_for.sum()).astype(np.float32))[:, None]
+    correlation = newton.unit_diagonal(information_of(part, stands_for))[0]
+    np.fill_diagonal(correlation, 1 + 1e-3)
+    spreads = np.sqrt((squares - means**2).clip(0))
+    return np.asarray(weights.sum() * (np.outer(means, means) + correlation * np.outer(spreads, spreads)))
 
 
 def information_of(columns: Columns, weights: FloatArray) -> FloatArray:

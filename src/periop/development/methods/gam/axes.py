@@ -29,6 +29,9 @@ class Places(NamedTuple):
     lower: IntArray
     beyond: FloatArray | None = None
 
+    def take(self, rows: IntArray) -> "Places":
+        return Places(self.lower[rows], None if self.beyond is None else self.beyond[rows])
+
     def read(self, table: FloatArray) -> FloatArray:
         """The value for each row of a table whose last axis is the points."""
         values = table.take(self.lower, axis=-1)

@@ -46,10 +46,14 @@ class Grouped(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class GamDesign:
-    """The curves come last among the ``groups``. ``inflated`` has the variance inflation of what was screened out."""
+    """``shares`` says how the patients fall on each axis. The curves come last among the ``groups``.
+
+    ``inflated`` has the variance inflation factor of each predictor that was screened out.
+    """
 
     axes: Mapping[str, Axis]
     places: Mapping[str, Places]
+    shares: Mapping[str, FloatArray]
     groups: Sequence[ColumnGroup]
     columns: Columns
     random: Mapping[str, Grouped]
@@ -85,7 +89,8 @@ class GamDesign:
             )
         columns = columns_after(np.ones((1, len(data)), np.float32), groups, places)
         kept = {axis.name: axis for axis in axes if axis.name not in inflated}
-        return cls(kept, places, groups, columns, random, inflated)
+        shares = {name: places[name].shares(patients, len(axis.is_missing)) for name, axis in kept.items()}
+        return cls(kept, places, shares, groups, columns, random, inflated)
 
 
 def columns_after(first: Columns, groups: Sequence[ColumnGroup], places: Mapping[str, Places]) -> Columns:

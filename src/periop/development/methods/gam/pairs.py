@@ -8,12 +8,13 @@ import numpy as np
 from periop.arrays import FloatArray, IntArray
 from periop.development.methods.gam.axes import NumberAxis
 from periop.development.methods.gam.design import PAIR, ColumnGroup, GamDesign, columns_after, spans_of
-from periop.stats.fitting.mixed import Columns, MixedFit, information_of
+from periop.stats.fitting.mixed import Columns, MixedFit, information_of, sampled
 from periop.stats.fitting.shrinkage import evidence_for, principal
 
 _STRONGEST = 24  # predictors, among which pairs are sought
 _DIRECTIONS = 3
 _WORTH_TRYING = 0.2  # the chance of having any effect
+_LEAST_GAIN = 0.5  # in log likelihood
 _SAMPLE = 10_000
 
 
@@ -40,7 +41,7 @@ def candidate_pairs(
     evidence = evidence_for(*principal(informations, padded)).sum(axis=1)
     absent = PAIR.posterior(evidence)[:, 0]
     best = np.argsort(-evidence.max(axis=1), kind="stable")
-    best = best[absent[best] < 1 - _WORTH_TRYING][:most]
+    best = best[(absent[best] < 1 - _WORTH_TRYING) & (evidence[best].max(axis=1) > _LEAST_GAIN)][:most]
     chosen = [(sides[pairs[index][0]], sides[pairs[index][1]]) for index in best]
     groups = [ColumnGroup(PAIR, a.names + b.names, a.tables + b.tables) for a, b in chosen]
     return groups, np.delete(evidence, best, axis=0)
@@ -55,11 +56,9 @@ def _fourth_moments(columns: Columns, spans: list[slice], weights: FloatArray) -
     left, right = np.hstack(own)
     product = np.zeros((len(columns), len(columns)), np.intp)
     product[left, right] = product[right, left] = np.arange(len(left))
-    step = weights.sum() / _SAMPLE if len(weights) > _SAMPLE else weights[weights > 0].min()
-    chances = (weights / step).clip(max=1)
-    rows = np.flatnonzero(np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0))
+    rows, stands_for = sampled(weights, _SAMPLE)
     part = columns.take(rows, axis=1)
-    return product, information_of(part[left] * part[right], weights[rows] / chances[rows])
+    return product, information_of(part[left] * part[right], stands_for)
 
 
 def _sides(design: GamDesign, mains: Mapping[str, FloatArray], weights: FloatArray) -> list[ColumnGroup]:
@@ -68,10 +67,11 @@ def _sides(design: GamDesign, mains: Mapping[str, FloatArray], weights: FloatArr
     Its own fitted effect is among them, since two risks together are often less, or more, than their sum.
     """
     found = []
+    rows, stands_for = sampled(weights, _SAMPLE)
     for name, axis in design.axes.items():
         if name not in design.random:
             main = mains.get(name, np.zeros(len(axis.is_missing)))
-            shares = design.places[name].shares(weights, len(main))
+            shares = design.places[name].take(rows).shares(stands_for, len(main))
             centred = main - main @ shares
             found.append((axis, shares, centred, float(np.sqrt(centred**2 @ shares))))
     strongest = sorted(sorted(range(len(found)), key=lambda index: -found[index][3])[:_STRONGEST])

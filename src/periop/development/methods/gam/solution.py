@@ -85,8 +85,8 @@ class GamSolution:
         return replace(self, groups=list(compress(self.groups, kept)), mixed=self.mixed.narrowed(columns))
 
     def _with_pairs(self, most: int) -> Self:
-        """Twice as many are tried as may be kept, since many only echo another."""
-        tried, others = candidate_pairs(self.design, self.mixed, self.gam.mains, 2 * most)
+        """More are tried than may be kept, since many only echo another."""
+        tried, others = candidate_pairs(self.design, self.mixed, self.gam.mains, 4 * most)
         if not tried:
             return self
         mixed = self.mixed.widened(columns_after(self.mixed.columns, tried, self.design.places))
@@ -103,8 +103,8 @@ class GamSolution:
         return replace(found, mixed=fit_mixed(found.mixed, lambda *_: variances, _FINE))
 
     def in_doubt(self) -> Self:
-        """The same fit, for intervals. A variance near 0 is itself uncertain, so none is taken to be less than its
-        standard error there. Nor is a straight part left out: otherwise its interval would have no width."""
+        """The same fit, for intervals. Each variance is itself uncertain, so it is raised by its standard error, in
+        quadrature. Nor is a straight part left out, which would give it an interval of no width."""
         present = {id(group) for group in self.groups}
         absent = [each for each in self.design.groups if each.kind != CURVE and id(each) not in present]
         groups = [*self.groups, *absent]
@@ -114,19 +114,15 @@ class GamSolution:
             if len(group.names) == 1 and group.kind != CURVE:
                 columns = mixed.columns[span]
                 information = (columns - (columns @ weights / weights.sum())[:, None]) ** 2 @ weights
-                error = np.sqrt(2 / max(information @ information, 1))
-                variances[span] = np.maximum(variances[span], error)
+                information /= 1 + variances[span] * information
+                variances[span] = np.hypot(variances[span], np.sqrt(2 / max(information @ information, 1)))
         return replace(self, groups=groups, mixed=replace(mixed, variances=variances))
 
     @cached_property
     def shares(self) -> dict[str, FloatArray]:
         """How the patients fall on the points of each predictor that is used."""
         used = {*self.design.random, *(name for group in self.groups for name in group.names)}
-        return {
-            name: self.design.places[name].shares(self.mixed.counts.patients, len(axis.is_missing))
-            for name, axis in self.design.axes.items()
-            if name in used
-        }
+        return {name: shares for name, shares in self.design.shares.items() if name in used}
 
     def loadings(self, name: str) -> FloatArray:
         """What a unit of each coefficient adds at each of a predictor's points, averaged over any partner in a pair."""
