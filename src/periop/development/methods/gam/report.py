@@ -118,7 +118,7 @@ def _draw_pairs(pairs: Sequence[GamPair], figure: "Figure") -> None:
         axes = figure.add_subplot((len(pairs) + 1) // 2, 2, index + 1)
         reach = np.abs(pair.effect).max()
         mesh = axes.pcolormesh(pair.effect, cmap="RdBu_r", vmin=-reach, vmax=reach)
-        figure.colorbar(mesh, ax=axes).ax.tick_params(labelsize=7)
+        figure.colorbar(mesh, cax=axes.inset_axes((1.03, 0, 0.04, 1))).ax.tick_params(labelsize=7)
         axes.set_xticks(*_ticks(pair.columns), fontsize=7, rotation=35, ha="right", rotation_mode="anchor")
         axes.set_yticks(*_ticks(pair.rows), fontsize=7)
         axes.set_xlabel(figures.shortened(pair.columns.name, 28), fontsize=8)

@@ -103,8 +103,9 @@ class GamSolution:
         return replace(found, mixed=fit_mixed(found.mixed, lambda *_: variances, _FINE))
 
     def in_doubt(self) -> Self:
-        """The same fit, for intervals. Each variance is itself uncertain, so it is raised by its standard error, in
-        quadrature. Nor is a straight part left out, which would give it an interval of no width."""
+        """The same fit, for intervals. Each variance is itself uncertain, so it is raised by its standard error.
+
+        Nor is a straight part left out, which would give it an interval of no width."""
         present = {id(group) for group in self.groups}
         absent = [each for each in self.design.groups if each.kind != CURVE and id(each) not in present]
         groups = [*self.groups, *absent]
@@ -115,7 +116,7 @@ class GamSolution:
                 columns = mixed.columns[span]
                 information = (columns - (columns @ weights / weights.sum())[:, None]) ** 2 @ weights
                 information /= 1 + variances[span] * information
-                variances[span] = np.hypot(variances[span], np.sqrt(2 / max(information @ information, 1)))
+                variances[span] += np.sqrt(2 / max(information @ information, 1))
         return replace(self, groups=groups, mixed=replace(mixed, variances=variances))
 
     @cached_property
