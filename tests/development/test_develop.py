@@ -148,7 +148,9 @@ def test_a_gam_finds_a_curve_and_its_band_covers_it():
 def test_a_rare_or_new_code_takes_its_chapter_or_group(saved_risks, tmp_path, system):
     random = np.random.default_rng(0)
     code = np.repeat(["36.15", "35.21", "37.22", "47.01", "01.24"], [600, 60, 60, 900, 20])
-    table = pl.DataFrame({"code": code, "died": random.random(len(code)) < np.where(code < "4", 0.3, 0.03)})
+    table = pl.DataFrame(
+        {"code": code, "died": random.random(len(code)) < np.where(np.char.startswith(code, "3"), 0.3, 0.03)}
+    )
     groups = tmp_path / "groups.csv"
     groups.write_text("code,group\n36.15,heart\n35.21,heart\n37.22,heart\n39.99,heart\n47.01,bowel\n")
     codes = {"code": "icd9" if system == "icd9" else groups}

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from checks import refused
+from sklearn.metrics import log_loss
 
 import periop
 from periop.development.design.dataset import Category, Dataset
@@ -89,7 +90,8 @@ def test_a_model_with_pairs_can_be_refitted(result):
 
 
 @pytest.mark.parametrize(
-    ("levels", "size", "spread", "trials"), [(8, 1600, 0.7, 100), (20, 3000, 0.3, 60), (150, 6000, 0.7, 20), (50, 5000, 0.25, 40)]
+    ("levels", "size", "spread", "trials"),
+    [(8, 1600, 0.7, 100), (20, 3000, 0.3, 60), (150, 6000, 0.7, 20), (50, 5000, 0.25, 40)],
 )
 def test_intervals_for_levels_cover(levels, size, spread, trials):
     random, covered = np.random.default_rng(0), []
@@ -126,3 +128,28 @@ def test_nested_codes_borrow_from_their_group():
         np.std(logit(gam(table, "code", codes=each).risk) - truth) for each in ({"code": "prefix"}, None)
     )
     assert nested < 0.4 < 0.55 < flat
+
+
+def test_boosting_is_compared_on_the_same_folds():
+    some = patients(2500, together=2)
+    options = {"method": "gam", "folds": 2, "repeats": 1, "boosting": True, "pairs": 0}
+    result = periop.develop(some, "died", PREDICTORS, **options)
+    found = result.boosting
+    assert found.model.log_loss == pytest.approx(log_loss(some["died"], result.held_out))
+    assert found.cost.estimate == pytest.approx(found.model.log_loss - found.boosting.log_loss)
+    assert found.cost.low > 0
+    assert found.boosting.log_loss > log_loss(some["died"], some["risk"])
+    assert "Boosting is more accurate" in render_page(document_of(result))
+    assert periop.develop(some.reverse(), "died", PREDICTORS, workers=1, **options).boosting == found
+
+
+@pytest.mark.filterwarnings("ignore:Too few events")
+def test_boosting_gets_folds_of_its_own_or_says_why_not():
+    enough, few = (
+        periop.develop(patients(size), "died", "age", resamples=10, boosting=True).boosting
+        for size in (400, 40)
+    )
+    assert enough.scheme.kind == "cv"
+    assert enough.model.performance.auroc.estimate > 0.55
+    assert few.boosting is None
+    assert "10 events" in few.cost.note

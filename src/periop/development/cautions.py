@@ -64,8 +64,9 @@ def too_few_events(method: Method, data: Dataset) -> Iterator[Message]:
 
 
 def doubtful_predictors(
-    data: Dataset, names: Iterable[str], outcome: str = "the outcome"
+    data: Dataset, names: Iterable[str], outcome: str = "the outcome", least: int = MIN_RECORDS
 ) -> Iterator[Message]:
+    """``least`` is the rows that a level needs to stand alone."""
     for name in names:
         predictor = data.predictors[name]
         if evidence := _gives_the_outcome_away(predictor, data):
@@ -81,7 +82,7 @@ def doubtful_predictors(
             isinstance(predictor, Category)
             and predictor.size > 5
             and not predictor.hierarchy
-            and np.bincount(predictor.values).max() < MIN_RECORDS
+            and np.bincount(predictor.values).max() < least
         ):
             yield Message(
                 "develop.rare_levels",
@@ -89,7 +90,7 @@ def doubtful_predictors(
                 "about any of them.",
                 column=name,
                 levels=predictor.size,
-                least=MIN_RECORDS,
+                least=least,
             )
 
 

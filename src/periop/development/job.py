@@ -12,6 +12,7 @@ from periop.development.design.description import characteristics
 from periop.development.design.hierarchies import CodeSystem, code_files
 from periop.development.export import model_file as saving
 from periop.development.export.saving import check_model_file, model_name
+from periop.development.methods.boosting import compare_with_boosting
 from periop.development.methods.logistic.points import check_points_file, save_points
 from periop.development.methods.registry import KINDS, METHODS, method_called, owners_of
 from periop.development.resampling.scheme import FittingOptions, Progress, split_options
@@ -55,6 +56,7 @@ def develop(
     max_missing: float | None = None,
     complete_cases: bool = False,
     unit: str | None = None,
+    boosting: bool = False,
     level: float = 0.95,
     progress: Progress | None = None,
     **options: Any,
@@ -68,6 +70,7 @@ def develop(
     ``validation`` says otherwise. A keyword that is None takes its method's default, given below.
 
     With ``unit``, the column of hospitals, each is also left out in turn: see ``result.units`` and ``result.pooled``.
+    With ``boosting``, ``result.boosting`` compares the model with gradient boosting on the same folds.
     """
     chosen = method_called(method, options)
     shared = {key: value for key, value in options.items() if not owners_of(key)}
@@ -112,9 +115,8 @@ def develop(
     data = structure.arrange(
         cohort, read, later, units.codes if units and has_random_intercept(chosen) else None
     )
-    said = cautions.say_now(
-        [*cautions.too_few_events(chosen, data), *cautions.doubtful_predictors(data, data.predictors)]
-    )
+    doubts = cautions.doubtful_predictors(data, data.predictors, least=vars(chosen)["min_records"])
+    said = cautions.say_now([*cautions.too_few_events(chosen, data), *doubts])
 
     run = FittingRun(chosen, cohort, data, scheme, level, test_from, progress)
     fit = chosen.fit(data, scheme.seed)
@@ -135,8 +137,10 @@ def develop(
                 "No predictor was of any use, so the model gives every patient the same risk.",
             )
         )
+    finished = run.finish(fit, model, method, vars(chosen))
     result = make_result(
-        **run.finish(fit, model, method, vars(chosen)),
+        **finished,
+        boosting=compare_with_boosting(run, finished["held_out"]) if boosting else None,
         outcome=outcome,
         settings=vars(chosen),
         cohort=characteristics(data),

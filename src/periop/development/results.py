@@ -14,7 +14,7 @@ from periop.models.model import Model
 from periop.results import NOT_IN_JSON, Result
 from periop.stats.estimate import Difference, Estimate
 from periop.stats.performance.net_benefit import NetBenefit
-from periop.stats.performance.record import PerformanceWithCurve
+from periop.stats.performance.record import Performance, PerformanceWithCurve
 from periop.stats.performance.units import PooledPerformance, UnitPerformance
 from periop.stats.regression.random_intercept import BetweenUnits
 from periop.tables.writing.files import FilePath
@@ -107,6 +107,22 @@ class Fitted(Result):
         save_model(self.model, path, self.inputs)
 
 
+@dataclass(frozen=True)
+class HeldOutPerformance:
+    performance: Performance
+    log_loss: float
+
+
+@dataclass(frozen=True)
+class BoostingComparison:
+    """Both on the same held-out patients. ``cost`` is the model's log loss less boosting's: below 0, the model wins."""
+
+    scheme: Scheme
+    model: HeldOutPerformance | None
+    boosting: HeldOutPerformance | None
+    cost: Difference
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Development(Fitted):
     """Each method returns a subclass with its own findings. Those named here are empty for the other methods."""
@@ -117,6 +133,8 @@ class Development(Fitted):
     points: Any = None
     tree: Any = None
     terms: Sequence[Any] = ()
+    pairs: Sequence[Any] = ()
+    boosting: BoostingComparison | None = None
 
     unit: str | None = None
     units: Mapping[str, UnitPerformance] = field(default_factory=dict)

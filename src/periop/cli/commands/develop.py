@@ -89,6 +89,7 @@ _GAM = panel(
         "Drop a predictor that is missing for more than this share, such as 0.1.",
     ),
     shared.COMPLETE_CASES,
+    switch("boosting", "Show what gradient boosting reaches on the same folds."),
     *panel(
         "Several hospitals",
         shared.UNIT.but("Each is left out in turn, and their results are pooled."),

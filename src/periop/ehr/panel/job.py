@@ -103,7 +103,7 @@ def train(
     inputs = (*study.cohort.files, *code_files(request.codes))
     check_model_file(out, inputs)
     subgroups, sample = read_subgroups(study), study.sample
-    said = cautions.say_now(_doubts(study))
+    said = cautions.say_now(_doubts(study, min_records))
 
     def after_fitting(done: int, _: int = 0) -> None:
         if progress:
@@ -148,7 +148,7 @@ def train(
     return result
 
 
-def _doubts(study: Study) -> Iterator[Message]:
+def _doubts(study: Study, min_records: int) -> Iterator[Message]:
     """What the user should hear before any time is spent on fitting."""
     sample = study.sample
     unknown = [name for name in study.not_fitted if not study.in_table[name].known[study.rows].any()]
@@ -200,7 +200,9 @@ def _doubts(study: Study) -> Iterator[Message]:
         data = replace(sample.data, outcome=endpoint.happened)
         known = data if endpoint.known.all() else data.take(np.flatnonzero(endpoint.known))
         varying = [name for name, predictor in known.predictors.items() if not predictor.missing.all()]
-        doubts |= dict.fromkeys(cautions.doubtful_predictors(known, varying, f'"{endpoint.name}"'))
+        doubts |= dict.fromkeys(
+            cautions.doubtful_predictors(known, varying, f'"{endpoint.name}"', min_records)
+        )
     yield from doubts
 
 

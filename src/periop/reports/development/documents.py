@@ -12,7 +12,7 @@ from periop.messages import Message, Setting
 from periop.reports import formats
 from periop.reports.builders import builder
 from periop.reports.calibration_plot import CalibrationPanel, draw_calibration
-from periop.reports.development import patients, units, usefulness
+from periop.reports.development import boosting, patients, units, usefulness
 from periop.reports.document import Block, Chart, Document, Section, Table, Text
 from periop.reports.tripod import checklist
 from periop.stats.estimate import Estimate
@@ -46,6 +46,7 @@ def development_document(result: Development) -> Document:
     sections = [
         Section("Performance", [*performance(result), calibration_chart(result)]),
         Section("Units", list(units.blocks(result))),
+        *boosting.sections(result),
         *method.sections(result),
         Section("Net benefit", list(usefulness.decision_curve(result))),
         Section("Stability of individual risks", list(usefulness.instability(result))),

@@ -89,7 +89,8 @@ class MixedFit:
         for effect in self.random:
             cells, shape = folds * len(effect.effects) + effect.levels, (count, len(effect.effects))
             own, pulls = (
-                np.bincount(cells, each, np.prod(shape)).reshape(shape) for each in (weights, residuals)
+                np.bincount(cells, each, np.prod(shape)).reshape(shape).astype(np.float64)
+                for each in (weights, residuals)
             )
             others = (own.sum(axis=0) - own).clip(0)
             moved = np.array(

@@ -22,6 +22,7 @@ from periop.stats.fitting.shrinkage import Expectation, Shrinkage, Smoothing
 _ROUGH, _FINE, _EXACT = 0.1, 0.015, 0.001  # tolerances, in log odds
 _FIRST_VARIANCE = 0.02
 _CONVINCING = 0.5  # the chance of having any effect that a pair needs
+_DOUBT = 1.5  # standard errors of a variance, at which simulated intervals cover as they should
 _RUNAWAY = 10  # log odds between two points, which only a predictor that separates the outcomes reaches
 
 
@@ -103,7 +104,7 @@ class GamSolution:
         return replace(found, mixed=fit_mixed(found.mixed, lambda *_: variances, _FINE))
 
     def in_doubt(self) -> Self:
-        """The same fit, for intervals. Each variance is itself uncertain, so it is raised by its standard error.
+        """The same fit, for intervals. Each variance is itself uncertain, so it is raised.
 
         Nor is a straight part left out, which would give it an interval of no width."""
         present = {id(group) for group in self.groups}
@@ -116,8 +117,9 @@ class GamSolution:
                 columns = mixed.columns[span]
                 information = (columns - (columns @ weights / weights.sum())[:, None]) ** 2 @ weights
                 information /= 1 + variances[span] * information
-                variances[span] += np.sqrt(2 / max(information @ information, 1))
-        return replace(self, groups=groups, mixed=replace(mixed, variances=variances))
+                variances[span] += _DOUBT * np.sqrt(2 / max(information @ information, 1))
+        random = [effect.in_doubt(weights) for effect in mixed.random]
+        return replace(self, groups=groups, mixed=replace(mixed, variances=variances, random=random))
 
     @cached_property
     def shares(self) -> dict[str, FloatArray]:

@@ -97,7 +97,9 @@ def summarise(fit: GamSolution, run: FittingRun) -> Findings:
 def described(fit: GamSolution, level: float) -> tuple[list[GamTerm], list[GamPair]]:
     """A predictor that was shrunk to nothing has a level term, with a band like any other."""
     gam, fit = fit.gam, fit.in_doubt()
-    posterior = _Posterior(fit, *fit.mixed.uncertainty())
+    mixed, (covariance, falls) = fit.mixed, fit.mixed.uncertainty()
+    score = mixed.columns @ mixed.working[1].astype(np.float32) - mixed.coefficients / mixed.variances
+    posterior = _Posterior(fit, covariance, falls, covariance @ score)
     spreads = {
         names: float(np.sqrt(np.cov(values, aweights=fit.mixed.counts.patients, ddof=0)))
         for names, values in gam.contributions(fit.design.places)
@@ -123,6 +125,8 @@ class _Posterior(NamedTuple):
     fit: GamSolution
     covariance: FloatArray
     falls: list[FloatArray]
+    bias: FloatArray
+    """How far the coefficients would move under the raised variances."""
 
     def term(self, name: str, spread: float, level: float) -> GamTerm:
         axis, freedom = self.fit.design.axes[name], self.freedom((name,)) if spread else 0.0
@@ -151,7 +155,7 @@ class _Posterior(NamedTuple):
 
     def _variance(self, loadings: FloatArray, name: str) -> FloatArray:
         centred = loadings - (loadings @ self.fit.shares[name])[:, None]
-        return np.asarray((self.covariance @ centred * centred).sum(axis=0))
+        return np.asarray((self.covariance @ centred * centred).sum(axis=0) + (self.bias @ centred) ** 2)
 
     def _of_random_effect(self, name: str) -> tuple[FloatArray, float]:
         """Each point's variance, as a difference from the patients' mean; and the degrees of freedom."""
