@@ -1,12 +1,16 @@
-"""The GAM's accuracy on CARES beside boosting: trained on ``Indexno % 3 != 0`` and tested on the rest."""
+"""The GAM's accuracy on CARES beside boosting: three folds by ``Indexno % 3``, with the held-out risks pooled."""
+
+import time
+from collections import defaultdict
 
 import numpy as np
 import polars as pl
 
-from benchmarks.page import Table
+from benchmarks.page import MISSED, Table
 from benchmarks.timing import public_data, run_peer
-from periop import develop, score, stats
+from periop import develop, stats
 
+OURS = "periop's GAM"
 OUTCOMES = {"thirtydaymortality": "Death within 30 days", "ICUAdmgt24h": "Intensive care over 24 hours"}
 CARES = [
     *(
@@ -25,29 +29,39 @@ CARES = [
 def tables(run):
     table = pl.read_csv(public_data("cares", "cares.csv.gz"), infer_schema=False)
     table = table.drop_nulls("Indexno")
-    tested = (table["Indexno"].cast(int) % 3 == 0).to_numpy()
+    folds = (table["Indexno"].cast(int) % 3).to_numpy()
     x = table.select(
         pl.col(CARES[:3]).cast(float, strict=False), pl.col(CARES[3:]).fill_null("").rank("dense")
     ).to_numpy()
     rows = []
     for outcome, label in OUTCOMES.items():
         y = (table[outcome].str.to_lowercase() == "yes").to_numpy()
-        model = develop(
-            table.filter(~tested), outcome, CARES, method="gam", name="gam", validation="none"
-        ).model
-        ours = score(table.filter(tested), model)["gam_risk"].to_numpy()
-        np.savez(
-            run.folder / "cares.npz",
-            x=x[~tested],
-            y=y[~tested],
-            test=x[tested],
-            nominal=np.arange(len(CARES)) >= 3,
-        )
-        for name, risk in (
-            {"periop's GAM": ours} | run_peer("fitting_peers.py", "boosting", run.folder / "cares.npz")
-        ).items():
-            loss = -np.log(np.where(y[tested], risk, 1 - np.array(risk))).mean()
-            gap = stats.delong_test(y[tested], risk, ours)
-            lead = None if risk is ours else f"{gap.estimate:+.4f} ({gap.low:+.4f} to {gap.high:+.4f})"
-            rows.append([label, name, f"{stats.auroc(y[tested], risk).estimate:.4f}", f"{loss:.5f}", lead])
-    yield Table("accuracy", ["Outcome", "Model", "Test AUROC", "Log loss", "The GAM's lead (95% CI)"], rows)
+        risks, seconds = defaultdict(lambda: np.empty(len(table))), defaultdict(float)
+        for tested in (folds == fold for fold in range(3)):
+            start = time.process_time()
+            model = develop(table.filter(~tested), outcome, CARES, method="gam", validation="none").model
+            ours = {"risks": model.predict(table.filter(tested)), "seconds": time.process_time() - start}
+            arrays = {
+                "x": x[~tested],
+                "y": y[~tested],
+                "test": x[tested],
+                "nominal": np.arange(len(CARES)) >= 3,
+            }
+            np.savez(run.folder / "cares.npz", **arrays)
+            theirs = run_peer("fitting_peers.py", "boosting", run.folder / "cares.npz")
+            for name, found in {OURS: ours, **theirs}.items():
+                risks[name][tested] = found["risks"]
+                seconds[name] += found["seconds"] / 3
+        losses = {name: -np.log(np.where(y, risk, 1 - risk)).mean() for name, risk in risks.items()}
+        for name, risk in risks.items():
+            area, target = stats.auroc(y, risk).estimate, _target(losses, seconds) if name == OURS else None
+            rows.append([label, name, f"{losses[name]:.5f}", f"{area:.4f}", seconds[name], target])
+    yield Table("accuracy", ["Outcome", "Model", "Log loss", "AUROC", "CPU s a fit", "Target"], rows)
+
+
+def _target(losses, seconds):
+    """No higher a loss than the best peer's, in half the time of the fastest."""
+    best, fastest = (min(each[name] for name in each if name != OURS) for each in (losses, seconds))
+    if losses[OURS] > best:
+        return f"{MISSED} by {losses[OURS] - best:.5f}"
+    return "met" if seconds[OURS] <= fastest / 2 else f"{MISSED}: too slow"

@@ -4,7 +4,6 @@ import json
 import sys
 import time
 import warnings
-from functools import partial
 
 import numpy as np
 
@@ -34,25 +33,39 @@ def elimination(x, y):
 
 
 def boosting(x, y, test, nominal):
-    """Held-out risks from explainable boosting, and from LightGBM stopped by cross-validation."""
+    """Held-out risks and CPU seconds of explainable boosting, CatBoost, and LightGBM stopped by cross-validation."""
+    import catboost
     import lightgbm
     from interpret.glassbox import ExplainableBoostingClassifier
 
-    kinds = ["nominal" if each else "continuous" for each in nominal]
-    explainable = partial(ExplainableBoostingClassifier, feature_types=kinds, outer_bags=4, random_state=0)
-    settings = {"objective": "binary", "learning_rate": 0.03, "num_leaves": 7, "min_data_in_leaf": 100}
-    settings |= {"lambda_l2": 10, "feature_fraction": 0.6, "verbose": -1, "seed": 0}
-    data = lightgbm.Dataset(x, y, categorical_feature=np.flatnonzero(nominal).tolist(), free_raw_data=False)
-    losses = lightgbm.cv(settings, data, 2000, callbacks=[lightgbm.early_stopping(50, verbose=False)])
-    trees = lightgbm.train(settings, data, len(losses["valid binary_logloss-mean"]))
-    return {
-        "Explainable boosting, additive": explainable(interactions=0)
-        .fit(x, y)
-        .predict_proba(test)[:, 1]
-        .tolist(),
-        "Explainable boosting, with interactions": explainable().fit(x, y).predict_proba(test)[:, 1].tolist(),
-        "LightGBM": trees.predict(test).tolist(),
-    }
+    categories = np.flatnonzero(nominal).tolist()
+
+    def light():
+        settings = {"objective": "binary", "learning_rate": 0.03, "num_leaves": 7, "min_data_in_leaf": 100}
+        settings |= {"lambda_l2": 10, "feature_fraction": 0.6, "verbose": -1, "seed": 0, "num_threads": 1}
+        data = lightgbm.Dataset(x, y, categorical_feature=categories, free_raw_data=False)
+        losses = lightgbm.cv(settings, data, 2000, callbacks=[lightgbm.early_stopping(50, verbose=False)])
+        return lightgbm.train(settings, data, len(losses["valid binary_logloss-mean"])).predict(test)
+
+    def explainable():
+        kinds = ["nominal" if each else "continuous" for each in nominal]
+        model = ExplainableBoostingClassifier(feature_types=kinds, outer_bags=4, n_jobs=1, random_state=0)
+        return model.fit(x, y).predict_proba(test)[:, 1]
+
+    def cat():
+        train, tested = x.astype(object), test.astype(object)
+        train[:, categories], tested[:, categories] = (
+            x[:, categories].astype(int),
+            test[:, categories].astype(int),
+        )
+        model = catboost.CatBoostClassifier(cat_features=categories, verbose=0, allow_writing_files=False)
+        return model.fit(train, y).predict_proba(tested)[:, 1]
+
+    found = {}
+    for name, work in {"LightGBM": light, "Explainable boosting": explainable, "CatBoost": cat}.items():
+        start = time.process_time()
+        found[name] = {"risks": work().tolist(), "seconds": time.process_time() - start}
+    return found
 
 
 def timed(work):

@@ -25,7 +25,7 @@ def cohort(hospital):
 
 @pytest.fixture(scope="module")
 def result(cohort):
-    return train(cohort, repeats=1)
+    return train(cohort, repeats=1, folds=3)
 
 
 @pytest.mark.parametrize("name", columns.OUTCOMES)
@@ -62,7 +62,7 @@ def test_the_saved_panel_holds_for_new_patients(result):
 
 
 def test_shuffled_outcomes_cannot_be_predicted(cohort):
-    """Surgeons, ZIP codes and procedures would give the outcome away if their encodings leaked."""
+    """Surgeons, ZIP codes and procedures would give the outcome away if their effects leaked."""
     some = cohort.head(15_000)
     shuffled = some.with_columns(some.select(*columns.OUTCOMES).sample(fraction=1, shuffle=True, seed=0))
     found = train(shuffled, repeats=1, folds=3, min_records=10)
@@ -116,7 +116,7 @@ def test_cares(public_data):
     assert (found.n, icu.events, death.events) == (90_785, 1264, 539)
     # Ridge logistic regression reaches 0.913 for intensive care on a held-out third.
     assert icu.validated.performance.auroc.estimate > 0.9
-    assert death.validated.performance.auroc.estimate > 0.85
+    assert death.validated.performance.auroc.estimate > 0.94
     lowest_tenth = death.validated.hosmer_lemeshow.groups[0]
     assert lowest_tenth.observed.low <= lowest_tenth.mean_risk <= lowest_tenth.observed.high
     for outcome in (icu, death):

@@ -15,7 +15,7 @@ from periop.development.resampling.scheme import Scheme
 from periop.ehr.panel.job import train
 from periop.ehr.panel.study import Request, read_study
 from periop.errors import PeriopWarning
-from periop.link import logit
+from periop.link import expit, logit
 from periop.reports.builders import document_of
 from periop.reports.page import render_page
 from periop.service.app import create_app
@@ -40,9 +40,14 @@ def patient(result):
     return {name: PATIENT[name] for name in result.model.questions}
 
 
-def test_the_file_gives_the_risks_that_were_fitted(flat, named, result, path):
+@pytest.mark.parametrize("forest", [False, True])
+def test_the_file_gives_the_risks_that_were_fitted(flat, named, tmp_path, forest):
+    path = tmp_path / "local.json"
+    result = train(flat, **named, folds=2, repeats=1, forest=forest, out=path)
+    assert (result.model.outcomes[-1].formula.kind == "same_trees") == forest
+    assert ("random forest" in render_page(document_of(result))) == forest
     study = read_study(flat, Request(**named), [], {})
-    fitted = fit_panel(study.sample, PanelMethod(), Scheme("cv")).risks(study.sample.data)
+    fitted = fit_panel(study.sample, PanelMethod(forest=forest), Scheme("cv")).risks(study.sample.data)
     scored = periop.score(flat, path)[study.rows]
     np.testing.assert_allclose(scored.select(f"local_{name}_risk" for name in OUTCOMES), fitted, rtol=1e-9)
     for name, outcome in result.outcomes.items():
@@ -69,6 +74,21 @@ def test_contributions_are_measured_from_the_average_patient(flat, path, patient
     found = periop.risk(f"{path}:icu", patient)
     moved = sum(np.log(driver.odds_ratio) for driver in found.drivers)
     assert logit(np.array(found.risk)) - moved == pytest.approx(average, abs=0.02)
+
+
+def test_death_is_seen_through_a_predictor_that_no_complication_depends_on(flat):
+    died = np.random.default_rng(0).random(len(flat)) < expit(1.5 * flat["noise"].to_numpy() - 2.5)
+    table, options = (
+        flat.with_columns(died=died),
+        {"folds": 2, "repeats": 1, "predictors": ["age", "frail", "noise"]},
+    )
+    found = (
+        train(table, complications="wound", mortality="died", **options)
+        .outcomes["died"]
+        .validated.performance
+    )
+    assert found.auroc.estimate > periop.stats.auroc(died, flat["noise"]).estimate - 0.01
+    assert found.observed_expected.estimate == pytest.approx(1, abs=0.05)
 
 
 def test_a_missing_flag_is_not_a_no(path, patient):
@@ -108,8 +128,9 @@ def test_a_column_called_patient_id_is_heeded_unasked(flat):
 
 
 @pytest.mark.filterwarnings("ignore:With fewer than 100 events")
-def test_the_forest_cannot_read_who_had_the_complication_from_its_risk():
-    """Nearly all deaths follow the complication. A forest that saw through its features would expect few."""
+@pytest.mark.parametrize("forest", [False, True])
+def test_death_cannot_read_who_had_the_complication_from_its_risk(forest):
+    """Nearly all deaths follow the complication. A model that saw through its features would expect few."""
     ratios = []
     for seed in range(6):
         random = np.random.default_rng(seed)
@@ -117,7 +138,9 @@ def test_the_forest_cannot_read_who_had_the_complication_from_its_risk():
         icu = random.random(3000) < np.select([asa == "I", asa == "II"], [0.005, 0.02], 0.05)
         died = random.random(3000) < np.where(icu, 0.6, 0.003)
         table = pl.DataFrame({"asa": asa, "icu": icu, "died": died})
-        found = train(table, name="p", complications="icu", mortality="died", predictors="asa", repeats=0)
+        found = train(
+            table, name="p", complications="icu", mortality="died", predictors="asa", repeats=0, forest=forest
+        )
         scored = periop.score(table, found.model)
         ratios.append(scored["p_died_risk"].mean() / died.mean())
         assert scored.filter(asa="III")["p_died_high_risk"].all()

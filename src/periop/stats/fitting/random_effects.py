@@ -88,10 +88,10 @@ class RandomEffect:
         return replace(tuned, effects=self.effects + step), float(means[-1].clip(-1, 1))
 
     def in_doubt(self, weights: FloatArray) -> Self:
-        """With each variance raised by its standard error, for intervals."""
+        """With each variance raised by half its standard error, for intervals. Its prior has raised it already."""
         own = 1 - self.posterior(totals := self.totals(weights), totals).kept
         errors = [np.sqrt(2 / max(own[tier] @ own[tier], 1)) for tier in self.nesting.tiers]
-        return replace(self, variances=self.variances * (1 + np.array(errors)))
+        return replace(self, variances=self.variances * (1 + np.array(errors) / 2))
 
     def _retuned(self, found: LevelPosterior) -> Self:
         """A fixed-point step of REML, with a weak prior that keeps a variance off zero, where intervals vanish.
