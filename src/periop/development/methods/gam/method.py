@@ -13,6 +13,7 @@ from periop.development.methods.gam.solution import GamSolution
 from periop.errors import InputError
 from periop.messages import Setting
 from periop.options import check_between
+from periop.parallel.blas import one_blas_thread
 from periop.stats.fitting.optimism import BinomialCounts
 
 PAIRS = 20
@@ -59,6 +60,7 @@ class GamMethod(Method):
     def parameters(self, data: Dataset) -> int | None:
         return None if self.shrink else len(self.design(data, data, np.ones(len(data))).columns) - 1
 
+    @one_blas_thread()
     def fit(self, data: Dataset, seed: int = 0) -> GamSolution:
         patterns, counts = data.collapsed
         return self.solve(self.design(data, patterns, counts.patients), counts)

@@ -18,6 +18,7 @@ from periop.development.resampling.cross_validation import each_fold, partitions
 from periop.development.resampling.scheme import Progress, Scheme
 from periop.development.resampling.splits import stratified_group_folds
 from periop.link import expit
+from periop.parallel.blas import one_blas_thread
 from periop.stats.fitting.forest import ForestShape, RandomForest, Survival, grow_forest, tune_forest
 from periop.stats.fitting.optimism import BinomialCounts
 from periop.stats.fitting.out_of_fold import OutOfFold
@@ -94,6 +95,7 @@ def _midway(outcome: BoolArray, risk: FloatArray, rule: Rule) -> float | None:
     return None if lowest is None else float(lowest + risk.max(where=risk < lowest, initial=0)) / 2
 
 
+@one_blas_thread()
 def fit_panel(sample: Sample, method: PanelMethod, scheme: Scheme) -> PanelFit:
     data = sample.data
     design = method.gam.design(data, data, np.ones(len(data)))
