@@ -90,7 +90,7 @@ class RandomEffect:
     def in_doubt(self, weights: FloatArray) -> Self:
         """With each variance raised by half its standard error, for intervals. Its prior has raised it already."""
         own = 1 - self.posterior(totals := self.totals(weights), totals).kept
-        errors = [np.sqrt(2 / max(own[tier] @ own[tier], 1)) for tier in self.nesting.tiers]
+        errors = [np.sqrt(2 / max(float(own[tier] @ own[tier]), 1)) for tier in self.nesting.tiers]
         return replace(self, variances=self.variances * (1 + np.array(errors) / 2))
 
     def _retuned(self, found: LevelPosterior) -> Self:
