@@ -125,7 +125,9 @@ def fit_lasso(
     for steps in range(_MOST_STEPS):
         products, target = _working(coefficients, found.score, found.information)
         products, target = products / np.outer(spread, spread) / n, target / spread / n
-        slopes, chosen = _lasso_step(products, target, n, least if tuning else chosen, tune=tuning)
+        slopes = None if tuning else _with_same_signs(products, target, np.sign(coefficients[1:]), chosen)
+        if slopes is None:
+            slopes, chosen = _lasso_step(products, target, n, least if tuning else chosen, tune=tuning)
         step = np.append(0, slopes / spread - coefficients[1:])
         step[0] = (found.score[0] - found.information[0] @ step) / found.information[0, 0]
         change, before = np.abs(design @ step).max(), objective(coefficients, found)
@@ -140,6 +142,18 @@ def fit_lasso(
             step /= 2
         coefficients = coefficients + step
     raise FitError("the lasso did not converge")
+
+
+def _with_same_signs(
+    products: FloatArray, target: FloatArray, signs: FloatArray, strength: float
+) -> FloatArray | None:
+    """The working model's slopes, if none has to enter, leave or change sign. That saves tracing the path."""
+    active, slopes = signs != 0, np.zeros(len(signs))
+    slopes[active] = newton.solve(products[np.ix_(active, active)], (target - strength * signs)[active])
+    is_optimal = (np.sign(slopes) == signs).all() and (
+        np.abs(target - products @ slopes)[~active] <= strength
+    ).all()
+    return slopes if is_optimal else None
 
 
 def _lasso_step(

@@ -37,6 +37,7 @@ from periop.tables.writing.files import FilePath
 
 SCORE = "points"
 _COARSEST = math.log(2) / 2  # two points double the odds
+_NEGLIGIBLE = 0.01  # log odds
 _FEWEST_POINTS, _BANDS = 6, 12
 
 
@@ -78,7 +79,7 @@ def points_score(fit: RegressionFit, run: FittingRun, full: Model) -> PointsScor
         return None
     items = [_item(fit, data, name) for name in dict.fromkeys(effect.name for effect, _ in fit.used)]
     widest = max((float(np.ptp(item.share)) for item in items), default=0.0)
-    if widest < 1e-9:
+    if widest < _NEGLIGIBLE:
         return None
     unit = min(_COARSEST, widest / _FEWEST_POINTS)
     terms, total = list[InputTerm](), np.zeros(len(data))
