@@ -110,7 +110,7 @@ def test_grouping_low_risk_survivors_leaves_the_optimism_as_it_was(monkeypatch):
     x = random.normal(size=(16_000, 10))
     table = pl.DataFrame(x).with_columns(died=random.random(16_000) < expit(x[:, 0] - 5.8))
     grouped = develop(table, "died", table.columns[:-1], resamples=200).corrected
-    monkeypatch.setattr(thinning, "_LARGE", 10**9)
+    monkeypatch.setattr(thinning, "LARGE", 10**9)
     whole = develop(table, "died", table.columns[:-1], resamples=200).corrected
     assert grouped.auroc.estimate != whole.auroc.estimate
     assert grouped.auroc.estimate == pytest.approx(whole.auroc.estimate, abs=0.007)

@@ -121,7 +121,9 @@ def develop(table: shared.Table, **options: Any) -> None:
 
     periop develop operations.csv --outcome died --predictor age --predictor asa --out local.json
     """
-    from periop.cli.present import fit
+    from periop.cli.present import fit, say_where
     from periop.development import job
 
     fit(job.develop, table, **options)
+    if points := options.get("points"):
+        say_where("points score", points, "")

@@ -40,7 +40,9 @@ def number_question(data: LoadedTable, name: str) -> NumberInput:
     question, entry = data.in_percent_if_shown(name, plain_number(name)), data.entry(name)
     if shared := _measurement(name):
         label = shared.label if name_key(name) == name_key(shared.name) else name
-        question = question.model_copy(update={"label": label, "synonyms": other_names(data, name)})
+        question = question.model_copy(
+            update={"label": label, "help": shared.help, "synonyms": other_names(data, name)}
+        )
         if shared.unit and not question.unit and (own := _unit(data, question, shared)):
             factors, size = {shared.unit: 1.0, **shared.units}, shared.factor(own)
             others = {unit: factor / size for unit, factor in factors.items() if unit != own}

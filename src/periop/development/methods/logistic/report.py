@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from periop.development.methods import report as common
-from periop.development.methods.logistic import by_hand, charts
+from periop.development.methods.logistic import by_hand, charts, thinning
 from periop.development.methods.logistic.summary import LogisticDevelopment
 from periop.reports import figures, formats
 from periop.reports.document import Block, Chart, Code, Section, Table, Text
@@ -144,6 +144,11 @@ def methods(result: LogisticDevelopment) -> str:
         text += " Firth's correction was used, and the intercept refitted (Puhr and others, Stat Med 2017;36:2302)."
     if result.validation.by_patient:
         text += " Standard errors are robust to each patient's repeated rows."
+    if result.instability and result.n >= thinning.LARGE:
+        text += (
+            " For the bootstrap alone, survivors with little leverage may be grouped with others of like risk, "
+            "which saves time in a large cohort."
+        )
     if settings["screen"] is not None:
         text += f" Only predictors with p at most {settings['screen']} on their own were entered."
     if settings["eliminate"] is not None:

@@ -14,7 +14,7 @@ from periop.link import expit
 from periop.stats.regression import newton
 from periop.stats.regression.products import cross_products, quadratic_forms
 
-_LARGE = 15_000  # patterns
+LARGE = 15_000  # patterns
 _FEWEST_GROUPS, _GROUPS_PER_EVENT = 3000, 8
 _LARGEST_GROUP = 64
 
@@ -22,7 +22,7 @@ _LARGEST_GROUP = 64
 def thinned(data: Dataset, design: FloatArray, log_odds: FloatArray) -> Dataset:
     """``design`` and ``log_odds`` have a row for each pattern. Groups are sized to have about equal leverage."""
     groups = max(_FEWEST_GROUPS, _GROUPS_PER_EVENT * data.events, 100 * design.shape[1])
-    if len(design) < max(_LARGE, 3 * groups):
+    if len(design) < max(LARGE, 3 * groups):
         return data
     variance = expit(log_odds) * expit(-log_odds)
     information, scale = newton.unit_diagonal(
