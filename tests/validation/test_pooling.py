@@ -223,3 +223,20 @@ def test_each_unit_is_pooled_over_imputations_before_the_units_are():
     assert after.pooled.auroc.estimate == pytest.approx(before.pooled.auroc.estimate, abs=0.03)
     assert np.isfinite(after.pooled.observed_expected.prediction_high)
     assert result.imputation.datasets == 5
+
+
+def test_a_hospital_that_loses_every_patient_is_named():
+    table = TABLE.with_columns(risk=pl.when(pl.col("hospital") != "B").then("risk"))
+    result = validate(table, unit="hospital", where="hospital!=C")
+    assert said(result, "pool.units_lost")["units"] == '"B"'
+
+
+def test_conditions_that_choose_a_hospital_must_not_overlap():
+    a, b, both = (validate(where=f"hospital={name}") for name in ("A", "B", "A|C"))
+    assert not {"pool.parts_of_one_table"} & set(codes(periop.pool(a, b).warnings))
+    assert periop.pool(validate(TABLE.head(500), where="hospital=A"), own("B")).n == 420 + 260
+    for overlapping in (both, validate()):
+        with refused("pool.different_conditions"):
+            periop.pool(a, b, overlapping)
+    halves = periop.pool([validate(where=f"urgent={each}") for each in (0, 1)])
+    assert said(halves, "pool.parts_of_one_table")["columns"] == "urgent"

@@ -1,4 +1,4 @@
-"""`develop` by unit: internal-external cross-validation (Royston, Parmar and Sylvester, Stat Med 2004;23:907)."""
+"""`develop` by unit: internal-external cross-validation, in which each unit is left out in turn."""
 
 from dataclasses import replace
 from typing import TypeVar
@@ -6,7 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from periop.cohort.load import Cohort
-from periop.cohort.units import read_units, units_among
+from periop.cohort.units import read_units, units_among, units_lost
 from periop.development.methods.base import Fit, Method
 from periop.development.methods.logistic.method import LogisticMethod, RegressionFit
 from periop.development.resampling.cross_validation import held_out_risks
@@ -21,7 +21,7 @@ from periop.stats.regression.logistic import FitError
 from periop.stats.regression.random_intercept import BetweenUnits
 from periop.stats.tally import rows_by_group
 from periop.tables.columns.loaded import Categories
-from periop.validation.pooling.cautions import pooling_cautions
+from periop.validation.pooling.cautions import about_lost, pooling_cautions
 from periop.vocabulary.spelling import plain
 
 MOST_LEFT_OUT = 500
@@ -79,7 +79,10 @@ def units_to_leave_out(cohort: Cohort, name: str) -> Categories:
 def across_units(result: _Developed, run: FittingRun, fit: Fit, name: str, units: Categories) -> _Developed:
     """With each unit's performance under the whole procedure fitted to the others, and the pooled."""
     data, level = run.data, run.level
-    codes, result = units.codes[data.rows], replace(result, unit=name)
+    codes = units.codes[data.rows]
+    result = replace(
+        result, unit=name, warnings=(*result.warnings, *about_lost(units_lost(run.cohort, name)))
+    )
     if isinstance(fit, RegressionFit) and fit.mixed:
         ratios = dict(zip(units.labels, fit.mixed.odds_ratios(level), strict=True))
         result = replace(result, between_units=BetweenUnits.of(fit.mixed), shrunken_odds_ratios=ratios)

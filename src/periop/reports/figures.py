@@ -154,6 +154,19 @@ def number_axis(axis: "Axis") -> None:
     _label_ticks(axis, formats.trimmed)
 
 
+def ratio_axis(axis: "Axis") -> None:
+    """A `number_axis` for ratios on a log scale, with 1 among its ticks however little it spans."""
+    number_axis(axis)
+    low, high = sorted(axis.get_view_interval())
+    if high / low < 5:
+        wanted = (
+            (0.25, 0.35, 0.5, 0.7, 1, 1.4, 2, 3, 4)
+            if high / low > 1.8
+            else (0.6, 0.7, 0.8, 0.9, 1, 1.1, 1.25, 1.5)
+        )
+        axis.set_ticks([each for each in wanted if low <= each <= high])
+
+
 def legend_below(figure: "Figure", axes: "Axes", columns: int = 6) -> None:
     """One legend under the whole figure, for what is labelled in ``axes``."""
     # Matplotlib's own search would skip a user's label that starts with an underscore.

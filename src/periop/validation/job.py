@@ -10,7 +10,7 @@ from periop.cohort.load import Cohort, load_cohort
 from periop.cohort.options import CohortOptions
 from periop.cohort.patients import patient_codes
 from periop.cohort.predictions import Predictor, Sources, gather_predictors
-from periop.cohort.units import without_unknown_unit
+from periop.cohort.units import units_lost, without_unknown_unit
 from periop.errors import InputError
 from periop.messages import Message, Setting
 from periop.options import several
@@ -253,7 +253,8 @@ def validate_cohort(
         inputs=tuple(cohort.files),
     )
     if unit and units:
-        result = by_unit(result, event, candidates, unit, units, codes if patient else None)
+        result = by_unit(result, event, candidates, units, codes if patient else None)
+        result = replace(result, unit=unit, units_lost=units_lost(cohort, unit))
     if patient:
         result = by_patient(result, event, candidates, codes)
     return replace(result, warnings=tuple(cautions(result, candidates)))

@@ -216,6 +216,8 @@ class Validation(Result):
     event: str | None = None
     where: tuple[str, ...] = ()
     unit: str | None = None
+    units_lost: tuple[str, ...] = ()
+    """The units in which no patient could be analysed."""
     is_mortality: bool
     settings: Settings
     predictors: Mapping[str, PredictorPerformance]

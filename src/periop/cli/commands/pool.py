@@ -12,7 +12,7 @@ app = typer.Typer()
 
 _Results = Annotated[
     list[Path],
-    argument("RESULT.json ...", "What validate --json printed at each hospital. Its name is the file's."),
+    argument("RESULT.json", "What validate --json printed at each hospital. Its name is the file's."),
 ]
 
 

@@ -8,7 +8,7 @@ from scipy.special import logit
 
 from periop.arrays import BoolArray
 from periop.cohort.load import Cohort
-from periop.cohort.units import units_among, without_unknown_unit
+from periop.cohort.units import asked_for, units_among, without_unknown_unit
 from periop.errors import counted, listed
 from periop.messages import Message
 from periop.monitoring.funnel.counts import CountRows
@@ -71,13 +71,13 @@ def with_odds_ratios(result: Funnel, rows: CountRows) -> Funnel:
 
 def _about_losses(cohort: Cohort, units: Categories, word: str) -> Iterator[Message]:
     """A unit that leaves its deaths unscored, or its outcomes unknown, looks better than it is."""
-    asked_for = ~np.array([*(each.filtered for each in cohort.exclusions), False])[cohort.ledger.left_out]
-    lost = asked_for & ~cohort.included
+    wanted = asked_for(cohort)
+    lost = wanted & ~cohort.included
 
     def by_unit(rows: BoolArray) -> list[int]:
         return list(np.bincount(units.codes[rows] + 1, minlength=len(units.labels) + 1).tolist())
 
-    counts = map(by_unit, (asked_for, lost, lost & cohort.outcome))
+    counts = map(by_unit, (wanted, lost, lost & cohort.outcome))
     losses = [
         (events, rows, f"{name} ({rows:,} of {counted(of, 'row')}, with {counted(events, f'known {word}')})")
         for name, of, rows, events in zip(("no unit", *units.labels), *counts, strict=True)

@@ -73,7 +73,7 @@ def _draw(ratios: Mapping[str, Estimate], event: str, figure: "Figure") -> None:
             figures.intervals(axes, rows, shown, label=label, marker=marker, color=colour, markersize=size)
     axes.axvline(1, **figures.REFERENCE)
     axes.set(xscale="log", xlabel=f"Odds of {event} against the average unit", ylim=(-1, len(names)))
-    figures.number_axis(axes.xaxis)
+    figures.ratio_axis(axes.xaxis)
     if len(names) <= MOST_NAMED:
         axes.set_yticks(range(len(names)), [figures.shortened(name) for name in names])
     else:

@@ -184,7 +184,7 @@ def _draw_measure(
     low, high = min(seen), max(seen)
     if is_ratio:
         axes.set(xscale="log", xlim=(low / 1.15, high * 1.15))
-        figures.number_axis(axes.xaxis)
+        figures.ratio_axis(axes.xaxis)
     else:
         margin = 0.04 * (high - low) or 0.05
         axes.set_xlim(low - margin, high + margin)

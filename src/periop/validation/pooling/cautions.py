@@ -20,6 +20,15 @@ def named(units: Sequence[str]) -> str:
     return listed((f'"{unit}"' for unit in units), 20)
 
 
+def about_lost(units: Sequence[str]) -> Iterator[Message]:
+    if units:
+        yield Message(
+            "pool.units_lost",
+            "No patient could be analysed in {units}, so the results cover only the other units.",
+            units=named(units),
+        )
+
+
 def pooling_cautions(
     predictors: Sequence[tuple[str, Mapping[str, UnitPerformance], PooledPerformance]], of_death: bool
 ) -> Iterator[Message]:

@@ -70,7 +70,6 @@ def pool(*results: object, level: float | None = None, as_given: bool = False) -
             withheld=f" Withheld: {named(withheld)}." * bool(withheld),
         )
     matched = likeness.match_predictors(received, as_given=as_given)
-    unlike = list(likeness.differences(received, matched, as_given=as_given))
     levels = {each.settings.level for each in shown.values()}
     level = check_level(level if level is not None else levels.pop() if len(levels) == 1 else 0.95)
 
@@ -94,6 +93,7 @@ def pool(*results: object, level: float | None = None, as_given: bool = False) -
     likeness.refuse_repeated_patients(
         [each.units for each in predictors.values()], origins, as_given=as_given
     )
+    unlike = list(likeness.differences(received, matched, as_given=as_given))
     of_death = any(each.is_mortality for each in shown.values())
     return Pooling(
         n=sum(each.n for each in shown.values()),

@@ -1,5 +1,6 @@
 """Whether results may be pooled: each of different patients, and all of the same thing."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from itertools import combinations
@@ -7,13 +8,16 @@ from math import isclose
 
 from periop.cohort.outcomes import _meaning as meaning_of
 from periop.cohort.where import Condition
-from periop.errors import InputError
+from periop.errors import InputError, listed
 from periop.messages import Message, Setting
 from periop.stats.performance.units import UnitPerformance
 from periop.validation.pooling.received import ReceivedFigures, ReceivedPredictor, ReceivedResult, Submission
 from periop.validation.pooling.sharing import HIDDEN_VALUE
 from periop.vocabulary.spelling import plain, value_key
 
+_PLACE = re.compile(
+    r"^(?:hosp(?:ital)?|site|trust|cent(?:re|er)|provider|facility|institution|surgeon)(?:.?(?:id|code|name))?$"
+)
 _Described = Mapping[str, tuple[Hashable, str]]
 """For each result by name, what must be the same in all, and that in words."""
 
@@ -78,44 +82,57 @@ def differences(
 ) -> Iterator[Message]:
     """Refuse results that are unlike in some way or, ``as_given``, say how they are."""
     shown = {each.name: each.result for each in received if isinstance(each.result, ReceivedFigures)}
+    dividing = _dividing_columns(shown)
 
-    def whether(holds: Callable[[str, ReceivedFigures], bool], yes: str, no: str) -> _Described:
-        return {name: (True, yes) if holds(name, each) else (False, no) for name, each in shown.items()}
+    def whether(holds: Callable[[ReceivedFigures], bool], yes: str, no: str) -> _Described:
+        return {name: (True, yes) if holds(each) else (False, no) for name, each in shown.items()}
 
     aspects: list[tuple[str, _Described]] = [
         ("outcomes", {each.name: _outcome(each.result) for each in received}),
-        ("data", whether(lambda _, each: each.synthetic, "is of synthetic patients", "is of real ones")),
-        ("conditions", _conditions(shown)),
+        ("data", whether(lambda each: each.synthetic, "is of synthetic patients", "is of real ones")),
+        ("conditions", _conditions(shown, dividing)),
         (
             "assumptions",
-            whether(
-                lambda _, each: each.settings.assume_normal, "takes missing results as normal", "does not"
-            ),
+            whether(lambda each: each.settings.assume_normal, "takes missing results as normal", "does not"),
         ),
-        ("imputation", whether(lambda _, each: bool(each.imputation), "imputes missing answers", "does not")),
+        ("imputation", whether(lambda each: bool(each.imputation), "imputes missing answers", "does not")),
     ]
     for names in predictors:
-        apparent = {name for name, each in shown.items() if each.predictors[names[name]].apparent}
-        fitted = f"is of the patients that {next(iter(names.values()))} was fitted to"
-        aspects.append(("origins", whether(lambda name, _: name in apparent, fitted, "is of others")))  # noqa: B023
+        fitted = (True, f"is of the patients that {next(iter(names.values()))} was fitted to")
+        origins = {
+            name: fitted if each.predictors[names[name]].apparent else (False, "is of others")
+            for name, each in shown.items()
+        }
+        aspects.append(("origins", origins))
     for aspect, described in aspects:
-        examples = {key: (name, words) for name, (key, words) in reversed(list(described.items()))}
-        if len(examples) > 1:
-            (one, ours), (other, theirs), *_ = (
-                examples[key] for key in sorted(examples, key=lambda key: key is not True)
+        if (how := _difference(described)) is None:
+            continue
+        if not as_given:
+            raise InputError(
+                f"pool.different_{aspect}",
+                "These results are not alike: {how}.",
+                "To pool them all the same, add {override}.",
+                how=how,
+                override=Setting("as_given", True),
             )
-            how = f'"{one}" {ours}, but "{other}" {theirs}'
-            if not as_given:
-                raise InputError(
-                    f"pool.different_{aspect}",
-                    "These results are not alike: {how}.",
-                    "To pool them all the same, add {override}.",
-                    how=how,
-                    override=Setting("as_given", True),
-                )
-            yield Message(
-                f"pool.different_{aspect}", "These results were pooled as given, though {how}.", how=how
-            )
+        yield Message(
+            f"pool.different_{aspect}", "These results were pooled as given, though {how}.", how=how
+        )
+    if columns := sorted({each for names in dividing.values() for each in names if not _PLACE.search(each)}):
+        yield Message(
+            "pool.parts_of_one_table",
+            "These results are parts of one table, divided by {columns}. Each part is pooled as if it were a hospital.",
+            columns=listed(columns),
+        )
+
+
+def _difference(described: _Described) -> str | None:
+    """Two results that differ, in words. One of which something holds comes first."""
+    ordered = sorted(described.items(), key=lambda item: not item[1][0])
+    one, (key, ours) = ordered[0]
+    return next(
+        (f'"{one}" {ours}, but "{other}" {theirs}' for other, (its, theirs) in ordered if its != key), None
+    )
 
 
 def _outcome(result: ReceivedResult) -> tuple[Hashable, str]:
@@ -124,25 +141,35 @@ def _outcome(result: ReceivedResult) -> tuple[Hashable, str]:
     return (plain(result.outcome), event), f"has the outcome {written}"
 
 
-def _conditions(shown: Mapping[str, ReceivedFigures]) -> _Described:
-    """Conditions that only divide one table among the results, as hospital=A and hospital=B do, do not count."""
+def _dividing_columns(shown: Mapping[str, ReceivedFigures]) -> dict[str, set[str]]:
+    """For each result, the columns whose conditions only choose its hospital, as hospital=A and hospital=B do.
+
+    Every result from one table must choose other values. A table's only result must choose by a column of places.
+    """
+    tables = defaultdict(list)
+    for name, each in shown.items():
+        tables[each.table, each.rows].append(name)
+    found = {}
+    for names in tables.values():
+        conditions = (map(Condition.parse, shown[name].where) for name in names)
+        chosen = [{plain(c.column): _values(c) for c in each if c.sign == "="} for each in conditions]
+        columns = {
+            column
+            for column in chosen[0]
+            if all(column in each for each in chosen)
+            and not any(one[column] & other[column] for one, other in combinations(chosen, 2))
+            and (len(names) > 1 or _PLACE.search(column))
+        }
+        found |= dict.fromkeys(names, columns)
+    return found
+
+
+def _conditions(shown: Mapping[str, ReceivedFigures], dividing: Mapping[str, set[str]]) -> _Described:
     parsed = {name: list(map(Condition.parse, each.where)) for name, each in shown.items()}
     hidden = {plain(c.column) for each in parsed.values() for c in each if c.value == HIDDEN_VALUE}
-    chosen: dict[Hashable, list[frozenset[str]]] = defaultdict(list)
-    for name, conditions in parsed.items():
-        for condition in conditions:
-            if condition.sign == "=":
-                chosen[shown[name].table, plain(condition.column)].append(_values(condition))
-    dividing = {
-        key
-        for key, values in chosen.items()
-        if len(values) > 1 and sum(map(len, values)) == len(frozenset().union(*values))
-    }
     described = {}
     for name, conditions in parsed.items():
-        kept = [
-            c for c in conditions if c.sign != "=" or (shown[name].table, plain(c.column)) not in dividing
-        ]
+        kept = [c for c in conditions if c.sign != "=" or plain(c.column) not in dividing[name]]
         key = frozenset(
             (plain(c.column), c.sign, None if c.sign == "!=" and plain(c.column) in hidden else _values(c))
             for c in kept

@@ -157,16 +157,19 @@ def receive(results: Sequence[object]) -> list[Submission]:
         _submission(name, source, number) for number, (name, source) in enumerate(_flat(results), start=1)
     ]
     # Hospitals that each send a result.json are told apart by their folders, and failing that by their order.
-    for rename in (
-        lambda each, _: f"{each.path.resolve().parent.name}/{each.path.name}" if each.path else each.name,
-        lambda each, number: f"{each.name} ({number})",
-    ):
-        uses = Counter(each.name for each in found)
-        found = [
-            replace(each, name=rename(each, number)) if uses[each.name] > 1 else each  # type: ignore[no-untyped-call]
-            for number, each in enumerate(found, start=1)
-        ]
-    return found
+    in_folders = [
+        f"{each.path.resolve().parent.name}/{each.path.name}" if each.path else each.name for each in found
+    ]
+    found = _renaming_clashes(found, in_folders)
+    return _renaming_clashes(found, [f"{each.name} ({number})" for number, each in enumerate(found, start=1)])
+
+
+def _renaming_clashes(found: Sequence[Submission], names: Sequence[str]) -> list[Submission]:
+    uses = Counter(each.name for each in found)
+    return [
+        replace(each, name=name) if uses[each.name] > 1 else each
+        for each, name in zip(found, names, strict=True)
+    ]
 
 
 def _flat(results: Sequence[object]) -> Iterator[tuple[str | None, object]]:

@@ -14,7 +14,7 @@ from periop.stats.performance.units import UnitPerformance, pool_units
 from periop.stats.tally import rows_by_group
 from periop.validation.candidates import Candidate
 from periop.validation.disclosure import DisclosureControl
-from periop.validation.pooling.cautions import pooling_cautions
+from periop.validation.pooling.cautions import about_lost, pooling_cautions
 from periop.validation.repeat_operations import allowing_for_repeats
 from periop.validation.result import NOT_A_RISK, Validation
 from periop.validation.variables import Levels
@@ -35,7 +35,6 @@ def by_unit(
     result: Validation,
     event: BoolArray,
     candidates: Sequence[Candidate],
-    name: str,
     units: Levels,
     patients: IntArray | None,
 ) -> Validation:
@@ -44,7 +43,7 @@ def by_unit(
         each.name: replace(result.predictors[each.name], units=_measure(event, each, units, patients, level))
         for each in candidates
     }
-    return replace(result, unit=name, predictors=predictors)
+    return replace(result, predictors=predictors)
 
 
 def _measure(
@@ -79,7 +78,7 @@ def with_pooled(result: Validation) -> Validation:
         for unit in found[0][1]
         if result.settings.suppresses and unit.startswith(_TOGETHER)
     ]
-    said += pooling_cautions(found, result.is_mortality)
+    said += [*about_lost(result.units_lost), *pooling_cautions(found, result.is_mortality)]
     if isinstance(result.complete_case, Validation):
         result = replace(result, complete_case=with_pooled(result.complete_case))
     return replace(result, predictors=predictors, warnings=(*result.warnings, *said))
