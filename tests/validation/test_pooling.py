@@ -240,3 +240,11 @@ def test_conditions_that_choose_a_hospital_must_not_overlap():
             periop.pool(a, b, overlapping)
     halves = periop.pool([validate(where=f"urgent={each}") for each in (0, 1)])
     assert said(halves, "pool.parts_of_one_table")["columns"] == "urgent"
+
+
+def test_what_each_hospital_was_warned_of_reaches_the_pooled_result():
+    model = periop.develop(TABLE, "died", "age", where="urgent=0", validation="none")
+    parts = [validate(risk=(), model=model, where=f"hospital={name}", assume_normal=True) for name in "AB"]
+    result = periop.pool(parts)
+    assert said(result, "pool.partly_apparent")["units"] == '"Result 1", "Result 2"'
+    assert all("normal" in each.assumed[-1] for each in result.results)

@@ -82,6 +82,7 @@ def measure(
         kind=predictor.kind,
         is_risk=is_risk,
         apparent=predictor.apparent,
+        may_overlap=predictor.may_overlap,
         coverage=coverage,
         description=predictor.description,
         model_digest=predictor.model_digest,

@@ -56,6 +56,8 @@ class PredictorPerformance(Performance):
     kind: str
     is_risk: bool
     apparent: bool
+    may_overlap: bool
+    """Whether the model was fitted to some part of this table."""
     coverage: int | None
     description: str
     model_digest: str | None

@@ -131,7 +131,12 @@ def _unit_names(shown: Mapping[str, ReceivedFigures]) -> dict[tuple[str, str], s
 
 def _contribution(name: str, result: ReceivedFigures) -> Contribution:
     lost = None if result.eligible is None else result.eligible - result.n
-    assumed = result.reading.assumed if result.reading else ()
+    assumed = (
+        *(result.reading.assumed if result.reading else ()),
+        *["Missing answers were imputed."] * bool(result.imputation),
+        *["Missing results were taken as normal, where a model defines normal."]
+        * result.settings.assume_normal,
+    )
     return Contribution(name, result.table, result.n, result.events, lost, result.where, assumed)
 
 
@@ -160,6 +165,21 @@ def _cautions(
                 "flatters it.",
                 predictor=first.label,
                 units=named(apparent),
+            )
+        if overlapping := [name for name, each in found.items() if each.may_overlap]:
+            yield Message(
+                "pool.partly_apparent",
+                "{predictor} was fitted to part of the table of {units}. For any patients that it was fitted to, this "
+                "is its apparent performance, which flatters it.",
+                predictor=first.label,
+                units=named(overlapping),
+            )
+        if first.other_outcome:
+            yield Message(
+                "pool.other_outcome",
+                "{predictor} does not predict death, but: {outcome}. Its O/E and slope are not a fair test of it.",
+                predictor=first.label,
+                outcome=first.other_outcome,
             )
         if reversed_in := [name for name, each in found.items() if (each.auroc.high or 1) < 0.5]:
             yield Message(

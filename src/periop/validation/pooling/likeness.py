@@ -149,7 +149,7 @@ def _dividing_columns(shown: Mapping[str, ReceivedFigures]) -> dict[str, set[str
     tables = defaultdict(list)
     for name, each in shown.items():
         tables[each.table, each.rows].append(name)
-    found = {}
+    found: dict[str, set[str]] = {}
     for names in tables.values():
         conditions = (map(Condition.parse, shown[name].where) for name in names)
         chosen = [{plain(c.column): _values(c) for c in each if c.sign == "="} for each in conditions]

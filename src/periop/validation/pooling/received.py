@@ -77,6 +77,8 @@ class ReceivedPredictor(_Part):
 
 class _Measured(ReceivedPredictor, _Figures):
     apparent: bool
+    may_overlap: bool
+    other_outcome: str | None
     units: dict[str, _Unit]
 
 
