@@ -46,6 +46,12 @@ def auxiliary_columns(
     ]
 
 
+def content_ranks(cohort: Cohort, variables: Sequence[ImputationVariable]) -> IntArray:
+    """Each included row's place in an order that follows from its contents."""
+    ties = cohort.data.frame.select(pl.exclude(ROW)).hash_rows().to_numpy()[cohort.included]
+    return np.argsort(order_by_contents(variables, ties))
+
+
 class Imputer:
     """Draws ``columns``, of the cohort's included rows, from each other, the outcome and the ``auxiliary`` ones.
 
@@ -66,13 +72,14 @@ class Imputer:
         outcome = CategoricalVariable.of(cohort.outcome[cohort.included].astype(np.intp), 2)
         self._variables = [*(each.variable for each in (*columns, *self.auxiliary)), outcome]
         self._leaders = _leaders(columns)
-        ties = cohort.data.frame.select(pl.exclude(ROW)).hash_rows().to_numpy()[cohort.included]
-        self.ranks = np.argsort(order_by_contents(self._variables, ties))
-        """Each row's place in an order that follows from its contents."""
+        self.ranks = content_ranks(cohort, self._variables)
 
     def datasets(self, count: int, seed: int, workers: Workers) -> list[Completed]:
         everyone = np.arange(len(self.ranks))
         return list(in_parallel(lambda number: self.draw(everyone, seed, number), range(count), workers))
+
+    def draw_once(self, rows: IntArray, seed: int) -> list[FloatArray]:
+        return self.draw(rows, seed, 0).values
 
     def draw(self, rows: IntArray, seed: int, number: int) -> Completed:
         """The columns for these rows, which may repeat, from models that see no other row."""

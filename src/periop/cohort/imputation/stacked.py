@@ -25,6 +25,8 @@ class StackedCohorts:
     completed: list[Cohort]
     original: Cohort | None
     patients: IntArray
+    original_of: IntArray | None
+    """Each patient's row in the original."""
 
     @classmethod
     def of(cls, cohort: Cohort, column: str) -> Self:
@@ -72,7 +74,28 @@ class StackedCohorts:
         cohort = replace(cohort, known=known, outcome=cohort.outcome & known)
         cohorts = [_alone(cohort, rows) for rows in members]
         first = None if original is None else cohorts.pop(original)
-        return cls(cohorts, first, patients)
+        given = None if original is None else np.flatnonzero(members[original])
+        return cls(cohorts, first, patients, None if given is None else given[np.argsort(patients[given])])
+
+    @property
+    def together(self) -> Cohort:
+        """The rows that any completed data set includes, so that a column can be read alike in all."""
+        first = self.completed[0]
+        included = np.any([each.included for each in self.completed], axis=0)
+        return replace(first, ledger=Ledger.of(len(included))).without(~included, OTHER_DATASETS, filtered=True)
+
+    def in_every_dataset(self, usable: Cohort) -> tuple[Cohort, list[IntArray]]:
+        """The first data set, less any patient who is not ``usable`` in all; and those patients' rows in each."""
+        first = self.completed[0]
+        for reason, left_out in usable.reasons.items():
+            first = first if reason == OTHER_DATASETS else first.without(left_out, reason)
+        everywhere = np.bincount(self.patients, usable.included)[self.patients] == len(self.completed)
+        first = first.without(~everywhere, "left out of another data set")
+        wanted, found = self.patients[first.included], []
+        for each in self.completed:
+            rows = np.flatnonzero(each.included & everywhere)
+            found.append(rows[np.argsort(self.patients[rows])][np.argsort(np.argsort(wanted))])
+        return first, found
 
 
 def _identifier(cohort: Cohort) -> str | None:

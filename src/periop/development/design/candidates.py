@@ -9,6 +9,7 @@ from periop.arrays import BoolArray
 from periop.cohort.load import Cohort
 from periop.development.design.columns import (
     check_read_alike,
+    is_imputable,
     read_predictor,
     restricted,
 )
@@ -26,13 +27,17 @@ _MOST_UNKNOWN = 0.1  # of the patients, beyond which we lose the predictor and k
 
 @dataclass(frozen=True)
 class Candidates:
-    """The columns to predict from. ``complete_cases`` leaves out the rows that lack any of them."""
+    """The columns to predict from. ``complete_cases`` leaves out the rows that lack any of them.
+
+    When ``imputing``, a row keeps its place if an answer is a range or unreadable, and that answer counts as missing.
+    """
 
     names: Sequence[str]
     categorical: Sequence[str] = ()
     codes: Mapping[str, CodeSystem] = field(default_factory=dict)
     complete_cases: bool = False
     max_missing: float | None = None
+    imputing: bool = False
 
     def check(self, cohort: Cohort, outcome: str) -> None:
         keys = [name_key(name) for name in self.names]
@@ -58,10 +63,12 @@ class Candidates:
         set_aside, usable = {}, []
         for name in self.names:
             predictor, ranges = read_predictor(
-                cohort.data, name, categorical=name in categorical, codes=codes.get(name)
+                cohort.data, name, categorical=name in categorical, codes=codes.get(name), spans=self.imputing
             )
             check_read_alike(cohort.data, predictor.question)
             unknown = predictor.missing & _listed_as_unknown(cohort, name)
+            if self.imputing and is_imputable(restricted(predictor, cohort.included)):
+                ranges = unknown = np.zeros_like(unknown)
             missing = predictor.missing & ~ranges & ~unknown
             share = missing[cohort.included].mean()
             if (unknown_share := unknown[cohort.included].mean()) > _MOST_UNKNOWN:

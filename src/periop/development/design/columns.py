@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from periop.arrays import BoolArray, IntArray
+from periop.cohort.imputation.columns import MOST_IMPUTED_LEVELS
 from periop.development.design.dataset import MISSING, Category, Number, Predictor, changed
 from periop.development.design.hierarchies import CodeSystem, Hierarchy, hierarchy_of
 from periop.development.design.questions import described, number_question, other_names
@@ -26,11 +27,12 @@ _RARE = 0.005
 
 
 def read_predictor(
-    data: LoadedTable, name: str, *, categorical: bool = False, codes: CodeSystem | None = None
+    data: LoadedTable, name: str, *, categorical: bool = False, codes: CodeSystem | None = None, spans: bool = False
 ) -> tuple[Predictor, BoolArray]:
     """The column for every row, and the rows that cannot be fitted: those with a range, such as ">89", or unreadable.
 
     It is a category if it is said to be, is a clinical scale such as ASA, holds yes and no, or is mostly words.
+    With ``spans``, an answer such as "II-III" is missing from its scale, to be imputed, and is not a level of its own.
     """
     predictor, unfit = _read(data, name, categorical=categorical, codes=codes)
     return replace(predictor, question=described(data, predictor.question)), unfit  # type: ignore[arg-type]
@@ -57,7 +59,7 @@ def _read(
     )
     scales = [scale for scale in (shared, yes_no) if isinstance(scale, CategoryInput)]
     for scale in scales:
-        if category := _on_scale(data, name, scale):
+        if category := _on_scale(data, name, scale, spans=spans):
             return category, data.states(name).unreadable
     if kind == "number":
         if isinstance(shared, CategoryInput):
@@ -90,6 +92,11 @@ def check_read_alike(data: LoadedTable, question: Input) -> None:
             "Give the predictor the name of that section, or copy the section to [{name}].",
             name=name,
         )
+
+
+def is_imputable(predictor: Predictor) -> bool:
+    """Codes, a category of very many levels, and one in which only "yes" is ever written keep a level for missing."""
+    return isinstance(predictor, Number) or (not predictor.hierarchy and 2 <= predictor.size <= MOST_IMPUTED_LEVELS)
 
 
 def restricted(predictor: Predictor, rows: BoolArray) -> Predictor:
@@ -129,7 +136,7 @@ def _with_missing(question: CategoryInput, codes: IntArray, hierarchy: Hierarchy
     )
 
 
-def _on_scale(data: LoadedTable, name: str, scale: CategoryInput) -> Category | None:
+def _on_scale(data: LoadedTable, name: str, scale: CategoryInput, *, spans: bool) -> Category | None:
     """The column as levels of a known scale, if each answer is exactly one of them."""
     cells = data.cells(name)
     if cells.head(5000).n_unique() > 100:
@@ -138,6 +145,9 @@ def _on_scale(data: LoadedTable, name: str, scale: CategoryInput) -> Category | 
     if answers is None:
         return None
     ambiguous = answers.inexact & ~answers.missing
+    if spans:  # one that holds no level which is ever written alone cannot be divided
+        seen = set(np.unique(answers.codes).tolist())
+        ambiguous &= np.isin(-1 - answers.codes, [i for i, span in enumerate(answers.spans) if seen.isdisjoint(span)])
     if ambiguous.any() and (ambiguous & ~data.states(name).unreadable).any():
         return None
     question = changed(scale, name=name, synonyms=other_names(data, name))

@@ -62,7 +62,8 @@ class Dataset:
 
     ``rows`` says where each row came from. Rows with one number in ``clusters`` are never split between fitting
     and testing. ``units``, such as years, are left out one at a time, ``strata`` are balanced between folds,
-    and ``later`` marks the rows that a temporal split tests on.
+    and ``later`` marks the rows that a temporal split tests on. A stack of so many imputed ``datasets`` counts as
+    one, and ``copies`` says which each row is from.
     """
 
     predictors: Mapping[str, Predictor]
@@ -73,6 +74,8 @@ class Dataset:
     units: IntArray | None = None
     strata: IntArray | None = None
     later: BoolArray | None = None
+    copies: IntArray | None = None
+    datasets: int = 1
 
     @classmethod
     def of(
@@ -103,6 +106,13 @@ class Dataset:
             clusters = np.unique(named, return_inverse=True)[1]
         return replace(data, patterns=np.cumsum(_run_starts(pattern[order])) - 1, clusters=clusters)
 
+    def holding(self, predictors: Sequence[Predictor]) -> Self:
+        """The same rows with other values, sorted again so that each pattern's stay together."""
+        pattern = _digest((predictor.values for predictor in predictors), len(self))
+        order = np.argsort(pattern, kind="stable")
+        data = replace(self, predictors={each.question.name: each for each in predictors}).take(order)
+        return replace(data, patterns=np.cumsum(_run_starts(pattern[order])) - 1)
+
     def __len__(self) -> int:
         return len(self.outcome)
 
@@ -113,7 +123,7 @@ class Dataset:
     @property
     def is_clustered(self) -> bool:
         """Whether some patient has more than one row."""
-        return bool(np.bincount(self.clusters).max() > 1)
+        return bool(np.bincount(self.clusters).max() > self.datasets)
 
     @property
     def people(self) -> tuple[int, int]:
@@ -144,15 +154,15 @@ class Dataset:
     def collapsed(self) -> tuple["Dataset", BinomialCounts]:
         """One row for each pattern of predictors, with the events and patients that it stands for."""
         starts = np.flatnonzero(_run_starts(self.patterns))
-        events = np.add.reduceat(self.outcome, starts, dtype=np.float64)
-        patients = np.diff(starts, append=len(self)).astype(np.float64)
+        events = np.add.reduceat(self.outcome, starts, dtype=np.float64) / self.datasets
+        patients = np.diff(starts, append=len(self)) / self.datasets
         return (self if len(starts) == len(self) else self.take(starts)), BinomialCounts(events, patients)
 
     def count(self, rows: IntArray) -> BinomialCounts:
         """The events and patients of each pattern among ``rows``, as one sample."""
         patterns, size = self.places[rows], int(self.places[-1]) + 1
         counts = [np.bincount(patterns, weights, size)[None] for weights in (self.outcome[rows], None)]
-        return BinomialCounts(*(each.astype(np.float64) for each in counts))
+        return BinomialCounts(*(each / self.datasets for each in counts))
 
     @cached_property
     def places(self) -> IntArray:

@@ -55,13 +55,12 @@ class RuleTrial:
 
 @dataclass(frozen=True, eq=False)
 class TreeFit:
-    """``effects`` are what the splits refer to. ``folds`` are the parts held out in the ``trials``."""
+    """``effects`` are what the splits refer to."""
 
     effects: Sequence[MainEffect]
     pooled: PooledTree
     chosen: RuleTrial
     trials: Sequence[RuleTrial]
-    folds: Partition
 
     @property
     def group_names(self) -> tuple[str, ...]:
@@ -155,7 +154,7 @@ class TreeMethod(Method):
         trials = self._trials(data, folds, columns, values)
         chosen = max(trials, key=lambda trial: (trial.found, -round(trial.deviance, 6)))
         root = grow(columns, *counts, [chosen.min_leaf], chosen.depth)[chosen.min_leaf]
-        return TreeFit(effects, pool(root, self.groups), chosen, trials, folds)
+        return TreeFit(effects, pool(root, self.groups), chosen, trials)
 
     def _effects(self, data: Dataset) -> list[MainEffect]:
         effects: list[MainEffect] = []

@@ -10,7 +10,7 @@ from periop.development.design.dataset import Dataset
 from periop.development.design.effects import Indicators, MissingIndicator
 from periop.development.methods.logistic.method import LogisticMethod
 from periop.development.methods.tree.method import TreeFit, TreeMethod
-from periop.development.resampling.cross_validation import held_out_risks
+from periop.development.resampling.cross_validation import held_out_risks, tuning_partition
 from periop.development.resampling.scheme import Scheme
 from periop.development.results import Development
 from periop.development.run import Findings, FittingRun
@@ -121,7 +121,7 @@ def summarise(tree: TreeFit, run: FittingRun) -> Findings:
 def _logistic_rival(tree: TreeFit, data: Dataset, scheme: Scheme, level: float) -> tuple[Estimate, Estimate]:
     """Held-out sensitivity and specificity, at the lowest cut-off that is as specific as the tree."""
     try:
-        (risk,) = held_out_risks(LogisticMethod(eliminate=0.05), data, [tree.folds], scheme)
+        (risk,) = held_out_risks(LogisticMethod(eliminate=0.05), data, [tuning_partition(data, scheme.seed)], scheme)
     except (FitError, InputError) as error:
         lacking = Estimate.not_estimable(
             error.reason if isinstance(error, FitError) else "it has too many terms"

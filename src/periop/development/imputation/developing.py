@@ -1,0 +1,155 @@
+"""`develop` with imputation: the model, and the procedure that its validation repeats."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from periop.arrays import FloatArray, IntArray
+from periop.cohort.imputation.columns import ImputationColumn
+from periop.cohort.imputation.imputer import Imputer, auxiliary_columns, content_ranks
+from periop.cohort.imputation.plan import ImputationPlan
+from periop.cohort.imputation.summary import Imputation
+from periop.cohort.load import Cohort
+from periop.development.design.dataset import Dataset, Predictor
+from periop.development.design.preprocessing import ModelInputs, Preprocessor
+from periop.development.imputation.elsewhere import GivenDraws
+from periop.development.imputation.predictors import column_of, completed
+from periop.development.imputation.rule import MissingRule
+from periop.development.imputation.stacking import PooledFit, fit_to_all
+from periop.development.methods.base import Fit, Method
+from periop.development.methods.logistic.method import RegressionFit
+from periop.development.resampling.scheme import Scheme
+from periop.development.results import Fitted
+from periop.stats.imputation.variables import order_by_contents
+
+RESAMPLES = 200
+"""The bootstrap's default, since each resample is imputed."""
+_Result = TypeVar("_Result", bound=Fitted)
+
+
+@dataclass(frozen=True, eq=False)
+class FitWithRule:
+    """A fit that meets a missing answer as the saved model will."""
+
+    fit: Fit
+    rule: MissingRule
+
+    @property
+    def preprocessors(self) -> Sequence[Preprocessor]:
+        return self.fit.preprocessors
+
+    def log_odds(self, data: Dataset) -> FloatArray:
+        return self.fit.log_odds(self.rule.applied(data))
+
+    def outcome_fields(self, inputs: ModelInputs) -> dict[str, object]:
+        return self.fit.outcome_fields(inputs)
+
+
+@dataclass(frozen=True, eq=False)
+class ImputingMethod(Method):
+    """Impute once, from the training rows alone, and fit. No held-out outcome reaches the answers that it is tested on."""
+
+    method: Method
+    columns: Sequence[ImputationColumn]
+    draw: Callable[[IntArray, int], Sequence[FloatArray]]
+
+    def parameters(self, data: Dataset) -> int | None:
+        return self.method.parameters(data)
+
+    def fit(self, data: Dataset, seed: int = 0) -> FitWithRule:
+        values = self.draw(data.rows, seed)
+        whole = data.holding(completed(list(data.predictors.values()), self.columns, values))
+        return FitWithRule(self.method.fit(whole, seed), MissingRule.learn(self.columns, data.rows, [values]))
+
+
+@dataclass(frozen=True, eq=False)
+class ImputedDevelopment:
+    """``data`` has the patients as the saved model will see them, with its ``rule`` for missing answers applied."""
+
+    data: Dataset
+    pooled: PooledFit
+    rule: MissingRule
+    procedure: ImputingMethod
+    summary: Imputation
+
+    @classmethod
+    def imputing(
+        cls,
+        method: Method,
+        cohort: Cohort,
+        outcome: str,
+        predictors: Sequence[Predictor],
+        data: Dataset,
+        plan: ImputationPlan,
+        scheme: Scheme,
+        level: float,
+        units: Sequence[str] = (),
+    ) -> Self:
+        assert plan.datasets
+        columns = [column_of(cohort, each) for each in predictors]
+        imputer = Imputer(cohort, columns, auxiliary_columns(cohort, outcome, plan, groups=units), plan.iterations)
+        drawn = imputer.datasets(plan.datasets, scheme.seed, scheme.workers)
+        summary = Imputation.of(imputer, drawn, cohort.outcome[cohort.included])
+        procedure = ImputingMethod(method, columns, imputer.draw_once)
+        return cls._of(procedure, data, imputer.ranks, [each.values for each in drawn], summary, scheme.seed, level)
+
+    @classmethod
+    def given(cls, method: Method, draws: GivenDraws, data: Dataset, plan: ImputationPlan, seed: int, level: float) -> Self:
+        summary = Imputation(datasets=len(draws.values), stacked_by=plan.stacked_by)
+        ranks = content_ranks(draws.cohort, [each.variable for each in draws.columns])
+        return cls._of(ImputingMethod(method, draws.columns, draws.draw), data, ranks, draws.values, summary, seed, level)
+
+    @classmethod
+    def _of(
+        cls,
+        procedure: ImputingMethod,
+        data: Dataset,
+        ranks: IntArray,
+        drawn: Sequence[Sequence[FloatArray]],
+        summary: Imputation,
+        seed: int,
+        level: float,
+    ) -> Self:
+        columns = procedure.columns
+        data = _by_answers(data, columns, ranks)
+        predictors = list(data.predictors.values())
+        datasets = [
+            replace(data, predictors=dict(zip(data.predictors, each, strict=True)))
+            for each in (completed(predictors, columns, [each[data.rows] for each in values]) for values in drawn)
+        ]
+        pooled = fit_to_all(procedure.method, datasets, seed, level)
+        rule = MissingRule.learn(columns, np.arange(len(data)), drawn)
+        summary = summary.with_costs(pooled.estimates)
+        return cls(rule.applied(data), pooled, rule, procedure, summary)
+
+    @property
+    def fit(self) -> Fit:
+        """A regression's design is that of ``data``, which its summary describes."""
+        fit = self.pooled.fit
+        if not isinstance(fit, RegressionFit):
+            return fit
+        rows, counts = self.data.collapsed
+        matrix = np.vstack([np.ones(len(rows)), *(effect.columns(rows) for effect in fit.layout.effects)])
+        return replace(fit, design=fit.design._replace(matrix=matrix.T, rows=rows, counts=counts))
+
+    def labelled(self, result: _Result, complete_case: Fitted | None) -> _Result:
+        fields: dict[str, Any] = {
+            **self.pooled.findings,
+            "imputation": self.summary,
+            "complete_case": complete_case,
+            "warnings": (*result.warnings, *self.pooled.remarks, *self.summary.cautions()),
+        }
+        return replace(result, **fields)
+
+
+def _by_answers(data: Dataset, columns: Sequence[ImputationColumn], ranks: IntArray) -> Dataset:
+    """Ordered by all that imputation sees, and with a pattern for each set of answers, ranges included."""
+    variables = [each.variable.take(data.rows) for each in columns]
+    order = order_by_contents(variables, ranks[data.rows])
+    keys = np.array([key[order] for variable in variables for key in variable.keys])
+    patterns = np.cumulative_sum((keys[:, 1:] != keys[:, :-1]).any(axis=0), include_initial=True)
+    data = data.take(order)
+    _, first, clusters = np.unique(data.clusters, return_index=True, return_inverse=True)
+    return replace(data, patterns=patterns, clusters=np.argsort(np.argsort(first))[clusters])
