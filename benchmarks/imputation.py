@@ -37,14 +37,20 @@ def speed(run, table):
     variables = [
         NumericVariable.of(each.to_numpy())
         if each.dtype.is_numeric()
-        else CategoricalVariable.of(each.rank("dense").fill_null(0).cast(int).to_numpy() - 1, each.drop_nulls().n_unique())
+        else CategoricalVariable.of(
+            each.rank("dense").fill_null(0).cast(int).to_numpy() - 1, each.drop_nulls().n_unique()
+        )
         for each in table
     ]
     start = time.process_time()
     for number in range(3):
         impute(variables, run.random(number), iterations=5)
     ours = (time.process_time() - start) / 3
-    return Table("imputation", RACE, [race("One data set of CARES, CPU time", "mice", mice(run, table, 1)["seconds"], ours, 50)])
+    return Table(
+        "imputation",
+        RACE,
+        [race("One data set of CARES, CPU time", "mice", mice(run, table, 1)["seconds"], ours, 50)],
+    )
 
 
 def agreement(run, table, datasets=20):
@@ -52,8 +58,19 @@ def agreement(run, table, datasets=20):
     table = table.filter((pl.col(OUTCOME) == "Yes") | (pl.int_range(pl.len()) % 30 == 0))
     table = table.with_columns(pl.col("ASAcategorybinned").replace({"I": "Ii"})).rename({"RDW15.7": "RDW"})
     theirs = {spelt_as_in_r(each["term"]): each for each in mice(run, table, datasets)["pooled"]}
-    references = {each.name: each.drop_nulls().min() for each in table.drop(OUTCOME) if not each.dtype.is_numeric()}
-    result = develop(table, OUTCOME, table.columns[:-1], impute=datasets, validation="none", reference=references, seed=run.seed, duplicates="keep")
+    references = {
+        each.name: each.drop_nulls().min() for each in table.drop(OUTCOME) if not each.dtype.is_numeric()
+    }
+    result = develop(
+        table,
+        OUTCOME,
+        table.columns[:-1],
+        impute=datasets,
+        validation="none",
+        reference=references,
+        seed=run.seed,
+        duplicates="keep",
+    )
     lacking = [each.name for each in table if each.null_count()]
     rows = []
     for label, ours in result.coefficients.items():
@@ -61,8 +78,16 @@ def agreement(run, table, datasets=20):
             peer = theirs[spelt_as_in_r(label)]
             gap = (ours.estimate - peer["estimate"]) / np.sqrt(2 * peer["b"] / datasets)
             pairs = ((ours.estimate, ours.standard_error), (peer["estimate"], np.sqrt(peer["t"])))
-            rows.append([label, *(f"{value:.3g} ({error:.2g})" for value, error in pairs), f"{gap:+.1f}{f' {MISSED}' * int(abs(gap) > 3)}"])
-    return Table("imputed estimates", ["Coefficient", "periop (SE)", "mice (SE)", "Gap, in Monte Carlo errors"], rows)
+            rows.append(
+                [
+                    label,
+                    *(f"{value:.3g} ({error:.2g})" for value, error in pairs),
+                    f"{gap:+.1f}{f' {MISSED}' * int(abs(gap) > 3)}",
+                ]
+            )
+    return Table(
+        "imputed estimates", ["Coefficient", "periop (SE)", "mice (SE)", "Gap, in Monte Carlo errors"], rows
+    )
 
 
 def spelt_as_in_r(label):
@@ -97,7 +122,9 @@ def pooled_fits(random, studies, n, datasets, iterations):
         variables = simulated(random, n)
         drawn = (impute(variables, random, iterations).values for _ in range(datasets))
         fits = [fit_logistic(design(*values[:4]), values[4]) for values in drawn]
-        found = rubins_rules([each.coefficients for each in fits], [each.standard_errors for each in fits], n - len(truth))
+        found = rubins_rules(
+            [each.coefficients for each in fits], [each.standard_errors for each in fits], n - len(truth)
+        )
         low, high = found.limits(0.95)
         estimates.append(found.estimate)
         covered.append((low < truth) & (truth < high))
@@ -107,7 +134,13 @@ def pooled_fits(random, studies, n, datasets, iterations):
 def coverage(run, studies=1000):
     estimates, covered = pooled_fits(run.random(), studies, n=1500, datasets=5, iterations=5)
     rows = [
-        [name, f"{truth:.2f}", f"{found.mean():.3f}", f"{found.std():.3f}", f"{share:.1%}{f' {MISSED}' * (not 0.93 <= share <= 0.97)}"]
+        [
+            name,
+            f"{truth:.2f}",
+            f"{found.mean():.3f}",
+            f"{found.std():.3f}",
+            f"{share:.1%}{f' {MISSED}' * (not 0.93 <= share <= 0.97)}",
+        ]
         for (name, truth), found, share in zip(TRUTH.items(), estimates.T, covered.mean(axis=0), strict=True)
     ]
     return Table("imputation coverage", ["Coefficient", "Truth", "Mean estimate", "Its SD", "Coverage"], rows)

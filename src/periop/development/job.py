@@ -1,9 +1,11 @@
 """``periop develop``: a table in; a new model, with an honest estimate of its performance, out."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from inspect import getdoc
 from typing import Any
 
+from periop.cohort.imputation.plan import ImputationOptions, ImputationPlan
 from periop.cohort.load import load_cohort
 from periop.cohort.units import without_unknown_unit
 from periop.development import cautions
@@ -12,6 +14,9 @@ from periop.development.design.description import characteristics
 from periop.development.design.hierarchies import CodeSystem, code_files
 from periop.development.export import model_file as saving
 from periop.development.export.saving import check_model_file, model_name
+from periop.development.imputation.complete_cases import beside_complete_cases
+from periop.development.imputation.developing import ImputedDevelopment, with_fewer_resamples
+from periop.development.imputation.elsewhere import GivenDraws
 from periop.development.methods.boosting import compare_with_boosting
 from periop.development.methods.logistic.points import check_points_file, save_points
 from periop.development.methods.registry import KINDS, METHODS, method_called, owners_of
@@ -36,7 +41,8 @@ from periop.validation.naming import is_mortality
 from periop.vocabulary.unknowns import UNKNOWN_PREDICTORS
 
 
-@spelled_out(*KINDS, FittingOptions)
+@spelled_out(*KINDS, FittingOptions, ImputationOptions)
+@beside_complete_cases
 @one_blas_thread()
 def develop(
     table: TableSource,
@@ -71,12 +77,21 @@ def develop(
 
     With ``unit``, the column of hospitals, each is also left out in turn: see ``result.units`` and ``result.pooled``.
     With ``boosting``, ``result.boosting`` compares the model with gradient boosting on the same folds.
+    With ``impute``, missing answers are imputed that many times, and again inside every resample.
     """
+    plan = ImputationPlan.taken_from(options, complete_cases=complete_cases)
     chosen = method_called(method, options)
     shared = {key: value for key, value in options.items() if not owners_of(key)}
-    scheme, structure, reading = split_options(shared, default_validation(chosen), chosen.unit)
+    scheme, structure, reading = split_options(
+        shared, with_fewer_resamples(default_validation(chosen), plan), chosen.unit
+    )
     candidates = Candidates(
-        several(predictors), several(categorical), codes or {}, complete_cases, max_missing
+        several(predictors),
+        several(categorical),
+        codes or {},
+        complete_cases,
+        max_missing,
+        imputing=bool(plan.datasets),
     )
     check_level(level)
     check_between("max_missing", max_missing, 0.0, 1.0)
@@ -91,7 +106,7 @@ def develop(
     check_unit(unit, chosen, list(candidates.names))
     name = model_name(name, out, method)
 
-    columns = [*candidates.names, *structure.columns, *several(unit)]
+    columns = [*candidates.names, *structure.columns, *several(unit), *plan.columns]
     cohort = load_cohort(
         table,
         reading,
@@ -99,17 +114,22 @@ def develop(
         event=event,
         columns=columns,
         identifiers=several(structure.patient),
-        optional_columns=[UNKNOWN_PREDICTORS],
+        optional_columns=[UNKNOWN_PREDICTORS, *plan.optional_columns],
         where=where,
     )
     inputs = (*cohort.files, *code_files(candidates.codes))
     check_model_file(out, inputs)
     check_points_file(points, chosen, [*inputs, *filter(None, [out])])
     candidates.check(cohort, outcome)
+    plan.refuse_unnoticed_stack(cohort)
     about_units: list[Message] = []
     if unit:
         cohort, _, about_units = without_unknown_unit(cohort, unit)
-    cohort, read, left_out = candidates.read_some(structure.with_dates(cohort))
+    cohort = structure.with_dates(cohort)
+    given = GivenDraws.read(cohort, plan.stacked_by, candidates) if plan.stacked_by else None
+    cohort, read, left_out = (
+        (given.cohort, given.predictors, given.left_out) if given else candidates.read_some(cohort)
+    )
     later, test_from = structure.split_in_time(cohort, scheme.test_share)
     units = units_to_leave_out(cohort, unit) if unit else None
     data = structure.arrange(
@@ -119,17 +139,21 @@ def develop(
     said = cautions.say_now([*cautions.too_few_events(chosen, data), *doubts])
 
     run = FittingRun(chosen, cohort, data, scheme, level, test_from, progress)
-    fit = chosen.fit(data, scheme.seed)
+    imputed = ImputedDevelopment.of(run, outcome, read, plan, given, several(unit)) if plan else None
+    fit = imputed.fit if imputed else chosen.fit(data, scheme.seed)
+    run = replace(run, data=imputed.data) if imputed else run
     described = {"name": "outcome", "label": label or outcome, "horizon_days": horizon}
     model = saving.model_of(
         fit,
-        data,
+        run.data,
         {**described, "mortality": is_mortality(cohort, outcome)},
         name=name,
         title=f"{chosen.title} for {label or f'“{outcome}”'}",
         population=saving.population(data, several(where)),
     )
     make_result, reasons, remarks = METHODS[method].summarise(fit, run)
+    if imputed:
+        model, run = imputed.rule.written_into(model), replace(run, method=imputed.procedure)
     if not fit.preprocessors:
         remarks.append(
             Message(
@@ -149,6 +173,8 @@ def develop(
         reading=cohort.reading,
         inputs=inputs,
     )
+    if imputed:
+        result = imputed.labelled(result)
     if unit and units:
         result = across_units(result, run, fit, unit, units)
     if out is not None:

@@ -1,26 +1,35 @@
 """``periop recalibrate``: an existing model made to fit local patients, or extended with further predictors."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Unpack, get_args
+from typing import Any, get_args
 
 import numpy as np
 
 from periop.arrays import FloatArray
 from periop.cohort import predictions as judged
+from periop.cohort.imputation.plan import ImputationOptions, ImputationPlan
 from periop.cohort.load import Cohort, load_cohort
 from periop.development import cautions
 from periop.development.design.candidates import Candidates
 from periop.development.design.columns import from_answers
 from periop.development.design.dataset import Dataset, Number, Predictor
 from periop.development.export.saving import check_model_file, model_name
-from periop.development.methods.base import Method
+from periop.development.imputation.complete_cases import beside_complete_cases
+from periop.development.imputation.updating import CompletedCohorts, pooled_fields, pooled_update
+from periop.development.methods.base import Fit, Method
 from periop.development.methods.logistic import summary as logistic_summary
 from periop.development.methods.logistic.method import LogisticMethod, RegressionFit
 from periop.development.methods.update import supplied
 from periop.development.methods.update.coefficients import FreeCoefficient, free_coefficients, ladders_of
 from periop.development.methods.update.method import LOG_ODDS, UPDATES, UpdateFit, UpdateMethod
-from periop.development.methods.update.updated_model import Scale, extended, new_model, updated
+from periop.development.methods.update.updated_model import (
+    Scale,
+    UpdatedFormula,
+    extended,
+    new_model,
+    updated,
+)
 from periop.development.resampling.columns import in_table_order
 from periop.development.resampling.scheme import FittingOptions, Progress, Scheme, split_options
 from periop.development.results import Recalibration
@@ -30,11 +39,13 @@ from periop.link import expit
 from periop.messages import Message, Setting
 from periop.models.catalogue import ModelSource, Target, choose
 from periop.models.formulas import Logistic
+from periop.models.model import Model
 from periop.models.ranges import Ranges, on_scale
 from periop.models.screening import Filling, screen_all
 from periop.options import check_choice, several, spelled_out
 from periop.parallel.blas import one_blas_thread
 from periop.stats.estimate import Estimate, check_level
+from periop.stats.imputation.pooling import ImputationPooling
 from periop.stats.performance.clustering import allowing_for, auroc_influence
 from periop.stats.performance.discrimination import delong_test
 from periop.stats.performance.record import PerformanceWithCurve
@@ -46,7 +57,8 @@ from periop.vocabulary.spelling import name_key
 from periop.vocabulary.unknowns import UNKNOWN_PREDICTORS
 
 
-@spelled_out(FittingOptions)
+@spelled_out(FittingOptions, ImputationOptions)
+@beside_complete_cases
 @one_blas_thread()
 def recalibrate(
     table: TableSource,
@@ -69,7 +81,7 @@ def recalibrate(
     procedures: FilePath | None = None,
     level: float = 0.95,
     progress: Progress | None = None,
-    **options: Unpack[FittingOptions],
+    **options: Any,
 ) -> Recalibration:
     """Give ``model`` a new ``intercept``, a new ``slope`` too, or a ``refit`` of all its coefficients.
 
@@ -79,9 +91,12 @@ def recalibrate(
 
     In place of a model, ``risk`` or ``risk_percent`` gives another program's predictions: a column, a value for each
     row, or a fitted classifier. The new model then takes that risk as its input.
+
+    With ``impute``, missing answers are imputed that many times, and the update and its performance are pooled.
     """
     source, added = _source(model, risk, risk_percent), several(add)
     known = source.source if source.kind == "model" else None
+    plan = ImputationPlan.taken_from(options, complete_cases=complete_cases)
     scheme, structure, reading = split_options(options, Scheme("bootstrap"))
     name = model_name(name, out, known.model.name[:58] if known else "risk")
     _check_options(method, added, scale, level)
@@ -103,29 +118,51 @@ def recalibrate(
         columns=[
             *(column for column in added if not (known and known.model.input_called(column))),
             *structure.columns,
+            *plan.columns,
         ],
         identifiers=several(structure.patient),
-        optional_columns=[UNKNOWN_PREDICTORS],
+        optional_columns=[UNKNOWN_PREDICTORS, *plan.optional_columns],
         where=where,
         assume_normal=assume_normal,
         procedures=procedures,
-    ).with_every_prediction()
+    )
     check_model_file(out, cohort.files)
-    cohort, left_out = structure.with_dates(cohort), dict[str, str]()
-    rounded = [] if known else list(supplied.certainties(cohort))
-    cohort, base = (cohort, known) if known else supplied.as_model(cohort)
-    ladders = list(ladders_of(base.outcome.formula.terms, base.model)) if parts else []
-    _check_base(base, name, added)
-    chosen: Method
-    if added:
-        candidates = Candidates(added, several(categorical), complete_cases=complete_cases)
-        cohort, predictors, left_out = _additions(cohort, base, outcome, candidates, scale)
-        chosen = LogisticMethod()
-    else:
-        predictors = _parts(cohort, base, parts if method in ("auto", "refit") else [], assume_normal)
-        chosen = UpdateMethod(None if method == "auto" else method, ladders)
-    later, test_from = structure.split_in_time(cohort, scheme.test_share)
-    data = structure.arrange(cohort, predictors, later)
+    plan.refuse_unnoticed_stack(cohort)
+    candidates = Candidates(
+        added, several(categorical), complete_cases=complete_cases, imputing=bool(plan.datasets)
+    )
+    own = {each: known.model.input_called(each) if known else None for each in added}
+    new, inputs_added = (
+        replace(candidates, names=[each for each in added if not own[each]]),
+        [*dict.fromkeys(filter(None, own.values()))],
+    )
+    new.check(cohort, outcome)
+    versions = CompletedCohorts.of(
+        cohort, outcome, plan, new, scheme, structure, inputs_added=inputs_added, assume_normal=assume_normal
+    )
+    rounded = [] if known else list(supplied.certainties(versions.cohorts[0]))
+    ladders = list(ladders_of(known.outcome.formula.terms, known.model)) if known and parts else []
+    chosen: Method = (
+        LogisticMethod() if added else UpdateMethod(None if method == "auto" else method, ladders)
+    )
+    runs, left_out = [], dict[str, str]()
+    for number, (cohort, imputed) in enumerate(zip(versions.cohorts, versions.additions, strict=True)):
+        cohort, base = (cohort, known) if known else supplied.as_model(cohort)
+        _check_base(base, name, added)
+        if added:
+            cohort, predictors, left_out = _additions(cohort, base, inputs_added, new, imputed, scale)
+        else:
+            predictors = _parts(cohort, base, parts if method in ("auto", "refit") else [], assume_normal)
+        later, test_from = structure.split_in_time(cohort, scheme.test_share)
+        if cautions.has_seen_them_all(cohort):
+            scheme = replace(scheme, kind="none")
+        data, share = structure.arrange(cohort, predictors, later), versions.share_of(scheme, number)
+        runs.append(
+            FittingRun(
+                chosen, cohort, data, share, level, test_from, progress, assume_normal, source.name is None
+            )
+        )
+    cohort, data = runs[0].cohort, runs[0].data
     additions = list(data.predictors)[1:] if added else []
     said = cautions.say_now(
         [
@@ -136,24 +173,27 @@ def recalibrate(
         ]
     )
 
-    if cautions.has_seen_them_all(cohort):
-        scheme = replace(scheme, kind="none")
-    old_risk = cohort.predictions[0].values[cohort.included][data.rows]
-    ends = on_scale(np.array([old_risk.min(), old_risk.max()]), "logit")
+    ends = on_scale(np.quantile(_old_risk(runs[0]), [0, 1]), "logit")
     grid = expit(np.linspace(ends[0], ends[1], 120))
-    fit = chosen.fit(data, scheme.seed)
-    if isinstance(fit, RegressionFit):
-        changes = extended(fit, base, data, scale, grid, level)
-        left_out |= logistic_summary.left_out(fit)
-    else:
+
+    def changes_of(fit: Fit) -> UpdatedFormula:
+        if isinstance(fit, RegressionFit):
+            return extended(fit, base, data, scale, grid, level)
         assert isinstance(fit, UpdateFit)
-        changes = updated(fit, base, parts, grid, level)
+        return updated(fit, base, parts, grid, level)
+
+    pool = ImputationPooling(level, max(len(data) - len(data.predictors) - 1, 1))
+    fit, fits = pooled_update(chosen, [run.data for run in runs], scheme.seed, level)
+    changes, separately = changes_of(fit), [changes_of(each).result_fields for each in fits]
+    # The closed test is the stack's, since it made the choice.
+    for part in ("coefficients", "tests")[: 1 + bool(added)] if fits else ():
+        changes.result_fields[part] = pool([each[part] for each in separately])
+    left_out |= logistic_summary.left_out(fit) if isinstance(fit, RegressionFit) else {}
     made = new_model(base, name, label, outcome, changes, mortality=is_mortality(cohort, outcome))
-    run = FittingRun(
-        chosen, cohort, data, scheme, level, test_from, progress, assume_normal, source.name is None
-    )
-    shared = run.finish(fit, made, changes.kind, {"base": base.name})
-    if (gain := _gain(cohort, data, shared, level)).is_below(0):
+    made = versions.asking_for_additions(made)
+    finished = [_finished(run, fit, made, changes.kind, base) for run in runs]
+    shared, summary = pooled_fields(finished, scheme, pool), versions.summarised(finished)
+    if shared["auroc_gain"].is_below(0):
         changes.remarks.append(
             Message(
                 "recalibrate.ranks_worse",
@@ -171,16 +211,25 @@ def recalibrate(
         base_label=predictor_label(cohort.predictions[0]),
         chosen_by_test=method == "auto" and not added,
         scale=scale,
-        before=PerformanceWithCurve.of(data.outcome, old_risk, level),
-        auroc_gain=gain,
+        imputation=summary,
         predictors=predictor_uses([*dict.fromkeys([*additions, *left_out])], data.predictors, left_out),
-        warnings=(*said, *changes.remarks),
+        warnings=(*said, *changes.remarks, *(summary.cautions() if summary else ())),
         reading=cohort.reading,
         inputs=tuple(cohort.files),
     )
     if out is not None:
         result.save(out)
     return result
+
+
+def _old_risk(run: FittingRun) -> FloatArray:
+    return run.cohort.predictions[0].values[run.cohort.included][run.data.rows]
+
+
+def _finished(run: FittingRun, fit: Fit, made: Model, kind: str, base: Target) -> dict[str, Any]:
+    shared = run.finish(fit, made, kind, {"base": base.name})
+    before = PerformanceWithCurve.of(run.data.outcome, _old_risk(run), run.level)
+    return shared | {"before": before, "auroc_gain": _gain(run.cohort, run.data, shared, run.level)}
 
 
 def _source(
@@ -254,19 +303,22 @@ def _parts(
 
 
 def _additions(
-    cohort: Cohort, base: Target, outcome: str, candidates: Candidates, scale: Scale
+    cohort: Cohort,
+    base: Target,
+    own: Sequence[str],
+    new: Candidates,
+    imputed: Mapping[str, Predictor],
+    scale: Scale,
 ) -> tuple[Cohort, list[Predictor], dict[str, str]]:
     """The base model's risk and the added columns. One that the model already asks for is read as it reads it."""
     (prediction,) = cohort.predictions
-    own = {name: base.model.input_called(name) if prediction.target else None for name in candidates.names}
     shared = []
-    for name in dict.fromkeys(filter(None, own.values())):
+    for name in own:
         predictor, unsure = from_answers(base.model.questions[name], prediction.responses[name])
         cohort = cohort.without(unsure, f"{name} missing or ambiguous")
         shared.append(predictor)
-    new = replace(candidates, names=[name for name, known in own.items() if not known])
-    new.check(cohort, outcome)
     cohort, read, left_out = new.read(cohort)
+    read = [imputed.get(each.question.name, each) for each in read]
     read += [replace(each, values=each.values[cohort.included]) for each in shared]  # type: ignore[arg-type]
     if not read:
         raise TableError(

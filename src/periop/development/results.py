@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from periop.arrays import FloatArray
+from periop.cohort.imputation.summary import Imputation
 from periop.cohort.ledger import Exclusion
 from periop.development.export.saving import save_model
 from periop.development.resampling.instability import Instability
@@ -98,6 +99,9 @@ class Fitted(Result):
     net_benefit: Sequence[NetBenefit] = field(default=(), metadata=NOT_IN_JSON, repr=False)
     treat_all: Sequence[NetBenefit] = field(default=(), metadata=NOT_IN_JSON, repr=False)
     cohort: Sequence[Characteristic] = field(default=(), metadata=NOT_IN_JSON, repr=False)
+    imputation: Imputation | None = None
+    complete_case: "Fitted | None" = None
+    """Beside an imputed result, the same job on the patients who lack no answer."""
     model: Model = field(metadata=NOT_IN_JSON, repr=False)
     risk: FloatArray = field(metadata=NOT_IN_JSON, repr=False)
     held_out: FloatArray | None = field(metadata=NOT_IN_JSON, repr=False)

@@ -134,7 +134,7 @@ def _costs(imputation: Imputation) -> Iterator[Table]:
     rows = [
         [
             each.of,
-            _MEASURES.get(each.measure, (each.measure,))[0],
+            _MEASURES.get(each.measure, (formats.capitalised(each.measure),))[0],
             formats.percent(each.missing_information),
             formats.percent(each.monte_carlo_ratio),
         ]
@@ -150,6 +150,10 @@ def _costs(imputation: Imputation) -> Iterator[Table]:
             note="Monte Carlo error is how far imputing again would move the estimate, as a share of its standard "
             "error. About 10% or less is enough.",
         )
+
+
+def size(n: int, events: int, event: str) -> str:
+    return formats.showing(f"{n:,} ({counted(events, event)})", n, events=events)
 
 
 def beside_complete_cases(

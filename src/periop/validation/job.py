@@ -109,7 +109,7 @@ def validate(
         "iterations": iterations,
         "imputation": imputation,
     }
-    plan, sharing = ImputationPlan.taken_from(imputing)[0], choose_workers(workers, cluster)
+    plan, sharing = ImputationPlan.taken_from(dict(imputing)), choose_workers(workers, cluster)
     settings = Settings(
         level=level,
         thresholds=tuple(sorted(map(float, _distinct(THRESHOLDS if threshold is None else threshold)))),

@@ -110,6 +110,7 @@ _GAM = panel(
         ),
         shared.MIN_RECORDS.but(default="100, or 3 for a GAM"),
     ),
+    *shared.IMPUTING,
     *shared.INTERNAL_VALIDATION,
     *shared.READING,
     *shared.OUTPUT,

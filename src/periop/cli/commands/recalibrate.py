@@ -41,6 +41,7 @@ app = typer.Typer()
     shared.DUPLICATES,
     shared.ASSUME_NORMAL,
     shared.PROCEDURES,
+    *shared.IMPUTING,
     *shared.INTERNAL_VALIDATION,
     *shared.READING,
     *shared.OUTPUT,

@@ -83,7 +83,7 @@ class Imputer:
 
     def draw(self, rows: IntArray, seed: int, number: int) -> Completed:
         """The columns for these rows, which may repeat, from models that see no other row."""
-        random = np.random.default_rng([seed, _STREAM, number, int(np.square(self.ranks[rows] % 1000).sum())])
+        random = np.random.default_rng([seed, _STREAM, number, len(np.unique(rows))])
         order = np.argsort(self.ranks[rows], kind="stable")
         variables = [each.take(rows[order]) for each in self._variables]
         chained = [place for place in range(len(variables)) if place not in self._leaders]

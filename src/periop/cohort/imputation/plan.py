@@ -1,6 +1,6 @@
 """What the user asked to be done about missing answers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self, TypedDict
 
@@ -35,11 +35,10 @@ class ImputationPlan:
     stacked_by: str | None = None
 
     @classmethod
-    def taken_from(cls, options: Mapping[str, Any]) -> tuple[Self, Any]:
-        """The plan that the options ask for, and the other options."""
-        rest = dict(options)
+    def taken_from(cls, options: dict[str, Any], *, complete_cases: bool = False) -> Self:
+        """The plan that the options ask for. Its own are removed from them."""
         datasets, auxiliary, iterations, stacked_by = (
-            rest.pop(name, None) for name in ImputationOptions.__annotations__
+            options.pop(name, None) for name in ImputationOptions.__annotations__
         )
         check_between("impute", datasets, 2, MOST_DATASETS)
         check_between("iterations", iterations, 2, 200)
@@ -51,6 +50,13 @@ class ImputationPlan:
                 other=Setting("impute"),
                 field="impute",
             )
+        if (datasets or stacked_by) and complete_cases:
+            raise InputError(
+                "impute.complete_cases",
+                "{option} leaves nothing to impute. The complete cases are shown beside an imputed result anyway.",
+                option=Setting("complete_cases", True),
+                field="complete_cases",
+            )
         if not datasets and (auxiliary or iterations):
             raise InputError(
                 "impute.option_alone",
@@ -58,9 +64,7 @@ class ImputationPlan:
                 option=Setting("auxiliary" if auxiliary else "iterations"),
                 other=Setting("impute", 20),
             )
-        return cls(
-            datasets, tuple(dict.fromkeys(several(auxiliary))), iterations or ITERATIONS, stacked_by
-        ), rest
+        return cls(datasets, tuple(dict.fromkeys(several(auxiliary))), iterations or ITERATIONS, stacked_by)
 
     def __bool__(self) -> bool:
         return bool(self.datasets or self.stacked_by)

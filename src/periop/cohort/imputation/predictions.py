@@ -24,8 +24,9 @@ class IncompletePredictions:
     fills by its own rule is left to that rule, since the model is judged as it would be used.
     """
 
-    def __init__(self, cohort: Cohort, *, assume_normal: bool) -> None:
-        self._filling = Filling(assume_normal)
+    def __init__(self, cohort: Cohort, *, assume_normal: bool, exactly: Sequence[str] = ()) -> None:
+        """``exactly`` names inputs whose exact answer is needed, even where the model does without it."""
+        self._filling, self._exactly = Filling(assume_normal), exactly
         refusals = tuple(
             replace(
                 each, reasons=each.reasons.only(np.isnan(each.risks.low) if each.risks else ~cohort.included)
@@ -74,12 +75,12 @@ class IncompletePredictions:
                     question, tuple(found.entry.columns) if found else (), answers
                 )
                 needed = screen(model, outcome, name, given, self._filling).answers[name].inexact
-                yield (place, name), replace(column, needed=needed)
+                yield (place, name), column if name in self._exactly else replace(column, needed=needed)
 
     def completed(self, values: Sequence[FloatArray], *, with_answers: bool = False) -> Cohort:
         """The cohort under one draw of the ``columns``. Its responses stay as written, unless ``with_answers``."""
         drawn: list[dict[str, tuple[BoolArray, FloatArray]]] = [{} for _ in self.cohort.predictions]
-        for (place, name), column, draws in zip(self._owners, self.columns, values, strict=False):
+        for (place, name), column, draws in zip(self._owners, self.columns, values, strict=True):
             if column.needed.any():
                 rows = self.cohort.included.copy()
                 rows[rows] = column.needed

@@ -82,7 +82,9 @@ class StackedCohorts:
         """The rows that any completed data set includes, so that a column can be read alike in all."""
         first = self.completed[0]
         included = np.any([each.included for each in self.completed], axis=0)
-        return replace(first, ledger=Ledger.of(len(included))).without(~included, OTHER_DATASETS, filtered=True)
+        return replace(first, ledger=Ledger.of(len(included))).without(
+            ~included, OTHER_DATASETS, filtered=True
+        )
 
     def in_every_dataset(self, usable: Cohort) -> tuple[Cohort, list[IntArray]]:
         """The first data set, less any patient who is not ``usable`` in all; and those patients' rows in each."""

@@ -27,19 +27,24 @@ _RARE = 0.005
 
 
 def read_predictor(
-    data: LoadedTable, name: str, *, categorical: bool = False, codes: CodeSystem | None = None, spans: bool = False
+    data: LoadedTable,
+    name: str,
+    *,
+    categorical: bool = False,
+    codes: CodeSystem | None = None,
+    spans: bool = False,
 ) -> tuple[Predictor, BoolArray]:
     """The column for every row, and the rows that cannot be fitted: those with a range, such as ">89", or unreadable.
 
     It is a category if it is said to be, is a clinical scale such as ASA, holds yes and no, or is mostly words.
     With ``spans``, an answer such as "II-III" is missing from its scale, to be imputed, and is not a level of its own.
     """
-    predictor, unfit = _read(data, name, categorical=categorical, codes=codes)
+    predictor, unfit = _read(data, name, categorical=categorical, codes=codes, spans=spans)
     return replace(predictor, question=described(data, predictor.question)), unfit  # type: ignore[arg-type]
 
 
 def _read(
-    data: LoadedTable, name: str, *, categorical: bool, codes: CodeSystem | None
+    data: LoadedTable, name: str, *, categorical: bool, codes: CodeSystem | None, spans: bool
 ) -> tuple[Predictor, BoolArray]:
     if codes is not None:
         return _codes(data, name, codes), data.states(name).unreadable
@@ -96,7 +101,9 @@ def check_read_alike(data: LoadedTable, question: Input) -> None:
 
 def is_imputable(predictor: Predictor) -> bool:
     """Codes, a category of very many levels, and one in which only "yes" is ever written keep a level for missing."""
-    return isinstance(predictor, Number) or (not predictor.hierarchy and 2 <= predictor.size <= MOST_IMPUTED_LEVELS)
+    return isinstance(predictor, Number) or (
+        not predictor.hierarchy and 2 <= predictor.size <= MOST_IMPUTED_LEVELS
+    )
 
 
 def restricted(predictor: Predictor, rows: BoolArray) -> Predictor:
@@ -147,7 +154,9 @@ def _on_scale(data: LoadedTable, name: str, scale: CategoryInput, *, spans: bool
     ambiguous = answers.inexact & ~answers.missing
     if spans:  # one that holds no level which is ever written alone cannot be divided
         seen = set(np.unique(answers.codes).tolist())
-        ambiguous &= np.isin(-1 - answers.codes, [i for i, span in enumerate(answers.spans) if seen.isdisjoint(span)])
+        ambiguous &= np.isin(
+            -1 - answers.codes, [i for i, span in enumerate(answers.spans) if seen.isdisjoint(span)]
+        )
     if ambiguous.any() and (ambiguous & ~data.states(name).unreadable).any():
         return None
     question = changed(scale, name=name, synonyms=other_names(data, name))

@@ -158,6 +158,11 @@ class Dataset:
         patients = np.diff(starts, append=len(self)) / self.datasets
         return (self if len(starts) == len(self) else self.take(starts)), BinomialCounts(events, patients)
 
+    @property
+    def singly(self) -> BinomialCounts:
+        """What each row stands for by itself."""
+        return BinomialCounts(self.outcome / self.datasets, np.full(len(self), 1 / self.datasets))
+
     def count(self, rows: IntArray) -> BinomialCounts:
         """The events and patients of each pattern among ``rows``, as one sample."""
         patterns, size = self.places[rows], int(self.places[-1]) + 1

@@ -11,7 +11,6 @@ from periop.cohort.imputation.columns import ImputationColumn
 from periop.cohort.imputation.imputer import Imputer, auxiliary_columns, content_ranks
 from periop.cohort.imputation.plan import ImputationPlan
 from periop.cohort.imputation.summary import Imputation
-from periop.cohort.load import Cohort
 from periop.development.design.dataset import Dataset, Predictor
 from periop.development.design.preprocessing import ModelInputs, Preprocessor
 from periop.development.imputation.elsewhere import GivenDraws
@@ -22,11 +21,16 @@ from periop.development.methods.base import Fit, Method
 from periop.development.methods.logistic.method import RegressionFit
 from periop.development.resampling.scheme import Scheme
 from periop.development.results import Fitted
+from periop.development.run import FittingRun
 from periop.stats.imputation.variables import order_by_contents
 
-RESAMPLES = 200
-"""The bootstrap's default, since each resample is imputed."""
+_RESAMPLES = 200
 _Result = TypeVar("_Result", bound=Fitted)
+
+
+def with_fewer_resamples(default: Scheme, plan: ImputationPlan) -> Scheme:
+    """Each is imputed, so they cannot be fitted together."""
+    return replace(default, resamples=_RESAMPLES) if plan else default
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +53,7 @@ class FitWithRule:
 
 @dataclass(frozen=True, eq=False)
 class ImputingMethod(Method):
-    """Impute once, from the training rows alone, and fit. No held-out outcome reaches the answers that it is tested on."""
+    """Impute once, from the training rows alone, and fit. No held-out outcome reaches a held-out answer."""
 
     method: Method
     columns: Sequence[ImputationColumn]
@@ -75,51 +79,41 @@ class ImputedDevelopment:
     summary: Imputation
 
     @classmethod
-    def imputing(
+    def of(
         cls,
-        method: Method,
-        cohort: Cohort,
+        run: FittingRun,
         outcome: str,
-        predictors: Sequence[Predictor],
-        data: Dataset,
+        read: Sequence[Predictor],
         plan: ImputationPlan,
-        scheme: Scheme,
-        level: float,
-        units: Sequence[str] = (),
+        given: GivenDraws | None,
+        units: Sequence[str],
     ) -> Self:
-        assert plan.datasets
-        columns = [column_of(cohort, each) for each in predictors]
-        imputer = Imputer(cohort, columns, auxiliary_columns(cohort, outcome, plan, groups=units), plan.iterations)
-        drawn = imputer.datasets(plan.datasets, scheme.seed, scheme.workers)
-        summary = Imputation.of(imputer, drawn, cohort.outcome[cohort.included])
-        procedure = ImputingMethod(method, columns, imputer.draw_once)
-        return cls._of(procedure, data, imputer.ranks, [each.values for each in drawn], summary, scheme.seed, level)
-
-    @classmethod
-    def given(cls, method: Method, draws: GivenDraws, data: Dataset, plan: ImputationPlan, seed: int, level: float) -> Self:
-        summary = Imputation(datasets=len(draws.values), stacked_by=plan.stacked_by)
-        ranks = content_ranks(draws.cohort, [each.variable for each in draws.columns])
-        return cls._of(ImputingMethod(method, draws.columns, draws.draw), data, ranks, draws.values, summary, seed, level)
-
-    @classmethod
-    def _of(
-        cls,
-        procedure: ImputingMethod,
-        data: Dataset,
-        ranks: IntArray,
-        drawn: Sequence[Sequence[FloatArray]],
-        summary: Imputation,
-        seed: int,
-        level: float,
-    ) -> Self:
+        """``read`` are the predictors in the table's order. ``given`` has any draws that were made elsewhere."""
+        cohort, scheme = run.cohort, run.scheme
+        if given:
+            procedure, drawn = ImputingMethod(run.method, given.columns, given.draw), given.values
+            ranks = content_ranks(cohort, [each.variable for each in given.columns])
+            summary = Imputation(datasets=len(drawn), stacked_by=plan.stacked_by)
+        else:
+            assert plan.datasets
+            helping = auxiliary_columns(cohort, outcome, plan, groups=units)
+            imputer = Imputer(cohort, [column_of(cohort, each) for each in read], helping, plan.iterations)
+            found = imputer.datasets(plan.datasets, scheme.seed, scheme.workers)
+            procedure, ranks = ImputingMethod(run.method, imputer.columns, imputer.draw_once), imputer.ranks
+            drawn, summary = (
+                [each.values for each in found],
+                Imputation.of(imputer, found, cohort.outcome[cohort.included]),
+            )
         columns = procedure.columns
-        data = _by_answers(data, columns, ranks)
+        data = _by_answers(run.data, columns, ranks)
         predictors = list(data.predictors.values())
         datasets = [
             replace(data, predictors=dict(zip(data.predictors, each, strict=True)))
-            for each in (completed(predictors, columns, [each[data.rows] for each in values]) for values in drawn)
+            for each in (
+                completed(predictors, columns, [each[data.rows] for each in values]) for values in drawn
+            )
         ]
-        pooled = fit_to_all(procedure.method, datasets, seed, level)
+        pooled = fit_to_all(procedure.method, datasets, scheme.seed, run.level)
         rule = MissingRule.learn(columns, np.arange(len(data)), drawn)
         summary = summary.with_costs(pooled.estimates)
         return cls(rule.applied(data), pooled, rule, procedure, summary)
@@ -134,11 +128,10 @@ class ImputedDevelopment:
         matrix = np.vstack([np.ones(len(rows)), *(effect.columns(rows) for effect in fit.layout.effects)])
         return replace(fit, design=fit.design._replace(matrix=matrix.T, rows=rows, counts=counts))
 
-    def labelled(self, result: _Result, complete_case: Fitted | None) -> _Result:
+    def labelled(self, result: _Result) -> _Result:
         fields: dict[str, Any] = {
             **self.pooled.findings,
             "imputation": self.summary,
-            "complete_case": complete_case,
             "warnings": (*result.warnings, *self.pooled.remarks, *self.summary.cautions()),
         }
         return replace(result, **fields)

@@ -36,7 +36,7 @@ class GivenDraws:
         first, rows = stack.in_every_dataset(together)
         places = np.cumsum(together.included) - 1
         values = [[each.values[places[own]].astype(np.float64) for each in read] for own in rows]
-        predictors = [replace(each, values=each.values[places[rows[0]]]) for each in read]  # type: ignore[arg-type]
+        predictors = [replace(each, values=each.values[places[rows[0]]]) for each in read]
         original = None if stack.original_of is None else stack.original_of[stack.patients[rows[0]]]
         columns = []
         for predictor, drawn in zip(predictors, zip(*values, strict=True), strict=True):
@@ -47,11 +47,15 @@ class GivenDraws:
                 columns.append(ImputationColumn.of_numbers(name, (), Numbers(drawn[0], drawn[0], lacking)))
             else:
                 labels = predictor.question.level_names
-                answers = Choices(np.where(lacking, -1, predictor.values), (tuple(range(len(labels))),), lacking)
+                answers = Choices(
+                    np.where(lacking, -1, predictor.values), (tuple(range(len(labels))),), lacking
+                )
                 columns.append(ImputationColumn.of_choices(name, (), answers, labels))
         return cls(first, predictors, left_out, columns, values, stack.original)
 
     def draw(self, rows: IntArray, seed: int) -> Sequence[FloatArray]:
         """One of the data sets, which differs from resample to resample."""
-        chosen = np.random.default_rng([seed, int(np.count_nonzero(np.diff(rows) == 0)), len(rows)]).integers(len(self.values))
+        chosen = np.random.default_rng([seed, int(np.count_nonzero(np.diff(rows) == 0)), len(rows)]).integers(
+            len(self.values)
+        )
         return [each[rows] for each in self.values[chosen]]

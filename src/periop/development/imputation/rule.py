@@ -27,7 +27,9 @@ class MissingRule:
     typical: Sequence[float]
 
     @classmethod
-    def learn(cls, columns: Sequence[ImputationColumn], rows: IntArray, drawn: Sequence[Sequence[FloatArray]]) -> Self:
+    def learn(
+        cls, columns: Sequence[ImputationColumn], rows: IntArray, drawn: Sequence[Sequence[FloatArray]]
+    ) -> Self:
         """``drawn`` has each data set's values of each column, for these ``rows``."""
         typical = []
         for column, values in zip(columns, zip(*drawn, strict=True), strict=True):
@@ -39,7 +41,10 @@ class MissingRule:
 
     def applied(self, data: Dataset) -> Dataset:
         """A range takes its possible answer nearest to the typical one."""
-        values = [_filled(column, usual, data.rows) for column, usual in zip(self.columns, self.typical, strict=True)]
+        values = [
+            _filled(column, usual, data.rows)
+            for column, usual in zip(self.columns, self.typical, strict=True)
+        ]
         predictors = completed(list(data.predictors.values()), self.columns, values)
         return replace(data, predictors=dict(zip(data.predictors, predictors, strict=True)))
 
@@ -54,7 +59,7 @@ class MissingRule:
                 fills[column.name] = Fill(value=level if level in question.level_names else POOLED)
             else:
                 fills[column.name] = Fill(value=usual)
-        return Model.model_validate({name: getattr(model, name) for name in model.model_fields_set} | {"fills": fills})
+        return model.with_fills(fills)
 
 
 def _filled(column: ImputationColumn, usual: float, rows: IntArray) -> FloatArray:
@@ -65,5 +70,8 @@ def _filled(column: ImputationColumn, usual: float, rows: IntArray) -> FloatArra
     if column.scores is None:
         nearest = levels[np.where(variable.spans, np.abs(levels - usual), np.inf).argmin(axis=1)]
     else:
-        nearest = np.clip(usual, *(pick(np.where(variable.spans, levels, np.nan), axis=1) for pick in (np.nanmin, np.nanmax)))
+        nearest = np.clip(
+            usual,
+            *(pick(np.where(variable.spans, levels, np.nan), axis=1) for pick in (np.nanmin, np.nanmax)),
+        )
     return np.append(levels, nearest[::-1])[variable.codes]

@@ -12,13 +12,16 @@ from periop.development.design.effects import TargetEncoding
 from periop.development.methods.base import Fit, Method
 from periop.development.methods.logistic import summary
 from periop.development.methods.logistic.method import DesignMatrix, RegressionFit
+from periop.development.methods.logistic.mixed import with_random_intercept
 from periop.development.methods.repeats import allowing_for_repeats
 from periop.development.results import Coefficient
-from periop.messages import Message
+from periop.errors import TableError
+from periop.messages import Message, Setting
 from periop.stats.estimate import Estimate
 from periop.stats.fitting.optimism import BinomialCounts
 from periop.stats.fitting.robust import fit_or_firth
 from periop.stats.imputation.pooling import ImputationPooling
+from periop.stats.imputation.rubin import rubins_rules
 from periop.stats.regression.logistic import FitError, LogisticFit
 
 _MOST_RECORDS = 100_000
@@ -34,7 +37,6 @@ class PooledFit:
     """``findings`` replace those fields of a result that a single data set would give."""
 
     fit: Fit
-    stack: Dataset
     findings: dict[str, Any] = field(default_factory=dict)
     remarks: tuple[Message, ...] = ()
     estimates: dict[tuple[str, str], Sequence[Estimate]] = field(default_factory=dict)
@@ -42,78 +44,107 @@ class PooledFit:
 
 
 def stacked(datasets: Sequence[Dataset]) -> Dataset:
-    """All the rows, each with a weight of one over their number. Every data set has its patients in the same order."""
+    """All the rows, each with a weight of one over the number of data sets."""
     first, count = datasets[0], len(datasets)
+    questions = [[each.question for each in data.predictors.values()] for data in datasets]
+    if any(each != questions[0] for each in questions):
+        raise TableError(
+            "imputation.unlike_levels",
+            "A predictor has levels in some of the imputed data sets that it lacks in others.",
+            "Merge its rare levels with {mapping}.",
+            mapping=Setting("mapping"),
+        )
     predictors = [
         replace(each, values=np.concatenate([data.predictors[name].values for data in datasets]))  # type: ignore[arg-type]
         for name, each in first.predictors.items()
     ]
-    tiled = first.take(np.tile(np.arange(len(first)), count))
-    return replace(tiled, copies=np.repeat(np.arange(count), len(first)), datasets=count).holding(predictors)
+    held = (each.name for each in fields(first) if isinstance(getattr(first, each.name), np.ndarray))
+    arrays: dict[str, Any] = {
+        name: np.concatenate([getattr(data, name) for data in datasets]) for name in held
+    }
+    copies = np.repeat(np.arange(count), [len(data) for data in datasets])
+    return replace(first, **arrays, copies=copies, datasets=count).holding(predictors)
 
 
 def fit_to_all(method: Method, datasets: Sequence[Dataset], seed: int, level: float) -> PooledFit:
     """Whatever selects or tunes does so once, on the stack. Wood, White and Royston, Stat Med 2008;27:3227."""
     stack = stacked(datasets)
-    fit = _counting_copies(method, len(datasets)).fit(stack, seed)
+    fit = _for_stack(method, len(datasets)).fit(stack, seed)
     if not isinstance(fit, RegressionFit):
-        return PooledFit(fit, stack, remarks=(STACKED_INTERVALS,))
+        return PooledFit(fit, remarks=(STACKED_INTERVALS,))
     pool = ImputationPooling(level, max(len(datasets[0]) - len(fit.selection.columns), 1))
-    each, alone = list[LogisticFit](), []
+    is_shrunk, is_mixed = fit.selection.shrinkage is not None, getattr(method, "random_intercept", False)
+    each, alone, mixed = list[LogisticFit](), [], []
     for copy in range(len(datasets)):
         design, data = _one_of(fit.design, stack, copy)
+        matrix = design.matrix[:, fit.selection.columns]
         alone.append(summary.univariable(design, data, level))
-        if fit.selection.shrinkage is None:
-            each += refitted(design.matrix[:, fit.selection.columns], design.counts, data, fit.selection.fit)
+        found = None if is_shrunk else _refitted(matrix, design.counts, data, fit.selection.fit)
+        if is_mixed:
+            keeps_slopes = found is None or fit.selection.firth
+            found, units = with_random_intercept(
+                found or fit.selection.fit, matrix, data, keeps_slopes=keeps_slopes
+            )
+            mixed.append(units)
+        each += [found] if found else []
     findings: dict[str, Any] = {"univariable": pool(alone)}
     if len(each) < len(datasets):
-        return PooledFit(fit, stack, findings, (STACKED_INTERVALS,))
-    selection = replace(fit.selection, fit=pooled(each, fit.selection.fit))
+        return PooledFit(fit, findings, (STACKED_INTERVALS,))
+    if mixed:
+        intercepts = rubins_rules([one.intercepts for one in mixed], [one.intercept_errors for one in mixed])
+        fit = replace(fit, mixed=replace(pool(mixed), intercept_errors=intercepts.standard_error))
+    selection = replace(fit.selection, fit=_pooled(each, fit.selection.fit))
     labels = [fit.layout.labels[column] for column in selection.columns]
-    estimates = coefficients_by_label(labels, each, level)
+    estimates = _coefficients(labels, each, level)
     findings["coefficients"] = {label: pool(found) for (label, _), found in estimates.items()}
     fit = replace(fit, selection=selection, coefficients=selection.coefficients(len(fit.coefficients)))
-    return PooledFit(fit, stack, findings, estimates=estimates)
+    if is_shrunk:
+        return PooledFit(fit, {"univariable": findings["univariable"]}, (STACKED_INTERVALS,))
+    return PooledFit(fit, findings, estimates=estimates)
 
 
-def _counting_copies(method: Method, copies: int) -> Method:
-    """A level's rows are counted without weights, so the least that it needs grows with the stack."""
+def _for_stack(method: Method, copies: int) -> Method:
+    """A level's rows are counted without weights, so the least that it needs grows with the stack.
+
+    A random intercept is left to the fits to each data set.
+    """
     options: Any = method
     names = {each.name for each in fields(options)}
     changes: dict[str, Any] = {}
     if "min_records" in names:
         changes["min_records"] = min(options.min_records * copies, _MOST_RECORDS)
+    if "random_intercept" in names:
+        changes["random_intercept"] = False
     if "pool" in names:
         changes["pool"] = {name: min(least * copies, _MOST_RECORDS) for name, least in options.pool.items()}
     return replace(options, **changes) if changes else method
 
 
-def copy_of(stack: Dataset, copy: int) -> Dataset:
+def _copy_of(stack: Dataset, copy: int) -> Dataset:
     """One of the data sets again, in the stack's order."""
     return replace(stack.take(np.flatnonzero(stack.copies == copy)), copies=None, datasets=1)
 
 
 def _one_of(design: DesignMatrix, stack: Dataset, copy: int) -> tuple[DesignMatrix, Dataset]:
     """One data set's part of the stack's design, so that knots and reference levels are the same in all."""
-    data, rows = copy_of(stack, copy), np.flatnonzero(stack.copies == copy)
+    data, rows = _copy_of(stack, copy), np.flatnonzero(stack.copies == copy)
     if any(isinstance(effect, TargetEncoding) for effect in design.layout.effects):
-        return DesignMatrix(design.layout, design.matrix[rows], data, BinomialCounts.of(data.outcome)), data
+        return DesignMatrix(design.layout, design.matrix[rows], data, data.singly), data
     return DesignMatrix(design.layout, design.matrix[np.unique(stack.places[rows])], *data.collapsed), data
 
 
-def refitted(
-    matrix: FloatArray, counts: BinomialCounts, data: Dataset, whole: LogisticFit, offset: FloatArray | None = None
-) -> list[LogisticFit]:
-    """The fit to one data set, or none if it lacks a level that the stack has."""
+def _refitted(
+    matrix: FloatArray, counts: BinomialCounts, data: Dataset, whole: LogisticFit
+) -> LogisticFit | None:
+    """None if the data set lacks a level that the stack has."""
     try:
-        fit = fit_or_firth(matrix, *counts, start=whole.coefficients, offset=offset)[0]
+        fit = fit_or_firth(matrix, *counts, start=whole.coefficients)[0]
     except FitError:
-        return []
-    by_row = 0.0 if offset is None else offset[data.places]
-    return [allowing_for_repeats(fit, matrix, data, by_row) if data.is_clustered else fit]
+        return None
+    return allowing_for_repeats(fit, matrix, data) if data.is_clustered else fit
 
 
-def pooled(fits: Sequence[LogisticFit], whole: LogisticFit) -> LogisticFit:
+def _pooled(fits: Sequence[LogisticFit], whole: LogisticFit) -> LogisticFit:
     """The mean coefficients, with Rubin's total covariance."""
     values = np.array([each.coefficients for each in fits])
     between = np.atleast_2d(np.cov(values, rowvar=False))
@@ -121,8 +152,12 @@ def pooled(fits: Sequence[LogisticFit], whole: LogisticFit) -> LogisticFit:
     return replace(whole, coefficients=values.mean(axis=0), covariance=total)
 
 
-def coefficients_by_label(labels: Sequence[str], fits: Sequence[LogisticFit], level: float) -> dict[tuple[str, str], Sequence[Estimate]]:
+def _coefficients(
+    labels: Sequence[str], fits: Sequence[LogisticFit], level: float
+) -> dict[tuple[str, str], Sequence[Estimate]]:
     return {
-        (label, "coefficient"): [Coefficient.of(each.coefficients[place], each.standard_errors[place], level) for each in fits]
+        (label, "coefficient"): [
+            Coefficient.of(each.coefficients[place], each.standard_errors[place], level) for each in fits
+        ]
         for place, label in enumerate(labels)
     }

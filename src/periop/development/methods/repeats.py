@@ -12,4 +12,5 @@ def allowing_for_repeats(
 ) -> LogisticFit:
     """``design`` has a row for each row of ``data``, or for each of its patterns. ``offset`` is by row."""
     rows = design if len(design) == len(data) else design[data.places]
-    return cluster_robust(fit, rows, data.outcome - expit(rows @ fit.coefficients + offset), data.clusters)
+    residuals = (data.outcome - expit(rows @ fit.coefficients + offset)) / data.datasets
+    return cluster_robust(fit, rows, residuals, data.clusters)

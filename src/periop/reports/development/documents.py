@@ -9,10 +9,10 @@ from periop.development.methods.update import report as update
 from periop.development.results import Development, Fitted, Recalibration
 from periop.errors import counted
 from periop.messages import Message, Setting
-from periop.reports import formats
+from periop.reports import formats, imputation
 from periop.reports.builders import builder
 from periop.reports.calibration_plot import CalibrationPanel, draw_calibration
-from periop.reports.development import boosting, patients, units, usefulness
+from periop.reports.development import boosting, missing, patients, units, usefulness
 from periop.reports.document import Block, Chart, Document, Section, Table, Text
 from periop.reports.tripod import checklist
 from periop.stats.estimate import Estimate
@@ -44,7 +44,10 @@ def development_document(result: Development) -> Document:
         *patients.fills(result.model),
     ]
     sections = [
-        Section("Performance", [*performance(result), calibration_chart(result)]),
+        Section(
+            "Performance", [*performance(result), *missing.first_page(result), calibration_chart(result)]
+        ),
+        missing.section(result),
         Section("Units", list(units.blocks(result))),
         *boosting.sections(result),
         *method.sections(result),
@@ -64,12 +67,14 @@ def development_document(result: Development) -> Document:
 def recalibration_document(result: Recalibration) -> Document:
     compared = [
         *performance(result, result.before),
+        *missing.first_page(result),
         *_same_ranking(result),
         calibration_chart(result, result.before),
     ]
     sections = [
         update.changes(result),
         Section("Before and after", [*compared, *update.curves_against_old(result)]),
+        missing.section(result),
         Section("Patients", [*patients.flow(result), *predictors(result), *patients.fills(result.model)]),
         Section("Methods", [Text(update.methods(result)), *methods(result), *_checklist(result)]),
     ]
@@ -86,6 +91,7 @@ def _checklist(result: Fitted) -> list[Block]:
     items |= dict.fromkeys(("10", "11", "20a", "20b", "21", "27a"), "Patients and predictors")
     items |= {"23a": "Performance", "22": "The equation" if result.coefficients else "The saved model file"}
     items |= {"12d": "Methods", "23b": "Units"} if isinstance(result, Development) and result.pooled else {}
+    items |= {"11": imputation.TITLE} if result.imputation else {}
     return checklist(items, development=True)
 
 
@@ -110,7 +116,7 @@ def lower_first(text: str) -> str:
 
 
 def subtitle(result: Fitted) -> str:
-    return f"The model “{result.name}”, fitted to {patients.fitted_to(result)}."
+    return f"The model “{result.name}”, fitted to {patients.fitted_to(result)}{imputation.label(result.imputation)}."
 
 
 def predictors(result: Fitted) -> Iterator[Table]:

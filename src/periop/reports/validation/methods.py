@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from periop.reports import formats
+from periop.reports import formats, imputation
 from periop.reports.document import Block, Bullets, Text
 from periop.reports.reading import reading_blocks
 from periop.reports.tripod import checklist
@@ -98,6 +98,7 @@ def _usefulness(result: Validation) -> Iterator[str]:
 
 def _items(result: Validation) -> dict[str, str]:
     items = dict.fromkeys(("7", "10", "11", "12e", "12g"), "Methods")
+    items |= {"11": imputation.TITLE} if result.imputation else {}
     items |= {"20a": "Patients", "20b": "Characteristics", "21": "Patients"}
     items |= {"12d": "Methods", "23b": "Units"} if result.unit else {}
     items["23a"] = "What was found, and the sections after it"

@@ -33,9 +33,7 @@ def first_page(result: Validation, words: Words) -> Iterator[Block]:
 
 
 def _size(result: Validation, words: Words) -> str:
-    return formats.composed(
-        "{} ({events} " + f"{words.events})", formats.count(result.n), events=formats.count(result.events)
-    )
+    return imputation.size(result.n, result.events, words.event)
 
 
 def _bounds(result: Validation, words: Words) -> Iterator[str]:

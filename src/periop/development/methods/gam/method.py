@@ -80,7 +80,9 @@ class GamMethod(Method):
         if not self.shrink:
             return _MGCV_KNOTS
         numbers = sum(isinstance(each, Number) for each in data.predictors.values())
-        earned = np.clip(2.2 * min(data.events, len(data) - data.events) ** 0.2, _MGCV_KNOTS, 12)
+        earned = np.clip(
+            2.2 * (min(data.events, len(data) - data.events) / data.datasets) ** 0.2, _MGCV_KNOTS, 12
+        )
         return max(3, min(round(earned), _ROOM // max(numbers, 1)))
 
     def _axis(self, predictor: Predictor, data: Dataset, knots: int) -> Axis:

@@ -168,7 +168,7 @@ class LogisticMethod(Method):
                 selection.fit, design.matrix[:, selection.columns], data, keeps_slopes=keeps_slopes
             )
             selection = replace(selection, fit=found)
-        means = design.counts.patients @ design.matrix / len(data)
+        means = design.counts.patients @ design.matrix / design.counts.patients.sum()
         return RegressionFit(
             design.layout, selection.coefficients(len(means)), means, design, selection, mixed
         )
@@ -212,7 +212,7 @@ class LogisticMethod(Method):
     def design(self, data: Dataset, seed: int) -> DesignMatrix:
         layout, out_of_fold = self._layout(data, seed)
         check_size(layout, [Setting("pool"), Setting("most_levels")])
-        rows, counts = (data, BinomialCounts.of(data.outcome)) if out_of_fold else data.collapsed
+        rows, counts = (data, data.singly) if out_of_fold else data.collapsed
         matrix = np.ones((len(layout.labels), len(rows)))
         for effect, span in zip(layout.effects, layout.spans, strict=True):
             matrix[span] = out_of_fold[effect] if effect in out_of_fold else effect.columns(rows)

@@ -121,7 +121,9 @@ def summarise(tree: TreeFit, run: FittingRun) -> Findings:
 def _logistic_rival(tree: TreeFit, data: Dataset, scheme: Scheme, level: float) -> tuple[Estimate, Estimate]:
     """Held-out sensitivity and specificity, at the lowest cut-off that is as specific as the tree."""
     try:
-        (risk,) = held_out_risks(LogisticMethod(eliminate=0.05), data, [tuning_partition(data, scheme.seed)], scheme)
+        (risk,) = held_out_risks(
+            LogisticMethod(eliminate=0.05), data, [tuning_partition(data, scheme.seed)], scheme
+        )
     except (FitError, InputError) as error:
         lacking = Estimate.not_estimable(
             error.reason if isinstance(error, FitError) else "it has too many terms"

@@ -21,7 +21,13 @@ QUICK = {"cut_off": (), "model": "sort"}
 @pytest.fixture(scope="module")
 def whole():
     """Deaths are at three times SORT's odds, so that a small table has enough."""
-    table = trust_operations().select(*INPUTS, "sex", "hospital").drop_nulls().filter(pl.col("age") >= 18).head(4000)
+    table = (
+        trust_operations()
+        .select(*INPUTS, "sex", "hospital")
+        .drop_nulls()
+        .filter(pl.col("age") >= 18)
+        .head(4000)
+    )
     risk = score(table, "sort")["sort_risk"].to_numpy()
     died = np.random.default_rng(0).random(4000) < special.expit(special.logit(risk) + 1.5)
     return table.with_columns(died=died, risk=risk, number=pl.int_range(4000)).drop_nulls().drop_nans("risk")
@@ -33,7 +39,9 @@ def patchy(whole):
     luck = pl.Series(np.random.default_rng(1).random(whole.height))
     lost = luck < 0.1 + 0.4 * whole["died"]
     vague = (luck > 0.9) & whole["asa"].is_in(["II", "III"])
-    return whole.with_columns(asa=pl.when(lost).then(None).when(vague).then(pl.lit("II-III")).otherwise("asa"))
+    return whole.with_columns(
+        asa=pl.when(lost).then(None).when(vague).then(pl.lit("II-III")).otherwise("asa")
+    )
 
 
 @pytest.fixture(scope="module")
@@ -66,20 +74,36 @@ def test_curves_and_tables_are_pooled_whole(imputed):
 
 
 def test_neither_the_order_of_rows_nor_the_workers_matter(patchy, imputed):
-    again = validate(patchy.sample(fraction=1, shuffle=True, seed=0), "died", **QUICK, marker="asa", by="sex", impute=5, workers=1)
+    again = validate(
+        patchy.sample(fraction=1, shuffle=True, seed=0),
+        "died",
+        **QUICK,
+        marker="asa",
+        by="sex",
+        impute=5,
+        workers=1,
+    )
     for each in ("auroc", "observed_expected"):
-        pair = (getattr(result.subgroups["sex"].groups[0].predictors["sort"], each) for result in (imputed, again))
+        pair = (
+            getattr(result.subgroups["sex"].groups[0].predictors["sort"], each) for result in (imputed, again)
+        )
         assert next(pair).low == pytest.approx(next(pair).low, abs=1e-12)
 
 
 def test_draws_keep_to_ranges_limits_and_each_other(patchy):
     number = pl.col("number")
     table = patchy.with_columns(
-        age=pl.when(number % 50 == 0).then(pl.lit("<65")).when(number == 1).then(pl.lit("12")).otherwise(pl.col("age").cast(str)),
+        age=pl.when(number % 50 == 0)
+        .then(pl.lit("<65"))
+        .when(number == 1)
+        .then(pl.lit("12"))
+        .otherwise(pl.col("age").cast(str)),
         died=pl.when(number == 2).then(None).otherwise("died"),
     )
     predictors = gather_predictors(model="sort", marker="asa")
-    incomplete = IncompletePredictions(load_cohort(table, {}, outcome="died", predictors=predictors), assume_normal=False)
+    incomplete = IncompletePredictions(
+        load_cohort(table, {}, outcome="died", predictors=predictors), assume_normal=False
+    )
     kept = incomplete.cohort
     assert table.filter(~kept.included)["number"].to_list() == [1, 2]
     values = Imputer(kept, incomplete.columns, [], 3).draw_once(np.arange(kept.included.sum()), seed=0)
@@ -116,14 +140,21 @@ def test_with_nothing_missing_nothing_changes(whole):
 
 def counts_in(part, name=""):
     if isinstance(part, dict):
-        return [count for key, each in part.items() if key not in ("settings", "reading") for count in counts_in(each, key)]
+        return [
+            count
+            for key, each in part.items()
+            if key not in ("settings", "reading")
+            for count in counts_in(each, key)
+        ]
     if isinstance(part, list):
         return [count for each in part for count in counts_in(each, name)]
     return [part] if type(part) is int and name not in ("df", "datasets") else []
 
 
 def test_small_cells_stay_hidden(patchy):
-    found = validate(patchy.head(1500), "died", model="sort", by="hospital", impute=4, iterations=5, min_cell=5)
+    found = validate(
+        patchy.head(1500), "died", model="sort", by="hospital", impute=4, iterations=5, min_cell=5
+    )
     assert not [count for count in counts_in(found.to_dict()) if 0 < count < 5]
     assert set(found.to_dict()["complete_case"]) == {"predictors"}
     assert "imputed-answers" in found.table_names
@@ -133,7 +164,9 @@ def stacked(whole, patchy, numbers):
     noise = np.random.default_rng(4).normal(size=(4, whole.height))
     sets = [
         (patchy if number == 0 else whole).with_columns(
-            pl.lit(number).alias(".imp"), pl.col("number").alias(".id"), risk=special.expit(special.logit(whole["risk"].to_numpy()) + 0.3 * noise[number])
+            pl.lit(number).alias(".imp"),
+            pl.col("number").alias(".id"),
+            risk=special.expit(special.logit(whole["risk"].to_numpy()) + 0.3 * noise[number]),
         )
         for number in numbers
     ]
@@ -144,12 +177,17 @@ def stacked(whole, patchy, numbers):
 def test_data_sets_imputed_elsewhere_are_pooled_by_rubins_rules(whole, patchy, numbers):
     table = stacked(whole, patchy, numbers)
     found = validate(table, "died", **QUICK, risk="risk", imputation=".imp")
-    each = [validate(table, "died", risk="risk", cut_off=(), where=f".imp={number}").predictors["risk"].observed_expected for number in (1, 2, 3)]
+    each = [
+        validate(table, "died", risk="risk", cut_off=(), where=f".imp={number}")
+        .predictors["risk"]
+        .observed_expected
+        for number in (1, 2, 3)
+    ]
     logs = np.log([one.estimate for one in each])
     pooled = found.predictors["risk"].observed_expected
     assert (found.n, found.imputation.datasets) == (whole.height, 3)
     assert pooled.estimate == pytest.approx(np.exp(logs.mean()))
-    assert pooled.standard_error**2 == pytest.approx(each[0].standard_error**2 + 4 / 3 * logs.var(ddof=1))
+    assert pooled.standard_error**2 == pytest.approx(each[0].standard_error ** 2 + 4 / 3 * logs.var(ddof=1))
     assert (found.complete_case is None) == (0 not in numbers)
 
 

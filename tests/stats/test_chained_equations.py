@@ -23,8 +23,13 @@ def test_rubins_rules_agree_with_mice():
     gold = GOLD["pooled"]
     found = rubins_rules(GOLD["estimates"], GOLD["standard_errors"], gold["dfcom"][0])
     ours = [found.estimate, found.standard_error**2, found.df, found.missing_information, *found.limits(0.95)]
-    np.testing.assert_allclose(ours, [gold[name] for name in ("estimate", "t", "df", "fmi", "low", "high")], rtol=1e-7)
-    tests = [Difference.z_test(values[3], errors[3], 0.95) for values, errors in zip(GOLD["estimates"], GOLD["standard_errors"], strict=True)]
+    np.testing.assert_allclose(
+        ours, [gold[name] for name in ("estimate", "t", "df", "fmi", "low", "high")], rtol=1e-7
+    )
+    tests = [
+        Difference.z_test(values[3], errors[3], 0.95)
+        for values, errors in zip(GOLD["estimates"], GOLD["standard_errors"], strict=True)
+    ]
     assert pool_estimates(tests, 0.95, gold["dfcom"][0]).p == pytest.approx(gold["p"][3])
 
 
@@ -86,8 +91,12 @@ def test_levels_are_drawn_from_their_span_with_the_right_chances(ordered):
     levels = (random.random(6000)[:, None] > chances[group].cumsum(axis=1)).sum(axis=1)
     luck = random.random(6000)
     codes = np.where(luck < 0.2, -1, np.where((luck < 0.5) & np.isin(levels, [1, 2]), -2, levels))
-    variable = CategoricalVariable(codes, np.array([[1, 1, 1, 1], [0, 1, 1, 0]], dtype=bool), codes == -1, ordered)
+    variable = CategoricalVariable(
+        codes, np.array([[1, 1, 1, 1], [0, 1, 1, 0]], dtype=bool), codes == -1, ordered
+    )
     drawn = impute([variable, CategoricalVariable.of(group, 2)], random).values[0].astype(int)
     assert set(drawn[codes == -2]) == {1, 2}
     for each in (0, 1):
-        np.testing.assert_allclose(np.bincount(drawn[group == each]) / (group == each).sum(), chances[each], atol=0.035)
+        np.testing.assert_allclose(
+            np.bincount(drawn[group == each]) / (group == each).sum(), chances[each], atol=0.035
+        )
