@@ -85,7 +85,7 @@ def test_pooled_coefficients_are_near_those_of_the_whole_table(whole, patchy):
     "options",
     [
         {"eliminate": 0.1, "splines": "albumin"},
-        {"penalty": "lasso"},
+        {"penalty": "lasso", "penalty_strength": 1.0},
         {"method": "tree", "depth": 3},
         {"method": "gam"},
         {"unit": "hospital", "random_intercept": True},

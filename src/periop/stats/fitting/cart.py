@@ -85,7 +85,7 @@ class Node:
     ) -> "Node":
         """The same tree, with the counts of other patients."""
         if not self.split:
-            return Node(int(patients[rows].sum()), int(events[rows].sum()))
+            return Node(round(patients[rows].sum()), round(events[rows].sum()))
         goes_left = self.split.goes_left(predictors[self.split.column][rows])
         left, right = (
             child.refilled(predictors, rows.compress(side), events, patients)
@@ -108,7 +108,7 @@ def grow(
 
     def branch(rows: IntArray, sizes: Sequence[int], depth: int) -> dict[int, Node]:
         here = events[rows], patients[rows]
-        leaf = Node(int(here[1].sum()), int(here[0].sum()))
+        leaf = Node(round(here[1].sum()), round(here[0].sum()))
         trees = dict.fromkeys(sizes, leaf)
         if depth == 0 or leaf.events in (0, leaf.patients) or leaf.patients < 2 * min(sizes):
             return trees

@@ -96,9 +96,9 @@ def summarise(tree: TreeFit, run: FittingRun) -> Findings:
         StoppingRule(
             trial.depth,
             trial.min_leaf,
-            proportion(trial.found, data.events, level),
-            proportion(trial.true_positives, data.events, level),
-            proportion(trial.true_negatives, survivors, level),
+            _share(trial.found, data.events, level),
+            _share(trial.true_positives, data.events, level),
+            _share(trial.true_negatives, survivors, level),
             trial is tree.chosen,
         )
         for trial in tree.trials
@@ -107,8 +107,8 @@ def summarise(tree: TreeFit, run: FittingRun) -> Findings:
         _node(tree, pooled.root, []),
         groups,
         method.specificity,
-        proportion(int(pooled.events[high:].sum()), data.events, level),
-        proportion(int((pooled.patients - pooled.events)[:high].sum()), survivors, level),
+        _share(int(pooled.events[high:].sum()), data.events, level),
+        _share(int((pooled.patients - pooled.events)[:high].sum()), survivors, level),
         method.tune_by,
         tuning,
         *_logistic_rival(tree, data, run.scheme, level),
@@ -116,6 +116,11 @@ def summarise(tree: TreeFit, run: FittingRun) -> Findings:
     return Findings(
         partial(TreeDevelopment, tree=summary), dict.fromkeys(run.unused_by(tree), "no split uses it"), []
     )
+
+
+def _share(count: int, total: int, level: float) -> Estimate:
+    """Leaves of stacked data sets have rounded counts, which may add up to a little more than the total."""
+    return proportion(min(count, total), total, level)
 
 
 def _logistic_rival(tree: TreeFit, data: Dataset, scheme: Scheme, level: float) -> tuple[Estimate, Estimate]:
@@ -131,7 +136,7 @@ def _logistic_rival(tree: TreeFit, data: Dataset, scheme: Scheme, level: float) 
         return lacking, lacking
     tally = Tally.of_scores(data.outcome, risk)
     spared = tally.patients_below - tally.events_below
-    position = np.searchsorted(spared, tree.chosen.true_negatives)
+    position = np.searchsorted(spared, min(tree.chosen.true_negatives, spared[-1]))
     found = data.events - int(tally.events_below[position])
     return proportion(found, data.events, level), proportion(int(spared[position]), int(spared[-1]), level)
 
