@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from periop.arrays import BoolArray, FloatArray
-from periop.cohort.calendar import EXCEL_1970, Calendar
+from periop.cohort.calendar import EXCEL_1970, Calendar, days_of
 from periop.errors import TableError
 from periop.messages import Setting
 from periop.tables.columns.distinct import distinct
@@ -16,6 +16,7 @@ from periop.vocabulary.states import WRITTEN_NULLS, State
 
 DEATH_UNKNOWN = "date of death unknown or unreadable"
 _FEWEST_STAND_INS = 5
+_BEYOND_ANY_FOLLOW_UP = 20 * 365
 _ALIVE_ADVICE = (
     'If it stands for "alive", write   values = {{ "{value}" = "" }}   under [{column}] in a mapping file '
     "({mapping})."
@@ -67,6 +68,12 @@ def read_deaths(
             mapping=Setting("mapping"),
         )
     alive = np.isnan(day) & (data.states(name).absent | says_alive(cells))
+    if calendar.dated and operated is not None:
+        # A date such as 9999-12-31 means alive if that is how the column says so, and otherwise unknown.
+        today = days_of(np.array([np.datetime64("today")]))[0]
+        never = day > np.fmax.reduce(operated, initial=today) + _BEYOND_ANY_FOLLOW_UP
+        day = np.where(never, np.nan, day)
+        alive |= never & (never.sum() > alive.sum())
     if not (unknown := np.isnan(day) & ~alive).any():
         return DatesOfDeath(day, unknown)
     written = cells.cast(pl.String).str.strip_chars().alias("value")

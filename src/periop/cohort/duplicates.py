@@ -17,6 +17,8 @@ from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.cohort.patients import patient_key
 from periop.errors import TableError, counted
 from periop.messages import Message, Setting
+from periop.tables.columns.date_text import clear_dates, distinct_days, fields_of, ordered_dates, serial_dates
+from periop.tables.layout.shapes import Shape, shape_of
 from periop.tables.table import WORKBOOK_SUFFIXES, Table
 from periop.vocabulary.spelling import is_missing, name_key
 
@@ -27,18 +29,21 @@ _Hashes = NDArray[np.uint64]
 
 # What a program adds to each export: its own row numbers, and when or whence it was made.
 _ADDED_ON_EXPORT = re.compile(
-    r"(?:column|unnamed)\d*|index|rown(?:umber|um|ames?|o)|row|sourcefile|filename"
-    r"|(?:date|time)?(?:of)?(?:extract|export|download)(?:ion|ed)?(?:on|at|date|time|datetime)?"
+    r"(?:column|unnamed)\d*|index|rown(?:umber|um|ames?|o)|row|s[lr]?no?|seq|source(?:file|name)|filename"
+    r"|(?:date|time)?(?:of)?(?:extract|export|download|load|refresh)(?:ion|ed)?(?:on|at|date|time|datetime|timestamp|ts)?"
 )
 _NAMED_AS_IDENTIFIER = re.compile(
     r"(?i:(?:^|[\W_])(?:id|uid|uuid|mrn|urn|nhs|chi|csn|identifier|pseudonym|accession|key|ref|reference)(?:$|[\W_\d]))"
     r"|[a-z]I[Dd]$"
-    r"|(?i:^(?:patient|pat|pt|subject|person|case|record|episode|encounter|admission|operation|op|hospital|nhs"
+    r"|(?i:^(?:patient|pat|pt|subject|person|case|record|episode|encounter|admission|operation|op|hosp|hospital|nhs"
     r"|study|serial|index|spell|visit|stay)[\W_]*(?:id|no|nr|num|number|#)\.?$|^(?:patient|subject|case|record)$)"
 )
 _SHAPED_AS_IDENTIFIER = r"^(?:[a-z]+[-_/]?\d{3,}|\d{7,}|[a-z\d-]{16,})$"
 _NAMED_AS_OTHER = re.compile("(?i)code|proc|diag|date|time|day|cost|opcs|icd|cpt|snomed|zip")
+_NOT_THE_OPERATION = re.compile("(?i)birth|born|dob|death|died|dod|admi|disch|follow|censor")
 _SAMPLE = 2000
+_FEWEST_ALIKE = 5
+_SHARE_ALIKE = 0.02
 _MOST_COPIES = 4
 _FEWEST_DISTINCT = 20
 _FEWEST_VARIED = 3  # columns; a timetable of two like operations a day is no doubled export
@@ -59,7 +64,7 @@ class Repeats:
         first = int(np.argmax(self.rows & among))
         raise TableError(
             "cohort.duplicate_rows",
-            "{table} repeats {count} in every column (first: row {row} is the same as row {original}). {evidence} "
+            "{table} repeats {count} (first: row {row} repeats row {original}). {evidence} "
             "Counting patients twice would make results look more certain than they are.",
             "If an export was pasted twice or two exports overlap, add {drop}.",
             "If they are different operations, add {keep}.",
@@ -88,6 +93,94 @@ def find_repeats(table: Table, loaded: pl.DataFrame, identifiers: Sequence[str] 
     ``loaded`` holds some of the table's columns. The others are read only if those leave any two rows alike.
     """
     columns = [name for name in table.columns if not _ADDED_ON_EXPORT.fullmatch(name_key(name) or "row")]
+    exact = _identical(table, columns, loaded, identifiers)
+    # A job that is told who the patients are allows for their having several rows.
+    if identifiers or (alike := _same_operations(table, columns, loaded)) is None:
+        return exact
+    return alike if exact is None or (alike.rows & ~exact.rows).sum() >= _FEWEST_ALIKE else exact
+
+
+def _same_operations(table: Table, columns: Sequence[str], loaded: pl.DataFrame) -> Repeats | None:
+    """Rows with an earlier row's identifier and days, however the rest is written.
+
+    They count if they recur in order, as in two exports of different styles. They count too if there are many with the
+    same ``loaded`` values, as after a join to a table of diagnoses; a few of those are reoperations.
+    """
+    if (top := next(table.grid.read(columns), None)) is None:
+        return None
+    named = [
+        name
+        for at, name in enumerate(columns)
+        if _NAMED_AS_IDENTIFIER.search(name) or (at < 2 and _may_identify(top[name]))
+    ]
+    if not named:
+        return None
+    name = max(named, key=lambda each: top[each].head(_SAMPLE).n_unique())
+    keys = _columns(table, loaded, [name]).select(patient_key(pl.col(name))).to_series()
+    stated = _stated(keys)
+    if not stated.sum() / _MOST_COPIES <= keys.filter(stated).n_unique() <= stated.sum() - _FEWEST_ALIKE:
+        return None
+    dated = [each for each in columns if _holds_dates(top[each])]
+    operated = [each for each in dated if not _NOT_THE_OPERATION.search(each)]
+    days = pl.DataFrame([keys, *(_days(each).alias(each.name) for each in _columns(table, loaded, operated))])
+    values = days.hstack(
+        [each for each in loaded if each.name in columns and each.name not in (name, *dated)]
+    )
+    for is_run, compared in ((True, days if operated else values), (False, values)):
+        hashes = _hashes(compared)
+        _, first, codes, counts = np.unique(
+            hashes, return_index=True, return_inverse=True, return_counts=True
+        )
+        rows = stated & (first[codes] < np.arange(len(codes)))
+        is_many = bool(operated) and rows.sum() >= max(_FEWEST_ALIKE, _SHARE_ALIKE * len(rows))
+        if (
+            (is_run
+            and (rows := rows & _in_runs(hashes, counts[codes])[0][0]).any())
+            or (is_many and not is_run)
+        ):
+            evidence = Message(
+                "duplicates.same_operation",
+                'They seem to be the same operations, by "{column}".',
+                column=name,
+            )
+            return Repeats(rows, first[codes], evidence)
+    return None
+
+
+def _columns(table: Table, loaded: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+    return (loaded if set(names) <= set(loaded.columns) else pl.concat(table.grid.read(names)))[:, names]
+
+
+def _holds_dates(cells: pl.Series) -> bool:
+    if cells.dtype != pl.String:
+        return cells.dtype in (pl.Date, pl.Datetime)
+    return any(shape_of(cell) is Shape.DATE for cell in cells.head(_SAMPLE).drop_nulls().head(5))
+
+
+def _days(cells: pl.Series) -> pl.Series:
+    """Each date in one style, and any other text as it is."""
+    written, codes = distinct_days(cells)
+    fields = fields_of(written)
+    ordered = max(ordered_dates(fields, "dmy"), ordered_dates(fields, "mdy"), key=pl.Series.count)
+    return (
+        clear_dates(fields)
+        .fill_null(ordered)
+        .fill_null(serial_dates(written))
+        .cast(pl.String)
+        .fill_null(written)
+        .gather(codes)
+    )
+
+
+def _stated(keys: pl.Series) -> BoolArray:
+    words = keys.filter(~keys.str.contains("[1-9]")).drop_nulls().unique()
+    absent = [word for word in words if is_missing(word)]
+    return (keys.is_not_null() & ~keys.is_in(absent)).fill_null(value=False).to_numpy()
+
+
+def _identical(
+    table: Table, columns: Sequence[str], loaded: pl.DataFrame, identifiers: Sequence[str]
+) -> Repeats | None:
     held = [name for name in columns if name in loaded]
     if not columns or (held and _all_differ(_hashes(loaded[:, held]))):
         return None
@@ -163,9 +256,7 @@ def _with_identifier(
     """Identical rows that carry an identifier. A surgeon's or hospital's is none, as many rows share it."""
     for cells in marks:
         keys = cells.to_frame("id").select(patient_key(pl.col("id"))).to_series()
-        words = keys.filter(~keys.str.contains("[1-9]")).drop_nulls().unique()
-        absent = [word for word in words if is_missing(word)]
-        stated = (keys.is_not_null() & ~keys.is_in(absent)).fill_null(value=False).to_numpy()
+        stated = _stated(keys)
         if not (stated & is_later).any():
             continue
         distinct = keys.filter(stated & ~is_later)

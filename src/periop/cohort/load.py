@@ -13,7 +13,7 @@ from periop.arrays import BoolArray, FloatArray
 from periop.cohort.duplicates import DUPLICATE, Duplicates, find_repeats, telling_columns
 from periop.cohort.ledger import Exclusion, Ledger
 from periop.cohort.options import CohortOptions
-from periop.cohort.outcomes import read_outcome
+from periop.cohort.outcomes import read_outcome, refuse_events_alone
 from periop.cohort.predictions import Prediction, Predictor, check_per_cent, predict_from_column
 from periop.cohort.supplied import as_column, classifier_risks, is_classifier
 from periop.cohort.where import Condition
@@ -219,6 +219,8 @@ def load_cohort(
         )
     everyone = np.ones(len(data), dtype=bool)
     happened, known = read_outcome(data, outcome, event_text) if outcome else (~everyone, everyone)
+    if outcome:
+        refuse_events_alone(data, outcome, happened, known)
     predictions, complaints = _predict(data, supplied, wanted, assume_normal=assume_normal)
     for prediction in predictions:
         check_per_cent(prediction, happened if outcome else None)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 import numpy as np
+import polars as pl
 
 from periop.arrays import BoolArray
 from periop.errors import TableError, did_you_mean, listed
@@ -72,6 +73,21 @@ def read_outcome(data: LoadedTable, name: str, event: str | None = None) -> tupl
         )
     happened = np.array([index in meanings and meanings[index] == target for index in range(len(texts))])
     return happened[codes], np.isin(np.arange(len(texts)), list(meanings))[codes]
+
+
+def refuse_events_alone(data: LoadedTable, name: str, happened: BoolArray, known: BoolArray) -> None:
+    """A column that is ticked for the event and otherwise left empty would give a rate of 100%."""
+    if happened.any() and happened[known].all() and 2 * known.sum() < len(known):
+        raise TableError(
+            "outcome.events_alone",
+            '{table}, column "{column}": it holds only the event, and most of its cells are empty or unknown.',
+            'If those mean no, write   values = {{ "{other}" = "no" }}   under [{column}] in a mapping file '
+            "({mapping}).",
+            table=data.table.name,
+            column=name,
+            other=data.cells(name).filter(~known).cast(pl.String).fill_null("").mode().sort()[0],
+            mapping=Setting("mapping"),
+        )
 
 
 def _check_direction(data: LoadedTable, name: str, values: Iterable[str]) -> None:

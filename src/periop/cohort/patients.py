@@ -12,20 +12,23 @@ _STAND_IN = (
     r"^(?:(?:0-?){8,}|(?:9-?){8,}|1{10}|0?123456789|1234567890|x{3,}|[*#?.-]*"
     r"|none|nil|tbc|tba|anon|anonymous|redacted|withheld|pending|#[a-z/0]+[!?])$"
 )
-_UNTIDY = rf"(?i)[^a-z\d_/-]|^\d{{3}}-|{_STAND_IN}"
+_UNTIDY = rf"(?i)[^a-z\d_/-]|^\d{{3}}-|[a-z][_/-]\d|{_STAND_IN}"
+# 007 and 7 may be two patients, but 0048213 and 48213 are one whose zeros a spreadsheet dropped.
+_PADDED = r"^0+([1-9]\d{4,})$"
 
 
 def patient_key(written: pl.Expr) -> pl.Expr:
     """An identifier without what typing and spreadsheets vary: case, spaces, and the ".0" of a number.
 
-    Leading zeros and punctuation count, but for the hyphens of an NHS number. A stand-in such as 999 999 9999 or
-    "TBC" would make one patient of many, and gives null.
+    Leading zeros and punctuation count, but for the hyphens of an NHS number or of RX-1234. A stand-in such as
+    999 999 9999 or "TBC" would make one patient of many, and gives null.
     """
     key = (
         written.cast(pl.String)
         .str.to_lowercase()
         .str.replace_all(r"^'|[\s\u{200b}\u{feff}]", "")
         .str.replace(r"^(\d+)\.0$", "$1")
+        .str.replace(r"^([a-z]+)[_/-](\d+)$", "$1$2")
         .str.replace(r"^(\d{3})-(\d{3})-(\d{4})$", "$1$2$3")
     )
     return pl.when(~key.str.contains(_STAND_IN)).then(key)
@@ -35,9 +38,18 @@ def read_patients(data: LoadedTable, name: str) -> Categories:
     """Each row's patient, or -1 where the identifier is missing or a stand-in."""
     found = data.identifiers(name)
     labels = pl.Series("id", found.labels, dtype=pl.String)
-    if not labels.str.contains(_UNTIDY).any():
+    may_lack_zeros = labels.str.starts_with("0").any() and labels.str.len_bytes().n_unique() > 1
+    if not may_lack_zeros and not labels.str.contains(_UNTIDY).any():
         return found
-    ranks = labels.to_frame().select(patient_key(pl.col("id")).rank("dense")).to_series()
+    keys = labels.to_frame().select(patient_key(pl.col("id"))).to_series()
+    if may_lack_zeros and (bare := keys.str.replace(_PADDED, "$1")).n_unique() < keys.n_unique():
+        keys = bare
+        data.table.assumed.add(
+            "assumed.lost_zeros",
+            'Long numbers in "{column}" that differ only in leading zeros are taken to be one patient.',
+            column=name,
+        )
+    ranks = keys.rank("dense")
     merged = ranks.fill_null(0).to_numpy().astype(np.intp) - 1
     patients, first = np.unique(merged, return_index=True)
     return Categories(np.append(merged, -1)[found.codes], tuple(labels.gather(first[patients >= 0])))

@@ -16,6 +16,7 @@ from periop.vocabulary.spelling import plain
 
 MOST_UNITS = 5000
 _PUNCTUATION = re.compile(r"(?<!\d)[.,]|[.,](?!\d)|['’\u2018`]|(?<=[^\W\d]) ?- ?(?=[^\W\d])")
+_FOOTNOTE = re.compile(r"(?i)(?<=\S)\s*(?:[*†‡§¹²³⁴-⁹]+|\(cont(?:inued|'?d)?\.?\))$")
 _LONG_WORD = re.compile(r"[^\W\d]{5,30}")
 _LONGEST_NAME = 100
 
@@ -33,7 +34,7 @@ def check_unit_count(count: int, name: str) -> None:
 
 
 def read_units(data: LoadedTable, name: str) -> tuple[Categories, list[Message]]:
-    """Units, and warnings. Names that differ only in case, spacing or punctuation are one unit.
+    """Units, and warnings. Names that differ only in case, spacing, punctuation or a footnote's mark are one unit.
 
     Names that are a slip of the keyboard apart stay separate, and are pointed out.
     """
@@ -50,7 +51,8 @@ def read_units(data: LoadedTable, name: str) -> tuple[Categories, list[Message]]
     sizes = np.bincount(found.codes + 1, minlength=len(found.labels) + 1)[1:]
     spellings: dict[str, list[int]] = defaultdict(list)
     for code, label in enumerate(found.labels):
-        spellings[_PUNCTUATION.sub("", plain(label)).replace("&", "and").replace(" ", "")].append(code)
+        key = _PUNCTUATION.sub("", plain(_FOOTNOTE.sub("", label)))
+        spellings[key.replace("&", "and").replace(" ", "")].append(code)
     merged = np.full(len(found.labels) + 1, -1)
     for position, codes in enumerate(spellings.values()):
         merged[codes] = position

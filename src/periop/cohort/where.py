@@ -65,6 +65,8 @@ class Condition:
 
     def test(self, data: LoadedTable) -> tuple[BoolArray, BoolArray]:
         """The rows that certainly meet it, and those that certainly do not. A missing value does neither."""
+        if data.cells(self.column).has_nulls() and data.kind(self.column) == "category":
+            data.require_filled_down(self.column)
         if self.sign in _ORDERINGS:
             if (found := self._on_a_scale(data, [self.value])) is None:
                 raise self._error(

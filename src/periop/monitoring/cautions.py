@@ -16,6 +16,7 @@ from periop.tables.columns.loaded import LoadedTable
 AS_GIVEN = Setting("as_given", True)
 _FEWEST_UNKNOWN = 10
 _LATELY = 30
+_STRAY_GAP = 10 * 365
 
 
 def refuse_biased_outcomes(result: Monitoring, ledger: Ledger) -> None:
@@ -54,6 +55,25 @@ def refuse_biased_outcomes(result: Monitoring, ledger: Ledger) -> None:
             observed=counted(result.observed, subject.event),
             expected=result.expected,
             event=subject.event,
+            override=AS_GIVEN,
+        )
+
+
+def refuse_stray_dates(result: Monitoring) -> None:
+    """A stand-in such as 1900-01-01, or a mistyped year, would put its operations in the wrong period."""
+    day, calendar = result.operations.day[result.positions], result.operations.calendar
+    before, after = longest_gap(day)
+    if calendar.dated and after - before > max(_STRAY_GAP, (day.max() - day.min()) / 2):
+        raise TableError(
+            "monitor.stray_dates",
+            "{table} has no {case} between {before} and {after}. Correct any date that is mistyped or a stand-in.",
+            "Otherwise choose the period with {start} and {end}, or add {override}.",
+            table=result.subject.table,
+            case=result.subject.case,
+            before=calendar.label(before),
+            after=calendar.label(after),
+            start=Setting("start"),
+            end=Setting("end"),
             override=AS_GIVEN,
         )
 

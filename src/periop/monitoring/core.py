@@ -11,7 +11,7 @@ from periop.cohort.calendar import Calendar, Interval, outside_period
 from periop.cohort.ledger import Ledger
 from periop.cohort.units import check_unit_count
 from periop.link import logit
-from periop.monitoring.cautions import cautions, refuse_biased_outcomes
+from periop.monitoring.cautions import cautions, refuse_biased_outcomes, refuse_stray_dates
 from periop.monitoring.comparison import compare_patients
 from periop.monitoring.episodes import LATER_OPERATION
 from periop.monitoring.follow_up import PENDING
@@ -89,6 +89,7 @@ def monitor_operations(
     )
     lost = [left for left in result.exclusions if left.reason not in (*filtered, LATER_OPERATION)]
     if not settings.as_given:
+        refuse_stray_dates(result)
         refuse_biased_outcomes(result, ledger)
     return replace(result, warnings=(*warnings, *cautions(result, lost)))
 

@@ -213,6 +213,7 @@ def read_histories(
     """
     data = cohort.data
     calendar = Calendar.of(data, date)
+    data.require_filled_down(date)
     day = calendar.read(data, date)
     identity = {name: read_patients(data, name) for name in patient}
     codes = joint_codes(identity.values(), len(day))

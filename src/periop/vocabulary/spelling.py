@@ -10,12 +10,14 @@ from periop.vocabulary.states import State
 UNCALCULATED = "#UNCALCULATED!"
 """Stands in a cell for a formula whose value the workbook does not hold."""
 
-_ABSENT = frozenset({"", "null", "(null)", "<null>", "[null]", "\\n"})
+_ABSENT = frozenset({"", "null", "(null)", "<null>", "[null]", "(blank)", "(empty)", "\\n"})
+DITTO_MARKS = frozenset({'"', "''", "“", "”", "〃", "″", '-"-', "ditto", "do.", "as above", "same as above"})
+"""In lower case. They stand for the cell above, which sorting or filtering may have changed."""
 _UNKNOWN = frozenset(
     {".", "-", "--", "---", "?", "??", "???", "na", "n/a", "n.a", "<na>", "nan", "nat", "nk", "n/k", "unk"}
     | {"unknown", "missing", "notknown", "notrecorded", "notspecified", "notstated", "notavailable"}
     | {"#null!"}  # what SPSS writes to a workbook for a missing value
-    | {"notmeasured", "nottested"}
+    | {"notmeasured", "nottested", "nodata", "unrecorded", "n.k"}
 )
 # An error in any of Excel's languages or LibreOffice's, a column too narrow for its number, or a formula's text.
 _SPREADSHEET_FAULT = re.compile(
@@ -72,6 +74,8 @@ def value_key(text: str) -> str:
 
 def state_of(text: str) -> State:
     """Whether a text holds a value, and if not, why not. "None" is a value."""
+    if text.strip().lower() in DITTO_MARKS:
+        return State.UNREADABLE
     key = level_key(text)
     if key in _ABSENT:
         return State.ABSENT

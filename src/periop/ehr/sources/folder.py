@@ -15,7 +15,7 @@ from periop.ehr.sources.cleaning import blanks_in
 from periop.ehr.sources.times import Clock, TimeReader
 from periop.errors import TableError, listed
 from periop.messages import Message, Setting
-from periop.tables.columns.damage import refuse_scientific
+from periop.tables.columns.complaints.damage import refuse_scientific
 from periop.tables.columns.decimals import decimal_mark
 from periop.tables.columns.initials import names_among
 from periop.tables.columns.mapping import Entry

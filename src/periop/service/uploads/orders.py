@@ -16,11 +16,13 @@ from periop.models.files import model_json
 from periop.models.model import Model
 from periop.scoring.procedures import COMMON
 from periop.service.settings import Limits, Settings
+from periop.tables.formats.labelled import LABELLED_FORMATS
+from periop.tables.formats.r_data import R_SUFFIXES
 from periop.tables.options import DateOrder, TableOptions
 from periop.tables.table import WORKBOOK_SUFFIXES
 from periop.vocabulary.numbers import DecimalMark
 
-SUFFIXES = (".csv", ".tsv", ".txt", ".gz", *WORKBOOK_SUFFIXES, ".parquet")
+SUFFIXES = (".csv", ".tsv", ".txt", ".gz", *WORKBOOK_SUFFIXES, ".parquet", *LABELLED_FORMATS, *R_SUFFIXES)
 REFUSED, FAILED = 20, 21
 """Exit statuses, after a message for the user and after one for the log."""
 

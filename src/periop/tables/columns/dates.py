@@ -186,6 +186,17 @@ class DateReader:
         return order
 
     def _evident_order(self, dmy: pl.Series, mdy: pl.Series, doubtful: pl.Series) -> DateOrder:
+        if (short := _may_start_with_year(fields_of(self._written))).any():
+            place, value = self._first(short)
+            raise TableError(
+                "dates.year_first",
+                "{place}: {value} may start with its year, as the column's first numbers vary far less than its last.",
+                "If so, write years with four digits.",
+                "If not, say which comes first with {orders}.",
+                place=place,
+                value=value,
+                orders=[Setting("date_order", "dmy"), Setting("date_order", "mdy")],
+            )
         day_first, month_first = dmy.is_not_null() & mdy.is_null(), mdy.is_not_null() & dmy.is_null()
         if day_first.any() and month_first.any():
             (place, value), (other_place, other) = self._first(day_first), self._first(month_first)
@@ -235,6 +246,16 @@ class DateReader:
 def _converted(written: pl.Series, fields: pl.Series, table: Table) -> pl.Series:
     """The cells that a spreadsheet may have made into dates."""
     return clear_dates(fields).fill_null(serial_dates(written, table.grid.date_system or 1900))
+
+
+def _may_start_with_year(fields: pl.Series) -> pl.Series:
+    """The dates like 24-03-15, if all could be year-first and would then span under half as many years."""
+    short = fields.str.contains(r"^\d\d \d\d \d\d$").fill_null(value=False)
+    days = fields.filter(short).str.to_date("%y %m %d", strict=False)
+    if len(days) < _FEWEST_TO_LOOK_SWAPPED or days.has_nulls():
+        return short & False
+    years, last = days.dt.year().to_numpy(), days.dt.day().to_numpy()
+    return short & bool(years.min() > 2001 and np.ptp(last) > max(2 * np.ptp(years), 15))
 
 
 def _swapped(days: pl.Series) -> pl.Series:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -11,7 +12,7 @@ from periop.errors import TableError
 from periop.messages import Message
 from periop.tables.columns.cells import Recoder
 from periop.tables.columns.complaints.advice import mapping_advice
-from periop.tables.columns.damage import refuse_scientific
+from periop.tables.columns.complaints.damage import refuse_ditto_marks, refuse_outline, refuse_scientific
 from periop.tables.columns.dates import DateArray, DateReader
 from periop.tables.columns.distinct import distinct
 from periop.tables.columns.initials import names_among
@@ -69,6 +70,8 @@ class LoadedTable:
         self.table = table.holding(self.frame)
         for name, entry in self._entries.items():
             table.assumed.add_entry(name, entry)
+            if entry.column and (cells := self.frame[entry.column]).dtype == pl.String:
+                refuse_ditto_marks(cells, partial(self.place, name), [*entry.values, *entry.missing])
         self._names: dict[str, set[str]] = {}
 
     def __len__(self) -> int:
@@ -201,11 +204,17 @@ class LoadedTable:
         ranks = (codes + 1).astype(np.float64)
         return Numbers(ranks, ranks, codes < 0)
 
+    def require_filled_down(self, name: str) -> None:
+        """For a column that every row should fill, unlike a date of death."""
+        if not Recoder(self.entry(name))(None):
+            refuse_outline(self.cells(name), partial(self.place, name), name)
+
     def categories(self, name: str) -> Categories:
         """Groups in the file's order if it has one, else in their natural order.
 
         Spellings that differ only in case or spacing are one group.
         """
+        self.require_filled_down(name)
         texts, codes = self.texts(name)
         labels = group_labels(name, texts, np.bincount(codes, minlength=len(texts)), self.missing_in(name))
         ordered = tuple(dict.fromkeys(label for _, label in sorted(filter(None, labels))))
@@ -217,7 +226,7 @@ class LoadedTable:
     def identifiers(self, name: str) -> Categories:
         """Like ``categories``, for a column with very many values. Leading zeros and punctuation count."""
         written = self.cells(name).cast(pl.String).str.strip_chars()
-        refuse_scientific(written, lambda position: self.place(name, position))
+        refuse_scientific(written, partial(self.place, name))
         keys = written.str.to_lowercase()
         # Words for "missing" have no digits, which spares parsing most identifiers.
         absent = [

@@ -77,7 +77,7 @@ def _whole(name: str, text: str, wanted: Collection[str], options: TableOptions)
     no_rows = pl.DataFrame(schema={**dict.fromkeys(names, pl.String), ROW: pl.Int64})
     frame = pl.concat(list(_batches(name, text.encode(), dialect)) or [no_rows])
     if '"' in text and frame.height < text.count(dialect.line_end) + 1 - dialect.lines_before_data:
-        check_nothing_swallowed(name, frame, dialect, options)
+        check_nothing_swallowed(name, frame, dialect)
     frame, how_read = RowFilter(name, dialect.header, options).whole(frame)
     grid = grid_of(without_layout_columns(frame, dialect.header.cells), how_read)
     return replace(grid, separator=dialect.separator)
@@ -116,7 +116,7 @@ def _streamed(
             yield batch[[*columns, ROW]]
         if is_first and _has_cells_of_several_lines(source, dialect, how_read()):
             for batch in _batches(name, source, dialect):
-                check_nothing_swallowed(name, batch, dialect, options)
+                check_nothing_swallowed(name, batch, dialect)
 
     def how_read() -> HowRead:
         if data_in.how_read is None:

@@ -18,7 +18,6 @@ from periop.messages import Setting
 from periop.tables.layout.header import ROW, Header, find_header, rows_to_search, wanted_in
 from periop.tables.layout.shapes import Row, trimmed
 from periop.tables.layout.totals import is_footer
-from periop.tables.options import TableOptions
 
 MOST_COLUMNS = 16_384
 _SEPARATORS = ",;\t|"
@@ -117,10 +116,10 @@ def check_ending(name: str, ending: str, dialect: Dialect) -> None:
                 )
 
 
-def check_nothing_swallowed(name: str, rows: pl.DataFrame, dialect: Dialect, options: TableOptions) -> None:
+def check_nothing_swallowed(name: str, rows: pl.DataFrame, dialect: Dialect) -> None:
     """Two ditto marks in a column are, to CSV, one quoted cell that holds the rows between them."""
     gaps, separator = len(dialect.header.cells) - 1, dialect.separator
-    if options.get("totals") == "keep" or not gaps:
+    if not gaps:
         return
     for before, column in enumerate(rows.drop(ROW)):
         has_lines = column.str.contains(dialect.line_end, literal=True)
@@ -136,11 +135,10 @@ def check_nothing_swallowed(name: str, rows: pl.DataFrame, dialect: Dialect, opt
                     "text.swallowed_rows",
                     '{table}, column "{column}", row {row}: a double quote opens a cell that seems to hold later rows.',
                     "Remove any stray quote, and replace ditto marks with what they stand for.",
-                    "If the cell is as it should be, use {setting}.",
+                    "If the cell is as it should be, save the table as a workbook.",
                     table=name,
                     column=column.name,
                     row=row,
-                    setting=Setting("totals", "keep"),
                 )
 
 

@@ -1,7 +1,7 @@
 """Stata, SPSS and SAS files, with their value labels in place of the codes."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,7 @@ _NO_ANSWER = re.compile(r"(?i)refus|declin|know|applic|missing|invalid|\bnot\b|\
 
 def read_labelled(path: Path, encoding: str | None) -> Grid:
     frame, about = _read(path, encoding)
+    frame = frame.with_columns(_with_declared_unknowns(path, encoding, frame))
     columns, labelled, levels = [], {}, {}
     for column in frame:
         if column.dtype == pl.Float64 and about.readstat_variable_types[column.name] == "float":
@@ -48,6 +49,21 @@ def read_labelled(path: Path, encoding: str | None) -> Grid:
             column = column.cast(pl.Int64)
         columns.append(column)
     return replace(grid_of(pl.DataFrame(columns)), labels=labelled, levels=levels)
+
+
+def _with_declared_unknowns(path: Path, encoding: str | None, frame: pl.DataFrame) -> Iterator[pl.Series]:
+    """The columns of dates or text that have both empty cells and codes declared missing, with "unknown" for those.
+
+    An empty date of death means alive, and the library gives the two alike.
+    """
+    names = [each.name for each in frame if each.has_nulls() and not each.dtype.is_numeric()]
+    if not names or path.suffix.lower() == ".xpt":
+        return
+    written, _ = _read(path, encoding, usecols=names, user_missing=True, disable_datetime_conversion=True)
+    for name in names:
+        is_empty = pl.Series([cell in (None, "") for cell in written[name]])
+        if (declared := frame[name].is_null() & ~is_empty).any() and is_empty.any():
+            yield frame[name].cast(pl.String).set(declared, "unknown")
 
 
 def _on_scale(column: pl.Series, labels: Mapping[Any, Any]) -> set[Any]:
@@ -76,14 +92,14 @@ def _texts(column: pl.Series, labels: Mapping[Any, Any]) -> dict[Any, str]:
     }
 
 
-def _read(path: Path, encoding: str | None) -> tuple[pl.DataFrame, Any]:
+def _read(path: Path, encoding: str | None, **how: object) -> tuple[pl.DataFrame, Any]:
     program, reader = LABELLED_FORMATS[path.suffix.lower()]
     try:
         import pyreadstat
     except ImportError as error:
         raise missing_extra(path, program.lower(), "pyreadstat") from error
     try:
-        frame, about = getattr(pyreadstat, reader)(path, output_format="polars", encoding=encoding)
+        frame, about = getattr(pyreadstat, reader)(path, output_format="polars", encoding=encoding, **how)
     except UnicodeError as error:
         raise TableError(
             "text.encoding",

@@ -23,6 +23,7 @@ from periop.errors import TableError
 from periop.tables.formats.sheet_cells import SheetDetails, changes_meaning
 
 _HIDDEN = re.compile(rb"row [^>]*hidden=.[1t]")
+_HIDDEN_NUMBER = re.compile(rb"row r=.(\d+)[^>]*hidden=.[1t]")
 _FORMULA = [re.compile(rb"f>"), re.compile(rb"<f ")]
 _NO_VALUE = [re.compile(start + rb"(?!<v>[^<])") for start in (rb"/f>", rb":f>", rb"<f [^>]*/>")]
 # XlsxWriter stores 0 for every formula, and asks Excel to work them all out on opening.
@@ -87,11 +88,15 @@ class XlsxBook:
         details = SheetDetails(1904 if self._reader.wb.epoch.year == 1904 else 1900)
         formats = self._formats()
         styled = [re.compile(f"s=.(?:{'|'.join(formats)})[\"']".encode())] if formats else []
-        by_cell = "0" in formats or self._shows([*styled, *doubtful_formulas], part)
-        if not by_cell and not self._shows([_HIDDEN], part):
-            return details
+        if "0" not in formats and not self._shows([*styled, *doubtful_formulas], part):
+            # Hidden rows are only counted, which is not worth parsing every cell for.
+            details.hidden_rows = {
+                int(row) - 1 for text in self._texts(part) for row in _HIDDEN_NUMBER.findall(text)
+            }
+            if details.hidden_rows or not self._shows([_HIDDEN], part):
+                return details
         with self._archive.open(part) as source, _quietly():
-            parser = _DetailParser(source, details, formats, by_cell=by_cell)
+            parser = _DetailParser(source, details, formats)
             rows = parser.parse()
             if next(rows, None) is None:
                 raise LookupError(part)
@@ -103,13 +108,15 @@ class XlsxBook:
         return details
 
     def _shows(self, signs: list[re.Pattern[bytes]], part: str) -> bool:
+        return any(sign.search(text) for text in self._texts(part) for sign in signs)
+
+    def _texts(self, part: str) -> Iterator[bytes]:
+        """Pieces that overlap, so that no tag is cut in all of them."""
         with self._archive.open(part) as source:
             end = b""
             while chunk := source.read(2**22):
-                text, end = end + chunk, chunk[-512:]
-                if any(sign.search(text) for sign in signs):
-                    return True
-        return False
+                yield end + chunk
+                end = chunk[-512:]
 
     def _formats(self) -> dict[str, str]:
         """By the number of their style, the formats that change what a number means."""
@@ -138,11 +145,9 @@ class _ExtentParser(WorkSheetParser):  # type: ignore[misc]
 class _DetailParser(WorkSheetParser):  # type: ignore[misc]
     """Passes over the cells that have neither a formula nor one of the ``formats``, which are most of them."""
 
-    def __init__(
-        self, source: IO[bytes], details: SheetDetails, formats: dict[str, str], *, by_cell: bool
-    ) -> None:
+    def __init__(self, source: IO[bytes], details: SheetDetails, formats: dict[str, str]) -> None:
         super().__init__(source, [])
-        self._details, self._formats, self._by_cell = details, formats, by_cell
+        self._details, self._formats = details, formats
         self.zeros: list[tuple[int, int]] = []
         self.has_results = False
         """Whether any formula has a value other than 0."""
@@ -151,7 +156,7 @@ class _DetailParser(WorkSheetParser):  # type: ignore[misc]
         self.row_counter: int = int(float(row.get("r", self.row_counter + 1)))
         if row.get("hidden") in _TRUE:
             self._details.hidden_rows.add(self.row_counter - 1)
-        for position, cell in enumerate(row if self._by_cell else ()):
+        for position, cell in enumerate(row):
             form, has_formula = self._formats.get(cell.get("s", "0")), cell.find(FORMULA_TAG) is not None
             if form or has_formula:
                 column = coordinate_to_tuple(cell.get("r"))[1] - 1 if cell.get("r") else position

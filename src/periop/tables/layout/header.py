@@ -97,8 +97,15 @@ def _says_nothing(row: Row) -> bool:
 
 def _is_data(row: Row, shapes: ColumnShapes) -> bool:
     first, *others = filled(row) or [""]
-    is_total = says_summary(first) and all(shape_of(cell) is Shape.NUMBER for cell in others)
-    return not (_says_nothing(row) or first.endswith(":") or is_total) and shapes.is_like_data(row)
+    # Sums are often kept over the headings of their columns, where a filter cannot hide them.
+    is_unlabelled = (
+        shape_of(first) is Shape.NUMBER and not (row[0] or shapes.is_wide(row)) and shapes.is_coded(0)
+    )
+    is_total = (is_unlabelled or says_summary(first)) and all(
+        shape_of(cell) is Shape.NUMBER for cell in others
+    )
+    is_layout = _says_nothing(row) or first.endswith(":") or is_total or shapes.numbers_the_columns(row)
+    return not is_layout and shapes.is_like_data(row)
 
 
 def _contrast(row: Row, shapes: ColumnShapes) -> int:

@@ -46,13 +46,13 @@ class RowFilter:
             kept = _without(batch, pl.concat([empty, pl.Series(list(found), dtype=empty.dtype)]))
             if not data_rows:
                 judge.refuse_units(kept)
-            if is_whole and judge.ends_in_unlabelled_sums(kept):
-                found[batch[ROW].search_sorted(kept[ROW][-1])] = "total", judge.rows(kept.tail(1))[0]
-                kept = kept.head(-1)
+            if is_whole and (appended := judge.appendages(kept)):
+                found |= {batch[ROW].search_sorted(kept[ROW][at]): each for at, each in appended.items()}
+                kept = _without(kept, pl.Series(list(appended)))
             left_out.update([kind for kind, _ in found.values()])
             left_out["blank"] += len(empty)
             worded = ((batch[ROW][at], row) for at, (kind, row) in found.items() if kind in ("total", "note"))
-            first_worded = first_worded or next(worded, None)
+            first_worded = first_worded or min(worded, default=None)
             trailing = _run_at_end(empty, batch.height)
             blank_at_end = trailing + (blank_at_end if trailing == batch.height else 0)
             data_rows += kept.height

@@ -76,7 +76,7 @@ class ColumnShapes:
         rows = [row for row in rows if any(row)]
         self._records = [row for row in rows if sum(shape_of(cell) is not Shape.NOTHING for cell in row) > 1]
         sizes = [len(filled(row)) for row in rows]
-        self._usual_size = median([size for size in sizes if 2 * size > max(sizes)] or [0])
+        self.usual_size = median([size for size in sizes if 2 * size > max(sizes)] or [0])
         wide = [row for row in rows if self.is_wide(row)]
         # A header seldom has a figure in it.
         self.rows = [row for row in wide if any(shape_of(cell) in FIGURES for cell in row)] or wide
@@ -95,7 +95,7 @@ class ColumnShapes:
         ]
 
     def is_wide(self, row: Row) -> bool:
-        return 2 * len(filled(row)) > self._usual_size
+        return 2 * len(filled(row)) > self.usual_size
 
     def is_coded(self, at: int) -> bool:
         """Whether nearly all of a column is identifiers, dates or numbers."""
@@ -136,6 +136,13 @@ class ColumnShapes:
             elif not has_figure:
                 clashes += self._is_categorical[at]
         return Likeness(fits, clashes)
+
+    def numbers_the_columns(self, row: Row) -> bool:
+        """Whether a row is 1, 2, 3 and so on, as forms print over or under headings, even those of words or dates."""
+        counts = all(cell.strip("()[]") == str(at) for at, cell in enumerate(filled(row), 1))
+        return (
+            counts and len(filled(row)) > FEWEST_ADDED and {*self.shapes} - {Shape.NOTHING} != {Shape.NUMBER}
+        )
 
     def is_like_data(self, row: Row) -> bool:
         fits, clashes = self.likeness(row)

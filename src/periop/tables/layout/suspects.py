@@ -35,6 +35,7 @@ class Suspects:
         """The positions of the suspects, and of the rows that are wholly empty."""
         first = batch.to_series()
         rows = pl.int_range(batch.height, dtype=pl.UInt32, eager=True)
+        top = rows.head(1)  # it may number the columns
         lone = self._blank_in(batch, rows, self._others[:20])
         if self._opens_with_digit:
             # Comparing is several times as fast as matching, and clears a column of identifiers or dates.
@@ -42,7 +43,7 @@ class Suspects:
             unclear = (cell < "0") | (cell >= ":") | cell.str.ends_with("otal")
             rows = first.to_frame().select(unclear.fill_null(value=True).arg_true()).to_series()
         labelled, empty = self._labelled(batch, rows)
-        found = pl.concat([labelled, lone, self._worded(batch, rows)]).unique().sort()
+        found = pl.concat([top, labelled, lone, self._worded(batch, rows)]).unique().sort()
         return found.filter(~found.is_in(empty.implode())), empty
 
     @staticmethod

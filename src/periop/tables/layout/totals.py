@@ -25,7 +25,7 @@ _COUNT = "count|patients|cases|deaths|mortality(?: rate)?"
 SUMMARY = rf"(?:{_SUM}|{_AVERAGE}|{_SPREAD}|{_COUNT}|min|max|minimum|maximum) ?[:*]?"
 NOTE = (
     r"\(?\d+ (?:row|record)(?:s|\(s\))?(?: \w+)?\)?\.?|page \d+(?: of \d+)?|end of (?:report|file|data)"
-    r"|(?:source|notes?|key|completion time) ?:.*|total(?: \w+)? ?: ?\d.*|(?:printed|exported|generated)[ :].*"
+    r"|(?:source|notes?|key|completion time) ?:.*|total(?: \w+)? ?: ?\d.*|(?:printed|exported|generated|elapsed)[ :].*"
 )
 RULE = r"[-=_*~:+]*[-=_*~]{3}[-=_*~:+]*|--|```\w*|\x1a"
 

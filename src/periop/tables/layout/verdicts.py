@@ -2,7 +2,6 @@
 
 import re
 from functools import cached_property
-from math import isclose
 from typing import Literal
 
 import polars as pl
@@ -10,9 +9,9 @@ import polars as pl
 from periop.errors import TableError
 from periop.messages import Setting
 from periop.tables.layout.account import LayoutKind
+from periop.tables.layout.appendages import formulas_below, notes_below, sums_among
 from periop.tables.layout.header import ROW, Header, column_names, is_unit
 from periop.tables.layout.shapes import (
-    FEWEST_ADDED,
     FIGURES,
     ColumnShapes,
     Row,
@@ -29,6 +28,12 @@ from periop.vocabulary.spelling import name_key, plain
 
 _SAMPLE_ROWS = 500
 _SENTENCE_WORDS = 4
+
+_OTHER_READINGS = {
+    "total": "a total",
+    "note": "what formulas give below the last row",
+    "repeated header": "more headings, which may name other columns or units",
+}
 
 _Verdict = LayoutKind | Literal["data"]
 
@@ -77,11 +82,14 @@ class RowJudge:
         first_seen = dict(zip(reversed(rows), batch[ROW].gather(positions).reverse(), strict=True))
         self._note_values(positions, rows)
         verdicts = {row: self._verdict(row, first_seen[row]) for row in dict.fromkeys(rows)}
-        return {
-            at: (kind, row)
-            for at, row in zip(positions, rows, strict=True)
-            if (kind := verdicts[row]) != "data"
-        }
+        placed = dict(zip(positions, rows, strict=True))
+        found = {at: (kind, row) for at, row in placed.items() if (kind := verdicts[row]) != "data"}
+        # A lone cell over a repeated header is that part's title, such as its year.
+        for at, row in placed.items():
+            is_lone = len(filled(row)) == 1 < len(row) - 1
+            if is_lone and at not in found and verdicts.get(placed.get(at + 1, ())) == "repeated header":
+                found[at] = "note", row
+        return found
 
     def _note_values(self, positions: pl.Series, rows: list[Row]) -> None:
         """A label is a value if it stands beside other words, or starts three rows running, as no total does."""
@@ -102,7 +110,8 @@ class RowJudge:
 
     def _verdict(self, row: Row, number: int) -> _Verdict:
         cells = filled(row)
-        if cells and all(re.fullmatch(f"{RULE}|-+", cell) for cell in cells):
+        is_rule = cells and all(re.fullmatch(f"{RULE}|-+", cell) for cell in cells)
+        if is_rule or (number == self._header.end + 1 and self.shapes.numbers_the_columns(row)):
             return "rule"
         # Recoding a blank row leaves it mostly empty, and otherwise "unknown".
         if 2 * len(cells) < len(row) and all(shape_of(cell) is Shape.NOTHING for cell in cells):
@@ -159,12 +168,11 @@ class RowJudge:
         return is_title or bool(first and (all(others) or is_captioned))
 
     def _is_lone_note(self, row: Row) -> bool:
-        """Words with nothing beside them, under numbers or dates, or a longer sentence than the first column has."""
+        """Words with nothing beside them, under figures or codes, or a longer sentence than the first column has."""
         if len(row) <= 2 or any(row[1:]) or shape_of(row[0]) is not Shape.WORDS:
             return False
         longest = max((len(cell.split()) for cell in self.shapes.cells(0)), default=0)
-        is_under_figures = self.shapes.is_coded(0) and self.shapes.shapes[0] in FIGURES
-        return is_under_figures or len(row[0].split()) >= max(_SENTENCE_WORDS, longest + 2)
+        return self.shapes.is_coded(0) or len(row[0].split()) >= max(_SENTENCE_WORDS, longest + 2)
 
     def _headings_or_data(self, row: Row, number: int) -> _Verdict:
         """The columns under a header in another order would be read as one another."""
@@ -185,19 +193,19 @@ class RowJudge:
             return self._in_doubt("repeated header", number, filled(row)[0])
         return "data"
 
-    def ends_in_unlabelled_sums(self, kept: pl.DataFrame) -> bool:
-        """Excel's AutoSum leaves a last row that has only the sums of the columns above it."""
-        if kept.height <= FEWEST_ADDED or self._options.get("keep_totals") or kept.to_series()[-1]:
-            return False
-        (row,) = self.rows(kept.tail(1))
-        for at, cell in enumerate(row):
-            if cell:
-                numbers = (
-                    kept.to_series(at).str.strip_chars().str.replace(",", ".").cast(pl.Float64, strict=False)
-                )
-                if numbers[-1] is None or not isclose(2 * numbers[-1], numbers.sum(), rel_tol=1e-4):
-                    return False
-        return self._in_doubt("total", kept[ROW][-1], filled(row)[0]) == "total"
+    def appendages(self, kept: pl.DataFrame) -> dict[int, tuple[LayoutKind, Row]]:
+        """By their positions, the notes and sums among the rows of a whole table that each looked like data."""
+        notes = notes_below(kept, self.shapes)
+        found: dict[int, tuple[LayoutKind, Row]] = {at: ("note", self.rows(kept[at])[0]) for at in notes}
+        kept = kept[: notes.start]
+        formulas = formulas_below(kept)
+        sums = () if self._options.get("keep_totals") else sums_among(kept[: formulas.start], self.shapes)
+        for at in (*sums, *formulas):
+            kind: LayoutKind = "note" if at in formulas else "total"
+            (row,) = self.rows(kept[at])
+            if self._in_doubt(kind, kept[ROW][at], (filled(row) or [""])[0]) == kind:
+                found[at] = kind, row
+        return found
 
     def _in_doubt(self, kind: LayoutKind, number: int, label: str) -> _Verdict:
         if choice := self._options.get("totals"):
@@ -210,7 +218,7 @@ class RowJudge:
             table=self._name,
             row=number,
             label=quoted(label),
-            other="a total" if kind == "total" else "more headings, which may name other columns or units",
+            other=_OTHER_READINGS[kind],
             settings=[Setting("totals", "keep"), Setting("totals", "drop")],
         )
 

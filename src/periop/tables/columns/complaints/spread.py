@@ -88,6 +88,20 @@ class ColumnSpread:
                 found.add(code)
         return sorted(found)
 
+    def impossible_codes(self) -> list[float]:
+        """For a measurement that is always above 0, such as haemoglobin, in whatever unit. One such code is enough."""
+        if self.low > self.high or self.rows - self.beyond.total() < _FEWEST_OTHERS or self.median <= 0:
+            return []
+        codes = [code for code in self.beyond if code < 0 or code > 10 * self.high]
+        return [*codes, 0.0] if self.low == 0 else codes
+
+    def has_gap_at(self, limit: float) -> bool:
+        """Whether a tenth or more of the values lie on each side of ``limit``, with none for threefold between."""
+        below = [value for value in self.rounded if 0 < value <= limit]
+        above = [value for value in self.rounded if value > limit and value not in CODES]
+        fewest = min(sum(map(self.rounded.__getitem__, side)) for side in (below, above))
+        return fewest >= max(self.rows / 10, _FEWEST_OTHERS) and min(above) > 3 * max(below)
+
     def _ends_without(self, strays: int) -> tuple[float, float]:
         values = np.setdiff1d(list(self.rounded), CODES)
         below = np.cumsum([self.rounded[value] for value in values.tolist()])

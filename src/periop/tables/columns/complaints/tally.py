@@ -14,6 +14,7 @@ from periop.tables.columns.sources import Source
 from periop.vocabulary.inputs import NumberInput
 from periop.vocabulary.medians import likelier_units
 from periop.vocabulary.parsing import convert, is_acceptable
+from periop.vocabulary.shared import shared_input_called
 
 # When most of a column is implausible its unit is wrong, and so are the values that happen to look plausible.
 _FEWEST_ROWS_TO_CONDEMN = 20
@@ -54,6 +55,12 @@ class ColumnTally:
     def _column(self) -> str:
         return self.source.entry.column or '" and "'.join(self.source.entry.columns)
 
+    @property
+    def _measurement(self) -> NumberInput | None:
+        """The shared input that the column is named after, if that is always above 0."""
+        shared = shared_input_called(self.source.question.name)
+        return shared if isinstance(shared, NumberInput) and (shared.min or 0) > 0 else None
+
     def complaint(self) -> Message | None:
         """What could not be understood, with the likely fix. A column that may be misread as a whole is refused."""
         self.check_unit()
@@ -87,6 +94,18 @@ class ColumnTally:
     def check_unit(self) -> None:
         """Refuse numbers with no declared unit whose median fits another unit, and not the one assumed."""
         question, spread = self.source.question, self.spread
+        usual = self._measurement
+        # A question with limits stops the rows that are in the other unit.
+        is_unlimited = isinstance(question, NumberInput) and question.max is None
+        if is_unlimited and usual and usual.units and usual.max and spread.has_gap_at(usual.max):
+            raise TableError(
+                "columns.mixed_units",
+                '{table}, column "{column}" seems to mix two units: its values fall in two groups, far apart, on either '
+                "side of {limit:g}. Convert them to one.",
+                table=self.table,
+                column=self._column,
+                limit=usual.max,
+            )
         if (
             not isinstance(question, NumberInput)
             or self.source.has_unit
@@ -115,12 +134,13 @@ class ColumnTally:
         if not isinstance(question, NumberInput):
             return
         found = self.spread.codes(is_measurement=bool(question.unit) or question.whole)
+        if self._measurement:
+            found = sorted({*found, *self.spread.impossible_codes()})
         passing = is_acceptable(question, convert(np.array(found), self.source.factor))
         if codes := [f"{code:.15g}" for code, passes in zip(found, passing, strict=True) if passes]:
             raise TableError(
                 "columns.missing_code",
-                '{table}, column "{column}": {shown} looks like a code for "unknown". It is repeated, and lies far '
-                "from the other values.",
+                '{table}, column "{column}": {shown} looks like a code for "unknown": it is far from the other values.',
                 "\nUnder [{name}] in a mapping file ({mapping}), add   missing = [{shown}]   if it is one, or   "
                 "values = {{ {kept} }}   if it is a real value.",
                 table=self.table,
