@@ -11,10 +11,10 @@ from typing import Literal, NoReturn
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from periop.arrays import BoolArray, FloatArray, IntArray
+from periop.arrays import BoolArray, IntArray
 from periop.cohort.patients import patient_key
+from periop.cohort.runs import MOST_COPIES, Hashes, all_differ, in_runs
 from periop.errors import TableError, counted
 from periop.messages import Message, Setting
 from periop.tables.columns.date_text import clear_dates, distinct_days, fields_of, ordered_dates, serial_dates
@@ -25,7 +25,6 @@ from periop.vocabulary.spelling import is_missing, name_key
 Duplicates = Literal["keep", "drop"]
 DUPLICATE = "repeats an earlier row"
 
-_Hashes = NDArray[np.uint64]
 
 # What a program adds to each export: its own row numbers, and when or whence it was made.
 _ADDED_ON_EXPORT = re.compile(
@@ -44,12 +43,8 @@ _NOT_THE_OPERATION = re.compile("(?i)birth|born|dob|death|died|dod|admi|disch|fo
 _SAMPLE = 2000
 _FEWEST_ALIKE = 5
 _SHARE_ALIKE = 0.02
-_MOST_COPIES = 4
 _FEWEST_DISTINCT = 20
 _FEWEST_VARIED = 3  # columns; a timetable of two like operations a day is no doubled export
-_RUN_LENGTHS = (8, 32, 256)
-_BITS_OF_SAFETY = 20
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True)
@@ -118,7 +113,7 @@ def _same_operations(table: Table, columns: Sequence[str], loaded: pl.DataFrame)
     name = max(named, key=lambda each: top[each].head(_SAMPLE).n_unique())
     keys = _columns(table, loaded, [name]).select(patient_key(pl.col(name))).to_series()
     stated = _stated(keys)
-    if not stated.sum() / _MOST_COPIES <= keys.filter(stated).n_unique() <= stated.sum() - _FEWEST_ALIKE:
+    if not stated.sum() / MOST_COPIES <= keys.filter(stated).n_unique() <= stated.sum() - _FEWEST_ALIKE:
         return None
     dated = [each for each in columns if _holds_dates(top[each])]
     operated = [each for each in dated if not _NOT_THE_OPERATION.search(each)]
@@ -126,25 +121,22 @@ def _same_operations(table: Table, columns: Sequence[str], loaded: pl.DataFrame)
     values = days.hstack(
         [each for each in loaded if each.name in columns and each.name not in (name, *dated)]
     )
-    for is_run, compared in ((True, days if operated else values), (False, values)):
-        hashes = _hashes(compared)
-        _, first, codes, counts = np.unique(
-            hashes, return_index=True, return_inverse=True, return_counts=True
-        )
-        rows = stated & (first[codes] < np.arange(len(codes)))
-        is_many = bool(operated) and rows.sum() >= max(_FEWEST_ALIKE, _SHARE_ALIKE * len(rows))
-        if (
-            (is_run
-            and (rows := rows & _in_runs(hashes, counts[codes])[0][0]).any())
-            or (is_many and not is_run)
-        ):
-            evidence = Message(
-                "duplicates.same_operation",
-                'They seem to be the same operations, by "{column}".',
-                column=name,
-            )
-            return Repeats(rows, first[codes], evidence)
-    return None
+    evidence = Message(
+        "duplicates.same_operation", 'They seem to be the same operations, by "{column}".', column=name
+    )
+    original, copies = _originals(hashes := _hashes(days if operated else values))
+    if (rows := stated & in_runs(hashes, copies)).any():
+        return Repeats(rows, original, evidence)
+    original, _ = _originals(_hashes(values))
+    rows = stated & (original < np.arange(len(original)))
+    is_many = rows.sum() >= max(_FEWEST_ALIKE, _SHARE_ALIKE * len(rows))
+    return Repeats(rows, original, evidence) if operated and is_many else None
+
+
+def _originals(hashes: Hashes) -> tuple[IntArray, IntArray]:
+    """For each row, the position of the first that is like it, and how many are."""
+    _, first, codes, counts = np.unique(hashes, return_index=True, return_inverse=True, return_counts=True)
+    return first[codes], counts[codes]
 
 
 def _columns(table: Table, loaded: pl.DataFrame, names: list[str]) -> pl.DataFrame:
@@ -182,12 +174,12 @@ def _identical(
     table: Table, columns: Sequence[str], loaded: pl.DataFrame, identifiers: Sequence[str]
 ) -> Repeats | None:
     held = [name for name in columns if name in loaded]
-    if not columns or (held and _all_differ(_hashes(loaded[:, held]))):
+    if not columns or (held and all_differ(_hashes(loaded[:, held]))):
         return None
     hashes, marks, varied = _read(
         table, columns if len(held) < len(columns) else (), loaded[:, held], identifiers
     )
-    if _all_differ(hashes):
+    if all_differ(hashes):
         return None
     _, first, codes, counts = np.unique(hashes, return_index=True, return_inverse=True, return_counts=True)
     original = first[codes]
@@ -198,7 +190,12 @@ def _identical(
             *_with_identifier(marks, identifiers, is_later, counts[codes]),
             *(
                 (_all_multiplied(codes, counts) if varied >= _FEWEST_VARIED else [])
-                or _in_runs(hashes, counts[codes])
+                or [
+                    (
+                        in_runs(hashes, counts[codes]),
+                        Message("duplicates.run", "They come again in the same order."),
+                    )
+                ]
             ),
         )
         if rows.any()
@@ -208,18 +205,14 @@ def _identical(
     return Repeats(np.logical_or.reduce([rows for rows, _ in found]), original, found[0][1])
 
 
-def _hashes(rows: pl.DataFrame) -> _Hashes:
+def _hashes(rows: pl.DataFrame) -> Hashes:
     comparable = rows.select(pl.exclude(pl.Object))
     return comparable.hash_rows().to_numpy() if comparable.width else np.zeros(rows.height, dtype=np.uint64)
 
 
-def _all_differ(hashes: _Hashes) -> bool:
-    return bool(np.diff(np.sort(hashes)).all())
-
-
 def _read(
     table: Table, columns: Sequence[str], loaded: pl.DataFrame, identifiers: Sequence[str]
-) -> tuple[_Hashes, pl.DataFrame, int]:
+) -> tuple[Hashes, pl.DataFrame, int]:
     """A hash of each whole row, the columns that may be identifiers, and the number of columns that vary."""
     batches = (
         (batch[:, columns] for batch in table.grid.read(columns) if batch.height)
@@ -262,7 +255,7 @@ def _with_identifier(
         distinct = keys.filter(stated & ~is_later)
         share, typical = distinct.n_unique() / len(distinct), np.median(copies[stated])
         is_named = _NAMED_AS_IDENTIFIER.search(cells.name) is not None
-        if cells.name in identifiers or (share > (0.6 if is_named else 0.95) and typical <= _MOST_COPIES):
+        if cells.name in identifiers or (share > (0.6 if is_named else 0.95) and typical <= MOST_COPIES):
             yield (
                 stated & is_later,
                 Message("duplicates.identifier", 'Even "{column}" is the same.', column=cells.name),
@@ -278,55 +271,3 @@ def _all_multiplied(codes: IntArray, counts: IntArray) -> list[tuple[BoolArray, 
     occurrence[order] = np.arange(len(codes)) - np.repeat(np.cumsum(counts) - counts, counts)
     evidence = Message("duplicates.multiplied", "The whole table is there {times} times.", times=times)
     return [(occurrence >= counts[codes] // times, evidence)]
-
-
-def _in_runs(hashes: _Hashes, copies: IntArray) -> list[tuple[BoolArray, Message]]:
-    """Stretches of rows that come again in the same order.
-
-    A row's surprise is the bits against meeting it by chance, and nothing if it follows its like, as in a sorted
-    table. A window counts if it has more than chance would give to any pair of places in the table.
-    """
-    rows = len(hashes)
-    changes = np.append(True, hashes[1:] != hashes[:-1])
-    surprise = np.where(changes, np.log2(rows / np.maximum(copies - 1, 1)), 0)
-    repeated = np.zeros(rows, dtype=bool)
-    windows, width = hashes, 1
-    for length in (length for length in _RUN_LENGTHS if 2 * length <= rows):
-        while width < length:
-            mixed = windows[:-width] * _MIXER
-            windows, width = (mixed ^ (mixed >> np.uint64(29))) + windows[width:], 2 * width
-        # A short run proves nothing unless its rows are rare ones.
-        unfit = (copies == 1) | ((copies > _MOST_COPIES) & (length == _RUN_LENGTHS[0]))
-        starts = np.flatnonzero(
-            (_window_sums(unfit, length) == 0)
-            & (_window_sums(surprise, length) > 2 * np.log2(rows) + _BITS_OF_SAFETY)
-        )
-        if not _all_differ(windows[starts]):
-            _mark_runs(repeated, hashes, starts, windows[starts], length)
-    return [(repeated, Message("duplicates.run", "They come again in the same order."))]
-
-
-def _window_sums(values: FloatArray | BoolArray, length: int) -> FloatArray:
-    totals: FloatArray = np.append(0.0, np.cumsum(values))
-    return totals[length:] - totals[:-length]
-
-
-def _mark_runs(repeated: BoolArray, hashes: _Hashes, starts: IntArray, windows: _Hashes, length: int) -> None:
-    """Mark each window that repeats an earlier one, as far as the two agree on either side."""
-    order = np.argsort(windows, kind="stable")
-    earlier, later = starts[order[:-1]], starts[order[1:]]
-    # Windows that overlap are a short cycle, such as the days of the week.
-    recurs = (np.diff(windows[order]) == 0) & (later - earlier >= length)
-    gaps = np.zeros(len(hashes), dtype=np.intp)
-    gaps[later[recurs]] = (later - earlier)[recurs]
-    for start in np.flatnonzero((gaps > 0) & (gaps != np.roll(gaps, 1))):
-        if not repeated[start]:
-            gap = gaps[start]
-            forwards = _agreeing(hashes[start:], hashes[start - gap : -gap])
-            backwards = _agreeing(hashes[gap:start][::-1], hashes[: start - gap][::-1])
-            repeated[start - backwards : start + forwards] = True
-
-
-def _agreeing(one: _Hashes, other: _Hashes) -> int:
-    """How many entries are equal before the first that is not."""
-    return int(np.argmin(np.append(one == other, False)))

@@ -96,11 +96,11 @@ class ColumnSpread:
         return [*codes, 0.0] if self.low == 0 else codes
 
     def has_gap_at(self, limit: float) -> bool:
-        """Whether a tenth or more of the values lie on each side of ``limit``, with none for threefold between."""
+        """Whether a tenth or more of the values lie on each side of ``limit``, with none for twofold between."""
         below = [value for value in self.rounded if 0 < value <= limit]
         above = [value for value in self.rounded if value > limit and value not in CODES]
         fewest = min(sum(map(self.rounded.__getitem__, side)) for side in (below, above))
-        return fewest >= max(self.rows / 10, _FEWEST_OTHERS) and min(above) > 3 * max(below)
+        return fewest >= max(self.rows / 10, _FEWEST_OTHERS) and min(above) > 2 * max(below)
 
     def _ends_without(self, strays: int) -> tuple[float, float]:
         values = np.setdiff1d(list(self.rounded), CODES)

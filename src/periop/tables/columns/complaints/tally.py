@@ -100,8 +100,8 @@ class ColumnTally:
         if is_unlimited and usual and usual.units and usual.max and spread.has_gap_at(usual.max):
             raise TableError(
                 "columns.mixed_units",
-                '{table}, column "{column}" seems to mix two units: its values fall in two groups, far apart, on either '
-                "side of {limit:g}. Convert them to one.",
+                '{table}, column "{column}" seems to mix two units: its values fall in two groups, far apart, on '
+                "either side of {limit:g}. Convert them to one.",
                 table=self.table,
                 column=self._column,
                 limit=usual.max,

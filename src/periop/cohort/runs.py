@@ -1,0 +1,68 @@
+"""Stretches of a table that come again in the same order, found from a hash of each row."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from periop.arrays import BoolArray, FloatArray, IntArray
+
+Hashes = NDArray[np.uint64]
+MOST_COPIES = 4
+_RUN_LENGTHS = (8, 32, 256)
+_BITS_OF_SAFETY = 20
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+def all_differ(hashes: Hashes) -> bool:
+    return bool(np.diff(np.sort(hashes)).all())
+
+
+def in_runs(hashes: Hashes, copies: IntArray) -> BoolArray:
+    """Stretches of rows that come again in the same order.
+
+    A row's surprise is the bits against meeting it by chance, and nothing if it follows its like, as in a sorted
+    table. A window counts if it has more than chance would give to any pair of places in the table.
+    """
+    rows = len(hashes)
+    changes = np.append(True, hashes[1:] != hashes[:-1])
+    surprise = np.where(changes, np.log2(rows / np.maximum(copies - 1, 1)), 0)
+    repeated = np.zeros(rows, dtype=bool)
+    windows, width = hashes, 1
+    for length in (length for length in _RUN_LENGTHS if 2 * length <= rows):
+        while width < length:
+            mixed = windows[:-width] * _MIXER
+            windows, width = (mixed ^ (mixed >> np.uint64(29))) + windows[width:], 2 * width
+        # A short run proves nothing unless its rows are rare ones.
+        unfit = (copies == 1) | ((copies > MOST_COPIES) & (length == _RUN_LENGTHS[0]))
+        starts = np.flatnonzero(
+            (_window_sums(unfit, length) == 0)
+            & (_window_sums(surprise, length) > 2 * np.log2(rows) + _BITS_OF_SAFETY)
+        )
+        if not all_differ(windows[starts]):
+            _mark_runs(repeated, hashes, starts, windows[starts], length)
+    return repeated
+
+
+def _window_sums(values: FloatArray | BoolArray, length: int) -> FloatArray:
+    totals: FloatArray = np.append(0.0, np.cumsum(values))
+    return totals[length:] - totals[:-length]
+
+
+def _mark_runs(repeated: BoolArray, hashes: Hashes, starts: IntArray, windows: Hashes, length: int) -> None:
+    """Mark each window that repeats an earlier one, as far as the two agree on either side."""
+    order = np.argsort(windows, kind="stable")
+    earlier, later = starts[order[:-1]], starts[order[1:]]
+    # Windows that overlap are a short cycle, such as the days of the week.
+    recurs = (np.diff(windows[order]) == 0) & (later - earlier >= length)
+    gaps = np.zeros(len(hashes), dtype=np.intp)
+    gaps[later[recurs]] = (later - earlier)[recurs]
+    for start in np.flatnonzero((gaps > 0) & (gaps != np.roll(gaps, 1))):
+        if not repeated[start]:
+            gap = gaps[start]
+            forwards = _agreeing(hashes[start:], hashes[start - gap : -gap])
+            backwards = _agreeing(hashes[gap:start][::-1], hashes[: start - gap][::-1])
+            repeated[start - backwards : start + forwards] = True
+
+
+def _agreeing(one: Hashes, other: Hashes) -> int:
+    """How many entries are equal before the first that is not."""
+    return int(np.argmin(np.append(one == other, False)))
