@@ -40,6 +40,8 @@ def test_severity_and_specialty_come_from_the_list(tables, command, key, capsys)
 
 
 def test_the_list_is_an_input_that_no_output_replaces(tables, capsys):
-    command = "recalibrate bare.csv --outcome died --model sort --procedures list.csv --out list.csv"
+    command = (
+        "monitor bare.csv --outcome died --model sort --date date --procedures list.csv --save-cases list.csv"
+    )
     assert run(command.split()) == 2
     assert "is an input" in capsys.readouterr().err

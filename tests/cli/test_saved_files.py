@@ -159,12 +159,19 @@ def test_a_file_as_people_save_it(tidy, tmp_path, monkeypatch, capsys, name):
             ).rows()
         if name == "funnel":  # it gives an account of its totals
             return re.findall(r"(?m)^ *(?:St Émile|[B-D]|TOTAL) .*", printed)
-        # Row numbers move with the titles.
+        # The account of what was read differs, and row numbers move with the titles.
+        printed = re.sub(r'(?ms)^( +)"reading": \{.*?^\1\}', "", printed)
         return re.sub(r"(?m)^ *\d+,?$|row \d+", "", printed.replace(path.name, "")).lower().splitlines()
 
     expected = result(".csv", as_text(rows).encode())
     assert isinstance(expected, list), expected
     assert len(expected) > 1
     for save in (european_report, workbook, with_a_total):
-        assert result(*save(rows)) == expected, save.__name__
+        if (name, save) == (
+            "extract tables",
+            with_a_total,
+        ):  # a test's name may be "Total", so no row is dropped
+            assert f"row {len(rows) + 1}" in result(*save(rows))
+        else:
+            assert result(*save(rows)) == expected, save.__name__
     assert "seems to be cut short" in result(*cut_short(rows))

@@ -5,9 +5,9 @@ from datetime import date, timedelta
 
 import polars as pl
 import pytest
+from checks import refused, warned
 
 import periop
-from tests.checks import refused, warned
 
 HEADER = ["mrn", "date", "hospital", "hb", "risk", "died", "dod"]
 PATIENTS, DEATHS = 60, 12

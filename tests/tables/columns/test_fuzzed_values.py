@@ -16,7 +16,7 @@ from periop.cohort.predictions import predict_from_column
 from periop.cohort.where import Condition
 from periop.congenital.coding.codes import Codes
 from periop.ehr.neighbourhoods import zip_key
-from periop.ehr.sources.times import UNREADABLE, Clock, TimeReader
+from periop.ehr.sources.times import ANY_TIME, Clock, TimeReader
 from periop.ehr.terminology.code_lists import code_key
 from periop.errors import PeriopError, PeriopWarning
 from periop.tables.columns.loaded import LoadedTable
@@ -232,4 +232,4 @@ def test_a_number_is_read_alike_in_a_table_and_alone(text):
 @given(days, st.integers(0, 99), st.integers(0, 99))
 def test_an_impossible_time_of_day_is_not_carried_into_the_next_day(day, hour, minute):
     assume(hour > 24 or minute > 59 or (hour == 24 and minute))
-    assert times(column([f"{day:%d %b %Y} {hour}:{minute:02}"])).to_list() == [UNREADABLE]
+    assert times(column([f"{day:%d %b %Y} {hour}:{minute:02}"])).to_list() == [ANY_TIME]

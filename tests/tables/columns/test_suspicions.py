@@ -150,7 +150,7 @@ def test_develop_converts_by_a_column_of_units_or_refuses():
     expected = score(COHORT, fit(COHORT, "haemoglobin").model).to_series(COHORT.width)
     assert score(mixed, fit(mixed, "hb").model).to_series(3).to_list() == pytest.approx(expected.to_list())
     with refused("columns.mixed_units"):
-        fit(mixed.rename({"hb": "crp", "hb_unit": "crp units"}), "crp")
+        fit(mixed.rename({"hb": "assay", "hb_unit": "assay units"}), "assay")
 
 
 def test_every_unknown_spelling_is_named_in_a_mapping_that_can_be_filled_in():

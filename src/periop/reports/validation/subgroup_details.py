@@ -22,7 +22,7 @@ def _heterogeneity(result: Validation, column: str, breakdown: Breakdown, _: Wor
         f"{result.predictors[name].label}, {formats.p_clause(test.p)} "
         f"(χ² {formats.number(test.statistic, 1)} on {test.df} df)"
         for name, test in breakdown.heterogeneity.items()
-        if test
+        if test and name in result.predictors
     ]
     if tests:
         yield Text(f"One test of whether calibration differs by {column}: {'; '.join(tests)}.", summary=True)

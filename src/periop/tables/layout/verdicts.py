@@ -168,11 +168,12 @@ class RowJudge:
         return is_title or bool(first and (all(others) or is_captioned))
 
     def _is_lone_note(self, row: Row) -> bool:
-        """Words with nothing beside them, under figures or codes, or a longer sentence than the first column has."""
+        """Words with nothing beside them, under numbers or dates, or a longer sentence than the first column has."""
         if len(row) <= 2 or any(row[1:]) or shape_of(row[0]) is not Shape.WORDS:
             return False
         longest = max((len(cell.split()) for cell in self.shapes.cells(0)), default=0)
-        return self.shapes.is_coded(0) or len(row[0].split()) >= max(_SENTENCE_WORDS, longest + 2)
+        is_under_figures = self.shapes.is_coded(0) and self.shapes.shapes[0] in FIGURES
+        return is_under_figures or len(row[0].split()) >= max(_SENTENCE_WORDS, longest + 2)
 
     def _headings_or_data(self, row: Row, number: int) -> _Verdict:
         """The columns under a header in another order would be read as one another."""

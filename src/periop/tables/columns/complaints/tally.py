@@ -59,7 +59,7 @@ class ColumnTally:
     def _measurement(self) -> NumberInput | None:
         """The shared input that the column is named after, if that is always above 0."""
         shared = shared_input_called(self.source.question.name)
-        return shared if isinstance(shared, NumberInput) and (shared.min or 0) > 0 else None
+        return shared if isinstance(shared, NumberInput) and shared.min > 0 else None
 
     def complaint(self) -> Message | None:
         """What could not be understood, with the likely fix. A column that may be misread as a whole is refused."""
@@ -96,8 +96,8 @@ class ColumnTally:
         question, spread = self.source.question, self.spread
         usual = self._measurement
         # A question with limits stops the rows that are in the other unit.
-        is_unlimited = isinstance(question, NumberInput) and question.max is None
-        if is_unlimited and usual and usual.units and usual.max and spread.has_gap_at(usual.max):
+        is_unlimited = "max" not in question.model_fields_set
+        if is_unlimited and usual and usual.units and spread.has_gap_at(usual.max):
             raise TableError(
                 "columns.mixed_units",
                 '{table}, column "{column}" seems to mix two units: its values fall in two groups, far apart, on '
