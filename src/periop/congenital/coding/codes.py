@@ -14,7 +14,6 @@ from periop.vocabulary.states import State
 
 _TOKEN = r"\d\d\.\d\d\.\d\d\b|[Qq]?\d+"
 _CODE = r"^[Q0-9][0-9]{5}$"
-_UNKNOWN_CODE = "999999"
 # A spreadsheet takes 010109 for a number, and drops its zero.
 _SHORT_OF_ITS_ZERO = r"(^|,)[\s']*([1-9]\d{4})\b"
 # A comma divides entries only straight after a code, since labels have commas of their own.
@@ -91,7 +90,7 @@ def _parsed(cells: pl.Series) -> pl.DataFrame:
     texts = frame["entry"].unique()
     tokens = texts.str.replace_all(_SHORT_OF_ITS_ZERO, "${1}0${2}").str.extract_all(_TOKEN)
     tokens = tokens.list.eval(pl.element().str.replace_all(".", "", literal=True).str.to_uppercase())
-    codes = tokens.list.filter(pl.element().str.contains(_CODE) & (pl.element() != _UNKNOWN_CODE))
+    codes = tokens.list.filter(pl.element().str.contains(_CODE))
     run_together = tokens.list.eval(pl.element().str.len_bytes() > 6).list.any()
     words = [text for text in texts.filter(codes.list.len() == 0) if not _says_none(text)]
     read = pl.DataFrame({"entry": texts, "codes": codes, "unreadable": run_together | texts.is_in(words)})
