@@ -141,6 +141,7 @@ def test_each_cards_command_gives_the_file_that_the_card_opens(demo, shell, monk
             "models",
             "score",
             "validate",
+            "pool",
             "recalibrate",
             "develop",
             "monitor",

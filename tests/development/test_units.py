@@ -91,3 +91,18 @@ def test_a_unit_that_has_every_death_cannot_be_left_out():
 def test_mistakes_are_refused(code, options):
     with refused(code):
         develop(**options)
+
+
+def test_imputation_leaves_each_unit_near_its_complete_figures():
+    patchy = TABLE.with_columns(urgent=pl.when(pl.int_range(pl.len()) % 10 > 0).then("urgent"))
+    result, whole = (
+        develop(patchy, impute=3, iterations=2, random_intercept=True),
+        develop(random_intercept=True),
+    )
+    assert [(each.n, each.events) for each in result.units.values()] == [
+        (each.n, each.events) for each in whole.units.values()
+    ]
+    assert result.pooled.auroc.estimate == pytest.approx(whole.pooled.auroc.estimate, abs=0.02)
+    assert np.log([each.estimate for each in result.shrunken_odds_ratios.values()]) == pytest.approx(
+        GOLD["fitted"]["modes"], abs=0.05
+    )
