@@ -7,7 +7,7 @@ import polars as pl
 
 from periop.ehr.job import Format, read_source
 from periop.ehr.sources.archive import Progress
-from periop.ehr.terminology.unread_codes import MIN_RECORDS, tables_to_read, write_unread_codes
+from periop.ehr.terminology.unread_codes import MIN_USES, tables_to_read, write_unread_codes
 from periop.tables.options import DateOrder
 from periop.tables.writing.files import FilePath
 from periop.vocabulary.numbers import DecimalMark
@@ -19,7 +19,7 @@ def unread_codes(
     *,
     out: FilePath,
     excel: bool = False,
-    min_records: int = MIN_RECORDS,
+    min_uses: int = MIN_USES,
     tables: FilePath | None = None,
     snomed_maps: Sequence[FilePath] | None = None,
     vocabulary: FilePath | None = None,
@@ -32,7 +32,7 @@ def unread_codes(
     """Write the codes that ``extract`` would not understand in the folder ``out``, as tables to fill in.
 
     Returns them, commonest first. What is already filled in there is used, unless ``tables`` names another folder,
-    and no file is overwritten. A text with no code is listed only if ``min_records`` records have it.
+    and no file is overwritten. A text with no code is listed only if ``min_uses`` records have it.
     """
     cleaner = read_source(
         source,
@@ -47,5 +47,5 @@ def unread_codes(
         date_order=date_order,
     )
     return write_unread_codes(
-        cleaner.quality.not_understood, cleaner.lookups, Path(out), excel=excel, min_records=min_records
+        cleaner.quality.not_understood, cleaner.lookups, Path(out), excel=excel, min_uses=min_uses
     )

@@ -10,18 +10,16 @@ import polars as pl
 from periop.ehr.columns import DATE, PATIENT, RETROSPECTIVE, STAY, SYNTHETIC
 from periop.ehr.features.outcomes import outcomes_of
 from periop.ehr.features.predictors import cases_of, known_before
-from periop.ehr.features.selection import index_operations
+from periop.ehr.features.selection import index_operations, refuse_dates_of_billing
 from periop.ehr.records import Records
 from periop.ehr.settings import Settings
 from periop.ehr.sources.archive import Archive, Share
 from periop.ehr.sources.cleaning import Cleaner
 from periop.ehr.sources.quality import Quality
-from periop.errors import TableError, counted
+from periop.errors import counted
 from periop.messages import Setting
 from periop.parallel.cluster import Cluster
 from periop.parallel.tasks import in_parallel
-
-_FEWEST_TO_TELL = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,16 +82,8 @@ def _joined(parts: Iterable[Assembled], settings: Settings, synthetic: bool) -> 
         stays.update(part.stays)
         procedures.update(part.procedures)
         long_stays, on_last_day = long_stays + part.long_stays, on_last_day + part.on_last_day
-    if 2 * on_last_day > long_stays >= _FEWEST_TO_TELL and not settings.trust_operation_dates:
-        raise TableError(
-            "records.dated_at_discharge",
-            "In {on_last_day:,} of {stays:,} stays of over two days, the first operation is dated on the day of "
-            "discharge. That is usually the date of billing, and the whole stay would seem to precede surgery.",
-            "Export the operations with their own dates, or if these are right go on with {override}.",
-            on_last_day=on_last_day,
-            stays=long_stays,
-            override=Setting("trust_operation_dates", True),
-        )
+    if not settings.trust_operation_dates:
+        refuse_dates_of_billing(on_last_day, long_stays, Setting("trust_operation_dates", True))
     marks = {RETROSPECTIVE: settings.retrospective, SYNTHETIC: synthetic}
     cohort = pl.concat(frames).with_columns(
         pl.lit("yes" if mark else "no").alias(name) for name, mark in marks.items()

@@ -169,5 +169,5 @@ def commonest_unrecognised(quality: Quality) -> dict[str, dict[str, int]]:
 def unknown_predictors(cohort: pl.DataFrame) -> dict[str, int]:
     counts: Counter[str] = Counter()
     for text, rows in cohort[UNKNOWN].drop_nulls().value_counts().sort(UNKNOWN).iter_rows():
-        counts.update(dict.fromkeys(text.split(), rows))
+        counts.update({name: rows for name in text.split() if "=" not in name})
     return dict(counts.most_common())

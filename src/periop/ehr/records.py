@@ -14,6 +14,7 @@ ANY_TIME = datetime(1000, 1, 1)
 """Stands for text that is not a time, which is not the same as no time."""
 NOT_AN_OPERATION = "a procedure that is not an operation"
 UNKNOWN_WARD = "the type of ward is not understood"
+_COMMON = 0.1
 _TEXT, _FLAG = pl.String(), pl.Boolean()
 _PERIOD = {"patient_id": _TEXT, "started": TIME, "ended": TIME}
 
@@ -71,11 +72,16 @@ class Coverage:
     admission_flags: bool = True
     """Some diagnosis is marked as not present on admission. Marks of "present" alone cannot show a complication."""
     diagnoses: bool = True
+    dates_of_death: bool = True
     tests: frozenset[str] | None = None
     """The laboratory tests that it has been seen to carry, or None if it is known to carry them all."""
 
     def carries(self, test: str) -> bool:
         return self.labs and (self.tests is None or test in self.tests)
+
+    def deaths_go_by_dates(self, unread_discharges: int, stays: int) -> bool:
+        """Whether deaths have dates and local discharge codes are the norm. Doubt would leave only the dead."""
+        return self.dates_of_death and unread_discharges > _COMMON * stays
 
     def names(self) -> list[str]:
         """All that is carried, in a form that can be stored."""

@@ -142,15 +142,15 @@ def test_a_number_means_something_only_in_its_own_system(field, system, code, ex
 
 
 @pytest.mark.parametrize(
-    ("written", "system"),
+    ("written", "system", "code"),
     [
-        ("http://fhir.hl7.org.uk/CodeSystem/OPCS-4", "opcs4"),
-        ("urn:oid:2.16.840.1.113883.6.12", "cpt"),
-        ("urn:oid:2.16.840.1.113883.6.4", "icd10pcs"),
+        ("http://fhir.hl7.org.uk/CodeSystem/OPCS-4", "opcs4", "H071"),
+        ("urn:oid:2.16.840.1.113883.6.12", "cpt", "44160"),
+        ("urn:oid:2.16.840.1.113883.6.4", "icd10pcs", "0DTF0ZZ"),
     ],
 )
-def test_systems_by_any_of_their_names(written, system):
-    assert READ.operation([Coding(EPIC, "9"), Coding(written, "1")]).codings == (Coding(system, "1"),)
+def test_systems_by_any_of_their_names(written, system, code):
+    assert READ.operation([Coding(EPIC, "9"), Coding(written, code)]).codings == (Coding(system, code),)
 
 
 @pytest.mark.parametrize(

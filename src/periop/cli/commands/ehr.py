@@ -224,7 +224,7 @@ def retrain(*, database: str, **options: Any) -> None:
     shared.DATABASE.but("Look over the platform's records, in place of SOURCE.", required=False),
     _FORMAT.but(default="found from the files' names"),
     switch("excel", "Write workbooks in place of CSV files."),
-    Option("min_records", int, "N", "The records that a text with no code needs, to be listed.", default=5),
+    Option("min_uses", int, "N", "The records that a text with no code needs, to be listed.", default=5),
     *_TERMINOLOGY,
     *panel("Reading the records", *_READING),
 )

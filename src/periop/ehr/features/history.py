@@ -149,5 +149,7 @@ def _with_labs(cases: pl.DataFrame, labs: pl.DataFrame) -> pl.LazyFrame:
 def _is_known(settings: Settings, days: int) -> pl.Expr:
     taken = pl.col("taken")
     assumed = taken + timedelta(hours=settings.result_delay_hours)
-    reported = pl.max_horizontal(at_latest(taken), pl.coalesce(at_latest(pl.col("reported")), assumed))
+    reported = pl.max_horizontal(
+        taken, at_latest(pl.col("reported")).fill_null(pl.max_horizontal(at_latest(taken), assumed))
+    )
     return (taken >= pl.col("admission_day") - timedelta(days=days)) & (reported < pl.col("cut_off"))

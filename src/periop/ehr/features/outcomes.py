@@ -23,7 +23,7 @@ def outcomes_of(cases: pl.DataFrame, known: Known, records: Records, settings: S
     flagged = records.coverage.admission_flags or settings.count_new_codes
     nothing = pl.lit(None)
     return (
-        _deaths(cases, records, settings)
+        deaths_of(cases, records, settings)
         .with_columns(
             *_coded_complications(cases, diagnoses if flagged else diagnoses.clear(), unread, settings),
             acute_kidney_injury=pl.when(
@@ -194,7 +194,7 @@ def _may_have_died(cases: pl.DataFrame, records: Records, settings: Settings) ->
     return cases["patient_id"].is_in(unread.filter(~settled.fill_null(value=False))["patient_id"].implode())
 
 
-def _deaths(cases: pl.DataFrame, records: Records, settings: Settings) -> pl.DataFrame:
+def deaths_of(cases: pl.DataFrame, records: Records, settings: Settings) -> pl.DataFrame:
     def days_to(day: pl.Expr) -> pl.Expr:
         return (day.cast(pl.Date) - pl.col("started").dt.date()).dt.total_days()
 

@@ -131,7 +131,10 @@ def known_before(cases: pl.DataFrame, records: Records, settings: Settings) -> K
         ),
         results,
     ]
-    columns = [*(column for part in parts for column in part), _listed(unknown, cases.height)]
+    listed = _listed(unknown, cases.height)
+    if in_doubt:
+        listed = _with_charlson_bounds(listed, history, lookups.charlson)
+    columns = [*(column for part in parts for column in part), listed]
     baseline = kidney.select("lowest", "highest", "may_end", was_unread=lost)
     return Known(pl.DataFrame(columns), baseline)
 
@@ -146,6 +149,21 @@ def _listed(unknown: dict[str, pl.Series], cases: int) -> pl.Series:
     texts = [" ".join(compress(names, row)) or None for row in patterns.iter_rows()]
     patterns = patterns.with_columns(pl.Series(UNKNOWN, texts, pl.String))
     return flags.join(patterns, on=names, how="left", maintain_order="left")[UNKNOWN]
+
+
+def _with_charlson_bounds(listed: pl.Series, history: pl.DataFrame, codes: CodeList) -> pl.Series:
+    """The index lies between that of the conditions that are known, and that with all that are in doubt."""
+    bounded = history.select(*_charlson_bounds(codes), listed)
+    both = pl.format("{} charlson_index={}-{}", UNKNOWN, "least", "most")
+    return bounded.select(
+        pl.when(pl.col("least") < pl.col("most")).then(both).otherwise(UNKNOWN).alias(UNKNOWN)
+    ).to_series()
+
+
+@lru_cache(maxsize=8)
+def _charlson_bounds(codes: CodeList) -> list[pl.Expr]:
+    masks = {"least": pl.col("charlson"), "most": pl.col("charlson") | pl.col("charlson_doubt")}
+    return [charlson_columns(mask, codes)["index"].alias(name) for name, mask in masks.items()]
 
 
 def _unread_fields(cases: pl.DataFrame, records: Records) -> dict[str, pl.Series]:

@@ -11,7 +11,11 @@ LAB_SUMMARIES = (*_VALUES, "count")
 
 
 def lab_summaries(
-    cases: pl.DataFrame, labs: pl.DataFrame, unread: pl.DataFrame | None, tests: list[str], coverage: Coverage
+    cases: pl.DataFrame,
+    labs: pl.DataFrame,
+    unread: pl.DataFrame | None,
+    tests: list[str],
+    coverage: Coverage,
 ) -> tuple[pl.DataFrame, dict[str, pl.Series]]:
     """The columns, and for each test the cases in which any of them is unknown.
 

@@ -8,6 +8,8 @@ from periop.cohort.ledger import sift
 from periop.ehr.records import ANY_TIME, ITS_CODE, NOT_AN_OPERATION, Records, at_latest, is_date_only
 from periop.ehr.settings import Settings
 from periop.ehr.terminology.code_lists import CodeList
+from periop.errors import TableError
+from periop.messages import Message, Setting
 from periop.tables.columns.distinct import per_value
 
 STAY = ["patient_id", "stay_id"]
@@ -15,7 +17,8 @@ ADULT_AGE, OLDEST_AGE = 18, 120
 UNREAD_FIRST = "a procedure that could not be read may be its first operation"
 UNKNOWN_CLASS = "not known to be an inpatient"
 AT_DISCHARGE = "its operation bears the time of discharge"
-_LONG_STAY_HOURS = 48
+LONG_STAY_DAYS = 2
+_FEWEST_TO_TELL = 5
 _OUTSIDE = (at_latest(pl.col("started")) < pl.col("admitted").dt.truncate("1d")) | (
     pl.col("started") > at_latest(pl.col("discharged"))
 ).fill_null(value=False)
@@ -85,7 +88,7 @@ def index_operations(records: Records, settings: Settings) -> Selection:
         & (hours > 0)
         & (not settings.trust_operation_dates),
     }
-    long = stays.filter(hours > _LONG_STAY_HOURS, pl.col("started").is_not_null())
+    long = stays.filter(hours > 24 * LONG_STAY_DAYS, pl.col("started").is_not_null())
     last = long.filter(pl.col("started").dt.date() >= pl.col("discharged").dt.date())
     stays, ledger = sift(stays, rules)
     stays = stays.sort("patient_id", "started", "stay_id")
@@ -93,6 +96,20 @@ def index_operations(records: Records, settings: Settings) -> Selection:
     stays, repeats = sift(stays, {"not the patient's first": later})
     left_out = dict.fromkeys(rules, 0) | ledger.counts | repeats.counts
     return Selection(stays.select(records.operations.columns), left_out, procedures, long.height, last.height)
+
+
+def refuse_dates_of_billing(on_last_day: int, long_stays: int, override: Setting | Message) -> None:
+    """The counts are those of `Selection`, over a whole hospital."""
+    if 2 * on_last_day > long_stays >= _FEWEST_TO_TELL:
+        raise TableError(
+            "records.dated_at_discharge",
+            "In {on_last_day:,} of {stays:,} stays of over two days, the first operation is dated on the day of "
+            "discharge. That is usually the date of billing, and the whole stay would seem to precede surgery.",
+            "Give the operations their own dates, or if these are right go on with {override}.",
+            on_last_day=on_last_day,
+            stays=long_stays,
+            override=override,
+        )
 
 
 def _may_have_begun_unread(stays: pl.DataFrame, records: Records, rule: CodeList) -> pl.Series:

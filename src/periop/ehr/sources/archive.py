@@ -15,7 +15,6 @@ from periop.ehr.sources.keys import Keys
 Progress = Callable[[str], object]
 """Is told, in a few words, how far the work has come."""
 
-_COMMON = 0.1
 _SHARDS = 64
 _ROWS_PER_PART = 1_500_000
 _ROWS_UNPACKED = 3_000_000
@@ -125,10 +124,9 @@ class Archive:
 
     @property
     def deaths_go_by_dates(self) -> bool:
-        """Whether deaths have dates and local discharge codes are the norm. Doubt would leave only the dead."""
         noted = self.cleaner.quality.not_understood.items()
         unread = sum(rows for (field, _), rows in noted if field == "discharge")
-        return "dates_of_death" in self._seen and unread > _COMMON * self._rows["stays"]
+        return self.coverage.deaths_go_by_dates(unread, self._rows["stays"])
 
     def assume_all_tests(self) -> None:
         self._seen.add("test:*")

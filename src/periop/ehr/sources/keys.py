@@ -7,8 +7,10 @@ import polars as pl
 
 from periop.cohort.patients import patient_key
 from periop.ehr.records import EVERYBODY
-from periop.errors import TableError
+from periop.errors import TableError, counted
 from periop.messages import Setting
+from periop.tables.columns.distinct import per_value
+from periop.vocabulary.spelling import is_missing
 
 _OWNERS = {"patient_id": "patients", "stay_id": "stays"}
 _MENDABLE_SHARE = 0.1
@@ -66,6 +68,11 @@ class Keys:
                 if mendable > _MENDABLE_SHARE * (rows - lost) and not allow_unmatched:
                     raise _broken(table, key, lost, rows, near)
                 if key == "patient_id":
+                    destroyed = orphans.filter(per_value(is_missing, pl.Boolean(), orphans["id"]))
+                    if destroyed.height and not allow_unmatched:
+                        raise _destroyed(table, destroyed)
+                    if destroyed.height:
+                        yield table, pl.DataFrame({key: EVERYBODY, "cause": "a record's patient_id is lost"})
                     cause = "a record's patient_id is nearly this patient's, and matches nobody"
                     yield table, near.select(patient_id="meant", cause=pl.lit(cause))
                     if found.height - orphans.height < _ALMOST_NOBODY * min(found.height, known.height):
@@ -94,6 +101,19 @@ def _broken(table: str, key: str, lost: int, rows: int, near: pl.DataFrame) -> T
         rows=rows,
         written=near["id"][0],
         meant=near["meant"][0],
+        override=Setting("allow_unmatched", True),
+    )
+
+
+def _destroyed(table: str, ids: pl.DataFrame) -> TableError:
+    return TableError(
+        "records.lost_keys",
+        '{table}: the patient_id is lost in {rows}, which could be anybody\'s. One has "{written}".',
+        "Restore the identifiers, or delete those rows.",
+        "With {override}, what depends on this table is unknown for everybody.",
+        table=table,
+        rows=counted(int(ids["len"].sum()), "row"),
+        written=ids["id"].sort()[0],
         override=Setting("allow_unmatched", True),
     )
 

@@ -33,7 +33,8 @@ def read_register(folder: Folder, archive: Archive, path: Path) -> None:
     for batch in _batches(folder, "deaths", path):
         written = pl.col("patient_id").str.strip_chars()
         # Those that nearly match are kept, for the check on keys.
-        ours = batch.filter(written.is_in(ids.implode()) | tidied(written).is_in(tidy_ids.implode()))
+        is_near = tidied(written).is_in(tidy_ids.implode()) | written.str.contains(r"^#\D")  # such as #REF!
+        ours = batch.filter(written.is_in(ids.implode()) | is_near)
         archive.cleaner.quality.skip(
             "deaths", "in the register, but not in the records", batch.height - ours.height
         )

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from periop.ehr.records import EVERYTHING
 from periop.ehr.sources.concepts import EITHER, Concept, answers_for, concept_in
 from periop.ehr.sources.quality import Quality
 from periop.ehr.terminology import names
@@ -91,6 +92,9 @@ class ResultReader:
         assay = self._lookups.translator.test([*map(_sound, concept.codings)], concept.category)
         if assay == IRRELEVANT:
             return reading._replace(cause=OTHER_TEST)
+        if assay is None and concept.codings and all(is_missing(c.code + c.display) for c in concept.codings):
+            # Unlike a local code, a name that is lost may hide a later result of a test that was read.
+            return reading._replace(test=EVERYTHING, cause=UNKNOWN_TEST)
         if assay is None:
             return reading._replace(test=self._test_named(concept), cause=UNKNOWN_TEST)
         name, conversion = assay.test.name, self._lookups.translator.conversion(assay, *spellings)

@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import polars as pl
 
+from periop.cohort.deaths import says_alive
 from periop.ehr.records import ANY_TIME, TIME, is_date_only
 from periop.errors import InputError, TableError
 from periop.messages import Setting
@@ -13,6 +14,7 @@ from periop.tables.columns.date_text import TIME_OF_DAY
 from periop.tables.columns.dates import DateReader
 from periop.tables.table import Table
 from periop.vocabulary.responses import quoted
+from periop.vocabulary.states import WRITTEN_NULLS
 
 _ISO_FORMS = ("%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f")
 _ISO_WITH_ZONE = r"^(\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?)(Z|[+-]\d\d:?\d\d)$"
@@ -22,18 +24,7 @@ _NAMED_OFFSETS = {
 }
 _CLOCK_CHANGES_APART = timedelta(days=60)
 _FEWEST_TO_CONDEMN = 5
-_BLANKS = [
-    "",
-    "NA",
-    "NULL",
-    "null",
-    "\\N",
-    "NaT",
-    "NaN",
-    "nan",
-    "<NA>",
-    ".",
-]  # as programs write an empty cell
+_BLANKS = [*sorted(WRITTEN_NULLS), "", "NULL", "null", "\\N", "N/A", "n/a", "-", "--"]
 
 
 class Clock:
@@ -133,7 +124,7 @@ class TimeReader:
 
     def __init__(self, table: Table, column: str, clock: Clock, *, of_death: bool = False) -> None:
         self._table, self._column, self._clock = table, column, clock
-        self._blanks = _BLANKS if of_death else [*_BLANKS, "N/A", "n/a", "-", "--"]
+        self._of_death = of_death
         self._dates = DateReader(table, column)
 
     def read(self, batch: pl.DataFrame) -> pl.Series:
@@ -145,7 +136,10 @@ class TimeReader:
         texts = cells.cast(pl.String)
         times = self._clock.read(texts)
         others = (times.is_null() & texts.is_not_null()).arg_true()
-        others = others.filter(~texts[others].str.strip_chars().is_in(self._blanks))
+        if self._of_death and len(others):
+            others = others.filter(~says_alive(texts)[others.to_numpy()])
+        else:
+            others = others.filter(~texts[others].str.strip_chars().is_in(_BLANKS))
         if len(others):
             times = times.scatter(others, self._as_people_write(batch[others]))
             self._refuse_if_mostly_unreadable(batch, times)

@@ -1,4 +1,4 @@
-"""What the everyday name of a test or a drug says. The lists are model-labelled."""
+"""What the everyday name of a test, a drug or a ward says. The lists are model-labelled."""
 
 import re
 
@@ -13,6 +13,8 @@ def _any_of(text: str) -> re.Pattern[str]:
     return any_of(text.split())
 
 
+INTENSIVE_CARE = "*icu itu ccu intensive critical+care coronary+care"
+_INTENSIVE_CARE = _any_of(INTENSIVE_CARE)
 _OTHER_SPECIMEN = _any_of(
     """urin* ur ua uri csf cerebrospinal fluid* fld fl drain* pleural peritoneal ascit* synovial pericardial stool*
     faec* fec* sweat saliva* dialys* amniotic semen sputum bile gastric aspirate marrow cord fetal foetal
@@ -87,6 +89,10 @@ def _telling_words(name: str) -> frozenset[str]:
 
 
 _BY_WORDS = {_telling_words(name): test for test, names in _TESTS.items() for name in names.split("|")}
+
+
+def may_be_intensive_care(name: str) -> bool:
+    return _INTENSIVE_CARE.search(words_of(name)) is not None
 
 
 def is_other_specimen(name: str) -> bool:

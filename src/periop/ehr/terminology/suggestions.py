@@ -9,12 +9,11 @@ from periop.ehr.terminology.lab_tests import unit_key
 from periop.ehr.terminology.local_codes import AN_OPERATION
 from periop.ehr.terminology.lookups import Lookups
 
-_INTENSIVE = "icu itu ccu micu sicu cicu cticu cvicu nicu picu intensive critical"
 _DOUBT = "no not without non family suspected possible query risk screening"
 # For each kind, the first meaning that has one of its words in the name. An empty meaning makes no guess.
 _BY_WORDS = {
     "encounter_class": {
-        "icu": _INTENSIVE,
+        "icu": names.INTENSIVE_CARE,
         "other": """outpatient ambulatory telephone phone tele* office clinic appointment letter refill orders virtual
             video home day+case daycase documentation message history preadmit pre+admi*""",
         "inpatient": "inpatient admission admit* observation",
@@ -38,7 +37,7 @@ _BY_WORDS = {
     },
     "care": {
         "": "step+down stepdown outreach",
-        "icu": _INTENSIVE,
+        "icu": names.INTENSIVE_CARE,
         IRRELEVANT: "ward clinic theatre* operating recovery pacu outpatient* emergency radiology floor unit",
     },
     "booking_category": {

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from periop.ehr.terminology import names
 from periop.ehr.terminology.athena import Athena
 from periop.ehr.terminology.code_lists import CodeList
+from periop.ehr.terminology.code_shapes import codes_in
 from periop.ehr.terminology.codings import IRRELEVANT, UNREAD, Coding, Irrelevant, Translation
 from periop.ehr.terminology.lab_tests import NO_UNIT, Assay, Conversion, LabTests
 from periop.ehr.terminology.list_files import OMOP, Values
@@ -166,7 +167,12 @@ class Translator:
     def _in(self, field: str, codings: Iterable[Coding]) -> list[Coding]:
         """The codings that are in one of a field's systems, under our name for it."""
         found = (each._replace(system=self.values.meaning(field, each.system) or "") for each in codings)
-        return [each for each in found if each.system and each.code]
+        return [
+            each._replace(code=code)
+            for each in found
+            if each.system and each.code
+            for code in codes_in(each.code, each.system)
+        ]
 
     def _standard(self, coding: Coding) -> Coding:
         """Under our name for its system, or with none if that is local. A table's cell may say it: ``omop:8840``."""

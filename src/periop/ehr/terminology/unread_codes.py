@@ -18,7 +18,7 @@ from periop.messages import Setting
 from periop.tables.writing.files import write_file
 from periop.tables.writing.tables import write_table
 
-MIN_RECORDS = 5
+MIN_USES = 5
 _COLUMNS = dict.fromkeys(("file", "kind", "system", "code", "display"), pl.String()) | {
     "records": pl.Int64(),
     "suggestion": pl.String(),
@@ -67,7 +67,7 @@ def write_unread_codes(
     out: Path,
     *,
     excel: bool = False,
-    min_records: int = MIN_RECORDS,
+    min_uses: int = MIN_USES,
 ) -> pl.DataFrame:
     """No file that is already in ``out`` is touched: codes that none of them lists go in a further one.
 
@@ -86,7 +86,7 @@ def write_unread_codes(
                 records,
                 suggestion(key[0], coding, lookups),
             )
-            for key, coding, records in _fit_to_show(unread, min_records)
+            for key, coding, records in _fit_to_show(unread, min_uses)
         ],
         schema=_COLUMNS,
         orient="row",
@@ -111,7 +111,7 @@ def write_unread_codes(
     return rows
 
 
-def _fit_to_show(unread: Mapping[tuple[str, Coding], int], min_records: int) -> list[tuple[Key, Coding, int]]:
+def _fit_to_show(unread: Mapping[tuple[str, Coding], int], min_uses: int) -> list[tuple[Key, Coding, int]]:
     """Each code once, with its commonest name. What somebody typed about one patient is left out."""
     spellings: dict[Key, Counter[Coding]] = defaultdict(Counter)
     # One row is enough for a record that repeats its code as a source value, or as an OMOP concept.
@@ -127,7 +127,7 @@ def _fit_to_show(unread: Mapping[tuple[str, Coding], int], min_records: int) -> 
     shown, withheld = [], 0
     for key, seen in spellings.items():
         coding = min(seen, key=lambda each: (not each.display, -seen[each], each))
-        is_rare = seen[coding] < min_records
+        is_rare = seen[coding] < min_uses
         is_typed = not coding.code or not coding.system
         if is_typed and _is_private(key[0], coding, is_rare=is_rare):
             withheld += seen.total()
@@ -142,7 +142,7 @@ def _fit_to_show(unread: Mapping[tuple[str, Coding], int], min_records: int) -> 
             "{records:,} records have only free text, which is rare or may identify a patient, and is not listed.",
             "To list the rare ones, set {setting}.",
             records=withheld,
-            setting=Setting("min_records", 1),
+            setting=Setting("min_uses", 1),
         )
     return shown
 

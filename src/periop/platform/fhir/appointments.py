@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from periop.ehr.sources.fhir.elements import Resource
+from periop.ehr.sources.fhir.elements import Resource, codes, words
+from periop.ehr.terminology.code_lists import any_of, words_of
 from periop.platform.fhir.bookings import BookingTable, check_codes, check_status, check_times, is_ruled_out
 from periop.platform.fhir.entries import KeptResource
 from periop.platform.fhir.references import referred_to
@@ -14,6 +15,10 @@ _FIRM = ("booked", "arrived", "checked-in")
 _TENTATIVE = ("proposed", "pending", "waitlist")
 _CALLED_OFF = ("cancelled", "noshow")
 _PAST = "fulfilled"
+_NOT_THEATRE = """clinic* outpatient* consult* assessment preassessment preop preoperative pre+op* preadmission
+pre+admission follow+up checkup check+up walkin review telephone video physio* imaging radiology postop* post+op*"""
+_CLINIC = any_of(_NOT_THEATRE.split())
+_THEATRE = any_of(["surg*", "operation", "operating", "theat*"])
 _LONG_AGO = datetime.min.replace(tzinfo=UTC)
 
 
@@ -24,17 +29,30 @@ class AppointmentSlot:
     start: str | None
     is_called_off: bool
     received_at: datetime | None
+    is_theatre: bool
+    """It says that it is for surgery, as most do not."""
 
 
 def check_appointment(appointment: Resource) -> None:
     check_status(appointment, (*_TENTATIVE, *_FIRM, _PAST, *_CALLED_OFF, IN_ERROR))
     check_times(appointment.get("start"))
     check_codes(_types(appointment))
+    _words(appointment)
     referred_to(appointment, "basedOn")
 
 
 def _types(appointment: Resource) -> list[Resource]:
     return [*appointment.get("serviceType", ()), appointment.get("appointmentType", {})]
+
+
+def _words(appointment: Resource) -> str:
+    """What it is for. The kind of visit says little, since even an operation may be booked as a follow-up."""
+    concepts = [*appointment.get("serviceType", ()), *appointment.get("serviceCategory", ())]
+    names = [words(each) for each in concepts]
+    if not any(names):
+        kind = appointment.get("appointmentType", {})
+        names = [*codes(kind), kind.get("text"), appointment.get("description")]
+    return words_of(" ".join(filter(None, names)))
 
 
 def slot_of(
@@ -47,12 +65,16 @@ def slot_of(
         if request_id in referred_to(each.resource, "basedOn")
         and not each.is_withdrawn
         and not is_ruled_out(_types(each.resource), table)
+        and not _CLINIC.search(_words(each.resource))
     ]
     if not linked:
         return None
     chosen = max(linked, key=_standing)
     return AppointmentSlot(
-        chosen.resource.get("start"), chosen.resource["status"] in _CALLED_OFF, chosen.received_at
+        chosen.resource.get("start"),
+        chosen.resource["status"] in _CALLED_OFF,
+        chosen.received_at,
+        bool(_THEATRE.search(_words(chosen.resource))),
     )
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from periop.ehr.sources.cleaning import Cleaner
+from periop.ehr.sources.fhir.context import records_within
 from periop.ehr.sources.fhir.elements import Resource, codes, start_of
 from periop.ehr.sources.fhir.resources import MALFORMED, NOT_VALID, ResourceReader
 from periop.ehr.sources.times import Clock
@@ -43,6 +44,7 @@ from periop.platform.fhir.revisions import DELETED, IN_ERROR, precedence, status
 
 UNSETTLED = "periop-entry-"
 """Starts the id by which entries name one of their number whose own id depends on what the store holds."""
+_PROSE = ("text", "conclusion", "presentedForm")
 _ID = re.compile(ID)
 _REFERENCE = re.compile(r'"reference":"([^"]*)"')
 
@@ -245,7 +247,9 @@ class _Checker:
 
 def _entry(resource: Resource, local: Mapping[str, str]) -> KeptResource | None:
     kind, name = resource["resourceType"], resource["id"]
-    if kind not in KEPT:
+    if kind == "DiagnosticReport" and (any(records_within(resource)) or IN_ERROR in statuses_of(resource)):
+        resource = {key: value for key, value in resource.items() if key not in _PROSE}
+    elif kind not in KEPT:
         return None
     if not _ID.fullmatch(name):
         raise InputError(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
-from periop.ehr.terminology.unread_codes import MIN_RECORDS, tables_to_read, write_unread_codes
+from periop.ehr.terminology.unread_codes import MIN_USES, tables_to_read, write_unread_codes
 from periop.platform.db.database import Database
 from periop.platform.scoring.reading import read_store
 from periop.platform.scoring.rules import RecordRules, options_in
@@ -17,7 +17,7 @@ def stored_unread_codes(
     *,
     out: FilePath,
     excel: bool = False,
-    min_records: int = MIN_RECORDS,
+    min_uses: int = MIN_USES,
     tables: FilePath | None = None,
     snomed_maps: Sequence[FilePath] = (),
     vocabulary: FilePath | None = None,
@@ -33,4 +33,4 @@ def stored_unread_codes(
         }
         rules = RecordRules.load(kept.model_validate(kept.model_dump() | given))
         unread = read_store(store, rules).not_understood
-    return write_unread_codes(unread, rules.settings.lookups, Path(out), excel=excel, min_records=min_records)
+    return write_unread_codes(unread, rules.settings.lookups, Path(out), excel=excel, min_uses=min_uses)

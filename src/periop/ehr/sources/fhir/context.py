@@ -9,6 +9,8 @@ from periop.ehr.sources.fhir.elements import Resource, codes, codings, concept_o
 REFERRED_TO = ("Patient", "Encounter", "Medication", "Location", "ServiceRequest")
 REVISED = ("amended", "corrected", "entered-in-error")
 _IDENTIFIED = frozenset(REFERRED_TO)
+_CONTAINS = {"DiagnosticReport": "Observation", "Observation": "Observation", "Encounter": "Condition"}
+_INHERITED = ("effectiveDateTime", "effectivePeriod", "issued")
 _MOST_LINKS = 20
 
 
@@ -64,8 +66,8 @@ class Context:
         self._parents: dict[str, str] = {}
         self._versions: dict[tuple[str, str], tuple[str, bool]] = {}
         self.concepts: dict[tuple[str, str], Resource] = {}
-        self.places: dict[str, str] = {}
-        """The type of each Location that has one."""
+        self.places: dict[str, tuple[str, str]] = {}
+        self._subjects: dict[str, str] = {}
         self.flags: dict[str, str] = {}
         self.encounter_of: dict[str, str] = {}
         self.synthetic = False
@@ -91,8 +93,8 @@ class Context:
             self.concepts[kind, name] = drug_concept(resource)
         elif kind == "ServiceRequest" and "code" in resource and not version[1]:
             self.concepts[kind, name] = resource["code"]
-        elif kind == "Location" and "type" in resource:
-            self.places[name] = concept_of(resource["type"])
+        elif kind == "Location":
+            self.places[name] = place_of(resource)
 
     def _learn_patient(self, name: str, patient: Resource) -> None:
         meta = patient.get("meta", {})
@@ -108,6 +110,8 @@ class Context:
                 self._survivors[_last_part(other)] = name
 
     def _learn_encounter(self, name: str, encounter: Resource) -> None:
+        if subject := _as_text(encounter.get("subject"), "Patient"):
+            self._subjects[name] = intern(subject)
         if parent := _as_text(encounter.get("partOf"), "Encounter"):
             self._parents[name] = parent
         for diagnosis in encounter.get("diagnosis", ()):
@@ -126,11 +130,20 @@ class Context:
         return self._resolved(text) if text else None
 
     def subject_of(self, resource: Resource) -> str | None:
-        """The patient whom a resource is about. Each reference is followed once."""
-        text = _as_text(resource.get("subject"), "Patient") or ""
-        if text not in self._people:
-            self._people[text] = self.patient(self._resolved(text)) if text else None
-        return self._people[text]
+        """The patient whom a resource is about, or if it names none, its Encounter's."""
+        text = _as_text(resource.get("subject"), "Patient")
+        return self._person(text) if text else self.subject_of_encounter(resource)
+
+    def subject_of_encounter(self, resource: Resource) -> str | None:
+        encounter = self.id_of(resource.get("partOf" if "class" in resource else "encounter"), "Encounter")
+        text = self._subjects.get(encounter or "")
+        return self._person(text) if text else None
+
+    def _person(self, reference: str) -> str | None:
+        """Each reference is followed once."""
+        if reference not in self._people:
+            self._people[reference] = self.patient(self._resolved(reference))
+        return self._people[reference]
 
     def has(self, kind: str, name: str | None) -> bool:
         return (kind, name) in self._versions
@@ -167,6 +180,23 @@ def _as_text(reference: Resource | None, kind: str) -> str | None:
     identifier = reference["identifier"]
     wanted = f"{identifier.get('system', '')}|{identifier.get('value', '')}".lstrip("|")
     return f"{kind}?{urlencode({'identifier': wanted})}"
+
+
+def place_of(location: Resource) -> tuple[str, str]:
+    """A Location's types and its name."""
+    return concept_of(location.get("type")), location.get("name", "")
+
+
+def records_within(resource: Resource) -> Iterator[Resource]:
+    """The results that a report or panel contains, or an Encounter's diagnoses, as if they stood alone."""
+    kind = resource["resourceType"]
+    wanted = _CONTAINS.get(kind)
+    shared = {key: resource[key] for key in _INHERITED if key in resource and kind != "Encounter"}
+    if kind == "Encounter":
+        shared["encounter"] = {"reference": f"Encounter/{resource['id']}"}
+    for each in resource.get("contained", ()):
+        if each["resourceType"] == wanted:
+            yield {**shared, **each, "id": "", "subject": resource.get("subject", each.get("subject"))}
 
 
 def drug_concept(medication: Resource) -> Resource:

@@ -8,6 +8,8 @@ from typing import Any
 from periop.ehr.sources.concepts import CATEGORY, EITHER, PART
 
 Resource = Mapping[str, Any]
+Row = tuple[str, dict[str, Any]]
+"""A record table's name, and a row of it."""
 
 TABLES = {
     **{"Patient": "patients", "Encounter": "stays", "Procedure": "operations", "Condition": "diagnoses"},

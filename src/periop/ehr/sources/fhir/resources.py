@@ -11,9 +11,9 @@ import polars as pl
 from periop.ehr.records import ANY_TIME, EVERYBODY, EVERYTHING, TIME, UNREAD, Coverage, Records
 from periop.ehr.sources.archive import Archive
 from periop.ehr.sources.cleaning import WRITTEN, Cleaner
-from periop.ehr.sources.fhir.context import Context, entries
-from periop.ehr.sources.fhir.elements import TABLES, Resource, codes
-from periop.ehr.sources.fhir.rows import Row, RowMaker
+from periop.ehr.sources.fhir.context import Context, entries, records_within
+from periop.ehr.sources.fhir.elements import TABLES, Resource, Row, codes
+from periop.ehr.sources.fhir.rows import RowMaker
 from periop.ehr.sources.fhir.searches import Searches
 from periop.ehr.sources.quality import Quality
 from periop.ehr.sources.times import Clock
@@ -23,6 +23,7 @@ MALFORMED = (AttributeError, KeyError, TypeError, ValueError, RecursionError)
 """What reading a resource raises if an element has the wrong shape."""
 NOT_VALID = "not valid FHIR"
 
+_MERGED = "merged into another patient"
 _DID_NOT_HAPPEN = frozenset(
     {"entered-in-error", "cancelled", "not-done", "preparation", "draft", "registered"}
     | {"refuted", "provisional", "differential", "unconfirmed"}
@@ -78,16 +79,37 @@ class ResourceReader:
     def read(self, resource: Resource) -> None:
         for _, inner in self._entries(resource, counting=True):
             if table := TABLES.get(str(inner.get("resourceType"))):
-                try:
-                    reason = self._reason_to_skip(inner)
-                    rows = [] if reason else self._maker.rows(table, inner)
-                except MALFORMED:
-                    reason, rows = NOT_VALID, self._malformed(table, inner)
-                if reason:
-                    self._quality.skip(table, reason)
-                for name, row in rows:
-                    self._rows[name].append(row)
-                self.waiting += len(rows)
+                self._read_one(table, inner)
+            if "contained" in inner:
+                self._read_within(inner)
+
+    def _read_one(self, table: str, resource: Resource) -> None:
+        try:
+            reason = self._reason_to_skip(resource)
+            rows = [] if reason not in (None, _MERGED) else self._maker.rows(table, resource)
+            if rows and "encounter" in resource and not self.context.has("Patient", rows[0][1]["patient_id"]):
+                self._doubt_stay(resource)
+        except MALFORMED:
+            reason, rows = NOT_VALID, self._malformed(table, resource)
+        if reason:
+            self._quality.skip(table, reason)
+        for name, row in rows:
+            self._rows[name].append(row)
+        self.waiting += len(rows)
+
+    def _read_within(self, resource: Resource) -> None:
+        try:
+            found = [] if self._reason_to_skip(resource) else list(records_within(resource))
+        except MALFORMED:
+            found = []
+            self._quality.skip("other", NOT_VALID)
+        for each in found:
+            self._read_one(TABLES[each["resourceType"]], each)
+
+    def _doubt_stay(self, resource: Resource) -> None:
+        """A record of a patient who is not here may be that of the patient whose Encounter it names."""
+        if self.context.has("Patient", person := self.context.subject_of_encounter(resource)):
+            self.incomplete(person, resource["resourceType"], "a record of this stay names another patient")
 
     def incomplete(self, patient_id: str | None, resource_type: str | None, cause: str) -> None:
         """Say, after ``learn``, that some of a patient's resources may be missing. None stands for any."""
@@ -154,7 +176,7 @@ class ResourceReader:
         if resource.get("doNotPerform") or resource.get("intent") in ("proposal", "plan"):
             return "not an order to give it"
         if resource["resourceType"] == "Patient" and self.context.patient(resource["id"]) != resource["id"]:
-            return "merged into another patient"
+            return _MERGED
         return None
 
 

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-from typing import Any
 
-from periop.ehr.records import UNKNOWN_WARD
 from periop.ehr.sources.concepts import CATEGORY, EITHER, PART, concept_in
 from periop.ehr.sources.fhir.context import Context, admission_flag, drug_concept
 from periop.ehr.sources.fhir.elements import (
     NO_SYSTEM,
     Resource,
+    Row,
     codes,
     codings,
     concept_of,
@@ -19,10 +18,9 @@ from periop.ehr.sources.fhir.elements import (
     start_of,
     words,
 )
+from periop.ehr.sources.fhir.wards import WardReader
 from periop.ehr.sources.quality import Quality
 from periop.ehr.terminology.translation import Translator
-
-Row = tuple[str, dict[str, Any]]
 
 _CARE = ("icu", "ventilation")
 _LOST_RESULTS = frozenset({"error", "masked", "unsupported", "as-text", "not-permitted", "unknown"})
@@ -31,7 +29,7 @@ _UNREADABLE = "#VALUE!"
 
 class RowMaker:
     def __init__(self, translator: Translator, context: Context, quality: Quality) -> None:
-        self._context, self._quality = context, quality
+        self._context, self._wards = context, WardReader(translator, context, quality)
         self._meaning = lru_cache(maxsize=2**14)(
             lambda field, cell: translator.meaning(field, *concept_in(cell))
         )
@@ -51,6 +49,11 @@ class RowMaker:
         return self._context.stay(self._context.id_of(resource.get("encounter"), "Encounter"))
 
     def _patient(self, patient: Resource) -> Iterator[Row]:
+        if (person := self._context.patient(patient["id"])) != patient["id"]:
+            # The record that survives a merge is not always told of a death.
+            if patient.get("deceasedDateTime") or patient.get("deceasedBoolean") is True:
+                yield "deaths", {"patient_id": person, "died": patient.get("deceasedDateTime")}
+            return
         homes = [
             each for each in patient.get("address", ()) if each.get("use") not in ("old", "work", "billing")
         ]
@@ -80,7 +83,7 @@ class RowMaker:
         kind, admission = encounter.get("class", {}), encounter.get("hospitalization", {})
         setting = concept_of({"coding": [kind]}) if kind else ""
         if encounter.get("status") != "planned":
-            yield from self._intensive_care(encounter, person, setting)
+            yield from self._wards.rows(encounter, person, setting)
         if "partOf" in encounter:
             return
         methods = [
@@ -111,41 +114,6 @@ class RowMaker:
                 else EITHER.join(fates),
             },
         )
-
-    def _intensive_care(self, encounter: Resource, person: str | None, setting: str) -> Iterator[Row]:
-        """The encounter's own period, or those of its locations. One whose type we cannot read may be such a unit."""
-        period = encounter.get("period", {})
-        systems = (each.get("system") for each in encounter.get("identifier", ()))
-        kinds = (
-            setting,
-            concept_of(encounter.get("type")),
-            concept_of(encounter.get("serviceType")),
-            *systems,
-        )
-        places = [(EITHER.join(filter(None, kinds)), period)]
-        is_unread = [
-            "partOf" in encounter and bool(setting) and not self._meaning("encounter_class", setting)
-        ]
-        for place in encounter.get("location", ()):
-            kind = self._context.places.get(self._context.id_of(place["location"], "Location") or "")
-            if kind and place.get("status") not in ("planned", "reserved"):
-                places.append((kind, place.get("period", period)))
-                is_unread.append(not self._meaning("care", kind))
-        for (kind, time), unread in zip(places, is_unread, strict=True):
-            if self._meaning("care", kind) == "icu":
-                yield "icu", {"patient_id": person, "started": time.get("start"), "ended": time.get("end")}
-            elif unread:
-                concept = concept_in(kind if time is not period or "partOf" not in encounter else setting)
-                self._quality.note("care", concept, 1)
-                self._quality.skip("icu", UNKNOWN_WARD)
-                self._quality.unread["icu"] += 1
-                row = {
-                    "patient_id": person,
-                    "kind": "icu",
-                    "time": time.get("start"),
-                    "until": time.get("end"),
-                }
-                yield "unread", row | concept.shown._asdict() | {"cause": UNKNOWN_WARD}
 
     def _procedure(self, procedure: Resource) -> Iterator[Row]:
         performed = concept_of(procedure.get("code"), procedure.get("category"), system=NO_SYSTEM)

@@ -1,0 +1,71 @@
+"""Where an Encounter says that the patient was, and whether that is intensive care."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+from periop.ehr.records import UNKNOWN_WARD
+from periop.ehr.sources.concepts import EITHER, PART, Concept, concept_in
+from periop.ehr.sources.fhir.context import Context, place_of
+from periop.ehr.sources.fhir.elements import Resource, Row, concept_of
+from periop.ehr.sources.quality import Quality
+from periop.ehr.terminology import names
+from periop.ehr.terminology.translation import Translator
+
+
+class WardReader:
+    def __init__(self, translator: Translator, context: Context, quality: Quality) -> None:
+        self._translator, self._context, self._quality = translator, context, quality
+        self._judged = lru_cache(maxsize=2**14)(self._judge)
+
+    def rows(self, encounter: Resource, person: str | None, setting: str) -> Iterator[Row]:
+        """The encounter's own period, or those of its locations. A place that we cannot read may be such a unit."""
+        for cell, needed, period in self._places(encounter, setting):
+            is_intensive, unread = self._judged(cell, *needed)
+            start, end = period.get("start"), period.get("end")
+            if is_intensive:
+                yield "icu", {"patient_id": person, "started": start, "ended": end}
+            elif unread:
+                self._quality.note("care", unread, 1)
+                self._quality.skip("icu", UNKNOWN_WARD)
+                self._quality.unread["icu"] += 1
+                row = {
+                    "patient_id": person,
+                    "kind": "icu",
+                    "time": start,
+                    "until": end,
+                    "cause": UNKNOWN_WARD,
+                }
+                yield "unread", row | unread.shown._asdict()
+
+    def _places(self, encounter: Resource, setting: str) -> Iterator[tuple[str, tuple[str, str], Resource]]:
+        """All that is said of each place, the field and cell that must be understood, and the period."""
+        period = encounter.get("period", {})
+        systems = (each.get("system") for each in encounter.get("identifier", ()))
+        kinds = (
+            setting,
+            concept_of(encounter.get("type")),
+            concept_of(encounter.get("serviceType")),
+            *systems,
+        )
+        yield EITHER.join(filter(None, kinds)), ("encounter_class", setting * ("partOf" in encounter)), period
+        for place in encounter.get("location", ()):
+            if place.get("status") in ("planned", "reserved"):
+                continue
+            key, shown = self._context.id_of(place["location"], "Location"), place["location"].get("display")
+            own = (place_of(each) for each in encounter.get("contained", ()) if f"#{each.get('id')}" == key)
+            found = next(own, None) or self._context.places.get(key or "")
+            kind, name = found or ("", "")
+            if not (found or shown) and key and "period" in place:
+                kind = f"Location{PART}{key}{PART}"  # a move to a ward of which nothing has come
+            texts = (PART + PART + text for text in (name, shown) if text)
+            yield EITHER.join(filter(None, (kind, *texts))), ("care", kind), place.get("period", period)
+
+    def _judge(self, cell: str, field: str, needed: str) -> tuple[bool, Concept | None]:
+        """Whether it is intensive care, and if not, what is not understood. A name is enough only to cast doubt."""
+        meaning, codings = self._translator.meaning, concept_in(cell).codings
+        if meaning("care", codings) == "icu":
+            return True, None
+        if needed and not meaning(field, concept_in(needed).codings):
+            return False, concept_in(needed)
+        named = tuple(each for each in codings if names.may_be_intensive_care(each.display))
+        return False, Concept(named) if named and not meaning("care", named) else None

@@ -1,0 +1,160 @@
+"""Shapes in which record systems send what matters, each of which could pass for "no"."""
+
+from datetime import datetime
+
+import polars as pl
+import pytest
+
+from periop.ehr.features.predictors import predictors
+from periop.ehr.features.selection import with_deaths
+from periop.ehr.job import extract
+from periop.ehr.sources.fhir.resources import records_from_fhir
+from periop.ehr.terminology.code_shapes import codes_in
+from tests.checks import refused
+
+ICD, LOINC = "http://hl7.org/fhir/sid/icd-10-cm", "http://loinc.org"
+PATIENT = {"resourceType": "Patient", "id": "p", "birthDate": "1947-02-11", "gender": "male"}
+PERIOD = {"start": "2024-03-10T06:00:00", "end": "2024-03-20T12:00:00"}
+
+
+def coded(system, code, display=""):
+    return {"coding": [{"system": system, "code": code, "display": display}]}
+
+
+def about(kind, name, **fields):
+    return {"resourceType": kind, "id": name, "subject": {"reference": "Patient/p"}} | fields
+
+
+def stay(**fields):
+    return about("Encounter", "e", period=PERIOD, **{"class": {"code": "IMP"}}) | fields
+
+
+def albumin(value=2.1, **fields):
+    usual = {"code": coded(LOINC, "1751-7"), "effectiveDateTime": "2024-03-10T08:00:00"}
+    return about("Observation", f"o{value}", valueQuantity={"value": value, "unit": "g/dL"}, **usual) | fields
+
+
+def diagnosis(code, **fields):
+    return about("Condition", code, code=coded(ICD, code), recordedDate="2023-01-01") | fields
+
+
+def read(*resources):
+    return records_from_fhir([PATIENT, *resources])[0]
+
+
+def before_operation(*resources):
+    planned = {"patient_id": "p", "started": datetime(2024, 3, 10, 14), "system": "cpt", "code": "44160"}
+    return predictors(read(*resources), pl.DataFrame([planned])).row(0, named=True)
+
+
+@pytest.mark.parametrize(
+    ("text", "system", "codes"),
+    [
+        ("I10, I50.9", "icd10", ["I10", "I50.9"]),
+        ("I10 hypertension; I50.9 heart failure", "icd10cm", ["I10", "I50.9"]),
+        ("E53.8 lack of B12", "icd10", ["E53.8"]),
+        ("428,0", "icd9cm", ["428,0"]),
+        ("401.9,428.0", "icd9cm", ["401.9", "428.0"]),
+        ("44160-22", "cpt", ["44160"]),
+        ("H07.1 Z94.2", "opcs4", ["H07.1", "Z94.2"]),
+        ("IMO0002", "icd10cm", []),
+        ("428.0", "icd10cm", []),
+        ("I50.9", "icd9cm", []),
+        ("SUR123", "cpt", []),
+    ],
+)
+def test_a_cell_holds_only_codes_of_its_systems_shape(text, system, codes):
+    assert codes_in(text, system) == codes
+
+
+def test_a_vendors_placeholder_is_unread_and_the_index_has_bounds():
+    row = before_operation(diagnosis("C78.7"), diagnosis("IMO0002"))
+    assert (row["charlson_metastatic_cancer"], row["charlson_heart_failure"]) == (1, None)
+    # The weights add to 33, less the milder forms of liver disease (1), diabetes (1) and cancer (2).
+    assert "charlson_index=6-29" in row["unknown_predictors"].split()
+
+
+@pytest.mark.parametrize(
+    "resources",
+    [
+        [about("DiagnosticReport", "r", status="final", contained=[albumin()])],
+        [about("Observation", "panel", code=coded(LOINC, "24323-8"), contained=[albumin()])],
+        [stay(), albumin(subject={"display": "Mr X"}, encounter={"reference": "Encounter/e"})],
+        [albumin(effectiveDateTime="2024-03-10", issued="2024-03-10T09:00:00")],
+    ],
+)
+def test_a_result_is_found_wherever_it_is_put(resources):
+    assert before_operation(*resources)["lab_albumin_last"] == 2.1
+
+
+def test_a_withdrawn_report_takes_its_results_with_it():
+    report = about("DiagnosticReport", "r", status="entered-in-error", contained=[albumin()])
+    assert before_operation(report)["lab_albumin_count"] == 0
+
+
+@pytest.mark.parametrize(
+    "lost",
+    [
+        albumin(subject={"reference": "Patient/nobody"}, encounter={"reference": "Encounter/e"}),
+        albumin(code={"text": "#REF!"}),
+    ],
+)
+def test_a_later_result_that_is_lost_unsettles_an_earlier_one(lost):
+    row = before_operation(stay(), albumin(4, effectiveDateTime="2024-01-01"), lost)
+    assert row["lab_albumin_last"] is None
+    assert "lab_albumin_*" in row["unknown_predictors"]
+
+
+def test_a_death_on_a_record_that_was_merged_counts():
+    link = [{"type": "replaced-by", "other": {"reference": "Patient/p"}}]
+    old = PATIENT | {"id": "old", "link": link, "deceasedDateTime": "2024-03-25"}
+    assert with_deaths(read(old))["died"].to_list() == [datetime(2024, 3, 25)]
+
+
+@pytest.mark.parametrize(
+    ("fields", "certain", "doubtful"),
+    [
+        ({"type": [coded("urn:local", "77", "MICU")]}, 0, 1),
+        ({"location": [{"location": {"display": "Surgical ICU"}}]}, 0, 1),
+        ({"location": [{"location": {"reference": "Location/gone"}, "period": PERIOD}]}, 0, 1),
+        ({"location": [{"location": {"reference": "Location/hospital"}}]}, 0, 0),
+        ({"location": [{"location": {"display": "Ward 9"}, "period": PERIOD}]}, 0, 0),
+        (
+            {
+                "contained": [{"resourceType": "Location", "id": "w", "type": [coded("", "ICU")]}],
+                "location": [{"location": {"reference": "#w"}}],
+            },
+            1,
+            0,
+        ),
+    ],
+)
+def test_a_ward_that_may_be_intensive_care_casts_doubt(fields, certain, doubtful):
+    records = read(stay(**fields))
+    assert (records.icu.height, records.unread_of("icu").height) == (certain, doubtful)
+
+
+def hospital(folder, died=("", ""), **more):
+    tables = {
+        "patients": f"patient_id,born,died\n1,1950-01-01,{died[0]}\n2,1950-01-01,{died[1]}",
+        "stays": "patient_id,stay_id,admitted,discharged\n1,1,2024-03-10,2024-03-20\n2,2,2024-03-10,2024-03-20",
+        "operations": "patient_id,started,code\n1,2024-03-11,a\n2,2024-03-11,a",
+    }
+    for name, text in (tables | more).items():
+        (folder / f"{name}.csv").write_text(text + "\n")
+    return folder
+
+
+def test_a_row_whose_patient_is_lost_could_be_anybodys(tmp_path):
+    source = hospital(tmp_path, deaths="patient_id,died\n1,2024-03-25\n#REF!,2024-03-25")
+    with refused("records.lost_keys", table="deaths"):
+        extract(source)
+    cohort = extract(source, deaths_until="2025-01-01", allow_unmatched=True).cohort
+    assert cohort["death_1m"].to_list() == [1, None]
+
+
+@pytest.mark.parametrize(("died", "expected"), [(("2024-03-25", "NaT"), [1, 0]), (("", "."), [0, None])])
+def test_a_programs_mark_means_alive_only_if_no_cell_is_empty(tmp_path, died, expected):
+    assert (
+        extract(hospital(tmp_path, died), deaths_until="2025-01-01").cohort["death_1m"].to_list() == expected
+    )
