@@ -134,7 +134,7 @@ CODES = Option(
     "A predictor of codes that nest: by prefix (the default), icd9, or a file of groups.",
     parse=by_name("--code procedure=icd9", lambda how: how.strip() or "prefix", otherwise=""),
 )
-PAIRS = Option("pairs", int, "N", "The most pairwise terms that a GAM may have; 0 for none.", default=20)
+PAIRS = Option("pairs", int, "N", "The most pairwise terms that a GAM may have; 0 for none.", default=30)
 MIN_RECORDS = Option("min_records", int, "N", "The rows that a level needs to stand alone.", default=100)
 FOLDS = Option("folds", int, "N", "Folds of cross-validation.", default=5)
 REPEATS = Option("repeats", int, "N", "Repeats of cross-validation.", default=2)

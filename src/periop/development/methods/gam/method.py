@@ -16,7 +16,7 @@ from periop.options import check_between
 from periop.parallel.blas import one_blas_thread
 from periop.stats.fitting.optimism import BinomialCounts
 
-PAIRS = 20
+PAIRS = 30
 FEWEST_RECORDS = 3  # the effect of a level with fewer would give a patient's outcome away
 _MGCV_KNOTS = 5
 _ROOM = 900  # columns for all the splines, beyond which each has fewer knots
@@ -26,7 +26,7 @@ _ROOM = 900  # columns for all the splines, beyond which each has fewer knots
 class GamMethod(Method):
     """Each number gets a spline with ``knots`` knots: by default 5 to 12, by the events. Categories are random effects.
 
-    Up to ``pairs`` pairs of predictors get a term of their own: by default 20. In codes, and in a category of over
+    Up to ``pairs`` pairs of predictors get a term of their own: by default 30. In codes, and in a category of over
     ``most_levels``, a level that is new or has under ``min_records`` rows takes the average. ``vif`` is the highest
     variance inflation allowed. Without ``shrink`` there are no pairs, and straight parts have no penalty, as in mgcv.
     """

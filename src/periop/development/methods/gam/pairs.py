@@ -12,7 +12,7 @@ from periop.stats.fitting.mixed import Columns, MixedFit, information_of, sample
 from periop.stats.fitting.shrinkage import evidence_for, principal
 
 _STRONGEST = 24  # predictors, among which pairs are sought
-_DIRECTIONS = 3
+_DIRECTIONS = 4
 _WORTH_TRYING = 0.2  # the chance of having any effect
 _LEAST_GAIN = 0.5  # in log likelihood
 _SAMPLE = 10_000
