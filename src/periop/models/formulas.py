@@ -18,6 +18,8 @@ class Logistic(Schema):
     terms: Many[TaggedTerm]
     after: str | None = None
     """An earlier outcome that this one includes. The log odds are then those of a patient who was spared it."""
+    stacked: bool | None = None
+    """Its risk terms share many inputs, so each is bounded alone: trying their answers together would be slow."""
 
 
 class Lookup(Schema):

@@ -137,7 +137,7 @@ class Ranges:
     def _formula(self, outcome: Outcome) -> Range:
         match formula := outcome.formula:
             case Logistic():
-                risk = self._sum(formula.terms, formula.intercept).map(expit)
+                risk = self._log_odds(formula).map(expit)
                 return _after(self.risk(self._model.outcome(formula.after)), risk) if formula.after else risk
             case Lookup(edges=edges):
                 rates = np.array([group.risk for group in outcome.groups])
@@ -147,6 +147,13 @@ class Ranges:
             case _:
                 self._risks |= self._walk(self._model.forests[outcome.name])
                 return self._risks[outcome.name]
+
+    def _log_odds(self, formula: Logistic) -> Range:
+        if not formula.stacked:
+            return self._sum(formula.terms, formula.intercept)
+        own = self._sum([term for term in formula.terms if term.kind != "risk"], formula.intercept)
+        risks = (self.term(term) for term in formula.terms if term.kind == "risk")
+        return _total([own, *risks], np.zeros(self._size))
 
     def _walk(self, forest: Forest) -> dict[str, Range]:
         ranges = [self.term(term) for term in forest.terms]

@@ -91,6 +91,12 @@ def test_death_is_seen_through_a_predictor_that_no_complication_depends_on(flat)
     assert found.observed_expected.estimate == pytest.approx(1, abs=0.05)
 
 
+def test_the_range_of_death_holds_every_answer_that_was_left_out(flat, path):
+    found = periop.risk(f"{path}:died_365", age=55)
+    risks = periop.score(flat.with_columns(age=55), f"{path}:died_365")["local_died_365_risk"]
+    assert found.risk_min <= risks.min() < risks.max() <= found.risk_max < 1
+
+
 def test_a_missing_flag_is_not_a_no(path, patient):
     no, unknown, yes = (
         periop.risk(f"{path}:wound", patient | {"frail": each}) for each in ("no", None, "yes")

@@ -67,7 +67,9 @@ def _hazards(sample: Sample, fit: PanelFit, inputs: ModelInputs) -> Iterator[dic
         weighted = zip([*names, before] if before else names, hazard.weights.tolist(), strict=True)
         earlier = (RiskTerm(outcome=name, scale="logit", coefficient=each) for name, each in weighted if each)
         terms = (*hazard.direct.terms(inputs), *earlier)
-        yield {"formula": Logistic(intercept=hazard.direct.intercept, terms=terms, after=before)}
+        yield {
+            "formula": Logistic(intercept=hazard.direct.intercept, terms=terms, after=before, stacked=True)
+        }
         before = endpoint.name
 
 

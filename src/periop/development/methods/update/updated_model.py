@@ -83,7 +83,10 @@ def updated(
             )
         )
     if candidate.kind == "refit":
-        new, curves = Logistic(intercept=intercept, terms=reassembled(formula.terms, rest)), []
+        new, curves = (
+            Logistic(intercept=intercept, terms=reassembled(formula.terms, rest), stacked=formula.stacked),
+            [],
+        )
     else:
         new = Logistic(intercept=intercept, terms=(_risk_term(base, "logit", rest[0]),))
         curves = [RiskCurve(None, "", grid, expit(intercept + rest[0] * logit(grid)))]
