@@ -101,6 +101,7 @@ class Ranges:
         self._open = {name for name, given in answers.items() if given.is_open}
         self._risks: dict[str, Range] = {}
         self._scores: dict[str, Range] = {}
+        self._terms: dict[int, tuple[Term, Range]] = {}
 
     def risk(self, outcome: Outcome) -> Range:
         if outcome.name not in self._risks:
@@ -113,6 +114,14 @@ class Ranges:
         return self._scores[name]
 
     def term(self, term: Term) -> Range:
+        if self._size > 1:
+            return self._term(term)
+        # One patient's terms are asked for again by their explanation.
+        if id(term) not in self._terms:
+            self._terms[id(term)] = term, self._term(term)
+        return self._terms[id(term)][1]
+
+    def _term(self, term: Term) -> Range:
         # By kind and not by class: isinstance on a schema costs more than one patient's arithmetic.
         if term.kind == "product":
             return reduce(_product, map(self.term, term.factors))

@@ -84,7 +84,11 @@ def updated(
         )
     if candidate.kind == "refit":
         new, curves = (
-            Logistic(intercept=intercept, terms=reassembled(formula.terms, rest), stacked=formula.stacked),
+            Logistic(
+                intercept=intercept,
+                terms=reassembled(formula.terms, rest),
+                stacked=getattr(formula, "stacked", None),
+            ),
             [],
         )
     else:
