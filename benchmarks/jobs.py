@@ -93,7 +93,7 @@ def _digest(data):
 
 def _figures(page):
     """The numbers in a report's tables."""
-    return re.findall(rb'<td class="number">(.*?)</td>', page)
+    return re.findall(rb'<td class="number"[^>]*>(.*?)</td>', page)
 
 
 def measure(job, table, port=None):

@@ -40,18 +40,29 @@ class Setting:
     value: object = None
 
 
+class Command(Setting):
+    """Another of periop's jobs that a message names, perhaps with the text of its arguments."""
+
+    def __str__(self) -> str:
+        return f"periop {self.keyword}{'' if self.value is None else f' {self.value}'}"
+
+
 FrontEnd = Callable[[Setting], str | None]
 """Words a setting for the reader, or gives None if the reader has no way to change it."""
 
 
 def in_python(setting: Setting) -> str:
     """``date_order="dmy"``, or ``sheet=`` without a value."""
+    if isinstance(setting, Command):
+        return str(setting)
     value = "" if setting.value is None else repr(setting.value).replace("'", '"')
     return f"{setting.keyword}={value}"
 
 
 def on_the_command_line(setting: Setting) -> str:
     """``--date-order dmy``, ``--column asa=Grade``, or ``--sheet`` without a value."""
+    if isinstance(setting, Command):
+        return str(setting)
     name, value = flag(setting.keyword), setting.value
     if value is None or isinstance(value, bool):
         return name

@@ -20,9 +20,9 @@ from periop.models.catalogue import choose
 from periop.service.app import create_app
 from periop.service.settings import Limits, Settings
 from periop.service.uploads import jobs, routes, worker
-from periop.service.uploads.columns import look_over
 from periop.service.uploads.messages import for_the_page
 from periop.service.uploads.orders import DID_NOT_HAPPEN, HAPPENED, Brief, Order
+from periop.service.uploads.survey import look_over
 
 TABLE = b"asa,urgency,severity\n3,urgent,major\n1,elective,minor\n"
 BYTES = {"content-type": "application/octet-stream"}

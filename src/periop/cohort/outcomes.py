@@ -33,9 +33,9 @@ def read_outcome(data: LoadedTable, name: str, event: str | None = None) -> tupl
     # A section called [outcome] serves any outcome column that has none of its own.
     general = None if data.table.mapping.get(name) else data.table.mapping.get("outcome")
     texts = list(map(Recoder(general or Entry()), written))
-    meanings = {index: _meaning(text) for index, text in enumerate(texts) if not is_missing(text)}
+    meanings = {index: outcome_meaning(text) for index, text in enumerate(texts) if not is_missing(text)}
     found = {meaning: texts[index].strip() for index, meaning in meanings.items()}
-    target = True if event is None else _meaning(event)
+    target = True if event is None else outcome_meaning(event)
     if event is None or value_key(event) in _DEAD | _ALIVE:
         _check_direction(data, name, found.values())
     if event is None:
@@ -105,7 +105,7 @@ def _check_direction(data: LoadedTable, name: str, values: Iterable[str]) -> Non
         )
 
 
-def _meaning(text: str) -> bool | str:
+def outcome_meaning(text: str) -> bool | str:
     """True or False for the usual words, and otherwise the text without its case and spacing."""
     key = value_key(text)
     answer = yes_or_no(key)

@@ -18,6 +18,7 @@ MOST_UNITS = 5000
 _PUNCTUATION = re.compile(r"(?<!\d)[.,]|[.,](?!\d)|['’\u2018`]|(?<=[^\W\d]) ?- ?(?=[^\W\d])")
 _FOOTNOTE = re.compile(r"(?i)(?<=\S)\s*(?:[*†‡§¹²³⁴-⁹]+|\(cont(?:inued|'?d)?\.?\))$")
 _LONG_WORD = re.compile(r"[^\W\d]{5,30}")
+_TITLE = re.compile(r"^(?:(?:mr|mrs|ms|miss|mx|dr|doctor|prof|professor|sir|dame)\b\.? *)+(?=\w)")
 _LONGEST_NAME = 100
 
 
@@ -62,7 +63,7 @@ def read_units(data: LoadedTable, name: str) -> tuple[Categories, list[Message]]
         _quoted([found.labels[c] for c in codes]) for codes in spellings.values() if len(codes) > 1
     ]:
         warnings.append(Message("units.joined", "Taken as one unit: {names}.", names=listed(joined, 5)))
-    if alike := list(dict.fromkeys(map(_quoted, _look_alikes(labels)))):
+    if alike := list(dict.fromkeys(map(_quoted, look_alikes(labels)))):
         warnings.append(
             Message(
                 "units.alike",
@@ -110,11 +111,11 @@ def _quoted(labels: Sequence[str]) -> str:
     return " and ".join(f'"{label}"' for label in labels)
 
 
-def _look_alikes(labels: Sequence[str]) -> Iterator[list[str]]:
-    """Groups that agree once leading zeros, or one letter of a long word, are dropped. "A" is not like "B"."""
+def look_alikes(labels: Sequence[str]) -> Iterator[list[str]]:
+    """Groups that agree without a title, leading zeros, or one letter of a long word. "A" is not like "B"."""
     groups: dict[str, dict[str, None]] = defaultdict(dict)
     for label in labels:
-        text = re.sub(r"(?<![\d.])0+(?=\d)", "", plain(label))
+        text = re.sub(r"(?<![\d.])0+(?=\d)", "", _TITLE.sub("", plain(label)))
         groups[text][label] = None
         for word in _LONG_WORD.finditer(text[:_LONGEST_NAME]):
             # A last letter often tells units apart, as in "WardA".

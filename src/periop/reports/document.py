@@ -125,20 +125,21 @@ class Document:
         return replace(
             self,
             sections=[
-                Section(section.title, [_worded(block, front_end) for block in section.blocks])
-                for section in self.sections
+                Section(section.title, list(_worded(section.blocks, front_end))) for section in self.sections
             ],
             warnings=[worded(warning, front_end) for warning in self.warnings],
         )
 
 
-def _worded(block: Block, front_end: FrontEnd) -> Block:
-    match block:
-        case Text() | Caution() | Code():
-            return replace(block, text=worded(block.text, front_end))
-        case Bullets():
-            return replace(block, items=[worded(item, front_end) for item in block.items])
-        case Table():
-            return replace(block, note=worded(block.note, front_end))
-        case _:
-            return block
+def _worded(blocks: Sequence[Block], front_end: FrontEnd) -> Iterator[Block]:
+    for block in blocks:
+        match block:
+            case Text() | Caution() | Code():
+                if text := worded(block.text, front_end):
+                    yield replace(block, text=text)
+            case Bullets():
+                yield replace(block, items=[worded(item, front_end) for item in block.items])
+            case Table():
+                yield replace(block, note=worded(block.note, front_end))
+            case _:
+                yield block

@@ -23,6 +23,21 @@ from periop.vocabulary.unknowns import UNKNOWN_PREDICTORS, unknown_rows, with_un
 _NO_COLUMN = Entry(constant="")
 
 
+# A mapping that serves several jobs may say where any of these is.
+_JOBS_COLUMNS = (
+    "outcome",
+    "date",
+    "death_date",
+    "unit",
+    "patient",
+    "by",
+    "risk",
+    "cases",
+    "deaths",
+    "expected",
+)
+
+
 def column_names_for(targets: Sequence[Target]) -> list[str]:
     """Every name under which these models' inputs might stand in a header."""
     return [name for target in targets for question in target.model.inputs for name in names_for(question)]
@@ -68,7 +83,7 @@ def check_mapping(
     synonyms = [name for question in questions for name in question.synonyms]
     needed = [*(question.name for question in questions), *other_names]
     if table.mapping.has_other_than([*needed, *synonyms]):
-        known = [*synonyms, *published_input_names(), "outcome", *table.columns]
+        known = [*synonyms, *published_input_names(), *_JOBS_COLUMNS, *table.columns]
         table.mapping.check_sections(needed, known, complain)
 
 

@@ -215,7 +215,7 @@ def methods(result: Fitted) -> Iterator[Text]:
     yield Text(_validation_methods(result))
     yield Text(
         "The saved model is fitted to all the patients. Internal validation says how it will do on patients like "
-        "these. Before it is used in another hospital or period, check it there with periop validate."
+        "these. Before it is used in another hospital or period, validate it there."
     )
 
 

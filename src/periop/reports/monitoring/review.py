@@ -258,12 +258,7 @@ def _unit_tracks(result: Monitoring) -> Iterator[Block]:
                 where=Setting("where", f"{result.subject.unit}=NAME"),
             )
         )
-    for start in range(0, len(drawn), _UNITS_PER_FIGURE):
-        units = drawn[start : start + _UNITS_PER_FIGURE]
-        caption = "Each unit’s VLAD, its recent window and its CUSUMs. The vertical scales differ."
-        yield Chart(
-            "units", caption, partial(charts.unit_tracks, result, units), height=0.5 + 1.6 * len(units)
-        )
+    yield from _charts_of(result, drawn)
     if any(mark.n for mark in result.marks.values()):
         yield Table(
             "reinterventions",
@@ -283,6 +278,20 @@ def _unit_tracks(result: Monitoring) -> Iterator[Block]:
                 ]
                 for unit in result.units
             ],
+        )
+
+
+def unit_charts(result: Monitoring) -> Section:
+    """A chart of every unit, where the report would draw only those that stand out."""
+    return Section("Every unit", list(_charts_of(result, result.units)))
+
+
+def _charts_of(result: Monitoring, drawn: Sequence[Track]) -> Iterator[Chart]:
+    for start in range(0, len(drawn), _UNITS_PER_FIGURE):
+        units = drawn[start : start + _UNITS_PER_FIGURE]
+        caption = "Each unit’s VLAD, its recent window and its CUSUMs. The vertical scales differ."
+        yield Chart(
+            "units", caption, partial(charts.unit_tracks, result, units), height=0.5 + 1.6 * len(units)
         )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from periop.cohort.duplicates import DUPLICATE
 from periop.cohort.imputation.stacked import OTHER_DATASETS
 from periop.errors import counted
+from periop.messages import Command, Message
 from periop.reports import formats
 from periop.reports.document import Block, Code, Table, Text
 from periop.reports.validation import missing, sharing
@@ -205,10 +206,13 @@ def _next_step(result: Validation) -> Iterator[Block]:
             and not predictor.apparent
             and not _is_vague(predictor.auroc, result)
         ):
+            advice = "To correct the risks of {predictor} for patients like these, use {job}."
             yield Text(
-                f"To correct the risks of {predictor.label} for patients like these, run this beside the table:",
+                Message(
+                    "validate.recalibrate", advice, predictor=predictor.label, job=Command("recalibrate")
+                ),
                 summary=True,
             )
-            words = ["periop", "recalibrate", *arguments, "--name", "local", "--out", "local.json"]
-            yield Code(shlex.join(words), summary=True)
+            line = Command("recalibrate", shlex.join([*arguments, "--name", "local", "--out", "local.json"]))
+            yield Code(Message("validate.command", "", "{line}", line=line), summary=True)
             return

@@ -1,47 +1,94 @@
 """An order carried out by the same functions that the command line calls."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
-from periop.cohort.ledger import Exclusion
+import periop
 from periop.errors import InputError, counted
 from periop.models.catalogue import Target
-from periop.results import Result
-from periop.service.uploads.columns import ROLES
+from periop.models.files import model_json
+from periop.reports.document import Document
+from periop.service.uploads.catalogue import JOBS, OPERATION, OUTCOME, SCALES
+from periop.service.uploads.mapping_file import as_mapping_file, sections_of
 from periop.service.uploads.messages import on_the_page
-from periop.service.uploads.orders import HAPPENED, Brief, Choice, Order
-from periop.tables.options import TableOptions
-from periop.validation.result import Excluded
+from periop.service.uploads.orders import HAPPENED, Brief, Choice, Order, Product
+from periop.tables.writing.files import write_file
+from periop.tables.writing.tables import write_table
 from periop.vocabulary.spelling import is_missing
+
+_MAPPING: dict[Product, str] = {"mapping": "These choices, as a mapping file for next time"}
 
 
 @dataclass(frozen=True)
-class Product:
-    """A file to download, and what to say of it."""
+class Download:
+    """A file, what to say of it, and the ``others`` that the same order can give."""
 
     path: Path
-    summary: Sequence[str]
+    summary: Sequence[str] = ()
     warnings: Sequence[str] = ()
+    others: Mapping[Product, str] = field(default_factory=dict)
 
 
-def run(table: Path, order: Order, targets: Sequence[Target], brief: Brief) -> Product:
-    for role in ROLES[order.job]:
-        if not role.optional and order.column_for(role.name) is None:
-            raise InputError("upload.column_needed", 'Choose a column for "{label}".', label=role.label)
-    # An optional input that the user leaves out must not be found by its name after all.
-    mapping = {
-        name: choice.entry if choice.source else {"constant": ""}
-        for name, choice in order.inputs.items()
-        if not choice.listed
-    }
-    if outcome := order.roles.get("outcome"):
-        values = {written: meant and _word_for(meant, outcome) for written, meant in outcome.values.items()}
-        mapping["outcome"] = {"values": values}
-    options: TableOptions = {**order.reading, "mapping": mapping}
+def run(table: Path, order: Order, targets: Sequence[Target], brief: Brief) -> Download:
+    if order.product == "mapping":
+        write_file(path := _beside(table, "mapping.toml"), as_mapping_file(order))
+        return Download(path)
+    keywords = _keywords(order, targets, brief)
     if order.job == "score":
-        return _score(table, order, targets, brief, options)
-    return (_validate if order.job == "validate" else _monitor)(table, order, targets, options)
+        return _score(table, order, keywords)
+    return _product(getattr(periop, order.job)(table, duplicates=order.duplicates, **keywords), table, order)
+
+
+def _keywords(order: Order, targets: Sequence[Target], brief: Brief) -> dict[str, Any]:
+    """The page remembers choices for other jobs and models too, so only this one's are passed on."""
+    asked = {name for target in targets for name in target.model.questions}
+    # An optional input that the user leaves out must not be found by its name after all.
+    inputs = {
+        name: each if each.source else Choice(constant="")
+        for name, each in order.inputs.items()
+        if name in asked
+    }
+    is_listed = any(choice.listed for choice in inputs.values())
+    names = [role.name for role in (*order.asked_roles, *[OPERATION] * is_listed)]
+    roles = {name: order.roles[name] for name in names if order.column_for(name)}
+    keywords: dict[str, Any] = {**order.reading, **_options(order), **_columns(order)}
+    if outcome := roles.get(OUTCOME.name):
+        values = {written: meant and _word_for(meant, outcome) for written, meant in outcome.values.items()}
+        roles[OUTCOME.name] = outcome.model_copy(update={"values": values})
+        keywords["event"] = _word_for(HAPPENED, outcome)
+    keywords["mapping"] = sections_of(order.model_copy(update={"inputs": inputs, "roles": roles}))
+    if targets:
+        keywords["model"] = targets if JOBS[order.job].several_models else targets[0]
+    return keywords | ({"procedures": brief.procedures} if is_listed else {})
+
+
+def _columns(order: Order) -> dict[str, str]:
+    columns = {}
+    for role in order.asked_roles:
+        column, keyword = order.column_for(role.name), role.name
+        if column and role.name in SCALES:
+            keyword = SCALES[role.name].get(order.roles[role.name].unit or "", "")
+        if column and keyword:
+            columns[keyword] = column
+        elif column or not role.optional:
+            what = "the scale of" if column else "a column for"
+            raise InputError("upload.column_needed", 'Choose {what} "{role}".', what=what, role=role.label)
+    return columns
+
+
+def _options(order: Order) -> dict[str, object]:
+    options = {}
+    for control in JOBS[order.job].controls:
+        if text := order.options.get(control.keyword, "").strip():
+            try:
+                options[control.keyword] = control.read(text)
+            except ValueError:
+                raise InputError(
+                    "upload.not_a_number", '"{option}" takes a whole number.', option=control.label
+                ) from None
+    return options
 
 
 def _word_for(meaning: str, outcome: Choice) -> str:
@@ -54,61 +101,48 @@ def _beside(table: Path, ending: str) -> Path:
     return Path(f"{Path(table.name.removesuffix('.gz')).stem}-{ending}")
 
 
-def _score(
-    table: Path, order: Order, targets: Sequence[Target], brief: Brief, options: TableOptions
-) -> Product:
+def _score(table: Path, order: Order, keywords: dict[str, Any]) -> Download:
     from periop.reports.scoring import coverage_sentence, reading_lines
-    from periop.scoring.score import score_to_file
 
     out = _beside(table, "scored.xlsx" if order.as_workbook else "scored.csv")
-    procedures = brief.procedures if any(choice.listed for choice in order.inputs.values()) else None
-    coverage = score_to_file(table, targets, out, procedures=procedures, **options)
+    coverage = periop.score_to_file(table, out=out, **keywords)
     scale = "Risks are probabilities: 0.03 is 3%."
-    return Product(out, [*map(coverage_sentence, coverage), scale, *reading_lines(coverage[0])])
-
-
-def _validate(table: Path, order: Order, targets: Sequence[Target], options: TableOptions) -> Product:
-    from periop.validation.job import validate
-    from periop.validation.result import Validation
-
-    outcome, by = str(order.column_for("outcome")), order.column_for("by")
-    result = validate(
-        table,
-        outcome=outcome,
-        event=_word_for(HAPPENED, order.roles["outcome"]),
-        model=targets,
-        by=by or (),
-        duplicates=order.duplicates,
-        **options,
+    return Download(
+        out, [*map(coverage_sentence, coverage), scale, *reading_lines(coverage[0])], (), _MAPPING
     )
-    assert isinstance(result, Validation)
-    return _report(result, _beside(table, "validation.html"), result.exclusions)
 
 
-def _monitor(table: Path, order: Order, targets: Sequence[Target], options: TableOptions) -> Product:
-    from periop.monitoring.job import monitor
-
-    if len(targets) > 1:
-        raise InputError("upload.one_model", "Monitoring follows one model. Choose just one.")
-    result = monitor(
-        table,
-        date=str(order.column_for("date")),
-        outcome=order.column_for("outcome"),
-        event=_word_for(HAPPENED, order.roles["outcome"]),
-        model=targets[0],
-        unit=order.column_for("unit"),
-        patient=order.column_for("patient"),
-        duplicates=order.duplicates,
-        **options,
-    )
-    return _report(result, _beside(table, "monitoring.html"), result.exclusions)
-
-
-def _report(result: Result, path: Path, exclusions: Sequence[Exclusion | Excluded]) -> Product:
+def _product(result: Any, table: Path, order: Order) -> Download:
     from periop.reports.builders import document_of
+    from periop.reports.monitoring.review import unit_charts
+
+    others: dict[Product, str] = {"word": "The report in Word"}
+    if order.job == "monitor":
+        others["cases"] = "The cases behind the signals (it identifies patients)"
+        others |= {"charts": "Every unit’s chart"} if result.has_units else {}
+    others |= {"model": "The new model, for the calculator"} if order.job == "recalibrate" else {}
+    if order.product != "main" and order.product not in others:
+        raise InputError("upload.no_such_product", "This job does not make that.")
+    if order.product == "cases":
+        write_table(result.cases(), path := _beside(table, "cases.xlsx"))
+        return Download(path)
+    if order.product == "model":
+        write_file(path := Path(f"{result.model.name}.json"), model_json(result.model))
+        return Download(path)
+    document = document_of(result)
+    if order.product == "charts":
+        return _report(replace(document, sections=[unit_charts(result)]), _beside(table, "units.html"))
+    left_out = (
+        f"Left out: {counted(each.n, 'row')} ({each.in_words or each.reason})."
+        for each in result.exclusions
+        if each.n
+    )
+    report = _report(document, _beside(table, f"{order.job}.{'docx' if order.product == 'word' else 'html'}"))
+    summary = [document.subtitle, *left_out, "Open the report in any browser."]
+    return Download(report.path, summary, result.warnings, others | _MAPPING)
+
+
+def _report(document: Document, path: Path) -> Download:
     from periop.reports.output import write_page
 
-    document = document_of(result).worded(on_the_page)
-    write_page(document, path)
-    left_out = (f"Left out: {counted(each.n, 'row')} ({each.reason})." for each in exclusions if each.n)
-    return Product(path, [document.subtitle, *left_out, "Open the report in any browser."], result.warnings)
+    return Download(write_page(document.worded(on_the_page), path))

@@ -16,19 +16,26 @@ from starlette.requests import ClientDisconnect
 from periop.service.log import log
 from periop.service.pages import render
 from periop.service.settings import MEGABYTE, Settings
-from periop.service.uploads.orders import FAILED, REFUSED, SUFFIXES, Brief
+from periop.service.uploads.catalogue import JOBS
+from periop.service.uploads.orders import FAILED, MAKE_SMALLER, REFUSED, SUFFIXES, Brief
 
 _BYTES = "application/octet-stream"
 _SECONDS_IN_QUEUE = 15
 # -P keeps the working folder out of the search for modules.
 _WORKER = (sys.executable, "-P", "-m", "periop.service.uploads.worker")
-_INSTEAD = "Split it into smaller files, or use the command line, which has no such limit."
 
 
 def upload_routes(settings: Settings) -> APIRouter:
     router = APIRouter(include_in_schema=False)
     limits = settings.limits
-    page = render("spreadsheet.html", settings=settings, suffixes=SUFFIXES, megabyte=MEGABYTE)
+    page = render(
+        "spreadsheet.html",
+        settings=settings,
+        suffixes=SUFFIXES,
+        megabyte=MEGABYTE,
+        jobs=JOBS,
+        make_smaller=MAKE_SMALLER,
+    )
     brief = Brief.of(settings).model_dump_json().encode() + b"\n"
     places = anyio.Semaphore(limits.uploads_at_once)
 
@@ -50,7 +57,7 @@ def upload_routes(settings: Settings) -> APIRouter:
                 return _response(*await _in_a_process(brief, request))
         except TimeoutError:
             raise HTTPException(
-                422, f"The file took more than the {limits.upload_seconds:g} seconds allowed. {_INSTEAD}"
+                422, f"The file took more than the {limits.upload_seconds:g} seconds allowed. {MAKE_SMALLER}"
             ) from None
         except anyio.get_cancelled_exc_class():
             raise HTTPException(503, "The server is stopping.") from None
@@ -123,4 +130,6 @@ def _response(status: int, chunks: list[bytes]) -> Response:
         log.error("%s", message)
         raise HTTPException(500, "periop failed on this file. The server's log says where.")
     log.warning("The process for an upload ended with status %d.", status)
-    raise HTTPException(422, f"The file is damaged, or needs more memory than an upload may use. {_INSTEAD}")
+    raise HTTPException(
+        422, f"The file is damaged, or needs more memory than an upload may use. {MAKE_SMALLER}"
+    )

@@ -19,10 +19,12 @@ from periop.errors import PeriopError, PeriopWarning, TableError, listed
 from periop.service.log import without_values
 from periop.service.pages import render
 from periop.service.settings import MEGABYTE, Limits
-from periop.service.uploads.columns import look_over
+from periop.service.uploads.catalogue import JOBS
 from periop.service.uploads.jobs import run
+from periop.service.uploads.mapping_file import with_mapping_file
 from periop.service.uploads.messages import for_the_page
-from periop.service.uploads.orders import FAILED, REFUSED, SUFFIXES, Brief, Order
+from periop.service.uploads.orders import FAILED, MAKE_SMALLER, REFUSED, SUFFIXES, Brief, Order
+from periop.service.uploads.survey import look_over
 from periop.tables.formats.packed import unpacked_size
 from periop.vocabulary.schema import faults_in
 
@@ -72,10 +74,11 @@ def _work(brief: Brief, given: IO[bytes], answer: IO[bytes]) -> None:
     with path.open("wb") as file:
         shutil.copyfileobj(given, file)
     _check_size(path, brief.limits)
-    targets = brief.targets(order.models)
-    survey = look_over(path, order, targets, brief.limits.upload_rows)
+    order.check_sources()
+    order, targets = with_mapping_file(order), brief.targets(order.models)
+    survey = look_over(path, order, targets, brief.limits.upload_rows, brief.procedures)
     if order.step == "inspect":
-        answer.write(_line(render("columns.html", order=order, survey=survey)))
+        answer.write(_line(render("columns.html", order=order, survey=survey, job=JOBS[order.job])))
         return
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", PeriopWarning)
@@ -84,7 +87,9 @@ def _work(brief: Brief, given: IO[bytes], answer: IO[bytes]) -> None:
         *(each.message.message for each in caught if isinstance(each.message, PeriopWarning)),
         *product.warnings,
     ]
-    html = render("product.html", product=product, warnings=dict.fromkeys(map(for_the_page, said)))
+    html = render(
+        "product.html", order=order, product=product, warnings=dict.fromkeys(map(for_the_page, said))
+    )
     answer.write(_line(html))
     with product.path.open("rb") as file:
         shutil.copyfileobj(file, answer)
@@ -110,7 +115,8 @@ def _check_size(path: Path, limits: Limits) -> None:
     if path.stat().st_size > limits.upload_bytes:
         raise TableError(
             "upload.too_large",
-            "{path} is larger than the {upload_bytes:g} MB that an upload may be.",
+            "{path} is larger than the {upload_bytes:g} MB that an upload may be. {instead}",
+            instead=MAKE_SMALLER,
             path=path,
             upload_bytes=limits.upload_bytes / MEGABYTE,
         )

@@ -17,6 +17,7 @@ OPERATION_COLUMNS = (
     "date of operation",
     "operation date",
     "op date",
+    "date of op",
     "date of surgery",
     "surgery date",
     "procedure date",

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from itertools import combinations
 from math import isclose
 
-from periop.cohort.outcomes import _meaning as meaning_of
+from periop.cohort.outcomes import outcome_meaning as meaning_of
 from periop.cohort.where import Condition
 from periop.errors import InputError, listed
 from periop.messages import Message, Setting
