@@ -160,3 +160,17 @@ def test_a_mapping_gives_an_input_its_words(messy):
     }
     lab, smoker = develop(messy, "died", ["lab", "smoker"], mapping=mapping, validation="none").model.inputs
     assert (lab.label, lab.help, lab.unit, smoker.label) == ("Marker", "The latest.", "U/mL", "Smokes")
+
+
+def test_one_blank_cell_does_not_raise_everyones_risk():
+    rows = range(1000)
+    table = pl.DataFrame(
+        {
+            "died": [row % 50 == 7 for row in rows],
+            "specialty": [f"s{row % 7}" for row in rows],
+            "sex": [None if row == 0 else "female" if row % 3 else "male" for row in rows],
+        }
+    )
+    fitted = develop(table, "died", ["specialty", "sex"], validation="none")
+    assert fitted.firth
+    assert fitted.risk.sum() == pytest.approx(20)

@@ -8,6 +8,7 @@ from periop.arrays import BoolArray, FloatArray, IntArray
 Hashes = NDArray[np.uint64]
 MOST_COPIES = 4
 _RUN_LENGTHS = (8, 32, 256)
+_LONGEST_ROTA, _ROTA_SAMPLE = 100, 2000
 _BITS_OF_SAFETY = 20
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -24,6 +25,8 @@ def in_runs(hashes: Hashes, copies: IntArray) -> BoolArray:
     """
     rows = len(hashes)
     changes = np.append(True, hashes[1:] != hashes[:-1])
+    if _is_a_rota(hashes, changes):
+        return np.zeros(rows, dtype=bool)
     surprise = np.where(changes, np.log2(rows / np.maximum(copies - 1, 1)), 0)
     repeated = np.zeros(rows, dtype=bool)
     windows, width = hashes, 1
@@ -40,6 +43,17 @@ def in_runs(hashes: Hashes, copies: IntArray) -> BoolArray:
         if not all_differ(windows[starts]):
             _mark_runs(repeated, hashes, starts, windows[starts], length)
     return repeated
+
+
+def _is_a_rota(hashes: Hashes, changes: BoolArray) -> bool:
+    """Whether nearly all the rows come round in one short cycle, more often than an export is ever pasted."""
+    longest = min(_LONGEST_ROTA, len(hashes) // (2 * MOST_COPIES + 1))
+    places = longest + np.flatnonzero(changes[longest:])
+    places = places[:: 1 + len(places) // _ROTA_SAMPLE]
+    return any(
+        (hashes[places] == hashes[places - period]).sum() > 0.8 * len(places)
+        for period in range(2, longest + 1)
+    )
 
 
 def _window_sums(values: FloatArray | BoolArray, length: int) -> FloatArray:
