@@ -95,9 +95,9 @@ class ColumnTally:
         """Refuse numbers with no declared unit whose median fits another unit, and not the one assumed."""
         question, spread = self.source.question, self.spread
         usual = self._measurement
-        # A question with limits stops the rows that are in the other unit.
-        is_unlimited = "max" not in question.model_fields_set
-        if is_unlimited and usual and usual.units and spread.has_gap_at(usual.max):
+        # A question with limits stops the rows that are in the other unit, and a column of units converts them.
+        is_unchecked = "max" not in question.model_fields_set and not self.source.entry.unit_column
+        if is_unchecked and usual and usual.units and spread.has_gap_at(usual.max):
             raise TableError(
                 "columns.mixed_units",
                 '{table}, column "{column}" seems to mix two units: its values fall in two groups, far apart, on '
