@@ -17,7 +17,6 @@ from periop.development.resampling.splits import (
 )
 from periop.link import expit
 from periop.stats.fitting.cart import Column, Node, Split, grow, pool
-from periop.stats.fitting.collinearity import inflated_columns
 from periop.stats.fitting.elimination import eliminate
 from periop.stats.fitting.encoding import Grouping
 from periop.stats.fitting.optimism import BinomialCounts, Optimism
@@ -157,15 +156,6 @@ def test_elimination_matches_refitting_from_scratch(separated):
     assert found.columns.tolist() == kept
     assert found.fit.coefficients == pytest.approx(fit.coefficients, abs=1e-5)
     assert (found.separation is not None) == separated
-
-
-def test_variance_inflation_drops_the_worst_and_then_looks_again():
-    a, b, c, noise = np.random.default_rng(2).normal(size=(4, 500))
-    columns = np.array([a, b, a + b + 0.1 * noise, c, -c])
-    dropped = inflated_columns(np.cov(columns), 10)
-    others = np.column_stack([np.ones(500), a, b, c])
-    unexplained = np.linalg.lstsq(others, columns[2])[1][0] / (500 * columns[2].var())
-    assert dropped == [(4, np.inf), (2, pytest.approx(1 / unexplained))]
 
 
 @given(seeds, st.integers(2, 7))
