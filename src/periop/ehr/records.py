@@ -6,6 +6,7 @@ Times are on the hospital's clock. A time of exactly midnight stands for a date 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from datetime import datetime, timedelta
+from functools import cache
 
 import polars as pl
 
@@ -121,11 +122,13 @@ class Records:
     @classmethod
     def of(cls, tables: Mapping[str, pl.DataFrame], coverage: Coverage | None = None) -> "Records":
         """A table that is not given is empty."""
-        frames = {
-            name: tables[name] if name in tables else pl.DataFrame(schema=schema)
-            for name, schema in (SCHEMAS | {"unread": UNREAD}).items()
-        }
+        frames = {name: tables[name] if name in tables else _empty(name) for name in (*SCHEMAS, "unread")}
         return cls(**frames, coverage=coverage or Coverage())
+
+
+@cache
+def _empty(table: str) -> pl.DataFrame:
+    return pl.DataFrame(schema=SCHEMAS.get(table, UNREAD))
 
 
 def is_date_only(time: pl.Expr) -> pl.Expr:

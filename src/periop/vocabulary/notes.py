@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -28,6 +29,11 @@ def _joined(first: str, second: str) -> str:
     return both
 
 
+@lru_cache(maxsize=8)
+def _zeros(size: int) -> IntArray:
+    return np.broadcast_to(np.intp(0), size)
+
+
 @dataclass(frozen=True)
 class Notes:
     """Row ``i`` has the note ``texts[codes[i]]``. Code 0 is no note, and its text is empty."""
@@ -37,7 +43,7 @@ class Notes:
 
     @classmethod
     def none(cls, size: int) -> Self:
-        return cls(np.broadcast_to(np.intp(0), size))
+        return cls(_zeros(size))
 
     @classmethod
     def where(cls, rows: BoolArray, text: str) -> Self:

@@ -6,8 +6,9 @@ import polars as pl
 import pytest
 
 from periop.ehr.features.predictors import predictors
-from periop.ehr.features.selection import with_deaths
+from periop.ehr.features.selection import index_operations, with_deaths
 from periop.ehr.job import extract
+from periop.ehr.settings import Settings
 from periop.ehr.sources.fhir.resources import records_from_fhir
 from periop.ehr.terminology.code_shapes import codes_in
 from tests.checks import refused
@@ -97,6 +98,10 @@ def test_a_withdrawn_report_takes_its_results_with_it():
     [
         albumin(subject={"reference": "Patient/nobody"}, encounter={"reference": "Encounter/e"}),
         albumin(code={"text": "#REF!"}),
+        *(
+            {key: value for key, value in albumin(**why).items() if key != "valueQuantity"}
+            for why in ({"dataAbsentReason": {"text": "Haemolysed"}}, {"note": [{"text": "2.1"}]})
+        ),
     ],
 )
 def test_a_later_result_that_is_lost_unsettles_an_earlier_one(lost):
@@ -132,6 +137,44 @@ def test_a_death_on_a_record_that_was_merged_counts():
 def test_a_ward_that_may_be_intensive_care_casts_doubt(fields, certain, doubtful):
     records = read(stay(**fields))
     assert (records.icu.height, records.unread_of("icu").height) == (certain, doubtful)
+
+
+@pytest.mark.parametrize("encounter", ["theatre", "never-sent"])
+def test_an_operation_in_an_encounter_of_its_own_belongs_to_the_stay(encounter):
+    def operation(code, day, within):
+        done = {
+            "performedDateTime": f"2024-03-{day}T14:00:00",
+            "encounter": {"reference": f"Encounter/{within}"},
+        }
+        return about("Procedure", code, code=coded("cpt", code), **done)
+
+    theatre = stay(id="theatre", **{"class": {"code": "AMB"}})
+    records = read(stay(), theatre, operation("44160", 10, encounter), operation("49002", 13, "e"))
+    assert index_operations(records, Settings()).operations["stay_id", "code"].rows() == [("e", "44160")]
+
+
+@pytest.mark.parametrize(
+    ("ingredient", "opioid"),
+    [
+        ({"itemCodeableConcept": {"text": "morphine"}}, 1),
+        ({"itemReference": {"reference": "Medication/morphine"}}, 1),
+        ({"itemReference": {"reference": "Medication/never-sent"}}, None),
+    ],
+)
+def test_a_mixture_is_read_by_its_ingredients(ingredient, opioid):
+    morphine = {"resourceType": "Medication", "id": "morphine", "code": {"text": "Morphine"}}
+    mixture = morphine | {"id": "pca", "code": {"text": "PCA syringe"}, "ingredient": [ingredient]}
+    order = {"medicationReference": {"reference": "Medication/pca"}, "authoredOn": "2024-03-10T07:00:00"}
+    row = before_operation(stay(), morphine, mixture, about("MedicationRequest", "m", **order))
+    assert row["drug_opioid"] == opioid
+
+
+def test_a_search_that_is_labelled_as_redacted_is_incomplete():
+    search = {"resourceType": "Bundle", "type": "searchset", "meta": {"security": [{"code": "REDACTED"}]}}
+    assert (
+        before_operation(search | {"entry": [{"resource": diagnosis("I10")}]})["charlson_heart_failure"]
+        is None
+    )
 
 
 def hospital(folder, died=("", ""), **more):

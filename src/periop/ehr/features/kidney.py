@@ -4,6 +4,7 @@ CKD-EPI 2021: Inker et al., N Engl J Med 2021;385:1737. Stages of injury: KDIGO 
 """
 
 from datetime import timedelta
+from functools import lru_cache
 
 import polars as pl
 
@@ -45,60 +46,75 @@ def kidney_function(
     of the year; and, without chronic disease, the creatinine that gives an eGFR of 75. The eGFR uses only the measured.
     Where an unread diagnosis may be chronic disease, the reference lies between ``lowest`` and ``highest``.
     """
-    value, taken, day = pl.col("value"), pl.col("taken"), pl.col("admission_day")
-    is_low = egfr(value) < _CHRONIC_EGFR
     people = cases.lazy().select("case", "age", "sex")
     summaries = (
         labs.lazy()
         .filter(pl.col("test") == "creatinine")
         .join(people, on="case")
-        .with_columns(
-            recent=pl.when(taken.is_between(day - _WEEK, day + timedelta(days=1), closed="left")).then(value),
-            earlier=pl.when(taken < day - _WEEK).then(value),
-            low_on=pl.when(is_low).then(taken.dt.date()),
-        )
+        .with_columns(**_PERIODS)
         .group_by("case")
-        .agg(
-            pl.col("recent").min(),
-            pl.col("earlier").median(),
-            lowest=value.min(),
-            low_for=pl.col("low_on").max() - pl.col("low_on").min(),
-        )
+        .agg(**_SUMMARIES)
     )
-    end_stage, coded = (
-        answer(pl.col("kidney"), pl.col("kidney_doubt"), codes, name) for name in ("end_stage", "chronic")
+    found = people.with_columns(*history["kidney", "kidney_doubt"]).join(
+        summaries, on="case", how="left", maintain_order="left"
     )
-    chronic = coded | end_stage | (pl.col("low_for") >= timedelta(days=_CHRONIC_DAYS)).fill_null(value=False)
-    may_end = codes.has(pl.col("kidney_doubt"), "end_stage")
-    may_be_chronic = chronic.fill_null(codes.has(pl.col("kidney_doubt"), "chronic") | may_end)
-    measured = pl.coalesce(pl.min_horizontal("recent", "earlier"), "lowest")
-    # Rounded, because the last bit of a power can differ between one patient and many.
-    lowest, highest = (
-        pl.min_horizontal(measured, pl.when(~ill).then(creatinine_for(_NORMAL_EGFR))).round(4)
-        for ill in (chronic.fill_null(value=False), may_be_chronic)
-    )
-    return (
-        people.with_columns(*history["kidney", "kidney_doubt"])
-        .join(summaries, on="case", how="left", maintain_order="left")
-        .select(
-            reference_creatinine=pl.when(lowest == highest).then(lowest),
-            egfr=egfr(measured).round(2),
-            kidney_disease=pl.coalesce(
+    for step in _steps(codes):
+        found = found.with_columns(**step)
+    # For one patient, planning would take longer than the work.
+    return found.collect(engine="in-memory", optimizations=pl.QueryOptFlags.none())
+
+
+_VALUE, _TAKEN, _DAY = pl.col("value"), pl.col("taken"), pl.col("admission_day")
+_PERIODS = {
+    "recent": pl.when(_TAKEN.is_between(_DAY - _WEEK, _DAY + timedelta(days=1), closed="left")).then(_VALUE),
+    "earlier": pl.when(_TAKEN < _DAY - _WEEK).then(_VALUE),
+    "low_on": pl.when(egfr(_VALUE) < _CHRONIC_EGFR).then(_TAKEN.dt.date()),
+}
+_SUMMARIES = {
+    "recent": pl.col("recent").min(),
+    "earlier": pl.col("earlier").median(),
+    "least": _VALUE.min(),
+    "low_for": pl.col("low_on").max() - pl.col("low_on").min(),
+}
+
+
+@lru_cache(maxsize=8)
+def _steps(codes: CodeList) -> list[dict[str, pl.Expr]]:
+    """From the summaries to the columns of `kidney_function`. Each step uses those before it."""
+    doubt = pl.col("kidney_doubt")
+    end_stage, coded = (answer(pl.col("kidney"), doubt, codes, name) for name in ("end_stage", "chronic"))
+    was_low = (pl.col("low_for") >= timedelta(days=_CHRONIC_DAYS)).fill_null(value=False)
+    chronic, may_end, measured = pl.col("chronic"), pl.col("may_end"), pl.col("measured")
+    ill = {
+        "lowest": chronic.fill_null(value=False),
+        "highest": chronic.fill_null(codes.has(doubt, "chronic") | may_end),
+    }
+    stages = (pl.when(pl.col("egfr") >= floor).then(pl.lit(stage)) for stage, floor in _STAGE_FLOORS.items())
+    return [
+        {
+            "chronic": coded | end_stage | was_low,
+            "may_end": codes.has(doubt, "end_stage"),
+            "measured": pl.coalesce(pl.min_horizontal("recent", "earlier"), "least"),
+            "normal": creatinine_for(_NORMAL_EGFR),
+        },
+        {
+            # Rounded, because the last bit of a power can differ between one patient and many.
+            **{
+                name: pl.min_horizontal(measured, pl.when(~each).then("normal")).round(4)
+                for name, each in ill.items()
+            },
+            "egfr": egfr(measured).round(2),
+        },
+        {
+            "reference_creatinine": pl.when(pl.col("lowest") == pl.col("highest")).then("lowest"),
+            "kidney_disease": pl.coalesce(
                 pl.when(end_stage).then(pl.lit("end stage")),
                 pl.when(chronic & ~may_end).then(pl.lit("chronic")),
                 pl.when(~chronic).then(pl.lit("none")),
             ),
-            lowest=lowest,
-            highest=highest,
-            may_end=may_end,
-        )
-        .with_columns(
-            kidney_stage=pl.coalesce(
-                pl.when(pl.col("egfr") >= floor).then(pl.lit(stage)) for stage, floor in _STAGE_FLOORS.items()
-            )
-        )
-        .collect(engine="in-memory")
-    )
+            "kidney_stage": pl.coalesce(stages),
+        },
+    ]
 
 
 def staged(creatinines: pl.DataFrame) -> pl.DataFrame:

@@ -265,10 +265,15 @@ def _drugs(
         doubt=doubt,
         to_come=to_come,
     )
-    doubts = pl.col("doubt") if doubt.max() else None
-    flags = masks.select(
-        answer(pl.col("mask"), doubts, classes, name).cast(pl.Int8).alias(f"drug_{name}")
-        for name in classes.names
-    )
+    flags = masks.select(_drug_columns(classes, in_doubt=bool(doubt.max())))
     is_open = masks["mask"].is_null() | ((doubt & ~mask) > 0)
     return flags, is_open & ~masks["to_come"]
+
+
+@lru_cache(maxsize=8)
+def _drug_columns(classes: CodeList, *, in_doubt: bool) -> list[pl.Expr]:
+    doubt = pl.col("doubt") if in_doubt else None
+    return [
+        answer(pl.col("mask"), doubt, classes, name).cast(pl.Int8).alias(f"drug_{name}")
+        for name in classes.names
+    ]

@@ -44,7 +44,7 @@ def lab_summaries(
     anything, everything = among(None), among(EVERYTHING)
     columns, doubted = [], {}
     for test in tests:
-        own, counts = by_test.get((test,)), np.zeros(cases.height)
+        own, counts = by_test.get((test,)), np.zeros(cases.height, dtype=np.int32)
         values = np.full((0 if own is None else len(_VALUES), cases.height), np.nan)
         if own is not None:
             case = own["case"].to_numpy()
@@ -54,9 +54,10 @@ def lab_summaries(
                 later = doubts[test,].join(own, on="case").filter(pl.col("latest") >= pl.col("taken"))
                 values[0, later["case"].to_numpy()] = np.nan
         unknown = everything | among(test) | ((counts == 0) & (anything | (not coverage.carries(test))))
-        counts[unknown], values[1:, unknown] = np.nan, np.nan
+        values[1:, unknown] = np.nan
         summaries = [pl.Series(row, nan_to_null=True) for row in values] or [blank] * len(_VALUES)
-        summaries.append(pl.Series(counts, nan_to_null=True).cast(pl.Int32))
+        whole = pl.Series(counts)
+        summaries.append(whole.scatter(np.flatnonzero(unknown), None) if unknown.any() else whole)
         columns += [
             each.alias(f"lab_{test}_{name}") for name, each in zip(LAB_SUMMARIES, summaries, strict=True)
         ]

@@ -141,19 +141,37 @@ def _are_operations(*record: pl.Series, rule: CodeList) -> pl.Series:
 
 
 def with_stay_ids(operations: pl.DataFrame, stays: pl.DataFrame) -> pl.DataFrame:
-    """An operation that names no stay belongs to the latest inpatient stay that spans its time."""
-    if not operations["stay_id"].has_nulls():
+    """An operation that names no known stay belongs to the latest inpatient stay that spans its time.
+
+    So does one that names another kind of encounter, as a visit to theatre is, if it surely began within the stay.
+    """
+    admissions = stays.filter("inpatient")
+    is_settled = operations["stay_id"].is_in(admissions["stay_id"].implode()).fill_null(value=False)
+    if is_settled.all():
         return operations
+    started, named = pl.col("started"), pl.col("named")
+    is_within = (pl.col("admitted") < started) & (at_latest(started) <= pl.col("discharged"))
     placed = (
-        operations.filter(pl.col("stay_id").is_null())
-        .select("patient_id", "started")
-        .join(stays, on="patient_id")
-        .filter(~_OUTSIDE, "inpatient", pl.col("admitted") <= at_latest(pl.col("started")))
-        .group_by("patient_id", "started")
+        operations.lazy()
+        .filter(~is_settled)
+        .select("patient_id", "started", named="stay_id")
+        .join(admissions.lazy(), on="patient_id")
+        .filter(
+            ~_OUTSIDE,
+            pl.col("admitted") <= at_latest(started),
+            is_within | ~named.is_in(stays["stay_id"].implode()).fill_null(value=False),
+        )
+        .group_by("patient_id", "started", stay=named)
         .agg(found=pl.col("stay_id").sort_by("admitted", "stay_id").last())
+        .rename({"stay": "stay_id"})
     )
-    linked = operations.join(placed, on=["patient_id", "started"], how="left", maintain_order="left")
-    return linked.with_columns(stay_id=pl.coalesce("stay_id", "found")).drop("found")
+    return (
+        operations.lazy()
+        .join(placed, on=[*STAY, "started"], how="left", maintain_order="left", nulls_equal=True)
+        .with_columns(stay_id=pl.coalesce("found", "stay_id"))
+        .drop("found")
+        .collect(engine="in-memory")
+    )
 
 
 def _within_stays(records: Records, rule: CodeList) -> tuple[pl.DataFrame, dict[str, int]]:

@@ -66,7 +66,7 @@ class Cleaner:
     def clean(self, table: str, rows: pl.DataFrame) -> pl.DataFrame:
         """Rows with some of the columns in ``WRITTEN``, as rows of the record table."""
         self.quality.read[table] += rows.height
-        given = rows.schema
+        given = {each.name: each.dtype for each in rows if each.null_count() < rows.height}
         rows = rows.with_columns(
             _tidied(name, kind, given.get(name)) for name, kind in WRITTEN[table].items()
         )
@@ -150,9 +150,10 @@ class Cleaner:
         self, table: str, rows: pl.DataFrame, faults: Mapping[str, pl.Expr], **fixed: object
     ) -> pl.DataFrame:
         """The rows that have no fault, and no ``cause`` already."""
-        rows = rows.with_columns(cause=pl.coalesce(*["cause"] * ("cause" in rows), first_reason(faults)))
-        if not rows["cause"].count():
+        is_clear = "cause" not in rows or not rows["cause"].count()
+        if is_clear and not any(each.any() for each in rows.select(**faults)):
             return rows
+        rows = rows.with_columns(cause=pl.coalesce(*["cause"] * ("cause" in rows), first_reason(faults)))
         unread = rows.drop_nulls("cause")
         self.quality.unread[table] += unread.height
         self.doubt(table, unread.with_columns(about="test") if table == "labs" else unread, **fixed)
@@ -243,6 +244,7 @@ def _known(meanings: pl.Series) -> pl.Series:
     return meanings.set(strange, None) if strange.any() else meanings
 
 
+@cache
 def _faults(table: str) -> dict[str, pl.Expr]:
     """What can be wrong with a row's place in time."""
     start, *_ = times = _PERIODS[table]

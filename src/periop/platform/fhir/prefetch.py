@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from periop.ehr.sources.fhir.resources import MALFORMED, NOT_VALID
-from periop.ehr.sources.fhir.searches import ONE_PAGE, WITHHELD, is_harmless
+from periop.ehr.sources.fhir.searches import ONE_PAGE, WITHHELD, is_harmless, is_redacted
 from periop.platform.fhir.entries import SHARED
 
 _ID = "{{context.patientId}}"
@@ -72,6 +72,8 @@ def _searched(value: Any, kind: str) -> tuple[list[Any], str | None]:
     kept = [{"fullUrl": each.get("fullUrl"), "resource": each["resource"]} for each in entries]
     if not all(map(is_harmless, outcomes)):
         return kept, _loss(outcomes) if kind not in matches else WITHHELD
+    if value["resourceType"] == "Bundle" and is_redacted(value):
+        return kept, WITHHELD
     is_paged = any(link.get("relation") in ("next", "previous", "prev") for link in value.get("link", ()))
     return kept, ONE_PAGE if is_paged or value.get("total", 0) > matches.count(kind) else None
 

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from sys import intern
 from urllib.parse import parse_qs, urlencode
 
-from periop.ehr.sources.fhir.elements import Resource, codes, codings, concept_of, extensions
+from periop.ehr.sources.fhir.elements import Resource, codes, concept_of, extensions, words
 
 REFERRED_TO = ("Patient", "Encounter", "Medication", "Location", "ServiceRequest")
 REVISED = ("amended", "corrected", "entered-in-error")
+INGREDIENTS = "ingredients"
+"""In a `drug_concept`, the references to what it is made of."""
 _IDENTIFIED = frozenset(REFERRED_TO)
 _CONTAINS = {"DiagnosticReport": "Observation", "Observation": "Observation", "Encounter": "Condition"}
 _INHERITED = ("effectiveDateTime", "effectivePeriod", "issued")
@@ -207,12 +209,14 @@ def drug_concept(medication: Resource) -> Resource:
         for each in medication.get("identifier", ())
         if each.get("system", "").endswith(("-name", "-mix"))
     ]
-    parts = [
-        coding.get("display")
-        for each in medication.get("ingredient", ())
-        for coding in codings(each.get("itemCodeableConcept"))
-    ]
-    return {**concept, "text": " ".join(filter(None, [concept.get("text"), *names, *parts]))}
+    ingredients = medication.get("ingredient", ())
+    parts = [words(each.get("itemCodeableConcept")) for each in ingredients]
+    references = [each["itemReference"] for each in ingredients if "itemReference" in each and not names]
+    return {
+        **concept,
+        "text": " ".join(filter(None, [concept.get("text"), *names, *parts])),
+        INGREDIENTS: [each for each in references if "display" in each or "Substance/" not in str(each)],
+    }
 
 
 def _version(resource: Resource) -> tuple[str, bool]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 
 from periop.ehr.sources.concepts import CATEGORY, EITHER, PART, concept_in
-from periop.ehr.sources.fhir.context import Context, admission_flag, drug_concept
+from periop.ehr.sources.fhir.context import INGREDIENTS, Context, admission_flag, drug_concept
 from periop.ehr.sources.fhir.elements import (
     NO_SYSTEM,
     Resource,
@@ -23,7 +23,7 @@ from periop.ehr.sources.quality import Quality
 from periop.ehr.terminology.translation import Translator
 
 _CARE = ("icu", "ventilation")
-_LOST_RESULTS = frozenset({"error", "masked", "unsupported", "as-text", "not-permitted", "unknown"})
+_NOT_DONE = frozenset({"not-performed", "not-asked", "not-applicable", "asked-declined", "temp-unknown"})
 _UNREADABLE = "#VALUE!"
 
 
@@ -180,24 +180,26 @@ class RowMaker:
             )
 
     def _medication(self, order: Resource) -> Iterator[Row]:
+        """A row for the drug, and one for each Medication that it names as an ingredient."""
+        row = {
+            "patient_id": self._context.subject_of(order),
+            "started": start_of(order, "effective") or order.get("authoredOn"),
+        }
         concept, reference = order.get("medicationCodeableConcept"), order.get("medicationReference", {})
-        if concept is None:
-            name = self._context.id_of(reference, "Medication") or ""
-            contained = (
-                drug_concept(each) for each in order.get("contained", ()) if f"#{each.get('id')}" == name
-            )
-            concept = next(contained, None) or self._context.concepts.get(("Medication", name), {})
-        names = [each["code"] for each in codings(concept) if each.get("system", "").endswith("-name")]
-        texts = (PART + PART + name for name in (reference.get("display"), *names) if name)
-        drug = EITHER.join(filter(None, (concept_of(concept), *texts)))
-        yield (
-            "medications",
-            {
-                "patient_id": self._context.subject_of(order),
-                "code": drug + concept_of(None, order.get("category")),
-                "started": start_of(order, "effective") or order.get("authoredOn"),
-            },
+        concept = self._drug(order, reference) if concept is None else concept
+        parts = [(self._drug(order, each), each) for each in concept.get(INGREDIENTS, ())]
+        for drug, named in ((concept, reference), *parts):
+            names = [each["code"] for each in codings(drug) if each.get("system", "").endswith("-name")]
+            texts = (PART + PART + name for name in (named.get("display"), *names) if name)
+            cell = EITHER.join(filter(None, (concept_of(drug), *texts)))
+            yield "medications", row | {"code": cell + concept_of(None, order.get("category"))}
+
+    def _drug(self, order: Resource, reference: Resource) -> Resource:
+        name = self._context.id_of(reference, "Medication") or ""
+        contained = (
+            drug_concept(each) for each in order.get("contained", ()) if f"#{each.get('id')}" == name
         )
+        return next(contained, None) or self._context.concepts.get(("Medication", name), {})
 
 
 def _coded_extensions(element: Resource, ending: str) -> list[Resource]:
@@ -226,5 +228,8 @@ def _other_value(result: Resource) -> str | None:
     )
     if (value := next((each for each in written if each is not None), None)) is not None:
         return str(value)
-    is_lost = _LOST_RESULTS.intersection(codes(result.get("dataAbsentReason")))
+    if "dataAbsentReason" in result:
+        is_lost = _NOT_DONE.isdisjoint(codes(result["dataAbsentReason"]))
+    else:
+        is_lost = ("interpretation" in result or "note" in result) and "hasMember" not in result
     return _UNREADABLE if is_lost or any(key.startswith("value") for key in result) else None

@@ -36,6 +36,11 @@ def is_harmless(outcome: Resource) -> bool:
     return all(map(harmless, outcome.get("issue", ())))
 
 
+def is_redacted(bundle: Resource) -> bool:
+    """Whether its security labels say that records were taken out."""
+    return any(each.get("code") == "REDACTED" for each in bundle.get("meta", {}).get("security", ()))
+
+
 @dataclass
 class _Search:
     """The pages that ask for one type of resource about one patient, or about all."""
@@ -73,7 +78,7 @@ class Searches:
         search = self._searches[_scope(links, [each["resource"] for each in found])]
         self._pages.add(links.get("self", ""))
         search.linked.update(filter(None, [links.get("next")]))
-        search.withheld |= not all(map(is_harmless, outcomes))
+        search.withheld |= is_redacted(bundle) or not all(map(is_harmless, outcomes))
         search.total = max(search.total, int(bundle.get("total", 0)) - (len(matches) - len(found)))
         search.found.update(
             each["resource"].get("id") or each.get("fullUrl") or str(len(search.found) + number)
