@@ -1,5 +1,6 @@
 """What the tests of the store and of the platform share: databases, a panel, and small FHIR resources."""
 
+import math
 import os
 import uuid
 import warnings
@@ -12,6 +13,7 @@ import sqlalchemy as sa
 
 from periop.ehr.panel.job import train
 from periop.errors import PeriopWarning
+from periop.models.catalogue import load_model
 from periop.platform.db.access import Caller
 from periop.platform.db.database import Database
 from periop.platform.db.models import add_model, promote
@@ -71,14 +73,15 @@ def empty_database(kind, folder):
 
 
 class Ward:
-    """A store with a live panel, and a clock that the test moves."""
+    """A store with a live panel or these models, and a clock that the test moves."""
 
-    def __init__(self, address):
+    def __init__(self, address, *models):
         self.now, self.address = NOW, address
         self.database = Database(address, create=True, now=lambda: self.now)
         self.configure()
-        self.version = add_model(self.database, panel(), "file")
-        promote(self.database, self.version, FEED)
+        for model in models or [panel()]:
+            self.version = add_model(self.database, load_model(model), "file")
+            promote(self.database, self.version, FEED)
 
     def configure(self, **options):
         self.rules = RecordRules.load(RecordOptions(**{"feed_has_tests": True} | options))
@@ -173,3 +176,29 @@ def drug(name="m1", of="p1"):
 
 def diagnosis(code, name="c1", of="p1", **fields):
     return _about("Condition", name, of, {"code": concept(ICD9, code), "recordedDate": "2023-01-05"} | fields)
+
+
+LOINC, SNOMED, ICD10 = "http://loinc.org", "http://snomed.info/sct", "http://hl7.org/fhir/sid/icd-10"
+
+
+def observed(code, name, /, hours=-3, of="p1", **fields):
+    usual = {"status": "final", "code": concept(LOINC, code), "effectiveDateTime": at(hours)}
+    return _about("Observation", name, of, usual | fields)
+
+
+def asa(grade="ASA III", name="asa", **fields):
+    return observed("97816-3", name, **{"valueCodeableConcept": {"text": grade}} | fields)
+
+
+def colectomy(name="b1", **fields):
+    code = concept("https://fhir.hl7.org.uk/Id/opcs-4", "H07.1", text="Right hemicolectomy")
+    return booking(name, **{"code": code, "priority": "routine"} | fields)
+
+
+def cancer(name="c1", **fields):
+    return diagnosis("", name) | {"code": concept(ICD10, "C18.2")} | fields
+
+
+def sort_risk(*coefficients):
+    """By hand, from the coefficients in Protopapa and others, Br J Surg 2014;101:1774."""
+    return 1 / (1 + math.exp(7.366 - sum(coefficients)))

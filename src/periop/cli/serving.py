@@ -32,17 +32,26 @@ def serve_platform(
     config: Path | None,
     demo: bool,
     workers: int,
+    silent: bool = False,
 ) -> None:
-    """A panel among ``models`` is the platform's, and the others are the calculator's."""
+    """The platform runs all the ``models``, and the calculator offers those that are not a panel."""
     from periop.platform.web.launch import prepared
 
     chosen = {source: choose_all(source)[0].model for source in models}
-    panels = [model for model in chosen.values() if model.panel]
     make_settings = partial(load_settings, [source for source, model in chosen.items() if not model.panel])
     settings = make_settings()
     with (
         listen(settings.host, port) as listener,
-        prepared(database, config, panels, demo=demo, workers=workers, say=print_aside) as launch,
+        prepared(
+            database,
+            config,
+            list(chosen.values()),
+            demo=demo,
+            workers=workers,
+            say=print_aside,
+            silent=silent,
+            procedures=settings.procedures.path,
+        ) as launch,
     ):
         if launch.token:
             print_aside(f"Sign in with this token, which is not shown again: {launch.token}", "bold")

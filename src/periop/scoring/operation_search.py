@@ -51,6 +51,29 @@ def _usage() -> _Usage:
     return _Usage(**{name: frozenset(words_in(text)) for name, text in lists.items()}, alike=alike)
 
 
+def _meanings(words: list[str]) -> set[tuple[str, ...]]:
+    """Each word or known phrase under the first of its group, without those that say nothing of the operation."""
+    alike = _usage().alike
+    return {alike.get(phrase, [phrase])[0] for phrase, weight in _phrases(words) if weight == 1}
+
+
+def surely_named(text: str, entries: Sequence[tuple[str, str]]) -> list[int]:
+    """Of entries' names and other words, those that a booking's wording certainly stands for, if for any.
+
+    Each has every word of the text, but for a side or an urgency, and the text has the head of its name or
+    its abbreviation. A revision or the like counts only if it is named, or is all there is.
+    """
+    typed, found = _meanings(words_in(text)), []
+    needed = typed - {(word,) for word in (*_SIDES, "emergency", "elective", "urgent")}
+    for position, (name, also) in enumerate(entries):
+        own, other, head = (_meanings(words_in(each)) for each in (name, also, name.partition(",")[0]))
+        is_other_side = any((side,) in typed and (_SIDES[side],) in own - typed for side in _SIDES)
+        is_abbreviated = any(word.isupper() and word in text.split() for word in also.split())
+        if needed and needed <= own | other and (head <= typed or is_abbreviated) and not is_other_side:
+            found.append((position, any(each[0] in _usage().marked for each in own - typed)))
+    return [at for at, is_marked in found if not is_marked] or [at for at, _ in found]
+
+
 class OperationIndex:
     """Each entry has a name, other words for it, and whether it is common. A rare word counts for more."""
 

@@ -13,7 +13,7 @@ import polars as pl
 
 from periop.errors import InputError, TableError, counted, did_you_mean, listed, warn
 from periop.messages import Message, Setting
-from periop.scoring.operation_search import OperationIndex
+from periop.scoring.operation_search import OperationIndex, surely_named
 from periop.tables.columns.cells import Recoder
 from periop.tables.columns.distinct import distinct
 from periop.tables.columns.mapping import Complain, Entry
@@ -33,6 +33,7 @@ COMMON = "common"
 FILLED_INPUTS = ("severity", "specialty")
 MOST_OPERATIONS = 50_000
 
+_MOST_COMPARED = 100
 _NAME_COLUMNS = ("operation", "procedure", "operation name", "procedure name", "surgery procedure")
 _CODE_COLUMNS = ("operation code", "procedure code", "code")
 OPERATION_COLUMNS = (*_NAME_COLUMNS, *_CODE_COLUMNS)
@@ -72,6 +73,13 @@ class Procedures:
     def exactly(self, name_or_code: str) -> list[Operation]:
         """The entries with this name or code, whatever its case and spacing. A list may repeat a name."""
         return self._by_key.get(_key(name_or_code), [])
+
+    def named(self, text: str) -> list[Operation]:
+        """The entries that a booking's wording certainly stands for. Unlike a search, it never guesses."""
+        if exact := self.exactly(text):
+            return exact
+        likely = [self.operations[at] for at in self._index.ranked(text)[:_MOST_COMPARED]]
+        return [likely[at] for at in surely_named(text, [(each.name, each.also) for each in likely])]
 
     def search(self, text: str, most: int = 8) -> list[Operation]:
         """The entries that the text could mean, best first. They are offers, for a person to confirm."""

@@ -100,7 +100,10 @@ def issue_cards(database: Database, caller: Caller, shown: Sequence[BookedOperat
     with database.writing(alone=False) as connection:
         now = database.now()
         for name, operation in zip(names, shown, strict=True):
-            about, prediction = [(operation.patient_id, operation.id or None)], operation.prediction
+            about, prediction = (
+                [(operation.patient_id, operation.id or None)],
+                next(iter(operation.shown), None),
+            )
             log_access(connection, now, caller, CARD, about, showed_risk=prediction is not None)
             if prediction and prediction.id:
                 card = {

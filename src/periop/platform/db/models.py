@@ -5,14 +5,13 @@ import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 from sqlalchemy import Connection, insert, select
 
 from periop.ehr.columns import OUTCOMES
 from periop.errors import ModelError, listed
 from periop.messages import Setting
-from periop.models.catalogue import load_model
+from periop.models.catalogue import load_model, published_names
 from periop.models.files import model_json
 from periop.models.model import Model
 from periop.platform.db.access import Caller, log_access
@@ -23,6 +22,8 @@ from periop.platform.fhir.ingestion import mark_stale
 from periop.vocabulary.inputs import CategoryInput
 
 _SHORTEST_PREFIX = 4
+_RETIRED = "retired"
+_DEPLOYMENTS = select(deployments).order_by(deployments.c.id)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,13 +56,38 @@ def version_of(connection: Connection, name: str) -> Version:
     return _loaded[name]
 
 
-def _last_deployment(connection: Connection) -> AnyRow | None:
-    return connection.execute(select(deployments).order_by(deployments.c.id.desc()).limit(1)).first()
+def _last_deployments(connection: Connection) -> dict[str | None, AnyRow]:
+    """For each score, and under None for the panel, in the order in which they were first made live."""
+    return {row.score: row for row in connection.execute(_DEPLOYMENTS)}
+
+
+def live_models(connection: Connection) -> tuple[Version | None, dict[str, Version]]:
+    """The panel, and the scores."""
+    last = _last_deployments(connection).items()
+    live = {name: version_of(connection, row.model_version) for name, row in last if row.action != _RETIRED}
+    return live.get(None), {name: version for name, version in live.items() if name is not None}
 
 
 def live_version(connection: Connection) -> Version | None:
-    last = _last_deployment(connection)
-    return None if last is None else version_of(connection, last.model_version)
+    """The panel."""
+    return live_models(connection)[0]
+
+
+def is_score(model: Model) -> bool:
+    """Whether it is filled in on a form. A panel, and any model of a panel's outcomes, is given the features."""
+    return not model.panel and not all(each.name in OUTCOMES for each in model.reported)
+
+
+def score_name(connection: Connection, model: Model) -> str | None:
+    """The score whose place a model takes: that of the model it was made from, or else its own."""
+    if not is_score(model):
+        return None
+    base = str(model.provenance.details.get("base", "")).partition(":")[0] if model.provenance else ""
+    placed = (
+        select(models.c.name, deployments.c.score).join(deployments).where(deployments.c.score.is_not(None))
+    )
+    places = {row.name: row.score for row in connection.execute(placed)}
+    return str(places.get(model.name) or places.get(base) or base or model.name)
 
 
 def model_history(database: Database) -> tuple[Sequence[AnyRow], Sequence[AnyRow]]:
@@ -72,7 +98,7 @@ def model_history(database: Database) -> tuple[Sequence[AnyRow], Sequence[AnyRow
 
 
 def usable_version(database: Database, written: str, features: Collection[str]) -> Version:
-    """The stored model whose version starts so, or the model in this file, which is then stored."""
+    """The stored model whose version starts so, or the model of this name or file, which is then stored."""
     known = [row.version for row in model_history(database)[0]]
     found = [name for name in known if len(written) >= _SHORTEST_PREFIX and name.startswith(written.lower())]
     if len(found) == 1:
@@ -80,14 +106,14 @@ def usable_version(database: Database, written: str, features: Collection[str]) 
             version = version_of(connection, found[0])
         check_usable(version.model, features)
         return version
-    if not os.path.isfile(written):  # noqa: PTH113 (pathlib raises on a name too long to be a file)
+    if written not in published_names() and not os.path.isfile(written):  # noqa: PTH113 (pathlib raises on a long name)
         raise ModelError(
             "platform.unknown_model",
-            '"{written}" is neither a model file nor one of the versions: {versions}.',
+            '"{written}" is not a published model, a model file or one of the versions: {versions}.',
             written=written,
             versions=listed(known) or "none",
         )
-    model = load_model(Path(written))
+    model = load_model(written)
     check_usable(model, features)
     return add_model(database, model, "file")
 
@@ -102,6 +128,8 @@ def check_usable(model: Model, features: Collection[str]) -> None:
             model=model.name,
             option=Setting("retrospective", True),
         )
+    if is_score(model):
+        return
     if lacking := [name for name in model.questions if name not in features and name not in model.optional]:
         raise ModelError(
             "platform.model_needs_more",
@@ -142,32 +170,66 @@ def add_model(database: Database, model: Model, origin: str) -> Version:
 def promote(database: Database, version: Version, caller: Caller, *, only_if_first: bool = False) -> bool:
     """Make a model the live one, and say whether that changed anything."""
     with database.writing() as connection:
-        last = _last_deployment(connection)
-        if last is not None and (only_if_first or last.model_version == version.id):
+        score = score_name(connection, version.model)
+        last = _last_deployments(connection).get(score)
+        is_live = last is not None and last.action != _RETIRED
+        if last is not None and is_live and (only_if_first or last.model_version == version.id):
             return False
-        _deploy(database, connection, caller, "promoted", version.id, None if last is None else last.id)
+        _deploy(
+            database, connection, caller, "promoted", version.id, last.id if last and is_live else None, score
+        )
     return True
+
+
+def retire(database: Database, name: str, caller: Caller) -> Version:
+    """Stop assessing with the live score of this name. What it has stored stays, and is still followed."""
+    with database.writing() as connection:
+        live = live_models(connection)[1]
+        for score, version in live.items():
+            if name in (score, version.model.name):
+                _deploy(
+                    database,
+                    connection,
+                    caller,
+                    _RETIRED,
+                    version.id,
+                    _last_deployments(connection)[score].id,
+                    score,
+                )
+                return version
+    raise ModelError(
+        "platform.not_live",
+        '"{name}" is not one of the live scores: {live}.',
+        name=name,
+        live=listed(live) or "none",
+    )
 
 
 def undo(database: Database, caller: Caller, features: Collection[str]) -> Version:
     """Go back to the model that was live before the last promotion. Doing so again goes further back."""
     with database.writing() as connection:
-        last = _last_deployment(connection)
-        if last is None or last.undo_to is None:
+        changed = (row for row in _last_deployments(connection).values() if row.undo_to is not None)
+        if (last := max(changed, key=lambda row: row.id, default=None)) is None:
             raise ModelError("platform.nothing_to_undo", "There is no earlier model to go back to.")
         earlier = connection.execute(select(deployments).where(deployments.c.id == last.undo_to)).one()
         version = version_of(connection, earlier.model_version)
         check_usable(version.model, features)
-        _deploy(database, connection, caller, "restored", version.id, earlier.undo_to)
+        _deploy(database, connection, caller, "restored", version.id, earlier.undo_to, last.score)
     return version
 
 
 def _deploy(
-    database: Database, connection: Connection, caller: Caller, action: str, version: str, undo_to: int | None
+    database: Database,
+    connection: Connection,
+    caller: Caller,
+    action: str,
+    version: str,
+    undo_to: int | None,
+    score: str | None,
 ) -> None:
     now = database.now()
     row = {"model_version": version, "action": action, "undo_to": undo_to, "at": now, "actor": caller.actor}
-    connection.execute(insert(deployments), row)
+    connection.execute(insert(deployments), row | {"score": score})
     waiting = select(operations.c.patient_id).where(operations.c.status == "planned")
     mark_stale(connection, now, patients.c.id.in_(waiting))
     log_access(connection, now, caller, f"{action} model {version}")

@@ -1,7 +1,7 @@
 """Reading booked operations and their predictions."""
 
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta, timezone
 from typing import Any, Literal, Self
 
@@ -9,13 +9,15 @@ from sqlalchemy import ColumnElement, Connection, bindparam, func, select
 
 from periop.platform.db.database import AnyRow
 from periop.platform.db.models import Version, version_of
+from periop.platform.db.queries import rows_among
 from periop.platform.db.schema import operations, patients, predictions, resources
-from periop.platform.scoring.gaps import Gaps
+from periop.platform.scoring.gaps import FOR_OTHERS, Gaps
 
 View = Literal["upcoming", "undated", "overdue", "held", "cancelled", "performed"]
 Standing = Literal["current", "superseded", "retracted", "cancelled", "withdrawn"]
 # A list that runs late keeps its patients.
 _STAYS_LISTED = timedelta(hours=12)
+_LOOKED_AT_FOR_SURGEONS = 2000
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class StoredPrediction:
     version: Version
     risks: dict[str, dict[str, float]]
     gaps: Gaps
+    score: str | None = None
+    """The score that it is of, if it is not the panel's."""
 
     @property
     def maybe_high(self) -> list[str]:
@@ -49,6 +53,20 @@ class StoredPrediction:
 
 
 @dataclass(frozen=True)
+class StoredScore:
+    """One score's assessment, or the ``problem`` that leaves it without one."""
+
+    name: str
+    version: Version
+    prediction: StoredPrediction | None
+    problem: str | None
+
+    @property
+    def is_for_others(self) -> bool:
+        return (self.problem or "").startswith(FOR_OTHERS)
+
+
+@dataclass(frozen=True)
 class BookedOperation:
     """``details`` are those of ``TrackedBooking.details``, and ``banner`` is that of ``History.banner``."""
 
@@ -64,14 +82,33 @@ class BookedOperation:
     stale: bool
     standing_id: str | None
     prediction: StoredPrediction | None
+    scores: Sequence[StoredScore] = ()
 
     @classmethod
     def of(cls, connection: Connection, row: AnyRow) -> Self:
-        *own, name, made_at, version, risks, gaps = row
+        *own, name, made_at, version, risks, gaps, score = row
         return cls(
             *own,
-            name and StoredPrediction(name, made_at, version_of(connection, version), risks, gaps or Gaps()),
+            name
+            and StoredPrediction(
+                name, made_at, version_of(connection, version), risks, gaps or Gaps(), score
+            ),
         )  # type: ignore[call-arg]
+
+    @property
+    def assessed(self) -> list[StoredPrediction]:
+        """The scores' predictions."""
+        return [each.prediction for each in self.scores if each.prediction]
+
+    @property
+    def awaits_estimate(self) -> bool:
+        """A score asks for the team's own estimate, which any risk would sway."""
+        return self.status == "planned" and any(each.gaps.get("awaits_estimate") for each in self.assessed)
+
+    @property
+    def shown(self) -> list[StoredPrediction]:
+        """What a card or a list may show: the scores' predictions, and then the panel's."""
+        return [] if self.awaits_estimate else [*self.assessed, *filter(None, [self.prediction])]
 
     @property
     def when(self) -> datetime | None:
@@ -87,6 +124,13 @@ class BookedOperation:
         """What has happened to ``prediction`` since it was made. It is ``retracted`` if there is now no risk."""
         if self.status in ("withdrawn", "cancelled", "died"):
             return "withdrawn" if self.status == "withdrawn" else "cancelled"
+        if self.prediction and self.prediction.score:
+            if self.prediction.id in (
+                each.get("prediction") for each in self.details.get("scores", {}).values()
+            ):
+                return "current"
+            own = self.details.get("scores", {}).get(self.prediction.score, {})
+            return "superseded" if own.get("prediction") else "retracted"
         if self.standing_id is None:
             return "retracted"
         return "current" if self.prediction and self.prediction.id == self.standing_id else "superseded"
@@ -104,8 +148,9 @@ _COLUMNS = select(
     *operations.c["request_id", "status", "booked_for", "began_at", "details"],
     *patients.c["banner", "stale"],
     operations.c.prediction_id,
-    *predictions.c["id", "made_at", "model_version", "risks", "gaps"],
+    *predictions.c["id", "made_at", "model_version", "risks", "gaps", "score"],
 )
+_PREDICTIONS = select(*predictions.c["id", "made_at", "model_version", "risks", "gaps", "score"])
 _WITH_PATIENT = operations.join(patients)
 _STANDING = _COLUMNS.select_from(
     _WITH_PATIENT.outerjoin(predictions, predictions.c.id == operations.c.prediction_id)
@@ -117,7 +162,24 @@ _PATIENT = select(patients).where(patients.c.id == bindparam("id"))
 
 
 def _operations(connection: Connection, rows: Iterable[AnyRow]) -> list[BookedOperation]:
-    return [BookedOperation.of(connection, row) for row in list(rows)]
+    found = [BookedOperation.of(connection, row) for row in list(rows)]
+    standing = [each.details.get("scores", {}) for each in found]
+    ids = [score["prediction"] for each in standing for score in each.values() if score["prediction"]]
+    made = {
+        name: StoredPrediction(name, at, version_of(connection, version), risks, gaps, score)
+        for name, at, version, risks, gaps, score in rows_among(
+            connection, _PREDICTIONS, predictions.c.id, ids
+        )
+    }
+
+    def stored(name: str, score: dict[str, Any]) -> StoredScore:
+        version = version_of(connection, score["version"])
+        return StoredScore(name, version, made.get(score["prediction"]), score["problem"])
+
+    return [
+        replace(each, scores=[stored(*pair) for pair in scores.items()]) if scores else each
+        for each, scores in zip(found, standing, strict=True)
+    ]
 
 
 def find_patient(connection: Connection, patient_id: str) -> AnyRow | None:
@@ -178,6 +240,13 @@ def labels_in(connection: Connection, view: View, now: datetime) -> Iterator[Any
     """The id, details and banner of each operation in a view, latest first."""
     query = select(operations.c.id, operations.c.details, patients.c.banner).select_from(_WITH_PATIENT)
     return iter(connection.execute(query.where(_in_view(view, now)).order_by(operations.c.booked_for.desc())))
+
+
+def surgeons_in(connection: Connection, view: View, now: datetime) -> list[str]:
+    """Those of a view's latest operations."""
+    query = select(operations.c.details).where(_in_view(view, now)).order_by(operations.c.booked_for.desc())
+    named = {details["surgeon"] for details in connection.scalars(query.limit(_LOOKED_AT_FOR_SURGEONS))}
+    return sorted(filter(None, named), key=str.casefold)
 
 
 def with_those_replaced(connection: Connection, operation: BookedOperation) -> list[str]:

@@ -14,6 +14,7 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
+    Date,
     DateTime,
     Dialect,
     ForeignKey,
@@ -156,7 +157,8 @@ models = Table(
     Column("origin", Text, nullable=False),
 )
 
-# The last row is the live model. Undoing it repeats the row that ``undo_to`` names.
+# The last row for each ``score``, and for none (the panel), is what is live.
+# Undoing it repeats the row that ``undo_to`` names.
 deployments = Table(
     "deployments",
     metadata,
@@ -166,6 +168,7 @@ deployments = Table(
     Column("undo_to", BigInteger),
     Column("at", Instant, nullable=False),
     Column("actor", Text, nullable=False),
+    Column("score", Text),
 )
 
 # One for each booking, derived but for its id. ``prediction_id`` is the prediction that now stands.
@@ -195,7 +198,27 @@ predictions = Table(
     Column("risks", Json, nullable=False),
     Column("inputs", Json, nullable=False),
     Column("gaps", Json),
+    Column("score", Text),  # null for the panel's
     Index(None, "operation_id", "made_at"),
+)
+
+# What clinicians have said to the scores' questions. The last for a booking stands.
+confirmations = Table(
+    "confirmations",
+    metadata,
+    Column("id", _SERIAL, primary_key=True),
+    _part_of("operation", nullable=False, index=True),
+    Column("clinician", Text, nullable=False),
+    Column("at", Instant, nullable=False),
+    Column("answers", Json, nullable=False),
+)
+
+# From a register. ``died`` is null where it gave no date that could be read.
+deaths = Table(
+    "deaths",
+    metadata,
+    _part_of("patient", primary_key=True),
+    Column("died", Date),
 )
 
 # Derived: the rows that `ehr extract` would give.

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from functools import cached_property
 from typing import Any
 
@@ -20,11 +20,22 @@ from periop.platform.fhir.bookings import Booking, Status, booking_of, day_or_ti
 from periop.platform.fhir.entries import SHARED, KeptResource, stored_entries
 from periop.platform.fhir.references import referred_to
 from periop.platform.fhir.revisions import IN_ERROR
+from periop.platform.scores.answers import Confirmation, SourcedAnswer
 from periop.platform.scoring.clock import LocalClock, latest
 from periop.platform.scoring.gaps import Gaps
 from periop.platform.scoring.rules import RecordRules
 
 _BEGUN = ("in-progress", "on-hold", "stopped", "completed", "unknown")
+
+
+@dataclass(frozen=True)
+class ScoreRisks:
+    """One score's ``risks`` for a booking, or the ``problem`` that leaves it with none."""
+
+    inputs: dict[str, Any] = field(default_factory=dict)
+    risks: dict[str, dict[str, float]] = field(default_factory=dict)
+    gaps: Gaps = field(default_factory=Gaps)
+    problem: str | None = None
 
 
 @dataclass
@@ -45,6 +56,15 @@ class TrackedBooking:
     inputs: dict[str, Any] = field(default_factory=dict)
     risks: dict[str, dict[str, float]] = field(default_factory=dict)
     gaps: Gaps = field(default_factory=Gaps)
+    answers: dict[str, SourcedAnswer] = field(default_factory=dict)
+    scores: dict[str, ScoreRisks] = field(default_factory=dict)
+    fate: dict[str, Any] | None = None
+    """What is known of the patient's death and discharge, once it has been performed."""
+
+    @property
+    def operation(self) -> str:
+        """Changes when another operation is booked under the same request."""
+        return self.booking.written or self.booking.description
 
     @property
     def request_id(self) -> str:
@@ -80,6 +100,8 @@ class TrackedBooking:
             // timedelta(minutes=1),
             "in_hospital": self.in_hospital,
             "other_code": self.other_code,
+            "answers": self.answers,
+            "fate": self.fate,
             "problem": self.problem if self.status == "planned" else None,
         }
 
@@ -94,6 +116,14 @@ class History:
     now: datetime
     incomplete: Mapping[str, str] = field(default_factory=dict)
     """The types of resource of which some may be missing, each with the cause."""
+    confirmations: Mapping[str, Confirmation] = field(default_factory=dict)
+    """The last for each booking, by its id."""
+    registered_deaths: Mapping[str, date | None] = field(default_factory=dict)
+
+    def confirmation_of(self, plan: TrackedBooking) -> Confirmation | None:
+        """The last on this booking, or on one that it replaced."""
+        names = (plan.request_id, *self.replaced_by(plan.request_id)) if self.confirmations else ()
+        return max(filter(None, map(self.confirmations.get, names)), key=lambda each: each.at, default=None)
 
     def of_kind(self, kind: str) -> list[KeptResource]:
         return [entry for entry in self.entries if entry.kind == kind]

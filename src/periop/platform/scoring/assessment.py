@@ -23,7 +23,10 @@ from periop.models.model import Model
 from periop.models.screening import Filling, screen_all
 from periop.platform.db.models import Version
 from periop.platform.fhir.entries import KeptResource
-from periop.platform.fhir.histories import History, TrackedBooking
+from periop.platform.fhir.histories import History, ScoreRisks, TrackedBooking
+from periop.platform.scores.assessing import assess_scores
+from periop.platform.scores.prefill import rows_by_patient
+from periop.platform.scores.questions import Scores
 from periop.platform.scoring.clock import latest
 from periop.platform.scoring.cohort import DAYS_TO_DISCHARGE
 from periop.platform.scoring.fulfilment import close_overtaken
@@ -37,6 +40,7 @@ from periop.vocabulary.responses import Responses, read_choices, read_numbers
 from periop.vocabulary.unknowns import unknown_rows, with_unknowns
 
 UNMAPPED = "The booking's code is not mapped to a procedure that the model knows."
+_NO_PATIENT = "The patient's own record has not arrived."
 _OPERATIONS = {
     name: SCHEMAS["operations"][name] for name in (PATIENT, "system", "code", "description", "surgeon")
 }
@@ -70,6 +74,7 @@ class Assessor:
     version: Version | None
     shared: Sequence[KeptResource]
     coverage: Coverage
+    scores: Scores = field(default_factory=dict)
     with_cases: bool = True
 
     def assess(self, histories: Sequence[History]) -> list[Finding]:
@@ -89,6 +94,8 @@ class Assessor:
         finding = self._begin(history)
         for plan in finding.plans:
             plan.problem = problem
+            if plan.status == "planned":
+                plan.scores = dict.fromkeys(self.scores, ScoreRisks(problem=problem))
         return finding
 
     def _begin(self, history: History) -> Finding:
@@ -103,9 +110,23 @@ class Assessor:
             finding.tallies = tallies
         if any(finding.plans for finding in findings):
             close_overtaken(booked, records, self.rules)
-            self._predict(findings, records)
+            if self.scores:
+                self._assess_scores(findings, records)
+            if self.version or not self.scores:
+                self._predict(findings, records)
         if self.with_cases and not records.operations.is_empty():
             _add_cases(findings, records, self.rules)
+
+    def _assess_scores(self, findings: list[Finding], records: Records) -> None:
+        planned = [
+            (each.history, plan) for each in findings for plan in each.plans if plan.status == "planned"
+        ]
+        rows = rows_by_patient(records, {history.person(plan.patient_id) for history, plan in planned})
+        for history, plan in planned:
+            if history.patient(plan.patient_id) is None:
+                plan.scores = dict.fromkeys(self.scores, ScoreRisks(problem=_NO_PATIENT))
+            else:
+                assess_scores(history, plan, rows[history.person(plan.patient_id)], self.scores)
 
     def _predict(self, findings: list[Finding], records: Records) -> None:
         plans, operations = [], []
@@ -115,7 +136,7 @@ class Assessor:
             if (procedure := plan.booking.procedure) is None:
                 plan.problem = UNMAPPED
             elif history.patient(plan.patient_id) is None:
-                plan.problem = "The patient's own record has not arrived."
+                plan.problem = _NO_PATIENT
             elif self.version is None:
                 plan.problem = "No model is live."
             else:

@@ -24,7 +24,7 @@ from periop.errors import TableError
 from periop.messages import Setting
 from periop.platform.db.database import Database
 from periop.platform.db.schema import cases, operations, patients
-from periop.platform.scoring.rules import RecordRules
+from periop.platform.scoring.rules import RecordRules, deaths_complete_until
 
 BEGAN, DAYS_TO_DISCHARGE = "began_at", "days_to_discharge"
 INSTANT = pl.Datetime("us", "UTC")
@@ -69,6 +69,7 @@ def stored_cohort(
         **dict.fromkeys(("x", "y", "banner"), pl.String),
     }
     with database.reading() as connection:
+        until = deaths_complete_until(connection, rules.options, database.now().date())
         result = connection.execute(query, execution_options={"yield_per": 10_000})
         parts = [
             frame_of(rows, schema).select(
@@ -87,9 +88,9 @@ def stored_cohort(
         return (pl.lit(day, pl.Date) - pl.col(DATE)).dt.total_days()
 
     # Whatever the options promise, nobody has been followed beyond today.
-    followed = pl.max_horizontal(
-        days_to(options.deaths_known_until(today)), discharge + pl.lit(options.follow_up_days, pl.Int64)
-    ).clip(upper_bound=days_to(today))
+    followed = pl.max_horizontal(days_to(until), discharge + pl.lit(options.follow_up_days, pl.Int64)).clip(
+        upper_bound=days_to(today)
+    )
     rows = pl.concat(parts)
     if not options.trust_operation_dates:
         _check_dates(rows)

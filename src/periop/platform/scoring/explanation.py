@@ -1,9 +1,11 @@
 """What drove a stored prediction, and what it knew."""
 
+import math
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
+from periop.ehr.columns import MORTALITY
 from periop.ehr.terminology.lookups import Lookups
 from periop.models.explanation import Driver
 from periop.models.model import Model
@@ -14,12 +16,24 @@ from periop.reports.formats import trimmed
 from periop.vocabulary.inputs import CategoryInput
 
 _TOP = 3
-_NOTICEABLE = 1.01
+_NOTICEABLE, _STANDS_OUT = 1.01, 1.5
+_ALIKE = frozenset({"age", "sex", "procedure", "surgery_type", "admission_urgency", "surgeon"})
 
 
-def top_features(model: Model, inputs: Mapping[str, Any], lookups: Lookups) -> dict[str, list[Driver]]:
-    """For each outcome, the three that raise its risk most above a typical patient's."""
+@dataclass(frozen=True)
+class Explained:
+    """For each outcome, the three ``features`` that raise it most above a typical patient's.
 
+    ``similar`` is its range for a patient of the same age and sex, having the same operation, who is otherwise
+    typical. The complications that ``stand_out`` exceed that by the most.
+    """
+
+    features: dict[str, list[Driver]]
+    similar: dict[str, tuple[float, float]]
+    stand_out: list[str]
+
+
+def explained(model: Model, inputs: Mapping[str, Any], lookups: Lookups) -> Explained:
     def with_unit(driver: Driver) -> Driver:
         unit = (
             _unit(driver.inputs[0], lookups) if len(driver.inputs) == 1 and driver.inputs[0] in inputs else ""
@@ -27,8 +41,26 @@ def top_features(model: Model, inputs: Mapping[str, Any], lookups: Lookups) -> d
         return replace(driver, answer=f"{driver.answer} {unit}") if unit not in driver.answer else driver
 
     given = [(name, inputs.get(name)) for name in model.questions if not is_unknown(model, inputs, name)]
-    results = patient_panel(model, model.reported, given, Filling())
-    return {result.outcome: [*map(with_unit, filter(_raises, result.drivers))][:_TOP] for result in results}
+    groups = [model.reported] if model.panel else [[each] for each in model.reported]
+    results = [each for outcomes in groups for each in patient_panel(model, outcomes, given, Filling())]
+    similar, excess = {}, {}
+    for result in results:
+        own = [
+            each.odds_ratio
+            for each in result.drivers
+            if each.odds_ratio and not _ALIKE.issuperset(each.inputs)
+        ]
+        if own and result.risk_min is not None and result.risk_max is not None:
+            ratio = math.prod(own)
+            low, high = (risk / (risk + (1 - risk) * ratio) for risk in (result.risk_min, result.risk_max))
+            similar[result.outcome] = low, high
+            if ratio >= _STANDS_OUT and result.outcome not in MORTALITY:
+                excess[result.outcome] = result.risk_min - low
+    return Explained(
+        {result.outcome: [*map(with_unit, filter(_raises, result.drivers))][:_TOP] for result in results},
+        similar,
+        sorted(excess, key=lambda name: -excess[name])[:_TOP],
+    )
 
 
 def _raises(driver: Driver) -> bool:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 import polars as pl
@@ -24,7 +24,8 @@ def close_overtaken(
     """Close the bookings that the records have overtaken."""
     operations = _by_patient(records.operations.sort("started", "code"))
     open_stays = _by_patient(records.stays.filter("inpatient", pl.col("discharged").is_null()))
-    dead = set(with_deaths(records).filter("deceased")[PATIENT])
+    dead = dict(with_deaths(records).filter("deceased")[PATIENT, "died"].rows())
+    stays, unread = _by_patient(records.stays), _by_patient(records.unread_of("deaths"))
     matching = rules.settings.lookups.operations.matching
     for history, plans in booked:
         taken = {plan.began for plan in plans}
@@ -44,8 +45,34 @@ def close_overtaken(
                 plan.status = "died"
             if began := plan.began:
                 plan.in_hospital = any(stay["admitted"] <= latest(began) for stay in open_stays[person])
+                plan.fate = _fate(began, stays[person], unread[person]) | {
+                    "deceased": person in dead,
+                    "died": _day(dead.get(person)),
+                }
                 then = [row for row in operations[person] if row["started"] == began]
                 plan.other_code = not any(_is_as_booked(row, plan) for row in then)
+
+
+def _fate(began: datetime, stays: list[dict[str, Any]], unread: list[dict[str, Any]]) -> dict[str, Any]:
+    """How the operation's stay ended, if it had one. A discharge that was not understood may have been a death."""
+    own = [
+        stay
+        for stay in stays
+        if stay["admitted"]
+        and stay["admitted"].date() <= began.date()
+        and (began.date() <= stay["discharged"].date() if stay["discharged"] else stay["inpatient"])
+    ]
+    last = max(filter(None, (stay["admitted"] for stay in stays)), default=datetime.min)
+    came_back = (row["about"] == "discharge" and (row["time"] or last) < last for row in unread)
+    return {
+        "has_stay": bool(own),
+        "discharged": _day(max(filter(None, (stay["discharged"] for stay in own)), default=None)),
+        "in_doubt": not all(came_back),
+    }
+
+
+def _day(time: datetime | None) -> str | None:
+    return time.date().isoformat() if time else None
 
 
 def _by_patient(rows: pl.DataFrame) -> dict[str, list[dict[str, Any]]]:

@@ -19,6 +19,7 @@ KINDS = {
     **{"labs": "test results", "medications": "drugs", "icu": "intensive care", "bookings": "bookings"},
 }
 """What each record table is called on a page."""
+FOR_OTHERS = "It is not for this operation."
 _FAMILIES = {
     **dict.fromkeys(("charlson_", "elixhauser_", "history"), "Earlier diagnoses"),
     "drug_": "Drugs on the day of admission",
@@ -41,6 +42,12 @@ class Gaps(TypedDict, total=False):
     unknown: list[str]
     waiting: list[str]
     unused: list[UnusedRecords]
+    # Only a score's have the rest. ``open`` names the inputs that ``unknown`` labels.
+    open: list[str]
+    sources: dict[str, dict[str, str]]
+    cautions: list[str]
+    confirmed: dict[str, Any]
+    awaits_estimate: bool
 
 
 def gaps_of(

@@ -12,7 +12,6 @@ from periop.ehr.sources.fhir.resources import NOT_VALID
 from periop.errors import InputError, listed
 from periop.platform.db.operations import (
     BookedOperation,
-    StoredPrediction,
     bodies_of,
     find_patient,
     inputs_of,
@@ -25,7 +24,7 @@ from periop.platform.fhir.histories import History, TrackedBooking, merged_group
 from periop.platform.fhir.matching import match_entries
 from periop.platform.fhir.prefetch import FAILED, KIND_OF, NOT_SUPPLIED, Prefetch, read_prefetch
 from periop.platform.fhir.revisions import replaces
-from periop.platform.scoring.assessment import Assessor
+from periop.platform.scores.unkept import unkept_operation
 from periop.platform.scoring.rescoring import Rescorer
 
 _ANOTHERS = "some that were sent are another patient's"
@@ -76,7 +75,7 @@ def planned_operations(rescorer: Rescorer, patient_id: str, sent: Mapping[str, A
     plans = [plan for plan in assessor.assess([history])[0].plans if plan.status == "planned"]
     with rescorer.database.reading() as connection:
         return [
-            _as_stored(connection, plan, history, stored or []) or _unkept(plan, history, assessor)
+            _as_stored(connection, plan, history, stored or []) or unkept_operation(plan, history, assessor)
             for plan in plans
         ]
 
@@ -182,25 +181,6 @@ def _as_stored(
             said = (
                 (inputs_of(connection, each.prediction.id), each.prediction.gaps) if each.prediction else None
             )
-            return each if said == ((plan.inputs, plan.gaps) if plan.risks else None) else None
+            is_same = said == ((plan.inputs, plan.gaps) if plan.risks else None)
+            return each if is_same and each.details.get("answers", {}) == plan.answers else None
     return None
-
-
-def _unkept(plan: TrackedBooking, history: History, assessor: Assessor) -> BookedOperation:
-    version = assessor.version
-    return BookedOperation(
-        id="",
-        patient_id=plan.patient_id,
-        person_id=history.person(plan.patient_id),
-        request_id=plan.request_id,
-        status=plan.status,
-        booked_for=history.instant(plan.when, end_of_day=True),
-        began_at=None,
-        details=plan.details(history),
-        banner=history.banner(plan.patient_id),
-        stale=False,
-        standing_id=None,
-        prediction=StoredPrediction("", history.now, version, plan.risks, plan.gaps)
-        if version and plan.risks
-        else None,
-    )

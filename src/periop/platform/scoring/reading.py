@@ -3,11 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime, time
 
 import polars as pl
 from sqlalchemy import Connection, func, select
 
-from periop.ehr.records import EVERYTHING, Records
+from periop.ehr.records import EVERYTHING, SCHEMAS, Records
 from periop.ehr.sources.archive import Archive
 from periop.ehr.sources.cleaning import Cleaner
 from periop.ehr.sources.fhir.elements import TABLES
@@ -66,6 +67,13 @@ def read_histories(
         archive.add(table, rows)
     coverage = archive.coverage
     (records,) = archive.parts()
+    if registered := [
+        (history.person(name), day and datetime.combine(day, time()))
+        for history, _ in booked
+        for name, day in history.registered_deaths.items()
+    ]:
+        deaths = pl.DataFrame(registered, SCHEMAS["deaths"], orient="row")
+        records = replace(records, deaths=pl.concat([records.deaths, deaths]))
     return replace(records, coverage=coverage), archive.cleaner.quality
 
 

@@ -9,11 +9,12 @@ from typing import Any
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from periop.ehr.records import Coverage
+from periop.platform.db.confirmations import last_confirmations
 from periop.platform.db.database import AnyRow, Database
-from periop.platform.db.models import Version, live_version
+from periop.platform.db.models import Version, live_models
 from periop.platform.db.queries import in_parts, put, rows_among, set_setting, setting
-from periop.platform.db.schema import cases, operations, patients, predictions
-from periop.platform.fhir.histories import History, TrackedBooking, merged_groups, read_entries
+from periop.platform.db.schema import cases, deaths, operations, patients, predictions
+from periop.platform.fhir.histories import History, ScoreRisks, TrackedBooking, merged_groups, read_entries
 from periop.platform.fhir.ingestion import mark_stale, new_revision
 from periop.platform.scoring.assessment import Assessor, Finding
 from periop.platform.scoring.rules import RecordRules, options_in
@@ -77,26 +78,38 @@ class Rescorer:
         findings = assessor.assess(histories)
         with self.database.writing() as connection:
             after = _states(connection, list(before))
-            if live_version(connection) is not assessor.version:
+            if live_models(connection) != (assessor.version, assessor.scores):
                 return
             current = [
                 each for each in findings if all(before.get(n) == after.get(n) for n in each.history.ids)
             ]
             if assessor.coverage.names() != known.names():
                 self._widen_coverage(connection, assessor.coverage)
-            _write(connection, current, before, assessor.version)
+            _write(connection, current, before, assessor)
 
     def load(self, connection: Connection, groups: list[list[str]]) -> tuple[Assessor, list[History]]:
         if (adopted := setting(connection, "rules")) != self._adopted:
             # Another process has been given new options, or has found a table edited.
             self.rules, self._adopted = RecordRules.load(options_in(connection)), adopted
-        own, shared = read_entries(connection, [name for group in groups for name in group])
-        now = self.database.now()
+        ids, (panel, scores) = [name for group in groups for name in group], live_models(connection)
+        own, shared = read_entries(connection, ids)
+        said, now = last_confirmations(connection, ids if scores else ()), self.database.now()
+        died = {
+            row.patient_id: row.died
+            for row in rows_among(connection, select(deaths), deaths.c.patient_id, ids)
+        }
         histories = [
-            History(group, [entry for name in group for entry in own[name]], self.rules, now)
+            History(
+                group,
+                [entry for name in group for entry in own[name]],
+                self.rules,
+                now,
+                confirmations={request: word for name in group for request, word in said[name].items()},
+                registered_deaths={name: died[name] for name in group if name in died},
+            )
             for group in groups
         ]
-        return Assessor(self.rules, live_version(connection), shared, self._coverage(connection)), histories
+        return Assessor(self.rules, panel, shared, self._coverage(connection), scores), histories
 
     def _widen_coverage(self, connection: Connection, seen: Coverage) -> None:
         """The first drug ever posted turns everybody's "unknown" into "none"."""
@@ -114,7 +127,7 @@ def _states(connection: Connection, ids: list[str]) -> dict[str, AnyRow]:
 
 
 def _write(
-    connection: Connection, findings: list[Finding], states: Mapping[str, AnyRow], version: Version | None
+    connection: Connection, findings: list[Finding], states: Mapping[str, AnyRow], assessor: Assessor
 ) -> None:
     marks = [
         {
@@ -134,14 +147,14 @@ def _write(
         return
     ids = [mark["key"] for mark in marks]
     connection.execute(update(patients).where(patients.c.id == bindparam("key")), marks)
-    _write_operations(connection, findings, ids, version)
+    _write_operations(connection, findings, ids, assessor)
     for part in in_parts(ids):
         connection.execute(delete(cases).where(cases.c.patient_id.in_(part)))
     put(connection, cases, [vars(case) for finding in findings for case in finding.cases])
 
 
 def _write_operations(
-    connection: Connection, findings: list[Finding], ids: list[Any], version: Version | None
+    connection: Connection, findings: list[Finding], ids: list[Any], assessor: Assessor
 ) -> None:
     standing = select(operations, *predictions.c["model_version", "inputs", "gaps"]).outerjoin(
         predictions, predictions.c.id == operations.c.prediction_id
@@ -150,30 +163,55 @@ def _write_operations(
         (row.patient_id, row.request_id): row
         for row in rows_among(connection, standing, operations.c.patient_id, ids)
     }
-    rows, made = [], []
+    assessed = [
+        each["prediction"] for row in held.values() for each in row.details.get("scores", {}).values()
+    ]
+    before = {
+        row.id: row
+        for row in rows_among(connection, select(predictions), predictions.c.id, filter(None, assessed))
+    }
+    rows, made, version = [], list[dict[str, Any]](), assessor.version
     for history, plan in ((each.history, plan) for each in findings for plan in each.plans):
         old = held.pop((plan.patient_id, plan.request_id), None)
-        row = _operation(history, plan) | {"id": old.id if old else str(uuid.uuid4())}
+        row: dict[str, Any] = _operation(history, plan) | {"id": old.id if old else str(uuid.uuid4())}
         row["prediction_id"] = old.prediction_id if old and (plan.risks or plan.status != "planned") else None
-        if (
-            version
-            and plan.risks
-            and not (
-                old
-                and (old.model_version, old.inputs, old.gaps or {}) == (version.id, plan.inputs, plan.gaps)
-            )
-        ):
-            row["prediction_id"] = str(uuid.uuid4())
-            made.append(
-                {"id": row["prediction_id"], "operation_id": row["id"], "made_at": history.now}
-                | {"model_version": version.id, "risks": plan.risks, "inputs": plan.inputs, "gaps": plan.gaps}
-            )
+        new = {"operation_id": row["id"], "made_at": history.now}
+        if version and plan.risks and not _is_unchanged(old, version, plan):
+            made.append(new | _prediction(version, plan, None))
+            row["prediction_id"] = made[-1]["id"]
+        scores = old.details.get("scores", {}) if old else {}
+        if plan.status != "planned":
+            row["details"] |= {"scores": scores, "answers": old.details.get("answers", {}) if old else {}}
+        else:
+            row["details"]["scores"] = {}
+        for name, found in plan.scores.items():
+            live, last = assessor.scores[name], scores.get(name, {}).get("prediction")
+            if found.risks and not _is_unchanged(before.get(last), live, found):
+                made.append(new | _prediction(live, found, name))
+                last = made[-1]["id"]
+            entry = {
+                "version": live.id,
+                "prediction": last if found.risks else None,
+                "problem": found.problem,
+            }
+            row["details"]["scores"][name] = entry
         rows.append(row)
     put(connection, operations, rows, _DERIVED)
     if made:
         connection.execute(insert(predictions), made)
     for part in in_parts(row.id for row in held.values()):
         connection.execute(update(operations).where(operations.c.id.in_(part)).values(status="withdrawn"))
+
+
+def _is_unchanged(old: AnyRow | None, version: Version, found: TrackedBooking | ScoreRisks) -> bool:
+    return bool(
+        old and (old.model_version, old.inputs, old.gaps or {}) == (version.id, found.inputs, found.gaps)
+    )
+
+
+def _prediction(version: Version, found: TrackedBooking | ScoreRisks, score: str | None) -> dict[str, Any]:
+    said = {"risks": found.risks, "inputs": found.inputs, "gaps": found.gaps}
+    return {"id": str(uuid.uuid4()), "model_version": version.id, "score": score, **said}
 
 
 def _operation(history: History, plan: TrackedBooking) -> dict[str, Any]:
@@ -188,13 +226,18 @@ def _operation(history: History, plan: TrackedBooking) -> dict[str, Any]:
 
 
 def _next_look(finding: Finding, changed_at: datetime) -> datetime | None:
-    """Time alone changes what is known: a result's assumed delay passes, or the day of admission begins.
+    """Time alone changes what is known: a result's assumed delay passes, an answer goes stale, or the day of
+    admission begins.
 
     So look again, soon after new records or shortly before the operation, and otherwise daily.
     """
     history, waits = finding.history, []
     for plan in finding.plans:
         booked = history.instant(plan.when, end_of_day=True)
-        if plan.status == "planned" and plan.risks and (booked is None or booked > history.now):
+        if (
+            plan.status == "planned"
+            and (plan.risks or plan.scores)
+            and (booked is None or booked > history.now)
+        ):
             waits += [history.now - changed_at, _LATEST if booked is None else (booked - history.now) / 4]
     return history.now + min(max(min(waits), _SOONEST), _LATEST) if waits else None

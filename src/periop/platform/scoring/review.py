@@ -175,6 +175,7 @@ def _performed(connection: Connection) -> pl.DataFrame:
     """One row for each operation, however many bookings it had."""
     earlier = predictions.alias()
     before = (earlier.c.operation_id == operations.c.id) & (earlier.c.made_at < operations.c.began_at)
+    before &= earlier.c.score.is_(None)
     last = (
         select(earlier.c.id).where(before).order_by(earlier.c.made_at.desc()).limit(1).correlate(operations)
     )

@@ -1,9 +1,10 @@
 """How a hospital's records are read. They must be the options that its panel's cohort was extracted with."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, timedelta
-from functools import cached_property
+from functools import cached_property, lru_cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Self
@@ -22,10 +23,12 @@ from periop.platform.db.database import Database
 from periop.platform.db.queries import set_setting, setting
 from periop.platform.fhir.bookings import BookingTable, read_booking_table
 from periop.platform.fhir.ingestion import mark_stale
+from periop.platform.scores.sources import AnswerSources, read_answer_sources
+from periop.scoring.procedures import COMMON, Operation, Procedures, load_procedures
 from periop.vocabulary.schema import Schema
 
 _ABOUT_OUTCOMES = {"deaths_until", "deaths_lag_days", "follow_up_days", "trust_operation_dates"}
-_FILES = {"tables", "zip_tables", "bookings", "snomed_maps", "vocabulary"}
+_FILES = {"tables", "zip_tables", "bookings", "snomed_maps", "vocabulary", "answers", "procedures"}
 
 
 class RecordOptions(Schema):
@@ -33,6 +36,9 @@ class RecordOptions(Schema):
 
     time_zone: str | None = None
     bookings: Path | None = None
+    answers: Path | None = None
+    """The hospital's own rows on which record answers which of a score's questions."""
+    procedures: Path | None = None
     tables: Path | None = None
     snomed_maps: tuple[Path, ...] = ()
     vocabulary: Path | None = None
@@ -79,6 +85,8 @@ class RecordRules:
     options: RecordOptions
     settings: Settings
     bookings: BookingTable
+    answers: AnswerSources
+    procedures: Procedures
 
     @classmethod
     def load(cls, options: RecordOptions) -> Self:
@@ -95,7 +103,13 @@ class RecordRules:
             follow_up_days=0,
         )
         bookings = read_booking_table(options.bookings, settings.lookups) if options.bookings else {}
-        return cls(options, settings, bookings)
+        answers = read_answer_sources(options.answers, settings.lookups)
+        return cls(options, settings, bookings, answers, load_procedures(options.procedures or COMMON))
+
+    @cached_property
+    def operations_named(self) -> Callable[[str], list[Operation]]:
+        """A hospital books the same few hundred operations again and again."""
+        return lru_cache(maxsize=4096)(self.procedures.named)
 
     @cached_property
     def features(self) -> pl.Schema:
@@ -109,13 +123,20 @@ class RecordRules:
         digest = hashlib.sha256(version("periop").encode())
         digest.update(options.model_dump_json(exclude=_ABOUT_OUTCOMES | _FILES).encode())
         digest.update(self.settings.lookups.fingerprint.encode())
-        for path in (*options.zip_tables, options.bookings):
+        for path in (*options.zip_tables, options.bookings, options.answers, options.procedures):
             digest.update(hashlib.sha256(path.read_bytes() if path else b"").digest())
         return digest.hexdigest()
 
 
 def options_in(connection: Connection) -> RecordOptions:
     return RecordOptions.model_validate(setting(connection, "record_options", {}))
+
+
+def deaths_complete_until(connection: Connection, options: RecordOptions, today: date) -> date | None:
+    """By the options, or by the last register of deaths."""
+    registered = setting(connection, "register_until")
+    days = (options.deaths_known_until(today), registered and date.fromisoformat(registered))
+    return max(filter(None, days), default=None)
 
 
 def kept_rules(database: Database) -> RecordRules:

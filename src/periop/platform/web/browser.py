@@ -2,7 +2,7 @@
 
 import hmac
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Annotated, Any
 from urllib.parse import parse_qsl
@@ -26,7 +26,7 @@ _POLICY = CONTENT_POLICY.replace("form-action 'none'", "form-action 'self'").rep
     "img-src 'self'", "img-src 'self' data:"
 )
 _NOT_SAVED = "Your session had ended, so what you sent was not saved. Go back to copy it, and sign in again."
-_OWN_PAGE = re.compile(r"worklist|performance|operations/[\w-]+", re.ASCII)
+_OWN_PAGE = re.compile(r"worklist|performance|comments|safety|operations/[\w-]+", re.ASCII)
 
 
 @cache
@@ -39,6 +39,22 @@ def _templates() -> Environment:
 def _root(request: Request) -> str:
     """Addresses are relative, so that a proxy may put the platform under any path."""
     return "../" * (str(request.scope["path"]).count("/") - 1) or "./"
+
+
+def page_of(request: Request, template: str, status: int, values: Mapping[str, Any]) -> Response:
+    """It needs no database."""
+    shared = {
+        "root": _root(request),
+        "synthetic": False,
+        "synthetic_label": SYNTHETIC_LABEL,
+        "wording": wording,
+    }
+    html = (
+        _templates()
+        .get_template(template)
+        .render({**shared, "principal": None, "can_sign_out": False, **values})
+    )
+    return HTMLResponse(html, status, {"content-security-policy": _POLICY})
 
 
 def redirect(request: Request, to: str) -> Response:
@@ -65,16 +81,12 @@ class Browser:
         self, request: Request, principal: Principal | None, template: str, status: int = 200, **values: Any
     ) -> Response:
         shared = {
-            "root": _root(request),
+            "silent": self.platform.is_silent,
             "principal": principal,
             "form_token": principal and self._gate.form_token(request, principal),
             "can_sign_out": principal and self._gate.is_single_user,
-            "synthetic": False,
-            "synthetic_label": SYNTHETIC_LABEL,
-            "wording": wording,
         }
-        html = _templates().get_template(template).render(shared | values)
-        return HTMLResponse(html, status, {"content-security-policy": _POLICY})
+        return page_of(request, template, status, shared | values)
 
     def form(self, right: Right) -> Callable[..., Principal]:
         """A dependency that admits a form only if it came from one of this person's own pages."""

@@ -119,7 +119,7 @@ def cds_routes(platform: Platform) -> APIRouter:
     @router.post(f"/cds-services/{SERVICE}", max_body_size=LARGEST_BUNDLE)
     def patient_view(request: Request, principal: Annotated[Principal, reader], body: JsonBody) -> Response:
         call = _read(_Call, body)
-        if is_patient(call.context.user):
+        if is_patient(call.context.user) or platform.is_silent:
             return JSONResponse({"cards": []})
         caller, patient_id = (
             _on_behalf_of(principal, call.context.user),

@@ -89,7 +89,14 @@ def _entry_response(entry: KeptResource | InputError | None, fate: Fate) -> dict
     return {"response": response}
 
 
+def _check_not_silent(platform: Platform) -> None:
+    """An empty answer would say that the patient has no risk on record."""
+    if platform.is_silent:
+        raise HTTPException(403, "periop is in silent mode, in which risks are stored and none is shown.")
+
+
 def read_prediction(platform: Platform, principal: Principal, prediction_id: str) -> BookedOperation:
+    _check_not_silent(platform)
     with platform.database.reading() as connection:
         operation = as_predicted(connection, prediction_id)
     if operation is None:
@@ -100,6 +107,7 @@ def read_prediction(platform: Platform, principal: Principal, prediction_id: str
 
 
 def _predictions(platform: Platform, named: str) -> list[BookedOperation]:
+    _check_not_silent(platform)
     kind, patient_id = referent(named if "/" in named else f"Patient/{named}")
     if kind != "Patient" or patient_id is None:
         raise HTTPException(400, "Name one patient, as in RiskAssessment?patient=123.")

@@ -20,7 +20,8 @@ from periop.models.model import Model
 from periop.platform.db import schema
 from periop.platform.db.access import command_line
 from periop.platform.db.database import Database, StoreError
-from periop.platform.db.models import add_model, check_usable, live_version, promote
+from periop.platform.db.models import add_model, check_usable, is_score, live_models, promote
+from periop.platform.db.silence import is_silent, set_silent
 from periop.platform.db.tokens import forget_expired_tokens, new_owner_token
 from periop.platform.scoring.rules import RecordRules, adopt, kept_rules
 from periop.platform.web.app import create_platform_app
@@ -65,15 +66,17 @@ def _worker_app(make_settings: Callable[[], Settings], address: str, config: Con
 def prepared(
     address: str | None,
     config_file: Path | None,
-    panels: Sequence[Model],
+    models: Sequence[Model],
     *,
     demo: bool,
     workers: int,
     say: Say,
+    silent: bool = False,
+    procedures: Path | None = None,
 ) -> Iterator[Launch]:
     """With no ``address``, the database lasts only as long as the server."""
     config = read_config(config_file)
-    if len(panels) + demo > 1:
+    if sum(not is_score(model) for model in models) + demo > 1:
         raise InputError(
             "platform.several_panels",
             "The platform runs one panel.",
@@ -96,8 +99,14 @@ def prepared(
         if demo:
             _start_demo(database, say)
         rules = RecordRules.load(config.records) if config.records and not demo else kept_rules(database)
-        _choose_model(database, rules, panels, say)
+        if procedures:
+            rules = RecordRules.load(rules.options.model_copy(update={"procedures": procedures.absolute()}))
+        _choose_models(database, rules, models, say)
         adopt(database, rules)
+        if silent:
+            set_silent(database, command_line(), silent=True)
+        if is_silent(database):
+            say("Silent mode is on: risks are stored, and none is shown. periop platform silent off ends it.")
         token = None if config.issuers else new_owner_token(database, unless_there_is_one=not demo)
         yield Launch(Platform.of(database, rules, config), token)
 
@@ -120,33 +129,34 @@ def _start_demo(database: Database, say: Say) -> None:
     fill_with_demo(database)
 
 
-def _choose_model(database: Database, rules: RecordRules, panels: Sequence[Model], say: Say) -> None:
-    """A panel goes live here only if none is, so that a restart never undoes a promotion."""
-    for panel in panels:
-        check_usable(panel, rules.features)
-    given = [add_model(database, panel, "file") for panel in panels]
+def _choose_models(database: Database, rules: RecordRules, models: Sequence[Model], say: Say) -> None:
+    """A model goes live here only if none is in its place, so that a restart never undoes a promotion."""
+    for model in models:
+        check_usable(model, rules.features)
+    given = [add_model(database, model, "file" if model.provenance else "published") for model in models]
     for version in given:
         promote(database, version, command_line(), only_if_first=True)
     with database.reading() as connection:
-        live = live_version(connection)
-    if live is None:
+        panel, scores = live_models(connection)
+    if not (live := [*scores.values(), *filter(None, [panel])]):
         say(
             Message(
                 "platform.no_live_model",
                 "No model is live, so records are kept but not scored.",
-                "Add {option}, from periop ehr train.",
-                option=Setting("model", "PANEL.json"),
+                "Add {option}, or a panel from periop ehr train.",
+                option=Setting("model", "sort"),
             )
         )
         return
-    check_usable(live.model, rules.features)
-    say(f"The live model is {live.label}.")
+    for version in live:
+        check_usable(version.model, rules.features)
+    say(f"The live model{'s are' if live[1:] else ' is'} {'; '.join(each.label for each in live)}.")
     for version in given:
-        if version.id != live.id:
+        if version not in live:
             say(
                 Message(
                     "platform.not_promoted",
-                    "To put {model} in its place: periop platform promote {version} {option}",
+                    "To put {model} in the place of the live one: periop platform promote {version} {option}",
                     model=version.model.name,
                     version=version.id,
                     option=Setting("database", "URL"),

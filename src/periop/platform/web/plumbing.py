@@ -12,6 +12,7 @@ from starlette.exceptions import HTTPException
 
 from periop.errors import InputError, PeriopError, TableError
 from periop.platform.db.database import Database
+from periop.platform.db.silence import is_silent
 from periop.platform.scoring.rescoring import Rescorer
 from periop.platform.scoring.rules import RecordRules
 from periop.platform.web.config import Config
@@ -44,6 +45,11 @@ class Platform:
     @property
     def rules(self) -> RecordRules:
         return self.rescorer.rules
+
+    @property
+    def is_silent(self) -> bool:
+        """Risks are stored, and none may be shown."""
+        return is_silent(self.database)
 
     def address(self, request: Request) -> str:
         """Where users reach it, with no slash at the end."""

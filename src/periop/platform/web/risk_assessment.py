@@ -4,8 +4,8 @@ from decimal import Decimal
 from typing import Any
 
 from periop.models.model import Outcome
-from periop.platform.db.operations import BookedOperation, Standing
-from periop.platform.web.wording import cautions, gaps
+from periop.platform.db.operations import BookedOperation, Standing, StoredPrediction
+from periop.platform.web.wording import cautions, confirmation, gaps, source
 from periop.reports.document import DISCLAIMER, SYNTHETIC_LABEL
 from periop.reports.models import risk_percent
 from periop.service.calculator.wording import percentage
@@ -31,10 +31,12 @@ def risk_assessment(operation: BookedOperation) -> dict[str, Any]:
     assert prediction is not None
     model = prediction.version.model
     status, remarks = _STANDINGS[operation.standing]
+    is_confirmed = prediction.gaps.get("confirmed", {}).get("is_current")
     notes = [
         *remarks,
         *cautions(prediction),
         *gaps(prediction),
+        *(_answers(prediction, operation) if prediction.score else ()),
         DISCLAIMER,
         *[SYNTHETIC_LABEL] * operation.is_synthetic,
     ]
@@ -44,7 +46,7 @@ def risk_assessment(operation: BookedOperation) -> dict[str, Any]:
         "id": prediction.id,
         **(made_up if operation.is_synthetic else {}),
         "basedOn": {"reference": f"ServiceRequest/{operation.request_id}"},
-        "status": status,
+        "status": "preliminary" if status == "final" and prediction.score and not is_confirmed else status,
         "method": {
             "coding": [{"system": "urn:periop:model", "code": prediction.version.id, "display": model.name}],
             "text": prediction.version.label,
@@ -58,6 +60,17 @@ def risk_assessment(operation: BookedOperation) -> dict[str, Any]:
         ],
         "note": [{"text": text} for text in notes],
     }
+
+
+def _answers(prediction: StoredPrediction, operation: BookedOperation) -> list[str]:
+    questions = prediction.version.model.questions
+    return [
+        confirmation(prediction, operation),
+        *(
+            f"{questions[name].label}: {answer['text']} ({source(answer)})."
+            for name, answer in prediction.gaps.get("sources", {}).items()
+        ),
+    ]
 
 
 def _outcome(outcome: Outcome, low: float, high: float, *, is_high: bool) -> dict[str, Any]:

@@ -1,15 +1,26 @@
 """Times and risks as the pages and cards write them."""
 
+from collections.abc import Mapping
 from datetime import datetime
+from typing import Any
 
 from periop.ehr.columns import MORTALITY
+from periop.errors import counted
 from periop.models.explanation import Driver
 from periop.models.model import SYNTHETIC_CAUTION, Outcome
+from periop.platform.db.models import Version
 from periop.platform.db.operations import BookedOperation, StoredPrediction
+from periop.platform.scores.answers import levels_in
 from periop.platform.scoring.clock import has_no_time
 from periop.platform.scoring.gaps import KINDS, UnusedRecords
-from periop.reports.formats import capitalised
-from periop.service.calculator.wording import percentage
+from periop.reports.formats import capitalised, in_a_sentence, joined
+from periop.reports.frequency import Frequency
+from periop.service.calculator.record import AUDIT_ONLY
+from periop.service.pages import short_title, unit_label
+from periop.service.settings import MARKS
+from periop.vocabulary.inputs import CategoryInput, Input
+
+_SLIGHT = 1.1
 
 
 def day(moment: datetime) -> str:
@@ -34,7 +45,9 @@ def _zone(operation: BookedOperation) -> str:
 
 def outcomes_of(prediction: StoredPrediction) -> list[Outcome]:
     """Death first."""
-    return sorted(prediction.version.model.reported, key=lambda each: each.name not in MORTALITY)
+    return sorted(
+        prediction.version.model.reported, key=lambda each: not (each.mortality or each.name in MORTALITY)
+    )
 
 
 def answer(driver: Driver, operation: BookedOperation) -> str:
@@ -42,31 +55,95 @@ def answer(driver: Driver, operation: BookedOperation) -> str:
     return str(operation.details["description"]) if driver.inputs == ("procedure",) else driver.answer
 
 
+def percent(low: float, high: float) -> str:
+    """``2.9%`` or ``12% to 30%``: no model is good to more figures. A risk is never rounded up to a mark."""
+
+    def written(risk: float) -> str:
+        if not 0.001 <= risk < 0.995:
+            return "under 0.1%" if risk < 0.001 else "over 99%"
+        figure = round(100 * risk, 1 if risk < 0.1 else None)
+        return f"{'just under ' * any(risk < mark <= figure / 100 for mark in MARKS)}{figure:g}%"
+
+    return " to ".join(dict.fromkeys(map(written, (low, high))))
+
+
 def risk_of(prediction: StoredPrediction, outcome: Outcome) -> str:
     risk = prediction.risks.get(outcome.name)
-    return percentage(risk["low"], risk["high"], outcome) if risk else "no risk given"
+    return percent(risk["low"], risk["high"]) if risk else "no risk given"
+
+
+def in_people(prediction: StoredPrediction, outcome: Outcome) -> str:
+    return str(Frequency.of(**prediction.risks[outcome.name]))
+
+
+def leading(prediction: StoredPrediction) -> Outcome:
+    """The earliest death that it gives a risk of, or else its first outcome."""
+    return next(each for each in outcomes_of(prediction) if each.name in prediction.risks)
+
+
+def title(version: Version) -> str:
+    return short_title(version.model)
 
 
 def headline(prediction: StoredPrediction) -> str:
-    """``High risk of 2 of 13 outcomes``, or the highest risk if the model has no cut-offs."""
-    outcomes = [each for each in prediction.version.model.reported if each.name in prediction.risks]
-    if all(each.cut_off is None for each in outcomes):
-        highest = max(outcomes, key=lambda each: prediction.risks[each.name]["high"])
-        return f"Highest risk {risk_of(prediction, highest)}"
-    high, maybe = len(prediction.high_risks), len(prediction.maybe_high)
-    if high:
-        return f"High risk for {high} of {len(outcomes)} outcomes" + (
-            f", possibly {high + maybe}" if maybe else ""
-        )
+    """``Death within 30 days 2.9%``, after the name of a score."""
+    outcome = leading(prediction)
+    if not prediction.score:
+        return f"{outcome.label} {risk_of(prediction, outcome)}"
+    label = in_a_sentence(outcome.label.partition(" (")[0])
+    return f"{title(prediction.version)}: {label} {risk_of(prediction, outcome)}"
+
+
+def is_high(prediction: StoredPrediction) -> bool:
+    """Whether its leading risk is at the model's cut-off or, for an early death with none, at the lowest mark."""
+    outcome = leading(prediction)
+    if outcome.cut_off is not None:
+        return outcome.name in prediction.high_risks
+    return outcome.mortality and prediction.risks[outcome.name]["low"] >= MARKS[0]
+
+
+def confirmation(prediction: StoredPrediction, operation: BookedOperation) -> str:
+    """Whether a clinician stands behind a score's answers."""
+    if (word := prediction.gaps.get("confirmed")) is None:
+        return "Filled in from the records, and not yet confirmed by a clinician."
+    by = f"Confirmed by {word['by']} on {moment(operation.local(datetime.fromisoformat(word['at'])))}"
+    return f"{by}." if word["is_current"] else f"{by}, but the records have changed since."
+
+
+def progress(operation: BookedOperation) -> str:
+    """How far the scores' form has got. It gives away no risk."""
+    if operation.awaits_estimate:
+        return "Give the team's estimate"
+    if unsettled := {name for each in operation.assessed for name in each.gaps.get("open", ())}:
+        return f"{counted(len(unsettled), 'question')} to answer"
+    is_confirmed = all(each.gaps.get("confirmed", {}).get("is_current") for each in operation.assessed)
+    return "Confirmed" if is_confirmed else "To confirm"
+
+
+def in_words(question: Input, text: str) -> str:
+    if isinstance(question, CategoryInput) and (names := levels_in(question, text)):
+        return joined((each.label or each.name for each in question.levels if each.name in names), "or")
+    return unit_label(text.replace(" x10", " 10"))
+
+
+def times(odds_ratio: float) -> str:
+    """``2.4 times the odds``."""
     return (
-        f"Possibly high risk for {maybe} of {len(outcomes)} outcomes"
-        if maybe
-        else "No risk reaches its cut-off"
+        "slightly higher odds" if odds_ratio < _SLIGHT else f"{float(f'{odds_ratio:.2g}'):g} times the odds"
     )
 
 
+def source(answer: Mapping[str, Any]) -> str:
+    """``Laboratory, 3 Mar 2024, 09:10``."""
+    time = datetime.fromisoformat(answer["date"]) if "date" in answer else None
+    when = f"{time.day} {time:%b %Y}" + f", {time:%H:%M}" * (not has_no_time(time)) if time else ""
+    return ", ".join(filter(None, (answer.get("source"), when)))
+
+
 def cautions(prediction: StoredPrediction) -> list[str]:
-    return [f"{capitalised(SYNTHETIC_CAUTION)}."] * prediction.version.model.synthetic
+    model = prediction.version.model
+    said = [*[f"{capitalised(SYNTHETIC_CAUTION)}."] * model.synthetic, *prediction.gaps.get("cautions", ())]
+    return list(dict.fromkeys([*said, *[AUDIT_ONLY] * model.audit_only]))
 
 
 def gaps(prediction: StoredPrediction) -> list[str]:

@@ -1,4 +1,4 @@
-"""Resources are found by their identifiers, and a prediction says what it could not use."""
+"""Resources are found by their identifiers, a prediction says what it could not use, and scores run too."""
 
 import json
 
@@ -21,6 +21,7 @@ def upgrade() -> None:
     _numbers_of_resources("awaited")
     op.add_column("predictions", sa.Column("gaps", sa.Text))
     op.add_column("patients", sa.Column("tallies", sa.Text))
+    _add_scores()
     # Records are read by other rules than before, so that every patient is scored again.
     op.execute("DELETE FROM settings WHERE name = 'rules'")
     connection, kind, name = op.get_bind(), "", ""
@@ -48,3 +49,27 @@ def _numbers_of_resources(name: str) -> sa.Table:
     )
     op.create_index(f"ix_{name}_value", name, ["value"])
     return table
+
+
+def _add_scores() -> None:
+    for name in ("predictions", "deployments"):
+        op.add_column(name, sa.Column("score", sa.Text))
+    op.create_table(
+        "confirmations",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), nullable=False),
+        *(sa.Column(column, sa.Text, nullable=False) for column in ("operation_id", "clinician")),
+        sa.Column("at", sa.DateTime, nullable=False),
+        sa.Column("answers", sa.Text, nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_confirmations"),
+        sa.ForeignKeyConstraint(
+            ["operation_id"], ["operations.id"], "fk_confirmations_operation_id", ondelete="CASCADE"
+        ),
+    )
+    op.create_index("ix_confirmations_operation_id", "confirmations", ["operation_id"])
+    op.create_table(
+        "deaths",
+        sa.Column("patient_id", sa.Text, nullable=False),
+        sa.Column("died", sa.Date),
+        sa.PrimaryKeyConstraint("patient_id", name="pk_deaths"),
+        sa.ForeignKeyConstraint(["patient_id"], ["patients.id"], "fk_deaths_patient_id", ondelete="CASCADE"),
+    )

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 
 from periop.platform.db import judgements
 from periop.platform.db.access import record_access
-from periop.platform.db.operations import View, count_in, labels_in, worklist
+from periop.platform.db.operations import View, count_in, labels_in, surgeons_in, worklist
 from periop.platform.fhir.references import number_key
 from periop.platform.web.browser import Browser, Fields
 from periop.platform.web.gate import Principal
@@ -28,7 +28,9 @@ def _is_sought(
     ]
     text = " ".join(filter(None, shown)).casefold()
     words = sought.get("words", "").casefold().replace(",", " ").split()
-    return all(word in text for word in words) and (details["when"] or "").startswith(sought.get("day", ""))
+    is_theirs = sought.get("surgeon") in (None, details["surgeon"])
+    is_then = (details["when"] or "").startswith(sought.get("day", ""))
+    return is_theirs and is_then and all(word in text for word in words)
 
 
 def worklist_routes(browser: Browser) -> APIRouter:
@@ -55,6 +57,11 @@ def worklist_routes(browser: Browser) -> APIRouter:
             listed = worklist(connection, view, now, skip, most, among)
             estimated = judgements.estimates_by(connection, caller, [each.id for each in listed])
             opened = {*estimated, *judgements.revealed_to(connection, caller, listed)}
+            surgeons = surgeons_in(connection, view, now)
+        # With no panel's risk there is nothing to estimate.
+        opened = {each.id for each in listed if each.shown and (each.id in opened or not each.prediction)}
+        if browser.platform.is_silent:
+            opened = set()
         for is_open in (False, True):
             about = [(each.patient_id, each.id) for each in listed if (each.id in opened) == is_open]
             record_access(database, caller, "saw the worklist", about, showed_risk=is_open)
@@ -67,6 +74,7 @@ def worklist_routes(browser: Browser) -> APIRouter:
         }
         values |= {
             "sought": sought,
+            "surgeons": surgeons,
             "has_more": len(listed) == MOST_FOUND if sought else page * PAGE_ROWS < counts[view],
             "synthetic": any(each.is_synthetic for each in listed),
         }
@@ -86,7 +94,9 @@ def worklist_routes(browser: Browser) -> APIRouter:
     def search_worklist(
         request: Request, principal: Annotated[Principal, reader], fields: Fields, view: View = "upcoming"
     ) -> Response:
-        sought = {name: fields[name].strip() for name in ("words", "day") if fields.get(name, "").strip()}
+        sought = {
+            name: fields[name].strip() for name in ("words", "day", "surgeon") if fields.get(name, "").strip()
+        }
         return listing(request, principal, view, 1, sought)
 
     return router

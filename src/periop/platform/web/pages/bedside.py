@@ -10,7 +10,9 @@ from periop.errors import InputError
 from periop.models.model import Model
 from periop.platform.db import judgements
 from periop.platform.db.access import record_access
+from periop.platform.db.confirmations import record_confirmation
 from periop.platform.db.judgements import LONGEST_COMMENT, REVEALED, Verdict
+from periop.platform.db.models import live_models
 from periop.platform.db.operations import (
     BookedOperation,
     as_predicted,
@@ -18,11 +20,12 @@ from periop.platform.db.operations import (
     inputs_of,
     with_those_replaced,
 )
-from periop.platform.scoring.explanation import known_data, top_features
+from periop.platform.scoring.explanation import explained, known_data
 from periop.platform.scoring.gaps import not_measured
 from periop.platform.web.browser import Browser, Fields, redirect
 from periop.platform.web.fhir import Id
 from periop.platform.web.gate import Principal, printable
+from periop.platform.web.pages.scores import read_answers, score_values
 from periop.platform.web.plumbing import Platform
 from periop.vocabulary.numbers import parse_quantity
 
@@ -72,26 +75,34 @@ def _patient_page(
         ).isdisjoint(ids)
         inputs = inputs_of(connection, prediction.id) if prediction else {}
         estimated = inputs_of(connection, estimate.prediction_id) if estimate else inputs
-        feedback = judgements.feedback_on(connection, ids) if is_open else []
+        # With no panel's risk there is nothing to estimate.
+        shows_risks = (is_open or not prediction) and not operation.awaits_estimate and not platform.is_silent
+        feedback = judgements.feedback_on(connection, ids) if shows_risks else []
+        scores = live_models(connection)[1]
+    judged = (prediction or next(iter(operation.assessed), None)) if shows_risks else None
     mine = [
         each
         for each in feedback
-        if prediction
-        and (each.prediction_id, each.clinician, each.source) == (prediction.id, caller.viewer, "page")
+        if judged and (each.prediction_id, each.clinician, each.source) == (judged.id, caller.viewer, "page")
     ]
-    shown, lookups = prediction if is_open else None, platform.rules.settings.lookups
+    shown, lookups = prediction if shows_risks else None, platform.rules.settings.lookups
     about = [(operation.patient_id, operation.id)]
     record_access(
-        platform.database, caller, "opened the patient's page", about, showed_risk=shown is not None
+        platform.database, caller, "opened the patient's page", about, showed_risk=judged is not None
     )
     values = {
         "operation": operation,
         "synthetic": operation.is_synthetic,
         "is_overdue": operation.is_overdue(platform.database.now()),
         "shown": shown,
+        "judged": judged,
+        "is_open": is_open,
+        **score_values(
+            operation, scores, shows_risks=shows_risks, sent=form.get("sent"), faults=form.get("faults")
+        ),
         "estimate": estimate,
         "is_other_operation": estimated.get("procedure") != inputs.get("procedure"),
-        "features": shown and top_features(shown.version.model, inputs, lookups),
+        "explained": shown and explained(shown.version.model, inputs, lookups),
         "not_measured": prediction and not_measured(prediction.version.model, inputs),
         "known": prediction and known_data(prediction.version.model, inputs, lookups),
         "feedback": feedback,
@@ -144,7 +155,33 @@ def patient_routes(browser: Browser) -> APIRouter:
         if "write" in principal.rights and any(fields.get(name, "").strip() for name in OUTCOMES):
             return give_estimate(request, principal, operation_id, fields)
         about = [(_operation(platform, operation_id).patient_id, operation_id)]
-        record_access(platform.database, principal.caller, REVEALED, about, showed_risk=True)
+        if not platform.is_silent:
+            record_access(platform.database, principal.caller, REVEALED, about, showed_risk=True)
+        return redirect(request, f"operations/{operation_id}")
+
+    return router
+
+
+def answer_routes(browser: Browser) -> APIRouter:
+    router, platform = browser.router(), browser.platform
+    reader, writer = Depends(platform.gate.page("read")), Depends(browser.form("write"))
+
+    @router.post("/operations/{operation_id}/answers", dependencies=[reader])
+    def confirm_answers(
+        request: Request, principal: Annotated[Principal, writer], operation_id: Id, fields: Fields
+    ) -> Response:
+        operation, caller = _operation(platform, operation_id), principal.caller
+        with platform.database.reading() as connection:
+            scores = live_models(connection)[1]
+        if operation.status != "planned" or not scores:
+            raise HTTPException(
+                409, "The answers were not kept: the operation is no longer waiting for them."
+            )
+        word, faults = read_answers(scores, fields, caller.viewer or caller.actor, platform.database.now())
+        if faults:
+            return _patient_page(browser, request, principal, operation, sent=fields, faults=faults)
+        record_confirmation(platform.database, caller, operation, word)
+        platform.rescorer.refresh([operation.patient_id])
         return redirect(request, f"operations/{operation_id}")
 
     return router

@@ -1,0 +1,224 @@
+"""What the records say to a score's questions, with no database."""
+
+import random
+from functools import cache
+
+import pytest
+from checks import refused
+
+from periop.models.catalogue import load_model, published_names
+from periop.platform.db.models import Version
+from periop.platform.scores.unkept import NOT_BOOKED, assess_unkept
+from periop.platform.scoring.rules import RecordOptions, RecordRules
+from periop.scoring.procedures import load_procedures
+from tests.platform import live
+from tests.platform.live import (
+    NOW,
+    asa,
+    cancer,
+    colectomy,
+    concept,
+    haemoglobin,
+    observed,
+    patient,
+    sort_risk,
+)
+
+WHOLE = [patient(), colectomy(), asa(), cancer()]
+# Aged 74, ASA III, colorectal, extra major, with cancer.
+WHOLE_RISK = sort_risk(0.777, 1.411, 0.712, 0.381, 0.667)
+
+
+@cache
+def _rules(**options):
+    return RecordRules.load(RecordOptions(**options))
+
+
+@cache
+def _version(name):
+    return Version(name, load_model(name))
+
+
+def assessed(*resources, models=("sort",), incomplete=None, **options):
+    scores = {name: _version(name) for name in models}
+    (operation,) = assess_unkept("p1", resources, scores, _rules(**options), NOW, incomplete=incomplete)
+    return operation
+
+
+def answer(name, *resources, models=("sort", "p-possum", "nela", "rcri"), **options):
+    return assessed(
+        *{each["id"]: each for each in (patient(), colectomy(), *resources)}.values(),
+        models=models,
+        **options,
+    ).details["answers"][name]
+
+
+def ends(operation):
+    return tuple(operation.assessed[0].risks["death"].values())
+
+
+def test_sort_is_filled_in_whole_and_each_answer_has_its_source():
+    operation = assessed(*WHOLE)
+    assert ends(operation) == pytest.approx((WHOLE_RISK, WHOLE_RISK))
+    sources = operation.assessed[0].gaps["sources"]
+    assert sources["asa"] == {"text": "III", "source": "Observation", "date": "2024-03-04T05:00"}
+    assert sources["cancer"]["date"].startswith("2023-01-05")
+
+
+@pytest.mark.parametrize("name", published_names())
+def test_every_published_model_gives_a_risk_or_says_why_not(name):
+    (score,) = assessed(*WHOLE, haemoglobin(9), models=[name]).scores
+    assert bool(score.prediction) == (name not in ("euroscore2", "nela", "paediatric-tree", "prais4"))
+    assert score.prediction or "not" in score.problem
+    assert "log" not in (score.problem or "")
+
+
+@pytest.mark.parametrize(
+    ("fields", "grade"),
+    [
+        ({"valueCodeableConcept": concept(live.SNOMED, "413498004")}, "IV"),
+        ({"valueCodeableConcept": None, "valueInteger": 2}, "II"),
+        ({"valueCodeableConcept": None, "valueString": "3E"}, "III"),
+        ({"valueCodeableConcept": None, "valueQuantity": {"value": 3}}, "III"),
+        ({"code": {"text": "ASA grade"}}, "III"),
+        ({"valueCodeableConcept": {"text": "see notes"}}, None),
+        ({"valueCodeableConcept": None}, None),
+        ({"status": "entered-in-error"}, None),
+        ({"hours": -24 * 400}, None),
+        ({"hours": 48}, None),
+        ({"effectiveDateTime": None}, None),
+    ],
+)
+def test_asa(fields, grade):
+    assert answer("asa", asa(**fields)).get("text") == grade
+
+
+def test_an_older_record_never_stands_in_for_a_later_one_that_cannot_be_read():
+    assert "text" not in answer("asa", asa("I", hours=-50), asa("?!", "later"))
+    assert "text" not in answer("asa", asa("I"), asa("IV", "twin"))
+    unread = haemoglobin(7, "later", valueQuantity={"value": 7, "code": "furlongs"})
+    assert "text" not in answer("haemoglobin", haemoglobin(14, hours=-50), unread)
+    assert "text" not in answer("asa", asa(), incomplete={"Observation": "one page"})
+
+
+def test_results_go_stale_sooner_for_an_acute_patient():
+    old = haemoglobin(12.8, hours=-24 * 20)
+    assert answer("haemoglobin", old)["text"] == "12.8 g/dL"
+    found = answer("haemoglobin", old, colectomy(priority="stat"))
+    assert "text" not in found
+    assert "13 Feb 2024" in found["passed_over"]
+
+
+@pytest.mark.parametrize(
+    ("name", "code", "value", "unit", "text"),
+    [
+        ("creatinine", "14682-9", 177, "umol/L", "177 µmol/L"),
+        ("urea", "22664-7", 7.5, "mmol/L", "7.5 mmol/L"),
+        ("urea", "3094-0", 28, "mg/dL", "28 BUN mg/dL"),
+        ("white_cells", "6690-2", 11.2, "10*9/L", "11.2 x10^9/L"),
+        ("pulse", "8867-4", 112, "{beats}/min", "112 /min"),
+        ("pulse", "8867-4", 2, "Hz", None),
+        ("systolic", "8480-6", 14, "kPa", None),
+        ("gcs", "9269-2", 14, "{score}", "14"),
+    ],
+)
+def test_measurements_keep_their_units(name, code, value, unit, text):
+    assert answer(name, observed(code, "o", valueQuantity={"value": value, "code": unit})).get("text") == text
+
+
+def test_a_pressure_is_found_among_components():
+    part = {"code": concept(live.LOINC, "8480-6"), "valueQuantity": {"value": 95, "code": "mm[Hg]"}}
+    assert answer("systolic", observed("85354-9", "bp", component=[part]))["text"] == "95 mmHg"
+
+
+def test_no_diagnosis_is_never_no_unless_the_hospital_says_so(tmp_path):
+    other, unread = live.diagnosis("401.9", "c2"), cancer(code=concept(live.SNOMED, "363406005"))
+    for resources in ([], [other], [unread], [cancer(recordedDate="2010-01-01")]):
+        assert "text" not in answer("cancer", *resources)
+    (table := tmp_path / "answers.csv").write_text("input,source,answer\ncancer,no diagnosis,no\n")
+    assert answer("cancer", other, answers=table)["text"] == "no"
+    assert answer("cancer", other, cancer(), answers=table)["text"] == "yes"
+    for resources in ([], [other, unread], [cancer(recordedDate="2010-01-01")]):
+        assert "text" not in answer("cancer", *resources, answers=table)
+
+
+def test_a_hospitals_own_codes_are_rows_in_a_table(tmp_path):
+    (table := tmp_path / "own.csv").write_text(
+        "input,source,codes,answer,unit\nasa,observation,PREOP7,,\nseverity,operation,T41,complex,\n"
+    )
+    resources = [asa(code=concept("urn:ours", "PREOP7")), colectomy(code=concept("urn:theatres", "T41"))]
+    assert [answer(name, *resources, answers=table)["text"] for name in ("asa", "severity")] == [
+        "III",
+        "complex",
+    ]
+    (bad := tmp_path / "bad.csv").write_text("input,source\nasa,horoscope\n")
+    with refused("answers.bad_row"):
+        _rules(answers=bad)
+
+
+@pytest.mark.parametrize(
+    ("priority", "admitted", "urgency"),
+    [
+        ("routine", None, "elective"),
+        ("urgent", None, "expedited/urgent"),
+        ("stat", "EL", "immediate"),
+        (None, None, None),
+        (None, "EL", "elective"),
+        ("routine", "EM", "expedited/urgent/immediate"),
+    ],
+)
+def test_urgency(priority, admitted, urgency):
+    stays = [live.stay(priority=concept("urn:any", admitted))] if admitted else []
+    assert answer("urgency", colectomy(priority=priority), *stays).get("text") == urgency
+
+
+def test_an_elective_admission_says_nothing_of_a_return_to_theatre():
+    earlier = live.procedure(hours=-2, based_on=None)
+    assert "text" not in answer("urgency", colectomy(priority=None), live.stay(), earlier)
+
+
+def test_a_year_of_birth_gives_both_ages():
+    assert answer("age", patient(birthDate="1959"))["text"] == "64-65 years"
+
+
+@pytest.mark.parametrize(
+    ("text", "severities"),
+    [
+        ("Laparoscopic cholecystectomy", {"xmajor"}),
+        ("Left total hip replacement", {"xmajor"}),
+        ("Revision of hip replacement", {"complex"}),
+        ("TURP", {"major"}),
+        ("Right hemicolectomy for cancer", {"xmajor"}),
+        ("Cholecystectomy", {"major", "xmajor"}),
+        ("Hemicolectomy and liver transplant", set()),
+        ("Hip", set()),
+        ("Day list T41", set()),
+    ],
+)
+def test_an_operation_is_matched_only_when_its_name_leaves_no_doubt(text, severities):
+    assert {level for each in load_procedures().named(text) for level in each.severity} == severities
+
+
+def test_with_nothing_booked_the_form_asks_about_the_operation():
+    operation = assessed(patient(), asa(), cancer())
+    assert operation.request_id == NOT_BOOKED
+    assert set(operation.assessed[0].gaps["open"]) == {"urgency", "severity", "specialty"}
+
+
+def test_another_patients_record_is_not_used():
+    assert "text" not in answer("asa", asa("I", of="p2"))
+
+
+def test_damage_may_widen_the_risk_and_never_moves_it():
+    chance = random.Random(0)
+    for _ in range(40):
+        damaged = [dict(each) for each in WHOLE]
+        for resource in chance.sample(damaged, 2):
+            key = chance.choice(sorted(resource.keys() - {"resourceType", "id"}))
+            resource[key] = chance.choice(["#REF!", {"text": "#REF!"}, [7], None])
+        for prediction in assessed(*damaged).assessed:
+            assert (
+                prediction.risks["death"]["low"] - 1e-12
+                <= WHOLE_RISK
+                <= prediction.risks["death"]["high"] + 1e-12
+            )
