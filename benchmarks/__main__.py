@@ -13,7 +13,7 @@ from periop import PeriopWarning
 
 PARTS = (
     *("jobs", "real_data", "scoring", "validation", "fitting", "accuracy", "monitoring"),
-    *("charlson", "extraction", "panel", "hospitals", "cluster", "service", "platform_load"),
+    *("imputation", "charlson", "extraction", "panel", "hospitals", "cluster", "service", "platform_load"),
 )
 
 

@@ -75,7 +75,7 @@ def agreement(run, table, datasets=20):
     rows = []
     for label, ours in result.coefficients.items():
         if label.partition("=")[0] in lacking:
-            peer = theirs[spelt_as_in_r(label)]
+            peer = theirs.get(spelt_as_in_r(label)) or theirs[spelt_as_in_r(f"{label}=yes")]
             gap = (ours.estimate - peer["estimate"]) / np.sqrt(2 * peer["b"] / datasets)
             pairs = ((ours.estimate, ours.standard_error), (peer["estimate"], np.sqrt(peer["t"])))
             rows.append(

@@ -71,7 +71,7 @@ def test_a_logistic_model_of_mices_data_sets_is_mices_pooled_fit():
 
 def test_pooled_coefficients_are_near_those_of_the_whole_table(whole, patchy):
     truth = develop(whole, "died", PREDICTORS, validation="none").coefficients
-    found = develop(patchy, "died", PREDICTORS, impute=5, validation="none")
+    found = develop(patchy, "died", PREDICTORS, impute=20, validation="none")
     assert (found.n, list(found.coefficients)) == (whole.height, list(truth))
     for label, each in found.coefficients.items():
         assert abs(each.estimate - truth[label].estimate) < 1.5 * each.standard_error
@@ -85,7 +85,7 @@ def test_pooled_coefficients_are_near_those_of_the_whole_table(whole, patchy):
     "options",
     [
         {"eliminate": 0.1, "splines": "albumin"},
-        {"penalty": "lasso", "penalty_strength": 1.0},
+        {"penalty": "lasso", "penalty_strength": 0.002},
         {"method": "tree", "depth": 3},
         {"method": "gam"},
         {"unit": "hospital", "random_intercept": True},
@@ -99,8 +99,9 @@ def test_performance_is_that_of_the_saved_model_under_its_rule(patchy, options):
     scored = score(patchy.drop("died"), found.model)["new_risk"].to_numpy()
     exact = ((patchy["asa"] != "II-III").fill_null(value=True) & (patchy["age"] != ">89")).to_numpy()
     np.testing.assert_allclose(scored[exact], found.risk[exact], rtol=1e-5)
-    assert found.risk.sum() == pytest.approx(found.events, rel=0.25)
-    assert found.corrected.auroc.is_above(0.5)
+    assert found.risk.sum() == pytest.approx(found.events, rel=0.25 if found.tree else 0.03)
+    assert found.apparent.auroc.is_above(0.5)
+    assert "imputed-answers" in found.table_names
 
 
 def test_each_fold_imputes_its_own_training_rows_once(patchy, monkeypatch):

@@ -125,7 +125,7 @@ def test_without_imputation_the_bounds_hold_the_truth(whole, patchy, capsys, tmp
     bounds = validate(patchy, "died", **QUICK).observed_expected_bounds["sort"]
     ranges = score(patchy, "sort")
     assert bounds.low < whole["died"].sum() / whole["risk"].sum() < bounds.high
-    assert bounds.most_expected == pytest.approx(ranges["sort_high"].sum())
+    assert bounds.most_expected == pytest.approx(ranges["sort_risk_max"].sum())
     assert not validate(whole, "died", **QUICK).observed_expected_bounds
     patchy.write_csv(tmp_path / "t.csv")
     assert run(["validate", str(tmp_path / "t.csv"), "--outcome", "died", "--model", "sort"]) == 0

@@ -161,7 +161,7 @@ def develop(
                 "No predictor was of any use, so the model gives every patient the same risk.",
             )
         )
-    finished = run.finish(fit, model, method, vars(chosen))
+    finished = run.finish(imputed.rule if imputed else fit, model, method, vars(chosen))
     result = make_result(
         **finished,
         boosting=compare_with_boosting(run, finished["held_out"]) if boosting else None,

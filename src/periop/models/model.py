@@ -351,12 +351,6 @@ class Model(Schema):
             case _:
                 return frozenset([term.input])
 
-    def with_fills(self, fills: dict[str, Fill]) -> Self:
-        """The same model with another rule for missing answers."""
-        return self.model_validate(
-            {name: getattr(self, name) for name in self.model_fields_set} | {"fills": fills}
-        )
-
     def outcome(self, name: str | None = None) -> Outcome:
         """The outcome of this name, or the default one."""
         if name is None:

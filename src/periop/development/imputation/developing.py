@@ -12,13 +12,13 @@ from periop.cohort.imputation.imputer import Imputer, auxiliary_columns, content
 from periop.cohort.imputation.plan import ImputationPlan
 from periop.cohort.imputation.summary import Imputation
 from periop.development.design.dataset import Dataset, Predictor
-from periop.development.design.preprocessing import ModelInputs, Preprocessor
 from periop.development.imputation.elsewhere import GivenDraws
-from periop.development.imputation.predictors import column_of, completed
-from periop.development.imputation.rule import MissingRule
+from periop.development.imputation.predictors import column_of
+from periop.development.imputation.rule import FitWithRule, with_values
 from periop.development.imputation.stacking import PooledFit, fit_to_all
 from periop.development.methods.base import Fit, Method
 from periop.development.methods.logistic.method import RegressionFit
+from periop.development.methods.logistic.summary import LogisticDevelopment
 from periop.development.resampling.scheme import Scheme
 from periop.development.results import Fitted
 from periop.development.run import FittingRun
@@ -34,24 +34,6 @@ def with_fewer_resamples(default: Scheme, plan: ImputationPlan) -> Scheme:
 
 
 @dataclass(frozen=True, eq=False)
-class FitWithRule:
-    """A fit that meets a missing answer as the saved model will."""
-
-    fit: Fit
-    rule: MissingRule
-
-    @property
-    def preprocessors(self) -> Sequence[Preprocessor]:
-        return self.fit.preprocessors
-
-    def log_odds(self, data: Dataset) -> FloatArray:
-        return self.fit.log_odds(self.rule.applied(data))
-
-    def outcome_fields(self, inputs: ModelInputs) -> dict[str, object]:
-        return self.fit.outcome_fields(inputs)
-
-
-@dataclass(frozen=True, eq=False)
 class ImputingMethod(Method):
     """Impute once, from the training rows alone, and fit. No held-out outcome reaches a held-out answer."""
 
@@ -63,18 +45,18 @@ class ImputingMethod(Method):
         return self.method.parameters(data)
 
     def fit(self, data: Dataset, seed: int = 0) -> FitWithRule:
-        values = self.draw(data.rows, seed)
-        whole = data.holding(completed(list(data.predictors.values()), self.columns, values))
-        return FitWithRule(self.method.fit(whole, seed), MissingRule.learn(self.columns, data.rows, [values]))
+        whole = with_values(data, self.columns, self.draw(data.rows, seed))
+        fit = self.method.fit(whole.holding(list(whole.predictors.values())), seed)
+        return FitWithRule.learn(fit, self.columns, [whole])
 
 
 @dataclass(frozen=True, eq=False)
 class ImputedDevelopment:
-    """``data`` has the patients as the saved model will see them, with its ``rule`` for missing answers applied."""
+    """``data`` has its missing answers filled as the saved model's ``rule`` fills them."""
 
     data: Dataset
     pooled: PooledFit
-    rule: MissingRule
+    rule: FitWithRule
     procedure: ImputingMethod
     summary: Imputation
 
@@ -106,17 +88,11 @@ class ImputedDevelopment:
             )
         columns = procedure.columns
         data = _by_answers(run.data, columns, ranks)
-        predictors = list(data.predictors.values())
-        datasets = [
-            replace(data, predictors=dict(zip(data.predictors, each, strict=True)))
-            for each in (
-                completed(predictors, columns, [each[data.rows] for each in values]) for values in drawn
-            )
-        ]
+        datasets = [with_values(data, columns, [each[data.rows] for each in values]) for values in drawn]
         pooled = fit_to_all(procedure.method, datasets, scheme.seed, run.level)
-        rule = MissingRule.learn(columns, np.arange(len(data)), drawn)
+        rule = FitWithRule.learn(pooled.fit, columns, datasets)
         summary = summary.with_costs(pooled.estimates)
-        return cls(rule.applied(data), pooled, rule, procedure, summary)
+        return cls(rule.filled(data), pooled, rule, procedure, summary)
 
     @property
     def fit(self) -> Fit:
@@ -134,6 +110,8 @@ class ImputedDevelopment:
             "imputation": self.summary,
             "warnings": (*result.warnings, *self.pooled.remarks, *self.summary.cautions()),
         }
+        if isinstance(result, LogisticDevelopment):
+            fields["equation"] = "\n".join([result.equation, *self.rule.in_words()])
         return replace(result, **fields)
 
 

@@ -1,7 +1,7 @@
 """What a model fitted to imputed data does with a missing answer. The rule needs no outcome, so it works in clinic."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -9,44 +9,78 @@ import numpy as np
 from periop.arrays import FloatArray, IntArray
 from periop.cohort.imputation.columns import ImputationColumn
 from periop.development.design.dataset import Dataset
-from periop.development.design.preprocessing import POOLED
+from periop.development.design.preprocessing import POOLED, ModelInputs, Preprocessor
 from periop.development.imputation.predictors import completed
+from periop.development.methods.base import Fit
+from periop.development.methods.tree.method import TreeFit
+from periop.link import expit
+from periop.models.formulas import Logistic
 from periop.models.model import Fill, Model
-from periop.stats.imputation.variables import NumericVariable
+from periop.models.terms import MissingTerm
+from periop.stats.imputation.variables import CategoricalVariable, NumericVariable
+from periop.stats.regression.logistic import fit_logistic
 from periop.vocabulary.inputs import CategoryInput
+
+_RIDGE = 0.01  # shares a shift equally among inputs that are always missing together
 
 
 @dataclass(frozen=True, eq=False)
-class MissingRule:
-    """A missing answer is taken as what was typically imputed: a number's mean, or a category's commonest level.
+class FitWithRule:
+    """A missing answer takes a ``typical`` value, and adds its ``shifts`` to the log odds.
 
-    ``columns`` hold all the cohort's patients, and ``typical`` was learnt from some of them.
+    The shifts make the patients who lack each answer expect as many events as they did with their imputed answers.
+    A tree has no log odds to shift. ``columns`` hold all the cohort's patients; the rule is learnt from some of them.
     """
 
+    fit: Fit
     columns: Sequence[ImputationColumn]
     typical: Sequence[float]
+    shifts: Mapping[str, float] = field(default_factory=dict)
 
     @classmethod
-    def learn(
-        cls, columns: Sequence[ImputationColumn], rows: IntArray, drawn: Sequence[Sequence[FloatArray]]
-    ) -> Self:
-        """``drawn`` has each data set's values of each column, for these ``rows``."""
-        typical = []
-        for column, values in zip(columns, zip(*drawn, strict=True), strict=True):
-            blank = column.variable.blank[rows]
-            answers = np.concatenate([each[blank] if blank.any() else each for each in values])
-            usual = np.bincount(answers.astype(np.intp)).argmax() if column.labels else answers.mean()
-            typical.append(float(usual))
-        return cls(columns, typical)
+    def learn(cls, fit: Fit, columns: Sequence[ImputationColumn], datasets: Sequence[Dataset]) -> Self:
+        """``datasets`` are those that were fitted, with their rows in one order."""
+        data, used = datasets[0], {each.question.name for each in fit.preprocessors}
+        answers = (np.array([each.predictors[column.name].values for each in datasets]) for column in columns)
+        rule = cls(fit, columns, [_typical(*pair, data.rows) for pair in zip(columns, answers, strict=True)])
+        lacking = {name: rows for name, rows in rule._lacking(data).items() if name in used and rows.any()}
+        if isinstance(fit, TreeFit) or not lacking:
+            return rule
+        design = np.column_stack(list(lacking.values()))
+        some = np.flatnonzero(design.any(axis=1))
+        risk = np.mean([expit(fit.log_odds(each.take(some))) for each in datasets], axis=0)
+        found = fit_logistic(
+            design[some],
+            risk,
+            offset=rule.log_odds(data.take(some)),
+            penalty=_RIDGE * np.eye(len(lacking)),
+            start=np.zeros(len(lacking)),
+        )
+        return replace(rule, shifts=dict(zip(lacking, found.coefficients.tolist(), strict=True)))
 
-    def applied(self, data: Dataset) -> Dataset:
+    def _lacking(self, data: Dataset) -> dict[str, FloatArray]:
+        return {each.name: each.variable.blank[data.rows].astype(np.float64) for each in self.columns}
+
+    @property
+    def preprocessors(self) -> Sequence[Preprocessor]:
+        return self.fit.preprocessors
+
+    def outcome_fields(self, inputs: ModelInputs) -> dict[str, object]:
+        return self.fit.outcome_fields(inputs)
+
+    def filled(self, data: Dataset) -> Dataset:
         """A range takes its possible answer nearest to the typical one."""
         values = [
             _filled(column, usual, data.rows)
             for column, usual in zip(self.columns, self.typical, strict=True)
         ]
-        predictors = completed(list(data.predictors.values()), self.columns, values)
-        return replace(data, predictors=dict(zip(data.predictors, predictors, strict=True)))
+        return with_values(data, self.columns, values)
+
+    def log_odds(self, data: Dataset) -> FloatArray:
+        total, lacking = self.fit.log_odds(self.filled(data)), self._lacking(data)
+        for name, shift in self.shifts.items():
+            total = total + shift * lacking[name]
+        return total
 
     def written_into(self, model: Model) -> Model:
         fills = dict(model.fills)
@@ -59,7 +93,36 @@ class MissingRule:
                 fills[column.name] = Fill(value=level if level in question.level_names else POOLED)
             else:
                 fills[column.name] = Fill(value=usual)
-        return model.with_fills(fills)
+        outcome = model.outcome()
+        if isinstance(formula := outcome.formula, Logistic):
+            terms = (MissingTerm(input=name, coefficient=shift) for name, shift in self.shifts.items())
+            formula = Logistic(intercept=formula.intercept, terms=(*formula.terms, *terms))
+            outcome = outcome.model_copy(update={"formula": formula})
+        return model.model_copy(update={"fills": fills, "outcomes": (outcome,)})
+
+    def in_words(self) -> Iterator[str]:
+        """What a logistic model's equation needs besides."""
+        for column, usual in zip(self.columns, self.typical, strict=True):
+            if column.name in self.shifts:
+                level = f"take it as {column.labels[int(usual)]} and " if column.labels else "also "
+                yield f"If {column.name} is missing, {level}add {self.shifts[column.name]:.7g} to L."
+
+
+def with_values(data: Dataset, columns: Sequence[ImputationColumn], values: Sequence[FloatArray]) -> Dataset:
+    """The rows keep their order and their patterns."""
+    predictors = completed(list(data.predictors.values()), columns, values)
+    return replace(data, predictors=dict(zip(data.predictors, predictors, strict=True)))
+
+
+def _typical(column: ImputationColumn, answers: FloatArray, rows: IntArray) -> float:
+    """A number's mean. Of the levels that were imputed, the middle one of a scale, or else the commonest."""
+    variable = column.variable
+    if not (column.labels and isinstance(variable, CategoricalVariable)):
+        return float(answers.mean())
+    levels = (answers[:, blank] if (blank := variable.blank[rows]).any() else answers).ravel().astype(np.intp)
+    return float(
+        np.quantile(levels, 0.5, method="lower") if variable.ordered else np.bincount(levels).argmax()
+    )
 
 
 def _filled(column: ImputationColumn, usual: float, rows: IntArray) -> FloatArray:
@@ -70,8 +133,6 @@ def _filled(column: ImputationColumn, usual: float, rows: IntArray) -> FloatArra
     if column.scores is None:
         nearest = levels[np.where(variable.spans, np.abs(levels - usual), np.inf).argmin(axis=1)]
     else:
-        nearest = np.clip(
-            usual,
-            *(pick(np.where(variable.spans, levels, np.nan), axis=1) for pick in (np.nanmin, np.nanmax)),
-        )
+        possible = np.where(variable.spans, levels, np.nan)
+        nearest = np.clip(usual, np.nanmin(possible, axis=1), np.nanmax(possible, axis=1))
     return np.append(levels, nearest[::-1])[variable.codes]

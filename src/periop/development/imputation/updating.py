@@ -99,11 +99,8 @@ class CompletedCohorts:
     def asking_for_additions(self, model: Model) -> Model:
         """An added answer that was imputed gives a range when it is missing, as the model's other inputs do."""
         imputed = set(self.additions[0]) & set(self.summary.inputs if self.summary else ())
-        return (
-            model.with_fills({name: fill for name, fill in model.fills.items() if name not in imputed})
-            if imputed
-            else model
-        )
+        fills = {name: fill for name, fill in model.fills.items() if name not in imputed}
+        return model.model_copy(update={"fills": fills})
 
 
 def pooled_update(

@@ -49,8 +49,10 @@ def _fitting(result: Fitted) -> str:
     return (
         "Anything that selects or tunes did so once, on all the data sets stacked and weighted to count as one. The "
         f"coefficients of an unpenalised logistic model were pooled. {inside}. In use there is no outcome to impute "
-        "from, so the saved model takes a missing answer as the mean, or the commonest level, of those that were "
-        "imputed. All performance here is under that rule, with a range taken at its nearest point to that value."
+        "from, so the saved model gives a missing answer a typical value"
+        + ", with a term that keeps the average risk of the patients for whom it was imputed"
+        * (result.method != "tree")
+        + ". All performance here is under that rule, with a range taken at its nearest point to the typical value."
     )
 
 

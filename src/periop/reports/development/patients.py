@@ -81,8 +81,9 @@ def _fill(model: Model, name: str) -> str:
     if (fill := model.fills.get(name)) is None:
         return "a range of risks"
     if isinstance(fill.value, str):
-        return fill.note or f"taken as {fill.value}"
-    taken = f"taken as {formats.trimmed(fill.value)}"
+        taken = fill.note or f"taken as {fill.value}"
+    else:
+        taken = f"taken as {formats.trimmed(fill.value)}"
     if any(term.kind == "missing" for term in model.terms_on[name]):
         return f"{taken}, and its term for a missing answer is added"
     return taken

@@ -155,6 +155,6 @@ def methods(result: LogisticDevelopment) -> str:
         unit = "level" if settings["by_level"] else "predictor"
         text += f" The {unit} with the largest Wald p was dropped, and the model refitted, "
         text += f"until none was above {settings['eliminate']}."
-    if any(each.missing for each in result.predictors):
+    if any(each.missing for each in result.predictors) and not result.imputation:
         text += " A missing answer is a level of its own; a missing number takes the mean, with a term that marks it."
     return text
