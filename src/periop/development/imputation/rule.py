@@ -41,7 +41,10 @@ class FitWithRule:
     def learn(cls, fit: Fit, columns: Sequence[ImputationColumn], datasets: Sequence[Dataset]) -> Self:
         """``datasets`` are those that were fitted, with their rows in one order."""
         data, used = datasets[0], {each.question.name for each in fit.preprocessors}
-        answers = (np.array([each.predictors[column.name].values for each in datasets]) for column in columns)
+        answers = (
+            np.array([each.predictors[column.name].values for each in datasets], dtype=np.float64)
+            for column in columns
+        )
         rule = cls(fit, columns, [_typical(*pair, data.rows) for pair in zip(columns, answers, strict=True)])
         lacking = {name: rows for name, rows in rule._lacking(data).items() if name in used and rows.any()}
         if isinstance(fit, TreeFit) or not lacking:
