@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from itertools import combinations
 from math import isclose
 
-from periop.cohort.outcomes import outcome_meaning as meaning_of
+from periop.cohort.outcomes import outcome_meaning
 from periop.cohort.where import Condition
 from periop.errors import InputError, listed
 from periop.messages import Message, Setting
@@ -136,7 +136,7 @@ def _difference(described: _Described) -> str | None:
 
 
 def _outcome(result: ReceivedResult) -> tuple[Hashable, str]:
-    event = True if result.event is None else meaning_of(result.event)
+    event = True if result.event is None else outcome_meaning(result.event)
     written = result.outcome if result.event is None else f"{result.outcome} = {result.event}"
     return (plain(result.outcome), event), f"has the outcome {written}"
 

@@ -23,11 +23,11 @@ _SCALES: dict[str, PoolingScale] = dict(zip(POOLED_MEASURES, ("logit", "log", "i
 _Moderate = Annotated[float, Field(gt=-1e12, lt=1e12)]
 
 
-class _Part(BaseModel):
+class _Checked(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, protected_namespaces=())
 
 
-class _Figure(_Part):
+class _Figure(_Checked):
     estimate: _Moderate | None
     low: _Moderate | None
     high: _Moderate | None
@@ -36,7 +36,7 @@ class _Figure(_Part):
     scale: PoolingScale
 
 
-class _Figures(_Part):
+class _Figures(_Checked):
     expected: Annotated[float, Field(ge=0, lt=1e12)] | None
     auroc: _Figure
     observed_expected: _Figure
@@ -53,7 +53,7 @@ class _Figures(_Part):
         return self
 
 
-class _Counts(_Part):
+class _Counts(_Checked):
     n: Annotated[int, Field(gt=0, lt=10**12)]
     events: NonNegativeInt
 
@@ -68,7 +68,7 @@ class _Unit(_Counts, _Figures):
     pass
 
 
-class ReceivedPredictor(_Part):
+class ReceivedPredictor(_Checked):
     label: str
     kind: str
     model_digest: str | None
@@ -82,16 +82,16 @@ class _Measured(ReceivedPredictor, _Figures):
     units: dict[str, _Unit]
 
 
-class _Settings(_Part):
+class _Settings(_Checked):
     level: Annotated[float, Field(ge=0.5, lt=1)]
     assume_normal: bool
 
 
-class _Reading(_Part):
+class _Assumptions(_Checked):
     assumed: tuple[str, ...]
 
 
-class ReceivedResult(_Part):
+class ReceivedResult(_Checked):
     """What even a withheld result has."""
 
     table: str
@@ -108,7 +108,7 @@ class ReceivedFigures(ReceivedResult, _Counts):
     rows: int | None
     eligible: int | None
     where: tuple[str, ...]
-    reading: _Reading | None
+    reading: _Assumptions | None
     imputation: dict[str, Any] | None = None
 
     @model_validator(mode="after")
