@@ -1,11 +1,15 @@
 import shutil
 import threading
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from fastapi.testclient import TestClient
 from playwright.sync_api import expect, sync_playwright
+from selenium import webdriver
+from selenium.common.exceptions import StaleElementReferenceException
+from selenium.webdriver.support.wait import WebDriverWait
 
 from periop import synthetic_cohort
 from periop.service.app import create_app
@@ -14,6 +18,7 @@ from periop.service.server import address_of, listen, server_for
 SCREENS = {
     "phone": {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True},
     "desktop": {"viewport": {"width": 1280, "height": 800}, "color_scheme": "dark"},
+    "laptop": {"viewport": {"width": 1366, "height": 650}},
 }
 QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
 QUIET += ["--disable-component-update", "--disable-sync"]
@@ -91,6 +96,43 @@ def browser():
     assert program, "The browser tests need chromium on the PATH"
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=QUIET)
+
+
+class Firefox:
+    """Playwright drives only its own build of Firefox, so the real one is driven by Selenium."""
+
+    def __init__(self, driver, downloads):
+        self.driver, self.downloads = driver, downloads
+
+    def goto(self, url):
+        self.driver.get(url)
+
+    def find(self, selector, text=""):
+        """The first element that is shown and holds the text, once there is one. It has click and send_keys."""
+
+        def shown(driver):
+            found = driver.find_elements("css selector", selector)
+            return next((each for each in found if each.is_displayed() and text in each.text), None)
+
+        waiting = WebDriverWait(self.driver, PATIENCE_MS / 1000, 0.1, [StaleElementReferenceException])
+        return waiting.until(shown, message=f"No {selector} with {text!r}")
+
+
+@pytest.fixture(scope="session")
+def firefox(tmp_path_factory):
+    """One window for every test. What a page downloads goes to its ``downloads`` folder."""
+    program, geckodriver = shutil.which("firefox") or shutil.which("firefox-esr"), shutil.which("geckodriver")
+    assert program, "The browser tests need firefox on the PATH"
+    options, downloads = webdriver.FirefoxOptions(), tmp_path_factory.mktemp("downloads")
+    # conda-forge puts a script on the PATH, and geckodriver wants the program itself.
+    beside = Path(program).resolve().with_name("FirefoxApp") / "firefox"
+    options.binary_location = str(beside) if beside.exists() else program
+    options.add_argument("--headless")
+    options.set_preference("browser.download.folderList", 2)
+    options.set_preference("browser.download.dir", str(downloads))
+    # Debian has no geckodriver. Without one on the PATH, Selenium fetches its own.
+    with webdriver.Firefox(options, webdriver.FirefoxService(geckodriver)) as driver:
+        yield Firefox(driver, downloads)
 
 
 @pytest.fixture

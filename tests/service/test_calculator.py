@@ -1,6 +1,9 @@
 """What the calculator says, without a browser."""
 
+from pathlib import Path
+
 import pytest
+from checks import refused
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -12,8 +15,8 @@ from periop.service.calculator.assessment import Assessment, Sheet
 from periop.service.calculator.drawing import people_in
 from periop.service.calculator.form import Form
 from periop.service.calculator.record import line_for_notes
-from periop.service.calculator.wording import against_marks, percentage
-from periop.service.pages import different_units
+from periop.service.calculator.wording import against_marks, percentage, rounded
+from periop.service.pages import different_units, short_title
 from periop.service.settings import MARKS, Settings
 from periop.vocabulary.inputs import NumberInput
 
@@ -79,6 +82,52 @@ def test_marks(low, high, words):
     assert against_marks(low, high, MARKS) == words
 
 
+def test_a_risk_is_no_finer_than_a_model_can_know():
+    risks = [0.0004, 0.0068, 0.0415, 0.0996, 0.145, 0.2215, 0.995]
+    assert list(map(rounded, risks)) == ["under 0.1%", "0.7%", "4.2%", "10%", "15%", "22%", "over 99%"]
+    assert percentage(0.0996, 0.0996, load_model("sort").outcome(), MARKS, rounded) == "just under 10%"
+
+
+@pytest.mark.parametrize(
+    ("choices", "units"),
+    [
+        ([], ["g/L", "µmol/L", "mmol/L", "g/L"]),
+        (["US"], ["g/dL", "mg/dL", "BUN mg/dL", "g/dL"]),
+        (["Hb=mmol/l"], ["mmol/L", "µmol/L", "mmol/L", "g/L"]),
+    ],
+)
+def test_a_hospital_sets_its_units(choices, units):
+    found = Settings.load(units=choices).units
+    assert [found[name] for name in ("haemoglobin", "creatinine", "urea", "albumin")] == units
+
+
+@pytest.mark.parametrize("choice", ["metric", "haemoglobin=kg", "age=months"])
+def test_a_unit_that_cannot_be_set_is_refused(choice):
+    with refused("serve.bad_units"):
+        Settings.load(units=[choice])
+
+
+def test_a_hospital_sets_its_lead_model():
+    assert (SETTINGS.lead, SETTINGS.chosen) == ("sort", {"sort", "srs", "sort-morbidity"})
+    assert Settings.load(lead="NELA").chosen == {"nela"}
+    assert Settings.load(["srs", "sort"]).lead == "srs"
+    added = Settings.load(["srs"], lead="sort")
+    assert (added.lead, list(added.models)) == ("sort", ["sort", "srs"])
+
+
+def test_the_lead_is_not_displaced_by_a_shorter_model_that_finishes_first():
+    sheet = sheet_for("sort", {"age": 70, "asa": "III", "urgency": "urgent", "severity": "major"})
+    assessment = Assessment(SETTINGS, FORM, Sheet(**sheet | {"models": ["srs", "sort"]}))
+    assert [(row.title, row.is_range) for row in assessment.rows] == [("SORT", True), ("SRS", False)]
+    assert assessment.shown.title == "SORT"
+
+
+def test_a_model_from_the_first_release_is_named_and_takes_an_operation():
+    settings = Settings.load([Path(__file__).parents[1] / "models/first_release/recalibrated.json"])
+    assert short_title(settings.targets[0].model) == "SORT, recalibrated here"
+    assert sum(question.comes_from_operation for question in Form(settings.targets).questions) == 2
+
+
 def test_rounding_never_crosses_a_mark_or_overstates_a_rounded_rate():
     assert percentage(0.04999, 0.04999, load_model("sort").outcome(), MARKS) == "just under 5%"
     assert percentage(0, 1, load_model("sort").outcome()) == "<0.001% to >99.999%"
@@ -91,6 +140,8 @@ def test_each_model_narrows_to_the_librarys_risk_in_every_unit(client, name):
     """The questions are answered one by one, with each number in the last of its units."""
     answers, units, ranges = {}, {}, []
     for question in sorted(SETTINGS.models[name].inputs, key=lambda each: each.name != "judgement"):
+        if question.name in SETTINGS.models[name].supporting:
+            continue
         if not isinstance(question, NumberInput):
             answers[question.name] = question.level_names[1]
         elif question.name == "age":
@@ -128,13 +179,13 @@ def test_unanswered_is_not_the_same_as_not_known():
 def test_a_patient_outside_a_model_gets_no_risk_and_no_record():
     assessment = assess("sort", {"age": 12})
     assert assessment.rows[0].obstacle == "Does not apply: age under 16 is outside the model."
-    assert assessment.shown is assessment.on_record is None
+    assert assessment.shown is None
 
 
 def test_the_line_for_the_notes_owns_up_to_what_is_unanswered():
     assessment = assess("rcri", {"stroke": "yes", "insulin": "no", "heart_failure": "no", "age": 40})
-    line = line_for_notes(assessment, assessment.on_record)
-    assert "(CCS 2017 table) 6.00% to 15.00%" in line
+    line = line_for_notes(assessment, assessment.shown)
+    assert "(CCS 2017 table) 6% to 15%" in line
     assert "ischaemic heart disease and creatinine. The index was developed on patients aged 50" in line
 
 

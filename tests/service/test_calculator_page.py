@@ -11,61 +11,26 @@ from periop.cli.app import run
 from periop.models.model import Model
 from periop.service.app import create_app
 from periop.service.settings import Settings
-
-PATIENT = {"age": "70", "asa": "III", "urgency": "urgent", "severity": "xmajor", "specialty": "colorectal"}
-PATIENT |= {"cancer": "yes"}
-
-
-def question(page, name):
-    return page.locator(f"[data-input={name}]:visible")
-
-
-def answer(page, **answers):
-    for name, value in answers.items():
-        box = question(page, name)
-        if box.locator("[type=radio]").count():
-            box.locator(f'[value="{value}"]').check()
-        elif box.locator("select.answer").count():
-            box.locator("select").select_option(value)
-        else:
-            box.locator(".answer").fill(value)
-
-
-def choose_models(page, *names):
-    page.locator("#models summary").click()
-    for box in page.locator("#models input").all():
-        if box.is_checked() != (box.get_attribute("value") in names):
-            box.click()
-
-
-def row(page, name):
-    return page.locator(f'[data-model="{name}"]')
-
-
-def settle(page):
-    expect(page.locator("#results-body")).to_have_attribute("aria-busy", "false")
-
-
-def put_on_record(page, name):
-    settle(page)  # a click is lost if the results are replaced in the middle of it
-    row(page, name).click()
-
-
-def shown_risk(page):
-    settle(page)
-    return float(page.locator("#detail").get_attribute("data-risk"))
-
-
-def printed_pages(page):
-    return len(re.findall(rb"/Type\s*/Page\b", page.pdf(format="Letter")))
+from tests.service.calculating import (
+    PATIENT,
+    answer,
+    choose_models,
+    printed_pages,
+    put_on_record,
+    question,
+    row,
+    settle,
+    shown_risk,
+)
 
 
 @pytest.mark.parametrize("screen", ["phone", "desktop"])
 def test_from_first_answer_to_notes_and_print(visit, address, check_usable, client, capsys, screen):
     page = visit(address, screen)
-    assert page.locator("#answers :is(input:checked, option:checked:not(:first-child))").count() == 0
+    assert page.locator("#answers :is(input:checked, .answer option:checked:not(:first-child))").count() == 0
     assert question(page, "age").count() == 1
     check_usable(page)
+    choose_models(page, "sort", "sort-judgement", "srs")
 
     answer(page, age="70", asa="III", urgency="urgent")
     page.get_by_role("combobox", name="Operation").fill("right hemi")
@@ -77,12 +42,12 @@ def test_from_first_answer_to_notes_and_print(visit, address, check_usable, clie
     assert "%" not in page.locator("#results").text_content() + page.locator("#glance").text_content()
 
     answer(page, judgement="5.1-10%")
-    expect(page.locator("#glance")).to_contain_text("SORT, 1 to answer · models disagree 8.11% to 14.67%")
+    expect(page.locator("#glance")).to_contain_text("SORT, 1 to answer 8.1% to 15%")
     answer(page, cancer="yes")
-    expect(page.locator(".headline")).to_have_text("14.67% about 15 in 100")
+    expect(page.locator(".headline")).to_have_text("15% about 15 in 100")
     expect(page.locator("#detail .affected")).to_have_count(15)
     expect(page.locator("#disagreement-1")).to_contain_text("10% mark. At or above: SORT and SRS.")
-    expect(page.locator("#copy")).to_be_disabled()
+    expect(page.locator("#others-summary")).to_have_text("Other models (2), not all in agreement")
 
     assert run(["risk", "sort", "--json", *(f"{name}={value}" for name, value in PATIENT.items())]) == 0
     from_api = client.post("/api/risk", json={"model": "sort", "answers": PATIENT}).json()["risk"]
@@ -90,12 +55,12 @@ def test_from_first_answer_to_notes_and_print(visit, address, check_usable, clie
     assert shown_risk(page) == from_api == from_command == risk("sort", PATIENT).risk
 
     put_on_record(page, "sort-judgement")
-    expect(page.locator(".headline")).to_have_text("6.08% about 6 in 100")
+    expect(page.locator(".headline")).to_have_text("6.1% about 6 in 100")
     check_usable(page)
     page.get_by_role("button", name="Copy for notes").click()
     expect(page.locator("#copied")).to_have_text("Copied.")
     line = page.evaluate("navigator.clipboard.readText()")
-    assert re.match(r"SORT with clinical judgement, .*6\.08%.*Hemicolectomy.*70 years.*disagree", line)
+    assert re.match(r"SORT with clinical judgement, .*6\.1%.*Hemicolectomy.*70 years.*disagree", line)
     assert "after a risk had been shown" not in line
 
     page.evaluate("() => { window.print = () => (document.title = 'printed') }")
@@ -112,7 +77,8 @@ def test_from_first_answer_to_notes_and_print(visit, address, check_usable, clie
         == question(page, "age").locator("input").input_value()
         == ""
     )
-    assert page.evaluate("localStorage.length + sessionStorage.length + document.cookie.length") == 0
+    assert page.evaluate("sessionStorage.length + document.cookie.length") == 0
+    assert not re.search("70|III|urgent|Hemi", page.evaluate("JSON.stringify(localStorage)"))
     assert page.url == address
 
 
@@ -125,18 +91,20 @@ def test_by_keyboard_alone(visit, address, tab_to):
             page.keyboard.press(key)
 
     press("#models summary", "Enter")
-    press("#models [value=srs]", "Space")
+    press("#models input[value=sort-judgement]", "Space")
+    press("#models input[value=srs]", "Space")
     press("[data-input=judgement]", *["ArrowRight"] * 3)
     press("[data-input=age]", "7", "0", "Enter", "ArrowRight", "ArrowRight")
     press("[data-input=urgency]", "ArrowDown", "ArrowDown")
     press("#operation-name", *"sigmoid colec")
-    expect(page.get_by_role("listbox").get_by_role("option")).to_have_count(1)
+    expect(page.get_by_role("listbox").get_by_role("option").first).to_contain_text("Colectomy, sigmoid")
     press("#operation-name", "ArrowDown", "Enter")
     press("[data-input=cancer]", "ArrowRight")
-    expect(page.locator(".headline")).to_contain_text("14.67% about")
+    expect(page.locator(".headline")).to_contain_text("15% about")
     expect(row(page, "srs")).to_have_count(0)
+    press("#others-summary", "Enter")
     press("[name=record]", "ArrowDown")
-    expect(page.locator(".headline")).to_contain_text("6.08%")
+    expect(page.locator(".headline")).to_contain_text("6.1%")
     expect(row(page, "sort-judgement").locator("input")).to_be_focused()
     press("#copy", "Enter")
     expect(page.locator("#copied")).to_have_text("Copied.")
@@ -156,15 +124,16 @@ def test_units_are_declared_and_a_slip_is_caught(visit, address, check_usable):
     expect(page.locator("#results")).to_contain_text("Check albumin.")
     assert "%" not in page.locator("#results").text_content()
     question(page, "albumin").locator("select").select_option("g/dL")
-    expect(page.locator(".headline")).to_have_text("22.15% about 22 in 100")
+    expect(page.locator(".headline")).to_have_text("22% about 22 in 100")
     assert printed_pages(page) == 1
 
 
 def test_an_estimate_made_after_seeing_a_risk_is_marked(visit, address):
     page = visit(address)
+    choose_models(page, "sort", "sort-judgement")
     page.get_by_label("Go on without an estimate").check()
     answer(page, **PATIENT)
-    expect(row(page, "sort")).to_contain_text("14.67%")
+    expect(row(page, "sort")).to_contain_text("15%")
     answer(page, judgement="5.1-10%")
     expect(row(page, "sort-judgement")).to_contain_text("made after a risk had been shown")
     expect(page.get_by_label("Go on without an estimate")).not_to_be_checked()
@@ -173,7 +142,7 @@ def test_an_estimate_made_after_seeing_a_risk_is_marked(visit, address):
 def test_editing_the_operation_takes_back_what_it_filled_in(visit, address):
     page = visit(address)
     page.locator("#operation-name").fill("TURP")
-    page.get_by_role("option", name="Prostate").click()
+    page.get_by_role("option", name="Prostate resection").click()
     answer(page, severity="complex")
     page.locator("#operation-name").fill("something else")
     expect(page.locator("#operation-status")).to_contain_text("Not on the list")
@@ -183,8 +152,7 @@ def test_editing_the_operation_takes_back_what_it_filled_in(visit, address):
 
 def test_no_old_risk_stays_when_the_server_is_lost(visit, address):
     page = visit(address)
-    answer(page, judgement="<1%", **PATIENT)
-    put_on_record(page, "sort")
+    answer(page, **PATIENT)
     expect(page.locator("#copy")).to_be_enabled()
     page.context.set_offline(True)
     answer(page, asa="IV")
@@ -271,8 +239,8 @@ def test_a_panel_whose_inputs_are_mostly_not_known(visit, serve, check_usable):
     expect(row(page, "panel:sepsis")).to_contain_text("2 to answer")
     page.get_by_role("button", name="Mark the rest as not known").click()
     put_on_record(page, "panel:sepsis")
-    expect(page.locator(".headline")).to_have_text("50.00% about 50 in 100")
-    expect(page.locator(".standing")).to_have_text("High risk: at or above the model's cut-off of 40.00%")
+    expect(page.locator(".headline")).to_have_text("50% about 50 in 100")
+    expect(page.locator(".standing")).to_have_text("High risk: at or above the model's cut-off of 40%")
     expect(row(page, "panel:stroke")).not_to_contain_text("High risk")
     expect(page.locator("#note")).to_contain_text("before an operation. Bilirubin not known: taken as 0.")
     check_usable(page)
@@ -299,30 +267,30 @@ def test_answers_are_never_read_by_a_server_with_other_questions(visit, address,
 def test_only_laboratory_units_stay_for_the_next_patient(visit, address):
     page = visit(address, "desktop")
     choose_models(page, "ariscat")
-    for name, unit in (("duration", "minutes"), ("haemoglobin", "g/L")):
+    for name, unit in (("duration", "minutes"), ("haemoglobin", "g/dL")):
         question(page, name).locator(".unit").select_option(unit)
     page.get_by_role("button", name="New patient").first.click()
     expect(question(page, "duration").locator(".unit")).to_have_value("hours")
-    expect(question(page, "haemoglobin").locator(".unit")).to_have_value("g/L")
+    expect(question(page, "haemoglobin").locator(".unit")).to_have_value("g/dL")
 
 
 def test_nothing_out_of_sight_or_out_of_date_is_chosen_or_printed(visit, address):
     page = visit(address, "desktop")
     choose_models(page, "sort")
     name = page.get_by_role("combobox", name="Operation")
-    name.fill("hemicolectomy right open")
+    name.fill("sistrunk")
     expect(page.get_by_role("listbox").get_by_role("option")).to_have_count(1)
     page.route("**/calculator/operations", lambda route: None)
     name.fill("hemicolectomy right laparoscopic")
     name.press("Enter")
     expect(name).to_have_value("hemicolectomy right laparoscopic")
 
-    page.get_by_role("option", name="Hemicolectomy, right, open").click()
+    page.get_by_role("option", name="Thyroglossal").click()
     answer(page, age="10")
-    page.locator("#models [value=paediatric-tree]").check()
-    page.locator("#models [value=sort]").uncheck()
+    page.locator("#models input[value=paediatric-tree]").check()
+    page.locator("#models input[value=sort]").uncheck()
     expect(page.locator("#note")).to_contain_text("Paediatric")
-    assert "Hemicolectomy" not in page.locator("#note").text_content()
+    assert "Thyroglossal" not in page.locator("#note").text_content()
 
     page.route("**/calculator/results", lambda route: None)
     answer(page, ventilated="yes")

@@ -21,7 +21,6 @@ from periop.vocabulary.inputs import CategoryInput, NumberInput
 from periop.vocabulary.notes import Notes
 from periop.vocabulary.responses import Responses
 
-DISAGREEMENT = "note.answers_disagree"
 # A number that was written down rounded does not disagree with the same one worked out in full.
 _ROUNDING = 0.05
 
@@ -162,7 +161,8 @@ def _contradicted(model: Model, rule: Contradiction, responses: Mapping[str, Res
 
 def _disagreement(rows: BoolArray, inputs: Collection[str], note: str) -> Notes:
     return Notes.where(
-        rows, Message(DISAGREEMENT, "the answers disagree: {note}", inputs=tuple(inputs), note=note)
+        rows,
+        Message("note.answers_disagree", "the answers disagree: {note}", inputs=tuple(inputs), note=note),
     )
 
 

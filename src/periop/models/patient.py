@@ -175,7 +175,8 @@ def _reconciled(
         if name in changed and not responses[name].answers.is_open:
             words = _in_words(question, replace(responses[name], remarks=Notes.none(1)), "")
             low, high = derived_number(model, derivation, responses)
-            if isinstance(question, CategoryInput) and question.measurement and low == high:
+            was_open = read[name].responses.answers.is_open
+            if isinstance(question, CategoryInput) and question.measurement and was_open and low == high:
                 words += (
                     f" ({question.measurement.label.casefold()} {low[0]:.4g} {question.measurement.unit})"
                 )

@@ -47,7 +47,8 @@ def _card_blocks(model: Model) -> Iterator[Block]:
         )
     yield Bullets(facts, summary=True)
     inputs = [
-        (question.name, _meaning(model, question), _allowed(model, question)) for question in model.inputs
+        (question.name, _meaning(model, question), allowed_answers(model, question))
+        for question in model.inputs
     ]
     yield Table("inputs", "Columns", ("Name", "Meaning", "Answers"), inputs, labels=3, summary=True)
     for outcome in model.reported:
@@ -78,12 +79,12 @@ def _meaning(model: Model, question: Input) -> str:
     return " ".join(filter(None, [f"{question.label}.", *extras]))
 
 
-def _allowed(model: Model, question: Input) -> str:
+def allowed_answers(model: Model, question: Input) -> str:
     if isinstance(question, CategoryInput):
         rest = len(question.levels) - _MOST_LEVELS_SHOWN
         levels = ", ".join(question.level_names[:_MOST_LEVELS_SHOWN]) + f" and {rest:,} more" * (rest > 0)
         if number := question.measurement:
-            return f"{levels}; or the {formats.in_a_sentence(number.label)}, {_allowed(model, number)}"
+            return f"{levels}; or the {formats.in_a_sentence(number.label)}, {allowed_answers(model, number)}"
         return levels
     bounded = max(abs(question.min), abs(question.max)) < 1e15
     span = f"{formats.trimmed(question.min)} to {formats.trimmed(question.max)}" if bounded else "a number"

@@ -1,11 +1,13 @@
 """The JSON API."""
 
+import json
 from functools import partial
 from importlib.metadata import version
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import HTMLResponse
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator, TypeAdapter
 from pydantic_core import PydanticCustomError
 
@@ -15,6 +17,7 @@ from periop.models.patient import PatientRisk, patient_risk, patient_risks
 from periop.models.relations import Contradiction, Derivation
 from periop.models.screening import Filling
 from periop.service.faults import REFUSALS, Refusal, parsed
+from periop.service.pages import render
 from periop.service.settings import Settings
 from periop.vocabulary.inputs import TaggedInput
 
@@ -115,6 +118,21 @@ def _summary(model: Model) -> ModelSummary:
     return ModelSummary.model_validate(
         fields | {"outcomes": model.reported, "optional": optional}, from_attributes=True
     )
+
+
+def guide_routes(settings: Settings) -> APIRouter:
+    """The API as a page for people to read."""
+    router = APIRouter(include_in_schema=False)
+
+    @router.get("/api")
+    def guide(request: Request) -> HTMLResponse:
+        example = json.dumps({"model": "sort", "answers": _EXAMPLE})
+        paths = {
+            path: each for path, each in request.app.openapi()["paths"].items() if path.startswith("/api/")
+        }
+        return HTMLResponse(render("api.html", settings=settings, paths=paths, example=example))
+
+    return router
 
 
 def api_routes(settings: Settings) -> APIRouter:

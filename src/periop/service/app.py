@@ -10,7 +10,7 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 
 from periop.reports.document import DISCLAIMER
-from periop.service.api import api_routes
+from periop.service.api import api_routes, guide_routes
 from periop.service.calculator.routes import calculator_routes
 from periop.service.faults import add_fault_handlers
 from periop.service.guards import Discretion
@@ -41,7 +41,8 @@ def create_app(settings: Settings | None = None, routers: Sequence[APIRouter] = 
         ],
     )
     add_fault_handlers(app)
-    for router in (*routers, api_routes(settings), calculator_routes(settings), upload_routes(settings)):
+    own = (api_routes, guide_routes, calculator_routes, upload_routes)
+    for router in (*routers, *(routes(settings) for routes in own)):
         app.include_router(router)
     app.mount("/static", StaticFiles(packages=[("periop.service", "static")]))
     return app

@@ -5,8 +5,10 @@ from functools import cache
 
 from jinja2 import Environment
 
+from periop.models.catalogue import load_model, published_names
 from periop.models.model import Model
 from periop.reports import formats
+from periop.reports.models import allowed_answers
 from periop.reports.templating import templates_of
 from periop.vocabulary.inputs import Level, NumberInput
 
@@ -16,9 +18,13 @@ def render(template: str, **values: object) -> str:
 
 
 def short_title(model: Model) -> str:
-    """What clinicians call a model: "SORT". A local model goes by the name that it was given."""
+    """What clinicians call a model: "SORT", "SORT, recalibrated here", or the name that a local one was given."""
     if model.provenance:
-        return model.name
+        update = re.match(r"A local model: ([\w-]+)\S* (?!unchanged)", model.title)
+        if update and update[1] in published_names():
+            own_name = "" if model.name in ("local", f"local-{update[1]}") else f" ({model.name})"
+            return f"{short_title(load_model(update[1]))}, recalibrated here{own_name}"
+        return "Local model" if model.name == "local" else model.name
     abbreviation = re.search(r"\(([^()]+)\)$", model.title)
     return abbreviation[1] if abbreviation else model.title
 
@@ -46,4 +52,5 @@ def environment() -> Environment:
         templates.filters[function.__name__] = function
     for name in ("capitalised", "count", "exact_percent", "joined"):
         templates.filters[name] = getattr(formats, name)
+    templates.globals["allowed_answers"] = allowed_answers
     return templates

@@ -47,9 +47,13 @@ class _Validation(BaseModel):
 class LocalPerformance:
     """``verdict`` says whether the risks were right on the whole, and ``cautions`` why it may mislead."""
 
+    brief: str
+    """The verdict in few enough words to stand beside a risk."""
     verdict: str
     figures: str
     cautions: tuple[str, ...]
+    bias: str
+    """Whether its risks were shown to be "too high" or "too low". Otherwise it is empty."""
 
 
 def read_performance(paths: Sequence[FilePath], targets: Sequence[Target]) -> dict[str, LocalPerformance]:
@@ -131,13 +135,19 @@ def _read(path: Path) -> _Validation:
 def _in_words(result: _Validation, predictor: _Predictor, target: Target) -> LocalPerformance:
     events, ratio = "deaths" if result.is_mortality else "events", predictor.observed_expected
     if ratio.low is None:
-        verdict = "Whether its risks were right here could not be estimated."
+        gist, verdict = "", "Whether its risks were right here could not be estimated."
     elif ratio.is_above(1):
-        verdict = f"It underestimated risk here: there were more {events} than it predicted."
+        gist, verdict = "too low", f"It underestimated risk here: there were more {events} than it predicted."
     elif ratio.is_below(1):
-        verdict = f"It overestimated risk here: there were fewer {events} than it predicted."
+        gist, verdict = (
+            "too high",
+            f"It overestimated risk here: there were fewer {events} than it predicted.",
+        )
     else:
-        verdict = f"The number of {events} here was consistent with what it predicted."
+        gist, verdict = (
+            "in line with outcomes",
+            f"The number of {events} here was consistent with what it predicted.",
+        )
     left_out = [each.reason for each in result.exclusions if each.filtered]
     cautions = {
         f"Only some patients were studied. Left out: {'; '.join(left_out)}.": bool(left_out),
@@ -156,4 +166,9 @@ def _in_words(result: _Validation, predictor: _Predictor, target: Target) -> Loc
         f'(column "{result.outcome}"). Observed / expected {formats.estimate(ratio)}; '
         f"AUROC {formats.estimate(predictor.auroc)}."
     )
-    return LocalPerformance(verdict, figures, tuple(text for text, applies in cautions.items() if applies))
+    doubts = tuple(text for text, applies in cautions.items() if applies)
+    brief = f"In this hospital its risks were {gist}: observed / expected {formats.number(ratio.estimate)}"
+    brief += ", from a check with cautions." if doubts else "."
+    return LocalPerformance(
+        brief if gist else verdict, verdict, figures, doubts, gist if gist.startswith("too") else ""
+    )

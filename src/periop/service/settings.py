@@ -9,9 +9,10 @@ from typing import Self
 
 from periop.errors import InputError, did_you_mean, listed
 from periop.messages import Setting
-from periop.models.catalogue import ModelSource, Target, choose_all, published_names
+from periop.models.catalogue import ModelSource, Target, choose_all, load_model, published_names
 from periop.models.model import Model
 from periop.scoring.procedures import COMMON, Procedures, load_procedures
+from periop.service.calculator.units import starting_units
 from periop.service.performance import LocalPerformance, read_performance
 from periop.tables.writing.files import FilePath
 
@@ -19,7 +20,8 @@ MARKS = (0.05, 0.10)
 MOST_MARKS = 4
 MEGABYTE = 2**20
 
-_SAME_QUESTIONS_AS_SORT = ("sort", "sort-judgement", "srs", "sort-morbidity")
+_SAME_QUESTIONS_AS_SORT = ("sort", "srs", "sort-morbidity")
+_FIRST_ON_OFFER = ("sort", "sort-judgement", "srs", "sort-morbidity", "nela")
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
 
 
@@ -40,7 +42,10 @@ class Limits:
 
 @dataclass(frozen=True)
 class Settings:
-    """``chosen`` names the models that the calculator starts with. ``marks`` are probabilities."""
+    """``chosen`` names the models that the calculator starts with, and ``lead`` the one whose risk it shows.
+
+    ``units`` go by input name. ``marks`` are probabilities.
+    """
 
     targets: tuple[Target, ...]
     chosen: frozenset[str]
@@ -52,6 +57,8 @@ class Settings:
     other_host_names: tuple[str, ...] = ()
     limits: Limits = Limits()
     has_platform: bool = False
+    lead: str = ""
+    units: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if len(self.marks) > MOST_MARKS or not all(0 < mark < 1 for mark in self.marks):
@@ -86,6 +93,8 @@ class Settings:
         cls,
         models: Sequence[ModelSource] = (),
         *,
+        lead: ModelSource | None = None,
+        units: Sequence[str] = (),
         marks: Sequence[float] = MARKS,
         validations: Sequence[FilePath] = (),
         procedures: FilePath = COMMON,
@@ -93,18 +102,28 @@ class Settings:
         public: bool = False,
         other_host_names: Sequence[str] = (),
     ) -> Self:
-        """Read every file that the server needs. With no ``models``, it offers all the published ones."""
-        sources = models or list(dict.fromkeys([*_SAME_QUESTIONS_AS_SORT, "nela", *published_names()]))
-        targets = _without_repeats([target for source in sources for target in choose_all(source)])
+        """Read every file that the server needs. With no ``models``, it offers all the published ones.
+
+        The ``lead`` is the first model unless it is named. One that is not yet on offer is added.
+        """
+        sources = models or list(dict.fromkeys([*_FIRST_ON_OFFER, *published_names()]))
+        offered = [target for source in sources for target in choose_all(source)]
+        leading = [each for each in offered if each.model.name == lead] or choose_all(
+            lead or offered[0].model
+        )
+        is_offered = any(each.model == leading[0].model for each in offered)
+        targets = _without_repeats(offered if is_offered else [*leading, *offered])
         return cls(
             targets,
-            frozenset([target.model.name for target in targets] if models else _SAME_QUESTIONS_AS_SORT),
+            frozenset([each.model.name for each in targets] if models else _beside(leading[0].model)),
             load_procedures(procedures),
             tuple(sorted(set(marks))),
             read_performance(validations, targets),
             host,
             public,
             tuple(other_host_names),
+            lead=leading[0].model.name,
+            units=starting_units((each.model for each in targets), units),
         )
 
     @cached_property
@@ -145,6 +164,15 @@ class Settings:
         """What a request's Host header may be. A page elsewhere that points its own name here is thus refused."""
         own = [socket.gethostname()] if self.public else []
         return [*_LOOPBACK_NAMES, *map(in_url, (self.host, *own, *self.other_host_names))]
+
+
+def _beside(lead: Model) -> list[str]:
+    """The lead, and the usual models that ask nothing more than it does."""
+    asked = lead.terms_on.keys()
+    return [
+        lead.name,
+        *(name for name in _SAME_QUESTIONS_AS_SORT if load_model(name).terms_on.keys() <= asked),
+    ]
 
 
 def in_url(host: str) -> str:

@@ -25,6 +25,14 @@ app = typer.Typer()
         settings={"min": 0, "max": 65535},
     ),
     shared.MODEL.but("Only these are offered.", kind=list[str]),
+    Option("lead", str, "M", "The model whose risk the calculator shows.", default="the first"),
+    Option(
+        "units",
+        list[str],
+        "UNITS",
+        "Laboratory units: uk, us, or one such as haemoglobin=g/dL.",
+        default="uk",
+    ),
     Option(
         "performance", list[Path], "RESULT.json", "Show how a model did here, from periop validate --json."
     ),
@@ -53,6 +61,8 @@ def serve(
     *,
     port: int = 8000,
     model: Sequence[str] = (),
+    lead: str | None = None,
+    units: Sequence[str] = (),
     performance: Sequence[Path] = (),
     procedures: str | None = None,
     mark: Sequence[float] = (),
@@ -74,6 +84,8 @@ def serve(
 
     load_settings = partial(
         Settings.load,
+        lead=lead,
+        units=units,
         marks=mark or MARKS,
         validations=performance,
         procedures=procedures or COMMON,

@@ -8,10 +8,13 @@ from functools import cached_property
 from periop.errors import InputError
 from periop.models.catalogue import Target
 from periop.models.model import Model, Restriction
-from periop.vocabulary.inputs import CategoryInput, Input, Level, NumberInput
+from periop.reports.formats import in_a_sentence
+from periop.scoring.procedures import FILLED_INPUTS
+from periop.service.pages import unit_label
+from periop.vocabulary.inputs import CategoryInput, Input, Level, NumberInput, number_in
 from periop.vocabulary.parsing import parse_levels, parse_number
 from periop.vocabulary.responses import quoted
-from periop.vocabulary.shared import shared_input
+from periop.vocabulary.shared import shared_input, shared_input_called
 
 _MOST_BUTTONS = 8
 _MOST_IN_A_MENU = 200
@@ -31,6 +34,13 @@ class Question:
     """An earlier question has its name and another meaning."""
     usual: Restriction | None = None
     """The range that a local model was fitted to, which is the only guide to a number that has no unit."""
+    serves: str = ""
+    """The label of the input that it helps to work out."""
+
+    @property
+    def number(self) -> NumberInput | None:
+        """What can be typed for it."""
+        return number_in(self.input)
 
     @property
     def levels(self) -> list[Level]:
@@ -48,14 +58,14 @@ class Question:
     @property
     def keypad(self) -> str:
         """The keys that a phone shows. Its number pads have no minus sign."""
-        assert isinstance(self.input, NumberInput)
-        lowest = self.input.min if self.usual is None or self.usual.min is None else self.usual.min
-        return "text" if lowest < 0 else "numeric" if self.input.whole else "decimal"
+        assert self.number
+        lowest = self.number.min if self.usual is None or self.usual.min is None else self.usual.min
+        return "text" if lowest < 0 else "numeric" if self.number.whole else "decimal"
 
     @property
     def has_laboratory_unit(self) -> bool:
         """A laboratory's unit serves the next patient too. An age in months or a weight in pounds must not."""
-        return isinstance(self.input, NumberInput) and "/" in self.input.unit
+        return self.number is not None and "/" in self.number.unit
 
     @property
     def is_estimate(self) -> bool:
@@ -64,7 +74,10 @@ class Question:
 
     @property
     def comes_from_operation(self) -> bool:
-        return self.input.name in ("severity", "specialty") and self.input == shared_input(self.input.name)
+        if self.input.name not in FILLED_INPUTS or not isinstance(self.input, CategoryInput):
+            return False
+        shared = shared_input(self.input.name)
+        return isinstance(shared, CategoryInput) and self.input.level_names == shared.level_names
 
     @property
     def control(self) -> str:
@@ -80,11 +93,30 @@ class Question:
         try:
             if isinstance(self.input, NumberInput):
                 parse_number(self.input, text)
+                # A model saved long ago may have limits too wide to catch a slip of the unit switch.
+                shared = shared_input_called(self.input.name)
+                if isinstance(shared, NumberInput) and shared.units and _also_answers(shared, self.input):
+                    parse_number(shared, text)
             elif self.input.unseen is None:
                 parse_levels(self.input, text)
         except InputError as error:
-            return f"{quoted(text)} {error}" + ("" if str(error).endswith("?") else ".")
+            fault = f"{quoted(self.in_words(text))} {unit_label(str(error))}"
+            return fault + ("" if str(error).endswith("?") else ".")
         return None
+
+    def in_words(self, text: str) -> str:
+        levels = self.input.levels if isinstance(self.input, CategoryInput) else ()
+        named = (each.label or each.name for each in levels if each.name == text)
+        return next(named, unit_label(text.replace(" x10", " 10").replace(" %", "%")))
+
+    def band_of(self, text: str) -> str:
+        """The level that a measurement falls in. Any other answer has none."""
+        question = self.input
+        if isinstance(question, NumberInput) or not question.measurement or text in question.level_names:
+            return ""
+        return " or ".join(
+            self.in_words(question.level_names[at]) for at in parse_levels(question, text) or ()
+        )
 
 
 class Form:
@@ -118,7 +150,12 @@ class Form:
                 question.usual = next((rule for rule in model.cautions if rule.input == asked.name), None)
             namesakes.append(question)
             self._questions.append(question)
-        (question.optional_in if asked.name in model.optional else question.needed_by).append(model.name)
+        # An input that the model only checks others against is not worth a question of its own.
+        if asked.name not in model.supporting:
+            (question.optional_in if asked.name in model.optional else question.needed_by).append(model.name)
+        elif served := [each.input for each in model.derivations if asked.name in each.sources]:
+            question.optional_in.append(model.name)
+            question.serves = in_a_sentence(model.questions[served[0]].label)
         if asked.name in model.fills:
             question.filled_by.append(model.name)
         return question

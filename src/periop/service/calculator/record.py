@@ -3,7 +3,8 @@
 from datetime import date
 
 from periop.reports.formats import capitalised, in_a_sentence, joined
-from periop.service.calculator.assessment import Assessment, Row
+from periop.service.calculator.assessment import Assessment
+from periop.service.calculator.rows import Row
 
 AUDIT_ONLY = "For auditing a service, not for advising a patient or family."
 
@@ -32,6 +33,7 @@ def line_for_notes(assessment: Assessment, row: Row) -> str:
     parts = [
         f"{row.title}, {today()}: risk of {outcome_in_words(row)} {row.figure} ({row.frequency})"
         + (f", {row.standing}." if row.standing else "."),
+        row.here.brief if row.here else "",
         *(f"{fact}." for fact in row.facts),
         f"Operation: {operation}." if operation else "",
         f"{capitalised('; '.join(answers))}." if answers else "",

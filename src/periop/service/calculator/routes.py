@@ -13,12 +13,14 @@ from periop.service.settings import Settings
 
 
 class Update(BaseModel):
-    """The parts of the page that follow the answers. ``faults`` go by the questions' keys."""
+    """The parts of the page that follow the answers. The three kinds of remark go by the questions' keys."""
 
     results: str
     glance: str
     handout: str
     faults: dict[str, str]
+    hints: dict[str, str]
+    doubts: dict[str, str]
     shows_risk: bool
 
 
@@ -46,6 +48,8 @@ def calculator_routes(settings: Settings) -> APIRouter:
             glance=render("glance.html", **values),
             handout=render("handout.html", **values).strip(),
             faults=assessment.faults,
+            hints=assessment.hints,
+            doubts={key: sentence for keys, sentence in assessment.doubts for key in keys},
             shows_risk=assessment.shown is not None,
         )
 
@@ -68,7 +72,8 @@ def calculator_routes(settings: Settings) -> APIRouter:
         for operation in settings.procedures.search(search.text):
             allowed = {"severity": operation.severity, "specialty": operation.specialty}
             answers = {name: levels[0] for name, levels in allowed.items() if len(levels) == 1}
-            detail = " · ".join(answers.values()).replace("xmajor", "extra major")
+            detail = " · ".join(" or ".join(levels) for levels in allowed.values() if levels)
+            detail = detail.replace("xmajor", "extra major")
             matches.append(Match(name=operation.name, detail=detail, answers=answers))
         return matches
 

@@ -1,16 +1,33 @@
 """A risk in the words of the bedside."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 
 from periop.models.model import Outcome
 from periop.reports.formats import exact_percent
 from periop.reports.models import risk_percent
 
 _SMALLEST_GROUP_RATE = 0.001
+_LARGEST_SHOWN = 0.99
 _NEAR_CERTAIN = 1e-9
 
 
-def percentage(low: float, high: float, outcome: Outcome, marks: Sequence[float] = ()) -> str:
+def rounded(risk: float) -> str:
+    """``15%``, ``6.1%`` or ``0.3%``: no model knows one patient's risk more finely."""
+    if not _SMALLEST_GROUP_RATE <= risk <= _LARGEST_SHOWN:
+        return "over 99%" if risk > _LARGEST_SHOWN else "under 0.1%"
+    # Half up, as for a number of people.
+    tenths, whole = (math.floor(round(risk * scale, 9) + 0.5) for scale in (1000, 100))
+    return f"{tenths / 10:g}%" if tenths < 100 else f"{whole}%"
+
+
+def percentage(
+    low: float,
+    high: float,
+    outcome: Outcome,
+    marks: Sequence[float] = (),
+    shown: Callable[[float], str] = risk_percent,
+) -> str:
     """``14.67%`` or ``0.33% to 14.67%``. A risk below a mark is never rounded up to it."""
 
     def written(risk: float) -> str:
@@ -19,10 +36,10 @@ def percentage(low: float, high: float, outcome: Outcome, marks: Sequence[float]
         ):
             return f"under {exact_percent(_SMALLEST_GROUP_RATE)}"
         for mark in marks:
-            if risk < mark and risk_percent(risk) == risk_percent(mark):
+            if risk < mark and shown(risk) == shown(mark):
                 return f"just under {exact_percent(mark)}"
         # With a number unanswered and unbounded, an end can round to 0 or 1. No risk is either.
-        return risk_percent(min(max(risk, _NEAR_CERTAIN), 1 - _NEAR_CERTAIN))
+        return shown(min(max(risk, _NEAR_CERTAIN), 1 - _NEAR_CERTAIN))
 
     return " to ".join(dict.fromkeys(map(written, (low, high))))
 

@@ -1,7 +1,8 @@
 // Sends the answers to the server and shows what comes back. No risk is worked out or worded here.
 
 import { operationSearch } from "./operation.js";
-import { Latest, element, replaceContents } from "./requests.js";
+import { preferences } from "./preferences.js";
+import { Latest, PATIENCE_MS, element, holdStill, replaceContents } from "./requests.js";
 
 const TYPING_PAUSE_MS = 450;
 
@@ -9,7 +10,15 @@ const byId = (id) => document.getElementById(id);
 const form = byId("answers");
 const questions = [...form.querySelectorAll("fieldset.question")];
 const modelBoxes = [...byId("models").querySelectorAll("input")];
-const requests = new Latest();
+const requests = new Latest(PATIENCE_MS);
+const laboratoryUnits = [...form.querySelectorAll("select.unit:not([data-per-patient])")];
+const kept = preferences(
+  new Map([
+    ["lead", byId("lead")],
+    ...modelBoxes.map((box) => [`model ${box.value}`, box]),
+    ...laboratoryUnits.map((menu) => [`unit ${menu.closest(".question").id} ${menu.ariaLabel}`, menu]),
+  ]),
+);
 
 const newPatient = () => ({ record: null, operation: null, seenRisk: false, estimateFollowedRisk: false });
 let patient = newPatient();
@@ -27,10 +36,19 @@ function setAnswer(question, value) {
   }
 }
 
+// A band and its measurement are two ways to give one answer, so the later one stands.
+function clearOtherAnswers(question, given) {
+  for (const control of question.querySelectorAll(".answer")) {
+    if (control.type !== given.type) Object.assign(control, control.type === "radio" ? { checked: false } : { value: "" });
+  }
+}
+
 function showQuestions() {
   const chosen = chosenModels();
   const anyChosen = (names) => chosen.some((box) => JSON.parse(names).includes(box.value));
-  byId("chosen").textContent = chosen.map((box) => box.dataset.title).join(" · ") || "None";
+  const isLead = (box) => box.value === byId("lead").value;
+  const [first, ...others] = [...chosen.filter(isLead), ...chosen.filter((box) => !isLead(box))];
+  byId("chosen").textContent = first ? first.dataset.title + (others.length ? `, and ${others.length} more` : "") : "None";
   for (const question of questions) {
     const needed = anyChosen(question.dataset.neededBy);
     question.hidden = !needed && !anyChosen(question.dataset.optionalIn);
@@ -51,16 +69,19 @@ function sheet() {
   for (const question of questions.filter((each) => !each.hidden)) {
     const unit = question.querySelector(".unit");
     answers[question.id] = answerTo(question);
-    if (unit) units[question.id] = unit.dataset.unit ?? unit.value;
+    if (unit && !question.querySelector(".answer:checked")) units[question.id] = unit.dataset.unit ?? unit.value;
     if (unknownBox(question)?.checked) unknown.push(question.id);
   }
+  const asksOperation = search && !byId("operation").hidden;
   return {
     edition: form.dataset.edition,
     models: chosenModels().map((box) => box.value),
     answers,
     units,
     unknown,
-    operation: patient.operation && !byId("operation").hidden ? patient.operation.name : "",
+    operation: asksOperation ? search.name() : "",
+    listed: (asksOperation && patient.operation?.name) || "",
+    lead: byId("lead").value,
     record: patient.record,
     estimate_followed_risk: patient.estimateFollowedRisk,
   };
@@ -81,7 +102,7 @@ function update() {
   return updating;
 }
 
-function show({ results, glance, handout, faults, shows_risk }) {
+function show({ results, glance, handout, faults, hints, doubts, shows_risk }) {
   patient.seenRisk ||= shows_risk;
   replaceContents(byId("results-body"), results);
   byId("glance").innerHTML = glance;
@@ -89,9 +110,11 @@ function show({ results, glance, handout, faults, shows_risk }) {
   byId("results-body").ariaBusy = byId("glance").ariaBusy = "false";
   keepGlanceOutOfTabOrder();
   for (const question of questions) {
-    const [line, fault] = [question.querySelector(".fault"), faults[question.id] ?? ""];
-    if (line.textContent !== fault) line.textContent = fault;
-    question.querySelector("input[type=text]")?.setAttribute("aria-invalid", Boolean(fault));
+    for (const [kind, remarks] of Object.entries({ fault: faults, hint: hints, doubt: doubts })) {
+      const [line, remark] = [question.querySelector(`.${kind}`), remarks[question.id] ?? ""];
+      if (line.textContent !== remark) line.textContent = remark;
+    }
+    question.querySelector("input[type=text]")?.setAttribute("aria-invalid", question.id in faults);
   }
   return true;
 }
@@ -99,7 +122,7 @@ function show({ results, glance, handout, faults, shows_risk }) {
 function showFailure(error) {
   const retry = element("button", { type: "button", onclick: update }, "Try again");
   byId("results-body").replaceChildren(element("p", { className: "notice" }, error.message), retry);
-  byId("glance").replaceChildren(element("a", { href: "#results", tabIndex: -1 }, "No result"));
+  byId("glance").replaceChildren(element("button", { type: "button", onclick: update }, "No result. Ask again"));
   byId("results-body").ariaBusy = byId("glance").ariaBusy = "false";
 }
 
@@ -107,11 +130,12 @@ function showFailure(error) {
 const keepGlanceOutOfTabOrder = () => byId("glance").querySelector("a")?.setAttribute("tabindex", -1);
 
 form.addEventListener("input", ({ target }) => {
-  const question = target.closest("fieldset.question");
-  if (!question) return;
+  const question = target.closest(".question");
   if (target === unknownBox(question)) setAnswer(question, "");
-  else if (target.matches(".answer") && unknownBox(question)) unknownBox(question).checked = false;
-  if ("fromOperation" in question.dataset) search.forgetFilling();
+  else if (target.matches(".answer")) {
+    clearOtherAnswers(question, target);
+    if (unknownBox(question)) unknownBox(question).checked = false;
+  }
   if ("estimate" in question.dataset && patient.seenRisk) patient.estimateFollowedRisk = true;
   if (target.type !== "text") return update();
   // "7" on the way to "70" is not an answer.
@@ -128,7 +152,11 @@ form.addEventListener("keydown", (event) => {
   (next?.querySelector(".answer:checked") ?? next?.querySelector("input, select") ?? byId("results")).focus();
 });
 
-byId("models").addEventListener("input", () => {
+byId("models").addEventListener("input", ({ target }) => {
+  if (target === byId("lead")) {
+    modelBoxes.find((box) => box.value === target.value).checked = true;
+    patient.record = null;
+  }
   showQuestions();
   update();
 });
@@ -171,6 +199,15 @@ const actions = {
     startAgain();
     document.querySelector("h1").focus();
     scrollTo(0, 0);
+    holdStill();
+  },
+  forget() {
+    // A number that was typed under one unit must not be read under another.
+    const before = laboratoryUnits.map((menu) => menu.value);
+    kept.forget();
+    laboratoryUnits.forEach((menu, index) => menu.value === before[index] || setAnswer(menu.closest(".question"), ""));
+    showQuestions();
+    update();
   },
   clear(button) {
     const question = button.closest(".question");
@@ -208,6 +245,7 @@ document.addEventListener("click", (event) => {
   event.preventDefault();
   const place = byId(link.hash.slice(1));
   place.scrollIntoView();
+  holdStill();
   (place.matches(".question") ? place.querySelector(".answer") : place).focus({ preventScroll: true });
 });
 
@@ -217,5 +255,5 @@ new IntersectionObserver(([results]) => byId("glance").classList.toggle("needles
 
 // Going back must not bring back the last patient.
 addEventListener("pageshow", (event) => event.persisted && startAgain());
-keepGlanceOutOfTabOrder();
 showQuestions();
+update();

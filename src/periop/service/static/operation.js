@@ -1,14 +1,15 @@
 // The type-ahead choice of an operation.
 
-import { Latest, element } from "./requests.js";
+import { Latest, PATIENCE_MS, element, holdStill } from "./requests.js";
 
-// `onChoice` gets the chosen operation, or null once its name has been edited.
+// `onChoice` gets the chosen operation, or null once its name has been edited. Words added to it keep it.
 export function operationSearch(box, onChoice) {
   const input = box.querySelector("input");
   const list = box.querySelector("ul");
   const status = box.querySelector("[role=status]");
-  const requests = new Latest();
+  const requests = new Latest(PATIENCE_MS);
   let matches = [];
+  let chosen = null;
   let active = -1;
   let isOutOfDate = false;
 
@@ -41,18 +42,24 @@ export function operationSearch(box, onChoice) {
   }
 
   function close(message = "") {
+    if (matches.length) holdStill();
     requests.cancel();
     show([]);
     status.textContent = message;
   }
 
   function choose(match) {
+    chosen = match;
     input.value = match.name;
-    close(match.detail && `Filled in: ${match.detail}.`);
+    close(match.detail && `The list has: ${match.detail}.`);
     onChoice(match);
   }
 
   input.addEventListener("input", async () => {
+    if (chosen && input.value.toLowerCase().includes(chosen.name.toLowerCase())) {
+      return close("Severity and specialty are kept. Change them if this makes it a bigger operation.");
+    }
+    chosen = null;
     onChoice(null);
     // Enter must not take the one match for what had been typed before.
     isOutOfDate = true;
@@ -84,8 +91,9 @@ export function operationSearch(box, onChoice) {
   input.addEventListener("keydown", (event) => event.key === "Tab" && matches.length && close());
 
   return {
-    forgetFilling: () => (status.textContent = ""),
+    name: () => input.value.trim(),
     clear() {
+      chosen = null;
       input.value = "";
       close();
     },

@@ -1,10 +1,17 @@
 // Requests of which only the newest matters.
 
 const UNREACHABLE = "The server cannot be reached. Check that periop is still running, then try again.";
+const SILENT = "The server is not answering. Your answers are still here.";
 const lost = () => Promise.reject(new Error(UNREACHABLE));
 
 export class Latest {
   #controller = new AbortController();
+  #patience;
+
+  // Without `patience`, in milliseconds, a request waits as long as the server takes.
+  constructor(patience) {
+    this.#patience = patience;
+  }
 
   cancel() {
     this.#controller.abort();
@@ -15,7 +22,10 @@ export class Latest {
   // The body may be a promise, and the request can be replaced while it waits for that too.
   async post(address, awaited, read = (response) => response.json()) {
     this.cancel();
-    const { signal } = this.#controller;
+    const controller = this.#controller;
+    const { signal } = controller;
+    const isReplaced = () => controller !== this.#controller;
+    const timeout = this.#patience && setTimeout(() => controller.abort(), this.#patience);
     try {
       const body = await awaited;
       const isFile = body instanceof Blob;
@@ -27,10 +37,12 @@ export class Latest {
       }).catch(lost);
       if (!response.ok) throw new Error(await reasonIn(response));
       const answer = await read(response).catch(lost);
-      return signal.aborted ? null : answer;
+      return isReplaced() ? null : answer;
     } catch (error) {
-      if (signal.aborted) return null;
-      throw error;
+      if (isReplaced()) return null;
+      throw signal.aborted ? new Error(SILENT) : error;
+    } finally {
+      clearTimeout(timeout);
     }
   }
 }
@@ -50,6 +62,17 @@ export function replaceContents(element, html) {
   element.innerHTML = html;
   for (const id of unfolded) document.getElementById(id)?.setAttribute("open", "");
   if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+}
+
+export const PATIENCE_MS = 8000;
+const DOUBLE_TAP_MS = 600;
+let stillness;
+
+// Call this when the page moves under a finger: see `.moving` in the style sheet.
+export function holdStill() {
+  document.body.classList.add("moving");
+  clearTimeout(stillness);
+  stillness = setTimeout(() => document.body.classList.remove("moving"), DOUBLE_TAP_MS);
 }
 
 export function element(name, properties, ...children) {
