@@ -25,7 +25,7 @@ def cohort(hospital):
 
 @pytest.fixture(scope="module")
 def result(cohort):
-    return train(cohort, repeats=1, folds=3)
+    return train(cohort, repeats=1)
 
 
 @pytest.mark.parametrize("name", columns.OUTCOMES)
