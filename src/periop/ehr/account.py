@@ -15,7 +15,7 @@ from periop.ehr.columns import (
 )
 from periop.ehr.extraction import TableQuality
 from periop.ehr.features.selection import UNKNOWN_CLASS, UNREAD_FIRST
-from periop.ehr.records import NOT_AN_OPERATION, Coverage
+from periop.ehr.records import NOT_AN_OPERATION, SourceCoverage
 from periop.ehr.settings import Settings
 from periop.ehr.sources.coded import MARKED_IRRELEVANT
 from periop.ehr.sources.results import NO_RESULT, OTHER_TEST
@@ -78,7 +78,7 @@ def no_cohort(
     )
 
 
-def unknown_because(cohort: pl.DataFrame, coverage: Coverage, settings: Settings) -> dict[str, str]:
+def unknown_because(cohort: pl.DataFrame, coverage: SourceCoverage, settings: Settings) -> dict[str, str]:
     """For each outcome that some operations lack, the reason."""
     unclear = (
         "a date has no time, a period has no end or a record could not be read, and the answer turns on it"

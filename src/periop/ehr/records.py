@@ -62,7 +62,7 @@ EVERYBODY = "\0"
 
 
 @dataclass(frozen=True)
-class Coverage:
+class SourceCoverage:
     """What a source records at all. Where it records nothing, having no row means "unknown" and not "no"."""
 
     labs: bool = True
@@ -90,13 +90,13 @@ class Coverage:
         return [*kinds, *(f"test:{name}" for name in (["*"] if self.tests is None else sorted(self.tests)))]
 
     @classmethod
-    def of_names(cls, names: Iterable[str]) -> "Coverage":
+    def of_names(cls, names: Iterable[str]) -> "SourceCoverage":
         given = set(names)
         tests = frozenset(name.removeprefix("test:") for name in given if name.startswith("test:"))
         kinds = {each.name: each.name in given for each in fields(cls) if each.name != "tests"}
         return cls(**kinds, tests=None if "*" in tests else tests)
 
-    def __or__(self, other: "Coverage") -> "Coverage":
+    def __or__(self, other: "SourceCoverage") -> "SourceCoverage":
         return self.of_names([*self.names(), *other.names()])
 
 
@@ -114,16 +114,16 @@ class Records:
     ventilation: pl.DataFrame
     deaths: pl.DataFrame
     unread: pl.DataFrame
-    coverage: Coverage
+    coverage: SourceCoverage
 
     def unread_of(self, *kinds: str) -> pl.DataFrame:
         return self.unread.filter(pl.col("kind").is_in(kinds)) if self.unread.height else self.unread
 
     @classmethod
-    def of(cls, tables: Mapping[str, pl.DataFrame], coverage: Coverage | None = None) -> "Records":
+    def of(cls, tables: Mapping[str, pl.DataFrame], coverage: SourceCoverage | None = None) -> "Records":
         """A table that is not given is empty."""
         frames = {name: tables[name] if name in tables else _empty(name) for name in (*SCHEMAS, "unread")}
-        return cls(**frames, coverage=coverage or Coverage())
+        return cls(**frames, coverage=coverage or SourceCoverage())
 
 
 @cache

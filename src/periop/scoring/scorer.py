@@ -18,7 +18,7 @@ from periop.tables.columns.mapping import Complain, Entry
 from periop.tables.columns.sources import Source, find_source, missing_columns_error, names_for
 from periop.tables.table import Table
 from periop.vocabulary.responses import Responses
-from periop.vocabulary.unknowns import UNKNOWN_PREDICTORS, unknown_rows, with_unknowns
+from periop.vocabulary.unknowns import UNKNOWN_PREDICTORS, with_unknowns
 
 _NO_COLUMN = Entry(constant="")
 
@@ -116,7 +116,7 @@ class Scorer:
             lists, rows = distinct(batch[UNKNOWN_PREDICTORS])
             names = (reader.source.entry.column or reader.source.question.name for reader in self._readers)
             read = [
-                with_unknowns(given, unknown_rows(lists, name)[rows])
+                with_unknowns(given, name, lists.to_list(), rows)
                 for given, name in zip(read, names, strict=True)
             ]
         return [

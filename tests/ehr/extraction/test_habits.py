@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -11,6 +12,9 @@ from periop.ehr.job import extract
 from periop.ehr.settings import Settings
 from periop.ehr.sources.fhir.resources import records_from_fhir
 from periop.ehr.terminology.code_shapes import codes_in
+from periop.vocabulary.inputs import NumberInput
+from periop.vocabulary.responses import read_numbers
+from periop.vocabulary.unknowns import with_unknowns
 from tests.checks import refused
 
 ICD, LOINC = "http://hl7.org/fhir/sid/icd-10-cm", "http://loinc.org"
@@ -201,3 +205,12 @@ def test_a_programs_mark_means_alive_only_if_no_cell_is_empty(tmp_path, died, ex
     assert (
         extract(hospital(tmp_path, died), deaths_until="2025-01-01").cohort["death_1m"].to_list() == expected
     )
+
+
+def test_bounds_narrow_only_an_empty_cell_that_is_listed():
+    question = NumberInput(name="charlson_index", label="Charlson index", min=0, max=20)
+    given = read_numbers(question, np.array([np.nan, np.nan, np.nan, 3]), {})
+    lists = ["charlson_* charlson_index=6-29", "charlson_*", None]
+    found = with_unknowns(given, "charlson_index", lists, np.array([0, 1, 2, 0])).answers
+    assert (found.low.tolist(), found.high.tolist()) == ([6, 0, 0, 3], [20, 20, 20, 3])
+    assert found.missing.tolist() == [False, False, True, False]

@@ -21,7 +21,7 @@ from ehr.extraction.sick_patient import (
 from periop.ehr.features.predictors import predictors
 from periop.ehr.features.unused import unused_records
 from periop.ehr.job import extract
-from periop.ehr.records import Coverage
+from periop.ehr.records import SourceCoverage
 from periop.ehr.sources.fhir.resources import records_from_fhir
 
 
@@ -90,7 +90,7 @@ def test_a_result_is_read_or_unknown_and_never_unmeasured(found, value, unit, ex
 
 
 def test_a_test_that_the_feed_has_never_carried_is_unknown():
-    coverage = Coverage.of_names(Coverage(tests=frozenset({"sodium"})).names())
+    coverage = SourceCoverage.of_names(SourceCoverage(tests=frozenset({"sodium"})).names())
     records, _ = records_from_fhir(patient.us_core().values(), coverage=coverage)
     row = predictors(records, records.operations).row(0, named=True)
     assert (row["lab_sodium_count"], row["lab_crp_count"], row["lab_albumin_last"]) == (0, None, 2.1)

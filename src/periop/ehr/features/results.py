@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from periop.arrays import BoolArray
-from periop.ehr.records import EVERYTHING, Coverage
+from periop.ehr.records import EVERYTHING, SourceCoverage
 
 _VALUES = ("last", "min", "max")
 LAB_SUMMARIES = (*_VALUES, "count")
@@ -15,7 +15,7 @@ def lab_summaries(
     labs: pl.DataFrame,
     unread: pl.DataFrame | None,
     tests: list[str],
-    coverage: Coverage,
+    coverage: SourceCoverage,
 ) -> tuple[pl.DataFrame, dict[str, pl.Series]]:
     """The columns, and for each test the cases in which any of them is unknown.
 

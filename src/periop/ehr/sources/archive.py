@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from periop.ehr.records import EVERYBODY, EVERYTHING, Coverage, Records, is_date_only
+from periop.ehr.records import EVERYBODY, EVERYTHING, Records, SourceCoverage, is_date_only
 from periop.ehr.sources.cleaning import Cleaner
 from periop.ehr.sources.keys import Keys
 
@@ -26,7 +26,7 @@ class Share:
     """Every row about some of the patients. Each table is in pieces, which may be compressed."""
 
     pieces: dict[str, list[pl.DataFrame | bytes]]
-    coverage: Coverage
+    coverage: SourceCoverage
 
     def records(self, cleaner: Cleaner) -> Records:
         """This empties the share, to free its memory. ``cleaner`` counts the rows that do not link up."""
@@ -39,7 +39,7 @@ def _unpacked(piece: pl.DataFrame | bytes) -> pl.DataFrame:
 
 
 def _carried(table: str, rows: pl.DataFrame) -> Iterator[str]:
-    """What these rows show the source to carry, as `Coverage` names it."""
+    """What these rows show the source to carry, as `SourceCoverage` names it."""
     if table in ("icu", "ventilation") and rows["ended"].count():
         yield table
     if table in ("diagnoses", "labs", "medications") and rows.height:
@@ -119,8 +119,8 @@ class Archive:
             self._pack(table)
 
     @property
-    def coverage(self) -> Coverage:
-        return Coverage.of_names(self._seen)
+    def coverage(self) -> SourceCoverage:
+        return SourceCoverage.of_names(self._seen)
 
     @property
     def deaths_go_by_dates(self) -> bool:

@@ -247,7 +247,7 @@ class _Checker:
 
 def _entry(resource: Resource, local: Mapping[str, str]) -> KeptResource | None:
     kind, name = resource["resourceType"], resource["id"]
-    if kind == "DiagnosticReport" and (any(records_within(resource)) or IN_ERROR in statuses_of(resource)):
+    if kind == "DiagnosticReport" and (any(records_within(resource)) or _withdraws_results(resource)):
         resource = {key: value for key, value in resource.items() if key not in _PROSE}
     elif kind not in KEPT:
         return None
@@ -275,6 +275,10 @@ def _entry(resource: Resource, local: Mapping[str, str]) -> KeptResource | None:
             )
         return entry if kind == "Appointment" else None
     return entry
+
+
+def _withdraws_results(report: Resource) -> bool:
+    return report.get("status") == IN_ERROR or (report.get("status") == "cancelled" and "subject" in report)
 
 
 def _awaiting(resource: Resource) -> Resource:

@@ -203,7 +203,9 @@ class History:
         start = day_or_time(slot.start)
         if slot.is_called_off and plan.status == "planned":
             was = self.time(start)
-            if plan.when and (was is None or was.date() < plan.when.date()) and _is_later(request, slot):
+            is_earlier = plan.when and (was is None or was.date() < plan.when.date())
+            # One on an earlier day may have been a clinic.
+            if is_earlier and (_is_later(request, slot) or (was and not slot.is_theatre)):
                 return
             plan.status = "cancelled"
         self._schedule(plan, start or plan.written_time)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from periop.ehr.records import Coverage
+from periop.ehr.records import SourceCoverage
 from periop.ehr.sources.fhir.elements import Resource
 from periop.ehr.sources.fhir.resources import MALFORMED, NOT_VALID
 from periop.errors import InputError
@@ -54,7 +54,7 @@ def assess_unkept(
         raise InputError("patient.not_sent", "The record system did not send the patient's own record.")
     shared = [each for each in entries.values() if each.kind in SHARED]
     carried = ["labs", "test:*", "diagnoses", *rules.options.declared]
-    assessor = Assessor(rules, panel, shared, Coverage.of_names(carried), scores, with_cases=False)
+    assessor = Assessor(rules, panel, shared, SourceCoverage.of_names(carried), scores, with_cases=False)
     for is_last in (False, True):
         plans = [plan for plan in assessor.assess([history])[0].plans if plan.status == "planned"]
         if plans or is_last:

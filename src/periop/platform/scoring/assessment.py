@@ -13,11 +13,11 @@ import numpy as np
 import polars as pl
 
 from periop.ehr.columns import COMPLICATIONS, DATE, DAYS_TO_DEATH, FOLLOW_UP_DAYS, PATIENT, STAY, UNKNOWN
-from periop.ehr.features.outcomes import outcomes_of
+from periop.ehr.features.outcomes import deaths_of, outcomes_of
 from periop.ehr.features.predictors import cases_of, known_before, predictors
 from periop.ehr.features.selection import ADULT_AGE, OLDEST_AGE, index_operations
 from periop.ehr.features.unused import unused_records
-from periop.ehr.records import SCHEMAS, TIME, Coverage, Records
+from periop.ehr.records import SCHEMAS, TIME, Records, SourceCoverage
 from periop.models.evaluator import Evaluation, Risks, evaluate
 from periop.models.model import Model
 from periop.models.screening import Filling, screen_all
@@ -28,7 +28,7 @@ from periop.platform.scores.assessing import assess_scores
 from periop.platform.scores.prefill import rows_by_patient
 from periop.platform.scores.questions import Scores
 from periop.platform.scoring.clock import latest
-from periop.platform.scoring.cohort import DAYS_TO_DISCHARGE
+from periop.platform.scoring.cohort import DAYS_TO_DISCHARGE, IF_DEATHS_ARE_DATED
 from periop.platform.scoring.fulfilment import close_overtaken
 from periop.platform.scoring.gaps import gaps_of
 from periop.platform.scoring.reading import Tallies, read_histories, tallies_of
@@ -37,7 +37,7 @@ from periop.vocabulary.inputs import Input, NumberInput
 from periop.vocabulary.notes import Notes
 from periop.vocabulary.parsing import as_text
 from periop.vocabulary.responses import Responses, read_choices, read_numbers
-from periop.vocabulary.unknowns import unknown_rows, with_unknowns
+from periop.vocabulary.unknowns import with_unknowns
 
 UNMAPPED = "The booking's code is not mapped to a procedure that the model knows."
 _NO_PATIENT = "The patient's own record has not arrived."
@@ -73,7 +73,7 @@ class Assessor:
     rules: RecordRules
     version: Version | None
     shared: Sequence[KeptResource]
-    coverage: Coverage
+    coverage: SourceCoverage
     scores: Scores = field(default_factory=dict)
     with_cases: bool = True
 
@@ -196,7 +196,9 @@ def risks_of(model: Model, features: pl.DataFrame) -> dict[str, Risks]:
     responses = {name: _responses(question, features) for name, question in model.questions.items()}
     if UNKNOWN in features and features[UNKNOWN].count():
         lists = features[UNKNOWN].to_list()
-        responses = {name: with_unknowns(each, unknown_rows(lists, name)) for name, each in responses.items()}
+        responses = {
+            name: with_unknowns(each, name, lists, np.arange(len(lists))) for name, each in responses.items()
+        }
     if not model.panel:
         return {each.name: evaluate(model, responses, each) for each in model.reported}
     evaluation = Evaluation(model, screen_all(model, model.outcome().name, responses, Filling()))
@@ -239,13 +241,16 @@ def _add_cases(findings: list[Finding], records: Records, rules: RecordRules) ->
     cases = cases_of(records, operations)
     before = known_before(cases, records, rules.settings)
     features, outcomes = before.predictors, outcomes_of(cases, before, records, rules.settings)
+    outcomes = outcomes.select(*COMPLICATIONS, DAYS_TO_DEATH, pl.col(FOLLOW_UP_DAYS).alias(DAYS_TO_DISCHARGE))
+    if outcomes[DAYS_TO_DISCHARGE].has_nulls():
+        # Whether deaths go by their dates depends on the whole store, so that is judged when the cases are read.
+        trusting = deaths_of(cases, records, replace(rules.settings, trust_dates_of_death=True))
+        outcomes = outcomes.with_columns(trusting[FOLLOW_UP_DAYS].alias(IF_DEATHS_ARE_DATED))
     finding_of = {name: finding for finding in findings for name in finding.history.ids}
     for (person, stay, began), known, happened in zip(
         cases.select(PATIENT, STAY, "started").iter_rows(),
         _known(features.drop(PATIENT, STAY).with_columns(pl.col(DATE).cast(pl.String))),
-        _known(
-            outcomes.select(*COMPLICATIONS, DAYS_TO_DEATH, pl.col(FOLLOW_UP_DAYS).alias(DAYS_TO_DISCHARGE))
-        ),
+        _known(outcomes),
         strict=True,
     ):
         finding = finding_of[person]

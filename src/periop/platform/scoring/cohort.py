@@ -20,21 +20,26 @@ from periop.ehr.columns import (
     SYNTHETIC,
 )
 from periop.ehr.features.outcomes import mortality
-from periop.errors import TableError
-from periop.messages import Setting
+from periop.ehr.features.selection import LONG_STAY_DAYS, refuse_dates_of_billing
+from periop.ehr.records import SourceCoverage
+from periop.messages import Message, Setting
 from periop.platform.db.database import Database
+from periop.platform.db.queries import setting
 from periop.platform.db.schema import cases, operations, patients
+from periop.platform.scoring.gaps import DISCHARGES
+from periop.platform.scoring.reading import shares_understood
 from periop.platform.scoring.rules import RecordRules, deaths_complete_until
 
 BEGAN, DAYS_TO_DISCHARGE = "began_at", "days_to_discharge"
+IF_DEATHS_ARE_DATED = "days_to_discharge_if_deaths_are_dated"
+"""Stands in for the days to discharge, where those are withheld because of an unread discharge code."""
 INSTANT = pl.Datetime("us", "UTC")
 _DAYS_BEFORE = "days_before_operation"
-_FEWEST_TO_TELL = 5
 SETTLING = timedelta(days=30)
 _OUTCOMES = {
     **dict.fromkeys(COMPLICATIONS, pl.Int8()),
     DAYS_TO_DEATH: pl.Int64(),
-    DAYS_TO_DISCHARGE: pl.Int64(),
+    **dict.fromkeys((DAYS_TO_DISCHARGE, IF_DEATHS_ARE_DATED), pl.Int64()),
 }
 
 
@@ -92,6 +97,8 @@ def stored_cohort(
         upper_bound=days_to(today)
     )
     rows = pl.concat(parts)
+    if rows[IF_DEATHS_ARE_DATED].count() and _deaths_go_by_dates(database):
+        rows = rows.with_columns(discharge.fill_null(pl.col(IF_DEATHS_ARE_DATED)))
     if not options.trust_operation_dates:
         _check_dates(rows)
     return (
@@ -110,17 +117,16 @@ def stored_cohort(
 
 
 def _check_dates(rows: pl.DataFrame) -> None:
-    long_stays = rows.filter(pl.col(_DAYS_BEFORE) + pl.col(DAYS_TO_DISCHARGE) > 2)[DAYS_TO_DISCHARGE]
-    if 2 * (on_last_day := int((long_stays == 0).sum())) > len(long_stays) >= _FEWEST_TO_TELL:
-        raise TableError(
-            "records.dated_at_discharge",
-            "In {on_last_day:,} of {stays:,} stays of over two days, the operation is dated on the day of discharge. "
-            "That is usually the date of billing, and would hide every complication.",
-            "Send operations with their own dates, or if these are right set trust_operation_dates in {config}.",
-            on_last_day=on_last_day,
-            stays=len(long_stays),
-            config=Setting("config"),
-        )
+    long = rows.filter(pl.col(_DAYS_BEFORE) + pl.col(DAYS_TO_DISCHARGE) > LONG_STAY_DAYS)[DAYS_TO_DISCHARGE]
+    override = Message("records.in_config", "trust_operation_dates in {config}", config=Setting("config"))
+    refuse_dates_of_billing(int((long == 0).sum()), len(long), override)
+
+
+def _deaths_go_by_dates(database: Database) -> bool:
+    with database.reading() as connection:
+        discharges = shares_understood(connection).get(DISCHARGES)
+        carried = SourceCoverage.of_names(setting(connection, "feed_carries", []))
+    return discharges is not None and carried.deaths_go_by_dates(discharges.unread, discharges.held)
 
 
 def settled_cohort(

@@ -9,10 +9,12 @@ from periop.ehr.features.unused import Unused
 from periop.models.model import Model
 from periop.vocabulary.unknowns import is_listed
 
+DISCHARGES = "discharges"
 KINDS = {
     **{
         "patients": "patient's details",
         "stays": "stays",
+        DISCHARGES: "discharge codes",
         "operations": "procedures",
         "diagnoses": "diagnoses",
     },

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from periop.ehr.records import Coverage
+from periop.ehr.records import SourceCoverage
 from periop.ehr.sources.fhir.elements import codes
 from periop.ehr.sources.fhir.resources import NOT_VALID
 from periop.errors import InputError, listed
@@ -69,7 +69,7 @@ def planned_operations(rescorer: Rescorer, patient_id: str, sent: Mapping[str, A
     assessor = replace(
         assessor,
         shared=list(shared.values()),
-        coverage=assessor.coverage | Coverage.of_names(whole),
+        coverage=assessor.coverage | SourceCoverage.of_names(whole),
         with_cases=False,
     )
     plans = [plan for plan in assessor.assess([history])[0].plans if plan.status == "planned"]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, time
 
 import polars as pl
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, Text, func, select, type_coerce
 
 from periop.ehr.records import EVERYTHING, SCHEMAS, Records
 from periop.ehr.sources.archive import Archive
@@ -22,8 +22,7 @@ from periop.platform.fhir.bookings import as_mapped, codings_of
 from periop.platform.fhir.entries import KeptResource
 from periop.platform.fhir.histories import History, TrackedBooking, merged_groups, read_entries
 from periop.platform.fhir.references import AWAITED
-from periop.platform.scoring.cohort import as_text, frame_of
-from periop.platform.scoring.gaps import KINDS
+from periop.platform.scoring.gaps import DISCHARGES, KINDS
 from periop.platform.scoring.rules import RecordRules
 
 Booked = tuple[History, Sequence[TrackedBooking]]
@@ -80,11 +79,13 @@ def read_histories(
 def tallies_of(booked: Sequence[Booked], records: Records) -> list[Tallies]:
     unread: dict[str, Counter[str]] = defaultdict(Counter)
     for person, kind, about in records.unread["patient_id", "kind", "about"].iter_rows():
-        unread[person][kind] += about != EVERYTHING
+        unread[person][DISCHARGES if about == "discharge" else kind] += about != EVERYTHING
     found = []
     for history, plans in booked:
         held = Counter(TABLES[each.kind] for each in history.entries if each.kind in TABLES)
         lost = sum((unread[name] for name in history.ids), Counter())
+        if "stays" in held:
+            held[DISCHARGES] = held["stays"]
         if standing := [plan for plan in plans if plan.status != "withdrawn"]:
             held["bookings"], lost["bookings"] = (
                 len(standing),
@@ -98,12 +99,10 @@ def tallies_of(booked: Sequence[Booked], records: Records) -> list[Tallies]:
 
 def shares_understood(connection: Connection) -> dict[str, ShareUnderstood]:
     """By kind of record, over all that has been read."""
-    rows = connection.execute(
-        select(as_text(patients.c.tallies)).where(patients.c.tallies.is_not(None))
-    ).all()
-    tallies = frame_of(rows, {"text": pl.String})["text"].str.json_decode(
-        pl.Struct(dict.fromkeys(KINDS, _TALLY))
+    texts = connection.scalars(
+        select(type_coerce(patients.c.tallies, Text)).where(patients.c.tallies.is_not(None))
     )
+    tallies = pl.Series(list(texts), dtype=pl.String).str.json_decode(pl.Struct(dict.fromkeys(KINDS, _TALLY)))
     sums = {kind: tallies.struct.field(kind).struct.unnest().sum().row(0) for kind in KINDS}
     return {
         kind: ShareUnderstood(held, unread, 1 - unread / held)

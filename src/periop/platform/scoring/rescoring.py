@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
-from periop.ehr.records import Coverage
+from periop.ehr.records import SourceCoverage
 from periop.platform.db.confirmations import last_confirmations
 from periop.platform.db.database import AnyRow, Database
 from periop.platform.db.models import Version, live_models
@@ -111,14 +111,16 @@ class Rescorer:
         ]
         return Assessor(self.rules, panel, shared, self._coverage(connection), scores), histories
 
-    def _widen_coverage(self, connection: Connection, seen: Coverage) -> None:
+    def _widen_coverage(self, connection: Connection, seen: SourceCoverage) -> None:
         """The first drug ever posted turns everybody's "unknown" into "none"."""
         found = set(seen.names()) - set(self.rules.options.declared)
         set_setting(connection, "feed_carries", sorted({*setting(connection, "feed_carries", []), *found}))
         mark_stale(connection, self.database.now())
 
-    def _coverage(self, connection: Connection) -> Coverage:
-        return Coverage.of_names([*self.rules.options.declared, *setting(connection, "feed_carries", [])])
+    def _coverage(self, connection: Connection) -> SourceCoverage:
+        return SourceCoverage.of_names(
+            [*self.rules.options.declared, *setting(connection, "feed_carries", [])]
+        )
 
 
 def _states(connection: Connection, ids: list[str]) -> dict[str, AnyRow]:

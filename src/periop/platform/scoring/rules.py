@@ -69,7 +69,7 @@ class RecordOptions(Schema):
 
     @property
     def declared(self) -> list[str]:
-        """What the feed is said to carry, in the words of `Coverage.names`."""
+        """What the feed is said to carry, in the words of `SourceCoverage.names`."""
         return ["medications", "medication_times"] * self.feed_has_drugs + [
             "labs",
             "test:*",

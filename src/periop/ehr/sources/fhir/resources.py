@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from periop.ehr.records import ANY_TIME, EVERYBODY, EVERYTHING, TIME, UNREAD, Coverage, Records
+from periop.ehr.records import ANY_TIME, EVERYBODY, EVERYTHING, TIME, UNREAD, Records, SourceCoverage
 from periop.ehr.sources.archive import Archive
 from periop.ehr.sources.cleaning import WRITTEN, Cleaner
 from periop.ehr.sources.fhir.context import Context, entries, records_within
@@ -37,7 +37,7 @@ def records_from_fhir(
     lookups: Lookups | None = None,
     *,
     time_zone: str | None = None,
-    coverage: Coverage | None = None,
+    coverage: SourceCoverage | None = None,
 ) -> tuple[Records, Quality]:
     """The records in some resources or Bundles, in any order, and a count of those that could not be used.
 
@@ -54,7 +54,7 @@ def records_from_fhir(
         archive.add(table, rows)
     clock.check()
     (records,) = archive.parts()
-    return replace(records, coverage=coverage or Coverage()), archive.cleaner.quality
+    return replace(records, coverage=coverage or SourceCoverage()), archive.cleaner.quality
 
 
 class ResourceReader:
