@@ -59,6 +59,7 @@ def test_imputation_recovers_what_the_complete_cases_miss(whole, patchy, imputed
     assert found.auroc.standard_error > 0.95 * truth.auroc.standard_error
     asa = imputed.to_dict()["imputation"]["inputs"]["asa"]
     assert (asa["missing"], asa["ranges"]) == (patchy["asa"].null_count(), (patchy["asa"] == "II-III").sum())
+    assert imputed.imputation.predictors[:2] == ("age", "asa")  # in the model's order, so that draws repeat
     assert sum(each.n for each in imputed.imputation.patterns) == imputed.n
     assert imputed.complete_case.n == validate(patchy, "died", **QUICK, marker="asa").n
 

@@ -16,6 +16,10 @@ _MEASURES: dict[str, tuple[str, int | Callable[[float], str]]] = {
     "brier": ("Brier score", formats.significant),
 }
 _MOST_SHARES = 6
+SCALES = (
+    "AUROCs, proportions and curves were pooled on the logit scale, ratios on the log scale, and chi-squared tests by "
+    "the D2 method. Counts that depend on imputed answers are means."
+)
 
 
 def label(imputation: Imputation | None) -> str:
@@ -43,19 +47,19 @@ def opening(imputation: Imputation | None) -> list[Block]:
     return [Text(f"{text} That assumes that what is recorded explains who lacks an answer.", summary=True)]
 
 
-def blocks(imputation: Imputation | None, events: str) -> list[Block]:
-    """``events`` is what to call them, such as "deaths"."""
+def blocks(imputation: Imputation | None, events: str, analysis: str = SCALES) -> list[Block]:
+    """``events`` is what to call them, such as "deaths". ``analysis`` says what was done with the data sets."""
     if not (imputation and _any(imputation)):
         return []
     return [
-        Text(method(imputation)),
+        Text(_method(imputation, analysis)),
         *_patterns(imputation, events),
         *_inputs(imputation),
         *_costs(imputation),
     ]
 
 
-def method(imputation: Imputation) -> str:
+def _method(imputation: Imputation, analysis: str) -> str:
     """As a paper's methods would say it."""
     if imputation.stacked_by:
         made = (
@@ -69,9 +73,8 @@ def method(imputation: Imputation) -> str:
             f"the outcome, {formats.joined(imputation.predictors)}. An answer given as a range was imputed within it."
         )
     return (
-        f"{made} A patient whose outcome is unknown was left out. Estimates were pooled by Rubin’s rules with "
-        "Barnard and Rubin’s degrees of freedom: AUROCs, proportions and curves on the logit scale, and ratios on the "
-        "log scale. Chi-squared tests were pooled by the D2 method. Counts that depend on imputed answers are means."
+        f"{made} A patient whose outcome is unknown was left out. Pooling was by Rubin’s rules, with Barnard and "
+        f"Rubin’s degrees of freedom. {analysis}"
     )
 
 

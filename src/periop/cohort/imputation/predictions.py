@@ -64,7 +64,7 @@ class IncompletePredictions:
                 )
                 continue
             model, outcome = prediction.target.model, prediction.target.outcome.name
-            for name in model.inputs_read(outcome):
+            for name in (each for each in model.questions if each in model.inputs_read(outcome)):
                 given, question = prediction.responses[name].take(rows), model.questions[name]
                 answers = given.answers
                 for other in cohort.predictions:

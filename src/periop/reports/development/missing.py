@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from periop.development.methods.report import event_word, interval
 from periop.development.results import Fitted, Recalibration
 from periop.reports import formats, imputation
-from periop.reports.document import Block, Section, Table, Text
+from periop.reports.document import Block, Section, Table
 from periop.stats.performance.record import Performance
 
 
@@ -25,20 +25,19 @@ def _honest(result: Fitted) -> Performance:
 
 
 def section(result: Fitted) -> Section:
-    blocks = imputation.blocks(result.imputation, f"{event_word(result)}s")
-    if blocks:
-        blocks[1:1] = [Text(_fitting(result))]
-        blocks += _coefficients(result)
-    return Section(imputation.TITLE, blocks)
+    blocks = imputation.blocks(result.imputation, f"{event_word(result)}s", _fitting(result))
+    return Section(imputation.TITLE, blocks and [*blocks, *_coefficients(result)])
 
 
 def _fitting(result: Fitted) -> str:
-    assert result.imputation
+    if result.imputation is None:
+        return ""
     if isinstance(result, Recalibration):
         return (
             "The kind of update was chosen once, from all the data sets stacked and weighted to count as one, and its "
             "coefficients were pooled. Performance was measured and validated in each data set, and pooled. The new "
-            "model gives a range of risks for a missing answer, so this is its performance when the answers are known."
+            "model gives a range of risks for a missing answer, so this is its performance when the answers are known. "
+            + imputation.SCALES
         )
     inside = (
         "Each resample was fitted to one of the imputed data sets. Those were imputed with every patient's outcome, "
