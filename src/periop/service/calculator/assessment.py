@@ -92,7 +92,7 @@ class Assessment:
         """The one risk that is set out, copied and printed.
 
         It is the clinician's choice, else the lead model's. Another takes the lead's place only if the lead does
-        not apply, or if its own questions are the ones being answered.
+        not apply, or if its own questions are being answered while the lead's are left.
         """
         usable = [row for row in self.rows if row.result]
         if chosen := [row for row in usable if row.target.name == self.sheet.record]:
@@ -100,7 +100,12 @@ class Assessment:
         if not usable:
             return None
         lead, *others = usable
-        rivals = [row for row in others if self._answered(row) - self._answered(lead)]
+        rivals = [
+            row
+            for row in others
+            if self._answered(row) - self._answered(lead)
+            and any(each not in row.waiting for each in lead.waiting)
+        ]
         return min([lead, *rivals], key=lambda row: len(row.waiting) / len(self._asked(row.target)))
 
     def _asked(self, target: Target) -> dict[str, Question]:
