@@ -12,6 +12,8 @@ from periop.ehr.job import extract
 from periop.ehr.settings import Settings
 from periop.ehr.sources.fhir.resources import records_from_fhir
 from periop.ehr.terminology.code_shapes import codes_in
+from periop.ehr.terminology.codings import Coding
+from periop.ehr.terminology.local_codes import key_of
 from periop.vocabulary.inputs import NumberInput
 from periop.vocabulary.responses import read_numbers
 from periop.vocabulary.unknowns import with_unknowns
@@ -58,6 +60,7 @@ def before_operation(*resources):
         ("I10, I50.9", "icd10", ["I10", "I50.9"]),
         ("I10 hypertension; I50.9 heart failure", "icd10cm", ["I10", "I50.9"]),
         ("E53.8 lack of B12", "icd10", ["E53.8"]),
+        ("I11.9+I50.9*", "icd10", ["I11.9", "I50.9*"]),
         ("428,0", "icd9cm", ["428,0"]),
         ("401.9,428.0", "icd9cm", ["401.9", "428.0"]),
         ("44160-22", "cpt", ["44160"]),
@@ -143,7 +146,7 @@ def test_a_ward_that_may_be_intensive_care_casts_doubt(fields, certain, doubtful
     assert (records.icu.height, records.unread_of("icu").height) == (certain, doubtful)
 
 
-@pytest.mark.parametrize("encounter", ["theatre", "never-sent"])
+@pytest.mark.parametrize("encounter", ["theatre", "as-inpatient", "never-sent"])
 def test_an_operation_in_an_encounter_of_its_own_belongs_to_the_stay(encounter):
     def operation(code, day, within):
         done = {
@@ -153,7 +156,8 @@ def test_an_operation_in_an_encounter_of_its_own_belongs_to_the_stay(encounter):
         return about("Procedure", code, code=coded("cpt", code), **done)
 
     theatre = stay(id="theatre", **{"class": {"code": "AMB"}})
-    records = read(stay(), theatre, operation("44160", 10, encounter), operation("49002", 13, "e"))
+    brief = stay(id="as-inpatient", period={"start": "2024-03-10T13:00:00", "end": "2024-03-10T17:00:00"})
+    records = read(stay(), theatre, brief, operation("44160", 10, encounter), operation("49002", 13, "e"))
     assert index_operations(records, Settings()).operations["stay_id", "code"].rows() == [("e", "44160")]
 
 
@@ -214,3 +218,12 @@ def test_bounds_narrow_only_an_empty_cell_that_is_listed():
     found = with_unknowns(given, "charlson_index", lists, np.array([0, 1, 2, 0])).answers
     assert (found.low.tolist(), found.high.tolist()) == ([6, 0, 0, 3], [20, 20, 20, 3])
     assert found.missing.tolist() == [False, False, True, False]
+
+
+def test_a_local_code_may_have_been_saved_with_a_point():
+    assert key_of("test", Coding("", "1526296.0")) == key_of("test", Coding("", "1526296"))
+
+
+def test_cells_per_microlitre_are_not_units_per_litre():
+    count = albumin(code=coded(LOINC, "6690-2"), valueQuantity={"value": 24_000, "unit": "/uL"})
+    assert before_operation(count)["lab_white_cells_last"] == 24

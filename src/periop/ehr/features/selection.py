@@ -1,6 +1,7 @@
 """Which operations enter the cohort."""
 
 from dataclasses import dataclass
+from datetime import timedelta
 
 import polars as pl
 
@@ -19,6 +20,7 @@ UNKNOWN_CLASS = "not known to be an inpatient"
 AT_DISCHARGE = "its operation bears the time of discharge"
 LONG_STAY_DAYS = 2
 _FEWEST_TO_TELL = 5
+_BRIEF = (pl.col("discharged") - pl.col("admitted") <= timedelta(days=1)).fill_null(value=False)
 _OUTSIDE = (at_latest(pl.col("started")) < pl.col("admitted").dt.truncate("1d")) | (
     pl.col("started") > at_latest(pl.col("discharged"))
 ).fill_null(value=False)
@@ -143,14 +145,15 @@ def _are_operations(*record: pl.Series, rule: CodeList) -> pl.Series:
 def with_stay_ids(operations: pl.DataFrame, stays: pl.DataFrame) -> pl.DataFrame:
     """An operation that names no known stay belongs to the latest inpatient stay that spans its time.
 
-    So does one that names another kind of encounter, as a visit to theatre is, if it surely began within the stay.
+    So does one that names a brief or outpatient encounter, such as a visit to theatre, that lay within a longer stay.
     """
     admissions = stays.filter("inpatient")
-    is_settled = operations["stay_id"].is_in(admissions["stay_id"].implode()).fill_null(value=False)
+    is_settled = operations["stay_id"].is_in(admissions.filter(~_BRIEF)["stay_id"].implode())
+    is_settled = is_settled.fill_null(value=False)
     if is_settled.all():
         return operations
     started, named = pl.col("started"), pl.col("named")
-    is_within = (pl.col("admitted") < started) & (at_latest(started) <= pl.col("discharged"))
+    is_within = (pl.col("admitted") < started) & (at_latest(started) <= pl.col("discharged")) & ~_BRIEF
     placed = (
         operations.lazy()
         .filter(~is_settled)
@@ -159,10 +162,10 @@ def with_stay_ids(operations: pl.DataFrame, stays: pl.DataFrame) -> pl.DataFrame
         .filter(
             ~_OUTSIDE,
             pl.col("admitted") <= at_latest(started),
-            is_within | ~named.is_in(stays["stay_id"].implode()).fill_null(value=False),
+            named.is_null() | is_within | (~named.is_in(stays["stay_id"].implode()) & ~_BRIEF),
         )
         .group_by("patient_id", "started", stay=named)
-        .agg(found=pl.col("stay_id").sort_by("admitted", "stay_id").last())
+        .agg(found=pl.col("stay_id").sort_by(is_within.fill_null(value=False), "admitted", "stay_id").last())
         .rename({"stay": "stay_id"})
     )
     return (

@@ -15,7 +15,7 @@ _SHAPES = {
         "cpt": r"\d{3,5}|\d{4}[A-Z]|[A-Z]\d{4}",
     }.items()
 }
-_BETWEEN = re.compile(r"[\s,;|/()\[\]:&]+")
+_BETWEEN = re.compile(r"[\s,;|/()\[\]:&+]+")
 _CPT_MODIFIERS = re.compile(r"(?<=\d{4}\w)(?:[-. ]\w\w\b)+")
 _SHORTEST = 3
 

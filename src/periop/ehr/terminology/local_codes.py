@@ -32,6 +32,7 @@ EVERY_CODE = "*"
 AN_OPERATION = "operation"
 """The meaning of a local code that is an operation, and has no standard code."""
 _SCIENTIFIC = re.compile(r"\d(?:[.,]\d+)?E\+\d+")
+_WITH_POINT = re.compile(r"(?<=\d{4})\.0$")  # as programs save a whole number
 
 Key = tuple[str, str, str]
 Understands = Callable[[str, Coding, str], str]
@@ -45,7 +46,7 @@ def key_of(kind: str, coding: Coding) -> Key:
     return (
         kind,
         coding.system.strip(),
-        coding.code.strip() or " ".join(["", *coding.display.casefold().split()]),
+        _WITH_POINT.sub("", coding.code.strip()) or " ".join(["", *coding.display.casefold().split()]),
     )
 
 

@@ -139,7 +139,9 @@ class Translator:
         """By the first of a result's spellings of its unit that is known."""
         for unit in list(filter(None, units)) or [NO_UNIT]:
             given = self.local.of("unit", [Coding(assay.test.name, unit)])
-            if found := assay.conversion(given[0] if given else self.values.meaning("unit", unit) or unit):
+            # As it is written comes first: without its punctuation, /uL would pass for U/L.
+            spellings = given[:1] or [unit, self.values.meaning("unit", unit) or unit]
+            if found := next(filter(None, map(assay.conversion, spellings)), None):
                 return found
         return None
 
