@@ -41,7 +41,7 @@ def impute(
     values = [
         draws[place].start() if place in draws else each.keys[0] for place, each in enumerate(variables)
     ]
-    codings = [_Coding(*pair) for pair in zip(variables, values, strict=True)]
+    codings = [_Covariate(*pair) for pair in zip(variables, values, strict=True)]
     blocks = [coding.columns(each) for coding, each in zip(codings, values, strict=True)]
     owners = np.repeat(np.arange(-1, len(blocks)), [1, *map(len, blocks)])
     design = np.vstack([np.ones(len(weights)), *blocks])
@@ -54,7 +54,7 @@ def impute(
     return Completed(values, trace)
 
 
-class _Coding:
+class _Covariate:
     """A variable as a predictor of the others: indicators, or a number in units of two standard deviations."""
 
     def __init__(self, variable: ImputationVariable, values: FloatArray) -> None:
