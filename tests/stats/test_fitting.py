@@ -18,7 +18,7 @@ from periop.development.resampling.splits import (
 from periop.link import expit
 from periop.stats.fitting.cart import Column, Node, Split, grow, pool
 from periop.stats.fitting.elimination import eliminate
-from periop.stats.fitting.encoding import Grouping
+from periop.stats.fitting.grouping import Grouping
 from periop.stats.fitting.optimism import BinomialCounts, Optimism
 from periop.stats.fitting.reml import fit_reml
 from periop.stats.fitting.robust import fit_or_firth, refit_logistic
@@ -102,40 +102,15 @@ def test_an_outlier_must_fail_both_tests():
     assert outlier_limits(*distinct(np.append(np.zeros(999), 4))) == (0, 4)
 
 
-def test_encoding_is_the_log_ratio_of_prevalences():
-    codes = np.repeat([0, 1, 2, 3], [100, 200, 60, 40])
-    outcome = np.isin(np.arange(400), [*range(100, 130), *range(300, 310)])
-    grouping = Grouping.flat("abcd", np.bincount(codes))
-    assert grouping.names == ("a", "b")
-    expected = np.log(np.array([0.5 / 100, 30 / 170, 10 / 90]) * 360 / 40)
-    assert grouping.values(codes, outcome) == pytest.approx(expected)
-
-
-def test_a_pool_too_small_to_learn_from_is_neutral():
-    codes = np.repeat([0, 1], [1000, 3])
-    assert Grouping.flat("ab", np.bincount(codes)).values(codes, np.arange(1003) < 10)[-1] == 0
-
-
-def test_flipping_an_outcome_does_not_move_that_rows_encoding():
-    random = np.random.default_rng(0)
-    surgeons, outcome, folds = np.repeat(np.arange(10), 200), random.random(2000) < 0.1, np.arange(2000) % 5
-    grouping = Grouping.flat("abcdefghij", np.bincount(surgeons))
-    before = grouping.out_of_fold(surgeons, outcome, folds)
-    outcome[17] ^= True
-    after = grouping.out_of_fold(surgeons, outcome, folds)
-    assert after[17] == before[17]
-    assert after[18] != before[18]
+def test_rare_levels_share_the_last_group():
+    grouping = Grouping.flat("abcd", np.array([100, 60, 200, 40]))
+    assert (grouping.names, grouping.home.tolist()) == (("a", "c"), [0, 2, 1, 2])
 
 
 def test_a_rare_code_takes_its_longest_common_prefix_which_counts_all_descendants():
     codes, records = ["3611", "3615", "3722", "9904"], np.array([150, 30, 40, 20])
     grouping = Grouping.nested(codes, records, lambda code: [code[:length] for length in (4, 3, 2, 1)])
     assert [(*grouping.names, "root")[group] for group in grouping.home] == ["3611", "361", "3", "root"]
-    rows = np.repeat(np.arange(4), records)
-    values = grouping.values(rows, np.arange(240) % 10 == 0)[grouping.home]
-    assert values == pytest.approx([0, 0, 0, 0], abs=1e-12)
-    values = grouping.values(rows, np.isin(np.arange(240), [0, 1, 160, 200, 230]))[grouping.home]
-    assert values[1] == pytest.approx(np.log((3 / 5) / (177 / 235)))
 
 
 @pytest.mark.parametrize("separated", [False, True])

@@ -11,7 +11,7 @@ from periop.development.methods.base import Method
 from periop.development.results import SampleNeeded
 from periop.errors import counted, warn
 from periop.messages import Message
-from periop.stats.fitting.encoding import MIN_RECORDS
+from periop.stats.fitting.grouping import MIN_RECORDS
 from periop.stats.performance.discrimination import auroc
 from periop.stats.proportions import wilson_limits
 from periop.stats.sample_size import cox_snell_r_squared, to_develop

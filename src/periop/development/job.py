@@ -135,7 +135,7 @@ def develop(
     data = structure.arrange(
         cohort, read, later, units.codes if units and has_random_intercept(chosen) else None
     )
-    doubts = cautions.doubtful_predictors(data, data.predictors, least=vars(chosen)["min_records"])
+    doubts = cautions.doubtful_predictors(data, data.predictors, least=vars(chosen).get("min_records", 0))
     said = cautions.say_now([*cautions.too_few_events(chosen, data), *doubts])
 
     run = FittingRun(chosen, cohort, data, scheme, level, test_from, progress)

@@ -142,9 +142,7 @@ def recalibrate(
     )
     rounded = [] if known else list(supplied.certainties(versions.cohorts[0]))
     ladders = list(ladders_of(known.outcome.formula.terms, known.model)) if known and parts else []
-    chosen: Method = (
-        LogisticMethod() if added else UpdateMethod(None if method == "auto" else method, ladders)
-    )
+    update = UpdateMethod(None if method == "auto" else method, ladders)
     runs, left_out = [], dict[str, str]()
     for number, (cohort, imputed) in enumerate(zip(versions.cohorts, versions.additions, strict=True)):
         cohort, base = (cohort, known) if known else supplied.as_model(cohort)
@@ -157,6 +155,7 @@ def recalibrate(
         if cautions.has_seen_them_all(cohort):
             scheme = replace(scheme, kind="none")
         data, share = structure.arrange(cohort, predictors, later), versions.share_of(scheme, number)
+        chosen: Method = LogisticMethod().pooling_large_categories(data) if added else update
         runs.append(
             FittingRun(
                 chosen, cohort, data, share, level, test_from, progress, assume_normal, source.name is None

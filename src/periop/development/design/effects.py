@@ -17,7 +17,6 @@ from periop.development.design.preprocessing import (
     ModelInputs,
     Preprocessor,
 )
-from periop.development.resampling.splits import stratified_group_folds
 from periop.models.formulas import Logistic
 from periop.models.model import OWN_VALUE
 from periop.models.terms import (
@@ -34,7 +33,6 @@ from periop.models.terms import (
 from periop.stats.regression.logistic import FitError
 from periop.stats.regression.restricted_splines import cubic_pieces, default_knots, spline_columns
 
-_ENCODING_FOLDS = 10
 _REACH = 1000  # times the span of the knots
 
 Cells = tuple[Sequence[str], IntArray]
@@ -190,8 +188,8 @@ class MissingIndicator(MainEffect):
 
 
 @dataclass(frozen=True, eq=False)
-class _Tabulated(MainEffect):
-    """``table`` has each column's value for each group of levels."""
+class Indicators(MainEffect):
+    """A column of 0 and 1 for each group of levels but the reference. ``table`` has their values by group."""
 
     preprocessor: LevelPooling
     table: FloatArray
@@ -207,17 +205,17 @@ class _Tabulated(MainEffect):
         by_level = {level: values[self.preprocessor.group_of(level)] for level in inputs.levels(self.name)}
         return LevelsTerm(input=self.name, values=by_level)
 
-
-class Indicators(_Tabulated):
-    """A column of 0 and 1 for each group of levels that is not the reference."""
-
     @classmethod
     def learn(cls, levels: LevelPooling, data: Dataset, reference: int | None) -> Self:
         """A group with no patients gets no column. If that is the reference, the first with any takes over."""
-        present = np.flatnonzero(np.bincount(levels.values(data)))
+        patients = np.bincount(levels.values(data), minlength=len(levels.names))
+        present = np.flatnonzero(patients)
         if reference is not None:
             present = present[present != (reference if reference in present else present[0])]
-        return cls(levels, np.eye(len(levels.names))[present])
+        table = np.eye(len(levels.names))[present]
+        if levels.grouping:  # a new level may fall into an empty group, and is then an average one
+            table[:, patients == 0] = patients[present, None] / patients.sum()
+        return cls(levels, table)
 
     @property
     def labels(self) -> list[str]:
@@ -229,22 +227,6 @@ class Indicators(_Tabulated):
 
     def cells(self, data: Dataset) -> Cells:
         return self.preprocessor.names, self.preprocessor.values(data)
-
-
-class TargetEncoding(_Tabulated):
-    """A category with many levels as one number, learnt from the outcome."""
-
-    @classmethod
-    def learn(cls, levels: LevelPooling, data: Dataset, folds: IntArray) -> tuple[Self, FloatArray]:
-        """The effect, and the column to fit it with, in which no row has seen its own outcome."""
-        assert levels.grouping
-        codes = data.codes(levels.question.name)
-        effect = cls(levels, levels.grouping.values(codes, data.outcome)[None])
-        return effect, levels.grouping.out_of_fold(codes, data.outcome, folds)[None]
-
-
-def encoding_folds(data: Dataset, seed: int) -> IntArray:
-    return stratified_group_folds(data.outcome, data.clusters, _ENCODING_FOLDS, np.random.default_rng(seed))
 
 
 @dataclass(frozen=True, eq=False)

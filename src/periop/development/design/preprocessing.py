@@ -11,7 +11,7 @@ from periop.arrays import FloatArray, IntArray
 from periop.development.design.dataset import MISSING, Category, Dataset, Number, changed
 from periop.development.design.hierarchies import Hierarchy
 from periop.models.model import OWN_VALUE, Fill
-from periop.stats.fitting.encoding import Grouping
+from periop.stats.fitting.grouping import Grouping
 from periop.vocabulary.inputs import CategoryInput, Input, Level, NumberInput
 
 POOLED = "(other)"

@@ -8,7 +8,6 @@ import numpy as np
 
 from periop.arrays import FloatArray
 from periop.development.design.dataset import Dataset
-from periop.development.design.effects import TargetEncoding
 from periop.development.methods.base import Fit, Method
 from periop.development.methods.logistic import summary
 from periop.development.methods.logistic.method import DesignMatrix, RegressionFit
@@ -128,8 +127,6 @@ def _copy_of(stack: Dataset, copy: int) -> Dataset:
 def _one_of(design: DesignMatrix, stack: Dataset, copy: int) -> tuple[DesignMatrix, Dataset]:
     """One data set's part of the stack's design, so that knots and reference levels are the same in all."""
     data, rows = _copy_of(stack, copy), np.flatnonzero(stack.copies == copy)
-    if any(isinstance(effect, TargetEncoding) for effect in design.layout.effects):
-        return DesignMatrix(design.layout, design.matrix[rows], data, data.singly), data
     return DesignMatrix(design.layout, design.matrix[np.unique(stack.places[rows])], *data.collapsed), data
 
 

@@ -237,7 +237,7 @@ def _validation_methods(result: Fitted) -> str:
         "temporal": f"on the patients before {found.test_from}, and tested on the {tested} from then on",
         "split": f"on a random part of the patients, and tested on the other {tested}",
     }[scheme.kind]
-    text = f"The whole procedure, with any selection, encoding and tuning, was repeated {how}."
+    text = f"The whole procedure, with any selection and tuning, was repeated {how}."
     if scheme.kind == "bootstrap" and found.fits < scheme.resamples:
         text += f" Another {counted(scheme.resamples - found.fits, 'sample')} could not be fitted."
     if scheme.kind != "temporal":

@@ -12,7 +12,7 @@ from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.development.design.dataset import MISSING, Category, Dataset, Number
 from periop.development.design.preprocessing import POOLED, LevelPooling, MeanImputation
 from periop.models.model import OWN_VALUE
-from periop.stats.fitting.encoding import MIN_RECORDS
+from periop.stats.fitting.grouping import MIN_RECORDS
 from periop.stats.fitting.random_effects import Nesting
 from periop.stats.fitting.splines import Spline, outlier_limits, place_knots
 from periop.stats.tally import distinct, quantiles

@@ -12,7 +12,6 @@ from periop.development.design.effects import (
     Interaction,
     MissingIndicator,
     SplineEffect,
-    TargetEncoding,
 )
 from periop.development.design.preprocessing import MeanImputation
 from periop.development.methods.logistic.method import RegressionFit
@@ -62,8 +61,6 @@ def _notes(effect: Effect) -> Iterator[str]:
             yield f"{label} = " + "\n    ".join(cubes).removeprefix("+ ")
     elif isinstance(effect, BandedEffect):
         yield f"The reference for {name} is under {effect.edges[0]:.15g}."
-    elif isinstance(effect, TargetEncoding):
-        yield f"{name} stands for the value of its level, which the model file lists."
     elif isinstance(effect, Indicators):
         unlisted = np.flatnonzero(~effect.table.any(axis=0))
         yield f"The reference for {name} is {' or '.join(effect.preprocessor.names[i] for i in unlisted)}."

@@ -5,12 +5,12 @@ Protopapa and others, Br J Surg 2014;101:1774.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, get_args
+from typing import NamedTuple, Self, get_args
 
 import numpy as np
 
 from periop.arrays import FloatArray, IntArray
-from periop.development.design.dataset import Category, Dataset, Number, Predictor
+from periop.development.design.dataset import Category, Dataset, Number
 from periop.development.design.effects import (
     AdditiveFit,
     BandedEffect,
@@ -22,8 +22,6 @@ from periop.development.design.effects import (
     MainEffect,
     MissingIndicator,
     SplineEffect,
-    TargetEncoding,
-    encoding_folds,
 )
 from periop.development.design.preprocessing import LevelPooling, MeanImputation
 from periop.development.methods.base import MOST_COLUMNS, Fit, Method, Refit, check_size
@@ -37,7 +35,7 @@ from periop.errors import InputError, did_you_mean, listed
 from periop.messages import Setting
 from periop.options import check_between, check_choice, several
 from periop.stats.fitting.elimination import eliminate, score_p
-from periop.stats.fitting.encoding import MIN_RECORDS
+from periop.stats.fitting.grouping import MIN_RECORDS
 from periop.stats.fitting.optimism import BinomialCounts
 from periop.stats.fitting.robust import refit_logistic
 from periop.stats.regression import newton
@@ -91,8 +89,8 @@ class LogisticMethod(Method):
     """``screen`` and ``eliminate`` are p-values above which a variable goes; by default none does.
 
     ``by_level`` eliminates single levels, which join the reference, as ASA II did in SORT. A level with fewer
-    rows than its variable has in ``pool`` joins the other rare ones. Codes, and variables with more than
-    ``most_levels`` levels that are not pooled, enter as one encoded number.
+    rows than its variable has in ``pool`` joins the other rare ones. Codes, and a category of more than
+    ``most_levels`` levels, are refused unless they are pooled: a GAM takes them as random effects.
 
     ``splines`` names the numbers that get a restricted cubic spline, with five knots or as in ``{"age": 4}`` or
     ``{"age": [40, 60, 80]}``. ``penalty`` is ``uniform``, ``ridge`` or ``lasso``, and is tuned unless
@@ -113,7 +111,6 @@ class LogisticMethod(Method):
     eliminate: float | None = None
     by_level: bool = False
     most_levels: int = 50
-    min_records: int = MIN_RECORDS
     random_intercept: bool = False
 
     def __post_init__(self) -> None:
@@ -124,8 +121,8 @@ class LogisticMethod(Method):
         check_between("screen", self.screen, 0.0, 1.0)
         check_between("eliminate", self.eliminate, 0.0, 1.0)
         check_between("most_levels", self.most_levels, 2, MOST_COLUMNS)
-        for option, value in (("min_records", self.min_records), *(("pool", n) for n in self.pool.values())):
-            check_between(option, value, 1, 100_000)
+        for least in self.pool.values():
+            check_between("pool", least, 1, 100_000)
         if self.by_level and self.eliminate is None:
             raise InputError(
                 "logistic.by_level_alone",
@@ -155,7 +152,7 @@ class LogisticMethod(Method):
         return knots_of(self.splines)
 
     def fit(self, data: Dataset, seed: int = 0) -> RegressionFit:
-        design = self.design(data, seed)
+        design = self.design(data)
         selection = self._select(design.layout, design.matrix, design.counts)
         if data.is_clustered:
             robust = allowing_for_repeats(selection.fit, design.matrix[:, selection.columns], data)
@@ -174,7 +171,7 @@ class LogisticMethod(Method):
         )
 
     def parameters(self, data: Dataset) -> int:
-        return len(self._layout(data, 0)[0].labels) - 1
+        return len(self._layout(data).labels) - 1
 
     def condensed(self, data: Dataset, fit: Fit) -> Dataset:
         if self.pool or self.random_intercept:
@@ -184,9 +181,9 @@ class LogisticMethod(Method):
         return thinned(data, fit.design.matrix, fit.design.matrix @ fit.coefficients)
 
     def refit(self, data: Dataset) -> Refit | None:
-        if self.pool or self.random_intercept or any(map(self._is_encoded, data.predictors.values())):
+        if self.pool or self.random_intercept:
             return None
-        layout, matrix, _, counts = self.design(data, 0)
+        layout, matrix, _, counts = self.design(data)
         whole = replace(self, screen=None, eliminate=None, by_level=False)._select(layout, matrix, counts)
         kept = np.asfortranarray(matrix[:, whole.columns])
         selects = self.screen is not None or self.eliminate is not None or self.penalty != "none"
@@ -209,26 +206,31 @@ class LogisticMethod(Method):
             return Refit(together, len(whole.columns))
         return Refit(lambda samples: np.array(list(map(singly, *samples))), None)
 
-    def design(self, data: Dataset, seed: int) -> DesignMatrix:
-        layout, out_of_fold = self._layout(data, seed)
+    def design(self, data: Dataset) -> DesignMatrix:
+        layout = self._layout(data)
         check_size(layout, [Setting("pool"), Setting("most_levels")])
-        rows, counts = (data, data.singly) if out_of_fold else data.collapsed
+        rows, counts = data.collapsed
         matrix = np.ones((len(layout.labels), len(rows)))
         for effect, span in zip(layout.effects, layout.spans, strict=True):
-            matrix[span] = out_of_fold[effect] if effect in out_of_fold else effect.columns(rows)
+            matrix[span] = effect.columns(rows)
         return DesignMatrix(layout, matrix.T, rows, counts)
 
-    def _is_encoded(self, predictor: Predictor) -> bool:
-        if isinstance(predictor, Number) or predictor.question.name in self.pool:
-            return False
-        return bool(predictor.hierarchy) or predictor.size > self.most_levels
+    def pooling_large_categories(self, data: Dataset) -> Self:
+        """For a logistic model that serves another purpose, whose user has no say in the pooling."""
+        return replace(self, pool=dict.fromkeys(self._too_large(data), MIN_RECORDS * data.datasets))
 
-    def _layout(self, data: Dataset, seed: int) -> tuple[DesignLayout, dict[Effect, FloatArray]]:
-        """The effects, and the out-of-fold columns of those that are encoded."""
+    def _too_large(self, data: Dataset) -> dict[str, Category]:
+        return {
+            name: each
+            for name, each in data.predictors.items()
+            if isinstance(each, Category) and (each.hierarchy or each.size > self.most_levels)
+            if name not in self.pool
+        }
+
+    def _layout(self, data: Dataset) -> DesignLayout:
         self._check_names(data)
         effects: list[Effect] = []
         main: dict[str, MainEffect] = {}
-        out_of_fold: dict[Effect, FloatArray] = {}
         for name, predictor in data.predictors.items():
             if isinstance(predictor, Number):
                 main[name] = number = self._shape(predictor)
@@ -237,19 +239,15 @@ class LogisticMethod(Method):
                     *([MissingIndicator(number.preprocessor)] if number.preprocessor.has_missing else []),
                 ]
                 continue
-            if self._is_encoded(predictor):
-                levels = LevelPooling.learn(predictor, self.min_records)
-                main[name], column = TargetEncoding.learn(levels, data, encoding_folds(data, seed))
-                out_of_fold[main[name]] = column
-            else:
-                levels = LevelPooling.learn(predictor, self.pool.get(name, 0))
-                # With no one in the pool, an unseen level has no value to take.
-                if levels.grouping and len(levels.grouping.names) == len(predictor.question.levels):
-                    levels = LevelPooling.learn(predictor)
-                main[name] = Indicators.learn(levels, data, self._reference(levels))
+            levels = LevelPooling.learn(predictor, self.pool.get(name, 0))
+            # With no one in the pool, an unseen level has no value to take.
+            is_flat = levels.grouping and not predictor.hierarchy
+            if is_flat and len(levels.names) > len(predictor.question.levels):
+                levels = LevelPooling.learn(predictor)
+            main[name] = Indicators.learn(levels, data, self._reference(levels))
             effects.append(main[name])
         effects += [Interaction(main[first], main[second]) for first, second in self.interactions]
-        return DesignLayout(effects), out_of_fold
+        return DesignLayout(effects)
 
     def _shape(self, predictor: Number) -> LinearEffect | BandedEffect | SplineEffect:
         if cuts := self.cuts.get(predictor.question.name):
@@ -277,16 +275,27 @@ class LogisticMethod(Method):
         return levels.group_of(question.level_names[found[0]]) if found else 0
 
     def _check_names(self, data: Dataset) -> None:
+        for name, category in self._too_large(data).items():
+            raise InputError(
+                "logistic.many_levels",
+                '"{column}" has {levels:,} {kind}, and a logistic model would give each a coefficient of its own.',
+                "Use {gam}, in which a rare one borrows from the others, or pool the rare ones with {pool}.",
+                column=name,
+                levels=category.size,
+                kind="codes" if category.hierarchy else "levels",
+                gam=Setting("method", "gam"),
+                pool=Setting("pool", {name: MIN_RECORDS}),
+                field="predictors",
+            )
         numbers = [name for name, each in data.predictors.items() if isinstance(each, Number)]
-        plain = [name for name, each in data.predictors.items() if not self._is_encoded(each)]
-        categories = [name for name in plain if isinstance(data.predictors[name], Category)]
+        categories = [name for name in data.predictors if name not in numbers]
         paired = [name for pair in self.interactions for name in pair]
         for option, names, allowed, kind in (
             ("cuts", self.cuts, numbers, "numeric predictors"),
             ("splines", self._knots, numbers, "numeric predictors"),
             ("reference", self.reference, categories, "categorical predictors"),
             ("pool", self.pool, categories, "categorical predictors"),
-            ("interactions", paired, plain, "predictors that are not encoded"),
+            ("interactions", paired, list(data.predictors), "predictors"),
         ):
             for name in names:
                 if name not in allowed:

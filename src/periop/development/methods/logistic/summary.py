@@ -14,7 +14,6 @@ from periop.development.design.effects import (
     LinearEffect,
     MissingIndicator,
     SplineEffect,
-    TargetEncoding,
 )
 from periop.development.methods.logistic.equation import equation
 from periop.development.methods.logistic.joint_tests import JointTest, joint_tests
@@ -222,9 +221,8 @@ def _rows(effect: Effect, design: DesignMatrix, ratios: dict[str, Estimate]) -> 
         return [
             UnivariableRow("as a spline", None, None, Estimate(None, note="a curve has no single odds ratio"))
         ]
-    if isinstance(effect, LinearEffect | TargetEncoding):
-        label = "per unit" if isinstance(effect, LinearEffect) else "per unit of its encoding"
-        return [UnivariableRow(label, None, None, ratios[effect.name])]
+    if isinstance(effect, LinearEffect):
+        return [UnivariableRow("per unit", None, None, ratios[effect.name])]
     rows = [
         UnivariableRow(label, patients, events, ratios.get(effect.label_of(label)))
         for label, patients, events in _cell_counts(effect, design)

@@ -22,7 +22,7 @@ from periop.models.model import Group
 from periop.models.terms import Term
 from periop.options import check_between
 from periop.stats.fitting.cart import Column, Node, PooledTree, Split, grow, pool
-from periop.stats.fitting.encoding import MIN_RECORDS
+from periop.stats.fitting.grouping import MIN_RECORDS
 from periop.stats.proportions import binomial_limits
 
 _DEPTHS = (2, 3, 4, 5)

@@ -126,9 +126,8 @@ def _share(count: int, total: int, level: float) -> Estimate:
 def _logistic_rival(tree: TreeFit, data: Dataset, scheme: Scheme, level: float) -> tuple[Estimate, Estimate]:
     """Held-out sensitivity and specificity, at the lowest cut-off that is as specific as the tree."""
     try:
-        (risk,) = held_out_risks(
-            LogisticMethod(eliminate=0.05), data, [tuning_partition(data, scheme.seed)], scheme
-        )
+        rival = LogisticMethod(eliminate=0.05).pooling_large_categories(data)
+        (risk,) = held_out_risks(rival, data, [tuning_partition(data, scheme.seed)], scheme)
     except (FitError, InputError) as error:
         lacking = Estimate.not_estimable(
             error.reason if isinstance(error, FitError) else "it has too many terms"
