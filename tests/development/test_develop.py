@@ -20,7 +20,7 @@ METHODS = [
     {
         "cuts": {"weight": [60, 90]},
         "interactions": [("weight", "smoker"), ("lab", "ward")],
-        "pool": {"surgeon": 150},
+        "pool": {"surgeon": 150, "code": 400},
     },
     {"method": "tree", "groups": 6, "depth": 5, "min_leaf": 30},
     {"method": "gam"},
@@ -31,6 +31,25 @@ METHODS = [
 def quick(table, predictors=ALL, **options):
     codes = {"code": "prefix"} if "code" in predictors else None
     return develop(table, "died", predictors, **{"validation": "none", "codes": codes, **options})
+
+
+@pytest.mark.parametrize(("column", "options"), [("code", {}), ("surgeon", {"most_levels": 20})])
+def test_a_logistic_model_refuses_a_large_category_that_is_not_pooled(messy, column, options):
+    with refused("logistic.many_levels", column=column):
+        quick(messy, [column], **options)
+
+
+def test_a_new_code_in_an_empty_group_is_an_average_one_and_not_the_reference():
+    table = pl.DataFrame(
+        {
+            "code": np.repeat(["A1", "A2"], [300, 100]),
+            "died": [*(np.arange(300) < 30), *(np.arange(100) < 50)],
+        }
+    ).with_row_index("id")
+    model = quick(table, ["code"], pool={"code": 100}).model
+    average = expit(0.75 * np.log(30 / 270) + 0.25 * np.log(50 / 50))
+    found = model.predict(pl.DataFrame({"code": ["A1", "A2", "A9", "Z1"]}))
+    assert list(found) == pytest.approx([0.1, 0.5, average, average])
 
 
 @pytest.mark.parametrize("options", METHODS, ids=str)
