@@ -154,8 +154,10 @@ def test_a_stated_answer_stands_and_a_bad_source_stops_only_the_rows_that_need_i
     assert scored(undeclared | {"renal_impairment": "none"})["euroscore2_risk"] == with_kidneys("none")
     with pytest.raises(TableError, match="is it in µmol/L"):
         scored(undeclared)
-    with refused("columns.not_found", names=["renal_impairment"]):
+    with refused("columns.not_found", names=["body_weight"]):
         scored(HEART | {"creatinine": 1})
+    with refused("columns.not_found", names=["renal_impairment"]):
+        scored(HEART)
 
 
 def test_a_number_is_derived_too(tmp_path):

@@ -139,7 +139,7 @@ def patient_risks(
     return [_result(model, outcome, risks, row, ()) for row in range(len(patients))]
 
 
-class _Reading(NamedTuple):
+class _ReadAnswer(NamedTuple):
     responses: Responses
     screened: Screened
     words: str
@@ -147,7 +147,7 @@ class _Reading(NamedTuple):
 
 # Answers recur from patient to patient, and reading one costs more than the formula does.
 @lru_cache(maxsize=4096)
-def _read_answer(model: Model, outcome: str, name: str, text: str | None, filling: Filling) -> _Reading:
+def _read_answer(model: Model, outcome: str, name: str, text: str | None, filling: Filling) -> _ReadAnswer:
     """One answer, screened and in words. None is a question that was not answered."""
     question = model.questions[name]
     responses = read_texts(question, [text or ""])
@@ -157,16 +157,16 @@ def _read_answer(model: Model, outcome: str, name: str, text: str | None, fillin
     words = _in_words(question, responses, text or "")
     if text is None and _would_be_filled(model, name, filling.assume_normal):
         responses = _unasked(responses, np.ones(1, dtype=bool))
-    return _Reading(responses, screen(model, outcome, name, responses, filling), words)
+    return _ReadAnswer(responses, screen(model, outcome, name, responses, filling), words)
 
 
 def _reconciled(
-    model: Model, outcome: str, read: dict[str, _Reading], filling: Filling
-) -> dict[str, _Reading]:
+    model: Model, outcome: str, read: dict[str, _ReadAnswer], filling: Filling
+) -> dict[str, _ReadAnswer]:
     """The readings that the other answers change. One that was worked out is worded with its number."""
     responses = reconciled(model, {name: each.responses for name, each in read.items()})
     changed = {
-        name: _Reading(now, screen(model, outcome, name, now, filling), read[name].words)
+        name: _ReadAnswer(now, screen(model, outcome, name, now, filling), read[name].words)
         for name, now in responses.items()
         if now is not read[name].responses
     }

@@ -50,8 +50,11 @@ def find_sources(table: Table, target: Target, *, assume_normal: bool) -> list[S
     dispensable = {*model.optional, *model.supporting, *unused, *(model.normal if assume_normal else ())}
     found = {name: _find(table, model, name) for name in model.questions}
     for derivation in model.derivations:
-        if all(found[name] for name in derivation.numbers_from):
-            found[derivation.input] = found[derivation.input] or _absent(model, derivation.input)
+        own = model.supporting.intersection(derivation.numbers_from) or derivation.numbers_from
+        if not found[derivation.input] and any(found[name] for name in own):
+            # The table is meant to derive it, so what it lacks is a source.
+            found[derivation.input] = _absent(model, derivation.input)
+            dispensable -= set(derivation.numbers_from)
     if absent := [
         model.questions[name] for name, source in found.items() if not source and name not in dispensable
     ]:
