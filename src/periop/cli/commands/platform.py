@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -58,16 +58,24 @@ def review(*, database: str, **output: Any) -> None:
         analyse(job.review, store, rules, inputs=store.files, **output)
 
 
-@command(app, DATABASE, shared.COHORT_FILE.but(required=True))
-def export(*, database: str, out: Path) -> None:
+@command(
+    app,
+    DATABASE,
+    shared.COHORT_FILE.but(required=True),
+    Option("score", str, "NAME", "Write this score's operations, with their answers, risks and outcomes."),
+)
+def export(*, database: str, out: Path, score: str | None = None) -> None:
     """Write the stored operations as the cohort that periop ehr extract would give."""
     from periop.errors import counted
     from periop.platform.db.access import command_line, record_access
+    from periop.platform.scores.recalibration import followed_operations
     from periop.platform.scoring.cohort import BEGAN, stored_cohort
     from periop.tables.writing.tables import write_table
 
     with up_to_date(database) as (store, rules):
-        cohort = stored_cohort(store, rules).drop(BEGAN)
+        cohort = (
+            followed_operations(store, rules, score)[1] if score else stored_cohort(store, rules).drop(BEGAN)
+        )
         about = [(name, None) for name in cohort["patient_id"].unique()]
         record_access(store, command_line(), "exported the cohort", about)
         write_table(cohort, out, store.files)
@@ -89,12 +97,17 @@ def models(*, database: str) -> None:
 @command(app, DATABASE)
 def promote(
     model: Annotated[
-        str, argument("VERSION_OR_FILE", "A version from periop platform models, or a panel's file.")
+        str,
+        argument(
+            "VERSION_OR_FILE", "A version from periop platform models, a model's file or a published score."
+        ),
     ],
     *,
     database: str,
 ) -> None:
-    """Make a challenger, or a panel's file, the live model. Planned operations are scored again."""
+    """Make a model live, in the place of the panel or of the score that it was made from.
+
+    Planned operations are scored again."""
     from periop.platform.db import models as job
     from periop.platform.db.access import command_line
     from periop.platform.db.database import Database
@@ -108,6 +121,91 @@ def promote(
         if changed
         else f"Already live: {version.label}."
     )
+
+
+@command(app, DATABASE)
+def retire(score: Annotated[str, argument("SCORE", "A live score, such as sort.")], *, database: str) -> None:
+    """Stop assessing with a score. What it has stored stays, and is still followed."""
+    from periop.platform.db import models as job
+    from periop.platform.db.access import command_line
+    from periop.platform.db.database import Database
+
+    with Database(database) as store:
+        _say(f"Retired {job.retire(store, score, command_line()).label}. Leave it out of periop serve too.")
+
+
+@command(
+    app,
+    DATABASE,
+    Option(
+        "method", str, "METHOD", "auto, intercept, slope or refit, as in periop recalibrate.", default="auto"
+    ),
+    shared.NAME,
+    shared.MODEL_FILE.but(required=False),
+    *shared.OUTPUT,
+)
+def recalibrate(
+    score: Annotated[str, argument("SCORE", "A live score, such as sort.")], *, database: str, **options: Any
+) -> None:
+    """Recalibrate a score on the operations that have been followed. The new model is stored, and is not live."""
+    from periop.cli.present import analyse
+    from periop.platform.db.models import add_model
+    from periop.platform.scores.recalibration import recalibrate_score
+
+    with up_to_date(database) as (store, rules):
+        found = analyse(recalibrate_score, store, rules, score, inputs=store.files, **options)
+        version = add_model(store, found.model, "recalibrated")
+    _say(f"Stored {version.label}. To make it live: periop platform promote {version.id}")
+
+
+@command(
+    app,
+    DATABASE,
+    Option(
+        "until",
+        datetime,
+        "DATE",
+        "The register has every death up to this day.",
+        required=True,
+        settings={"formats": ["%Y-%m-%d"]},
+    ),
+    shared.AS_GIVEN,
+    *shared.READING,
+)
+def deaths(
+    register: Annotated[Path, argument("TABLE", "Each patient's number and date of death.")],
+    *,
+    database: str,
+    until: datetime,
+    **options: Any,
+) -> None:
+    """Load a register of deaths, so that deaths after discharge are counted."""
+    from periop.errors import counted
+    from periop.platform.db.access import command_line
+    from periop.platform.db.database import Database
+    from periop.platform.db.register import load_register
+
+    with Database(database) as store:
+        found = load_register(store, register, until.date(), command_line(), **options)
+    with up_to_date(database):
+        undated = f" {found.undated:,} have no one date, so their outcomes are unknown." * bool(found.undated)
+        _say(
+            f"Of {counted(found.deaths, 'death')}, {found.matched:,} matched a patient who is held.{undated}"
+        )
+
+
+@command(app, DATABASE)
+def silent(
+    state: Annotated[Literal["on", "off"], argument("on|off", "Whether risks are hidden.")], *, database: str
+) -> None:
+    """Store risks and show none, or show them again. A running server follows at once."""
+    from periop.platform.db.access import command_line
+    from periop.platform.db.database import Database
+    from periop.platform.db.silence import set_silent
+
+    with Database(database) as store:
+        set_silent(store, command_line(), silent=state == "on")
+    _say(f"Silent mode is {state}.")
 
 
 @command(app, DATABASE)

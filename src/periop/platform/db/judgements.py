@@ -12,7 +12,7 @@ from periop.platform.db.access import CARD, Caller, log_access, may_have_seen_ri
 from periop.platform.db.database import AnyRow, Database
 from periop.platform.db.operations import BookedOperation
 from periop.platform.db.queries import put_new, rows_among
-from periop.platform.db.schema import accesses, cards, estimates, feedback, operations, predictions
+from periop.platform.db.schema import accesses, cards, estimates, feedback, models, operations, predictions
 
 Verdict = Literal["agree", "too high", "too low", "accepted", "overridden"]
 REVEALED = "chose to see the risks"
@@ -92,6 +92,20 @@ def feedback_on(connection: Connection, operation_ids: Collection[str]) -> Seque
         .where(predictions.c.operation_id.in_(operation_ids))
     )
     return connection.execute(query.order_by(feedback.c.at)).all()
+
+
+def latest_comments(connection: Connection, skip: int, most: int) -> Sequence[AnyRow]:
+    """On any operation, each with the name of the model that it was about."""
+    query = (
+        select(feedback, predictions.c.operation_id, *operations.c["patient_id", "details"], models.c.name)
+        .select_from(
+            feedback.join(predictions)
+            .join(models)
+            .join(operations, operations.c.id == predictions.c.operation_id)
+        )
+        .where(feedback.c.comment.is_not(None))
+    )
+    return connection.execute(query.order_by(feedback.c.at.desc()).offset(skip).limit(most)).all()
 
 
 def issue_cards(database: Database, caller: Caller, shown: Sequence[BookedOperation]) -> list[str]:

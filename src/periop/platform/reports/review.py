@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from periop.ehr.columns import OUTCOMES
 from periop.errors import counted
 from periop.platform.reports.comparisons import comparison_tables
+from periop.platform.reports.scores import score_blocks, verdict
 from periop.platform.scoring.gaps import KINDS
 from periop.platform.scoring.review import LiveReview, OutcomeReview
 from periop.reports import formats
@@ -22,17 +23,43 @@ _STATUSES = {
 @builder.register
 def review_document(result: LiveReview) -> Document:
     cancelled = counted(result.bookings.get("cancelled", 0), "cancellation")
-    live = f"Live now: {result.live}." if result.live else "No model is live."
+    names = [label for label, each in result.scores.items() if each.is_live] + (
+        [result.live] if result.live else []
+    )
+    live = f"Live now: {'; '.join(names)}." if names else "No model is live."
+    analysed = f"{counted(result.n, 'operation')} analysed of " if result.has_panel else ""
+    panel = [
+        Section("The panels" if len(result.by_version) > 1 else "The panel", list(_model(result))),
+        Section("Clinicians and the panel", list(_clinicians(result))),
+    ]
     return Document(
         "Performance of the live predictions",
-        f"{counted(result.n, 'operation')} analysed of {result.performed:,} performed; {cancelled}. {live}",
+        f"{analysed}{result.performed:,} performed; {cancelled}. {live}",
         [
-            Section("The models" if len(result.by_version) > 1 else "The model", list(_model(result))),
-            Section("Clinicians and the model", list(_clinicians(result))),
+            Section("Verdict", list(_verdicts(result))),
+            *([Section("The scores", list(score_blocks(result.scores)))] if result.scores else []),
+            *(panel if result.has_panel else []),
             Section("Operations", list(_operations(result))),
             Section("Records", list(_records(result))),
         ],
     )
+
+
+def _verdicts(result: LiveReview) -> Iterator[Block]:
+    for label, found in result.scores.items():
+        yield Text(f"{label}{'' if found.is_live else ', which is not live'}. {verdict(found)}", summary=True)
+    if result.has_panel and not result.outcomes:
+        yield Text(
+            "It is too early to say: no operation with a panel's prediction has reached discharge.",
+            summary=True,
+        )
+    elif result.live and result.live not in result.by_version:
+        yield Text(f"The live model, {result.live}, has no analysed operation yet.", summary=True)
+    for label, outcomes in result.by_version.items():
+        yield Text(
+            f"{label}{'' if label == result.live else ', which is not live'}: {_verdict(outcomes)}",
+            summary=True,
+        )
 
 
 def _counts(name: str, caption: str, heading: str, counts: Mapping[str, int]) -> Iterator[Table]:
@@ -46,15 +73,8 @@ def _model(result: LiveReview) -> Iterator[Block]:
         "Each performed operation counts once, with the last prediction that was made before it began."
     )
     if not result.outcomes:
-        yield Text("No operation with a prediction has reached discharge yet.", summary=True)
         return
-    if result.live and result.live not in result.by_version:
-        yield Text(f"The live model, {result.live}, has no analysed operation yet.", summary=True)
     for number, (label, outcomes) in enumerate(result.by_version.items(), start=1):
-        yield Text(
-            f"{label}{'' if label == result.live else ', which is not live'}: {_verdict(outcomes)}",
-            summary=True,
-        )
         yield _measures(f"outcomes-{number}".removesuffix("-1"), label, outcomes)
     yield Text(
         "An outcome is unknown if the records cannot tell, and pending if it is too soon. A death counts once its "
@@ -132,6 +152,11 @@ def _clinicians(result: LiveReview) -> Iterator[Block]:
 def _operations(result: LiveReview) -> Iterator[Block]:
     bookings = {_STATUSES.get(status, status): count for status, count in result.bookings.items()}
     yield from _counts("bookings", "What became of each booking.", "Bookings", bookings)
+    if not result.has_panel:
+        yield from _counts(
+            "feedback", "Feedback on the patient page and on cards.", "Feedback", result.feedback
+        )
+        return
     yield from _counts("excluded", "Performed operations that are not analysed.", "Reason", result.excluded)
     if result.other_code:
         yield Text(

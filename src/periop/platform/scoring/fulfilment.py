@@ -65,6 +65,7 @@ def _fate(began: datetime, stays: list[dict[str, Any]], unread: list[dict[str, A
     last = max(filter(None, (stay["admitted"] for stay in stays)), default=datetime.min)
     came_back = (row["about"] == "discharge" and (row["time"] or last) < last for row in unread)
     return {
+        "operated": _day(began),
         "has_stay": bool(own),
         "discharged": _day(max(filter(None, (stay["discharged"] for stay in own)), default=None)),
         "in_doubt": not all(came_back),

@@ -196,6 +196,8 @@ def _write_operations(
                 "prediction": last if found.risks else None,
                 "problem": found.problem,
             }
+            if found.problem:
+                entry["since"] = scores.get(name, {}).get("since", history.now.isoformat())
             row["details"]["scores"][name] = entry
         rows.append(row)
     put(connection, operations, rows, _DERIVED)

@@ -17,6 +17,7 @@ from periop.platform.db.access import showed_risk_to
 from periop.platform.db.database import Database
 from periop.platform.db.models import live_version, version_of
 from periop.platform.db.schema import accesses, estimates, feedback, operations, patients, predictions
+from periop.platform.scores.review import ScoreReview, death_cover, review_scores
 from periop.platform.scoring.cohort import (
     BEGAN,
     INSTANT,
@@ -78,17 +79,27 @@ class LiveReview(Result):
     clinicians: dict[str, PairedComparison]
     feedback: dict[str, int]
     understood: dict[str, ShareUnderstood]
+    scores: dict[str, ScoreReview]
+    """Each version of each score, by its label. The fields above are about the panel."""
     awaiting_patient: int
     """Records that name their patient by a number that no Patient has."""
     rows: pl.DataFrame = field(metadata=NOT_IN_JSON, repr=False)
 
+    @property
+    def has_panel(self) -> bool:
+        return bool(self.live or self.by_version or not self.scores)
+
     def validation(self, outcome: str, model: str) -> Validation:
-        """``model`` is a key of ``by_version``."""
+        """``model`` is a key of ``by_version`` or of ``scores``."""
+        if model in self.scores:
+            return self.scores[model].validation(model)
         found = validate(self._table(outcome, model), outcome=outcome, risk=_RISK, by=["surgery_type"])
         assert isinstance(found, Validation)
         return replace(found, table=f"{OUTCOMES[outcome]}, by {model}")
 
     def monitoring(self, outcome: str, model: str) -> Monitoring:
+        if model in self.scores:
+            return self.scores[model].monitoring(model)
         word = "death" if outcome in MORTALITY else "complication"
         found = monitor(self._table(outcome, model), date=DATE, outcome=outcome, risk=_RISK, event_name=word)
         return replace(found, subject=replace(found.subject, table=f"{OUTCOMES[outcome]}, by {model}"))
@@ -133,7 +144,9 @@ def review(database: Database, rules: RecordRules) -> LiveReview:
             name: version_of(connection, name).label for name in performed["version"].drop_nulls().unique()
         }
         understood, awaiting_patient = shares_understood(connection), count_waiting(connection)
+        cover = death_cover(connection, database, rules)
         waiting = connection.scalar(select(func.count()).where(patients.c.stale))
+    scores = review_scores(database, rules)
     joined = performed.join(cohort, on=_OPERATION, how="left").unique(["id"], keep="first")
     reasons = {
         "no time at which it began": pl.col(BEGAN).is_null(),
@@ -163,10 +176,13 @@ def review(database: Database, rules: RecordRules) -> LiveReview:
         clinicians=dict(_comparisons(blind)),
         feedback=dict(sorted(verdicts.items())),
         understood=understood,
+        scores=scores,
         awaiting_patient=awaiting_patient,
         rows=rows,
-        synthetic=is_synthetic(cohort),
-        warnings=tuple(_warnings(rules, waiting or 0)),
+        synthetic=is_synthetic(cohort) or any(is_synthetic(each.rows) for each in scores.values()),
+        warnings=tuple(
+            _warnings(waiting or 0, follows_deaths=cover.is_declared or bool(scores and not live))
+        ),
         inputs=database.files,
     )
 
@@ -294,9 +310,8 @@ def _outcome(rows: pl.DataFrame, name: str) -> OutcomeReview:
     )
 
 
-def _warnings(rules: RecordRules, waiting: int) -> Iterator[Message]:
-    options = rules.options
-    if all(each is None for each in (options.deaths_until, options.deaths_lag_days, options.follow_up_days)):
+def _warnings(waiting: int, *, follows_deaths: bool) -> Iterator[Message]:
+    if not follows_deaths:
         yield Message(
             "review.deaths_not_followed",
             "Mortality stays pending until it is known how far deaths are complete.",

@@ -9,7 +9,7 @@ from periop.platform.web import wording
 from periop.reports.document import DISCLAIMER, SYNTHETIC_LABEL
 
 _LONGEST_SUMMARY = 139
-_MARKDOWN = re.compile(r"(?![,.:;](?: |$))[!-/:-@\[-`{-~]")
+_MARKDOWN = re.compile(r"(?![,.:;](?: |$)|(?<=[a-z])-[a-z])[!-/:-@\[-`{-~]")
 _OVERRIDE_REASONS = [
     {"system": "urn:periop:override", "code": code, "display": display}
     for code, display in (("too-high", "The risks seem too high"), ("too-low", "The risks seem too low"))

@@ -1,0 +1,111 @@
+"""Loading a register of deaths."""
+
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import Unpack
+
+import numpy as np
+from sqlalchemy import select
+
+from periop.cohort.calendar import Calendar
+from periop.cohort.deaths import read_deaths
+from periop.errors import InputError, TableError
+from periop.messages import Setting
+from periop.platform.db.access import Caller, log_access
+from periop.platform.db.database import Database
+from periop.platform.db.queries import in_parts, put, set_setting, setting
+from periop.platform.db.schema import deaths, identifiers, patients
+from periop.platform.fhir.ingestion import mark_stale
+from periop.platform.fhir.references import number_key
+from periop.tables.columns.loaded import LoadedTable
+from periop.tables.columns.mapping import Entry
+from periop.tables.table import TableOptions, open_table
+from periop.vocabulary.parsing import as_text
+
+_PATIENT = ("patient_id", "patient", "nhs number", "hospital number", "record number", "mrn", "id")
+_DIED = ("died", "date of death", "death date")
+
+
+@dataclass(frozen=True)
+class RegisterReceipt:
+    """Of the ``deaths`` listed, so many were ``matched`` to a patient, and of those so many are ``undated``."""
+
+    deaths: int
+    matched: int
+    undated: int
+
+
+def _key(number: str) -> str:
+    """A spreadsheet drops leading zeros, and a death that is missed makes a survivor."""
+    return number_key(number).replace(" ", "").casefold().lstrip("0")
+
+
+def _read(source: Path, options: TableOptions) -> list[tuple[str, date | None]]:
+    with open_table(source, (*_PATIENT, *_DIED), options) as table:
+        patient, died = (
+            table.require((table.mapping.get(names[0]) or Entry()).column or table.find(*names) or names[0])
+            for names in (_PATIENT, _DIED)
+        )
+        data = LoadedTable(table, [patient, died])
+        found, who = read_deaths(data, died, Calendar()), data.identifiers(patient)
+        listed = np.flatnonzero(~np.isnan(found.day) | found.unknown)
+        if len(nameless := listed[who.codes[listed] < 0]):
+            raise TableError(
+                "register.no_patient",
+                "{place}: a death names no patient.",
+                place=data.place(patient, int(nameless[0])),
+            )
+        numbers = data.cells(patient).to_list()
+    days = [None if found.unknown[at] else np.datetime64(int(found.day[at]), "D").item() for at in listed]
+    return [(as_text(numbers[at]).strip(), day) for at, day in zip(listed, days, strict=True)]
+
+
+def load_register(
+    database: Database,
+    source: Path,
+    until: date,
+    caller: Caller,
+    *,
+    as_given: bool = False,
+    **options: Unpack[TableOptions],
+) -> RegisterReceipt:
+    """Keep the deaths of the patients who are held, and that every death up to ``until`` is now on record."""
+    if until > database.now().date():
+        raise InputError("register.future", "{option} cannot be later than today.", option=Setting("until"))
+    listed = _read(source, options)
+    with database.writing() as connection:
+        numbered = select(identifiers.c.value, patients.c.person_id).join(
+            patients, patients.c.id == identifiers.c.id
+        )
+        people: dict[str, set[str]] = {}
+        for query in (
+            numbered.where(identifiers.c.kind == "Patient"),
+            select(patients.c.id, patients.c.person_id),
+        ):
+            for number, person in connection.execute(query):
+                people.setdefault(_key(number), set()).add(person)
+        found: dict[str, date | None] = {}
+        for number, day in listed:
+            named = people.get(_key(number), set())
+            for person in named:
+                # Two dates, or two patients with the number, leave the outcome unknown.
+                found[person] = day if len(named) == 1 and found.get(person, day) == day else None
+        if listed and not found and not as_given:
+            raise TableError(
+                "register.matches_nobody",
+                "None of the {deaths:,} deaths in {source} has a patient's id, record number or NHS number, so "
+                "everybody would count as a survivor.",
+                "If none of these patients did die, add {option}.",
+                deaths=len(listed),
+                source=source,
+                option=Setting("as_given", True),
+            )
+        put(connection, deaths, [{"patient_id": name, "died": day} for name, day in found.items()], ["died"])
+        set_setting(
+            connection, "register_until", max(until.isoformat(), setting(connection, "register_until", ""))
+        )
+        for part in in_parts(found):
+            mark_stale(connection, database.now(), patients.c.id.in_(part))
+        log_access(connection, database.now(), caller, f"loaded a register of deaths, complete until {until}")
+    return RegisterReceipt(len(listed), len(found), sum(day is None for day in found.values()))

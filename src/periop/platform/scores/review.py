@@ -1,0 +1,216 @@
+"""How the scores have done: each performed operation once, by its last assessment before it began."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from datetime import date, datetime, timedelta
+from typing import Any
+
+import polars as pl
+from sqlalchemy import Connection, select
+
+from periop.errors import InputError
+from periop.models.model import Outcome
+from periop.monitoring.job import monitor
+from periop.monitoring.result import Monitoring
+from periop.platform.db.database import AnyRow, Database
+from periop.platform.db.models import Version, live_models, version_of
+from periop.platform.db.schema import operations, patients, predictions
+from periop.platform.scores.outcomes import DeathCover, DeathRule, result_of
+from periop.platform.scoring.comparison import performance_of
+from periop.platform.scoring.rules import RecordRules, deaths_complete_until
+from periop.results import NOT_IN_JSON
+from periop.stats.performance.record import Performance
+from periop.validation.job import validate
+from periop.validation.result import Validation
+
+DIED, RISK = "died", "Live prediction"
+_COLUMNS = {
+    **{"patient_id": pl.String(), "date": pl.Date(), "risk_min": pl.Float64(), "risk_max": pl.Float64()},
+    **{DIED: pl.Int8(), "confirmed": pl.Boolean(), "synthetic": pl.String()},
+}
+_OVERDUE = timedelta(days=7)
+
+
+@dataclass(frozen=True, kw_only=True)
+class OpenRisks:
+    """Operations with a known outcome whose last assessment was a range, and the deaths that its ends expected."""
+
+    n: int
+    events: int
+    expected_low: float
+    expected_high: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoreReview(Performance):
+    """One version of one score. The measures are of the ``n`` operations with one risk and a known outcome.
+
+    ``follows`` is false if the records cannot tell its outcome. ``without_operation`` counts the assessed bookings
+    whose time has long passed, or that were closed, with no operation on record.
+    """
+
+    score: str
+    version: str
+    is_live: bool
+    outcome: str
+    follows: bool
+    needs_register: bool
+    n: int
+    events: int
+    expected: float
+    unconfirmed: int
+    pending: int
+    unknown: int
+    range_only: OpenRisks
+    excluded: dict[str, int]
+    without_operation: int
+    rows: pl.DataFrame = field(metadata=NOT_IN_JSON, repr=False)
+    """Every operation that is followed, with its answers."""
+
+    def validation(self, label: str) -> Validation:
+        return replace(validate(self._table(), outcome=DIED, risk=RISK), table=f"{self.outcome}, by {label}")
+
+    def monitoring(self, label: str) -> Monitoring:
+        found = monitor(self._table(), date="date", outcome=DIED, risk=RISK, event_name="death")
+        return replace(found, subject=replace(found.subject, table=f"{self.outcome}, by {label}"))
+
+    def _table(self) -> pl.DataFrame:
+        if not self.n:
+            raise InputError(
+                "review.no_outcomes", "No operation has both a risk and its outcome yet.", field="outcome"
+            )
+        return (
+            exact(self.rows)
+            .select("date", DIED, "synthetic", pl.col("risk_min").alias(RISK))
+            .with_row_index("operation")
+        )
+
+
+def exact(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.filter(pl.col(DIED).is_not_null(), pl.col("risk_min") == pl.col("risk_max"))
+
+
+def death_cover(connection: Connection, database: Database, rules: RecordRules) -> DeathCover:
+    today = database.now().date()
+    return DeathCover(
+        today, deaths_complete_until(connection, rules.options, today), rules.options.follow_up_days
+    )
+
+
+def review_scores(database: Database, rules: RecordRules) -> dict[str, ScoreReview]:
+    """By the model's label, the live ones first."""
+    with database.reading() as connection:
+        cover, live = death_cover(connection, database, rules), live_models(connection)[1]
+        groups: dict[tuple[str, str], list[tuple[AnyRow, str]]] = defaultdict(list)
+        groups |= {(score, version.id): [] for score, version in live.items()}
+        for row, reason in _last_assessments(connection):
+            groups[row.score, row.model_version].append((row, reason))
+        lost = _without_operation(connection, database)
+        versions = {name: version_of(connection, name) for _, name in groups}
+    return {
+        versions[name].label: _reviewed(
+            score, versions[name], rows, cover, lost[name], is_live=live.get(score) is versions[name]
+        )
+        for (score, name), rows in groups.items()
+    }
+
+
+def _last_assessments(connection: Connection) -> Iterator[tuple[AnyRow, str]]:
+    """For each operation, however many bookings it had, and each score, with any reason to leave it out."""
+    query = (
+        select(
+            *predictions.c["score", "model_version", "made_at", "risks", "inputs", "gaps"], operations.c.id
+        )
+        .add_columns(*operations.c["began_at", "details"], *patients.c["person_id", "banner"])
+        .select_from(
+            operations.join(patients).join(predictions, predictions.c.operation_id == operations.c.id)
+        )
+        .where(operations.c.status == "performed", predictions.c.score.is_not(None))
+        .order_by(predictions.c.made_at, predictions.c.id)
+    )
+    last: dict[tuple[object, ...], tuple[AnyRow, str]] = {}
+    for row in connection.execute(query):
+        key = row.person_id, row.began_at or row.id, row.score
+        if row.began_at is None or not row.details.get("fate"):
+            last[key] = row, "no time at which it began"
+        elif row.made_at >= row.began_at:
+            last.setdefault(key, (row, "no assessment before it began"))
+        else:
+            since = row.details["scores"].get(row.score, {}).get("since")
+            is_retracted = since and datetime.fromisoformat(since) < row.began_at
+            last[key] = row, "outside the score, after a correction" if is_retracted else ""
+    return iter(last.values())
+
+
+def _without_operation(connection: Connection, database: Database) -> Counter[str]:
+    is_overdue = (operations.c.status == "planned") & (operations.c.booked_for < database.now() - _OVERDUE)
+    found = connection.scalars(
+        select(operations.c.details).where(is_overdue | operations.c.status.in_(["completed", "died"]))
+    )
+    return Counter(
+        each["version"]
+        for details in found
+        for each in details.get("scores", {}).values()
+        if each["prediction"]
+    )
+
+
+def followed_outcome(version: Version) -> Outcome:
+    """Its first that the records can tell, or else its first."""
+    return next((each for each in version.model.reported if DeathRule.of(each)), version.model.outcome())
+
+
+def _reviewed(
+    score: str,
+    version: Version,
+    found: list[tuple[AnyRow, str]],
+    cover: DeathCover,
+    lost: int,
+    *,
+    is_live: bool,
+) -> ScoreReview:
+    outcome = followed_outcome(version)
+    rule, results, table = DeathRule.of(outcome), Counter[object](), list[dict[str, Any]]()
+    for row in (row for row, reason in found if not reason and outcome.name in row.risks):
+        fate, risk = row.details["fate"], row.risks[outcome.name]
+        day = date.fromisoformat(fate["operated"])
+        result = result_of(rule, day, fate, cover) if rule else "unknown"
+        results[result] += 1
+        table.append(
+            row.inputs
+            | {"patient_id": row.person_id, "date": day, "risk_min": risk["low"], "risk_max": risk["high"]}
+            | {DIED: None if isinstance(result, str) else result}
+            | {"confirmed": bool(row.gaps.get("confirmed", {}).get("is_current"))}
+            | {"synthetic": "yes" if row.banner and row.banner["synthetic"] else "no"}
+        )
+    schema = dict.fromkeys(version.model.questions, pl.String()) | _COLUMNS
+    rows = pl.DataFrame(table, schema).select(*_COLUMNS, pl.exclude(*_COLUMNS)).sort("date", "patient_id")
+    known, ranges = (
+        exact(rows),
+        rows.filter(pl.col(DIED).is_not_null(), pl.col("risk_min") < pl.col("risk_max")),
+    )
+    return ScoreReview(
+        **vars(performance_of(known[DIED], known["risk_min"])),
+        score=score,
+        version=version.id,
+        is_live=is_live,
+        outcome=outcome.label,
+        follows=rule is not None,
+        needs_register=rule is not None and not rule.in_hospital and not cover.is_declared,
+        n=known.height,
+        events=int(known[DIED].sum()),
+        expected=float(known["risk_min"].sum()),
+        unconfirmed=int((~known["confirmed"]).sum()),
+        pending=results["pending"],
+        unknown=results["unknown"],
+        range_only=OpenRisks(
+            n=ranges.height,
+            events=int(ranges[DIED].sum()),
+            expected_low=float(ranges["risk_min"].sum()),
+            expected_high=float(ranges["risk_max"].sum()),
+        ),
+        excluded=dict(Counter(reason for _, reason in found if reason)),
+        without_operation=lost,
+        rows=rows,
+    )
