@@ -32,7 +32,7 @@ OUTCOMES = ["acute_kidney_injury", "icu_over_48h", "death_12m"]
 
 
 @cache
-def panel(seed=0):
+def panel(seed=0, *, ahead=False):
     cohort = synthetic_hospital(1500, seed).cohort()
     left_out = ("distance_km", "neighbourhood_", "elixhauser_")
     cohort = cohort.drop(name for name in cohort.columns if name.startswith(left_out))
@@ -45,6 +45,7 @@ def panel(seed=0):
             mortality=OUTCOMES[2:],
             repeats=0,
             workers=1,
+            ahead=ahead,
         ).model
 
 

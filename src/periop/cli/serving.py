@@ -32,7 +32,7 @@ def serve_platform(
     config: Path | None,
     demo: bool,
     workers: int,
-    silent: bool = False,
+    silent: bool,
 ) -> None:
     """The platform runs all the ``models``, and the calculator offers those that are not a panel."""
     from periop.platform.web.launch import prepared

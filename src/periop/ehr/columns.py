@@ -31,6 +31,9 @@ MORTALITY = {
 }
 OUTCOMES = COMPLICATIONS | MORTALITY
 
+OF_ADMISSION_DAY = ("drug_", "admission_source", "days_before_operation")
+"""How the names begin of the predictors that are not known until the day of admission."""
+
 _NUMERIC = ("age", "days_before_operation", "reference_creatinine", "egfr", "distance_km")
 _NUMERIC_PREFIXES = ("charlson_", "elixhauser_", "drug_", "lab_", "neighbourhood_")
 _NOMINAL = (

@@ -164,6 +164,8 @@ class Model(Schema):
     outcomes: Many[Outcome] = Field(min_length=1, max_length=64)
     panel: bool = False
     """All its outcomes are reported together. Otherwise the first is the default."""
+    ahead: "Model | None" = None
+    """The same panel, fitted without what is known only on the day of admission. The platform uses it until then."""
 
     @model_validator(mode="after")
     def _check_references(self) -> Self:

@@ -5,8 +5,6 @@ from datetime import date
 
 import pytest
 from checks import refused
-from fastapi import FastAPI, Request
-from starlette.testclient import TestClient
 
 from periop.errors import PeriopWarning
 from periop.platform.db import schema
@@ -16,9 +14,7 @@ from periop.platform.db.register import load_register
 from periop.platform.db.silence import set_silent
 from periop.platform.reports.scores import verdict
 from periop.platform.scores.recalibration import recalibrate_score
-from periop.platform.scores.unkept import assess_unkept
 from periop.platform.scoring.review import review
-from periop.platform.web.pages.scores import unkept_page
 from tests.platform import live
 from tests.platform.live import FEED, Ward, asa, cancer, colectomy, patient, procedure, sort_risk
 
@@ -157,23 +153,3 @@ def test_every_operation_is_followed_and_the_score_is_recalibrated(ward, owner, 
     assert [each.follows for each in review(ward.database, ward.rules).scores.values()] == [True, True]
     assert undo(ward.database, FEED, ()) is ward.version
     assert retire(ward.database, "sort", FEED) is ward.version
-
-
-def test_the_page_needs_no_database(ward):
-    app, scores = FastAPI(), {"sort": ward.version}
-
-    @app.post("/page")
-    def page(request: Request, fields: dict[str, str]):
-        def assess(said):
-            return assess_unkept(
-                "p1", [patient(), colectomy(), asa()], scores, ward.rules, ward.now, confirmations=said
-            )
-
-        return unkept_page(
-            request, assess, scores, fields, action="page", form_token="t", clinician="A", now=ward.now
-        )[0]
-
-    client = TestClient(app)
-    first = client.post("/page", json={}).text
-    assert "1.7% to 3.2%" in first
-    assert "<b>3.2%</b>" in client.post("/page", json=form_of(first) | {"answer:cancer": "yes"}).text

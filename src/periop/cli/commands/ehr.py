@@ -159,6 +159,7 @@ def extract(
         switch(
             "forest", "Predict death as the paper does: by a forest, from the complications' risks alone."
         ),
+        switch("ahead", "Fit the form for patients not yet admitted, even with --repeats 0."),
     ),
     *panel(
         "Internal validation",

@@ -42,11 +42,12 @@ app = typer.Typer()
         "The live platform",
         # Not from the environment: keeping patients' records must be asked for.
         shared.DATABASE.but(
-            "Records and risks are kept there. Give the first panel with --model.",
+            "Records and risks are kept there. Give its scores or its panel with --model.",
             required=False,
             settings={},
         ),
         switch("demo", "Start it with a made-up hospital and a trained panel."),
+        switch("silent", "Store risks and show none, until periop platform silent off."),
         shared.CONFIG,
         shared.WORKERS.but("More than one needs PostgreSQL.", default=1, settings={"min": 1, "max": 64}),
     ),
@@ -68,6 +69,7 @@ def serve(
     mark: Sequence[float] = (),
     database: str | None = None,
     demo: bool = False,
+    silent: bool = False,
     config: Path | None = None,
     workers: int = 1,
     host: str = "127.0.0.1",
@@ -96,13 +98,20 @@ def serve(
     with suppress(KeyboardInterrupt):
         if database is not None or demo:
             serve_platform(
-                load_settings, model, port=port, database=database, config=config, demo=demo, workers=workers
+                load_settings,
+                model,
+                port=port,
+                database=database,
+                config=config,
+                demo=demo,
+                workers=workers,
+                silent=silent,
             )
-        elif config or workers > 1:
+        elif config or silent or workers > 1:
             raise InputError(
                 "serve.needs_database",
                 "{option} is for the live platform, so it needs --database.",
-                option="--config" if config else "--workers",
+                option="--config" if config else "--silent" if silent else "--workers",
             )
         else:
             serve_calculator(load_settings(model), port)

@@ -1,5 +1,6 @@
 """``periop ehr train``: a cohort in; a panel of risks, with the paper's validation of it, out."""
 
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Unpack
@@ -18,12 +19,14 @@ from periop.development.methods.panel.sample import FEWEST_EVENTS
 from periop.development.resampling.scheme import Progress, Scheme
 from periop.development.results import PredictorUse
 from periop.development.run import predictor_uses
+from periop.ehr.columns import OF_ADMISSION_DAY
 from periop.ehr.panel.appraisal import Appraisal, read_subgroups
 from periop.ehr.panel.model_file import panel_model, with_panel_provenance
 from periop.ehr.panel.results import ForestSummary, ForestTrial, NotFitted, PanelOutcome, Training
 from periop.ehr.panel.study import ONE_SIDED, UNFOLLOWED, Request, Study, read_study
-from periop.errors import listed
+from periop.errors import PeriopWarning, listed
 from periop.messages import Message
+from periop.models.model import Model
 from periop.options import check_between, several, spelled_out
 from periop.parallel.blas import one_blas_thread
 from periop.parallel.cluster import ClusterSource
@@ -57,6 +60,7 @@ def train(
     min_records: int = FEWEST_RECORDS,
     pairs: int = PAIRS,
     forest: bool = False,
+    ahead: bool = False,
     folds: int = 5,
     repeats: int = 2,
     level: float = 0.99,
@@ -75,6 +79,7 @@ def train(
     forest over those risks alone. Each GAM may have ``pairs`` pairwise terms.
     ``repeats=0`` skips validation. The panel is ``result.model``, and is written to ``out`` if that is given.
     ``cluster`` is a Dask scheduler's address, or a client, to do the folds, forests and resampling.
+    A cohort's panel also gets a form for patients not yet admitted; with ``repeats=0``, only if ``ahead`` is set.
     Bihorac and others, Ann Surg 2019;269:652.
     """
     check_level(level)
@@ -116,6 +121,12 @@ def train(
     appraisal = Appraisal(study, fit, cut_offs, subgroups, scheme, level)
     outcomes = dict(appraisal.outcomes(predictions, leading_features(fit, sample.data, summaries)))
     model = panel_model(study, fit, outcomes, summaries, name, saving.population(sample.data, several(where)))
+    early = [each for each in model.questions if not each.startswith(OF_ADMISSION_DAY)]
+    if (ahead or repeats) and study.request.extracted and 0 < len(early) < len(model.questions):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", PeriopWarning)  # they have been given once
+            earlier = read_study(table, replace(request, predictors=early), several(where), options)
+        model = model.model_copy(update={"ahead": _unvalidated(earlier, method, scheme, level, model)})
     findings = tuple(_findings(outcomes))
     settings = {**chosen, "folds": folds, "repeats": repeats, "seed": seed, "with_race": with_race}
     result = Training(
@@ -146,6 +157,14 @@ def train(
     if out is not None:
         result.save(out)
     return result
+
+
+def _unvalidated(study: Study, method: PanelMethod, scheme: Scheme, level: float, like: Model) -> Model:
+    fit = fit_panel(study.sample, method, scheme)
+    summaries = summarise_forest(fit)
+    appraisal = Appraisal(study, fit, fit.cut_offs(study.sample), read_subgroups(study), scheme, level)
+    outcomes = dict(appraisal.outcomes({}, leading_features(fit, study.sample.data, summaries)))
+    return panel_model(study, fit, outcomes, summaries, like.name, like.population)
 
 
 def _doubts(study: Study, min_records: int) -> Iterator[Message]:

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -36,6 +36,17 @@ class Version:
     @property
     def label(self) -> str:
         return f"{self.model.name}, version {self.id}"
+
+    @cached_property
+    def ahead(self) -> "Version | None":
+        """A panel's form for a patient who has not been admitted."""
+        form = self.model.ahead if self.model.panel else None
+        synthetic = {"synthetic": self.model.synthetic}
+        return Version(self.id, form.model_copy(update=synthetic)) if form else None
+
+    def form_of(self, gaps: Mapping[str, object]) -> "Version":
+        """The one that made a prediction with these gaps."""
+        return self.ahead if self.ahead and gaps.get("ahead") else self
 
     @cached_property
     def code_systems(self) -> frozenset[str]:

@@ -91,7 +91,12 @@ class BookedOperation:
             *own,
             name
             and StoredPrediction(
-                name, made_at, version_of(connection, version), risks, gaps or Gaps(), score
+                name,
+                made_at,
+                version_of(connection, version).form_of(gaps or {}),
+                risks,
+                gaps or Gaps(),
+                score,
             ),
         )  # type: ignore[call-arg]
 

@@ -20,7 +20,8 @@ from periop.platform.fhir.ingestion import mark_stale
 from periop.platform.fhir.references import number_key
 from periop.tables.columns.loaded import LoadedTable
 from periop.tables.columns.mapping import Entry
-from periop.tables.table import TableOptions, open_table
+from periop.tables.options import TableOptions
+from periop.tables.table import open_table
 from periop.vocabulary.parsing import as_text
 
 _PATIENT = ("patient_id", "patient", "nhs number", "hospital number", "record number", "mrn", "id")

@@ -19,8 +19,8 @@ def verdict(found: ScoreReview) -> str:
         )
     if found.needs_register:
         return (
-            "Its outcomes cannot arrive, because nothing says how far deaths are complete. Load a register with "
-            "periop platform deaths, or give deaths_lag_days if the feed carries every death."
+            "Its outcomes cannot arrive, because nothing says how far deaths are complete. Load a register of "
+            "deaths, or give deaths_lag_days in the configuration if the feed carries every death."
         )
     return " ".join([_judgement(found), *_doubts(found)])
 

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import polars as pl
 
-from periop.development.recalibration import Recalibration, recalibrate
+from periop.development.recalibration import recalibrate
+from periop.development.results import Recalibration
 from periop.errors import InputError, listed
 from periop.models.catalogue import Target
 from periop.platform.db.database import Database

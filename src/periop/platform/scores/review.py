@@ -69,7 +69,9 @@ class ScoreReview(Performance):
     """Every operation that is followed, with its answers."""
 
     def validation(self, label: str) -> Validation:
-        return replace(validate(self._table(), outcome=DIED, risk=RISK), table=f"{self.outcome}, by {label}")
+        found = validate(self._table(), outcome=DIED, risk=RISK)
+        assert isinstance(found, Validation)
+        return replace(found, table=f"{self.outcome}, by {label}")
 
     def monitoring(self, label: str) -> Monitoring:
         found = monitor(self._table(), date="date", outcome=DIED, risk=RISK, event_name="death")

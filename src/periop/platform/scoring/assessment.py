@@ -30,14 +30,14 @@ from periop.platform.scores.questions import Scores
 from periop.platform.scoring.clock import latest
 from periop.platform.scoring.cohort import DAYS_TO_DISCHARGE, IF_DEATHS_ARE_DATED
 from periop.platform.scoring.fulfilment import close_overtaken
-from periop.platform.scoring.gaps import gaps_of
+from periop.platform.scoring.gaps import Gaps, gaps_of
 from periop.platform.scoring.reading import Tallies, read_histories, tallies_of
 from periop.platform.scoring.rules import RecordRules
 from periop.vocabulary.inputs import Input, NumberInput
 from periop.vocabulary.notes import Notes
 from periop.vocabulary.parsing import as_text
 from periop.vocabulary.responses import Responses, read_choices, read_numbers
-from periop.vocabulary.unknowns import with_unknowns
+from periop.vocabulary.unknowns import is_listed, with_unknowns
 
 UNMAPPED = "The booking's code is not mapped to a procedure that the model knows."
 _NO_PATIENT = "The patient's own record has not arrived."
@@ -154,12 +154,17 @@ class Assessor:
         if not plans or self.version is None:
             return
         features = predictors(records, pl.DataFrame(operations, _OPERATIONS), self.rules.settings)
-        risks, fresh = risks_of(self.version.model, features), _fresh_tests(records, operations, self.rules)
+        features = _with_booked_urgency(features, plans, self.rules)
+        is_ahead = [bool(self.version.ahead) and each for each in _not_admitted(features, operations)]
+        forms = {each: self.version.form_of({"ahead": each}).model for each in set(is_ahead)}
+        by_form = {each: risks_of(model, features) for each, model in forms.items()}
+        fresh = _fresh_tests(records, operations, self.rules)
         doubted = set(records.unread["patient_id"])
         for row, (plan, inputs) in enumerate(
             zip(plans, _known(features.drop(PATIENT, STAY, DATE)), strict=True)
         ):
             plan.inputs, plan.problem = inputs, _outside_cohort(inputs.get("age"))
+            risks = by_form[is_ahead[row]]
             ranges = {name: (float(each.low[row]), float(each.high[row])) for name, each in risks.items()}
             if all(math.isnan(low) for low, _ in ranges.values()):
                 plan.problem = (
@@ -173,7 +178,38 @@ class Assessor:
                 }
                 person = str(operations[row][PATIENT])
                 unused = unused_records(records, person) if person in doubted else ()
-                plan.gaps = gaps_of(self.version.model, inputs, unused, fresh[person])
+                plan.gaps = gaps_of(forms[is_ahead[row]], inputs, unused, fresh[person])
+                plan.gaps |= Gaps(ahead=True) if is_ahead[row] else Gaps()
+
+
+def _with_booked_urgency(
+    features: pl.DataFrame, plans: list[TrackedBooking], rules: RecordRules
+) -> pl.DataFrame:
+    """Where no admission gives the urgency, or has one that could not be read, the booking's priority may."""
+    name, lists = "admission_urgency", features[UNKNOWN]
+    meant = {
+        code: row.answer
+        for row in rules.answers.get(name, ())
+        if row.kind == "priority"
+        for code in row.codes
+    }
+    booked = [
+        None if is_listed(unknown, name) else meant.get(str(plan.booking.request.get("priority")))
+        for plan, unknown in zip(plans, lists, strict=True)
+    ]
+    return (
+        features.with_columns(features[name].fill_null(pl.Series(booked, dtype=pl.String)))
+        if any(booked)
+        else features
+    )
+
+
+def _not_admitted(features: pl.DataFrame, operations: list[dict[str, Any]]) -> list[bool]:
+    """Whether each patient's day of admission is still to come."""
+    return [
+        days is not None and each["as_of"].date() < each["started"].date() - timedelta(days=days)
+        for each, days in zip(operations, features["days_before_operation"], strict=True)
+    ]
 
 
 def _fresh_tests(

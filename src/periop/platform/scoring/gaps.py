@@ -44,6 +44,8 @@ class Gaps(TypedDict, total=False):
     unknown: list[str]
     waiting: list[str]
     unused: list[UnusedRecords]
+    ahead: bool
+    """It is by the panel's form for a patient who has not been admitted."""
     # Only a score's have the rest. ``open`` names the inputs that ``unknown`` labels.
     open: list[str]
     sources: dict[str, dict[str, str]]

@@ -10,8 +10,11 @@ from periop.ehr.records import SourceCoverage
 from periop.ehr.sources.fhir.elements import codes
 from periop.ehr.sources.fhir.resources import NOT_VALID
 from periop.errors import InputError, listed
+from periop.platform.db.models import Version
 from periop.platform.db.operations import (
     BookedOperation,
+    StoredPrediction,
+    StoredScore,
     bodies_of,
     find_patient,
     inputs_of,
@@ -20,11 +23,11 @@ from periop.platform.db.operations import (
 from periop.platform.fhir.bundles import read_bundle
 from periop.platform.fhir.directory import Directory
 from periop.platform.fhir.entries import SHARED, KeptResource, canonical
-from periop.platform.fhir.histories import History, TrackedBooking, merged_groups
+from periop.platform.fhir.histories import History, ScoreRisks, TrackedBooking, merged_groups
 from periop.platform.fhir.matching import match_entries
 from periop.platform.fhir.prefetch import FAILED, KIND_OF, NOT_SUPPLIED, Prefetch, read_prefetch
 from periop.platform.fhir.revisions import replaces
-from periop.platform.scores.unkept import unkept_operation
+from periop.platform.scoring.assessment import Assessor
 from periop.platform.scoring.rescoring import Rescorer
 
 _ANOTHERS = "some that were sent are another patient's"
@@ -184,3 +187,34 @@ def _as_stored(
             is_same = said == ((plan.inputs, plan.gaps) if plan.risks else None)
             return each if is_same and each.details.get("answers", {}) == plan.answers else None
     return None
+
+
+def unkept_operation(plan: TrackedBooking, history: History, assessor: Assessor) -> BookedOperation:
+    """It has no ``id``, and nor have its predictions."""
+
+    def predicted(
+        version: Version | None, found: TrackedBooking | ScoreRisks, score: str | None = None
+    ) -> StoredPrediction | None:
+        if version is None or not found.risks:
+            return None
+        return StoredPrediction("", history.now, version.form_of(found.gaps), found.risks, found.gaps, score)
+
+    scores = [
+        StoredScore(name, assessor.scores[name], predicted(assessor.scores[name], each, name), each.problem)
+        for name, each in plan.scores.items()
+    ]
+    return BookedOperation(
+        id="",
+        patient_id=plan.patient_id,
+        person_id=history.person(plan.patient_id),
+        request_id=plan.request_id,
+        status=plan.status,
+        booked_for=history.instant(plan.when, end_of_day=True),
+        began_at=None,
+        details=plan.details(history),
+        banner=history.banner(plan.patient_id),
+        stale=False,
+        standing_id=None,
+        prediction=predicted(assessor.version, plan),
+        scores=scores,
+    )

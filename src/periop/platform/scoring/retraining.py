@@ -94,7 +94,14 @@ def retrain(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", PeriopWarning)  # they are in the result
         name = name or f"panel-{database.now():%Y-%m-%d}"
-        fitted = train(taught, name=name, repeats=0, with_race="race" in current.model.questions, **training)
+        fitted = train(
+            taught,
+            name=name,
+            repeats=0,
+            ahead=current.model.ahead is not None,
+            with_race="race" in current.model.questions,
+            **training,
+        )
     challenger = add_model(database, fitted.model, "retrained")
     if out is not None:
         save_model(fitted.model, out, inputs)

@@ -41,8 +41,7 @@ def _root(request: Request) -> str:
     return "../" * (str(request.scope["path"]).count("/") - 1) or "./"
 
 
-def page_of(request: Request, template: str, status: int, values: Mapping[str, Any]) -> Response:
-    """It needs no database."""
+def _rendered(request: Request, template: str, status: int, values: Mapping[str, Any]) -> Response:
     shared = {
         "root": _root(request),
         "synthetic": False,
@@ -86,7 +85,7 @@ class Browser:
             "form_token": principal and self._gate.form_token(request, principal),
             "can_sign_out": principal and self._gate.is_single_user,
         }
-        return page_of(request, template, status, shared | values)
+        return _rendered(request, template, status, shared | values)
 
     def form(self, right: Right) -> Callable[..., Principal]:
         """A dependency that admits a form only if it came from one of this person's own pages."""

@@ -10,6 +10,7 @@ from sqlalchemy import select
 from periop.ehr.panel.job import train
 from periop.errors import PeriopWarning
 from periop.link import expit, logit
+from periop.models.catalogue import load_model
 from periop.platform.db import schema
 from periop.platform.db.database import Database
 from periop.platform.db.models import add_model, promote
@@ -35,7 +36,8 @@ def fill_with_demo(database: Database) -> None:
         known = cohort.drop(
             name for name in cohort.columns if name == "distance_km" or "neighbourhood" in name
         )
-        panel = train(known, name="demo-panel", repeats=0).model
+        panel = train(known, name="demo-panel", repeats=0, ahead=True).model
+    promote(database, add_model(database, load_model("sort"), "published"), FEED)
     promote(database, add_model(database, panel, "demo"), FEED)
 
     now, hospital = database.now(), synthetic_hospital(_PAST + _UPCOMING + _CANCELLED, seed=1)
@@ -63,12 +65,27 @@ def _up_to_date(hospital: Hospital, now: datetime) -> list[Journey]:
     found = sorted(journeys(moved(hospital.tables, days)), key=lambda each: each.started)
     for position in range(0, _PAST, _PAST // _CANCELLED):
         found[position] = _called_off(found[position])
+    for position, each in enumerate(found[-_UPCOMING:]):
+        _add_preassessment(each, position, now)
     # One booking has a local code that nobody has mapped.
     found[-2].booking["code"] = {
         "coding": [{"system": "urn:example:theatres", "code": "T41"}],
         "text": "Day list T41",
     }
     return found
+
+
+def _add_preassessment(journey: Journey, position: int, now: datetime) -> None:
+    """A booking's priority and, for most, an ASA grade, from which SORT is filled in."""
+    journey.booking["priority"] = "urgent" if position % 6 == 5 else "routine"
+    grade = {
+        **{"resourceType": "Observation", "id": f"asa-{journey.patient_id}", "status": "final"},
+        "subject": journey.booking["subject"],
+        "code": {"coding": [{"system": "http://loinc.org", "code": "97816-3"}]},
+        "effectiveDateTime": (now - timedelta(days=3)).isoformat(timespec="seconds"),
+        "valueString": ("II", "III", "II", "IV")[position % 4],
+    }
+    journey.resources.extend([grade] * (position % 5 > 0))
 
 
 def _called_off(journey: Journey) -> Journey:

@@ -16,10 +16,14 @@ from periop.platform.scoring.gaps import KINDS, UnusedRecords
 from periop.reports.formats import capitalised, in_a_sentence, joined
 from periop.reports.frequency import Frequency
 from periop.service.calculator.record import AUDIT_ONLY
+from periop.service.calculator.wording import percentage, rounded
 from periop.service.pages import short_title, unit_label
 from periop.service.settings import MARKS
 from periop.vocabulary.inputs import CategoryInput, Input
 
+_AHEAD = (
+    "This is from what is known before admission. It is worked out again on the day, with that day's drugs."
+)
 _SLIGHT = 1.1
 
 
@@ -55,21 +59,14 @@ def answer(driver: Driver, operation: BookedOperation) -> str:
     return str(operation.details["description"]) if driver.inputs == ("procedure",) else driver.answer
 
 
-def percent(low: float, high: float) -> str:
-    """``2.9%`` or ``12% to 30%``: no model is good to more figures. A risk is never rounded up to a mark."""
-
-    def written(risk: float) -> str:
-        if not 0.001 <= risk < 0.995:
-            return "under 0.1%" if risk < 0.001 else "over 99%"
-        figure = round(100 * risk, 1 if risk < 0.1 else None)
-        return f"{'just under ' * any(risk < mark <= figure / 100 for mark in MARKS)}{figure:g}%"
-
-    return " to ".join(dict.fromkeys(map(written, (low, high))))
+def percent(low: float, high: float, outcome: Outcome) -> str:
+    """``2.9%`` or ``12% to 30%``, as the calculator rounds them."""
+    return percentage(low, high, outcome, MARKS if outcome.mortality else (), rounded)
 
 
 def risk_of(prediction: StoredPrediction, outcome: Outcome) -> str:
     risk = prediction.risks.get(outcome.name)
-    return percent(risk["low"], risk["high"]) if risk else "no risk given"
+    return percent(risk["low"], risk["high"], outcome) if risk else "no risk given"
 
 
 def in_people(prediction: StoredPrediction, outcome: Outcome) -> str:
@@ -143,6 +140,7 @@ def source(answer: Mapping[str, Any]) -> str:
 def cautions(prediction: StoredPrediction) -> list[str]:
     model = prediction.version.model
     said = [*[f"{capitalised(SYNTHETIC_CAUTION)}."] * model.synthetic, *prediction.gaps.get("cautions", ())]
+    said += [_AHEAD] * prediction.gaps.get("ahead", False)
     return list(dict.fromkeys([*said, *[AUDIT_ONLY] * model.audit_only]))
 
 

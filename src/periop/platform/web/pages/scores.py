@@ -1,11 +1,9 @@
-"""The scores' part of the patient page: the form, and what comes back from it. It needs no database."""
+"""The scores' part of the patient page: the form, and what comes back from it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
-
-from fastapi import Request, Response
 
 from periop.errors import InputError
 from periop.platform.db.operations import BookedOperation, StoredPrediction
@@ -21,7 +19,6 @@ from periop.platform.scores.answers import (
 from periop.platform.scores.assessing import most_telling_first
 from periop.platform.scores.questions import Scores, questionnaire_of
 from periop.platform.scores.sources import populations
-from periop.platform.web.browser import page_of
 from periop.service.calculator.form import Question
 from periop.vocabulary.inputs import CategoryInput, NumberInput
 from periop.vocabulary.numbers import parse_quantity
@@ -139,37 +136,3 @@ def _typed(question: Question, fields: Mapping[str, str], key: str) -> str:
     except InputError:
         return text
     return text if has_unit else with_unit(text, fields.get(f"unit:{key}", question.input.unit))
-
-
-def unkept_page(
-    request: Request,
-    assess: Callable[[Mapping[str, Confirmation]], Sequence[BookedOperation]],
-    scores: Scores,
-    fields: Mapping[str, str],
-    *,
-    action: str,
-    form_token: str,
-    clinician: str,
-    now: datetime,
-    silent: bool = False,
-    **more: Any,
-) -> tuple[Response, BookedOperation]:
-    """The patient's page with no database, and the operation that it shows.
-
-    ``assess`` is `assess_unkept` with all but its ``confirmations``. ``fields`` are those that the page posted to
-    ``action``, or none at first. ``more`` goes to the template, and may name another that extends ``unkept.html``.
-    """
-    booking, is_answered = (
-        fields.get("show") or fields.get("booking"),
-        "booking" in fields and "show" not in fields,
-    )
-    word, faults = read_answers(scores, fields, clinician, now)
-    operations = assess({booking: word} if booking and is_answered and not faults else {})
-    operation = next((each for each in operations if each.request_id == booking), operations[0])
-    shows_risks = not silent and not operation.awaits_estimate
-    values = score_values(
-        operation, scores, shows_risks=shows_risks, sent=fields if faults else None, faults=faults
-    )
-    values |= {"operation": operation, "operations": operations, "synthetic": operation.is_synthetic}
-    values |= {"action": action, "form_token": form_token, "silent": silent, "faults": faults, **more}
-    return page_of(request, more.get("template", "unkept.html"), 422 if faults else 200, values), operation
