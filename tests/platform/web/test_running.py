@@ -165,7 +165,7 @@ def test_looking_after_a_database(tmp_path, panel_file, monkeypatch, capsys):
     assert "Now live: second" in said("promote", "second.json")
     assert first in said("undo")
     assert "Already live" in said("promote", first[:6])
-    assert "neither a model file" in said("promote", "sort", status=2)
+    assert "not a published model" in said("promote", "snort", status=2)
     assert re.search(rf"{first} panel0 file \S+ \S+ live", said("models"))
     assert "Still planned 1" in said("review")
 

@@ -22,7 +22,7 @@ from periop.platform.fhir.ingestion import mark_stale
 from periop.vocabulary.inputs import CategoryInput
 
 _SHORTEST_PREFIX = 4
-_RETIRED = "retired"
+RETIRED = "retired"
 _DEPLOYMENTS = select(deployments).order_by(deployments.c.id)
 
 
@@ -75,7 +75,7 @@ def _last_deployments(connection: Connection) -> dict[str | None, AnyRow]:
 def live_models(connection: Connection) -> tuple[Version | None, dict[str, Version]]:
     """The panel, and the scores."""
     last = _last_deployments(connection).items()
-    live = {name: version_of(connection, row.model_version) for name, row in last if row.action != _RETIRED}
+    live = {name: version_of(connection, row.model_version) for name, row in last if row.action != RETIRED}
     return live.get(None), {name: version for name, version in live.items() if name is not None}
 
 
@@ -183,7 +183,7 @@ def promote(database: Database, version: Version, caller: Caller, *, only_if_fir
     with database.writing() as connection:
         score = score_name(connection, version.model)
         last = _last_deployments(connection).get(score)
-        is_live = last is not None and last.action != _RETIRED
+        is_live = last is not None and last.action != RETIRED
         if last is not None and is_live and (only_if_first or last.model_version == version.id):
             return False
         _deploy(
@@ -202,7 +202,7 @@ def retire(database: Database, name: str, caller: Caller) -> Version:
                     database,
                     connection,
                     caller,
-                    _RETIRED,
+                    RETIRED,
                     version.id,
                     _last_deployments(connection)[score].id,
                     score,

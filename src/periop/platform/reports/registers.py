@@ -7,6 +7,7 @@ import polars as pl
 
 from periop.messages import Message, Setting
 from periop.platform.db.database import AnyRow
+from periop.platform.db.models import RETIRED
 from periop.reports.document import Document, Section, Table
 
 _ACCESS_COLUMNS = ("time_utc", "signed_in_as", "shown_to", "action", "patient", "risk_shown")
@@ -51,9 +52,10 @@ def access_document(database: str, lines: Sequence[AnyRow], *, is_cut: bool) -> 
 
 
 def models_document(database: str, models: Sequence[AnyRow], deployments: Sequence[AnyRow]) -> Document:
-    live = deployments[-1].model_version if deployments else None
+    last = {each.score: each for each in deployments}
+    live = {each.model_version for each in last.values() if each.action != RETIRED}
     stored = [
-        [each.version, each.name, each.origin, _utc(each.added_at), "live" * (each.version == live)]
+        [each.version, each.name, each.origin, _utc(each.added_at), "live" * (each.version in live)]
         for each in models
     ]
     changes = [[_utc(each.at), each.action, each.model_version, each.actor] for each in deployments]
