@@ -20,7 +20,7 @@ METHODS = [
     {
         "cuts": {"weight": [60, 90]},
         "interactions": [("weight", "smoker"), ("lab", "ward")],
-        "pool": {"surgeon": 150, "code": 400},
+        "pool": {"surgeon": 150, "code": 600},
     },
     {"method": "tree", "groups": 6, "depth": 5, "min_leaf": 30},
     {"method": "gam"},
