@@ -5,7 +5,7 @@ import inspect
 import numpy as np
 import polars as pl
 import pytest
-from checks import refused
+from checks import refused, warned
 from sklearn.metrics import roc_auc_score
 
 from periop.development.job import develop
@@ -20,7 +20,7 @@ METHODS = [
     {
         "cuts": {"weight": [60, 90]},
         "interactions": [("weight", "smoker"), ("lab", "ward")],
-        "pool": {"surgeon": 150, "code": 600},
+        "pool": {"surgeon": 150, "code": 100},
     },
     {"method": "tree", "groups": 6, "depth": 5, "min_leaf": 30},
     {"method": "gam"},
@@ -37,6 +37,15 @@ def quick(table, predictors=ALL, **options):
 def test_a_logistic_model_refuses_a_large_category_that_is_not_pooled(messy, column, options):
     with refused("logistic.many_levels", column=column):
         quick(messy, [column], **options)
+
+
+def test_the_bootstrap_of_a_gam_that_fits_noise_is_not_trusted():
+    random = np.random.default_rng(0)
+    noise = pl.DataFrame(
+        {"id": np.arange(900), "op": random.integers(90, size=900), "died": random.random(900) < 0.3}
+    )
+    with warned("develop.optimism_remains"):
+        develop(noise, "died", "op", categorical="op", method="gam", resamples=10)
 
 
 def test_a_new_code_in_an_empty_group_is_an_average_one_and_not_the_reference():
@@ -62,6 +71,7 @@ def test_the_saved_file_gives_the_fits_own_risks(messy, saved_risks, options):
 @pytest.mark.parametrize(
     "options", [{"resamples": 20}, *({**each, "folds": 2, "repeats": 1} for each in METHODS[:3])], ids=str
 )
+@pytest.mark.filterwarnings("ignore:Too few events")
 def test_neither_the_order_of_rows_nor_the_workers_matter(messy, options):
     predictors = FEW if "resamples" in options else ALL
     common = {"validation": None, "patient": "patient", **options}

@@ -8,16 +8,19 @@ from periop.arrays import FloatArray
 from periop.cohort.load import Cohort
 from periop.development.design.dataset import Category, Dataset, Predictor
 from periop.development.methods.base import Method
+from periop.development.resampling.scheme import Scheme
 from periop.development.results import SampleNeeded
 from periop.errors import counted, warn
-from periop.messages import Message
+from periop.messages import Message, Setting
 from periop.stats.fitting.grouping import MIN_RECORDS
 from periop.stats.performance.discrimination import auroc
+from periop.stats.performance.record import Performance
 from periop.stats.proportions import wilson_limits
 from periop.stats.sample_size import cox_snell_r_squared, to_develop
 
 _MOST_COUNTED = 4  # parameters of one predictor
 _TOO_GOOD = 0.95
+_MUCH_OPTIMISM = 0.05  # of AUROC
 _COMMON = 20  # rows, from which a level's own event rate means something
 
 
@@ -60,6 +63,23 @@ def too_few_events(method: Method, data: Dataset) -> Iterator[Message]:
             patients=patients,
             parameters=counted(needed.parameters, "parameter"),
             needed=needed.n,
+        )
+
+
+def remaining_optimism(
+    method: Method, scheme: Scheme, apparent: Performance, corrected: Performance
+) -> Iterator[Message]:
+    """A bootstrap sample shares most of its patients with the table, and a flexible method remembers them."""
+    if scheme.kind != "bootstrap" or method.default_validation.kind == "bootstrap":
+        return
+    before, after = apparent.auroc.estimate, corrected.auroc.estimate
+    if before is not None and after is not None and before - after > _MUCH_OPTIMISM:
+        yield Message(
+            "develop.optimism_remains",
+            "This model fits its own patients so closely that the bootstrap cannot remove all the optimism, and the "
+            "corrected AUROC may be well above the truth.",
+            "Use {option}.",
+            option=Setting("validation", "cv"),
         )
 
 

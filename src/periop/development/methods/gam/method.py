@@ -10,6 +10,7 @@ from periop.development.methods.base import MOST_COLUMNS, Method
 from periop.development.methods.gam.axes import Axis, CategoryAxis, NumberAxis
 from periop.development.methods.gam.design import GamDesign
 from periop.development.methods.gam.solution import GamSolution
+from periop.development.methods.repeats import discounted, rows_per_independent_row
 from periop.errors import InputError
 from periop.messages import Setting
 from periop.options import check_between
@@ -63,6 +64,7 @@ class GamMethod(Method):
     @one_blas_thread()
     def fit(self, data: Dataset, seed: int = 0) -> GamSolution:
         patterns, counts = data.collapsed
+        counts = discounted(counts, rows_per_independent_row(data))
         return self.solve(self.design(data, patterns, counts.patients), counts)
 
     def design(self, data: Dataset, rows: Dataset, patients: FloatArray) -> GamDesign:

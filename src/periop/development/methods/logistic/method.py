@@ -29,7 +29,7 @@ from periop.development.methods.logistic.mixed import with_random_intercept
 from periop.development.methods.logistic.options import Splines, cuts_of, knots_of, pair_of
 from periop.development.methods.logistic.shrinking import ridge_shape, shrunk_uniformly
 from periop.development.methods.logistic.thinning import thinned
-from periop.development.methods.repeats import allowing_for_repeats
+from periop.development.methods.repeats import allowing_for_repeats, discounted, rows_per_independent_row
 from periop.development.resampling.scheme import Scheme
 from periop.errors import InputError, did_you_mean, listed
 from periop.messages import Setting
@@ -70,6 +70,19 @@ class VariableSelection:
     @property
     def firth(self) -> bool:
         return self.separation is not None
+
+    def for_all_rows(self, repeats: float) -> Self:
+        """The same coefficients, as if the counts had not been `discounted`."""
+        fit, shrinkage = self.fit, self.shrinkage
+        fit = replace(
+            fit,
+            covariance=fit.covariance / repeats,
+            information=fit.information * repeats,
+            deviance=fit.deviance * repeats,
+        )
+        if shrinkage and shrinkage.kind == "ridge":
+            shrinkage = replace(shrinkage, strength=shrinkage.strength * repeats)
+        return replace(self, fit=fit, shrinkage=shrinkage)
 
     def coefficients(self, size: int) -> FloatArray:
         coefficients = np.zeros(size)
@@ -153,11 +166,13 @@ class LogisticMethod(Method):
 
     def fit(self, data: Dataset, seed: int = 0) -> RegressionFit:
         design = self.design(data)
-        selection = self._select(design.layout, design.matrix, design.counts)
+        repeats = self._repeats(data)
+        selection = self._select(design.layout, design.matrix, discounted(design.counts, repeats))
+        selection = selection.for_all_rows(repeats)
         if data.is_clustered:
             robust = allowing_for_repeats(selection.fit, design.matrix[:, selection.columns], data)
             selection = replace(selection, fit=robust)
-        selection = self._finished(selection, design.matrix, design.counts)
+        selection = self._finished(selection, design.matrix, design.counts, repeats)
         mixed = None
         if self.random_intercept and data.units is not None and np.ptp(data.units):
             keeps_slopes = selection.firth or selection.shrinkage is not None
@@ -169,6 +184,15 @@ class LogisticMethod(Method):
         return RegressionFit(
             design.layout, selection.coefficients(len(means)), means, design, selection, mixed
         )
+
+    @property
+    def _selects(self) -> bool:
+        return self.screen is not None or self.eliminate is not None or self.penalty != "none"
+
+    def _repeats(self, data: Dataset) -> float:
+        """A ridge's strength, if it is given, is weighed against all the rows."""
+        is_fixed = self.penalty == "ridge" and self.penalty_strength is not None
+        return rows_per_independent_row(data) if self._selects and not is_fixed else 1.0
 
     def parameters(self, data: Dataset) -> int:
         return len(self._layout(data).labels) - 1
@@ -186,7 +210,7 @@ class LogisticMethod(Method):
         layout, matrix, _, counts = self.design(data)
         whole = replace(self, screen=None, eliminate=None, by_level=False)._select(layout, matrix, counts)
         kept = np.asfortranarray(matrix[:, whole.columns])
-        selects = self.screen is not None or self.eliminate is not None or self.penalty != "none"
+        selects, repeats = self._selects, self._repeats(data)
         pairs = None if selects else sparse_pairs(kept)
 
         def together(samples: BinomialCounts) -> FloatArray:
@@ -197,7 +221,8 @@ class LogisticMethod(Method):
             drawn = np.flatnonzero(patients)
             sample = BinomialCounts(events[drawn], patients[drawn])
             rows = matrix.T.take(drawn, axis=1).T
-            selection = self._finished(self._select(layout, rows, sample, whole), rows, sample)
+            selection = self._select(layout, rows, discounted(sample, repeats), whole).for_all_rows(repeats)
+            selection = self._finished(selection, rows, sample, repeats)
             # Column by column, so that patients who differ only in dropped variables tie exactly.
             parts = zip(selection.columns, selection.fit.coefficients, strict=True)
             return np.asarray(sum(matrix[:, column] * coefficient for column, coefficient in parts))
@@ -361,13 +386,15 @@ class LogisticMethod(Method):
         return VariableSelection(columns, fit, None, collinear, screened, eliminated, shrinkage)
 
     def _finished(
-        self, selection: VariableSelection, matrix: FloatArray, counts: BinomialCounts
+        self, selection: VariableSelection, matrix: FloatArray, counts: BinomialCounts, repeats: float
     ) -> VariableSelection:
         if self.penalty != "uniform":
             return selection
         candidates = matrix.shape[1] - 1 - len(selection.collinear)
         kept = matrix[:, selection.columns]
-        fit, shrinkage = shrunk_uniformly(selection.fit, kept, counts, candidates, self.penalty_strength)
+        fit, shrinkage = shrunk_uniformly(
+            selection.fit, kept, counts, candidates, self.penalty_strength, repeats
+        )
         return replace(selection, fit=fit, shrinkage=shrinkage)
 
     def _screened(self, layout: DesignLayout, products: FloatArray, totals: FloatArray) -> dict[str, float]:

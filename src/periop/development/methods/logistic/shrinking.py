@@ -22,11 +22,16 @@ def ridge_shape(layout: DesignLayout, matrix: FloatArray, patients: FloatArray) 
 
 
 def shrunk_uniformly(
-    fit: LogisticFit, design: FloatArray, counts: BinomialCounts, candidates: int, factor: float | None
+    fit: LogisticFit,
+    design: FloatArray,
+    counts: BinomialCounts,
+    candidates: int,
+    factor: float | None,
+    repeats: float,
 ) -> tuple[LogisticFit, Shrinkage]:
     """``candidates`` counts the parameters that were considered, since selection spends those that it drops."""
     if factor is None:
         gain = null_deviance(counts.events.sum(), counts.patients.sum()) - fit.deviance
-        factor = heuristic_factor(gain, candidates)
+        factor = heuristic_factor(gain / repeats, candidates)
     shrinkage = Shrinkage("uniform", factor, factor * (len(fit.coefficients) - 1))
     return with_intercept_refitted(scaled(fit, factor), design, counts), shrinkage

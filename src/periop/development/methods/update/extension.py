@@ -12,6 +12,7 @@ import numpy as np
 from periop.arrays import FloatArray
 from periop.development.design.dataset import Category, Dataset
 from periop.development.methods.logistic.method import RegressionFit
+from periop.development.methods.repeats import design_effect
 from periop.development.results import LikelihoodRatio, RiskCurve
 from periop.link import expit
 from periop.models.ranges import on_scale
@@ -25,7 +26,7 @@ def likelihood_ratio(simpler: str, fuller: str, statistic: float, df: int) -> Li
     return LikelihoodRatio(simpler, fuller, max(float(statistic), 0.0), df, chi_squared_p(statistic, df))
 
 
-def added_value(fit: RegressionFit, base: str) -> Iterator[LikelihoodRatio]:
+def added_value(fit: RegressionFit, base: str, data: Dataset) -> Iterator[LikelihoodRatio]:
     """The test of all that was added to the recalibrated ``base``, and of each addition given the others."""
     added = [name for name in fit.layout.variables if name != base]
     tests = [(f"{base} recalibrated", added)]
@@ -35,7 +36,10 @@ def added_value(fit: RegressionFit, base: str) -> Iterator[LikelihoodRatio]:
         kept = np.setdiff1d(fit.selection.columns, [i for name in names for i in fit.layout.variables[name]])
         reduced, _ = fit_or_firth(fit.design.matrix[:, kept], *fit.design.counts)
         gain = reduced.deviance - fit.selection.fit.deviance
-        yield likelihood_ratio(simpler, "extended", gain, len(fit.selection.columns) - len(kept))
+        tested = np.flatnonzero(~np.isin(fit.selection.columns, kept))
+        if data.is_clustered and len(tested):
+            gain /= design_effect(fit.selection.fit, tested)
+        yield likelihood_ratio(simpler, "extended", gain, len(tested))
 
 
 def risk_curves(

@@ -14,7 +14,7 @@ from periop.arrays import FloatArray, IntArray
 from periop.development.design.dataset import Dataset
 from periop.development.design.preprocessing import ModelInputs, Preprocessor
 from periop.development.methods.base import Method, Refit
-from periop.development.methods.repeats import allowing_for_repeats
+from periop.development.methods.repeats import allowing_for_repeats, design_effect
 from periop.development.methods.update.ladders import Ladder, ordered_steps, refit_in_order
 from periop.errors import ModelError
 from periop.messages import Setting
@@ -165,12 +165,11 @@ class UpdateMethod(Method):
 
 
 def _design_effect(fullest: NestedModel, data: Dataset) -> float:
-    """The mean over its coefficients, as in the first-order correction of Rao and Scott, Ann Stat 1984;12:46."""
     if not (data.is_clustered and fullest.fit):
         return 1.0
     design = _design(data, fullest.kind)[:, fullest.columns]
     robust = allowing_for_repeats(fullest.fit, design, data, data.number(LOG_ODDS))
-    return max(float((robust.covariance * robust.information).sum()) / len(fullest.columns), 1.0)
+    return design_effect(robust)
 
 
 def _columns(data: Dataset, kind: str) -> list[FloatArray]:

@@ -145,7 +145,7 @@ def extended(
         "coefficients": logistic_summary.coefficients(fit, level),
         "original": {},
         "firth": fit.selection.firth,
-        "tests": list(extension.added_value(fit, base.name)),
+        "tests": list(extension.added_value(fit, base.name, data)),
         "curves": list(extension.risk_curves(fit, data, base.name, scale, grid)),
     }
     new_formula = Logistic(intercept=formula.intercept, terms=tuple(terms))
