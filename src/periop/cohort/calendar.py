@@ -31,6 +31,11 @@ def days_of(dates: DateArray) -> FloatArray:
     return np.where(np.isnat(dates), np.nan, dates.astype("datetime64[D]").astype(np.int64))
 
 
+def tomorrow() -> float:
+    """The latest day that it can be anywhere."""
+    return float(days_of(np.array([np.datetime64("today")]))[0]) + 1
+
+
 @dataclass(frozen=True)
 class Calendar:
     """Whether days stand for dates, or are plain day numbers."""

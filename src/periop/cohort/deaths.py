@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from periop.arrays import BoolArray, FloatArray
-from periop.cohort.calendar import EXCEL_1970, Calendar, days_of
+from periop.cohort.calendar import EXCEL_1970, Calendar, tomorrow
 from periop.errors import TableError
 from periop.messages import Setting
 from periop.tables.columns.distinct import distinct
@@ -70,10 +70,14 @@ def read_deaths(
     alive = np.isnan(day) & (data.states(name).absent | says_alive(cells))
     if calendar.dated and operated is not None:
         # A date such as 9999-12-31 means alive if that is how the column says so, and otherwise unknown.
-        today = days_of(np.array([np.datetime64("today")]))[0]
-        never = day > np.fmax.reduce(operated, initial=today) + _BEYOND_ANY_FOLLOW_UP
-        day = np.where(never, np.nan, day)
-        alive |= never & (never.sum() > alive.sum())
+        now = tomorrow()
+        last = np.fmax.reduce(operated, initial=now)
+        never = day > last + _BEYOND_ANY_FOLLOW_UP
+        # A nearer one is mistyped, unless the table is made up and its operations are still to come too.
+        ahead = never if last > now else day > now
+        stand_ins = ahead if ahead.sum() >= _FEWEST_STAND_INS else never
+        day = np.where(ahead, np.nan, day)
+        alive |= stand_ins & (stand_ins.sum() > alive.sum())
     if not (unknown := np.isnan(day) & ~alive).any():
         return DatesOfDeath(day, unknown)
     written = cells.cast(pl.String).str.strip_chars().alias("value")

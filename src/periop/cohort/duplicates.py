@@ -14,7 +14,7 @@ import polars as pl
 
 from periop.arrays import BoolArray, IntArray
 from periop.cohort.patients import patient_key
-from periop.cohort.runs import MOST_COPIES, Hashes, all_differ, in_runs
+from periop.cohort.runs import MOST_COPIES, Hashes, all_differ, in_runs, is_patterned
 from periop.errors import TableError, counted
 from periop.messages import Message, Setting
 from periop.tables.columns.date_text import clear_dates, distinct_days, fields_of, ordered_dates, serial_dates
@@ -44,6 +44,7 @@ _SAMPLE = 2000
 _FEWEST_ALIKE = 5
 _SHARE_ALIKE = 0.02
 _FEWEST_DISTINCT = 20
+_MOST_JOINED = 50  # rows for each operation
 _FEWEST_VARIED = 3  # columns; a timetable of two like operations a day is no doubled export
 
 
@@ -73,6 +74,25 @@ class Repeats:
             keep=Setting("duplicates", "keep"),
         )
 
+    def require_same_outcome(
+        self, table: str, event: BoolArray, known: BoolArray, row_numbers: IntArray
+    ) -> None:
+        """Dropping the rows of a later export would lose the outcomes that it brought up to date."""
+        differs = self.rows & known & (~known[self.original] | (event != event[self.original]))
+        if differs.any():
+            first = int(np.argmax(differs))
+            raise TableError(
+                "cohort.repeats_disagree",
+                "{table}: row {row} repeats row {original} with another outcome ({count} in all). Delete the rows "
+                "that are out of date.",
+                "If they are different operations, use {keep}.",
+                table=table,
+                row=int(row_numbers[first]),
+                original=int(row_numbers[self.original[first]]),
+                count=counted(int(differs.sum()), "row"),
+                keep=Setting("duplicates", "keep"),
+            )
+
 
 def telling_columns(table: Table) -> list[str]:
     """Columns worth loading with the others, as they usually show at once that no two rows are alike."""
@@ -82,28 +102,32 @@ def telling_columns(table: Table) -> list[str]:
     return identifiers[:2] + [name for name in table.columns if "date" in name.casefold()][:1]
 
 
-def find_repeats(table: Table, loaded: pl.DataFrame, identifiers: Sequence[str] = ()) -> Repeats | None:
+def find_repeats(
+    table: Table, loaded: pl.DataFrame, identifiers: Sequence[str] = (), *, of_operations: bool = True
+) -> Repeats | None:
     """The repeats that chance cannot explain. ``identifiers`` are columns that are known to tell rows apart.
 
     ``loaded`` holds some of the table's columns. The others are read only if those leave any two rows alike.
     """
     columns = [name for name in table.columns if not _ADDED_ON_EXPORT.fullmatch(name_key(name) or "row")]
     exact = _identical(table, columns, loaded, identifiers)
-    # A job that is told who the patients are allows for their having several rows.
-    if identifiers or (alike := _same_operations(table, columns, loaded)) is None:
+    if not of_operations or (alike := _same_operations(table, columns, loaded, identifiers)) is None:
         return exact
     return alike if exact is None or (alike.rows & ~exact.rows).sum() >= _FEWEST_ALIKE else exact
 
 
-def _same_operations(table: Table, columns: Sequence[str], loaded: pl.DataFrame) -> Repeats | None:
+def _same_operations(
+    table: Table, columns: Sequence[str], loaded: pl.DataFrame, identifiers: Sequence[str]
+) -> Repeats | None:
     """Rows with an earlier row's identifier and days, however the rest is written.
 
     They count if they recur in order, as in two exports of different styles. They count too if there are many with the
-    same ``loaded`` values, as after a join to a table of diagnoses; a few of those are reoperations.
+    same ``loaded`` values, as after a join to a table of diagnoses; a few of those are reoperations. A job that is
+    given the patients' ``identifiers`` allows for such a join.
     """
-    if (top := next(table.grid.read(columns), None)) is None:
+    if len(identifiers) > 1 or (top := next(table.grid.read(columns), None)) is None:
         return None
-    named = [
+    named = [name for name in identifiers if name in columns] or [
         name
         for at, name in enumerate(columns)
         if _NAMED_AS_IDENTIFIER.search(name) or (at < 2 and _may_identify(top[name]))
@@ -113,10 +137,14 @@ def _same_operations(table: Table, columns: Sequence[str], loaded: pl.DataFrame)
     name = max(named, key=lambda each: top[each].head(_SAMPLE).n_unique())
     keys = _columns(table, loaded, [name]).select(patient_key(pl.col(name))).to_series()
     stated = _stated(keys)
-    if not stated.sum() / MOST_COPIES <= keys.filter(stated).n_unique() <= stated.sum() - _FEWEST_ALIKE:
+    different = keys.filter(stated).n_unique()
+    most = _MOST_JOINED if different >= _FEWEST_DISTINCT else MOST_COPIES
+    if not stated.sum() / most <= different <= stated.sum() - _FEWEST_ALIKE:
         return None
     dated = [each for each in columns if _holds_dates(top[each])]
     operated = [each for each in dated if not _NOT_THE_OPERATION.search(each)]
+    if identifiers and not operated:
+        return None
     days = pl.DataFrame([keys, *(_days(each).alias(each.name) for each in _columns(table, loaded, operated))])
     values = days.hstack(
         [each for each in loaded if each.name in columns and each.name not in (name, *dated)]
@@ -125,12 +153,15 @@ def _same_operations(table: Table, columns: Sequence[str], loaded: pl.DataFrame)
         "duplicates.same_operation", 'They seem to be the same operations, by "{column}".', column=name
     )
     original, copies = _originals(hashes := _hashes(days if operated else values))
-    if (rows := stated & in_runs(hashes, copies)).any():
+    is_crowded = stated.sum() > MOST_COPIES * different
+    if not is_crowded and (rows := stated & in_runs(hashes, copies)).any():
         return Repeats(rows, original, evidence)
     original, _ = _originals(_hashes(values))
     rows = stated & (original < np.arange(len(original)))
-    is_many = rows.sum() >= max(_FEWEST_ALIKE, _SHARE_ALIKE * len(rows))
-    return Repeats(rows, original, evidence) if operated and is_many else None
+    # Rows that share a hospital's or surgeon's identifier are alike only now and then.
+    fewest = (stated.sum() - different) * (0.9 if is_crowded else 0.25)
+    is_many = rows.sum() >= max(_FEWEST_ALIKE, _SHARE_ALIKE * len(rows), fewest)
+    return Repeats(rows, original, evidence) if operated and is_many and not identifiers else None
 
 
 def _originals(hashes: Hashes) -> tuple[IntArray, IntArray]:
@@ -176,7 +207,7 @@ def _identical(
     held = [name for name in columns if name in loaded]
     if not columns or (held and all_differ(_hashes(loaded[:, held]))):
         return None
-    hashes, marks, varied = _read(
+    hashes, marks, top = _read(
         table, columns if len(held) < len(columns) else (), loaded[:, held], identifiers
     )
     if all_differ(hashes):
@@ -184,22 +215,14 @@ def _identical(
     _, first, codes, counts = np.unique(hashes, return_index=True, return_inverse=True, return_counts=True)
     original = first[codes]
     is_later = original < np.arange(len(codes))
-    found = [
-        (rows, evidence)
-        for rows, evidence in (
-            *_with_identifier(marks, identifiers, is_later, counts[codes]),
-            *(
-                (_all_multiplied(codes, counts) if varied >= _FEWEST_VARIED else [])
-                or [
-                    (
-                        in_runs(hashes, counts[codes]),
-                        Message("duplicates.run", "They come again in the same order."),
-                    )
-                ]
-            ),
-        )
-        if rows.any()
-    ]
+    found = list(_with_identifier(marks, identifiers, is_later, counts[codes]))
+    varied = sum(len(set(map(repr, cells))) > 1 for cells in top.gather_every(1 + top.height // 200))
+    rows, evidence = (varied >= _FEWEST_VARIED and _all_multiplied(codes, counts)) or (
+        in_runs(hashes, counts[codes]),
+        Message("duplicates.run", "They come again in the same order."),
+    )
+    if rows.any() and not is_patterned(_hashes(cells.to_frame()) for cells in top.head(_SAMPLE)):
+        found.append((rows, evidence))
     if not found:
         return None
     return Repeats(np.logical_or.reduce([rows for rows, _ in found]), original, found[0][1])
@@ -212,8 +235,8 @@ def _hashes(rows: pl.DataFrame) -> Hashes:
 
 def _read(
     table: Table, columns: Sequence[str], loaded: pl.DataFrame, identifiers: Sequence[str]
-) -> tuple[Hashes, pl.DataFrame, int]:
-    """A hash of each whole row, the columns that may be identifiers, and the number of columns that vary."""
+) -> tuple[Hashes, pl.DataFrame, pl.DataFrame]:
+    """A hash of each whole row, the columns that may be identifiers, and the first batch of rows."""
     batches = (
         (batch[:, columns] for batch in table.grid.read(columns) if batch.height)
         if columns
@@ -221,11 +244,10 @@ def _read(
     )
     first = next(batches)
     names = [each.name for each in first if each.name in identifiers or _may_identify(each)]
-    varied = sum(len(set(map(repr, cells))) > 1 for cells in first.gather_every(1 + first.height // 200))
     hashes, marks = zip(
         *((_hashes(batch), batch[:, names]) for batch in chain([first], batches)), strict=True
     )
-    return np.concatenate(hashes), pl.concat(marks), varied
+    return np.concatenate(hashes), pl.concat(marks), first
 
 
 def _may_identify(cells: pl.Series) -> bool:
@@ -255,19 +277,24 @@ def _with_identifier(
         distinct = keys.filter(stated & ~is_later)
         share, typical = distinct.n_unique() / len(distinct), np.median(copies[stated])
         is_named = _NAMED_AS_IDENTIFIER.search(cells.name) is not None
-        if cells.name in identifiers or (share > (0.6 if is_named else 0.95) and typical <= MOST_COPIES):
+        most = (
+            _MOST_JOINED if is_named and share > 0.95 and len(distinct) >= _FEWEST_DISTINCT else MOST_COPIES
+        )
+        if cells.name in identifiers or (share > (0.6 if is_named else 0.95) and typical <= most):
             yield (
                 stated & is_later,
                 Message("duplicates.identifier", 'Even "{column}" is the same.', column=cells.name),
             )
 
 
-def _all_multiplied(codes: IntArray, counts: IntArray) -> list[tuple[BoolArray, Message]]:
+def _all_multiplied(codes: IntArray, counts: IntArray) -> tuple[BoolArray, Message] | None:
     """The surplus, if every row is there twice (or three times...), as in a doubled table that was then sorted."""
-    if len(counts) < _FEWEST_DISTINCT or (times := int(np.gcd.reduce(counts))) == 1:
-        return []
+    times = int(np.gcd.reduce(counts))
+    # A table that is written out from round counts has few rows that would stand alone.
+    if len(counts) < _FEWEST_DISTINCT or not 1 < times <= 2 * MOST_COPIES or (counts == times).mean() < 0.2:
+        return None
     order = np.argsort(codes, kind="stable")
     occurrence = np.empty_like(codes)
     occurrence[order] = np.arange(len(codes)) - np.repeat(np.cumsum(counts) - counts, counts)
     evidence = Message("duplicates.multiplied", "The whole table is there {times} times.", times=times)
-    return [(occurrence >= counts[codes] // times, evidence)]
+    return occurrence >= counts[codes] // times, evidence

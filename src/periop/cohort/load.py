@@ -10,11 +10,11 @@ import numpy as np
 import polars as pl
 
 from periop.arrays import BoolArray, FloatArray
-from periop.cohort.duplicates import DUPLICATE, Duplicates, find_repeats, telling_columns
+from periop.cohort.duplicates import DUPLICATE, Duplicates, Repeats, find_repeats, telling_columns
 from periop.cohort.ledger import Exclusion, Ledger
 from periop.cohort.options import CohortOptions
 from periop.cohort.outcomes import read_outcome, refuse_events_alone
-from periop.cohort.predictions import Prediction, Predictor, check_per_cent, predict_from_column
+from periop.cohort.predictions import Prediction, Predictor, check_per_cent, check_zeros, predict_from_column
 from periop.cohort.supplied import as_column, classifier_risks, is_classifier
 from periop.cohort.where import Condition
 from periop.errors import InputError
@@ -53,6 +53,7 @@ class Cohort:
     list_of_operations: Path | None = None
     every_column: pl.DataFrame | None = None
     """The whole table as it is written, if the job asked for it."""
+    repeats: Repeats | None = None
 
     @property
     def included(self) -> BoolArray:
@@ -98,6 +99,15 @@ class Cohort:
             rows, reason, filtered=filtered, in_words=in_words
         )
         return replace(self, ledger=ledger.require_rows(self.data.table.name, causes=self.complaints))
+
+    def with_outcome(self, event: BoolArray, known: BoolArray) -> "Cohort":
+        """Take these outcomes, unless they show that a risk of 0 or a dropped row is not what it seemed."""
+        for prediction in self.predictions:
+            check_zeros(prediction, event, known & self.included)
+        if self.repeats:
+            dropped = replace(self.repeats, rows=self.duplicates)
+            dropped.require_same_outcome(self.data.table.name, event, known, self.data.row_numbers)
+        return replace(self, outcome=event, known=known)
 
     def _without_risk(self, prediction: Prediction, *, named: bool) -> "Cohort":
         """Leave out the rows that it has no value for, the commonest reason first."""
@@ -215,7 +225,12 @@ def load_cohort(
         repeats = (
             None
             if duplicates == "keep"
-            else find_repeats(written, data.frame if whole is None else whole, keys)
+            else find_repeats(
+                written,
+                data.frame if whole is None else whole,
+                keys,
+                of_operations=not (every_column and keys),
+            )
         )
     everyone = np.ones(len(data), dtype=bool)
     happened, known = read_outcome(data, outcome, event_text) if outcome else (~everyone, everyone)
@@ -225,7 +240,9 @@ def load_cohort(
     for prediction in predictions:
         check_per_cent(prediction, happened if outcome else None)
     listed = operations.path if operations else None
-    cohort = Cohort(data, happened, known, predictions, Ledger.of(len(data)), complaints, listed, whole)
+    cohort = Cohort(
+        data, happened, known, predictions, Ledger.of(len(data)), complaints, listed, whole, repeats
+    )
     for condition in conditions:
         for reason, rows in condition.left_out(data).items():
             cohort = cohort.without(rows, reason, filtered=True)
@@ -234,7 +251,7 @@ def load_cohort(
             repeats.refuse(data.table.name, cohort.included, data.row_numbers)
         cohort = cohort.without(repeats.rows, DUPLICATE, filtered=True)
     warn_of(complaints)
-    return cohort.without(~known, "outcome unknown")
+    return cohort.with_outcome(happened, known).without(~known, "outcome unknown")
 
 
 def _predict(

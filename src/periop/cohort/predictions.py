@@ -24,6 +24,7 @@ from periop.vocabulary.shared import ORDERED_INPUTS, shared_input
 Kind = Literal["model", "risk", "risk_percent", "judgement", "marker"]
 
 _FEWEST_TO_JUDGE = 30
+_FEWEST_AT_ZERO = 3
 _PER_CENT_ADVICE = "If the column is in per cent, use {in_percent}."
 
 
@@ -187,6 +188,27 @@ def check_per_cent(prediction: Prediction, outcome: BoolArray | None) -> None:
     data.table.assumed.add(
         "assumed.per_cent", '"{column}" is in per cent, so no risk is above 1%.', column=name
     )
+
+
+def check_zeros(prediction: Prediction, outcome: BoolArray, rows: BoolArray) -> None:
+    """Refuse a risk of 0 whose patients die much as the others do, as when 0 is written for "not worked out"."""
+    data, name = prediction.data, prediction.name
+    if data is None or prediction.kind not in ("risk", "risk_percent") or entry_for(data.table, name).values:
+        return
+    zero, others = outcome[rows & (prediction.values == 0)], rows & (prediction.values > 0)
+    if zero.sum() < _FEWEST_AT_ZERO or others.sum() < _FEWEST_TO_JUDGE:
+        return
+    if zero.mean() > max(outcome[others].mean() / 2, 2 * prediction.values[others].min()):
+        raise TableError(
+            "risk.zero_as_unknown",
+            '"{column}" is 0 for {rows:,} patients, of whom {events:,} had the outcome, so 0 seems to mean "unknown".',
+            'Under [{column}] in a mapping file ({mapping}), add   missing = [0]   if it does, or   values = {{ "0" = '
+            '"0" }}   if it is the prediction.',
+            column=name,
+            rows=len(zero),
+            events=int(zero.sum()),
+            mapping=Setting("mapping"),
+        )
 
 
 def _ranking(data: LoadedTable, name: str) -> Numbers:

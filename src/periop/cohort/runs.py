@@ -1,5 +1,7 @@
 """Stretches of a table that come again in the same order, found from a hash of each row."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -54,6 +56,18 @@ def _is_a_rota(hashes: Hashes, changes: BoolArray) -> bool:
         (hashes[places] == hashes[places - period]).sum() > 0.8 * len(places)
         for period in range(2, longest + 1)
     )
+
+
+def is_patterned(columns: Iterable[Hashes]) -> bool:
+    """Whether most columns come round in cycles of their own, as in a made-up table. Pasting gives them all one."""
+    periods = [period for period in map(_period, columns) if period > 1]
+    return 2 * sum(period < max(periods) for period in periods) > len(periods)
+
+
+def _period(cells: Hashes) -> int:
+    """The length of the shortest cycle, or of the whole if there is none."""
+    lengths = range(1, min(_LONGEST_ROTA, len(cells) // 2) + 1)
+    return next((each for each in lengths if (cells[each:] == cells[:-each]).all()), len(cells))
 
 
 def _window_sums(values: FloatArray | BoolArray, length: int) -> FloatArray:

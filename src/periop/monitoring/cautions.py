@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from periop.cohort.calendar import longest_gap
+from periop.cohort.calendar import longest_gap, tomorrow
 from periop.cohort.deaths import DEATH_UNKNOWN
 from periop.cohort.ledger import Exclusion, Ledger
 from periop.errors import TableError, counted
@@ -63,7 +63,8 @@ def refuse_stray_dates(result: Monitoring) -> None:
     """A stand-in such as 1900-01-01, or a mistyped year, would put its operations in the wrong period."""
     day, calendar = result.operations.day[result.positions], result.operations.calendar
     before, after = longest_gap(day)
-    if calendar.dated and after - before > max(_STRAY_GAP, (day.max() - day.min()) / 2):
+    longest = 365 if after > tomorrow() else max(_STRAY_GAP, (day.max() - day.min()) / 2)
+    if calendar.dated and after - before > longest:
         raise TableError(
             "monitor.stray_dates",
             "{table} has no {case} between {before} and {after}. Correct any date that is mistyped or a stand-in.",

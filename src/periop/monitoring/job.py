@@ -110,7 +110,7 @@ def monitor(
     if outcome:
         happened, known = read_outcome(data, outcome, None if event is None else as_text(event))
         status = Status(happened, known, said_unknown(data.cells(outcome), ~known))
-        cohort = replace(cohort, outcome=happened, known=known)
+        cohort = cohort.with_outcome(happened, known)
     horizon = horizon or (prediction.target and prediction.target.outcome.horizon_days) or HORIZON
     histories = read_histories(cohort, date, identity, unit, conditions, horizon)
     word = _event_word(cohort, event_name, None if death_date else outcome)

@@ -23,6 +23,7 @@ from periop.vocabulary.answers import Numbers
 from periop.vocabulary.numbers import DecimalMark
 
 TOTAL = "a total of other rows"
+PART = "a part of another row"
 _SUPPRESSED = r"(?i)^(?:[*†‡~^]+|\.\.+|[\[(]?[csx][\])]?|supp(?:ressed)?\.?|redacted|masked|too few.*)$"
 _LARGEST_COUNT = 1e10
 
@@ -60,11 +61,12 @@ class CountRows:
 
     @property
     def exclusions(self) -> tuple[Exclusion, ...]:
-        """With the deaths in each, but for totals, whose deaths are counted elsewhere."""
+        """With the deaths in each, but for totals and parts, whose deaths are counted elsewhere."""
         rows = self.cohort.reasons
         return tuple(
             replace(
-                each, events=0 if each.reason == TOTAL else int(np.nansum(self.deaths[rows[each.reason]]))
+                each,
+                events=0 if each.reason in (TOTAL, PART) else int(np.nansum(self.deaths[rows[each.reason]])),
             )
             for each in self.cohort.exclusions
         )
@@ -74,7 +76,13 @@ class CountRows:
 
 
 def read_rows(
-    cohort: Cohort, columns: CountColumns, totals: str | None, *, as_given: bool, skip_unknown: bool
+    cohort: Cohort,
+    columns: CountColumns,
+    totals: str | None,
+    event: str,
+    *,
+    as_given: bool,
+    skip_unknown: bool,
 ) -> CountRows:
     """``totals`` settles the rows that may be totals."""
     data, chosen = cohort.data, cohort.included
@@ -88,9 +96,10 @@ def read_rows(
     cases, deaths = counts = [np.where(each.inexact, np.nan, each.low) for each in ranges]
     if columns.expected:
         counts.append(scale.read_expected(data, columns.expected, cases, is_rate=columns.is_rate))
-    is_total = _totals(
-        cohort, columns.unit, CountTable(units, cases, deaths, _groupings(cohort, columns)), totals
-    )
+    groupings = _groupings(cohort, columns)
+    is_part = _parts([units, *groupings], chosen)
+    cohort = cohort.without(is_part & chosen, PART)
+    is_total = _totals(cohort, columns.unit, CountTable(units, cases, deaths, groupings), totals, is_part)
     _check_counts(data, columns.numeric, counts[:2], chosen & ~is_total)
     nameless = (units.codes < 0) & chosen & ~is_total & ((cases > 0) | (deaths > 0))
     if not skip_unknown:
@@ -102,6 +111,10 @@ def read_rows(
     is_heading = data.states(columns.cases).absent & data.states(columns.deaths).absent
     unknown = named & ~cohort.included & (cases != 0) & ~is_heading
     cohort = cohort.without(cases == 0, "no cases")
+    is_stacked = "repeated header" in cohort.reading.layout or (is_heading & named).any()
+    _refuse_stacked(
+        data, columns.unit, units, cohort.included & (is_stacked and not groupings and not as_given)
+    )
     if columns.expected:
         if not as_given:
             scale.check_expected(
@@ -110,7 +123,7 @@ def read_rows(
         _check_counts(data, columns.numeric, counts, cohort.included)
     if not as_given:
         scale.require_deaths(
-            data, columns.deaths, deaths[cohort.included].sum() / cases[cohort.included].sum()
+            data, columns.deaths, deaths[cohort.included].sum() / cases[cohort.included].sum(), event
         )
     fewest = ranges[1].low.clip(0)
     return CountRows(
@@ -161,9 +174,38 @@ def _groupings(cohort: Cohort, columns: CountColumns) -> list[Categories]:
     ]
 
 
-def _totals(cohort: Cohort, unit: str, table: CountTable, settled: str | None) -> BoolArray:
+def _parts(labelled: Sequence[Categories], chosen: BoolArray) -> BoolArray:
+    """The rows that say "of which", unless they alone were chosen."""
+    found = np.zeros(len(chosen), dtype=bool)
+    for column in labelled:
+        found |= np.array([*("of which" in label.lower() for label in column.labels), False])[column.codes]
+    return found & (chosen & ~found).any()
+
+
+def _refuse_stacked(data: LoadedTable, unit: str, units: Categories, used: BoolArray) -> None:
+    """A second table under its own heading may be of another year, or of some of the same patients."""
+    if (several := _on_several_rows(units, used)).any():
+        raise TableError(
+            "funnel.stacked_tables",
+            "{table} holds several tables, one under another, and {units} would be added up across them. Keep one, "
+            'or add a column beside "{column}" that tells them apart.',
+            "If they count different patients, add {override}.",
+            table=data.table.name,
+            units=_named(units, several),
+            column=unit,
+            override=Setting("as_given", True),
+        )
+
+
+def _on_several_rows(units: Categories, used: BoolArray) -> BoolArray:
+    return used & (np.bincount(units.codes[used], minlength=len(units.labels)) > 1)[units.codes]
+
+
+def _totals(
+    cohort: Cohort, unit: str, table: CountTable, settled: str | None, is_part: BoolArray
+) -> BoolArray:
     data = cohort.data
-    sure, doubtful = table.totals(~cohort.duplicates, cohort.included)
+    sure, doubtful = table.totals(~cohort.duplicates & ~is_part, cohort.included)
     if settled is None and doubtful.any():
         position = int(np.argmax(doubtful))
         raise TableError(
@@ -232,7 +274,6 @@ def _named(units: Categories, rows: BoolArray) -> str:
 def _about_rows(
     unit: str, units: Categories, used: BoolArray, totals: BoolArray, nameless: BoolArray, unknown: BoolArray
 ) -> Iterator[Message]:
-    several = used & (np.bincount(units.codes[used], minlength=len(units.labels)) > 1)[units.codes]
     said = {
         "totals_left_out": (totals, "Left out as a total of other rows: {rows}, under {units}."),
         "unit_unknown": (nameless, 'Left out for having no "{column}": {rows} with counts.'),
@@ -241,7 +282,7 @@ def _about_rows(
             "Left out for a missing or suppressed count: {rows}, under {units}. Suppressed counts are the low "
             "ones, so the rates of the rows that remain are higher than those of the whole table.",
         ),
-        "rows_added_up": (several, "Several rows were added up for {units}."),
+        "rows_added_up": (_on_several_rows(units, used), "Several rows were added up for {units}."),
     }
     for code, (rows, sentence) in said.items():
         if rows.any():

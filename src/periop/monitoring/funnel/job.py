@@ -104,7 +104,9 @@ def funnel(
             where=where,
         )
         word = event_word(event_name) or "death"
-        rows = read_rows(cohort, columns, options.get("totals"), as_given=as_given, skip_unknown=skip_unknown)
+        rows = read_rows(
+            cohort, columns, options.get("totals"), word, as_given=as_given, skip_unknown=skip_unknown
+        )
     else:
         raise InputError(
             "funnel.no_counts",

@@ -28,6 +28,7 @@ _HEADINGS = {
 _OBSERVED = re.compile(r"\b(?:observed|crude|actual|adjusted|standardi[sz]ed|ramr|omr)\b")
 _PREDICTED = re.compile(r"\b(?:exp|pred|model)")
 _FAR, _NEAR = 2, 1.5
+_MOST_DYING = 0.7
 _OVERRIDE = "If the column is right as it is, add {override}."
 
 
@@ -37,9 +38,10 @@ def require_counts(data: LoadedTable, name: str) -> None:
         _refuse("funnel.rate_as_count", data, name, "its heading says that it holds rates, not counts", said)
 
 
-def require_deaths(data: LoadedTable, name: str, share: float) -> None:
-    """Refuse a column of survivors."""
-    if share > 0.5 and re.search("surviv|alive", _heading(data, name)):
+def require_deaths(data: LoadedTable, name: str, share: float, event: str) -> None:
+    """Refuse a column of survivors. Another ``event`` than death may well befall most patients."""
+    is_named = re.search("surviv|alive", _heading(data, name))
+    if (share > 0.5 and is_named) or (_MOST_DYING < share < 1 and event == "death"):
         _refuse("funnel.survivors_as_deaths", data, name, "it seems to count survivors, not deaths", None)
 
 
@@ -88,6 +90,26 @@ def check_expected(
     if ratios := _better_scale(written, cases, int(deaths.sum()), taken):
         fits = (f"{ratio:.3g} if it holds {_in_words(scale)}" for scale, ratio in ratios.items())
         _refuse(code, data, name, f"observed over expected is {', and '.join(fits)}", list(ratios)[-1])
+    if _is_like_ratios(written, cases, (100,) if is_rate else (1, 100)) and _is_far(
+        deaths.sum(), expected.sum()
+    ):
+        why = (
+            "it fits the deaths badly, and looks like a ratio of observed to expected deaths, such as an SMR"
+        )
+        _refuse("funnel.result_as_expected", data, name, why, None)
+
+
+def _is_like_ratios(written: FloatArray, cases: FloatArray, pars: tuple[int, ...]) -> bool:
+    """Whether the values lie about one of the ``pars``, whatever the units' sizes."""
+    if len(written) < 3 or _grows_with(written, cases):
+        return False
+    return any(0.75 < np.median(written) / par < 1.25 for par in pars)
+
+
+def _is_far(observed: float, expected: float) -> bool:
+    """Whether O/E is beyond twofold, and not by chance."""
+    ratio = observed_expected(int(observed), expected)
+    return (ratio.is_above(1) or ratio.is_below(1)) and not 1 / _FAR <= observed / expected <= _FAR
 
 
 def _better_scale(written: FloatArray, cases: FloatArray, observed: int, taken: str) -> dict[str, float]:
@@ -99,11 +121,10 @@ def _better_scale(written: FloatArray, cases: FloatArray, observed: int, taken: 
     }
     others = [COUNT] if _grows_with(written, cases) else totals
     best = min(others, key=lambda scale: abs(np.log(observed / totals[scale])))
-    given, other = (observed_expected(observed, totals[scale]) for scale in (taken, best))
+    other = observed_expected(observed, totals[best])
     ratios = {scale: observed / totals[scale] for scale in (taken, best)}
-    is_far = (given.is_above(1) or given.is_below(1)) and not 1 / _FAR <= ratios[taken] <= _FAR
     is_near = 1 / _FAR < ratios[best] < _FAR and not (other.is_above(_NEAR) or other.is_below(1 / _NEAR))
-    return ratios if is_far and is_near else {}
+    return ratios if is_near and _is_far(observed, totals[taken]) else {}
 
 
 def _in_words(scale: str | None) -> str:

@@ -209,8 +209,8 @@ class DateReader:
                 other_place=other_place,
                 other=other,
             )
-        if doubtful.any() and not (day_first | month_first).any():
-            place, value = self._first(doubtful)
+        if (unsettled := _unsettled(self._written, doubtful, day_first | month_first)).any():
+            place, value = self._first(unsettled)
             raise TableError(
                 "dates.ambiguous_order",
                 "{place}: {value} could be day-first or month-first.",
@@ -246,6 +246,16 @@ class DateReader:
 def _converted(written: pl.Series, fields: pl.Series, table: Table) -> pl.Series:
     """The cells that a spreadsheet may have made into dates."""
     return clear_dates(fields).fill_null(serial_dates(written, table.grid.date_system or 1900))
+
+
+def _unsettled(written: pl.Series, doubtful: pl.Series, settled: pl.Series) -> pl.Series:
+    """The doubtful dates that no other settles. A style with several, and no day above 12, may have its own order."""
+    if not settled.any():
+        return doubtful
+    style = written.str.replace_all(r"\b\d\d?\b", "9").str.replace(r"\d{4}", "9999")
+    dates = pl.DataFrame({"style": style, "doubtful": doubtful, "settled": settled})
+    is_apart = (pl.col("doubtful").sum() >= _FEWEST_TO_LOOK_SWAPPED) & ~pl.col("settled").any()
+    return dates.select(pl.col("doubtful") & is_apart.over("style")).to_series()
 
 
 def _may_start_with_year(fields: pl.Series) -> pl.Series:

@@ -10,13 +10,16 @@ from periop.tables.layout.header import ROW
 from periop.tables.layout.shapes import FEWEST_ADDED, ColumnShapes, Shape, filled, shape_of, trimmed
 
 _MOST_CANDIDATES = 500
+_FEWEST_SUMMED_UP = 10
 _MOST_BELOW = 100
+_MOST_STATISTICS = 3
 
 
 def sums_among(rows: pl.DataFrame, shapes: ColumnShapes) -> Iterator[int]:
     """The positions of the rows that add up all those above them, or those since the last such row.
 
-    Only a row with no first cell, or with few cells, is tried: AutoSum and subtotals leave the rest empty.
+    Only a row with no first cell, or with few cells, is tried: AutoSum and subtotals leave the rest empty. One of
+    the last, with no first cell, may hold means or counts.
     """
     cells = rows.drop(ROW)
     size = pl.sum_horizontal(pl.all().is_not_null())
@@ -30,7 +33,10 @@ def sums_among(rows: pl.DataFrame, shapes: ColumnShapes) -> Iterator[int]:
         if len(filled(row)) > len(columns) + 1:
             continue
         numbers |= {column: _numbers(cells.to_series(column)) for column in columns if column not in numbers}
-        if any(_adds_up([numbers[column][top : at + 1] for column in columns]) for top in {0, start}):
+        is_last = bool(columns) and not row[0] and at >= rows.height - _MOST_STATISTICS
+        if any(_adds_up([numbers[column][top : at + 1] for column in columns]) for top in {0, start}) or (
+            is_last and all(_sums_up(numbers[column][: at + 1]) for column in columns)
+        ):
             yield at
             start = at + 1
             for column in numbers:
@@ -48,6 +54,16 @@ def _adds_up(columns: list[FloatArray]) -> bool:
     return all(np.isclose(each[-1], np.nansum(each[:-1]), rtol=1e-4) for each in columns) and any(
         len(each) > FEWEST_ADDED and (each[:-1] > 0).sum() > 1 for each in columns
     )
+
+
+def _sums_up(column: FloatArray) -> bool:
+    """Whether it ends in its count, or in a mean that is no value of its own."""
+    above, last = column[:-1], column[-1]
+    known = above[~np.isnan(above)]
+    if len(above) < _FEWEST_SUMMED_UP:
+        return False
+    is_mean = len(known) and last not in known and np.isclose(last, known.mean(), rtol=0.01)
+    return bool(is_mean or last == len(known) >= _FEWEST_SUMMED_UP or last == len(above))
 
 
 def formulas_below(rows: pl.DataFrame) -> range:

@@ -95,6 +95,10 @@ class ColumnSpread:
         codes = [code for code in self.beyond if code < 0 or code > 10 * self.high]
         return [*codes, 0.0] if self.low == 0 else codes
 
+    def has_lone_zero(self, least: float) -> bool:
+        """Whether 0 is repeated, though a minority, and every other value is ``least`` or more."""
+        return 1 < self.rounded[0] < self.rows / 2 and all(value >= least for value in self.rounded if value)
+
     def has_gap_at(self, limit: float) -> bool:
         """Whether a tenth or more of the values lie on each side of ``limit``, with none for twofold between."""
         below = [value for value in self.rounded if 0 < value <= limit]

@@ -19,6 +19,8 @@ from periop.vocabulary.shared import shared_input_called
 # When most of a column is implausible its unit is wrong, and so are the values that happen to look plausible.
 _FEWEST_ROWS_TO_CONDEMN = 20
 _FEWEST_FOR_A_MEDIAN = 30
+# A 0 among values that are all at least this is no patient's. Babies come with older children.
+_LEAST_BESIDE_ZERO = {"age": 16, "bmi": 5, "height": 0.2}
 
 
 @dataclass
@@ -136,6 +138,11 @@ class ColumnTally:
         found = self.spread.codes(is_measurement=bool(question.unit) or question.whole)
         if self._measurement:
             found = sorted({*found, *self.spread.impossible_codes()})
+        least = _LEAST_BESIDE_ZERO.get(
+            getattr(shared_input_called(question.name), "name", question.name.lower())
+        )
+        if least and self.spread.rows >= _FEWEST_FOR_A_MEDIAN and self.spread.has_lone_zero(least):
+            found = sorted({*found, 0.0})
         passing = is_acceptable(question, convert(np.array(found), self.source.factor))
         if codes := [f"{code:.15g}" for code, passes in zip(found, passing, strict=True) if passes]:
             raise TableError(

@@ -1,0 +1,136 @@
+"""Ordinary tables that resemble damaged ones, and damaged ones that resemble ordinary ones."""
+
+from datetime import date, timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+from checks import refused
+
+import periop
+from periop.cohort.load import load_cohort
+
+ROWS = 200
+ROW = pl.int_range(pl.len())
+COUNTS = "unit,cases,deaths\nAsh,412,9\nBirch,305,6\nCedar,523,14\nDale,277,3\n"
+
+
+@pytest.fixture
+def audit():
+    generator = np.random.default_rng(0)
+    risk = generator.uniform(0.02, 0.4, ROWS).round(3)
+    return pl.DataFrame(
+        {
+            "id": [f"P{1000 + row}" for row in range(ROWS)],
+            "date": [date(2023, 1, 1) + timedelta(3 * row) for row in range(ROWS)],
+            "age": generator.integers(20, 90, ROWS),
+            "risk": risk,
+            "died": (generator.random(ROWS) < risk).astype(int),
+        }
+    )
+
+
+def review(table, outcome="died", **options):
+    return periop.monitor(table, outcome, date="date", risk="risk", limit=4, **options)
+
+
+def fit(table):
+    return periop.develop(table, "died", predictors=["age"], validation="none")
+
+
+def plot(tmp_path, text, **options):
+    (path := tmp_path / "counts.csv").write_text(text)
+    return periop.funnel(path, unit="unit", cases="cases", deaths="deaths", **options)
+
+
+@pytest.mark.parametrize("rows", [80, 200, 800])
+def test_a_table_made_of_cycles_is_no_pasted_export(rows):
+    made_up = pl.DataFrame({"row": range(rows)}).select(
+        age=40 + ROW % 40, asa=1 + ROW % 4, died=ROW % 10 == 0
+    )
+    assert load_cohort(made_up, {}, outcome="died").included.all()
+
+
+def test_one_column_in_a_cycle_does_not_hide_a_pasted_export(audit):
+    part = audit[:60].select("age", "risk", "died", theatre=ROW % 3)
+    with refused("cohort.duplicate_rows", rows=60):
+        load_cohort(pl.concat([part, part]), {}, outcome="died")
+
+
+def test_a_table_written_out_from_round_counts_is_not_doubled():
+    rows = [(unit, asa, row < 2 * asa) for unit in "ABCD" for asa in (1, 2, 3, 4) for row in range(50)]
+    table = pl.DataFrame(rows, schema=["unit", "asa", "died"], orient="row")
+    assert load_cohort(table, {}, outcome="died").included.all()
+
+
+def test_a_join_is_found_however_many_rows_it_makes(audit):
+    joined = audit.join(pl.DataFrame({"diagnosis": list("ABCDEFGHI")}), how="cross")
+    with refused("cohort.duplicate_rows", rows=8 * ROWS):
+        review(joined)
+    assert review(joined, duplicates="drop").n == ROWS
+
+
+def test_an_updated_export_never_loses_its_outcomes(audit):
+    earlier = audit[:150].with_columns(died=pl.when(ROW < 100).then("died"))
+    both = pl.concat([earlier, audit[100:]])
+    with refused("cohort.duplicate_rows", rows=50):
+        review(both, patient="id")
+    with refused("cohort.repeats_disagree", row=151, original=101):
+        review(both, duplicates="drop")
+
+
+def test_an_age_of_0_is_a_code_only_among_adults(audit):
+    with refused("columns.missing_code", codes=["0"]):
+        fit(audit.with_columns(pl.col("age") * (ROW % 20 > 0)))
+    assert fit(audit.with_columns(age=ROW % 17)).n == ROWS
+
+
+def test_a_risk_of_0_is_a_code_if_its_patients_die_like_the_others(audit):
+    table = audit.with_columns(pl.col("risk") * (ROW % 4 > 0))
+    with refused("risk.zero_as_unknown", rows=50):
+        review(table)
+    assert review(table, mapping={"risk": {"missing": [0]}}).n == 150
+    assert review(table, mapping={"risk": {"values": {"0": "0"}}}).n == ROWS
+
+
+def test_a_death_in_the_future_is_no_survival(audit):
+    deaths = [day if died else None for day, died in audit["date", "died"].rows()]
+    deaths[audit["died"].arg_max()] = date.today() + timedelta(400)
+    result = review(
+        audit.with_columns(dod=pl.Series(deaths)), None, death_date="dod", follow_up_end="2025-01-01"
+    )
+    assert (result.n, result.observed) == (ROWS - 1, audit["died"].sum() - 1)
+
+
+def test_one_style_of_date_does_not_settle_another(audit):
+    day = pl.col("date").dt
+    styled = pl.when(day.day() > 12).then(day.strftime("%d/%m/%Y")).otherwise(day.strftime("%m-%d-%y"))
+    with refused("dates.ambiguous_order"):
+        review(audit.with_columns(date=styled))
+
+
+@pytest.mark.parametrize("statistic", ["mean", "count"])
+def test_an_unlabelled_statistic_is_in_doubt(audit, tmp_path, statistic):
+    figure = getattr(audit["age"], statistic)()
+    (path := tmp_path / "audit.csv").write_text(f"{audit.write_csv()},,{figure:.1f},,\n")
+    with refused("layout.row_in_doubt", row=ROWS + 2):
+        review(path)
+
+
+def test_an_of_which_row_is_not_a_unit(tmp_path):
+    result = plot(tmp_path, COUNTS + "  of which emergency,88,2\nTotal,1517,32\n")
+    assert (len(result.units), result.n, result.observed) == (4, 1517, 32)
+
+
+def test_stacked_tables_are_added_up_only_on_request(tmp_path):
+    text = COUNTS + "\nunit,cases,deaths\nAsh,101,4\nBirch,77,2\n"
+    with refused("funnel.stacked_tables"):
+        plot(tmp_path, text)
+    assert plot(tmp_path, text, as_given=True).observed == 38
+
+
+def test_survivors_and_ratios_are_refused_under_any_heading(tmp_path):
+    with refused("funnel.survivors_as_deaths"):
+        plot(tmp_path, "unit,cases,deaths\nAsh,412,403\nBirch,305,299\n")
+    with refused("funnel.result_as_expected"):
+        plot(tmp_path, "unit,cases,deaths,e\nAsh,412,9,98\nBirch,305,6,91\nCedar,523,14,120\n", expected="e")
