@@ -70,6 +70,11 @@ def test_a_join_is_found_however_many_rows_it_makes(audit):
     assert review(joined, duplicates="drop").n == ROWS
 
 
+def test_stacked_imputations_may_repeat_identifiers_and_dates(audit):
+    table = pl.concat(audit.with_columns(dataset=number) for number in (1, 2, 3))
+    assert periop.validate(table, "died", risk="risk", imputation="dataset", cut_off=()).n == ROWS
+
+
 def test_an_updated_export_never_loses_its_outcomes(audit):
     earlier = audit[:150].with_columns(died=pl.when(ROW < 100).then("died"))
     both = pl.concat([earlier, audit[100:]])
@@ -79,6 +84,7 @@ def test_an_updated_export_never_loses_its_outcomes(audit):
         review(both, duplicates="drop")
 
 
+@pytest.mark.filterwarnings("ignore:Too few events")
 def test_an_age_of_0_is_a_code_only_among_adults(audit):
     with refused("columns.missing_code", codes=["0"]):
         fit(audit.with_columns(pl.col("age") * (ROW % 20 > 0)))
@@ -86,7 +92,7 @@ def test_an_age_of_0_is_a_code_only_among_adults(audit):
 
 
 def test_a_risk_of_0_is_a_code_if_its_patients_die_like_the_others(audit):
-    table = audit.with_columns(pl.col("risk") * (ROW % 4 > 0))
+    table = audit.with_columns(pl.col("risk") * (ROW % 4 != 1))
     with refused("risk.zero_as_unknown", rows=50):
         review(table)
     assert review(table, mapping={"risk": {"missing": [0]}}).n == 150

@@ -168,6 +168,7 @@ def load_cohort(
     optional_columns: Sequence[str] = (),
     every_column: bool = False,
     identifiers: Sequence[str] = (),
+    recurring: bool = False,
     where: str | Sequence[str] = (),
     assume_normal: bool = False,
     procedures: FilePath | None = None,
@@ -177,7 +178,8 @@ def load_cohort(
     ``columns`` are the others that the analysis will ask ``Cohort.data`` for. ``optional_columns`` are loaded
     too if the table or the mapping has them. Without ``outcome``, every row is a known non-event.
     ``identifiers`` are those among them that tell rows apart, whatever they are called. ``procedures`` is a
-    list of operations, from which severity and specialty are filled in.
+    list of operations, from which severity and specialty are filled in. ``recurring`` says that identifiers rightly
+    come again with the same dates, as in stacked imputations or a table of counts.
     """
     reading = options.copy()
     duplicates = reading.pop("duplicates", None)
@@ -229,7 +231,7 @@ def load_cohort(
                 written,
                 data.frame if whole is None else whole,
                 keys,
-                of_operations=not (every_column and keys),
+                of_operations=not recurring,
             )
         )
     everyone = np.ones(len(data), dtype=bool)

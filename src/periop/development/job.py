@@ -114,6 +114,7 @@ def develop(
         event=event,
         columns=columns,
         identifiers=several(structure.patient),
+        recurring=bool(plan.stacked_by),
         optional_columns=[UNKNOWN_PREDICTORS, *plan.optional_columns],
         where=where,
     )

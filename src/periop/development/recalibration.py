@@ -121,6 +121,7 @@ def recalibrate(
             *plan.columns,
         ],
         identifiers=several(structure.patient),
+        recurring=bool(plan.stacked_by),
         optional_columns=[UNKNOWN_PREDICTORS, *plan.optional_columns],
         where=where,
         assume_normal=assume_normal,

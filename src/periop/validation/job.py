@@ -144,6 +144,7 @@ def validate(
         columns=[*by, *describe, *patient, *several(unit), *plan.columns],
         optional_columns=plan.optional_columns,
         identifiers=patient,
+        recurring=bool(plan.stacked_by),
         where=where,
         assume_normal=assume_normal,
         procedures=procedures,

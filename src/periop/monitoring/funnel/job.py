@@ -101,6 +101,7 @@ def funnel(
             columns=[unit, *columns.numeric],
             every_column=True,
             identifiers=[unit],
+            recurring=True,
             where=where,
         )
         word = event_word(event_name) or "death"
