@@ -84,6 +84,12 @@ def test_an_updated_export_never_loses_its_outcomes(audit):
         review(both, duplicates="drop")
 
 
+def test_one_updated_row_is_part_of_an_overlap(audit):
+    earlier = audit[:150].with_columns(died=pl.when(ROW != 120).then("died"))
+    with refused("cohort.repeats_disagree", row=171, original=121):
+        review(pl.concat([earlier, audit[100:]]), duplicates="drop")
+
+
 @pytest.mark.filterwarnings("ignore:Too few events")
 def test_an_age_of_0_is_a_code_only_among_adults(audit):
     with refused("columns.missing_code", codes=["0"]):

@@ -55,6 +55,7 @@ class Repeats:
     rows: BoolArray
     original: IntArray
     evidence: Message
+    is_run: bool = False
 
     def refuse(self, table: str, among: BoolArray, row_numbers: IntArray) -> NoReturn:
         first = int(np.argmax(self.rows & among))
@@ -113,7 +114,14 @@ def find_repeats(
     exact = _identical(table, columns, loaded, identifiers)
     if not of_operations or (alike := _same_operations(table, columns, loaded, identifiers)) is None:
         return exact
-    return alike if exact is None or (alike.rows & ~exact.rows).sum() >= _FEWEST_ALIKE else exact
+    if exact is None:
+        return alike
+    # Beside a pasted export, a few more rows that are alike are reoperations, unless they are part of the run.
+    if (alike.rows & ~exact.rows).sum() < (1 if alike.is_run else _FEWEST_ALIKE):
+        return exact
+    return Repeats(
+        alike.rows | exact.rows, np.where(exact.rows, exact.original, alike.original), alike.evidence
+    )
 
 
 def _same_operations(
@@ -155,7 +163,7 @@ def _same_operations(
     original, copies = _originals(hashes := _hashes(days if operated else values))
     is_crowded = stated.sum() > MOST_COPIES * different
     if not is_crowded and (rows := stated & in_runs(hashes, copies)).any():
-        return Repeats(rows, original, evidence)
+        return Repeats(rows, original, evidence, is_run=True)
     original, _ = _originals(_hashes(values))
     rows = stated & (original < np.arange(len(original)))
     # Rows that share a hospital's or surgeon's identifier are alike only now and then.

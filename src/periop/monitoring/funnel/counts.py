@@ -1,5 +1,6 @@
 """From a table to the rows of counts that a funnel uses, with an account of the others."""
 
+import re
 from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
@@ -25,6 +26,7 @@ from periop.vocabulary.numbers import DecimalMark
 TOTAL = "a total of other rows"
 PART = "a part of another row"
 _SUPPRESSED = r"(?i)^(?:[*†‡~^]+|\.\.+|[\[(]?[csx][\])]?|supp(?:ressed)?\.?|redacted|masked|too few.*)$"
+_OF_WHICH = re.compile(r"(?i)\bof (?:which|whom)\b|^\W*(?:including|thereof)\b")
 _LARGEST_COUNT = 1e10
 
 
@@ -178,7 +180,7 @@ def _parts(labelled: Sequence[Categories], chosen: BoolArray) -> BoolArray:
     """The rows that say "of which", unless they alone were chosen."""
     found = np.zeros(len(chosen), dtype=bool)
     for column in labelled:
-        found |= np.array([*("of which" in label.lower() for label in column.labels), False])[column.codes]
+        found |= np.array([*(bool(_OF_WHICH.search(label)) for label in column.labels), False])[column.codes]
     return found & (chosen & ~found).any()
 
 

@@ -20,7 +20,7 @@ from periop.vocabulary.shared import shared_input_called
 _FEWEST_ROWS_TO_CONDEMN = 20
 _FEWEST_FOR_A_MEDIAN = 30
 # A 0 among values that are all at least this is no patient's. Babies come with older children.
-_LEAST_BESIDE_ZERO = {"age": 16, "bmi": 5, "height": 0.2}
+_LEAST_BESIDE_ZERO = {"age": 16, "bmi": 5, "height": 0.2, "weight": 0.2}
 
 
 @dataclass
@@ -141,7 +141,14 @@ class ColumnTally:
         least = _LEAST_BESIDE_ZERO.get(
             getattr(shared_input_called(question.name), "name", question.name.lower())
         )
-        if least and self.spread.rows >= _FEWEST_FOR_A_MEDIAN and self.spread.has_lone_zero(least):
+        # A model with limits of its own stops only the rows that are outside them.
+        is_open = "max" not in question.model_fields_set
+        if (
+            least
+            and is_open
+            and self.spread.rows >= _FEWEST_FOR_A_MEDIAN
+            and self.spread.has_lone_zero(least)
+        ):
             found = sorted({*found, 0.0})
         passing = is_acceptable(question, convert(np.array(found), self.source.factor))
         if codes := [f"{code:.15g}" for code, passes in zip(found, passing, strict=True) if passes]:
