@@ -11,6 +11,7 @@ import polars as pl
 import pytest
 import xlsxwriter
 from playwright.sync_api import expect
+from selenium.webdriver.support.wait import WebDriverWait
 
 import periop
 from periop.cli.app import run
@@ -267,3 +268,24 @@ def test_a_reports_tables_fit_a_phone(visit, tmp_path):
         )
         == 0
     )
+
+
+def test_the_main_path_in_firefox(firefox, address, tmp_path):
+    (path := tmp_path / "today.csv").write_text(
+        "age,asa,urgency,severity,specialty,cancer\n70,3,urgent,xmajor,colorectal,yes\n"
+    )
+    firefox.goto(f"{address}spreadsheet")
+    firefox.find("#file").send_keys(str(path))
+    for selector, text in (
+        (".jobs label", "Score"),
+        (".models label", "SORT"),
+        ("#start > button", ""),
+        ("#run", ""),
+        ("#download", ""),
+    ):
+        firefox.find(selector, text).click()
+    scored = firefox.downloads / "today-scored.csv"
+    WebDriverWait(None, 60).until(lambda _: scored.exists() and scored.stat().st_size)
+    assert pl.read_csv(scored)["sort_risk"].to_list() == pytest.approx(
+        [0.1467], abs=5e-5
+    )  # SORT's worked example

@@ -56,7 +56,7 @@ def sample_size(result: Fitted) -> Text:
         f"For {counted(needed.parameters, 'candidate parameter')}, Riley’s criteria (BMJ 2020;368:m441) ask for "
         f"{counted(needed.n, 'patient')}, and there were {result.patients:,}: "
         f"{'enough' if result.patients >= needed.n else 'too few'}. That takes the model to explain 15% of what a "
-        "perfect one would; periop sample-size gives the number for another strength."
+        "perfect one would."
     )
 
 

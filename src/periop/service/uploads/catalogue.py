@@ -99,9 +99,15 @@ JOBS: dict[JobName, Job] = {
         "Validate",
         "See how well a model predicts your outcomes",
         "Make the report",
-        (OUTCOME, Role("by", "Subgroups", "Such as sex or specialty, to compare.", optional=True), PATIENT),
+        (
+            OUTCOME,
+            Role("by", "Subgroups", "Such as sex or specialty, to compare.", optional=True),
+            _optional(UNIT),
+            PATIENT,
+        ),
         (
             _WHERE,
+            Control("impute", "Impute missing answers, so many times", "number", "Such as 20", read=int),
             Control("min_cell", "Hide counts below", "number", "Such as 5, for sharing", read=int),
             _NORMAL,
         ),

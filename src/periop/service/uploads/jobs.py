@@ -56,7 +56,8 @@ def _keywords(order: Order, targets: Sequence[Target], brief: Brief) -> dict[str
     keywords: dict[str, Any] = {**order.reading, **_options(order), **_columns(order)}
     if outcome := roles.get(OUTCOME.name):
         values = {written: meant and _word_for(meant, outcome) for written, meant in outcome.values.items()}
-        roles[OUTCOME.name] = outcome.model_copy(update={"values": values})
+        recoded = {written: meant for written, meant in values.items() if written != meant}
+        roles[OUTCOME.name] = outcome.model_copy(update={"values": recoded})
         keywords["event"] = _word_for(HAPPENED, outcome)
     keywords["mapping"] = sections_of(order.model_copy(update={"inputs": inputs, "roles": roles}))
     if targets:
@@ -134,7 +135,7 @@ def _product(result: Any, table: Path, order: Order) -> Download:
         return _report(replace(document, sections=[unit_charts(result)]), _beside(table, "units.html"))
     left_out = (
         f"Left out: {counted(each.n, 'row')} ({each.in_words or each.reason})."
-        for each in result.exclusions
+        for each in getattr(result, "exclusions", ())  # a withheld result has none
         if each.n
     )
     report = _report(document, _beside(table, f"{order.job}.{'docx' if order.product == 'word' else 'html'}"))
