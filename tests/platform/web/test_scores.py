@@ -123,7 +123,7 @@ def test_every_operation_is_followed_and_the_score_is_recalibrated(ward, owner, 
     assert (found.n, found.pending, found.needs_register) == (0, 40, True)
 
     register, until = tmp_path / "deaths.csv", date(2024, 4, 30)
-    register.write_text("Hospital number,Date of death\nX1,2024-03-09\n")
+    register.write_text("Hospital number,Date of death\np3,2024-03-09\n")
     with refused("register.matches_nobody"):
         load_register(ward.database, register, until, FEED)
     rows = [f"{n}7,2024-03-20" for n in (2, *range(3, 22, 2))] + [

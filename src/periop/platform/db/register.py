@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Unpack
 
 import numpy as np
-from sqlalchemy import select
+from sqlalchemy import Connection, select
 
 from periop.cohort.calendar import Calendar
 from periop.cohort.deaths import read_deaths
@@ -23,8 +23,10 @@ from periop.tables.columns.mapping import Entry
 from periop.tables.options import TableOptions
 from periop.tables.table import open_table
 from periop.vocabulary.parsing import as_text
+from periop.vocabulary.spelling import name_key
 
-_PATIENT = ("patient_id", "patient", "nhs number", "hospital number", "record number", "mrn", "id")
+_IDS = ("patient_id", "patient", "id")
+_PATIENT = (*_IDS, "nhs number", "hospital number", "record number", "mrn")
 _DIED = ("died", "date of death", "death date")
 
 
@@ -42,7 +44,8 @@ def _key(number: str) -> str:
     return number_key(number).replace(" ", "").casefold().lstrip("0")
 
 
-def _read(source: Path, options: TableOptions) -> list[tuple[str, date | None]]:
+def _read(source: Path, options: TableOptions) -> tuple[list[tuple[str, date | None]], bool]:
+    """Each death, and whether the patients' column is headed as ids."""
     with open_table(source, (*_PATIENT, *_DIED), options) as table:
         patient, died = (
             table.require((table.mapping.get(names[0]) or Entry()).column or table.find(*names) or names[0])
@@ -59,7 +62,21 @@ def _read(source: Path, options: TableOptions) -> list[tuple[str, date | None]]:
             )
         numbers = data.cells(patient).to_list()
     days = [None if found.unknown[at] else np.datetime64(int(found.day[at]), "D").item() for at in listed]
-    return [(as_text(numbers[at]).strip(), day) for at, day in zip(listed, days, strict=True)]
+    return [(as_text(numbers[at]).strip(), day) for at, day in zip(listed, days, strict=True)], name_key(
+        patient
+    ) in map(name_key, _IDS)
+
+
+def _people(connection: Connection, *, by_id: bool) -> dict[str, set[str]]:
+    """Who has each number. A stranger's record number may be one of our ids, so those count only where the column
+    holds ids or the patient has no number."""
+    own = (identifiers.c.id == patients.c.id) & (identifiers.c.kind == "Patient")
+    query = select(patients.c.id, patients.c.person_id, identifiers.c.value).outerjoin(identifiers, own)
+    people: dict[str, set[str]] = {}
+    for name, person, number in connection.execute(query):
+        for each in (number or name, *[name] * by_id):
+            people.setdefault(_key(each), set()).add(person)
+    return people
 
 
 def load_register(
@@ -74,18 +91,9 @@ def load_register(
     """Keep the deaths of the patients who are held, and that every death up to ``until`` is now on record."""
     if until > database.now().date():
         raise InputError("register.future", "{option} cannot be later than today.", option=Setting("until"))
-    listed = _read(source, options)
+    listed, by_id = _read(source, options)
     with database.writing() as connection:
-        numbered = select(identifiers.c.value, patients.c.person_id).join(
-            patients, patients.c.id == identifiers.c.id
-        )
-        people: dict[str, set[str]] = {}
-        for query in (
-            numbered.where(identifiers.c.kind == "Patient"),
-            select(patients.c.id, patients.c.person_id),
-        ):
-            for number, person in connection.execute(query):
-                people.setdefault(_key(number), set()).add(person)
+        people = _people(connection, by_id=by_id)
         found: dict[str, date | None] = {}
         for number, day in listed:
             named = people.get(_key(number), set())

@@ -26,6 +26,8 @@ def verdict(found: ScoreReview) -> str:
 
 
 def _judgement(found: ScoreReview) -> str:
+    if not found.n and found.range_only.n:
+        return "It cannot be judged until its questions are answered before surgery."
     if not found.n:
         return f"It is too early to say: none has one risk and an outcome yet, and {found.pending:,} are pending."
     ratio = found.observed_expected
@@ -45,7 +47,7 @@ def _judgement(found: ScoreReview) -> str:
 def _doubts(found: ScoreReview) -> Iterator[str]:
     if (ranges := found.range_only).n:
         yield (
-            f"That leaves out {counted(ranges.n, 'operation')} with only a range, which had "
+            f"This leaves out {counted(ranges.n, 'operation')} with only a range, which had "
             f"{counted(ranges.events, 'death')} where it expected "
             f"{ranges.expected_low:.1f} to {ranges.expected_high:.1f}."
         )

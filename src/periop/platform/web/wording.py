@@ -61,7 +61,8 @@ def answer(driver: Driver, operation: BookedOperation) -> str:
 
 def percent(low: float, high: float, outcome: Outcome) -> str:
     """``2.9%`` or ``12% to 30%``, as the calculator rounds them."""
-    return percentage(low, high, outcome, MARKS if outcome.mortality else (), rounded)
+    written = percentage(low, high, outcome, MARKS if outcome.mortality else (), rounded)
+    return written.replace("under 0.1% to ", "up to ")
 
 
 def risk_of(prediction: StoredPrediction, outcome: Outcome) -> str:
