@@ -70,6 +70,12 @@ def test_a_join_is_found_however_many_rows_it_makes(audit):
     assert review(joined, duplicates="drop").n == ROWS
 
 
+def test_an_overlap_is_found_in_another_order_and_letter_case(audit):
+    table = audit.with_columns(died=pl.col("died").replace_strict({0: "no", 1: "yes"}))
+    with refused("cohort.duplicate_rows", rows=50):
+        review(pl.concat([table, table[150:].reverse().with_columns(pl.col("died").str.to_uppercase())]))
+
+
 def test_stacked_imputations_may_repeat_identifiers_and_dates(audit):
     table = pl.concat(audit.with_columns(dataset=number) for number in (1, 2, 3))
     assert periop.validate(table, "died", risk="risk", imputation="dataset", cut_off=()).n == ROWS

@@ -156,7 +156,7 @@ def _same_operations(
     days = pl.DataFrame([keys, *(_days(each).alias(each.name) for each in _columns(table, loaded, operated))])
     values = days.hstack(
         [each for each in loaded if each.name in columns and each.name not in (name, *dated)]
-    )
+    ).with_columns(pl.col(pl.String).str.strip_chars().str.to_lowercase())
     evidence = Message(
         "duplicates.same_operation", 'They seem to be the same operations, by "{column}".', column=name
     )
