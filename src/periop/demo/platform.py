@@ -53,7 +53,7 @@ def worklist_card(
         ]
         for name, prediction in sorted(predictions.items(), key=lambda each: listed.index(each[0]))
     ]
-    cut_off = formats.percent(panel.outcome(_ICU).cut_off)
+    cut_off = formats.percent((panel.ahead or panel).outcome(_ICU).cut_off)
     flagged = sum(_ICU in each.high_risks + each.maybe_high for each in predictions.values())
     return Card(
         PATIENT,
@@ -61,7 +61,7 @@ def worklist_card(
         question="Who on next week’s list may need critical care?",
         answer=f"{flagged} of the {len(booked)} patients may be at high risk of more than two days in intensive care.",
         detail="Our patient is first in the table. Each booking is scored from the hospital’s records, and again as "
-        "more arrive. These are ranges, because the drugs given on admission are not yet known.",
+        "more arrive. Until the day of admission, the panel does without that day’s drugs.",
         command=f"periop serve --database {_DATABASE}",
         picture=Table("worklist", "", ("Patient", "Risk", "Level"), rows, note=f"High is {cut_off} or more."),
     )

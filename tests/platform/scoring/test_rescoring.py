@@ -2,7 +2,6 @@
 
 from checks import refused
 
-from periop.models.catalogue import load_model
 from periop.platform.db import schema
 from periop.platform.db.models import add_model, check_usable, promote, undo
 from periop.platform.scoring import assessment
@@ -187,6 +186,6 @@ def test_promotion_rescores_and_can_be_undone_step_by_step(ward):
 
 def test_a_model_that_cannot_run_live_is_refused():
     with refused("platform.model_needs_more"):
-        check_usable(load_model("sort"), ["age"])
+        check_usable(panel(), ["age"])
     with refused("platform.retrospective_model"):
         check_usable(panel().model_copy(update={"retrospective": True}), panel().questions)

@@ -22,7 +22,7 @@ SERVICE = "/cds-services/periop-risk"
 SEARCH = "/fhir/RiskAssessment?patient=p1"
 # The calculator and what describes the service. None of them reads a patient from the store.
 OPEN = re.compile(
-    r"/|/openapi.json|/spreadsheet.*|/calculator/.*|/api/(risks?|models.*|health)|/cds-services|/fhir/metadata|/sign-out"
+    r"/|/api|/openapi.json|/spreadsheet.*|/calculator/.*|/api/(risks?|models.*|health)|/cds-services|/fhir/metadata|/sign-out"
 )
 
 
