@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, ParamSpec, TypeVar, overload
 
 from periop.errors import InputError, did_you_mean, listed
@@ -82,6 +82,21 @@ def check_keywords(given: Iterable[str], allowed: Collection[str]) -> None:
             raise TypeError(f"unexpected keyword argument {keyword!r}.{hint}")
 
 
+def _refuse_values_for_names(given: Mapping[str, Any]) -> None:
+    """Risks may be arrays, so it is natural to try one for any other column."""
+    for option in ("outcome", "unit", "by", "patient", "date"):
+        if not getattr(values := given.get(option), "shape", None):
+            continue
+        names = several(values)
+        if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
+            raise InputError(
+                "option.values_for_name",
+                "{option} takes the name of a column of the table, not its values.",
+                option=Setting(option),
+                field=option,
+            )
+
+
 def spelled_out(*kinds: type) -> Callable[[Callable[_Arguments, _Result]], Callable[_Arguments, _Result]]:
     """Make a function's ``**options`` the fields of these TypedDicts or dataclasses, as explicit keywords.
 
@@ -101,6 +116,7 @@ def spelled_out(*kinds: type) -> Callable[[Callable[_Arguments, _Result]], Calla
         @functools.wraps(function)
         def checked(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
             check_keywords(keywords, own | added)
+            _refuse_values_for_names(dict(zip(own, arguments, strict=False)) | keywords)
             for name in [name for name in added if keywords.get(name) is None]:
                 keywords.pop(name, None)
             return function(*arguments, **keywords)

@@ -48,6 +48,14 @@ def test_the_bootstrap_of_a_gam_that_fits_noise_is_not_trusted():
         develop(noise, "died", "op", categorical="op", method="gam", resamples=10)
 
 
+@pytest.mark.parametrize(
+    ("option", "column"), [("outcome", "died"), ("unit", "ward"), ("patient", "patient")]
+)
+def test_a_columns_values_in_place_of_its_name_are_refused(messy, option, column):
+    with refused("option.values_for_name", field=option):
+        develop(messy, **{"outcome": "died", "predictors": "weight", option: messy[column].to_numpy()})
+
+
 def test_a_new_code_in_an_empty_group_is_an_average_one_and_not_the_reference():
     table = pl.DataFrame(
         {

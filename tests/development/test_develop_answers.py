@@ -195,8 +195,11 @@ def test_45_candidates_of_noise_validate_at_chance(options):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"method": "tree", "depth": 2, "min_leaf": 100}, {"method": "gam"}], ids=str
+    "options",
+    [{"pool": {"surgeon": 115}}, {"method": "tree", "depth": 2, "min_leaf": 100}, {"method": "gam"}],
+    ids=str,
 )
+@pytest.mark.filterwarnings("ignore:Too few events")
 def test_500_levels_of_noise_validate_at_chance(options):
     random, size = np.random.default_rng(2), 60_000
     table = pl.DataFrame({"surgeon": random.integers(500, size=size), "died": random.random(size) < 0.05})

@@ -64,3 +64,5 @@ def _notes(effect: Effect) -> Iterator[str]:
     elif isinstance(effect, Indicators):
         unlisted = np.flatnonzero(~effect.table.any(axis=0))
         yield f"The reference for {name} is {' or '.join(effect.preprocessor.names[i] for i in unlisted)}."
+        if effect.preprocessor.hierarchy:
+            yield f"A rare or new {name} counts as its nearest ancestor. The model file lists each one's value."
