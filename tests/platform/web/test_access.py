@@ -62,7 +62,7 @@ def test_no_route_gives_or_changes_stored_data_without_authentication(
                 if route.methods and not OPEN.fullmatch(route.path):
                     assert answer.status_code == 401, route.path
                     guarded.add(route.path)
-    assert len(guarded) == 15
+    assert len(guarded) == 19
     assert everything(ward) == before
 
 
