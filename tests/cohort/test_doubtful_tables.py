@@ -150,5 +150,9 @@ def test_stacked_tables_are_added_up_only_on_request(tmp_path):
 def test_survivors_and_ratios_are_refused_under_any_heading(tmp_path):
     with refused("funnel.survivors_as_deaths"):
         plot(tmp_path, "unit,cases,deaths\nAsh,412,403\nBirch,305,299\n")
+    with refused("funnel.survivors_as_expected"):
+        plot(
+            tmp_path, "unit,cases,deaths,e\nAsh,412,9,412\nBirch,305,6,305\nCedar,523,14,523\n", expected="e"
+        )
     with refused("funnel.result_as_expected"):
         plot(tmp_path, "unit,cases,deaths,e\nAsh,412,9,98\nBirch,305,6,91\nCedar,523,14,120\n", expected="e")

@@ -90,6 +90,14 @@ def check_expected(
     if ratios := _better_scale(written, cases, int(deaths.sum()), taken):
         fits = (f"{ratio:.3g} if it holds {_in_words(scale)}" for scale, ratio in ratios.items())
         _refuse(code, data, name, f"observed over expected is {', and '.join(fits)}", list(ratios)[-1])
+    if expected.sum() > _MOST_DYING * cases.sum() and _is_far(deaths.sum(), expected.sum()):
+        _refuse(
+            "funnel.survivors_as_expected",
+            data,
+            name,
+            "it seems to count cases or survivors, not deaths",
+            None,
+        )
     if _is_like_ratios(written, cases, (100,) if is_rate else (1, 100)) and _is_far(
         deaths.sum(), expected.sum()
     ):
