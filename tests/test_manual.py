@@ -96,7 +96,7 @@ def test_the_commands_that_cannot_be_run_are_well_formed():
         command = program
         while hasattr(command, "commands"):
             command = command.commands[words.pop(0)]
-        command.make_context(command.name, words)
+        command.make_context(command.name, words[:-2] if words[-2:-1] == [">"] else words)
 
 
 def test_every_option_that_the_manual_names_exists():

@@ -17,7 +17,7 @@ from .models.patient import risk as risk
 from .monitoring.capacity.plan import plan as plan
 from .monitoring.funnel.job import funnel as funnel
 from .monitoring.job import monitor as monitor
-from .reports.output import report as report
+from .reports.rendering.output import report as report
 from .scoring.partitions import score_folder as score_folder
 from .scoring.score import score as score
 from .scoring.score import score_to_file as score_to_file

@@ -18,7 +18,7 @@ from periop.messages import FrontEnd, in_python, worded
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from periop.reports.notebook import View
+    from periop.reports.rendering.notebook import View
 
 # Metadata for a field that ``to_dict`` leaves out: ``field(metadata=NOT_IN_JSON)``.
 NOT_IN_JSON = {"json": False}
@@ -80,7 +80,7 @@ class Result(Concise):
 
     def _view(self) -> "View":
         # Reports stand above results, and are imported only when they are asked for.
-        view: View = resolve_name("periop.reports.notebook:View")(self)
+        view: View = resolve_name("periop.reports.rendering.notebook:View")(self)
         return view
 
     @property

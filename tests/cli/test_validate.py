@@ -44,6 +44,7 @@ def test_options_reach_the_analysis(command):
         command(f"--model sort {options} --seed 3 --min-cell 5 --by sex --where 'age>=40' --json")[1]
     )
     assert result["settings"] == {
+        "axes": "auto",
         "level": 0.99,
         "thresholds": [0.025],
         "cut_off_rules": ["accuracy", 0.9],
@@ -61,7 +62,7 @@ def test_summary_report_and_saved_parts(command, tmp_path):
     status, out, err = command(f"--model sort --report '{tmp_path / 'r.html'}' --save '{tmp_path / 'parts'}'")
     assert status == 0
     assert all(
-        text in out for text in ("Synthetic data", "SORT ranks patients", "Calibration slope", "asa missing")
+        text in out for text in ("Synthetic data", "SORT ranks patients", "Calibration slope", "Missing: ASA")
     )
     assert "too few to tell" in err
     assert "<h1>Validation of SORT</h1>" in (tmp_path / "r.html").read_text(encoding="utf-8")

@@ -12,7 +12,7 @@ from periop.development.methods.gam.method import GamMethod
 from periop.development.methods.gam.summary import described
 from periop.link import expit, logit
 from periop.reports.builders import document_of
-from periop.reports.page import render_page
+from periop.reports.rendering.page import render_page
 from periop.vocabulary.inputs import CategoryInput, Level
 
 PREDICTORS = ["age", "urea", "urgent", "site", "noise"]

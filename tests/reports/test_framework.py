@@ -19,7 +19,7 @@ from periop.cli.terminal import print_aside, print_summary
 from periop.reports import figures, formats
 from periop.reports.builders import builder
 from periop.reports.document import Bullets, Caution, Chart, Code, Document, Heading, Section, Table, Text
-from periop.reports.output import report
+from periop.reports.rendering.output import report
 from periop.results import NOT_IN_JSON, Result, to_plain
 from periop.stats.estimate import Estimate
 

@@ -10,7 +10,7 @@ from periop.monitoring.funnel.job import funnel
 from periop.monitoring.job import monitor
 from periop.reports.builders import document_of
 from periop.reports.monitoring.timeline import outline
-from periop.reports.page import render_page
+from periop.reports.rendering.page import render_page
 
 MARKUP = "<b>$x^$</b>"
 

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from periop import score
 from periop.reports.builders import document_of
 from periop.reports.document import Chart, Code, Table, Text
-from periop.reports.page import render_page
+from periop.reports.rendering.page import render_page
 from periop.synthetic.cohort import synthetic_cohort
 from periop.validation.job import validate
 

@@ -9,7 +9,7 @@ from periop.link import expit
 from periop.stats.fitting.mixed import MixedFit, fit_mixed
 from periop.stats.fitting.optimism import BinomialCounts
 from periop.stats.fitting.random_effects import Nesting, RandomEffect
-from periop.stats.fitting.shrinkage import Expectation, Shrinkage
+from periop.stats.fitting.shrinkage import Expectation, VarianceEstimator
 from periop.stats.regression.logistic import fit_logistic
 
 KIND = Expectation(0.3, 0.25, 4)
@@ -26,7 +26,9 @@ def flat(levels):
 
 def shrunk(x, events, random=()):
     return fit_mixed(
-        start(x, events, random), Shrinkage([1] * len(x), [KIND] * len(x), np.full(len(x), 0.02)), 0.01
+        start(x, events, random),
+        VarianceEstimator([1] * len(x), [KIND] * len(x), np.full(len(x), 0.02)),
+        0.01,
     )
 
 

@@ -10,8 +10,8 @@ import typer
 from periop.cli import terminal
 from periop.errors import InputError, counted
 from periop.messages import flag, on_the_command_line
-from periop.reports import output
 from periop.reports.builders import document_of
+from periop.reports.rendering import output
 from periop.results import Result
 from periop.tables.writing.folders import check_run_folder
 from periop.tables.writing.tables import check_table, write_table

@@ -19,7 +19,7 @@ from periop.errors import TableError, counted
 from periop.messages import Message, Setting
 from periop.tables.columns.date_text import clear_dates, distinct_days, fields_of, ordered_dates, serial_dates
 from periop.tables.layout.shapes import Shape, shape_of
-from periop.tables.table import WORKBOOK_SUFFIXES, Table
+from periop.tables.table import WORKBOOK_SUFFIXES, SourceTable
 from periop.vocabulary.spelling import is_missing, name_key
 
 Duplicates = Literal["keep", "drop"]
@@ -95,7 +95,7 @@ class Repeats:
             )
 
 
-def telling_columns(table: Table) -> list[str]:
+def telling_columns(table: SourceTable) -> list[str]:
     """Columns worth loading with the others, as they usually show at once that no two rows are alike."""
     if table.path and table.path.suffix.lower() in WORKBOOK_SUFFIXES:
         return []  # it is in memory already, and a formula in a loaded column may be refused
@@ -104,7 +104,7 @@ def telling_columns(table: Table) -> list[str]:
 
 
 def find_repeats(
-    table: Table, loaded: pl.DataFrame, identifiers: Sequence[str] = (), *, of_operations: bool = True
+    table: SourceTable, loaded: pl.DataFrame, identifiers: Sequence[str] = (), *, of_operations: bool = True
 ) -> Repeats | None:
     """The repeats that chance cannot explain. ``identifiers`` are columns that are known to tell rows apart.
 
@@ -125,7 +125,7 @@ def find_repeats(
 
 
 def _same_operations(
-    table: Table, columns: Sequence[str], loaded: pl.DataFrame, identifiers: Sequence[str]
+    table: SourceTable, columns: Sequence[str], loaded: pl.DataFrame, identifiers: Sequence[str]
 ) -> Repeats | None:
     """Rows with an earlier row's identifier and days, however the rest is written.
 
@@ -178,7 +178,7 @@ def _originals(hashes: Hashes) -> tuple[IntArray, IntArray]:
     return first[codes], counts[codes]
 
 
-def _columns(table: Table, loaded: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+def _columns(table: SourceTable, loaded: pl.DataFrame, names: list[str]) -> pl.DataFrame:
     return (loaded if set(names) <= set(loaded.columns) else pl.concat(table.grid.read(names)))[:, names]
 
 
@@ -210,7 +210,7 @@ def _stated(keys: pl.Series) -> BoolArray:
 
 
 def _identical(
-    table: Table, columns: Sequence[str], loaded: pl.DataFrame, identifiers: Sequence[str]
+    table: SourceTable, columns: Sequence[str], loaded: pl.DataFrame, identifiers: Sequence[str]
 ) -> Repeats | None:
     held = [name for name in columns if name in loaded]
     if not columns or (held and all_differ(_hashes(loaded[:, held]))):
@@ -242,7 +242,7 @@ def _hashes(rows: pl.DataFrame) -> Hashes:
 
 
 def _read(
-    table: Table, columns: Sequence[str], loaded: pl.DataFrame, identifiers: Sequence[str]
+    table: SourceTable, columns: Sequence[str], loaded: pl.DataFrame, identifiers: Sequence[str]
 ) -> tuple[Hashes, pl.DataFrame, pl.DataFrame]:
     """A hash of each whole row, the columns that may be identifiers, and the first batch of rows."""
     batches = (

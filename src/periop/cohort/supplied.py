@@ -14,7 +14,7 @@ from periop.messages import Setting
 from periop.tables.columns.loaded import LoadedTable, entry_for
 from periop.tables.formats.frames import is_pandas
 from periop.tables.options import MappingSource, TableSource
-from periop.tables.table import Table, open_table
+from periop.tables.table import SourceTable, open_table
 from periop.tables.writing.retyping import with_numbers
 
 
@@ -78,7 +78,12 @@ def _loaded(frame: Any, name: str, mapping: MappingSource | None = None) -> Load
 
 
 def classifier_risks(
-    name: str, classifier: Any, source: TableSource, table: Table, outcome: str | None, event: str | None
+    name: str,
+    classifier: Any,
+    source: TableSource,
+    table: SourceTable,
+    outcome: str | None,
+    event: str | None,
 ) -> FloatArray:
     """Its probability of the event for each row, or NaN where it cannot take a missing value."""
     if not hasattr(classifier, "classes_") or not hasattr(classifier, "feature_names_in_"):
@@ -106,7 +111,7 @@ def classifier_risks(
     return risks
 
 
-def _features(source: TableSource, table: Table, names: list[str]) -> Any:
+def _features(source: TableSource, table: SourceTable, names: list[str]) -> Any:
     """A frame's columns stay as they are, since the classifier was fitted to such."""
     columns = [table.require(name) for name in names]
     renamed = dict(zip(columns, names, strict=True))
@@ -122,7 +127,9 @@ def _complete(features: Any) -> Any:
     return features.fill_nan(None).select(pl.all_horizontal(pl.all().is_not_null())).to_series().to_numpy()
 
 
-def _event_column(name: str, classifier: Any, table: Table, outcome: str | None, event: str | None) -> int:
+def _event_column(
+    name: str, classifier: Any, table: SourceTable, outcome: str | None, event: str | None
+) -> int:
     """Its classes are read as the outcome is: sorted, "died" comes before "survived"."""
     classes = np.asarray(classifier.classes_).tolist()
     mapping = {}

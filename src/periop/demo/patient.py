@@ -12,7 +12,7 @@ from periop.reports.document import Table
 from periop.reports.frequency import Frequency
 from periop.reports.index import Card
 from periop.reports.models import library_document
-from periop.reports.output import write_page
+from periop.reports.rendering.output import write_page
 from periop.scoring.score import score_to_file
 
 _HIGH_RISK = 0.05

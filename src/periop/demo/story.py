@@ -6,10 +6,11 @@ from typing import Any
 
 import polars as pl
 
+from periop.messages import on_the_command_line
 from periop.reports.builders import document_of
 from periop.reports.document import Chart, Document
 from periop.reports.index import CARD_WIDTH, Part
-from periop.reports.output import write_page
+from periop.reports.rendering.output import write_page
 from periop.results import Result
 from periop.synthetic.cohort import FIRST_DAY
 from periop.synthetic.trust import WORSE_FROM, WORSE_HOSPITAL, WORSE_ODDS
@@ -61,7 +62,7 @@ class Story:
 
     def publish(self, result: Result, page: str) -> Document:
         document = document_of(result)
-        write_page(document, self.folder / page)
+        write_page(document.worded(on_the_command_line), self.folder / page)
         return document
 
 

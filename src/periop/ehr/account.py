@@ -16,7 +16,7 @@ from periop.ehr.columns import (
 from periop.ehr.extraction import TableQuality
 from periop.ehr.features.selection import UNKNOWN_CLASS, UNREAD_FIRST
 from periop.ehr.records import NOT_AN_OPERATION, SourceCoverage
-from periop.ehr.settings import Settings
+from periop.ehr.settings import ExtractionSettings
 from periop.ehr.sources.coded import MARKED_IRRELEVANT
 from periop.ehr.sources.results import NO_RESULT, OTHER_TEST
 from periop.errors import TableError, counted, listed
@@ -78,7 +78,9 @@ def no_cohort(
     )
 
 
-def unknown_because(cohort: pl.DataFrame, coverage: SourceCoverage, settings: Settings) -> dict[str, str]:
+def unknown_because(
+    cohort: pl.DataFrame, coverage: SourceCoverage, settings: ExtractionSettings
+) -> dict[str, str]:
     """For each outcome that some operations lack, the reason."""
     unclear = (
         "a date has no time, a period has no end or a record could not be read, and the answer turns on it"
@@ -122,7 +124,7 @@ def warnings(
     cohort: pl.DataFrame,
     tables: Sequence[TableQuality],
     because: Mapping[str, str],
-    settings: Settings,
+    settings: ExtractionSettings,
     unread_for_everybody: Sequence[tuple[str, str]],
 ) -> Iterator[Message]:
     if settings.retrospective:
@@ -208,7 +210,7 @@ def _about_rows(tables: Sequence[TableQuality]) -> Iterator[Message]:
             )
 
 
-def _about_zips(cohort: pl.DataFrame, settings: Settings) -> Iterator[Message]:
+def _about_zips(cohort: pl.DataFrame, settings: ExtractionSettings) -> Iterator[Message]:
     if settings.neighbourhoods is not None:
         if unmatched := cohort.drop_nulls("zip").join(settings.neighbourhoods, on="zip", how="anti").height:
             yield Message(
@@ -220,7 +222,7 @@ def _about_zips(cohort: pl.DataFrame, settings: Settings) -> Iterator[Message]:
             yield Message("records.no_zips", "No patient has a ZIP code, so the ZIP table adds nothing.")
 
 
-def rules(settings: Settings) -> Iterator[str]:
+def rules(settings: ExtractionSettings) -> Iterator[str]:
     """The choices that shaped this cohort."""
     stay = f"stay of over {settings.min_stay_hours:g} hours" if settings.min_stay_hours else "stay"
     once = ", and only a patient's first such stay counts" if settings.once_per_patient else ""

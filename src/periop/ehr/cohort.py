@@ -12,7 +12,7 @@ from periop.ehr.features.outcomes import outcomes_of
 from periop.ehr.features.predictors import cases_of, known_before
 from periop.ehr.features.selection import index_operations, refuse_dates_of_billing
 from periop.ehr.records import Records
-from periop.ehr.settings import Settings
+from periop.ehr.settings import ExtractionSettings
 from periop.ehr.sources.archive import Archive, Share
 from periop.ehr.sources.cleaning import Cleaner
 from periop.ehr.sources.quality import Quality
@@ -33,13 +33,13 @@ class Assembled:
     on_last_day: int = 0
 
 
-def assemble(parts: Iterable[Records], settings: Settings, *, synthetic: bool = False) -> Assembled:
+def assemble(parts: Iterable[Records], settings: ExtractionSettings, *, synthetic: bool = False) -> Assembled:
     """The cohort, in order of date. Each patient's records must all be in one of the parts."""
     return _joined((_assembled(records, settings) for records in parts), settings, synthetic)
 
 
 def assemble_archive(
-    archive: Archive, settings: Settings, *, synthetic: bool, cluster: Cluster | None
+    archive: Archive, settings: ExtractionSettings, *, synthetic: bool, cluster: Cluster | None
 ) -> Assembled:
     """`assemble`, a share of the patients to each task. Rows that do not link up are added to the archive's count."""
     archive.progress("Building the cohort")
@@ -54,12 +54,12 @@ def assemble_archive(
     return _joined(parts, settings, synthetic)
 
 
-def _from_share(settings: Settings, share: Share) -> tuple[Assembled, Quality]:
+def _from_share(settings: ExtractionSettings, share: Share) -> tuple[Assembled, Quality]:
     cleaner = Cleaner(settings.lookups)
     return _assembled(share.records(cleaner), settings), cleaner.quality
 
 
-def _assembled(records: Records, settings: Settings) -> Assembled:
+def _assembled(records: Records, settings: ExtractionSettings) -> Assembled:
     selection = index_operations(records, settings)
     cases = cases_of(records, selection.operations)
     known = known_before(cases, records, settings)
@@ -73,7 +73,7 @@ def _assembled(records: Records, settings: Settings) -> Assembled:
     )
 
 
-def _joined(parts: Iterable[Assembled], settings: Settings, synthetic: bool) -> Assembled:
+def _joined(parts: Iterable[Assembled], settings: ExtractionSettings, synthetic: bool) -> Assembled:
     frames, long_stays, on_last_day = [], 0, 0
     stays: Counter[str] = Counter()
     procedures: Counter[str] = Counter()

@@ -14,7 +14,7 @@ from periop.ehr.cohort import Assembled, assemble_archive
 from periop.ehr.columns import PATIENT, roles
 from periop.ehr.extraction import Extraction
 from periop.ehr.neighbourhoods import read_neighbourhoods
-from periop.ehr.settings import Settings
+from periop.ehr.settings import ExtractionSettings
 from periop.ehr.sources import mimic, omop, own
 from periop.ehr.sources.archive import Archive, Progress
 from periop.ehr.sources.cleaning import Cleaner
@@ -97,7 +97,7 @@ class _Source:
 
     format: Format
     archive: Archive
-    settings: Settings
+    settings: ExtractionSettings
     synthetic: bool
     inputs: tuple[Path, ...]
     doubts: tuple[Message, ...]
@@ -229,9 +229,9 @@ def _options(source: Path, given: dict[str, Any]) -> _Options:
     return chosen
 
 
-def _settings(chosen: _Options, format: Format) -> Settings:
+def _settings(chosen: _Options, format: Format) -> ExtractionSettings:
     follow_up = chosen.follow_up_days
-    return Settings(
+    return ExtractionSettings(
         lookups=load_lookups(chosen.tables, snomed_maps=chosen.snomed_maps, vocabulary=chosen.vocabulary),
         neighbourhoods=read_neighbourhoods(chosen.zip_tables, chosen.hospital_zip),
         min_stay_hours=chosen.min_stay,
@@ -288,7 +288,9 @@ def _read(folder: Folder, archive: Archive, format: Format, *, trust_codes: bool
     return format == "omop" and omop.is_synthetic(folder)
 
 
-def _result(assembled: Assembled, archive: Archive, settings: Settings, **origin: Any) -> Extraction:
+def _result(
+    assembled: Assembled, archive: Archive, settings: ExtractionSettings, **origin: Any
+) -> Extraction:
     cohort, quality = assembled.cohort, archive.cleaner.quality
     tables = extraction.table_quality(quality, assembled.procedures)
     unrecognised = extraction.commonest_unrecognised(quality)

@@ -15,7 +15,7 @@ from periop.tables.columns.mapping import Entry
 from periop.tables.columns.sources import Source
 from periop.tables.layout.header import ROW
 from periop.tables.options import TableSource
-from periop.tables.table import Table, open_table
+from periop.tables.table import SourceTable, open_table
 from periop.vocabulary.inputs import NumberInput
 from periop.vocabulary.spelling import is_missing
 
@@ -93,7 +93,7 @@ def _read(source: TableSource) -> pl.DataFrame:
     return found
 
 
-def _figures(table: Table, rows: pl.DataFrame, column: str, *, required: bool) -> pl.Series | None:
+def _figures(table: SourceTable, rows: pl.DataFrame, column: str, *, required: bool) -> pl.Series | None:
     """A column's numbers, or None if it is mostly words, such as names of places."""
     texts = rows[column].cast(pl.String)
     with_digits = texts.str.contains(r"^\W*\d").sum()

@@ -9,7 +9,7 @@ from periop.ehr.terminology.lookups import Lookups, default_lookups
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Settings:
+class ExtractionSettings:
     """``neighbourhoods`` has a row for each ``zip``. The rest are the options of ``periop.ehr.job.extract``."""
 
     lookups: Lookups = field(default_factory=default_lookups)

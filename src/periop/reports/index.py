@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 
 from periop.reports.document import Chart, Table
 from periop.reports.frequency import Frequency
-from periop.reports.page import render_template
+from periop.reports.rendering.page import render_template
 
 CARD_WIDTH = 5.0  # inches, for a chart
 

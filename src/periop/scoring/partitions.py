@@ -35,7 +35,7 @@ from periop.tables.formats.partitioned import (
 )
 from periop.tables.options import TableOptions
 from periop.tables.reading import reading_of
-from periop.tables.table import Table, open_table
+from periop.tables.table import SourceTable, open_table
 from periop.tables.writing.files import FilePath
 from periop.tables.writing.tables import write_table
 from periop.vocabulary.inputs import NumberInput
@@ -128,7 +128,7 @@ class _Order:
     operations: Procedures | None
 
     @contextmanager
-    def opened(self, file: Path) -> Iterator[tuple[Table, set[str]]]:
+    def opened(self, file: Path) -> Iterator[tuple[SourceTable, set[str]]]:
         """The file, and those of its columns that are only in its path, where the output leaves them too."""
         with open_table(self.root / file, (), self.options) as table:
             grid = with_partition_columns(table.grid, file)

@@ -19,7 +19,7 @@ from periop.tables.columns.distinct import distinct
 from periop.tables.columns.mapping import Complain, Entry
 from periop.tables.columns.sources import find_source
 from periop.tables.layout.header import ROW
-from periop.tables.table import Table, open_table
+from periop.tables.table import SourceTable, open_table
 from periop.tables.writing.files import FilePath
 from periop.vocabulary.inputs import CategoryInput
 from periop.vocabulary.parsing import parse_levels
@@ -161,7 +161,7 @@ def _texts(batch: pl.DataFrame, column: str | None) -> list[str]:
     return [" ".join(html.unescape(text or "").split()) for text in batch[column].cast(pl.String)]
 
 
-def _levels(table: Table, batch: pl.DataFrame, name: str, column: str | None) -> list[tuple[str, ...]]:
+def _levels(table: SourceTable, batch: pl.DataFrame, name: str, column: str | None) -> list[tuple[str, ...]]:
     question = shared_input(name)
     assert isinstance(question, CategoryInput)
     texts = _texts(batch, column)
@@ -181,7 +181,7 @@ def _levels(table: Table, batch: pl.DataFrame, name: str, column: str | None) ->
     return [meanings[text] for text in texts]
 
 
-def with_operations(table: Table, procedures: Procedures, complain: Complain = warn) -> Table:
+def with_operations(table: SourceTable, procedures: Procedures, complain: Complain = warn) -> SourceTable:
     """The table with a ``severity`` and a ``specialty`` column from the list, unless it has its own.
 
     Only an exact name or code counts. Any other operation is left blank, and so gets a range of risk; a name
@@ -216,7 +216,7 @@ def with_operations(table: Table, procedures: Procedures, complain: Complain = w
 
 @dataclass(frozen=True)
 class _LookUp:
-    table: Table
+    table: SourceTable
     procedures: Procedures
     column: str
     recode: Recoder

@@ -21,7 +21,7 @@ from periop.tables.formats.frames import is_pandas
 from periop.tables.layout.header import ROW
 from periop.tables.options import TableOptions, TableSource
 from periop.tables.reading import reading_of
-from periop.tables.table import Table, open_table
+from periop.tables.table import SourceTable, open_table
 from periop.tables.writing.files import FilePath
 from periop.tables.writing.retyping import with_numbers
 from periop.tables.writing.tables import write_table
@@ -42,7 +42,7 @@ class Coverage:
 class Scoring:
     """One pass over a table. ``coverage`` is complete once ``batches`` is exhausted."""
 
-    def __init__(self, table: Table, targets: Sequence[Target], *, assume_normal: bool) -> None:
+    def __init__(self, table: SourceTable, targets: Sequence[Target], *, assume_normal: bool) -> None:
         self.table = table
         self.targets = targets
         self.coverage = [Coverage(target.name) for target in targets]

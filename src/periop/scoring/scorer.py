@@ -16,7 +16,7 @@ from periop.tables.columns.distinct import distinct
 from periop.tables.columns.inputs import InputReader
 from periop.tables.columns.mapping import Complain, Entry
 from periop.tables.columns.sources import Source, find_source, missing_columns_error, names_for
-from periop.tables.table import Table
+from periop.tables.table import SourceTable
 from periop.vocabulary.responses import Responses
 from periop.vocabulary.unknowns import UNKNOWN_PREDICTORS, with_unknowns
 
@@ -43,7 +43,7 @@ def column_names_for(targets: Sequence[Target]) -> list[str]:
     return [name for target in targets for question in target.model.inputs for name in names_for(question)]
 
 
-def find_sources(table: Table, target: Target, *, assume_normal: bool) -> list[Source]:
+def find_sources(table: SourceTable, target: Target, *, assume_normal: bool) -> list[Source]:
     """A source for each of the model's inputs, or an error that names all those without one."""
     model = target.model
     unused = set(model.terms_on) - set(model.inputs_read(target.outcome.name))
@@ -66,7 +66,7 @@ def _absent(model: Model, name: str) -> Source:
     return Source(model.questions[name], _NO_COLUMN)
 
 
-def _find(table: Table, model: Model, name: str) -> Source | None:
+def _find(table: SourceTable, model: Model, name: str) -> Source | None:
     """A column that could not be settled stops the job only if the job has need of it."""
     try:
         return find_source(table, model.questions[name])
@@ -79,7 +79,7 @@ def _find(table: Table, model: Model, name: str) -> Source | None:
 
 
 def check_mapping(
-    table: Table, targets: Sequence[Target], other_names: Sequence[str] = (), complain: Complain = warn
+    table: SourceTable, targets: Sequence[Target], other_names: Sequence[str] = (), complain: Complain = warn
 ) -> None:
     """Make sure that no section of the mapping is ignored by mistake."""
     questions = [question for target in targets for question in target.model.inputs]
@@ -93,7 +93,7 @@ def check_mapping(
 class Scorer:
     """Scores batches with several models. An input that they share is read once."""
 
-    def __init__(self, table: Table, targets: Sequence[Target], *, assume_normal: bool = False) -> None:
+    def __init__(self, table: SourceTable, targets: Sequence[Target], *, assume_normal: bool = False) -> None:
         self._targets = targets
         self._assume_normal = assume_normal
         self._table = table
@@ -104,7 +104,7 @@ class Scorer:
             for sources in (find_sources(table, target, assume_normal=assume_normal) for target in targets)
         ]
 
-    def _reader_for(self, table: Table, source: Source) -> int:
+    def _reader_for(self, table: SourceTable, source: Source) -> int:
         for position, reader in enumerate(self._readers):
             if reader.source.question.name == source.question.name and reader.source == source:
                 return position

@@ -9,7 +9,7 @@ from periop.models.catalogue import load_model, published_names
 from periop.models.model import Model
 from periop.reports import formats
 from periop.reports.models import allowed_answers
-from periop.reports.templating import templates_of
+from periop.reports.rendering.templating import templates_of
 from periop.vocabulary.inputs import Level, NumberInput
 
 

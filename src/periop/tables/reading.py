@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from periop.errors import counted, listed
 from periop.messages import Message
 from periop.results import TableReading
-from periop.tables.table import Table
+from periop.tables.table import SourceTable
 
 _MOST_SHEETS = 5
 
 
-def reading_of(table: Table) -> TableReading:
+def reading_of(table: SourceTable) -> TableReading:
     """Ask when the job has read its columns, since assumptions are made along the way."""
     found = table.how_read
     layout = [("header", found.header_rows), *found.layout.items()]

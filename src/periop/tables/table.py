@@ -37,7 +37,7 @@ TABLE_SUFFIX = re.compile(r"\.(?:(?:csv|tsv|txt)(?:\.gz)?|parquet|pq|xlsx)$", re
 
 
 @dataclass(frozen=True)
-class Table:
+class SourceTable:
     name: str
     """What messages call it."""
     path: Path | None
@@ -65,7 +65,7 @@ class Table:
         """Ask after reading the rows, or a streamed file is read once more."""
         return replace(self.grid.how_read(), file=self.path.name if self.path else None)
 
-    def holding(self, frame: pl.DataFrame) -> "Table":
+    def holding(self, frame: pl.DataFrame) -> "SourceTable":
         """This table with some of its columns in memory, so that it can outlive its file."""
         held = grid_of(frame, self.grid.how_read())
         return replace(self, grid=replace(self.grid, read=held.read, how_read=held.how_read))
@@ -161,7 +161,7 @@ class Table:
 
 
 @contextmanager
-def open_table(source: TableSource, wanted: Iterable[str], options: TableOptions) -> Iterator[Table]:
+def open_table(source: TableSource, wanted: Iterable[str], options: TableOptions) -> Iterator[SourceTable]:
     """Open a file, a data frame, or "-" for text on standard input.
 
     ``wanted``, the names that the job looks for, breaks ties between rows that are shaped like a header.
@@ -174,12 +174,14 @@ def open_table(source: TableSource, wanted: Iterable[str], options: TableOptions
     with ExitStack() as resources:
         if isinstance(source, str | os.PathLike) and os.fspath(source) == "-":
             name, copy = "Standard input", Path(_copy_of(sys.stdin.buffer).name, "table")
-            yield Table(name, None, read_delimited(copy, name, keys, options, resources), mapping, options)
+            yield SourceTable(
+                name, None, read_delimited(copy, name, keys, options, resources), mapping, options
+            )
         elif isinstance(source, str | os.PathLike):
             path = Path(source)
-            yield Table(str(path), path, _read_file(path, keys, options, resources), mapping, options)
+            yield SourceTable(str(path), path, _read_file(path, keys, options, resources), mapping, options)
         else:
-            yield Table("The data frame", None, _read_frame(source), mapping, options)
+            yield SourceTable("The data frame", None, _read_frame(source), mapping, options)
 
 
 @cache

@@ -14,7 +14,7 @@ from periop.models.model import Group, Outcome
 from periop.validation.digest import digest_of
 from periop.validation.naming import predictor_label
 from periop.validation.result import Rank
-from periop.validation.settings import Settings
+from periop.validation.settings import ValidationSettings
 
 _MOST_RANKS = 40
 _COLUMNS = {
@@ -74,7 +74,7 @@ def with_every_ranking(cohort: Cohort) -> Cohort:
     return cohort
 
 
-def candidates_in(cohort: Cohort, settings: Settings) -> list[Candidate]:
+def candidates_in(cohort: Cohort, settings: ValidationSettings) -> list[Candidate]:
     labels = [predictor_label(prediction) for prediction in cohort.predictions]
     return [
         _candidate(cohort, prediction, label if labels.count(label) == 1 else prediction.name, settings)
@@ -82,7 +82,7 @@ def candidates_in(cohort: Cohort, settings: Settings) -> list[Candidate]:
     ]
 
 
-def _candidate(cohort: Cohort, prediction: Prediction, label: str, settings: Settings) -> Candidate:
+def _candidate(cohort: Cohort, prediction: Prediction, label: str, settings: ValidationSettings) -> Candidate:
     target, origin = prediction.target, cohort.origin(prediction)
     provenance = target.model.provenance if target else None
     used_whole_table = bool(provenance and provenance.rows_fingerprint == provenance.table_fingerprint)
@@ -122,7 +122,7 @@ def _description(cohort: Cohort, prediction: Prediction) -> str:
     return " ".join(f"{part.rstrip('.')}." for part in parts if part)
 
 
-def _beyond_population(cohort: Cohort, prediction: Prediction, settings: Settings) -> Iterator[str]:
+def _beyond_population(cohort: Cohort, prediction: Prediction, settings: ValidationSettings) -> Iterator[str]:
     if prediction.target and prediction.risks:
         notes = prediction.risks.notes
         for caution in prediction.target.model.cautions:

@@ -18,11 +18,11 @@ from periop.stats.performance.reclassification import Reclassification, net_recl
 from periop.validation.candidates import Candidate
 from periop.validation.disclosure import DisclosureControl
 from periop.validation.result import NOT_A_RISK, WITHHELD, Comparison
-from periop.validation.settings import Settings
+from periop.validation.settings import ValidationSettings
 
 
 def compare(
-    event: BoolArray, predictors: Sequence[Candidate], settings: Settings, ledger: DisclosureControl
+    event: BoolArray, predictors: Sequence[Candidate], settings: ValidationSettings, ledger: DisclosureControl
 ) -> tuple[Comparison, ...]:
     return tuple(
         Comparison(
@@ -37,7 +37,7 @@ def compare(
 
 
 def _differences(
-    event: BoolArray, a: Candidate, b: Candidate, settings: Settings, ledger: DisclosureControl
+    event: BoolArray, a: Candidate, b: Candidate, settings: ValidationSettings, ledger: DisclosureControl
 ) -> tuple[Difference, tuple[NetBenefitDifference, ...]]:
     if not (a.is_risk and b.is_risk):
         return Difference.not_estimable(NOT_A_RISK), ()
@@ -56,7 +56,7 @@ def _differences(
 
 
 def _reclassifications(
-    event: BoolArray, a: Candidate, b: Candidate, settings: Settings, ledger: DisclosureControl
+    event: BoolArray, a: Candidate, b: Candidate, settings: ValidationSettings, ledger: DisclosureControl
 ) -> tuple[Reclassification, Reclassification]:
     """Continuous and categorical. An index and its interval fix the counts, so both go with a small one."""
     if not (a.is_risk and b.is_risk):

@@ -34,9 +34,9 @@ from periop.validation.pooling.units import by_unit, shown_units, with_pooled
 from periop.validation.recalibration import recalibration_arguments
 from periop.validation.repeat_operations import by_patient
 from periop.validation.result import Validation
-from periop.validation.settings import MOST_PREDICTORS, Axes, Settings
-from periop.validation.subgroup_columns import SubgroupColumn, subgroup_columns
-from periop.validation.subgroups import break_down
+from periop.validation.settings import MOST_PREDICTORS, Axes, ValidationSettings
+from periop.validation.subgroups.breakdown import break_down
+from periop.validation.subgroups.columns import SubgroupColumn, subgroup_columns
 from periop.validation.variables import variables_of
 
 THRESHOLDS = (0.05, 0.1)
@@ -110,7 +110,7 @@ def validate(
         "imputation": imputation,
     }
     plan, sharing = ImputationPlan.taken_from(dict(imputing)), choose_workers(workers, cluster)
-    settings = Settings(
+    settings = ValidationSettings(
         level=level,
         thresholds=tuple(sorted(map(float, _distinct(THRESHOLDS if threshold is None else threshold)))),
         cut_off_rules=(*_distinct(cut_off), *map(float, _distinct(specificity))),  # type: ignore[arg-type]
@@ -194,7 +194,7 @@ def validate(
 def validate_cohort(
     cohort: Cohort,
     outcome: str,
-    settings: Settings,
+    settings: ValidationSettings,
     *,
     by: Sequence[SubgroupColumn] = (),
     describe: Sequence[str] = (),

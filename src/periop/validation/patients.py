@@ -15,7 +15,7 @@ from periop.stats.proportions import proportion
 from periop.stats.tally import distinct
 from periop.validation.disclosure import DisclosureControl
 from periop.validation.result import MISSING, WITHHELD, Centiles, Characteristic, Excluded, LevelCount
-from periop.validation.settings import Settings
+from periop.validation.settings import ValidationSettings
 from periop.validation.variables import Levels, Variable
 from periop.vocabulary.answers import Numbers
 
@@ -26,7 +26,7 @@ class Patients:
     Each of the three has its own ledger. A total that would give away a small one of them is None.
     """
 
-    def __init__(self, cohort: Cohort, settings: Settings) -> None:
+    def __init__(self, cohort: Cohort, settings: ValidationSettings) -> None:
         self._cohort, self._settings = cohort, settings
         is_filter = np.array([*(each.filtered for each in cohort.exclusions), False])
         filtered = is_filter[cohort.ledger.left_out]

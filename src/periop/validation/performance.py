@@ -21,14 +21,14 @@ from periop.stats.tally import Tally
 from periop.validation.candidates import Candidate
 from periop.validation.disclosure import DisclosureControl
 from periop.validation.result import NOT_A_RISK, WITHHELD, PredictorPerformance, PublishedGroup
-from periop.validation.settings import Settings
+from periop.validation.settings import ValidationSettings
 
 _NO_RISK = Estimate.not_estimable(NOT_A_RISK)
 _WITHHELD = Estimate(None, note=WITHHELD)
 _FEW_VALUES = 10  # with no more distinct risks than this, a smooth curve passes close to each one's rate
 
 
-def decision_thresholds(settings: Settings) -> FloatArray:
+def decision_thresholds(settings: ValidationSettings) -> FloatArray:
     return np.union1d(THRESHOLDS, settings.thresholds)
 
 
@@ -36,7 +36,7 @@ def measure(
     event: BoolArray,
     predictor: Candidate,
     coverage: int | None,
-    settings: Settings,
+    settings: ValidationSettings,
     ledger: DisclosureControl,
     *,
     of_death: bool,

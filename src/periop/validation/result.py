@@ -17,7 +17,7 @@ from periop.stats.performance.reclassification import Reclassification
 from periop.stats.performance.record import Performance
 from periop.stats.performance.subgroups import HeterogeneityTest, SubgroupPerformance
 from periop.stats.performance.units import PooledPerformance, UnitPerformance
-from periop.validation.settings import Settings
+from periop.validation.settings import ValidationSettings
 
 MISSING = "missing"
 WITHHELD = "withheld, because it would reveal a small cell"
@@ -221,7 +221,7 @@ class Validation(Result):
     units_lost: tuple[str, ...] = ()
     """The units in which no patient could be analysed."""
     is_mortality: bool
-    settings: Settings
+    settings: ValidationSettings
     predictors: Mapping[str, PredictorPerformance]
     comparisons: tuple[Comparison, ...]
     subgroups: Mapping[str, Breakdown]

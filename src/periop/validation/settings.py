@@ -17,7 +17,7 @@ Axes = Literal["auto", "linear"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class ValidationSettings:
     """See `periop.validate`. A ``min_cell`` of 1 suppresses nothing."""
 
     level: float

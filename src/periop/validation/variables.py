@@ -9,10 +9,10 @@ from periop.arrays import BoolArray, IntArray
 from periop.cohort.load import Cohort
 from periop.errors import InputError
 from periop.tables.columns.loaded import LoadedTable, plain_number
-from periop.validation.bands import Bands, date_bands
 from periop.validation.candidates import Candidate
 from periop.validation.disclosure import DisclosureControl
 from periop.validation.result import MISSING
+from periop.validation.subgroups.bands import Bands, date_bands
 from periop.vocabulary.answers import Choices, Numbers
 from periop.vocabulary.inputs import CategoryInput, Input
 from periop.vocabulary.responses import Responses

@@ -9,7 +9,7 @@ import pytest
 from periop.ehr.features.predictors import predictors
 from periop.ehr.features.selection import index_operations, with_deaths
 from periop.ehr.job import extract
-from periop.ehr.settings import Settings
+from periop.ehr.settings import ExtractionSettings
 from periop.ehr.sources.fhir.resources import records_from_fhir
 from periop.ehr.terminology.code_shapes import codes_in
 from periop.ehr.terminology.codings import Coding
@@ -158,7 +158,9 @@ def test_an_operation_in_an_encounter_of_its_own_belongs_to_the_stay(encounter):
     theatre = stay(id="theatre", **{"class": {"code": "AMB"}})
     brief = stay(id="as-inpatient", period={"start": "2024-03-10T13:00:00", "end": "2024-03-10T17:00:00"})
     records = read(stay(), theatre, brief, operation("44160", 10, encounter), operation("49002", 13, "e"))
-    assert index_operations(records, Settings()).operations["stay_id", "code"].rows() == [("e", "44160")]
+    assert index_operations(records, ExtractionSettings()).operations["stay_id", "code"].rows() == [
+        ("e", "44160")
+    ]
 
 
 @pytest.mark.parametrize(

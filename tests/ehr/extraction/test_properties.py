@@ -10,7 +10,7 @@ from periop.ehr.cohort import assemble
 from periop.ehr.columns import roles
 from periop.ehr.features.kidney import kidney_injury, staged
 from periop.ehr.records import SCHEMAS, Records
-from periop.ehr.settings import Settings
+from periop.ehr.settings import ExtractionSettings
 from periop.tables.columns.distinct import per_value
 
 ADMITTED, STARTED, DISCHARGED = datetime(2024, 3, 1, 6), datetime(2024, 3, 1, 15), datetime(2024, 3, 20, 12)
@@ -88,7 +88,7 @@ def cohort_of(rows):
         name: pl.DataFrame([row for table, row in (*FIXED, *rows) if table == name], schema)
         for name, schema in SCHEMAS.items()
     }
-    return assemble([Records.of(tables)], Settings()).cohort
+    return assemble([Records.of(tables)], ExtractionSettings()).cohort
 
 
 @settings(max_examples=30)

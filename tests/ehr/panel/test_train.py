@@ -17,7 +17,7 @@ from periop.ehr.panel.study import Request, read_study
 from periop.errors import PeriopWarning
 from periop.link import expit, logit
 from periop.reports.builders import document_of
-from periop.reports.page import render_page
+from periop.reports.rendering.page import render_page
 from periop.service.app import create_app
 from periop.service.settings import Settings
 

@@ -18,7 +18,7 @@ from periop.platform.scoring.cohort import stored_cohort
 from periop.platform.scoring.replay import replay
 from periop.platform.scoring.review import review
 from periop.reports.builders import document_of
-from periop.reports.page import render_page
+from periop.reports.rendering.page import render_page
 from periop.synthetic.hospital import synthetic_hospital
 from periop.synthetic.hospital.feed import journeys, moved
 from tests.platform.live import (

@@ -24,7 +24,7 @@ from periop.tables.columns.loaded import Categories, LoadedTable
 from periop.tables.columns.mapping import Entry
 from periop.tables.columns.sources import Source, find_source, missing_columns_error, names_for
 from periop.tables.options import TableOptions, TableSource
-from periop.tables.table import Table, open_table
+from periop.tables.table import SourceTable, open_table
 from periop.vocabulary.inputs import NumberInput
 from periop.vocabulary.notes import Notes
 from periop.vocabulary.responses import Responses, quoted, read_numbers
@@ -197,7 +197,7 @@ def _held(column: str) -> Source:
 
 
 def _measures(
-    table: Table, columns: Mapping[str, Sequence[str]], age: NumberInput, weight: NumberInput
+    table: SourceTable, columns: Mapping[str, Sequence[str]], age: NumberInput, weight: NumberInput
 ) -> dict[str, Source]:
     """Where age and weight are, or an error that names every field that scoring lacks."""
     found = {question.name: find_source(table, question) for question in (age, weight)}

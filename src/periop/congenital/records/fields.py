@@ -13,7 +13,7 @@ from periop.messages import Setting
 from periop.tables.columns.ages import BIRTH_COLUMNS, OPERATION_COLUMNS
 from periop.tables.columns.mapping import ColumnMapping, Entry
 from periop.tables.layout.header import unnamed
-from periop.tables.table import Table
+from periop.tables.table import SourceTable
 from periop.vocabulary.spelling import name_key
 
 _NUMBERED = re.compile(r"(?i)\W*[xf_]?(\d)[._ ](\d\d(?:[a-z](?![a-z]))?)(?!\d)(.*)", re.DOTALL)
@@ -91,7 +91,7 @@ FIELDS = (
 HEADERS = tuple(name for field in FIELDS for name in field.names)
 
 
-def find_fields(table: Table, others: Sequence[str] = ()) -> tuple[Table, dict[str, list[str]]]:
+def find_fields(table: SourceTable, others: Sequence[str] = ()) -> tuple[SourceTable, dict[str, list[str]]]:
     """The table with a section of its mapping for each field that it has, and each such field's columns.
 
     ``others`` are further names that the job reads, whose sections are kept.
@@ -126,7 +126,7 @@ def column_setting(field: str) -> Setting:
     return Setting("columns", {field: "NAME"})
 
 
-def possible_continuations(table: Table, columns: Mapping[str, Sequence[str]]) -> dict[str, str]:
+def possible_continuations(table: SourceTable, columns: Mapping[str, Sequence[str]]) -> dict[str, str]:
     """The unused columns that may hold more of a field's codes, each with that field.
 
     They are named like it, as "Other comorbidities" is, or have no name and follow it.
@@ -157,7 +157,7 @@ def _split(header: str) -> tuple[str, str]:
     return (f"{match[1]}.{match[2]}", name_key(match[3])) if match else ("", name_key(header))
 
 
-def _usual_columns(table: Table, field: Field) -> list[str]:
+def _usual_columns(table: SourceTable, field: Field) -> list[str]:
     """The columns with the best claim: by the field's own name, its number, its synonyms, then its stems."""
     headers = {column: _split(column.removesuffix(" (2)")) for column in table.columns}
 
@@ -174,7 +174,7 @@ def _usual_columns(table: Table, field: Field) -> list[str]:
     return next(filter(None, claims), [])
 
 
-def _only(table: Table, field: Field, columns: list[str]) -> str | None:
+def _only(table: SourceTable, field: Field, columns: list[str]) -> str | None:
     if len(columns) > 1 and not field.stems:
         raise TableError(
             "congenital.several_columns",
@@ -188,7 +188,7 @@ def _only(table: Table, field: Field, columns: list[str]) -> str | None:
     return columns[0] if columns else None
 
 
-def _continuations(table: Table, field: Field, first: str, is_usual: bool) -> list[str]:
+def _continuations(table: SourceTable, field: Field, first: str, is_usual: bool) -> list[str]:
     """The columns that carry on a list of codes: ``Dx 2`` or ``Dx b`` after ``Dx``, ``Procedure.2`` after 3.09."""
     if not field.stems:
         return []

@@ -8,7 +8,7 @@ import polars as pl
 from periop.ehr.features.comorbidity import condition_masks
 from periop.ehr.features.selection import STAY
 from periop.ehr.records import ANY_TIME, ITS_CODE, Records, at_latest
-from periop.ehr.settings import Settings
+from periop.ehr.settings import ExtractionSettings
 from periop.ehr.terminology.code_lists import CodeList
 
 ALL_NAMES = 2**64 - 1
@@ -80,7 +80,7 @@ def by_case(cases: pl.DataFrame, case: pl.Series, masks: pl.Series) -> pl.Series
     return pl.Series(found)
 
 
-def known_diagnoses(cases: pl.DataFrame, records: Records, settings: Settings) -> pl.DataFrame:
+def known_diagnoses(cases: pl.DataFrame, records: Records, settings: ExtractionSettings) -> pl.DataFrame:
     """For each case and list, a mask of conditions, and one of those in doubt, such as ``charlson_doubt``.
 
     The first is null if no diagnosis was known in the list's systems. Then any unread one puts them all in doubt.
@@ -112,7 +112,9 @@ def known_diagnoses(cases: pl.DataFrame, records: Records, settings: Settings) -
     return pl.DataFrame(columns)
 
 
-def known_labs(cases: pl.DataFrame, records: Records, settings: Settings, days: int) -> pl.DataFrame:
+def known_labs(
+    cases: pl.DataFrame, records: Records, settings: ExtractionSettings, days: int
+) -> pl.DataFrame:
     """Results taken from ``days`` before the day of admission, and reported before the cut-off."""
     return (
         _with_labs(cases, records.labs)
@@ -122,7 +124,9 @@ def known_labs(cases: pl.DataFrame, records: Records, settings: Settings, days: 
     )
 
 
-def unread_labs(cases: pl.DataFrame, records: Records, settings: Settings, days: int) -> pl.DataFrame:
+def unread_labs(
+    cases: pl.DataFrame, records: Records, settings: ExtractionSettings, days: int
+) -> pl.DataFrame:
     """For each case and whatever its unread results are ``about``, the latest time at which one may have been taken."""
     unread = records.unread_of("labs").select("patient_id", "about", taken="time", reported="until")
     anytime = pl.col("taken") == ANY_TIME
@@ -146,7 +150,7 @@ def _with_labs(cases: pl.DataFrame, labs: pl.DataFrame) -> pl.LazyFrame:
     )
 
 
-def _is_known(settings: Settings, days: int) -> pl.Expr:
+def _is_known(settings: ExtractionSettings, days: int) -> pl.Expr:
     taken = pl.col("taken")
     assumed = taken + timedelta(hours=settings.result_delay_hours)
     reported = pl.max_horizontal(

@@ -10,13 +10,15 @@ from periop.ehr.features.kidney import kidney_injury
 from periop.ehr.features.predictors import Known
 from periop.ehr.features.selection import with_deaths
 from periop.ehr.records import ANY_TIME, EVERYTHING, ITS_CODE, Records, at_latest
-from periop.ehr.settings import Settings
+from periop.ehr.settings import ExtractionSettings
 
 _PROLONGED = timedelta(hours=48)
 _NOT_END_STAGE_EGFR = 30
 
 
-def outcomes_of(cases: pl.DataFrame, known: Known, records: Records, settings: Settings) -> pl.DataFrame:
+def outcomes_of(
+    cases: pl.DataFrame, known: Known, records: Records, settings: ExtractionSettings
+) -> pl.DataFrame:
     """The outcomes of ``cases``, about which this was ``known``. Their stays must have ended."""
     diagnoses = dated_diagnoses(cases, records).collect()
     unread = unread_diagnoses(cases, records) if records.unread_of("diagnoses").height else None
@@ -75,7 +77,7 @@ def _may_be_in_kidney_failure(
     known: Known,
     diagnoses: pl.DataFrame,
     unread: pl.DataFrame | None,
-    settings: Settings,
+    settings: ExtractionSettings,
 ) -> pl.Series:
     """End-stage disease is on record, or an unread diagnosis may be that and the eGFR does not rule it out."""
     codes, admitted_with = (
@@ -94,7 +96,7 @@ def _may_be_in_kidney_failure(
 
 
 def _coded_complications(
-    cases: pl.DataFrame, diagnoses: pl.DataFrame, unread: pl.DataFrame | None, settings: Settings
+    cases: pl.DataFrame, diagnoses: pl.DataFrame, unread: pl.DataFrame | None, settings: ExtractionSettings
 ) -> pl.DataFrame:
     """A listed code that was not present on admission. A stay with no such flags has no answer, yes or no."""
     codes = settings.lookups.complications
@@ -184,7 +186,7 @@ def mortality() -> list[pl.Expr]:
     ]
 
 
-def _may_have_died(cases: pl.DataFrame, records: Records, settings: Settings) -> pl.Series:
+def _may_have_died(cases: pl.DataFrame, records: Records, settings: ExtractionSettings) -> pl.Series:
     """A discharge that is not understood may have been a death, unless the patient came back or deaths are dated."""
     last = records.stays.group_by("patient_id").agg(pl.col("admitted").max())
     unread = records.unread_of("deaths").join(last, on="patient_id")
@@ -194,7 +196,7 @@ def _may_have_died(cases: pl.DataFrame, records: Records, settings: Settings) ->
     return cases["patient_id"].is_in(unread.filter(~settled.fill_null(value=False))["patient_id"].implode())
 
 
-def deaths_of(cases: pl.DataFrame, records: Records, settings: Settings) -> pl.DataFrame:
+def deaths_of(cases: pl.DataFrame, records: Records, settings: ExtractionSettings) -> pl.DataFrame:
     def days_to(day: pl.Expr) -> pl.Expr:
         return (day.cast(pl.Date) - pl.col("started").dt.date()).dt.total_days()
 

@@ -15,7 +15,7 @@ from periop.ehr.features.results import lab_summaries
 from periop.ehr.features.selection import STAY, age_at, with_stay_ids
 from periop.ehr.neighbourhoods import zip_key
 from periop.ehr.records import ANY_TIME, SCHEMAS, TIME, Records, at_latest
-from periop.ehr.settings import Settings
+from periop.ehr.settings import ExtractionSettings
 from periop.ehr.terminology.code_lists import CodeList, code_key
 from periop.tables.columns.distinct import per_value
 
@@ -37,14 +37,16 @@ class Known:
     baseline: pl.DataFrame
 
 
-def predictors(records: Records, operations: pl.DataFrame, settings: Settings | None = None) -> pl.DataFrame:
+def predictors(
+    records: Records, operations: pl.DataFrame, settings: ExtractionSettings | None = None
+) -> pl.DataFrame:
     """One row of predictors for each of ``operations``, in their order, from what was known before it began.
 
     ``operations`` has ``patient_id``, ``started``, ``system`` and ``code``, and may have the other columns of the
     operations table. For an operation that is still to come, a column ``as_of`` says what time it is now.
     The last column, ``unknown_predictors``, lists the nulls that are unknown. Any other null was not measured.
     """
-    settings = settings or Settings()
+    settings = settings or ExtractionSettings()
     return predictors_of(cases_of(records, operations), records, settings)
 
 
@@ -77,11 +79,11 @@ def cases_of(records: Records, operations: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def predictors_of(cases: pl.DataFrame, records: Records, settings: Settings) -> pl.DataFrame:
+def predictors_of(cases: pl.DataFrame, records: Records, settings: ExtractionSettings) -> pl.DataFrame:
     return known_before(cases, records, settings).predictors
 
 
-def known_before(cases: pl.DataFrame, records: Records, settings: Settings) -> Known:
+def known_before(cases: pl.DataFrame, records: Records, settings: ExtractionSettings) -> Known:
     lookups, coverage = settings.lookups, records.coverage
     history = known_diagnoses(cases, records, settings)
     labs = known_labs(cases, records, settings, LAB_DAYS)

@@ -7,7 +7,7 @@ import polars as pl
 
 from periop.cohort.ledger import sift
 from periop.ehr.records import ANY_TIME, ITS_CODE, NOT_AN_OPERATION, Records, at_latest, is_date_only
-from periop.ehr.settings import Settings
+from periop.ehr.settings import ExtractionSettings
 from periop.ehr.terminology.code_lists import CodeList
 from periop.errors import TableError
 from periop.messages import Message, Setting
@@ -62,7 +62,7 @@ def with_deaths(records: Records) -> pl.DataFrame:
     )
 
 
-def index_operations(records: Records, settings: Settings) -> Selection:
+def index_operations(records: Records, settings: ExtractionSettings) -> Selection:
     """The first operation of each adult's inpatient stay. Of codes that share that time, the lowest."""
     operations, procedures = _within_stays(records, settings.lookups.operations)
     first = operations.sort(operations.columns, nulls_last=True).unique(

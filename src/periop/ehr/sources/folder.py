@@ -22,7 +22,7 @@ from periop.tables.columns.mapping import Entry
 from periop.tables.formats.packed import check_inflation, unpacked_size
 from periop.tables.layout.header import ROW
 from periop.tables.options import TableOptions, TableSource
-from periop.tables.table import TABLE_SUFFIX, Table, open_table
+from periop.tables.table import TABLE_SUFFIX, SourceTable, open_table
 from periop.vocabulary.numbers import TWO_READINGS, DecimalMark
 
 _DEEPEST = 4
@@ -128,7 +128,7 @@ class Folder:
                 )
 
     def _reader(
-        self, table: Table, name: str, column: str, is_time: bool
+        self, table: SourceTable, name: str, column: str, is_time: bool
     ) -> Callable[[pl.DataFrame], pl.Series]:
         if is_time:
             return TimeReader(
@@ -145,7 +145,7 @@ class Folder:
         return lambda batch: _text(table, name, batch[column])
 
 
-def _keys(table: Table, name: str, batch: pl.DataFrame, column: str) -> pl.Series:
+def _keys(table: SourceTable, name: str, batch: pl.DataFrame, column: str) -> pl.Series:
     """Identifiers or codes."""
     texts = _text(table, name, batch[column])
     if not batch[column].dtype.is_integer():
@@ -157,14 +157,14 @@ def _surgeons(texts: pl.Series, na_is_a_name: Callable[[], bool]) -> pl.Series:
     return texts.replace("NA", None) if (texts == "NA").any() and not na_is_a_name() else texts
 
 
-def _na_is_a_name(table: Table, column: str) -> bool:
+def _na_is_a_name(table: SourceTable, column: str) -> bool:
     batches = (_text(table, "surgeon", batch[column]).unique() for batch in table.batches([column]))
     return "NA" in names_among(
         table, "surgeon", Entry(column=column), pl.concat(batches).drop_nulls().unique()
     )
 
 
-def _results(table: Table, name: str, cells: pl.Series, mark: Callable[[], DecimalMark]) -> pl.Series:
+def _results(table: SourceTable, name: str, cells: pl.Series, mark: Callable[[], DecimalMark]) -> pl.Series:
     """Numbers, or text in which 1,200 and 1.200 are written so as to have one reading."""
     if cells.dtype.is_numeric():
         return cells
@@ -187,7 +187,7 @@ def _blank(names: Sequence[str], times: Sequence[str], rows: int) -> pl.DataFram
     return pl.DataFrame(schema=schema).clear(rows if names else 0)
 
 
-def _text(table: Table, name: str, cells: pl.Series) -> pl.Series:
+def _text(table: SourceTable, name: str, cells: pl.Series) -> pl.Series:
     if cells.dtype.is_nested():
         raise TableError(
             "records.nested_column",

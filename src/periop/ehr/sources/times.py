@@ -12,7 +12,7 @@ from periop.errors import InputError, TableError
 from periop.messages import Setting
 from periop.tables.columns.date_text import TIME_OF_DAY
 from periop.tables.columns.dates import DateReader
-from periop.tables.table import Table
+from periop.tables.table import SourceTable
 from periop.vocabulary.responses import quoted
 from periop.vocabulary.states import WRITTEN_NULLS
 
@@ -122,7 +122,7 @@ class TimeReader:
     A word such as "unknown" is `ANY_TIME`, and not a blank: an empty date of death says that the patient lives.
     """
 
-    def __init__(self, table: Table, column: str, clock: Clock, *, of_death: bool = False) -> None:
+    def __init__(self, table: SourceTable, column: str, clock: Clock, *, of_death: bool = False) -> None:
         self._table, self._column, self._clock = table, column, clock
         self._of_death = of_death
         self._dates = DateReader(table, column)

@@ -16,7 +16,7 @@ from sqlalchemy import Connection
 from periop.ehr.features.predictors import predictors
 from periop.ehr.neighbourhoods import read_neighbourhoods
 from periop.ehr.records import Records
-from periop.ehr.settings import Settings
+from periop.ehr.settings import ExtractionSettings
 from periop.ehr.sources.times import Clock
 from periop.ehr.terminology.lookups import load_lookups
 from periop.platform.db.database import Database
@@ -83,7 +83,7 @@ class RecordOptions(Schema):
 @dataclass(frozen=True, eq=False)
 class RecordRules:
     options: RecordOptions
-    settings: Settings
+    settings: ExtractionSettings
     bookings: BookingTable
     answers: AnswerSources
     procedures: Procedures
@@ -91,7 +91,7 @@ class RecordRules:
     @classmethod
     def load(cls, options: RecordOptions) -> Self:
         Clock(options.time_zone)
-        settings = Settings(
+        settings = ExtractionSettings(
             lookups=load_lookups(
                 options.tables, snomed_maps=options.snomed_maps, vocabulary=options.vocabulary
             ),

@@ -18,7 +18,7 @@ from periop.platform.web.issuers import Right
 from periop.platform.web.plumbing import Platform, Refused, router_refusing
 from periop.reports.document import SYNTHETIC_LABEL
 from periop.reports.models import risk_percent
-from periop.reports.page import image_of
+from periop.reports.rendering.page import image_of
 from periop.service.guards import CONTENT_POLICY
 from periop.service.pages import environment
 

@@ -14,7 +14,7 @@ from periop.service.uploads.slots import MOST_VALUES, Slot, Value, cells_of, che
 from periop.tables.columns.inputs import InputReader
 from periop.tables.columns.mapping import ColumnMapping
 from periop.tables.columns.sources import find_source
-from periop.tables.table import Table
+from periop.tables.table import SourceTable
 from periop.vocabulary.inputs import CategoryInput, Input, NumberInput
 from periop.vocabulary.parsing import parse_levels
 
@@ -24,7 +24,7 @@ _BLANKS = (
 )
 
 
-def input_slot(table: Table, question: Input, order: Order) -> Slot:
+def input_slot(table: SourceTable, question: Input, order: Order) -> Slot:
     by_name = Choice()
     with suppress(TableError):
         if source := find_source(table, question):
@@ -52,7 +52,7 @@ def input_slot(table: Table, question: Input, order: Order) -> Slot:
     return slot
 
 
-def _offer_alternatives(slot: Slot, question: Input, table: Table, by_name: Choice) -> None:
+def _offer_alternatives(slot: Slot, question: Input, table: SourceTable, by_name: Choice) -> None:
     if question.name == "age":
         dates = (
             slot.choice
@@ -86,7 +86,7 @@ def _as_level(question: CategoryInput, text: str, rows: int) -> Value:
     return Value(text, rows, " or ".join(labels) or "Not known", is_ambiguous=len(labels) > 1)
 
 
-def _read_numbers(slot: Slot, question: NumberInput, table: Table) -> None:
+def _read_numbers(slot: Slot, question: NumberInput, table: SourceTable) -> None:
     units = different_units(question) if question.unit and slot.choice.column else []
     slot.units = units
     as_written = slot.choice.model_copy(update={"values": {}})

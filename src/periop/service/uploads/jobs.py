@@ -144,6 +144,6 @@ def _product(result: Any, table: Path, order: Order) -> Download:
 
 
 def _report(document: Document, path: Path) -> Download:
-    from periop.reports.output import write_page
+    from periop.reports.rendering.output import write_page
 
     return Download(write_page(document.worded(on_the_page), path))

@@ -13,14 +13,16 @@ from periop.service.uploads.slots import MOST_VALUES, Slot, Value, cells_of, che
 from periop.tables.columns.dates import DateReader
 from periop.tables.columns.kinds import kind_of
 from periop.tables.columns.mapping import Entry
-from periop.tables.table import Table
+from periop.tables.table import SourceTable
 from periop.vocabulary.spelling import is_missing
 
 _MOST_OUTCOMES = 30
 _MATCHES = 5
 
 
-def role_slot(table: Table, role: Role, chosen: Choice | None, procedures: Callable[[], Procedures]) -> Slot:
+def role_slot(
+    table: SourceTable, role: Role, chosen: Choice | None, procedures: Callable[[], Procedures]
+) -> Slot:
     choice = checked(table, chosen) or Choice(column=found(table, *role.usual_names))
     slot = Slot("roles", role.name, role.label, choice, role.help, role.optional)
     if choice.column is None:
@@ -54,7 +56,7 @@ def _ask_outcomes(slot: Slot, counts: dict[str, int], rows: int) -> None:
     slot.unread = ""
 
 
-def _ask_dates(slot: Slot, table: Table, column: str) -> None:
+def _ask_dates(slot: Slot, table: SourceTable, column: str) -> None:
     frame, entry = (
         cells_of(table, column),
         Entry(column=column, missing=slot.choice.missing, swapped=slot.choice.swapped),

@@ -10,7 +10,7 @@ import polars as pl
 from periop.errors import TableError
 from periop.service.uploads.orders import Choice
 from periop.tables.columns.distinct import distinct
-from periop.tables.table import Table
+from periop.tables.table import SourceTable
 from periop.vocabulary.spelling import value_key
 
 MOST_VALUES = 500
@@ -64,13 +64,13 @@ class Slot:
         self.choice = self.choice.model_copy(update=changes)
 
 
-def found(table: Table, *names: str) -> str | None:
+def found(table: SourceTable, *names: str) -> str | None:
     with suppress(TableError):
         return table.find(*names)
     return None
 
 
-def checked(table: Table, choice: Choice | None) -> Choice | None:
+def checked(table: SourceTable, choice: Choice | None) -> Choice | None:
     """A choice with its columns as this table spells them. One that was made for another table is forgotten."""
     if choice is None:
         return None
@@ -79,7 +79,7 @@ def checked(table: Table, choice: Choice | None) -> Choice | None:
     return choice.model_copy(update=spelt) if all(spelt.values()) else None
 
 
-def cells_of(table: Table, *columns: str) -> pl.DataFrame:
+def cells_of(table: SourceTable, *columns: str) -> pl.DataFrame:
     return pl.concat(table.batches(columns))
 
 

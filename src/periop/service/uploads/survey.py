@@ -17,7 +17,7 @@ from periop.service.uploads.role_slots import role_slot
 from periop.service.uploads.slots import Slot
 from periop.tables.layout.header import ROW
 from periop.tables.reading import reading_of, where_read
-from periop.tables.table import Table, open_table
+from periop.tables.table import SourceTable, open_table
 from periop.vocabulary.parsing import as_text
 
 _ROWS_SHOWN, _COLUMNS_SHOWN = 5, 60
@@ -66,7 +66,7 @@ def look_over(
         return Survey(table.name, rows, table.columns, table.is_text, reading_of(table), first_rows, slots)
 
 
-def _slots(table: Table, order: Order, targets: Sequence[Target], procedures: str) -> Iterator[Slot]:
+def _slots(table: SourceTable, order: Order, targets: Sequence[Target], procedures: str) -> Iterator[Slot]:
     ask = partial(role_slot, table, procedures=partial(load_procedures, procedures))
     for role in order.asked_roles:
         yield ask(role, order.roles.get(role.name))

@@ -57,7 +57,7 @@ def principal(information: FloatArray, scores: FloatArray) -> tuple[FloatArray, 
     return values.clip(0), (vectors.mT @ scores[..., None])[..., 0] ** 2
 
 
-class Shrinkage:
+class VarianceEstimator:
     """Chooses the variances for a working linear model. Column 0 is the intercept, and groups of ``sizes`` follow.
 
     ``passed_over`` has the evidence of candidates that were not entered, without which those that were would seem
@@ -124,7 +124,7 @@ class Shrinkage:
 
 
 class Smoothing:
-    """`Shrinkage` as in mgcv: REML for the numbered ``groups``, and next to no penalty on the `UNPENALISED`."""
+    """`VarianceEstimator` as in mgcv: REML for the numbered ``groups``, and next to no penalty on the `UNPENALISED`."""
 
     def __init__(self, groups: IntArray) -> None:
         self._ridge = np.append(0, (groups[1:] == UNPENALISED) / _VAGUE)

@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from periop.arrays import FloatArray
 from periop.ehr.columns import COMPLICATIONS, MORTALITY
-from periop.synthetic.hospital.case_mix import PROCEDURES, CaseMix, Known, draw_case_mix
+from periop.synthetic.hospital.case_mix import PROCEDURES, CaseMix, SettledTraits, draw_case_mix
 from periop.synthetic.hospital.hospital import Hospital, hospital_of
 from periop.synthetic.hospital.paper import SURGERIES
 from periop.synthetic.hospital.paperwork import Paperwork, Register
@@ -62,7 +62,7 @@ def records_of(operations: pl.DataFrame, deaths_until: date) -> Hospital:
 def _case_mix(operations: pl.DataFrame, random: np.random.Generator) -> CaseMix:
     urgency = operations["urgency"].replace_strict(_URGENCY_OF).to_numpy()
     surgery = operations["specialty"].replace_strict(_SURGERY_OF, default="other")
-    known = Known(
+    known = SettledTraits(
         surgery=np.array([list(SURGERIES).index(name) for name in surgery]),
         frailty=_normal_scores(operations["true_risk"].to_numpy()),
         acute=_normal_scores(urgency + random.normal(0, 1, len(urgency))),

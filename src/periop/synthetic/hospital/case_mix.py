@@ -77,7 +77,7 @@ class CaseMix:
 
 
 @dataclass(frozen=True, eq=False)
-class Known:
+class SettledTraits:
     """What is already settled about the patients. ``frailty`` and ``acute`` are standard normal."""
 
     surgery: IntArray
@@ -87,7 +87,7 @@ class Known:
     female: BoolArray
 
 
-def draw_case_mix(size: int, random: np.random.Generator, known: Known | None = None) -> CaseMix:
+def draw_case_mix(size: int, random: np.random.Generator, known: SettledTraits | None = None) -> CaseMix:
     shares = np.array([each.patients for each in SURGERIES.values()], dtype=float)
     shares /= shares.sum()
     surgery = random.permutation(np.searchsorted(np.cumsum(shares), (np.arange(size) + 0.5) / size))

@@ -15,7 +15,7 @@ from periop.ehr.columns import COMPLICATIONS, MORTALITY
 from periop.ehr.job import OPTIONS_FILE
 from periop.ehr.neighbourhoods import read_neighbourhoods
 from periop.ehr.records import Records
-from periop.ehr.settings import Settings
+from periop.ehr.settings import ExtractionSettings
 from periop.ehr.sources.archive import Archive
 from periop.ehr.sources.cleaning import Cleaner
 from periop.ehr.terminology.lookups import default_lookups
@@ -53,9 +53,9 @@ class Hospital:
     deaths_until: date = DEATHS_UNTIL
 
     @property
-    def settings(self) -> Settings:
+    def settings(self) -> ExtractionSettings:
         neighbourhoods = read_neighbourhoods([self.zip_table], HOSPITAL_ZIP)
-        return Settings(neighbourhoods=neighbourhoods, deaths_until=self.deaths_until)
+        return ExtractionSettings(neighbourhoods=neighbourhoods, deaths_until=self.deaths_until)
 
     def records(self) -> Iterator[Records]:
         archive = Archive(Cleaner(default_lookups()))

@@ -7,7 +7,7 @@ import polars as pl
 
 from periop.tables.columns.dates import DateReader, years_between
 from periop.tables.columns.mapping import Entry
-from periop.tables.table import Table
+from periop.tables.table import SourceTable
 from periop.vocabulary.inputs import NumberInput
 from periop.vocabulary.notes import Notes
 from periop.vocabulary.responses import Responses, read_numbers
@@ -27,7 +27,7 @@ OPERATION_COLUMNS = (
 class AgeReader:
     """Reads ages from two date columns, batch by batch."""
 
-    def __init__(self, table: Table, question: NumberInput, entry: Entry) -> None:
+    def __init__(self, table: SourceTable, question: NumberInput, entry: Entry) -> None:
         self._question = question
         self._born, self._on = (
             DateReader(table, column, entry.over(table.mapping.get(column))) for column in entry.columns[:2]

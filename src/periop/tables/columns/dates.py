@@ -24,7 +24,7 @@ from periop.tables.columns.date_text import (
 )
 from periop.tables.columns.mapping import Entry
 from periop.tables.options import DateOrder
-from periop.tables.table import Table
+from periop.tables.table import SourceTable
 from periop.vocabulary.notes import Notes
 from periop.vocabulary.responses import quoted
 from periop.vocabulary.spelling import state_of
@@ -54,7 +54,7 @@ class Dates:
 class DateReader:
     """Reads one column of a table, batch by batch."""
 
-    def __init__(self, table: Table, column: str, entry: Entry | None = None) -> None:
+    def __init__(self, table: SourceTable, column: str, entry: Entry | None = None) -> None:
         """Without an ``entry``, the column takes any section of the mapping that is named after it."""
         self._table, self._column = table, column
         self._entry = entry or table.mapping.get(column) or Entry()
@@ -243,7 +243,7 @@ class DateReader:
             )
 
 
-def _converted(written: pl.Series, fields: pl.Series, table: Table) -> pl.Series:
+def _converted(written: pl.Series, fields: pl.Series, table: SourceTable) -> pl.Series:
     """The cells that a spreadsheet may have made into dates."""
     return clear_dates(fields).fill_null(serial_dates(written, table.grid.date_system or 1900))
 

@@ -6,14 +6,14 @@ import polars as pl
 
 from periop.errors import TableError
 from periop.messages import Setting
-from periop.tables.table import Table
+from periop.tables.table import SourceTable
 from periop.vocabulary.numbers import TWO_READINGS, DecimalMark, evident_mark
 from periop.vocabulary.responses import quoted
 
 MARKS = [Setting("decimal", "."), Setting("decimal", ",")]
 
 
-def decimal_mark(table: Table, column: str) -> DecimalMark:
+def decimal_mark(table: SourceTable, column: str) -> DecimalMark:
     """The mark that the column's other numbers show. Without one, a doubtful column is refused."""
     if declared := table.options.get("decimal"):
         return declared

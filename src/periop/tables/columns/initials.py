@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from periop.errors import warn
 from periop.tables.columns.assumptions import PEOPLE_OR_PLACES
 from periop.tables.columns.mapping import Entry, missing_advice
-from periop.tables.table import Table
+from periop.tables.table import SourceTable
 from periop.vocabulary.spelling import is_initials, mostly_initials
 
 
-def names_among(table: Table, name: str, entry: Entry, spellings: Iterable[str]) -> set[str]:
+def names_among(table: SourceTable, name: str, entry: Entry, spellings: Iterable[str]) -> set[str]:
     """Those of a column's different values that are names, though they read as missing.
 
     They are if the mapping keeps them, or if the column is named for people or places and holds initials.

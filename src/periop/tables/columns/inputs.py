@@ -18,7 +18,7 @@ from periop.tables.columns.mapping import Entry
 from periop.tables.columns.sources import Source
 from periop.tables.columns.units import factor_of, units_in
 from periop.tables.layout.header import ROW
-from periop.tables.table import Table
+from periop.tables.table import SourceTable
 from periop.vocabulary.inputs import CategoryInput, NumberInput
 from periop.vocabulary.numbers import TWO_READINGS, DecimalMark
 from periop.vocabulary.parsing import ImplausibleError, parse_number, with_unit
@@ -38,7 +38,7 @@ from periop.vocabulary.states import State
 class InputReader:
     """Reads one input, batch by batch. Once all are read, ask for its `complaint`."""
 
-    def __init__(self, table: Table, source: Source) -> None:
+    def __init__(self, table: SourceTable, source: Source) -> None:
         self.table = table
         self.source = source
         self.tally = ColumnTally(table.name, source)

@@ -23,7 +23,7 @@ from periop.tables.columns.mapping import Entry
 from periop.tables.columns.sources import Source, find_source, with_unit_column
 from periop.tables.columns.units import declared_factor
 from periop.tables.layout.header import ROW
-from periop.tables.table import Table
+from periop.tables.table import SourceTable
 from periop.vocabulary.answers import Choices, Numbers
 from periop.vocabulary.inputs import CategoryInput, Input, NumberInput
 from periop.vocabulary.notes import Notes
@@ -41,7 +41,7 @@ class Categories:
     labels: tuple[str, ...]
 
 
-def entry_for(table: Table, name: str) -> Entry:
+def entry_for(table: SourceTable, name: str) -> Entry:
     """Where the column that a user names is: in the mapping, under that name, or under a shared input's synonym."""
     shared = shared_input_called(name)
     entry = table.mapping.get(name) or Entry()
@@ -63,7 +63,7 @@ def entry_for(table: Table, name: str) -> Entry:
 class LoadedTable:
     """Every row of some of a table's columns. Each method takes a name as the user wrote it."""
 
-    def __init__(self, table: Table, names: Iterable[str], sources: Iterable[Source] = ()) -> None:
+    def __init__(self, table: SourceTable, names: Iterable[str], sources: Iterable[Source] = ()) -> None:
         self._entries = {name: entry_for(table, name) for name in names}
         entries = [*self._entries.values(), *(source.entry for source in sources)]
         self.frame = pl.concat(table.batches([column for entry in entries for column in entry.columns]))

@@ -10,7 +10,7 @@ from periop.tables.columns.assumptions import Assumptions
 from periop.tables.columns.complaints.advice import section
 from periop.tables.columns.mapping import Entry
 from periop.tables.columns.units import declared_factor, measured_unit, split_unit, unit_column_for
-from periop.tables.table import Table
+from periop.tables.table import SourceTable
 from periop.vocabulary.inputs import CategoryInput, Input, NumberInput, number_in
 from periop.vocabulary.spelling import name_key
 
@@ -60,7 +60,7 @@ def names_for(question: Input) -> tuple[str, ...]:
     )
 
 
-def find_source(table: Table, question: Input) -> Source | None:
+def find_source(table: SourceTable, question: Input) -> Source | None:
     """The source that the mapping gives, else a column with the input's name or a synonym, else None."""
     entry = table.mapping.get(question.name, *question.synonyms) or Entry()
     if entry.born is not None and entry.on is not None:
@@ -83,7 +83,7 @@ def find_source(table: Table, question: Input) -> Source | None:
     return None
 
 
-def with_unit_column(table: Table, entry: Entry, question: Input | None) -> Entry:
+def with_unit_column(table: SourceTable, entry: Entry, question: Input | None) -> Entry:
     """The entry with the column that gives its units, if the table has one."""
     if isinstance(question, CategoryInput):
         if question.measurement and entry.unit is None:
@@ -93,7 +93,7 @@ def with_unit_column(table: Table, entry: Entry, question: Input | None) -> Entr
     return entry.model_copy(update={"unit_column": column}) if column else entry
 
 
-def missing_columns_error(table: Table, questions: Iterable[Input], needed_by: str) -> TableError:
+def missing_columns_error(table: SourceTable, questions: Iterable[Input], needed_by: str) -> TableError:
     """Name every input that has no column, with the mapping to write."""
     guesses = {question.name: table.nearest(question.name, *question.synonyms) for question in questions}
     return TableError(
@@ -118,7 +118,7 @@ def _is_age(question: Input) -> bool:
     return isinstance(question, NumberInput) and question.name == "age" and question.unit == "years"
 
 
-def _column_for(table: Table, question: Input) -> str | None:
+def _column_for(table: SourceTable, question: Input) -> str | None:
     if (column := table.find(question.name)) is not None:
         return column
     matches = list(

@@ -9,7 +9,7 @@ from periop.messages import Setting
 from periop.tables.columns.cells import Recoder
 from periop.tables.columns.distinct import distinct
 from periop.tables.columns.mapping import Entry
-from periop.tables.table import Table
+from periop.tables.table import SourceTable
 from periop.vocabulary.inputs import Input, Measurement, NumberInput, number_in
 from periop.vocabulary.spelling import is_missing, name_key, name_stem, plain
 
@@ -22,7 +22,7 @@ _ANY_UNIT = re.compile(
 )
 
 
-def unit_column_for(table: Table, column: str, entry: Entry, question: Input | None) -> str | None:
+def unit_column_for(table: SourceTable, column: str, entry: Entry, question: Input | None) -> str | None:
     """The column that gives each row's unit: the mapping's, or one named like ``hb_unit``, or a next one of units."""
     if entry.unit_column is not None:
         return table.require(entry.unit_column) if entry.unit_column else None
@@ -45,7 +45,7 @@ def unit_column_for(table: Table, column: str, entry: Entry, question: Input | N
     return None
 
 
-def units_in(table: Table, column: str) -> list[str]:
+def units_in(table: SourceTable, column: str) -> list[str]:
     """The different values in a column of units."""
     recode = Recoder(table.mapping.get(column) or Entry())
     cells = pl.concat(distinct(batch[column])[0] for batch in table.batches([column]))
@@ -81,7 +81,7 @@ def split_unit(question: NumberInput, column: str) -> tuple[str, float | None]:
     return name_key(column), None
 
 
-def declared_factor(table: Table, question: Input, entry: Entry) -> float | None:
+def declared_factor(table: SourceTable, question: Input, entry: Entry) -> float | None:
     """From the mapping's unit, else from one in the header. A header that hints at another unit is refused."""
     if entry.unit is not None:
         return _mapped_factor(question, entry.unit)

@@ -15,7 +15,7 @@ import polars as pl
 from periop.errors import TableError, counted, listed, warn
 from periop.tables.formats.grid import Grid
 from periop.tables.layout.header import ROW
-from periop.tables.table import Table
+from periop.tables.table import SourceTable
 from periop.vocabulary.documents import cannot_read
 from periop.vocabulary.responses import quoted
 from periop.vocabulary.spelling import is_missing, value_key
@@ -95,7 +95,7 @@ def with_partition_columns(grid: Grid, file: Path) -> Grid:
     return replace(grid, columns=[*grid.columns, *values], read=read) if values else grid
 
 
-def check_partition_columns(table: Table, file: Path, batch: pl.DataFrame) -> None:
+def check_partition_columns(table: SourceTable, file: Path, batch: pl.DataFrame) -> None:
     """Refuse a cell that its folder's name contradicts, since other programs show the name in its place."""
 
     def key(text: str | None) -> str:

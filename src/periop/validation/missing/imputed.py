@@ -17,7 +17,7 @@ from periop.stats.performance.record import MEASURES, Performance
 from periop.validation.candidates import candidates_in, with_every_ranking
 from periop.validation.cautions import cautions
 from periop.validation.result import WITHHELD, CompleteCases, Validation
-from periop.validation.settings import Settings
+from periop.validation.settings import ValidationSettings
 
 Analysis = Callable[[Cohort], Validation]
 
@@ -27,7 +27,7 @@ def validate_imputed(
     cohort: Cohort,
     outcome: str,
     plan: ImputationPlan,
-    settings: Settings,
+    settings: ValidationSettings,
     workers: Workers,
     *,
     by: Sequence[str] = (),

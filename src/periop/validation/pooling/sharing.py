@@ -10,7 +10,7 @@ from periop.messages import Message
 from periop.results import Result
 from periop.validation.candidates import candidates_in
 from periop.validation.naming import is_mortality, table_name
-from periop.validation.settings import Settings
+from periop.validation.settings import ValidationSettings
 
 HIDDEN_VALUE = "(withheld)"
 
@@ -46,12 +46,12 @@ class WithheldValidation(Result):
     outcome: str
     event: str | None
     is_mortality: bool
-    settings: Settings
+    settings: ValidationSettings
     predictors: Mapping[str, PredictorIdentity]
 
 
 def withheld(
-    cohort: Cohort, outcome: str, event: str | None, settings: Settings, why: Message
+    cohort: Cohort, outcome: str, event: str | None, settings: ValidationSettings, why: Message
 ) -> WithheldValidation:
     return WithheldValidation(
         table=table_name(cohort.data),
@@ -69,7 +69,7 @@ def withheld(
     )
 
 
-def conditions_of(cohort: Cohort, where: Sequence[str], settings: Settings) -> tuple[str, ...]:
+def conditions_of(cohort: Cohort, where: Sequence[str], settings: ValidationSettings) -> tuple[str, ...]:
     """The conditions as they may be shared. One that picks out a few patients to leave out may name them."""
 
     def shown(condition: Condition) -> Condition:

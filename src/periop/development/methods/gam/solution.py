@@ -17,7 +17,7 @@ from periop.development.methods.gam.tables import Gam, PairTable
 from periop.stats.fitting.mixed import MixedFit, fit_mixed
 from periop.stats.fitting.optimism import BinomialCounts
 from periop.stats.fitting.reml import UNPENALISED
-from periop.stats.fitting.shrinkage import Expectation, Shrinkage, Smoothing
+from periop.stats.fitting.shrinkage import Expectation, Smoothing, VarianceEstimator
 
 _ROUGH, _FINE, _EXACT = 0.1, 0.015, 0.001  # tolerances, in log odds
 _FIRST_VARIANCE = 0.02
@@ -66,7 +66,7 @@ class GamSolution:
         self, tolerance: float, passed_over: Mapping[Expectation, FloatArray] | None = None
     ) -> tuple[Self, FloatArray]:
         """The fit, and each group's chance of having any effect."""
-        shrinkage = Shrinkage(
+        shrinkage = VarianceEstimator(
             [group.size for group in self.groups],
             [group.kind for group in self.groups],
             self._variances,

@@ -64,7 +64,7 @@ class PointsScore:
         save_model(self.model, path, self.inputs)
 
 
-class _Item(NamedTuple):
+class _PointsItem(NamedTuple):
     """A predictor's share of each row's log odds, with a number made level within the bands at ``edges``."""
 
     name: str
@@ -118,19 +118,19 @@ def points_score(fit: RegressionFit, run: FittingRun, full: Model) -> PointsScor
     )
 
 
-def _item(fit: RegressionFit, data: Dataset, name: str) -> _Item:
+def _item(fit: RegressionFit, data: Dataset, name: str) -> _PointsItem:
     own = [(effect, span) for effect, span in fit.used if effect.name == name]
     share = np.sum([effect.contribution(fit.coefficients[span], data) for effect, span in own], axis=0)
     predictor = data.predictors[name]
     if not isinstance(predictor, Number):
-        return _Item(name, share, None)
+        return _PointsItem(name, share, None)
     known = predictor.values[~predictor.missing]
     edges = _edges(own[0][0], known)
     bands = edges.searchsorted(known, "right")
     share[~predictor.missing] = (np.bincount(bands, share[~predictor.missing]) / np.bincount(bands).clip(1))[
         bands
     ]
-    return _Item(name, share, edges)
+    return _PointsItem(name, share, edges)
 
 
 def _edges(effect: Effect, values: FloatArray) -> FloatArray:
@@ -146,7 +146,9 @@ def _edges(effect: Effect, values: FloatArray) -> FloatArray:
     return np.round(np.arange(math.floor(low / step) + 1, math.floor(high / step) + 1) * step, digits)
 
 
-def _terms(item: _Item, points: FloatArray, unit: float, data: Dataset, full: Model) -> Iterator[InputTerm]:
+def _terms(
+    item: _PointsItem, points: FloatArray, unit: float, data: Dataset, full: Model
+) -> Iterator[InputTerm]:
     if item.edges is None:
         term, lowest = full.terms_on[item.name][0], item.share.min()
         assert isinstance(term, LevelsTerm)

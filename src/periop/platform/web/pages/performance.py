@@ -15,7 +15,7 @@ from periop.platform.web.gate import Principal
 from periop.platform.web.pages.bedside import VERDICTS
 from periop.reports.builders import document_of
 from periop.reports.document import Chart, Document
-from periop.reports.page import render_page
+from periop.reports.rendering.page import render_page
 
 _REPORT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; frame-ancestors 'none'"
 _COMMENTS = 100

@@ -11,8 +11,8 @@ import polars as pl
 from periop.reports import figures
 from periop.reports.builders import document_of
 from periop.reports.document import SYNTHETIC_LABEL, Chart, Document, Table
-from periop.reports.frames import frames_of
-from periop.reports.page import render_page
+from periop.reports.rendering.frames import frames_of
+from periop.reports.rendering.page import render_page
 from periop.results import Result
 from periop.tables.writing.files import FilePath, check_extension, check_output, write_file
 from periop.tables.writing.folders import check_run_folder, replace_run
@@ -44,7 +44,7 @@ def check_report(path: FilePath, inputs: Sequence[FilePath] = ()) -> None:
 def write_page(document: Document, path: FilePath, inputs: Sequence[FilePath] = ()) -> Path:
     check_report(path, inputs)
     if Path(path).suffix.lower() == ".docx":
-        from periop.reports.word import render_word
+        from periop.reports.rendering.word import render_word
 
         write_file(path, render_word(document), inputs)
     else:

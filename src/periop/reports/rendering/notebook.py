@@ -13,8 +13,8 @@ from periop.options import check_choice
 from periop.reports import figures
 from periop.reports.builders import document_of
 from periop.reports.document import SYNTHETIC_LABEL, Chart, Table, Text
-from periop.reports.frames import frames_of
-from periop.reports.page import render_template
+from periop.reports.rendering.frames import frames_of
+from periop.reports.rendering.page import render_template
 from periop.results import Result
 
 if TYPE_CHECKING:

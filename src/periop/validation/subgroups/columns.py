@@ -8,7 +8,7 @@ from periop.cohort.load import Cohort
 from periop.errors import InputError
 from periop.messages import Setting
 from periop.options import several
-from periop.validation.bands import date_bands, is_continuous, number_bands, quartile_cuts
+from periop.validation.subgroups.bands import date_bands, is_continuous, number_bands, quartile_cuts
 from periop.validation.variables import MOST_NUMBERS_AS_LEVELS, Levels, category_levels
 from periop.vocabulary.answers import Numbers
 from periop.vocabulary.spelling import name_key

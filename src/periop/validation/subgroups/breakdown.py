@@ -15,14 +15,14 @@ from periop.stats.proportions import proportion
 from periop.stats.tally import rows_by_group
 from periop.validation.candidates import Candidate
 from periop.validation.result import NOT_A_RISK, Breakdown, Subgroup
-from periop.validation.settings import Settings
+from periop.validation.settings import ValidationSettings
 from periop.validation.variables import Levels
 
 MOST_PROFILED = 9  # subgroups, beyond which none has a calibration or MADCAP chart
 
 
 def break_down(
-    event: BoolArray, predictors: Sequence[Candidate], by: Levels, settings: Settings
+    event: BoolArray, predictors: Sequence[Candidate], by: Levels, settings: ValidationSettings
 ) -> Breakdown:
     pieces = rows_by_group(by.codes, len(by.names))
     members = [(level, rows) for level, rows in zip(by.names, pieces, strict=True) if len(rows)]
@@ -59,7 +59,7 @@ def _measure(
     predictor: Candidate,
     rows: IntArray,
     reference: Ranking | None,
-    settings: Settings,
+    settings: ValidationSettings,
     *,
     has_profile: bool,
 ) -> SubgroupPerformance:

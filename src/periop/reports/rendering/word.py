@@ -29,7 +29,7 @@ from periop.reports.document import (
     Table,
     Text,
 )
-from periop.reports.page import is_wide, made_with, number_and_bracket
+from periop.reports.rendering.page import is_wide, made_with, number_and_bracket
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _A4, _MARGIN = (210, 297), 20  # mm

@@ -11,7 +11,7 @@ from jinja2 import Environment
 
 from periop.reports import figures
 from periop.reports.document import PAGE_WIDTH, SYNTHETIC_LABEL, Chart, Document, Table
-from periop.reports.templating import templates_of
+from periop.reports.rendering.templating import templates_of
 
 _LINE_CHARACTERS = 96
 _LABEL_CHARACTERS = 28  # a longer label wraps, which is better than every number doing so

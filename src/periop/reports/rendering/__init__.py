@@ -1,0 +1,1 @@
+"""A document as HTML, Word, frames, a notebook's view, or files."""

@@ -1,0 +1,1 @@
+"""Dividing patients into subgroups, and performance within each."""
