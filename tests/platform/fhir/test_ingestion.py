@@ -13,7 +13,7 @@ from periop.platform.db import schema
 from periop.platform.fhir import ingestion
 from periop.platform.fhir.bundles import read_bundle
 from periop.platform.fhir.loading import collection
-from periop.platform.fhir.revisions import replaces
+from periop.ehr.sources.fhir.revisions import replaces
 from tests.platform.live import (
     FEED,
     appointment,
@@ -110,9 +110,10 @@ def test_records_may_arrive_before_what_they_refer_to(ward):
     assert (ward.inputs()["drug_diuretic"], ward.inputs()["drug_statin"]) == (1, 0)
 
 
-def test_merged_records_are_one_patient_until_the_merge_is_undone(ward):
+@pytest.mark.parametrize("link", ["replaced-by", "refer", "seealso"])
+def test_merged_records_are_one_patient_until_the_merge_is_undone(ward, link):
     ward.post(patient(), booking(), patient("old"), haemoglobin(8, of="old"))
-    ward.post(patient("old", link=[{"type": "replaced-by", "other": {"reference": "Patient/p1"}}]))
+    ward.post(patient("old", link=[{"type": link, "other": {"reference": "Patient/p1"}}]))
     assert ward.inputs("p1")["lab_haemoglobin_last"] == ward.inputs("old")["lab_haemoglobin_last"] == 8
     ward.post(patient("old"))
     ward.rescorer.catch_up()

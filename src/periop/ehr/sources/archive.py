@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from periop.ehr.records import EVERYBODY, EVERYTHING, Records, SourceCoverage, is_date_only
-from periop.ehr.sources.cleaning import Cleaner
+from periop.ehr.sources.cleaning import WRITTEN, Cleaner
 from periop.ehr.sources.keys import Keys
 
 Progress = Callable[[str], object]
@@ -68,6 +68,7 @@ class Archive:
         self._packed: dict[tuple[int, str], list[bytes]] = defaultdict(list)
         self._seen: set[str] = set()
         self.patient_ids = pl.Series(dtype=pl.String)
+        self.merged: dict[str, str] = {}
 
     def add(self, table: str, written: pl.DataFrame) -> None:
         if written.is_empty():
@@ -77,6 +78,11 @@ class Archive:
                 self.cleaner.doubt(str(kind), rows)
             self._keep_unread()
             return
+        if self._keys and table not in ("patients", "stays"):
+            written, disowned = self._keys.traced(table, written, self.patient_ids)
+            self.cleaner.doubt(table, disowned, about=EVERYTHING)
+            if "stay_id" not in WRITTEN[table]:
+                written = written.drop("stay_id", strict=False)
         rows = self.cleaner.clean(table, written)
         self._keep_unread()
         if self._keys:

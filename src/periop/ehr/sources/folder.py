@@ -99,12 +99,13 @@ class Folder:
         required: Sequence[str],
         optional: Sequence[str] = (),
         times: Sequence[str] = (),
+        extra: Sequence[str] = (),
     ) -> Iterator[pl.DataFrame]:
-        """The columns as text, or as times, and ``ROW``. An optional column that is absent is null."""
+        """The columns as text, or as times, and ``ROW``. An absent column is null, or if ``extra`` is left out."""
         with open_table(source, [*required, *optional], self.options) as table:
             self.used.extend(table.files)
             found = {name: table.require(name) for name in required}
-            found |= {name: column for name in optional if (column := table.find(name))}
+            found |= {name: column for name in (*optional, *extra) if (column := table.find(name))}
             readers = {
                 name: self._reader(table, name, column, name in times) for name, column in found.items()
             }

@@ -1,6 +1,6 @@
 """Whether a source's tables still fit together, after whatever spreadsheets have done to their keys and codes."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 import polars as pl
@@ -16,6 +16,8 @@ _OWNERS = {"patient_id": "patients", "stay_id": "stays"}
 _MENDABLE_SHARE = 0.1
 """Of the rows that match already. Past this, the keys are broken and not merely mistyped."""
 _ALMOST_NOBODY = 0.05
+_BLANKS_THAT_TELL = 5
+"""With this many, and over a tenth of a table, the key was probably written only on each patient's first row."""
 _PIECES_BEFORE_MERGING = 16
 _CODES_THAT_TELL = 60
 """About one ICD-9 diagnosis in five ends in 0, so among this many one almost surely does."""
@@ -26,8 +28,46 @@ class Keys:
 
     def __init__(self) -> None:
         self._counts: dict[tuple[str, str], list[pl.DataFrame]] = defaultdict(list)
+        self._stays: list[pl.DataFrame] = []
+        self._blank: Counter[str] = Counter()
+
+    def traced(
+        self, table: str, rows: pl.DataFrame, patients: pl.Series
+    ) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """Rows with a lost patient_id take their stay's. Also gives the patients whose stay has a stranger's row."""
+        disowned = pl.DataFrame()
+        own = pl.col("patient_id").cast(pl.String)
+        is_stray = ~own.is_in(patients.implode()).fill_null(value=False)
+        if (
+            self._stays
+            and "stay_id" in rows
+            and rows["stay_id"].count()
+            and rows.select(is_stray.any()).item()
+        ):
+            stays = pl.concat(self._stays).unique().unique("stay_id", keep="none")
+            owner = (
+                pl.col("stay_id")
+                .cast(pl.String)
+                .replace_strict(stays["stay_id"], stays["patient_id"], default=None, return_dtype=pl.String)
+            )
+            is_lost = per_value(is_missing, pl.Boolean(), rows["patient_id"].cast(pl.String)).fill_null(
+                value=True
+            )
+            rows = rows.with_columns(
+                patient_id=pl.when(is_stray & is_lost).then(owner.fill_null(own)).otherwise(own)
+            )
+            disowned = (
+                rows.filter(is_stray)
+                .select(patient_id=owner, cause=pl.lit("a record of this stay names another patient"))
+                .drop_nulls()
+                .unique()
+            )
+        self._blank[table] += rows["patient_id"].null_count()
+        return rows, disowned
 
     def add(self, table: str, rows: pl.DataFrame) -> None:
+        if table == "stays":
+            self._stays.append(rows.select("stay_id", "patient_id"))
         for key in filter(rows.__contains__, _OWNERS):
             pieces = self._counts[table, key]
             # A patient's rows are usually together, and counting runs is much quicker than grouping.
@@ -47,8 +87,20 @@ class Keys:
         empty = pl.DataFrame(schema={"id": pl.String, "len": pl.get_index_type()})
         return pl.concat([empty, *self._counts.get((table, key), ())]).group_by("id").sum()
 
+    def _mostly_blank(self) -> Iterator[tuple[str, pl.DataFrame]]:
+        for table, blank in self._blank.items():
+            if (
+                blank >= _BLANKS_THAT_TELL
+                and blank > _MENDABLE_SHARE * self._of(table, "patient_id")["len"].sum()
+            ):
+                yield (
+                    table,
+                    pl.DataFrame({"patient_id": EVERYBODY, "cause": "many records have no patient_id"}),
+                )
+
     def doubts(self, *, allow_unmatched: bool) -> Iterator[tuple[str, pl.DataFrame]]:
         """By table, the patients who may have rows that match nobody. Keys that are plainly broken are refused."""
+        yield from self._mostly_blank()
         for key, owner in _OWNERS.items():
             known = self._of(owner, key).select("id")
             for table in [table for table, own in self._counts if own == key and table != owner]:

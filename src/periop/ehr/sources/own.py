@@ -12,6 +12,9 @@ from periop.ehr.sources.folder import Folder
 from periop.ehr.sources.keys import refuse_lost_zeros, tidied
 from periop.errors import TableError
 
+_WITHIN_STAYS = ("labs", "medications", "icu", "ventilation")
+"""These need no stay_id, but one tells whose a row is if its patient_id does not."""
+
 
 def read(folder: Folder, archive: Archive, *, trust_codes: bool = False) -> None:
     folder.require("patients", "stays", "operations")
@@ -32,6 +35,8 @@ def read_register(folder: Folder, archive: Archive, path: Path) -> None:
     tidy_ids = pl.select(tidied(pl.lit(ids))).to_series()
     for batch in _batches(folder, "deaths", path):
         written = pl.col("patient_id").str.strip_chars()
+        if archive.merged:
+            batch = batch.with_columns(written.replace(archive.merged))
         # Those that nearly match are kept, for the check on keys.
         is_near = tidied(written).is_in(tidy_ids.implode()) | written.str.contains(r"^#\D")  # such as #REF!
         ours = batch.filter(written.is_in(ids.implode()) | is_near)
@@ -52,4 +57,4 @@ def read_register(folder: Folder, archive: Archive, path: Path) -> None:
 def _batches(folder: Folder, table: str, path: Path) -> Iterator[pl.DataFrame]:
     optional = [name for name in WRITTEN[table] if name not in REQUIRED[table]]
     times = [name for name, kind in WRITTEN[table].items() if kind == TIME]
-    return folder.read(path, REQUIRED[table], optional, times)
+    return folder.read(path, REQUIRED[table], optional, times, ["stay_id"] * (table in _WITHIN_STAYS))

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from periop.ehr.sources.fhir.elements import Resource, codes, words
+from periop.ehr.sources.fhir.revisions import IN_ERROR
 from periop.ehr.terminology.code_lists import any_of, words_of
 from periop.platform.fhir.bookings import BookingTable, check_codes, check_status, check_times, is_ruled_out
 from periop.platform.fhir.entries import KeptResource
 from periop.platform.fhir.references import referred_to
-from periop.platform.fhir.revisions import IN_ERROR
 
 _FIRM = ("booked", "arrived", "checked-in")
 _TENTATIVE = ("proposed", "pending", "waitlist")

@@ -11,6 +11,7 @@ from periop.ehr.sources.cleaning import Cleaner
 from periop.ehr.sources.fhir.context import records_within
 from periop.ehr.sources.fhir.elements import Resource, codes, start_of
 from periop.ehr.sources.fhir.resources import MALFORMED, NOT_VALID, ResourceReader
+from periop.ehr.sources.fhir.revisions import DELETED, IN_ERROR, precedence, statuses_of
 from periop.ehr.sources.times import Clock
 from periop.ehr.terminology.lookups import default_lookups
 from periop.errors import InputError
@@ -40,7 +41,6 @@ from periop.platform.fhir.references import (
     referred_to,
     searched_kind,
 )
-from periop.platform.fhir.revisions import DELETED, IN_ERROR, precedence, statuses_of
 
 UNSETTLED = "periop-entry-"
 """Starts the id by which entries name one of their number whose own id depends on what the store holds."""

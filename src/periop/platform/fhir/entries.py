@@ -10,10 +10,11 @@ from typing import Any, Self
 
 from pydantic_core import from_json
 
+from periop.ehr.sources.fhir.context import ALSO_THEIRS
 from periop.ehr.sources.fhir.elements import Resource
+from periop.ehr.sources.fhir.revisions import DELETED, IN_ERROR, statuses_of
 from periop.errors import InputError
 from periop.platform.fhir.references import AWAITS, ID, Token, identifiers_of, referent
-from periop.platform.fhir.revisions import DELETED, IN_ERROR, statuses_of
 
 SHARED = ("Medication", "Location")
 KEPT = (
@@ -66,7 +67,9 @@ class KeptResource:
     def mentions(self) -> set[Key]:
         """The drugs, wards and merged records that it names."""
         if self.kind == "Patient":
-            return {("Patient", other) for other in merged_with(self.resource)}
+            return {
+                ("Patient", other) for other in (*merged_with(self.resource), *_also_theirs(self.resource))
+            }
         return (
             set(_MENTION.findall(self.body))
             if "Medication/" in self.body or "Location/" in self.body
@@ -101,6 +104,13 @@ def merged_with(resource: Resource, types: tuple[str, ...] = ("replaced-by", "re
             "fhir.link_names_nobody", "has a link that names its other record by neither id nor identifier."
         )
     return list(map(str, names))
+
+
+def _also_theirs(patient: Resource) -> list[str]:
+    """A link that is not a merge may lead to another server, whose ids are not ours."""
+    links = (each for each in patient.get("link", ()) if each["type"] in ALSO_THEIRS)
+    references = (str(each["other"].get("reference", "")) for each in links)
+    return [name for each in references if each.startswith("Patient/") and (name := referent(each)[1])]
 
 
 def following(entry: KeptResource, old: KeptResource | None) -> KeptResource:

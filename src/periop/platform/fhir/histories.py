@@ -12,6 +12,7 @@ from sqlalchemy import Connection, select
 
 from periop.ehr.sources.fhir.context import Context
 from periop.ehr.sources.fhir.elements import Resource, start_of
+from periop.ehr.sources.fhir.revisions import IN_ERROR
 from periop.platform.db.queries import rows_among
 from periop.platform.db.schema import mentions, resources
 from periop.platform.fhir.appointments import AppointmentSlot, slot_of
@@ -19,7 +20,6 @@ from periop.platform.fhir.banner import banner_of
 from periop.platform.fhir.bookings import Booking, Status, booking_of, day_or_time
 from periop.platform.fhir.entries import SHARED, KeptResource, stored_entries
 from periop.platform.fhir.references import referred_to
-from periop.platform.fhir.revisions import IN_ERROR
 from periop.platform.scores.answers import Confirmation, SourcedAnswer
 from periop.platform.scoring.clock import LocalClock, latest
 from periop.platform.scoring.gaps import Gaps

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from sqlalchemy import Connection, bindparam, delete, exists, select, true, update
 
+from periop.ehr.sources.fhir.revisions import replaces
 from periop.errors import InputError
 from periop.platform.db.access import Caller, log_access
 from periop.platform.db.database import Database
@@ -18,7 +19,6 @@ from periop.platform.fhir.directory import Directory
 from periop.platform.fhir.entries import SHARED, KeptResource, Key, following, stored_entries
 from periop.platform.fhir.matching import Matched, Skipped, match_entries, resolved, searches_in
 from periop.platform.fhir.references import AWAITED
-from periop.platform.fhir.revisions import replaces
 
 Fate = Literal["created", "updated", "unchanged", "outdated", "exists", "absent", "ignored", "refused"]
 

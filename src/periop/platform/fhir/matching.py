@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic_core import from_json
 
 from periop.ehr.sources.fhir.elements import codes, start_of, words
+from periop.ehr.sources.fhir.revisions import DELETED
 from periop.errors import InputError, listed
 from periop.platform.fhir.bundles import UNSETTLED, Bundle, EntryRequest, refusal_at, with_references
 from periop.platform.fhir.directory import Directory
@@ -20,7 +21,6 @@ from periop.platform.fhir.references import (
     referent,
     referred_to,
 )
-from periop.platform.fhir.revisions import DELETED
 
 # What is named comes before what names it.
 _ORDER = {"Patient": 0, "Medication": 1, "Location": 1, "Encounter": 2, "ServiceRequest": 3}

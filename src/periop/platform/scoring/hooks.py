@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 from periop.ehr.records import SourceCoverage
 from periop.ehr.sources.fhir.elements import codes
 from periop.ehr.sources.fhir.resources import NOT_VALID
+from periop.ehr.sources.fhir.revisions import replaces
 from periop.errors import InputError, listed
 from periop.platform.db.models import Version
 from periop.platform.db.operations import (
@@ -26,7 +27,6 @@ from periop.platform.fhir.entries import SHARED, KeptResource, canonical
 from periop.platform.fhir.histories import History, ScoreRisks, TrackedBooking, merged_groups
 from periop.platform.fhir.matching import match_entries
 from periop.platform.fhir.prefetch import FAILED, KIND_OF, NOT_SUPPLIED, Prefetch, read_prefetch
-from periop.platform.fhir.revisions import replaces
 from periop.platform.scoring.assessment import Assessor
 from periop.platform.scoring.rescoring import Rescorer
 

@@ -5,15 +5,17 @@ from sys import intern
 from urllib.parse import parse_qs, urlencode
 
 from periop.ehr.sources.fhir.elements import Resource, codes, concept_of, extensions, words
+from periop.ehr.sources.fhir.revisions import REVISED
 
 REFERRED_TO = ("Patient", "Encounter", "Medication", "Location", "ServiceRequest")
-REVISED = ("amended", "corrected", "entered-in-error")
 INGREDIENTS = "ingredients"
 """In a `drug_concept`, the references to what it is made of."""
 _IDENTIFIED = frozenset(REFERRED_TO)
 _CONTAINS = {"DiagnosticReport": "Observation", "Observation": "Observation", "Encounter": "Condition"}
 _INHERITED = ("effectiveDateTime", "effectivePeriod", "issued")
 _MOST_LINKS = 20
+ALSO_THEIRS = ("refer", "seealso")
+"""The links between two records of one person that are both in use."""
 
 
 def entries(resource: Resource) -> Iterator[tuple[str | None, Resource]]:
@@ -65,6 +67,9 @@ class Context:
         self._ids: dict[str, str] = {}
         self._people: dict[str, str | None] = {}
         self._survivors: dict[str, str] = {}
+        self._also: list[tuple[str, str]] = []
+        self._main: dict[str, str] | None = None
+        self._born: dict[str, str] = {}
         self._parents: dict[str, str] = {}
         self._versions: dict[tuple[str, str], tuple[str, bool]] = {}
         self.concepts: dict[tuple[str, str], Resource] = {}
@@ -77,6 +82,7 @@ class Context:
     def learn(self, url: str | None, resource: Resource) -> None:
         kind, name = resource.get("resourceType", ""), resource.get("id", "")
         self._people.clear()
+        self._main = None
         if url and _last_part(url) != name:
             self._ids[url] = name
         version = _version(resource)
@@ -104,12 +110,16 @@ class Context:
             tag.get("code") == "HTEST" for tag in (*meta.get("security", ()), *meta.get("tag", ()))
         )
         self.synthetic |= any("synthea" in each.get("system", "") for each in patient.get("identifier", ()))
+        if born := patient.get("birthDate"):
+            self._born[name] = intern(born)
         for link in patient.get("link", ()):
             other = _as_text(link["other"], "Patient") or ""
             if link["type"] == "replaced-by":
                 self._survivors[name] = other
             elif link["type"] == "replaces":
                 self._survivors[_last_part(other)] = name
+            elif link["type"] in ALSO_THEIRS and other and "RelatedPerson" not in str(link["other"]):
+                self._also.append((name, other))
 
     def _learn_encounter(self, name: str, encounter: Resource) -> None:
         if subject := _as_text(encounter.get("subject"), "Patient"):
@@ -152,7 +162,37 @@ class Context:
 
     def patient(self, name: str | None) -> str | None:
         """The record that survived any merges."""
-        return self._followed(name, self._survivors)
+        name = self._followed(name, self._survivors)
+        if not self._also or name is None:
+            return name
+        if self._main is None:
+            self._main = self._main_records()
+        return self._main.get(name, name)
+
+    @property
+    def merged(self) -> dict[str, str]:
+        """The record that stands for each of the others of the same person."""
+        names = {*self._survivors, *(self._resolved(each) for pair in self._also for each in pair)}
+        return {name: main for name in names if (main := self.patient(name)) and main != name}
+
+    def _main_records(self) -> dict[str, str]:
+        """Links may run both ways, or to a record that is not here, or by another server's id to a stranger's."""
+        group_of: dict[str, set[str]] = {}
+        pairs = [
+            (self._followed(one, self._survivors), self._followed(self._resolved(other), self._survivors))
+            for one, other in sorted(self._also)
+        ]
+        for pair in pairs:
+            together = {each for name in filter(None, pair) for each in group_of.get(name, {name})}
+            births = sorted((self._born[name] for name in together if name in self._born), key=len)
+            if all(births[-1].startswith(each) for each in births):
+                group_of.update(dict.fromkeys(together, together))
+        referring = {one for one, _ in pairs}
+
+        def rank(name: str) -> tuple[int, bool, bool, str]:
+            return -len(self._born.get(name, "")), not self.has("Patient", name), name in referring, name
+
+        return {name: min(group, key=rank) for name, group in group_of.items()}
 
     def stay(self, encounter: str | None) -> str | None:
         """The outermost encounter."""

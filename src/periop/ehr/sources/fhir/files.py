@@ -2,16 +2,19 @@
 
 import re
 import zlib
+from array import array
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from pydantic_core import from_json
 
 from periop.ehr.sources.archive import Archive
-from periop.ehr.sources.fhir.context import REFERRED_TO, REVISED
+from periop.ehr.sources.fhir.context import REFERRED_TO
 from periop.ehr.sources.fhir.resources import ResourceReader
+from periop.ehr.sources.fhir.revisions import REVISED
 from periop.ehr.sources.folder import Folder
 from periop.errors import TableError
 from periop.messages import Setting
@@ -26,6 +29,7 @@ _FILE = re.compile(r"\.(?:ndjson|jsonl|json)(?:\.gz)?$", re.IGNORECASE)
 _MAY_GIVE_CONTEXT = re.compile(
     f'"(?:{"|".join((*REFERRED_TO, *REVISED, "Bundle"))})"|"versionId" *: *"(?!1")'.encode()
 )
+_ID = re.compile(rb'"id" *: *"([^"]*)"')
 _WAITING_ROWS = 50_000
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
@@ -47,9 +51,8 @@ def read(folder: Folder, archive: Archive) -> bool:
         )
     folder.used.extend(files)
     reader = ResourceReader(archive.cleaner, folder.clock)
-    for path in files:
-        for resource in resources_in(path, _MAY_GIVE_CONTEXT.search):
-            reader.learn(resource)
+    _learn(reader, files)
+    archive.merged = reader.context.merged
     for path in files:
         for resource in resources_in(path):
             reader.read(resource)
@@ -57,6 +60,27 @@ def read(folder: Folder, archive: Archive) -> bool:
                 _hand_over(reader, archive)
     _hand_over(reader, archive)
     return reader.context.synthetic
+
+
+def _learn(reader: ResourceReader, files: list[Path]) -> None:
+    """Only a hash of each id is kept, to find the few that come twice."""
+    hashes = array("q")
+
+    def may_give_context(text: bytes) -> object:
+        hashes.extend(map(hash, _ID.findall(text)))
+        return _MAY_GIVE_CONTEXT.search(text)
+
+    for path in files:
+        for resource in resources_in(path, may_give_context):
+            reader.learn(resource)
+    ids = np.asarray(hashes)
+    ids.sort()
+    repeated = set(ids[1:][ids[1:] == ids[:-1]].tolist())
+    for path in files if repeated else ():
+        for resource in resources_in(
+            path, lambda text: not repeated.isdisjoint(map(hash, _ID.findall(text)))
+        ):
+            reader.learn_repeats(resource, lambda name: hash(name.encode()) in repeated)
 
 
 def _hand_over(reader: ResourceReader, archive: Archive) -> None:

@@ -1,7 +1,7 @@
 """FHIR resources as rows of the record tables. Nothing here touches a file."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -11,9 +11,10 @@ import polars as pl
 from periop.ehr.records import ANY_TIME, EVERYBODY, EVERYTHING, TIME, UNREAD, Records, SourceCoverage
 from periop.ehr.sources.archive import Archive
 from periop.ehr.sources.cleaning import WRITTEN, Cleaner
-from periop.ehr.sources.fhir.context import Context, entries, records_within
+from periop.ehr.sources.fhir.context import REFERRED_TO, Context, entries, records_within
 from periop.ehr.sources.fhir.elements import TABLES, Resource, Row, codes
-from periop.ehr.sources.fhir.rows import RowMaker
+from periop.ehr.sources.fhir.revisions import Repeats
+from periop.ehr.sources.fhir.rows import UNREADABLE, RowMaker
 from periop.ehr.sources.fhir.searches import Searches
 from periop.ehr.sources.quality import Quality
 from periop.ehr.sources.times import Clock
@@ -62,7 +63,7 @@ class ResourceReader:
 
     def __init__(self, cleaner: Cleaner, clock: Clock) -> None:
         self._quality, self._clock = cleaner.quality, clock
-        self.context, self._searches = Context(), Searches()
+        self.context, self._searches, self._repeats = Context(), Searches(), Repeats()
         self._maker = RowMaker(cleaner.lookups.translator, self.context, cleaner.quality)
         self._rows: dict[str, list[dict[str, Any]]] = defaultdict(list)
         self.waiting = 0
@@ -76,6 +77,19 @@ class ResourceReader:
             if resource.get("resourceType") == "Bundle":
                 self._searches.learn(resource)
 
+    def learn_repeats(self, resource: Resource, is_repeated: Callable[[str], bool]) -> None:
+        """After ``learn``, for those whose id may have come more than once."""
+        for _, inner in self._entries(resource, counting=False):
+            with suppress(*MALFORMED):
+                is_record = inner["resourceType"] in TABLES and inner["resourceType"] not in REFERRED_TO
+                if (
+                    is_record
+                    and inner["id"]
+                    and is_repeated(inner["id"])
+                    and not self.context.is_superseded(inner)
+                ):
+                    self._repeats.learn(inner)
+
     def read(self, resource: Resource) -> None:
         for _, inner in self._entries(resource, counting=True):
             if table := TABLES.get(str(inner.get("resourceType"))):
@@ -87,6 +101,8 @@ class ResourceReader:
         try:
             reason = self._reason_to_skip(resource)
             rows = [] if reason not in (None, _MERGED) else self._maker.rows(table, resource)
+            if table == "labs" and self._repeats.is_disputed(resource):
+                rows = [(name, row | {"value": UNREADABLE}) for name, row in rows]
             if rows and "encounter" in resource and not self.context.has("Patient", rows[0][1]["patient_id"]):
                 self._doubt_stay(resource)
         except MALFORMED:
@@ -167,7 +183,7 @@ class ResourceReader:
         return times.scatter((times.is_null() & texts.is_not_null()).arg_true(), ANY_TIME)
 
     def _reason_to_skip(self, resource: Resource) -> str | None:
-        if self.context.is_superseded(resource):
+        if self.context.is_superseded(resource) or self._repeats.is_outranked(resource):
             return "replaced by a later version"
         verified = codes(resource["verificationStatus"]) if "verificationStatus" in resource else ()
         for status in (resource.get("status"), *verified):

@@ -24,7 +24,7 @@ from periop.ehr.terminology.translation import Translator
 
 _CARE = ("icu", "ventilation")
 _NOT_DONE = frozenset({"not-performed", "not-asked", "not-applicable", "asked-declined", "temp-unknown"})
-_UNREADABLE = "#VALUE!"
+UNREADABLE = "#VALUE!"
 
 
 class RowMaker:
@@ -232,4 +232,4 @@ def _other_value(result: Resource) -> str | None:
         is_lost = _NOT_DONE.isdisjoint(codes(result["dataAbsentReason"]))
     else:
         is_lost = ("interpretation" in result or "note" in result) and "hasMember" not in result
-    return _UNREADABLE if is_lost or any(key.startswith("value") for key in result) else None
+    return UNREADABLE if is_lost or any(key.startswith("value") for key in result) else None
