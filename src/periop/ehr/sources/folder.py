@@ -28,6 +28,7 @@ from periop.vocabulary.numbers import TWO_READINGS, DecimalMark
 _DEEPEST = 4
 _CLUTTER = (".", "__MACOSX", "~$")
 _RESULT_COLUMNS = ("value", "valuenum", "value_as_number")
+_STAY_KEYS = {"subject_id": "hadm_id", "person_id": "visit_occurrence_id"}
 _CODE_COLUMNS = ("code", "booked_code", "icd_code")
 
 
@@ -82,8 +83,20 @@ class Folder:
     def batches(
         self, table: str, required: Sequence[str], optional: Sequence[str] = (), times: Sequence[str] = ()
     ) -> Iterator[pl.DataFrame]:
+        """With ``stay_id``, to tell whose a row is. It is read only from a file in which some row has no patient."""
         for path in self.find(table):
-            yield from self.read(path, required, optional, times)
+            stays = None
+            for rows in self.read(path, required, optional, times):
+                stay = _STAY_KEYS.get(required[0]) if rows[required[0]].has_nulls() else None
+                if stay is None:
+                    yield rows.with_columns(stay_id=pl.lit(None, pl.String))
+                    continue
+                if stays is None:
+                    found = self.read(path, required[:1], [stay])
+                    stays = pl.concat(
+                        each.filter(pl.col(required[0]).is_null()).select(ROW, stay_id=stay) for each in found
+                    )
+                yield rows.join(stays, on=ROW, how="left", maintain_order="left")
 
     def whole(
         self, table: str, required: Sequence[str], optional: Sequence[str] = (), times: Sequence[str] = ()

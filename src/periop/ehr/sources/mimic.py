@@ -13,6 +13,7 @@ FOLLOW_UP_DAYS = 365
 _PATIENT = pl.col("subject_id").alias("patient_id")
 _STAY = pl.col("hadm_id").alias("stay_id")
 _ITEM = pl.lit("mimic:") + pl.col("itemid")
+_PAST_RANGE = r"(?i)^\W*(?:less than|greater than|[<>]) *\.?\d"
 _CODED = ["subject_id", "hadm_id", "icd_code", "icd_version"]
 
 
@@ -29,14 +30,21 @@ def read(folder: Folder, archive: Archive) -> None:
         "labevents", ["subject_id", "itemid", "valuenum", "valueuom", *times], ["value", "comments"], times
     ):
         # A strip's grade is often only in the comments.
-        value = pl.coalesce(
-            "valuenum", "value", pl.when(pl.col("comments").str.len_bytes() < 10).then("comments")
+        # So is a result past the analyser's range, which is then unreadable and not absent.
+        comments = pl.col("comments")
+        remark = (
+            pl.when(comments.str.len_bytes() < 10)
+            .then(comments)
+            .when(comments.str.contains(_PAST_RANGE))
+            .then(pl.lit("#VALUE!"))
         )
+        value = pl.coalesce("valuenum", "value", remark)
         archive.add(
             "labs",
             rows.select(
                 _PATIENT,
                 ROW,
+                "stay_id",
                 test=_ITEM,
                 value=value,
                 unit="valueuom",
@@ -45,7 +53,7 @@ def read(folder: Folder, archive: Archive) -> None:
             ),
         )
     for rows in folder.batches("prescriptions", ["subject_id", "drug", "starttime"], times=["starttime"]):
-        archive.add("medications", rows.select(_PATIENT, ROW, "drug", started="starttime"))
+        archive.add("medications", rows.select(_PATIENT, ROW, "stay_id", "drug", started="starttime"))
     _read_periods(folder, archive)
 
 
@@ -54,7 +62,7 @@ def _read_people(folder: Folder, archive: Archive) -> None:
     stays = folder.whole(
         "admissions",
         ["subject_id", "hadm_id", *times[:2]],
-        ["deathtime", "admission_type", "admission_location", "race"],
+        ["deathtime", "admission_type", "admission_location", "race", "hospital_expire_flag"],
         times,
     )
     archive.add(
@@ -65,6 +73,9 @@ def _read_people(folder: Folder, archive: Archive) -> None:
             ROW,
             admitted="admittime",
             discharged="dischtime",
+            discharge=pl.when(pl.col("hospital_expire_flag") == "1", pl.col("deathtime").is_null()).then(
+                pl.lit("dead")
+            ),
             admission_urgency="admission_type",
             admission_source=pl.col("admission_location").replace("INFORMATION NOT AVAILABLE", None),
         ),
@@ -93,10 +104,12 @@ def _read_people(folder: Folder, archive: Archive) -> None:
 
 def _read_periods(folder: Folder, archive: Archive) -> None:
     for rows in folder.batches("icustays", ["subject_id", "intime", "outtime"], times=["intime", "outtime"]):
-        archive.add("icu", rows.select(_PATIENT, ROW, started="intime", ended="outtime"))
+        archive.add("icu", rows.select(_PATIENT, ROW, "stay_id", started="intime", ended="outtime"))
     times = ["starttime", "endtime"]
     values = archive.cleaner.lookups.values
     for rows in folder.batches("procedureevents", ["subject_id", "itemid", *times], times=times):
         care = per_value(lambda item: values.meaning("care", f"mimic:{item}"), pl.String(), rows["itemid"])
         periods = rows.filter(care == "ventilation")
-        archive.add("ventilation", periods.select(_PATIENT, ROW, started="starttime", ended="endtime"))
+        archive.add(
+            "ventilation", periods.select(_PATIENT, ROW, "stay_id", started="starttime", ended="endtime")
+        )

@@ -146,7 +146,8 @@ class _Reader:
         rows = rows.with_columns(care=self._meaning("care", rows, *spellings))
         for table in _CARE:
             self._archive.add(
-                table, rows.filter(pl.col("care") == table).select(_PATIENT, ROW, "started", "ended")
+                table,
+                rows.filter(pl.col("care") == table).select(_PATIENT, ROW, "stay_id", "started", "ended"),
             )
         return rows.filter(~pl.col("care").is_in(_CARE).fill_null(value=False))
 
@@ -316,6 +317,7 @@ class _Reader:
                 rows.select(
                     _PATIENT,
                     ROW,
+                    "stay_id",
                     test=_either("coding", _concept("measurement_concept_id"), "measurement_source_value"),
                     value=pl.coalesce("value_as_number", "value_source_value"),
                     unit=_either("unit_code", "unit_source_value", _concept("unit_concept_id")),
@@ -329,4 +331,4 @@ class _Reader:
         ):
             rows = self._described(rows, "drug_concept_id")
             drug = pl.coalesce("name", "drug_source_value")
-            self._archive.add("medications", rows.select(_PATIENT, ROW, "started", drug=drug))
+            self._archive.add("medications", rows.select(_PATIENT, ROW, "stay_id", "started", drug=drug))

@@ -23,6 +23,8 @@ def scanning(path: Path, required: Sequence[str]) -> Iterator[pl.LazyFrame]:
             with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
                 header = file.readline(10_000)
             separator = max("\t,;|", key=lambda each: header.count(each.encode()))
+            if path.suffix.lower() != ".gz":
+                _refuse_cut_short(path, header, separator.encode())
             rows = pl.scan_csv(
                 path,
                 separator=separator,
@@ -44,6 +46,20 @@ def scanning(path: Path, required: Sequence[str]) -> Iterator[pl.LazyFrame]:
     except (OSError, EOFError, pl.exceptions.PolarsError) as error:
         why = getattr(error, "strerror", None) or str(error).splitlines()[0]
         raise TableError("download.unreadable", "Cannot read {path}: {why}.", path=path, why=why) from error
+
+
+def _refuse_cut_short(path: Path, header: bytes, separator: bytes) -> None:
+    """In part of a vocabulary, a disease has no ancestors and passes for a harmless one."""
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - 10_000, 0))
+        _, found, last = file.read().rpartition(b"\n")
+    if found and last.strip(b"\r\0\x1a ") and last.count(separator) < header.count(separator):
+        raise TableError(
+            "download.cut_short",
+            "{path} stops in the middle of a row.",
+            "Download or unzip it again.",
+            path=path,
+        )
 
 
 def identifier(column: str) -> pl.Expr:

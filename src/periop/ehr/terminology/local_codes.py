@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from periop.ehr.terminology.codings import Coding
+from periop.ehr.terminology.codings import IRRELEVANT, Coding
 from periop.ehr.terminology.lab_tests import unit_key
 from periop.ehr.terminology.list_files import rows_of
 from periop.errors import InputError, TableError
@@ -65,6 +65,15 @@ class LocalCodes:
 
     def covers(self, kind: str, codings: Iterable[Coding], category: Sequence[Coding] = ()) -> bool:
         """Whether a record's category, or the whole of its code system, has been marked as irrelevant."""
+        codings = list(codings)
+        # A spreadsheet may have turned the row for 0042 into 42, so that one is not among "all the others".
+        shortened = (
+            each._replace(code=each.code.lstrip("0"))
+            for each in codings
+            if each.code.startswith("0") and each.code.isdigit()
+        )
+        if set(self.of(kind, shortened)) - {IRRELEVANT}:
+            return False
         return bool(self.of("category", category)) or any(
             (kind, coding.system.strip(), EVERY_CODE) in self.meanings for coding in codings
         )

@@ -1,7 +1,10 @@
 """The maps from SNOMED CT to ICD-10, ICD-10-CM and OPCS-4, in the RF2 files that a licensee downloads."""
 
 import re
-from collections.abc import Sequence
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +14,7 @@ from periop.ehr.terminology.codings import UNREAD, Coding, Translation
 from periop.ehr.terminology.downloads import identifier, rows_for, scanning
 from periop.errors import TableError, listed
 from periop.messages import Message
+from periop.tables.formats.packed import check_inflation
 
 # Of the maps that hold a concept, the first is used.
 _REFSETS = {
@@ -53,7 +57,9 @@ def _translation(targets: pl.DataFrame, coding: Coding) -> Translation:
 
 def read_snomed_maps(paths: Sequence[Path]) -> SnomedMaps:
     files = tuple(dict.fromkeys(file for path in paths for file in _map_files(path)))
-    rows = _current(pl.concat(map(_members, files)))
+    rows = _current(
+        pl.concat(_zipped(each) if each.suffix.lower() == ".zip" else _members(each) for each in files)
+    )
     is_uk = pl.col("block").is_not_null()
     # The UK's default is the highest priority of block 1. Elsewhere it is the first rule that always holds.
     eligible = pl.when(is_uk).then(pl.col("block") == 1).otherwise("always")
@@ -94,11 +100,31 @@ def read_snomed_maps(paths: Sequence[Path]) -> SnomedMaps:
 
 def _map_files(path: Path) -> list[Path]:
     """A file itself, or the maps in a release's folder. A Delta alone is only part of a map."""
-    if not path.is_dir():
-        found = [path]
-    else:
-        found = sorted(each for each in path.rglob("[!.]*") if _MAP_FILE.search(each.name))
-        found = [each for each in found if "snapshot" in each.name.lower()] or found
+    return _whole(path, _maps_among(path.rglob("*")) if path.is_dir() else [path])
+
+
+def _maps_among(paths: Iterable[Path]) -> list[Path]:
+    found = sorted(each for each in paths if _MAP_FILE.search(each.name) and not each.name.startswith("."))
+    return [each for each in found if "snapshot" in each.name.lower()] or found
+
+
+def _zipped(path: Path) -> pl.DataFrame:
+    """Only the maps are unpacked, since a release is gigabytes."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        try:
+            with zipfile.ZipFile(path) as packed:
+                members = {Path(each.filename): each for each in packed.infolist()}
+                maps = [members[each] for each in _whole(path, _maps_among(members))]
+                check_inflation(path, path.stat().st_size, sum(each.file_size for each in maps))
+                files = [Path(packed.extract(each, folder)) for each in maps]
+        except (zipfile.BadZipFile, zlib.error, OSError, RuntimeError, EOFError) as error:
+            raise TableError(
+                "download.unreadable", "Cannot read {path}: {why}.", path=path, why=str(error)
+            ) from error
+        return pl.concat(map(_members, files))
+
+
+def _whole(path: Path, found: list[Path]) -> list[Path]:
     if all("delta" in each.name.lower() for each in found):
         raise TableError(
             "snomed.no_map",
