@@ -7,7 +7,7 @@ import pytest
 from periop.ehr.job import extract
 from tests.checks import refused
 from tests.ehr.extraction import sick_patient as sick
-from tests.ehr.terminology.downloads import member, write_map
+from tests.ehr.terminology.downloads import member, write_athena, write_map
 
 MAP = "der2_iisssccRefset_ExtendedMapSnapshot_US1000124_20250301.txt"
 
@@ -34,9 +34,13 @@ def test_a_download_that_is_cut_short_is_refused(tmp_path):
         row(tmp_path, sick.uk_core(), snomed_maps=[path])
 
 
-def test_a_code_that_lost_its_zeros_is_not_among_all_the_others(tmp_path):
+@pytest.mark.parametrize(
+    ("code", "saved"), [("00302", "302"), ("302.10", "302.1"), ("1234567890123456", "1234567890123450")]
+)
+def test_a_code_that_a_spreadsheet_changed_is_not_among_all_the_others(tmp_path, code, saved):
     records, tables = sick.epic()
-    records["result-2"]["code"] = sick.coded(sick.EPIC, "00302")
+    records["result-2"]["code"] = sick.coded(sick.EPIC, code)
+    tables["local_tests"][2]["code"] = saved
     tables["local_tests"].append({"system": sick.EPIC, "code": "*", "meaning": "irrelevant"})
     found = row(tmp_path, records, tables=sick.written(tmp_path, tables))
     assert found["lab_albumin_count"] is None
@@ -70,3 +74,11 @@ def test_mimics_flag_alone_tells_of_a_death(tmp_path):
     for each, flag in zip(records["admissions"], "10", strict=True):
         each["hospital_expire_flag"] = flag
     assert row(tmp_path, records)["death_1m"] == 1
+
+
+def test_a_vocabularys_ids_may_be_saved_with_a_point(tmp_path):
+    concepts = [
+        (number, "a", "Condition", "SNOMED", "S", code) for number, code in enumerate(sick.DISEASES.values())
+    ]
+    folder = write_athena(tmp_path / "athena", concepts, [(316139, 0), ("432851.0", 2)])
+    assert row(tmp_path, sick.uk_core(), vocabulary=folder)["charlson_index"] == 1 + 6

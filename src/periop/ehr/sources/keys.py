@@ -57,7 +57,7 @@ class Keys:
                 patient_id=pl.when(is_stray & is_lost).then(owner.fill_null(own)).otherwise(own)
             )
             disowned = (
-                rows.filter(is_stray)
+                rows.filter(is_stray, owner != own)
                 .select(patient_id=owner, cause=pl.lit("a record of this stay names another patient"))
                 .drop_nulls()
                 .unique()

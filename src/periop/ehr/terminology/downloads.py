@@ -64,7 +64,7 @@ def _refuse_cut_short(path: Path, header: bytes, separator: bytes) -> None:
 
 def identifier(column: str) -> pl.Expr:
     """SNOMED CT's and OMOP's identifiers have at most 18 digits, and take far less room as numbers."""
-    return pl.col(column).cast(pl.Int64, strict=False)
+    return pl.col(column).str.strip_suffix(".0").cast(pl.Int64, strict=False)
 
 
 def rows_for(table: pl.DataFrame, code: str) -> pl.DataFrame:

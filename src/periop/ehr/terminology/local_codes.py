@@ -32,6 +32,7 @@ EVERY_CODE = "*"
 AN_OPERATION = "operation"
 """The meaning of a local code that is an operation, and has no standard code."""
 _SCIENTIFIC = re.compile(r"\d(?:[.,]\d+)?E\+\d+")
+_NUMBER = re.compile(r"(\d+)(\.\d+)?")
 _WITH_POINT = re.compile(r"(?<=\d{4})\.0$")  # as programs save a whole number
 
 Key = tuple[str, str, str]
@@ -67,16 +68,20 @@ class LocalCodes:
         """Whether a record's category, or the whole of its code system, has been marked as irrelevant."""
         codings = list(codings)
         # A spreadsheet may have turned the row for 0042 into 42, so that one is not among "all the others".
-        shortened = (
-            each._replace(code=each.code.lstrip("0"))
-            for each in codings
-            if each.code.startswith("0") and each.code.isdigit()
-        )
+        shortened = (each._replace(code=code) for each in codings for code in _as_number(each.code))
         if set(self.of(kind, shortened)) - {IRRELEVANT}:
             return False
         return bool(self.of("category", category)) or any(
             (kind, coding.system.strip(), EVERY_CODE) in self.meanings for coding in codings
         )
+
+
+def _as_number(code: str) -> set[str]:
+    """How a spreadsheet may change a code: it drops zeros at either end, and keeps 15 digits."""
+    if not (found := _NUMBER.fullmatch(code)):
+        return set()
+    whole, fraction = found[1].lstrip("0") or "0", (found[2] or "").rstrip("0").rstrip(".")
+    return {whole + fraction, whole[:15].ljust(len(whole), "0") + fraction} - {code}
 
 
 def kind_of_file(path: Path) -> str | None:
