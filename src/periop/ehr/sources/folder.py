@@ -84,11 +84,11 @@ class Folder:
         self, table: str, required: Sequence[str], optional: Sequence[str] = (), times: Sequence[str] = ()
     ) -> Iterator[pl.DataFrame]:
         """With ``stay_id``, to tell whose a row is. It is read only from a file in which some row has no patient."""
+        stay = _STAY_KEYS.get(required[0]) if required else None
         for path in self.find(table):
             stays = None
             for rows in self.read(path, required, optional, times):
-                stay = _STAY_KEYS.get(required[0]) if rows[required[0]].has_nulls() else None
-                if stay is None:
+                if not (stay and rows[required[0]].has_nulls()):
                     yield rows.with_columns(stay_id=pl.lit(None, pl.String))
                     continue
                 if stays is None:
@@ -103,7 +103,7 @@ class Folder:
     ) -> pl.DataFrame:
         """A small table, with no rows if the source lacks it."""
         if batches := list(self.batches(table, required, optional, times)):
-            return pl.concat(batches)
+            return pl.concat(batches).drop("stay_id")
         return _blank([*required, *optional], times, 0).with_columns(pl.Series(ROW, dtype=pl.Int64))
 
     def read(
