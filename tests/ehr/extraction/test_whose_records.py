@@ -47,6 +47,7 @@ def linked(kind, other):
         ({}, linked("refer", "Patient/1"), sick.CHARLSON),
         (linked("seealso", "Patient/2"), linked("seealso", "Patient/1"), sick.CHARLSON),
         (linked("refer", "Patient/2"), None, sick.CHARLSON),
+        (linked("refer", "Patient/2"), {"birthDate": sick.BORN}, sick.CHARLSON),
         (linked("seealso", "RelatedPerson/2"), {}, sick.CHARLSON - 1),
         (linked("seealso", "https://example.org/Patient/2"), {"birthDate": "1990-01-01"}, sick.CHARLSON - 1),
     ],

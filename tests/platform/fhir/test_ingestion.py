@@ -8,12 +8,12 @@ from checks import refused
 from hypothesis import given
 from hypothesis import strategies as st
 
+from periop.ehr.sources.fhir.revisions import replaces
 from periop.errors import InputError
 from periop.platform.db import schema
 from periop.platform.fhir import ingestion
 from periop.platform.fhir.bundles import read_bundle
 from periop.platform.fhir.loading import collection
-from periop.ehr.sources.fhir.revisions import replaces
 from tests.platform.live import (
     FEED,
     appointment,

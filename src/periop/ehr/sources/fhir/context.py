@@ -70,6 +70,7 @@ class Context:
         self._also: list[tuple[str, str]] = []
         self._main: dict[str, str] | None = None
         self._born: dict[str, str] = {}
+        self._without_sex: set[str] = set()
         self._parents: dict[str, str] = {}
         self._versions: dict[tuple[str, str], tuple[str, bool]] = {}
         self.concepts: dict[tuple[str, str], Resource] = {}
@@ -110,6 +111,8 @@ class Context:
             tag.get("code") == "HTEST" for tag in (*meta.get("security", ()), *meta.get("tag", ()))
         )
         self.synthetic |= any("synthea" in each.get("system", "") for each in patient.get("identifier", ()))
+        if patient.get("gender") in (None, "unknown"):
+            self._without_sex.add(name)
         if born := patient.get("birthDate"):
             self._born[name] = intern(born)
         for link in patient.get("link", ()):
@@ -189,8 +192,9 @@ class Context:
                 group_of.update(dict.fromkeys(together, together))
         referring = {one for one, _ in pairs}
 
-        def rank(name: str) -> tuple[int, bool, bool, str]:
-            return -len(self._born.get(name, "")), not self.has("Patient", name), name in referring, name
+        def rank(name: str) -> tuple[int, bool, bool, bool, str]:
+            lacks = not self.has("Patient", name), name in self._without_sex
+            return -len(self._born.get(name, "")), *lacks, name in referring, name
 
         return {name: min(group, key=rank) for name, group in group_of.items()}
 
