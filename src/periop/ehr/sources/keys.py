@@ -89,9 +89,8 @@ class Keys:
 
     def _mostly_blank(self) -> Iterator[tuple[str, pl.DataFrame]]:
         for table, blank in self._blank.items():
-            if (
-                blank >= _BLANKS_THAT_TELL
-                and blank > _MENDABLE_SHARE * self._of(table, "patient_id")["len"].sum()
+            if blank >= _BLANKS_THAT_TELL and blank > _MENDABLE_SHARE * int(
+                self._of(table, "patient_id")["len"].sum()
             ):
                 yield (
                     table,
