@@ -5,7 +5,7 @@ import inspect
 import numpy as np
 import polars as pl
 import pytest
-from checks import refused, warned
+from checks import refused
 from sklearn.metrics import roc_auc_score
 
 from periop.development.job import develop
@@ -34,9 +34,9 @@ def quick(table, predictors=ALL, **options):
 
 
 @pytest.mark.parametrize(("column", "options"), [("code", {}), ("surgeon", {"most_levels": 20})])
-def test_a_logistic_model_refuses_a_large_category_that_is_not_pooled(messy, column, options):
-    with refused("logistic.many_levels", column=column):
-        quick(messy, [column], **options)
+def test_a_logistic_model_pools_the_rare_levels_of_a_large_category(messy, column, options):
+    unasked, asked = quick(messy, [column], **options), quick(messy, [column], pool={column: 100})
+    assert unasked.model.outcomes == asked.model.outcomes
 
 
 def test_the_bootstrap_of_a_gam_that_fits_noise_is_not_trusted():
@@ -44,7 +44,7 @@ def test_the_bootstrap_of_a_gam_that_fits_noise_is_not_trusted():
     noise = pl.DataFrame(
         {"id": np.arange(900), "op": random.integers(90, size=900), "died": random.random(900) < 0.3}
     )
-    with warned("develop.optimism_remains"):
+    with refused("develop.optimism_remains"):
         develop(noise, "died", "op", categorical="op", method="gam", resamples=10)
 
 

@@ -10,7 +10,7 @@ from periop.development.design.dataset import Category, Dataset, Predictor
 from periop.development.methods.base import Method
 from periop.development.resampling.scheme import Scheme
 from periop.development.results import SampleNeeded
-from periop.errors import counted, warn
+from periop.errors import InputError, counted, warn
 from periop.messages import Message, Setting
 from periop.stats.fitting.grouping import MIN_RECORDS
 from periop.stats.performance.discrimination import auroc
@@ -66,15 +66,15 @@ def too_few_events(method: Method, data: Dataset) -> Iterator[Message]:
         )
 
 
-def remaining_optimism(
+def check_optimism_removed(
     method: Method, scheme: Scheme, apparent: Performance, corrected: Performance
-) -> Iterator[Message]:
+) -> None:
     """A bootstrap sample shares most of its patients with the table, and a flexible method remembers them."""
     if scheme.kind != "bootstrap" or method.default_validation.kind == "bootstrap":
         return
     before, after = apparent.auroc.estimate, corrected.auroc.estimate
     if before is not None and after is not None and before - after > _MUCH_OPTIMISM:
-        yield Message(
+        raise InputError(
             "develop.optimism_remains",
             "This model fits its own patients so closely that the bootstrap cannot remove all the optimism, and the "
             "corrected AUROC may be well above the truth.",

@@ -163,9 +163,7 @@ def develop(
             )
         )
     finished = run.finish(imputed.rule if imputed else fit, model, method, vars(chosen))
-    said += cautions.say_now(
-        cautions.remaining_optimism(chosen, scheme, finished["apparent"], finished["corrected"])
-    )
+    cautions.check_optimism_removed(chosen, scheme, finished["apparent"], finished["corrected"])
     result = make_result(
         **finished,
         boosting=compare_with_boosting(run, finished["held_out"]) if boosting else None,

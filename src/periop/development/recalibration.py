@@ -156,7 +156,7 @@ def recalibrate(
         if cautions.has_seen_them_all(cohort):
             scheme = replace(scheme, kind="none")
         data, share = structure.arrange(cohort, predictors, later), versions.share_of(scheme, number)
-        chosen: Method = LogisticMethod().pooling_large_categories(data) if added else update
+        chosen: Method = LogisticMethod() if added else update
         runs.append(
             FittingRun(
                 chosen, cohort, data, share, level, test_from, progress, assume_normal, source.name is None

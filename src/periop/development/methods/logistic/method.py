@@ -102,8 +102,8 @@ class LogisticMethod(Method):
     """``screen`` and ``eliminate`` are p-values above which a variable goes; by default none does.
 
     ``by_level`` eliminates single levels, which join the reference, as ASA II did in SORT. A level with fewer
-    rows than its variable has in ``pool`` joins the other rare ones. Codes, and a category of more than
-    ``most_levels`` levels, are refused unless they are pooled: a GAM takes them as random effects.
+    rows than its variable has in ``pool`` joins the other rare ones. In codes, and in a category of more than
+    ``most_levels`` levels, that is ``min_records`` unless ``pool`` says otherwise.
 
     ``splines`` names the numbers that get a restricted cubic spline, with five knots or as in ``{"age": 4}`` or
     ``{"age": [40, 60, 80]}``. ``penalty`` is ``uniform``, ``ridge`` or ``lasso``, and is tuned unless
@@ -124,6 +124,7 @@ class LogisticMethod(Method):
     eliminate: float | None = None
     by_level: bool = False
     most_levels: int = 50
+    min_records: int = MIN_RECORDS
     random_intercept: bool = False
 
     def __post_init__(self) -> None:
@@ -134,6 +135,7 @@ class LogisticMethod(Method):
         check_between("screen", self.screen, 0.0, 1.0)
         check_between("eliminate", self.eliminate, 0.0, 1.0)
         check_between("most_levels", self.most_levels, 2, MOST_COLUMNS)
+        check_between("min_records", self.min_records, 1, 100_000)
         for least in self.pool.values():
             check_between("pool", least, 1, 100_000)
         if self.by_level and self.eliminate is None:
@@ -198,14 +200,14 @@ class LogisticMethod(Method):
         return len(self._layout(data).labels) - 1
 
     def condensed(self, data: Dataset, fit: Fit) -> Dataset:
-        if self.pool or self.random_intercept:
+        if self._pooling(data) or self.random_intercept:
             return data
         if not isinstance(fit, RegressionFit) or fit.design.rows is not data.collapsed[0]:
             return data
         return thinned(data, fit.design.matrix, fit.design.matrix @ fit.coefficients)
 
     def refit(self, data: Dataset) -> Refit | None:
-        if self.pool or self.random_intercept:
+        if self._pooling(data) or self.random_intercept:
             return None
         layout, matrix, _, counts = self.design(data)
         whole = replace(self, screen=None, eliminate=None, by_level=False)._select(layout, matrix, counts)
@@ -240,17 +242,14 @@ class LogisticMethod(Method):
             matrix[span] = effect.columns(rows)
         return DesignMatrix(layout, matrix.T, rows, counts)
 
-    def pooling_large_categories(self, data: Dataset) -> Self:
-        """For a logistic model that serves another purpose, whose user has no say in the pooling."""
-        return replace(self, pool=dict.fromkeys(self._too_large(data), MIN_RECORDS * data.datasets))
-
-    def _too_large(self, data: Dataset) -> dict[str, Category]:
-        return {
-            name: each
+    def _pooling(self, data: Dataset) -> dict[str, int]:
+        """The rows that a level needs to stand alone, for each category in which rare ones are pooled."""
+        large = (
+            name
             for name, each in data.predictors.items()
             if isinstance(each, Category) and (each.hierarchy or each.size > self.most_levels)
-            if name not in self.pool
-        }
+        )
+        return {**dict.fromkeys(large, self.min_records), **self.pool}
 
     def _layout(self, data: Dataset) -> DesignLayout:
         self._check_names(data)
@@ -264,7 +263,7 @@ class LogisticMethod(Method):
                     *([MissingIndicator(number.preprocessor)] if number.preprocessor.has_missing else []),
                 ]
                 continue
-            levels = LevelPooling.learn(predictor, self.pool.get(name, 0))
+            levels = LevelPooling.learn(predictor, self._pooling(data).get(name, 0))
             # With no one in the pool, an unseen level has no value to take.
             is_flat = levels.grouping and not predictor.hierarchy
             if is_flat and len(levels.names) > len(predictor.question.levels):
@@ -300,18 +299,6 @@ class LogisticMethod(Method):
         return levels.group_of(question.level_names[found[0]]) if found else 0
 
     def _check_names(self, data: Dataset) -> None:
-        for name, category in self._too_large(data).items():
-            raise InputError(
-                "logistic.many_levels",
-                '"{column}" has {levels:,} {kind}, and a logistic model would give each a coefficient of its own.',
-                "Use {gam}, in which a rare one borrows from the others, or pool the rare ones with {pool}.",
-                column=name,
-                levels=category.size,
-                kind="codes" if category.hierarchy else "levels",
-                gam=Setting("method", "gam"),
-                pool=Setting("pool", {name: MIN_RECORDS}),
-                field="predictors",
-            )
         numbers = [name for name, each in data.predictors.items() if isinstance(each, Number)]
         categories = [name for name in data.predictors if name not in numbers]
         paired = [name for pair in self.interactions for name in pair]

@@ -17,6 +17,7 @@ from periop.development.run import Findings, FittingRun
 from periop.errors import InputError, listed
 from periop.stats.estimate import Estimate
 from periop.stats.fitting.cart import Node, Split
+from periop.stats.fitting.grouping import MIN_RECORDS
 from periop.stats.proportions import proportion
 from periop.stats.regression.logistic import FitError
 from periop.stats.tally import Tally
@@ -126,7 +127,7 @@ def _share(count: int, total: int, level: float) -> Estimate:
 def _logistic_rival(tree: TreeFit, data: Dataset, scheme: Scheme, level: float) -> tuple[Estimate, Estimate]:
     """Held-out sensitivity and specificity, at the lowest cut-off that is as specific as the tree."""
     try:
-        rival = LogisticMethod(eliminate=0.05).pooling_large_categories(data)
+        rival = LogisticMethod(eliminate=0.05, min_records=MIN_RECORDS * data.datasets)
         (risk,) = held_out_risks(rival, data, [tuning_partition(data, scheme.seed)], scheme)
     except (FitError, InputError) as error:
         lacking = Estimate.not_estimable(
