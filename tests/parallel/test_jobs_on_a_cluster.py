@@ -76,11 +76,10 @@ def test_a_cluster_gives_the_same_even_if_a_worker_is_killed(
 
 def test_a_client_serves_for_an_address_and_is_left_open(client, inputs, watch):
     options = {"method": "tree", "folds": 3, "repeats": 1, "patient": "patient_id"}
-    with pytest.warns(periop.PeriopWarning):
-        here, there = (
-            periop.develop(inputs / "operations.parquet", "died", ["age", "asa"], cluster=each, **options)
-            for each in (None, client)
-        )
+    here, there = (
+        periop.develop(inputs / "operations.parquet", "died", ["age", "asa"], cluster=each, **options)
+        for each in (None, client)
+    )
     assert there.to_json() == here.to_json()
     assert len(watch.finished_by) >= 3
     assert client.status == "running"

@@ -43,7 +43,7 @@ def test_scoring_a_list_with_its_own_headings(visit, address, check_usable, tmp_
     page = visit(f"{address}spreadsheet", screen)
     check_usable(page)
     read(page, tmp_path / "list.csv", "score")
-    expect(page.locator("#columns")).to_contain_text("list.csv has 2 rows")
+    expect(page.locator("#columns")).to_contain_text("Read 2 rows from list.csv")
     slot(page, "urgency").get_by_label("booked").select_option(label="Elective")
     for name in ("severity", "specialty"):
         slot(page, name).locator(".source").select_option(label="Look it up from Operation")
@@ -113,7 +113,7 @@ def test_each_job_by_keyboard_alone(visit, address, cohort, tab_to, job, arrows)
 
 
 def test_a_damaged_file_is_explained(visit, address, tmp_path):
-    (tmp_path / "audit.xlsx").write_bytes(b"not a workbook")
+    (tmp_path / "audit.xlsx").write_bytes(b"PK\x03\x04" + bytes(200))
     page = visit(f"{address}spreadsheet")
     read(page, tmp_path / "audit.xlsx", "score")
     expect(page.get_by_role("alert")).to_contain_text("audit.xlsx is damaged")

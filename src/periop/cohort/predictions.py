@@ -198,7 +198,11 @@ def check_zeros(prediction: Prediction, outcome: BoolArray, rows: BoolArray) -> 
     zero, others = outcome[rows & (prediction.values == 0)], rows & (prediction.values > 0)
     if zero.sum() < _FEWEST_AT_ZERO or others.sum() < _FEWEST_TO_JUDGE:
         return
-    if zero.mean() > max(outcome[others].mean() / 2, 2 * prediction.values[others].min()):
+    # Risks that were only rounded to 0 belong to patients who do no worse than those with the lowest others.
+    lowest = others & (prediction.values <= np.quantile(prediction.values[others], 1 / 3))
+    if zero.mean() > max(
+        outcome[others].mean() / 2, outcome[lowest].mean(), 2 * prediction.values[others].min()
+    ):
         raise TableError(
             "risk.zero_as_unknown",
             '"{column}" is 0 for {rows:,} patients, of whom {events:,} had the outcome, so 0 seems to mean "unknown".',

@@ -125,8 +125,8 @@ def _shape(described: ImputedInput, shape: Mapping[str, float]) -> str:
     if not shape:
         return formats.ABSENT
     if described.is_number:
-        low, median, high = (formats.trimmed(each, 3) for each in shape.values())
-        return f"{median} ({low} to {high})"
+        low, median, high = shape.values()
+        return formats.quartiles(low, median, high, lambda value: formats.trimmed(value, 3))
     commonest = sorted(shape, key=lambda level: -shape[level])[:_MOST_SHARES]
     return ", ".join(
         f"{level} {formats.percent(share)}" for level, share in shape.items() if level in commonest

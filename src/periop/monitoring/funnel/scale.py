@@ -87,9 +87,6 @@ def check_expected(
         _refuse(code, data, name, f"its heading says that it holds {_in_words(said)}", said)
     cases, deaths, expected = (each[used] for each in counts)
     written = expected / cases / _RATES[PERCENT] if is_rate else expected
-    if ratios := _better_scale(written, cases, int(deaths.sum()), taken):
-        fits = (f"{ratio:.3g} if it holds {_in_words(scale)}" for scale, ratio in ratios.items())
-        _refuse(code, data, name, f"observed over expected is {', and '.join(fits)}", list(ratios)[-1])
     if expected.sum() > _MOST_DYING * cases.sum() and _is_far(deaths.sum(), expected.sum()):
         _refuse(
             "funnel.survivors_as_expected",
@@ -98,6 +95,9 @@ def check_expected(
             "it seems to count cases or survivors, not deaths",
             None,
         )
+    if ratios := _better_scale(written, cases, int(deaths.sum()), taken):
+        fits = (f"{ratio:.3g} if it holds {_in_words(scale)}" for scale, ratio in ratios.items())
+        _refuse(code, data, name, f"observed over expected is {', and '.join(fits)}", list(ratios)[-1])
     if _is_like_ratios(written, cases, (100,) if is_rate else (1, 100)) and _is_far(
         deaths.sum(), expected.sum()
     ):
