@@ -17,12 +17,12 @@ import nbformat
 import pytest
 import python_reference
 import uvicorn
+from checks import refused
 from nbclient import NotebookClient
 from typer.main import get_command
 
 from periop import risk, run_demo
 from periop.cli.app import build_app, run
-from periop.errors import PeriopError
 from periop.reports import figures
 
 ROOT = Path(__file__).parents[1]
@@ -184,7 +184,7 @@ def test_the_page_opens_only_at_a_terminal(tmp_path, monkeypatch, flags, is_term
 
 def test_the_demo_keeps_out_of_a_folder_with_other_files(tmp_path):
     (tmp_path / "operations.csv").write_text("mine")
-    with pytest.raises(PeriopError, match="files of its own"):
+    with refused("output.not_ours"):
         run_demo(tmp_path)
     assert (tmp_path / "operations.csv").read_text() == "mine"
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import typer
+from checks import refused
 
 import periop
 from periop.cli.app import build_app, run
@@ -124,5 +125,5 @@ def test_a_wrong_keyword_is_pointed_to_the_right_one(keyword, hint):
 
 
 def test_validate_does_not_guess_what_kind_a_predictor_is():
-    with pytest.raises(periop.PeriopError, match="marker="):
+    with refused("validate.predictor_kind"):
         periop.validate("t.csv", "died", predictors=["asa"])

@@ -4,7 +4,6 @@ import pytest
 from checks import codes, refused
 
 from periop import congenital
-from periop.errors import TableError
 
 pytestmark = pytest.mark.filterwarnings("ignore::periop.errors.PeriopWarning")
 
@@ -90,7 +89,7 @@ def test_centres_that_number_their_own_children(records, tables):
 
 def test_the_audits_words_do_not_settle_what_yes_means(records, tables):
     given = records(*({"patient": text, "alive_30d": text} for text in ("1", "0", "U")), operation_date=0)
-    with pytest.raises(TableError, match="yes may mean alive"):
+    with refused("outcome.yes_may_be_alive"):
         congenital.monitor(given, tables, columns={"status_30d": "alive_30d"})
 
 

@@ -1,13 +1,14 @@
 import numpy as np
 import polars as pl
 import pytest
+from checks import refused
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 import periop
 from periop import congenital
 from periop.congenital.records.weights import mean_for_age
-from periop.errors import InputError, TableError
+from periop.errors import InputError
 from periop.reports.models import patient_document
 
 pytestmark = pytest.mark.filterwarnings("ignore::periop.errors.PeriopWarning")
@@ -150,7 +151,7 @@ def test_bad_options_are_refused(options, message, clean, tables):
 
 
 def test_a_small_extract_is_refused(clean, tables):
-    with pytest.raises(TableError, match="too small"):
+    with refused("congenital.too_small"):
         congenital.develop(clean.head(200), tables)
 
 

@@ -9,7 +9,6 @@ from scipy.stats import binomtest
 
 from periop import congenital
 from periop.congenital.records.weights import implausible_for_age
-from periop.errors import TableError
 from periop.synthetic.congenital import CENTRES, TROUBLE_FROM
 
 pytestmark = pytest.mark.filterwarnings("ignore::periop.errors.PeriopWarning")
@@ -132,7 +131,7 @@ def test_an_unknown_status_is_excluded_unless_it_is_asked_to_be_alive(records, t
 
 def test_a_column_in_which_yes_may_mean_alive_is_not_guessed(records, tables):
     given = records(*children({"alive_30d": 1}, {"alive_30d": 1}, {"alive_30d": 0}), operation_date=0)
-    with pytest.raises(TableError, match="yes may mean alive"):
+    with refused("outcome.yes_may_be_alive"):
         congenital.monitor(given, tables, columns={"status_30d": "alive_30d"})
     assert congenital.monitor(given, tables, columns={"status_30d": "alive_30d"}, event=0).observed == 1
 

@@ -9,7 +9,6 @@ from checks import refused, warned
 
 import periop
 from periop import congenital
-from periop.errors import TableError
 
 DATED = {"patient": "a", "operation_date": 0, "discharge_date": None}
 
@@ -282,11 +281,11 @@ def test_an_altered_table_is_refused(file, line, code, records, tables, tmp_path
 
 
 def test_what_cannot_be_scored_is_refused_with_the_fix(records, tables):
-    with pytest.raises(TableError, match="no column for weight, comorbidities"):
+    with refused("columns.not_found"):
         congenital.score(records({}).drop("weight_kg", "comorbidities"), tables)
     with refused("congenital.not_codes", name="diagnoses"):
         congenital.score(records({"diagnoses": "VSD"}), tables)
-    with pytest.raises(TableError, match='unit = "g"'):
+    with refused("columns.wrong_unit"):
         congenital.score(records(*[{"weight_kg": 6000}] * 30).rename({"weight_kg": "weight"}), tables)
     with refused("congenital.none_scored", note="age 18 or over"):
         congenital.score(records({"age_years": 40}), tables)

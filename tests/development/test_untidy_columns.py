@@ -6,7 +6,7 @@ from checks import refused, warned
 
 from periop.development.job import develop
 from periop.development.recalibration import recalibrate
-from periop.errors import InputError, TableError
+from periop.errors import TableError
 from periop.options import check_between
 from periop.scoring.score import score
 
@@ -94,13 +94,13 @@ def test_a_declared_unit_is_saved_and_others_are_converted(messy, header, mappin
     result = fitted(table, "haemoglobin", mapping=mapping)
     assert risks(result, table, mapping=mapping) == pytest.approx(result.risk)
     assert risks(result, {"Hb (g/dL)": [12.0]}) == risks(result, {"haemoglobin": [120.0]})
-    with pytest.raises(TableError, match="implausible"):
+    with refused("scoring.none_scored"):
         risks(result, {"haemoglobin": [12.0]})
 
 
 def test_an_impossible_age_gets_no_risk(messy):
     result = fitted(messy.select("died", age=pl.col("weight") / 2), "age")
-    with pytest.raises(TableError, match="implausible"):
+    with refused("scoring.none_scored"):
         risks(result, {"age": [999]})
 
 
@@ -120,7 +120,7 @@ def test_a_code_for_unknown_does_not_turn_a_scale_into_a_number(messy):
     ],
 )
 def test_a_mapping_that_scoring_would_read_differently_is_refused(messy, mapping):
-    with pytest.raises(TableError, match="under another name"):
+    with refused("predictors.mapped_twice"):
         fitted(messy.with_columns(other=pl.col("asa").reverse()), "asa", mapping=mapping)
 
 
@@ -149,7 +149,7 @@ def test_a_limit_is_named_as_an_option_or_in_words():
     with refused("option.out_of_range", value=30) as refusal:
         check_between("test_share", 30, 0.0, 1.0)
     assert refusal.value.field == "test_share"
-    with pytest.raises(InputError, match=r"^The number of days must be a whole number"):
+    with refused("option.out_of_range"):
         check_between("The number of days", 1.5, 1, 9)
 
 

@@ -95,8 +95,9 @@ def test_risks_rounded_to_zero_are_put_halfway_to_the_next(theirs, saved_risks):
     table = theirs.with_columns(p=expit(theirs["marker"].to_numpy() - 4).round(2))
     halfway = table.with_columns(pl.col("p").clip(0.005))
     expected = recalibrate(halfway, "died", risk="p", method="slope", validation="none")
+    real_zeros = {"p": {"values": {"0": "0"}}}  # the marker is so weak that they could be a code for unknown
     with warned("recalibrate.certain_risks"):
-        result = recalibrate(table, "died", risk="p", method="slope", validation="none")
+        result = recalibrate(table, "died", risk="p", method="slope", validation="none", mapping=real_zeros)
     assert result.risk == pytest.approx(expected.risk)
     assert saved_risks(result, table) == pytest.approx(result.risk)
 

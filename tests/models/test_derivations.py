@@ -9,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from periop import list_models, load_model, risk, score
-from periop.errors import InputError, TableError
 from periop.models.patient import patient_risks
 
 NOES = (
@@ -91,7 +90,7 @@ def test_a_number_that_could_be_something_else_is_refused(answer):
 
 
 def test_a_bare_clearance_needs_a_column_or_a_mapping_that_says_so():
-    with pytest.raises(TableError, match='unit = "mL/min"'):
+    with refused("scoring.none_scored"):
         scored(HEART | {"renal_impairment": 60})
     found = [
         scored(HEART | {name: 60}) for name in ("CrCl", "Creatinine clearance", "Renal impairment (mL/min)")
@@ -152,7 +151,7 @@ def test_a_stated_answer_stands_and_a_bad_source_stops_only_the_rows_that_need_i
     assert (stated.risk, codes(stated.notes)) == (with_kidneys("severe"), ["note.answers_disagree"])
     undeclared = sources | {"creatinine": 90}
     assert scored(undeclared | {"renal_impairment": "none"})["euroscore2_risk"] == with_kidneys("none")
-    with pytest.raises(TableError, match="is it in µmol/L"):
+    with refused("scoring.none_scored"):
         scored(undeclared)
     with refused("columns.not_found", names=["body_weight"]):
         scored(HEART | {"creatinine": 1})
@@ -207,5 +206,5 @@ def test_only_a_certain_contradiction_is_noted(model, answers, disagree):
 )
 def test_a_usual_value_under_a_smaller_unit_is_refused(name, typed):
     model = next(model for model in list_models() if name in model.questions)
-    with pytest.raises(InputError, match="is it in"):
+    with refused("answer.not_understood"):
         risk(model, {name: typed})

@@ -9,6 +9,7 @@ from itertools import product
 import numpy as np
 import polars as pl
 import pytest
+from checks import refused
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -202,7 +203,7 @@ def test_outcomes_are_chosen_after_a_colon_and_a_panel_gives_them_all(tmp_path):
     path.write_text(json.dumps(two))
     assert [target.name for target in choose_all(path)] == ["m:y", "m:z"]
     assert choose(f"{path}:Z").outcome.name == "z"
-    with pytest.raises(ModelError, match="choose one of y, z"):
+    with refused("model.outcome_needed"):
         choose(path)
 
 
@@ -247,7 +248,7 @@ def test_a_malformed_file_is_refused(tmp_path, text, message):
 
 
 def test_an_unknown_name_suggests_the_nearest():
-    with pytest.raises(ModelError, match='Did you mean "sort-judgement"'):
+    with refused("model.not_found"):
         load_model("sort-judgment")
 
 

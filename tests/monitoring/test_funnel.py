@@ -97,7 +97,7 @@ def test_a_mark_in_a_count_separates_thousands_unless_both_readings_are_whole(cs
     assert plot(csv(HEADER, 'A,"6,579",5', 'B,"2,000",3', "C,90,1")).n == 8669
     assert plot(csv(HEADER, 'A,"2,000",3', "B,90,1")).n == 2090
     assert plot(csv("unit;cases;deaths", "A;6.579;5", "B;90;1")).n == 6669
-    with pytest.raises(TableError, match="two readings"):
+    with refused("columns.two_readings"):
         plot(csv(HEADER, 'A,"6,000",5'))
     with refused("funnel.not_whole"):
         plot(csv(HEADER, "A,6579,2.345"))

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+from checks import refused
 from polars.testing import assert_frame_equal
 
 from periop import score, synthetic_cohort
@@ -72,10 +73,10 @@ def test_a_warning_counts_all_the_files_and_gives_the_first_file_and_its_own_row
 def test_a_wrong_unit_is_refused_in_one_file_of_many_and_over_many_short_files():
     wrong = COHORT.drop_nulls("haemoglobin").with_columns(pl.col("haemoglobin") * 10)
     write(**{f"short{i}": wrong.slice(10 * i, 10) for i in range(3)})
-    with pytest.raises(TableError, match=r'(?s)parts, column "haemoglobin".*g/L'):
+    with refused("columns.wrong_unit"):
         score_folder("parts", "p-possum", "scored")
     write(right=COHORT, wrong=wrong.head(40))
-    with pytest.raises(TableError, match=r'wrong.parquet, column "haemoglobin".*g/L'):
+    with refused("columns.wrong_unit"):
         score_folder("parts", "p-possum", "scored")
     assert beside() == ["parts"]
 
@@ -119,11 +120,11 @@ def test_an_empty_folder_may_take_the_output_and_other_files_are_reported():
 def test_folders_that_would_give_rows_twice_are_refused():
     write(a=COHORT)
     Path("parts/again").symlink_to(".")
-    with pytest.raises(TableError, match="would be repeated"):
+    with refused("partitions.circular_link"):
         score_folder("parts", "sort", "scored")
     Path("parts/again").unlink()
     Path("parts/_delta_log").mkdir()
-    with pytest.raises(TableError, match="Delta Lake"):
+    with refused("partitions.table_format"):
         score_folder("parts", "sort", "scored")
 
 
@@ -162,7 +163,7 @@ def test_one_files_decimal_commas_put_anothers_points_in_doubt():
     write(a=a, b=b, both=pl.concat([a, b]))
     score_folder("parts", "p-possum", "plain")
     write(c=c)
-    with pytest.raises(TableError, match=r"decimal commas in parts.a.parquet.* in parts.c.parquet have two"):
+    with refused("columns.two_readings"):
         score_folder("parts", "p-possum", "scored")
     score_folder("parts", "p-possum", "scored", decimal=",")
     expected = score(c.with_columns(blood_loss=1200), "p-possum")["p_possum_risk_max"]

@@ -115,7 +115,7 @@ def test_a_name_under_two_specialties_gives_a_range(own_list):
 def test_the_tables_own_answers_are_kept(own_list):
     found = looked_up(pl.DataFrame({"operation": ["T1"], "speciality": ["vascular"]}), own_list)
     assert found.columns[:-1] == ["operation", "speciality", "severity"]
-    with pytest.raises(TableError, match="its own severity and specialty"):
+    with refused("procedures.not_needed"):
         looked_up(pl.DataFrame({"operation": ["T1"], "specialty": ["ENT"], "severity": ["minor"]}), own_list)
 
 

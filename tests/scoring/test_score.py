@@ -1,5 +1,6 @@
 import polars as pl
 import pytest
+from checks import refused
 
 from periop import load_model, risk, score, score_to_file, synthetic_cohort
 from periop.errors import PeriopError, PeriopWarning
@@ -53,7 +54,7 @@ def test_the_columns_that_each_model_adds():
 
 def test_assume_normal_also_covers_a_blood_test_that_has_no_column():
     cohort = synthetic_cohort(20).rename({"urea": "urea preop"})
-    with pytest.raises(PeriopError, match="no column for urea"):
+    with refused("columns.not_found"):
         score(cohort, "p-possum")
     with pytest.warns(PeriopWarning, match='no column for urea.*If it is in "urea preop"'):
         result = score(cohort, "p-possum", assume_normal=True)

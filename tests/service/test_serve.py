@@ -12,7 +12,7 @@ from checks import refused
 
 from periop import recalibrate, validate
 from periop.cli.app import run
-from periop.errors import InputError, PeriopWarning
+from periop.errors import PeriopWarning
 from periop.service.app import create_app
 from periop.service.server import listen
 from periop.service.settings import Settings
@@ -100,7 +100,7 @@ def test_local_performance_in_words(tmp_path, ratio, verdict):
 def test_a_validation_of_something_else_is_not_passed_off(tmp_path):
     path = validation(tmp_path / "v.json", (1, 1, 1), outcome="icu", is_mortality=False)
     assert "may not be the one" in Settings.load(validations=[path]).performance["sort"].cautions[0]
-    with pytest.raises(InputError, match="none of these is a model on offer"):
+    with refused("performance.other_models"):
         Settings.load(["srs"], validations=[path])
 
 
@@ -113,5 +113,5 @@ def test_a_refitted_model_does_not_inherit_the_old_fits_validation(cohort, tmp_p
         (here,) = Settings.load([model], validations=[result]).performance.values()
         assert "age >= 65" in here.cautions[0]
         recalibrate(cohort, "died", "sort", where="sex=male", **options)
-    with pytest.raises(InputError, match="another model called ours"):
+    with refused("performance.other_fit"):
         Settings.load([model], validations=[result])

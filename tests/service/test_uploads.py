@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 import httpx2
 import polars as pl
 import pytest
+from checks import refused
 
 from periop.errors import TableError
 from periop.messages import Message, Setting, on_the_command_line
@@ -90,7 +91,7 @@ def test_files_that_unpack_too_far_are_refused(tmp_path):
     pl.read_csv(TABLE).sample(5000, with_replacement=True).write_excel(tmp_path / "a.xlsx")
     for name in ("a.csv.gz", "a.xlsx"):
         worker._check_size(tmp_path / name, Limits())
-        with pytest.raises(TableError, match="unpacks to more than"):
+        with refused("upload.unpacks_too_large"):
             worker._check_size(tmp_path / name, Limits(upload_unpacked_bytes=200_000))
 
 

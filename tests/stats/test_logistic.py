@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from checks import refused
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize
@@ -11,7 +12,6 @@ from scipy import optimize
 from periop.link import expit, logit
 from periop.stats.regression.logistic import (
     CollinearityError,
-    FitError,
     SeparationError,
     fit_lines,
     fit_logistic,
@@ -126,7 +126,7 @@ def test_firth_recovers_from_an_offset_that_is_far_out():
 
 @pytest.mark.parametrize("value", [np.nan, np.inf])
 def test_a_predictor_that_is_not_finite_is_refused(value):
-    with pytest.raises(FitError, match="missing or infinite"):
+    with refused("fit.no_estimate"):
         fit_logistic([[1, 0], [1, value]], [0, 1])
 
 

@@ -72,7 +72,7 @@ def test_refusals_of_fhir_files(tmp_path, read, name, content, message):
 def test_a_bundle_or_a_line_that_is_too_large(tmp_path, monkeypatch, name):
     monkeypatch.setattr(files, "LARGEST_JSON_BYTES", 20)
     (tmp_path / name).write_text(PATIENT)
-    with pytest.raises(PeriopError, match="a Bundle or a line larger than"):
+    with refused("records.json_too_large"):
         fhir(tmp_path / name)
 
 

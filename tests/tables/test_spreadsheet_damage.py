@@ -71,7 +71,7 @@ def test_a_percentage_is_in_per_cent_whether_formatted_or_written(sheet):
     with pytest.raises(PeriopError, match='"55%" is not a plain number'):
         risks(sheet((0.55, "0%"), (0.3, "General")), "marker")
     assert Condition.parse("x<50%").test(data)[0].tolist() == [False, False, True]
-    with pytest.raises(PeriopError, match="write the % sign"):
+    with refused("where.per_cent"):
         Condition.parse("x<50").test(data)
 
 
@@ -146,7 +146,7 @@ def test_identifiers_in_scientific_notation(cells):
 @pytest.mark.parametrize("cell", ["05-Oct", "Oct-50", "2024-05-10 00:00:00"])
 def test_a_band_that_became_a_date(cell):
     data = loaded(pl.DataFrame({"x": [cell]}))
-    with pytest.raises(PeriopError, match="what a spreadsheet makes of a band"):
+    with refused("columns.unusable_value"):
         risks(data, "judgement")
     with refused("marker.dates" if cell.startswith("2024") else "columns.unusable_value"):
         risks(data, "marker")
@@ -154,7 +154,7 @@ def test_a_band_that_became_a_date(cell):
 
 @pytest.mark.parametrize(("name", "cells"), [("x", [30545, 251150]), ("x", [30545, 61150]), ("dob", [30545])])
 def test_dates_without_slashes_or_leading_zeros_are_not_day_numbers(name, cells):
-    with pytest.raises(PeriopError, match="a date without its slashes"):
+    with refused("dates.bare_digits"):
         loaded(pl.DataFrame({name: cells}), name).dates(name)
 
 

@@ -1,6 +1,7 @@
 import math
 
 import pytest
+from checks import refused
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -29,7 +30,7 @@ def test_asa_three(text):
     "text", ["0", "7", "2.5", "33", "IIII", "E", "2 - possibly III", "2 - maybe 3", "-3"]
 )
 def test_not_an_asa_grade(text):
-    with pytest.raises(InputError, match="is not one of I, II"):
+    with refused("value.not_a_level"):
         levels("asa", text)
 
 
@@ -65,7 +66,7 @@ def test_a_code_or_a_sign_is_never_guessed(name, text):
 
 
 def test_a_misspelt_specialty_is_refused_with_the_nearest():
-    with pytest.raises(InputError, match='Did you mean "colorectal"'):
+    with refused("value.not_a_level"):
         levels("specialty", "colorectl")
 
 

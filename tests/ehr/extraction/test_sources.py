@@ -266,7 +266,7 @@ def test_codes_stored_as_numbers_are_refused(source):
 def test_a_hospital_can_replace_the_tables(row, tmp_path):
     folder = tmp_path / "lists"
     write_defaults(folder)
-    with pytest.raises(PeriopError, match="already exists"):
+    with refused("lists.exists"):
         write_defaults(folder)
     (folder / "operations.csv").write_text("name,systems,group,codes\nheart,cpt,bypass,33510-33536 !33530\n")
     with (folder / "laboratory.csv").open("a") as file:

@@ -3,11 +3,12 @@
 import numpy as np
 import polars as pl
 import pytest
+from checks import refused
 
 import periop
 from periop.ehr import columns
 from periop.ehr.panel.job import train
-from periop.errors import InputError, PeriopWarning
+from periop.errors import PeriopWarning
 from periop.link import logit
 from periop.stats import auroc
 from periop.synthetic.hospital import synthetic_hospital
@@ -90,7 +91,7 @@ def test_a_cohorts_options_and_marks(cohort):
 
 @pytest.mark.parametrize("name", ["ICU over 48h", "days_to_death", "follow_up_days"])
 def test_what_a_cohort_knows_only_afterwards_is_no_predictor(cohort, name):
-    with pytest.raises(InputError, match="known only after the operation"):
+    with refused("panel.late_predictor"):
         train(cohort, complications="sepsis", predictors=["age", name])
 
 

@@ -16,7 +16,7 @@ from checks import refused
 from periop.platform.db import database as module
 from periop.platform.db import schema
 from periop.platform.db.access import access_log
-from periop.platform.db.database import VERSION_TABLE, Database, StoreError
+from periop.platform.db.database import VERSION_TABLE, Database
 from periop.platform.db.erasure import erase
 from periop.platform.db.operations import inputs_of, planned_for
 from periop.platform.db.queries import set_setting, setting
@@ -103,7 +103,7 @@ def test_postgresql_without_its_extra(monkeypatch):
 
 def test_the_database_itself_refuses_to_alter_a_prediction(ward):
     ward.post(patient(), booking())
-    with pytest.raises(StoreError, match="never altered"), ward.database.writing() as connection:
+    with refused("database.failed"), ward.database.writing() as connection:
         connection.execute(sa.update(schema.predictions).values(risks={}))
 
 

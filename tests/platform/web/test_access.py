@@ -6,11 +6,11 @@ import time
 
 import jwt
 import pytest
+from checks import refused
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from fastapi.routing import iter_route_contexts
 
-from periop.errors import InputError
 from periop.platform.db import schema
 from periop.platform.db.access import access_log
 from periop.platform.db.tokens import new_owner_token
@@ -227,5 +227,5 @@ def test_keys_can_be_rotated_and_must_be_public(hospital, signer, config):
     ]
     for key in (jwt.algorithms.RSAAlgorithm.to_jwk(new, as_dict=True), {"kty": "oct", "k": "c2VjcmV0"}):
         keys.write_text(json.dumps({"keys": [key]}))
-        with pytest.raises(InputError, match="public keys only"):
+        with refused("keys.not_public"):
             read_config(config)

@@ -68,13 +68,13 @@ def test_units_and_recoding(name, columns, mapping, expected):
     ["BUN", "result (mg/dl)", "Urea (g/L)", "urea_mg_dl", "Urea (mg%)", "Blood urea nitrogen", "PRBUN"],
 )
 def test_a_header_that_hints_at_another_unit_is_not_taken_as_the_default(column):
-    with pytest.raises(PeriopError, match=r'add unit = "..."'):
+    with refused("columns.unit_in_name"):
         read("urea", {column: [14]}, columns={"urea": column})
 
 
 @pytest.mark.parametrize("column", ["AgeMonths", "age_mths_at_op", "AgeInDays"])
 def test_an_age_that_may_not_be_in_years_needs_its_unit(column):
-    with pytest.raises(PeriopError, match="years, months"):
+    with refused("columns.unit_in_name"):
         read("age", {column: [70]}, columns={"age": column})
 
 
@@ -123,7 +123,7 @@ def test_a_mapping_saved_by_notepad_and_the_short_form_over_it(tmp_path):
 
 def test_a_missing_column_suggests_the_nearest_and_shows_the_mapping():
     frame = pl.DataFrame(WELL | {"age": 50}).rename({"asa": "ASA_preop"})
-    with pytest.raises(PeriopError, match=r'(?s)no column for asa.*\[asa\]\ncolumn = "ASA_preop"'):
+    with refused("columns.not_found"):
         score(frame, "sort")
 
 
@@ -173,7 +173,7 @@ def test_the_order_of_day_and_month_is_settled_by_the_whole_column_or_asked_for(
     assert loaded(["01/02/2024"], date_order="dmy").dates("x")[0] == np.datetime64("2024-02-01")
     with refused("dates.ambiguous_order"):
         loaded(["01/02/2024", "2024-01-13"]).dates("x")
-    with pytest.raises(PeriopError, match=r"day-first, but .* month-first"):
+    with refused("dates.mixed_order"):
         loaded(["13/02/2024", "01/13/2024"]).dates("x")
 
 
