@@ -156,3 +156,26 @@ def test_survivors_and_ratios_are_refused_under_any_heading(tmp_path):
         )
     with refused("funnel.result_as_expected"):
         plot(tmp_path, "unit,cases,deaths,e\nAsh,412,9,98\nBirch,305,6,91\nCedar,523,14,120\n", expected="e")
+
+
+@pytest.mark.parametrize("count", ["9¹", "10²", "9①"])
+def test_a_footnotes_mark_is_not_a_digit(tmp_path, count):
+    with refused("columns.unusable_value"):
+        plot(tmp_path, f"unit,cases,deaths\nAsh,412,9\nBirch,305,6\nCedar,523,{count}\n")
+
+
+def test_an_invisible_character_does_not_make_another_hospital(tmp_path):
+    found = plot(
+        tmp_path, "unit,year,cases,deaths\nAsh,2023,412,9\nAsh\u200b,2024,305,6\nCedar,2024,523,14\n"
+    )
+    assert {unit.unit: unit.observed for unit in found.units} == {"Ash": 15, "Cedar": 14}
+
+
+def test_per_cent_mixed_with_probabilities_is_refused():
+    row = np.arange(400)
+    table = pl.DataFrame(
+        {"id": row, "died": row % 9 == 0, "risk": (8 + row % 7) / np.where(row < 200, 1, 100)}
+    )
+    with refused("risk.mixed_scales"):
+        periop.validate(table, "died", risk_percent="risk")
+    assert periop.validate(table, "died", risk_percent="risk", mapping={"risk": {"unit": "%"}}).n == 400

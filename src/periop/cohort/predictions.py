@@ -24,6 +24,7 @@ from periop.vocabulary.shared import ORDERED_INPUTS, shared_input
 Kind = Literal["model", "risk", "risk_percent", "judgement", "marker"]
 
 _FEWEST_TO_JUDGE = 30
+_MIXED_SCALES = 15  # times too many events
 _FEWEST_AT_ZERO = 3
 _PER_CENT_ADVICE = "If the column is in per cent, use {in_percent}."
 
@@ -167,9 +168,13 @@ def _risks(data: LoadedTable, name: str, *, in_percent: bool) -> Numbers:
 def check_per_cent(prediction: Prediction, outcome: BoolArray | None) -> None:
     """Refuse probabilities that were given as per cent. Any ``outcome`` tells them from truly small risks."""
     data, name, known = prediction.data, prediction.name, ~np.isnan(prediction.values)
-    if data is None or prediction.kind != "risk_percent" or (prediction.values > 0.01).any():
+    if data is None or prediction.kind != "risk_percent" or entry_for(data.table, name).unit:
         return
-    if data.shows_percent(name) or entry_for(data.table, name).unit:
+    if (prediction.values > 0.01).any():
+        if outcome is not None:
+            _check_one_scale(prediction, outcome)
+        return
+    if data.shows_percent(name):
         return
     if outcome is None:
         is_wrong = known.sum() >= _FEWEST_TO_JUDGE
@@ -188,6 +193,24 @@ def check_per_cent(prediction: Prediction, outcome: BoolArray | None) -> None:
     data.table.assumed.add(
         "assumed.per_cent", '"{column}" is in per cent, so no risk is above 1%.', column=name
     )
+
+
+def _check_one_scale(prediction: Prediction, outcome: BoolArray) -> None:
+    """Refuse per cent mixed with probabilities: the values up to 1 then have far more events than the rest explain."""
+    small, large = prediction.values <= 0.01, prediction.values > 0.01
+    events, expected = outcome[small].sum(), prediction.values[small].sum()
+    elsewhere = max(outcome[large].sum() / prediction.values[large].sum(), 1)
+    if events >= _FEWEST_AT_ZERO and events > _MIXED_SCALES * elsewhere * expected:
+        raise TableError(
+            "risk.mixed_scales",
+            'Among the patients whose "{column}" is 1 or less, {events:,} had the outcome where {expected:.1f} are '
+            "expected, so the column seems to mix probabilities with per cent. Put them all on one scale.",
+            'If they are all in per cent, write   unit = "%"   under [{column}] in a mapping file ({mapping}).',
+            column=prediction.name,
+            events=int(events),
+            expected=float(expected),
+            mapping=Setting("mapping"),
+        )
 
 
 def check_zeros(prediction: Prediction, outcome: BoolArray, rows: BoolArray) -> None:

@@ -25,7 +25,11 @@ _SPREADSHEET_FAULT = re.compile(
 )
 _YES = frozenset({"yes", "y", "true", "t", "1", "1.0"})
 _NO = frozenset({"no", "n", "false", "f", "0", "0.0"})
-_SYMBOLS = str.maketrans({**dict.fromkeys("\u2010\u2011\u2012–—−", "-"), "≤": "<=", "≥": ">=", "\ufeff": ""})
+INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))
+"""For ``str.translate``: what comes with text that is copied from a web page."""
+_SYMBOLS = str.maketrans({**dict.fromkeys("\u2010\u2011\u2012–—−", "-"), "≤": "<=", "≥": ">="}) | INVISIBLE
+# A footnote's mark, which would otherwise become one more digit. Before a stroke it is a unit's power: 10⁹/L.
+_FOOTNOTE = re.compile(r"(?<=[\d.,])(?=[⁰¹²³⁴-⁹₀-₉①-⑳]++(?! ?/))")
 _WORDS_FOR_SIGNS = (
     (re.compile(r"^(?:less than|under|below) (?=\d)"), "<"),
     (re.compile(r"^(?:more than|greater than|over|above) (?=\d)"), ">"),
@@ -42,7 +46,12 @@ _ASA = re.compile(
 
 def plain(text: str) -> str:
     """Lower case, with one kind of space, dash and comparison sign."""
-    text = " ".join(unicodedata.normalize("NFKC", text).translate(_SYMBOLS).casefold().split())
+    text = " ".join(
+        unicodedata.normalize("NFKC", text if text.isascii() else _FOOTNOTE.sub("^", text))
+        .translate(_SYMBOLS)
+        .casefold()
+        .split()
+    )
     # A spreadsheet's mark for "this is text", which our own CSV files carry.
     text = text.removeprefix("'").strip('"')
     for words, sign in _WORDS_FOR_SIGNS:

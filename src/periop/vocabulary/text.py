@@ -7,9 +7,9 @@ def decode(name: object, data: bytes, error: type[PeriopError] = InputError) -> 
     """The text of the file ``name``, whose contents are ``data``."""
     import charset_normalizer
 
-    match = charset_normalizer.from_bytes(
-        data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0
-    ).best()
+    matches = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0)
+    # Windows-1252 is almost never valid UTF-8 by chance, however odd the characters look.
+    match = next((each for each in matches if each.encoding == "utf_8" and b"\0" not in data), matches.best())
     if match is None:
         raise error(
             "text.not_text",

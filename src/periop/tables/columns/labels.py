@@ -12,7 +12,7 @@ from periop.vocabulary.answers import Choices
 from periop.vocabulary.inputs import CategoryInput
 from periop.vocabulary.responses import read_choices
 from periop.vocabulary.shared import ORDERED_INPUTS, shared_input_called
-from periop.vocabulary.spelling import value_key
+from periop.vocabulary.spelling import INVISIBLE, value_key
 
 _Label = tuple[tuple[tuple[float, str], ...], str]
 
@@ -26,7 +26,11 @@ def group_labels(
     spellings: dict[str, Counter[str]] = {}
     for text, count in zip(texts, counts.tolist(), strict=True):
         spellings.setdefault(value_key(text), Counter())[
-            re.sub(r"^(-?\d+)\.0+$", r"\1", " ".join(unicodedata.normalize("NFC", text).split()))
+            re.sub(
+                r"^(-?\d+)\.0+$",
+                r"\1",
+                " ".join(unicodedata.normalize("NFC", text).translate(INVISIBLE).split()),
+            )
         ] += count
     labels: list[_Label | None] = []
     for index, text in enumerate(texts):
