@@ -1,7 +1,7 @@
 """A column of outcomes as events, non-events and unknowns."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 import numpy as np
 import polars as pl
@@ -36,6 +36,8 @@ def read_outcome(data: LoadedTable, name: str, event: str | None = None) -> tupl
     meanings = {index: outcome_meaning(text) for index, text in enumerate(texts) if not is_missing(text)}
     found = {meaning: texts[index].strip() for index, meaning in meanings.items()}
     target = True if event is None else outcome_meaning(event)
+    if event is not None:
+        _check_not_recoded(name, event, Recoder(general or data.entry(name)), found)
     if event is None or value_key(event) in _DEAD | _ALIVE:
         _check_direction(data, name, found.values())
     if event is None:
@@ -87,6 +89,20 @@ def refuse_events_alone(data: LoadedTable, name: str, happened: BoolArray, known
             column=name,
             other=data.cells(name).filter(~known).cast(pl.String).fill_null("").mode().sort()[0],
             mapping=Setting("mapping"),
+        )
+
+
+def _check_not_recoded(name: str, event: str, recode: Recoder, meanings: Container[bool | str]) -> None:
+    """Refuse an event that names some patients before the mapping is applied, and others after."""
+    if outcome_meaning(recode(event)) != outcome_meaning(event) and outcome_meaning(event) in meanings:
+        raise TableError(
+            "outcome.event_recoded",
+            'The mapping reads "{event}" in "{column}" as {meant}, so the event could be either.',
+            "Leave out {option}, or give it the mapping's word.",
+            column=name,
+            event=event,
+            meant=recode(event),
+            option=Setting("event"),
         )
 
 

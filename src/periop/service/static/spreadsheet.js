@@ -19,15 +19,18 @@ function choiceIn(slot) {
   const rest = JSON.parse(slot.dataset.rest);
   const values = new Map(Object.entries(rest.values ?? {}));
   for (const menu of slot.querySelectorAll("[data-written]")) {
-    const written = JSON.parse(menu.dataset.written);
-    if (menu.value) values.set(written, JSON.parse(menu.value));
-    else values.delete(written);
+    if (menu.value) values.set(JSON.parse(menu.dataset.written), JSON.parse(menu.value));
   }
-  return { ...rest, ...source, unit: slot.querySelector(".unit")?.value || null, values: Object.fromEntries(values) };
+  const unit = (slot.querySelector(".unit")?.value ?? rest.unit) || null;
+  return { ...rest, ...source, unit, values: Object.fromEntries(values) };
 }
 
 function keepChoices() {
-  for (const slot of columns.querySelectorAll(".slot")) kept[slot.dataset.group][slot.dataset.name] = choiceIn(slot);
+  for (const slot of columns.querySelectorAll(".slot")) {
+    // A line that is merely still empty is no choice, and must not outrank a name in another sheet.
+    const isChosen = slot.querySelector(".source").value || slot.dataset.changed;
+    if (isChosen) kept[slot.dataset.group][slot.dataset.name] = choiceIn(slot);
+  }
   for (const field of columns.querySelectorAll("[data-option]")) {
     const entered = field.type === "checkbox" ? field.checked && "yes" : field.value;
     if (entered) kept.options[field.dataset.option] = entered;
@@ -147,7 +150,7 @@ start.addEventListener("submit", async (event) => {
 columns.addEventListener("input", ({ target }) => {
   if (target.matches(".source")) {
     const slot = target.closest(".slot");
-    slot.dataset.rest = "{}";
+    Object.assign(slot.dataset, { rest: "{}", changed: "yes" });
     for (const about of slot.querySelectorAll(".about")) about.remove();
   }
   if (target.dataset.sets) isUnchecked = true;

@@ -1,6 +1,5 @@
 """Where each of a model's inputs seems to be, and how its values would be read."""
 
-from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from typing import cast
@@ -10,7 +9,16 @@ from periop.scoring.procedures import FILLED_INPUTS, OPERATION_COLUMNS
 from periop.service.pages import different_units, level_label
 from periop.service.uploads.messages import for_the_page
 from periop.service.uploads.orders import Choice, Order
-from periop.service.uploads.slots import MOST_VALUES, Slot, Value, cells_of, checked, found, value_counts
+from periop.service.uploads.slots import (
+    MOST_VALUES,
+    Slot,
+    Value,
+    as_choice,
+    cells_of,
+    checked,
+    found,
+    value_counts,
+)
 from periop.tables.columns.inputs import InputReader
 from periop.tables.columns.mapping import ColumnMapping
 from periop.tables.columns.sources import find_source
@@ -24,15 +32,20 @@ _BLANKS = (
 )
 
 
-def input_slot(table: SourceTable, question: Input, order: Order) -> Slot:
-    by_name = Choice()
-    with suppress(TableError):
+def input_slot(table: SourceTable, question: Input, order: Order, *, is_derived: bool = False) -> Slot:
+    by_name, fault = Choice(), ""
+    try:
         if source := find_source(table, question):
-            by_name = Choice(column=source.entry.column, born=source.entry.born, on=source.entry.on)
-    slot = Slot(
-        "inputs", question.name, question.label, checked(table, order.inputs.get(question.name)) or by_name
-    )
-    _offer_alternatives(slot, question, table, by_name)
+            by_name = as_choice(source.entry)
+    except TableError as error:
+        fault = for_the_page(error.message) * bool(table.mapping.get(question.name, *question.synonyms))
+    usual = by_name
+    if not by_name.source and not fault:
+        is_listed = question.name in FILLED_INPUTS and table.mapping.get("operation")
+        usual = Choice(listed=True) if is_listed else by_name
+    chosen = checked(table, order.inputs.get(question.name))
+    slot = Slot("inputs", question.name, question.label, chosen or usual, fault="" if chosen else fault)
+    _offer_alternatives(slot, question, table, by_name, is_derived=is_derived)
     if slot.choice.column is None:
         slot.suggestion = None if slot.choice.source else table.nearest(question.name, *question.synonyms)
         if slot.choice.born and slot.choice.on and isinstance(question, NumberInput):
@@ -52,7 +65,9 @@ def input_slot(table: SourceTable, question: Input, order: Order) -> Slot:
     return slot
 
 
-def _offer_alternatives(slot: Slot, question: Input, table: SourceTable, by_name: Choice) -> None:
+def _offer_alternatives(
+    slot: Slot, question: Input, table: SourceTable, by_name: Choice, *, is_derived: bool
+) -> None:
     if question.name == "age":
         dates = (
             slot.choice
@@ -67,7 +82,7 @@ def _offer_alternatives(slot: Slot, question: Input, table: SourceTable, by_name
     if question.name in FILLED_INPUTS and not by_name.source:
         column = found(table, *OPERATION_COLUMNS) or "the operation’s name"
         slot.alternatives.append((Choice(listed=True), f"Look it up from {column}"))
-    constants = {"": "Not known for anyone"}
+    constants = {"": "Work it out from other columns" if is_derived else "Not known for anyone"}
     if isinstance(question, CategoryInput):
         levels = [(level.name, level_label(level)) for level in question.levels]
         slot.meanings = [*levels, *slot.meanings]

@@ -16,7 +16,7 @@ from periop.service.uploads.messages import on_the_page
 from periop.service.uploads.orders import HAPPENED, Brief, Choice, Order, Product
 from periop.tables.writing.files import write_file
 from periop.tables.writing.tables import write_table
-from periop.vocabulary.spelling import is_missing
+from periop.vocabulary.spelling import is_missing, name_key
 
 _MAPPING: dict[Product, str] = {"mapping": "These choices, as a mapping file for next time"}
 
@@ -53,6 +53,7 @@ def _keywords(order: Order, targets: Sequence[Target], brief: Brief) -> dict[str
     is_listed = any(choice.listed for choice in inputs.values())
     names = [role.name for role in (*order.asked_roles, *[OPERATION] * is_listed)]
     roles = {name: order.roles[name] for name in names if order.column_for(name)}
+    _check_not_shadowed(roles, inputs)
     keywords: dict[str, Any] = {**order.reading, **_options(order), **_columns(order)}
     if outcome := roles.get(OUTCOME.name):
         values = {written: meant and _word_for(meant, outcome) for written, meant in outcome.values.items()}
@@ -63,6 +64,19 @@ def _keywords(order: Order, targets: Sequence[Target], brief: Brief) -> dict[str
     if targets:
         keywords["model"] = targets if JOBS[order.job].several_models else targets[0]
     return keywords | ({"procedures": brief.procedures} if is_listed else {})
+
+
+def _check_not_shadowed(roles: Mapping[str, Choice], inputs: Mapping[str, Choice]) -> None:
+    """A job finds its columns by name, and an input's name means wherever that input comes from."""
+    for column in (str(choice.column) for choice in roles.values()):
+        for name, choice in inputs.items():
+            if name_key(name) == name_key(column) and choice.column != column:
+                raise InputError(
+                    "upload.column_shadowed",
+                    'The column "{column}" has the name of one of the model’s inputs, which you take from elsewhere. '
+                    "Rename that column in the file.",
+                    column=column,
+                )
 
 
 def _columns(order: Order) -> dict[str, str]:

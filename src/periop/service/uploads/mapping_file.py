@@ -7,15 +7,11 @@ import tomli_w
 
 from periop.cohort.outcomes import outcome_meaning
 from periop.errors import TableError
-from periop.scoring.procedures import FILLED_INPUTS
-from periop.service.uploads.catalogue import JOBS, OPERATION, OUTCOME, RISK, SCALES
+from periop.service.uploads.catalogue import OPERATION, OUTCOME, SCALES
 from periop.service.uploads.orders import DID_NOT_HAPPEN, HAPPENED, Choice, Order
-from periop.tables.columns.mapping import ColumnMapping, Entry
 from periop.vocabulary.documents import read_toml
-from periop.vocabulary.shared import shared_input_called
 
 _WORDS = {HAPPENED: "yes", DID_NOT_HAPPEN: "no"}
-_ROLES = {role.name for job in JOBS.values() for role in (*job.roles, *job.roles_alone, RISK, OPERATION)}
 _Sections = dict[str, dict[str, Any]]
 
 
@@ -39,38 +35,29 @@ def as_mapping_file(order: Order) -> str:
     if outcome := roles.get(OUTCOME.name):
         values = {written: _WORDS.get(meant, meant) for written, meant in outcome.values.items()}
         roles[OUTCOME.name] = outcome.model_copy(update={"values": values})
-    sections = sections_of(order.model_copy(update={"roles": roles}))
+    left_out = {name: {"constant": ""} for name, choice in order.inputs.items() if not choice.source}
+    sections = sections_of(order.model_copy(update={"roles": roles})) | left_out
     for name, choice in roles.items():
         own = next((each for each in sections if each.casefold() == name), name)
         sections[own] = {"column": choice.column} | sections.get(own, {})
     return tomli_w.dumps(sections)
 
 
-def with_mapping_file(order: Order) -> Order:
-    """The order, with the sections of its mapping file for whatever the user has not chosen."""
+def loaded_sections(order: Order) -> _Sections:
+    """Those of the mapping file that the user loaded. They settle whatever has not been chosen on the page."""
     if not order.mapping:
-        return order
+        return {}
     (path := Path("mapping file")).write_bytes(order.mapping.encode(errors="replace"))
-    sections = read_toml(path, TableError)
-    mapping = ColumnMapping(sections)
-    inputs = dict.fromkeys(FILLED_INPUTS, Choice(listed=True)) if mapping.get(OPERATION.name) else {}
-    roles = {}
-    for name in sections:
-        entry = mapping.get(name) or Entry()
-        if entry.constant is None and entry.born is None:
-            entry = entry.over(mapping.get(entry.column or "")).model_copy(
-                update={"column": entry.column or name}
-            )
-        choice, shared = Choice(**entry.model_dump()), shared_input_called(name)
-        if name.casefold() in _ROLES:
-            roles[name.casefold()] = _as_outcome(choice) if name.casefold() == OUTCOME.name else choice
-        inputs[shared.name if shared else name] = choice
-    return order.model_copy(update={"inputs": inputs | order.inputs, "roles": roles | order.roles})
+    return read_toml(path, TableError)
 
 
-def _as_outcome(choice: Choice) -> Choice:
+def as_outcome(choice: Choice) -> Choice:
+    """With a mapping file's words for the outcome as the page's."""
     meanings: dict[object, str] = {True: HAPPENED, False: DID_NOT_HAPPEN, "": ""}
-    values = {written: meanings.get(outcome_meaning(meant)) for written, meant in choice.values.items()}
+    values = {
+        written: meant if meant in _WORDS else meanings.get(outcome_meaning(meant))
+        for written, meant in choice.values.items()
+    }
     return choice.model_copy(
         update={"values": {key: value for key, value in values.items() if value is not None}}
     )

@@ -7,9 +7,19 @@ from periop.errors import TableError
 from periop.scoring.procedures import Procedures
 from periop.service.uploads import catalogue
 from periop.service.uploads.catalogue import Role
+from periop.service.uploads.mapping_file import as_outcome
 from periop.service.uploads.messages import for_the_page
 from periop.service.uploads.orders import DID_NOT_HAPPEN, HAPPENED, Choice
-from periop.service.uploads.slots import MOST_VALUES, Slot, Value, cells_of, checked, found, value_counts
+from periop.service.uploads.slots import (
+    MOST_VALUES,
+    Slot,
+    Value,
+    as_choice,
+    cells_of,
+    checked,
+    found,
+    value_counts,
+)
 from periop.tables.columns.dates import DateReader
 from periop.tables.columns.kinds import kind_of
 from periop.tables.columns.mapping import Entry
@@ -23,7 +33,8 @@ _MATCHES = 5
 def role_slot(
     table: SourceTable, role: Role, chosen: Choice | None, procedures: Callable[[], Procedures]
 ) -> Slot:
-    choice = checked(table, chosen) or Choice(column=found(table, *role.usual_names))
+    choice = checked(table, chosen) or _usual(table, role)
+    choice = as_outcome(choice) if role.name == catalogue.OUTCOME.name else choice
     slot = Slot("roles", role.name, role.label, choice, role.help, role.optional)
     if choice.column is None:
         slot.suggestion = table.nearest(*role.usual_names)
@@ -41,6 +52,13 @@ def role_slot(
         case catalogue.OPERATION.name:
             _ask_operations(slot, value_counts(cells), procedures())
     return slot
+
+
+def _usual(table: SourceTable, role: Role) -> Choice:
+    """The column that the mapping file names, or else one with a usual name."""
+    entry = table.mapping.get(role.name) or Entry()
+    column = found(table, entry.column) if entry.column else found(table, *role.usual_names)
+    return as_choice(table.entry_at(column, entry)) if column else Choice()
 
 
 def _ask_outcomes(slot: Slot, counts: dict[str, int], rows: int) -> None:

@@ -10,6 +10,7 @@ import polars as pl
 from periop.errors import TableError
 from periop.service.uploads.orders import Choice
 from periop.tables.columns.distinct import distinct
+from periop.tables.columns.mapping import Entry
 from periop.tables.table import SourceTable
 from periop.vocabulary.spelling import value_key
 
@@ -60,6 +61,14 @@ class Slot:
                 : unread + 30
             ]
 
+    @property
+    def unshown(self) -> dict[str, object]:
+        """What the page must send back although no menu holds it. A menu speaks for all its value's spellings."""
+        shown = {value_key(value.written) for value in self.values}
+        values = {text: meant for text, meant in self.choice.values.items() if value_key(text) not in shown}
+        missing = tuple(text for text in self.choice.missing if value_key(text) not in shown)
+        return self.choice.model_copy(update={"values": values, "missing": missing}).details
+
     def change(self, **changes: object) -> None:
         self.choice = self.choice.model_copy(update=changes)
 
@@ -71,12 +80,18 @@ def found(table: SourceTable, *names: str) -> str | None:
 
 
 def checked(table: SourceTable, choice: Choice | None) -> Choice | None:
-    """A choice with its columns as this table spells them. One that was made for another table is forgotten."""
-    if choice is None:
+    """A choice made for another sheet or header is forgotten. A bare column takes the mapping file's section."""
+    if choice is None or not all(
+        name in table.columns for name in (choice.column, choice.born, choice.on) if name
+    ):
         return None
-    named = {key: name for key in ("column", "born", "on") if (name := getattr(choice, key))}
-    spelt = {key: name if name in table.columns else found(table, name) for key, name in named.items()}
-    return choice.model_copy(update=spelt) if all(spelt.values()) else None
+    return (
+        as_choice(table.entry_at(choice.column, choice)) if choice.column and not choice.details else choice
+    )
+
+
+def as_choice(entry: Entry) -> Choice:
+    return Choice(**entry.model_dump())
 
 
 def cells_of(table: SourceTable, *columns: str) -> pl.DataFrame:

@@ -12,6 +12,7 @@ from periop.scoring.procedures import COMMON, load_procedures
 from periop.scoring.scorer import column_names_for
 from periop.service.uploads.catalogue import OPERATION
 from periop.service.uploads.input_slots import input_slot
+from periop.service.uploads.mapping_file import loaded_sections
 from periop.service.uploads.orders import Order
 from periop.service.uploads.role_slots import role_slot
 from periop.service.uploads.slots import Slot
@@ -45,7 +46,7 @@ def look_over(
 ) -> Survey:
     """Count the rows and, if the order is to inspect, lay the user's choices over those that names settle."""
     wanted = [*column_names_for(targets), *(name for role in order.asked_roles for name in role.usual_names)]
-    with open_table(path, wanted, order.reading) as table:
+    with open_table(path, wanted, {**order.reading, "mapping": loaded_sections(order)}) as table:
         rows = 0
         for batch in table.batches(table.columns[:1]):
             if (rows := rows + batch.height) > most_rows:
@@ -71,9 +72,10 @@ def _slots(table: SourceTable, order: Order, targets: Sequence[Target], procedur
     for role in order.asked_roles:
         yield ask(role, order.roles.get(role.name))
     questions = {each.name: each for target in reversed(targets) for each in target.model.inputs}
+    derived = {each.input for target in targets for each in target.model.derivations}
     is_listed = False
     for name in dict.fromkeys(name for target in targets for name in target.model.questions):
-        slot = input_slot(table, questions[name], order)
+        slot = input_slot(table, questions[name], order, is_derived=name in derived)
         slot.optional = all(
             each.model.is_optional(name) or name not in each.model.questions for each in targets
         )

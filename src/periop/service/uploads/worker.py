@@ -21,7 +21,6 @@ from periop.service.pages import render
 from periop.service.settings import MEGABYTE, Limits
 from periop.service.uploads.catalogue import JOBS
 from periop.service.uploads.jobs import run
-from periop.service.uploads.mapping_file import with_mapping_file
 from periop.service.uploads.messages import for_the_page
 from periop.service.uploads.orders import FAILED, MAKE_SMALLER, REFUSED, SUFFIXES, Brief, Order
 from periop.service.uploads.survey import look_over
@@ -75,7 +74,7 @@ def _work(brief: Brief, given: IO[bytes], answer: IO[bytes]) -> None:
         shutil.copyfileobj(given, file)
     _check_size(path, brief.limits)
     order.check_sources()
-    order, targets = with_mapping_file(order), brief.targets(order.models)
+    targets = brief.targets(order.models)
     survey = look_over(path, order, targets, brief.limits.upload_rows, brief.procedures)
     if order.step == "inspect":
         answer.write(_line(render("columns.html", order=order, survey=survey, job=JOBS[order.job])))
