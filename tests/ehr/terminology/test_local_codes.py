@@ -24,7 +24,7 @@ def written(folder, unread, **options):
 
 def fill_in(path, meaning):
     if path.suffix == ".xlsx":
-        rows = pl.read_excel(path, infer_schema_length=0)
+        rows = pl.read_excel(path, engine="openpyxl", infer_schema_length=0)
     else:
         rows = pl.read_csv(path, infer_schema=False)
     write_table(rows.with_columns(meaning=pl.lit(meaning)), path)

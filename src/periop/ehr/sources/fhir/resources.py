@@ -13,7 +13,7 @@ from periop.ehr.sources.archive import Archive
 from periop.ehr.sources.cleaning import WRITTEN, Cleaner
 from periop.ehr.sources.fhir.context import REFERRED_TO, Context, entries, records_within
 from periop.ehr.sources.fhir.elements import TABLES, Resource, Row, codes
-from periop.ehr.sources.fhir.revisions import Repeats
+from periop.ehr.sources.fhir.revisions import ResourceCopies
 from periop.ehr.sources.fhir.rows import UNREADABLE, RowMaker
 from periop.ehr.sources.fhir.searches import Searches
 from periop.ehr.sources.quality import Quality
@@ -63,7 +63,7 @@ class ResourceReader:
 
     def __init__(self, cleaner: Cleaner, clock: Clock) -> None:
         self._quality, self._clock = cleaner.quality, clock
-        self.context, self._searches, self._repeats = Context(), Searches(), Repeats()
+        self.context, self._searches, self._repeats = Context(), Searches(), ResourceCopies()
         self._maker = RowMaker(cleaner.lookups.translator, self.context, cleaner.quality)
         self._rows: dict[str, list[dict[str, Any]]] = defaultdict(list)
         self.waiting = 0

@@ -53,7 +53,7 @@ def replaces(new: Resource, old: Resource) -> bool:
     )
 
 
-class Repeats:
+class ResourceCopies:
     """Records that files hold more than once. Files have no order, so a tie between two results settles nothing."""
 
     def __init__(self) -> None:
