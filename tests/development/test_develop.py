@@ -197,6 +197,14 @@ def test_a_rare_or_new_code_takes_its_chapter_or_group(saved_risks, tmp_path, sy
     assert risks[0] == risks[1] > risks[2] == risks[3]
 
 
+def test_a_spread_lost_in_rounding_is_refused_and_not_dropped():
+    random = np.random.default_rng(0)
+    x = random.normal(size=2000)
+    table = pl.DataFrame({"big": 1e7 + x, "died": random.random(2000) < expit(x - 1)})
+    with refused("logistic.spread_too_small"):
+        quick(table, ["big"])
+
+
 def test_collinear_columns_are_named_with_what_determines_them(messy):
     table = messy.with_columns(pounds=pl.col("weight") * 2.2, site=pl.lit("here"))
     result = quick(table, ["weight", "smoker", "pounds", "site"])
