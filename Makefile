@@ -16,8 +16,8 @@ lint: .venv/.tools
 	$(BIN)/lint-imports
 
 docs: .venv/.product
-	$(BIN)/python docs/model_pages.py
-	$(BIN)/python docs/python_reference.py
+	$(BIN)/python docs/scripts/model_pages.py
+	$(BIN)/python docs/scripts/python_reference.py
 
 # Pins the newest versions that pyproject.toml allows. Needs uv.
 requirements:

@@ -193,8 +193,8 @@ def test_the_demo_keeps_out_of_a_folder_with_other_files(tmp_path):
     ("page", "answers", "expected"),
     [
         # -5 + 0.04 x 25 + 2 + 0.8 + 1.2 = 0
-        ("model-files.md", {"age": 85, "asa": 4, "frail": "yes", "lactate": 5}, 0.5),
-        ("adding-a-model.md", {"age": 80, "asa": 3, "haemoglobin": "95 g/L"}, 0.0759),
+        ("reference/model-files.md", {"age": 85, "asa": 4, "frail": "yes", "lactate": 5}, 0.5),
+        ("tasks/adding-a-model.md", {"age": 80, "asa": 3, "haemoglobin": "95 g/L"}, 0.0759),
     ],
 )
 def test_the_example_model_files(tmp_path, page, answers, expected):

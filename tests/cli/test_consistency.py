@@ -88,7 +88,7 @@ def test_options_are_the_functions_keywords_and_state_its_defaults(name):
 
 
 def test_the_manual_lists_the_keywords_that_differ_from_their_options():
-    page = (Path(__file__).parents[2] / "docs/options.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/options.md").read_text(encoding="utf-8")
     for name in FUNCTIONS:
         for keyword, option in options_of(name).items():
             if option.opts[0] != f"--{keyword.replace('_', '-')}":

@@ -1,7 +1,7 @@
 """Files that periop 0.1.0 saved still open, and mean what they did.
 
 Never regenerate ``first_release/``. Its models were fitted to the demo's made-up patients. The expected risks are
-worked out here from each file's own numbers, by the rules in docs/model-files.md.
+worked out here from each file's own numbers, by the rules in docs/reference/model-files.md.
 """
 
 import json

@@ -45,7 +45,7 @@ class Scheme:
 
 
 class ValidationOptions(TypedDict, total=False):
-    """How a new model is validated. See ``docs/develop.md``."""
+    """How a new model is validated. See ``docs/tasks/develop.md``."""
 
     validation: Kind | None
     resamples: int | None

@@ -7,7 +7,7 @@ from periop import list_models
 from periop.reports.document import Bullets, Heading, Table
 from periop.reports.models import model_card
 
-FOLDER = Path(__file__).with_name("models")
+FOLDER = Path(__file__).parents[1] / "models"
 NOTICE = "<!-- Made by `make docs` from the model files. Edit those, not this page. -->"
 
 

@@ -11,7 +11,7 @@ from periop.models.patient import PatientRisk
 from periop.results import Result
 from periop.tables.options import TableOptions
 
-PAGE = Path(__file__).with_name("python-reference.md")
+PAGE = Path(__file__).parents[1] / "reference/python.md"
 NOTICE = "<!-- Made by `make docs` from the docstrings. Edit those, not this page. -->"
 SHARED = [Result, PatientRisk, Message, TableOptions, CohortOptions]
 
@@ -47,7 +47,7 @@ def entry(name, thing):
 
 
 def page():
-    parts = [NOTICE, "# Python reference", "[Python](python.md) shows how these are used together."]
+    parts = [NOTICE, "# Python reference", "[Python](../tasks/python.md) shows how these are used together."]
     for module in (periop, periop.congenital, periop.sample_size, periop.stats):
         parts.append(f"## `{module.__name__}`")
         for name in sorted(module.__all__):
