@@ -1,6 +1,7 @@
 """Writing a table as a hospital might, damaging it, and running any job on the file."""
 
 import csv
+import os
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,8 +21,9 @@ FORMULA = "=Z1+1"  # written without a value, as by any program but a spreadshee
 DAMAGES = ("#REF!", "see notes", NOT_MEASURED, "#N/A", "#DIV/0!", "#SPILL!", FORMULA, "12 furlongs")
 # In a column of names or codes, a word is just another name.
 _FREE_TEXT = {"hospital", "id", "patient_id"}
-# Each example runs whole jobs, so there are few and none is shrunk. A profile with more examples searches further.
-FEW_EXAMPLES = settings(max_examples=max(2, settings().max_examples // 30), phases=[Phase.generate])
+# Each example runs whole jobs, so there are few and none is shrunk. PERIOP_TEST_EXAMPLES asks for more, drawn afresh.
+_ASKED = int(os.environ.get("PERIOP_TEST_EXAMPLES", "0"))
+FEW_EXAMPLES = settings(max_examples=_ASKED or 2, derandomize=not _ASKED, phases=[Phase.generate])
 _WORDS = ("see notes", "12 furlongs")
 
 
