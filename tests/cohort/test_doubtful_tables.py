@@ -179,3 +179,56 @@ def test_per_cent_mixed_with_probabilities_is_refused():
     with refused("risk.mixed_scales"):
         periop.validate(table, "died", risk_percent="risk")
     assert periop.validate(table, "died", risk_percent="risk", mapping={"risk": {"unit": "%"}}).n == 400
+
+
+def test_a_join_is_found_without_dates(audit):
+    joined = audit.drop("date").join(pl.DataFrame({"drug": list("ABC")}), how="cross").filter(ROW % 5 > 0)
+    with refused("cohort.duplicate_rows", rows=len(joined) - ROWS):
+        fit(joined)
+    assert periop.validate(joined, "died", risk="risk", duplicates="drop").n == ROWS
+
+
+def test_a_hospitals_identifier_is_no_join(audit):
+    table = audit.select(hospital_id=ROW % 25, hospital=(ROW % 25).cast(pl.String) + "x", died=ROW % 67 == 0)
+    assert periop.funnel(table, unit="hospital", outcome="died").n == ROWS
+
+
+@pytest.mark.parametrize("end", [0, 1])
+def test_a_certain_risk_that_stands_apart_is_a_code_though_nobody_died(audit, end):
+    table = audit.with_columns(risk=pl.when(ROW % 40 == 1, died=0).then(end).otherwise("risk"))
+    with refused("risk.zero_as_unknown", value=str(end)):
+        review(table)
+    with refused("risk.zero_as_unknown"):
+        periop.plan(table, date="date", risk="risk")
+
+
+@pytest.mark.parametrize("digits", [1, 2, 3])
+def test_risks_that_were_rounded_to_0_are_predictions(digits):
+    generator = np.random.default_rng(digits)
+    risk = 1 / (1 + np.exp(generator.normal(4, 2, 3000)))
+    table = pl.DataFrame({"risk": risk.round(digits), "died": generator.random(3000) < 2 * risk})
+    assert review(table.with_columns(date=ROW // 10)).n == 3000
+
+
+@pytest.mark.parametrize("part", [ROW > 40, ROW.is_between(60, 120), pl.col("unit") == "B"])
+def test_survivors_left_blank_in_part_of_a_table(audit, part):
+    audit = audit.with_columns(unit=pl.Series(list("ABCD") * 50))
+    table = audit.with_columns(pl.when(~part | (pl.col("died") == 1)).then("died"))
+    with refused("outcome.events_alone"):
+        review(table, unit="unit")
+    with refused("outcome.events_alone"):
+        periop.funnel(table, unit="unit", outcome="died")
+    assert review(table, mapping={"died": {"values": {"": "no"}}}).n == ROWS
+
+
+@pytest.mark.parametrize("blank", [ROW > 120, ROW % 3 > 0])
+@pytest.mark.parametrize("order", ["date", "died"])
+def test_outcomes_that_are_simply_unknown_are_left_out(audit, blank, order):
+    table = audit.with_columns(pl.when(~blank).then("died")).sort(order, nulls_last=True)
+    assert review(table).n == table["died"].count()
+
+
+def test_a_units_months_may_have_the_same_counts(tmp_path):
+    rows = [(unit, 90 + month * 7 % 11 + 20 * at, 2) for at, unit in enumerate("ABC") for month in range(12)]
+    result = plot(tmp_path, "unit,cases,deaths\n" + "".join("{},{},{}\n".format(*row) for row in rows))
+    assert result.observed == 72

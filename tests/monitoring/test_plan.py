@@ -81,15 +81,30 @@ def test_a_slip_is_pointed_to_what_was_meant(csv, options, hint):
         demand(csv("day,risk,stay", "2024-03-04,.1,1"), **options)
 
 
-@pytest.mark.parametrize("column", ["icu_hours", "LOS (hrs)", "stay_hr", "stay_minutes"])
-def test_a_stay_that_is_not_in_days_is_refused_under_any_name(csv, column):
-    table = csv(f"day,risk,{column}", "1,.1,24")
-    with refused("plan.stay_not_in_days"):
-        plan(table, date="day", risk="risk", stay="los", columns={"los": column})
+@pytest.mark.parametrize(
+    ("heading", "cell", "days"),
+    [
+        *[("los", cell, 2) for cell in ("2 days", "2 nights", "36 h", "48hrs", "1d 4h", "36:00", "2000 min")],
+        *[
+            ("los", cell, 2)
+            for cell in ('"1 day, 4:00:00"', "1 days 04:00:00", "24h 30m", "1 day and 3 hours")
+        ],
+        *[(heading, "48", 2) for heading in ("icu_hours", "LOS (hrs)", "stay_hr", "ICU h")],
+        ("stay_minutes", "1441", 2),
+        ("icu_hours", "3 days", 3),
+        ("los", "1 week", 7),
+    ],
+)
+def test_a_stay_is_read_in_its_own_unit(csv, heading, cell, days):
+    table = csv(f"day,risk,{heading}", f"1,.1,{cell}", "9,.001,")
+    result = plan(table, date="day", risk="risk", stay="los", columns={"los": heading}, threshold=0.05)
+    assert result.thresholds[0].daily_beds.sum() == days
 
 
-def test_a_mapped_unit_of_stay_is_not_ignored(csv):
-    table, options = csv("day,risk,los", "1,.1,24"), {"date": "day", "risk": "risk", "stay": "los"}
-    assert plan(table, **options, mapping={"los": {"unit": "days"}}).n == 1
-    with refused("monitor.unit_not_converted"):
-        plan(table, **options, mapping={"los": {"unit": "hours"}})
+@pytest.mark.parametrize("heading", ["hours_in_icu", "ICUHours", "icu hrs total"])
+def test_a_heading_that_only_hints_at_hours_is_settled_by_the_mapping(csv, heading):
+    table = csv(f"day,risk,{heading}", "1,.1,48", "9,.001,")
+    options = {"date": "day", "risk": "risk", "stay": heading, "threshold": 0.05}
+    with refused("columns.unit_in_name"):
+        plan(table, **options)
+    assert plan(table, **options, mapping={heading: {"unit": "hours"}}).thresholds[0].daily_beds.sum() == 2

@@ -111,7 +111,9 @@ def find_repeats(
     ``loaded`` holds some of the table's columns. The others are read only if those leave any two rows alike.
     """
     columns = [name for name in table.columns if not _ADDED_ON_EXPORT.fullmatch(name_key(name) or "row")]
-    exact = _identical(table, columns, loaded, identifiers)
+    # A unit's cases and deaths in one month may well be those of another, if nothing says which month it is.
+    is_bare = not of_operations and len(columns) <= _FEWEST_VARIED and _is_crowded(loaded[:, identifiers])
+    exact = _identical(table, columns, loaded, () if is_bare else identifiers)
     if not of_operations or (alike := _same_operations(table, columns, loaded, identifiers)) is None:
         return exact
     if exact is None:
@@ -122,6 +124,10 @@ def find_repeats(
     return Repeats(
         alike.rows | exact.rows, np.where(exact.rows, exact.original, alike.original), alike.evidence
     )
+
+
+def _is_crowded(keys: pl.DataFrame) -> bool:
+    return keys.width > 0 and keys.height > MOST_COPIES * keys.n_unique()
 
 
 def _same_operations(
@@ -167,9 +173,21 @@ def _same_operations(
     original, _ = _originals(_hashes(values))
     rows = stated & (original < np.arange(len(original)))
     # Rows that share a hospital's or surgeon's identifier are alike only now and then.
-    fewest = (stated.sum() - different) * (0.9 if is_crowded else 0.25)
+    fewest = (stated.sum() - different) * (0.9 if is_crowded or not operated else 0.25)
     is_many = rows.sum() >= max(_FEWEST_ALIKE, _SHARE_ALIKE * len(rows), fewest)
-    return Repeats(rows, original, evidence) if operated and is_many and not identifiers else None
+    is_join = is_many and not identifiers and (operated or _go_with_first(values.filter(stated)))
+    return Repeats(rows, original, evidence) if is_join else None
+
+
+def _go_with_first(values: pl.DataFrame) -> bool:
+    """Whether the first column all but settles each of the others, as a patient does and a hospital does not."""
+    keys, *others = values
+    varied = [cells for cells in others if cells.n_unique() > 1]
+
+    def changes(cells: pl.Series) -> int:
+        return pl.DataFrame([keys, cells]).n_unique() - keys.n_unique()
+
+    return len(varied) > 1 and all(10 * changes(each) <= changes(each.shuffle(0)) for each in varied)
 
 
 def _originals(hashes: Hashes) -> tuple[IntArray, IntArray]:

@@ -14,7 +14,13 @@ from periop.cohort.duplicates import DUPLICATE, Duplicates, Repeats, find_repeat
 from periop.cohort.ledger import Exclusion, Ledger
 from periop.cohort.options import CohortOptions
 from periop.cohort.outcomes import read_outcome, refuse_events_alone
-from periop.cohort.predictions import Prediction, Predictor, check_per_cent, check_zeros, predict_from_column
+from periop.cohort.predictions import (
+    Prediction,
+    Predictor,
+    check_certainties,
+    check_per_cent,
+    predict_from_column,
+)
 from periop.cohort.supplied import as_column, classifier_risks, is_classifier
 from periop.cohort.where import Condition
 from periop.errors import InputError
@@ -101,9 +107,10 @@ class Cohort:
         return replace(self, ledger=ledger.require_rows(self.data.table.name, causes=self.complaints))
 
     def with_outcome(self, event: BoolArray, known: BoolArray) -> "Cohort":
-        """Take these outcomes, unless they show that a risk of 0 or a dropped row is not what it seemed."""
+        """Take these outcomes, unless they show that a risk of 0 or 1, or a dropped row is not what it seemed."""
         for prediction in self.predictions:
-            check_zeros(prediction, event, known & self.included)
+            if prediction.data is self.data:
+                check_certainties(prediction, known & self.included, event)
         if self.repeats:
             dropped = replace(self.repeats, rows=self.duplicates)
             dropped.require_same_outcome(self.data.table.name, event, known, self.data.row_numbers)
@@ -236,8 +243,6 @@ def load_cohort(
         )
     everyone = np.ones(len(data), dtype=bool)
     happened, known = read_outcome(data, outcome, event_text) if outcome else (~everyone, everyone)
-    if outcome:
-        refuse_events_alone(data, outcome, happened, known)
     predictions, complaints = _predict(data, supplied, wanted, assume_normal=assume_normal)
     for prediction in predictions:
         check_per_cent(prediction, happened if outcome else None)
@@ -252,8 +257,11 @@ def load_cohort(
         if duplicates is None:
             repeats.refuse(data.table.name, cohort.included, data.row_numbers)
         cohort = cohort.without(repeats.rows, DUPLICATE, filtered=True)
+    if outcome:
+        refuse_events_alone(data, outcome, happened, known, cohort.included, columns)
+        cohort = cohort.with_outcome(happened, known)
     warn_of(complaints)
-    return cohort.with_outcome(happened, known).without(~known, "outcome unknown")
+    return cohort.without(~known, "outcome unknown")
 
 
 def _predict(

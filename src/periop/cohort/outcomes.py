@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Container, Iterable
+from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -10,11 +11,13 @@ from periop.arrays import BoolArray
 from periop.errors import TableError, did_you_mean, listed
 from periop.messages import Setting
 from periop.tables.columns.cells import Recoder
+from periop.tables.columns.distinct import distinct
 from periop.tables.columns.loaded import LoadedTable, entry_for
 from periop.tables.columns.mapping import Entry
 from periop.vocabulary.responses import quoted
 from periop.vocabulary.spelling import is_missing, value_key, yes_or_no
 
+_RARE = 0.001
 _DEAD = frozenset({"dead", "died", "death", "deceased"})
 _ALIVE = frozenset({"alive", "survived", "survivor", "living", "nodeath"})
 _MAPPING_ADVICE = (
@@ -77,18 +80,38 @@ def read_outcome(data: LoadedTable, name: str, event: str | None = None) -> tupl
     return happened[codes], np.isin(np.arange(len(texts)), list(meanings))[codes]
 
 
-def refuse_events_alone(data: LoadedTable, name: str, happened: BoolArray, known: BoolArray) -> None:
-    """A column that is ticked for the event and otherwise left empty would give a rate of 100%."""
-    if happened.any() and happened[known].all() and 2 * known.sum() < len(known):
+def refuse_events_alone(
+    data: LoadedTable, name: str, happened: BoolArray, known: BoolArray, rows: BoolArray, by: Iterable[str]
+) -> None:
+    """Refuse a column that is ticked for the event and otherwise left empty, so that only the events would count.
+
+    That may hold for all the ``rows``, for a stretch of them, or for one value of a column ``by``, such as a hospital.
+    """
+    event, blank, spared = happened[rows], ~known[rows], (known & ~happened)[rows]
+    if not (event.any() and blank.any()) or "" in entry_for(data.table, name).missing:
+        return
+    alone = blank & (not spared.any() and blank.sum() > event.sum())
+    # In a table that is sorted by its outcome, the blanks are all in one run.
+    starts, stretches = blank & ~np.append(False, blank[:-1]), (np.cumsum(spared) + 1) * ~spared
+    for groups in chain([stretches], (distinct(data.cells(each))[1][rows] for each in by)):
+        events, blanks, runs, others = (np.bincount(groups, each) for each in (event, blank, starts, spared))
+        usual = spared.sum() / (len(event) - events - blanks).clip(1)
+        is_rare = len(event) * (1 - usual.clip(max=1)) ** (events + blanks) < _RARE
+        alone |= blank & (is_rare & (others == 0) & (runs > 1) & (events > 1) & (blanks > events))[groups]
+    if alone.any():
+        places = np.flatnonzero(rows)[alone]
         raise TableError(
             "outcome.events_alone",
-            '{table}, column "{column}": it holds only the event, and most of its cells are empty or unknown.',
-            'If those mean no, write   values = {{ "{other}" = "no" }}   under [{column}] in a mapping file '
-            "({mapping}).",
-            table=data.table.name,
+            "{place}: {count:,} cells are empty or unknown, and the patients beside them all had the event.",
+            'Under [{column}] in a mapping file ({mapping}), write   values = {{ "{other}" = "no" }}   if those mean '
+            'no, or   missing = [""]   if nobody knows.',
+            "If their follow-up is not over, leave that period out with {where}.",
+            place=data.place(name, int(places[0])),
+            count=len(places),
             column=name,
-            other=data.cells(name).filter(~known).cast(pl.String).fill_null("").mode().sort()[0],
+            other=data.cells(name).gather(places).cast(pl.String).fill_null("").mode().sort()[0],
             mapping=Setting("mapping"),
+            where=Setting("where"),
         )
 
 

@@ -18,6 +18,7 @@ from periop.tables.columns.loaded import LoadedTable, entry_for
 from periop.vocabulary.answers import Numbers
 from periop.vocabulary.inputs import CategoryInput, NumberInput
 from periop.vocabulary.notes import Notes, parts_of
+from periop.vocabulary.parsing import as_text
 from periop.vocabulary.responses import Responses
 from periop.vocabulary.shared import ORDERED_INPUTS, shared_input
 
@@ -26,6 +27,7 @@ Kind = Literal["model", "risk", "risk_percent", "judgement", "marker"]
 _FEWEST_TO_JUDGE = 30
 _MIXED_SCALES = 15  # times too many events
 _FEWEST_AT_ZERO = 3
+_FEWEST_STEPS = 10
 _PER_CENT_ADVICE = "If the column is in per cent, use {in_percent}."
 
 
@@ -132,7 +134,7 @@ def _band_midpoints(data: LoadedTable, name: str, *, required: bool) -> Numbers 
     responses = data.responses(name, bands)
     if responses.problems.present.any() and not required:
         return None
-    data.refuse(name, responses.problems, bands)
+    data.refuse(name, responses.problems)
     ranks = responses.answers.as_ranks()
     midpoints = np.array([level.risk for level in bands.levels], dtype=np.float64)
     return Numbers(midpoints[ranks.low.astype(np.intp)], midpoints[ranks.high.astype(np.intp)], ranks.missing)
@@ -213,29 +215,43 @@ def _check_one_scale(prediction: Prediction, outcome: BoolArray) -> None:
         )
 
 
-def check_zeros(prediction: Prediction, outcome: BoolArray, rows: BoolArray) -> None:
-    """Refuse a risk of 0 whose patients die much as the others do, as when 0 is written for "not worked out"."""
-    data, name = prediction.data, prediction.name
+def check_certainties(prediction: Prediction, rows: BoolArray, outcome: BoolArray | None = None) -> None:
+    """Refuse a risk of exactly 0 or 1 that stands for "not worked out", and is no rounded prediction.
+
+    Its patients fare too differently from it, or it stands apart from all the other risks with nothing to bear it out.
+    """
+    data, name, risk = prediction.data, prediction.name, prediction.values
     if data is None or prediction.kind not in ("risk", "risk_percent") or entry_for(data.table, name).values:
         return
-    zero, others = outcome[rows & (prediction.values == 0)], rows & (prediction.values > 0)
-    if zero.sum() < _FEWEST_AT_ZERO or others.sum() < _FEWEST_TO_JUDGE:
-        return
-    # Risks that were only rounded to 0 belong to patients who do no worse than those with the lowest others.
-    lowest = others & (prediction.values <= np.quantile(prediction.values[others], 1 / 3))
-    if zero.mean() > max(
-        outcome[others].mean() / 2, outcome[lowest].mean(), 2 * prediction.values[others].min()
-    ):
-        raise TableError(
-            "risk.zero_as_unknown",
-            '"{column}" is 0 for {rows:,} patients, of whom {events:,} had the outcome, so 0 seems to mean "unknown".',
-            'Under [{column}] in a mapping file ({mapping}), add   missing = [0]   if it does, or   values = {{ "0" = '
-            '"0" }}   if it is the prediction.',
-            column=name,
-            rows=len(zero),
-            events=int(zero.sum()),
-            mapping=Setting("mapping"),
-        )
+    for end in (0, 1):
+        if not (certain := rows & (risk == end)).any():
+            continue
+        others, count = rows & (risk > 0) & (risk < 1), int(certain.sum())
+        if others.sum() < _FEWEST_TO_JUDGE:
+            return
+        distances = np.unique(abs(risk[others] - end))
+        step = np.diff(distances, prepend=0).min()
+        # Had they been rounded, the gap beside them would be no wider than the next few are.
+        gaps = np.diff(distances[: _FEWEST_STEPS + 1])
+        is_apart = count > 1 and len(gaps) == _FEWEST_STEPS and distances[0] > 2 * np.median(gaps)
+        wrong = 0 if outcome is None else int((outcome[certain] != end).sum())
+        usual = 0 if outcome is None else (outcome[others] != end).mean()
+        # A model can be badly wrong, but its rounded risks are then no worse than those next to them.
+        nearest = others & (abs(risk - end) <= np.quantile(abs(risk[others] - end), 1 / 3))
+        least = 0 if outcome is None else max(step, (outcome[nearest] != end).mean() * (not is_apart))
+        is_belied = wrong > max(2 * count * least, count * usual / 2) and (wrong > 1 or count * least < 0.01)
+        if is_belied or (is_apart and wrong >= count * usual - 2 * np.sqrt(count * usual * (1 - usual))):
+            raise TableError(
+                "risk.zero_as_unknown",
+                '{place}: {value} ({rows:,} in all) is unlike the other risks, so it seems to mean "unknown".',
+                'Under [{column}] in a mapping file ({mapping}), add   missing = ["{value}"]   if it does, or   '
+                'values = {{ "{value}" = "{value}" }}   if it is the prediction.',
+                place=data.place(name, first := int(np.argmax(certain))),
+                value=as_text(data.cells(name)[first]),
+                column=name,
+                rows=count,
+                mapping=Setting("mapping"),
+            )
 
 
 def _ranking(data: LoadedTable, name: str) -> Numbers:

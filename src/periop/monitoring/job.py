@@ -11,7 +11,8 @@ from periop.arrays import BoolArray
 from periop.cohort.calendar import Day, Interval
 from periop.cohort.load import Cohort, load_cohort
 from periop.cohort.options import CohortOptions
-from periop.cohort.outcomes import read_outcome
+from periop.cohort.outcomes import read_outcome, refuse_events_alone
+from periop.cohort.predictions import check_certainties
 from periop.cohort.units import read_units
 from periop.errors import InputError, counted
 from periop.messages import Message, Setting
@@ -111,6 +112,8 @@ def monitor(
         happened, known = read_outcome(data, outcome, None if event is None else as_text(event))
         status = Status(happened, known, said_unknown(data.cells(outcome), ~known))
         cohort = cohort.with_outcome(happened, known)
+    else:
+        check_certainties(prediction, cohort.included)
     horizon = horizon or (prediction.target and prediction.target.outcome.horizon_days) or HORIZON
     histories = read_histories(cohort, date, identity, unit, conditions, horizon)
     word = _event_word(cohort, event_name, None if death_date else outcome)
@@ -173,6 +176,10 @@ def monitor(
     )
     if death_date and not outcome and not as_given:
         refuse_empty_deaths(result, data, [death_date])
+    elif outcome and not death_date and not as_given:
+        reviewed = histories.day[result.positions]
+        during = cohort.included & (histories.day >= reviewed.min()) & (histories.day <= reviewed.max())
+        refuse_events_alone(data, outcome, happened, known, during, several(unit))
     return result
 
 

@@ -170,7 +170,7 @@ def _refuse_strays(data: LoadedTable, name: str, scale: CategoryInput, *, most: 
     responses = data.responses(name, scale)
     strays = responses.problems.present.sum()
     if strays <= most and strays < (~responses.answers.inexact).sum():
-        data.refuse(name, responses.problems, scale, _as_labels(name))
+        data.refuse(name, responses.problems, _as_labels(name))
 
 
 def _as_labels(name: str) -> Message:

@@ -13,7 +13,7 @@ from periop.cohort.calendar import Calendar, Day, longest_gap, outside_period
 from periop.cohort.ledger import Exclusion
 from periop.cohort.load import load_cohort
 from periop.cohort.options import CohortOptions
-from periop.cohort.predictions import Prediction
+from periop.cohort.predictions import Prediction, check_certainties
 from periop.errors import InputError, TableError, counted
 from periop.messages import Message, Setting
 from periop.monitoring.capacity.occupancy import FEWEST_DAYS
@@ -105,6 +105,7 @@ def plan(
         procedures=procedures,
     )
     data, (prediction,) = cohort.data, cohort.predictions
+    check_certainties(prediction, cohort.included)
     calendar = Calendar.of(data, date)
     day = calendar.read(data, date)
     first, last = calendar.parse(start, "start", options), calendar.parse(end, "end", options)

@@ -2,19 +2,38 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from copy import copy
 
 import numpy as np
+import polars as pl
 
 from periop.arrays import BoolArray, FloatArray
-from periop.errors import TableError, counted
+from periop.errors import InputError, TableError, counted
 from periop.messages import Message, Setting
-from periop.monitoring.reading import require_unit, said_unknown
+from periop.monitoring.reading import said_unknown
 from periop.options import check_between
+from periop.tables.columns.distinct import distinct
 from periop.tables.columns.loaded import LoadedTable
-from periop.tables.columns.mapping import missing_advice
+from periop.vocabulary.answers import Numbers
+from periop.vocabulary.inputs import NumberInput
+from periop.vocabulary.spelling import plain
 
 LONGEST_STAY = 730
-_NOT_DAYS = re.compile(r"(?i)hour|minute|(?:hrs|[\W_](?:h|hr|mins))\W*$")
+_IN_DAYS = {
+    "nights": 1,
+    "weeks": 7,
+    "w": 7,
+    "hours": 1 / 24,
+    "h": 1 / 24,
+    "minutes": 1 / 1440,
+    "min": 1 / 1440,
+}
+_STAY = NumberInput(name="stay", label="stay", unit="days", units=_IN_DAYS)
+_PART = r"(\d+(?:\.\d+)?) ?([a-z]+)(?:,| and)? ?"
+_DURATION = re.compile(
+    rf"(?P<parts>(?:{_PART})*)(?:(?P<hours>\d+):(?P<minutes>[0-5]\d)(?::[0-5]\d(?:\.\d+)?)?)?"
+)
 
 
 def number_or_name(stay: float | str | None) -> float | str | None:
@@ -35,16 +54,7 @@ def read_stays(
     """
     if not isinstance(stay, str):
         return np.full(len(data), stay), np.zeros(len(data), dtype=bool)
-    require_unit(data, stay, "days")
-    column = data.entry(stay).column or stay
-    if any(_NOT_DAYS.search(name) for name in (stay, column)):
-        raise TableError(
-            "plan.stay_not_in_days",
-            'The column "{column}" seems to be in hours or minutes, but {option} takes days.',
-            column=column,
-            option=Setting("stay"),
-        )
-    written = data.number_ranges(stay)
+    written = _in_days(data, stay)
     is_range = written.inexact & ~written.missing
     under_a_day = is_range & (written.high > 0) & (written.high <= 1)
     stays = np.select([under_a_day, written.inexact], [1, np.nan], written.low)
@@ -53,11 +63,12 @@ def read_stays(
         raise TableError(
             "plan.impossible_stay",
             "{place}: {value:g} is not a stay of 0 to {longest} days.",
-            "{advice}",
+            'If it stands for "unknown", put   missing = [{value:g}]   under [{column}] in a mapping file ({mapping}).',
             place=data.place(stay, position),
             value=stays[position],
             longest=LONGEST_STAY,
-            advice=missing_advice(stay),
+            column=stay,
+            mapping=Setting("mapping"),
         )
     if np.isnan(stays[rows]).all():
         raise TableError(
@@ -81,6 +92,32 @@ def read_stays(
             override=Setting("skip_unknown", True),
         )
     return stays, illegible
+
+
+def _in_days(data: LoadedTable, name: str) -> Numbers:
+    """The unit is the cell's own, or else that of a column of units, the mapping or the heading, or else days."""
+    cells, column = data.cells(name), data.entry(name).column
+    if column and not cells.dtype.is_numeric():
+        data = copy(data)
+        texts, codes = distinct(
+            cells.dt.total_minutes().cast(pl.String) + " min" if cells.dtype == pl.Duration else cells
+        )
+        data.frame = data.frame.with_columns(
+            pl.Series(column, [*map(_as_one_number, texts)], pl.String)[codes]
+        )
+    return data.number_ranges(name, _STAY.model_copy(update={"name": name}))
+
+
+def _as_one_number(text: str | None) -> str | None:
+    """A duration in parts, such as "1d 4h" or "28:00", in days. Any other text is left as it is."""
+    if text and (found := _DURATION.fullmatch(plain(text))):
+        parts = re.findall(_PART, found["parts"])
+        parts += [(found["hours"], "h"), (found["minutes"], "min")] if found["hours"] else []
+        with suppress(InputError):
+            if len(parts) > 1:
+                units = ((float(number), "min" if unit == "m" else unit) for number, unit in parts)
+                return f"{sum(number * _STAY.factor(unit) for number, unit in units):.6f} days"
+    return text
 
 
 def about_stays(stays: FloatArray, admissible: BoolArray) -> Iterator[Message]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from periop.errors import warn
 from periop.tables.columns.assumptions import PEOPLE_OR_PLACES
-from periop.tables.columns.mapping import Entry, missing_advice
+from periop.tables.columns.mapping import Entry
 from periop.tables.table import SourceTable
 from periop.vocabulary.spelling import is_initials, mostly_initials
 
@@ -22,12 +22,8 @@ def names_among(table: SourceTable, name: str, entry: Entry, spellings: Iterable
     for text in sorted(doubtful):
         sentence = '"{value}" in "{column}" is taken as a name, like the initials beside it.'
         table.assumed.add("assumed.initials", sentence, value=text, column=entry.column)
-        warn(
-            "columns.initials",
-            sentence,
-            "{advice}",
-            value=text,
-            column=entry.column,
-            advice=missing_advice(name, text),
+        advice = (
+            'If it stands for "unknown", write   missing = ["{value}"]   under [{column}] in a mapping file.'
         )
+        warn("columns.initials", sentence, advice, value=text, column=entry.column)
     return kept | doubtful

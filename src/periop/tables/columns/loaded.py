@@ -193,7 +193,7 @@ class LoadedTable:
         responses = self.responses(name, scale)
         if (responses.problems.present | responses.answers.missing).all():
             return None
-        self.refuse(name, responses.problems, scale)
+        self.refuse(name, responses.problems)
         return responses.answers.as_ranks()
 
     def _own_ranks(self, name: str) -> Numbers | None:
@@ -248,9 +248,7 @@ class LoadedTable:
         self.refuse(name, dates.problems, fix=Message("dates.form", "Write it like 2024-03-31."))
         return dates.days
 
-    def refuse(
-        self, name: str, problems: Notes, scale: CategoryInput | None = None, fix: Message | None = None
-    ) -> None:
+    def refuse(self, name: str, problems: Notes, fix: Message | None = None) -> None:
         """Stop if any cell has a problem, with a mapping that lists every such spelling."""
         if not (rows := problems.present).any():
             return
@@ -266,7 +264,7 @@ class LoadedTable:
             problem=problems[position] if problems[position].endswith("?") else f"{problems[position]}.",
             spellings=spellings,
             fix=fix,
-            advice=mapping_advice(name, self.entry(name), spellings, are_levels=scale is not None),
+            advice=mapping_advice(name, self.entry(name), spellings),
         )
 
 

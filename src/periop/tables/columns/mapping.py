@@ -1,6 +1,5 @@
 """The mapping file: which column holds each input, and how its values are written."""
 
-import json
 import os
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Annotated, Self
 from pydantic import BeforeValidator, ValidationError, model_validator
 
 from periop.errors import TableError, nearest, warn
-from periop.messages import Message, Setting
+from periop.messages import Message
 from periop.tables.options import MappingSource
 from periop.vocabulary.documents import read_toml
 from periop.vocabulary.parsing import as_text
@@ -174,14 +173,3 @@ class ColumnMapping:
                 )
             sentence = '{title} maps "{name}", which is not used here.'
             complain(Message("mapping.unused_section", sentence, title=self._title, name=name))
-
-
-def missing_advice(name: str, text: str = "...") -> Message:
-    """How to declare that a value of the column or input ``name`` means that there is no answer."""
-    return Message(
-        "mapping.list_as_missing",
-        'If it stands for "unknown", list it as   missing = [{value}]   under [{name}] in a mapping file ({mapping}).',
-        value=json.dumps(text, ensure_ascii=False),
-        name=name,
-        mapping=Setting("mapping"),
-    )

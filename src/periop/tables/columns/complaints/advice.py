@@ -20,21 +20,15 @@ def section(name: str, column: str | None) -> str:
     return f"[{key}]" + (f"\ncolumn = {toml_text(column)}" if column else "")
 
 
-def mapping_advice(name: str, entry: Entry, spellings: Sequence[str], *, are_levels: bool) -> Message:
-    """A section that lists the spellings which were not understood, for the user to fill in."""
-    shown = list(map(toml_text, spellings[:MOST_SPELLINGS]))
-    if are_levels:
-        pairs = (f'{text} = "..."' for text in shown)
-        lines = f"values = {{ {', '.join(pairs)} }}"
-        task = 'To say what each means, fill this in, with "unknown" for any that is no answer,'
-    else:
-        lines, task = f"missing = [{', '.join(shown)}]", 'If they stand for "unknown", write this'
-    more = len(spellings) - len(shown)
+def mapping_advice(name: str, entry: Entry, spellings: Sequence[str]) -> Message:
+    """A section that lists the spellings which were not understood. Calling them missing would lose what they say."""
+    pairs = ", ".join(f'{toml_text(text)} = "..."' for text in spellings[:MOST_SPELLINGS])
+    more = f"\n# and {len(spellings) - MOST_SPELLINGS:,} more" * (len(spellings) > MOST_SPELLINGS)
     return Message(
         "mapping.to_fill_in",
-        "{task} and pass it as a mapping file ({mapping}):\n\n{section}",
-        task=task,
-        section=f"{section(name, entry.column)}\n{lines}" + (f"\n# and {more:,} more" if more else ""),
+        'To say what each means, fill this in, with "unknown" for any that is no answer, and pass it as a mapping '
+        "file ({mapping}):\n\n{section}",
+        section=f"{section(name, entry.column)}\nvalues = {{ {pairs} }}{more}",
         mapping=Setting("mapping"),
     )
 

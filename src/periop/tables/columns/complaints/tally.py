@@ -84,10 +84,7 @@ class ColumnTally:
             place=self.first_place,
             problem=self.first_problem,
             spellings=spellings,
-            advice=self.fix
-            or mapping_advice(
-                question.name, self.source.entry, spellings, are_levels=not isinstance(question, NumberInput)
-            ),
+            advice=self.fix or mapping_advice(question.name, self.source.entry, spellings),
         )
         if condemned:
             raise TableError(message)
