@@ -89,7 +89,10 @@ def test_a_slip_is_pointed_to_what_was_meant(csv, options, hint):
             ("los", cell, 2)
             for cell in ('"1 day, 4:00:00"', "1 days 04:00:00", "24h 30m", "1 day and 3 hours")
         ],
-        *[(heading, "48", 2) for heading in ("icu_hours", "LOS (hrs)", "stay_hr", "ICU h")],
+        *[
+            (heading, "48", 2)
+            for heading in ("icu_hours", "LOS (hrs)", "stay_hr", "ICU h", "hours_in_icu", "ICUHours")
+        ],
         ("stay_minutes", "1441", 2),
         ("icu_hours", "3 days", 3),
         ("los", "1 week", 7),
@@ -101,10 +104,7 @@ def test_a_stay_is_read_in_its_own_unit(csv, heading, cell, days):
     assert result.thresholds[0].daily_beds.sum() == days
 
 
-@pytest.mark.parametrize("heading", ["hours_in_icu", "ICUHours", "icu hrs total"])
-def test_a_heading_that_only_hints_at_hours_is_settled_by_the_mapping(csv, heading):
-    table = csv(f"day,risk,{heading}", "1,.1,48", "9,.001,")
-    options = {"date": "day", "risk": "risk", "stay": heading, "threshold": 0.05}
-    with refused("columns.unit_in_name"):
-        plan(table, **options)
-    assert plan(table, **options, mapping={heading: {"unit": "hours"}}).thresholds[0].daily_beds.sum() == 2
+def test_a_mapping_gives_the_unit_of_stay(csv):
+    table = csv("day,risk,los", "1,.1,48", "9,.001,")
+    options = {"date": "day", "risk": "risk", "stay": "los", "threshold": 0.05}
+    assert plan(table, **options, mapping={"los": {"unit": "hours"}}).thresholds[0].daily_beds.sum() == 2

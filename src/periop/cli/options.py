@@ -82,7 +82,12 @@ READING = panel(
     Option("columns", list[str], "INPUT=NAME", "An input's column.", parse=by_name("--column asa=NAME", str)),
     Option("sheet", str, "NAME", "A workbook's sheet, by name or number."),
     Option("header_row", int, "N", "The row that names the columns, from 1."),
-    Option("totals", Literal["keep", "drop"], None, "What to do with rows that could be data or totals."),
+    Option(
+        "totals",
+        Literal["keep", "drop"],
+        None,
+        "What to do with rows that may not be data: totals, examples, struck-through rows.",
+    ),
     ENCODING,
     DECIMAL,
     DATE_ORDER,

@@ -17,18 +17,11 @@ from periop.tables.columns.distinct import distinct
 from periop.tables.columns.loaded import LoadedTable
 from periop.vocabulary.answers import Numbers
 from periop.vocabulary.inputs import NumberInput
+from periop.vocabulary.parsing import convert
 from periop.vocabulary.spelling import plain
 
 LONGEST_STAY = 730
-_IN_DAYS = {
-    "nights": 1,
-    "weeks": 7,
-    "w": 7,
-    "hours": 1 / 24,
-    "h": 1 / 24,
-    "minutes": 1 / 1440,
-    "min": 1 / 1440,
-}
+_IN_DAYS = {"nights": 1, "weeks": 7, "hours": 1 / 24, "h": 1 / 24, "minutes": 1 / 1440, "min": 1 / 1440}
 _STAY = NumberInput(name="stay", label="stay", unit="days", units=_IN_DAYS)
 _PART = r"(\d+(?:\.\d+)?) ?([a-z]+)(?:,| and)? ?"
 _DURATION = re.compile(
@@ -105,7 +98,13 @@ def _in_days(data: LoadedTable, name: str) -> Numbers:
         data.frame = data.frame.with_columns(
             pl.Series(column, [*map(_as_one_number, texts)], pl.String)[codes]
         )
-    return data.number_ranges(name, _STAY.model_copy(update={"name": name}))
+    # Only a unit at the end of a heading is found for us, and not that of "hours_in_icu".
+    said = re.search(r"(?i)^(?!.*day).*?(hour|minute|hrs)", column or "")
+    unit = said[1].lower() if said else "days"
+    size = _STAY.factor(unit)
+    units = {each: factor / size for each, factor in (_IN_DAYS | {"days": 1}).items()}
+    found = data.number_ranges(name, NumberInput(name=name, label=name, unit=unit, units=units))
+    return Numbers(convert(found.low, size), convert(found.high, size), found.missing)
 
 
 def _as_one_number(text: str | None) -> str | None:

@@ -13,12 +13,7 @@ from periop.tables.table import SourceTable
 from periop.vocabulary.inputs import Input, Measurement, NumberInput, number_in
 from periop.vocabulary.spelling import is_missing, name_key, name_stem, plain
 
-_UNIT_HINTS = {
-    "bun": ("nitrogen",),
-    "month": ("mth", "mo", "mos"),
-    "week": ("wk", "wks"),
-    "hour": ("hr", "hrs"),
-}
+_UNIT_HINTS = {"bun": ("nitrogen",), "month": ("mth", "mo", "mos"), "week": ("wk", "wks")}
 _UNIT_WORD = "(?:units?(?:ofmeasure(?:ment)?)?|uom)"
 _UNIT_HEADING = re.compile(rf"(?P<before>.*?){_UNIT_WORD}(?:of|for)?(?P<after>.*)")
 _ANY_UNIT = re.compile(

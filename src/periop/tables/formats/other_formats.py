@@ -2,10 +2,12 @@
 
 import io
 import re
+import struct
 import zipfile
-from itertools import product
+from collections.abc import Iterator
+from itertools import product, takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from periop.errors import TableError
 from periop.tables.formats.sheet_cells import SheetDetails, changes_meaning
@@ -15,7 +17,9 @@ if TYPE_CHECKING:
 
 LARGEST_ODS_BYTES = 128 * 2**20
 """Unpacked. Reading the details takes about ten times as much memory."""
-_ODS_SIGNS = re.compile(rb"percentage|>0[ /-]?\d|-spanned|:visibility|:formula")
+_END, _FORMULA, _CALCULATED_BY = 0x0A, 0x06, 0x1C1  # the records of an .xls file
+_NO_RESULTS = (bytes(8), b"\3\0\0\0\0\0\xff\xff")
+_ODS_SIGNS = re.compile(rb"percentage|>0[ /-]?\d|-spanned|:visibility|:formula|line-through-style=.[^n]")
 _ODS_1904 = re.compile(rb'null-date[^>]*"1904-')
 
 
@@ -23,18 +27,40 @@ def xls_details(path: Path, sheet: str) -> SheetDetails:
     import xlrd
 
     try:
-        with xlrd.open_workbook(path, logfile=io.StringIO(), formatting_info=True, ragged_rows=True) as book:
+        with xlrd.open_workbook(
+            path, logfile=io.StringIO(), formatting_info=True, ragged_rows=True, on_demand=True
+        ) as book:
             details, page = SheetDetails(1904 if book.datemode else 1900), book.sheet_by_name(sheet)
             details.hidden_rows = {row for row, about in page.rowinfo_map.items() if about.hidden}
             formats = [book.format_map[style.format_key].format_str or "" for style in book.xf_list]
+            struck = [book.font_list[style.font_index].struck_out for style in book.xf_list]
+            details.uncalculated = _xls_uncalculated(book, page.number)
             for row, cells in enumerate(page.get_rows()):
                 for column, cell in enumerate(cells):
+                    details.struck += [(row, column)] * struck[cell.xf_index]
                     if cell.ctype == xlrd.XL_CELL_NUMBER and changes_meaning(formats[cell.xf_index]):
                         details.formats[column][row] = formats[cell.xf_index]
     except Exception:
         # It is stricter than the reader of values about files that Excel did not write, and fails in many ways.
         return SheetDetails(None, has_formats=False)
     return details
+
+
+def _xls_uncalculated(book: Any, sheet: int) -> list[tuple[int, int]]:
+    """A program that cannot work out formulas stores "" or 0 for each, and leaves out the mark of one that can."""
+
+    def records(position: int) -> Iterator[tuple[int, bytes]]:
+        book._position = position
+        return (
+            (code, data)
+            for code, _, data in takewhile(lambda each: each[0] != _END, iter(book.get_record_parts, None))
+        )
+
+    if any(code == _CALCULATED_BY for code, _ in records(book.base)):
+        return []
+    formulas = [data for code, data in records(book._sh_abs_posn[sheet]) if code == _FORMULA]
+    has_results = any(data[6:14] not in _NO_RESULTS for data in formulas)
+    return [] if has_results else [struct.unpack_from("<HH", data) for data in formulas]
 
 
 def ods_details(path: Path, archive: zipfile.ZipFile, sheet: str) -> SheetDetails:
@@ -54,6 +80,7 @@ def ods_details(path: Path, archive: zipfile.ZipFile, sheet: str) -> SheetDetail
 
     # The library's own search by name fails on one with quotation marks.
     (table,) = (each for each in Document(io.BytesIO(path.read_bytes())).body.tables if each.name == sheet)
+    struck = table.xpath("//style:style[*/@style:text-line-through-style != 'none']/@style:name")
     top = 0
     for row in table.get_elements("descendant::table:table-row"):
         left, rows = 0, range(top, top + _count(row, "rows-repeated"))
@@ -62,6 +89,8 @@ def ods_details(path: Path, archive: zipfile.ZipFile, sheet: str) -> SheetDetail
         for cell in row.children:
             columns = range(left, left + _count(cell, "columns-repeated"))
             _note_ods_cell(details, cell, rows, columns)
+            if struck and cell.children and cell.get_attribute_string("table:style-name") in struck:
+                details.struck += product(rows, columns)
             left = columns.stop
         top = rows.stop
     return details

@@ -30,6 +30,7 @@ class SheetDetails:
     formats: dict[int, dict[int, str]] = field(default_factory=lambda: defaultdict(dict))
     """By column and row, those that `changes_meaning`."""
     uncalculated: list[tuple[int, int]] = field(default_factory=list)
+    struck: list[tuple[int, int]] = field(default_factory=list)
     hidden_rows: set[int] = field(default_factory=set)
     merged: list[Span] = field(default_factory=list)
 

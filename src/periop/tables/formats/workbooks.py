@@ -187,7 +187,12 @@ def _grid(name: str, cells: _Cells, details: SheetDetails, header: Header, optio
 
     frame = frame_of(range(header.end, len(cells)))
     texts = pl.DataFrame([each if each.name == ROW else each.cast(pl.String) for each in frame])
-    texts, how_read = RowFilter(name, header, options).whole(texts)
+    struck = {
+        row + 1
+        for row, at in details.struck
+        if row < len(cells) and any(map(text_of, cells[row][at : at + 1]))
+    }
+    texts, how_read = RowFilter(name, header, options).whole(texts, struck)
     rows = (texts[ROW] - 1).to_list()
     # After the totals and notes have gone, since a note that is merged across the table would look like data.
     merged = list(_fill_merged(cells, details, set(rows), header.end))

@@ -86,8 +86,10 @@ class XlsxBook:
         self, part: str, doubtful_formulas: list[re.Pattern[bytes]], *, is_stale: bool
     ) -> SheetDetails:
         details = SheetDetails(1904 if self._reader.wb.epoch.year == 1904 else 1900)
-        formats = self._formats()
-        styled = [re.compile(f"s=.(?:{'|'.join(formats)})[\"']".encode())] if formats else []
+        formats, struck = self._styles()
+        styled = (
+            [re.compile(f"s=.(?:{'|'.join([*formats, *struck])})[\"']".encode())] if formats or struck else []
+        )
         if "0" not in formats and not self._shows([*styled, *doubtful_formulas], part):
             # Hidden rows are only counted, which is not worth parsing every cell for.
             details.hidden_rows = {
@@ -96,7 +98,7 @@ class XlsxBook:
             if details.hidden_rows or not self._shows([_HIDDEN], part):
                 return details
         with self._archive.open(part) as source, _quietly():
-            parser = _DetailParser(source, details, formats)
+            parser = _DetailParser(source, details, formats, struck)
             rows = parser.parse()
             if next(rows, None) is None:
                 raise LookupError(part)
@@ -118,17 +120,20 @@ class XlsxBook:
                 yield end + chunk
                 end = chunk[-512:]
 
-    def _formats(self) -> dict[str, str]:
-        """By the number of their style, the formats that change what a number means."""
+    def _styles(self) -> tuple[dict[str, str], set[str]]:
+        """By their numbers, the styles whose format changes what a number means, and those that strike it through."""
         if ARC_STYLE not in self._members:
-            return {}
+            return {}, set()
         tree = fromstring(self._archive.read(ARC_STYLE))
+        fonts = [font.find("{*}strike") for font in tree.findall("{*}fonts/{*}font")]
+        striking = [at for at, mark in enumerate(fonts) if mark is not None and mark.get("val", "1") in _TRUE]
         # Other programs write fonts and fills that openpyxl refuses.
         tree[:] = [part for part in tree if part.tag.endswith(("}numFmts", "}cellXfs"))]
         styles = Stylesheet.from_tree(tree)
         codes = BUILTIN_FORMATS | styles.custom_formats
+        struck = {str(number) for number, style in enumerate(styles.cellXfs.xf) if style.fontId in striking}
         found = (codes.get(style.numFmtId, "") for style in styles.cellXfs.xf)
-        return {str(number): code for number, code in enumerate(found) if changes_meaning(code)}
+        return {str(number): code for number, code in enumerate(found) if changes_meaning(code)}, struck
 
 
 class _ExtentParser(WorkSheetParser):  # type: ignore[misc]
@@ -145,9 +150,11 @@ class _ExtentParser(WorkSheetParser):  # type: ignore[misc]
 class _DetailParser(WorkSheetParser):  # type: ignore[misc]
     """Passes over the cells that have neither a formula nor one of the ``formats``, which are most of them."""
 
-    def __init__(self, source: IO[bytes], details: SheetDetails, formats: dict[str, str]) -> None:
+    def __init__(
+        self, source: IO[bytes], details: SheetDetails, formats: dict[str, str], struck: set[str]
+    ) -> None:
         super().__init__(source, [])
-        self._details, self._formats = details, formats
+        self._details, self._formats, self._struck = details, formats, struck
         self.zeros: list[tuple[int, int]] = []
         self.has_results = False
         """Whether any formula has a value other than 0."""
@@ -158,8 +165,9 @@ class _DetailParser(WorkSheetParser):  # type: ignore[misc]
             self._details.hidden_rows.add(self.row_counter - 1)
         for position, cell in enumerate(row):
             form, has_formula = self._formats.get(cell.get("s", "0")), cell.find(FORMULA_TAG) is not None
-            if form or has_formula:
+            if (is_struck := cell.get("s") in self._struck) or form or has_formula:
                 column = coordinate_to_tuple(cell.get("r"))[1] - 1 if cell.get("r") else position
+                self._details.struck += [(self.row_counter - 1, column)] * is_struck
                 if form:
                     self._details.formats[column][self.row_counter - 1] = form
                 if has_formula:

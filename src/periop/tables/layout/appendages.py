@@ -52,7 +52,7 @@ def _numbers(cells: pl.Series) -> FloatArray:
 def _adds_up(columns: list[FloatArray]) -> bool:
     """Whether each ends in its sum. Noughts and a lone number prove nothing."""
     return all(np.isclose(each[-1], np.nansum(each[:-1]), rtol=1e-4) for each in columns) and any(
-        len(each) > FEWEST_ADDED and (each[:-1] > 0).sum() > 1 for each in columns
+        len(each) > FEWEST_ADDED + (len(columns) == 1) and (each[:-1] > 0).sum() > 1 for each in columns
     )
 
 

@@ -1,17 +1,14 @@
 """Parting a table's data from the rest of what a spreadsheet or report holds, and counting both."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 import polars as pl
 
 from periop.errors import counted, warn
 from periop.tables.layout.account import HowRead, LayoutKind
 from periop.tables.layout.header import ROW, Header, column_names, unnamed
-from periop.tables.layout.shapes import (
-    Row,
-    filled,
-)
+from periop.tables.layout.shapes import Row, filled
 from periop.tables.layout.suspects import Suspects
 from periop.tables.layout.verdicts import RowJudge
 from periop.tables.options import TableOptions
@@ -25,13 +22,15 @@ class RowFilter:
         self._name, self._header, self._options = name, header, options
         self.how_read: HowRead | None = None
 
-    def whole(self, frame: pl.DataFrame) -> tuple[pl.DataFrame, HowRead]:
-        """The data of a table that is all in memory, and so can be added up."""
-        (kept,) = list(self([frame], is_whole=True)) or [frame]
+    def whole(self, frame: pl.DataFrame, struck: Collection[int] = ()) -> tuple[pl.DataFrame, HowRead]:
+        """The data of a table that is all in memory, and so can be added up. Rows ``struck`` through are in doubt."""
+        (kept,) = list(self([frame], is_whole=True, struck=struck)) or [frame]
         assert self.how_read
         return kept, self.how_read
 
-    def __call__(self, batches: Iterable[pl.DataFrame], *, is_whole: bool = False) -> Iterator[pl.DataFrame]:
+    def __call__(
+        self, batches: Iterable[pl.DataFrame], *, is_whole: bool = False, struck: Collection[int] = ()
+    ) -> Iterator[pl.DataFrame]:
         left_out: Counter[LayoutKind] = Counter(
             "title" if any(row) else "blank" for row in self._header.titles
         )
@@ -44,9 +43,7 @@ class RowFilter:
             doubted, empty = suspects(batch)
             found = judge.layout_among(batch, doubted)
             kept = _without(batch, pl.concat([empty, pl.Series(list(found), dtype=empty.dtype)]))
-            if not data_rows:
-                judge.refuse_units(kept)
-            if is_whole and (appended := judge.appendages(kept)):
+            if is_whole and (appended := judge.appendages(kept, struck)):
                 found |= {batch[ROW].search_sorted(kept[ROW][at]): each for at, each in appended.items()}
                 kept = _without(kept, pl.Series(list(appended)))
             left_out.update([kind for kind, _ in found.values()])

@@ -137,6 +137,19 @@ class ColumnShapes:
                 clashes += self._is_categorical[at]
         return Likeness(fits, clashes)
 
+    def has_slipped(self, row: Row) -> bool:
+        """Whether a row's last cells are plainly those of the columns to their right, as when one has been deleted."""
+        own, gain, moved = row in self._distinct, 0, 0
+        for at, cell in reversed(list(enumerate(row[:-1]))):
+            if cell:
+                pattern, moved = _pattern(cell), moved + 1
+                gain += (self._seen[at + 1, pattern] > own * (_pattern(row[at + 1]) == pattern)) - (
+                    self._seen[at, pattern] > own
+                )
+                if gain + (moved > 2) > 1 and len(self.rows) > FEWEST_ADDED:
+                    return True
+        return False
+
     def numbers_the_columns(self, row: Row) -> bool:
         """Whether a row is 1, 2, 3 and so on, as forms print over or under headings, even those of words or dates."""
         counts = all(cell.strip("()[]") == str(at) for at, cell in enumerate(filled(row), 1))
@@ -166,7 +179,7 @@ def _usual_shape(cells: Sequence[str]) -> Shape:
 
 
 def _pattern(cell: str) -> str:
-    """A word as it is, and a code without its particulars: P1 is like Q204."""
-    if shape_of(cell) is not Shape.CODE:
+    """A word or lone digit as it is, and a code or figure without its particulars: P1 is like Q204."""
+    if shape_of(cell) in (Shape.WORDS, Shape.NOTHING) or len(cell) == 1:
         return cell.casefold()
-    return re.sub(r"\d+", "9", re.sub(r"[^\W\d_]", "a", cell))
+    return "99" if cell.isdigit() else re.sub(r"\d+", "9", re.sub(r"[^\W\d_]", "a", cell))

@@ -5,14 +5,17 @@ from collections.abc import Iterable
 import polars as pl
 
 from periop.tables.layout.shapes import FIGURES, PADDING, ColumnShapes
-from periop.tables.layout.totals import NOTE, RULE, SUMMARY
+from periop.tables.layout.totals import EXAMPLE, NOTE, RULE, SET_ASIDE, SUMMARY
 from periop.vocabulary.spelling import is_missing
 
 _MOST_OPENINGS = 200
+TOP_ROWS = 5
+"""They may number the columns, give their units, or be a template's examples."""
+_MOST_SHORT = 200
 
 
 class Suspects:
-    """Finds the rows that open with a word such as "Total", have a single cell, or have words in place of figures.
+    """Finds the rows that open with a word such as "Total", have one cell, end early, or have words for figures.
 
     The first ``width`` columns of a batch are text. ``openings`` are the first cells of the header and the titles.
     """
@@ -20,13 +23,16 @@ class Suspects:
     def __init__(self, width: int, openings: Iterable[str], shapes: ColumnShapes) -> None:
         self._width = width
         known = [text for text in dict.fromkeys(openings) if 0 < len(text) < 200][:_MOST_OPENINGS]
-        opening = "|".join((*map(pl.escape_regex, known), RULE, SUMMARY, NOTE))
+        opening = "|".join((*map(pl.escape_regex, known), RULE, SUMMARY, NOTE, EXAMPLE, SET_ASIDE))
         self._opening = rf"(?i)^[\s\x{{feff}}]*(?:{opening})\s*$"
         by_fullness = sorted(range(width), key=lambda at: shapes.cells(at).count(""))
         self._others = [at for at in by_fullness if at]
         self._figures = [
             at for at in by_fullness if at < len(shapes.shapes) and shapes.shapes[at] in FIGURES
         ][:3]
+        self._last = max(
+            (at for at in range(width) if 10 * shapes.cells(at).count("") < len(shapes.rows)), default=0
+        )
         self._opens_with_digit = all(cell[:1].isdigit() for cell in shapes.cells(0)) and not any(
             text[0].isdigit() for text in known[:1]
         )
@@ -35,15 +41,17 @@ class Suspects:
         """The positions of the suspects, and of the rows that are wholly empty."""
         first = batch.to_series()
         rows = pl.int_range(batch.height, dtype=pl.UInt32, eager=True)
-        top = rows.head(1)  # it may number the columns
+        top = rows.head(TOP_ROWS)
         lone = self._blank_in(batch, rows, self._others[:20])
+        last = batch.to_series(self._last)
+        short = last.is_null().arg_true().head(_MOST_SHORT) if last.has_nulls() else rows.clear()
         if self._opens_with_digit:
             # Comparing is several times as fast as matching, and clears a column of identifiers or dates.
             cell = pl.first()
             unclear = (cell < "0") | (cell >= ":") | cell.str.ends_with("otal")
             rows = first.to_frame().select(unclear.fill_null(value=True).arg_true()).to_series()
         labelled, empty = self._labelled(batch, rows)
-        found = pl.concat([top, labelled, lone, self._worded(batch, rows)]).unique().sort()
+        found = pl.concat([top, labelled, lone, short, self._worded(batch, rows)]).unique().sort()
         return found.filter(~found.is_in(empty.implode())), empty
 
     @staticmethod

@@ -27,6 +27,15 @@ NOTE = (
     r"\(?\d+ (?:row|record)(?:s|\(s\))?(?: \w+)?\)?\.?|page \d+(?: of \d+)?|end of (?:report|file|data)"
     r"|(?:source|notes?|key|completion time) ?:.*|total(?: \w+)? ?: ?\d.*|(?:printed|exported|generated|elapsed)[ :].*"
 )
+SET_ASIDE = (
+    r"[(*]*(?:[a-z0-9:.]+ (?:- )?){0,3}\(?(?:exclu(?:ded|sions?)|cancell?(?:ed|ations)|withdra(?:wn|wals)|removed"
+    r"|deleted|postponed|ineligible|duplicates|examples?|not (?:to be )?(?:includ|eligible|count|use|operated)).*"
+)
+"""The heading of rows that their keeper does not count."""
+EXAMPLE = (
+    r"[(*]*(?:(?:e\.?g\.?|ex\.)(?:[ :].*)?|examples?(?:[^a-z].*)?|.*\(example\)|dd[-/]mm[-/]y+|zz+ ?test.*|sample"
+    r"|(?:test|sample|dummy)[ _-]?(?:patient|row|entry|record|data).*)"
+)
 RULE = r"[-=_*~:+]*[-=_*~]{3}[-=_*~:+]*|--|```\w*|\x1a"
 
 

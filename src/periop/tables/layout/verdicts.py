@@ -1,6 +1,7 @@
 """Whether a row that looks odd is a blank, a rule, a repeated header, a total or a note, or is data after all."""
 
 import re
+from collections.abc import Collection
 from functools import cached_property
 from typing import Literal
 
@@ -21,7 +22,16 @@ from periop.tables.layout.shapes import (
     shape_of,
     trimmed,
 )
-from periop.tables.layout.totals import NOTE, RULE, is_unmistakable, says_summary, says_total
+from periop.tables.layout.suspects import TOP_ROWS
+from periop.tables.layout.totals import (
+    EXAMPLE,
+    NOTE,
+    RULE,
+    SET_ASIDE,
+    is_unmistakable,
+    says_summary,
+    says_total,
+)
 from periop.tables.options import TableOptions
 from periop.vocabulary.responses import quoted
 from periop.vocabulary.spelling import name_key, plain
@@ -29,11 +39,14 @@ from periop.vocabulary.spelling import name_key, plain
 _SAMPLE_ROWS = 500
 _SENTENCE_WORDS = 4
 
-_OTHER_READINGS = {
-    "total": "a total",
-    "note": "what formulas give below the last row",
-    "repeated header": "more headings, which may name other columns or units",
+_DOUBTS: dict[str, tuple[LayoutKind, str]] = {
+    "total": ("total", "a total"),
+    "formulas": ("note", "what formulas give below the last row"),
+    "example": ("note", "a template's example"),
+    "struck": ("note", "deleted, as it is struck through"),
+    "headings": ("repeated header", "more headings, which may name other columns or units"),
 }
+"""What else a row could be, as a kind of layout and in words."""
 
 _Verdict = LayoutKind | Literal["data"]
 
@@ -89,7 +102,27 @@ class RowJudge:
             is_lone = len(filled(row)) == 1 < len(row) - 1
             if is_lone and at not in found and verdicts.get(placed.get(at + 1, ())) == "repeated header":
                 found[at] = "note", row
+        for at, row in placed.items():
+            is_heading = 0 < len(filled(row)) <= min(2, len(row) - 2)
+            if is_heading and re.fullmatch(SET_ASIDE, plain(filled(row)[0])):
+                self._refuse_set_aside(batch[at : at + 2 * TOP_ROWS], {row for _, row in found.values()})
         return found
+
+    def _refuse_set_aside(self, rows: pl.DataFrame, layout: set[Row]) -> None:
+        """``rows`` start with a heading such as "Excluded". Where those that it heads end, only their keeper knows."""
+        heading, *below = self.rows(rows)
+        is_title = tuple(map(plain, filled(heading))) in self._titles
+        heads_data = any(row not in layout and self.shapes.is_like_data(row) for row in below)
+        if heads_data and not is_title and self._options.get("totals") != "keep":
+            raise TableError(
+                "layout.rows_set_aside",
+                "{table}, row {row}: the rows under {heading} may not belong in it. Delete those that do not.",
+                "If they all do, add {setting}.",
+                table=self._name,
+                row=rows[ROW][0],
+                heading=quoted(filled(heading)[0]),
+                setting=Setting("totals", "keep"),
+            )
 
     def _note_values(self, positions: pl.Series, rows: list[Row]) -> None:
         """A label is a value if it stands beside other words, or starts three rows running, as no total does."""
@@ -124,7 +157,17 @@ class RowJudge:
             return self._total_or_data(row, at, number)
         if self._is_lone_note(row):
             return "note"
+        if self._is_example(row, number):
+            return self._in_doubt("example", number, row)
         return self._headings_or_data(row, number)
+
+    def _is_example(self, row: Row, number: int) -> bool:
+        """Whether a row says so in its first cell, or at the top of a table in any, where that is no usual value."""
+        cells = row if number <= self._header.end + TOP_ROWS else row[:1]
+        return any(
+            re.fullmatch(EXAMPLE, plain(cell)) and self.shapes.cells(at).count(cell) <= TOP_ROWS
+            for at, cell in enumerate(cells)
+        )
 
     def _label(self, row: Row) -> int | None:
         """Where a row that starts with "Total", or the like, has that word."""
@@ -146,14 +189,14 @@ class RowJudge:
             return "data"
         is_out_of_place = is_unmistakable(label) or shapes.is_coded(at)
         if not self._is_bare(row):
-            return self._in_doubt("total", number, label) if is_out_of_place else "data"
+            return self._in_doubt("total", number, row) if is_out_of_place else "data"
         lacking = self._lacking(row)
         # Excel names a subtotal after its group, as in "Ward 3 Total".
         lacks_identifier = not row[0] and shapes.is_coded(0) and (0 in lacking or label.endswith(" Total"))
         is_unlike = is_out_of_place or len(lacking) > 1 or lacks_identifier or shapes.is_outweighed_by(row)
         is_a_value = (at, plain(label)) in self._values or label in shapes.cells(at)
         if is_unlike == is_a_value:
-            return self._in_doubt("total", number, label)
+            return self._in_doubt("total", number, row)
         return "total" if is_unlike else "data"
 
     def _is_worded_note(self, row: Row) -> bool:
@@ -189,26 +232,47 @@ class RowJudge:
                 row=number,
                 header=self._header.end,
             )
-        if is_named or self.shapes.is_like_headings(row):
+        is_headings = is_named or self.shapes.is_like_headings(row)
+        if is_headings or number <= self._header.end + TOP_ROWS:
             self._refuse_units_in(row, number)
-            return self._in_doubt("repeated header", number, filled(row)[0])
+        if is_headings:
+            return self._in_doubt("headings", number, row)
+        if not row[-1] and self.shapes.has_slipped(row) and self._options.get("totals") != "keep":
+            raise TableError(
+                "layout.slipped_row",
+                "{table}, row {row} seems to lack a cell, so that its others are each one column too far left.",
+                "If it is right as it stands, add {setting}.",
+                table=self._name,
+                row=number,
+                setting=Setting("totals", "keep"),
+            )
         return "data"
 
-    def appendages(self, kept: pl.DataFrame) -> dict[int, tuple[LayoutKind, Row]]:
-        """By their positions, the notes and sums among the rows of a whole table that each looked like data."""
+    def appendages(self, kept: pl.DataFrame, struck: Collection[int]) -> dict[int, tuple[LayoutKind, Row]]:
+        """By their positions, the rows of a whole table that are no data, though each looked like it.
+
+        ``struck`` are the numbers of those that have a cell struck through.
+        """
         notes = notes_below(kept, self.shapes)
         found: dict[int, tuple[LayoutKind, Row]] = {at: ("note", self.rows(kept[at])[0]) for at in notes}
         kept = kept[: notes.start]
         formulas = formulas_below(kept)
-        sums = () if self._options.get("keep_totals") else sums_among(kept[: formulas.start], self.shapes)
-        for at in (*sums, *formulas):
-            kind: LayoutKind = "note" if at in formulas else "total"
-            (row,) = self.rows(kept[at])
-            if self._in_doubt(kind, kept[ROW][at], (filled(row) or [""])[0]) == kind:
-                found[at] = kind, row
+        doubts = {
+            "struck": kept[ROW].is_in(struck).arg_true() if struck else (),
+            "total": ()
+            if self._options.get("keep_totals")
+            else sums_among(kept[: formulas.start], self.shapes),
+            "formulas": formulas,
+        }
+        for doubt, positions in doubts.items():
+            for at in positions:
+                (row,) = self.rows(kept[at])
+                if (kind := self._in_doubt(doubt, kept[ROW][at], row)) != "data":
+                    found[at] = kind, row
         return found
 
-    def _in_doubt(self, kind: LayoutKind, number: int, label: str) -> _Verdict:
+    def _in_doubt(self, doubt: str, number: int, row: Row) -> _Verdict:
+        kind, other = _DOUBTS[doubt]
         if choice := self._options.get("totals"):
             return "data" if choice == "keep" else kind
         raise TableError(
@@ -218,14 +282,10 @@ class RowJudge:
             "To settle every such row, use {settings}.",
             table=self._name,
             row=number,
-            label=quoted(label),
-            other=_OTHER_READINGS[kind],
+            label=quoted((filled(row) or [""])[0]),
+            other=other,
             settings=[Setting("totals", "keep"), Setting("totals", "drop")],
         )
-
-    def refuse_units(self, batch: pl.DataFrame) -> None:
-        for row in self.rows(batch.head(1)):
-            self._refuse_units_in(row, batch[ROW][0])
 
     def _refuse_units_in(self, row: Row, number: int) -> None:
         """Dropping a row of units would lose what it says, and so risk reading g/L as g/dL."""

@@ -1,0 +1,91 @@
+"""Rows that a file itself marks as no patient's, or that have slipped out of their columns."""
+
+import csv
+from pathlib import Path
+
+import openpyxl
+import pytest
+from checks import refused, warned
+from openpyxl.styles import Font
+
+from periop.tables.table import open_table
+
+HEADER = ["id", "age", "asa", "risk", "died", "note"]
+ROWS = [[f"P{100 + n}", 40 + n, 1 + n % 4, (5 + n) / 200, int(n % 5 == 0), None] for n in range(30)]
+
+
+def height(path, **options):
+    with open_table(path, [], options) as table:
+        return table.how_read.data_rows
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(rows):
+        with (path := tmp_path / "audit.csv").open("w", newline="") as file:
+            csv.writer(file).writerows([HEADER, *rows])
+        return path
+
+    return save
+
+
+@pytest.mark.parametrize(
+    ("at", "first", "note"),
+    [
+        (0, "EXAMPLE", ""),
+        (0, "e.g. P123", ""),
+        (1, "P1", "Example - delete this row"),
+        (20, "Test patient", ""),
+    ],
+)
+def test_a_templates_example_is_in_doubt(saved, at, first, note):
+    path = saved([*ROWS[:at], [first, 65, 2, 0.1, 1, note], *ROWS[at:]])
+    with refused("layout.row_in_doubt", row=at + 2):
+        height(path)
+    with warned("layout.totals_left_out"):
+        assert (height(path, totals="drop"), height(path, totals="keep")) == (30, 31)
+
+
+@pytest.mark.parametrize("header", [[], [HEADER]])
+@pytest.mark.parametrize(
+    "heading", [["EXCLUDED"], [None, "Table 2: patients not included"], ["Cancelled", "n=5"]]
+)
+def test_rows_under_a_heading_that_sets_them_aside(saved, heading, header):
+    with refused("layout.rows_set_aside", row=28):
+        height(saved([*ROWS[:25], [], heading, *header, *ROWS[25:]]))
+
+
+def test_a_footnote_on_exclusions_sets_nothing_aside(saved):
+    with warned("layout.totals_left_out"):
+        assert height(saved([*ROWS, [], ["Cancelled operations are not listed"]])) == 30
+
+
+@pytest.mark.parametrize("lost", [0, 1, 2])
+def test_a_row_that_lacks_a_cell(saved, lost):
+    with refused("layout.slipped_row", row=12):
+        height(saved([*ROWS[:10], ROWS[10][:lost] + ROWS[10][lost + 1 :], *ROWS[11:]]))
+
+
+def test_a_row_may_end_early(saved):
+    assert height(saved([*ROWS[:10], ROWS[10][:4], ROWS[11][:2], *ROWS[12:]])) == 30
+
+
+def test_struck_rows_are_in_doubt_in_every_kind_of_workbook(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [HEADER, *ROWS]:
+        book.active.append(row)
+    for cell in (*book.active[7], book.active["A9"], book.active["F3"]):  # the last is empty
+        cell.font = Font(strike=True)
+    book.save(path := tmp_path / "struck.xlsx")
+    for each in (path, *(Path(__file__).with_name(f"struck.{kind}") for kind in ("xls", "ods"))):
+        with refused("layout.row_in_doubt", row=7):
+            height(each)
+        with warned("layout.totals_left_out"):
+            assert height(each, totals="drop") == 28
+
+
+def test_an_xls_formula_that_was_never_worked_out():
+    """Written by xlwt, with the formula 60+10 for an age."""
+    path = Path(__file__).with_name("uncalculated.xls")
+    with refused("workbook.uncalculated", row=3), open_table(path, [], {"columns": {"age": "age"}}) as table:
+        table.entry_at("age", table.mapping.get("age"))
