@@ -4,7 +4,7 @@ Different patients often have identical rows, so a repeat counts only where chan
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Literal, NoReturn
@@ -13,11 +13,22 @@ import numpy as np
 import polars as pl
 
 from periop.arrays import BoolArray, IntArray
-from periop.cohort.patients import patient_key
-from periop.cohort.runs import MOST_COPIES, Hashes, all_differ, in_runs, is_patterned
+from periop.cohort.patients import patient_keys
+from periop.cohort.runs import (
+    MOST_COPIES,
+    Hashes,
+    all_differ,
+    count_different,
+    in_runs,
+    is_patterned,
+    mixed,
+    originals,
+)
 from periop.errors import TableError, counted
 from periop.messages import Message, Setting
 from periop.tables.columns.date_text import clear_dates, distinct_days, fields_of, ordered_dates, serial_dates
+from periop.tables.formats.grid import in_batches
+from periop.tables.held import HeldColumns
 from periop.tables.layout.shapes import Shape, shape_of
 from periop.tables.table import WORKBOOK_SUFFIXES, SourceTable
 from periop.vocabulary.spelling import is_missing, name_key
@@ -149,9 +160,8 @@ def _same_operations(
     if not named:
         return None
     name = max(named, key=lambda each: top[each].head(_SAMPLE).n_unique())
-    keys = _columns(table, loaded, [name]).select(patient_key(pl.col(name))).to_series()
-    stated = _stated(keys)
-    different = keys.filter(stated).n_unique()
+    keys, stated = _keys(_column(table, loaded, name))
+    different = count_different(keys[stated])
     most = _MOST_JOINED if different >= _FEWEST_DISTINCT else MOST_COPIES
     if not stated.sum() / most <= different <= stated.sum() - _FEWEST_ALIKE:
         return None
@@ -159,45 +169,65 @@ def _same_operations(
     operated = [each for each in dated if not _NOT_THE_OPERATION.search(each)]
     if identifiers and not operated:
         return None
-    days = pl.DataFrame([keys, *(_days(each).alias(each.name) for each in _columns(table, loaded, operated))])
-    values = days.hstack(
-        [each for each in loaded if each.name in columns and each.name not in (name, *dated)]
-    ).with_columns(pl.col(pl.String).str.strip_chars().str.to_lowercase())
+    days = mixed(keys, (_days(_column(table, loaded, each)) for each in operated))
+    others = [each for each in loaded if each.name in columns and each.name not in (name, *dated)]
+
+    def loosely() -> Iterator[Hashes]:
+        return (in_batches(_loose_hashes, each).to_numpy() for each in others)
+
     evidence = Message(
         "duplicates.same_operation", 'They seem to be the same operations, by "{column}".', column=name
     )
-    original, copies = _originals(hashes := _hashes(days if operated else values))
+    original, copies = originals(hashes := days if operated else mixed(days, loosely()))
     is_crowded = stated.sum() > MOST_COPIES * different
     if not is_crowded and (rows := stated & in_runs(hashes, copies)).any():
         return Repeats(rows, original, evidence, is_run=True)
-    original, _ = _originals(_hashes(values))
+    if identifiers or (copies > 1).sum() < _SHARE_ALIKE * len(copies):
+        return None
+    if operated:
+        original, _ = originals(mixed(days, loosely()))
     rows = stated & (original < np.arange(len(original)))
     # Rows that share a hospital's or surgeon's identifier are alike only now and then.
     fewest = (stated.sum() - different) * (0.9 if is_crowded or not operated else 0.25)
     is_many = rows.sum() >= max(_FEWEST_ALIKE, _SHARE_ALIKE * len(rows), fewest)
-    is_join = is_many and not identifiers and (operated or _go_with_first(values.filter(stated)))
+    is_join = is_many and (operated or _go_with(keys[stated], (each[stated] for each in loosely())))
     return Repeats(rows, original, evidence) if is_join else None
 
 
-def _go_with_first(values: pl.DataFrame) -> bool:
-    """Whether the first column all but settles each of the others, as a patient does and a hospital does not."""
-    keys, *others = values
-    varied = [cells for cells in others if cells.n_unique() > 1]
+def _go_with(keys: Hashes, columns: Iterable[Hashes]) -> bool:
+    """Whether the keys all but settle each of the columns, as a patient does and a hospital does not."""
+    different, random = count_different(keys), np.random.default_rng(0)
 
-    def changes(cells: pl.Series) -> int:
-        return pl.DataFrame([keys, cells]).n_unique() - keys.n_unique()
+    def changes(cells: Hashes) -> int:
+        return count_different(mixed(keys, [cells])) - different
 
-    return len(varied) > 1 and all(10 * changes(each) <= changes(each.shuffle(0)) for each in varied)
-
-
-def _originals(hashes: Hashes) -> tuple[IntArray, IntArray]:
-    """For each row, the position of the first that is like it, and how many are."""
-    _, first, codes, counts = np.unique(hashes, return_index=True, return_inverse=True, return_counts=True)
-    return first[codes], counts[codes]
+    varied = (cells for cells in columns if (cells != cells[0]).any())
+    settled = [10 * changes(each) <= changes(random.permutation(each)) for each in varied]
+    return len(settled) > 1 and all(settled)
 
 
-def _columns(table: SourceTable, loaded: pl.DataFrame, names: list[str]) -> pl.DataFrame:
-    return (loaded if set(names) <= set(loaded.columns) else pl.concat(table.grid.read(names)))[:, names]
+def _column(table: SourceTable, loaded: pl.DataFrame, name: str) -> pl.Series:
+    return loaded[name] if name in loaded else HeldColumns.of(table, [name]).frame[name]
+
+
+def _keys(cells: pl.Series) -> tuple[Hashes, BoolArray]:
+    """A hash of each row's identifier, and whether it has one."""
+
+    def of_batch(batch: pl.Series) -> pl.Series:
+        keys = patient_keys(batch)
+        words = keys.filter(~keys.str.contains("[1-9]")).drop_nulls().unique()
+        stated = keys.is_not_null() & ~keys.is_in([word for word in words if is_missing(word)])
+        return pl.DataFrame({"hash": keys.hash(), "stated": stated.fill_null(value=False)}).to_struct()
+
+    hashes, stated = in_batches(of_batch, cells).struct.unnest()
+    return hashes.to_numpy(), stated.to_numpy()
+
+
+def _loose_hashes(cells: pl.Series) -> pl.Series:
+    """Whatever the case and spacing."""
+    if cells.dtype in (pl.String, pl.Categorical):
+        cells = cells.cast(pl.String).str.strip_chars().str.to_lowercase()
+    return pl.Series(_hashes(cells.to_frame()))
 
 
 def _holds_dates(cells: pl.Series) -> bool:
@@ -206,8 +236,8 @@ def _holds_dates(cells: pl.Series) -> bool:
     return any(shape_of(cell) is Shape.DATE for cell in cells.head(_SAMPLE).drop_nulls().head(5))
 
 
-def _days(cells: pl.Series) -> pl.Series:
-    """Each date in one style, and any other text as it is."""
+def _days(cells: pl.Series) -> Hashes:
+    """A hash of each date in one style, and of any other text as it is."""
     written, codes = distinct_days(cells)
     fields = fields_of(written)
     ordered = max(ordered_dates(fields, "dmy"), ordered_dates(fields, "mdy"), key=pl.Series.count)
@@ -217,14 +247,9 @@ def _days(cells: pl.Series) -> pl.Series:
         .fill_null(serial_dates(written))
         .cast(pl.String)
         .fill_null(written)
-        .gather(codes)
+        .hash()
+        .to_numpy()[codes]
     )
-
-
-def _stated(keys: pl.Series) -> BoolArray:
-    words = keys.filter(~keys.str.contains("[1-9]")).drop_nulls().unique()
-    absent = [word for word in words if is_missing(word)]
-    return (keys.is_not_null() & ~keys.is_in(absent)).fill_null(value=False).to_numpy()
 
 
 def _identical(
@@ -238,13 +263,12 @@ def _identical(
     )
     if all_differ(hashes):
         return None
-    _, first, codes, counts = np.unique(hashes, return_index=True, return_inverse=True, return_counts=True)
-    original = first[codes]
-    is_later = original < np.arange(len(codes))
-    found = list(_with_identifier(marks, identifiers, is_later, counts[codes]))
+    original, copies = originals(hashes)
+    is_later = original < np.arange(len(original))
+    found = list(_with_identifier(marks, identifiers, is_later, copies))
     varied = sum(len(set(map(repr, cells))) > 1 for cells in top.gather_every(1 + top.height // 200))
-    rows, evidence = (varied >= _FEWEST_VARIED and _all_multiplied(codes, counts)) or (
-        in_runs(hashes, counts[codes]),
+    rows, evidence = (varied >= _FEWEST_VARIED and _all_multiplied(original, copies, is_later)) or (
+        in_runs(hashes, copies),
         Message("duplicates.run", "They come again in the same order."),
     )
     if rows.any() and not is_patterned(_hashes(cells.to_frame()) for cells in top.head(_SAMPLE)):
@@ -286,7 +310,7 @@ def _may_identify(cells: pl.Series) -> bool:
         re.search(r"(?<![.\d])\d{3}", str(cell)) for cell in some
     ):
         return False
-    sample = cells.head(_SAMPLE).to_frame("id").select(patient_key(pl.col("id"))).to_series().drop_nulls()
+    sample = patient_keys(cells.head(_SAMPLE)).drop_nulls()
     is_shaped = sample.str.contains(_SHAPED_AS_IDENTIFIER) & sample.str.contains(r"\d")
     return is_shaped.sum() > 0.9 * len(sample)
 
@@ -296,12 +320,11 @@ def _with_identifier(
 ) -> Iterator[tuple[BoolArray, Message]]:
     """Identical rows that carry an identifier. A surgeon's or hospital's is none, as many rows share it."""
     for cells in marks:
-        keys = cells.to_frame("id").select(patient_key(pl.col("id"))).to_series()
-        stated = _stated(keys)
+        keys, stated = _keys(cells)
         if not (stated & is_later).any():
             continue
-        distinct = keys.filter(stated & ~is_later)
-        share, typical = distinct.n_unique() / len(distinct), np.median(copies[stated])
+        distinct = keys[stated & ~is_later]
+        share, typical = count_different(distinct) / len(distinct), np.median(copies[stated])
         is_named = _NAMED_AS_IDENTIFIER.search(cells.name) is not None
         most = (
             _MOST_JOINED if is_named and share > 0.95 and len(distinct) >= _FEWEST_DISTINCT else MOST_COPIES
@@ -313,14 +336,17 @@ def _with_identifier(
             )
 
 
-def _all_multiplied(codes: IntArray, counts: IntArray) -> tuple[BoolArray, Message] | None:
+def _all_multiplied(
+    original: IntArray, copies: IntArray, is_later: BoolArray
+) -> tuple[BoolArray, Message] | None:
     """The surplus, if every row is there twice (or three times...), as in a doubled table that was then sorted."""
+    counts = copies[~is_later]
     times = int(np.gcd.reduce(counts))
     # A table that is written out from round counts has few rows that would stand alone.
     if len(counts) < _FEWEST_DISTINCT or not 1 < times <= 2 * MOST_COPIES or (counts == times).mean() < 0.2:
         return None
-    order = np.argsort(codes, kind="stable")
-    occurrence = np.empty_like(codes)
-    occurrence[order] = np.arange(len(codes)) - np.repeat(np.cumsum(counts) - counts, counts)
+    order = np.argsort(original, kind="stable")
+    occurrence = np.empty_like(order)
+    occurrence[order] = np.arange(len(order)) - np.repeat(np.cumsum(counts) - counts, counts)
     evidence = Message("duplicates.multiplied", "The whole table is there {times} times.", times=times)
-    return occurrence >= counts[codes] // times, evidence
+    return occurrence >= copies // times, evidence

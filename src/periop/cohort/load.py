@@ -29,6 +29,7 @@ from periop.options import check_choice, several
 from periop.results import TableReading
 from periop.scoring.procedures import OPERATION_COLUMNS, load_procedures, with_operations
 from periop.scoring.scorer import Scorer, check_mapping, column_names_for, find_sources, warn_of
+from periop.scoring.whole import score_whole
 from periop.tables.columns.loaded import LoadedTable, plain_number
 from periop.tables.columns.mapping import Entry
 from periop.tables.columns.sources import Source
@@ -122,7 +123,7 @@ class Cohort:
         if not reasons:
             return self
         by_text = Notes.of(reasons.texts)
-        codes = by_text.codes[reasons.codes]
+        codes = by_text.packed().codes[reasons.codes]
         counts = np.bincount(codes[self.included], minlength=len(by_text.texts))
         order = sorted(np.flatnonzero(counts[1:]) + 1, key=lambda code: (-counts[code], by_text.texts[code]))
         cohort = self
@@ -201,6 +202,9 @@ def load_cohort(
     targets = [item for item in wanted if isinstance(item, Target)]
     names = [*filter(None, [outcome]), *columns, *(condition.column for condition in conditions)]
     names += [item.source for item in wanted if isinstance(item, Predictor) and item.name is None]
+    risks = [
+        each.source for each in predictors if each.kind in ("risk", "risk_percent") and each.name is None
+    ]
     operations = None if procedures is None else load_procedures(procedures)
     headers = [
         *names,
@@ -221,7 +225,7 @@ def load_cohort(
         ]
         telling = [] if duplicates == "keep" else telling_columns(written)
         sources += [Source(plain_number(column), Entry(column=column)) for column in telling]
-        data = LoadedTable(opened, names, sources)
+        data = LoadedTable(opened, names, sources, [name for name in risks if names.count(name) == 1])
         whole = pl.concat(written.grid.read(written.columns)) if every_column else None
         supplied = {}
         for item in wanted:
@@ -236,7 +240,7 @@ def load_cohort(
             if duplicates == "keep"
             else find_repeats(
                 written,
-                data.frame if whole is None else whole,
+                data.held.frame if whole is None else whole,
                 keys,
                 of_operations=not recurring,
             )
@@ -273,10 +277,10 @@ def _predict(
 ) -> tuple[tuple[Prediction, ...], tuple[str, ...]]:
     targets = [item for item in wanted if isinstance(item, Target)]
     scorer = Scorer(data.table, targets, assume_normal=assume_normal)
-    responses = scorer.responses(data.frame)
+    scored = score_whole(scorer, data.batches(scorer.columns)) if targets else []
     from_models = (
         Prediction(target.name, "model", risks.risk, risks.reasons, target, risks, given)
-        for target, risks, given in zip(targets, scorer.risks(responses), responses, strict=True)
+        for target, (risks, given) in zip(targets, scored, strict=True)
     )
     predictions = tuple(
         next(from_models)

@@ -6,7 +6,9 @@ import numpy as np
 import polars as pl
 
 from periop.arrays import IntArray
-from periop.tables.columns.loaded import Categories, LoadedTable
+from periop.tables.columns.categories import Categories
+from periop.tables.columns.loaded import LoadedTable
+from periop.tables.formats.grid import in_batches
 
 _STAND_IN = (
     r"^(?:(?:0-?){8,}|(?:9-?){8,}|1{10}|0?123456789|1234567890|x{3,}|[*#?.-]*"
@@ -34,14 +36,24 @@ def patient_key(written: pl.Expr) -> pl.Expr:
     return pl.when(~key.str.contains(_STAND_IN)).then(key)
 
 
+def patient_keys(cells: pl.Series) -> pl.Series:
+    """`patient_key` of a column. Most identifiers need only be put in lower case."""
+    texts = cells.cast(pl.String)
+    if texts.str.contains(_UNTIDY).any():
+        return texts.to_frame().select(patient_key(pl.first())).to_series()
+    return texts.str.to_lowercase()
+
+
 def read_patients(data: LoadedTable, name: str) -> Categories:
     """Each row's patient, or -1 where the identifier is missing or a stand-in."""
     found = data.identifiers(name)
-    labels = pl.Series("id", found.labels, dtype=pl.String)
+    labels = in_batches(
+        lambda codes: found.texts(codes.to_numpy()), pl.int_range(len(found.labels), eager=True)
+    )
     may_lack_zeros = labels.str.starts_with("0").any() and labels.str.len_bytes().n_unique() > 1
     if not may_lack_zeros and not labels.str.contains(_UNTIDY).any():
         return found
-    keys = labels.to_frame().select(patient_key(pl.col("id"))).to_series()
+    keys = in_batches(patient_keys, labels)
     if may_lack_zeros and (bare := keys.str.replace(_PADDED, "$1")).n_unique() < keys.n_unique():
         keys = bare
         data.table.assumed.add(
@@ -49,10 +61,8 @@ def read_patients(data: LoadedTable, name: str) -> Categories:
             'Long numbers in "{column}" that differ only in leading zeros are taken to be one patient.',
             column=name,
         )
-    ranks = keys.rank("dense")
-    merged = ranks.fill_null(0).to_numpy().astype(np.intp) - 1
-    patients, first = np.unique(merged, return_index=True)
-    return Categories(np.append(merged, -1)[found.codes], tuple(labels.gather(first[patients >= 0])))
+    merged = Categories.by_keys(keys, labels)
+    return Categories(np.append(merged.codes, -1)[found.codes], merged.labels)
 
 
 def patient_codes(data: LoadedTable, names: Iterable[str]) -> IntArray:
@@ -62,7 +72,7 @@ def patient_codes(data: LoadedTable, names: Iterable[str]) -> IntArray:
 
 def joint_codes(key: Iterable[Categories], rows: int) -> IntArray:
     """`patient_codes`, for columns that have been read."""
-    codes, *others = [column.codes for column in key] or [np.full(rows, -1)]
+    codes, *others = [column.codes for column in key] or [np.broadcast_to(np.intp(-1), rows)]
     for more in others:
         pairs = np.unique(codes * (more.max() + 1) + more, return_inverse=True)[1]
         codes = np.where((codes < 0) | (more < 0), -1, pairs)

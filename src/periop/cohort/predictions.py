@@ -52,7 +52,7 @@ class Prediction:
     reasons: Notes
     target: Target | None = None
     risks: Risks | None = None
-    responses: dict[str, Responses] = field(default_factory=dict)
+    responses: Mapping[str, Responses] = field(default_factory=dict)
     data: LoadedTable | None = None
     """For a column, the table that has it under ``name``: the cohort's, or one made of supplied values."""
     answers: Numbers | None = None
@@ -121,9 +121,8 @@ def predict_from_column(data: LoadedTable, name: str, kind: Kind) -> Prediction:
         answers = _risks(data, name, in_percent=kind == "risk_percent")
     reasons = Notes.where(answers.missing, "missing").otherwise(Notes.where(answers.inexact, "ambiguous"))
     reasons = Notes(reasons.codes, ("", *(f"{name} {text}" for text in reasons.texts[1:])))
-    return Prediction(
-        name, kind, np.where(reasons.present, np.nan, answers.low), reasons, data=data, answers=answers
-    )
+    values = np.where(reasons.present, np.nan, answers.low) if reasons else answers.low
+    return Prediction(name, kind, values, reasons, data=data, answers=answers)
 
 
 def _band_midpoints(data: LoadedTable, name: str, *, required: bool) -> Numbers | None:

@@ -1,6 +1,7 @@
 """Stretches of a table that come again in the same order, found from a hash of each row."""
 
 from collections.abc import Iterable
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +16,35 @@ _BITS_OF_SAFETY = 20
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
+def count_different(hashes: Hashes) -> int:
+    ordered = np.sort(hashes)
+    return len(hashes) - int(np.count_nonzero(ordered[1:] == ordered[:-1]))
+
+
 def all_differ(hashes: Hashes) -> bool:
-    return bool(np.diff(np.sort(hashes)).all())
+    return count_different(hashes) == len(hashes)
+
+
+def mixed(hashes: Hashes, others: Iterable[Hashes]) -> Hashes:
+    """One hash for each row of several columns of them."""
+    for more in others:
+        hashes = hashes * _MIXER
+        hashes ^= hashes >> np.uint64(29)
+        hashes += more
+    return hashes
+
+
+def originals(hashes: Hashes) -> tuple[IntArray, IntArray]:
+    """For each row, the position of the first that is like it, and how many are. Both are of 32 bits."""
+    order = np.argsort(hashes).astype(np.int32)
+    ordered = hashes[order]
+    starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1])).astype(np.int32)
+    del ordered
+    counts = np.diff(starts, append=np.int32(len(hashes)))
+    original, copies = cast("IntArray", np.empty((2, len(hashes)), dtype=np.int32))
+    original[order] = np.repeat(np.minimum.reduceat(order, starts), counts)
+    copies[order] = np.repeat(counts, counts)
+    return original, copies
 
 
 def in_runs(hashes: Hashes, copies: IntArray) -> BoolArray:
@@ -26,6 +54,8 @@ def in_runs(hashes: Hashes, copies: IntArray) -> BoolArray:
     table. A window counts if it has more than chance would give to any pair of places in the table.
     """
     rows = len(hashes)
+    if not _throughout(copies > 1, _RUN_LENGTHS[0]).any():
+        return np.zeros(rows, dtype=bool)
     changes = np.append(True, hashes[1:] != hashes[:-1])
     if _is_a_rota(hashes, changes):
         return np.zeros(rows, dtype=bool)
@@ -34,12 +64,11 @@ def in_runs(hashes: Hashes, copies: IntArray) -> BoolArray:
     windows, width = hashes, 1
     for length in (length for length in _RUN_LENGTHS if 2 * length <= rows):
         while width < length:
-            mixed = windows[:-width] * _MIXER
-            windows, width = (mixed ^ (mixed >> np.uint64(29))) + windows[width:], 2 * width
+            windows, width = mixed(windows[:-width], [windows[width:]]), 2 * width
         # A short run proves nothing unless its rows are rare ones.
         unfit = (copies == 1) | ((copies > MOST_COPIES) & (length == _RUN_LENGTHS[0]))
         starts = np.flatnonzero(
-            (_window_sums(unfit, length) == 0)
+            _throughout(~unfit, length)
             & (_window_sums(surprise, length) > 2 * np.log2(rows) + _BITS_OF_SAFETY)
         )
         if not all_differ(windows[starts]):
@@ -70,8 +99,15 @@ def _period(cells: Hashes) -> int:
     return next((each for each in lengths if (cells[each:] == cells[:-each]).all()), len(cells))
 
 
-def _window_sums(values: FloatArray | BoolArray, length: int) -> FloatArray:
-    totals: FloatArray = np.append(0.0, np.cumsum(values))
+def _throughout(holds: BoolArray, length: int) -> BoolArray:
+    """For each window of a ``length`` that is a power of two, whether all of it holds."""
+    for step in range(length.bit_length() - 1):
+        holds = holds[: -(2**step)] & holds[2**step :]
+    return holds
+
+
+def _window_sums(values: FloatArray, length: int) -> FloatArray:
+    totals = np.cumulative_sum(values, include_initial=True)
     return totals[length:] - totals[:-length]
 
 

@@ -11,7 +11,8 @@ from periop.arrays import BoolArray
 from periop.cohort.load import Cohort
 from periop.errors import InputError, TableError, listed
 from periop.messages import Message, Setting
-from periop.tables.columns.loaded import Categories, LoadedTable
+from periop.tables.columns.categories import Categories
+from periop.tables.columns.loaded import LoadedTable
 from periop.vocabulary.spelling import plain
 
 MOST_UNITS = 5000

@@ -27,7 +27,7 @@ from periop.models.catalogue import Target
 from periop.models.evaluator import Risks
 from periop.options import several
 from periop.scoring.scorer import warn_of
-from periop.tables.columns.loaded import Categories
+from periop.tables.columns.categories import Categories
 from periop.tables.layout.header import ROW
 from periop.tables.options import TableOptions, TableSource
 from periop.tables.writing.files import FilePath

@@ -33,7 +33,7 @@ from periop.options import check_between, spelled_out
 from periop.parallel.blas import one_blas_thread
 from periop.results import NOT_IN_JSON, Result
 from periop.stats.performance.record import PerformanceWithCurve
-from periop.tables.columns.loaded import Categories
+from periop.tables.columns.categories import Categories
 from periop.tables.options import TableOptions, TableSource
 from periop.tables.reading import reading_of
 from periop.tables.writing.files import FilePath

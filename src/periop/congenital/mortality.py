@@ -11,7 +11,7 @@ from periop.congenital.records.extract import DAYS_IN_YEAR
 from periop.monitoring.core import NOT_RECORDED
 from periop.stats.estimate import Estimate
 from periop.stats.proportions import observed_expected, proportion
-from periop.tables.columns.loaded import Categories
+from periop.tables.columns.categories import Categories
 
 # Halfway between days, so that an age in years falls on the same side however it was rounded.
 AGE_EDGES = (30.5 / DAYS_IN_YEAR, 364.5 / DAYS_IN_YEAR)

@@ -16,7 +16,7 @@ from periop.models.catalogue import load_model
 from periop.models.model import Fill, Model, Restriction
 from periop.models.terms import BandsTerm, LevelsTerm, Term
 from periop.stats.fitting.cart import Column, grow, pool
-from periop.tables.columns.loaded import Categories
+from periop.tables.columns.categories import Categories
 from periop.vocabulary.inputs import CategoryInput, Input, Level, NumberInput
 
 ADULT_AGE = 16

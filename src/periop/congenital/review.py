@@ -22,7 +22,7 @@ from periop.monitoring.core import monitor_operations
 from periop.monitoring.operations import RECENT_DAYS, ChartSettings, Operations, Subject
 from periop.monitoring.result import Monitoring
 from periop.stats.estimate import Estimate
-from periop.tables.columns.loaded import Categories
+from periop.tables.columns.categories import Categories
 from periop.tables.options import TableOptions, TableSource
 from periop.tables.reading import reading_of
 from periop.tables.writing.files import FilePath

@@ -20,7 +20,7 @@ from periop.stats.performance.units import UnitPerformance, pool_units
 from periop.stats.regression.logistic import FitError
 from periop.stats.regression.random_intercept import BetweenUnits
 from periop.stats.tally import rows_by_group
-from periop.tables.columns.loaded import Categories
+from periop.tables.columns.categories import Categories
 from periop.validation.pooling.cautions import about_lost, pooling_cautions
 from periop.vocabulary.spelling import plain
 

@@ -8,7 +8,6 @@ import polars as pl
 from periop.arrays import IntArray
 from periop.monitoring.operations import Operations
 from periop.monitoring.tracks import Track
-from periop.tables.columns.loaded import Categories
 
 
 def cases_behind_signals(operations: Operations, tracks: Sequence[Track], pending: IntArray) -> pl.DataFrame:
@@ -27,7 +26,7 @@ def cases_behind_signals(operations: Operations, tracks: Sequence[Track], pendin
         {
             "listed_for": pl.Series([*reasons, "pending"]).gather(np.repeat(np.arange(len(sizes)), sizes)),
             "row": chosen + 1 if operations.rows is None else operations.rows[chosen],
-            **{name: _labels(group, chosen) for name, group in groups.items() if group is not None},
+            **{name: group.texts(group.codes[chosen]) for name, group in groups.items() if group is not None},
             "date": operations.calendar.shown(operations.day[chosen]),
             "risk": operations.risk[chosen],
             "outcome": np.where(
@@ -38,7 +37,3 @@ def cases_behind_signals(operations: Operations, tracks: Sequence[Track], pendin
         },
         nan_to_null=True,
     ).cast({"outcome": pl.Int8})
-
-
-def _labels(group: Categories, chosen: IntArray) -> pl.Series:
-    return pl.Series([None, *group.labels], dtype=pl.String).gather(group.codes[chosen] + 1)

@@ -24,7 +24,8 @@ from periop.monitoring.episodes import (
 )
 from periop.monitoring.follow_up import Outcomes, outcomes_from_dates, outcomes_from_status
 from periop.monitoring.reading import said_unknown
-from periop.tables.columns.loaded import Categories, LoadedTable
+from periop.tables.columns.categories import Categories
+from periop.tables.columns.loaded import LoadedTable
 from periop.vocabulary.spelling import name_key
 
 _FEWEST_SHARED = 10

@@ -8,7 +8,7 @@ from periop.cohort.calendar import MONTHS, Calendar, Interval
 from periop.errors import InputError
 from periop.messages import Setting
 from periop.options import check_between, check_choice
-from periop.tables.columns.loaded import Categories
+from periop.tables.columns.categories import Categories
 
 RUN_LENGTH = 10_000
 RECENT_DAYS = 91

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from periop.arrays import BoolArray
-from periop.cohort.patients import patient_key
+from periop.cohort.patients import patient_keys
 from periop.cohort.predictions import Prediction, Predictor, gather_predictors
 from periop.errors import InputError, TableError, counted, listed
 from periop.messages import Setting
@@ -91,9 +91,9 @@ def said_unknown(cells: pl.Series, among: BoolArray) -> BoolArray:
 def refuse_dying_twice(data: LoadedTable, event: BoolArray, word: str, command: str = "") -> None:
     """No episodes were formed, and a column of patients shows one to have died twice. ``command`` would form them."""
     if column := data.table.find(*PATIENT_COLUMNS):
-        names = data.cells(column).filter(pl.Series(event)).to_frame("id")
-        keys = names.select(patient_key(pl.col("id"))).to_series().drop_nulls()
-        if repeats := sum(rows - 1 for key, rows in keys.value_counts().rows() if not is_missing(key)):
+        keys = patient_keys(data.cells(column).filter(pl.Series(event))).drop_nulls()
+        again = keys.filter(~keys.is_first_distinct()).alias("key").value_counts()
+        if repeats := sum(rows for key, rows in again.rows() if not is_missing(key)):
             raise TableError(
                 "monitor.counted_twice",
                 '{table}: by the column "{column}", {events} would be counted more than once.',

@@ -171,7 +171,7 @@ def _score_file(
 
         def batches() -> Iterator[pl.DataFrame]:
             for batch in run.unchecked_batches():
-                check_partition_columns(table, file, batch[read])
+                check_partition_columns(table.name, file, batch[read])
                 for texts in _numbers_as_text(batch, run.scorer.tallies()):
                     for found, pattern in ((commas, r"[0-9],[0-9]"), (doubts, TWO_READINGS)):
                         found.update([texts.name] if texts.str.contains(pattern).any() else [])

@@ -23,6 +23,7 @@ from periop.tables.formats import frames
 from periop.tables.formats.delimited import read_delimited
 from periop.tables.formats.grid import Grid, grid_of
 from periop.tables.formats.labelled import LABELLED_FORMATS, read_labelled
+from periop.tables.formats.partitioned import read_folder
 from periop.tables.formats.r_data import R_SUFFIXES, read_r
 from periop.tables.layout.account import HowRead
 from periop.tables.layout.header import ROW
@@ -64,11 +65,6 @@ class SourceTable:
     def how_read(self) -> HowRead:
         """Ask after reading the rows, or a streamed file is read once more."""
         return replace(self.grid.how_read(), file=self.path.name if self.path else None)
-
-    def holding(self, frame: pl.DataFrame) -> "SourceTable":
-        """This table with some of its columns in memory, so that it can outlive its file."""
-        held = grid_of(frame, self.grid.how_read())
-        return replace(self, grid=replace(self.grid, read=held.read, how_read=held.how_read))
 
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[pl.DataFrame]:
         """All the rows in order, with ``ROW`` after the chosen columns. A table with none is refused."""
@@ -162,7 +158,7 @@ class SourceTable:
 
 @contextmanager
 def open_table(source: TableSource, wanted: Iterable[str], options: TableOptions) -> Iterator[SourceTable]:
-    """Open a file, a data frame, or "-" for text on standard input.
+    """Open a file, a folder of Parquet files, a data frame, or "-" for text on standard input.
 
     ``wanted``, the names that the job looks for, breaks ties between rows that are shaped like a header.
     """
@@ -211,6 +207,8 @@ def _read_file(path: Path, wanted: set[str], options: TableOptions, resources: E
         )
     try:
         path.stat()
+        if path.is_dir():
+            return read_folder(path)
         if suffix in WORKBOOK_SUFFIXES:
             from periop.tables.formats.workbooks import read_workbook
 

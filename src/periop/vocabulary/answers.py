@@ -26,6 +26,19 @@ class Choices:
         ]
         return cls(np.array(codes, dtype=np.intp), tuple(spans), missing)
 
+    @classmethod
+    def joined(cls, parts: Sequence["Choices"]) -> "Choices":
+        """The rows of each part in turn."""
+        spans = tuple(dict.fromkeys(span for part in parts for span in part.spans))
+        codes = np.concatenate([part.codes for part in parts], dtype=np.intp)
+        for part, own in zip(
+            parts, np.split(codes, np.cumsum([len(each.codes) for each in parts[:-1]])), strict=True
+        ):
+            if part.spans != spans[: len(part.spans)]:
+                rows = np.flatnonzero(own < 0)
+                own[rows] = np.array([-1 - spans.index(span) for span in part.spans])[-1 - own[rows]]
+        return cls(codes, spans, np.concatenate([part.missing for part in parts]))
+
     @cached_property
     def inexact(self) -> BoolArray:
         return self.codes < 0
@@ -77,6 +90,14 @@ class Numbers:
     low: FloatArray
     high: FloatArray
     missing: BoolArray
+
+    @classmethod
+    def joined(cls, parts: Sequence["Numbers"]) -> "Numbers":
+        """The rows of each part in turn."""
+        low = high = np.concatenate([part.low for part in parts], dtype=np.float64)
+        if any(part.high is not part.low for part in parts):
+            high = np.concatenate([part.high for part in parts], dtype=np.float64)
+        return cls(low, high, np.concatenate([part.missing for part in parts]))
 
     @cached_property
     def inexact(self) -> BoolArray:

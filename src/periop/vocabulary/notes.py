@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from periop.arrays import BoolArray, IntArray
+from periop.arrays import BoolArray, IntArray, narrowed
 
 
 class _Several(str):
@@ -36,7 +36,7 @@ def _zeros(size: int) -> IntArray:
 
 @dataclass(frozen=True)
 class Notes:
-    """Row ``i`` has the note ``texts[codes[i]]``. Code 0 is no note, and its text is empty."""
+    """Row ``i`` has the note ``texts[codes[i]]``. Code 0 is no note, and its text is empty. Codes may be narrow."""
 
     codes: IntArray
     texts: tuple[str, ...] = ("",)
@@ -47,7 +47,7 @@ class Notes:
 
     @classmethod
     def where(cls, rows: BoolArray, text: str) -> Self:
-        return cls(rows.astype(np.intp), ("", text)) if rows.any() else cls.none(len(rows))
+        return cls(rows.astype(np.int8), ("", text)) if rows.any() else cls.none(len(rows))
 
     @classmethod
     def of(cls, texts: Sequence[str]) -> Self:
@@ -59,11 +59,17 @@ class Notes:
     @classmethod
     def joined(cls, parts: Sequence["Notes"]) -> Self:
         """The rows of each part in turn."""
-        codes, texts = [], [""]
-        for part in parts:
-            codes.append(part.codes + (len(texts) - 1) * part.present)
-            texts += part.texts[1:]
-        return cls(np.concatenate(codes), tuple(texts))
+        if not any(parts):
+            return cls.none(sum(len(part.codes) for part in parts))
+        every = cls.of([text for part in parts for text in part.texts])
+        renumbered = np.split(narrowed(every.codes), np.cumsum([len(part.texts) for part in parts[:-1]]))
+        return cls(
+            np.concatenate([new[part.codes] for new, part in zip(renumbered, parts, strict=True)]),
+            every.texts,
+        )
+
+    def packed(self) -> "Notes":
+        return Notes(narrowed(self.codes), self.texts) if self else Notes.none(len(self.codes))
 
     def __bool__(self) -> bool:
         return len(self.texts) > 1
@@ -91,12 +97,12 @@ class Notes:
             return self or other
         rows = np.flatnonzero(other.codes)
         pairs, pair_of_row = np.unique(
-            self.codes[rows] * len(other.texts) + other.codes[rows], return_inverse=True
+            self.codes[rows].astype(np.intp) * len(other.texts) + other.codes[rows], return_inverse=True
         )
         joined = (
             _joined(self.texts[mine], other.texts[theirs])
             for mine, theirs in (divmod(pair, len(other.texts)) for pair in pairs.tolist())
         )
-        codes = self.codes.copy()
+        codes = self.codes.astype(np.intp)
         codes[rows] = len(self.texts) + pair_of_row
         return Notes(codes, (*self.texts, *joined))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -95,6 +96,9 @@ def read_numbers(
     """
     converted = convert(values, factor)
     accepted = is_acceptable(question, converted)
+    if not texts and accepted.all():
+        exact = Numbers(converted, converted, np.zeros(len(values), dtype=bool))
+        return Responses(exact, Notes.none(len(values)), Notes.none(len(values)))
     low, high = np.where(accepted, converted, question.min), np.where(accepted, converted, question.max)
     missing = np.isnan(values)
     refused = np.flatnonzero(~accepted & ~missing).tolist()
@@ -124,7 +128,7 @@ def read_numbers(
             lost += rows if state_of(text) is State.UNREADABLE else []
     if lost:
         remarks = Notes.where(np.isin(np.arange(len(values)), lost), _lost(question))
-    return Responses(Numbers(low, high, missing), Notes(codes, tuple(problems)), remarks)
+    return Responses(Numbers(low, high, missing), Notes(codes, tuple(problems)).packed(), remarks)
 
 
 def refused_number(question: NumberInput, fault: str) -> Responses:
@@ -133,12 +137,11 @@ def refused_number(question: NumberInput, fault: str) -> Responses:
     return Responses(anything, Notes.of([f"{question.name} {fault}"]), Notes.none(1))
 
 
-def joined_numbers(parts: Sequence[Responses]) -> Responses:
+def joined(parts: Sequence[Responses]) -> Responses:
     """The rows of each part in turn."""
-    answers = [part.answers.as_ranks() for part in parts]
-    columns = zip(*((each.low, each.high, each.missing) for each in answers), strict=True)
+    kind: Any = type(parts[0].answers)
     return Responses(
-        Numbers(*map(np.concatenate, columns)),
+        kind.joined([part.answers for part in parts]),
         Notes.joined([part.problems for part in parts]),
         Notes.joined([part.remarks for part in parts]),
     )

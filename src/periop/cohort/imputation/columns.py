@@ -106,7 +106,7 @@ class ImputationColumn:
         else:
             found = data.categories(name)
             codes, anything = found.codes[rows], tuple(range(len(found.labels)))
-            column = cls.of_choices(name, source, Choices(codes, (anything,), codes < 0), found.labels)
+            column = cls.of_choices(name, source, Choices(codes, (anything,), codes < 0), tuple(found.labels))
         column = replace(column, needed=np.zeros(len(rows), dtype=np.bool_))
         return column.as_it_stands() if as_groups or not column.is_imputable else column
 

@@ -16,7 +16,7 @@ from periop.congenital.coding.code_tables import (
 from periop.congenital.coding.procedure_types import ProcedureType
 from periop.congenital.records.extract import Extract
 from periop.errors import TableError
-from periop.tables.columns.loaded import Categories
+from periop.tables.columns.categories import Categories
 
 NO_DIAGNOSIS = "No usable diagnosis"
 _UNRANKED = 33

@@ -18,9 +18,10 @@ from periop.errors import TableError, counted, listed
 from periop.messages import Message, Setting
 from periop.models.catalogue import load_model
 from periop.monitoring.reading import said_unknown, with_blanks
+from periop.tables.columns.categories import Categories
 from periop.tables.columns.cells import Recoder
 from periop.tables.columns.inputs import InputReader
-from periop.tables.columns.loaded import Categories, LoadedTable
+from periop.tables.columns.loaded import LoadedTable
 from periop.tables.columns.mapping import Entry
 from periop.tables.columns.sources import Source, find_source, missing_columns_error, names_for
 from periop.tables.options import TableOptions, TableSource
@@ -151,11 +152,11 @@ def read_extract(
     readers = {name: InputReader(data.table, source) for name, source in sources.items()}
     written = {name: source.entry.column for name, source in sources.items()}
     measures = {
-        name: Measure.of(reader.read(data.frame), data.frame[column] if (column := written[name]) else None)
+        name: Measure.of(reader.read(data.frame), data.column(column) if (column := written[name]) else None)
         for name, reader in readers.items()
     }
     for column, field in further.items():
-        if _holds_codes(data.frame[column], known_codes):
+        if _holds_codes(data.column(column), known_codes):
             columns[field].append(column)
     for field in CODE_FIELDS:
         if len(columns[field]) > 1:
@@ -244,7 +245,7 @@ def _holds_codes(cells: pl.Series, known: Set[str]) -> bool:
 
 def _codes(data: LoadedTable, field: str, columns: Sequence[str]) -> Codes:
     entry = data.table.mapping.get(field) or Entry()
-    cells = [with_blanks(data.frame[column]) for column in columns] or [data.cells(field)]
+    cells = [with_blanks(data.column(column)) for column in columns] or [data.cells(field)]
     if entry.values or entry.missing:
         recode = Recoder(entry)
         cells = [each.replace({text: recode(text) for text in each.drop_nulls().unique()}) for each in cells]
@@ -273,7 +274,7 @@ def _code_complaint(data: LoadedTable, field: str, columns: Sequence[str], codes
         return None
     cells = [
         with_blanks(each)[records[:1]]
-        for each in [data.frame[column] for column in columns] or [data.cells(field)]
+        for each in [data.column(column) for column in columns] or [data.cells(field)]
     ]
     cell = next(
         (each for each in cells if Codes.read([each.extend_constant(None, 1)]).unreadable[0]), cells[0]

@@ -13,7 +13,7 @@ from periop.congenital.records.duplicates import Duplicate
 from periop.errors import counted
 from periop.messages import Message, Setting
 from periop.monitoring.core import NOT_RECORDED
-from periop.tables.columns.loaded import Categories
+from periop.tables.columns.categories import Categories
 
 _LONGEST_STAY = 365
 

@@ -40,7 +40,7 @@ def _scopes(extract: Extract, operations: BoolArray) -> Iterator[tuple[str, Bool
     if (centres := extract.centres) and len(centres.labels) > 1:
         sizes = np.bincount(centres.codes[operations] + 1)[1:]
         for code in np.flatnonzero(sizes >= _FEWEST_WEIGHED):
-            yield f' at "{centres.labels[code]}"', operations & (centres.codes == code)
+            yield f' at "{centres.labels[int(code)]}"', operations & (centres.codes == code)
 
 
 def _refuse_uncoded(extract: Extract, name: str, scope: str, records: BoolArray) -> None:

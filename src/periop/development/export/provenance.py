@@ -8,6 +8,7 @@ from periop.models.catalogue import Target
 from periop.models.model import Model, Provenance
 from periop.results import to_plain
 from periop.scoring.scorer import Scorer
+from periop.scoring.whole import score_whole
 
 
 def with_provenance(
@@ -44,5 +45,5 @@ def _fingerprints(
     data = next(iter(cohorts.values())).data
     targets = [Target(model, model.outcome(name), name) for name in cohorts]
     scorer = Scorer(data.table, targets, assume_normal=assume_normal)
-    scored = zip(cohorts.items(), scorer.risks(scorer.responses(data.frame)), strict=True)
-    return {name: cohort.fingerprints(risks.risk) for (name, cohort), risks in scored}
+    scored = zip(cohorts.items(), score_whole(scorer, data.batches(scorer.columns)), strict=True)
+    return {name: cohort.fingerprints(risks.risk) for (name, cohort), (risks, _) in scored}

@@ -28,7 +28,7 @@ from periop.stats.performance.curves import risk_profile
 from periop.stats.performance.groups import hosmer_lemeshow
 from periop.stats.performance.subgroups import SubgroupPerformance
 from periop.stats.proportions import proportion
-from periop.tables.columns.loaded import Categories
+from periop.tables.columns.categories import Categories
 
 MOST_SUBGROUPS = 30
 FEWEST_IN_SUBGROUP = 10

@@ -17,8 +17,9 @@ from periop.errors import TableError, counted, listed
 from periop.messages import Message, Setting
 from periop.monitoring.funnel import scale
 from periop.monitoring.funnel.totals import CountTable
+from periop.tables.columns.categories import Categories
 from periop.tables.columns.distinct import distinct
-from periop.tables.columns.loaded import Categories, LoadedTable
+from periop.tables.columns.loaded import LoadedTable
 from periop.tables.layout.header import ROW
 from periop.vocabulary.answers import Numbers
 from periop.vocabulary.numbers import DecimalMark

@@ -207,7 +207,7 @@ def _compare(
         rate = target or float(observed.sum() / sizes.sum())
         counts = Counts(sizes * rate, sizes)
     elif not (counts := Counts(summed(rows.expected))).expected.all():
-        label = labels[np.argmin(counts.expected)]
+        label = labels[int(np.argmin(counts.expected))]
         raise TableError(
             "funnel.none_expected",
             '"{column}" is 0 for "{unit}", so it has no range.',

@@ -17,7 +17,7 @@ from periop.monitoring.reading import refuse_dying_twice
 from periop.stats.estimate import Estimate
 from periop.stats.regression.logistic import FitError
 from periop.stats.regression.random_intercept import BetweenUnits, fit_random_intercept
-from periop.tables.columns.loaded import Categories
+from periop.tables.columns.categories import Categories
 from periop.validation.naming import is_mortality
 
 # A risk of exactly 0 or 1 is taken at these log odds. The fit is then at its limit, and a death at 0 still counts.

@@ -14,7 +14,7 @@ import numpy as np
 
 from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.cohort.patients import joint_codes
-from periop.tables.columns.loaded import Categories
+from periop.tables.columns.categories import Categories
 from periop.tables.layout.totals import says_total
 from periop.vocabulary.spelling import plain
 

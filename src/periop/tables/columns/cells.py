@@ -29,4 +29,6 @@ class Recoder:
 
     def without_recoded(self, numbers: FloatArray) -> FloatArray:
         """NaN in place of the numbers that the mapping replaces, such as a 999 for "unknown"."""
+        if not self._numbers.count():
+            return numbers
         return np.where(np.isin(numbers, self._numbers.drop_nulls().to_numpy()), np.nan, numbers)

@@ -9,8 +9,22 @@ from periop.messages import Setting
 from periop.tables.table import SourceTable
 from periop.vocabulary.numbers import TWO_READINGS, DecimalMark, evident_mark
 from periop.vocabulary.responses import quoted
+from periop.vocabulary.states import WRITTEN_NULLS
 
 MARKS = [Setting("decimal", "."), Setting("decimal", ",")]
+
+
+def plain_numbers(texts: pl.Series) -> pl.Series | None:
+    """The cells as floats, if each is empty or a finite number with one reading. Most columns of numbers are."""
+    numbers = texts.cast(pl.Float64, strict=False)
+    if (
+        numbers.null_count() > texts.null_count()
+        and not texts.filter(numbers.is_null()).is_in(WRITTEN_NULLS).all()
+    ) or not numbers.is_finite().all():
+        return None
+    # A number with two readings starts with a digit from 1 to 9.
+    large = numbers.abs() >= 1
+    return None if large.any() and texts.filter(large).str.contains(TWO_READINGS).any() else numbers
 
 
 def decimal_mark(table: SourceTable, column: str) -> DecimalMark:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from periop.arrays import IntArray
 from periop.errors import TableError
+from periop.tables.formats.grid import BATCH_ROWS
 
 _FEW_ROWS = 500
 _SAMPLE_ROWS = 2048
@@ -17,15 +18,24 @@ _MOST_REMEMBERED = 20_000
 
 def distinct(column: pl.Series) -> tuple[pl.Series, IntArray]:
     """A column's different values as text, in order of appearance and then null, and each row's position in them."""
-    texts = _as_texts(column).extend_constant(None, 1)
-    keys = _numbered(texts)
-    firsts = np.full(keys.max() + 1, len(keys))
-    np.minimum.at(firsts, keys, np.arange(len(keys)))
-    firsts[keys[-1]] = len(keys) - 1
+    if column.dtype != pl.Categorical and not (column.dtype.is_integer() or column.dtype == pl.Date):
+        column = _as_texts(column)
+    keys = _numbered(column)
+    firsts = np.full(int(keys.max(initial=0)) + 1, len(keys))
+    for start in range(0, len(keys), BATCH_ROWS):
+        batch = keys[start : start + BATCH_ROWS]
+        new = (
+            np.flatnonzero((firsts == len(keys))[batch])
+            if len(firsts) < BATCH_ROWS
+            else np.arange(len(batch))
+        )
+        np.minimum.at(firsts, batch[new], start + new)
+    if column.has_nulls():
+        firsts[0] = len(keys)
     order = np.argsort(firsts)[: np.count_nonzero(firsts < len(keys))]
-    positions = np.zeros(len(firsts), dtype=np.intp)
+    positions = np.full(len(firsts), len(order))
     positions[order] = np.arange(len(order))
-    return texts.gather(firsts[order]), positions[keys[:-1]]
+    return column.gather(firsts[order]).cast(pl.String).extend_constant(None, 1), positions[keys]
 
 
 def mostly_distinct(column: pl.Series) -> bool:
@@ -111,8 +121,22 @@ def _keys(columns: Sequence[pl.Series]) -> NDArray[np.integer]:
 
 
 def _numbered(column: pl.Series) -> NDArray[np.integer]:
-    query = (
-        column.to_frame().lazy().select(pl.first().cast(pl.Categorical(pl.Categories.random())).to_physical())
-    )
-    numbers = query.collect(engine="streaming").to_series()
+    """A small number for each value. If any is null, that has 0."""
+    if column.dtype == pl.Categorical:
+        numbers = column.to_physical().cast(pl.UInt32)
+    elif (least := _least_if_close(column)) is not None:
+        numbers = (column.to_physical().cast(pl.Int64) - least).cast(pl.UInt32)
+    else:
+        coded = pl.first().cast(pl.String).cast(pl.Categorical(pl.Categories.random()))
+        numbers = column.to_frame().lazy().select(coded.to_physical()).collect(engine="streaming").to_series()
     return np.asarray(((numbers + 1).fill_null(0) if numbers.has_nulls() else numbers).to_numpy())
+
+
+def _least_if_close(column: pl.Series) -> int | None:
+    """The least of some whole numbers or dates, if all lie close to it."""
+    if not (column.dtype.is_integer() or column.dtype == pl.Date):
+        return None
+    low, high = column.to_physical().min(), column.to_physical().max()
+    if isinstance(low, int) and isinstance(high, int) and high - low <= len(column) and abs(low) < 2**62:
+        return low
+    return None

@@ -12,7 +12,7 @@ from periop.tables.columns.ages import AgeReader
 from periop.tables.columns.cells import Recoder
 from periop.tables.columns.complaints.advice import MOST_SPELLINGS, unit_advice
 from periop.tables.columns.complaints.tally import ColumnTally
-from periop.tables.columns.decimals import decimal_mark
+from periop.tables.columns.decimals import decimal_mark, plain_numbers
 from periop.tables.columns.distinct import Spellings, distinct, mostly_distinct
 from periop.tables.columns.mapping import Entry
 from periop.tables.columns.sources import Source
@@ -24,7 +24,7 @@ from periop.vocabulary.numbers import TWO_READINGS, DecimalMark
 from periop.vocabulary.parsing import ImplausibleError, parse_number, with_unit
 from periop.vocabulary.responses import (
     Responses,
-    joined_numbers,
+    joined,
     quoted,
     read_choices,
     read_numbers,
@@ -110,6 +110,8 @@ class InputReader:
         """Polars reads these, which is all that most columns have; the rest go to the parser."""
         if _holds_numbers(cells):
             return cells.cast(pl.Float64).to_numpy()
+        if self._decimal != "," and (numbers := plain_numbers(cells)) is not None:
+            return numbers.to_numpy()
         column, doubtful = self.source.entry.column, cells.str.contains(TWO_READINGS)
         if self._decimal is None and column and doubtful.any():
             self._decimal = decimal_mark(self.table, column)
@@ -182,11 +184,11 @@ class InputReader:
                 fault = "has no unit" if is_blank else f"has the unit {quoted(unit)}, which is not known"
                 has_its_own = cells.str.contains(r"\d *[^\d\s.,+-]").fill_null(value=False).to_numpy()
                 bare = ~responses.answers.missing & ~has_its_own
-                responses = joined_numbers([responses, refused_number(question, fault)])
+                responses = joined([responses, refused_number(question, fault)])
                 codes = np.where(bare[codes], len(cells), codes)
             parts.append(responses.take(codes))
             rows_of_parts.append(rows)
-        return joined_numbers(parts).take(np.argsort(np.concatenate(rows_of_parts)))
+        return joined(parts).take(np.argsort(np.concatenate(rows_of_parts)))
 
     def _tally(self, batch: pl.DataFrame, responses: Responses) -> None:
         tally, column = self.tally, self.source.entry.column

@@ -1,7 +1,6 @@
 """The columns that an analysis needs, in memory, read as numbers, categories, identifiers or dates."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 import numpy as np
@@ -10,6 +9,7 @@ import polars as pl
 from periop.arrays import FloatArray, IntArray
 from periop.errors import TableError
 from periop.messages import Message
+from periop.tables.columns.categories import Categories
 from periop.tables.columns.cells import Recoder
 from periop.tables.columns.complaints.advice import mapping_advice
 from periop.tables.columns.complaints.damage import refuse_ditto_marks, refuse_outline, refuse_scientific
@@ -22,6 +22,8 @@ from periop.tables.columns.labels import group_labels, in_own_order
 from periop.tables.columns.mapping import Entry
 from periop.tables.columns.sources import Source, find_source, with_unit_column
 from periop.tables.columns.units import declared_factor
+from periop.tables.formats.grid import in_batches
+from periop.tables.held import HeldColumns
 from periop.tables.layout.header import ROW
 from periop.tables.table import SourceTable
 from periop.vocabulary.answers import Choices, Numbers
@@ -31,14 +33,6 @@ from periop.vocabulary.responses import Responses, read_choices
 from periop.vocabulary.shared import ORDERED_INPUTS, shared_input_called
 from periop.vocabulary.spelling import is_missing, name_key, state_of
 from periop.vocabulary.states import State, States
-
-
-@dataclass(frozen=True)
-class Categories:
-    """Each row's position in ``labels``, or -1 where it is missing."""
-
-    codes: IntArray
-    labels: tuple[str, ...]
 
 
 def entry_for(table: SourceTable, name: str) -> Entry:
@@ -63,24 +57,68 @@ def entry_for(table: SourceTable, name: str) -> Entry:
 class LoadedTable:
     """Every row of some of a table's columns. Each method takes a name as the user wrote it."""
 
-    def __init__(self, table: SourceTable, names: Iterable[str], sources: Iterable[Source] = ()) -> None:
+    def __init__(
+        self,
+        table: SourceTable,
+        names: Iterable[str],
+        sources: Iterable[Source] = (),
+        numeric: Iterable[str] = (),
+    ) -> None:
+        """``numeric`` are those of the ``names`` whose spelling will not matter, if they hold only plain numbers."""
         self._entries = {name: entry_for(table, name) for name in names}
         entries = [*self._entries.values(), *(source.entry for source in sources)]
-        self.frame = pl.concat(table.batches([column for entry in entries for column in entry.columns]))
-        self.table = table.holding(self.frame)
+        columns = [column for entry in entries for column in entry.columns]
+        only_numbers = [
+            entry.column
+            for entry in map(self._entries.__getitem__, numeric)
+            if entry.column and columns.count(entry.column) == 1 and not Recoder(entry)
+        ]
+        self.held = HeldColumns.of(
+            table, columns, only_numbers if table.options.get("decimal") != "," else ()
+        )
+        self.table = self.held.in_place_of(table)
         for name, entry in self._entries.items():
             table.assumed.add_entry(name, entry)
-            if entry.column and (cells := self.frame[entry.column]).dtype == pl.String:
+            if entry.column and self._is_text(entry.column):
+                cells = self.held.frame[entry.column]
                 refuse_ditto_marks(cells, partial(self.place, name), [*entry.values, *entry.missing])
         self._names: dict[str, set[str]] = {}
 
     def __len__(self) -> int:
-        return self.frame.height
+        return self.held.frame.height
+
+    @property
+    def frame(self) -> pl.DataFrame:
+        """Every column as it stands in the table. For a long table, one `column` takes far less memory."""
+        return self.held.as_written(self.held.frame)
+
+    @frame.setter
+    def frame(self, frame: pl.DataFrame) -> None:
+        self.held = HeldColumns(frame)
+
+    def column(self, column: str) -> pl.Series:
+        """A column by the table's own name for it."""
+        return self._rows_of([column]).to_series()
+
+    def batches(self, columns: Iterable[str]) -> Iterator[pl.DataFrame]:
+        """Those of these columns that were loaded."""
+        return self.table.batches([column for column in columns if column in self.held.frame])
+
+    def _rows_of(self, columns: Iterable[str]) -> pl.DataFrame:
+        return self.held.as_written(self.held.frame[[*dict.fromkeys(columns), ROW]])
+
+    def _is_text(self, column: str) -> bool:
+        return column in self.held.coded or self.held.frame[column].dtype == pl.String
+
+    def _coded(self, name: str) -> pl.Series:
+        """`cells`, but text may be categorical."""
+        entry = self.entry(name)
+        return self.held.frame[entry.column] if entry.column and not entry.born else self.cells(name)
 
     @property
     def row_numbers(self) -> IntArray:
         """Each row's number as a spreadsheet would show it."""
-        return self.frame[ROW].to_numpy().astype(np.intp)
+        return self.held.frame[ROW].to_numpy().astype(np.intp, copy=False)
 
     def entry(self, name: str) -> Entry:
         """Where the column is, and what the mapping says of it."""
@@ -90,7 +128,7 @@ class LoadedTable:
 
     def place(self, name: str, position: int) -> str:
         """Where a cell is, for a message."""
-        return self.table.place(self.entry(name).column or name, self.frame, position)
+        return self.table.place(self.entry(name).column or name, self.held.frame, position)
 
     def cells(self, name: str) -> pl.Series:
         """The column as it stands in the table."""
@@ -99,23 +137,23 @@ class LoadedTable:
             return pl.Series(name, np.floor(self.numbers(name)), nan_to_null=True)
         if entry.column is None:
             return pl.repeat(entry.constant, len(self), eager=True).alias(name)
-        return self.frame[entry.column]
+        return self.column(entry.column)
 
     def texts(self, name: str) -> tuple[list[str], IntArray]:
         """The column's different values once the mapping is applied, and each row's position among them."""
-        values, codes = distinct(self.cells(name))
+        values, codes = distinct(self._coded(name))
         return list(map(Recoder(self.entry(name)), values)), codes
 
     def kind(self, name: str, *, as_time: bool = False) -> Kind:
         """Whether the column holds dates, numbers or categories. ``as_time`` says that the user named it as a time."""
         entry = self.entry(name)
-        return kind_of(self.cells(name), name, entry, as_time=as_time)
+        return kind_of(self._coded(name), name, entry, as_time=as_time)
 
     def states(self, name: str) -> States:
         """Which rows hold a value, which are empty, and which are unknown or unreadable."""
         entry = self.entry(name)
         if entry.column and (entry.values or entry.missing) and self.kind(name) == "date":
-            return DateReader(self.table, entry.column, entry).read(self.frame).states
+            return DateReader(self.table, entry.column, entry).read(self.held.frame).states
         if (cells := self.cells(name)).dtype.is_numeric() and not (entry.values or entry.missing):
             return States(np.isnan(cells.cast(pl.Float64).to_numpy()) * np.int8(State.ABSENT))
         texts, codes = self.texts(name)
@@ -130,7 +168,7 @@ class LoadedTable:
         entry, has_unit = self.entry(name), isinstance(question, NumberInput) and question.unit
         factor = declared_factor(self.table, question, entry) if has_unit else None
         reader = InputReader(self.table, Source(question, entry, factor))
-        responses = reader.read(self.frame)
+        responses = reader.read(self._rows_of(entry.columns))
         reader.tally.check_unit()
         reader.tally.check_codes()
         return responses
@@ -207,7 +245,7 @@ class LoadedTable:
     def require_filled_down(self, name: str) -> None:
         """For a column that every row should fill, unlike a date of death."""
         if not Recoder(self.entry(name))(None):
-            refuse_outline(self.cells(name), partial(self.place, name), name)
+            refuse_outline(self._coded(name), partial(self.place, name), name)
 
     def categories(self, name: str) -> Categories:
         """Groups in the file's order if it has one, else in their natural order.
@@ -225,26 +263,24 @@ class LoadedTable:
 
     def identifiers(self, name: str) -> Categories:
         """Like ``categories``, for a column with very many values. Leading zeros and punctuation count."""
-        written = self.cells(name).cast(pl.String).str.strip_chars()
+        written = self.cells(name).cast(pl.String)
         refuse_scientific(written, partial(self.place, name))
-        keys = written.str.to_lowercase()
-        # Words for "missing" have no digits, which spares parsing most identifiers.
-        absent = [
-            key
-            for key in keys.filter(~keys.str.contains(r"[1-9]") | keys.str.contains("^(?:=|err:)")).unique()
-            if is_missing(key)
-        ]
-        absent += [text.strip().lower() for text in self.entry(name).missing]
-        codes = keys.set(keys.is_in(absent), None).rank("dense").cast(pl.Int64).fill_null(0).to_numpy() - 1
-        found, first_rows = np.unique(codes, return_index=True)
-        return Categories(codes.astype(np.intp), tuple(written.gather(first_rows[found >= 0]).to_list()))
+        unknown = [text.strip().lower() for text in self.entry(name).missing]
+
+        def keys_of(cells: pl.Series) -> pl.Series:
+            keys = cells.str.strip_chars().str.to_lowercase()
+            # Words for "missing" have no digits, which spares parsing most identifiers.
+            words = keys.filter(keys.str.contains("^(?:[^1-9]*$|=|err:)")).unique()
+            return keys.set(keys.is_in([*filter(is_missing, words), *unknown]).fill_null(value=False), None)
+
+        return Categories.by_keys(in_batches(keys_of, written), written)
 
     def dates(self, name: str) -> DateArray:
         """Days, with NaT for those that are missing. Anything else is refused."""
         entry = self.entry(name)
         if entry.column is None:
             raise TableError("dates.not_a_column", "{name} must be a column of dates.", name=name)
-        dates = DateReader(self.table, entry.column, entry).read(self.frame)
+        dates = DateReader(self.table, entry.column, entry).read(self.held.frame)
         self.refuse(name, dates.problems, fix=Message("dates.form", "Write it like 2024-03-31."))
         return dates.days
 

@@ -26,16 +26,17 @@ def read_parquet(path: Path) -> Grid:
     return read_lazy(pl.scan_parquet(path.absolute(), glob=False), str(path))
 
 
-def read_lazy(rows: pl.LazyFrame, name: str) -> Grid:
-    def unreadable(error: Exception) -> TableError:
-        return TableError(
-            "table.damaged", "{table} cannot be read: {cause}", table=name, cause=str(error).splitlines()[0]
-        )
+def unreadable(name: str, error: Exception) -> TableError:
+    return TableError(
+        "table.damaged", "{table} cannot be read: {cause}", table=name, cause=str(error).splitlines()[0]
+    )
 
+
+def read_lazy(rows: pl.LazyFrame, name: str) -> Grid:
     try:
         schema = rows.collect_schema()
     except pl.exceptions.PolarsError as error:
-        raise unreadable(error) from error
+        raise unreadable(name, error) from error
     columns = schema.names()
 
     def read(names: Sequence[str]) -> Iterator[pl.DataFrame]:
@@ -45,7 +46,7 @@ def read_lazy(rows: pl.LazyFrame, name: str) -> Grid:
         try:
             yield from chosen.collect_batches(chunk_size=BATCH_ROWS)
         except pl.exceptions.PolarsError as error:
-            raise unreadable(error) from error
+            raise unreadable(name, error) from error
 
     @cache
     def how_read() -> HowRead:

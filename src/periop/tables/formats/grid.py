@@ -63,6 +63,13 @@ def grid_of(frame: pl.DataFrame, how_read: HowRead | None = None) -> Grid:
     )
 
 
+def in_batches(function: Callable[[pl.Series], pl.Series], cells: pl.Series) -> pl.Series:
+    """``function`` of each stretch of a long column in turn, so that its workings stay small."""
+    return pl.concat(
+        function(cells.slice(start, BATCH_ROWS)) for start in range(0, len(cells) or 1, BATCH_ROWS)
+    )
+
+
 def levels_in(schema: pl.Schema) -> dict[str, list[str]]:
     return {name: kind.categories.to_list() for name, kind in schema.items() if isinstance(kind, pl.Enum)}
 

@@ -13,9 +13,9 @@ from urllib.parse import unquote
 import polars as pl
 
 from periop.errors import TableError, counted, listed, warn
+from periop.tables.formats.frames import read_lazy, unreadable
 from periop.tables.formats.grid import Grid
 from periop.tables.layout.header import ROW
-from periop.tables.table import SourceTable
 from periop.vocabulary.documents import cannot_read
 from periop.vocabulary.responses import quoted
 from periop.vocabulary.spelling import is_missing, value_key
@@ -58,6 +58,49 @@ def parquet_files(folder: Path) -> list[Path]:
     return files
 
 
+def read_folder(folder: Path) -> Grid:
+    """The files as one table. They must have the same columns, since a cell that is not there is not an empty one."""
+    parts: dict[Path, pl.LazyFrame] = {}
+    schemas: dict[Path, pl.Schema] = {}
+    for file in parquet_files(folder):
+        rows, values = pl.scan_parquet((folder / file).absolute(), glob=False), _partition_values(file)
+        try:
+            own = rows.collect_schema()
+            for name in values.keys() & own.keys():
+                check_partition_columns(
+                    str(folder / file), file, rows.select(pl.nth(own.names().index(name)).unique()).collect()
+                )
+            parts[file] = rows.with_columns(
+                pl.lit(value, pl.String).alias(name) for name, value in values.items() if name not in own
+            )
+            schemas[file] = parts[file].collect_schema()
+        except pl.exceptions.PolarsError as error:
+            raise unreadable(str(folder / file), error) from error
+    types = _shared_types(folder, schemas)
+    alike = (
+        rows.select(pl.nth(schemas[file].names().index(name)).cast(kind) for name, kind in types.items())
+        for file, rows in parts.items()
+    )
+    return read_lazy(pl.concat(alike), str(folder))
+
+
+def _shared_types(folder: Path, schemas: dict[Path, pl.Schema]) -> dict[str, pl.DataType]:
+    """A column whose type differs between files is read as text, which loses nothing."""
+    types: dict[str, pl.DataType] = {}
+    for name in dict.fromkeys(name for schema in schemas.values() for name in schema):
+        if lacking := [file for file, schema in schemas.items() if name not in schema]:
+            raise TableError(
+                "partitions.columns_differ",
+                '{file} has no column "{column}", which other files in its folder have.',
+                "Give every file the same columns, with empty cells where nothing was recorded.",
+                file=folder / lacking[0],
+                column=name,
+            )
+        kind, *others = {schema[name] for schema in schemas.values()} - {pl.Null()} or {pl.Null()}
+        types[name] = pl.String() if others else kind
+    return types
+
+
 def _files_under(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
     if folder.resolve() in above:
         raise TableError(
@@ -95,7 +138,7 @@ def with_partition_columns(grid: Grid, file: Path) -> Grid:
     return replace(grid, columns=[*grid.columns, *values], read=read) if values else grid
 
 
-def check_partition_columns(table: SourceTable, file: Path, batch: pl.DataFrame) -> None:
+def check_partition_columns(table: str, file: Path, batch: pl.DataFrame) -> None:
     """Refuse a cell that its folder's name contradicts, since other programs show the name in its place."""
 
     def key(text: str | None) -> str:
@@ -110,7 +153,7 @@ def check_partition_columns(table: SourceTable, file: Path, batch: pl.DataFrame)
                         "partitions.contradicted",
                         '{table}, column "{name}": {value} differs from the {named} in its folder\'s name.',
                         "Correct the column, or rename the folder.",
-                        table=table.name,
+                        table=table,
                         name=name,
                         value=quoted(cell or ""),
                         named=quoted(value or ""),

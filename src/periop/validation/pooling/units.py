@@ -26,7 +26,9 @@ def shown_units(cohort: Cohort, name: str, ledger: DisclosureControl) -> Levels:
     """The analysed rows' units. Those too small to be shown are taken as one, so that no patient is lost."""
     found = units_among(read_units(cohort.data, name)[0], cohort.included)
     blocks, position = np.unique(ledger.pool(found.codes, len(found.labels)), return_inverse=True)
-    members = ([found.labels[code] for code in np.flatnonzero(position == at)] for at in range(len(blocks)))
+    members = (
+        [found.labels[code] for code in np.flatnonzero(position == at).tolist()] for at in range(len(blocks))
+    )
     names = (each[0] if len(each) == 1 else f"{_TOGETHER}{listed(each, 5)}" for each in members)
     return Levels(position[found.codes], tuple(names))
 

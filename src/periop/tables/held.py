@@ -1,0 +1,86 @@
+"""Columns kept in memory at a few bytes for each cell, where Polars spends sixteen or more on text."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+
+import polars as pl
+
+from periop.tables.columns.decimals import plain_numbers
+from periop.tables.columns.distinct import mostly_distinct
+from periop.tables.formats.grid import grid_of
+from periop.tables.table import SourceTable
+
+
+@dataclass(frozen=True)
+class HeldColumns:
+    """In ``frame``, the text of the ``coded`` columns is categorical. The methods give it back as text."""
+
+    frame: pl.DataFrame
+    coded: frozenset[str] = frozenset()
+
+    @classmethod
+    def of(cls, table: SourceTable, columns: Sequence[str], numeric: Collection[str] = ()) -> "HeldColumns":
+        """One batch is left as it is. In a longer table, ``numeric`` columns of plain numbers become floats."""
+        batches = table.batches(columns)
+        first, *more = islice(batches, 2)
+        if not more:
+            return cls(first)
+        packers = [_Packer(table, cells, is_numeric=cells.name in numeric) for cells in first]
+        for batch in chain([first], more, batches):
+            for packer, cells in zip(packers, batch, strict=True):
+                packer.add(cells)
+        coded = frozenset(each.name for each in packers if each.codes is not None)
+        return cls(pl.DataFrame([each.whole() for each in packers]), coded)
+
+    def as_written(self, part: pl.DataFrame) -> pl.DataFrame:
+        """Some of the rows or columns of ``frame``."""
+        if self.coded.isdisjoint(part.columns):
+            return part
+        return pl.DataFrame([each.cast(pl.String) if each.name in self.coded else each for each in part])
+
+    def in_place_of(self, table: SourceTable) -> SourceTable:
+        """The table with these columns, so that it can outlive its file."""
+        grid = grid_of(self.frame, table.grid.how_read())
+
+        def read(names: Sequence[str]) -> Iterator[pl.DataFrame]:
+            return map(self.as_written, grid.read(names))
+
+        return replace(table, grid=replace(table.grid, read=read, how_read=grid.how_read))
+
+
+class _Packer:
+    """One column, batch by batch. It goes back to text at the first batch that cannot be packed like the others."""
+
+    def __init__(self, table: SourceTable, first: pl.Series, *, is_numeric: bool) -> None:
+        self.name, self._table = first.name, table
+        is_text = first.dtype == pl.String
+        self._is_numeric = is_text and is_numeric
+        is_coded = is_text and not is_numeric and not _too_varied(first)
+        self.codes = pl.Categorical(pl.Categories.random(physical=pl.UInt16)) if is_coded else None
+        self._parts: list[pl.Series] | None = []
+
+    def add(self, cells: pl.Series) -> None:
+        if self._parts is None:
+            return
+        if self._is_numeric:
+            numbers = plain_numbers(cells)
+            self._parts = None if numbers is None else [*self._parts, numbers]
+            return
+        if self.codes is not None:
+            with suppress(pl.exceptions.ComputeError):  # there are too many spellings
+                self._parts.append(cells.cast(self.codes))
+                return
+            self.codes, self._parts = None, [part.cast(pl.String) for part in self._parts]
+        self._parts.append(cells)
+
+    def whole(self) -> pl.Series:
+        parts = self._parts or [batch[self.name] for batch in self._table.batches([self.name])]
+        self._parts = None
+        return pl.concat(parts, rechunk=parts[0].dtype != pl.String)
+
+
+def _too_varied(cells: pl.Series) -> bool:
+    """Thirty years of dates look all different at first, and are not."""
+    return mostly_distinct(cells) and cells.n_unique() > 2**15
