@@ -40,7 +40,7 @@ def test_leading_zeros_and_punctuation_tell_patients_apart():
 
 def test_a_stand_in_is_nobody():
     found = patients("7", "999 999 9999", "0000000000", "TBC", "xxxx", "#REF!", "unknown", None)
-    assert (found.codes.tolist(), found.labels) == ([0, *[-1] * 7], ("7",))
+    assert (found.codes.tolist(), tuple(found.labels)) == ([0, *[-1] * 7], ("7",))
 
 
 def test_a_death_is_not_counted_twice_for_the_spaces_in_an_identifier(tmp_path):

@@ -225,7 +225,7 @@ def _keys(cells: pl.Series) -> tuple[Hashes, BoolArray]:
 
 def _loose_hashes(cells: pl.Series) -> pl.Series:
     """Whatever the case and spacing."""
-    if cells.dtype in (pl.String, pl.Categorical):
+    if isinstance(cells.dtype, pl.String | pl.Categorical):
         cells = cells.cast(pl.String).str.strip_chars().str.to_lowercase()
     return pl.Series(_hashes(cells.to_frame()))
 
@@ -301,7 +301,7 @@ def _read(
 
 
 def _may_identify(cells: pl.Series) -> bool:
-    if not (cells.dtype.is_numeric() or cells.dtype in (pl.String, pl.Categorical)):
+    if not (cells.dtype.is_numeric() or isinstance(cells.dtype, pl.String | pl.Categorical)):
         return False
     if _NAMED_AS_IDENTIFIER.search(cells.name):
         return True

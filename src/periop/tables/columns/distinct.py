@@ -18,7 +18,7 @@ _MOST_REMEMBERED = 20_000
 
 def distinct(column: pl.Series) -> tuple[pl.Series, IntArray]:
     """A column's different values as text, in order of appearance and then null, and each row's position in them."""
-    if column.dtype != pl.Categorical and not (column.dtype.is_integer() or column.dtype == pl.Date):
+    if not (isinstance(column.dtype, pl.Categorical | pl.Date) or column.dtype.is_integer()):
         column = _as_texts(column)
     keys = _numbered(column)
     firsts = np.full(int(keys.max(initial=0)) + 1, len(keys))
@@ -122,7 +122,7 @@ def _keys(columns: Sequence[pl.Series]) -> NDArray[np.integer]:
 
 def _numbered(column: pl.Series) -> NDArray[np.integer]:
     """A small number for each value. If any is null, that has 0."""
-    if column.dtype == pl.Categorical:
+    if isinstance(column.dtype, pl.Categorical):
         numbers = column.to_physical().cast(pl.UInt32)
     elif (least := _least_if_close(column)) is not None:
         numbers = (column.to_physical().cast(pl.Int64) - least).cast(pl.UInt32)

@@ -68,7 +68,7 @@ def kind_of(cells: pl.Series, name: str, entry: Entry, *, as_time: bool = False)
 
 def _small_numbers(cells: pl.Series) -> bool:
     """Whether every value is a plain number too small for a date, as in most columns."""
-    if cells.dtype == pl.Categorical:
+    if isinstance(cells.dtype, pl.Categorical):
         cells = cells.unique().cast(pl.String)
     if cells.dtype == pl.String:
         numbers = cells.cast(pl.Float64, strict=False)
