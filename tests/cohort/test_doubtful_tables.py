@@ -232,3 +232,45 @@ def test_a_units_months_may_have_the_same_counts(tmp_path):
     rows = [(unit, 90 + month * 7 % 11 + 20 * at, 2) for at, unit in enumerate("ABC") for month in range(12)]
     result = plot(tmp_path, "unit,cases,deaths\n" + "".join("{},{},{}\n".format(*row) for row in rows))
     assert result.observed == 72
+
+
+def over(periods, heading="period"):
+    rows = (
+        f"{unit},{period},{300 + 37 * at + 11 * place},{5 + at + place}\n"
+        for at, unit in enumerate(("Ash", "Birch", "Cedar"))
+        for place, period in enumerate(periods)
+    )
+    return f"unit,{heading},cases,deaths\n" + "".join(rows)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        over(["2019-2021", "2020-2022"]),
+        over(["2018/19-2020/21", "2020/21-2022/23"]),
+        over(["Apr 2021 - Mar 2022", "Oct 2021 to Sep 2022"]),
+        over(["2023", "2023 Q4"]),
+        over(["12 months to March 2023", "12 months to June 2023"]),
+        over(["Q3", "YTD"]),
+        over(["07/01/2019,06/30/2022", "07/01/2020,06/30/2023"], "Start Date,End Date"),
+    ],
+)
+def test_periods_that_overlap_are_not_added_up(tmp_path, text):
+    with refused("funnel.overlapping_periods"):
+        plot(tmp_path, text)
+    assert plot(tmp_path, text, as_given=True).observed == 39
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        over(["2021-2022", "2022-2023"]),
+        over(["2011/12", "2012/13"]),
+        over(["2008-10", "2008-11"]),
+        over(["2017-19", "2020-22"]),
+        over(["Year ending March 2023", "Year ending March 2024"]),
+        over(["2022-01-01,2023-01-01", "2023-01-01,2024-01-01"], "from,to"),
+    ],
+)
+def test_periods_that_follow_one_another_are_added_up(tmp_path, text):
+    assert plot(tmp_path, text).observed == 39

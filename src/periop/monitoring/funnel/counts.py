@@ -16,6 +16,7 @@ from periop.cohort.units import read_units
 from periop.errors import TableError, counted, listed
 from periop.messages import Message, Setting
 from periop.monitoring.funnel import scale
+from periop.monitoring.funnel.overlap import refuse_overlaps
 from periop.monitoring.funnel.totals import CountTable
 from periop.tables.columns.categories import Categories
 from periop.tables.columns.distinct import distinct
@@ -125,6 +126,8 @@ def read_rows(
             )
         _check_counts(data, columns.numeric, counts, cohort.included)
     if not as_given:
+        counted_in = [str(data.entry(name).column) for name in (columns.cases, columns.deaths)]
+        refuse_overlaps(cohort, units, counted_in, _on_several_rows(units, cohort.included))
         scale.require_deaths(
             data, columns.deaths, deaths[cohort.included].sum() / cases[cohort.included].sum(), event
         )
