@@ -15,9 +15,12 @@ def narrowed(values: NDArray[Any]) -> NDArray[Any]:
     if not len(values):
         return values
     if values.dtype.kind == "f":
-        with np.errstate(over="ignore"):
-            single = values.astype(np.float32)
-        return single if np.array_equal(single, values, equal_nan=True) else values
+        with np.errstate(over="ignore", invalid="ignore"):
+            shorter = (values.astype(kind) for kind in (np.int8, np.float32))
+            return next(
+                (each for each in shorter if ((each == values) | (np.isnan(each) & np.isnan(values))).all()),
+                values,
+            )
     low, high = values.min(), values.max()
     kind = np.min_scalar_type(min(int(low), -1 - int(high))) if values.dtype.kind == "i" else values.dtype
     return np.broadcast_to(low.astype(kind), len(values)) if low == high else values.astype(kind, copy=False)

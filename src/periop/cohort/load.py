@@ -30,7 +30,7 @@ from periop.results import TableReading
 from periop.scoring.procedures import OPERATION_COLUMNS, load_procedures, with_operations
 from periop.scoring.scorer import Scorer, check_mapping, column_names_for, find_sources, warn_of
 from periop.scoring.whole import score_whole
-from periop.tables.columns.loaded import LoadedTable, plain_number
+from periop.tables.columns.loaded import LoadedTable, entry_for, plain_number
 from periop.tables.columns.mapping import Entry
 from periop.tables.columns.sources import Source
 from periop.tables.options import TableSource
@@ -162,7 +162,8 @@ class Cohort:
 def _digest(risk: FloatArray, outcome: BoolArray, rows: BoolArray) -> str:
     # Eight decimals, so that another machine's last bits give the same digest.
     keys = 2 * np.rint(risk[rows] * 1e8).astype("<i8") + outcome[rows]
-    return hashlib.sha256(np.sort(keys).tobytes()).hexdigest()[:32]
+    keys.sort()
+    return hashlib.sha256(keys.data).hexdigest()[:32]
 
 
 def load_cohort(
@@ -224,6 +225,8 @@ def load_cohort(
             for source in find_sources(opened, target, assume_normal=assume_normal)
         ]
         telling = [] if duplicates == "keep" else telling_columns(written)
+        needed = [source.entry for source in sources] + [entry_for(opened, name) for name in names]
+        spare = set(telling).difference(*(entry.columns for entry in needed))
         sources += [Source(plain_number(column), Entry(column=column)) for column in telling]
         data = LoadedTable(opened, names, sources, [name for name in risks if names.count(name) == 1])
         whole = pl.concat(written.grid.read(written.columns)) if every_column else None
@@ -245,6 +248,7 @@ def load_cohort(
                 of_operations=not recurring,
             )
         )
+    data.forget(spare)
     everyone = np.ones(len(data), dtype=bool)
     happened, known = read_outcome(data, outcome, event_text) if outcome else (~everyone, everyone)
     predictions, complaints = _predict(data, supplied, wanted, assume_normal=assume_normal)
@@ -277,7 +281,7 @@ def _predict(
 ) -> tuple[tuple[Prediction, ...], tuple[str, ...]]:
     targets = [item for item in wanted if isinstance(item, Target)]
     scorer = Scorer(data.table, targets, assume_normal=assume_normal)
-    scored = score_whole(scorer, data.batches(scorer.columns)) if targets else []
+    scored = score_whole(scorer, data) if targets else []
     from_models = (
         Prediction(target.name, "model", risks.risk, risks.reasons, target, risks, given)
         for target, (risks, given) in zip(targets, scored, strict=True)

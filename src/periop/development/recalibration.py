@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from periop.arrays import FloatArray
+from periop.arrays import FloatArray, narrowed
 from periop.cohort import predictions as judged
 from periop.cohort.imputation.plan import ImputationOptions, ImputationPlan
 from periop.cohort.load import Cohort, load_cohort
@@ -44,6 +44,7 @@ from periop.models.ranges import Ranges, on_scale
 from periop.models.screening import Filling, screen_all
 from periop.options import check_choice, several, spelled_out
 from periop.parallel.blas import one_blas_thread
+from periop.scoring.whole import by_batch
 from periop.stats.estimate import Estimate, check_level
 from periop.stats.imputation.pooling import ImputationPooling
 from periop.stats.performance.clustering import allowing_for, auroc_influence
@@ -157,6 +158,7 @@ def recalibrate(
             scheme = replace(scheme, kind="none")
         data, share = structure.arrange(cohort, predictors, later), versions.share_of(scheme, number)
         chosen: Method = LogisticMethod() if added else update
+        del predictors
         runs.append(
             FittingRun(
                 chosen, cohort, data, share, level, test_from, progress, assume_normal, source.name is None
@@ -290,15 +292,17 @@ def _number(name: str, values: FloatArray, cohort: Cohort) -> Number:
 def _parts(
     cohort: Cohort, base: Target, parts: list[FreeCoefficient], assume_normal: bool
 ) -> list[Predictor]:
-    """The base model's log odds, and what each of its coefficients multiplies."""
+    """The base model's log odds, and what each of its coefficients multiplies. `Dataset.number` widens those."""
     (prediction,) = cohort.predictions
     predictors: list[Predictor] = [_number(LOG_ODDS, on_scale(prediction.values, "logit"), cohort)]
     if parts:
-        screened = screen_all(base.model, base.outcome.name, prediction.responses, Filling(assume_normal))
-        ranges = Ranges(base.model, screened.answers)
-        predictors += [
-            _number(f"part {i}", ranges.term(part.unit).low, cohort) for i, part in enumerate(parts)
-        ]
+        batches = []
+        for responses in by_batch(prediction.responses):
+            screened = screen_all(base.model, base.outcome.name, responses, Filling(assume_normal))
+            ranges = Ranges(base.model, screened.answers)
+            batches.append([narrowed(ranges.term(part.unit).low) for part in parts])
+        columns = map(np.concatenate, zip(*batches, strict=True))
+        predictors += [_number(f"part {i}", column, cohort) for i, column in enumerate(columns)]
     return predictors
 
 

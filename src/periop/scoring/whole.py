@@ -1,39 +1,44 @@
 """A whole table's responses and risks, worked out batch by batch so that only the answers take up memory."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
 from weakref import WeakValueDictionary
 
 import numpy as np
-import polars as pl
 
 from periop.arrays import FloatArray, narrowed
 from periop.models.evaluator import Risks
 from periop.scoring.scorer import Scorer
+from periop.tables.columns.loaded import LoadedTable
 from periop.vocabulary.answers import Choices, Numbers
 from periop.vocabulary.notes import Notes
 from periop.vocabulary.responses import Responses, joined
 
 
-def score_whole(
-    scorer: Scorer, batches: Iterator[pl.DataFrame]
-) -> list[tuple[Risks, Mapping[str, Responses]]]:
+def score_whole(scorer: Scorer, data: LoadedTable) -> list[tuple[Risks, Mapping[str, Responses]]]:
     """For each model, every row's risks and its responses by input."""
-    read = map(scorer.responses, batches)
+    read = map(scorer.responses, data.batches(scorer.columns))
     first, *more = islice(read, 2)
     if not more:
         return list(zip(scorer.risks(first), first, strict=True))
-    risks: list[list[Risks]] = [[] for _ in first]
+    risks = [_GatheredRisks(len(data)) for _ in first]
     kept: list[dict[str, list[Responses]]] = [{name: [] for name in given} for given in first]
     for responses in chain([first], more, read):
         packed = {id(each): _packed(each) for given in responses for each in given.values()}
         for at, (found, given) in enumerate(zip(scorer.risks(responses), responses, strict=True)):
-            risks[at].append(_packed_risks(found))
+            risks[at].add(found)
             for name, each in given.items():
                 kept[at][name].append(packed[id(each)])
     in_use: WeakValueDictionary[tuple[int, ...], Responses] = WeakValueDictionary()
-    return [(_joined_risks(risks.pop(0)), _PackedResponses(parts, in_use)) for parts in kept]
+    return [(risks.pop(0).whole(), _PackedResponses(parts, in_use)) for parts in kept]
+
+
+def by_batch(responses: Mapping[str, Responses]) -> Iterator[Mapping[str, Responses]]:
+    """A table's responses in stretches of rows, so that a long table's are never all unpacked at once."""
+    if not isinstance(responses, _PackedResponses):
+        return iter([responses])
+    batches = zip(*responses.parts.values(), strict=True)
+    return ({name: joined([each]) for name, each in zip(responses, batch, strict=True)} for batch in batches)
 
 
 class _PackedResponses(Mapping[str, Responses]):
@@ -42,17 +47,17 @@ class _PackedResponses(Mapping[str, Responses]):
     def __init__(
         self, parts: Mapping[str, list[Responses]], in_use: WeakValueDictionary[tuple[int, ...], Responses]
     ) -> None:
-        self._parts, self._in_use = parts, in_use
+        self.parts, self._in_use = parts, in_use
 
     def __getitem__(self, name: str) -> Responses:
-        key = tuple(map(id, self._parts[name]))
-        return self._in_use.get(key) or self._in_use.setdefault(key, joined(self._parts[name]))
+        key = tuple(map(id, self.parts[name]))
+        return self._in_use.get(key) or self._in_use.setdefault(key, joined(self.parts[name]))
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._parts)
+        return iter(self.parts)
 
     def __len__(self) -> int:
-        return len(self._parts)
+        return len(self.parts)
 
     def __reduce__(self) -> tuple[object, ...]:
         return dict, (dict(self),)
@@ -69,30 +74,40 @@ def _packed(responses: Responses) -> Responses:
     return Responses(answers, responses.problems.packed(), responses.remarks.packed())
 
 
-def _packed_risks(risks: Risks) -> Risks:
-    same = partial(np.array_equal, risks.risk, equal_nan=True)
-    low, high = (risks.risk if end is risks.risk or same(end) else end for end in (risks.low, risks.high))
-    points = {name: narrowed(each) for name, each in risks.points.items()}
-    return Risks(
-        risks.risk, low, high, narrowed(risks.group), points, risks.notes.packed(), risks.reasons.packed()
-    )
+class _GatheredRisks:
+    """The ends of a range are kept only for the rows that have no one risk."""
 
+    def __init__(self, rows: int) -> None:
+        self._risk, self._done = np.empty(rows), 0
+        self._parts: list[Risks] = []
 
-def _joined_risks(parts: Sequence[Risks]) -> Risks:
-    risk = _floats(part.risk for part in parts)
+    def add(self, risks: Risks) -> None:
+        start, self._done = self._done, self._done + len(risks.risk)
+        self._risk[start : self._done] = risks.risk
+        is_open = np.isnan(risks.risk)
+        points = {name: narrowed(each) for name, each in risks.points.items()}
+        notes = risks.notes.packed(), risks.reasons.packed()
+        self._parts.append(
+            Risks(self._risk, risks.low[is_open], risks.high[is_open], narrowed(risks.group), points, *notes)
+        )
 
-    def end(of: Callable[[Risks], FloatArray]) -> FloatArray:
-        return risk if all(of(part) is part.risk for part in parts) else _floats(map(of, parts))
-
-    return Risks(
-        risk,
-        end(lambda part: part.low),
-        end(lambda part: part.high),
-        np.concatenate([part.group for part in parts]),
-        {name: _floats(part.points[name] for part in parts) for name in parts[0].points},
-        Notes.joined([part.notes for part in parts]),
-        Notes.joined([part.reasons for part in parts]),
-    )
+    def whole(self) -> Risks:
+        parts, low, high = self._parts, self._risk, self._risk
+        if (is_open := np.isnan(self._risk)).any():
+            low, high = low.copy(), high.copy()
+            low[is_open], high[is_open] = (
+                _floats(part.low for part in parts),
+                _floats(part.high for part in parts),
+            )
+        return Risks(
+            self._risk,
+            low,
+            high,
+            narrowed(np.concatenate([part.group for part in parts])),
+            {name: _floats(part.points[name] for part in parts) for name in parts[0].points},
+            Notes.joined([part.notes for part in parts]),
+            Notes.joined([part.reasons for part in parts]),
+        )
 
 
 def _floats(parts: Iterable[FloatArray]) -> FloatArray:

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from periop.arrays import BoolArray, FloatArray, IntArray
+from periop.arrays import BoolArray, FloatArray, IntArray, narrowed
 from periop.stats.checks import as_outcome, as_risk, as_score
 
 
@@ -25,6 +25,8 @@ def distinct(values: FloatArray) -> tuple[FloatArray, IntArray]:
     ordered = np.sort(values)
     is_edge = np.ones(len(ordered) + 1, dtype=np.bool_)
     np.not_equal(ordered[1:], ordered[:-1], out=is_edge[1:-1])
+    if is_edge.all():
+        return ordered, np.ones(len(ordered), dtype=np.intp)
     edges = np.flatnonzero(is_edge)
     return ordered[edges[:-1]], np.diff(edges)
 
@@ -54,7 +56,7 @@ class Tally:
     def _count(cls, event: BoolArray, score: FloatArray) -> Self:
         scores, patients = distinct(score)
         event_scores, counts = distinct(score[event])
-        events = np.zeros_like(patients)
+        events = np.zeros(len(patients), dtype=np.intp)
         events[np.searchsorted(scores, event_scores)] = counts
         return cls(scores, patients, events)
 
@@ -64,8 +66,13 @@ class Tally:
         return running_total(self.patients)
 
     @cached_property
-    def events_below(self) -> IntArray:
-        return running_total(self.events)
+    def with_events(self) -> IntArray:
+        """The rows that have any events. They are usually few."""
+        return np.flatnonzero(self.events > 0)
+
+    def events_below(self, positions: ArrayLike) -> IntArray:
+        totals = running_total(self.events[self.with_events])
+        return np.asarray(totals[np.searchsorted(self.with_events, np.asarray(positions))])
 
     @cached_property
     def n(self) -> int:
@@ -81,7 +88,7 @@ class Tally:
 
     def flagged(self, positions: IntArray) -> tuple[IntArray, IntArray]:
         """The events, and the non-events, at or above each position."""
-        events = self.n_events - self.events_below[positions]
+        events = self.n_events - self.events_below(positions)
         return events, self.n - self.patients_below[positions] - events
 
     def edges(self, cut_offs: ArrayLike) -> IntArray:
@@ -96,13 +103,17 @@ def running_total(counts: IntArray) -> IntArray:
 
 def rows_by_group(codes: IntArray, groups: int) -> list[IntArray]:
     """For each code from 0 to ``groups - 1``, the positions that have it, in rising order."""
-    return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes, minlength=groups))[:-1])
+    return np.split(
+        np.argsort(narrowed(codes), kind="stable"), np.cumsum(np.bincount(codes, minlength=groups))[:-1]
+    )
 
 
-def quantiles(values: FloatArray, counts: IntArray, shares: ArrayLike) -> FloatArray:
-    """Quantiles of rising ``values``, each repeated ``counts`` times, by the default rule of R and NumPy."""
-    cumulative = np.cumsum(counts)
-    rank = np.asarray(shares, dtype=np.float64) * (cumulative[-1] - 1)
-    lower = values[np.searchsorted(cumulative, np.floor(rank).astype(np.intp), side="right")]
-    upper = values[np.searchsorted(cumulative, np.ceil(rank).astype(np.intp), side="right")]
+def quantiles(values: FloatArray, counts: IntArray | None, shares: ArrayLike) -> FloatArray:
+    """Quantiles of rising ``values``, each repeated ``counts`` times or once, by the default rule of R and NumPy."""
+    cumulative = None if counts is None else np.cumsum(counts)
+    rank = np.asarray(shares, dtype=np.float64) * (
+        (len(values) if cumulative is None else cumulative[-1]) - 1
+    )
+    ranks = np.array([np.floor(rank), np.ceil(rank)], dtype=np.intp)
+    lower, upper = values[ranks if cumulative is None else np.searchsorted(cumulative, ranks, side="right")]
     return np.asarray(lower + (rank % 1) * (upper - lower))

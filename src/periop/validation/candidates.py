@@ -87,7 +87,8 @@ def _candidate(cohort: Cohort, prediction: Prediction, label: str, settings: Val
     provenance = target.model.provenance if target else None
     used_whole_table = bool(provenance and provenance.rows_fingerprint == provenance.table_fingerprint)
     apparent = origin == "fitted" or (origin == "same table" and used_whole_table)
-    values, points = prediction.values[cohort.included], points_of(prediction)
+    values = prediction.values[cohort.included] if cohort.exclusions else prediction.values
+    points = points_of(prediction)
     return Candidate(
         prediction.name,
         label,

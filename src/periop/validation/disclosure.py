@@ -24,7 +24,8 @@ class DisclosureControl:
     @property
     def is_safe(self) -> bool:
         """Whether even the totals may be shown."""
-        return not self._is_small(np.bincount(self._event, minlength=2))
+        events = np.count_nonzero(self._event)
+        return not self._is_small(np.array([len(self._event) - events, events]))
 
     def pool(self, codes: IntArray, levels: int) -> IntArray:
         """The block in which to show each level. Those that cannot stand alone share one block."""

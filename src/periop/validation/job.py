@@ -206,7 +206,7 @@ def validate_cohort(
     event = cohort.outcome[cohort.included]
     n, events = len(event), int(event.sum())
     divisions = {column.name: column.levels(cohort) for column in by}
-    codes = patient_codes(cohort.data, patient)[cohort.included]
+    codes = patient_codes(cohort.data, patient)[cohort.included if patient else slice(0)]
     candidates = candidates_in(cohort, settings)
     variables = variables_of(cohort, candidates, list(divisions), describe)
     patients = Patients(cohort, settings)

@@ -12,8 +12,8 @@ from periop.vocabulary.shared import shared_input_called
 
 def is_mortality(cohort: Cohort, outcome: str) -> bool:
     """Whether the column's name or a value speaks of death."""
-    texts, codes = cohort.data.texts(outcome)
-    events = (texts[code] for code in np.unique(codes[cohort.outcome]))
+    texts, codes = cohort.data.texts(outcome, cohort.outcome)
+    events = (texts[code] for code in np.flatnonzero(np.bincount(codes)))
     speaks_of_death = re.search(
         r"mortal|death|died|dead|deceased", " ".join([outcome, *events]), re.IGNORECASE
     )

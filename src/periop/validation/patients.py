@@ -5,14 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from periop.arrays import BoolArray, IntArray
+from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.cohort.load import Cohort
 from periop.cohort.predictions import Prediction
 from periop.results import TableReading
 from periop.stats.estimate import Estimate
 from periop.stats.performance.curves import Spread, spread
 from periop.stats.proportions import proportion
-from periop.stats.tally import distinct
 from periop.validation.disclosure import DisclosureControl
 from periop.validation.result import MISSING, WITHHELD, Centiles, Characteristic, Excluded, LevelCount
 from periop.validation.settings import ValidationSettings
@@ -29,7 +28,8 @@ class Patients:
     def __init__(self, cohort: Cohort, settings: ValidationSettings) -> None:
         self._cohort, self._settings = cohort, settings
         is_filter = np.array([*(each.filtered for each in cohort.exclusions), False])
-        filtered = is_filter[cohort.ledger.left_out]
+        filtered = ~cohort.included
+        filtered[filtered] = is_filter[cohort.ledger.left_out[filtered]]
         self._lost = ~cohort.included & ~filtered
         self.ledger = DisclosureControl(cohort.outcome[cohort.included], settings.min_cell)
         self._lost_ledger, filtered_ledger = map(self._ledger_without_outcome, (self._lost, filtered))
@@ -62,10 +62,9 @@ class Patients:
     def describe(self, variable: Variable) -> Characteristic:
         included, event = self._cohort.included, self._cohort.outcome
         levels = variable.levels.combined(self.ledger, included)
-        n, events = (
-            np.bincount(levels.codes[rows], minlength=len(levels.names))
-            for rows in (included, included & event)
-        )
+        size = len(levels.names)
+        n = np.bincount(levels.codes, minlength=size) - np.bincount(levels.codes[~included], minlength=size)
+        events = np.bincount(levels.codes[included & event], minlength=size)
         lost = self._lost_counts(levels.codes[self._lost], len(levels.names))
         counts = list(map(LevelCount, levels.names, n.tolist(), events.tolist(), lost))
         missing = next((each for each in counts if each.level == MISSING), None)
@@ -127,16 +126,27 @@ class Patients:
 
     def _centiles(self, numbers: Numbers) -> Centiles:
         included, event = self._cohort.included, self._cohort.outcome
-        parts = (included, included & ~event, included & event, self._lost)
-        return Centiles(*(self._spread(numbers, rows & ~numbers.missing) for rows in parts))
+        parts = (included & ~event, included & event, self._lost)
 
-    def _spread(self, numbers: Numbers, rows: BoolArray) -> Spread:
-        """Centiles, but for any that falls among values given only as a range, such as ">89"."""
-        low, high = (
-            vars(spread(*distinct(ends[rows]), fewest_beyond=self._settings.fewest_beyond_centile)).values()
-            for ends in (numbers.low, numbers.high)
-        )
-        return Spread(*(one if one == other else None for one, other in zip(low, high, strict=True)))
+        def spreads(ends: FloatArray) -> list[Spread]:
+            without, having, lost = (_sorted(ends[rows & ~numbers.missing]) for rows in parts)
+            everyone = np.insert(without, np.searchsorted(without, having), having)
+            fewest = self._settings.fewest_beyond_centile
+            return [spread(each, fewest_beyond=fewest) for each in (everyone, without, having, lost)]
+
+        low = spreads(numbers.low)
+        return Centiles(*(low if numbers.high is numbers.low else map(_agreed, low, spreads(numbers.high))))
+
+
+def _sorted(own: FloatArray) -> FloatArray:
+    own.sort()
+    return own
+
+
+def _agreed(low: Spread, high: Spread) -> Spread:
+    """Centiles, but for any that falls among values given only as a range, such as ">89"."""
+    pairs = zip(vars(low).values(), vars(high).values(), strict=True)
+    return Spread(*(one if one == other else None for one, other in pairs))
 
 
 def _stand_alone(ledger: DisclosureControl, codes: IntArray, levels: int) -> BoolArray:

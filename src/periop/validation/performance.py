@@ -10,12 +10,12 @@ from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.models.model import Group
 from periop.stats.estimate import Estimate
 from periop.stats.performance.calibration_curve import SmoothCalibration
-from periop.stats.performance.calibration_summary import Calibration, calibration
-from periop.stats.performance.classification import ChosenCutOff, choose_cut_off, classify
+from periop.stats.performance.calibration_summary import Calibration, calibration_of_tally
+from periop.stats.performance.classification import ChosenCutOff, classify_tally, cut_off_of_tally
 from periop.stats.performance.curves import RiskProfile, drawing_positions, profile_at, spread
-from periop.stats.performance.discrimination import auroc
-from periop.stats.performance.groups import HosmerLemeshow, hosmer_lemeshow, quantile_cut_offs
-from periop.stats.performance.net_benefit import THRESHOLDS, decision_curve
+from periop.stats.performance.discrimination import Ranking
+from periop.stats.performance.groups import HosmerLemeshow, groups_of_tally, quantile_cut_offs
+from periop.stats.performance.net_benefit import THRESHOLDS, net_benefit_of_tally
 from periop.stats.proportions import proportion
 from periop.stats.tally import Tally
 from periop.validation.candidates import Candidate
@@ -43,11 +43,9 @@ def measure(
 ) -> PredictorPerformance:
     """The predictor's performance. Every table and curve divides its patients only where the ledger lets it."""
     values, is_risk, level = predictor.values, predictor.is_risk, settings.level
-    tally = Tally.of_scores(event, values)
-    chosen = [
-        choose_cut_off(event, values, rule, level=level, seed=settings.seed)
-        for rule in settings.cut_off_rules
-    ]
+    tally = (Tally.of_risks if is_risk else Tally.of_scores)(event, values)
+    ranking = Ranking.of_tally(tally) if predictor.ranking is values else Ranking.of(event, predictor.ranking)
+    chosen = [cut_off_of_tally(tally, rule, level, settings.seed) for rule in settings.cut_off_rules]
     thresholds = np.array(settings.thresholds if is_risk else ())
     decisions = decision_thresholds(settings) if is_risk else np.array(())
     quantiles = quantile_cut_offs(tally, settings.groups)
@@ -64,15 +62,13 @@ def measure(
     def kept(cut_offs: FloatArray) -> FloatArray:
         return cut_offs[allowed[tally.position(cut_offs)]]
 
-    fit = (
-        calibration(event, values, level=level, smoother=settings.smoother) if is_risk else _no_calibration()
-    )
+    fit = calibration_of_tally(tally, level, settings.smoother) if is_risk else _no_calibration()
     smooth = fit.smooth
     if len(tally.scores) <= _FEW_VALUES and is_risk and not allowed.all():
         smooth = SmoothCalibration.absent(_WITHHELD)
     assert smooth is not None
     test = (
-        hosmer_lemeshow(event, values, cut_offs=kept(quantiles), fitted=predictor.fitted, level=level)
+        groups_of_tally(tally, kept(quantiles), predictor.fitted, level)
         if is_risk
         else HosmerLemeshow(None, None, None, (), _NO_RISK.note)
     )
@@ -89,8 +85,10 @@ def measure(
         model_outcome=predictor.model_outcome,
         other_outcome=predicts.label if of_death and predicts and not predicts.mortality else None,
         ranks=predictor.ranks,
-        auroc=auroc(event, predictor.ranking, level=level),
-        spread_in_events=spread(tally.scores, tally.events, fewest_beyond=fewest),
+        auroc=ranking.auroc(level),
+        spread_in_events=spread(
+            tally.scores[tally.with_events], tally.events[tally.with_events], fewest_beyond=fewest
+        ),
         spread_in_non_events=spread(tally.scores, tally.patients - tally.events, fewest_beyond=fewest),
         expected=fit.expected if is_risk else None,
         observed_expected=fit.observed_expected,
@@ -104,9 +102,9 @@ def measure(
         contradicted=None if fit.contradicted and settings.suppresses else fit.contradicted,
         hosmer_lemeshow=test,
         published_groups=tuple(_published(group, tally, allowed, level) for group in predictor.groups),
-        at_thresholds=tuple(classify(event, values, each, level=level) for each in kept(thresholds)),
+        at_thresholds=tuple(classify_tally(tally, each, level) for each in kept(thresholds)),
         at_chosen_cut_offs=tuple(_unless_withheld(each, tally, allowed) for each in chosen),
-        net_benefit=decision_curve(event, values, kept(decisions), level=level) if is_risk else (),
+        net_benefit=net_benefit_of_tally(tally, kept(decisions), level) if is_risk else (),
         calibration_curve=smooth.curve,
         profile=profile_at(tally, np.flatnonzero(allowed), is_risk=is_risk),
         points_profile=None if predictor.ranking is values else _profile(event, predictor.ranking, ledger),
@@ -124,13 +122,13 @@ def _allowed_positions(
 ) -> BoolArray:
     """Which of the ``wanted`` positions may be shown. Later lists matter more, and are the last to go."""
     last = len(tally.scores)
-    priority = np.full(last + 1, -1)
+    priority = np.full(last + 1, -1, dtype=np.int8)
     for rank, positions in enumerate(wanted):
         priority[positions] = rank
     if ledger.min_cell > 1:
         starts = np.flatnonzero(priority[:last] >= 0)
         codes = np.searchsorted(tally.scores[starts], values, side="right") - 1
-        blocks = ledger.merge(codes, len(starts), priority[starts])
+        blocks = ledger.merge(codes, len(starts), priority[starts].astype(np.intp))
         priority[starts[blocks != np.arange(len(starts))]] = -1
     return priority >= 0
 

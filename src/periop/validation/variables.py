@@ -1,6 +1,6 @@
 """The variables that describe a cohort or divide it into subgroups, for every row of its table."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -42,6 +42,8 @@ class Levels:
 
     def combined(self, ledger: DisclosureControl, rows: BoolArray) -> "Levels":
         """These levels, combined until the ledger of ``rows`` lets them be shown."""
+        if ledger.min_cell == 1:
+            return self
         blocks = (ledger.merge if self.ordered else ledger.pool)(self.codes[rows], len(self.names))
         kept, position = np.unique(blocks, return_inverse=True)
         names = ([self.names[level] for level in np.flatnonzero(blocks == block)] for block in kept)
@@ -69,32 +71,36 @@ def either(names: Sequence[str]) -> str:
 
 def variables_of(
     cohort: Cohort, candidates: Sequence[Candidate], by: Sequence[str], describe: Sequence[str]
-) -> list[Variable]:
-    """The columns asked for, the models' inputs, the subgroups and the predictors, each once."""
+) -> Iterator[Variable]:
+    """The models' inputs, the columns asked for, the subgroups and the predictors, each once and one at a time."""
+    seen = set()
+    for variable in _variables(cohort, candidates, by, describe):
+        shared = shared_input_called(variable.name)
+        if (key := name_key(shared.name if shared else variable.name)) not in seen:
+            seen.add(key)
+            yield variable
+
+
+def _variables(
+    cohort: Cohort, candidates: Sequence[Candidate], by: Sequence[str], describe: Sequence[str]
+) -> Iterator[Variable]:
     data = cohort.data
-    found = [_described(data, name) for name in describe]
-    inputs = [
-        _input(prediction.target.model.questions[name], responses)
-        for prediction in cohort.predictions
-        if prediction.target
-        for name, responses in prediction.responses.items()
-        if name in prediction.target.model.inputs_behind[prediction.target.outcome.name]
-    ]
-    found += [each for name in by if (each := _column(data, name))]
+    for prediction in cohort.predictions:
+        if target := prediction.target:
+            behind = target.model.inputs_behind[target.outcome.name]
+            for name in filter(behind.__contains__, prediction.responses):
+                yield _input(target.model.questions[name], prediction.responses[name])
+    yield from (_described(data, name) for name in describe)
+    yield from (each for name in by if (each := _column(data, name)))
     for prediction, candidate in zip(cohort.predictions, candidates, strict=True):
         values = Numbers(prediction.values, prediction.values, np.isnan(prediction.values))
         if prediction.kind in ("marker", "judgement") and (
             column := _column(prediction.data or data, prediction.name)
         ):
-            found.append(replace(column, is_input=True))
+            yield replace(column, is_input=True)
         else:
             label = f"Risk from {candidate.label}" if candidate.is_risk else candidate.label
-            found.append(replace(_number(label, label, values), is_risk=candidate.is_risk))
-    once: dict[str, Variable] = {}
-    for variable in (*inputs, *found):
-        shared = shared_input_called(variable.name)
-        once.setdefault(name_key(shared.name if shared else variable.name), variable)
-    return list(once.values())
+            yield replace(_number(label, label, values), is_risk=candidate.is_risk)
 
 
 def _described(data: LoadedTable, name: str) -> Variable:

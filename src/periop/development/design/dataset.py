@@ -134,7 +134,7 @@ class Dataset:
     def number(self, name: str) -> FloatArray:
         predictor = self.predictors[name]
         assert isinstance(predictor, Number)
-        return predictor.values
+        return predictor.values.astype(np.float64, copy=False)
 
     def codes(self, name: str) -> IntArray:
         predictor = self.predictors[name]

@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from importlib.metadata import version
 
+import numpy as np
+
 from periop.cohort.load import Cohort
 from periop.models.catalogue import Target
 from periop.models.model import Model, Provenance
 from periop.results import to_plain
 from periop.scoring.scorer import Scorer
-from periop.scoring.whole import score_whole
 
 
 def with_provenance(
@@ -45,5 +46,10 @@ def _fingerprints(
     data = next(iter(cohorts.values())).data
     targets = [Target(model, model.outcome(name), name) for name in cohorts]
     scorer = Scorer(data.table, targets, assume_normal=assume_normal)
-    scored = zip(cohorts.items(), score_whole(scorer, data.batches(scorer.columns)), strict=True)
-    return {name: cohort.fingerprints(risks.risk) for (name, cohort), (risks, _) in scored}
+    risks, done = np.empty((len(targets), len(data))), 0
+    for batch in data.batches(scorer.columns):
+        risks[:, done : done + batch.height] = [each.risk for each in scorer.risks(scorer.responses(batch))]
+        done += batch.height
+    return {
+        name: cohort.fingerprints(risk) for (name, cohort), risk in zip(cohorts.items(), risks, strict=True)
+    }

@@ -14,7 +14,7 @@ from periop.stats.estimate import Estimate, normal_quantile
 from periop.stats.performance.log_odds import LogOddsTally
 from periop.stats.performance.lowess import lowess
 from periop.stats.regression.logistic import FitError, LogisticFit
-from periop.stats.tally import Tally
+from periop.stats.tally import Tally, quantiles
 
 # The fewest events (and non-events) for each set of knots, and the knots' quantiles.
 _KNOTS = ((100, (0.05, 0.35, 0.65, 0.95)), (30, (0.1, 0.5, 0.9)), (0, ()))
@@ -121,9 +121,13 @@ def _distances(
     risks: Tally, observed: FloatArray, sample: IntArray, drawn: FloatArray, level: float
 ) -> list[Estimate]:
     """ICI, E50 and E90. ``drawn`` holds curves from the fit's sampling distribution, at rows ``sample``."""
-    distance = np.abs(observed - risks.scores)
-    each = np.repeat(distance, risks.patients)
-    estimates = np.array([each.mean(), *np.quantile(each, [0.5, 0.9], overwrite_input=True)])
+    each = np.abs(observed - risks.scores)
+    distance = each[None, sample]
+    if len(each) < risks.n:
+        each = np.repeat(each, risks.patients)
+    mean = each.mean()
+    each.sort()  # quicker than a partition, where the processor sorts in vectors
+    estimates = np.array([mean, *quantiles(each, None, [0.5, 0.9])])
 
     def summaries(gaps: FloatArray) -> FloatArray:
         ordered = np.sort(np.abs(gaps))
@@ -131,7 +135,7 @@ def _distances(
             [ordered.mean(axis=1), *(ordered[:, int(share * len(sample))] for share in (0.5, 0.9))]
         )
 
-    changes = summaries(drawn - risks.scores[sample]) - summaries(distance[None, sample])
+    changes = summaries(drawn - risks.scores[sample]) - summaries(distance)
     down, up = np.quantile(changes, [(1 - level) / 2, (1 + level) / 2], axis=1)
     # Noise only ever adds to a small distance, so the lower limit reaches at least as far down as the upper
     # reaches up, and is zero if noise alone could account for the whole distance.

@@ -5,7 +5,7 @@ Van Calster and others, J Clin Epidemiol 2016;74:167.
 
 from dataclasses import dataclass, replace
 from math import sqrt
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -59,7 +59,10 @@ def calibration(
     """
     check_level(level)
     check_choice("smoother", smoother, get_args(Smoother))
-    tally = Tally.of_risks(outcome, risk)
+    return calibration_of_tally(Tally.of_risks(outcome, risk), level, smoother)
+
+
+def calibration_of_tally(tally: Tally, level: float, smoother: Smoother | None) -> Calibration:
     expected = float(tally.scores @ tally.patients)
     log_odds = LogOddsTally.of(tally)
     in_the_large, slope = _recalibration(tally, log_odds, level)
@@ -116,15 +119,33 @@ def _recalibration(risks: Tally, log_odds: LogOddsTally, level: float) -> tuple[
     return in_the_large, last_coefficient(np.column_stack([ones, log_odds.x]))
 
 
+class _Squares(NamedTuple):
+    """Some patients' squared errors: their number and total, and the sum of their squares about their mean."""
+
+    n: float
+    total: float
+    scatter: float
+
+    @classmethod
+    def of(cls, errors: FloatArray, patients: FloatArray) -> "_Squares":
+        squares, n = errors * errors, float(patients.sum())
+        total = float(patients @ squares)
+        squares -= total / max(n, 1)
+        return cls(n, total, float(patients @ np.square(squares, out=squares)))
+
+    def about(self, centre: float) -> float:
+        return self.scatter + self.n * (self.total / max(self.n, 1) - centre) ** 2
+
+
 def _brier(tally: Tally, level: float) -> tuple[Estimate, Estimate]:
     """The mean squared error, and the share by which it beats giving everyone the observed rate."""
-    n, non_events = tally.n, tally.patients - tally.events
-    if_event, if_not = (1 - tally.scores) ** 2, tally.scores**2
-    brier = float(tally.events @ if_event + non_events @ if_not) / n
+    n, rows = tally.n, tally.with_events
+    of_events = _Squares.of(1 - tally.scores[rows], tally.events[rows].astype(np.float64))
+    of_others = _Squares.of(tally.scores, np.subtract(tally.patients, tally.events, dtype=np.float64))
+    brier = (of_events.total + of_others.total) / n
 
     def log_standard_error(centre_of_events: float, centre_of_others: float) -> float:
-        squares = tally.events @ (if_event - centre_of_events) ** 2
-        squares += non_events @ (if_not - centre_of_others) ** 2
+        squares = of_events.about(centre_of_events) + of_others.about(centre_of_others)
         return sqrt(squares / (n * (n - 1))) / brier
 
     if obstacle := one_sided(tally.n_events, n - tally.n_events):

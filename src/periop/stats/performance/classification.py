@@ -68,7 +68,10 @@ def classify(outcome: ArrayLike, score: ArrayLike, cut_off: float, *, level: flo
         raise InputError(
             "stats.cut_off", "A cut-off must be a finite number, not {value}.", value=cut_off, field="cut_off"
         )
-    tally = Tally.of_scores(outcome, score)
+    return classify_tally(Tally.of_scores(outcome, score), cut_off, level)
+
+
+def classify_tally(tally: Tally, cut_off: float, level: float) -> Classification:
     hits, false_alarms = (int(count) for count in tally.flagged(tally.position(cut_off)))
     high, low = hits + false_alarms, tally.n - hits - false_alarms
     misses = tally.n_events - hits
@@ -122,7 +125,11 @@ def choose_cut_off(
     """
     check_rule(rule)
     check_level(level)
-    ranking = Ranking.of(outcome, score)
+    return cut_off_of_tally(Tally.of_scores(outcome, score), rule, level, seed)
+
+
+def cut_off_of_tally(tally: Tally, rule: Rule, level: float, seed: int) -> ChosenCutOff:
+    ranking = Ranking.of_tally(tally)
     if ranking.obstacle:
         return ChosenCutOff(rule, Estimate.not_estimable(ranking.obstacle))
     best = int(_best(rule, *_correct(ranking.events, ranking.non_events)))
@@ -134,7 +141,7 @@ def choose_cut_off(
         )
         return ChosenCutOff(rule, Estimate.not_estimable(f"no cut-off {aim}"))
     cut_off = float(ranking.scores[best])
-    table = classify(outcome, score, cut_off, level=level)
+    table = classify_tally(tally, cut_off, level)
     if not ranking.has_variance:
         return ChosenCutOff(rule, Estimate.without_interval(cut_off, "there are too few to resample"), table)
 

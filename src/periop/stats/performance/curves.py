@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from periop.arrays import FloatArray, IntArray
-from periop.stats.tally import Tally, quantiles
+from periop.stats.tally import Tally, quantiles, running_total
 
 _POINTS = 100  # on each of a curve's two axes
 
@@ -68,12 +68,14 @@ def risk_profile(outcome: ArrayLike, risk: ArrayLike) -> RiskProfile:
 
 
 def profile_at(tally: Tally, positions: IntArray, *, is_risk: bool) -> RiskProfile:
-    expected = np.cumulative_sum(tally.scores * tally.patients, include_initial=True) if is_risk else None
+    expected = np.zeros(len(tally.scores) + 1)
+    if is_risk:
+        np.cumsum(np.multiply(tally.scores, tally.patients, out=expected[1:]), out=expected[1:])
     return RiskProfile(
-        np.append(tally.scores, np.inf)[positions],
+        np.where(positions < len(tally.scores), tally.scores.take(positions, mode="clip"), np.inf),
         tally.patients_below[positions],
-        tally.events_below[positions],
-        None if expected is None else expected[positions],
+        tally.events_below(positions),
+        expected[positions] if is_risk else None,
     )
 
 
@@ -82,16 +84,18 @@ def drawing_positions(tally: Tally) -> IntArray:
     last = len(tally.scores)
     if last <= 2 * _POINTS:
         return np.arange(last + 1)
-    centiles = [
-        np.searchsorted(below, below[-1] * np.arange(1, _POINTS) // _POINTS)
-        for below in (tally.patients_below, tally.events_below)
-    ]
-    return np.union1d(np.concatenate(centiles), [0, last])
+    steps = np.arange(1, _POINTS)
+    of_patients = np.searchsorted(tally.patients_below, tally.n * steps // _POINTS)
+    passed = np.searchsorted(
+        running_total(tally.events[tally.with_events]), tally.n_events * steps // _POINTS
+    )
+    of_events = np.append(0, tally.with_events + 1)[passed]
+    return np.union1d(np.append(of_patients, of_events), [0, last])
 
 
-def spread(values: FloatArray, counts: IntArray, *, fewest_beyond: int = 0) -> Spread:
+def spread(values: FloatArray, counts: IntArray | None = None, *, fewest_beyond: int = 0) -> Spread:
     """Centiles of rising ``values``, but for those with fewer than ``fewest_beyond`` patients outside."""
-    n = int(counts.sum())
+    n = len(values) if counts is None else int(counts.sum())
     if not n:
         return Spread()
     centiles = np.array([5, 25, 50, 75, 95])

@@ -17,7 +17,7 @@ from periop.errors import InputError
 from periop.stats.checks import as_outcome, as_score
 from periop.stats.estimate import Difference, Estimate, check_level
 from periop.stats.search import count_below
-from periop.stats.tally import distinct, running_total
+from periop.stats.tally import Tally, distinct, running_total
 
 _TOO_FEW = "it needs at least two patients with the event and two without"
 _CELLS_PER_BATCH = 1_000_000
@@ -45,6 +45,14 @@ class Ranking:
         non_events = np.diff(bounds.ravel(), prepend=0, append=len(values))
         non_events[1::2] -= events
         return cls(scores, events, non_events)
+
+    @classmethod
+    def of_tally(cls, tally: Tally) -> Self:
+        rows = tally.with_events
+        bounds = tally.patients_below[np.column_stack([rows, rows + 1]).ravel()]
+        non_events = np.diff(bounds, prepend=0, append=tally.n)
+        non_events[1::2] -= tally.events[rows]
+        return cls(tally.scores[rows], tally.events[rows], non_events)
 
     @property
     def n_events(self) -> int:

@@ -58,9 +58,14 @@ def hosmer_lemeshow(
     Hosmer, Lemeshow and Sturdivant, Applied Logistic Regression, 3rd edition, sections 5.2 and 5.4.
     """
     tally = Tally.of_risks(outcome, risk)
-    edges = tally.edges(quantile_cut_offs(tally, groups) if cut_offs is None else cut_offs)
+    return groups_of_tally(
+        tally, quantile_cut_offs(tally, groups) if cut_offs is None else cut_offs, fitted, level
+    )
+
+
+def groups_of_tally(tally: Tally, cut_offs: ArrayLike, fitted: bool, level: float) -> HosmerLemeshow:
     table = []
-    for start, stop in pairwise(edges):
+    for start, stop in pairwise(tally.edges(cut_offs)):
         risks, patients = tally.scores[start:stop], tally.patients[start:stop]
         n, events = int(patients.sum()), int(tally.events[start:stop].sum())
         rate = proportion(events, n, level)

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from periop.arrays import FloatArray
+from periop.arrays import FloatArray, IntArray
 from periop.link import logit
 from periop.stats.regression.logistic import LogisticFit, fit_logistic
 from periop.stats.tally import Tally
@@ -32,6 +32,7 @@ class LogOddsTally:
     def of(cls, tally: Tally) -> Self:
         inner = slice(int(tally.scores[0] == 0), len(tally.scores) - int(tally.scores[-1] == 1))
         risks = Tally(tally.scores[inner], tally.patients[inner], tally.events[inner])
+        risks = tally if len(risks.scores) == len(tally.scores) else risks
         exact = logit(risks.scores)
         if len(exact) < _GRID_FROM:
             return cls(
@@ -39,17 +40,26 @@ class LogOddsTally:
             )
         points = int(max((exact[-1] - exact[0]) / _GRID_STEP, 10_000))
         x, step = np.linspace(exact[0], exact[-1], points + 1, retstep=True)
-        starts = np.searchsorted(exact, x[:-1])
-        occupied = np.flatnonzero(np.diff(starts, append=len(exact)))
-        onward = (exact - np.repeat(x[:-1], np.diff(starts, append=len(exact)))) / step
-        shared = np.zeros((2, len(x)))
-        for on_grid, counts in zip(shared, (risks.events, risks.patients - risks.events), strict=True):
-            moved = np.add.reduceat(counts * onward, starts[occupied])
-            on_grid[occupied] = (np.add.reduceat(counts, starts[occupied]) - moved).clip(0)
-            on_grid[occupied + 1] += moved
+        rows = risks.with_events
+        events = _shared(x, step, exact[rows], risks.events[rows])
+        shared = np.array([events, _shared(x, step, exact, risks.patients - risks.events)])
         used = shared.any(axis=0)
         return cls(risks, exact, x[used], shared.sum(axis=0)[used], shared[0, used])
 
     def fit(self, design: FloatArray, offset: FloatArray | None = None) -> LogisticFit:
         """``design`` has a row for each of ``x``."""
         return fit_logistic(design, self.events, self.patients, offset=offset)
+
+
+def _shared(x: FloatArray, step: float, exact: FloatArray, counts: IntArray) -> FloatArray:
+    """The ``counts`` at rising log odds, each shared between the two nearest of ``x``."""
+    starts = np.searchsorted(exact, x[:-1])
+    sizes = np.diff(starts, append=len(exact))
+    occupied = np.flatnonzero(sizes)
+    onward = np.repeat(x[:-1], sizes)
+    np.subtract(exact, onward, out=onward)
+    onward *= counts
+    moved, on_grid = np.add.reduceat(onward, starts[occupied]) / step, np.zeros(len(x))
+    on_grid[occupied] = (np.add.reduceat(counts, starts[occupied]) - moved).clip(0)
+    on_grid[occupied + 1] += moved
+    return on_grid

@@ -29,8 +29,11 @@ def decision_curve(
 
     A risk equal to the threshold counts as positive, as in R's ``dcurves::dca``.
     """
-    tally, at = Tally.of_risks(outcome, risk), as_thresholds(thresholds)
-    return _curve(*tally.flagged(tally.position(at)), tally.n, at, level)
+    return net_benefit_of_tally(Tally.of_risks(outcome, risk), as_thresholds(thresholds), level)
+
+
+def net_benefit_of_tally(tally: Tally, thresholds: FloatArray, level: float) -> tuple[NetBenefit, ...]:
+    return _curve(*tally.flagged(tally.position(thresholds)), tally.n, thresholds, level)
 
 
 def treat_all(

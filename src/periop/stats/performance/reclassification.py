@@ -66,7 +66,12 @@ def net_reclassification(
 
 def risk_category(risk: FloatArray, thresholds: ArrayLike) -> IntArray:
     """How many of the rising ``thresholds`` each risk reaches."""
-    return np.searchsorted(at_least(thresholds), risk, side="right")
+    cut_offs = at_least(thresholds)
+    if len(cut_offs) > 10:
+        return np.searchsorted(cut_offs, risk, side="right")
+    return sum(((risk >= each).view(np.int8) for each in cut_offs), np.zeros(len(risk), np.int8)).astype(
+        np.intp
+    )
 
 
 def _moves(

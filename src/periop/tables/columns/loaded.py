@@ -1,12 +1,13 @@
 """The columns that an analysis needs, in memory, read as numbers, categories, identifiers or dates."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import polars as pl
 
-from periop.arrays import FloatArray, IntArray
+from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.errors import TableError
 from periop.messages import Message
 from periop.tables.columns.categories import Categories
@@ -100,6 +101,10 @@ class LoadedTable:
         """A column by the table's own name for it."""
         return self._rows_of([column]).to_series()
 
+    def forget(self, columns: Iterable[str]) -> None:
+        self.held = replace(self.held, frame=self.held.frame.drop(pl.selectors.by_name(*columns)))
+        self.table = self.held.in_place_of(self.table)
+
     def batches(self, columns: Iterable[str]) -> Iterator[pl.DataFrame]:
         """Those of these columns that were loaded."""
         return self.table.batches([column for column in columns if column in self.held.frame])
@@ -139,9 +144,9 @@ class LoadedTable:
             return pl.repeat(entry.constant, len(self), eager=True).alias(name)
         return self.column(entry.column)
 
-    def texts(self, name: str) -> tuple[list[str], IntArray]:
+    def texts(self, name: str, rows: BoolArray | None = None) -> tuple[list[str], IntArray]:
         """The column's different values once the mapping is applied, and each row's position among them."""
-        values, codes = distinct(self._coded(name))
+        values, codes = distinct(self._coded(name) if rows is None else self._coded(name).filter(rows))
         return list(map(Recoder(self.entry(name)), values)), codes
 
     def kind(self, name: str, *, as_time: bool = False) -> Kind:

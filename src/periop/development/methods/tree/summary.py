@@ -20,7 +20,7 @@ from periop.stats.fitting.cart import Node, Split
 from periop.stats.fitting.grouping import MIN_RECORDS
 from periop.stats.proportions import proportion
 from periop.stats.regression.logistic import FitError
-from periop.stats.tally import Tally
+from periop.stats.tally import Tally, running_total
 
 _Path = Sequence[tuple[Split, bool]]  # each split on the way to a node, and whether it went left
 
@@ -135,9 +135,9 @@ def _logistic_rival(tree: TreeFit, data: Dataset, scheme: Scheme, level: float) 
         )
         return lacking, lacking
     tally = Tally.of_scores(data.outcome, risk)
-    spared = tally.patients_below - tally.events_below
+    spared = tally.patients_below - running_total(tally.events)
     position = np.searchsorted(spared, min(tree.chosen.true_negatives, spared[-1]))
-    found = data.events - int(tally.events_below[position])
+    found = data.events - int(tally.events_below(position))
     return proportion(found, data.events, level), proportion(int(spared[position]), int(spared[-1]), level)
 
 

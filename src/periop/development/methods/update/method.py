@@ -3,7 +3,7 @@
 Vergouwe and others, Stat Med 2017;36:4529.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -172,17 +172,18 @@ def _design_effect(fullest: NestedModel, data: Dataset) -> float:
     return design_effect(robust)
 
 
-def _columns(data: Dataset, kind: str) -> list[FloatArray]:
+def _columns(data: Dataset, kind: str) -> Iterator[FloatArray]:
     names: Mapping[str, list[str]] = {
         "intercept": [],
         "slope": [LOG_ODDS],
         "refit": [name for name in data.predictors if name != LOG_ODDS],
     }
-    return [np.ones(len(data)), *map(data.number, names[kind])]
+    yield np.ones(len(data))
+    yield from map(data.number, names[kind])
 
 
 def _design(data: Dataset, kind: str) -> FloatArray:
-    return np.array(_columns(data, kind)).T
+    return np.array(list(_columns(data, kind))).T
 
 
 def _moved(data: Dataset, kind: str, changes: FloatArray) -> FloatArray:
