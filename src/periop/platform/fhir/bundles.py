@@ -10,7 +10,7 @@ from pydantic_core import from_json
 from periop.ehr.sources.cleaning import Cleaner
 from periop.ehr.sources.fhir.context import records_within
 from periop.ehr.sources.fhir.elements import Resource, codes, start_of
-from periop.ehr.sources.fhir.resources import MALFORMED, NOT_VALID, ResourceReader
+from periop.ehr.sources.fhir.resources import MALFORMED, ResourceReader
 from periop.ehr.sources.fhir.revisions import DELETED, IN_ERROR, precedence, statuses_of
 from periop.ehr.sources.times import Clock
 from periop.ehr.terminology.lookups import default_lookups
@@ -211,8 +211,7 @@ class _Checker:
     """Reads each resource as scoring will, so that the sender hears of a fault."""
 
     def __init__(self) -> None:
-        self._cleaner = Cleaner(default_lookups())
-        self._reader = ResourceReader(self._cleaner, Clock())
+        self._reader = ResourceReader(Cleaner(default_lookups()), Clock())
 
     def interaction(self, request: _SentEntry, local: Mapping[str, str]) -> EntryRequest | None:
         if (entry := _entry(request.resource, local)) is None:
@@ -237,12 +236,7 @@ class _Checker:
             case "Procedure":
                 referred_to(resource, "basedOn")
                 start_of(resource, "performed")
-        self._reader.context.learn(None, resource)
-        self._reader.read(resource)
-        left_out = self._cleaner.quality.left_out
-        if any(reason == NOT_VALID for _, reason in left_out):
-            left_out.clear()
-            raise ValueError
+        self._reader.check(resource)
 
 
 def _entry(resource: Resource, local: Mapping[str, str]) -> KeptResource | None:

@@ -10,9 +10,10 @@ from typing import Any
 from pydantic_core import from_json
 from sqlalchemy import Connection, select
 
-from periop.ehr.sources.fhir.context import Context
+from periop.ehr.sources.fhir.context import Context, id_in
 from periop.ehr.sources.fhir.elements import Resource, start_of
 from periop.ehr.sources.fhir.revisions import IN_ERROR
+from periop.ehr.sources.fhir.shapes import Patient, shaped
 from periop.platform.db.queries import rows_among
 from periop.platform.db.schema import mentions, resources
 from periop.platform.fhir.appointments import AppointmentSlot, slot_of
@@ -78,7 +79,7 @@ class TrackedBooking:
     @property
     def surgeon(self) -> str | None:
         """As the record tables would name them."""
-        return next(filter(None, map(Context().id_of, self._performers)), None)
+        return next(filter(None, map(id_in, self._performers)), None)
 
     def details(self, history: "History") -> dict[str, Any]:
         """What pages and cards say of it. ``offset`` is the hospital clock's from UTC, in minutes."""
@@ -144,7 +145,7 @@ class History:
     def _context(self) -> Context:
         context = Context()
         for entry in self.of_kind("Patient"):
-            context.learn(None, entry.resource)
+            context.learn(None, shaped(entry.resource, Patient))
         return context
 
     def person(self, patient_id: str) -> str:

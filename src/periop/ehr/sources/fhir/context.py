@@ -1,19 +1,32 @@
 """What must be known about all the resources before any one of them can become a row."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from sys import intern
 from urllib.parse import parse_qs, urlencode
 
-from periop.ehr.sources.fhir.elements import Resource, codes, concept_of, extensions, words
-from periop.ehr.sources.fhir.revisions import REVISED
+from msgspec import convert
 
-REFERRED_TO = ("Patient", "Encounter", "Medication", "Location", "ServiceRequest")
-INGREDIENTS = "ingredients"
-"""In a `drug_concept`, the references to what it is made of."""
-_IDENTIFIED = frozenset(REFERRED_TO)
+from periop.ehr.sources.fhir.cells import admission_flag, concept_of
+from periop.ehr.sources.fhir.elements import Resource
+from periop.ehr.sources.fhir.revisions import REVISED, statuses
+from periop.ehr.sources.fhir.shapes import (
+    NO_META,
+    CodeableConcept,
+    DomainResource,
+    Encounter,
+    Location,
+    Medication,
+    Patient,
+    Reference,
+    ReferredTo,
+    ServiceRequest,
+)
+
 _CONTAINS = {"DiagnosticReport": "Observation", "Observation": "Observation", "Encounter": "Condition"}
-_INHERITED = ("effectiveDateTime", "effectivePeriod", "issued")
+_INHERITED = ("effectiveDateTime", "effectiveInstant", "effectivePeriod", "issued", "isMalformed")
 _MOST_LINKS = 20
+_ORIGINAL, _REVISION = ("", False), ("", True)
 ALSO_THEIRS = ("refer", "seealso")
 """The links between two records of one person that are both in use."""
 
@@ -49,14 +62,9 @@ def _last_part(reference: str) -> str:
     return reference.partition("/_history/")[0].rpartition("/")[2].removeprefix("urn:uuid:")
 
 
-def admission_flag(element: Resource) -> str | None:
-    """The value of a present-on-admission extension, such as QI-Core's."""
-    if "extension" not in element:
-        return None
-    for each in extensions(element, "presentonadmission", "present-on-admission", "onadmission"):
-        written = [*codes(each.get("valueCodeableConcept")), each.get("valueCode"), each.get("valueBoolean")]
-        return next((str(value) for value in written if value is not None), None)
-    return None
+def id_in(reference: Resource) -> str | None:
+    """The id that a Reference gives, with no other resource to go by."""
+    return Context().id_of(convert(reference, Reference))
 
 
 class Context:
@@ -72,86 +80,96 @@ class Context:
         self._born: dict[str, str] = {}
         self._without_sex: set[str] = set()
         self._parents: dict[str, str] = {}
-        self._versions: dict[tuple[str, str], tuple[str, bool]] = {}
-        self.concepts: dict[tuple[str, str], Resource] = {}
-        self.places: dict[str, tuple[str, str]] = {}
+        self._versions: dict[type, dict[str, tuple[str, bool]]] = defaultdict(dict)
         self._subjects: dict[str, str] = {}
+        self.bookings: dict[str | None, CodeableConcept] = {}
+        self.drugs: dict[str | None, Medication] = {}
+        self.places: dict[str | None, tuple[str, str]] = {}
         self.flags: dict[str, str] = {}
         self.encounter_of: dict[str, str] = {}
         self.synthetic = False
 
-    def learn(self, url: str | None, resource: Resource) -> None:
-        kind, name = resource.get("resourceType", ""), resource.get("id", "")
-        self._people.clear()
-        self._main = None
+    def learn(self, url: str | None, resource: DomainResource) -> None:
+        name, version = resource.id, _version(resource)
         if url and _last_part(url) != name:
             self._ids[url] = name
-        version = _version(resource)
-        if name and (kind in REFERRED_TO or version[1] or "versionId" in resource.get("meta", {})):
-            self._versions[kind, name] = max(version, self._versions.get((kind, name), version))
-        if self.is_superseded(resource):
-            return
-        for each in resource.get("identifier", ()) if kind in _IDENTIFIED else ():
-            key = kind, each.get("value", "")
-            self._identified[key] = (*self._identified.get(key, ()), intern(each.get("system", "")), name)
-        if kind == "Patient":
-            self._learn_patient(name, resource)
-        elif kind == "Encounter":
-            self._learn_encounter(name, resource)
-        elif kind == "Medication":
-            self.concepts[kind, name] = drug_concept(resource)
-        elif kind == "ServiceRequest" and "code" in resource and not version[1]:
-            self.concepts[kind, name] = resource["code"]
-        elif kind == "Location":
-            self.places[name] = place_of(resource)
+        is_referred_to = isinstance(resource, ReferredTo)
+        # A first version supersedes nothing, and most records have no other.
+        if name and (is_referred_to or version[1] or resource.meta.version_id not in ("", "1")):
+            versions = self._versions[type(resource)]
+            if version < versions.get(name, version):
+                return
+            versions[name] = version
+        if isinstance(resource, ReferredTo):
+            self._learn_referred_to(name, resource, is_revised=version[1])
 
-    def _learn_patient(self, name: str, patient: Resource) -> None:
-        meta = patient.get("meta", {})
-        self.synthetic |= any(
-            tag.get("code") == "HTEST" for tag in (*meta.get("security", ()), *meta.get("tag", ()))
+    def _learn_referred_to(self, name: str, resource: ReferredTo, *, is_revised: bool) -> None:
+        self._people.clear()
+        self._main = None
+        for each in resource.identifier:
+            key = type(resource).__name__, each.value
+            self._identified[key] = (*self._identified.get(key, ()), intern(each.system), name)
+        match resource:
+            case Encounter():
+                self._learn_encounter(name, resource)
+            case Patient():
+                self._learn_patient(name, resource)
+            case Medication():
+                self.drugs[name] = resource
+            case ServiceRequest(code=CodeableConcept() as code) if not is_revised:
+                self.bookings[name] = code
+            case Location(is_malformed=False):
+                self.places[name] = place_of(resource)
+
+    def _learn_patient(self, name: str, patient: Patient) -> None:
+        self.synthetic = (
+            self.synthetic
+            or any(tag.code == "HTEST" for tag in (*patient.meta.security, *patient.meta.tag))
+            or any("synthea" in each.system for each in patient.identifier)
         )
-        self.synthetic |= any("synthea" in each.get("system", "") for each in patient.get("identifier", ()))
-        if patient.get("gender") in (None, "unknown"):
+        if patient.gender in (None, "unknown"):
             self._without_sex.add(name)
-        if born := patient.get("birthDate"):
-            self._born[name] = intern(born)
-        for link in patient.get("link", ()):
-            other = _as_text(link["other"], "Patient") or ""
-            if link["type"] == "replaced-by":
+        if patient.birth_date:
+            self._born[name] = intern(patient.birth_date)
+        for link in patient.link:
+            other = _as_text(link.other, "Patient")
+            if link.type == "replaced-by":
                 self._survivors[name] = other
-            elif link["type"] == "replaces":
+            elif link.type == "replaces":
                 self._survivors[_last_part(other)] = name
-            elif link["type"] in ALSO_THEIRS and other and "RelatedPerson" not in str(link["other"]):
+            elif link.type in ALSO_THEIRS and other and "RelatedPerson" not in other + link.other.type:
                 self._also.append((name, other))
 
-    def _learn_encounter(self, name: str, encounter: Resource) -> None:
-        if subject := _as_text(encounter.get("subject"), "Patient"):
+    def _learn_encounter(self, name: str, encounter: Encounter) -> None:
+        if subject := _as_text(encounter.subject, "Patient"):
             self._subjects[name] = intern(subject)
-        if parent := _as_text(encounter.get("partOf"), "Encounter"):
+        if encounter.part_of and (parent := _as_text(encounter.part_of, "Encounter")):
             self._parents[name] = parent
-        for diagnosis in encounter.get("diagnosis", ()):
-            if condition := _last_part(diagnosis["condition"].get("reference", "")):
+        for diagnosis in encounter.diagnosis:
+            if condition := _last_part(diagnosis.condition.reference):
                 self.encounter_of[condition] = name
-                if flag := admission_flag(diagnosis):
+                if flag := admission_flag(diagnosis.extension):
                     self.flags[condition] = flag
 
-    def is_superseded(self, resource: Resource) -> bool:
-        latest = self._versions.get((resource["resourceType"], resource.get("id", "")))
+    def is_superseded(self, resource: DomainResource) -> bool:
+        latest = self._versions[type(resource)].get(resource.id)
         return latest is not None and _version(resource) < latest
 
-    def id_of(self, reference: Resource | None, kind: str = "") -> str | None:
+    def id_of(self, reference: Reference, kind: str = "") -> str | None:
         """By id, URL, search or identifier. ``kind`` is the type of resource that is expected."""
-        text = _as_text(reference, kind)
+        text = reference.reference or _as_text(reference, kind)
         return self._resolved(text) if text else None
 
-    def subject_of(self, resource: Resource) -> str | None:
+    def subject_of(self, resource: DomainResource) -> str | None:
         """The patient whom a resource is about, or if it names none, its Encounter's."""
-        text = _as_text(resource.get("subject"), "Patient")
+        if known := self._people.get(resource.subject.reference):
+            return known
+        text = _as_text(resource.subject, "Patient")
         return self._person(text) if text else self.subject_of_encounter(resource)
 
-    def subject_of_encounter(self, resource: Resource) -> str | None:
-        encounter = self.id_of(resource.get("partOf" if "class" in resource else "encounter"), "Encounter")
-        text = self._subjects.get(encounter or "")
+    def subject_of_encounter(self, resource: DomainResource) -> str | None:
+        within = resource.part_of if isinstance(resource, Encounter) else resource.encounter
+        text = within and self._subjects.get(self.id_of(within, "Encounter") or "")
         return self._person(text) if text else None
 
     def _person(self, reference: str) -> str | None:
@@ -160,8 +178,8 @@ class Context:
             self._people[reference] = self.patient(self._resolved(reference))
         return self._people[reference]
 
-    def has(self, kind: str, name: str | None) -> bool:
-        return (kind, name) in self._versions
+    def has(self, kind: type[ReferredTo], name: str | None) -> bool:
+        return name in self._versions[kind]
 
     def patient(self, name: str | None) -> str | None:
         """The record that survived any merges."""
@@ -193,14 +211,14 @@ class Context:
         referring = {one for one, _ in pairs}
 
         def rank(name: str) -> tuple[int, bool, bool, bool, str]:
-            lacks = not self.has("Patient", name), name in self._without_sex
+            lacks = not self.has(Patient, name), name in self._without_sex
             return -len(self._born.get(name, "")), *lacks, name in referring, name
 
         return {name: min(group, key=rank) for name, group in group_of.items()}
 
     def stay(self, encounter: str | None) -> str | None:
         """The outermost encounter."""
-        return self._followed(encounter, self._parents)
+        return self._followed(encounter, self._parents) if encounter in self._parents else encounter
 
     def _resolved(self, reference: str) -> str:
         if "?" not in reference or not (identifier := _identifier_in(reference)):
@@ -219,18 +237,17 @@ class Context:
         return name
 
 
-def _as_text(reference: Resource | None, kind: str) -> str | None:
+def _as_text(reference: Reference, kind: str) -> str:
     """A logical reference becomes the search for its identifier."""
-    if not reference or "identifier" not in reference or "reference" in reference:
-        return reference.get("reference") if reference else None
-    identifier = reference["identifier"]
-    wanted = f"{identifier.get('system', '')}|{identifier.get('value', '')}".lstrip("|")
+    if reference.reference or not (identifier := reference.identifier):
+        return reference.reference
+    wanted = f"{identifier.system}|{identifier.value}".lstrip("|")
     return f"{kind}?{urlencode({'identifier': wanted})}"
 
 
-def place_of(location: Resource) -> tuple[str, str]:
+def place_of(location: Location) -> tuple[str, str]:
     """A Location's types and its name."""
-    return concept_of(location.get("type")), location.get("name", "")
+    return concept_of(location.type), location.name
 
 
 def records_within(resource: Resource) -> Iterator[Resource]:
@@ -245,30 +262,10 @@ def records_within(resource: Resource) -> Iterator[Resource]:
             yield {**shared, **each, "id": "", "subject": resource.get("subject", each.get("subject"))}
 
 
-def drug_concept(medication: Resource) -> Resource:
-    """A Medication's code, with its name wherever that was put."""
-    concept = medication.get("code", {})
-    names = [
-        each.get("value")
-        for each in medication.get("identifier", ())
-        if each.get("system", "").endswith(("-name", "-mix"))
-    ]
-    ingredients = medication.get("ingredient", ())
-    parts = [words(each.get("itemCodeableConcept")) for each in ingredients]
-    references = [each["itemReference"] for each in ingredients if "itemReference" in each and not names]
-    return {
-        **concept,
-        "text": " ".join(filter(None, [concept.get("text"), *names, *parts])),
-        INGREDIENTS: [each for each in references if "display" in each or "Substance/" not in str(each)],
-    }
-
-
-def _version(resource: Resource) -> tuple[str, bool]:
+def _version(resource: DomainResource) -> tuple[str, bool]:
     """Later is greater. Of versions with no number or time, a revision beats what it revises."""
-    if "meta" not in resource and "verificationStatus" not in resource:
-        return "", resource.get("status") in REVISED
-    meta = resource.get("meta", {})
-    number = str(meta.get("versionId", ""))
-    statuses = (resource.get("status"), *codes(resource.get("verificationStatus")))
-    order = number.zfill(20) if number.isdigit() else meta.get("lastUpdated", "")
-    return order, any(status in REVISED for status in statuses)
+    meta = resource.meta
+    if meta is NO_META and resource.verification_status is None:
+        return _REVISION if resource.status in REVISED else _ORIGINAL
+    order = meta.version_id.zfill(20) if meta.version_id.isdigit() else meta.last_updated or ""
+    return order, any(status in REVISED for status in statuses(resource))

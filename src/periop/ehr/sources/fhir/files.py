@@ -3,18 +3,19 @@
 import re
 import zlib
 from array import array
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
+from msgspec.json import Decoder
 from pydantic_core import from_json
 
 from periop.ehr.sources.archive import Archive
-from periop.ehr.sources.fhir.context import REFERRED_TO
 from periop.ehr.sources.fhir.resources import ResourceReader
-from periop.ehr.sources.fhir.revisions import REVISED
+from periop.ehr.sources.fhir.shapes import SHAPES, AnyResource
 from periop.ehr.sources.folder import Folder
 from periop.errors import TableError
 from periop.messages import Setting
@@ -25,13 +26,16 @@ LARGEST_JSON_BYTES = 256 * 2**20
 """For a Bundle, or one line of NDJSON, since each is parsed whole."""
 
 _FILE = re.compile(r"\.(?:ndjson|jsonl|json)(?:\.gz)?$", re.IGNORECASE)
-# Most lines are plain results, which the first pass need not parse.
-_MAY_GIVE_CONTEXT = re.compile(
-    f'"(?:{"|".join((*REFERRED_TO, *REVISED, "Bundle"))})"|"versionId" *: *"(?!1")'.encode()
-)
-_ID = re.compile(rb'"id" *: *"([^"]*)"')
+_BLOCK_BYTES = 2**18
 _WAITING_ROWS = 50_000
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+
+
+class _Heading(Struct, rename="camel"):
+    resource_type: str
+
+
+_TYPED, _HEADING = Decoder(AnyResource), Decoder(_Heading)
 
 
 def fhir_files(paths: Iterable[Path]) -> list[Path]:
@@ -53,11 +57,10 @@ def read(folder: Folder, archive: Archive) -> bool:
     reader = ResourceReader(archive.cleaner, folder.clock)
     _learn(reader, files)
     archive.merged = reader.context.merged
-    for path in files:
-        for resource in resources_in(path):
-            reader.read(resource)
-            if reader.waiting >= _WAITING_ROWS:
-                _hand_over(reader, archive)
+    for lot in _lots(files):
+        reader.read(*lot)
+        if reader.waiting >= _WAITING_ROWS:
+            _hand_over(reader, archive)
     _hand_over(reader, archive)
     return reader.context.synthetic
 
@@ -65,22 +68,13 @@ def read(folder: Folder, archive: Archive) -> bool:
 def _learn(reader: ResourceReader, files: list[Path]) -> None:
     """Only a hash of each id is kept, to find the few that come twice."""
     hashes = array("q")
-
-    def may_give_context(text: bytes) -> object:
-        hashes.extend(map(hash, _ID.findall(text)))
-        return _MAY_GIVE_CONTEXT.search(text)
-
-    for path in files:
-        for resource in resources_in(path, may_give_context):
-            reader.learn(resource)
+    for lot in _lots(files):
+        hashes.extend(reader.learn(*lot))
     ids = np.asarray(hashes)
     ids.sort()
     repeated = set(ids[1:][ids[1:] == ids[:-1]].tolist())
-    for path in files if repeated else ():
-        for resource in resources_in(
-            path, lambda text: not repeated.isdisjoint(map(hash, _ID.findall(text)))
-        ):
-            reader.learn_repeats(resource, lambda name: hash(name.encode()) in repeated)
+    for lot in _lots(files) if repeated else ():
+        reader.learn_repeats(lot, repeated)
 
 
 def _hand_over(reader: ResourceReader, archive: Archive) -> None:
@@ -88,25 +82,55 @@ def _hand_over(reader: ResourceReader, archive: Archive) -> None:
         archive.add(table, rows)
 
 
-def resources_in(path: Path, wanted: Callable[[bytes], object] = bytes.strip) -> Iterator[Any]:
-    """A line that is not JSON stops the run: a file cut short would otherwise pass for patients with fewer records."""
-    number, by_line = 0, not path.name.lower().endswith((".json", ".json.gz"))
+def resources_in(path: Path) -> Iterator[Any]:
+    """Each resource or Bundle, as JSON."""
+    for first, block in _blocks(path):
+        for number, text in _lines(first, block):
+            yield from _parsed(path, number, text)
+
+
+def _lots(paths: list[Path]) -> Iterator[list[Any]]:
+    """The resources, decoded as their types where they are sound, and otherwise as JSON."""
+    for path in paths:
+        for first, block in _blocks(path):
+            try:
+                yield _TYPED.decode_lines(block) if first else _parsed(path, first, block)
+            except (ValueError, RecursionError):
+                yield [each for line in _lines(first, block) for each in _decoded(path, *line)]
+
+
+def _decoded(path: Path, number: int, text: bytes) -> list[Any]:
+    with suppress(ValueError, RecursionError):
+        if (kind := _HEADING.decode(text).resource_type) != "Bundle":
+            return [_TYPED.decode(text)] if kind in SHAPES else []
+    return _parsed(path, number, text)
+
+
+def _lines(first: int, block: bytes) -> list[tuple[int, bytes]]:
+    if not first:
+        return [(first, block)]
+    return [(number, text) for number, text in enumerate(block.split(b"\n"), first) if text.strip()]
+
+
+def _blocks(path: Path) -> Iterator[tuple[int, bytes]]:
+    """Whole lines of NDJSON with the number of the first, or all of a JSON file with 0."""
+    first = int(not path.name.lower().endswith((".json", ".json.gz")))
     try:
         with path.open("rb") as packed:
-            file = unzipped(packed, path)
-            texts = iter(partial(file.readline if by_line else file.read, LARGEST_JSON_BYTES + 1), b"")
-            for number, text in enumerate(texts, start=1):  # noqa: B007
-                if len(text) > LARGEST_JSON_BYTES:
+            file, most = unzipped(packed, path), LARGEST_JSON_BYTES
+            while block := file.read(_BLOCK_BYTES) + file.readline(most) if first else file.read(most + 1):
+                if len(block) > most:
                     raise TableError(
                         "records.json_too_large",
                         "{file} has a Bundle or a line larger than the {megabytes} MB that one may be.",
                         "Export it as NDJSON, with one resource a line.",
                         file=path,
-                        megabytes=LARGEST_JSON_BYTES >> 20,
+                        megabytes=most >> 20,
                     )
-                if wanted(text):
-                    found = from_json(text.removeprefix(_BYTE_ORDER_MARK))
-                    yield from found if isinstance(found, list) else [found]
+                yield first, block
+                if not first:
+                    return
+                first += block.count(b"\n")
     except (EOFError, zlib.error) as error:
         raise TableError(
             "records.damaged_file", "{file} is damaged or cut short: {cause}.", file=path, cause=str(error)
@@ -118,18 +142,24 @@ def resources_in(path: Path, wanted: Callable[[bytes], object] = bytes.strip) ->
             file=path,
             cause=str(error.strerror or error),
         ) from error
+    if not first:
+        raise TableError("records.empty_file", "{file} is empty.", file=path)
+
+
+def _parsed(path: Path, number: int, text: bytes) -> list[Any]:
+    """A line that is not JSON stops the run: a file cut short would otherwise pass for patients with fewer records."""
+    try:
+        found = from_json(text.removeprefix(_BYTE_ORDER_MARK))
     except ValueError as error:
-        place = f"line {number}" if by_line else "it"
         raise TableError(
             "records.not_json",
             "Cannot read {file}: {place} {fault}.{advice}",
             file=path,
-            place=place,
+            place=f"line {number}" if number else "it",
             fault=json_fault(error),
-            advice=_advice(text, by_line=by_line),
+            advice=_advice(text, by_line=bool(number)),
         ) from error
-    if not number and not by_line:
-        raise TableError("records.empty_file", "{file} is empty.", file=path)
+    return found if isinstance(found, list) else [found]
 
 
 def _advice(text: bytes, *, by_line: bool) -> str:

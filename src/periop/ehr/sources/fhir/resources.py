@@ -1,7 +1,7 @@
 """FHIR resources as rows of the record tables. Nothing here touches a file."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -11,11 +11,21 @@ import polars as pl
 from periop.ehr.records import ANY_TIME, EVERYBODY, EVERYTHING, TIME, UNREAD, Records, SourceCoverage
 from periop.ehr.sources.archive import Archive
 from periop.ehr.sources.cleaning import WRITTEN, Cleaner
-from periop.ehr.sources.fhir.context import REFERRED_TO, Context, entries, records_within
-from periop.ehr.sources.fhir.elements import TABLES, Resource, Row, codes
-from periop.ehr.sources.fhir.revisions import ResourceCopies
+from periop.ehr.sources.fhir.context import Context, entries, records_within
+from periop.ehr.sources.fhir.elements import TABLES, Resource, Row
+from periop.ehr.sources.fhir.revisions import ResourceCopies, statuses
 from periop.ehr.sources.fhir.rows import UNREADABLE, RowMaker
 from periop.ehr.sources.fhir.searches import Searches
+from periop.ehr.sources.fhir.shapes import (
+    NOBODY,
+    SHAPES,
+    DomainResource,
+    MedicationRequest,
+    Patient,
+    Reference,
+    ReferredTo,
+    shaped,
+)
 from periop.ehr.sources.quality import Quality
 from periop.ehr.sources.times import Clock
 from periop.ehr.terminology.lookups import Lookups, default_lookups
@@ -29,6 +39,7 @@ _DID_NOT_HAPPEN = frozenset(
     {"entered-in-error", "cancelled", "not-done", "preparation", "draft", "registered"}
     | {"refuted", "provisional", "differential", "unconfirmed"}
 )
+_TABLES = {SHAPES[kind]: table for kind, table in TABLES.items()}
 _COLUMNS = WRITTEN | {"unread": UNREAD}
 _ALSO_HOLD = {"stays": ("icu",), "operations": ("ventilation",)}
 
@@ -47,10 +58,8 @@ def records_from_fhir(
     archive, clock = Archive(Cleaner(lookups or default_lookups())), Clock(time_zone)
     reader = ResourceReader(archive.cleaner, clock)
     resources = list(resources)
-    for resource in resources:
-        reader.learn(resource)
-    for resource in resources:
-        reader.read(resource)
+    reader.learn(*resources)
+    reader.read(*resources)
     for table, rows in reader.take():
         archive.add(table, rows)
     clock.check()
@@ -58,74 +67,120 @@ def records_from_fhir(
     return replace(records, coverage=coverage or SourceCoverage()), archive.cleaner.quality
 
 
+def fingerprint(resource: DomainResource) -> int:
+    """The same for the copies and versions of a resource, and seldom for any others."""
+    return hash(resource.id) ^ id(type(resource))
+
+
 class ResourceReader:
-    """Give every resource to ``learn``, and then each to ``read``. ``take`` empties it of rows."""
+    """Give every resource or Bundle to ``learn``, and then each to ``read``. ``take`` empties it of rows.
+
+    They may be JSON as it was parsed, or already decoded as their types.
+    """
 
     def __init__(self, cleaner: Cleaner, clock: Clock) -> None:
         self._quality, self._clock = cleaner.quality, clock
-        self.context, self._searches, self._repeats = Context(), Searches(), ResourceCopies()
-        self._maker = RowMaker(cleaner.lookups.translator, self.context, cleaner.quality)
+        self.context, self._searches = Context(), Searches()
+        self._copies, self._copied = ResourceCopies(), set[str]()
+        self._makers = RowMaker(cleaner.lookups.translator, self.context, cleaner.quality).by_shape
         self._rows: dict[str, list[dict[str, Any]]] = defaultdict(list)
-        self.waiting = 0
 
-    def learn(self, resource: Resource) -> None:
-        found = self._entries(resource, counting=False)
-        for url, inner in found:
-            with suppress(*MALFORMED):  # it is counted when it is read
-                self.context.learn(url, inner)
-        with suppress(*MALFORMED):
-            if resource.get("resourceType") == "Bundle":
-                self._searches.learn(resource)
+    @property
+    def waiting(self) -> int:
+        return sum(map(len, self._rows.values()))
 
-    def learn_repeats(self, resource: Resource, is_repeated: Callable[[str], bool]) -> None:
-        """After ``learn``, for those whose id may have come more than once."""
-        for _, inner in self._entries(resource, counting=False):
-            with suppress(*MALFORMED):
-                is_record = inner["resourceType"] in TABLES and inner["resourceType"] not in REFERRED_TO
-                if (
-                    is_record
-                    and inner["id"]
-                    and is_repeated(inner["id"])
-                    and not self.context.is_superseded(inner)
-                ):
-                    self._repeats.learn(inner)
+    def learn(self, *resources: Any) -> list[int]:
+        """Returns the `fingerprint` of each record."""
+        records = []
+        for url, each in self._typed(resources, self._searches):
+            self.context.learn(url, each)
+            if each.id and not isinstance(each, ReferredTo):
+                records.append(fingerprint(each))
+        return records
 
-    def read(self, resource: Resource) -> None:
-        for _, inner in self._entries(resource, counting=True):
-            if table := TABLES.get(str(inner.get("resourceType"))):
-                self._read_one(table, inner)
-            if "contained" in inner:
-                self._read_within(inner)
+    def learn_repeats(self, resources: Iterable[Any], repeated: Container[int]) -> None:
+        """After ``learn``, with the fingerprints that it gave more than once."""
+        for _, each in self._typed(resources):
+            if fingerprint(each) in repeated and not self.context.is_superseded(each):
+                with suppress(*MALFORMED):
+                    self._copies.learn(each)
+                    self._copied.add(each.id)
 
-    def _read_one(self, table: str, resource: Resource) -> None:
+    def read(self, *resources: Any) -> None:
+        for _, each in self._typed(resources, counting=True):
+            if table := _TABLES.get(type(each)):
+                self._read_one(table, each)
+            elif each.is_malformed:
+                self._quality.skip("other", NOT_VALID)
+            if each.contained:
+                self._read_within(each)
+
+    def check(self, resource: Resource) -> None:
+        """Raise one of ``MALFORMED`` if a resource could not be read."""
+        self._quality.left_out.clear()
+        self.read(resource)
+        self._rows.clear()
+        if any(reason == NOT_VALID for _, reason in self._quality.left_out):
+            raise ValueError
+
+    def _typed(
+        self, resources: Iterable[Any], searches: Searches | None = None, *, counting: bool = False
+    ) -> Iterator[tuple[str | None, DomainResource]]:
+        """The resources that are of any use, each with its full URL."""
+        for resource in resources:
+            if isinstance(resource, DomainResource):
+                yield None, resource
+                continue
+            try:
+                found = [
+                    (url, each, SHAPES.get(each.get("resourceType", ""))) for url, each in entries(resource)
+                ]
+                yield from [(url, shaped(each, shape)) for url, each, shape in found if shape]
+            except MALFORMED:
+                self._quality.skip("other", "not a FHIR resource", int(counting))
+                continue
+            if searches and resource.get("resourceType") == "Bundle":
+                with suppress(*MALFORMED):
+                    searches.learn(resource)
+
+    def _read_one(self, table: str, resource: DomainResource) -> None:
         try:
-            reason = self._reason_to_skip(resource)
-            rows = [] if reason not in (None, _MERGED) else self._maker.rows(table, resource)
-            if table == "labs" and self._repeats.is_disputed(resource):
+            if reason := self._reason_to_skip(resource):
+                self._quality.skip(table, reason)
+                if reason != _MERGED:
+                    return
+            if resource.is_malformed:
+                raise ValueError
+            rows = self._makers[type(resource)](resource)
+            if resource.id in self._copied and self._copies.is_disputed(resource):
                 rows = [(name, row | {"value": UNREADABLE}) for name, row in rows]
-            if rows and "encounter" in resource and not self.context.has("Patient", rows[0][1]["patient_id"]):
-                self._doubt_stay(resource)
         except MALFORMED:
-            reason, rows = NOT_VALID, self._malformed(table, resource)
-        if reason:
-            self._quality.skip(table, reason)
+            self._quality.skip(table, NOT_VALID)
+            rows = self._malformed(table, resource)
         for name, row in rows:
             self._rows[name].append(row)
-        self.waiting += len(rows)
+        if (
+            resource.encounter is not NOBODY
+            and rows
+            and not self.context.has(Patient, rows[0][1]["patient_id"])
+        ):
+            self._doubt_stay(resource)
 
-    def _read_within(self, resource: Resource) -> None:
+    def _read_within(self, resource: DomainResource) -> None:
         try:
-            found = [] if self._reason_to_skip(resource) else list(records_within(resource))
+            within = [] if self._reason_to_skip(resource) else list(records_within(resource.as_json()))
         except MALFORMED:
-            found = []
+            within = []
             self._quality.skip("other", NOT_VALID)
-        for each in found:
-            self._read_one(TABLES[each["resourceType"]], each)
+        for _, each in self._typed(within):
+            self._read_one(_TABLES[type(each)], each)
 
-    def _doubt_stay(self, resource: Resource) -> None:
+    def _doubt_stay(self, resource: DomainResource) -> None:
         """A record of a patient who is not here may be that of the patient whose Encounter it names."""
-        if self.context.has("Patient", person := self.context.subject_of_encounter(resource)):
-            self.incomplete(person, resource["resourceType"], "a record of this stay names another patient")
+        if self.context.has(Patient, person := self.context.subject_of_encounter(resource)):
+            self.incomplete(
+                person, str(resource.__struct_config__.tag), "a record of this stay names another patient"
+            )
 
     def incomplete(self, patient_id: str | None, resource_type: str | None, cause: str) -> None:
         """Say, after ``learn``, that some of a patient's resources may be missing. None stands for any."""
@@ -140,8 +195,8 @@ class ResourceReader:
         """Rows for ``Archive.add``."""
         searches, self._searches = self._searches, Searches()
         for patient, resource_type, cause in searches.gaps():
-            self.incomplete(self.context.id_of({"reference": patient}), resource_type, cause)
-        tables, self._rows, self.waiting = self._rows, defaultdict(list), 0
+            self.incomplete(self.context.id_of(Reference(patient or "")), resource_type, cause)
+        tables, self._rows = self._rows, defaultdict(list)
         # All the times are read together, since for one patient each call costs more than its rows do.
         written = [
             row.get(name)
@@ -150,7 +205,7 @@ class ResourceReader:
             if kind == TIME
             for row in rows
         ]
-        times = self._times(_texts("", written))
+        times = self._times(pl.Series(written, dtype=pl.String))
         for table, rows in tables.items():
             columns = []
             for name, kind in _COLUMNS[table].items():
@@ -158,23 +213,15 @@ class ResourceReader:
                     columns.append(times[: len(rows)].alias(name))
                     times = times[len(rows) :]
                 elif name != "present_on_admission" or table != "unread":
-                    columns.append(_texts(name, [row.get(name) for row in rows]))
+                    columns.append(pl.Series(name, [row.get(name) for row in rows], pl.String))
             yield table, pl.DataFrame(columns)
 
-    def _malformed(self, table: str, resource: Resource) -> list[Row]:
+    def _malformed(self, table: str, resource: DomainResource) -> list[Row]:
         """It could have been any record of its kind, if we can tell whose it is."""
-        with suppress(*MALFORMED):
-            if table != "patients" and (person := self.context.subject_of(resource)):
-                self._quality.unread[table] += 1
-                return [("unread", {"patient_id": person, "kind": table, "cause": NOT_VALID})]
-        return []
-
-    def _entries(self, resource: Resource, *, counting: bool) -> list[tuple[str | None, Resource]]:
-        try:
-            return list(entries(resource)) if resource.get("resourceType") == "Bundle" else [(None, resource)]
-        except MALFORMED:
-            self._quality.skip("other", "not a FHIR resource", int(counting))
+        if table == "patients" or not (person := self.context.subject_of(resource)):
             return []
+        self._quality.unread[table] += 1
+        return [("unread", {"patient_id": person, "kind": table, "cause": NOT_VALID})]
 
     def _times(self, texts: pl.Series) -> pl.Series:
         times = self._clock.read(texts, has_dates=True)
@@ -182,22 +229,18 @@ class ResourceReader:
             return times
         return times.scatter((times.is_null() & texts.is_not_null()).arg_true(), ANY_TIME)
 
-    def _reason_to_skip(self, resource: Resource) -> str | None:
-        if self.context.is_superseded(resource) or self._repeats.is_outranked(resource):
+    def _reason_to_skip(self, resource: DomainResource) -> str | None:
+        if self.context.is_superseded(resource) or (
+            resource.id in self._copied and self._copies.is_outranked(resource)
+        ):
             return "replaced by a later version"
-        verified = codes(resource["verificationStatus"]) if "verificationStatus" in resource else ()
-        for status in (resource.get("status"), *verified):
-            if status in _DID_NOT_HAPPEN:
+        if resource.status in _DID_NOT_HAPPEN or resource.verification_status:
+            for status in filter(_DID_NOT_HAPPEN.__contains__, statuses(resource)):
                 return f"status {status}"
-        if resource.get("doNotPerform") or resource.get("intent") in ("proposal", "plan"):
+        if type(resource) is MedicationRequest and (
+            resource.do_not_perform or resource.intent in ("proposal", "plan")
+        ):
             return "not an order to give it"
-        if resource["resourceType"] == "Patient" and self.context.patient(resource["id"]) != resource["id"]:
+        if type(resource) is Patient and self.context.patient(resource.id) != resource.id:
             return _MERGED
         return None
-
-
-def _texts(name: str, values: list[Any]) -> pl.Series:
-    try:
-        return pl.Series(name, values, dtype=pl.String)
-    except TypeError:
-        return pl.Series(name, [each if each is None else str(each) for each in values], dtype=pl.String)

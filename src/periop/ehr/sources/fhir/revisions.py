@@ -4,7 +4,8 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from periop.ehr.sources.fhir.elements import Resource, codes, start_of
+from periop.ehr.sources.fhir.elements import Resource, codes
+from periop.ehr.sources.fhir.shapes import DomainResource, Observation, Reference
 
 IN_ERROR = "entered-in-error"
 REVISED = ("amended", "corrected", IN_ERROR)
@@ -15,17 +16,21 @@ def statuses_of(resource: Resource) -> list[str | None]:
     return [resource.get("status"), *codes(resource.get("verificationStatus"))]
 
 
+def statuses(resource: DomainResource) -> list[str]:
+    return [resource.status, *(resource.verification_status.codes if resource.verification_status else ())]
+
+
 def _time(text: str | None) -> datetime | None:
     time = None if text is None else datetime.fromisoformat(text)
     return time and (time if time.tzinfo else time.replace(tzinfo=UTC))
 
 
 def _strength(resource: Resource) -> int:
-    statuses = statuses_of(resource)
-    if IN_ERROR in statuses:
+    said = statuses_of(resource)
+    if IN_ERROR in said:
         return 3
     is_result = resource.get("resourceType") == "Observation"
-    if any(status in REVISED for status in statuses) or (is_result and "cancelled" in statuses):
+    if any(status in REVISED for status in said) or (is_result and "cancelled" in said):
         return 2
     return 0 if is_result and resource.get("status") in ("registered", "preliminary") else 1
 
@@ -57,24 +62,25 @@ class ResourceCopies:
     """Records that files hold more than once. Files have no order, so a tie between two results settles nothing."""
 
     def __init__(self) -> None:
-        self._found: dict[tuple[str, ...], set[tuple[tuple[Any, ...], int, int]]] = {}
+        self._found: dict[tuple[object, ...], set[tuple[tuple[Any, ...], int, int]]] = {}
 
-    def learn(self, resource: Resource) -> None:
-        self._found.setdefault(_name(resource), set()).add((precedence(resource), *_reading(resource)))
+    def learn(self, resource: DomainResource) -> None:
+        rank = precedence(resource.as_json())
+        self._found.setdefault(_name(resource), set()).add((rank, *_reading(resource)))
 
-    def is_outranked(self, resource: Resource) -> bool:
+    def is_outranked(self, resource: DomainResource) -> bool:
         latest = self._latest(resource)
-        return bool(latest) and all(precedence(resource) != rank for rank, _, _ in latest)
+        return bool(latest) and all(precedence(resource.as_json()) != rank for rank, _, _ in latest)
 
-    def is_disputed(self, resource: Resource) -> bool:
+    def is_disputed(self, resource: DomainResource) -> bool:
         """Whether a version as late as this one gives another value for the same test."""
         if not (latest := self._latest(resource)):
             return False
         test, value = _reading(resource)
         return any(test == other and value != theirs for _, other, theirs in latest)
 
-    def _latest(self, resource: Resource) -> list[tuple[tuple[Any, ...], int, int]]:
-        versions = list(self._found.get(_name(resource), ())) if self._found else []
+    def _latest(self, resource: DomainResource) -> list[tuple[tuple[Any, ...], int, int]]:
+        versions = list(self._found.get(_name(resource), ()))
         for step in range(len(versions[0][0]) if versions else 0):
             if None not in (marks := [rank[step] for rank, _, _ in versions]):
                 last = max(marks)
@@ -82,16 +88,18 @@ class ResourceCopies:
         return versions
 
 
-def _name(resource: Resource) -> tuple[str, ...]:
+def _name(resource: DomainResource) -> tuple[type, str, str | Reference]:
     """With the subject, since some exports number each patient's resources from 1."""
-    subject = resource.get("subject", {})
-    return resource["resourceType"], resource.get("id", ""), str(subject.get("reference") or subject)
+    return type(resource), resource.id, resource.subject.reference or resource.subject
 
 
-def _reading(result: Resource) -> tuple[int, int]:
+def _reading(resource: DomainResource) -> tuple[int, int]:
     """Stands for what was measured and when, and for what was found."""
+    if not isinstance(resource, Observation):
+        return 0, 0
+    result = resource.as_json()
     values = [
         each.get("valueQuantity", {}).get("value", each.get("valueString"))
-        for each in (result, *result.get("component", ()))
+        for each in (result, *resource.component)
     ]
-    return hash((*sorted(codes(result.get("code"))), start_of(result, "effective"))), hash(tuple(values))
+    return hash((*sorted(codes(result.get("code"))), resource.effective)), hash(tuple(values))

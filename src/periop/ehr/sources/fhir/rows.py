@@ -1,235 +1,253 @@
 """Which element of each FHIR resource becomes which column of the record tables."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import lru_cache
+from typing import Any
 
 from periop.ehr.sources.concepts import CATEGORY, EITHER, PART, concept_in
-from periop.ehr.sources.fhir.context import INGREDIENTS, Context, admission_flag, drug_concept
-from periop.ehr.sources.fhir.elements import (
-    NO_SYSTEM,
-    Resource,
-    Row,
-    codes,
-    codings,
-    concept_of,
-    end_of,
-    extensions,
-    middle_of,
-    start_of,
-    words,
+from periop.ehr.sources.fhir.cells import admission_flag, concept_of, end_of, middle_of, named
+from periop.ehr.sources.fhir.context import Context
+from periop.ehr.sources.fhir.elements import Row
+from periop.ehr.sources.fhir.shapes import (
+    NO_CONCEPT,
+    CodeableConcept,
+    CodingElement,
+    Concepts,
+    DomainResource,
+    Encounter,
+    Extension,
+    FhirCondition,
+    Hospitalization,
+    Medication,
+    MedicationAdministration,
+    MedicationRequest,
+    Observation,
+    Patient,
+    Procedure,
+    Reference,
+    ValueQuantity,
+    shaped,
 )
 from periop.ehr.sources.fhir.wards import WardReader
 from periop.ehr.sources.quality import Quality
 from periop.ehr.terminology.translation import Translator
 
+UNREADABLE = "#VALUE!"
+_NO_SYSTEM = "unnamed"
+"""A procedure with no system in a table is an operation of the hospital's own. In FHIR it could be anything."""
 _CARE = ("icu", "ventilation")
 _NOT_DONE = frozenset({"not-performed", "not-asked", "not-applicable", "asked-declined", "temp-unknown"})
-UNREADABLE = "#VALUE!"
+_NO_QUANTITY = ValueQuantity()
 
 
 class RowMaker:
+    """``by_shape`` has the function that gives each type of resource's rows."""
+
     def __init__(self, translator: Translator, context: Context, quality: Quality) -> None:
         self._context, self._wards = context, WardReader(translator, context, quality)
         self._meaning = lru_cache(maxsize=2**14)(
             lambda field, cell: translator.meaning(field, *concept_in(cell))
         )
-        self._makers: dict[str, Callable[[Resource], Iterator[Row]]] = {
-            "patients": self._patient,
-            "stays": self._encounter,
-            "operations": self._procedure,
-            "diagnoses": self._condition,
-            "labs": self._observation,
-            "medications": self._medication,
+        self._admission = lru_cache(maxsize=2**12)(self._kind_of_admission)
+        self.by_shape: dict[type, Callable[[Any], list[Row]]] = {
+            Patient: self._patient,
+            Encounter: self._encounter,
+            Procedure: self._procedure,
+            FhirCondition: self._condition,
+            Observation: self._observation,
+            MedicationAdministration: self._medication,
+            MedicationRequest: self._medication,
         }
 
-    def rows(self, table: str, resource: Resource) -> list[Row]:
-        return list(self._makers[table](resource))
+    def _stay_of(self, resource: DomainResource) -> str | None:
+        return self._context.stay(self._context.id_of(resource.encounter, "Encounter"))
 
-    def _stay_of(self, resource: Resource) -> str | None:
-        return self._context.stay(self._context.id_of(resource.get("encounter"), "Encounter"))
-
-    def _patient(self, patient: Resource) -> Iterator[Row]:
-        if (person := self._context.patient(patient["id"])) != patient["id"]:
+    def _patient(self, patient: Patient) -> list[Row]:
+        died, deceased = patient.deceased_date_time, patient.deceased_boolean
+        if (person := self._context.patient(_id_of(patient))) != patient.id:
             # The record that survives a merge is not always told of a death.
-            if patient.get("deceasedDateTime") or patient.get("deceasedBoolean") is True:
-                yield "deaths", {"patient_id": person, "died": patient.get("deceasedDateTime")}
-            return
-        homes = [
-            each for each in patient.get("address", ()) if each.get("use") not in ("old", "work", "billing")
-        ]
-        races = [
-            each["valueCoding"].get(key)
-            for race in extensions(patient, "us-core-race")
-            for each in extensions(race, "ombcategory")
-            for key in ("display", "code")
-        ]
+            return [("deaths", {"patient_id": person, "died": died})] if died or deceased is True else []
+        homes = (each.postal_code for each in patient.address if each.use not in ("old", "work", "billing"))
         # An extension in place of the value says that it is absent for a reason.
-        is_withheld = "_deceasedDateTime" in patient or "_deceasedBoolean" in patient
-        yield (
-            "patients",
-            {
-                "patient_id": patient["id"],
-                "born": middle_of(patient.get("birthDate")),
-                "sex": patient.get("gender"),
-                "race": EITHER.join(filter(None, races)),
-                "zip": next((home["postalCode"] for home in homes if "postalCode" in home), None),
-                "died": patient.get("deceasedDateTime"),
-                "deceased": patient.get("deceasedBoolean", "unknown" if is_withheld else None),
-            },
-        )
-
-    def _encounter(self, encounter: Resource) -> Iterator[Row]:
-        person, period = self._context.subject_of(encounter), encounter.get("period", {})
-        kind, admission = encounter.get("class", {}), encounter.get("hospitalization", {})
-        setting = concept_of({"coding": [kind]}) if kind else ""
-        if encounter.get("status") != "planned":
-            yield from self._wards.rows(encounter, person, setting)
-        if "partOf" in encounter:
-            return
-        methods = [
-            *_coded_extensions(encounter, "admissionmethod"),
-            *_coded_extensions(admission, "admissionmethod"),
-        ]
-        ways = [
-            *_coded_extensions(encounter, "dischargemethod"),
-            *_coded_extensions(admission, "dischargemethod"),
-        ]
-        fates = [concept_of(each) for each in (*ways, admission.get("dischargeDisposition")) if each]
-        # MIMIC gives its planned admissions the class AMB.
-        is_admitted = kind.get("code") == "AMB" and "hospitalization" in encounter
-        yield (
-            "stays",
-            {
-                "patient_id": person,
-                "stay_id": encounter["id"],
-                "admitted": period.get("start"),
-                "discharged": period.get("end"),
-                "inpatient": "yes" if is_admitted else setting,
-                "admission_urgency": "OBSENC"
-                if kind.get("code") == "OBSENC"
-                else concept_of([*methods, encounter.get("priority")]),
-                "admission_source": concept_of(admission.get("admitSource")),
-                "discharge": "dead"
-                if any(self._meaning("discharge", each) == "dead" for each in fates)
-                else EITHER.join(fates),
-            },
-        )
-
-    def _procedure(self, procedure: Resource) -> Iterator[Row]:
-        performed = concept_of(procedure.get("code"), procedure.get("category"), system=NO_SYSTEM)
+        if deceased is None and (patient.withheld_death, patient.withheld_date_of_death) != (None, None):
+            deceased = "unknown"
         row = {
-            "patient_id": self._context.subject_of(procedure),
-            "started": start_of(procedure, "performed"),
-            "ended": procedure.get("performedPeriod", {}).get("end"),
+            "patient_id": person,
+            "born": middle_of(patient.birth_date),
+            "sex": patient.gender,
+            "race": _race(patient.extension),
+            "zip": next(filter(None, homes), None),
+            "died": died,
+            "deceased": None if deceased is None else str(deceased),
+        }
+        return [("patients", row)]
+
+    def _encounter(self, encounter: Encounter) -> list[Row]:
+        person = self._context.subject_of(encounter)
+        setting, kind = self._admission(
+            encounter.setting, encounter.priority, encounter.hospitalization, encounter.extension
+        )
+        rows = [] if encounter.status == "planned" else [*self._wards.rows(encounter, person, setting)]
+        if encounter.part_of:
+            return rows
+        period = encounter.period
+        row = {
+            "patient_id": person,
+            "stay_id": _id_of(encounter),
+            "admitted": period.start,
+            "discharged": period.end,
+        }
+        return [*rows, ("stays", row | kind)]
+
+    def _kind_of_admission(
+        self,
+        kind: CodingElement | None,
+        priority: CodeableConcept,
+        admission: Hospitalization | None,
+        extensions: tuple[Extension, ...],
+    ) -> tuple[str, dict[str, str]]:
+        """The encounter's class, and the columns that do not tell one stay from another."""
+        setting, code = (concept_of(CodeableConcept((kind,))), kind.code) if kind else ("", "")
+        # MIMIC gives its planned admissions the class AMB.
+        is_admitted = code == "AMB" and admission is not None
+        admission = admission or Hospitalization()
+        methods, ways = (
+            [
+                each.value_codeable_concept or NO_CONCEPT
+                for each in named(extensions + admission.extension, ending)
+            ]
+            for ending in ("admissionmethod", "dischargemethod")
+        )
+        fates = list(filter(None, map(concept_of, (*ways, admission.discharge_disposition))))
+        is_fatal = any(self._meaning("discharge", each) == "dead" for each in fates)
+        return setting, {
+            "inpatient": "yes" if is_admitted else setting,
+            "admission_urgency": code if code == "OBSENC" else concept_of((*methods, priority)),
+            "admission_source": concept_of(admission.admit_source),
+            "discharge": "dead" if is_fatal else EITHER.join(fates),
+        }
+
+    def _procedure(self, procedure: Procedure) -> list[Row]:
+        context, performed = self._context, concept_of(procedure.code, procedure.category, _NO_SYSTEM)
+        row = {
+            "patient_id": context.subject_of(procedure),
+            "started": procedure.performed_date_time or procedure.performed_period.start,
+            "ended": procedure.performed_period.end,
         }
         if (care := self._meaning("care", performed.partition(CATEGORY)[0])) in _CARE:
-            yield care, row
-            return
-        requests = (
-            self._context.id_of(each, "ServiceRequest") or "" for each in procedure.get("basedOn", ())
-        )
-        bookings = (self._context.concepts.get(("ServiceRequest", name)) for name in requests)
-        actors = (each.get("actor", {}) for each in procedure.get("performer", ()))
-        surgeons = (self._context.id_of(actor) for actor in actors if not _is_organisation(actor))
-        yield (
-            "operations",
-            row
-            | {
-                "stay_id": self._stay_of(procedure),
-                "code": performed,
-                "booked_code": concept_of(next(filter(None, bookings), None)),
-                "surgeon": next(filter(None, surgeons), None),
-            },
-        )
-
-    def _condition(self, condition: Resource) -> Iterator[Row]:
-        name = condition.get("id", "")
-        stay = self._stay_of(condition) or self._context.stay(self._context.encounter_of.get(name))
-        recorded = condition.get("recordedDate")
-        if not recorded and not self._context.has("Encounter", stay):
-            asserted = (each.get("valueDateTime") for each in extensions(condition, "asserteddate"))
-            recorded = next(asserted, None) or start_of(condition, "onset")
-        yield (
-            "diagnoses",
-            {
-                "patient_id": self._context.subject_of(condition),
-                "stay_id": stay,
-                "code": concept_of(condition.get("code"), condition.get("category")),
-                "recorded": end_of(recorded),
-                "present_on_admission": admission_flag(condition) or self._context.flags.get(name),
-            },
-        )
-
-    def _observation(self, observation: Resource) -> Iterator[Row]:
-        person, taken = self._context.subject_of(observation), start_of(observation, "effective")
-        parts = observation.get("component", ())
-        has_own = not parts or any(key.startswith("value") for key in observation)
-        for part in (observation, *parts) if has_own else parts:
-            quantity = part.get("valueQuantity", {})
-            value = quantity.get("value")
-            yield (
-                "labs",
-                {
-                    "patient_id": person,
-                    "taken": taken,
-                    "reported": observation.get("issued"),
-                    "test": concept_of(part.get("code"), observation.get("category")),
-                    "value": _other_value(part) if value is None else str(value),
-                    "unit": _units(quantity),
-                },
-            )
-
-    def _medication(self, order: Resource) -> Iterator[Row]:
-        """A row for the drug, and one for each Medication that it names as an ingredient."""
-        row = {
-            "patient_id": self._context.subject_of(order),
-            "started": start_of(order, "effective") or order.get("authoredOn"),
+            return [(care, row)]
+        bookings = [
+            context.bookings.get(context.id_of(each, "ServiceRequest")) for each in procedure.based_on
+        ]
+        surgeons = [
+            context.id_of(each.actor) for each in procedure.performer if not _is_organisation(each.actor)
+        ]
+        row |= {
+            "stay_id": self._stay_of(procedure),
+            "code": performed,
+            "booked_code": concept_of(next(filter(None, bookings), None)),
+            "surgeon": next(filter(None, surgeons), None),
         }
-        concept, reference = order.get("medicationCodeableConcept"), order.get("medicationReference", {})
-        concept = self._drug(order, reference) if concept is None else concept
-        parts = [(self._drug(order, each), each) for each in concept.get(INGREDIENTS, ())]
-        for drug, named in ((concept, reference), *parts):
-            names = [each["code"] for each in codings(drug) if each.get("system", "").endswith("-name")]
-            texts = (PART + PART + name for name in (named.get("display"), *names) if name)
-            cell = EITHER.join(filter(None, (concept_of(drug), *texts)))
-            yield "medications", row | {"code": cell + concept_of(None, order.get("category"))}
+        return [("operations", row)]
 
-    def _drug(self, order: Resource, reference: Resource) -> Resource:
-        name = self._context.id_of(reference, "Medication") or ""
-        contained = (
-            drug_concept(each) for each in order.get("contained", ()) if f"#{each.get('id')}" == name
-        )
-        return next(contained, None) or self._context.concepts.get(("Medication", name), {})
+    def _condition(self, condition: FhirCondition) -> list[Row]:
+        context, recorded, extensions = self._context, condition.recorded_date, condition.extension
+        stay = self._stay_of(condition) or context.stay(context.encounter_of.get(condition.id))
+        if not recorded and not context.has(Encounter, stay):
+            asserted = (each.value_date_time for each in named(extensions, "asserteddate"))
+            recorded = next(asserted, None) or condition.onset_date_time or condition.onset_period.start
+        row = {
+            "patient_id": context.subject_of(condition),
+            "stay_id": stay,
+            "code": concept_of(condition.code, condition.category),
+            "recorded": recorded and end_of(recorded),
+            "present_on_admission": admission_flag(extensions) or context.flags.get(condition.id),
+        }
+        return [("diagnoses", row)]
+
+    def _observation(self, observation: Observation) -> list[Row]:
+        """A row for its own result, and one for each component's."""
+        person = self._context.subject_of(observation)
+        if not observation.component:
+            return [_result(person, observation, observation)]
+        parts = [shaped(each, Observation) for each in observation.component]
+        if any(part.is_malformed for part in parts):
+            raise ValueError
+        return [_result(person, observation, part) for part in [observation] * observation.has_value + parts]
+
+    def _medication(self, order: MedicationAdministration) -> list[Row]:
+        """A row for the drug, and one for each Medication that it names as an ingredient."""
+        person, started = self._context.subject_of(order), order.effective or order.authored_on
+        concept, reference = order.medication_codeable_concept, order.medication_reference
+        concept, parts = (concept, []) if concept else self._drug(order, reference)
+        cells = [_drug_cell(concept, reference.display, order.category)]
+        cells += [_drug_cell(self._drug(order, each)[0], each.display, order.category) for each in parts]
+        return [("medications", {"patient_id": person, "started": started, "code": cell}) for cell in cells]
+
+    def _drug(self, order: DomainResource, reference: Reference) -> tuple[CodeableConcept, list[Reference]]:
+        """A Medication's code, with its name wherever that was put, and the references to what it is made of."""
+        name = self._context.id_of(reference, "Medication")
+        own = (shaped(each, Medication) for each in order.contained if f"#{each.get('id')}" == name)
+        drug = next(own, None) or self._context.drugs.get(name)
+        if drug is None or drug.is_malformed:
+            return NO_CONCEPT, []
+        names = [each.value for each in drug.identifier if each.system.endswith(("-name", "-mix"))]
+        words = [drug.code.text, *names, *(each.item_codeable_concept.name for each in drug.ingredient)]
+        parts = [] if names else [each.item_reference for each in drug.ingredient if each.item_reference]
+        return CodeableConcept(drug.code.coding, " ".join(filter(None, words))), [
+            each for each in parts if each.display or "Substance/" not in each.reference
+        ]
 
 
-def _coded_extensions(element: Resource, ending: str) -> list[Resource]:
-    return [
-        each["valueCodeableConcept"] for each in extensions(element, ending) if "valueCodeableConcept" in each
-    ]
+def _id_of(resource: DomainResource) -> str:
+    if not resource.id:
+        raise ValueError
+    return resource.id
 
 
-def _is_organisation(actor: Resource) -> bool:
-    return "Organization" in actor.get("reference", "") or actor.get("type") == "Organization"
-
-
-def _units(quantity: Resource) -> str | None:
-    """The code comes first, and the unit as it is shown may explain a local one."""
-    code: str | None = quantity.get("code")
-    shown: str | None = quantity.get("unit")
-    return code + EITHER + shown if code and shown and code != shown else code or shown
-
-
-def _other_value(result: Resource) -> str | None:
-    """None for a test that gave no result. One that is withheld, or of a type that we do not read, is unreadable."""
-    written = (
-        result.get("valueInteger"),
-        result.get("valueString"),
-        words(result.get("valueCodeableConcept")),
+@lru_cache(maxsize=2**10)
+def _race(extensions: tuple[Extension, ...]) -> str:
+    races = (
+        each.value_coding
+        for race in named(extensions, "us-core-race")
+        for each in named(race.extension, "ombcategory")
     )
-    if (value := next((each for each in written if each is not None), None)) is not None:
-        return str(value)
-    if "dataAbsentReason" in result:
-        is_lost = _NOT_DONE.isdisjoint(codes(result["dataAbsentReason"]))
+    return EITHER.join(text for race in races if race for text in (race.display, race.code) if text)
+
+
+@lru_cache(maxsize=2**14)
+def _drug_cell(drug: CodeableConcept, shown: str, category: Concepts) -> str:
+    names = [each.code for each in drug.coding if each.system.endswith("-name")]
+    texts = (PART + PART + name for name in (shown, *names) if name)
+    return EITHER.join(filter(None, (concept_of(drug), *texts))) + concept_of(None, category)
+
+
+def _is_organisation(actor: Reference) -> bool:
+    return "Organization" in actor.reference or actor.type == "Organization"
+
+
+def _result(person: str | None, observation: Observation, part: Observation) -> Row:
+    quantity = part.value_quantity or _NO_QUANTITY
+    value, code, shown = quantity.value, quantity.code, quantity.unit
+    return "labs", {
+        "patient_id": person,
+        "taken": observation.effective,
+        "reported": observation.issued,
+        "test": concept_of(part.code, observation.category),
+        "value": _other_value(part) if value is None else str(value),
+        # The code comes first, and the unit as it is shown may explain a local one.
+        "unit": code + EITHER + shown if code and shown and code != shown else code or shown,
+    }
+
+
+def _other_value(result: Observation) -> str | None:
+    """None for a test that gave no result. One that is withheld, or of a type that we do not read, is unreadable."""
+    coded = result.value_codeable_concept
+    for value in (result.value_integer, result.value_string, (coded and coded.name) or None):
+        if value is not None:
+            return str(value)
+    if result.data_absent_reason:
+        is_lost = _NOT_DONE.isdisjoint(result.data_absent_reason.codes)
     else:
-        is_lost = ("interpretation" in result or "note" in result) and "hasMember" not in result
-    return UNREADABLE if is_lost or any(key.startswith("value") for key in result) else None
+        is_lost = (result.interpretation, result.note) != (None, None) and result.has_member is None
+    return UNREADABLE if is_lost or result.has_value else None

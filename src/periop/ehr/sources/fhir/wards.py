@@ -5,8 +5,10 @@ from functools import lru_cache
 
 from periop.ehr.records import UNKNOWN_WARD
 from periop.ehr.sources.concepts import EITHER, PART, Concept, concept_in
+from periop.ehr.sources.fhir.cells import concept_of
 from periop.ehr.sources.fhir.context import Context, place_of
-from periop.ehr.sources.fhir.elements import Resource, Row, concept_of
+from periop.ehr.sources.fhir.elements import Row
+from periop.ehr.sources.fhir.shapes import Encounter, Location, TimePeriod, shaped
 from periop.ehr.sources.quality import Quality
 from periop.ehr.terminology import names
 from periop.ehr.terminology.translation import Translator
@@ -17,11 +19,11 @@ class WardReader:
         self._translator, self._context, self._quality = translator, context, quality
         self._judged = lru_cache(maxsize=2**14)(self._judge)
 
-    def rows(self, encounter: Resource, person: str | None, setting: str) -> Iterator[Row]:
+    def rows(self, encounter: Encounter, person: str | None, setting: str) -> Iterator[Row]:
         """The encounter's own period, or those of its locations. A place that we cannot read may be such a unit."""
         for cell, needed, period in self._places(encounter, setting):
             is_intensive, unread = self._judged(cell, *needed)
-            start, end = period.get("start"), period.get("end")
+            start, end = period.start, period.end
             if is_intensive:
                 yield "icu", {"patient_id": person, "started": start, "ended": end}
             elif unread:
@@ -37,28 +39,25 @@ class WardReader:
                 }
                 yield "unread", row | unread.shown._asdict()
 
-    def _places(self, encounter: Resource, setting: str) -> Iterator[tuple[str, tuple[str, str], Resource]]:
+    def _places(
+        self, encounter: Encounter, setting: str
+    ) -> Iterator[tuple[str, tuple[str, str], TimePeriod]]:
         """All that is said of each place, the field and cell that must be understood, and the period."""
-        period = encounter.get("period", {})
-        systems = (each.get("system") for each in encounter.get("identifier", ()))
-        kinds = (
-            setting,
-            concept_of(encounter.get("type")),
-            concept_of(encounter.get("serviceType")),
-            *systems,
-        )
-        yield EITHER.join(filter(None, kinds)), ("encounter_class", setting * ("partOf" in encounter)), period
-        for place in encounter.get("location", ()):
-            if place.get("status") in ("planned", "reserved"):
+        kinds = [setting, concept_of(encounter.type), concept_of(encounter.service_type)]
+        kinds += [each.system for each in encounter.identifier]
+        needed = "encounter_class", setting if encounter.part_of else ""
+        yield EITHER.join(filter(None, kinds)), needed, encounter.period
+        for place in encounter.location:
+            if place.status in ("planned", "reserved"):
                 continue
-            key, shown = self._context.id_of(place["location"], "Location"), place["location"].get("display")
-            own = (place_of(each) for each in encounter.get("contained", ()) if f"#{each.get('id')}" == key)
-            found = next(own, None) or self._context.places.get(key or "")
+            key, shown = self._context.id_of(place.location, "Location"), place.location.display
+            own = (shaped(each, Location) for each in encounter.contained if f"#{each.get('id')}" == key)
+            found = next(map(place_of, own), None) or self._context.places.get(key)
             kind, name = found or ("", "")
-            if not (found or shown) and key and "period" in place:
+            if not (found or shown) and key and place.period:
                 kind = f"Location{PART}{key}{PART}"  # a move to a ward of which nothing has come
             texts = (PART + PART + text for text in (name, shown) if text)
-            yield EITHER.join(filter(None, (kind, *texts))), ("care", kind), place.get("period", period)
+            yield EITHER.join(filter(None, (kind, *texts))), ("care", kind), place.period or encounter.period
 
     def _judge(self, cell: str, field: str, needed: str) -> tuple[bool, Concept | None]:
         """Whether it is intensive care, and if not, what is not understood. A name is enough only to cast doubt."""
