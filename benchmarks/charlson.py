@@ -8,7 +8,7 @@ import polars as pl
 
 from benchmarks.page import RACE, Table, race
 from benchmarks.timing import best_time, check_agreement, run_peer
-from periop.ehr.features.comorbidity import charlson_columns, condition_masks
+from periop.ehr.features.comorbidity import charlson_columns, conditions_in
 from periop.ehr.terminology.lookups import default_lookups
 
 _PEERS = {"comorbidipy": "charlson_peer.py", "R's comorbidity": "charlson.R"}
@@ -17,8 +17,7 @@ _PEERS = {"comorbidipy": "charlson_peer.py", "R's comorbidity": "charlson.R"}
 def charlson(diagnoses, patients):
     """The steps that extraction takes. As for the peers, patients are already numbered."""
     codes = default_lookups().charlson
-    masks = condition_masks(diagnoses, patients, codes).to_frame("mask").lazy()
-    return masks.select(**charlson_columns(pl.col("mask"), codes)).collect(engine="streaming")
+    return pl.DataFrame(charlson_columns(*conditions_in(diagnoses, patients, [codes])))
 
 
 def tables(run):

@@ -13,7 +13,7 @@ import pytest
 import xlsxwriter
 
 from periop.cli.app import run
-from periop.ehr.terminology.lookups import DEFAULTS
+from periop.ehr.terminology.list_files import DEFAULTS
 from periop.synthetic.cohort import synthetic_cohort
 from periop.synthetic.congenital import synthetic_extract, write_synthetic_tables
 

@@ -6,7 +6,7 @@ Times are on the hospital's clock. A time of exactly midnight stands for a date 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from datetime import datetime, timedelta
-from functools import cache
+from functools import cache, cached_property
 
 import polars as pl
 
@@ -117,7 +117,12 @@ class Records:
     coverage: SourceCoverage
 
     def unread_of(self, *kinds: str) -> pl.DataFrame:
-        return self.unread.filter(pl.col("kind").is_in(kinds)) if self.unread.height else self.unread
+        found = [self._unread_by_kind[kind,] for kind in kinds if (kind,) in self._unread_by_kind]
+        return pl.concat(found) if found else self.unread.clear()
+
+    @cached_property
+    def _unread_by_kind(self) -> dict[tuple[str, ...], pl.DataFrame]:
+        return self.unread.partition_by("kind", as_dict=True) if self.unread.height else {}
 
     @classmethod
     def of(cls, tables: Mapping[str, pl.DataFrame], coverage: SourceCoverage | None = None) -> "Records":
@@ -129,6 +134,15 @@ class Records:
 @cache
 def _empty(table: str) -> pl.DataFrame:
     return pl.DataFrame(schema=SCHEMAS.get(table, UNREAD))
+
+
+def nulls(name: str, kind: pl.DataType, rows: int) -> pl.Series:
+    return _null(name, kind).new_from_index(0, rows)
+
+
+@cache
+def _null(name: str, kind: pl.DataType) -> pl.Series:
+    return pl.Series(name, [None], kind)
 
 
 def is_date_only(time: pl.Expr) -> pl.Expr:

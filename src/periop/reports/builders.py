@@ -1,7 +1,8 @@
 """Finds the report of a result.
 
 The report of a result defined anywhere in ``periop.JOB`` is registered by the module ``periop.reports.JOB``, or by
-``periop.JOB.reports`` if the job stands above the reports::
+``periop.JOB.reports`` if the job stands above the reports, or by the part of either that is named as the
+result's own module is::
 
     @builder.register
     def funnel_document(result: Funnel) -> Document: ...
@@ -32,7 +33,8 @@ def document_of(result: Result) -> Document:
         package, *modules = kind.__module__.split(".")
         if package == "periop" and len(modules) > 1:
             for name in filter(find_spec, (f"periop.reports.{modules[0]}", f"periop.{modules[0]}.reports")):
-                import_module(name)
+                if hasattr(import_module(name), "__path__") and find_spec(part := f"{name}.{modules[1]}"):
+                    import_module(part)
     document = builder(result)
     first, *others = document.sections
     return replace(

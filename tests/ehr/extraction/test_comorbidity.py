@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from periop.ehr.features.comorbidity import charlson_columns, condition_masks, conditions
+from periop.ehr.features.comorbidity import charlson_columns, condition_columns, conditions_in
 from periop.ehr.terminology.lookups import default_lookups
 
 GOLD = json.loads((Path(__file__).parents[2] / "gold" / "comorbidity.json").read_text())
@@ -29,8 +29,7 @@ def index_of(system, *codes):
         pl.DataFrame({"case": 0, "system": system, "code": codes}),
         default_lookups().charlson,
     )
-    masks = condition_masks(diagnoses, 1, charlson).to_frame("mask")
-    return masks.select(**charlson_columns(pl.col("mask"), charlson)).row(0, named=True)
+    return pl.DataFrame(charlson_columns(*conditions_in(diagnoses, 1, [charlson]))).row(0, named=True)
 
 
 @pytest.mark.parametrize("version", SYSTEMS)
@@ -51,13 +50,11 @@ def test_patients_have_the_conditions_and_index_that_r_gives(index, version):
         (at, SYSTEMS[version], code) for at, (written, *_) in enumerate(patients) for code in written.split()
     ]
     diagnoses = pl.DataFrame(rows, ["case", "system", "code"], orient="row")
-    masks = condition_masks(diagnoses, len(patients), codes).to_frame("mask")
-    flags = masks.select(**conditions(pl.col("mask"), codes))
+    (found,) = conditions_in(diagnoses, len(patients), [codes])
+    flags = pl.DataFrame(condition_columns(found))
     assert ["".join(map(str, each)) for each in flags.rows()] == [each[1] for each in patients]
     if index == "charlson":
-        assert masks.select(**charlson_columns(pl.col("mask"), codes))["index"].to_list() == [
-            each[2] for each in patients
-        ]
+        assert charlson_columns(found)[0].to_list() == [each[2] for each in patients]
 
 
 def test_leading_zeros_and_dots_are_kept_in_mind():

@@ -4,11 +4,16 @@ The codes are those of Quan et al., Med Care 2005;43:1130, and the weights those
 1987;40:373.
 """
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
+from periop.arrays import IntArray
+from periop.ehr.features.findings import ALL_NAMES, MAYBE, YES, Answers, Findings, among, by_case, flags_of
+from periop.ehr.sources.concepts import answers_for
 from periop.ehr.terminology.code_lists import CodeList
-from periop.tables.columns.distinct import per_value
 
 CHARLSON_WEIGHTS = {
     **dict.fromkeys(("myocardial_infarction", "heart_failure", "peripheral_vascular", "cerebrovascular"), 1),
@@ -27,40 +32,53 @@ _SEVERER = {
 }
 
 
-def condition_masks(diagnoses: pl.DataFrame, cases: int, codes: CodeList) -> pl.Series:
-    """A mask of conditions for each ``case``, numbered from 0; null if it has no diagnosis in the list's systems."""
-    case = diagnoses["case"].to_numpy()
-    bits = per_value(
-        lambda system, code: codes.bits(system, code) if system in codes.systems else None,
-        pl.UInt64(),
-        *diagnoses["system", "code"],
-    )
-    is_coded, masks = np.zeros(cases, dtype=np.bool_), np.zeros(cases, dtype=np.uint64)
-    is_coded[case[bits.is_not_null().to_numpy()] if bits.has_nulls() else case] = True
-    # Most codes are in no list, which makes this much quicker than grouping every row.
-    listed = (bits > 0).arg_true()
-    np.bitwise_or.at(masks, case[listed.to_numpy()], bits.gather(listed).to_numpy())
-    return pl.Series(masks).scatter(np.flatnonzero(~is_coded), None)
-
-
-def charlson_columns(mask: pl.Expr, codes: CodeList, doubt: pl.Expr | None = None) -> dict[str, pl.Expr]:
-    """The ``index``, by the original weights and with no points for age, and then its conditions."""
-    flags = conditions(mask, codes, doubt)
-    points = (flag * CHARLSON_WEIGHTS[name] for name, flag in flags.items())
-    return {"index": pl.sum_horizontal(points, ignore_nulls=False), **flags}
-
-
-def conditions(mask: pl.Expr, codes: CodeList, doubt: pl.Expr | None = None) -> dict[str, pl.Expr]:
-    """Each condition as 1, 0 or null. Of a milder and a severer form, only the severer counts."""
-    return {
-        name: (answer(mask, doubt, codes, name) & ~answer(mask, doubt, codes, _SEVERER.get(name, ""))).cast(
-            pl.Int8
+def conditions_in(diagnoses: pl.DataFrame, cases: int, lists: Sequence[CodeList]) -> list[Findings]:
+    """For each ``case``, numbered from 0. A diagnosis in a system that a list lacks may be any of its conditions."""
+    records, positions = answers_for(lambda *record: record, *diagnoses["system", "code"])
+    case, at = diagnoses["case"].to_numpy(), positions.to_numpy()
+    found = []
+    for codes in lists:
+        masks = np.array([codes.bits(*each) for each in records], dtype=np.uint64)
+        is_covered = np.array([system in codes.systems for system, _ in records], dtype=np.bool_)
+        covered, others = (
+            (case, case[:0]) if is_covered.all() else (case[is_covered[at]], case[~is_covered[at]])
         )
-        for name in codes.names
-    }
+        doubt = among(cases, others) * np.uint64(ALL_NAMES)
+        found.append(Findings(codes, by_case(cases, case, masks[at]), doubt, among(cases, covered)))
+    return found
 
 
-def answer(mask: pl.Expr, doubt: pl.Expr | None, codes: CodeList, name: str) -> pl.Expr:
-    """Yes if a record says so, unknown if one that could not be read may, and otherwise no."""
-    has = codes.has(mask, name)
-    return has if doubt is None else pl.when(has | ~codes.has(doubt, name)).then(has)
+def condition_columns(found: Findings, prefix: str = "") -> list[pl.Series]:
+    return flags_of([prefix + name for name in found.codes.names], _severest(found))
+
+
+def charlson_columns(found: Findings, prefix: str = "") -> list[pl.Series]:
+    """The ``index``, by the original weights and with no points for age, and then its conditions."""
+    answers = _severest(found)
+    index = pl.Series(prefix + "index", _points(answers, found.codes), pl.Int64)
+    if (is_open := (answers == MAYBE).any(axis=0)).any():
+        index = index.scatter(np.flatnonzero(is_open), None)
+    return [index, *flags_of([prefix + name for name in found.codes.names], answers)]
+
+
+def charlson_bounds(found: Findings) -> list[IntArray]:
+    """The index of the conditions that are known, and that with all that are in doubt."""
+    none = np.zeros_like(found.doubt)
+    ends = (replace(found, certain=each, doubt=none) for each in (found.certain, found.certain | found.doubt))
+    return [_points(_severest(each), found.codes) for each in ends]
+
+
+def _points(answers: Answers, codes: CodeList) -> IntArray:
+    weights = np.array([CHARLSON_WEIGHTS[name] for name in codes.names], dtype=np.uint8)
+    points: IntArray = ((answers == YES) * weights[:, None]).sum(axis=0, dtype=np.int8)
+    return points
+
+
+def _severest(found: Findings) -> Answers:
+    """Of a milder and a severer form, only the severer counts."""
+    answers, names = found.answers(), found.codes.names
+    for milder, severer in _SEVERER.items():
+        if milder in names and severer in names:
+            row = answers[names.index(milder)]
+            np.minimum(row, YES - answers[names.index(severer)], out=row)
+    return answers

@@ -1,18 +1,36 @@
 """When diagnoses and laboratory results became known, and so which of them a predictor may use."""
 
+from dataclasses import replace
 from datetime import timedelta
+from functools import cache
 
 import numpy as np
 import polars as pl
 
-from periop.ehr.features.comorbidity import condition_masks
+from periop.ehr.features.comorbidity import conditions_in
+from periop.ehr.features.findings import ALL_NAMES, Findings, Masks, by_case
 from periop.ehr.features.selection import STAY
 from periop.ehr.records import ANY_TIME, ITS_CODE, Records, at_latest
 from periop.ehr.settings import ExtractionSettings
 from periop.ehr.terminology.code_lists import CodeList
+from periop.tables.columns.distinct import per_value
 
-ALL_NAMES = 2**64 - 1
-_LISTS = ("charlson", "elixhauser", "kidney")
+_RECORDED, _BEGAN = pl.col("recorded"), pl.col("began")
+_IS_SPANNED = (
+    _BEGAN.is_null()
+    & pl.col("index_stay").is_not_null()
+    & (pl.col("admission_day") <= _RECORDED)
+    & (at_latest(pl.col("discharged")) >= _RECORDED).fill_null(value=True)
+)
+_IS_STAMPED = (_RECORDED.eq(_BEGAN) | _RECORDED.eq(_BEGAN.dt.truncate("1d"))).fill_null(value=False)
+_PLACED = {
+    "same_stay": ((pl.col("stay_id") == pl.col("index_stay")) | _IS_SPANNED).fill_null(value=False),
+    "began": pl.when(_IS_SPANNED).then("admitted").otherwise(_BEGAN),
+}
+_KNOWN = pl.coalesce(
+    pl.when(~_IS_STAMPED).then(_RECORDED), pl.when(~pl.col("same_stay")).then(pl.coalesce("ended", _RECORDED))
+)
+_BEFORE = (at_latest(pl.col("known")) < pl.col("cut_off")).fill_null(value=False)
 
 
 def dated_diagnoses(cases: pl.DataFrame, records: Records, rows: pl.DataFrame | None = None) -> pl.LazyFrame:
@@ -22,18 +40,6 @@ def dated_diagnoses(cases: pl.DataFrame, records: Records, rows: pl.DataFrame | 
     how many systems date the codes assigned after discharge. One that names no known stay is of the case's if that
     spans it. ``rows`` stand in for the diagnoses.
     """
-    recorded, began = pl.col("recorded"), pl.col("began")
-    is_spanned = (
-        began.is_null()
-        & pl.col("index_stay").is_not_null()
-        & (recorded >= pl.col("admission_day"))
-        & (recorded <= at_latest(pl.col("discharged"))).fill_null(value=True)
-    )
-    is_stamped = ((recorded == began) | (recorded == began.dt.truncate("1d"))).fill_null(value=False)
-    known = pl.coalesce(
-        pl.when(~is_stamped).then(recorded),
-        pl.when(~pl.col("same_stay")).then(pl.coalesce("ended", recorded)),
-    )
     spans = records.stays.lazy().select(*STAY, began="admitted", ended="discharged")
     return (
         cases.lazy()
@@ -44,11 +50,9 @@ def dated_diagnoses(cases: pl.DataFrame, records: Records, rows: pl.DataFrame | 
             (records.diagnoses if rows is None else rows).lazy().join(spans, on=STAY, how="left"),
             on="patient_id",
         )
-        .with_columns(
-            same_stay=((pl.col("stay_id") == pl.col("index_stay")) | is_spanned).fill_null(value=False),
-            began=pl.when(is_spanned).then("admitted").otherwise(began),
-        )
-        .with_columns(before=(at_latest(known) < pl.col("cut_off")).fill_null(value=False))
+        .with_columns(**_PLACED)
+        .with_columns(known=_KNOWN)
+        .with_columns(before=_BEFORE)
     )
 
 
@@ -64,26 +68,20 @@ def unread_diagnoses(cases: pl.DataFrame, records: Records) -> pl.DataFrame:
     ).collect(engine="in-memory")
 
 
-def may_mean(unread: pl.DataFrame, codes: CodeList, *more: str) -> pl.Series:
-    """For each unread record, a mask of the list's names that it may have. ``more`` is any column of words."""
-    is_narrow = unread["about"].eq_missing(ITS_CODE)
-    if not more:
-        is_narrow &= unread["system"].is_in(list(codes.systems)).fill_null(value=False)
-    masks = codes.masks(*unread.select("system", "code", *more))
-    return masks.scatter((~is_narrow).arg_true(), pl.Series([ALL_NAMES], dtype=pl.UInt64))
+def may_mean(unread: pl.DataFrame, codes: CodeList, *more: str) -> Masks:
+    """For each unread record, the list's names that it may have. ``more`` is any column of words."""
+
+    def names(about: str, system: str, *record: str) -> int:
+        is_narrow = about == ITS_CODE and (more or system in codes.systems)
+        return codes.bits(system, *record) if is_narrow else ALL_NAMES
+
+    return per_value(names, pl.UInt64(), *unread["about", "system", "code", *more]).to_numpy()
 
 
-def by_case(cases: pl.DataFrame, case: pl.Series, masks: pl.Series) -> pl.Series:
-    """Each case's masks together."""
-    found = np.zeros(cases.height, dtype=np.uint64)
-    np.bitwise_or.at(found, case.to_numpy(), masks.to_numpy())
-    return pl.Series(found)
+def known_diagnoses(cases: pl.DataFrame, records: Records, settings: ExtractionSettings) -> list[Findings]:
+    """By the lists of Charlson, Elixhauser and kidney disease.
 
-
-def known_diagnoses(cases: pl.DataFrame, records: Records, settings: ExtractionSettings) -> pl.DataFrame:
-    """For each case and list, a mask of conditions, and one of those in doubt, such as ``charlson_doubt``.
-
-    The first is null if no diagnosis was known in the list's systems. Then any unread one puts them all in doubt.
+    A case is covered if a diagnosis was known in the list's systems. Otherwise any unread one puts all in doubt.
     """
     admitted_with = pl.col("present_on_admission")
     in_hindsight = pl.col("same_stay") & settings.retrospective
@@ -93,23 +91,20 @@ def known_diagnoses(cases: pl.DataFrame, records: Records, settings: ExtractionS
         .select("case", "system", "code")
         .collect(engine="in-memory")
     )
-    unread = None
-    if records.unread_of("diagnoses").height:
-        unread = unread_diagnoses(cases, records)
-        unread = unread.filter(pl.col("before") | (in_hindsight & admitted_with.fill_null(value=True)))
-    systems = set(known["system"].unique())
-    columns: dict[str, pl.Series] = {}
-    for name in _LISTS:
-        codes: CodeList = getattr(settings.lookups, name)
-        masks, doubts = condition_masks(known, cases.height, codes), np.zeros(cases.height, dtype=np.uint64)
-        if uncovered := systems - codes.systems:
-            doubts[known.filter(pl.col("system").is_in(uncovered))["case"].to_numpy()] = ALL_NAMES
-        if unread is not None:
-            case = unread["case"].to_numpy()
-            doubts |= by_case(cases, unread["case"], may_mean(unread, codes)).to_numpy()
-            doubts[case[masks.is_null().to_numpy()[case]]] = ALL_NAMES
-        columns |= {name: masks, f"{name}_doubt": pl.Series(doubts)}
-    return pl.DataFrame(columns)
+    lookups = settings.lookups
+    found = conditions_in(known, cases.height, (lookups.charlson, lookups.elixhauser, lookups.kidney))
+    if records.unread_of("diagnoses").is_empty():
+        return found
+    unread = unread_diagnoses(cases, records)
+    unread = unread.filter(pl.col("before") | (in_hindsight & admitted_with.fill_null(value=True)))
+    case = unread["case"].to_numpy()
+    doubts = (
+        np.where(each.covered[case], may_mean(unread, each.codes), np.uint64(ALL_NAMES)) for each in found
+    )
+    return [
+        replace(each, doubt=each.doubt | by_case(cases.height, case, masks))
+        for each, masks in zip(found, doubts, strict=True)
+    ]
 
 
 def known_labs(
@@ -118,7 +113,7 @@ def known_labs(
     """Results taken from ``days`` before the day of admission, and reported before the cut-off."""
     return (
         _with_labs(cases, records.labs)
-        .filter(_is_known(settings, days))
+        .filter(_is_known(settings.result_delay_hours, days))
         .select("case", "test", "value", "taken", "admission_day")
         .collect(engine="in-memory")
     )
@@ -133,7 +128,7 @@ def unread_labs(
     return (
         _with_labs(cases, unread)
         .filter(
-            _is_known(settings, days)
+            _is_known(settings.result_delay_hours, days)
             | (anytime & (pl.col("reported") < pl.col("cut_off")).fill_null(value=True))
         )
         .group_by("case", "about")
@@ -150,9 +145,10 @@ def _with_labs(cases: pl.DataFrame, labs: pl.DataFrame) -> pl.LazyFrame:
     )
 
 
-def _is_known(settings: ExtractionSettings, days: int) -> pl.Expr:
+@cache
+def _is_known(delay_hours: float, days: int) -> pl.Expr:
     taken = pl.col("taken")
-    assumed = taken + timedelta(hours=settings.result_delay_hours)
+    assumed = taken + timedelta(hours=delay_hours)
     reported = pl.max_horizontal(
         taken, at_latest(pl.col("reported")).fill_null(pl.max_horizontal(at_latest(taken), assumed))
     )

@@ -4,13 +4,12 @@ CKD-EPI 2021: Inker et al., N Engl J Med 2021;385:1737. Stages of injury: KDIGO 
 """
 
 from datetime import timedelta
-from functools import lru_cache
+from functools import cache
 
 import polars as pl
 
-from periop.ehr.features.comorbidity import answer
+from periop.ehr.features.findings import Findings, flags_of
 from periop.ehr.records import at_latest
-from periop.ehr.terminology.code_lists import CodeList
 
 _NORMAL_EGFR, _CHRONIC_EGFR, _CHRONIC_DAYS = 75, 60, 90
 _STAGE_FLOORS = {"G1": 90, "G2": 60, "G3a": 45, "G3b": 30, "G4": 15, "G5": 0}
@@ -37,9 +36,7 @@ def creatinine_for(filtration: float) -> pl.Expr:
     return _KNEE * share.pow(1 / pl.when(share > 1).then(_SLOPE_BELOW).otherwise(_SLOPE_ABOVE))
 
 
-def kidney_function(
-    cases: pl.DataFrame, labs: pl.DataFrame, history: pl.DataFrame, codes: CodeList
-) -> pl.DataFrame:
+def kidney_function(cases: pl.DataFrame, labs: pl.DataFrame, history: Findings) -> pl.DataFrame:
     """The reference creatinine, eGFR, its stage and known kidney disease, from ``labs`` known before each case.
 
     The reference is the lowest of: the minimum on the day of admission and the 7 days before; the median of the rest
@@ -55,10 +52,16 @@ def kidney_function(
         .group_by("case")
         .agg(**_SUMMARIES)
     )
-    found = people.with_columns(*history["kidney", "kidney_doubt"]).join(
-        summaries, on="case", how="left", maintain_order="left"
-    )
-    for step in _steps(codes):
+    codes = history.codes
+    coded = {each.name: each.cast(pl.Boolean) for each in flags_of(codes.names, history.answers())}
+    absent = pl.when(pl.Series(history.covered)).then(False)  # from the hospital's own list
+    found = people.with_columns(
+        end_stage=coded.get("end_stage", absent),
+        coded=coded.get("chronic", absent),
+        may_end=(history.doubt & codes.bit("end_stage")) > 0,
+        may_be_ill=(history.doubt & (codes.bit("end_stage") | codes.bit("chronic"))) > 0,
+    ).join(summaries, on="case", how="left", maintain_order="left")
+    for step in _steps():
         found = found.with_columns(**step)
     # For one patient, planning would take longer than the work.
     return found.collect(engine="in-memory", optimizations=pl.QueryOptFlags.none())
@@ -78,22 +81,20 @@ _SUMMARIES = {
 }
 
 
-@lru_cache(maxsize=8)
-def _steps(codes: CodeList) -> list[dict[str, pl.Expr]]:
+@cache
+def _steps() -> list[dict[str, pl.Expr]]:
     """From the summaries to the columns of `kidney_function`. Each step uses those before it."""
-    doubt = pl.col("kidney_doubt")
-    end_stage, coded = (answer(pl.col("kidney"), doubt, codes, name) for name in ("end_stage", "chronic"))
+    end_stage, coded = pl.col("end_stage"), pl.col("coded")
     was_low = (pl.col("low_for") >= timedelta(days=_CHRONIC_DAYS)).fill_null(value=False)
     chronic, may_end, measured = pl.col("chronic"), pl.col("may_end"), pl.col("measured")
     ill = {
         "lowest": chronic.fill_null(value=False),
-        "highest": chronic.fill_null(codes.has(doubt, "chronic") | may_end),
+        "highest": chronic.fill_null(pl.col("may_be_ill")),
     }
     stages = (pl.when(pl.col("egfr") >= floor).then(pl.lit(stage)) for stage, floor in _STAGE_FLOORS.items())
     return [
         {
             "chronic": coded | end_stage | was_low,
-            "may_end": codes.has(doubt, "end_stage"),
             "measured": pl.coalesce(pl.min_horizontal("recent", "earlier"), "least"),
             "normal": creatinine_for(_NORMAL_EGFR),
         },
@@ -107,6 +108,7 @@ def _steps(codes: CodeList) -> list[dict[str, pl.Expr]]:
         },
         {
             "reference_creatinine": pl.when(pl.col("lowest") == pl.col("highest")).then("lowest"),
+            "is_open": pl.col("lowest").ne_missing(pl.col("highest")),
             "kidney_disease": pl.coalesce(
                 pl.when(end_stage).then(pl.lit("end stage")),
                 pl.when(chronic & ~may_end).then(pl.lit("chronic")),

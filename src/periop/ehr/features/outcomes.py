@@ -5,7 +5,8 @@ from datetime import date, timedelta
 import polars as pl
 
 from periop.ehr.columns import CODED_COMPLICATIONS, DAYS_TO_DEATH, FOLLOW_UP_DAYS, HORIZON_DAYS, OUTCOMES
-from periop.ehr.features.history import ALL_NAMES, by_case, dated_diagnoses, may_mean, unread_diagnoses
+from periop.ehr.features.findings import ALL_NAMES, among, by_case
+from periop.ehr.features.history import dated_diagnoses, may_mean, unread_diagnoses
 from periop.ehr.features.kidney import kidney_injury
 from periop.ehr.features.predictors import Known
 from periop.ehr.features.selection import with_deaths
@@ -61,7 +62,7 @@ def _kidney_injury(cases: pl.DataFrame, known: Known, records: Records) -> pl.Se
 
 
 def _among(cases: pl.DataFrame, rows: pl.DataFrame) -> pl.Series:
-    return cases["case"].is_in(rows["case"].implode())
+    return pl.Series(among(cases.height, rows["case"]))
 
 
 def _may_be_ventilation(records: Records) -> pl.DataFrame:
@@ -89,7 +90,7 @@ def _may_be_in_kidney_failure(
     doubtful = known.baseline["may_end"] | _among(cases, own.filter(~pl.col("system").is_in(codes.systems)))
     if unread is not None:
         own = unread.filter(*admitted_with)
-        doubtful |= _among(cases, own.filter(codes.has(pl.lit(may_mean(own, codes)), "end_stage")))
+        doubtful |= _among(cases, own.filter((may_mean(own, codes) & codes.bit("end_stage")) > 0))
     disease, egfr = known.predictors["kidney_disease", "egfr"]
     is_poor = (egfr < _NOT_END_STAGE_EGFR).fill_null(value=True)
     return disease.eq_missing("end stage") | _among(cases, failing) | (doubtful & is_poor)
@@ -119,7 +120,7 @@ def _coded_complications(
     )
     if unread is not None:
         unread = unread.filter("same_stay", ~pl.col("only_before"), flag.ne_missing(True))
-        doubts = by_case(cases, unread["case"], may_mean(unread, codes))
+        doubts = pl.Series(by_case(cases.height, unread["case"].to_numpy(), may_mean(unread, codes)))
         own = own.with_columns(pl.col("unflagged") | doubts.gather(own["case"]))
     answers = {}
     for name in CODED_COMPLICATIONS:

@@ -2,26 +2,33 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import lru_cache
 from itertools import compress
 
+import numpy as np
 import polars as pl
 
+from periop.arrays import BoolArray
 from periop.ehr.columns import UNKNOWN
-from periop.ehr.features.comorbidity import answer, charlson_columns, conditions
-from periop.ehr.features.history import by_case, known_diagnoses, known_labs, may_mean, unread_labs
+from periop.ehr.features.comorbidity import charlson_bounds, charlson_columns, condition_columns
+from periop.ehr.features.findings import Findings, among, by_case, flags_of
+from periop.ehr.features.history import known_diagnoses, known_labs, may_mean, unread_labs
 from periop.ehr.features.kidney import kidney_function
 from periop.ehr.features.results import lab_summaries
 from periop.ehr.features.selection import STAY, age_at, with_stay_ids
 from periop.ehr.neighbourhoods import zip_key
-from periop.ehr.records import ANY_TIME, SCHEMAS, TIME, Records, at_latest
+from periop.ehr.records import ANY_TIME, SCHEMAS, TIME, Records, at_latest, nulls
 from periop.ehr.settings import ExtractionSettings
+from periop.ehr.sources.concepts import answers_for
 from periop.ehr.terminology.code_lists import CodeList, code_key
 from periop.tables.columns.distinct import per_value
 
 LAB_DAYS = 365
 UNCLASSIFIED = "unclassified"
 _KIDNEY = ("reference_creatinine", "egfr", "kidney_stage")
+_DATE = pl.col("started").dt.date().alias("date")
+_DAYS_BEFORE = (_DATE - pl.col("admitted").dt.date()).dt.total_days().alias("days_before_operation")
+_HISTORIES = pl.Series("history", ["unknown", "known", None])
+_AGE = age_at(pl.col("started"))
 _ADMISSION = ("admission_urgency", "admission_source", "days_before_operation")
 
 
@@ -53,9 +60,11 @@ def predictors(
 def cases_of(records: Records, operations: pl.DataFrame) -> pl.DataFrame:
     """Operations, numbered by ``case``, with their stay and patient. Only what precedes ``cut_off`` is known."""
     wanted = SCHEMAS["operations"] | {"as_of": TIME}
-    operations = operations.select(
-        (pl.col(name) if name in operations else pl.lit(None)).cast(kind).alias(name)
-        for name, kind in wanted.items()
+    operations = pl.DataFrame(
+        [
+            operations[name].cast(kind) if name in operations else nulls(name, kind, operations.height)
+            for name, kind in wanted.items()
+        ]
     )
     return (
         with_stay_ids(operations, records.stays)
@@ -72,7 +81,7 @@ def cases_of(records: Records, operations: pl.DataFrame) -> pl.DataFrame:
             in_stay=pl.col("admitted").is_not_null(),
             cut_off=pl.min_horizontal("started", "as_of"),
             admitted=pl.coalesce("admitted", "started"),
-            age=age_at(pl.col("started")),
+            age=_AGE,
         )
         .with_columns(admission_day=pl.col("admitted").dt.truncate("1d"))
         .collect(engine="in-memory")
@@ -85,94 +94,75 @@ def predictors_of(cases: pl.DataFrame, records: Records, settings: ExtractionSet
 
 def known_before(cases: pl.DataFrame, records: Records, settings: ExtractionSettings) -> Known:
     lookups, coverage = settings.lookups, records.coverage
-    history = known_diagnoses(cases, records, settings)
+    charlson, elixhauser, renal = known_diagnoses(cases, records, settings)
     labs = known_labs(cases, records, settings, LAB_DAYS)
     unread = unread_labs(cases, records, settings, LAB_DAYS) if records.unread_of("labs").height else None
-    results, doubted = lab_summaries(cases, labs, unread, list(lookups.laboratory.tests), coverage)
+    results, doubted = lab_summaries(cases.height, labs, unread, list(lookups.laboratory.tests), coverage)
     fields = _unread_fields(cases, records)
     drugs, drugs_unknown = _drugs(cases, records, lookups.drugs, fields["stay"])
-    nobody = pl.repeat(False, cases.height, eager=True)
-    creatinine = doubted.get("creatinine", nobody)
-    kidney = kidney_function(cases, labs, history, lookups.kidney)
-    lost = creatinine | fields["sex"]
-    no_history = nobody | (not coverage.diagnoses)
+    kidney = kidney_function(cases, labs, renal)
+    lost = doubted.get("creatinine", False) | fields["sex"]
+    in_doubt = [(each.doubt > 0) | (not coverage.diagnoses) for each in (charlson, elixhauser, renal)]
     unknown = {
         "sex": fields["sex"],
-        **{name: fields.get(name, nobody) | fields["stay"] for name in _ADMISSION},
-        **{f"{name}_*": (history[f"{name}_doubt"] > 0) | no_history for name in ("charlson", "elixhauser")},
-        "history": history["charlson"].is_null() & ((history["charlson_doubt"] > 0) | no_history),
+        **{name: fields.get(name, False) | fields["stay"] for name in _ADMISSION},
+        "charlson_*": in_doubt[0],
+        "elixhauser_*": in_doubt[1],
+        "history": ~charlson.covered & in_doubt[0],
         "drug_*": drugs_unknown,
         **dict.fromkeys(_KIDNEY, lost),
-        "reference_creatinine": lost | kidney["lowest"].ne_missing(kidney["highest"]),
-        "kidney_disease": (history["kidney_doubt"] > 0) | no_history | lost,
+        "reference_creatinine": lost | kidney["is_open"].to_numpy(),
+        "kidney_disease": in_doubt[2] | lost,
         **{f"lab_{test}_*": rows for test, rows in doubted.items()},
     }
-    in_doubt = any(history[f"{name}_doubt"].max() for name in ("charlson", "elixhauser"))
-    parts = [
-        cases.select(
-            *STAY,
-            pl.col("started").dt.date().alias("date"),
-            *("race", "age", "sex", "admission_urgency", "admission_source"),
-            pl.when(~fields["stay"])
-            .then((pl.col("started").dt.date() - pl.col("admitted").dt.date()).dt.total_days())
-            .alias("days_before_operation"),
-            "surgeon",
-        ),
-        _procedure(cases, lookups.operations),
-        _neighbourhood(cases, settings.neighbourhoods),
-        history.select(
-            pl.when(~unknown["history"]).then(_HISTORY).alias("history"),
-            *_comorbidity_columns(lookups.charlson, lookups.elixhauser, in_doubt=in_doubt),
-        ),
-        drugs,
-        kidney.select(
-            *(pl.when(~lost).then(name) for name in _KIDNEY[:2]),
-            # More results could show chronic disease, but never unsay it.
-            pl.when(~lost | (pl.col("kidney_disease") != "none")).then("kidney_disease"),
-            pl.when(~lost).then("kidney_stage"),
-        ),
-        results,
+    date, days = cases.select(_DATE, _DAYS_BEFORE)
+    history = _HISTORIES[pl.Series(np.where(unknown["history"], 2, charlson.covered).astype(np.uint32))]
+    # More results could show chronic disease, but never unsay it.
+    may_be_chronic = lost & (kidney["kidney_disease"].to_numpy() == "none") if lost.any() else lost
+    columns = [
+        *cases[STAY],
+        date,
+        *cases["race", "age", "sex", "admission_urgency", "admission_source"],
+        _without(days, fields["stay"]),
+        cases["surgeon"],
+        *_procedure(cases, lookups.operations),
+        *_neighbourhood(cases, settings.neighbourhoods),
+        history,
+        *charlson_columns(charlson, "charlson_"),
+        *condition_columns(elixhauser, "elixhauser_"),
+        *drugs,
+        *(_without(kidney[name], lost) for name in _KIDNEY[:2]),
+        _without(kidney["kidney_disease"], may_be_chronic),
+        _without(kidney["kidney_stage"], lost),
+        *results,
+        _listed(unknown, charlson),
     ]
-    listed = _listed(unknown, cases.height)
-    if in_doubt:
-        listed = _with_charlson_bounds(listed, history, lookups.charlson)
-    columns = [*(column for part in parts for column in part), listed]
-    baseline = kidney.select("lowest", "highest", "may_end", was_unread=lost)
+    baseline = kidney["lowest", "highest", "may_end"].hstack([pl.Series("was_unread", lost)])
     return Known(pl.DataFrame(columns), baseline)
 
 
-def _listed(unknown: dict[str, pl.Series], cases: int) -> pl.Series:
-    """The cohort's column of unknown predictors. Each different list is made once."""
-    names = [name for name, rows in unknown.items() if rows.any()]
-    if not names:
-        return pl.repeat(None, cases, dtype=pl.String, eager=True).alias(UNKNOWN)
-    flags = pl.DataFrame({name: unknown[name] for name in names})
-    patterns = flags.unique()
-    texts = [" ".join(compress(names, row)) or None for row in patterns.iter_rows()]
-    patterns = patterns.with_columns(pl.Series(UNKNOWN, texts, pl.String))
-    return flags.join(patterns, on=names, how="left", maintain_order="left")[UNKNOWN]
+def _without(column: pl.Series, unknown: BoolArray) -> pl.Series:
+    return column.set(pl.Series(unknown), None) if unknown.any() else column
 
 
-def _with_charlson_bounds(listed: pl.Series, history: pl.DataFrame, codes: CodeList) -> pl.Series:
-    """The index lies between that of the conditions that are known, and that with all that are in doubt."""
-    bounded = history.select(*_charlson_bounds(codes), listed)
-    both = pl.format("{} charlson_index={}-{}", UNKNOWN, "least", "most")
-    return bounded.select(
-        pl.when(pl.col("least") < pl.col("most")).then(both).otherwise(UNKNOWN).alias(UNKNOWN)
-    ).to_series()
+def _listed(unknown: dict[str, BoolArray], charlson: Findings) -> pl.Series:
+    """The cohort's column of unknown predictors, with any bounds of the Charlson index. Each list is made once."""
+    least, most = charlson_bounds(charlson) if charlson.doubt.any() else (charlson.doubt,) * 2
+    bounds = [np.where(least < most, each, 0).astype(np.uint8) for each in (least, most)]
+    marks = np.ascontiguousarray(np.array([*unknown.values(), *bounds], dtype=np.uint8).T)
+    patterns, at = np.unique(marks.view(f"V{marks.shape[1]}").ravel(), return_inverse=True)
+    texts = [
+        " ".join([*compress(unknown, flags), *[f"charlson_index={low}-{high}"] * (low < high)]) or None
+        for *flags, low, high in patterns.tolist()
+    ]
+    return pl.Series(UNKNOWN, texts, pl.String)[pl.Series(at.astype(np.uint32))]
 
 
-@lru_cache(maxsize=8)
-def _charlson_bounds(codes: CodeList) -> list[pl.Expr]:
-    masks = {"least": pl.col("charlson"), "most": pl.col("charlson") | pl.col("charlson_doubt")}
-    return [charlson_columns(mask, codes)["index"].alias(name) for name, mask in masks.items()]
-
-
-def _unread_fields(cases: pl.DataFrame, records: Records) -> dict[str, pl.Series]:
+def _unread_fields(cases: pl.DataFrame, records: Records) -> dict[str, BoolArray]:
     """The cases whose sex, urgency or source could not be read, and those whose ``stay`` may be an unread one."""
     unread = records.unread_of("patients", "stays")
     if unread.is_empty():
-        return dict.fromkeys(("sex", "stay"), pl.repeat(False, cases.height, eager=True))
+        return dict.fromkeys(("sex", "stay"), np.zeros(cases.height, dtype=np.bool_))
     rows = cases.select("case", "patient_id", "in_stay", "started", "cut_off", own="stay_id").join(
         unread, on="patient_id"
     )
@@ -190,46 +180,25 @@ def _unread_fields(cases: pl.DataFrame, records: Records) -> dict[str, pl.Series
         & ~pl.col("in_stay")
         & spans,
     }
-    return {name: cases["case"].is_in(rows.filter(rule)["case"].implode()) for name, rule in rules.items()}
-
-
-_HISTORY = pl.when(pl.col("charlson").is_null()).then(pl.lit("unknown")).otherwise(pl.lit("known"))
-
-
-@lru_cache(maxsize=8)
-def _comorbidity_columns(charlson: CodeList, elixhauser: CodeList, *, in_doubt: bool) -> list[pl.Expr]:
-    one, other = (pl.col(f"{name}_doubt") if in_doubt else None for name in ("charlson", "elixhauser"))
-    return [
-        *(
-            column.alias(f"charlson_{name}")
-            for name, column in charlson_columns(pl.col("charlson"), charlson, one).items()
-        ),
-        *(
-            flag.alias(f"elixhauser_{name}")
-            for name, flag in conditions(pl.col("elixhauser"), elixhauser, other).items()
-        ),
-    ]
+    return {name: among(cases.height, rows.filter(rule)["case"]) for name, rule in rules.items()}
 
 
 def _procedure(cases: pl.DataFrame, rule: CodeList) -> pl.DataFrame:
     """The booked procedure if there is one, as a path whose prefixes are its ancestors: ``icd9proc:H:3615``."""
 
-    def described(system: str, code: str, description: str) -> dict[str, str]:
-        found = rule.matching(system, code, description)
+    def described(
+        system: str, code: str, words: str, booked_system: str, booked: str, given: str
+    ) -> tuple[str, str]:
+        if booked:
+            system, code, words = booked_system or system, booked, words if booked == code else ""
+        found = rule.matching(system, code, words)
         name, group = (found[0].name, found[0].group) if found else (UNCLASSIFIED, "")
-        return {
-            "procedure": ":".join(filter(None, (system, group, code_key(code, system)))),
-            "surgery_type": name,
-        }
+        return ":".join(filter(None, (system, group, code_key(code, system)))), given or name
 
-    booked = pl.col("booked_code").is_not_null()
-    chosen = cases.select(
-        pl.when(booked).then(pl.coalesce("booked_system", "system")).otherwise("system").alias("system"),
-        pl.coalesce("booked_code", "code").alias("code"),
-        pl.when(~booked | (pl.col("booked_code") == pl.col("code"))).then("description"),
+    answers, at = answers_for(
+        described, *cases["system", "code", "description", "booked_system", "booked_code", "surgery_type"]
     )
-    found = per_value(described, pl.Struct({"procedure": pl.String, "surgery_type": pl.String}), *chosen)
-    return found.struct.unnest().with_columns(surgery_type=pl.coalesce(cases["surgery_type"], "surgery_type"))
+    return pl.DataFrame(answers, dict.fromkeys(("procedure", "surgery_type"), pl.String), orient="row")[at]
 
 
 def _neighbourhood(cases: pl.DataFrame, table: pl.DataFrame | None) -> pl.DataFrame:
@@ -237,45 +206,43 @@ def _neighbourhood(cases: pl.DataFrame, table: pl.DataFrame | None) -> pl.DataFr
     return zips if table is None else zips.join(table, on="zip", how="left", maintain_order="left")
 
 
+_STARTED, _CUT_OFF, _DAY = pl.col("started"), pl.col("cut_off"), pl.col("admission_day")
+_THAT_DAY = (_STARTED.dt.truncate("1d") == _DAY) & (_STARTED < _CUT_OFF)
+_SURELY_BEFORE = at_latest(_STARTED) < _CUT_OFF
+_TIMING = {
+    "by_time": _CUT_OFF > _DAY,
+    "by_date": _DAY + timedelta(days=1) <= _CUT_OFF,
+    # Before the day has begun there is nothing to know.
+    "to_come": pl.col("as_of") <= _DAY,
+}
+
+
 def _drugs(
-    cases: pl.DataFrame, records: Records, classes: CodeList, no_stay: pl.Series
-) -> tuple[pl.DataFrame, pl.Series]:
+    cases: pl.DataFrame, records: Records, classes: CodeList, no_stay: BoolArray
+) -> tuple[list[pl.Series], BoolArray]:
     """The classes started on the day of admission and before the operation, and the cases for which any is unknown."""
-    started, cut_off, day = pl.col("started"), pl.col("cut_off"), pl.col("admission_day")
-    days = cases.lazy().select("case", "patient_id", "admission_day", "cut_off")
-    that_day = (started.dt.truncate("1d") == day) & (started < cut_off)
+    days = cases["case", "patient_id", "admission_day", "cut_off"].lazy()
     given = (
         days.join(records.medications.lazy(), on="patient_id")
-        .filter(that_day)
-        .with_columns(sure=at_latest(started) < cut_off)
+        .filter(_THAT_DAY)
+        .with_columns(sure=_SURELY_BEFORE)
         .collect(engine="in-memory")
     )
-    given = given.select("case", "sure", mask=classes.masks(*given["system", "code", "drug"]))
-    mask, doubt = (by_case(cases, *given.filter(sure=sure)["case", "mask"]) for sure in (True, False))
+    case, sure = given["case"].to_numpy(), given["sure"].to_numpy()
+    masks = classes.masks(*given["system", "code", "drug"]).to_numpy()
+    certain, doubt = (by_case(cases.height, case, masks * each) for each in (sure, ~sure))
     if (unread := records.unread_of("medications")).height:
         unread = (
             days.join(unread.lazy().rename({"time": "started"}), on="patient_id")
-            .filter(that_day | (started == ANY_TIME))
+            .filter(_THAT_DAY | (_STARTED == ANY_TIME))
             .collect(engine="in-memory")
         )
-        doubt |= by_case(cases, unread["case"], may_mean(unread, classes, "display"))
-    # Before the day has begun there is nothing to know.
-    to_come = (pl.col("as_of") <= day).fill_null(value=False)
-    placeable = cut_off > day if records.coverage.medication_times else cut_off >= day + timedelta(days=1)
-    masks = cases.select(
-        mask=pl.when(placeable & records.coverage.medications & ~no_stay).then(mask),
-        doubt=doubt,
-        to_come=to_come,
+        doubt |= by_case(cases.height, unread["case"].to_numpy(), may_mean(unread, classes, "display"))
+    timing = cases.select(**{name: each.fill_null(value=False) for name, each in _TIMING.items()})
+    by_time, by_date, to_come = (each.to_numpy() for each in timing)
+    covered = (
+        (by_time if records.coverage.medication_times else by_date) & records.coverage.medications & ~no_stay
     )
-    flags = masks.select(_drug_columns(classes, in_doubt=bool(doubt.max())))
-    is_open = masks["mask"].is_null() | ((doubt & ~mask) > 0)
-    return flags, is_open & ~masks["to_come"]
-
-
-@lru_cache(maxsize=8)
-def _drug_columns(classes: CodeList, *, in_doubt: bool) -> list[pl.Expr]:
-    doubt = pl.col("doubt") if in_doubt else None
-    return [
-        answer(pl.col("mask"), doubt, classes, name).cast(pl.Int8).alias(f"drug_{name}")
-        for name in classes.names
-    ]
+    answers = Findings(classes, certain, doubt, covered).answers()
+    is_open = ~covered | ((doubt & ~certain) > 0)
+    return flags_of([f"drug_{name}" for name in classes.names], answers), is_open & ~to_come

@@ -3,63 +3,61 @@
 import numpy as np
 import polars as pl
 
-from periop.arrays import BoolArray
+from periop.arrays import BoolArray, IntArray
+from periop.ehr.features.findings import split
 from periop.ehr.records import EVERYTHING, SourceCoverage
+from periop.tables.columns.distinct import per_value
 
-_VALUES = ("last", "min", "max")
-LAB_SUMMARIES = (*_VALUES, "count")
+LAB_SUMMARIES = ("last", "min", "max", "count")
+_NEVER = np.iinfo(np.int64).min
 
 
 def lab_summaries(
-    cases: pl.DataFrame,
-    labs: pl.DataFrame,
-    unread: pl.DataFrame | None,
-    tests: list[str],
-    coverage: SourceCoverage,
-) -> tuple[pl.DataFrame, dict[str, pl.Series]]:
+    cases: int, labs: pl.DataFrame, unread: pl.DataFrame | None, tests: list[str], coverage: SourceCoverage
+) -> tuple[list[pl.Series], dict[str, BoolArray]]:
     """The columns, and for each test the cases in which any of them is unknown.
 
     An unread result of a test leaves only a later result's value known. One that may be of any test casts doubt on
     the tests that have no result, as does a source that has never been seen to carry them.
     """
-    value = pl.col("value")
-    found = labs.group_by("case", "test").agg(
-        # Of results taken together, the highest, so that the order of the rows has no say.
-        last=pl.when(pl.col("taken") == pl.col("taken").max()).then(value).max(),
-        min=value.min(),
-        max=value.max(),
-        count=pl.len(),
-        taken=pl.col("taken").max(),
+    rows = {name: row for row, name in enumerate([*tests, EVERYTHING, ""])}
+
+    def cells(names: pl.Series, case: pl.Series) -> IntArray:
+        """Positions in a table with a row for each test, and a column for each case."""
+        row: IntArray = per_value(rows.__getitem__, pl.Int64(), names).to_numpy()
+        return row * cases + np.asarray(case, dtype=np.intp)
+
+    cell, value, taken = cells(*labs["test", "case"]), labs["value"].to_numpy(), _instants(labs["taken"])
+    counts = np.bincount(cell, minlength=len(tests) * cases)
+    last, lowest, highest = np.full((3, len(counts)), np.nan)
+    latest, doubted = np.full(len(counts), _NEVER), np.full(len(rows) * cases, _NEVER)
+    np.fmin.at(lowest, cell, value)
+    np.fmax.at(highest, cell, value)
+    np.maximum.at(latest, cell, taken)
+    # Of results taken together, the highest, so that the order of the rows has no say.
+    is_latest = taken == latest[cell]
+    np.fmax.at(last, cell[is_latest], value[is_latest])
+    if unread is not None:
+        np.maximum.at(doubted, cells(*unread["about", "case"]), _instants(unread["latest"]))
+
+    in_doubt = (doubted > _NEVER).reshape(len(rows), cases)
+    everything, anything = in_doubt[-2:]
+    is_carried = np.array([coverage.carries(test) for test in tests], dtype=np.bool_)[:, None]
+    unknown = (
+        in_doubt[:-2] | everything | ((counts.reshape(len(tests), cases) == 0) & (anything | ~is_carried))
     )
-    by_test = found.partition_by("test", as_dict=True)
-    doubts = {} if unread is None else unread.partition_by("about", as_dict=True)
-    blank = pl.repeat(None, cases.height, dtype=pl.Float64, eager=True)
+    last[(doubted[: len(latest)] >= latest) | np.tile(everything, len(tests))] = np.nan
+    lowest[unknown.ravel()] = highest[unknown.ravel()] = np.nan
+    summaries = [pl.Series(each, nan_to_null=True) for each in (last, lowest, highest)]
+    summaries.append(pl.Series(counts.astype(np.int32)).scatter(np.flatnonzero(unknown), None))
+    columns = (
+        split([f"lab_{test}_{name}" for test in tests], each)
+        for name, each in zip(LAB_SUMMARIES, summaries, strict=True)
+    )
+    return [each for of_test in zip(*columns, strict=True) for each in of_test], dict(
+        zip(tests, unknown, strict=True)
+    )
 
-    def among(about: str | None) -> BoolArray:
-        rows = np.zeros(cases.height, dtype=np.bool_)
-        if (about,) in doubts:
-            rows[doubts[about,]["case"].to_numpy()] = True
-        return rows
 
-    anything, everything = among(None), among(EVERYTHING)
-    columns, doubted = [], {}
-    for test in tests:
-        own, counts = by_test.get((test,)), np.zeros(cases.height, dtype=np.int32)
-        values = np.full((0 if own is None else len(_VALUES), cases.height), np.nan)
-        if own is not None:
-            case = own["case"].to_numpy()
-            counts[case], values[:, case] = own["count"].to_numpy(), own.select(_VALUES).to_numpy().T
-            values[0, everything] = np.nan
-            if (test,) in doubts:
-                later = doubts[test,].join(own, on="case").filter(pl.col("latest") >= pl.col("taken"))
-                values[0, later["case"].to_numpy()] = np.nan
-        unknown = everything | among(test) | ((counts == 0) & (anything | (not coverage.carries(test))))
-        values[1:, unknown] = np.nan
-        summaries = [pl.Series(row, nan_to_null=True) for row in values] or [blank] * len(_VALUES)
-        whole = pl.Series(counts)
-        summaries.append(whole.scatter(np.flatnonzero(unknown), None) if unknown.any() else whole)
-        columns += [
-            each.alias(f"lab_{test}_{name}") for name, each in zip(LAB_SUMMARIES, summaries, strict=True)
-        ]
-        doubted[test] = pl.Series(unknown)
-    return pl.DataFrame(columns), doubted
+def _instants(times: pl.Series) -> IntArray:
+    return times.cast(pl.Int64).to_numpy()

@@ -1,12 +1,13 @@
 """From rows as a source writes them to rows of the record tables. What cannot be read is kept as unread."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from functools import cache
+from typing import cast
 
 import polars as pl
 
-from periop.ehr.records import ANY_TIME, EVERYBODY, ITS_CODE, SCHEMAS, TIME, UNREAD, at_latest
+from periop.ehr.records import ANY_TIME, EVERYBODY, ITS_CODE, SCHEMAS, TIME, UNREAD, at_latest, nulls
 from periop.ehr.sources.coded import CodeReader
 from periop.ehr.sources.concepts import PART, Concept, answers_for, concept_in
 from periop.ehr.sources.quality import Quality
@@ -45,9 +46,24 @@ _PERIODS = {
     **dict.fromkeys(("operations", "icu", "ventilation"), ("started", "ended")),
 }
 _KEYS = {"patients": ["patient_id"], "stays": ["patient_id", "stay_id"]}
-_OPEN_ENDED_YEAR = 2900  # databases write 2999 or 9999 for "not yet"
+_OPEN_ENDED = datetime(2900, 1, 1)  # databases write 2999 or 9999 for "not yet"
 _EARLIEST = datetime(1900, 1, 1)  # and this, or earlier, for "none"
+_USUAL = pl.Series([_EARLIEST, _OPEN_ENDED], dtype=TIME).to_physical().to_list()
+_PADDING = " \t\n\v\f\r\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
+    map(chr, range(0x2000, 0x200B))
+)
 _STRANGE = "\0"
+_FEW_ROWS = 500
+"""Up to here, a loop takes less time than Polars does to plan its work."""
+# Only a diagnosis can take its time from its stay.
+_DOUBTED_PERIOD = [
+    pl.when(
+        pl.col("time").is_not_null() | (pl.col("stay_id").is_not_null() & (pl.col("kind") == "diagnoses"))
+    )
+    .then("time")
+    .otherwise(ANY_TIME),
+    pl.when(pl.col("until") != ANY_TIME).then("until"),
+]
 
 
 def first_reason(rules: Mapping[str, pl.Expr]) -> pl.Expr:
@@ -66,10 +82,8 @@ class Cleaner:
     def clean(self, table: str, rows: pl.DataFrame) -> pl.DataFrame:
         """Rows with some of the columns in ``WRITTEN``, as rows of the record table."""
         self.quality.read[table] += rows.height
-        given = {each.name: each.dtype for each in rows if each.null_count() < rows.height}
-        rows = rows.with_columns(
-            _tidied(name, kind, given.get(name)) for name, kind in WRITTEN[table].items()
-        )
+        tidy = [_tidied(name, kind, rows) for name, kind in WRITTEN[table].items()]
+        rows = pl.DataFrame([*tidy, *(each for each in rows if each.name not in WRITTEN[table])])
         if rows["patient_id"].has_nulls():
             rows = self.quality.keep(table, rows, {NO_PATIENT: pl.col("patient_id").is_null()})
         steps: dict[str, Callable[[pl.DataFrame], pl.DataFrame]] = {
@@ -84,7 +98,7 @@ class Cleaner:
         rows = steps[table](rows) if table in steps else self._with_sound_ends(table, rows)
         if table in _PERIODS:
             rows = self._set_aside(table, rows, _faults(table))
-        return rows.select(*SCHEMAS[table])
+        return rows[list(SCHEMAS[table])]
 
     def take_unread(self) -> list[pl.DataFrame]:
         found, self._unread = self._unread, []
@@ -95,56 +109,59 @@ class Cleaner:
         linked: dict[str, pl.DataFrame] = {}
         known = pl.Series(dtype=pl.String)
         for table in filter(tables.__contains__, SCHEMAS):
-            rows = tables[table].unique()
-            if repeats := tables[table].height - rows.height:
-                self.quality.left_out[table, "repeats another row"] += repeats
-            if table != "patients":
+            rows = tables[table]
+            if _has_repeats(rows):
+                rows = rows.unique()
+                self.quality.left_out[table, "repeats another row"] += tables[table].height - rows.height
+            if table != "patients" and not _are_among(rows["patient_id"], known):
                 orphaned = ~pl.col("patient_id").is_in(known.implode())
                 rows = self.quality.keep(table, rows, {NO_SUCH_PATIENT: orphaned})
-            if table == "diagnoses":
-                stays = linked.get("stays", rows.clear()).select(pl.struct(_KEYS["stays"])).to_series()
-                lost = pl.col("recorded").is_null() & ~pl.struct(_KEYS["stays"]).is_in(stays.implode())
-                rows = self._set_aside(
-                    table, rows, {"no date, and in no known stay": lost}, about=ITS_CODE, recorded=ANY_TIME
+            if table == "diagnoses" and rows["recorded"].has_nulls():
+                own, stays = (
+                    each[_KEYS["stays"]].hash_rows() for each in (rows, linked.get("stays", rows.clear()))
                 )
-            if table in _KEYS:
+                lost = rows["recorded"].is_null() & ~own.is_in(stays.implode())
+                rows = self._set_aside(
+                    table,
+                    rows,
+                    {"no date, and in no known stay": pl.lit(lost)},
+                    about=ITS_CODE,
+                    recorded=ANY_TIME,
+                )
+            if table in _KEYS and _has_repeats(rows[_KEYS[table]]):
                 repeated = pl.struct(_KEYS[table]).is_duplicated()
                 rows = self._set_aside(
                     table, rows, {f"another row has the same {_KEYS[table][-1]}": repeated}
                 )
             if table == "patients":
                 known = rows["patient_id"]
-            linked[table] = rows.select(*SCHEMAS[table])
+            linked[table] = rows[list(SCHEMAS[table])]
         if pieces := [*([tables["unread"]] if "unread" in tables else []), *self.take_unread()]:
-            unread = pl.concat(pieces)
-            of_all = unread.filter(pl.col("patient_id") == EVERYBODY).drop("patient_id")
-            linked["unread"] = pl.concat(
-                [
-                    unread.filter(pl.col("patient_id").is_in(known.implode())),
-                    known.to_frame("patient_id").join(of_all, how="cross"),
-                ]
-            )
+            linked["unread"] = unread = pl.concat(pieces)
+            if not _are_among(unread["patient_id"], known):
+                of_all = unread.filter(pl.col("patient_id") == EVERYBODY).drop("patient_id")
+                own_rows = unread.filter(pl.col("patient_id").is_in(known.implode()))
+                linked["unread"] = pl.concat(
+                    [own_rows, known.to_frame("patient_id").join(of_all, how="cross")]
+                )
         return linked
 
     def doubt(self, table: str, rows: pl.DataFrame, **fixed: object) -> None:
         """Keep rows as unread. They have a table's columns or those of ``UNREAD``, and any more are ``fixed``."""
         if rows.is_empty():
             return
-        rows = rows.with_columns(pl.lit(value).alias(name) for name, value in fixed.items())
+        given = {each.name: each for each in rows}
+        for name, value in (fixed | {"kind": table}).items():
+            given[name] = pl.Series([value]).new_from_index(0, rows.height)
         times = zip(_PERIODS.get(table, ()), ("time", "until"), strict=False)
-        rows = rows.rename(dict(times), strict=False).with_columns(kind=pl.lit(table))
-        unread = rows.select(
-            (pl.col(name) if name in rows else pl.lit(None)).cast(kind).alias(name)
-            for name, kind in UNREAD.items()
+        given |= {new: given[old] for old, new in times if old in given}
+        unread = pl.DataFrame(
+            [
+                given[name].cast(kind).alias(name) if name in given else nulls(name, kind, rows.height)
+                for name, kind in UNREAD.items()
+            ]
         )
-        # Only a diagnosis can take its time from its stay.
-        is_placed = pl.col("time").is_not_null() | (pl.col("stay_id").is_not_null() & (table == "diagnoses"))
-        self._unread.append(
-            unread.with_columns(
-                pl.when(is_placed).then("time").otherwise(ANY_TIME),
-                pl.when(pl.col("until") != ANY_TIME).then("until"),
-            )
-        )
+        self._unread.append(unread.with_columns(_DOUBTED_PERIOD))
 
     def _set_aside(
         self, table: str, rows: pl.DataFrame, faults: Mapping[str, pl.Expr], **fixed: object
@@ -165,6 +182,8 @@ class Cleaner:
         self, table: str, rows: pl.DataFrame, name: str, faulty: pl.Expr | None = None
     ) -> pl.DataFrame:
         """A row with this time unknown still says something: that the patient exists, died or had the care."""
+        if not rows[name].count() or (faulty is None and not (rows[name] == ANY_TIME).any()):
+            return rows
         faulty = (pl.col(name) == ANY_TIME) | (False if faulty is None else faulty)
         if count := rows.filter(faulty).height:
             what = "not a date, or before the start" if name == "ended" else "not a date"
@@ -204,7 +223,7 @@ class Cleaner:
             return concept, None if found == IRRELEVANT else found or own
 
         answers, at = answers_for(meaning, rows[column])
-        meanings = pl.Series(column, [meant for _, meant in answers], pl.String).gather(at)
+        meanings = pl.Series(column, [meant for _, meant in answers], pl.String)[at]
         if strange := {place: concept for place, (concept, meant) in enumerate(answers) if meant == _STRANGE}:
             self.quality.note_each(field, strange, at)
             if column not in ("race", "present_on_admission"):
@@ -240,8 +259,18 @@ class Cleaner:
 
 
 def _known(meanings: pl.Series) -> pl.Series:
-    strange = meanings.eq_missing(_STRANGE)
-    return meanings.set(strange, None) if strange.any() else meanings
+    return meanings.set(strange, None) if (strange := meanings == _STRANGE).any() else meanings
+
+
+def _has_repeats(rows: pl.DataFrame) -> bool:
+    """Perhaps: two different rows may have one hash."""
+    return rows.height > 1 and rows.hash_rows().n_unique() < rows.height
+
+
+def _are_among(keys: pl.Series, known: pl.Series) -> bool:
+    if len(keys) + len(known) <= _FEW_ROWS:
+        return set(keys.to_list()) <= set(known.to_list())
+    return keys.is_in(known.implode()).all()
 
 
 @cache
@@ -270,19 +299,33 @@ def blanks_in(column: str) -> list[str]:
     return [""] if column in ("test", "measurement_source_value") else ["", "NA", "NULL", "null", "\\N"]
 
 
-@cache
-def _tidied(name: str, kind: pl.DataType, given: pl.DataType | None) -> pl.Expr:
+def trimmed(texts: pl.Series, blanks: Sequence[str]) -> pl.Series:
+    """Without padding, and null however an export wrote a blank."""
+    if len(texts) <= _FEW_ROWS:
+        stripped = (text and text.strip(_PADDING) for text in texts.to_list())
+        return pl.Series(texts.name, [None if text in blanks else text for text in stripped], pl.String)
+    texts = texts.str.strip_chars(_PADDING)
+    shortest = texts.str.len_bytes().min()
+    for blank in blanks:
+        if isinstance(shortest, int) and shortest <= len(blank) and (found := texts == blank).any():
+            texts = texts.set(found, None)
+    return texts
+
+
+def _tidied(name: str, kind: pl.DataType, rows: pl.DataFrame) -> pl.Series:
     """A time, a number, or trimmed text; null if it is blank or the column is absent."""
-    column = pl.col(name)
-    if given is None:
-        return pl.lit(None, TIME if kind == TIME else pl.String).alias(name)
+    column: pl.Series | None = rows.get_column(name, default=None)
+    if column is None or not column.count():
+        return nulls(name, TIME if kind == TIME else pl.String(), rows.height)
     if kind == TIME:
         time = column.cast(TIME)
-        return pl.when((time.dt.year() < _OPEN_ENDED_YEAR) & ((time > _EARLIEST) | (time == ANY_TIME))).then(
-            time
-        )
-    if kind == pl.Float64 and given.is_numeric():
-        column = column.cast(pl.String) if given == pl.Float32 else column
+        if (
+            _USUAL[0] < cast(int, time.to_physical().min())
+            and cast(int, time.to_physical().max()) < _USUAL[1]
+        ):
+            return time
+        return time.set((time >= _OPEN_ENDED) | ((time <= _EARLIEST) & (time != ANY_TIME)), None)
+    if kind == pl.Float64 and column.dtype.is_numeric():
+        column = column.cast(pl.String) if column.dtype == pl.Float32 else column
         return column.cast(pl.Float64).fill_nan(None)
-    text = column.cast(pl.String).str.strip_chars()
-    return pl.when(~text.is_in(blanks_in(name))).then(text)
+    return trimmed(column.cast(pl.String), blanks_in(name))

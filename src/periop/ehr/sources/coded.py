@@ -12,6 +12,7 @@ from periop.ehr.sources.quality import Quality
 from periop.ehr.terminology.code_lists import code_key
 from periop.ehr.terminology.codings import UNREAD, Coding, Translation
 from periop.ehr.terminology.lookups import Lookups
+from periop.ehr.terminology.translation import Translator
 from periop.vocabulary.spelling import is_missing, plain
 
 UNKNOWN_CODE = "a code that is not understood"
@@ -28,11 +29,11 @@ Meant = tuple[str | None, ...]
 class CodeReader:
     def __init__(self, lookups: Lookups, quality: Quality) -> None:
         self._lookups, self._quality = lookups, quality
-        self._meant = lru_cache(maxsize=2**17)(self._translated)
+        self._meant = partial(_translated, lookups.translator)
 
     def read(self, table: str, rows: pl.DataFrame, display: str | None = None) -> pl.DataFrame:
         """A row for each coding that is used, or one with a ``cause``. ``display`` is the column of names."""
-        written = rows.select("code", "system", *filter(None, [display]))
+        written = rows["code", "system", *filter(None, [display])]
         answers, at = answers_for(partial(self._meant, table), *written)
         unread = {
             place: concept for place, (concept, meant) in enumerate(answers) if meant[0][-1] == UNKNOWN_CODE
@@ -48,10 +49,10 @@ class CodeReader:
             self._quality.read[table] += rows.height - len(at)
         else:
             rows = rows.with_columns(found[at])
-        if MARKED_IRRELEVANT in found["cause"]:
+        if any(meant[0][-1] == MARKED_IRRELEVANT for _, meant in answers):
             reason = NOT_AN_OPERATION if table == "operations" else MARKED_IRRELEVANT
             rows = self._quality.keep(table, rows, {reason: pl.col("cause") == MARKED_IRRELEVANT})
-        return rows.with_columns(pl.col("display").alias(display)) if display else rows
+        return rows.with_columns(rows["display"].alias(display)) if display else rows
 
     def booked(self, operations: pl.DataFrame) -> pl.DataFrame:
         """A booked code that is not understood stands for itself: a hospital may train on its own."""
@@ -73,35 +74,38 @@ class CodeReader:
     def _system(self, written: str) -> str:
         return self._lookups.values.meaning("procedure_system", written) or plain(written)
 
-    def _translated(
-        self, table: str, code: str, system: str, display: str = ""
-    ) -> tuple[Concept, list[Meant]]:
-        concept = concept_in(code, system, display)
-        translate: Callable[..., Translation] = getattr(self._lookups.translator, _FIELDS[table])
-        sound = [
-            each for each in map(partial(self._sound, table), concept.codings) if each.code or each.display
-        ]
-        translation = translate(sound, concept.category) if sound or concept.category else UNREAD
-        if not translation.understood:
-            return concept, [
-                (
-                    *(part or None for part in concept.shown),
-                    None,
-                    UNKNOWN_CODE if concept.codings else NO_CODE,
-                )
-            ]
-        return concept, list(_rows(table, translation)) or [(None, None, None, None, MARKED_IRRELEVANT)]
 
-    def _sound(self, table: str, coding: Coding) -> Coding:
-        """Without a word such as "unknown" where a code or a drug's name should be."""
-        system, code, display = coding
-        if code and not re.search(r"\d", code):
-            field = {"diagnoses": "diagnosis_system", "operations": "procedure_system"}.get(table)
-            ours = field and self._lookups.values.meaning(field, system)
-            is_pcs = ours == "icd10pcs" and re.fullmatch(r"[A-HJ-NP-Z]{7}", code)
-            if is_missing(code) or (ours and ours not in _NAMES_ANYTHING and not is_pcs):
-                code = ""
-        return Coding(system, code, "" if table == "medications" and is_missing(display) else display)
+@lru_cache(maxsize=2**17)
+def _translated(
+    translator: Translator, table: str, code: str, system: str, display: str = ""
+) -> tuple[Concept, list[Meant]]:
+    concept = concept_in(code, system, display)
+    translate: Callable[..., Translation] = getattr(translator, _FIELDS[table])
+    sound = [
+        each for each in map(partial(_sound, translator, table), concept.codings) if each.code or each.display
+    ]
+    translation = translate(sound, concept.category) if sound or concept.category else UNREAD
+    if not translation.understood:
+        return concept, [
+            (
+                *(part or None for part in concept.shown),
+                None,
+                UNKNOWN_CODE if concept.codings else NO_CODE,
+            )
+        ]
+    return concept, list(_rows(table, translation)) or [(None, None, None, None, MARKED_IRRELEVANT)]
+
+
+def _sound(translator: Translator, table: str, coding: Coding) -> Coding:
+    """Without a word such as "unknown" where a code or a drug's name should be."""
+    system, code, display = coding
+    if code and not re.search(r"\d", code):
+        field = {"diagnoses": "diagnosis_system", "operations": "procedure_system"}.get(table)
+        ours = field and translator.values.meaning(field, system)
+        is_pcs = ours == "icd10pcs" and re.fullmatch(r"[A-HJ-NP-Z]{7}", code)
+        if is_missing(code) or (ours and ours not in _NAMES_ANYTHING and not is_pcs):
+            code = ""
+    return Coding(system, code, "" if table == "medications" and is_missing(display) else display)
 
 
 def _rows(table: str, translation: Translation) -> Iterator[Meant]:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import polars as pl
 
-from periop.ehr.sources.cleaning import blanks_in
+from periop.ehr.sources.cleaning import blanks_in, trimmed
 from periop.ehr.sources.times import Clock, TimeReader
 from periop.errors import TableError, listed
 from periop.messages import Message, Setting
@@ -221,22 +221,11 @@ def _text(table: SourceTable, name: str, cells: pl.Series) -> pl.Series:
         )
     texts = (cells.fill_nan(None) if cells.dtype.is_float() else cells).cast(pl.String)
     if not cells.dtype.is_numeric():
-        texts = _trimmed(texts, blanks_in(name))
+        texts = trimmed(texts, blanks_in(name))  # here too, since readers join and fall back on these
     if "code" in name or not texts.str.ends_with(".0").any():
         return texts
     # A column of whole numbers with gaps is often saved as 12.0, which must still match a 12 elsewhere.
     return texts.str.replace(r"^(\d+)\.0$", "$1")
-
-
-def _trimmed(texts: pl.Series, blanks: Sequence[str]) -> pl.Series:
-    """Without padding, and null however an export wrote a blank, since readers join and fall back on these."""
-    if texts.str.starts_with(" ").any() or texts.str.ends_with(" ").any():
-        texts = texts.str.strip_chars()
-    shortest = texts.str.len_bytes().min()
-    for blank in blanks:
-        if isinstance(shortest, int) and shortest <= len(blank) and (found := texts == blank).any():
-            texts = texts.set(found, None)
-    return texts
 
 
 @contextmanager

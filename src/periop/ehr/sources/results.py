@@ -2,7 +2,7 @@
 
 import math
 import re
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import polars as pl
@@ -14,6 +14,7 @@ from periop.ehr.terminology import names
 from periop.ehr.terminology.codings import IRRELEVANT, Coding
 from periop.ehr.terminology.lab_tests import Assay, Conversion
 from periop.ehr.terminology.lookups import Lookups
+from periop.ehr.terminology.translation import Translator
 from periop.errors import InputError
 from periop.tables.columns.distinct import per_value
 from periop.vocabulary.numbers import parse_quantity
@@ -39,14 +40,17 @@ class _Reading(NamedTuple):
 class ResultReader:
     def __init__(self, lookups: Lookups, quality: Quality) -> None:
         self._lookups, self._quality = lookups, quality
-        self._reading = lru_cache(maxsize=2**16)(self._translated)
+        self._reading = partial(_translated, lookups.translator)
 
     def read(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Without other tests and those never done. A row with a ``cause`` has the codes that it came with."""
         readings, at = answers_for(self._reading, rows["test"], rows["unit"])
-        is_other = pl.Series([each.cause == OTHER_TEST for each in readings], dtype=pl.Boolean).gather(at)
-        rules = {OTHER_TEST: pl.lit(is_other), NO_RESULT: pl.col("value").is_null()}
-        rows = self._quality.keep("labs", rows.with_columns(at=at), rules)
+        rows = rows.hstack([at.alias("at")])
+        is_other = pl.Series([each.cause == OTHER_TEST for each in readings], dtype=pl.Boolean)[at]
+        if is_other.any() or rows["value"].has_nulls():
+            rows = self._quality.keep(
+                "labs", rows, {OTHER_TEST: pl.lit(is_other), NO_RESULT: pl.col("value").is_null()}
+            )
         at, written = rows["at"], rows["value"]
         found = pl.DataFrame(list(map(_columns, readings)), _COLUMNS, orient="row")[at]
         numbers = written.cast(pl.Float64, strict=False).fill_nan(None)
@@ -57,10 +61,10 @@ class ResultReader:
             values = values.scatter(worded, per_value(self._worded, pl.Float64(), *texts))
         values = values.round(9)
         rows = rows.with_columns(value=values, test=found["test"])
-        is_read = values.is_between(found["low"], found["high"]).fill_null(value=False)
-        if is_read.all():
+        is_read = (values >= found["low"]) & (values <= found["high"])
+        if is_read.all(ignore_nulls=False):
             return rows
-        unread = (~is_read).arg_true()
+        unread = is_read.ne_missing(True).arg_true()
         self._note(readings, at.filter(values.is_null()))
 
         def cause(position: str, number: str, value: str) -> str:
@@ -86,31 +90,6 @@ class ResultReader:
         self._quality.note_each("test", unknown, positions)
         self._quality.note_each("unit", units, positions)
 
-    def _translated(self, codes: str, units: str) -> _Reading:
-        concept, spellings = concept_in(codes), units.split(EITHER)
-        reading = _Reading(concept, next(filter(None, spellings), ""))
-        assay = self._lookups.translator.test([*map(_sound, concept.codings)], concept.category)
-        if assay == IRRELEVANT:
-            return reading._replace(cause=OTHER_TEST)
-        if assay is None and concept.codings and all(is_missing(c.code + c.display) for c in concept.codings):
-            # Unlike a local code, a name that is lost may hide a later result of a test that was read.
-            return reading._replace(test=EVERYTHING, cause=UNKNOWN_TEST)
-        if assay is None:
-            return reading._replace(test=self._test_named(concept), cause=UNKNOWN_TEST)
-        name, conversion = assay.test.name, self._lookups.translator.conversion(assay, *spellings)
-        fault = (
-            f'{name} in an unknown unit, "{reading.unit[:20]}"' if reading.unit else f"{name} with no unit"
-        )
-        return reading._replace(
-            assay=assay, conversion=conversion, test=name, cause=None if conversion else fault
-        )
-
-    def _test_named(self, concept: Concept) -> str | None:
-        """A name is not enough to use a result, but it says which test is in doubt."""
-        named = (names.blood_test_named(each.display or each.code) for each in concept.codings)
-        assays = (self._lookups.laboratory.assays.get(level_key(name)) for name in named if name)
-        return next((assay.test.name for assay in assays if assay), None)
-
     def _worded(self, codes: str, units: str, text: str) -> float | None:
         """A result such as "<5", "1.8 H" or "1.8 mg/dL". One beyond the assay's range takes its limit."""
         reading = self._reading(codes, units)
@@ -129,6 +108,32 @@ class ResultReader:
             len(limits) == 1 and "+" not in text and (not reading.unit or conversion == reading.conversion)
         )
         return conversion.of(limits.pop()) if conversion and is_plain else None
+
+
+@lru_cache(maxsize=2**17)
+def _translated(translator: Translator, codes: str, units: str) -> _Reading:
+    concept, spellings = concept_in(codes), units.split(EITHER)
+    reading = _Reading(concept, next(filter(None, spellings), ""))
+    assay = translator.test([*map(_sound, concept.codings)], concept.category)
+    if assay == IRRELEVANT:
+        return reading._replace(cause=OTHER_TEST)
+    if assay is None and concept.codings and all(is_missing(c.code + c.display) for c in concept.codings):
+        # Unlike a local code, a name that is lost may hide a later result of a test that was read.
+        return reading._replace(test=EVERYTHING, cause=UNKNOWN_TEST)
+    if assay is None:
+        return reading._replace(test=_test_named(translator, concept), cause=UNKNOWN_TEST)
+    name, conversion = assay.test.name, translator.conversion(assay, *spellings)
+    fault = f'{name} in an unknown unit, "{reading.unit[:20]}"' if reading.unit else f"{name} with no unit"
+    return reading._replace(
+        assay=assay, conversion=conversion, test=name, cause=None if conversion else fault
+    )
+
+
+def _test_named(translator: Translator, concept: Concept) -> str | None:
+    """A name is not enough to use a result, but it says which test is in doubt."""
+    named = (names.blood_test_named(each.display or each.code) for each in concept.codings)
+    assays = (translator.laboratory.assays.get(level_key(name)) for name in named if name)
+    return next((assay.test.name for assay in assays if assay), None)
 
 
 def _sound(coding: Coding) -> Coding:

@@ -1,23 +1,28 @@
 """Dates with times of day, on the hospital's clock."""
 
 import re
+from collections import Counter
 from datetime import date, timedelta
+from functools import cache
+from itertools import pairwise
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import polars as pl
 
 from periop.cohort.deaths import says_alive
 from periop.ehr.records import ANY_TIME, TIME, is_date_only
+from periop.ehr.sources.concepts import answers_for
 from periop.errors import InputError, TableError
 from periop.messages import Setting
 from periop.tables.columns.date_text import TIME_OF_DAY
 from periop.tables.columns.dates import DateReader
+from periop.tables.columns.distinct import per_value
 from periop.tables.table import SourceTable
 from periop.vocabulary.responses import quoted
 from periop.vocabulary.states import WRITTEN_NULLS
 
-_ISO_FORMS = ("%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f")
-_ISO_WITH_ZONE = r"^(\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?)(Z|[+-]\d\d:?\d\d)$"
+_ENDING = re.compile(r"(?:\.([0-9]+))?(Z|[+-][0-9]{2}:?[0-9]{2})?")
+_DATE_LENGTH, _TIME_LENGTH = len("2024-03-31"), len("2024-03-31 14:30:00")
 _NAMED_OFFSETS = {
     **{"z": 0, "utc": 0, "gmt": 0, "bst": 1, "cet": 1, "cest": 2},
     **{"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7},
@@ -50,21 +55,19 @@ class Clock:
 
     def read(self, texts: pl.Series, *, has_dates: bool = False) -> pl.Series:
         """ISO 8601 times, and null for any other text. See `local` for ``has_dates``."""
-        times = texts.str.to_datetime(_ISO_FORMS[0], time_unit="us", strict=False, cache=False)
-        if times.null_count() == texts.null_count():
-            return times
-        parts = texts.str.extract_groups(_ISO_WITH_ZONE).struct.unnest()
-        bare = parts["1"].fill_null(texts)
-        times = pl.select(
-            pl.coalesce(
-                pl.lit(bare).str.to_datetime(form, time_unit="us", strict=False) for form in _ISO_FORMS
-            )
-        ).to_series()
-        return (
-            self.local(times, parts["2"], has_dates=has_dates)
-            .set(times.dt.year() < 100, None)
-            .alias(texts.name)
-        )
+        first = texts.drop_nulls()[:1].to_list() if texts.has_nulls() else texts[:1].to_list()
+        if not first or len(first[0]) in (_DATE_LENGTH, _TIME_LENGTH):
+            # Most columns of a table have one form throughout.
+            form = _DATE if not first or len(first[0]) == _DATE_LENGTH else _SPACED
+            times = _parsed(pl.first(), form)
+            if (found := texts.to_frame().select(times).to_series()).null_count() == texts.null_count():
+                return found
+        written, tails = texts.to_frame("text").select(_HEAD, _TAIL)
+        endings, at = answers_for(_ending, tails)
+        fraction, zones = pl.DataFrame(
+            endings, {"fraction": pl.Duration("us"), "zone": pl.String}, orient="row"
+        )[at]
+        return self.local(written + fraction, zones, has_dates=has_dates).alias(texts.name)
 
     def local(self, written: pl.Series, zones: pl.Series, *, has_dates: bool = False) -> pl.Series:
         """``zones`` are as written after each time: "Z", "-05:00" or null.
@@ -74,29 +77,18 @@ class Clock:
         """
         if not zones.count():
             return written
-        minutes = {zone: _offset_minutes(zone) for zone in zones.drop_nulls().unique()}
-        rows = pl.DataFrame({"time": written, "offset": zones.replace_strict(minutes, return_dtype=pl.Int64)})
-        time, offset = pl.col("time"), pl.col("offset")
-        midnight = is_date_only(time)
-        converted, is_padded = time, midnight & (offset != 0 if has_dates else True)
+        rows = pl.DataFrame({"time": written, "offset": per_value(_offset_minutes, pl.Int64(), zones)})
         if self._zone is None:
-            timed = rows.filter(offset.is_not_null(), ~midnight)
-            self._offsets.update(timed.select(time.dt.date(), offset).unique().iter_rows())
-        else:
-            in_utc = time - pl.duration(minutes=offset)
-            converted = in_utc.dt.convert_time_zone(self._zone).dt.replace_time_zone(None)
-            is_padded &= converted == time
-        # An instant at midnight must not pass for a bare date.
-        converted += pl.duration(microseconds=is_date_only(converted).cast(pl.Int64))
-        is_instant = offset.is_not_null() & ~is_padded & (time != ANY_TIME)
-        return rows.select(pl.when(is_instant).then(converted).otherwise(time)).to_series()
+            timed = rows.lazy().filter(_IS_TIMED).select(pl.col("time").dt.date(), "offset").unique()
+            self._offsets.update(timed.collect(engine="in-memory").iter_rows())
+        return rows.select(_on_clock(self._zone, has_dates)).to_series()
 
     def check(self) -> None:
         """Call once every time has been read."""
         offsets = {offset for _, offset in self._offsets}
-        days = pl.Series([day for day, _ in self._offsets], dtype=pl.Date)
-        mixed = days.filter(days.is_duplicated()).unique().sort()
-        if offsets and (max(offsets) - min(offsets) > 60 or (mixed.diff() < _CLOCK_CHANGES_APART).any()):
+        mixed = sorted(day for day, zones in Counter(day for day, _ in self._offsets).items() if zones > 1)
+        is_frequent = any(later - day < _CLOCK_CHANGES_APART for day, later in pairwise(mixed))
+        if offsets and (max(offsets) - min(offsets) > 60 or is_frequent):
             raise InputError(
                 "records.mixed_zones",
                 "The records' times are in different zones ({least:+g} to {most:+g} hours from UTC).",
@@ -106,6 +98,44 @@ class Clock:
                 setting=Setting("time_zone", "America/New_York"),
                 field="time_zone",
             )
+
+
+def _parsed(texts: pl.Expr, form: str) -> pl.Expr:
+    times = texts.str.to_datetime(form, time_unit="us", strict=False, cache=False)
+    return pl.when(texts.str.slice(0, 2) != "00").then(times)
+
+
+def _head() -> pl.Expr:
+    """A form is tried only where it may fit, since failing is slow."""
+    text = pl.col("text")
+    head, mark = text.str.head(_TIME_LENGTH), text.str.slice(_DATE_LENGTH, 1)
+    forms = {"T": _SPACED.replace(" ", "T"), " ": _SPACED, "": _DATE}
+    return pl.coalesce(_parsed(pl.when(mark == each).then(head), form) for each, form in forms.items())
+
+
+_DATE, _SPACED = "%Y-%m-%d", "%Y-%m-%d %H:%M:%S"
+_HEAD, _TAIL = _head(), pl.col("text").str.slice(_TIME_LENGTH).alias("tail")
+_IS_TIMED = pl.col("offset").is_not_null() & ~is_date_only(pl.col("time"))
+
+
+def _ending(text: str) -> tuple[int | None, str | None]:
+    """The microseconds and zone that follow the seconds, or nothing if anything else does."""
+    found = _ENDING.fullmatch(text)
+    return (int((found[1] or "").ljust(6, "0")[:6]), found[2]) if found else (None, None)
+
+
+@cache
+def _on_clock(zone: str | None, has_dates: bool) -> pl.Expr:
+    time, offset = pl.col("time"), pl.col("offset")
+    converted, is_padded = time, is_date_only(time) & (offset != 0 if has_dates else True)
+    if zone is not None:
+        in_utc = time - pl.duration(minutes=offset)
+        converted = in_utc.dt.convert_time_zone(zone).dt.replace_time_zone(None)
+        is_padded &= converted == time
+    # An instant at midnight must not pass for a bare date.
+    converted += pl.duration(microseconds=is_date_only(converted).cast(pl.Int64))
+    is_instant = offset.is_not_null() & ~is_padded & (time != ANY_TIME)
+    return pl.when(is_instant).then(converted).otherwise(time)
 
 
 def _offset_minutes(zone: str) -> int | None:

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import polars as pl
 
@@ -15,6 +16,8 @@ _RANGE = re.compile(r"([A-Z]*)(\d{1,7})-\1(\d{1,7})")
 _WIDEST_RANGE = 10_000
 _OPENING = 3
 _WILD = re.compile(r"\?|\[[0-9A-Z]+\]")
+_compiled = cache(re.compile)
+"""A hospital uses few of the systems, so a pattern is compiled when it is first needed."""
 _STEM_DIGITS = {"icd9cm": 3, "icd9proc": 2}
 
 
@@ -70,8 +73,8 @@ class CodeList:
             )
         self._words_need_system = words_need_system
         self._prefixes: dict[tuple[str, str], list[tuple[int, bool]]] = defaultdict(list)
-        self._wildcards: dict[str, list[tuple[re.Pattern[str], int, bool]]] = defaultdict(list)
-        self._words: list[tuple[re.Pattern[str], int, bool]] = []
+        self._wildcards: dict[str, list[tuple[str, int, bool]]] = defaultdict(list)
+        self._words: list[tuple[tuple[str, ...], int, bool]] = []
         for position, rule in enumerate(rules):
             self._learn(position, rule)
         # Most codes are in no list, and their first characters say so.
@@ -87,9 +90,9 @@ class CodeList:
                 for prefix in (prefix for code in codes if code not in wild for prefix in _expanded(code)):
                     self._prefixes[system, prefix].append((position, wanted))
                 if wild:
-                    self._wildcards[system].append((re.compile("|".join(map(_form, wild))), position, wanted))
+                    self._wildcards[system].append(("|".join(map(_form, wild)), position, wanted))
             if words:
-                self._words.append((any_of(words), position, wanted))
+                self._words.append((tuple(words), position, wanted))
 
     def codes_in(self, system: str) -> set[str]:
         return {code for each, code in self._prefixes if each == system}
@@ -101,13 +104,16 @@ class CodeList:
             return []
         prefixes = [key] if system == "omop" else [key[: end + 1] for end in range(len(key))]
         hits = [hit for prefix in prefixes for hit in self._prefixes.get((system, prefix), ())]
-        hits += [(at, wanted) for form, at, wanted in self._wildcards.get(system, ()) if form.match(key)]
+        hits += [
+            (at, wanted) for form, at, wanted in self._wildcards.get(system, ()) if _compiled(form).match(key)
+        ]
         if description:
             words = words_of(description)
             hits += [
                 (at, wanted)
                 for form, at, wanted in self._words
-                if (not self._words_need_system or system in self.rules[at].systems) and form.search(words)
+                if (not self._words_need_system or system in self.rules[at].systems)
+                and compiled_words(form).search(words)
             ]
         return [self.rules[at] for at, wanted in sorted(set(hits)) if wanted and (at, False) not in hits]
 
@@ -138,6 +144,9 @@ def any_of(words: Iterable[str]) -> re.Pattern[str]:
     return re.compile(
         " (?:{}) ".format("|".join(re.sub(r"\\[*?+]|\\\[(\w+)\\\]", _sign, form) for form in forms))
     )
+
+
+compiled_words = cache(any_of)
 
 
 def _sign(found: re.Match[str]) -> str:

@@ -1,5 +1,6 @@
 """Reading the tables that a hospital can replace: code lists, laboratory codes and spellings."""
 
+import csv
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from periop.vocabulary.numbers import parse_quantity
 from periop.vocabulary.parsing import as_text
 from periop.vocabulary.spelling import level_key, name_key
 
+DEFAULTS = Path(__file__).with_name("defaults")
 _NUMBERS = ("factor", "low", "high", "offset")
 _SYSTEM_FIELDS = {"operations": "procedure_system", "drugs": "drug_system"}
 OMOP = "omop"
@@ -49,6 +51,11 @@ def table_rows(
 def rows_of(
     path: Path, required: Sequence[str], optional: Sequence[str] = (), *, may_be_empty: bool = False
 ) -> Iterator[tuple[str, dict[str, str]]]:
+    if path.parent == DEFAULTS:  # these have no layout to work out, which would take a tenth of a small run
+        with path.open(encoding="utf-8", newline="") as file:
+            for number, row in enumerate(csv.DictReader(file), start=2):
+                yield f"{path}, row {number}", {name: row.get(name, "") for name in (*required, *optional)}
+        return
     with open_table(path, [*required, *optional], {"keep_totals": True}) as table:
         columns = {name: table.require(name) for name in required} | {
             name: table.find(name) or "" for name in optional

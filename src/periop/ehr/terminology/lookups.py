@@ -11,7 +11,14 @@ from periop.ehr.features.comorbidity import CHARLSON_WEIGHTS
 from periop.ehr.terminology.athena import Athena
 from periop.ehr.terminology.code_lists import CodeList
 from periop.ehr.terminology.lab_tests import LabTests
-from periop.ehr.terminology.list_files import OMOP, Values, read_code_list, read_lab_tests, read_values
+from periop.ehr.terminology.list_files import (
+    DEFAULTS,
+    OMOP,
+    Values,
+    read_code_list,
+    read_lab_tests,
+    read_values,
+)
 from periop.ehr.terminology.local_codes import LocalCodes, kind_of_file, read_local_codes
 from periop.ehr.terminology.local_meanings import LocalMeanings
 from periop.ehr.terminology.snomed_maps import SnomedMaps, read_snomed_maps
@@ -21,7 +28,6 @@ from periop.messages import Message
 from periop.tables.table import TABLE_SUFFIX
 from periop.tables.writing.files import FilePath, write_file
 
-DEFAULTS = Path(__file__).with_name("defaults")
 # A hospital's values.csv may say nothing of these, and no record can be read without them.
 _ESSENTIAL_FIELDS = ("code_system", "encounter_class", "discharge", "booking_category")
 

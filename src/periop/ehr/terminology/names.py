@@ -1,26 +1,29 @@
 """What the everyday name of a test, a drug or a ward says. The lists are model-labelled."""
 
 import re
+from collections.abc import Callable
 
-from periop.ehr.terminology.code_lists import any_of, words_of
+from periop.ehr.terminology.code_lists import compiled_words, words_of
 
 
 def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-def _any_of(text: str) -> re.Pattern[str]:
-    return any_of(text.split())
+def _any_of(text: str) -> Callable[[str], bool]:
+    """Whether a name has any of these words."""
+    words = tuple(text.split())
+    return lambda name: compiled_words(words).search(words_of(name)) is not None
 
 
 INTENSIVE_CARE = "*icu itu ccu intensive critical+care coronary+care"
-_INTENSIVE_CARE = _any_of(INTENSIVE_CARE)
-_OTHER_SPECIMEN = _any_of(
+may_be_intensive_care = _any_of(INTENSIVE_CARE)
+is_other_specimen = _any_of(
     """urin* ur ua uri csf cerebrospinal fluid* fld fl drain* pleural peritoneal ascit* synovial pericardial stool*
     faec* fec* sweat saliva* dialys* amniotic semen sputum bile gastric aspirate marrow cord fetal foetal
     tissue hair stone calculus effluent vitreous dipstick clearance excretion"""
 )
-_BLOOD = _any_of("""blood serum plasma ser plas bld""")
+is_of_blood = _any_of("""blood serum plasma ser plas bld""")
 _FILLERS = _words(
     """blood serum plasma ser plas pl se bld whole venous arterial capillary level levels lvl count cnt total tot
     result value test lab poc poct point care gas abg vbg istat random fasting measurement estimation
@@ -56,7 +59,7 @@ _TESTS = {
     "crp": "crp|c reactive protein|hs crp",
     "nt_probnp": "nt probnp|nt pro bnp|ntprobnp|probnp",
 }
-_OTHER_TESTS = _any_of(
+is_other_test = _any_of(
     """troponin* mcv mch mchc mpv rbc red+cell+count red+blood+cell+count erythrocytes neutrophil* lymphocyte*
     monocyte* eosinophil* basophil* reticulocyte* magnesium phosphate phosphorus cholesterol triglyceride*
     hdl ldl tsh thyro* ferritin iron transferrin folate vitamin amylase lipase fibrinogen dimer esr ggt ldh
@@ -64,7 +67,7 @@ _OTHER_TESTS = _any_of(
     culture antibod* antigen egfr ionised ionized conjugated direct heart+rate pulse respiratory+rate
     blood+pressure systolic diastolic temperature weight height bmi saturation pain smoking"""
 )
-_OTHER_DRUGS = _any_of(
+_names_other_drug = _any_of(
     """*cillin *cycline *floxacin *thromycin cef* ceph* *penem *azole *vir *tidine *dipine *azepam *azolam
     *caine *curium *curonium *flurane *triptan *tropium *terol *gliptin *gliflozin *glutide *oxetine
     *triptyline *apine *peridol *peridone *osin *dronate *mab *tinib *platin paracetamol acetaminophen
@@ -91,18 +94,6 @@ def _telling_words(name: str) -> frozenset[str]:
 _BY_WORDS = {_telling_words(name): test for test, names in _TESTS.items() for name in names.split("|")}
 
 
-def may_be_intensive_care(name: str) -> bool:
-    return _INTENSIVE_CARE.search(words_of(name)) is not None
-
-
-def is_other_specimen(name: str) -> bool:
-    return _OTHER_SPECIMEN.search(words_of(name)) is not None
-
-
-def is_of_blood(name: str) -> bool:
-    return _BLOOD.search(words_of(name)) is not None
-
-
 def blood_test_named(name: str) -> str | None:
     """The test, if that is all that the name says: "Serum creatinine level", but not "Creatinine clearance"."""
     # A number makes it another test, as in CA 125.
@@ -113,11 +104,6 @@ def blood_test_named(name: str) -> str | None:
     return _BY_WORDS.get(_telling_words(name)) or (parts.pop() if len(parts) == 1 else None)
 
 
-def is_other_test(name: str) -> bool:
-    return _OTHER_TESTS.search(words_of(name)) is not None
-
-
 def is_other_drug(name: str) -> bool:
-    words = words_of(name)
-    telling = set(words.split()) - _words("in for and iv infusion injection solution bag ml l")
-    return _OTHER_DRUGS.search(words) is not None or (bool(telling) and telling <= _FLUIDS)
+    telling = set(words_of(name).split()) - _words("in for and iv infusion injection solution bag ml l")
+    return _names_other_drug(name) or (bool(telling) and telling <= _FLUIDS)

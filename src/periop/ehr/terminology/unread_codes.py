@@ -9,9 +9,9 @@ from pathlib import Path
 import polars as pl
 
 from periop.ehr.terminology.codings import Coding
-from periop.ehr.terminology.list_files import OMOP
+from periop.ehr.terminology.list_files import DEFAULTS, OMOP
 from periop.ehr.terminology.local_codes import TABLES, Key, key_of, kind_of_file, listed_codes
-from periop.ehr.terminology.lookups import DEFAULTS, Lookups, make_folder
+from periop.ehr.terminology.lookups import Lookups, make_folder
 from periop.ehr.terminology.suggestions import suggestion
 from periop.errors import listed, warn
 from periop.messages import Setting

@@ -1,5 +1,1 @@
-"""The reports of ``periop ehr``. Importing a module here registers its report."""
-
-from periop.reports.ehr import extraction, panel
-
-__all__ = ["extraction", "panel"]
+"""The reports of ``periop ehr``. Each is in the module named as its result's is, and is imported only if wanted."""
