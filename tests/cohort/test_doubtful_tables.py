@@ -252,11 +252,12 @@ def over(periods, heading="period"):
         over(["2023", "2023 Q4"]),
         over(["12 months to March 2023", "12 months to June 2023"]),
         over(["Q3", "YTD"]),
+        over(["30-day mortality", "90-day mortality"], "Measure"),
         over(["07/01/2019,06/30/2022", "07/01/2020,06/30/2023"], "Start Date,End Date"),
     ],
 )
 def test_periods_that_overlap_are_not_added_up(tmp_path, text):
-    with refused("funnel.overlapping_periods"):
+    with refused("funnel.overlapping_rows"):
         plot(tmp_path, text)
     assert plot(tmp_path, text, as_given=True).observed == 39
 
@@ -274,3 +275,38 @@ def test_periods_that_overlap_are_not_added_up(tmp_path, text):
 )
 def test_periods_that_follow_one_another_are_added_up(tmp_path, text):
     assert plot(tmp_path, text).observed == 39
+
+
+@pytest.mark.parametrize(
+    "counts", [lambda size, at: (size, 3 + at), lambda size, at: (size * (at + 1), 3 * at)]
+)
+def test_rows_that_count_the_same_patients_are_not_added_up(tmp_path, counts):
+    rows = (
+        (unit, "wxyz"[at], *counts(size, at))
+        for unit, size in (("A", 411), ("B", 305), ("C", 523))
+        for at in range(4)
+    )
+    with refused("funnel.overlapping_rows"):
+        plot(tmp_path, "unit,part,cases,deaths\n" + "".join("{},{},{},{}\n".format(*row) for row in rows))
+
+
+def test_risks_of_the_opposite_outcome_are_refused(audit):
+    flipped = audit.with_columns(died=1 - pl.col("died"))
+    for table in (flipped, audit.with_columns(risk=1 - pl.col("risk"))):
+        with refused("outcome.reversed"):
+            review(table)
+    assert review(flipped, event=0).observed == audit["died"].sum()
+
+
+@pytest.mark.filterwarnings("ignore:Too few events")
+def test_an_outcome_with_its_code_and_an_age_with_its_words(audit):
+    died = pl.col("died").replace_strict({0: "1 - Alive", 1: "2 - Dead"})
+    written = audit.with_columns(died, age=pl.format("{} y.o.", "age"))
+    assert fit(written).to_dict()["coefficients"] == fit(audit).to_dict()["coefficients"]
+    with refused("columns.unusable_value"):
+        fit(audit.with_columns(age=pl.format("{}y 3m", "age")))
+
+
+def test_stays_that_look_like_hours_need_their_unit(audit):
+    with refused("plan.stay_not_in_days"):
+        periop.plan(audit.with_columns(stay=20 + ROW % 70), date="date", risk="risk", stay="stay")

@@ -89,3 +89,12 @@ def test_an_xls_formula_that_was_never_worked_out():
     path = Path(__file__).with_name("uncalculated.xls")
     with refused("workbook.uncalculated", row=3), open_table(path, [], {"columns": {"age": "age"}}) as table:
         table.entry_at("age", table.mapping.get("age"))
+
+
+@pytest.mark.parametrize(("at", "numbered"), [(30, False), (12, False), (30, True)])
+def test_what_formulas_make_of_empty_lines_is_in_doubt(tmp_path, at, numbered):
+    rows = [HEADER, *ROWS[:at], *[[None, None, None, 0.0123, 0, None]] * 2, *ROWS[at:]]
+    with (path := tmp_path / "form.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([n or "line"] * numbered + row for n, row in enumerate(rows))
+    with refused("layout.row_in_doubt", row=at + 2):
+        height(path)

@@ -18,6 +18,7 @@ from periop.cohort.predictions import (
     Prediction,
     Predictor,
     check_certainties,
+    check_direction,
     check_per_cent,
     predict_from_column,
 )
@@ -107,9 +108,10 @@ class Cohort:
         )
         return replace(self, ledger=ledger.require_rows(self.data.table.name, causes=self.complaints))
 
-    def with_outcome(self, event: BoolArray, known: BoolArray) -> "Cohort":
-        """Take these outcomes, unless they show that a risk of 0 or 1, or a dropped row is not what it seemed."""
+    def with_outcome(self, event: BoolArray, known: BoolArray, *, is_named: bool) -> "Cohort":
+        """Take these outcomes, unless they show that a risk, or a dropped row, is not what it seemed."""
         for prediction in self.predictions:
+            check_direction(prediction, known & self.included, event, is_named=is_named)
             if prediction.data is self.data:
                 check_certainties(prediction, known & self.included, event)
         if self.repeats:
@@ -267,7 +269,7 @@ def load_cohort(
         cohort = cohort.without(repeats.rows, DUPLICATE, filtered=True)
     if outcome:
         refuse_events_alone(data, outcome, happened, known, cohort.included, columns)
-        cohort = cohort.with_outcome(happened, known)
+        cohort = cohort.with_outcome(happened, known, is_named=event is not None)
     warn_of(complaints)
     return cohort.without(~known, "outcome unknown")
 

@@ -15,7 +15,7 @@ from periop.tables.columns.distinct import distinct
 from periop.tables.columns.loaded import LoadedTable, entry_for
 from periop.tables.columns.mapping import Entry
 from periop.vocabulary.responses import quoted
-from periop.vocabulary.spelling import is_missing, value_key, yes_or_no
+from periop.vocabulary.spelling import is_missing, value_key, without_code, yes_or_no
 
 _RARE = 0.001
 _DEAD = frozenset({"dead", "died", "death", "deceased"})
@@ -146,6 +146,6 @@ def _check_direction(data: LoadedTable, name: str, values: Iterable[str]) -> Non
 
 def outcome_meaning(text: str) -> bool | str:
     """True or False for the usual words, and otherwise the text without its case and spacing."""
-    key = value_key(text)
-    answer = yes_or_no(key)
-    return answer if answer is not None else True if key in _DEAD else False if key in _ALIVE else key
+    word = value_key(without_code(text))
+    answer = word in _DEAD if word in _DEAD | _ALIVE else yes_or_no(word)
+    return value_key(text) if answer is None else answer

@@ -253,6 +253,27 @@ def check_certainties(prediction: Prediction, rows: BoolArray, outcome: BoolArra
             )
 
 
+def check_direction(prediction: Prediction, rows: BoolArray, outcome: BoolArray, *, is_named: bool) -> None:
+    """Refuse risks that fit only the opposite outcome. If the event ``is_named``, a heading must say so too."""
+    if not prediction.is_risk or (is_named and "surviv" not in prediction.name.lower()):
+        return
+    rows = rows & ~np.isnan(prediction.values)
+    count, events, expected = int(rows.sum()), int(outcome[rows].sum()), float(prediction.values[rows].sum())
+    surprising, predicted = (events, expected) if expected < count / 2 else (count - events, count - expected)
+    if count >= _FEWEST_TO_JUDGE and max(3 * predicted, 0.7 * count) < surprising < count:
+        raise TableError(
+            "outcome.reversed",
+            '"{name}" predicts {expected:,.0f} events in {count:,} patients, and there are {events:,}, so it seems to '
+            "be the chance of the other outcome. A chance of surviving must be written as a risk of dying.",
+            "Or say which value is the event, with {event}.",
+            name=prediction.name,
+            expected=expected,
+            count=count,
+            events=events,
+            event=Setting("event"),
+        )
+
+
 def _ranking(data: LoadedTable, name: str) -> Numbers:
     """Numbers, or the ranks of an ordered clinical scale. Ranges that overlap no other value rank too."""
     if data.kind(name) == "date":

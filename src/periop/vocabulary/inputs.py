@@ -16,6 +16,7 @@ from periop.vocabulary.spelling import level_key, name_key
 _MOST_BANDED_LEVELS = 60
 _ABBREVIATIONS = {
     **{"y": "year", "yr": "year", "mo": "month", "mth": "month", "wk": "week", "d": "day", "hr": "hour"},
+    **{"yo": "year"},
     **{"kul": "103ul", "micromoll": "umoll", "mcmoll": "umoll", "gmdl": "gdl", "pound": "lb"},
     **{"beatsmin": "bpm", "beatmin": "bpm", "1min": "bpm", "cellsul": "ul", "mm3": "ul", "103mm3": "103ul"},
 }
@@ -163,7 +164,7 @@ class CategoryInput(_Question):
 
 def _unit_key(unit: str) -> list[str]:
     unit = re.sub(r"(?i)(?:[x×] ?)?10[*^e]?(?=[39]\b|[39]/)", "10", unit)
-    unit = re.sub(r"(?i)(?<=mm) (?=hg)", "", unit).replace(" per ", "/")
+    unit = re.sub(r"(?i)(?<=mm) (?=hg)", "", unit).replace(" per ", "/").removesuffix(" old")
     words = re.sub(r" ?/ ?", "/", unit).replace("µ", "u").replace("μ", "u").replace("%", " percent").split()
     keys = (name_key(word).removesuffix("s") for word in words)
     return sorted(_ABBREVIATIONS.get(key, key) for key in keys)

@@ -13,7 +13,7 @@ from periop.arrays import BoolArray, FloatArray
 from periop.errors import InputError, did_you_mean, listed
 from periop.vocabulary.inputs import CategoryInput, NumberInput
 from periop.vocabulary.numbers import DecimalMark, parse_quantity
-from periop.vocabulary.spelling import asa_grades, plain, state_of, value_key, yes_or_no
+from periop.vocabulary.spelling import asa_grades, plain, state_of, value_key, without_code, yes_or_no
 from periop.vocabulary.states import State
 
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
@@ -115,7 +115,7 @@ def _respellings(question: CategoryInput, text: str) -> list[list[str]]:
     if question.spelling == "code":
         code = question.key(text)
         return [[code[:length]] for length in range(min(len(code), 32), 0, -1)]
-    return [[value_key(text)], re.split(r"/| or ", plain(text))]
+    return [[value_key(text)], [without_code(text)], re.split(r"/| or ", plain(text))]
 
 
 def parse_number(

@@ -108,9 +108,14 @@ def mostly_initials(spellings: Iterable[str]) -> bool:
     return 2 * sum(map(is_initials, names)) > len(names) > 1
 
 
+def without_code(text: str) -> str:
+    """The label of a value that is exported with its code, as in "2 - Urgent"."""
+    return re.sub(r"^\s*\d\d?(?: ?[-.:=)] ?|, )(?=[A-Za-z]{2})", "", text)
+
+
 def yes_or_no(text: str) -> bool | None:
     """True or False for the usual forms of yes and no, otherwise None."""
-    key = level_key(text)
+    key = level_key(without_code(text))
     return True if key in _YES else False if key in _NO else None
 
 

@@ -21,6 +21,7 @@ from periop.vocabulary.parsing import convert
 from periop.vocabulary.spelling import plain
 
 LONGEST_STAY = 730
+_FEWEST_FOR_A_MEDIAN, _LONGEST_MEDIAN = 30, 20
 _IN_DAYS = {"nights": 1, "weeks": 7, "hours": 1 / 24, "h": 1 / 24, "minutes": 1 / 1440, "min": 1 / 1440}
 _STAY = NumberInput(name="stay", label="stay", unit="days", units=_IN_DAYS)
 _PART = r"(\d+(?:\.\d+)?) ?([a-z]+)(?:,| and)? ?"
@@ -104,6 +105,19 @@ def _in_days(data: LoadedTable, name: str) -> Numbers:
     size = _STAY.factor(unit)
     units = {each: factor / size for each, factor in (_IN_DAYS | {"days": 1}).items()}
     found = data.number_ranges(name, NumberInput(name=name, label=name, unit=unit, units=units))
+    is_stated = (
+        said or data.entry(name).unit or data.entry(name).unit_column or "day" in (column or "").lower()
+    )
+    stays = found.low[~found.inexact & (found.low > 0)]
+    if not is_stated and len(stays) >= _FEWEST_FOR_A_MEDIAN and np.median(stays) > _LONGEST_MEDIAN:
+        raise TableError(
+            "plan.stay_not_in_days",
+            'Half of the stays in "{column}" are {median:g} or more, which is more like hours than days.',
+            'Under [{column}] in a mapping file ({mapping}), write   unit = "hours"   or   unit = "days"',
+            column=name,
+            median=float(np.median(stays)),
+            mapping=Setting("mapping"),
+        )
     return Numbers(convert(found.low, size), convert(found.high, size), found.missing)
 
 

@@ -126,7 +126,10 @@ def read_rows(
             )
         _check_counts(data, columns.numeric, counts, cohort.included)
     if not as_given:
-        counted_in = [str(data.entry(name).column) for name in (columns.cases, columns.deaths)]
+        counted_in = {
+            str(data.entry(columns.cases).column): cases,
+            str(data.entry(columns.deaths).column): deaths,
+        }
         refuse_overlaps(cohort, units, counted_in, _on_several_rows(units, cohort.included))
         scale.require_deaths(
             data, columns.deaths, deaths[cohort.included].sum() / cases[cohort.included].sum(), event

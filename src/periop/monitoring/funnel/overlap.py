@@ -1,14 +1,14 @@
-"""A unit's rows are added up, so they must not be for periods that overlap, as rolling three-year figures do."""
+"""A unit's rows are added up, so they must count different patients, as rolling three-year figures do not."""
 
 import re
-from collections.abc import Iterator
-from itertools import pairwise
+from collections.abc import Iterator, Mapping
+from itertools import chain, pairwise
 from typing import get_args
 
 import polars as pl
 import polars.selectors as cs
 
-from periop.arrays import BoolArray
+from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.cohort.load import Cohort
 from periop.cohort.periods import parse_period
 from periop.errors import TableError
@@ -26,14 +26,18 @@ _ENDING = re.compile(
     r"(?:rolling )?(?:(?P<n>\d+)[ -])?(?P<step>month|year)s? (?:to|ending|ended) (?P<end>.+)"
 )
 _RUNNING = re.compile(r"(?i)(?<![a-z])(?:ytd|year.to.date|cumulative|rolling|running total)(?![a-z])")
+_MEASURE = re.compile(r"(?i)measure|indicator|metric|outcome|endpoint|version|horizon")
+_FEWEST_UNITS = 3
 _START, _END = (
     re.compile(rf"(?i)(?<![a-z])(?:{words})|(?:{words})$") for words in ("start|from|begin", r"end|to\b")
 )
 _OF_TIME = re.compile(r"(?i)year|period|date|month|quarter|time|window|\b(?:fy|yr|start|end|from|to)\b")
 
 
-def refuse_overlaps(cohort: Cohort, units: Categories, counted: list[str], several: BoolArray) -> None:
-    """``several`` are the rows that share their unit with another, and ``counted`` the columns that are added up."""
+def refuse_overlaps(
+    cohort: Cohort, units: Categories, counted: Mapping[str, FloatArray], several: BoolArray
+) -> None:
+    """``several`` are the rows that share a unit. ``counted`` has the cases and then the deaths, by heading."""
     if not several.any():
         return
     assert cohort.every_column is not None
@@ -41,34 +45,78 @@ def refuse_overlaps(cohort: Cohort, units: Categories, counted: list[str], sever
         cs.string() | cs.temporal() - cs.duration() | cs.numeric()
     )
     others = rows.drop(ROW, *counted, strict=False).select(pl.all().cast(pl.String).fill_null(""))
-    numbers, codes = cohort.data.row_numbers[several], units.codes[several]
+    codes, counts = units.codes[several], {name: values[several] for name, values in counted.items()}
+    for at, why in chain(
+        _in_periods(others, codes), _by_labels(others, codes, counts), _by_counts(codes, counts)
+    ):
+        raise TableError(
+            "funnel.overlapping_rows",
+            '{table}, row {row}: {why}, so adding up the rows of "{unit}" would count patients twice.',
+            "Choose one period or measure with {where}.",
+            "If they count different patients, add {override}.",
+            table=cohort.data.table.name,
+            row=int(cohort.data.row_numbers[several][at]),
+            why=why,
+            unit=units.labels[codes[at]],
+            where=Setting("where"),
+            override=Setting("as_given", True),
+        )
+
+
+def _in_periods(others: pl.DataFrame, units: IntArray) -> Iterator[tuple[int, str]]:
+    """Each of these three gives the position of a row that overlaps another, and why it seems to."""
     for labels in _periods(others):
         readings = (
             {label: _span(label, order) for label in labels.unique()} for order in get_args(DateOrder)
         )
         # Periods end on the 30th or 31st, which settles the order of day and month.
         spans = max(readings, key=lambda each: sum(map(bool, each.values())))
-        found = sorted(
-            (code, span, number, label)
-            for code, number, label in zip(codes, numbers, labels, strict=True)
-            if (span := spans[label])
-        )
-        for (unit, span, row, label), (next_unit, next_span, _, next_label) in pairwise(found):
+        found = sorted((units[at], span, at) for at, label in enumerate(labels) if (span := spans[label]))
+        for (unit, span, at), (next_unit, next_span, next_at) in pairwise(found):
             if unit == next_unit and span != next_span and next_span[0] < span[1]:
-                raise _overlap(cohort, units.labels[unit], int(row), f'"{label}" overlaps "{next_label}"')
-    for text, row in [*((name, 0) for name in counted), *_running(others)]:
+                yield at, f'"{labels[at]}" overlaps "{labels[next_at]}"'
+        # One unit alone has a period twice, as when a corrected return is added to the first.
+        again = [at for one, (*other, at) in pairwise(found) if list(one[:2]) == other]
+        kinds = others.select(name for name in others.columns if others[name].n_unique() <= len(others) / 2)
+        if kinds.width and 0 < 10 * len(again) < len(found):
+            twice = kinds.with_columns(pl.Series(ROW, units), labels.alias("")).is_duplicated()
+            yield from ((at, f'"{labels[at]}" is there twice') for at in again if twice[at])
+
+
+def _by_labels(
+    others: pl.DataFrame, units: IntArray, counts: Mapping[str, FloatArray]
+) -> Iterator[tuple[int, str]]:
+    parting = [cells for cells in others if len(set(zip(units, cells, strict=True))) > len(set(units))]
+    labels = [
+        (at, cells[at])
+        for cells in parting
+        if cells.n_unique() <= len(cells) / 2
+        for at in cells.arg_unique()
+    ]
+    for at, text in [*((0, name) for name in counts), *labels]:
         if _RUNNING.search(text):
-            raise _overlap(
-                cohort, units.labels[codes[row]], int(numbers[row]), f'"{text}" takes in earlier rows'
-            )
+            yield at, f'"{text}" takes in earlier rows'
+    for cells in parting:
+        if _MEASURE.search(cells.name) and cells.n_unique() <= len(cells) / 2:
+            yield 0, f'the rows differ in "{cells.name}"'
 
 
-def _running(others: pl.DataFrame) -> Iterator[tuple[str, int]]:
-    """The heading and the values, with their first positions, of each column that tells periods apart."""
-    for cells in others:
-        if 1 < cells.n_unique() <= len(cells) / 2:
-            yield cells.name, 0
-            yield from ((cells[at], at) for at in cells.arg_unique())
+def _by_counts(units: IntArray, counts: Mapping[str, FloatArray]) -> Iterator[tuple[int, str]]:
+    counted = list(counts.values())
+    table = pl.DataFrame({"unit": units, "cases": counted[0], "deaths": counted[-1]})
+    cases, deaths = pl.col("cases"), pl.col("deaths")
+    each = table.group_by("unit").agg(
+        size=cases.first(),
+        is_same=(cases.n_unique() == 1) & (cases.first() % 10 > 0),
+        grows=(cases.diff() > 0).all()
+        & (deaths.diff() >= 0).all()
+        & (cases.last() > 0.7 * pl.len() * cases.first()),
+        rows=pl.len(),
+    )
+    if each.filter("is_same")["size"].n_unique() >= max(_FEWEST_UNITS, each.height / 2):
+        yield 0, "a unit has the same cases in all its rows"
+    if each["grows"].all() and (each["rows"] - 2).sum() >= 2 * _FEWEST_UNITS:
+        yield 0, "the counts grow as running totals do"
 
 
 def _periods(others: pl.DataFrame) -> Iterator[pl.Series]:
@@ -102,18 +150,3 @@ def _between(first: str, last: str, order: DateOrder | None = None) -> _Span | N
     if (start := _span(first, order)) and (end := _span(last, order)) and start[0] <= end[0]:
         return start[0], end[1]
     return None
-
-
-def _overlap(cohort: Cohort, unit: str, row: int, why: str) -> TableError:
-    return TableError(
-        "funnel.overlapping_periods",
-        '{table}, row {row}: {why}, so adding up the rows of "{unit}" would count patients twice.',
-        "Choose one period with {where}.",
-        "If they count different patients, add {override}.",
-        table=cohort.data.table.name,
-        row=row,
-        why=why,
-        unit=unit,
-        where=Setting("where"),
-        override=Setting("as_given", True),
-    )

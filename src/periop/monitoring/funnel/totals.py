@@ -26,7 +26,7 @@ _AREA = re.compile(
     r"total|\b(?:all|overall|sum|combined|nation\w*|region\w*|state\w*|county|network|benchmark"
     r"|england|scotland|wales|ireland|uk|united kingdom|usa?|united states)\b"
 )
-_AVERAGE = re.compile(r"\b(?:average|mean|median)\W*$")
+_AVERAGE = re.compile(r"\b(?:average|mean|median|target|benchmark)\W*$")
 _INSTITUTION = re.compile(r"\b(?:hospital|cent(?:re|er)|infirmary|clinic|institute|trust|saints|unit)\b")
 
 

@@ -59,6 +59,10 @@ def kind_of(cells: pl.Series, name: str, entry: Entry, *, as_time: bool = False)
         return "date"
     is_number = is_plain.copy()
     is_number[~is_plain] = [_is_one_number(name, text) for text in texts.filter(~is_plain)]
+    # So many values, each a number and then the same words, are measurements in a unit that is not known.
+    form = pl.col("text").str.replace_all(r"\d[\d.,]*", "9")
+    is_measured = form.str.contains("^9 ?[a-z]") & (form.len().over(form) >= _FEW_VALUES)
+    is_number |= texts.to_frame("text").select(is_measured).to_series().to_numpy()
     if len(texts) < _FEW_VALUES and is_number.sum() <= _FEW_VALUES / 2 and not as_time:
         # A stray word does not make labels of numbers, but "3+" or "4a" does.
         is_scale = (with_digits & ~is_number).any() or 4 * counts[~is_number].sum() > counts.sum()

@@ -66,14 +66,25 @@ def _sums_up(column: FloatArray) -> bool:
     return bool(is_mean or last == len(known) >= _FEWEST_SUMMED_UP or last == len(above))
 
 
-def formulas_below(rows: pl.DataFrame) -> range:
-    """The positions of identical rows at the end, which alone have no first cell: formulas filled down too far."""
-    first = rows.to_series()
-    tail = rows.drop(ROW).tail(first.null_count())
-    is_filler = (
-        FEWEST_ADDED <= tail.height < rows.height and not tail.to_series().count() and tail.n_unique() == 1
-    )
-    return range(rows.height - tail.height * is_filler, rows.height)
+def fillers_among(rows: pl.DataFrame, shapes: ColumnShapes) -> Iterator[int]:
+    """The positions of identical rows with numbers but no identifier or date, as formulas make of a form's empty lines.
+
+    They may be numbered in their first column. If they lack no other cell, they must be several, and the last.
+    """
+    cells = rows.drop(ROW)
+    for at, column in enumerate(cells):
+        is_key = at < len(shapes.shapes) and shapes.shapes[at] in (Shape.CODE, Shape.DATE)
+        if (is_key or not at) and 1 < column.null_count() < len(column):
+            found = column.is_null().arg_true()
+            first, last = (trimmed(cells.row(each))[1:] for each in (found[0], found[-1]))
+            is_tail = len(found) >= FEWEST_ADDED and found[0] + len(found) == len(column)
+            is_bare = is_key and len(filled(first)) + bool(at) < shapes.usual_size - 1
+            is_alike = (
+                first == last and Shape.NUMBER in map(shape_of, first) and cells[found, 1:].n_unique() == 1
+            )
+            if is_alike and (is_bare or (is_tail and not at)):
+                yield from found
+                return
 
 
 def notes_below(rows: pl.DataFrame, shapes: ColumnShapes) -> range:

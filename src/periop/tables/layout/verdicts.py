@@ -10,7 +10,7 @@ import polars as pl
 from periop.errors import TableError
 from periop.messages import Setting
 from periop.tables.layout.account import LayoutKind
-from periop.tables.layout.appendages import formulas_below, notes_below, sums_among
+from periop.tables.layout.appendages import fillers_among, notes_below, sums_among
 from periop.tables.layout.header import ROW, Header, column_names, is_unit
 from periop.tables.layout.shapes import (
     FIGURES,
@@ -41,7 +41,7 @@ _SENTENCE_WORDS = 4
 
 _DOUBTS: dict[str, tuple[LayoutKind, str]] = {
     "total": ("total", "a total"),
-    "formulas": ("note", "what formulas give below the last row"),
+    "formulas": ("note", "what formulas give on an empty line"),
     "example": ("note", "a template's example"),
     "struck": ("note", "deleted, as it is struck through"),
     "headings": ("repeated header", "more headings, which may name other columns or units"),
@@ -256,13 +256,10 @@ class RowJudge:
         notes = notes_below(kept, self.shapes)
         found: dict[int, tuple[LayoutKind, Row]] = {at: ("note", self.rows(kept[at])[0]) for at in notes}
         kept = kept[: notes.start]
-        formulas = formulas_below(kept)
         doubts = {
             "struck": kept[ROW].is_in(struck).arg_true() if struck else (),
-            "total": ()
-            if self._options.get("keep_totals")
-            else sums_among(kept[: formulas.start], self.shapes),
-            "formulas": formulas,
+            "formulas": fillers_among(kept, self.shapes),
+            "total": () if self._options.get("keep_totals") else sums_among(kept, self.shapes),
         }
         for doubt, positions in doubts.items():
             for at in positions:
