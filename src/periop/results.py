@@ -1,10 +1,12 @@
 """The base of every analysis's result, and its conversion to JSON."""
 
 import math
-from collections.abc import Mapping
+import secrets
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
 from datetime import date
 from enum import Enum
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from pkgutil import resolve_name
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
 # Metadata for a field that ``to_dict`` leaves out: ``field(metadata=NOT_IN_JSON)``.
 NOT_IN_JSON = {"json": False}
 _BULKY = (tuple, Mapping, np.ndarray)
+_LONG, _PIECE = 500, 65_536  # items of an array
+_OfArray = Callable[[np.ndarray], Any]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,52 +111,84 @@ class Result(Concise):
 
     def to_dict(self) -> dict[str, Any]:
         """The result as dictionaries, lists, text and finite numbers. NaN and infinity become None."""
-        plain = _fields(self)
+        return self._plain(_from_numpy)
+
+    def _plain(self, of_array: _OfArray) -> dict[str, Any]:
+        plain = _fields(self, of_array)
         shared = {name: plain.pop(name) for name in ("reading", "warnings", "synthetic")}
         return plain | shared
 
     def to_json(self, front_end: FrontEnd = in_python) -> str:
         """`to_dict` as JSON text."""
-        plain = self.to_dict()
+        return "".join(self.json_pieces(front_end))
+
+    def json_pieces(self, front_end: FrontEnd = in_python) -> Iterator[str]:
+        """`to_json` a little at a time, since a review of millions of operations runs to gigabytes."""
+        long: list[np.ndarray] = []
+        marker = secrets.token_hex()
+
+        def set_aside(array: np.ndarray) -> Any:
+            if array.ndim != 1 or len(array) < _LONG:
+                return _from_numpy(array)
+            long.append(array)
+            return marker
+
+        plain = self._plain(set_aside)
         plain["warnings"] = [worded(warning, front_end) for warning in self.warnings]
         if self.reading:
             plain["reading"]["assumed"] = [worded(sentence, front_end) for sentence in self.reading.assumed]
-        return pydantic_core.to_json(plain, indent=2, ensure_ascii=True).decode()
-
-
-def to_plain(value: object) -> Any:
-    """Any part of a result in the types that JSON has."""
-    match value:
-        case Enum():
-            return to_plain(value.value)
-        case np.ndarray() | np.generic():
-            return _from_numpy(value)
-        case None | str() | int():
-            return value
-        case float():
-            return value if math.isfinite(value) else None
-        case date():
-            return value.isoformat()
-        case Mapping():
-            return {str(to_plain(key)): to_plain(item) for key, item in value.items()}
-        case list() | tuple():
-            return [to_plain(item) for item in value]
-        case Result():
-            return value.to_dict()
-        case _:
-            return _fields(value)
+        first, *others = (
+            pydantic_core.to_json(plain, indent=2, ensure_ascii=True).decode().split(f'"{marker}"')
+        )
+        yield first
+        for array, text in zip(long, others, strict=True):
+            for start in range(0, len(array), _PIECE):
+                items = pydantic_core.to_json(_from_numpy(array[start : start + _PIECE])).decode()
+                yield ("," if start else "[") + items[1:-1]
+            yield "]" + text
 
 
 def _from_numpy(value: np.ndarray | np.generic) -> Any:
     if value.dtype.kind == "M":
-        return np.where(np.isnat(value), np.array(None), np.datetime_as_string(np.asarray(value))).tolist()
+        days, position = np.unique(np.asarray(value), return_inverse=True)
+        texts = np.where(np.isnat(days), np.array(None), np.datetime_as_string(days))
+        return np.asarray(texts[position], dtype=object).tolist()
     if value.dtype.kind in "biu" or (value.dtype.kind == "f" and np.isfinite(value).all()):
         return value.tolist()
     return to_plain(value.tolist())
 
 
-def _fields(value: object) -> dict[str, Any]:
-    if not is_dataclass(value):
-        raise TypeError(f"A result cannot hold a {type(value).__name__}, unless it is marked NOT_IN_JSON.")
-    shown = (each.name for each in fields(value) if each.metadata.get("json", True))
-    return {name: to_plain(getattr(value, name)) for name in shown}
+def to_plain(value: object, of_array: _OfArray = _from_numpy) -> Any:
+    """Any part of a result in the types that JSON has."""
+    match value:
+        case Enum():
+            return to_plain(value.value)
+        case float():
+            return float(value) if math.isfinite(value) else None
+        case np.ndarray():
+            return of_array(value)
+        case np.generic():
+            return _from_numpy(value)
+        case None | str() | int():
+            return value
+        case date():
+            return value.isoformat()
+        case Mapping():
+            return {str(to_plain(key)): to_plain(item, of_array) for key, item in value.items()}
+        case list() | tuple():
+            return [to_plain(item, of_array) for item in value]
+        case Result():
+            return value._plain(of_array)
+        case _:
+            return _fields(value, of_array)
+
+
+def _fields(value: object, of_array: _OfArray) -> dict[str, Any]:
+    return {name: to_plain(getattr(value, name), of_array) for name in _shown(type(value))}  # type: ignore[arg-type]
+
+
+@cache
+def _shown(kind: type) -> list[str]:
+    if not is_dataclass(kind):
+        raise TypeError(f"A result cannot hold a {kind.__name__}, unless it is marked NOT_IN_JSON.")
+    return [each.name for each in fields(kind) if each.metadata.get("json", True)]

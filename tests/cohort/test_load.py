@@ -240,3 +240,9 @@ def test_a_fingerprint_ignores_the_order_of_rows_and_notices_a_changed_outcome()
         == fingerprints([0, 1], [0.2, 0.1])
         != fingerprints([0, 1], [0.1, 0.2])
     )
+
+
+def test_a_column_called_unit_beside_the_risks_need_not_be_loaded():
+    table = pl.DataFrame({"died": [1, 0, 0], "risk": [0.3, 0.2, 0.1], "unit": ["Ash", "Elm", "Ash"]})
+    cohort = load_cohort(table, {}, outcome="died", predictors=[Predictor("risk", "risk")])
+    assert cohort.predictions[0].values.tolist() == [0.3, 0.2, 0.1]

@@ -15,7 +15,8 @@ import pytest
 from checks import refused
 
 from periop.cli.present import present
-from periop.cli.terminal import print_aside, print_summary
+from periop.cli.summary import print_summary
+from periop.cli.terminal import print_aside
 from periop.reports import figures, formats
 from periop.reports.builders import builder
 from periop.reports.document import Bullets, Caution, Chart, Code, Document, Heading, Section, Table, Text

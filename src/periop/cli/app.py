@@ -13,6 +13,7 @@ import typer
 
 from periop.cli import commands
 from periop.cli.interrupts import unwind_when_stopped
+from periop.cli.terminal import print_aside
 from periop.errors import PeriopError, PeriopWarning
 from periop.messages import on_the_command_line
 from periop.reports.document import DISCLAIMER
@@ -72,14 +73,14 @@ def run(arguments: Sequence[str]) -> int:
     """Run one command and return its exit status. A user's mistake is printed without a traceback."""
     with warnings.catch_warnings():
         warnings.simplefilter("always", PeriopWarning)
-        warnings.showwarning = lambda warning, *_, **__: _print_aside(f"Warning: {_words(warning)}", "yellow")
+        warnings.showwarning = lambda warning, *_, **__: print_aside(f"Warning: {_words(warning)}", "yellow")
         try:
             build_app(arguments)(list(arguments), prog_name="periop")
         except PeriopError as error:
-            _print_aside(f"Error: {_words(error)}", "red")
+            print_aside(f"Error: {_words(error)}", "red")
             return 2
         except OSError as error:  # such as a full disk behind standard output
-            _print_aside(f"Error: {error}", "red")
+            print_aside(f"Error: {error}", "red")
             return 2
         except KeyboardInterrupt:
             return 130
@@ -94,21 +95,18 @@ def _words(fault: object) -> str:
     return str(fault)
 
 
-def _print_aside(text: str, style: str) -> None:
-    from periop.cli.terminal import print_aside
-
-    print_aside(text, style)
-
-
 def main() -> NoReturn:
-    gc.set_threshold(100_000)  # imports make many objects and no garbage
+    gc.set_threshold(500_000)  # imports make many objects and no garbage
+    os.environ.setdefault(
+        "OPENBLAS_NUM_THREADS", "1"
+    )  # fits hold it to one, and its others spin as they start
     unwind_when_stopped()
     status = run(sys.argv[1:])
     try:
         sys.stdout.flush()
     except OSError as error:
         if not status:
-            _print_aside(f"Error: {error}", "red")
+            print_aside(f"Error: {error}", "red")
             status = 2
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would try again on its way out
     gc.freeze()  # spares a last collection

@@ -1,17 +1,15 @@
 """Running an analysis and presenting it: a summary or JSON, a report, and its figures and tables as files."""
 
+import sys
 from collections.abc import Callable, Sequence
 from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import typer
-
 from periop.cli import terminal
 from periop.errors import InputError, counted
-from periop.messages import flag, on_the_command_line
-from periop.reports.builders import document_of
-from periop.reports.rendering import output
+from periop.messages import flag, on_the_command_line, worded
+from periop.reports.document import Caution, Document
 from periop.results import Result
 from periop.tables.writing.folders import check_run_folder
 from periop.tables.writing.tables import check_table, write_table
@@ -38,7 +36,9 @@ def analyse(
     _check_distinct(out=options.get("out"), report=report, save=save)
     inputs = [*inputs, *(each for each in arguments if isinstance(each, Path))]
     if report:
-        output.check_report(report, inputs)
+        from periop.reports.rendering.output import check_report
+
+        check_report(report, inputs)
     if save:
         check_run_folder(save, inputs)
     result = job(*arguments, **options)
@@ -80,21 +80,37 @@ def present(
     result: Result, *, json: bool = False, report: Path | None = None, save: Path | None = None
 ) -> None:
     """Write the files that were asked for, then print the result. Warnings go to standard error."""
-    document = document_of(result).worded(on_the_command_line)
-    written = []
-    if report:
-        written.append(f"Report: {output.write_page(document, report, result.inputs)}")
-    if save:
-        written.append(
-            f"Saved {counted(len(output.write_parts(document, save, result.inputs)), 'file')} in {save}"
-        )
+    written: list[str] = []
+    warnings = [worded(warning, on_the_command_line) for warning in result.warnings]
+    if report or save or not json:
+        from periop.reports.builders import document_of
+
+        document = document_of(result).worded(on_the_command_line)
+        warnings += [
+            block.text for block in document.blocks() if isinstance(block, Caution) and block.summary
+        ]
+        if report or save:
+            written = _write(document, report, save, result.inputs)
+        if not json:
+            from periop.cli.summary import print_summary
+
+            print_summary(document)
     if json:
-        typer.echo(result.to_json(on_the_command_line))
-    else:
-        terminal.print_summary(document)
-    terminal.print_warnings(document)
+        sys.stdout.writelines(result.json_pieces(on_the_command_line))
+        sys.stdout.write("\n")
+        sys.stdout.flush()
+    terminal.print_warnings(warnings)
     for line in written:
         terminal.print_aside(line)
+
+
+def _write(document: Document, report: Path | None, save: Path | None, inputs: Sequence[Path]) -> list[str]:
+    from periop.reports.rendering.output import write_page, write_parts
+
+    written = [f"Report: {write_page(document, report, inputs)}"] if report else []
+    if save:
+        written.append(f"Saved {counted(len(write_parts(document, save, inputs)), 'file')} in {save}")
+    return written
 
 
 def _check_distinct(**outputs: Path | None) -> None:

@@ -84,7 +84,7 @@ class Calendar:
     def shown(self, days: FloatArray) -> DateArray | IntArray:
         """Days as a result holds them."""
         whole = days.astype(np.intp)
-        return whole.astype("datetime64[D]") if self.dated else whole
+        return whole.view("datetime64[D]") if self.dated else whole
 
     def value(self, day: float) -> date | int:
         """One day as a result holds it."""
@@ -136,8 +136,9 @@ def outside_period(
     return outside
 
 
-def longest_gap(days: FloatArray) -> tuple[float, float]:
+def longest_gap(days: FloatArray | IntArray) -> tuple[float, float]:
     """The two successive days with operations that are furthest apart."""
-    distinct = np.unique(days)
+    ordered = days if (days[1:] >= days[:-1]).all() else np.sort(days)
+    distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])]
     after = int(np.argmax(np.diff(distinct, prepend=distinct[0])))
     return float(distinct[max(after - 1, 0)]), float(distinct[after])

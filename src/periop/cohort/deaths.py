@@ -10,7 +10,7 @@ from periop.cohort.calendar import EXCEL_1970, Calendar, tomorrow
 from periop.errors import TableError
 from periop.messages import Setting
 from periop.tables.columns.distinct import distinct
-from periop.tables.columns.loaded import LoadedTable, entry_for
+from periop.tables.columns.loaded import LoadedTable
 from periop.vocabulary.spelling import is_missing, state_of, value_key
 from periop.vocabulary.states import WRITTEN_NULLS, State
 
@@ -82,9 +82,7 @@ def read_deaths(
         return DatesOfDeath(day, unknown)
     written = cells.cast(pl.String).str.strip_chars().alias("value")
     value, count = written.filter(unknown).value_counts().sort("count", "value").row(-1)
-    is_listed = value_key(value) in map(value_key, entry_for(data.table, name).missing) or not is_missing(
-        value
-    )
+    is_listed = value_key(value) in map(value_key, data.entry(name).missing) or not is_missing(value)
     if is_listed and count >= (~np.isnan(day)).sum() and count > alive.sum():
         # The mapping calls it missing, and it is too common to be an undated death.
         data.table.assumed.add(

@@ -31,7 +31,7 @@ from periop.results import TableReading
 from periop.scoring.procedures import OPERATION_COLUMNS, load_procedures, with_operations
 from periop.scoring.scorer import Scorer, check_mapping, column_names_for, find_sources, warn_of
 from periop.scoring.whole import score_whole
-from periop.tables.columns.loaded import LoadedTable, entry_for, plain_number
+from periop.tables.columns.loaded import LoadedTable, plain_number
 from periop.tables.columns.mapping import Entry
 from periop.tables.columns.sources import Source
 from periop.tables.options import TableSource
@@ -227,10 +227,8 @@ def load_cohort(
             for source in find_sources(opened, target, assume_normal=assume_normal)
         ]
         telling = [] if duplicates == "keep" else telling_columns(written)
-        needed = [source.entry for source in sources] + [entry_for(opened, name) for name in names]
-        spare = set(telling).difference(*(entry.columns for entry in needed))
-        sources += [Source(plain_number(column), Entry(column=column)) for column in telling]
-        data = LoadedTable(opened, names, sources, [name for name in risks if names.count(name) == 1])
+        spare = [Source(plain_number(column), Entry(column=column)) for column in telling]
+        data = LoadedTable(opened, names, sources + spare, [name for name in risks if names.count(name) == 1])
         whole = pl.concat(written.grid.read(written.columns)) if every_column else None
         supplied = {}
         for item in wanted:
@@ -250,7 +248,7 @@ def load_cohort(
                 of_operations=not recurring,
             )
         )
-    data.forget(spare)
+    data.keep(names, sources)
     everyone = np.ones(len(data), dtype=bool)
     happened, known = read_outcome(data, outcome, event_text) if outcome else (~everyone, everyone)
     predictions, complaints = _predict(data, supplied, wanted, assume_normal=assume_normal)

@@ -12,7 +12,7 @@ from periop.errors import TableError, did_you_mean, listed
 from periop.messages import Setting
 from periop.tables.columns.cells import Recoder
 from periop.tables.columns.distinct import distinct
-from periop.tables.columns.loaded import LoadedTable, entry_for
+from periop.tables.columns.loaded import LoadedTable
 from periop.tables.columns.mapping import Entry
 from periop.vocabulary.responses import quoted
 from periop.vocabulary.spelling import is_missing, value_key, without_code, yes_or_no
@@ -88,7 +88,7 @@ def refuse_events_alone(
     That may hold for all the ``rows``, for a stretch of them, or for one value of a column ``by``, such as a hospital.
     """
     event, blank, spared = happened[rows], ~known[rows], (known & ~happened)[rows]
-    if not (event.any() and blank.any()) or "" in entry_for(data.table, name).missing:
+    if not (event.any() and blank.any()) or "" in data.entry(name).missing:
         return
     alone = blank & (not spared.any() and blank.sum() > event.sum())
     # In a table that is sorted by its outcome, the blanks are all in one run.
@@ -131,7 +131,7 @@ def _check_not_recoded(name: str, event: str, recode: Recoder, meanings: Contain
 
 def _check_direction(data: LoadedTable, name: str, values: Iterable[str]) -> None:
     """Refuse a yes or a 1 that may stand for survival, unless the mapping says what it means."""
-    entry = entry_for(data.table, name)
+    entry = data.entry(name)
     column = entry.column or name
     about_survival = re.search("(?i)aliv|surviv", column) and not re.search("(?i)dead|died|death|non", column)
     if about_survival and not entry.values and any(yes_or_no(text) is not None for text in values):

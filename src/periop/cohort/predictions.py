@@ -14,7 +14,7 @@ from periop.messages import Message, Setting
 from periop.models.catalogue import Target, choose
 from periop.models.evaluator import Risks
 from periop.options import several
-from periop.tables.columns.loaded import LoadedTable, entry_for
+from periop.tables.columns.loaded import LoadedTable
 from periop.vocabulary.answers import Numbers
 from periop.vocabulary.inputs import CategoryInput, NumberInput
 from periop.vocabulary.notes import Notes, parts_of
@@ -141,7 +141,7 @@ def _band_midpoints(data: LoadedTable, name: str, *, required: bool) -> Numbers 
 
 def _risks(data: LoadedTable, name: str, *, in_percent: bool) -> Numbers:
     top = 100 if in_percent else 1
-    if not in_percent and entry_for(data.table, name).unit:
+    if not in_percent and data.entry(name).unit:
         raise TableError(
             "risk.has_unit",
             "A risk has no unit in the mapping.",
@@ -169,7 +169,7 @@ def _risks(data: LoadedTable, name: str, *, in_percent: bool) -> Numbers:
 def check_per_cent(prediction: Prediction, outcome: BoolArray | None) -> None:
     """Refuse probabilities that were given as per cent. Any ``outcome`` tells them from truly small risks."""
     data, name, known = prediction.data, prediction.name, ~np.isnan(prediction.values)
-    if data is None or prediction.kind != "risk_percent" or entry_for(data.table, name).unit:
+    if data is None or prediction.kind != "risk_percent" or data.entry(name).unit:
         return
     if (prediction.values > 0.01).any():
         if outcome is not None:
@@ -220,7 +220,7 @@ def check_certainties(prediction: Prediction, rows: BoolArray, outcome: BoolArra
     Its patients fare too differently from it, or it stands apart from all the other risks with nothing to bear it out.
     """
     data, name, risk = prediction.data, prediction.name, prediction.values
-    if data is None or prediction.kind not in ("risk", "risk_percent") or entry_for(data.table, name).values:
+    if data is None or prediction.kind not in ("risk", "risk_percent") or data.entry(name).values:
         return
     for end in (0, 1):
         if not (certain := rows & (risk == end)).any():

@@ -25,8 +25,12 @@ def cases_behind_signals(operations: Operations, tracks: Sequence[Track], pendin
     return pl.DataFrame(
         {
             "listed_for": pl.Series([*reasons, "pending"]).gather(np.repeat(np.arange(len(sizes)), sizes)),
-            "row": chosen + 1 if operations.rows is None else operations.rows[chosen],
-            **{name: group.texts(group.codes[chosen]) for name, group in groups.items() if group is not None},
+            "row": chosen + 1 if operations.rows is None else operations.rows[chosen].astype(np.intp),
+            **{
+                name: group.texts(group.codes[chosen].astype(np.intp))
+                for name, group in groups.items()
+                if group is not None
+            },
             "date": operations.calendar.shown(operations.day[chosen]),
             "risk": operations.risk[chosen],
             "outcome": np.where(

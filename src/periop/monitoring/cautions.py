@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from periop.arrays import IntArray
 from periop.cohort.calendar import longest_gap, tomorrow
 from periop.cohort.deaths import DEATH_UNKNOWN
 from periop.cohort.ledger import Exclusion, Ledger
@@ -11,6 +12,7 @@ from periop.errors import TableError, counted
 from periop.messages import Message, Setting
 from periop.monitoring.follow_up import LOST, PENDING, UNKNOWN
 from periop.monitoring.result import Monitoring
+from periop.monitoring.tracks import Track
 from periop.tables.columns.loaded import LoadedTable
 
 AS_GIVEN = Setting("as_given", True)
@@ -25,7 +27,7 @@ def refuse_biased_outcomes(result: Monitoring, ledger: Ledger) -> None:
     gaps = [
         rows for reason, rows in ledger.reasons.items() if reason.startswith((UNKNOWN, DEATH_UNKNOWN, LOST))
     ]
-    unknown, day = days[np.any(gaps, axis=0)] if gaps else days[:0], days[result.positions]
+    unknown, day = days[np.any(gaps, axis=0)] if gaps else days[:0], _days(result)
     if len(unknown) < _FEWEST_UNKNOWN:
         return
     lately = day > day[-1] - _LATELY
@@ -61,7 +63,7 @@ def refuse_biased_outcomes(result: Monitoring, ledger: Ledger) -> None:
 
 def refuse_stray_dates(result: Monitoring) -> None:
     """A stand-in such as 1900-01-01, or a mistyped year, would put its operations in the wrong period."""
-    day, calendar = result.operations.day[result.positions], result.operations.calendar
+    day, calendar = _days(result), result.operations.calendar
     before, after = longest_gap(day)
     longest = 365 if after > tomorrow() else max(_STRAY_GAP, (day.max() - day.min()) / 2)
     if calendar.dated and after - before > longest:
@@ -109,13 +111,13 @@ def cautions(result: Monitoring, lost: Sequence[Exclusion]) -> Iterator[Message]
             expected=result.expected,
             event=Setting("event"),
         )
-    if certain := int((np.abs(operations.risk[result.positions] - result.outcome) == 1).sum()):
+    if certain := int((operations.risk == ~operations.outcome)[result.positions].sum()):
         yield Message(
             "monitor.certain_risk_wrong",
             "A risk of exactly 0 or 1 proved wrong for {cases}. Check that 0 does not mean missing.",
             cases=counted(certain, case),
         )
-    before, after = longest_gap(operations.day[result.positions])
+    before, after = longest_gap(_days(result))
     if after - before > 365.25:
         yield Message(
             "monitor.long_gap",
@@ -138,3 +140,7 @@ def cautions(result: Monitoring, lost: Sequence[Exclusion]) -> Iterator[Message]
             verb="is" if rows == 1 else "are",
             reason=max(lost, key=lambda left: left.n).reason,
         )
+
+
+def _days(track: Track) -> IntArray:
+    return track.dates.view(np.intp)

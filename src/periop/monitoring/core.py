@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from periop.arrays import BoolArray, FloatArray, IntArray
+from periop.arrays import BoolArray, FloatArray, IntArray, narrowed
 from periop.cohort.calendar import Calendar, Interval, outside_period
 from periop.cohort.ledger import Ledger
 from periop.cohort.units import check_unit_count
@@ -56,11 +58,11 @@ def monitor_operations(
     events = operations.outcome & ~left_out.get(LATER_OPERATION, np.False_)
     ledger = Ledger.of(len(events), events, operations.rows).without_each(left_out)
     order = np.flatnonzero(ledger.require_rows(subject.table, subject.event).included)
-    order = order[np.argsort(operations.day[order], kind="stable")]
-    day, outcome = operations.day[order], operations.outcome[order]
-    risk = as_risk(operations.risk[order], len(order))
+    order = _in_order_of_day(order.astype(np.int32), operations.day)
+    first, last = operations.day[order[[0, -1]]]
+    periods, trend = _over_time(operations, order, settings.period)
     groups = _by_unit(operations, order, subject)
-    recent_start = max(day[-1] - settings.recent + 1, day[0])
+    recent_start = max(last - settings.recent + 1, first)
     whole = follow(ALL, operations, order, recent_start, settings)
     if len(groups) > 1:
         units = tuple(follow(unit, operations, rows, recent_start, settings) for unit, rows in groups.items())
@@ -70,10 +72,10 @@ def monitor_operations(
     result = Monitoring(
         **vars(whole),
         units=units,
-        periods=tuple(_periods(day, outcome, risk, calendar, settings.period)),
-        trend=_trend(day, outcome, risk),
-        start=calendar.value(day[0]),
-        end=calendar.value(day[-1]),
+        periods=periods,
+        trend=trend,
+        start=calendar.value(first),
+        end=calendar.value(last),
         recent_start=calendar.value(recent_start),
         rows=ledger.rows,
         excluded=ledger.rows - len(order) - len(pending),
@@ -94,15 +96,34 @@ def monitor_operations(
     return replace(result, warnings=(*warnings, *cautions(result, lost)))
 
 
+def _in_order_of_day(rows: NDArray[Any], day: FloatArray) -> IntArray:
+    """Days are whole, and NumPy sorts narrow integers by radix."""
+    days = day[rows]
+    days -= days.min()
+    return rows[np.argsort(days.astype(np.uint16) if days.max() < 2**16 else days, kind="stable")]
+
+
+def _over_time(
+    operations: Operations, order: IntArray, interval: Interval | None
+) -> tuple[tuple[Period, ...], Estimate]:
+    day, outcome, risk = (
+        operations.day[order],
+        operations.outcome[order],
+        as_risk(operations.risk[order], len(order)),
+    )
+    return tuple(_periods(day, outcome, risk, operations.calendar, interval)), _trend(day, outcome, risk)
+
+
 def _by_unit(operations: Operations, order: IntArray, subject: Subject) -> dict[str, IntArray]:
     """Each unit's operations. Those with no unit stay in, as a group of their own, so that no death is lost."""
     if operations.unit is None:
         return {ALL: order}
     labels = (*operations.unit.labels, NOT_RECORDED)
-    codes = operations.unit.codes[order] % len(labels)
+    codes = operations.unit.codes[order].astype(np.intp, copy=False)
+    codes[codes < 0] = len(labels) - 1
     sizes = np.bincount(codes, minlength=len(labels))
     check_unit_count(int(np.count_nonzero(sizes)), subject.unit)
-    parts = np.split(order[np.argsort(codes, kind="stable")], np.cumsum(sizes)[:-1])
+    parts = np.split(order[np.argsort(narrowed(codes), kind="stable")], np.cumsum(sizes)[:-1])
     return {label: part for label, part in zip(labels, parts, strict=True) if len(part)}
 
 
@@ -111,7 +132,8 @@ def _periods(
 ) -> Iterator[Period]:
     years = (day[-1] - day[0]) / _YEAR
     interval = interval or ("month" if years < 0.75 else "quarter" if years < 4 else "year")
-    edges = np.flatnonzero(np.diff(calendar.periods(day, interval))) + 1
+    new_days = np.flatnonzero(np.append(True, day[1:] != day[:-1]))
+    edges = new_days[1:][np.diff(calendar.periods(day[new_days], interval)) != 0]
     for days, outcomes, risks in zip(*(np.split(each, edges) for each in (day, outcome, risk)), strict=True):
         yield Period(
             period=calendar.period_label(days[0], days[-1], interval), **compare_patients(outcomes, risks)
@@ -121,14 +143,16 @@ def _periods(
 def _trend(day: FloatArray, outcome: BoolArray, risk: FloatArray) -> Estimate:
     """The odds ratio per year, from a logistic regression on time with the predicted log odds as an offset."""
     uncertain = (risk > 0) & (risk < 1)
-    years, outcome = day[uncertain] / _YEAR, outcome[uncertain]
+    if not uncertain.all():
+        day, outcome, risk = day[uncertain], outcome[uncertain], risk[uncertain]
     if min(outcome.sum(), (~outcome).sum()) < 10:
         return Estimate.not_estimable("fewer than 10 patients had one of the outcomes")
-    if np.ptp(years) < 0.5:
+    if np.ptp(day) / _YEAR < 0.5:
         return Estimate.not_estimable("the operations span less than six months")
-    design = np.column_stack([np.ones(len(years)), years - years.mean()])
+    design = np.ones((len(day), 2))
+    design[:, 1] = (day - day.mean()) / _YEAR
     try:
-        fit = fit_logistic(design, outcome.astype(np.float64), offset=logit(risk[uncertain]))
+        fit = fit_logistic(design, outcome.astype(np.float64), offset=logit(risk))
     except FitError as error:
         return Estimate.not_estimable(error.reason)
     if abs(fit.coefficients[1]) + 2 * fit.standard_errors[1] > 20:

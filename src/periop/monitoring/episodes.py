@@ -9,6 +9,7 @@ import numpy as np
 from periop.arrays import BoolArray, FloatArray, IntArray
 
 HORIZON = 30
+_LISTED = 65_536  # records that are made Python numbers at a time
 LATER_OPERATION = "a further operation in an episode"
 
 
@@ -20,22 +21,31 @@ def fixed_episodes(
     An episode takes in the operations up to ``horizon`` days after its first, the last day included. Operations on
     one day keep their order. The rule of Pagel and others' 2013 report on paediatric cardiac surgery.
     """
-    order, is_new = _in_sequence(patient, day, eligible)
+    # Most patients have one operation, and need no sorting.
+    counted = ~np.isnan(day) & (True if eligible is None else eligible)
+    recurs = np.append(
+        np.bincount(patient[counted & (patient >= 0)], minlength=patient.max(initial=0) + 1) > 1, False
+    )[patient]
+    order, is_new = _in_sequence(patient, day, counted & recurs)
     days, starts = day[order], is_new.copy()
     later = np.flatnonzero(~is_new)
     ends = 0.0
-    for position, today, before, follows_first in zip(
-        later.tolist(),
-        days[later].tolist(),
-        days[later - 1].tolist(),
-        is_new[later - 1].tolist(),
-        strict=True,
-    ):
-        if follows_first:
-            ends = before + horizon
-        if today > ends:
-            starts[position], ends = True, today + horizon
-    return _first_records(order, starts, len(day))
+    for some in np.split(later, range(_LISTED, len(later), _LISTED)):
+        for position, today, before, follows_first in zip(
+            some.tolist(),
+            days[some].tolist(),
+            days[some - 1].tolist(),
+            is_new[some - 1].tolist(),
+            strict=True,
+        ):
+            if follows_first:
+                ends = before + horizon
+            if today > ends:
+                starts[position], ends = True, today + horizon
+    first = np.arange(len(day))
+    first[~counted] = -1
+    first[order] = order[starts][np.cumsum(starts) - 1]
+    return first
 
 
 def chained_episodes(
@@ -68,7 +78,9 @@ def starts_episode(first: IntArray) -> BoolArray:
 
 def on_any_record(first: IntArray, records: BoolArray) -> BoolArray:
     """The starts of the episodes that hold one of these ``records``."""
-    return np.bincount(first[records & (first >= 0)], minlength=len(first)) > 0
+    found = np.zeros(len(first), dtype=bool)
+    found[first[records & (first >= 0)]] = True
+    return found
 
 
 def count_reinterventions(
@@ -78,6 +90,8 @@ def count_reinterventions(
 
     One on the same day follows it if it comes later in the arrays. Other records get 0.
     """
+    if not procedures.any():
+        return np.zeros(len(day), dtype=np.intp)
     concerned = np.isin(patient, patient[procedures & (patient >= 0)])
     order, is_new = _in_sequence(patient, day, (starts | procedures) & concerned)
     counts = np.zeros(len(day), dtype=np.intp)
@@ -90,6 +104,8 @@ def count_reinterventions(
 
 def over_patient(combine: np.ufunc, patient: IntArray, values: FloatArray) -> FloatArray:
     """For each record, ``np.fmin`` or ``np.fmax`` of the values on all its patient's records."""
+    if patient.max(initial=-1) < 0:
+        return values
     combined = np.full(patient.max(initial=0) + 2, np.nan)
     given = ~np.isnan(values)
     combine.at(combined, patient[given], values[given])

@@ -7,7 +7,7 @@ from typing import Unpack
 
 import numpy as np
 
-from periop.arrays import BoolArray
+from periop.arrays import BoolArray, narrowed
 from periop.cohort.calendar import Day, Interval
 from periop.cohort.load import Cohort, load_cohort
 from periop.cohort.options import CohortOptions
@@ -38,6 +38,7 @@ from periop.monitoring.reading import (
 )
 from periop.monitoring.result import Monitoring
 from periop.options import check_between, several
+from periop.tables.columns.categories import Categories
 from periop.tables.options import TableSource
 from periop.tables.writing.files import FilePath
 from periop.validation.naming import is_mortality, table_name
@@ -133,11 +134,14 @@ def monitor(
         outcome=outcomes.event,
         risk=prediction.values,
         calendar=histories.calendar,
-        unit=units,
+        unit=units and Categories(narrowed(units.codes), units.labels),
         marks=_marks(histories, reintervention),
         filtered=filtered,
-        left_out=histories.left_out | outcomes.left_out | unscored,
-        rows=data.row_numbers,
+        left_out={
+            reason: narrowed(rows)
+            for reason, rows in (histories.left_out | outcomes.left_out | unscored).items()
+        },
+        rows=narrowed(data.row_numbers),
         details={
             "patient" if len(identity) == 1 else f"patient ({name})": column
             for name, column in histories.identity.items()
@@ -161,24 +165,29 @@ def monitor(
         warnings += histories.cautions(units.codes if units else None, cohort.included)
     elif word in (None, "death") and not as_given and options.get("duplicates") != "keep":
         refuse_dying_twice(data, outcomes.event & cohort.included & (histories.first >= 0), subject.event)
+    calendar, reading, files, synthetic = histories.calendar, cohort.reading, cohort.files, cohort.synthetic
+    included = cohort.included
+    # The charts of a national table need the memory that the rest holds.
+    data.keep(filter(None, (outcome, unit, death_date)))
+    del cohort, prediction, histories, judged, outcomes, units
     result = monitor_operations(
         operations,
         replace(
             settings,
-            start=histories.calendar.parse(start, "start", options),
-            end=histories.calendar.parse(end, "end", options),
+            start=calendar.parse(start, "start", options),
+            end=calendar.parse(end, "end", options),
         ),
         subject,
         warnings=warnings,
-        synthetic=cohort.synthetic,
-        reading=cohort.reading,
-        inputs=cohort.files,
+        synthetic=synthetic,
+        reading=reading,
+        inputs=files,
     )
     if death_date and not outcome and not as_given:
         refuse_empty_deaths(result, data, [death_date])
     elif outcome and not death_date and not as_given:
-        reviewed = histories.day[result.positions]
-        during = cohort.included & (histories.day >= reviewed.min()) & (histories.day <= reviewed.max())
+        first, last = operations.day[result.positions[[0, -1]]]
+        during = included & (operations.day >= first) & (operations.day <= last)
         refuse_events_alone(data, outcome, happened, known, during, several(unit))
     return result
 

@@ -12,6 +12,7 @@ from periop.results import NOT_IN_JSON
 from periop.stats.cusum import RunLength, cusum
 from periop.stats.estimate import Estimate
 from periop.stats.proportions import proportion
+from periop.stats.tally import quantiles
 from periop.tables.columns.dates import DateArray
 
 RISK_BANDS = (0.01, 0.04, 0.1)
@@ -92,19 +93,17 @@ def follow(
     unit: str, operations: Operations, positions: IntArray, recent_start: float, settings: ChartSettings
 ) -> Track:
     """The track of the operations at ``positions``, which are in order of date."""
-    day, outcome, risk = operations.day[positions], operations.outcome[positions], operations.risk[positions]
-    dates = operations.calendar.shown(day)
-    recent = slice(int(np.searchsorted(day, recent_start)), None)
-    centiles = np.quantile(risk, CENTILES)
-    bands = np.bincount(np.searchsorted(RISK_BANDS, risk, side="right"), minlength=len(RISK_BANDS) + 1)
+    outcome, risk = operations.outcome[positions], operations.risk[positions]
+    dates = operations.calendar.shown(operations.day[positions])
+    recent = slice(int(np.searchsorted(dates.view(np.int64), int(recent_start))), None)
     marks = {name: marked[positions] for name, marked in operations.marks.items()}
     return Track(
         unit=unit,
         **compare_patients(outcome, risk),
         recent=ObservedAgainstPredicted(**compare_patients(outcome[recent], risk[recent]))
-        if len(day[recent])
+        if len(risk[recent])
         else None,
-        case_mix=RiskSpread(centiles[100], centiles[50], centiles[150], tuple(bands.tolist()), centiles),
+        case_mix=_case_mix(risk),
         marks={
             name: Mark(int(marked.sum()), proportion(int(marked.sum()), len(marked)), marked)
             for name, marked in marks.items()
@@ -116,6 +115,13 @@ def follow(
         outcome=outcome,
         positions=positions,
     )
+
+
+def _case_mix(risk: FloatArray) -> RiskSpread:
+    ordered = np.sort(risk)
+    centiles = quantiles(ordered, None, CENTILES)
+    bands = np.diff([0, *np.searchsorted(ordered, RISK_BANDS), len(risk)])
+    return RiskSpread(centiles[100], centiles[50], centiles[150], tuple(bands.tolist()), centiles)
 
 
 def _chart(

@@ -3,8 +3,7 @@
 Steiner, Cook, Farewell and Treasure, Biostatistics 2000;1:441.
 """
 
-from functools import cache
-from math import ceil, inf, log, log1p
+from math import ceil, expm1, inf, log, log1p
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.link import logit
 
 _STATES = 400
+_FRESH_START = np.eye(1, _STATES)[0]
 _LONGEST_STRETCH = 4096
 _BANDS_PER_LOG_ODDS = 50
 
@@ -47,18 +47,19 @@ class RunLength:
     """
 
     def __init__(self, risk: FloatArray, odds_ratio: float) -> None:
-        risks, counts = _banded(risk[(risk > 0) & (risk < 1)])
+        risks, counts = _banded(risk)
         self._odds_ratio = odds_ratio
         self._steps = np.concatenate([cusum_weights(event, risks, odds_ratio) for event in (True, False)])
         self._chances = np.concatenate([risks * counts, (1 - risks) * counts]) / len(risk)
+        self._solved: dict[float, tuple[float, float]] = {}
 
     def to_false_alarm(self, limit: float) -> float:
         """When the risks are right."""
-        return self._average(limit, self._chances, tilt=1)
+        return self._averages(limit)[0]
 
     def to_detection(self, limit: float) -> float:
         """When the odds have changed by the ratio that the chart looks for."""
-        return self._average(limit, self._chances * np.exp(self._steps), tilt=-1)
+        return self._averages(limit)[1]
 
     def limit_for(self, run_length: float) -> float:
         """The limit, to three decimals, at which false alarms come so far apart on average.
@@ -69,7 +70,6 @@ class RunLength:
 
         lowest = ceil(1000 * abs(log(self._odds_ratio))) / 1000
 
-        @cache
         def excess(limit: float) -> float:
             return log(self.to_false_alarm(limit) / run_length)
 
@@ -85,37 +85,50 @@ class RunLength:
             high = log(run_length)  # the run length is at least exp(limit)
         return max(round(float(brentq(excess, low, high, xtol=1e-3)), 3), lowest)
 
-    def _average(self, limit: float, chances: FloatArray, tilt: int) -> float:
+    def _averages(self, limit: float) -> tuple[float, float]:
+        if limit not in self._solved:
+            self._solved[limit] = self._solve(limit)
+        return self._solved[limit]
+
+    def _solve(self, limit: float) -> tuple[float, float]:
         from scipy.linalg import solve_toeplitz
 
-        drift = float((chances * self._steps).sum())
-        if abs(drift) < 1e-14:
-            return inf
+        steps, chances = self._steps, self._chances
+        if abs(chances @ steps) < 1e-14:
+            return inf, inf
         width = limit / (_STATES - 0.5)
-        # A step is shared between its two nearest states so that exp(tilt * step) keeps its mean of 1.
+        # A step is shared between its two nearest states so that exp(step) keeps its mean of 1.
         # Rounding would lose the tiny steps of low-risk survivors.
-        below = np.floor(self._steps / width)
-        upper_share = np.expm1(tilt * (self._steps - below * width)) / np.expm1(tilt * width)
-        grid_drift = width * float((chances * (below + upper_share)).sum())
-        size = 2 * _STATES + 1
-        moves = sum(
-            np.bincount(np.clip(state, -_STATES, _STATES).astype(np.intp) + _STATES, chances * share, size)
-            for state, share in ((below, 1 - upper_share), (below + 1, upper_share))
-        )
-        assert isinstance(moves, np.ndarray)
+        below = np.floor(steps / width)
+        upper = chances * np.expm1(steps - below * width) / expm1(width)
+        jumps, shares = np.concatenate([below, below + 1]), np.concatenate([chances - upper, upper])
+        states = jumps.clip(-_STATES, _STATES).astype(np.intp) + _STATES
+        moves = np.bincount(states, shares, 2 * _STATES + 1)
         up, down = moves[_STATES + 1 :], moves[_STATES - 1 :: -1]
         leaving = up.sum() + down.sum()
         # Visits to each state before the chart falls below zero or signals (Page, Biometrika 1954;41:100).
-        visits = solve_toeplitz(
-            (np.append(leaving, -up[:-1]), np.append(leaving, -down[:-1])), np.eye(1, _STATES)[0]
+        column, row = np.concatenate([[leaving], -up[:-1]]), np.concatenate([[leaving], -down[:-1]])
+        visits = solve_toeplitz((column, row), _FRESH_START, check_finite=False)
+
+        def average(visits: FloatArray, shares: FloatArray, chances: FloatArray) -> float:
+            signals = float(visits @ np.bincount(states, shares, 2 * _STATES + 1)[:_STATES:-1].cumsum())
+            # Run length varies inversely with drift, which the grid alters slightly.
+            drifts = width * float(shares @ jumps) / float(chances @ steps)
+            return float(visits.sum()) / signals * drifts if signals > 0 else inf
+
+        # Once the odds have changed, a path is as much likelier as its likelihood ratio says, which is exp(height).
+        tilted = (
+            visits * np.exp(width * np.arange(_STATES)),
+            shares * np.exp(width * jumps),
+            chances * np.exp(steps),
         )
-        signals = float(visits @ np.cumsum(up[::-1]))
-        # Run length varies inversely with drift, which the grid alters slightly.
-        return float(visits.sum()) / signals * grid_drift / drift if signals > 0 else inf
+        return average(visits, shares, chances), average(*tilted)
 
 
 def _banded(risk: FloatArray) -> tuple[FloatArray, IntArray]:
     """The mean risk and the patients in each narrow band, so that a million risks cost no more than a thousand."""
+    if not (risk.min(initial=1) > 0 and risk.max(initial=0) < 1):
+        risk = risk[(risk > 0) & (risk < 1)]
     bands = np.floor(logit(risk) * _BANDS_PER_LOG_ODDS).astype(np.intp)
     bands -= bands.min(initial=0)
     counts = np.bincount(bands)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy import special
+import scipy
 
 from periop.arrays import FloatArray
 from periop.stats.estimate import Estimate, normal_quantile
@@ -60,9 +60,9 @@ class Counts:
     def _cumulative(self, count: FloatArray) -> FloatArray:
         whole = np.maximum(count, 0)
         if self.cases is None:
-            return np.where(count < 0, 0.0, special.pdtr(whole, self.expected))
+            return np.where(count < 0, 0.0, scipy.special.pdtr(whole, self.expected))
         rest = self.cases - whole
-        below = special.betaincc(whole + 1, np.maximum(rest, 1), self.expected / self.cases)
+        below = scipy.special.betaincc(whole + 1, np.maximum(rest, 1), self.expected / self.cases)
         return np.where(count < 0, 0.0, np.where(rest > 0, below, 1.0))
 
     def _quantile(self, share: float) -> FloatArray:

@@ -6,17 +6,18 @@ from math import sqrt
 from typing import Any
 
 import numpy as np
-from scipy import special
+import scipy
 
 from periop.arrays import FloatArray
+from periop.link import expit, logit
 from periop.stats.estimate import Estimate, PoolingScale, check_level, normal_quantile
 
 _Transforms = dict[PoolingScale, Callable[[Any], Any]]
-_TO_SCALE: _Transforms = {"identity": np.asarray, "log": np.log, "logit": special.logit}
+_TO_SCALE: _Transforms = {"identity": np.asarray, "log": np.log, "logit": logit}
 _FROM_SCALE: _Transforms = {
     "identity": np.asarray,
     "log": lambda value: np.exp(min(value, 700)),
-    "logit": special.expit,
+    "logit": expit,
 }
 _NO_PREDICTION = "a prediction interval needs at least three units"
 _TOO_ALIKE = "the units agree more closely than chance would have them, so the intervals may be too narrow"
@@ -67,12 +68,12 @@ def random_effects(estimates: Sequence[Estimate], level: float = 0.95) -> Pooled
     error = sqrt(inflation / weights.sum())
     typical_variance = (k - 1) * precision.sum() / (precision.sum() ** 2 - precision @ precision)
 
-    estimate, margin = float(_FROM_SCALE[scale](mean)), float(special.stdtrit(k - 1, tail)) * error
+    estimate, margin = float(_FROM_SCALE[scale](mean)), float(scipy.special.stdtrit(k - 1, tail)) * error
     notes = [_TOO_ALIKE] * bool(margin < normal_quantile(level) / sqrt(precision.sum()))
     prediction: tuple[float | None, float | None] = (None, None)
     if k > 2:
         prediction = interval_about(
-            estimate, float(special.stdtrit(k - 2, tail)) * sqrt(tau2 + error**2), scale
+            estimate, float(scipy.special.stdtrit(k - 2, tail)) * sqrt(tau2 + error**2), scale
         )
     else:
         notes.append(_NO_PREDICTION)

@@ -3,8 +3,8 @@
 from math import sqrt
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy import special
 
 from periop.arrays import FloatArray
 from periop.errors import InputError
@@ -19,8 +19,8 @@ def binomial_limits(events: ArrayLike, n: ArrayLike, level: float = 0.95) -> tup
     tail = (1 - check_level(level)) / 2
     hits = np.asarray(events, dtype=np.float64)
     misses = np.asarray(n, dtype=np.float64) - hits
-    low = np.where(hits > 0, special.betaincinv(hits, misses + 1, tail), 0.0)
-    high = np.where(misses > 0, special.betaincinv(hits + 1, misses, 1 - tail), 1.0)
+    low = np.where(hits > 0, scipy.special.betaincinv(hits, misses + 1, tail), 0.0)
+    high = np.where(misses > 0, scipy.special.betaincinv(hits + 1, misses, 1 - tail), 1.0)
     return low, high
 
 
@@ -31,8 +31,8 @@ def poisson_limits(observed: ArrayLike, level: float = 0.95) -> tuple[FloatArray
     """
     tail = (1 - check_level(level)) / 2
     count = np.asarray(observed, dtype=np.float64)
-    low = np.where(count > 0, special.gammaincinv(count, tail), 0.0)
-    return low, np.asarray(special.gammaincinv(count + 1, 1 - tail))
+    low = np.where(count > 0, scipy.special.gammaincinv(count, tail), 0.0)
+    return low, np.asarray(scipy.special.gammaincinv(count + 1, 1 - tail))
 
 
 def wilson_limits(events: ArrayLike, n: int, level: float = 0.95) -> tuple[FloatArray, FloatArray]:

@@ -10,6 +10,7 @@ import polars as pl
 from periop.tables.columns.decimals import plain_numbers
 from periop.tables.columns.distinct import mostly_distinct
 from periop.tables.formats.grid import grid_of
+from periop.tables.layout.header import ROW
 from periop.tables.table import SourceTable
 
 
@@ -73,7 +74,7 @@ class _Packer:
                 self._parts.append(cells.cast(self.codes))
                 return
             self.codes, self._parts = None, [part.cast(pl.String) for part in self._parts]
-        self._parts.append(cells)
+        self._parts.append(cells.cast(pl.UInt32) if self.name == ROW else cells)
 
     def whole(self) -> pl.Series:
         parts = self._parts or [batch[self.name] for batch in self._table.batches([self.name])]

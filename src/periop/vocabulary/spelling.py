@@ -20,6 +20,7 @@ _UNKNOWN = frozenset(
     | {"notmeasured", "nottested", "nodata", "unrecorded", "n.k"}
 )
 # An error in any of Excel's languages or LibreOffice's, a column too narrow for its number, or a formula's text.
+_FIGURES = re.compile(r"[0-9][0-9./:-]*")
 _SPREADSHEET_FAULT = re.compile(
     r"#(?:#+|n/?[abdv]|[¡¿]?[^\W\d]+(?:/0)?[!?]|gettingdata)|err:\d{3}|=\$?[a-z.]+(?:\(|\$?\d).*"
 )
@@ -83,6 +84,8 @@ def value_key(text: str) -> str:
 
 def state_of(text: str) -> State:
     """Whether a text holds a value, and if not, why not. "None" is a value."""
+    if _FIGURES.fullmatch(text):
+        return State.VALUE
     if text.strip().lower() in DITTO_MARKS:
         return State.UNREADABLE
     key = level_key(text)

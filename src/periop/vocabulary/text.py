@@ -5,6 +5,8 @@ from periop.errors import InputError, PeriopError
 
 def decode(name: object, data: bytes, error: type[PeriopError] = InputError) -> str:
     """The text of the file ``name``, whose contents are ``data``."""
+    if is_ascii(data):
+        return data.decode()
     import charset_normalizer
 
     matches = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0)
@@ -17,3 +19,8 @@ def decode(name: object, data: bytes, error: type[PeriopError] = InputError) -> 
             file=str(name),
         )
     return str(match).removeprefix("\ufeff")
+
+
+def is_ascii(data: bytes) -> bool:
+    """UTF-16 has no high bytes either, but it has zeros."""
+    return data.isascii() and b"\0" not in data

@@ -52,7 +52,8 @@ def score(
 
     periop congenital score extract.csv --tables CHD-research-code --out scored.xlsx
     """
-    from periop.cli.terminal import print_aside, print_summary
+    from periop.cli.summary import print_summary
+    from periop.cli.terminal import print_aside
     from periop.congenital.scored import score_extract
     from periop.reports.scoring import coverage_sentence
     from periop.tables.options import TableOptions

@@ -18,7 +18,7 @@ def models(
     json: bool = False,
 ) -> None:
     """List the published models, or show one model and the columns that it needs."""
-    from periop.cli.terminal import print_summary
+    from periop.cli.summary import print_summary
     from periop.models.catalogue import choose_all, list_models
     from periop.reports.models import catalogue_document, model_card
 

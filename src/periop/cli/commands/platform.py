@@ -85,7 +85,7 @@ def export(*, database: str, out: Path, score: str | None = None) -> None:
 @command(app, DATABASE)
 def models(*, database: str) -> None:
     """List the stored models, and every promotion."""
-    from periop.cli.terminal import print_summary
+    from periop.cli.summary import print_summary
     from periop.platform.db.database import Database
     from periop.platform.db.models import model_history
     from periop.platform.reports.registers import models_document
@@ -271,7 +271,7 @@ def log(
     out: Path | None = None,
 ) -> None:
     """Show who saw which patient."""
-    from periop.cli.terminal import print_summary
+    from periop.cli.summary import print_summary
     from periop.errors import counted
     from periop.platform.db.access import access_log
     from periop.platform.db.database import Database

@@ -49,7 +49,7 @@ def risk(
         typer.echo(dumps(plain if len(plain) > 1 else plain[0], indent=2))
         return
 
-    from periop.cli.terminal import print_summary
+    from periop.cli.summary import print_summary
     from periop.reports.models import patient_document
 
     print_summary(patient_document(targets[0].model, results))

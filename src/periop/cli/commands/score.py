@@ -43,7 +43,8 @@ def score(
 
     periop score operations.csv --model sort --model srs --out scored.xlsx
     """
-    from periop.cli.terminal import print_aside, print_summary, progress_bar
+    from periop.cli.summary import print_summary
+    from periop.cli.terminal import print_aside, progress_bar
     from periop.reports.scoring import coverage_sentence, preview_document, reading_lines
     from periop.scoring.partitions import goes_by_parts, score_folder
     from periop.scoring.score import scoring

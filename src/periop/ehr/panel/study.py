@@ -20,7 +20,6 @@ from periop.ehr import columns
 from periop.errors import InputError, TableError, counted
 from periop.messages import Setting
 from periop.options import check_between, several
-from periop.tables.columns.loaded import entry_for
 from periop.tables.options import TableOptions, TableSource
 from periop.tables.table import open_table
 from periop.vocabulary.parsing import as_text
@@ -262,7 +261,7 @@ def _ranked(states: np.ndarray) -> IntArray:
 
 def _endpoints(cohort: Cohort, request: Request, candidates: Candidates) -> list[Endpoint]:
     sources, predictors = (
-        [entry_for(cohort.data.table, name).columns for name in names]
+        [cohort.data.entry(name).columns for name in names]
         for names in (request.outcomes, request.predictors)
     )
     candidates.check(cohort, request.outcomes[0])

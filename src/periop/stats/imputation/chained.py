@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy
 
 from periop.arrays import FloatArray, IntArray
 from periop.parallel.blas import one_blas_thread
@@ -77,4 +77,4 @@ def drift(traces: FloatArray) -> float:
     moves = traces[:, -1] - traces[:, traces.shape[1] // 2]
     if not (error := moves.std(ddof=1) / np.sqrt(len(moves))) > 0:
         return 1.0
-    return float(2 * special.stdtr(len(moves) - 1, -abs(moves.mean()) / error))
+    return float(2 * scipy.special.stdtr(len(moves) - 1, -abs(moves.mean()) / error))

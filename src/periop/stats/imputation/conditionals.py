@@ -7,7 +7,7 @@ the imputations proper. Rubin, Ann Stat 1981;9:130. Rows whose answer is a range
 from contextlib import suppress
 
 import numpy as np
-from scipy import special
+import scipy
 
 from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.link import logit
@@ -69,9 +69,9 @@ class NumberDraws:
         )
         # In the lower tail, and in logarithms, a range far from the mean keeps its precision.
         side = np.where(low > 0, -1.0, 1.0)
-        ends = special.log_ndtr(np.sort([side * low, side * high], axis=0))
+        ends = scipy.special.log_ndtr(np.sort([side * low, side * high], axis=0))
         share = self._random.uniform(1e-12, 1, len(rows))
-        drawn = special.ndtri_exp(ends[1] + np.log(share + (1 - share) * np.exp(ends[0] - ends[1])))
+        drawn = scipy.special.ndtri_exp(ends[1] + np.log(share + (1 - share) * np.exp(ends[0] - ends[1])))
         return np.asarray(mean + side * spread * drawn)
 
     def _held(self, values: FloatArray) -> FloatArray:

@@ -8,9 +8,9 @@ from statistics import median
 from typing import Any, TypeVar
 
 import numpy as np
-from scipy import special
 
 from periop.arrays import FloatArray
+from periop.link import expit, logit
 from periop.results import Result
 from periop.stats.estimate import Difference, Estimate, normal_quantile
 from periop.stats.imputation.rubin import pool_chi_squared, pool_estimates, rubins_rules
@@ -121,7 +121,7 @@ class ImputationPooling:
         # A lowess band that reaches 0 or 1 has no width on this scale, so its other side is taken.
         errors = np.minimum(observed - below, above - observed) / normal_quantile(self.level)
         found = rubins_rules(observed, errors, self.complete_df)
-        lines = special.expit([found.estimate, *found.limits(self.level)])
+        lines = expit([found.estimate, *found.limits(self.level)])
         return replace(first, risk=risk, observed=lines[0], low=lines[1], high=lines[2])
 
 
@@ -134,7 +134,7 @@ def _sometimes_empty(parts: Sequence[Any], name: str) -> bool:
 
 
 def _logit(shares: FloatArray) -> Any:
-    return special.logit(shares.clip(_NEAR_CERTAIN, 1 - _NEAR_CERTAIN))
+    return logit(shares.clip(_NEAR_CERTAIN, 1 - _NEAR_CERTAIN))
 
 
 def _name(item: object) -> object:

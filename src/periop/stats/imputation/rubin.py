@@ -1,22 +1,24 @@
 """Rubin's rules, with the degrees of freedom of Barnard and Rubin, Biometrika 1999;86:948."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from math import inf
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy import special
 
 from periop.arrays import FloatArray
+from periop.link import expit, logit
 from periop.stats.estimate import Difference, Estimate
 
 AnyEstimate = TypeVar("AnyEstimate", bound=Estimate)
-_SCALES = {
+_Transform = Callable[[Any], Any]
+_SCALES: dict[str, tuple[_Transform, _Transform]] = {
     "identity": (np.positive, np.positive),
     "log": (np.log, np.exp),
-    "logit": (special.logit, special.expit),
+    "logit": (logit, expit),
 }
 
 
@@ -29,7 +31,7 @@ class RubinEstimate(NamedTuple):
     missing_information: FloatArray
 
     def limits(self, level: float) -> tuple[FloatArray, FloatArray]:
-        margin = special.stdtrit(self.df, (1 + level) / 2) * self.standard_error
+        margin = scipy.special.stdtrit(self.df, (1 + level) / 2) * self.standard_error
         return self.estimate - margin, self.estimate + margin
 
 
@@ -65,7 +67,7 @@ def pool_estimates(estimates: Sequence[AnyEstimate], level: float, complete_df: 
     pooled = replace(first, estimate=value, low=low, high=high, standard_error=float(found.standard_error))
     if isinstance(pooled, Difference) and found.standard_error > 0:
         z = float(found.estimate / found.standard_error)
-        return replace(pooled, z=z, p=float(2 * special.stdtr(found.df, -abs(z))))
+        return replace(pooled, z=z, p=float(2 * scipy.special.stdtr(found.df, -abs(z))))
     return pooled
 
 
@@ -75,7 +77,7 @@ def _from_limits(estimates: Sequence[AnyEstimate], first: AnyEstimate, level: fl
     limits = np.array([(each.low, each.high) for each in estimates], dtype=np.float64)
     if not np.isfinite(limits).all():
         return replace(first, estimate=float(values.mean()), low=None, high=None, standard_error=None)
-    errors = np.abs(limits - values[:, None]) / special.ndtri((1 + level) / 2)
+    errors = np.abs(limits - values[:, None]) / scipy.special.ndtri((1 + level) / 2)
     low, high = rubins_rules(np.column_stack([values, values]), errors).limits(level)
     floor = -inf if first.scale == "identity" else 0.0
     ceiling = 1.0 if first.scale == "logit" else inf
@@ -98,5 +100,5 @@ def pool_chi_squared(statistics: ArrayLike, df: float) -> tuple[float, float]:
     increase = max((1 + 1 / m) * float(np.sqrt(values).var(ddof=1)), 1e-6)
     ratio = max((values.mean() / df - (m + 1) / (m - 1) * increase) / (1 + increase), 0.0)
     return float(ratio * df), float(
-        special.fdtrc(df, df ** (-3 / m) * (m - 1) * (1 + 1 / increase) ** 2, ratio)
+        scipy.special.fdtrc(df, df ** (-3 / m) * (m - 1) * (1 + 1 / increase) ** 2, ratio)
     )

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy import special
 
 from periop.arrays import FloatArray
 from periop.errors import InputError
@@ -100,5 +100,5 @@ def _test(table: Sequence[RiskGroup], fitted: bool) -> HosmerLemeshow:
     )
     is_sparse = any(min(group.expected, group.n - group.expected) < 1 for group in uncertain)
     caution = "the p value is rough, because a group expects less than one event or non-event"
-    p = float(special.chdtrc(df, statistic))
+    p = float(scipy.special.chdtrc(df, statistic))
     return HosmerLemeshow(statistic, df, p, groups, caution if is_sparse else None)

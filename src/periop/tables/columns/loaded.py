@@ -101,8 +101,11 @@ class LoadedTable:
         """A column by the table's own name for it."""
         return self._rows_of([column]).to_series()
 
-    def forget(self, columns: Iterable[str]) -> None:
-        self.held = replace(self.held, frame=self.held.frame.drop(pl.selectors.by_name(*columns)))
+    def keep(self, names: Iterable[str], sources: Iterable[Source] = ()) -> None:
+        """Let go of the other columns."""
+        entries = [*map(self.entry, names), *(source.entry for source in sources)]
+        columns = dict.fromkeys(column for entry in entries for column in entry.columns)
+        self.held = replace(self.held, frame=self.held.frame[[*columns, ROW]])
         self.table = self.held.in_place_of(self.table)
 
     def batches(self, columns: Iterable[str]) -> Iterator[pl.DataFrame]:

@@ -48,7 +48,10 @@ def unit_column_for(table: SourceTable, column: str, entry: Entry, question: Inp
 def units_in(table: SourceTable, column: str) -> list[str]:
     """The different values in a column of units."""
     recode = Recoder(table.mapping.get(column) or Entry())
-    cells = pl.concat(distinct(batch[column])[0] for batch in table.batches([column]))
+    cells = pl.concat(
+        distinct(batch[column].unique() if batch[column].dtype == pl.String else batch[column])[0]
+        for batch in table.batches([column])
+    )
     return sorted({text for text in map(str.strip, map(recode, cells.unique())) if not is_missing(text)})
 
 

@@ -31,7 +31,7 @@ from periop.tables.layout.account import HowRead
 from periop.tables.layout.header import ROW, column_names
 from periop.tables.layout.rows import RowFilter, without_layout_columns
 from periop.tables.options import TableOptions
-from periop.vocabulary.text import decode
+from periop.vocabulary.text import decode, is_ascii
 
 WHOLE_FILE_BYTES = 64 * 2**20
 """A larger file is streamed, and is UTF-8 unless the user says otherwise."""
@@ -50,9 +50,11 @@ def read_delimited(
         is_large = path.stat().st_size > WHOLE_FILE_BYTES
         data = b"" if is_large else stream.read(WHOLE_FILE_BYTES + 1)
         if not is_large and len(data) <= WHOLE_FILE_BYTES:
-            encoding = options.get("encoding")
-            text = data.decode(encoding).removeprefix("\ufeff") if encoding else decode(name, data)
-            return _whole(name, text, wanted, options)
+            if encoding := options.get("encoding"):
+                data = data.decode(encoding).removeprefix("\ufeff").encode()
+            elif not is_ascii(data):
+                data = decode(name, data).encode()
+            return _whole(name, data, wanted, options)
         in_place = path if path.is_file() and stream is file else None
         return _streamed(in_place, name, data, stream, wanted, options, resources)
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
@@ -70,13 +72,16 @@ def read_delimited(
         ) from error
 
 
-def _whole(name: str, text: str, wanted: Collection[str], options: TableOptions) -> Grid:
-    dialect = find_dialect(name, text[:_SAMPLE_CHARACTERS], wanted, options.get("header_row"))
-    check_ending(name, text[-_SAMPLE_CHARACTERS:], dialect)
+def _whole(name: str, text: bytes, wanted: Collection[str], options: TableOptions) -> Grid:
+    """``text`` is UTF-8."""
+    dialect = find_dialect(
+        name, text[:_SAMPLE_CHARACTERS].decode(errors="ignore"), wanted, options.get("header_row")
+    )
+    check_ending(name, text[-_SAMPLE_CHARACTERS:].decode(errors="ignore"), dialect)
     names = column_names(dialect.header.cells)
     no_rows = pl.DataFrame(schema={**dict.fromkeys(names, pl.String), ROW: pl.Int64})
-    frame = pl.concat(list(_batches(name, text.encode(), dialect)) or [no_rows])
-    if '"' in text and frame.height < text.count(dialect.line_end) + 1 - dialect.lines_before_data:
+    frame = pl.concat(list(_batches(name, text, dialect)) or [no_rows])
+    if b'"' in text and frame.height < text.count(dialect.line_end.encode()) + 1 - dialect.lines_before_data:
         check_nothing_swallowed(name, frame, dialect)
     frame, how_read = RowFilter(name, dialect.header, options).whole(frame)
     grid = grid_of(without_layout_columns(frame, dialect.header.cells), how_read)
@@ -169,11 +174,11 @@ def _batches(name: str, source: Path | bytes, dialect: Dialect) -> Iterator[pl.D
     next_row = len(header.titles) + 1
     try:
         for batch in rows.collect_batches(chunk_size=BATCH_ROWS):
-            numbered = batch.with_columns(pl.int_range(next_row, next_row + batch.height).alias(ROW))
+            numbered = batch.hstack([pl.Series(ROW, np.arange(next_row, next_row + batch.height))])
             numbered = numbered.slice(max(header.end + 1 - next_row, 0))
             next_row += batch.height
             _check_nothing_spare(name, numbered, spare, dialect)
-            yield numbered.drop(spare)
+            yield numbered[[*names, ROW]]
     except pl.exceptions.PolarsError as error:
         raise malformed(name, source, dialect, str(error)) from error
 

@@ -62,7 +62,7 @@ def find_dialect(name: str, sample: str, wanted: Collection[str], header_row: in
         )
     line_end = "\r" if "\n" not in sample and "\r" in sample else "\n"
     most = rows_to_search(header_row)
-    lines = list(islice(io.StringIO(sample, newline=line_end), 4 * most))
+    lines = [line[0] for line in islice(re.finditer(f"[^{line_end}]*{line_end}|.+", sample), 4 * most)]
     readings = {each: _records(lines, each, most) for each in _SEPARATORS if each == "," or each in sample}
     separator = max(readings, key=lambda each: _regularity(readings[each], wanted))
     records = readings[separator]

@@ -21,7 +21,7 @@ def sums_among(rows: pl.DataFrame, shapes: ColumnShapes) -> Iterator[int]:
     Only a row with no first cell, or with few cells, is tried: AutoSum and subtotals leave the rest empty. One of
     the last, with no first cell, may hold means or counts.
     """
-    cells = rows.drop(ROW)
+    cells = rows[:, :-1]
     size = pl.sum_horizontal(pl.all().is_not_null())
     lacks_first = pl.first().is_null() & (2 * pl.first().null_count() < pl.len())
     tried = cells.select((lacks_first | (2 * size <= shapes.usual_size)).arg_true()).to_series()
@@ -71,7 +71,7 @@ def fillers_among(rows: pl.DataFrame, shapes: ColumnShapes) -> Iterator[int]:
 
     They may be numbered in their first column. If they lack no other cell, they must be several, and the last.
     """
-    cells = rows.drop(ROW)
+    cells = rows[:, :-1]
     for at, column in enumerate(cells):
         is_key = at < len(shapes.shapes) and shapes.shapes[at] in (Shape.CODE, Shape.DATE)
         if (is_key or not at) and 1 < column.null_count() < len(column):

@@ -32,6 +32,11 @@ class ColumnSpread:
 
     def add(self, values: FloatArray, positions: IntArray | None = None) -> None:
         """Take in a batch: its ``values``, or its rows' ``positions`` among them. NaN is passed over."""
+        if positions is None and len(values) > _SAMPLE_ROWS and self.low > self.high:
+            # The first rows set the ends that most of the others fall between.
+            first = values[:_SAMPLE_ROWS]
+            first = first[~np.isin(first, CODES) & ~np.isnan(first)]
+            self.low, self.high = first.min(initial=self.low), first.max(initial=self.high)
         outside = np.flatnonzero((values < self.low) | (values > self.high))
         is_code = np.isin(values[outside], CODES)
         others = values[outside[~is_code]]
