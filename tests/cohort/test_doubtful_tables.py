@@ -9,6 +9,7 @@ from checks import refused
 
 import periop
 from periop.cohort.load import load_cohort
+from periop.reports.builders import document_of
 
 ROWS = 200
 ROW = pl.int_range(pl.len())
@@ -310,3 +311,11 @@ def test_an_outcome_with_its_code_and_an_age_with_its_words(audit):
 def test_stays_that_look_like_hours_need_their_unit(audit):
     with refused("plan.stay_not_in_days"):
         periop.plan(audit.with_columns(stay=20 + ROW % 70), date="date", risk="risk", stay="stay")
+
+
+def test_a_reports_heading_shows_an_outcome_that_the_mapping_reverses(audit):
+    mapping = {"died": {"values": {"0": "yes", "1": "no"}}}
+    result = periop.validate(
+        audit.with_columns(died=1 - pl.col("died")), "died", risk="risk", mapping=mapping
+    )
+    assert document_of(result).subtitle.endswith("(died = 0)")

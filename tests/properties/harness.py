@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import openpyxl
 import polars as pl
+import xlsxwriter
 from hypothesis import Phase, settings
 from properties.jobs import JOBS
 
@@ -50,11 +50,12 @@ class Bench:
             with path.open("w", newline="", encoding="utf-8") as file:
                 csv.writer(file).writerows(rows)
         else:
-            book = openpyxl.Workbook(write_only=True)
-            sheet = book.create_sheet("Data")
-            for row in rows:
-                sheet.append(row)
-            book.save(path)
+            with xlsxwriter.Workbook(path, {"in_memory": True, "default_date_format": "yyyy-mm-dd"}) as book:
+                sheet = book.add_worksheet("Data")
+                for number, row in enumerate(rows):
+                    sheet.write_row(number, 0, row)
+                    if FORMULA in row:
+                        sheet.write_formula(number, row.index(FORMULA), FORMULA, value="")
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", PeriopWarning)
             try:

@@ -10,10 +10,12 @@ from playwright.sync_api import expect, sync_playwright
 from selenium import webdriver
 from selenium.common.exceptions import StaleElementReferenceException
 from selenium.webdriver.support.wait import WebDriverWait
+from service.warm_worker import in_a_process
 
 from periop import synthetic_cohort
 from periop.service.app import create_app
 from periop.service.server import address_of, listen, server_for
+from periop.service.uploads import routes
 
 SCREENS = {
     "phone": {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True},
@@ -192,3 +194,9 @@ def tab_to():
         pytest.fail(f"The keyboard cannot reach {selector}")
 
     return press
+
+
+@pytest.fixture
+def warm_worker(request, monkeypatch):
+    if "firefox" not in request.fixturenames:
+        monkeypatch.setattr(routes, "_in_a_process", in_a_process)

@@ -17,6 +17,7 @@ import periop
 from periop.cli.app import run
 from periop.reports import formats
 
+pytestmark = pytest.mark.usefixtures("warm_worker")
 COMMAND = re.compile(
     r"periop (?:validate|recalibrate|monitor|sample-size)|(?<![\w-])--[a-z]+[ -]|[a-z]=\S*[ .]*</p>"
 )
@@ -172,6 +173,7 @@ def test_monitoring_an_audit_file_by_surgeon(page, tmp_path, check_usable):
     assert openpyxl.load_workbook(download(page, "[data-product=cases]")).active["A1"].value == "listed_for"
     saved = tomllib.loads(download(page, "[data-product=mapping]").read_text())
     assert (saved["unit"], saved["Surgeon"]) == ({"column": "Surgeon"}, {"values": {"Mr Team 3": "Team 3"}})
+    assert saved["risk"] == {"column": "Predicted", "unit": "%"}
 
 
 def test_the_mapping_outlasts_a_change_of_job_and_a_button_recalibrates(page, tmp_path):

@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 from periop import risk, score, validate
 from periop.reports import formats
 
+pytestmark = pytest.mark.usefixtures("warm_worker")
 LIST = (
     "Theatre list\n"
     "Name;Age;Fitness;Urgency;Operation\n"

@@ -21,6 +21,7 @@ from periop.models.catalogue import choose
 from periop.service.app import create_app
 from periop.service.settings import Limits, Settings
 from periop.service.uploads import jobs, routes, worker
+from periop.service.uploads.mapping_file import as_mapping_file
 from periop.service.uploads.messages import for_the_page
 from periop.service.uploads.orders import DID_NOT_HAPPEN, HAPPENED, Brief, Order
 from periop.service.uploads.survey import look_over
@@ -187,3 +188,38 @@ def test_a_message_names_each_front_ends_own_control():
     assert message == start + 'date_order="dmy" or date_order="mdy". Or use mapping=.'
     copy = pickle.loads(pickle.dumps(TableError(message)))
     assert (copy.code, for_the_page(copy.message)) == ("example", for_the_page(message))
+
+
+def test_a_filter_sees_the_outcome_as_it_is_written(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = [
+        f"{1 + row % 4},urgent,major,{['RIP', 'home', 'home', 'home', 'moved'][row % 5]}"
+        for row in range(100)
+    ]
+    (tmp_path / "t.csv").write_text("\n".join(["asa,urgency,severity,status", *rows]))
+    meanings = {
+        "column": "status",
+        "values": {"RIP": HAPPENED, "home": DID_NOT_HAPPEN, "moved": DID_NOT_HAPPEN},
+    }
+    order = Order(
+        **ORDER | {"job": "validate", "roles": {"outcome": meanings}, "options": {"where": "status!=moved"}}
+    )
+    product = jobs.run(tmp_path / "t.csv", order, [choose("srs")], Brief.of(Settings.load(["srs"])))
+    assert "80 patients, 20 events" in product.summary[0]
+
+
+@pytest.mark.parametrize("scale", ["0 to 1", "per cent"])
+def test_the_scale_of_risks_is_saved_with_the_mapping(tmp_path, monkeypatch, scale):
+    monkeypatch.chdir(tmp_path)
+    job = {"job": "validate", "own_risks": True}
+    saved = as_mapping_file(Order(**ORDER | job | {"roles": {"risk": {"column": "p", "unit": scale}}}))
+    assert slots(tmp_path, "p,died\n0.5,1\n0.2,0\n", "srs", **job, mapping=saved)["risk"].choice.unit == scale
+
+
+def test_a_clearance_under_any_heading_can_be_given_its_unit(tmp_path):
+    def renal(**unit):
+        chosen = {"renal_impairment": {"column": "kidneys", **unit}}
+        return slots(tmp_path, "age,kidneys\n70,45\n", "euroscore2", inputs=chosen)["renal_impairment"]
+
+    assert (renal().units, renal().values[0].reading) == (["mL/min"], "")
+    assert renal(unit="mL/min").values[0].reading == "Severe"

@@ -141,11 +141,13 @@ def _band_midpoints(data: LoadedTable, name: str, *, required: bool) -> Numbers 
 
 def _risks(data: LoadedTable, name: str, *, in_percent: bool) -> Numbers:
     top = 100 if in_percent else 1
-    if not in_percent and data.entry(name).unit:
+    if (unit := data.entry(name).unit) and (unit == "proportion") == in_percent:
         raise TableError(
             "risk.has_unit",
-            "A risk has no unit in the mapping.",
-            _PER_CENT_ADVICE,
+            'The mapping gives "{column}" the unit "{unit}". Use {risk} for a "proportion", and {in_percent} for "%".',
+            column=name,
+            unit=unit,
+            risk=Setting("risk", name),
             in_percent=Setting("risk_percent", name),
         )
     answers = data.number_ranges(name, NumberInput(name=name, label=name, units={"%": top / 100}))

@@ -26,7 +26,7 @@ from periop.validation.cautions import cautions, patients_needed
 from periop.validation.comparisons import compare
 from periop.validation.missing.bounds import with_bounds
 from periop.validation.missing.imputed import validate_imputed
-from periop.validation.naming import is_mortality, table_name
+from periop.validation.naming import is_mortality, reversed_events, table_name
 from periop.validation.patients import Patients
 from periop.validation.performance import decision_thresholds, measure
 from periop.validation.pooling.sharing import TooFewToShareError, WithheldValidation, conditions_of, withheld
@@ -241,6 +241,7 @@ def validate_cohort(
         lost_rate=patients.lost_rate,
         table=table_name(cohort.data),
         outcome=outcome,
+        reversed_events=reversed_events(cohort, outcome),
         is_mortality=of_death,
         settings=settings,
         predictors=performance,

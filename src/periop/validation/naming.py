@@ -5,8 +5,10 @@ import re
 import numpy as np
 
 from periop.cohort.load import Cohort
+from periop.cohort.outcomes import outcome_meaning
 from periop.cohort.predictions import Prediction
 from periop.tables.columns.loaded import LoadedTable
+from periop.vocabulary.parsing import as_text
 from periop.vocabulary.shared import shared_input_called
 
 
@@ -30,3 +32,11 @@ def predictor_label(prediction: Prediction) -> str:
 
 def table_name(data: LoadedTable) -> str:
     return data.table.path.name if data.table.path else data.table.name.removeprefix("The ").capitalize()
+
+
+def reversed_events(cohort: Cohort, outcome: str) -> tuple[str, ...]:
+    """The cells such as 0 or "alive" that a mapping has made the event."""
+    if not (cohort.data.entry(outcome).values or cohort.data.table.mapping.get("outcome")):
+        return ()
+    written = map(as_text, cohort.data.cells(outcome).filter(cohort.outcome).unique())
+    return tuple(sorted(text for text in written if outcome_meaning(text) is False))

@@ -216,6 +216,8 @@ class Validation(Result):
     table: str
     outcome: str
     event: str | None = None
+    reversed_events: tuple[str, ...] = field(default=(), metadata=NOT_IN_JSON)
+    """The cells such as 0 that a mapping made the event."""
     where: tuple[str, ...] = ()
     unit: str | None = None
     units_lost: tuple[str, ...] = ()

@@ -48,8 +48,10 @@ def require_deaths(data: LoadedTable, name: str, share: float, event: str) -> No
 def read_expected(data: LoadedTable, name: str, cases: FloatArray, *, is_rate: bool) -> FloatArray:
     """Each row's expected deaths."""
     unit = _declared(data, name)
+    if unit == COUNT and is_rate:
+        _refuse("funnel.not_percent", data, name, "the mapping says that it holds numbers of deaths", COUNT)
     if not is_rate:
-        if unit or data.shows_percent(name):
+        if unit in _RATES or data.shows_percent(name):
             raise TableError(
                 "funnel.rate_as_expected",
                 '{table}, column "{column}": it holds rates, not numbers of deaths.',
@@ -74,7 +76,7 @@ def check_expected(
     data: LoadedTable, name: str, counts: tuple[FloatArray, ...], used: BoolArray, *, is_rate: bool
 ) -> None:
     """Refuse a column whose heading says that it is on another scale, or whose values fit only another."""
-    if _declared(data, name):
+    if _declared(data, name) in _RATES:
         return
     code = "funnel.not_percent" if is_rate else "funnel.rate_as_expected"
     taken, said, heading = PERCENT if is_rate else COUNT, _said(data, name), _heading(data, name)
@@ -156,7 +158,7 @@ def _declared(data: LoadedTable, name: str) -> str | None:
     """The unit that a mapping gives the rate."""
     if (unit := data.entry(name).unit) is None:
         return None
-    known = {name_key(each): each for each in _RATES} | {"percent": PERCENT}
+    known = {name_key(each): each for each in _RATES} | {"percent": PERCENT, COUNT: COUNT}
     if name_key(unit) not in known:
         raise TableError(
             "funnel.unknown_unit",

@@ -22,7 +22,8 @@ from periop.validation.result import Validation
 def validation_document(result: Validation) -> Document:
     words = Words.of(result)
     labels = [predictor.label for predictor in result.predictors.values()]
-    outcome = result.outcome if result.event is None else f"{result.outcome} = {result.event}"
+    event = " or ".join(result.reversed_events) or result.event
+    outcome = result.outcome if event is None else f"{result.outcome} = {event}"
     return Document(
         f"Validation of {formats.joined(labels) if len(labels) <= 4 else counted(len(labels), 'predictor')}",
         f"{result.table}: {counted(result.n, words.case)}, {counted(result.events, words.event)} ({outcome})"

@@ -79,6 +79,13 @@ SCALES = {
     EXPECTED.name: {"a number of deaths": "expected", "a rate in per cent": "expected_percent"},
 }
 """For a column whose scale is never guessed, the job's keyword for each."""
+SCALE_UNITS = {
+    "0 to 1": "proportion",
+    "per cent": "%",
+    "a number of deaths": "count",
+    "a rate in per cent": "%",
+}
+"""Each scale as a mapping file writes it."""
 
 _WHERE = Control(
     "where",

@@ -24,7 +24,7 @@ from periop.tables.columns.mapping import ColumnMapping
 from periop.tables.columns.sources import find_source
 from periop.tables.table import SourceTable
 from periop.vocabulary.inputs import CategoryInput, Input, NumberInput
-from periop.vocabulary.parsing import parse_levels
+from periop.vocabulary.parsing import parse_levels, with_unit
 
 _MOST_CONSTANTS = 50
 _BLANKS = (
@@ -55,7 +55,10 @@ def input_slot(table: SourceTable, question: Input, order: Order, *, is_derived:
     counts = value_counts(cells)
     slot.examples = list(counts)[:4]
     if isinstance(question, CategoryInput):
-        slot.offer([_as_level(question, *each) for each in islice(counts.items(), 2 * MOST_VALUES)])
+        unit = slot.choice.unit or ""
+        if (number := question.measurement) and any(with_unit(text, number.unit) != text for text in counts):
+            slot.units, slot.needs_unit = different_units(number), False
+        slot.offer([_as_level(question, *each, unit) for each in islice(counts.items(), 2 * MOST_VALUES)])
         # Many audits tick a box for "yes" and leave the others blank.
         if blank := len(cells) - sum(counts.values()):
             slot.values = [*slot.values, Value("", blank, "Not known", is_ambiguous=True)]
@@ -92,9 +95,9 @@ def _offer_alternatives(
     slot.alternatives += [(Choice(constant=name), label) for name, label in constants.items()]
 
 
-def _as_level(question: CategoryInput, text: str, rows: int) -> Value:
+def _as_level(question: CategoryInput, text: str, rows: int, unit: str) -> Value:
     try:
-        levels = parse_levels(question, text)
+        levels = parse_levels(question, with_unit(text, unit))
     except InputError:
         return Value(text, rows, question.unseen or "")
     labels = [level_label(question.levels[at]) for at in levels or ()]

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import periop
+from periop.cohort.where import Condition
 from periop.errors import InputError, counted
 from periop.models.catalogue import Target
 from periop.models.files import model_json
@@ -61,9 +62,17 @@ def _keywords(order: Order, targets: Sequence[Target], brief: Brief) -> dict[str
         roles[OUTCOME.name] = outcome.model_copy(update={"values": recoded})
         keywords["event"] = _word_for(HAPPENED, outcome)
     keywords["mapping"] = sections_of(order.model_copy(update={"inputs": inputs, "roles": roles}))
+    if outcome and name_key(column := str(outcome.column)) in _filtered_on(keywords):
+        # The filter is written in the table's own words, so the recoded outcome goes by another name.
+        keywords["outcome"] = f"{column} as chosen"
+        keywords["mapping"][keywords["outcome"]] = {"column": column} | keywords["mapping"].pop(column, {})
     if targets:
         keywords["model"] = targets if JOBS[order.job].several_models else targets[0]
     return keywords | ({"procedures": brief.procedures} if is_listed else {})
+
+
+def _filtered_on(keywords: Mapping[str, Any]) -> set[str]:
+    return {name_key(Condition.parse(text).column) for text in keywords.get("where", ())}
 
 
 def _check_not_shadowed(roles: Mapping[str, Choice], inputs: Mapping[str, Choice]) -> None:

@@ -7,7 +7,7 @@ import tomli_w
 
 from periop.cohort.outcomes import outcome_meaning
 from periop.errors import TableError
-from periop.service.uploads.catalogue import OPERATION, OUTCOME, SCALES
+from periop.service.uploads.catalogue import OPERATION, OUTCOME, SCALE_UNITS, SCALES
 from periop.service.uploads.orders import DID_NOT_HAPPEN, HAPPENED, Choice, Order
 from periop.vocabulary.documents import read_toml
 
@@ -39,7 +39,8 @@ def as_mapping_file(order: Order) -> str:
     sections = sections_of(order.model_copy(update={"roles": roles})) | left_out
     for name, choice in roles.items():
         own = next((each for each in sections if each.casefold() == name), name)
-        sections[own] = {"column": choice.column} | sections.get(own, {})
+        scale = {"unit": SCALE_UNITS[choice.unit]} if name in SCALES and choice.unit in SCALE_UNITS else {}
+        sections[own] = {"column": choice.column} | sections.get(own, {}) | scale
     return tomli_w.dumps(sections)
 
 

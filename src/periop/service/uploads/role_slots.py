@@ -41,6 +41,8 @@ def role_slot(
         return slot
     cells = cells_of(table, choice.column)[choice.column]
     slot.units = list(catalogue.SCALES.get(role.name, ()))
+    if saved := [scale for scale in slot.units if catalogue.SCALE_UNITS[scale] == choice.unit]:
+        slot.change(unit=saved[0])
     slot.examples = list(value_counts(cells.head(1000)))[:4]
     match role.name:
         case catalogue.OUTCOME.name:

@@ -44,6 +44,8 @@ class Slot:
     alternatives: list[tuple[Choice, str]] = field(default_factory=list)
     """The sources other than a column, each with its wording."""
     units: Sequence[str] = ()
+    needs_unit: bool = True
+    """Numbers under a category may be its codes, and not measurements."""
     examples: Sequence[str] = ()
     values: Sequence[Value] = ()
     meanings: Sequence[tuple[str, str]] = (("", "Not known"),)
