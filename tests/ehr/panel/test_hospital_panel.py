@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from checks import refused
+from checks import codes, refused
 
 import periop
 from periop.ehr import columns
@@ -26,7 +26,7 @@ def cohort(hospital):
 
 @pytest.fixture(scope="module")
 def result(cohort):
-    return train(cohort, repeats=1)
+    return train(cohort, repeats=1, folds=3)
 
 
 @pytest.mark.parametrize("name", columns.OUTCOMES)
@@ -64,19 +64,20 @@ def test_the_saved_panel_holds_for_new_patients(result):
 
 def test_shuffled_outcomes_cannot_be_predicted(cohort):
     """Surgeons, ZIP codes and procedures would give the outcome away if their effects leaked."""
-    some = cohort.head(15_000)
+    some = cohort.head(25_000)
     shuffled = some.with_columns(some.select(*columns.OUTCOMES).sample(fraction=1, shuffle=True, seed=0))
-    found = train(shuffled, repeats=1, folds=3, min_records=10)
+    predictors = ["surgeon", "zip", "procedure", "surgery_type", "age", "sex", "egfr", "lab_albumin_last"]
+    found = train(shuffled, predictors=predictors, repeats=1, folds=3, min_records=10)
     areas = [each.validated.performance.auroc.estimate for each in found.outcomes.values()]
     assert areas == pytest.approx([0.5] * 13, abs=0.04)
     assert np.mean(areas) == pytest.approx(0.5, abs=0.012)
-    assert "no better than chance" in found.warnings[-1]
+    assert found.warnings[-1].code == "panel.no_better_than_chance"
     assert found.warnings[-1] in found.model.notes
 
 
 def test_a_cohorts_options_and_marks(cohort):
     few = cohort.head(1500).with_columns(retrospective=pl.lit("yes"), death_24m=None)
-    with pytest.warns(PeriopWarning) as caught:
+    with pytest.warns(PeriopWarning):
         found = train(
             few, complications="sepsis", without=["Surgeon", "procedure"], with_race=True, repeats=0
         )
@@ -86,7 +87,7 @@ def test_a_cohorts_options_and_marks(cohort):
     assert found.not_fitted["death_24m"].reason == "it is not known for any patient"
     assert list(found.outcomes) == ["sepsis", *list(columns.MORTALITY)[:-1]]
     assert found.model.retrospective
-    assert any("retrospective" in str(each.message) for each in caught)
+    assert "panel.retrospective" in codes(found.warnings)
 
 
 @pytest.mark.parametrize("name", ["ICU over 48h", "days_to_death", "follow_up_days"])

@@ -26,7 +26,6 @@ from periop.ehr.panel.results import ForestSummary, ForestTrial, NotFitted, Pane
 from periop.ehr.panel.study import ONE_SIDED, UNFOLLOWED, Request, Study, read_study
 from periop.errors import PeriopWarning, listed
 from periop.messages import Message
-from periop.models.model import Model
 from periop.options import check_between, several, spelled_out
 from periop.parallel.blas import one_blas_thread
 from periop.parallel.cluster import ClusterSource
@@ -90,7 +89,7 @@ def train(
     )
     method = PanelMethod(GamMethod(pairs=pairs, min_records=min_records), forest)
     chosen = {**vars(method.gam), "forest": forest}
-    name = model_name(name, out, "panel")
+    named, name = name is not None, model_name(name, out, "panel")
     request = Request(
         several(complications),
         mortality if isinstance(mortality, Mapping) else dict.fromkeys(several(mortality)),
@@ -120,13 +119,14 @@ def train(
     summaries, cut_offs = summarise_forest(fit), fit.cut_offs(sample)
     appraisal = Appraisal(study, fit, cut_offs, subgroups, scheme, level)
     outcomes = dict(appraisal.outcomes(predictions, leading_features(fit, sample.data, summaries)))
-    model = panel_model(study, fit, outcomes, summaries, name, saving.population(sample.data, several(where)))
+    model = panel_model(study, fit, cut_offs, name, saving.population(sample.data, several(where)))
     early = [each for each in model.questions if not each.startswith(OF_ADMISSION_DAY)]
     if (ahead or repeats) and study.request.extracted and 0 < len(early) < len(model.questions):
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", PeriopWarning)  # they have been given once
+        with warnings.catch_warnings(action="ignore", category=PeriopWarning):  # they have been given once
             earlier = read_study(table, replace(request, predictors=early), several(where), options)
-        model = model.model_copy(update={"ahead": _unvalidated(earlier, method, scheme, level, model)})
+        early_fit = fit_panel(earlier.sample, method, scheme)
+        form = panel_model(earlier, early_fit, early_fit.cut_offs(earlier.sample), name, model.population)
+        model = model.model_copy(update={"ahead": form})
     findings = tuple(_findings(outcomes))
     settings = {**chosen, "folds": folds, "repeats": repeats, "seed": seed, "with_race": with_race}
     result = Training(
@@ -153,18 +153,11 @@ def train(
         synthetic=study.cohort.synthetic,
         reading=study.cohort.reading,
         inputs=inputs,
+        named=named,
     )
     if out is not None:
         result.save(out)
     return result
-
-
-def _unvalidated(study: Study, method: PanelMethod, scheme: Scheme, level: float, like: Model) -> Model:
-    fit = fit_panel(study.sample, method, scheme)
-    summaries = summarise_forest(fit)
-    appraisal = Appraisal(study, fit, fit.cut_offs(study.sample), read_subgroups(study), scheme, level)
-    outcomes = dict(appraisal.outcomes({}, leading_features(fit, study.sample.data, summaries)))
-    return panel_model(study, fit, outcomes, summaries, like.name, like.population)
 
 
 def _doubts(study: Study, min_records: int) -> Iterator[Message]:

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from periop.development.design.preprocessing import ModelInputs
 from periop.development.export import model_file as saving
 from periop.development.export.provenance import with_provenance
-from periop.development.methods.panel.importance import LinearSurrogate
-from periop.development.methods.panel.method import PanelFit
+from periop.development.methods.panel.importance import summarise_forest
+from periop.development.methods.panel.method import Key, PanelFit
 from periop.development.methods.panel.sample import Sample
 from periop.ehr.panel.labels import labelled
 from periop.ehr.panel.results import PanelOutcome
@@ -24,33 +25,33 @@ _CITATION = "Fitted locally, after the method of Bihorac and others, Ann Surg 20
 def panel_model(
     study: Study,
     fit: PanelFit,
-    outcomes: Mapping[str, PanelOutcome],
-    summaries: Sequence[LinearSurrogate],
+    cut_offs: Mapping[Key, float | None],
     name: str,
     population: str,
 ) -> Model:
     inputs = ModelInputs.serving(preprocessor for gam in fit.every_gam for preprocessor in gam.preprocessors)
     if study.request.extracted:
         inputs.questions.update({key: labelled(question) for key, question in inputs.questions.items()})
-    formulas = [
+    formulas: list[dict[str, Any]] = [
         *(gam.outcome_fields(inputs) for gam in fit.gams),
         *_hazards(study.sample, fit, inputs),
-        *_forests(study.sample, fit, summaries),
+        *_forests(study.sample, fit),
     ]
-    described = (
-        {
-            "name": key,
-            "label": outcome.label,
-            "mortality": outcome.mortality,
-            "horizon_days": outcome.horizon_days,
-            "cut_off": outcome.cut_off.estimate,
-        }
-        for key, outcome in outcomes.items()
-    )
+    outcomes = [
+        Outcome(
+            name=each.name,
+            label=each.label,
+            mortality=each.mortality,
+            horizon_days=each.horizon_days,
+            cut_off=cut_offs[each.name, "youden"],
+            **formula,
+        )
+        for each, formula in zip(study.sample.endpoints, formulas, strict=True)
+    ]
     return saving.model_asking(
         inputs,
         study.sample.data,
-        [Outcome.model_validate(own | formula) for own, formula in zip(described, formulas, strict=True)],
+        outcomes,
         name=name,
         title="Panel of risks after surgery",
         population=population,
@@ -73,14 +74,14 @@ def _hazards(sample: Sample, fit: PanelFit, inputs: ModelInputs) -> Iterator[dic
         before = endpoint.name
 
 
-def _forests(
-    sample: Sample, fit: PanelFit, summaries: Sequence[LinearSurrogate]
-) -> Iterator[dict[str, object]]:
+def _forests(sample: Sample, fit: PanelFit) -> Iterator[dict[str, object]]:
     """The first horizon holds the splits, and the others share them."""
     if fit.forest is None:
         return
     nodes, names = fit.forest.nodes(), [each.name for each in sample.complications]
-    for horizon, (risks, summary) in enumerate(zip(nodes.risks.T.tolist(), summaries, strict=True)):
+    for horizon, (risks, summary) in enumerate(
+        zip(nodes.risks.T.tolist(), summarise_forest(fit), strict=True)
+    ):
         formula = (
             SameTrees(outcome=sample.deaths[0].name, risk=risks)
             if horizon

@@ -5,7 +5,7 @@ random effect take their steps in turn. Wood, Goude and Shaw, Appl Stat 2015;64:
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -23,16 +23,19 @@ Columns = NDArray[np.float32]
 ChooseVariances = Callable[[FloatArray, FloatArray], FloatArray]
 
 _MOST_ROUNDS, _PATIENCE = 30, 8
-_STALE = 30  # tolerances of change in the log odds, after which the information is worked out again
+_STALE = 20  # tolerances of change in the log odds, after which the information is worked out again
 _BLOCK = 2048
-_SAMPLE, _ROWS_PER_COLUMN = 6000, 30
+_SAMPLE, _ROWS_PER_COLUMN = 4000, 20
 _SWEEPS = 6
 _COLUMNS_AT_ONCE = 32
 
 
 @dataclass(frozen=True, eq=False)
 class MixedFit:
-    """``variances`` has each coefficient's prior variance: 0 if its column is left out."""
+    """``variances`` has each coefficient's prior variance: 0 if its column is left out.
+
+    ``information`` is the rough X'WX of the last Newton step, if one was taken on these columns.
+    """
 
     counts: BinomialCounts
     columns: Columns
@@ -40,6 +43,7 @@ class MixedFit:
     variances: FloatArray
     random: Sequence[RandomEffect]
     log_odds: FloatArray
+    information: FloatArray = field(default_factory=lambda: np.empty((0, 0)))
 
     @classmethod
     def null(cls, counts: BinomialCounts, columns: Columns, random: Sequence[RandomEffect]) -> Self:
@@ -65,6 +69,7 @@ class MixedFit:
             columns=self.columns[kept],
             coefficients=self.coefficients[kept],
             variances=self.variances[kept],
+            information=self.information[np.ix_(kept, kept)],
             log_odds=self.log_odds - _times(self.coefficients[lost], self.columns[lost]),
         )
 
@@ -83,7 +88,7 @@ class MixedFit:
         rows = np.arange(len(folds))
         by_fold = np.zeros((count, len(folds)), np.float32)
         by_fold[folds, rows] = residuals
-        left = (1 - 1 / count) * _roughly(self.columns, weights) + np.diag(1 / self.variances)
+        left = (1 - 1 / count) * self.information + np.diag(1 / self.variances)
         steps = (by_fold @ self.columns.T) @ newton.inverse(left)
         found = self.log_odds - (steps.astype(np.float32) @ self.columns)[folds, rows]
         for effect in self.random:
@@ -138,10 +143,8 @@ def fit_mixed(start: MixedFit, choose: ChooseVariances, tolerance: float) -> Mix
             or done == _PATIENCE
             or _typical(log_odds - informed_at, weights) > _STALE * tolerance
         ):
-            informed_at, information = (
-                log_odds,
-                (_roughly if done < _PATIENCE else information_of)(columns, weights),
-            )
+            informed_at = log_odds
+            information = (_roughly if done < _PATIENCE else information_of)(columns, weights)
         response = information @ coefficients + columns @ residuals.astype(np.float32)
         variances = choose(information, response)
         fitted = np.flatnonzero(variances)
@@ -150,15 +153,18 @@ def fit_mixed(start: MixedFit, choose: ChooseVariances, tolerance: float) -> Mix
         change = _times(step, columns)
         size = _step_size(counts, log_odds, change, penalty, coefficients[fitted], step[fitted])
         coefficients, log_odds = coefficients + size * step, log_odds + size * change
+        slopes, left = _working(counts, log_odds) if random else (weights, residuals)
         for index, effect in enumerate(random):
-            random[index], shift = effect.stepped(*_working(counts, log_odds))
-            log_odds += (random[index].effects - effect.effects + shift)[effect.levels]
+            random[index], shift = effect.stepped(slopes, left)
+            moved = (random[index].effects - effect.effects + shift).take(effect.levels)
+            log_odds += moved
+            left -= slopes * moved
             coefficients[0] += shift
         if size < 1:
             informed_at = None
         elif _typical(log_odds - before, weights) < tolerance:
             break
-    return MixedFit(counts, columns, coefficients, variances, random, log_odds)
+    return MixedFit(counts, columns, coefficients, variances, random, log_odds, information)
 
 
 def sampled(weights: FloatArray, size: int) -> tuple[IntArray, FloatArray]:
@@ -176,9 +182,7 @@ def _roughly(columns: Columns, weights: FloatArray) -> FloatArray:
     if len(weights) < 2 * size:
         return information_of(columns, weights)
     single = (weights / weights.sum()).astype(np.float32)
-    means, squares = np.array(
-        [((weighted := column * single).sum(), weighted @ column) for column in columns], float
-    ).T
+    means, squares = np.array([(each @ single, each * each @ single) for each in columns], float).T
     rows, stands_for = sampled(weights, size)
     part = columns.take(rows, axis=1)
     part -= part[:, :1].copy()  # so that a column which is constant in the sample is exactly 0

@@ -13,7 +13,7 @@ import numpy as np
 from periop.arrays import FloatArray, IntArray
 
 _FIRST_VARIANCE = 0.05
-_TUNING_STEPS = 4
+_TUNING_STEPS = 3
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.blas import dtrmm
+from scipy.linalg.lapack import dpotrf, dtrtri
 
 from periop.arrays import FloatArray, IntArray
 from periop.stats.fitting.batches import by_size
@@ -19,7 +21,7 @@ from periop.stats.regression import newton
 _SIZES = 0.005 * 1.4 ** np.arange(22)  # standard deviations, in log odds
 _VARIANCES = np.append(0, _SIZES**2)
 _LEAVES_AT, _JOINS_AT = 0.1, 0.15  # effective degrees of freedom
-_SWEEPS = 3
+_SWEEPS = 2
 _STEP = 0.6  # all groups move at once, so those that echo one another would overshoot a full step
 _VAGUE = 1e4
 
@@ -92,13 +94,17 @@ class VarianceEstimator:
     ) -> tuple[FloatArray, FloatArray]:
         variances = self._by_column()
         fitted = np.flatnonzero(variances)
-        across = information[:, fitted]
-        explained = across @ newton.inverse(across[fitted] + np.diag(1 / variances[fitted]))
-        scores = response - explained @ response[fitted]
+        across = information[fitted]
+        scaled, scale = newton.steadied(across[:, fitted] + np.diag(1 / variances[fitted]))
+        # Row i times row j is what the fitted columns explain of the information between columns i and j.
+        whitener = dtrtri(dpotrf(scaled.T, lower=True)[0], lower=True)[0] / scale
+        explained = dtrmm(1.0, whitener, across.T, side=1, lower=True, trans_a=True).copy()
+        scores = response - explained @ (whitener @ response[fitted])
         values, squares = np.empty((2, len(self._groups)))
         for places in self._tables:
             own = places + 1
-            left = information[own[:, :, None], own[:, None]] - explained[own] @ across[own].mT
+            part = explained[own]
+            left = information[own[:, :, None], own[:, None]] - part @ part.mT
             values[places], squares[places] = principal(left, scores[own])
         # So far each group has been given its own present fit too.
         restored = 1 / (1 - variances[1:] * values).clip(1e-9)

@@ -1,6 +1,7 @@
 """Which pairs of predictors to try: a score test of each, from the residuals of the additive fit."""
 
 from collections.abc import Mapping
+from heapq import nlargest
 from itertools import combinations
 
 import numpy as np
@@ -14,6 +15,7 @@ from periop.stats.fitting.shrinkage import evidence_for, principal
 _STRONGEST = 24  # predictors, among which pairs are sought
 _DIRECTIONS = 4
 _WORTH_TRYING = 0.2  # the chance of having any effect
+_PROMISING, _COMPANIONS = 0.45, 4  # so many are tried for each that has this chance by itself
 _LEAST_GAIN = 0.5  # in log likelihood
 _SAMPLE = 10_000
 
@@ -40,6 +42,7 @@ def candidate_pairs(
         padded[index, :size] = scores[a, b].ravel()
     evidence = evidence_for(*principal(informations, padded)).sum(axis=1)
     absent = PAIR.posterior(evidence)[:, 0]
+    most = min(most, _COMPANIONS * int((absent < 1 - _PROMISING).sum()))
     best = np.argsort(-evidence.max(axis=1), kind="stable")
     best = best[(absent[best] < 1 - _WORTH_TRYING) & (evidence[best].max(axis=1) > _LEAST_GAIN)][:most]
     chosen = [(sides[pairs[index][0]], sides[pairs[index][1]]) for index in best]
@@ -66,20 +69,22 @@ def _sides(design: GamDesign, mains: Mapping[str, FloatArray], weights: FloatArr
 
     Its own fitted effect is among them, since two risks together are often less, or more, than their sum.
     """
-    found = []
-    rows, stands_for = sampled(weights, _SAMPLE)
-    for name, axis in design.axes.items():
-        if name not in design.random:
-            main = mains.get(name, np.zeros(len(axis.is_missing)))
-            shares = design.places[name].take(rows).shares(stands_for, len(main))
-            centred = main - main @ shares
-            found.append((axis, shares, centred, float(np.sqrt(centred**2 @ shares))))
-    strongest = sorted(sorted(range(len(found)), key=lambda index: -found[index][3])[:_STRONGEST])
-    sides = []
-    for axis, shares, main, spread in (found[index] for index in strongest):
+    effects = {
+        name: mains.get(name, 0 * design.shares[name]) for name in design.axes if name not in design.random
+    }
+    strongest = nlargest(
+        _STRONGEST, effects, key=lambda name: float(effects[name] ** 2 @ design.shares[name])
+    )
+    sides, (rows, stands_for) = [], sampled(weights, _SAMPLE)
+    for name in filter(strongest.__contains__, effects):
+        axis, shares = (
+            design.axes[name],
+            design.places[name].take(rows).shares(stands_for, len(effects[name])),
+        )
+        main = effects[name] - effects[name] @ shares
         bends = 0.5 * axis.curves if isinstance(axis, NumberAxis) else np.empty((0, len(main)))
         gap = axis.is_missing * float(shares[axis.is_missing].any())
-        table = np.vstack([main / max(spread, 0.2), 0.7 * axis.straight, bends, gap])
+        table = np.vstack([main / max(float(main**2 @ shares) ** 0.5, 0.2), 0.7 * axis.straight, bends, gap])
         table -= (table @ shares)[:, None]
         values, vectors = np.linalg.eigh((table * shares) @ table.T)
         kept = np.flatnonzero(values > max(0.01 * values[-1], 1e-9))[-_DIRECTIONS:]

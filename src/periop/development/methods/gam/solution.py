@@ -19,7 +19,7 @@ from periop.stats.fitting.optimism import BinomialCounts
 from periop.stats.fitting.reml import UNPENALISED
 from periop.stats.fitting.shrinkage import Expectation, Smoothing, VarianceEstimator
 
-_ROUGH, _FINE, _EXACT = 0.1, 0.015, 0.001  # tolerances, in log odds
+_ROUGH, _FINE, _EXACT = 0.3, 0.03, 0.001  # tolerances, in log odds
 _FIRST_VARIANCE = 0.02
 _CONVINCING = 0.5  # the chance of having any effect that a pair needs
 _DOUBT = 1.5  # standard errors of a variance, at which simulated intervals cover as they should

@@ -33,7 +33,7 @@ class Hazard:
 
         features, outcome = np.column_stack([own, earlier])[at_risk], died[at_risk]
         centre = features.mean(axis=0)
-        design = np.column_stack([np.ones(len(features)), features - centre])
+        design = np.asfortranarray(np.column_stack([np.ones(len(features)), features - centre]))
         expected = np.eye(design.shape[1])[1]
         penalty = np.append(1e-6, np.full(len(centre), _SPREAD**-2))
         found = np.append(centre[0], expected[1:])
