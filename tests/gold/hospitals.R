@@ -15,7 +15,7 @@ d <- data.frame(hospital, age, urgent, risk = round(plogis(score), 4), died)
 write.csv(d, "hospitals.csv", row.names = FALSE, quote = FALSE)
 
 pooled <- function(y, v, back = identity) {
-  fit <- rma(y, v, method = "REML", test = "knha", control = list(threshold = 1e-12, maxiter = 1000, stepadj = 0.5))
+  fit <- rma(y, v, method = "REML", test = "adhoc", control = list(threshold = 1e-12, maxiter = 1000, stepadj = 0.5))
   found <- list(estimate = back(c(fit$b)), low = back(fit$ci.lb), high = back(fit$ci.ub), tau2 = fit$tau2, i2 = fit$I2 / 100)
   if (length(y) < 3) return(found)
   ends <- predict(fit, pi.type = "riley")
@@ -53,8 +53,20 @@ analyses <- lapply(c(2, 3, 4, 6, 12, 40), \(k) {
   v <- exp(runif(k, -5, 0)); y <- rnorm(k, 0.5, sqrt(v + (k %% 4 > 0) * 0.3))
   list(values = y, variances = v, pooled = pooled(y, v))
 })
+counts <- lapply(c(0.6, 0), \(spread) {
+  e <- runif(25, 0.5, 6); o <- rpois(25, e * exp(rnorm(25, 0.2, spread)))
+  fit <- glmer(o ~ offset(log(e)) + (1 | unit), data.frame(o, e, unit = 1:25), poisson,
+               control = glmerControl("bobyqa", tolPwrss = 1e-12, check.conv.singular = "ignore", optCtrl = list(rhoend = 1e-9)))
+  error <- sqrt(c(as.matrix(suppressWarnings(vcov(fit, use.hessian = FALSE)))))
+  other <- rma.glmm(measure = "IRLN", xi = o, ti = e, test = "t")
+  list(
+    observed = o, expected = e, metafor = exp(c(other$b, other$ci.lb, other$ci.ub)),
+    lme4 = list(estimate = exp(unname(fixef(fit))), standard_error = error, tau2 = unname(getME(fit, "theta"))^2)
+  )
+})
 
 write_json(list(
+  counts = counts,
   analyses = analyses, validation = performance(d$risk), left_out = performance(left_out),
   offset = mixed(died ~ offset(qlogis(risk)) + (1 | hospital)), crude = mixed(died ~ (1 | hospital)),
   fitted = mixed(died ~ age + urgent + (1 | hospital))

@@ -10,7 +10,9 @@ from checks import refused
 from scipy.special import expit, logit
 
 from periop.stats.estimate import Estimate
-from periop.stats.meta_analysis import random_effects
+from periop.stats.meta_analysis import poisson_random_effects, random_effects
+from periop.stats.performance.units import UnitPerformance, pool_units
+from periop.stats.proportions import observed_expected
 from periop.stats.regression.logistic import fit_logistic
 from periop.stats.regression.random_intercept import fit_random_intercept
 
@@ -27,6 +29,33 @@ def test_pooling_agrees_with_metafor(case):
     found = random_effects(estimates(case["values"], case["variances"]))
     assert {key: getattr(found, key) for key in case["pooled"]} == pytest.approx(case["pooled"], abs=1e-8)
     assert (found.prediction_low is None) == (len(case["values"]) < 3)
+
+
+@pytest.mark.parametrize("case", GOLD["counts"])
+def test_pooled_counts_agree_with_glmer_and_metafor(case):
+    found = poisson_random_effects(np.array(case["observed"], float), np.array(case["expected"]))
+    assert {key: getattr(found, key) for key in case["lme4"]} == pytest.approx(case["lme4"], abs=1e-4)
+    # metafor integrates more finely, and allows for doubt about the variance.
+    assert [found.estimate, found.low, found.high] == pytest.approx(case["metafor"], rel=0.02)
+
+
+@pytest.mark.parametrize(("units", "deaths"), [(20, 2), (60, 15)])
+def test_pooled_observed_over_expected_is_unbiased_with_few_deaths(units, deaths):
+    random, none, found = np.random.default_rng(2), Estimate(None), []
+    for _ in range(80):
+        counts = random.poisson(deaths * np.exp(random.normal(0, 0.2, units))).tolist()
+        each = [
+            UnitPerformance(500, n, deaths, none, observed_expected(n, deaths, n=500), none) for n in counts
+        ]
+        found.append(pool_units(dict(enumerate(each)), 0.95).observed_expected)
+    assert np.mean([np.log(each.estimate) / each.standard_error for each in found]) == pytest.approx(
+        0, abs=0.3
+    )
+    assert np.mean([each.low < 1 < each.high for each in found]) > 0.9
+
+
+def test_units_with_no_deaths_at_all_have_no_pooled_ratio():
+    assert poisson_random_effects(np.zeros(3), np.ones(3)).estimate is None
 
 
 def test_one_unit_is_not_pooled_and_identical_ones_keep_an_interval():

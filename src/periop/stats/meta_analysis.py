@@ -10,7 +10,9 @@ import scipy
 
 from periop.arrays import FloatArray
 from periop.link import expit, logit
-from periop.stats.estimate import Estimate, PoolingScale, check_level, normal_quantile
+from periop.stats.estimate import Estimate, PoolingScale, check_level
+from periop.stats.regression.logistic import FitError
+from periop.stats.regression.random_intercept import fit_random_intercept
 
 _Transforms = dict[PoolingScale, Callable[[Any], Any]]
 _TO_SCALE: _Transforms = {"identity": np.asarray, "log": np.log, "logit": logit}
@@ -20,7 +22,7 @@ _FROM_SCALE: _Transforms = {
     "logit": expit,
 }
 _NO_PREDICTION = "a prediction interval needs at least three units"
-_TOO_ALIKE = "the units agree more closely than chance would have them, so the intervals may be too narrow"
+_AS_POISSON = 1e5  # patients for each event, among whom a binomial count is a Poisson one
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,40 +53,53 @@ def interval_about(value: float, margin: float, scale: PoolingScale) -> tuple[fl
 def random_effects(estimates: Sequence[Estimate], level: float = 0.95) -> PooledEstimate:
     """Pool by REML, with Hartung and Knapp's interval, and a prediction interval on k - 2 degrees of freedom.
 
-    Each estimate must pass `can_be_pooled`. The same as ``metafor::rma(test = "knha")`` and its
-    ``predict(pi.type = "riley")``.
+    Units that agree more closely than chance would have them do not narrow the interval. Each estimate must pass
+    `can_be_pooled`. The same as ``metafor::rma(test = "adhoc")`` and its ``predict(pi.type = "riley")``.
     """
-    tail, k = (1 + check_level(level)) / 2, len(estimates)
-    if k < 2:
+    if (k := len(estimates)) < 2:
         return PooledEstimate(None, note="not estimable, because pooling needs at least two units", units=k)
     scale = estimates[0].scale
     values = _TO_SCALE[scale](np.array([each.estimate for each in estimates], dtype=np.float64))
     variances = np.array([each.standard_error for each in estimates], dtype=np.float64) ** 2
     tau2 = _reml_variance(values, variances)
-    weights, precision = 1 / (variances + tau2), 1 / variances
+    weights = 1 / (variances + tau2)
     mean = weights @ values / weights.sum()
-    # Estimates that are all the same would otherwise have an interval of no width.
-    inflation = weights @ (values - mean) ** 2 / (k - 1) if np.ptp(values) else 1
-    error = sqrt(inflation / weights.sum())
-    typical_variance = (k - 1) * precision.sum() / (precision.sum() ** 2 - precision @ precision)
+    inflation = max(weights @ (values - mean) ** 2 / (k - 1), 1)
+    return _pooled(mean, sqrt(inflation / weights.sum()), tau2, 1 / variances, scale, level)
 
-    estimate, margin = float(_FROM_SCALE[scale](mean)), float(scipy.special.stdtrit(k - 1, tail)) * error
-    notes = [_TOO_ALIKE] * bool(margin < normal_quantile(level) / sqrt(precision.sum()))
-    prediction: tuple[float | None, float | None] = (None, None)
-    if k > 2:
-        prediction = interval_about(
-            estimate, float(scipy.special.stdtrit(k - 2, tail)) * sqrt(tau2 + error**2), scale
+
+def poisson_random_effects(observed: FloatArray, expected: FloatArray, level: float = 0.95) -> PooledEstimate:
+    """Pool O/E from the counts of two or more units, which stays unbiased however few their events.
+
+    Stijnen and others, Stat Med 2010;29:3046. The model is that of ``metafor::rma.glmm(measure = "IRLN")``.
+    """
+    k, patients = len(observed), _AS_POISSON * np.maximum(observed, expected)
+    try:
+        fit = fit_random_intercept(
+            np.ones((k, 1)), observed, np.arange(k), patients, offset=np.log(expected / patients)
         )
-    else:
-        notes.append(_NO_PREDICTION)
+    except FitError:
+        return PooledEstimate(None, note="not estimable, because the units have too few events", units=k)
+    (mean,), error = fit.coefficients, sqrt(fit.covariance[0, 0])
+    return _pooled(mean, error, fit.variance, expected * np.exp(mean), "log", level)
+
+
+def _pooled(
+    mean: float, error: float, tau2: float, precision: FloatArray, scale: PoolingScale, level: float
+) -> PooledEstimate:
+    """From figures on the pooling scale. ``precision`` is that of each unit's own estimate."""
+    tail, k, estimate = (1 + check_level(level)) / 2, len(precision), float(_FROM_SCALE[scale](mean))
+    typical_variance = (k - 1) * precision.sum() / (precision.sum() ** 2 - precision @ precision)
+    reach = float(scipy.special.stdtrit(k - 2, tail)) * sqrt(tau2 + error**2)
+    low, high = interval_about(estimate, reach, scale) if k > 2 else (None, None)
     return PooledEstimate(
         estimate,
-        *interval_about(estimate, margin, scale),
-        note="; ".join(notes) or None,
+        *interval_about(estimate, float(scipy.special.stdtrit(k - 1, tail)) * error, scale),
+        note=None if k > 2 else _NO_PREDICTION,
         standard_error=error,
         scale=scale,
-        prediction_low=prediction[0],
-        prediction_high=prediction[1],
+        prediction_low=low,
+        prediction_high=high,
         tau2=tau2,
         i2=float(tau2 / (tau2 + typical_variance)),
         units=k,

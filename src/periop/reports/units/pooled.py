@@ -19,9 +19,11 @@ MOST_NAMED = 40
 POOLING_METHOD = (
     "Units were pooled by random effects (Debray and others, BMJ 2017;356:i6460): the logit of the AUROC with "
     "DeLong’s variance, the log of observed/expected (O/E) with variance (1 − O/n)/O, and the calibration slope. The "
-    "variance between units was estimated by REML. Confidence intervals are Hartung and Knapp’s, and prediction "
-    "intervals are on k − 2 degrees of freedom for k units. A unit with no events enters O/E with 0.5 added to O and "
-    "to E. A unit is left out of any measure for which it has no standard error."
+    "variance between units was estimated by REML. Confidence intervals are Hartung and Knapp’s, with a variance no "
+    "smaller than the usual one, and prediction intervals are on k − 2 degrees of freedom for k units. If the median "
+    "unit has fewer than 10 events, or fewer than k, O/E comes instead from a Poisson model of the counts with a "
+    "normal random effect (Stijnen and others, Stat Med 2010;29:3046). Otherwise a unit with no events enters O/E "
+    "with 0.5 added to O and to E. A unit is left out of any measure for which it has no standard error."
 )
 _DECIMALS = {"auroc": 3, "observed_expected": 2, "calibration_slope": 2}
 # Intervals run off the edge beyond these, so that one tiny unit does not squash the others.
@@ -117,7 +119,12 @@ def _pooled_table(predictors: Sequence[AcrossUnits]) -> Table:
                     formats.percent(pooled.i2),
                 ]
             )
-            notes.append((POOLED_MEASURES[name] + f" of {each.label}" * (len(predictors) > 1), pooled.note))
+            subject = POOLED_MEASURES[name] + f" of {each.label}" * (len(predictors) > 1)
+            is_counted = name == "observed_expected" and each.pooled.from_counts
+            notes += [
+                (subject, pooled.note),
+                (subject, "from a Poisson model, as events are few" * is_counted),
+            ]
     return Table(
         "pooled",
         "Performance pooled over the units.",

@@ -1,18 +1,22 @@
 """Performance in each of several hospitals, and pooled over them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import sqrt
+from statistics import median
 from typing import Self
+
+import numpy as np
 
 from periop.arrays import BoolArray, FloatArray
 from periop.results import Concise
 from periop.stats.estimate import Estimate
-from periop.stats.meta_analysis import PooledEstimate, can_be_pooled, random_effects
+from periop.stats.meta_analysis import PooledEstimate, can_be_pooled, poisson_random_effects, random_effects
 from periop.stats.performance.calibration_summary import calibration
 from periop.stats.performance.discrimination import auroc
 
 CONTINUITY_CORRECTION = 0.5
+FEW_EVENTS = 10
 POOLED_MEASURES = {"auroc": "AUROC", "observed_expected": "O/E", "calibration_slope": "calibration slope"}
 
 
@@ -58,7 +62,8 @@ class UnitPerformance(Concise):
 class PooledPerformance(Concise):
     """``left_out`` gives, for each measure, the units that it does not cover and why.
 
-    The ``corrected`` units had only one outcome, and enter O/E with a continuity correction.
+    The ``corrected`` units had only one outcome, and enter O/E with a continuity correction. With few events,
+    O/E is instead pooled ``from_counts``, which needs none.
     """
 
     auroc: PooledEstimate
@@ -66,6 +71,7 @@ class PooledPerformance(Concise):
     calibration_slope: PooledEstimate
     left_out: Mapping[str, Mapping[str, str]]
     corrected: tuple[str, ...]
+    from_counts: bool = False
 
 
 def pool_units(units: Mapping[str, UnitPerformance], level: float) -> PooledPerformance:
@@ -79,8 +85,24 @@ def pool_units(units: Mapping[str, UnitPerformance], level: float) -> PooledPerf
         if measure != "auroc" and not is_risk:
             pooled[measure] = replace(pooled[measure], note=next(iter(estimates.values())).note)
             left_out[measure] = {}
-    corrected = tuple(name for name, each in units.items() if each.needs_correction)
-    return PooledPerformance(**pooled, left_out=left_out, corrected=corrected)
+    counted = [each for each in units.values() if each.expected]
+    # Log O/E is biased by about 1 / (2 O), which more units do nothing to shrink, though they narrow its interval.
+    if from_counts := len(counted) > 1 and median(each.events for each in counted) < max(
+        FEW_EVENTS, len(counted)
+    ):
+        pooled["observed_expected"] = _from_counts(counted, level)
+    corrected = tuple(name for name, each in units.items() if each.needs_correction and not from_counts)
+    return PooledPerformance(**pooled, left_out=left_out, corrected=corrected, from_counts=from_counts)
+
+
+def _from_counts(units: Sequence[UnitPerformance], level: float) -> PooledEstimate:
+    """The counts are divided by as much as repeat operations or imputation widened the units' own variances."""
+    rows = [
+        (each.n, each.events, each.expected, each.observed_expected.standard_error or 0) for each in units
+    ]
+    n, observed, expected, errors = np.array(rows, dtype=np.float64).T
+    effect = max(((observed * errors) ** 2).sum() / max(observed @ (1 - observed / n), 1e-9), 1)
+    return poisson_random_effects(observed / effect, expected / effect, level)
 
 
 def _why(estimate: Estimate) -> str:

@@ -8,12 +8,11 @@ from periop.errors import listed
 from periop.messages import Message
 from periop.stats.performance.units import (
     CONTINUITY_CORRECTION,
+    FEW_EVENTS,
     POOLED_MEASURES,
     PooledPerformance,
     UnitPerformance,
 )
-
-_FEW_EVENTS = 10
 
 
 def named(units: Sequence[str]) -> str:
@@ -56,13 +55,12 @@ def pooling_cautions(
             units=named(only),
             half=CONTINUITY_CORRECTION,
         )
-    if median(each.events for each in units.values()) < _FEW_EVENTS:
+    if median(each.events for each in units.values()) < FEW_EVENTS:
         yield Message(
             "pool.few_events",
-            "At least half of the units have fewer than {few} {event}s. Pooling then overstates O/E, since a unit "
-            "with more {event}s by chance gets more weight, and the other measures are rough. Compare them with the "
-            "figures for all the patients together.",
-            few=_FEW_EVENTS,
+            "At least half of the units have fewer than {few} {event}s, so the pooled AUROC and slope are rough. "
+            "Compare them with the figures for all the patients together.",
+            few=FEW_EVENTS,
             event=event,
         )
 
