@@ -7,7 +7,6 @@ import pytest
 
 from periop.link import expit
 from periop.models.catalogue import load_model
-from periop.scoring.score import score
 
 GOLD = Path(__file__).parents[1] / "gold"
 
@@ -56,7 +55,6 @@ def saved_risks(tmp_path):
 
     def risks(result, table, **options):
         result.save(tmp_path / "saved.json")
-        scored = score(table, load_model(tmp_path / "saved.json"), **options)
-        return scored[f"{result.name.replace('-', '_')}_risk"].to_numpy()
+        return load_model(tmp_path / "saved.json").predict(table, **options)
 
     return risks

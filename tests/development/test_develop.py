@@ -5,9 +5,10 @@ import inspect
 import numpy as np
 import polars as pl
 import pytest
-from checks import refused
+from checks import codes, refused
 from sklearn.metrics import roc_auc_score
 
+from periop import recalibrate
 from periop.development.job import develop
 from periop.errors import PeriopWarning
 from periop.link import expit
@@ -197,12 +198,18 @@ def test_a_rare_or_new_code_takes_its_chapter_or_group(saved_risks, tmp_path, sy
     assert risks[0] == risks[1] > risks[2] == risks[3]
 
 
-def test_a_spread_lost_in_rounding_is_refused_and_not_dropped():
+@pytest.mark.parametrize("options", [{}, {"splines": "x"}, {"interactions": "x:risk"}, {"add": "x"}])
+def test_a_number_far_from_zero_is_fitted_as_well_as_one_near_it(options, saved_risks):
     random = np.random.default_rng(0)
-    x = random.normal(size=2000)
-    table = pl.DataFrame({"big": 1e7 + x, "died": random.random(2000) < expit(x - 1)})
-    with refused("logistic.spread_too_small"):
-        quick(table, ["big"])
+    x, risk = random.normal(size=2000), random.uniform(0.1, 0.4, 2000)
+    near = pl.DataFrame({"x": x, "risk": risk, "died": random.random(2000) < expit(x - 1)})
+    far = near.with_columns(pl.col("x") + 1e7)
+    if "add" in options:
+        fits = [recalibrate(each, "died", risk="risk", validation="none", **options) for each in (near, far)]
+    else:
+        fits = [quick(each, ["x", "risk"], **options) for each in (near, far)]
+    assert saved_risks(fits[1], far) == pytest.approx(fits[0].risk, abs=1e-6)
+    assert "logistic.centred" in codes(fits[1].warnings)
 
 
 def test_collinear_columns_are_named_with_what_determines_them(messy):
@@ -369,3 +376,10 @@ def test_what_an_extract_could_not_read_is_not_fitted_as_never_measured(messy):
     assert [(each.reason, each.n) for each in some.exclusions] == [("lab unknown", unread.sum())]
     many = quick(messy.with_columns(unknown_predictors=pl.lit("lab")), FEW)
     assert (many.n, list(many.coefficients)) == (len(messy), ["intercept", "weight", "smoker"])
+
+
+def test_a_saved_model_takes_its_files_name_unless_it_was_given_one(messy, tmp_path):
+    quick(messy, ["weight"]).save(tmp_path / "first.json")
+    quick(messy, ["smoker"], name="local-logistic").save(tmp_path / "second.json")
+    scored = score(messy, [tmp_path / "first.json", tmp_path / "second.json"])
+    assert {"first_risk", "local_logistic_risk"} <= set(scored.columns)

@@ -18,7 +18,6 @@ from periop.errors import ModelError
 from periop.models.catalogue import choose, choose_all
 from periop.models.files import extend
 from periop.models.patient import patient_risk
-from periop.models.screening import Filling
 
 X = {"kind": "number", "name": "x", "label": "x", "min": 0, "max": 10}
 KIND = {"kind": "category", "name": "kind", "label": "kind", "levels": [{"name": name} for name in "abc"]}
@@ -169,7 +168,7 @@ def test_a_panel_shares_trees_and_marks_high_risks():
 
 
 def test_drivers_add_up_an_input_over_the_outcomes_that_explain_a_forest():
-    result = patient_risk(panel(), "later", {"x": 9, "kind": "b"}.items(), Filling())
+    result = patient_risk(panel(), "later", {"x": 9, "kind": "b"}.items())
     assert result.high_risk
     assert [(d.label, math.log(d.odds_ratio)) for d in result.drivers] == [
         ("x", pytest.approx(0.5 * (1.8 - 0.4) + 0.5 * 0.9)),

@@ -11,7 +11,6 @@ from periop.link import expit, logit
 from periop.models import pairs
 from periop.models.model import Model
 from periop.models.patient import patient_risk, patient_risks, risk
-from periop.models.screening import Filling
 from periop.models.terms import SplineTerm
 
 KNOTS, LEVELS = [1.0, 3.0, 8.0], ["a", "b", "c"]
@@ -109,7 +108,7 @@ def test_a_later_risks_drivers_include_the_earlier_ones():
     model = model_of(
         {"terms": [{"kind": "levels", "input": "v", "values": {"a": 0}}]}, small, {"terms": [], "after": "o1"}
     )
-    (driver,) = (found := patient_risk(model, "o2", [("u", "b")], Filling())).drivers
+    (driver,) = (found := patient_risk(model, "o2", [("u", "b")])).drivers
     assert np.log(driver.odds_ratio) == pytest.approx(
         logit(found.risk) - logit(1 - (1 - expit(-1)) ** 2), rel=0.01
     )

@@ -85,6 +85,7 @@ def test_marks(low, high, words):
 def test_a_risk_is_no_finer_than_a_model_can_know():
     risks = [0.0004, 0.0068, 0.0415, 0.0996, 0.145, 0.2215, 0.995]
     assert list(map(rounded, risks)) == ["under 0.1%", "0.7%", "4.2%", "10%", "15%", "22%", "over 99%"]
+    assert percentage(0.012, 0.03, load_model("sort").outcome(), MARKS, rounded) == "1.2% to 3.0%"
     assert percentage(0.0996, 0.0996, load_model("sort").outcome(), MARKS, rounded) == "just under 10%"
 
 
@@ -119,7 +120,15 @@ def test_the_lead_is_not_displaced_by_a_shorter_model_that_finishes_first():
     sheet = sheet_for("sort", {"age": 70, "asa": "III", "urgency": "urgent", "severity": "major"})
     assessment = Assessment(SETTINGS, FORM, Sheet(**sheet | {"models": ["srs", "sort"]}))
     assert [(row.title, row.is_range) for row in assessment.rows] == [("SORT", True), ("SRS", False)]
-    assert assessment.shown.title == "SORT"
+    assert (assessment.shown.title, assessment.unfinished_lead) == ("SORT", None)
+
+
+def test_a_lead_that_is_left_unfinished_is_named():
+    answers = {"age": 70, "asa": "III", "urgency": "urgent", "severity": "major", "cancer": "no"}
+    sheet = sheet_for("sort", answers) | {"models": ["nela", "sort"], "lead": "nela"}
+    assessment = Assessment(SETTINGS, FORM, Sheet(**sheet))
+    assert (assessment.shown.title, assessment.unfinished_lead.target.name) == ("SORT", "nela")
+    assert Assessment(SETTINGS, FORM, Sheet(**sheet, record="sort")).unfinished_lead is None
 
 
 def test_a_model_from_the_first_release_is_named_and_takes_an_operation():
@@ -185,7 +194,7 @@ def test_a_patient_outside_a_model_gets_no_risk_and_no_record():
 def test_the_line_for_the_notes_owns_up_to_what_is_unanswered():
     assessment = assess("rcri", {"stroke": "yes", "insulin": "no", "heart_failure": "no", "age": 40})
     line = line_for_notes(assessment, assessment.shown)
-    assert "(CCS 2017 table) 6% to 15%" in line
+    assert "(CCS 2017 table) 6.0% to 15%" in line
     assert "ischaemic heart disease and creatinine. The index was developed on patients aged 50" in line
 
 

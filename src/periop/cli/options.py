@@ -159,7 +159,7 @@ INTERNAL_VALIDATION = panel(
         int,
         "N",
         "Bootstrap samples.",
-        default="1000, or 200 for a tree, a GAM or develop with imputation",
+        default="1000; 200 for a tree or GAM; 50 to 200 for develop with imputation",
     ),
     FOLDS,
     REPEATS,

@@ -20,7 +20,7 @@ from periop.congenital.records.timeline import decimal_years
 from periop.congenital.records.weights import mean_for_age
 from periop.development.cautions import too_few_events
 from periop.development.export.provenance import with_provenance
-from periop.development.export.saving import check_model_file, model_name, save_model
+from periop.development.export.saving import Saveable, check_model_file, model_name
 from periop.development.methods.logistic import summary as logistic_summary
 from periop.development.resampling.splits import stratified_group_split
 from periop.development.results import Coefficient
@@ -28,7 +28,6 @@ from periop.errors import InputError, TableError, counted
 from periop.link import expit
 from periop.messages import Setting
 from periop.models.catalogue import choose
-from periop.models.model import Model
 from periop.options import check_between, spelled_out
 from periop.parallel.blas import one_blas_thread
 from periop.results import NOT_IN_JSON, Result
@@ -62,7 +61,7 @@ class DiagnosisGroup(Mortality):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class LocalModel(Result):
+class LocalModel(Result, Saveable):
     """``apparent`` is the performance in the development set, and ``corrected`` that in the test set."""
 
     name: str
@@ -89,14 +88,9 @@ class LocalModel(Result):
     """In the development set."""
     quality: ExtractQuality
     methods: tuple[str, ...]
-    model: Model = field(metadata=NOT_IN_JSON, repr=False)
     risk: FloatArray = field(metadata=NOT_IN_JSON, repr=False)
     """The model's risk for each record of the extract that was analysed, and NaN for the others."""
     tested: BoolArray = field(metadata=NOT_IN_JSON, repr=False)
-
-    def save(self, path: FilePath) -> None:
-        """Write the model file, which `score` and `monitor` take as ``model``."""
-        save_model(self.model, path, self.inputs)
 
 
 @spelled_out(TableOptions)
@@ -126,7 +120,7 @@ def develop(
     check_between("low_volume", low_volume, 1, 100_000)
     check_between("test_share", test_share, 0.05, 0.95)
     check_between("seed", seed, 0, 2**32)
-    name = model_name(name, out, "congenital")
+    named, name = name is not None, model_name(name, out, "congenital")
     audit = open_audit(extract, tables, options, where, as_given=as_given)
     check_model_file(out, audit.files)
     require_follow_up(audit.extract)
@@ -208,6 +202,7 @@ def develop(
         synthetic=audit.extract.synthetic,
         reading=reading_of(audit.extract.data.table),
         inputs=audit.files,
+        named=named,
     )
     if out:
         result.save(out)

@@ -82,9 +82,7 @@ def develop(
     plan = ImputationPlan.taken_from(options, complete_cases=complete_cases)
     chosen = method_called(method, options)
     shared = {key: value for key, value in options.items() if not owners_of(key)}
-    scheme, structure, reading = split_options(
-        shared, with_fewer_resamples(default_validation(chosen), plan), chosen.unit
-    )
+    scheme, structure, reading = split_options(shared, default_validation(chosen), chosen.unit)
     candidates = Candidates(
         several(predictors),
         several(categorical),
@@ -104,7 +102,7 @@ def develop(
             field="predictors",
         )
     check_unit(unit, chosen, list(candidates.names))
-    name = model_name(name, out, method)
+    named, name = name is not None, model_name(name, out, method)
 
     columns = [*candidates.names, *structure.columns, *several(unit), *plan.columns]
     cohort = load_cohort(
@@ -139,6 +137,8 @@ def develop(
     doubts = cautions.doubtful_predictors(data, data.predictors, least=vars(chosen).get("min_records", 0))
     said = cautions.say_now([*cautions.too_few_events(chosen, data), *doubts])
 
+    if plan and "resamples" not in options:
+        scheme = with_fewer_resamples(scheme, data)
     run = FittingRun(chosen, cohort, data, scheme, level, test_from, progress)
     imputed = ImputedDevelopment.of(run, outcome, read, plan, given, several(unit)) if plan else None
     fit = imputed.fit if imputed else chosen.fit(data, scheme.seed)
@@ -174,6 +174,7 @@ def develop(
         warnings=(*said, *about_units, *remarks),
         reading=cohort.reading,
         inputs=inputs,
+        named=named,
     )
     if imputed:
         result = imputed.labelled(result)

@@ -41,7 +41,7 @@ from periop.models.catalogue import ModelSource, Target, choose
 from periop.models.formulas import Logistic
 from periop.models.model import Model
 from periop.models.ranges import Ranges, on_scale
-from periop.models.screening import Filling, screen_all
+from periop.models.screening import screen_all
 from periop.options import check_choice, several, spelled_out
 from periop.parallel.blas import one_blas_thread
 from periop.scoring.whole import by_batch
@@ -99,7 +99,7 @@ def recalibrate(
     known = source.source if source.kind == "model" else None
     plan = ImputationPlan.taken_from(options, complete_cases=complete_cases)
     scheme, structure, reading = split_options(options, Scheme("bootstrap"))
-    name = model_name(name, out, known.model.name[:58] if known else "risk")
+    named, name = name is not None, model_name(name, out, known.model.name[:58] if known else "risk")
     _check_options(method, added, scale, level)
     parts = _coefficients_of(known) if known else []
     if method == "refit" and not parts:
@@ -218,6 +218,7 @@ def recalibrate(
         warnings=(*said, *changes.remarks, *(summary.cautions() if summary else ())),
         reading=cohort.reading,
         inputs=tuple(cohort.files),
+        named=named,
     )
     if out is not None:
         result.save(out)
@@ -298,7 +299,7 @@ def _parts(
     if parts:
         batches = []
         for responses in by_batch(prediction.responses):
-            screened = screen_all(base.model, base.outcome.name, responses, Filling(assume_normal))
+            screened = screen_all(base.model, base.outcome.name, responses, assume_normal)
             ranges = Ranges(base.model, screened.answers)
             batches.append([narrowed(ranges.term(part.unit).low) for part in parts])
         columns = map(np.concatenate, zip(*batches, strict=True))

@@ -8,17 +8,15 @@ from typing import Any, Self
 from periop.arrays import FloatArray
 from periop.cohort.imputation.summary import Imputation
 from periop.cohort.ledger import Exclusion
-from periop.development.export.saving import save_model
+from periop.development.export.saving import Saveable
 from periop.development.resampling.instability import Instability
 from periop.development.resampling.scheme import Scheme
-from periop.models.model import Model
 from periop.results import NOT_IN_JSON, Result
 from periop.stats.estimate import Difference, Estimate
 from periop.stats.performance.net_benefit import NetBenefit
 from periop.stats.performance.record import Performance, PerformanceWithCurve
 from periop.stats.performance.units import PooledPerformance, UnitPerformance
 from periop.stats.regression.random_intercept import BetweenUnits
-from periop.tables.writing.files import FilePath
 from periop.validation.result import Characteristic
 
 
@@ -69,7 +67,7 @@ class SampleNeeded:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Fitted(Result):
+class Fitted(Result, Saveable):
     """A new model. ``apparent`` is its performance on its own patients, and ``corrected`` the honest one.
 
     ``risk`` has the model's risk for each row of the table, and ``held_out`` the risk from a fit that did not
@@ -102,13 +100,8 @@ class Fitted(Result):
     imputation: Imputation | None = None
     complete_case: "Fitted | None" = None
     """Beside an imputed result, the same job on the patients who lack no answer."""
-    model: Model = field(metadata=NOT_IN_JSON, repr=False)
     risk: FloatArray = field(metadata=NOT_IN_JSON, repr=False)
     held_out: FloatArray | None = field(metadata=NOT_IN_JSON, repr=False)
-
-    def save(self, path: FilePath) -> None:
-        """Write the model file."""
-        save_model(self.model, path, self.inputs)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 from periop.arrays import FloatArray, IntArray
 from periop.models.model import SYNTHETIC_CAUTION, Model, Outcome
 from periop.models.ranges import Range, Ranges
-from periop.models.screening import Filling, Screened, screen_all
+from periop.models.screening import Screened, screen_all
 from periop.vocabulary.notes import Notes
 from periop.vocabulary.responses import Responses
 
@@ -37,7 +37,7 @@ def evaluate(
     model: Model, responses: Mapping[str, Responses], outcome: Outcome, *, assume_normal: bool = False
 ) -> Risks:
     """The risk of ``outcome`` for each row of ``responses``, which holds every input of the model."""
-    screened = screen_all(model, outcome.name, responses, Filling(assume_normal))
+    screened = screen_all(model, outcome.name, responses, assume_normal)
     return Evaluation(model, screened).risks(outcome)
 
 

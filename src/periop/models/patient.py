@@ -15,7 +15,7 @@ from periop.models.deriving import derived_number, reconciled
 from periop.models.evaluator import Evaluation, Risks, evaluate
 from periop.models.explanation import Driver, Explainer
 from periop.models.model import Group, Model, Outcome
-from periop.models.screening import Filling, Screened, combined, screen
+from periop.models.screening import Screened, combined, screen
 from periop.vocabulary.answers import Choices, Numbers
 from periop.vocabulary.inputs import CategoryInput, Input
 from periop.vocabulary.notes import Notes, parts_of
@@ -76,35 +76,37 @@ def risk(
     """
     target = choose(model)
     answers = [*(given or {}).items(), *named.items()]
-    return patient_risk(target.model, target.outcome.name, answers, Filling(assume_normal))
+    return patient_risk(target.model, target.outcome.name, answers, assume_normal)
 
 
 def patient_risk(
     model: Model,
     outcome_name: str,
     given: Iterable[tuple[str, object]],
-    filling: Filling,
+    assume_normal: bool = False,
     *,
     explain: bool = True,
 ) -> PatientRisk:
-    """``risk`` for a loaded model, with a choice of which missing answers are filled."""
-    return patient_panel(model, [model.outcome(outcome_name)], given, filling, explain=explain)[0]
+    """``risk`` for a loaded model."""
+    return patient_panel(model, [model.outcome(outcome_name)], given, assume_normal, explain=explain)[0]
 
 
 def patient_panel(
     model: Model,
     outcomes: Sequence[Outcome],
     given: Iterable[tuple[str, object]],
-    filling: Filling,
+    assume_normal: bool = False,
     *,
     explain: bool = True,
 ) -> list[PatientRisk]:
     """``patient_risk`` for several outcomes of a panel, which costs little more than for one."""
     assert model.panel or len(outcomes) == 1
     texts, first = _by_input(model, given), model.outcome().name if model.panel else outcomes[0].name
-    read = {name: _read_answer(model, first, name, texts.get(name), filling) for name in model.questions}
+    read = {
+        name: _read_answer(model, first, name, texts.get(name), assume_normal) for name in model.questions
+    }
     if model.derivations or model.contradictions:
-        read |= _reconciled(model, first, read, filling)
+        read |= _reconciled(model, first, read, assume_normal)
     screened = combined([each.screened for each in read.values()])
     evaluation = Evaluation(model, screened)
     explainer = None
@@ -147,7 +149,7 @@ class _ReadAnswer(NamedTuple):
 
 # Answers recur from patient to patient, and reading one costs more than the formula does.
 @lru_cache(maxsize=4096)
-def _read_answer(model: Model, outcome: str, name: str, text: str | None, filling: Filling) -> _ReadAnswer:
+def _read_answer(model: Model, outcome: str, name: str, text: str | None, assume_normal: bool) -> _ReadAnswer:
     """One answer, screened and in words. None is a question that was not answered."""
     question = model.questions[name]
     responses = read_texts(question, [text or ""])
@@ -155,18 +157,18 @@ def _read_answer(model: Model, outcome: str, name: str, text: str | None, fillin
         stop = "" if problem.endswith(("?", ".")) else "."
         raise InputError("answer.not_understood", "{problem}{stop}", problem=problem, stop=stop, field=name)
     words = _in_words(question, responses, text or "")
-    if text is None and _would_be_filled(model, name, filling.assume_normal):
+    if text is None and _would_be_filled(model, name, assume_normal):
         responses = _unasked(responses, np.ones(1, dtype=bool))
-    return _ReadAnswer(responses, screen(model, outcome, name, responses, filling), words)
+    return _ReadAnswer(responses, screen(model, outcome, name, responses, assume_normal), words)
 
 
 def _reconciled(
-    model: Model, outcome: str, read: dict[str, _ReadAnswer], filling: Filling
+    model: Model, outcome: str, read: dict[str, _ReadAnswer], assume_normal: bool
 ) -> dict[str, _ReadAnswer]:
     """The readings that the other answers change. One that was worked out is worded with its number."""
     responses = reconciled(model, {name: each.responses for name, each in read.items()})
     changed = {
-        name: _ReadAnswer(now, screen(model, outcome, name, now, filling), read[name].words)
+        name: _ReadAnswer(now, screen(model, outcome, name, now, assume_normal), read[name].words)
         for name, now in responses.items()
         if now is not read[name].responses
     }

@@ -23,13 +23,6 @@ _GAPS = ("missing", "ambiguous", "unknown")
 _LEAST_SHARE_INSIDE = 0.2
 
 
-@dataclass(frozen=True)
-class Filling:
-    """Which missing answers are filled. By default, those that the model itself fills."""
-
-    assume_normal: bool = False
-
-
 @dataclass
 class Screened:
     """Answers that a formula can take, and what has to be said about them."""
@@ -49,7 +42,7 @@ class Screened:
     """For an input with a missing-value term, the rows whose answer is unknown: it may not have been measured."""
 
 
-def screen(model: Model, outcome: str, name: str, given: Responses, filling: Filling) -> Screened:
+def screen(model: Model, outcome: str, name: str, given: Responses, assume_normal: bool = False) -> Screened:
     """Check one input against the model's limits and cautions, and prepare it if ``outcome`` uses it."""
     question, used = model.questions[name], name in model.inputs_read(outcome)
     none = Notes.none(len(given.answers.missing))
@@ -72,7 +65,7 @@ def screen(model: Model, outcome: str, name: str, given: Responses, filling: Fil
             answers = replace(answers, missing=given.answers.missing)
             if any(term.kind == "missing" for term in model.terms_on[name]):
                 screened.perhaps_missing[name] = unknown
-        answers = _fill(screened, question, answers, _fill_for(model, name, filling))
+        answers = _fill(screened, question, answers, _fill_for(model, name, assume_normal))
         answers = _settle(screened, model, name, answers, unknown)
     screened.answers[name] = answers if used else answers.pin()
     return screened
@@ -92,8 +85,12 @@ def _unknown(question: Input, answers: Answers) -> BoolArray | None:
     return rows if rows.any() else None
 
 
-def screen_all(model: Model, outcome: str, responses: Mapping[str, Responses], filling: Filling) -> Screened:
-    return combined([screen(model, outcome, name, responses[name], filling) for name in model.questions])
+def screen_all(
+    model: Model, outcome: str, responses: Mapping[str, Responses], assume_normal: bool = False
+) -> Screened:
+    return combined(
+        [screen(model, outcome, name, responses[name], assume_normal) for name in model.questions]
+    )
 
 
 def combined(inputs: Sequence[Screened]) -> Screened:
@@ -191,8 +188,8 @@ def _caught_by(rule: Restriction, question: Input, answers: Answers) -> BoolArra
     return outside
 
 
-def _fill_for(model: Model, name: str, filling: Filling) -> Fill | None:
-    if filling.assume_normal and name in model.normal:
+def _fill_for(model: Model, name: str, assume_normal: bool) -> Fill | None:
+    if assume_normal and name in model.normal:
         return Fill(value=model.normal[name], note="assumed normal")
     fill = model.fills.get(name)
     if fill and not fill.note and any(term.kind == "missing" for term in model.terms_on.get(name, ())):

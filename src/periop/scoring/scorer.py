@@ -10,7 +10,7 @@ from periop.models.catalogue import Target, published_input_names
 from periop.models.deriving import reconciled
 from periop.models.evaluator import Evaluation, Risks
 from periop.models.model import Model
-from periop.models.screening import Filling, screen_all
+from periop.models.screening import screen_all
 from periop.tables.columns.complaints.tally import ColumnTally
 from periop.tables.columns.distinct import distinct
 from periop.tables.columns.inputs import InputReader
@@ -134,7 +134,7 @@ class Scorer:
             model, outcome = target.model, target.outcome
             key = id(model), None if model.panel else outcome.name
             if key not in evaluations:
-                screened = screen_all(model, outcome.name, given, Filling(self._assume_normal))
+                screened = screen_all(model, outcome.name, given, self._assume_normal)
                 evaluations[key] = Evaluation(model, screened)
             risks.append(evaluations[key].risks(outcome))
         return risks

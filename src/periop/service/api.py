@@ -15,7 +15,6 @@ from periop.errors import InputError
 from periop.models.model import Model
 from periop.models.patient import PatientRisk, patient_risk, patient_risks
 from periop.models.relations import Contradiction, Derivation
-from periop.models.screening import Filling
 from periop.service.faults import REFUSALS, Refusal, parsed
 from periop.service.pages import render
 from periop.service.settings import Settings
@@ -151,8 +150,8 @@ def api_routes(settings: Settings) -> APIRouter:
         """One patient's risk. With answers missing, the lowest and highest that are possible."""
         body = parsed(OnePatient, await request.body())
         target = settings.target(body.model)
-        given, filling = body.answers.items(), Filling(body.assume_normal)
-        work = partial(patient_risk, target.model, target.outcome.name, given, filling, explain=body.explain)
+        given, outcome = body.answers.items(), target.outcome.name
+        work = partial(patient_risk, target.model, outcome, given, body.assume_normal, explain=body.explain)
         # A full set of answers takes less time than a change of thread. The search for a range takes more.
         is_quick = len(given) >= len(target.model.terms_on) and None not in body.answers.values()
         try:

@@ -30,13 +30,10 @@ def risk(
     """
     from periop.models.catalogue import choose_all
     from periop.models.patient import patient_panel
-    from periop.models.screening import Filling
 
     given = [assignment(text, "age=70") for text in answers or ()]
     targets = choose_all(model)
-    results = patient_panel(
-        targets[0].model, [each.outcome for each in targets], given, Filling(assume_normal)
-    )
+    results = patient_panel(targets[0].model, [each.outcome for each in targets], given, assume_normal)
     if all(result.risk_min is None for result in results):
         raise InputError(
             "risk.none",

@@ -12,7 +12,7 @@ from periop.cohort.imputation.columns import ImputationColumn
 from periop.cohort.load import Cohort
 from periop.cohort.predictions import Prediction
 from periop.models.evaluator import evaluate
-from periop.models.screening import Filling, screen, within_limits
+from periop.models.screening import screen, within_limits
 from periop.tables.columns.sources import find_source
 from periop.vocabulary.answers import Answers, Choices
 
@@ -26,7 +26,7 @@ class IncompletePredictions:
 
     def __init__(self, cohort: Cohort, *, assume_normal: bool, exactly: Sequence[str] = ()) -> None:
         """``exactly`` names inputs whose exact answer is needed, even where the model does without it."""
-        self._filling, self._exactly = Filling(assume_normal), exactly
+        self._assume_normal, self._exactly = assume_normal, exactly
         refusals = tuple(
             replace(
                 each, reasons=each.reasons.only(np.isnan(each.risks.low) if each.risks else ~cohort.included)
@@ -74,7 +74,7 @@ class IncompletePredictions:
                 column = ImputationColumn.of_input(
                     question, tuple(found.entry.columns) if found else (), answers
                 )
-                needed = screen(model, outcome, name, given, self._filling).answers[name].inexact
+                needed = screen(model, outcome, name, given, self._assume_normal).answers[name].inexact
                 yield (place, name), column if name in self._exactly else replace(column, needed=needed)
 
     def completed(self, values: Sequence[FloatArray], *, with_answers: bool = False) -> Cohort:
@@ -104,7 +104,7 @@ class IncompletePredictions:
             responses[name] = replace(
                 given, answers=_answered(given.answers, rows, values), problems=problems
             )
-        risks = evaluate(target.model, responses, target.outcome, assume_normal=self._filling.assume_normal)
+        risks = evaluate(target.model, responses, target.outcome, assume_normal=self._assume_normal)
         kept = responses if with_answers else prediction.responses
         return replace(prediction, values=risks.risk, reasons=risks.reasons, risks=risks, responses=kept)
 

@@ -34,6 +34,7 @@ from periop.stats.regression.logistic import FitError
 from periop.stats.regression.restricted_splines import cubic_pieces, default_knots, spline_columns
 
 _REACH = 1000  # times the span of the knots
+_LEAST_SPREAD = 1e-4  # of a number's size
 
 Cells = tuple[Sequence[str], IntArray]
 
@@ -89,12 +90,21 @@ class MainEffect(Effect):
 @dataclass(frozen=True, eq=False)
 class LinearEffect(MainEffect):
     preprocessor: MeanImputation
+    centre: float = 0.0
 
     def columns(self, data: Dataset) -> FloatArray:
-        return self.preprocessor.values(data)[None]
+        return self.preprocessor.values(data)[None] - self.centre
 
     def term(self, coefficients: FloatArray, inputs: ModelInputs) -> InputTerm:
-        return NumberTerm(input=self.name, coefficients=(float(coefficients[0]),))
+        return NumberTerm(input=self.name, coefficients=(float(coefficients[0]),), centre=self.centre)
+
+
+def centre_of(predictor: Number) -> float:
+    """0, unless the number varies so little beside its size that a fit would take it for a second intercept."""
+    known = predictor.values[~predictor.missing].astype(np.float64)
+    if not len(known) or not np.ptp(known) or (spread := known.std()) > _LEAST_SPREAD * abs(known.mean()):
+        return 0.0
+    return round(float(known.mean()), -int(np.floor(np.log10(spread))))
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +113,7 @@ class SplineEffect(MainEffect):
 
     preprocessor: MeanImputation
     knots: FloatArray
+    centre: float
 
     @classmethod
     def learn(cls, predictor: Number, knots: Sequence[float]) -> Self:
@@ -111,21 +122,21 @@ class SplineEffect(MainEffect):
         placed = default_knots(known, int(knots[0])) if len(knots) == 1 else np.array(knots, dtype=np.float64)
         if len(placed) < 3:
             raise FitError(f"{predictor.question.name} has too few different values for a spline")
-        return cls(MeanImputation.learn(predictor), placed)
+        return cls(MeanImputation.learn(predictor), placed, centre_of(predictor))
 
     @property
     def labels(self) -> list[str]:
         return [self.name + "'" * column for column in range(len(self.knots) - 1)]
 
     def columns(self, data: Dataset) -> FloatArray:
-        return spline_columns(self.preprocessor.values(data), self.knots)
+        return spline_columns(self.preprocessor.values(data) - self.centre, self.knots - self.centre)
 
     def term(self, coefficients: FloatArray, inputs: ModelInputs) -> InputTerm:
         """A model file's spline is level beyond its ends, so the straight tails are pieces that reach far out."""
         first, last, question = self.knots[0], self.knots[-1], self.preprocessor.question
         start = min(max(question.min, first - _REACH * (last - first)), first - (last - first) / 100)
         end = max(min(question.max, last + _REACH * (last - first)), last + (last - first) / 100)
-        pieces = cubic_pieces(self.knots, coefficients, start).tolist()
+        pieces = cubic_pieces(self.knots - self.centre, coefficients, start - self.centre).tolist()
         return SplineTerm(input=self.name, knots=(start, *self.knots.tolist(), end), pieces=pieces)
 
 

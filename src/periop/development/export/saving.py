@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from periop.errors import InputError
 from periop.models.catalogue import published_names
 from periop.models.files import model_json
 from periop.models.model import Model
+from periop.results import NOT_IN_JSON
 from periop.tables.writing.files import FilePath, check_extension, check_output, write_file
 from periop.vocabulary.spelling import name_key
 
@@ -17,8 +19,7 @@ _NAME = r"\w[\w .+-]{0,63}"
 def model_name(name: str | None, out: FilePath | None, kind: str) -> str:
     """The name that was given, or else the file's, or else one that says what ``kind`` of model it is."""
     if name is None:
-        stem = Path(out).stem if out else ""
-        return stem if re.fullmatch(_NAME, stem) and not _is_published(stem) else f"local-{kind}"
+        return _file_name(out) or f"local-{kind}"
     if not re.fullmatch(_NAME, name):
         raise InputError(
             "saving.bad_name",
@@ -38,6 +39,11 @@ def model_name(name: str | None, out: FilePath | None, kind: str) -> str:
     return name
 
 
+def _file_name(path: FilePath | None) -> str | None:
+    stem = Path(path or "").stem
+    return stem if re.fullmatch(_NAME, stem) and not _is_published(stem) else None
+
+
 def _is_published(name: str) -> bool:
     return name_key(name) in map(name_key, published_names())
 
@@ -50,6 +56,16 @@ def check_model_file(out: FilePath | None, inputs: Iterable[FilePath]) -> None:
     check_output(out, inputs)
 
 
-def save_model(model: Model, out: FilePath, inputs: Iterable[FilePath]) -> None:
-    check_model_file(out, inputs)
-    write_file(out, model_json(model))
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Saveable:
+    """A result that holds a new ``model``. ``named`` says whether the user chose its name."""
+
+    model: Model = field(metadata=NOT_IN_JSON, repr=False)
+    named: bool = field(metadata=NOT_IN_JSON, repr=False)
+    inputs: tuple[Path, ...] = field(default=(), metadata=NOT_IN_JSON, repr=False)
+
+    def save(self, path: FilePath) -> None:
+        """Write the model file. As with ``out``, a model that was given no name takes the file's."""
+        check_model_file(path, self.inputs)
+        name = self.model.name if self.named else _file_name(path) or self.model.name
+        write_file(path, model_json(self.model.model_copy(update={"name": name})))

@@ -24,13 +24,15 @@ from periop.development.results import Fitted
 from periop.development.run import FittingRun
 from periop.stats.imputation.variables import order_by_contents
 
-_RESAMPLES = 200
+_RESAMPLES = 50, 200
+_EVENTS_RESAMPLED = 20_000
 _Result = TypeVar("_Result", bound=Fitted)
 
 
-def with_fewer_resamples(default: Scheme, plan: ImputationPlan) -> Scheme:
-    """Each is imputed, so they cannot be fitted together."""
-    return replace(default, resamples=_RESAMPLES) if plan else default
+def with_fewer_resamples(scheme: Scheme, data: Dataset) -> Scheme:
+    """Each is imputed afresh, which is slow. With more events, fewer give the optimism just as closely."""
+    events = min(data.people[1], data.people[0] - data.people[1])
+    return replace(scheme, resamples=int(np.clip(_EVENTS_RESAMPLED // max(events, 1), *_RESAMPLES)))
 
 
 @dataclass(frozen=True, eq=False)

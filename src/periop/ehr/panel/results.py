@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 
 from periop.arrays import FloatArray
 from periop.cohort.ledger import Exclusion
-from periop.development.export.saving import save_model
+from periop.development.export.saving import Saveable
 from periop.development.methods.panel.importance import Feature, LinearSurrogate
 from periop.development.results import PredictorUse
-from periop.models.model import Model
 from periop.results import NOT_IN_JSON, Result
 from periop.stats.estimate import Estimate
 from periop.stats.performance.calibration_curve import CalibrationCurve
@@ -17,7 +16,6 @@ from periop.stats.performance.curves import RiskProfile
 from periop.stats.performance.groups import HosmerLemeshow
 from periop.stats.performance.record import Performance
 from periop.stats.performance.subgroups import SubgroupPerformance
-from periop.tables.writing.files import FilePath
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,7 +96,7 @@ class Example:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Training(Result):
+class Training(Result, Saveable):
     """``model`` is the panel, fitted to all ``n`` rows, which belong to ``patients`` patients."""
 
     name: str
@@ -119,8 +117,3 @@ class Training(Result):
     pairs: Mapping[str, Sequence[tuple[str, ...]]]
     predictors: Sequence[PredictorUse]
     examples: Sequence[Example]
-    model: Model = field(metadata=NOT_IN_JSON, repr=False)
-
-    def save(self, path: FilePath) -> None:
-        """Write the panel's model file."""
-        save_model(self.model, path, self.inputs)

@@ -8,7 +8,6 @@ from periop.errors import InputError
 from periop.messages import Message
 from periop.models.model import Model
 from periop.models.patient import PatientRisk, patient_risk, patient_risks
-from periop.models.screening import Filling
 from periop.platform.fhir.histories import History, ScoreRisks, TrackedBooking
 from periop.platform.scores.answers import Confirmation, SourcedAnswer, is_within, levels_in
 from periop.platform.scores.prefill import Prefill, Rows
@@ -103,7 +102,7 @@ def _source_of(answer: SourcedAnswer) -> dict[str, str]:
 
 @lru_cache(maxsize=4096)
 def _results(model: Model, given: tuple[tuple[str, str], ...]) -> list[PatientRisk]:
-    return [patient_risk(model, each.name, given, Filling(), explain=False) for each in model.reported]
+    return [patient_risk(model, each.name, given, explain=False) for each in model.reported]
 
 
 def _notes(results: Sequence[PatientRisk]) -> tuple[list[str], list[str]]:

@@ -20,7 +20,7 @@ from periop.ehr.features.unused import unused_records
 from periop.ehr.records import SCHEMAS, TIME, Records, SourceCoverage
 from periop.models.evaluator import Evaluation, Risks, evaluate
 from periop.models.model import Model
-from periop.models.screening import Filling, screen_all
+from periop.models.screening import screen_all
 from periop.platform.db.models import Version
 from periop.platform.fhir.entries import KeptResource
 from periop.platform.fhir.histories import History, ScoreRisks, TrackedBooking
@@ -237,7 +237,7 @@ def risks_of(model: Model, features: pl.DataFrame) -> dict[str, Risks]:
         }
     if not model.panel:
         return {each.name: evaluate(model, responses, each) for each in model.reported}
-    evaluation = Evaluation(model, screen_all(model, model.outcome().name, responses, Filling()))
+    evaluation = Evaluation(model, screen_all(model, model.outcome().name, responses))
     return {each.name: evaluation.risks(each) for each in model.reported}
 
 

@@ -10,7 +10,6 @@ from periop.ehr.terminology.lookups import Lookups
 from periop.models.explanation import Driver
 from periop.models.model import Model
 from periop.models.patient import patient_panel
-from periop.models.screening import Filling
 from periop.platform.scoring.gaps import is_unknown
 from periop.reports.formats import trimmed
 from periop.vocabulary.inputs import CategoryInput
@@ -42,7 +41,7 @@ def explained(model: Model, inputs: Mapping[str, Any], lookups: Lookups) -> Expl
 
     given = [(name, inputs.get(name)) for name in model.questions if not is_unknown(model, inputs, name)]
     groups = [model.reported] if model.panel else [[each] for each in model.reported]
-    results = [each for outcomes in groups for each in patient_panel(model, outcomes, given, Filling())]
+    results = [each for outcomes in groups for each in patient_panel(model, outcomes, given)]
     similar, excess = {}, {}
     for result in results:
         own = [

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from periop.development.export.saving import check_model_file, save_model
+from periop.development.export.saving import check_model_file
 from periop.development.resampling.splits import first_test_time
 from periop.ehr.columns import DATE, OUTCOMES, PATIENT
 from periop.ehr.panel.job import train
@@ -104,7 +104,7 @@ def retrain(
         )
     challenger = add_model(database, fitted.model, "retrained")
     if out is not None:
-        save_model(fitted.model, out, inputs)
+        fitted.save(out)
     old, new = (risks_of(each.model, later) for each in (current, challenger))
     outcomes = {
         key: PairedComparison.of(later[key], pl.Series(old[key].risk), pl.Series(new[key].risk))

@@ -12,7 +12,6 @@ from periop.errors import InputError
 from periop.messages import Message
 from periop.models.catalogue import Target
 from periop.models.patient import PatientRisk, patient_panel
-from periop.models.screening import Filling
 from periop.reports.formats import capitalised, exact_percent, in_a_sentence, joined
 from periop.service.calculator.form import Form, Question
 from periop.service.calculator.rows import Row
@@ -107,6 +106,13 @@ class Assessment:
             and any(each not in row.waiting for each in lead.waiting)
         ]
         return min([lead, *rivals], key=lambda row: len(row.waiting) / len(self._asked(row.target)))
+
+    @property
+    def unfinished_lead(self) -> Row | None:
+        """The lead model's row, if another is shown in its place only because its questions were left."""
+        lead = next((row for row in self.rows if row.result), None)
+        is_passed_over = self.shown and self.shown is not lead and self.shown.target.name != self.sheet.record
+        return lead if is_passed_over else None
 
     def _asked(self, target: Target) -> dict[str, Question]:
         return self._form.asked[target.model.name]
@@ -217,9 +223,7 @@ class Assessment:
         if key not in self._results:
             asked = self._asked(target).items()
             given = [(name, self._texts.get(each.key)) for name, each in asked if not self._is_open(each)]
-            results = patient_panel(
-                model, model.reported if model.panel else [target.outcome], given, Filling()
-            )
+            results = patient_panel(model, model.reported if model.panel else [target.outcome], given)
             self._results |= {(model.name, result.outcome): result for result in results}
         return self._results[key]
 

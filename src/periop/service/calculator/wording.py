@@ -18,7 +18,7 @@ def rounded(risk: float) -> str:
         return "over 99%" if risk > _LARGEST_SHOWN else "under 0.1%"
     # Half up, as for a number of people.
     tenths, whole = (math.floor(round(risk * scale, 9) + 0.5) for scale in (1000, 100))
-    return f"{tenths / 10:g}%" if tenths < 100 else f"{whole}%"
+    return f"{tenths / 10:.1f}%" if tenths < 100 else f"{whole}%"
 
 
 def percentage(

@@ -42,7 +42,9 @@ def _factors(effect: Effect) -> list[str]:
     if isinstance(effect, Indicators | BandedEffect | MissingIndicator):
         levels = (label.removeprefix(effect.name)[1:] or "yes" for label in effect.labels)
         return [f"[{effect.name} is {level}]" for level in levels]
-    return effect.labels
+    first, *curves = effect.labels
+    centre = getattr(effect, "centre", 0)
+    return [f"({first} {_signed(-centre, 15)})" if centre else first, *curves]
 
 
 def _notes(effect: Effect) -> Iterator[str]:
@@ -50,11 +52,11 @@ def _notes(effect: Effect) -> Iterator[str]:
     if isinstance(learnt, MeanImputation):
         if learnt.question.unit:
             yield f"{name} is in {learnt.question.unit}."
-        yield f"If {name} is {MISSING}, put {learnt.mean:.7g} for it."
+        yield f"If {name} is {MISSING}, put {learnt.mean:.{15 if getattr(effect, 'centre', 0) else 7}g} for it."
     if isinstance(effect, SplineEffect):
         for label, weights in zip(effect.labels[1:], cube_weights(effect.knots), strict=True):
             cubes = (
-                f"{_signed(weight, 10)} × max({name} {_signed(-knot, 10)}, 0)³"
+                f"{_signed(weight, 10)} × max({name} {_signed(-knot, 15 if effect.centre else 10)}, 0)³"
                 for weight, knot in zip(weights, effect.knots, strict=True)
                 if weight
             )

@@ -22,13 +22,13 @@ from periop.development.design.effects import (
     MainEffect,
     MissingIndicator,
     SplineEffect,
+    centre_of,
 )
 from periop.development.design.preprocessing import LevelPooling, MeanImputation
 from periop.development.methods.base import MOST_COLUMNS, Fit, Method, Refit, check_size
 from periop.development.methods.logistic.mixed import with_random_intercept
 from periop.development.methods.logistic.options import Splines, cuts_of, knots_of, pair_of
 from periop.development.methods.logistic.shrinking import ridge_shape, shrunk_uniformly
-from periop.development.methods.logistic.spread import check_spread
 from periop.development.methods.logistic.thinning import thinned
 from periop.development.methods.repeats import allowing_for_repeats, discounted, rows_per_independent_row
 from periop.development.resampling.scheme import Scheme
@@ -279,7 +279,7 @@ class LogisticMethod(Method):
             return BandedEffect.learn(predictor, cuts)
         if knots := self._knots.get(predictor.question.name):
             return SplineEffect.learn(predictor, knots)
-        return LinearEffect(MeanImputation.learn(predictor))
+        return LinearEffect(MeanImputation.learn(predictor), centre_of(predictor))
 
     def _reference(self, levels: LevelPooling) -> int:
         question = levels.question
@@ -344,8 +344,6 @@ class LogisticMethod(Method):
         gone = [column for name in screened for column in layout.variables[name]]
         candidates = np.delete(np.arange(len(products)), gone)
         collinear = candidates[list(dependent_columns(products[np.ix_(candidates, candidates)]))]
-        for column in collinear:
-            check_spread(layout.labels[column], matrix[counts.patients > 0, column])
         columns = np.setdiff1d(candidates, collinear)
         tolerance = newton.ROUGH if whole else newton.TOLERANCE
         start = whole.coefficients(len(products)) if whole else None

@@ -5,7 +5,7 @@ Sullivan, Massaro and D'Agostino, Stat Med 2004;23:1631.
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from periop.arrays import FloatArray
 from periop.development.design.dataset import Dataset, Number
 from periop.development.design.effects import BandedEffect, Effect, Interaction
 from periop.development.export.provenance import with_provenance
-from periop.development.export.saving import check_model_file, save_model
+from periop.development.export.saving import Saveable, check_model_file
 from periop.development.methods.base import Method
 from periop.development.methods.logistic.method import LogisticMethod, RegressionFit
 from periop.development.methods.logistic.profiles import usual_span
@@ -27,7 +27,6 @@ from periop.messages import Setting
 from periop.models.formulas import Logistic
 from periop.models.model import Model, Score
 from periop.models.terms import BandsTerm, InputTerm, LevelsTerm, MissingTerm, ScoreTerm
-from periop.results import NOT_IN_JSON
 from periop.stats.estimate import Difference
 from periop.stats.fitting.robust import fit_or_firth
 from periop.stats.performance.clustering import allowing_for, auroc_influence, widened_for_clusters
@@ -50,18 +49,12 @@ class PointsTotal:
 
 
 @dataclass(frozen=True, eq=False)
-class PointsScore:
+class PointsScore(Saveable):
     """``auroc_change`` is the score's apparent AUROC less the full model's. ``model`` is an ordinary model."""
 
     apparent: Performance
     auroc_change: Difference
     totals: Sequence[PointsTotal]
-    model: Model = field(metadata=NOT_IN_JSON, repr=False)
-    inputs: Sequence[Path] = field(metadata=NOT_IN_JSON, repr=False)
-
-    def save(self, path: FilePath) -> None:
-        """Write the score's model file."""
-        save_model(self.model, path, self.inputs)
 
 
 class _PointsItem(NamedTuple):
@@ -108,13 +101,14 @@ def points_score(fit: RegressionFit, run: FittingRun, full: Model) -> PointsScor
             PointsTotal(int(a), float(b), int(c), int(d))
             for a, b, c, d in zip(values, risks, rows, events, strict=True)
         ],
-        _model(
+        model=_model(
             full,
             terms,
             Logistic(intercept=intercept, terms=(ScoreTerm(score=SCORE, coefficient=slope),)),
             run,
         ),
-        run.cohort.files,
+        named=full.name != "local-logistic",
+        inputs=tuple(run.cohort.files),
     )
 
 

@@ -119,6 +119,15 @@ def left_out(fit: RegressionFit) -> dict[str, str]:
 
 
 def remarks(fit: RegressionFit) -> Iterator[Message]:
+    for effect, _ in fit.used:
+        if centre := getattr(effect, "centre", 0):
+            yield Message(
+                "logistic.centred",
+                '"{column}" varies little beside its size, so it is measured from {centre:,.15g}. The intercept is '
+                "for that value.",
+                column=effect.name,
+                centre=centre,
+            )
     if len(fit.selection.collinear):
         yield Message(
             "logistic.collinear", "Left out as collinear: {columns}.", columns=listed(_collinear(fit), 10)

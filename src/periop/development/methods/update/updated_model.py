@@ -128,12 +128,11 @@ def extended(
     inputs = ModelInputs.serving(fit.preprocessors)
     formula = fit.outcome_fields(inputs)["formula"]
     assert isinstance(formula, Logistic)
-    terms = [
-        _risk_term(base, scale, term.coefficients[0])
-        if isinstance(term, NumberTerm) and term.input == base.name
-        else term
-        for term in formula.terms
-    ]
+    intercept, terms = formula.intercept, list(formula.terms)
+    for place, term in enumerate(formula.terms):
+        if isinstance(term, NumberTerm) and term.input == base.name:
+            terms[place] = _risk_term(base, scale, term.coefficients[0])
+            intercept -= term.coefficients[0] * term.centre
     new = [name for name in inputs.questions if name != base.name and name not in base.model.questions]
     model_fields = {
         "inputs": [inputs.questions[name] for name in new],
@@ -148,7 +147,7 @@ def extended(
         "tests": list(extension.added_value(fit, base.name, data)),
         "curves": list(extension.risk_curves(fit, data, base.name, scale, grid)),
     }
-    new_formula = Logistic(intercept=formula.intercept, terms=tuple(terms))
+    new_formula = Logistic(intercept=intercept, terms=tuple(terms))
     return UpdatedFormula("extension", new_formula, model_fields, found, list(logistic_summary.remarks(fit)))
 
 
