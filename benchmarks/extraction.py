@@ -1,4 +1,4 @@
-"""Extraction from a very large hospital's records. It writes 3.5 GB of temporary files."""
+"""Extraction from bulk FHIR, and from a very large hospital's tables. It writes 3.5 GB of temporary files."""
 
 import polars as pl
 

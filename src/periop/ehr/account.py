@@ -17,6 +17,7 @@ from periop.ehr.extraction import TableQuality
 from periop.ehr.features.selection import UNKNOWN_CLASS, UNREAD_FIRST
 from periop.ehr.records import NOT_AN_OPERATION, SourceCoverage
 from periop.ehr.settings import ExtractionSettings
+from periop.ehr.sources.cleaning import NO_PATIENT
 from periop.ehr.sources.coded import MARKED_IRRELEVANT
 from periop.ehr.sources.results import NO_RESULT, OTHER_TEST
 from periop.errors import TableError, counted, listed
@@ -185,7 +186,9 @@ def _about_rows(tables: Sequence[TableQuality]) -> Iterator[Message]:
                 "unit" in each.reason or ("perhaps" in each.reason and each.n >= _SLIPS_WORTH_A_WARNING)
             )
             is_many = each.n >= _SHARE_WORTH_A_WARNING * table.read
-            if (is_many or is_unit_slip) and not each.reason.startswith(_EXPECTED):
+            if (is_many or is_unit_slip or each.reason == NO_PATIENT) and not each.reason.startswith(
+                _EXPECTED
+            ):
                 yield Message(
                     "records.rows_left_out",
                     "{table}: {rows:,} of {read} left out{first}: {reason}.",

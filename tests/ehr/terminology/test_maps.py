@@ -1,6 +1,7 @@
 """SNOMED CT through the RF2 maps and through Athena's vocabulary."""
 
 import pickle
+import uuid
 
 import pytest
 from checks import codes, refused, warned
@@ -155,3 +156,38 @@ def test_a_vocabulary_without_the_charlson_conditions_cannot_say_no(tmp_path):
     assert load_lookups(vocabulary=tmp_path).translator.diagnosis(snomed(1001)) == UNREAD
     with refused("athena.no_concepts"):
         load_lookups(vocabulary=tmp_path / "absent")
+
+
+@pytest.mark.parametrize(
+    ("rest", "possible"),
+    [
+        ([member(11, "", group=2)], ["snomed 11"]),
+        ([member(11, "I10", group=3)], ["snomed 11"]),
+        ([member(11, "N08", group=2, rule=FEMALE)], ["icd10cm N08", "snomed 11"]),
+        ([member(11, "N08", group=2, rule=FEMALE), member(11, "", group=2, priority=2)], ["icd10cm N08"]),
+    ],
+)
+def test_a_group_that_is_empty_or_missing_may_mean_anything(mapped, rest, possible):
+    found = mapped(member(11, "E11.22"), *rest).translator.diagnosis(snomed(11))
+    assert (found.codings[0].code, plain(found.possible)) == ("E11.22", possible)
+
+
+def test_a_map_that_is_cut_at_the_end_of_a_line_is_refused(mapped):
+    names = sorted(str(uuid.uuid5(uuid.NAMESPACE_OID, str(each))) for each in range(1000))
+    members = [(name, *member(concept, "I10")[1:]) for concept, name in enumerate(names)]
+    assert plain(mapped(*members).translator.diagnosis(snomed(11)).codings) == ["icd10cm I10"]
+    with refused("download.last_rows_missing"):
+        mapped(*members[:950])
+
+
+def test_ancestors_that_are_cut_at_the_end_of_a_line_rule_nothing_out(tmp_path):
+    concepts = [(each, "A disease", "Condition", "SNOMED", "S", each) for each in (1, 2, 316139)]
+    pairs = [(1, 1), (316139, 316139), (316139, 1), (2, 2), (316139, 2)]
+
+    def read(ancestors):
+        folder = write_athena(tmp_path, concepts, ancestors)
+        return load_lookups(vocabulary=folder).translator.diagnosis(snomed(2))
+
+    assert not read(pairs).possible
+    with warned("athena.cut_short"):
+        assert plain(read(pairs[:3]).possible) == ["snomed 2"]

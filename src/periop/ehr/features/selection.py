@@ -126,12 +126,15 @@ def _may_have_begun_unread(stays: pl.DataFrame, records: Records, rule: CodeList
     spanned = (at_latest(time) >= pl.col("admitted").dt.truncate("1d")) & (
         time <= at_latest(pl.col("discharged"))
     ).fill_null(value=True)
+    was_over = (at_latest(pl.col("until")) < pl.col("admitted").dt.truncate("1d")).fill_null(value=False)
     found = (
         stays.with_row_index("row")
-        .join(unread.filter(~is_other).select("patient_id", "time", named="stay_id"), on="patient_id")
+        .join(
+            unread.filter(~is_other).select("patient_id", "time", "until", named="stay_id"), on="patient_id"
+        )
         .filter(
             (named == pl.col("stay_id")).fill_null(value=True),
-            (time == ANY_TIME) | spanned,
+            ((time == ANY_TIME) & ~was_over) | spanned,
             (time < pl.col("started")).fill_null(value=True),
         )
     )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from periop.cohort.patients import patient_key
-from periop.ehr.records import EVERYBODY
+from periop.ehr.records import EVERYBODY, TIME
 from periop.errors import TableError, counted
 from periop.messages import Setting
 from periop.tables.columns.distinct import per_value
@@ -34,7 +34,7 @@ class Keys:
     def traced(
         self, table: str, rows: pl.DataFrame, patients: pl.Series
     ) -> tuple[pl.DataFrame, pl.DataFrame]:
-        """Rows with a lost patient_id take their stay's. Also gives the patients whose stay has a stranger's row."""
+        """Rows with a lost patient_id take their stay's. Also gives the patients whose a stray row may be."""
         disowned = pl.DataFrame()
         own = pl.col("patient_id").cast(pl.String)
         is_stray = ~own.is_in(patients.implode()).fill_null(value=False)
@@ -62,7 +62,10 @@ class Keys:
                 .drop_nulls()
                 .unique()
             )
-        self._blank[table] += rows["patient_id"].null_count()
+        if blank := rows["patient_id"].null_count():
+            self._blank[table] += blank
+            if table != "deaths":
+                disowned = pl.concat([disowned, _beside_blanks(rows)], how="diagonal")
         return rows, disowned
 
     def add(self, table: str, rows: pl.DataFrame) -> None:
@@ -131,6 +134,18 @@ class Keys:
                             table,
                             pl.DataFrame({key: EVERYBODY, "cause": "the table matches almost nobody"}),
                         )
+
+
+def _beside_blanks(rows: pl.DataFrame) -> pl.DataFrame:
+    """Where each patient's rows are together, one with no patient_id is that of the patient above or below."""
+    keys = rows["patient_id"].cast(pl.String)
+    if len(keys.drop_nulls().rle()) > keys.drop_nulls().n_unique():
+        return pl.DataFrame()
+    times = rows.with_columns(cause=pl.lit("a record beside theirs has no patient_id")).select(
+        "cause", pl.col(TIME)
+    )
+    sides = (times.with_columns(each) for each in (keys.forward_fill(), keys.backward_fill()))
+    return pl.concat(each.filter(keys.is_null()) for each in sides).drop_nulls("patient_id").unique()
 
 
 def tidied(key: pl.Expr) -> pl.Expr:

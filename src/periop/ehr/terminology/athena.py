@@ -25,6 +25,7 @@ _COLUMNS = {
     "concept_ancestor": ("ancestor_concept_id", "descendant_concept_id"),
     "concept_relationship": ("concept_id_1", "concept_id_2", "relationship_id", "invalid_reason"),
 }
+_MAY_LACK = 0.01
 _NEVER_DIAGNOSES = ["Drug", "Device", "Unit"]
 
 
@@ -84,7 +85,33 @@ class Athena:
         standard = rows_for(self._standard[coding.system], coding.code)["standard"].to_list()
         lineage = [rows_for(self._descendants, str(each))["ancestor"].to_list() for each in standard]
         ids = dict.fromkeys([*standard, *(ancestor for each in lineage for ancestor in each)])
-        return Translation(tuple(Coding(OMOP, str(each), coding.display) for each in ids)) if ids else UNREAD
+        if not ids:
+            return UNREAD
+        # As SNOMED CT it is in no list, so whatever it may mean besides is unknown.
+        possible = (coding._replace(system="snomed"),) if self._is_cut_short else ()
+        return Translation(tuple(Coding(OMOP, str(each), coding.display) for each in ids), possible)
+
+    @cached_property
+    def _is_cut_short(self) -> bool:
+        """Every standard concept is its own ancestor, so a whole table has that row for each disease."""
+        ancestor, path = identifier("ancestor_concept_id"), self._paths["concept_ancestor"]
+        with scanning(path, ()) as rows:
+            own = rows.filter(ancestor == identifier("descendant_concept_id")).select(ancestor)
+            listed = own.collect(engine="streaming").to_series()
+        diseases = self._snomed.filter("is_standard", "is_disease")[OMOP]
+        lacking = int((~diseases.is_in(listed.implode())).sum())
+        # A hospital may have kept only the rows of the ancestors that we ask for.
+        if listed.is_in(self._ancestors).all() or lacking <= _MAY_LACK * len(diseases):
+            return False
+        warn(
+            "athena.cut_short",
+            "{path} has no row for {lacking:,} of {diseases:,} diseases, so it seems to be cut short.",
+            "A condition that it does not give is unknown. Download or unzip it again.",
+            path=path,
+            lacking=lacking,
+            diseases=len(diseases),
+        )
+        return True
 
     @cached_property
     def _descendants(self) -> pl.DataFrame:
@@ -107,18 +134,23 @@ class Athena:
         return found.sort("descendant", "ancestor").rechunk()
 
     @cached_property
-    def _standard(self) -> dict[str, pl.DataFrame]:
-        """The standard SNOMED CT concepts that each code stands for, by its system."""
+    def _snomed(self) -> pl.DataFrame:
         with scanning(self._paths["concept"], ()) as rows:
-            concepts = (
+            return (
                 rows.filter(pl.col("vocabulary_id") == "SNOMED", ~pl.col("domain_id").is_in(_NEVER_DIAGNOSES))
                 .select(
                     omop=identifier("concept_id"),
                     snomed=identifier("concept_code"),
                     is_standard=pl.col("standard_concept").eq_missing("S"),
+                    is_disease=pl.col("domain_id").eq_missing("Condition"),
                 )
                 .collect(engine="streaming")
             )
+
+    @cached_property
+    def _standard(self) -> dict[str, pl.DataFrame]:
+        """The standard SNOMED CT concepts that each code stands for, by its system."""
+        concepts = self._snomed
         standard = concepts.filter("is_standard").with_columns(standard="omop")
         pairs = [standard]
         if (path := self._paths.get("concept_relationship")) and standard.height < concepts.height:

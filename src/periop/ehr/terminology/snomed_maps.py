@@ -27,12 +27,17 @@ _REFSETS = {
 }
 _COLUMNS = "id effectiveTime active refsetId referencedComponentId mapGroup mapPriority mapRule mapTarget"
 _MAP_FILE = re.compile(r"(?:ExtendedMap|HumanReadableMap).*\.(?:txt|tsv)(?:\.gz)?$", re.IGNORECASE)
+_RANDOM_UUID = r"(?i)^([0-9a-f]{8})-[0-9a-f]{4}-[345]"
+_FEWEST_TO_TELL, _BY_CHANCE = 100, 1e-9
 _GROUP = ("concept", "refset", "group")
 
 
 @dataclass(frozen=True, eq=False)
 class SnomedMaps:
-    """Each table has a row for each target of each concept, which is ``chosen`` if it is its group's default."""
+    """Each table has a row for each target of each concept, which is ``chosen`` if it is its group's default.
+
+    A concept's map ``is_partial`` if one of its groups is missing or gives no code.
+    """
 
     diagnoses: pl.DataFrame
     operations: pl.DataFrame
@@ -47,12 +52,14 @@ class SnomedMaps:
 
 
 def _translation(targets: pl.DataFrame, coding: Coding) -> Translation:
-    rows = rows_for(targets, coding.code).select("system", "target", "chosen").rows()
-    certain = {Coding(system, code, coding.display): None for system, code, chosen in rows if chosen}
-    every = {Coding(system, code, coding.display): None for system, code, _ in rows}
+    rows = rows_for(targets, coding.code).select("system", "target", "chosen", "is_partial").rows()
+    certain = {Coding(system, code, coding.display): None for system, code, chosen, _ in rows if chosen}
+    every = {Coding(system, code, coding.display): None for system, code, *_ in rows}
     if not certain:
         return UNREAD
-    return Translation(tuple(certain), tuple(each for each in every if each not in certain))
+    # The concept itself is in no list, so whatever it may mean besides is unknown.
+    possible = [*(each for each in every if each not in certain), *[coding] * rows[0][-1]]
+    return Translation(tuple(certain), tuple(possible))
 
 
 def read_snomed_maps(paths: Sequence[Path]) -> SnomedMaps:
@@ -70,11 +77,17 @@ def read_snomed_maps(paths: Sequence[Path]) -> SnomedMaps:
     )
     contested = rows.filter(is_uk, "chosen", pl.col("priority") > 1)["concept"].n_unique()
     is_operation = pl.col("system") == "opcs4"
+    is_code = pl.col("target").str.contains(r"^[A-Z]\d").fill_null(value=False)
+    # A later group may rightly be empty by default, where its rules add a code for some patients.
+    answers = is_code & pl.when(pl.col("group") == 1).then("chosen").otherwise("reachable")
+    rows = rows.with_columns(answers=answers & pl.col("chosen").any().over(_GROUP))
+    answered = pl.col("group").filter("answers").n_unique()
     targets = (
-        rows.filter("reachable", pl.col("target").str.contains(r"^[A-Z]\d"))
+        rows.with_columns(is_partial=~is_uk & (answered < pl.col("group").max()).over("concept", "refset"))
+        .filter("reachable", is_code)
         .filter(pl.col("refset") == pl.col("refset").min().over("concept", is_operation))
         .sort("concept", "group", "block", "priority")
-        .select("concept", "system", "target", "chosen")
+        .select("concept", "system", "target", "chosen", "is_partial")
     )
     diagnoses, operations = (targets.filter(kind).rechunk() for kind in (~is_operation, is_operation))
     notes = [
@@ -147,6 +160,7 @@ def _members(path: Path) -> pl.DataFrame:
             rows.filter(refset.is_in(list(_REFSETS)))
             .select(
                 member=pl.col("id").hash(),
+                opening=pl.col("id").str.extract(_RANDOM_UUID).str.to_integer(base=16, dtype=pl.UInt32),
                 time=pl.col("effectivetime").cast(pl.Int32, strict=False),
                 active=pl.col("active").cast(pl.Int8) == 1,
                 refset=refset.replace_strict(list(_REFSETS), range(len(_REFSETS)), default=None).cast(
@@ -172,7 +186,20 @@ def _members(path: Path) -> pl.DataFrame:
             path=path,
             refsets=listed(_REFSETS),
         )
-    return members
+    _refuse_missing_end(path, members["opening"].drop_nulls().unique())
+    return members.drop("opening")
+
+
+def _refuse_missing_end(path: Path, openings: pl.Series) -> None:
+    """Rows' identifiers are random and the file is often in their order, so a whole one reaches nearly to ffffffff."""
+    if len(openings) >= _FEWEST_TO_TELL and (openings.to_numpy().max() / 2**32) ** len(openings) < _BY_CHANCE:
+        raise TableError(
+            "download.last_rows_missing",
+            "{path} lacks its last rows: its identifiers stop at {last}.",
+            "Download or unzip it again.",
+            path=path,
+            last=f"{openings.to_numpy().max():08x}",
+        )
 
 
 def _current(members: pl.DataFrame) -> pl.DataFrame:

@@ -15,6 +15,7 @@ from periop.ehr.sources.fhir.shapes import (
     CodeableConcept,
     DomainResource,
     Encounter,
+    FhirCondition,
     Location,
     Medication,
     Patient,
@@ -85,17 +86,22 @@ class Context:
         self.bookings: dict[str | None, CodeableConcept] = {}
         self.drugs: dict[str | None, Medication] = {}
         self.places: dict[str | None, tuple[str, str]] = {}
-        self.flags: dict[str, str] = {}
-        self.encounter_of: dict[str, str] = {}
+        self._diagnoses: dict[str, tuple[str, str | None]] = {}
+        self._aliases: dict[str, str] = {}
         self.synthetic = False
 
     def learn(self, url: str | None, resource: DomainResource) -> None:
-        name, version = resource.id, _version(resource)
+        name = resource.id
         if url and _last_part(url) != name:
             self._ids[url] = name
-        is_referred_to = isinstance(resource, ReferredTo)
+            if isinstance(resource, FhirCondition):
+                self._aliases[name] = _last_part(url)
         # A first version supersedes nothing, and most records have no other.
-        if name and (is_referred_to or version[1] or resource.meta.version_id not in ("", "1")):
+        is_first = resource.meta.version_id in ("", "1") and resource.status not in REVISED
+        if is_first and resource.verification_status is None and not isinstance(resource, ReferredTo):
+            return
+        version = _version(resource)
+        if name and (isinstance(resource, ReferredTo) or version[1] or not is_first):
             versions = self._versions[type(resource)]
             if version < versions.get(name, version):
                 return
@@ -147,9 +153,14 @@ class Context:
             self._parents[name] = parent
         for diagnosis in encounter.diagnosis:
             if condition := _last_part(diagnosis.condition.reference):
-                self.encounter_of[condition] = name
-                if flag := admission_flag(diagnosis.extension):
-                    self.flags[condition] = flag
+                flag = admission_flag(diagnosis.extension) or self._diagnoses.get(condition, (None, None))[1]
+                self._diagnoses[condition] = name, flag
+
+    def as_diagnosis(self, condition: str) -> tuple[str | None, str | None]:
+        """The Encounter that lists a Condition, and whether it says that it was present on admission."""
+        return self._diagnoses.get(condition) or self._diagnoses.get(
+            self._aliases.get(condition, ""), (None, None)
+        )
 
     def is_superseded(self, resource: DomainResource) -> bool:
         latest = self._versions[type(resource)].get(resource.id)

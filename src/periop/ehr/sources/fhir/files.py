@@ -2,18 +2,17 @@
 
 import re
 import zlib
-from array import array
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from msgspec import Struct
 from msgspec.json import Decoder
 from pydantic_core import from_json
 
 from periop.ehr.sources.archive import Archive
+from periop.ehr.sources.fhir.inventory import Inventory
 from periop.ehr.sources.fhir.resources import ResourceReader
 from periop.ehr.sources.fhir.shapes import SHAPES, AnyResource
 from periop.ehr.sources.folder import Folder
@@ -55,26 +54,26 @@ def read(folder: Folder, archive: Archive) -> bool:
         )
     folder.used.extend(files)
     reader = ResourceReader(archive.cleaner, folder.clock)
-    _learn(reader, files)
+    inventory = _learn(reader, files)
     archive.merged = reader.context.merged
-    for lot in _lots(files):
-        reader.read(*lot)
+    for _, lot in _lots(files):
+        reader.read(*inventory.stand_ins(reader.read(*lot)))
         if reader.waiting >= _WAITING_ROWS:
             _hand_over(reader, archive)
     _hand_over(reader, archive)
     return reader.context.synthetic
 
 
-def _learn(reader: ResourceReader, files: list[Path]) -> None:
-    """Only a hash of each id is kept, to find the few that come twice."""
-    hashes = array("q")
-    for lot in _lots(files):
-        hashes.extend(reader.learn(*lot))
-    ids = np.asarray(hashes)
-    ids.sort()
-    repeated = set(ids[1:][ids[1:] == ids[:-1]].tolist())
-    for lot in _lots(files) if repeated else ():
+def _learn(reader: ResourceReader, files: list[Path]) -> Inventory:
+    inventory = Inventory(reader.context)
+    for path, lot in _lots(files):
+        inventory.add(reader.learn(*lot))
+        if len(lot) == 1:
+            inventory.promise(path, lot[0])
+    repeated = inventory.close()
+    for _, lot in _lots(files) if repeated else ():
         reader.learn_repeats(lot, repeated)
+    return inventory
 
 
 def _hand_over(reader: ResourceReader, archive: Archive) -> None:
@@ -89,14 +88,14 @@ def resources_in(path: Path) -> Iterator[Any]:
             yield from _parsed(path, number, text)
 
 
-def _lots(paths: list[Path]) -> Iterator[list[Any]]:
+def _lots(paths: list[Path]) -> Iterator[tuple[Path, list[Any]]]:
     """The resources, decoded as their types where they are sound, and otherwise as JSON."""
     for path in paths:
         for first, block in _blocks(path):
             try:
-                yield _TYPED.decode_lines(block) if first else _parsed(path, first, block)
+                yield path, _TYPED.decode_lines(block) if first else _parsed(path, first, block)
             except (ValueError, RecursionError):
-                yield [each for line in _lines(first, block) for each in _decoded(path, *line)]
+                yield path, [each for line in _lines(first, block) for each in _decoded(path, *line)]
 
 
 def _decoded(path: Path, number: int, text: bytes) -> list[Any]:

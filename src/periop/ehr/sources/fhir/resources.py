@@ -1,7 +1,7 @@
 """FHIR resources as rows of the record tables. Nothing here touches a file."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -13,6 +13,7 @@ from periop.ehr.sources.archive import Archive
 from periop.ehr.sources.cleaning import WRITTEN, Cleaner
 from periop.ehr.sources.fhir.context import Context, entries, records_within
 from periop.ehr.sources.fhir.elements import TABLES, Resource, Row
+from periop.ehr.sources.fhir.inventory import fingerprint
 from periop.ehr.sources.fhir.revisions import ResourceCopies, statuses
 from periop.ehr.sources.fhir.rows import UNREADABLE, RowMaker
 from periop.ehr.sources.fhir.searches import Searches
@@ -23,7 +24,6 @@ from periop.ehr.sources.fhir.shapes import (
     MedicationRequest,
     Patient,
     Reference,
-    ReferredTo,
     shaped,
 )
 from periop.ehr.sources.quality import Quality
@@ -67,11 +67,6 @@ def records_from_fhir(
     return replace(records, coverage=coverage or SourceCoverage()), archive.cleaner.quality
 
 
-def fingerprint(resource: DomainResource) -> int:
-    """The same for the copies and versions of a resource, and seldom for any others."""
-    return hash(resource.id) ^ id(type(resource))
-
-
 class ResourceReader:
     """Give every resource or Bundle to ``learn``, and then each to ``read``. ``take`` empties it of rows.
 
@@ -89,31 +84,38 @@ class ResourceReader:
     def waiting(self) -> int:
         return sum(map(len, self._rows.values()))
 
-    def learn(self, *resources: Any) -> list[int]:
-        """Returns the `fingerprint` of each record."""
-        records = []
-        for url, each in self._typed(resources, self._searches):
+    def learn(self, *resources: Any) -> list[DomainResource]:
+        """Returns those that are of any use, as their types."""
+        found = self._typed(resources, self._searches)
+        for url, each in found:
             self.context.learn(url, each)
-            if each.id and not isinstance(each, ReferredTo):
-                records.append(fingerprint(each))
-        return records
+        return [each for _, each in found]
 
-    def learn_repeats(self, resources: Iterable[Any], repeated: Container[int]) -> None:
-        """After ``learn``, with the fingerprints that it gave more than once."""
+    def learn_repeats(self, resources: Sequence[Any], repeated: Container[int]) -> None:
+        """After ``learn``, with the fingerprints that came more than once."""
         for _, each in self._typed(resources):
-            if fingerprint(each) in repeated and not self.context.is_superseded(each):
+            if fingerprint(type(each), each.id) in repeated and not self.context.is_superseded(each):
                 with suppress(*MALFORMED):
                     self._copies.learn(each)
                     self._copied.add(each.id)
 
-    def read(self, *resources: Any) -> None:
+    def read(self, *resources: Any) -> list[DomainResource]:
+        """Returns those that stand."""
+        standing = []
         for _, each in self._typed(resources, counting=True):
-            if table := _TABLES.get(type(each)):
+            table = _TABLES.get(type(each))
+            if reason := self._reason_to_skip(each):
+                self._quality.skip(table or "other", reason, bool(table))
+                if reason != _MERGED:
+                    continue
+            standing.append(each)
+            if table:
                 self._read_one(table, each)
             elif each.is_malformed:
                 self._quality.skip("other", NOT_VALID)
             if each.contained:
                 self._read_within(each)
+        return standing
 
     def check(self, resource: Resource) -> None:
         """Raise one of ``MALFORMED`` if a resource could not be read."""
@@ -124,31 +126,29 @@ class ResourceReader:
             raise ValueError
 
     def _typed(
-        self, resources: Iterable[Any], searches: Searches | None = None, *, counting: bool = False
-    ) -> Iterator[tuple[str | None, DomainResource]]:
+        self, resources: Sequence[Any], searches: Searches | None = None, *, counting: bool = False
+    ) -> list[tuple[str | None, DomainResource]]:
         """The resources that are of any use, each with its full URL."""
+        found: list[tuple[str | None, DomainResource]] = []
         for resource in resources:
             if isinstance(resource, DomainResource):
-                yield None, resource
+                found.append((None, resource))
                 continue
             try:
-                found = [
+                within = [
                     (url, each, SHAPES.get(each.get("resourceType", ""))) for url, each in entries(resource)
                 ]
-                yield from [(url, shaped(each, shape)) for url, each, shape in found if shape]
+                found += [(url, shaped(each, shape)) for url, each, shape in within if shape]
             except MALFORMED:
-                self._quality.skip("other", "not a FHIR resource", int(counting))
+                self._quality.skip("other", "not a FHIR resource", counting)
                 continue
             if searches and resource.get("resourceType") == "Bundle":
                 with suppress(*MALFORMED):
                     searches.learn(resource)
+        return found
 
     def _read_one(self, table: str, resource: DomainResource) -> None:
         try:
-            if reason := self._reason_to_skip(resource):
-                self._quality.skip(table, reason)
-                if reason != _MERGED:
-                    return
             if resource.is_malformed:
                 raise ValueError
             rows = self._makers[type(resource)](resource)
@@ -168,12 +168,11 @@ class ResourceReader:
 
     def _read_within(self, resource: DomainResource) -> None:
         try:
-            within = [] if self._reason_to_skip(resource) else list(records_within(resource.as_json()))
+            within = list(records_within(resource.as_json()))
         except MALFORMED:
-            within = []
             self._quality.skip("other", NOT_VALID)
-        for _, each in self._typed(within):
-            self._read_one(_TABLES[type(each)], each)
+        else:
+            self.read(*within)
 
     def _doubt_stay(self, resource: DomainResource) -> None:
         """A record of a patient who is not here may be that of the patient whose Encounter it names."""

@@ -1,5 +1,6 @@
 """Which element of each FHIR resource becomes which column of the record tables."""
 
+import re
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
@@ -37,6 +38,7 @@ _NO_SYSTEM = "unnamed"
 """A procedure with no system in a table is an operation of the hospital's own. In FHIR it could be anything."""
 _CARE = ("icu", "ventilation")
 _NOT_DONE = frozenset({"not-performed", "not-asked", "not-applicable", "asked-declined", "temp-unknown"})
+_YEAR_OR_MONTH = re.compile(r"\b(?:19|20)\d\d(?:-(?:0[1-9]|1[0-2]))?\b")
 _NO_QUANTITY = ValueQuantity()
 
 
@@ -134,6 +136,12 @@ class RowMaker:
             "started": procedure.performed_date_time or procedure.performed_period.start,
             "ended": procedure.performed_period.end,
         }
+        # Past operations often have only a year, which says at least that they were over by its end.
+        if (
+            len(vague := row["started"] or procedure.performed_string) < len("2024-01-31")
+            or not row["started"]
+        ):
+            row["ended"] = row["ended"] or end_of(max(_YEAR_OR_MONTH.findall(vague), default=None))
         if (care := self._meaning("care", performed.partition(CATEGORY)[0])) in _CARE:
             return [(care, row)]
         bookings = [
@@ -152,7 +160,8 @@ class RowMaker:
 
     def _condition(self, condition: FhirCondition) -> list[Row]:
         context, recorded, extensions = self._context, condition.recorded_date, condition.extension
-        stay = self._stay_of(condition) or context.stay(context.encounter_of.get(condition.id))
+        encounter, flag = context.as_diagnosis(condition.id)
+        stay = self._stay_of(condition) or context.stay(encounter)
         if not recorded and not context.has(Encounter, stay):
             asserted = (each.value_date_time for each in named(extensions, "asserteddate"))
             recorded = next(asserted, None) or condition.onset_date_time or condition.onset_period.start
@@ -161,7 +170,7 @@ class RowMaker:
             "stay_id": stay,
             "code": concept_of(condition.code, condition.category),
             "recorded": recorded and end_of(recorded),
-            "present_on_admission": admission_flag(extensions) or context.flags.get(condition.id),
+            "present_on_admission": (admission_flag(extensions) if extensions else None) or flag,
         }
         return [("diagnoses", row)]
 

@@ -172,6 +172,7 @@ class Procedure(DomainResource, frozen=True):
     code: Concepts = None
     category: Concepts = None
     performed_date_time: str | None = None
+    performed_string: str = ""
     performed_period: TimePeriod = NO_PERIOD
     based_on: tuple[Reference, ...] = ()
     performer: tuple[Performer, ...] = ()
@@ -210,7 +211,7 @@ class MedicationRequest(MedicationAdministration, frozen=True):
 
 
 class DiagnosticReport(Event, frozen=True):
-    pass
+    result: tuple[Reference, ...] = ()
 
 
 class ValueQuantity(Element, frozen=True):
@@ -285,9 +286,14 @@ def shaped(written: Resource, shape: type[Shape]) -> Shape:
 
 
 def _mended(value: Any, name: str = "") -> Any:
+    if name in ("subject", "encounter") and isinstance(value, str):
+        return {"reference": value}
     if isinstance(value, dict):
         return {
-            key: _mended(each, "id" if (name, key) == ("identifier", "value") else key)
+            key: _mended(
+                [each] if key == "coding" and isinstance(each, dict) else each,
+                "id" if (name, key) == ("identifier", "value") else key,
+            )
             for key, each in value.items()
             if each is not None
         }

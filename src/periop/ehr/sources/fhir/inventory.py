@@ -1,0 +1,122 @@
+"""Which records a set of files holds, and so which come twice and which are missing.
+
+A file that is cut at the end of a line is sound JSON. Only a manifest, or a reference to what it lost, can tell.
+"""
+
+from array import array
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from periop.ehr.sources.fhir.context import Context
+from periop.ehr.sources.fhir.shapes import (
+    NO_CONCEPT,
+    SHAPES,
+    CodeableConcept,
+    DiagnosticReport,
+    DomainResource,
+    Encounter,
+    FhirCondition,
+    Observation,
+    Procedure,
+    Reference,
+    ReferredTo,
+)
+from periop.errors import TableError
+
+_OF_LABORATORY = frozenset({"lab", "laboratory", "ch", "hm", "bg"})
+
+
+def fingerprint(shape: type, name: str | None) -> int:
+    """The same for the copies and versions of a resource, and seldom for any others."""
+    return hash(name) ^ id(shape)
+
+
+class Inventory:
+    """``add`` every resource, and then ``close`` it. Only a hash of each record's id is kept."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._hashes = array("q")
+        self._counts: Counter[type] = Counter()
+        self._promised: dict[str, tuple[Path, str, int]] = {}
+
+    def add(self, resources: Sequence[DomainResource]) -> None:
+        self._counts.update(map(type, resources))
+        self._hashes.extend(
+            [
+                fingerprint(type(each), each.id)
+                for each in resources
+                if each.id and not isinstance(each, ReferredTo)
+            ]
+        )
+
+    def promise(self, path: Path, manifest: Any) -> None:
+        """Note the files that a Bulk Data manifest lists. Any other JSON is passed over."""
+        listed = (
+            manifest.get("output") if isinstance(manifest, dict) and "transactionTime" in manifest else None
+        )
+        for at, file in enumerate(listed if isinstance(listed, list) else ()):
+            if isinstance(file, dict) and isinstance(count := file.get("count"), int):
+                self._promised[str(file.get("url", at))] = path, str(file.get("type")), count
+
+    def close(self) -> set[int]:
+        """Returns the fingerprints that came more than once."""
+        for path, kind, _ in self._promised.values():
+            promised = sum(count for _, each, count in self._promised.values() if each == kind)
+            if kind in SHAPES and (found := self._counts[SHAPES[kind]]) < promised:
+                raise TableError(
+                    "records.fewer_than_promised",
+                    "{file} lists {promised:,} {kind} resources, and the files hold {found:,}.",
+                    "Download them again, or if some were left out on purpose, remove the manifest.",
+                    file=path,
+                    kind=kind,
+                    promised=promised,
+                    found=found,
+                )
+        ids = np.asarray(self._hashes)
+        ids.sort()
+        return set(ids[1:][ids[1:] == ids[:-1]].tolist())
+
+    def stand_ins(self, resources: Sequence[DomainResource]) -> Iterator[DomainResource]:
+        """An unreadable record for each that is missing: a stay's diagnosis, or a laboratory report's result."""
+        named = [
+            (owner, each)
+            for owner in resources
+            if type(owner) in (Encounter, DiagnosticReport)
+            for each in _named_by(owner)
+            if each.reference[:1] not in ("", "#")
+        ]
+        names = [self._context.id_of(each) for _, each in named]
+        for kind in (FhirCondition, Observation, Procedure):
+            if named:
+                ids, wanted = np.asarray(self._hashes), np.array([fingerprint(kind, name) for name in names])
+                at = np.flatnonzero(ids.searchsorted(wanted) == ids.searchsorted(wanted, "right")).tolist()
+                named, names = [named[each] for each in at], [names[each] for each in at]
+        for owner, lost in named:
+            concept = CodeableConcept(text=lost.display) if lost.display else NO_CONCEPT
+            if isinstance(owner, DiagnosticReport):
+                yield Observation(
+                    subject=owner.subject,
+                    encounter=owner.encounter,
+                    status=owner.status,
+                    effective_date_time=owner.effective,
+                    issued=owner.issued,
+                    code=concept,
+                    value=True,
+                )
+            elif "Procedure/" not in lost.reference:
+                stay = Reference(f"Encounter/{owner.id}")
+                yield FhirCondition(subject=owner.subject, encounter=stay, status=owner.status, code=concept)
+
+
+def _named_by(owner: DomainResource) -> Sequence[Reference]:
+    if isinstance(owner, Encounter):
+        return [each.condition for each in owner.diagnosis]
+    assert isinstance(owner, DiagnosticReport)
+    kinds = owner.category or ()
+    codes = {code.lower() for each in (kinds if isinstance(kinds, tuple) else [kinds]) for code in each.codes}
+    return owner.result if not codes or codes & _OF_LABORATORY else ()

@@ -1,0 +1,69 @@
+"""Exports that have lost records, and odd shapes that have not."""
+
+import json
+
+import pytest
+from checks import codes, refused
+from ehr.extraction.test_fhir import OPERATION, PATIENT, STAY, concept, haemoglobin, resource
+
+from periop.ehr.job import extract
+
+ICD = "http://hl7.org/fhir/sid/icd-10-cm"
+
+
+@pytest.fixture
+def exported(tmp_path):
+    def cohort(*resources):
+        (tmp_path / "export.ndjson").write_text(
+            "\n".join(map(json.dumps, [PATIENT, STAY, OPERATION, *resources]))
+        )
+        return extract(tmp_path).cohort.row(0, named=True)
+
+    return cohort
+
+
+def test_a_manifest_tells_of_a_file_that_is_cut_at_the_end_of_a_line(exported, tmp_path):
+    output = [{"type": "Observation", "url": name, "count": 1} for name in "ab"]
+    (tmp_path / "manifest.json").write_text(json.dumps({"transactionTime": "2024", "output": output}))
+    assert exported(haemoglobin("a", 9), haemoglobin("b", 8))["lab_haemoglobin_count"] == 2
+    with refused("records.fewer_than_promised", promised=2, found=1):
+        exported(haemoglobin("a", 9))
+
+
+def test_a_diagnosis_that_a_stay_lists_and_the_files_lack_is_unknown(exported):
+    listed = [{"condition": {"reference": f"Condition/{name}"}} for name in ("I10", "I50")]
+    earlier = STAY | {"id": "d", "period": {"start": "2023-01-01", "end": "2023-01-05"}, "diagnosis": listed}
+    one, other = (resource("Condition", code, code=concept(code, ICD)) for code in ("I10", "I50"))
+    assert exported(earlier, one, other)["charlson_index"] == 1
+    found = exported(earlier, one)
+    assert (found["charlson_heart_failure"], found["charlson_index"]) == (None, None)
+
+
+@pytest.mark.parametrize(("name", "last"), [("Hemoglobin", None), ("Ferritin", 9)])
+def test_a_result_that_a_report_lists_and_the_files_lack_is_unknown(exported, name, last):
+    results = [{"reference": "Observation/a"}, {"reference": "Observation/lost", "display": name}]
+    times = dict.fromkeys(("effectiveDateTime", "issued"), "2024-03-01T08:00:00-05:00")
+    report = resource("DiagnosticReport", "r", result=results, **times)
+    assert exported(haemoglobin("a", 9), report)["lab_haemoglobin_last"] == last
+
+
+def test_nulls_numbers_and_single_items_are_read(exported):
+    odd = haemoglobin(7, 9, encounter=None, meta={"versionId": 1}, category=concept("laboratory"))
+    odd["code"] = {"coding": {"system": "http://loinc.org", "code": "718-7", "display": None}}
+    assert exported(odd, {"resourceType": "Claim", "code": 3})["lab_haemoglobin_last"] == 9
+
+
+@pytest.mark.parametrize("when", [{"performedDateTime": "1998"}, {"performedString": "in about 2011"}])
+def test_an_operation_of_long_ago_with_only_a_year_casts_no_doubt(exported, when):
+    past = resource("Procedure", "past", code=concept("44950", "http://www.ama-assn.org/go/cpt"))
+    assert exported(past | when)["procedure"] == "icd10pcs:0DTF0ZZ"
+    with refused("records.no_cohort"):
+        exported(past | {"performedDateTime": "2024"})
+
+
+def test_a_row_with_no_patient_casts_doubt_on_those_beside_it(source):
+    result = extract(
+        source(diagnoses="patient_id,system,code,recorded\n1,icd10,I10,2020-01-01\n,icd10,I50,2020-01-01\n")
+    )
+    assert result.cohort["charlson_heart_failure"].item() is None
+    assert "records.rows_left_out" in codes(result.warnings)
