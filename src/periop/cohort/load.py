@@ -178,6 +178,7 @@ def load_cohort(
     columns: Sequence[str] = (),
     optional_columns: Sequence[str] = (),
     every_column: bool = False,
+    risks_alone: bool = False,
     identifiers: Sequence[str] = (),
     recurring: bool = False,
     where: str | Sequence[str] = (),
@@ -190,7 +191,8 @@ def load_cohort(
     too if the table or the mapping has them. Without ``outcome``, every row is a known non-event.
     ``identifiers`` are those among them that tell rows apart, whatever they are called. ``procedures`` is a
     list of operations, from which severity and specialty are filled in. ``recurring`` says that identifiers rightly
-    come again with the same dates, as in stacked imputations or a table of counts.
+    come again with the same dates, as in stacked imputations or a table of counts. With ``risks_alone``, the
+    answers and ranges behind the predictions are let go.
     """
     reading = options.copy()
     duplicates = reading.pop("duplicates", None)
@@ -252,6 +254,7 @@ def load_cohort(
     everyone = np.ones(len(data), dtype=bool)
     happened, known = read_outcome(data, outcome, event_text) if outcome else (~everyone, everyone)
     predictions, complaints = _predict(data, supplied, wanted, assume_normal=assume_normal)
+    predictions = _risks_alone(predictions, data, names) if risks_alone else predictions
     for prediction in predictions:
         check_per_cent(prediction, happened if outcome else None)
     listed = operations.path if operations else None
@@ -270,6 +273,13 @@ def load_cohort(
         cohort = cohort.with_outcome(happened, known, is_named=event is not None)
     warn_of(complaints)
     return cohort.without(~known, "outcome unknown")
+
+
+def _risks_alone(
+    predictions: Sequence[Prediction], data: LoadedTable, names: Sequence[str]
+) -> tuple[Prediction, ...]:
+    data.keep(names)
+    return tuple(replace(each, risks=None, responses={}, answers=None) for each in predictions)
 
 
 def _predict(

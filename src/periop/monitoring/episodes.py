@@ -104,12 +104,14 @@ def count_reinterventions(
 
 def over_patient(combine: np.ufunc, patient: IntArray, values: FloatArray) -> FloatArray:
     """For each record, ``np.fmin`` or ``np.fmax`` of the values on all its patient's records."""
-    if patient.max(initial=-1) < 0:
+    given = ~np.isnan(values) & (patient >= 0)
+    if not given.any():
         return values
-    combined = np.full(patient.max(initial=0) + 2, np.nan)
-    given = ~np.isnan(values)
+    combined = np.full(patient.max() + 1, np.nan)
     combine.at(combined, patient[given], values[given])
-    return np.where(patient < 0, values, combined[patient])
+    found = combined[patient]
+    np.copyto(found, values, where=patient < 0)
+    return found
 
 
 def on_patient(patient: IntArray, records: BoolArray) -> BoolArray:

@@ -154,7 +154,7 @@ def outcomes_from_status(
             )
     left_out = {UNKNOWN: ~settled}
     if fatal:
-        last_start = over_patient(np.fmax, patient, np.where(starts, day, np.nan))
+        starts_again = day < over_patient(np.fmax, patient, np.where(starts, day, np.nan))
         # The later record shows that the patient outlived this horizon, even if it is in no episode.
         dies_later = starts & (over_patient(np.fmax, patient, np.where(event, day, np.nan)) > day + horizon)
         if repeated := int((happened & dies_later).sum()):
@@ -168,7 +168,5 @@ def outcomes_from_status(
                 )
             )
         happened = happened & ~dies_later
-        left_out["recorded as dead, but operated on in a later episode"] = (
-            happened & starts & (day < last_start)
-        )
+        left_out["recorded as dead, but operated on in a later episode"] = happened & starts & starts_again
     return Outcomes(happened, left_out, tuple(warnings))

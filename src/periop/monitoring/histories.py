@@ -82,7 +82,7 @@ class Histories:
         first_record: bool,
     ) -> Outcomes:
         """A date of death overrules the ``status``."""
-        death = DatesOfDeath(np.full(len(self.day), np.nan), np.zeros(len(self.day), dtype=bool))
+        death = DatesOfDeath(np.broadcast_to(np.nan, len(self.day)), np.zeros(len(self.day), dtype=bool))
         if death_date:
             death = read_deaths(self.data, death_date, self.calendar, self.day)
         stated = None
@@ -90,10 +90,10 @@ class Histories:
             undated = np.isnan(over_patient(np.fmin, self.patient, death.day))
             stated = outcomes_from_status(
                 self.patient,
-                np.where(undated, self.first, -1),
+                np.where(undated, self.first, -1) if death_date else self.first,
                 status.event,
                 status.known,
-                np.where(undated, self.day, np.nan),
+                np.where(undated, self.day, np.nan) if death_date else self.day,
                 illegible=status.illegible,
                 fatal=fatal,
                 first_record_only=first_record,

@@ -103,6 +103,7 @@ def monitor(
         columns=[date, *identity, *filter(None, (outcome, unit, death_date, reintervention))],
         optional_columns=[*([follow_up_end] if isinstance(follow_up_end, str) else []), *PATIENT_COLUMNS],
         identifiers=identity,
+        risks_alone=True,
         where=conditions,
         assume_normal=assume_normal,
         procedures=procedures,

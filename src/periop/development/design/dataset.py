@@ -14,6 +14,7 @@ from periop.stats.fitting.optimism import BinomialCounts
 from periop.vocabulary.inputs import CategoryInput, NumberInput
 
 MISSING = "missing"
+_BLOCK = 32_768  # rows that fit the cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,14 +98,15 @@ class Dataset:
             (each for each in (outcome, patients, units, strata, later) if each is not None), len(outcome)
         )
         order = np.lexsort((rest, pattern))
-        rows = np.arange(len(outcome))
-        by_name = {predictor.question.name: predictor for predictor in predictors}
-        data = cls(by_name, outcome, rows, rows, rows, units, strata, later).take(order)
-        clusters = rows
+        starts = _run_starts(pattern[order])
+        del rest, pattern
+        clusters = np.arange(len(outcome))
         if patients is not None:
-            named = np.where(patients[order] < 0, -1 - rows, patients[order])
+            named = np.where(patients[order] < 0, -1 - clusters, patients[order])
             clusters = np.unique(named, return_inverse=True)[1]
-        return replace(data, patterns=np.cumsum(_run_starts(pattern[order])) - 1, clusters=clusters)
+        by_name = {each.question.name: replace(each, values=each.values[order]) for each in predictors}  # type: ignore[arg-type]
+        others: list[Any] = [None if each is None else each[order] for each in (units, strata, later)]
+        return cls(by_name, outcome[order], np.cumsum(starts) - 1, order, clusters, *others)
 
     def holding(self, predictors: Sequence[Predictor]) -> Self:
         """The same rows with other values, sorted again so that each pattern's stay together."""
@@ -183,9 +185,13 @@ def _digest(columns: Iterable[NDArray[np.generic]], size: int) -> NDArray[np.uin
     """64 well-mixed bits for each row's values, by SplitMix64's finaliser."""
     digest = np.zeros(size, dtype=np.uint64)
     for column in columns:
-        digest ^= np.fmin(np.add(column, 0.0, dtype=np.float64), np.inf).view(np.uint64)  # one zero, one NaN
-        digest += np.uint64(0x9E3779B97F4A7C15)
-        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
-            digest ^= digest >> np.uint64(shift)
-            digest *= np.uint64(factor)
+        for start in range(0, size, _BLOCK):
+            part, values = digest[start : start + _BLOCK], column[start : start + _BLOCK]
+            part ^= np.fmin(np.add(values, 0.0, dtype=np.float64), np.inf).view(
+                np.uint64
+            )  # one zero, one NaN
+            part += np.uint64(0x9E3779B97F4A7C15)
+            for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+                part ^= part >> np.uint64(shift)
+                part *= np.uint64(factor)
     return digest

@@ -81,6 +81,7 @@ def funnel(
             predictors=predictors,
             columns=[unit],
             optional_columns=PATIENT_COLUMNS,
+            risks_alone=True,
             where=where,
             assume_normal=assume_normal,
             procedures=procedures,

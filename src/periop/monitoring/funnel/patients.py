@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import logit
 
 from periop.arrays import BoolArray
 from periop.cohort.load import Cohort
 from periop.cohort.units import asked_for, units_among, without_unknown_unit
 from periop.errors import counted, listed
+from periop.link import logit
 from periop.messages import Message
 from periop.monitoring.funnel.counts import CountRows
 from periop.monitoring.funnel.result import Funnel, ShrunkenUnit
@@ -39,7 +39,7 @@ def read_patients(cohort: Cohort, unit: str, word: str, *, counts_repeats: bool)
     return CountRows(
         cohort,
         units,
-        np.ones(len(deaths)),
+        np.broadcast_to(1.0, len(deaths)),
         deaths,
         cohort.predictions[0].values if cohort.predictions else None,
         suppressed=np.zeros(len(deaths), dtype=bool),
@@ -53,7 +53,9 @@ def with_odds_ratios(result: Funnel, rows: CountRows) -> Funnel:
     offset = None if rows.expected is None else logit(rows.expected[used]).clip(-_CERTAIN, _CERTAIN)
     units = units_among(rows.units, used).codes
     try:
-        fit = fit_random_intercept(np.ones((len(units), 1)), rows.deaths[used], units, offset=offset)
+        fit = fit_random_intercept(
+            np.broadcast_to(1.0, (len(units), 1)), rows.cohort.outcome[used], units, offset=offset
+        )
     except FitError as error:
         reason = error.reason if result.observed else "no patient had the event"
         ratios = [Estimate.not_estimable(reason)] * len(result.units)

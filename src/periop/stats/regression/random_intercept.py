@@ -10,12 +10,14 @@ from math import exp, sqrt
 import numpy as np
 from numpy.typing import ArrayLike
 
-from periop.arrays import FloatArray, IntArray
+from periop.arrays import FloatArray, IntArray, narrowed
 from periop.stats.estimate import Estimate, normal_quantile
 from periop.stats.regression import newton
 from periop.stats.regression.logistic import FitError, fit_logistic
+from periop.stats.tally import running_total
 
 _LARGEST_VARIANCE = 100.0
+_BLOCK_ROWS = 32_768
 _MOST_STEPS = 200
 _CONVERGED = 1e-3  # the gradient, in standard errors, that a fit may be left with
 
@@ -78,7 +80,7 @@ def fit_random_intercept(
     variance = likelihood.moment_variance(fixed)
     likelihood.evaluate(fixed, variance)
     # In these coordinates every standard error is near 1, so the first step is nearly Newton's.
-    axes = np.linalg.cholesky(likelihood.covariance(variance))
+    axes = np.linalg.cholesky(likelihood.covariance(fixed, variance))
     spread = 1 / sqrt(((likelihood.information / (1 + variance * likelihood.information)) ** 2).sum() / 2)
 
     def objective(point: FloatArray) -> tuple[float, FloatArray]:
@@ -103,7 +105,7 @@ def fit_random_intercept(
         raise FitError("the fit did not converge")
     return RandomInterceptFit(
         fixed + axes @ found.x[1:],
-        likelihood.covariance(variance),
+        likelihood.covariance(fixed + axes @ found.x[1:], variance),
         variance,
         likelihood.modes,
         np.sqrt(variance / (1 + variance * likelihood.information)),
@@ -112,7 +114,7 @@ def fit_random_intercept(
 
 
 class _Laplace:
-    """The approximate log likelihood. It keeps the last ``modes`` and each unit's ``information`` at them."""
+    """The approximate log likelihood, which is a sum over units. They are taken in blocks that fit the cache."""
 
     def __init__(
         self,
@@ -123,28 +125,76 @@ class _Laplace:
         offset: FloatArray | None,
     ) -> None:
         # In order of unit, a sum over each is a sum over a slice.
-        order = np.argsort(units, kind="stable")
-        self._sizes = np.bincount(units)
-        self._present = self._sizes > 0
-        self._starts = (np.cumsum(self._sizes) - self._sizes)[self._present]
-        self._columns = np.asarray(design, dtype=np.float64).T.take(order, axis=1)
-        self._events = np.asarray(events, dtype=np.float64)[order]
-        self._patients = 1.0 if patients is None else np.asarray(patients, dtype=np.float64)[order]
-        self._offset = 0.0 if offset is None else offset[order]
-        self._observed = self._by_unit(self._events)
-        self.modes = np.zeros(len(self._sizes))
+        order, sizes = np.argsort(narrowed(units), kind="stable"), np.bincount(units)
+        starts = running_total(sizes)[:-1]
+        firsts = np.flatnonzero(np.diff(starts // _BLOCK_ROWS)) + 1
+        design, events = np.asarray(design), np.asarray(events)
+        self._blocks = [
+            _Units(
+                own,
+                np.ascontiguousarray(design[rows].T, dtype=np.float64),
+                events[rows],
+                1.0 if patients is None else np.asarray(patients)[rows].astype(np.float64),
+                0.0 if offset is None else offset[rows],
+            )
+            for own, rows in zip(np.split(sizes, firsts), np.split(order, starts[firsts]), strict=True)
+        ]
+
+    @property
+    def modes(self) -> FloatArray:
+        """Those last evaluated."""
+        return np.concatenate([block.modes for block in self._blocks])
+
+    @property
+    def information(self) -> FloatArray:
+        """Each unit's, at its mode."""
+        return np.concatenate([block.information for block in self._blocks])
 
     def moment_variance(self, coefficients: FloatArray) -> float:
         """A starting value, from how far each unit's events lie from those expected."""
-        excess = self._residuals(coefficients @ self._columns + self._offset) ** 2 - self.information
+        residuals = np.concatenate([block.at(coefficients)[0] for block in self._blocks])
+        excess = residuals**2 - self.information
         return float(np.clip(excess.sum() / (self.information @ self.information), 0, 1))
 
     def evaluate(self, coefficients: FloatArray, variance: float) -> tuple[float, FloatArray, float]:
         """The log likelihood, and its derivatives by the coefficients and by the variance."""
+        value, by_coefficient, by_variance = zip(
+            *(each.evaluate(coefficients, variance) for each in self._blocks), strict=True
+        )
+        return sum(value), np.sum(by_coefficient, axis=0), sum(by_variance)
+
+    def covariance(self, coefficients: FloatArray, variance: float) -> FloatArray:
+        """Of the coefficients, at the point last evaluated."""
+        return newton.inverse(
+            np.sum([each.precision(coefficients, variance) for each in self._blocks], axis=0)
+        )
+
+
+class _Units:
+    """Some units' rows, in order of unit. It keeps the last ``modes`` and each unit's ``information`` at them."""
+
+    def __init__(
+        self,
+        sizes: IntArray,
+        columns: FloatArray,
+        events: FloatArray,
+        patients: FloatArray | float,
+        offset: FloatArray | float,
+    ) -> None:
+        self._sizes, self._present = sizes, sizes > 0
+        self._starts = running_total(sizes)[:-1][self._present]
+        self._columns, self._events, self._patients, self._offset = columns, events, patients, offset
+        self._observed = self._by_unit(events.astype(np.float64))
+        self.modes = np.zeros(len(sizes))
+
+    def at(self, coefficients: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+        return self._residuals(coefficients @ self._columns + self._offset + self._by_row(self.modes))
+
+    def evaluate(self, coefficients: FloatArray, variance: float) -> tuple[float, FloatArray, float]:
         fixed = coefficients @ self._columns + self._offset
         for _ in range(_MOST_STEPS):
             log_odds = fixed + self._by_row(self.modes)
-            residuals = self._residuals(log_odds)
+            residuals, risk, weights = self._residuals(log_odds)
             widening = 1 + variance * self.information
             step = (variance * residuals - self.modes) / widening
             if np.abs(step).max() < 1e-10:
@@ -158,28 +208,27 @@ class _Laplace:
         value = (self._events * log_odds - normaliser).sum() - (penalty + np.log(widening).sum()) / 2
 
         # The determinant moves with the weights, both directly and through the modes.
-        skew = self._weights * (1 - 2 * self._risk)
+        skew = weights * (1 - 2 * risk)
         conditional = variance / widening
         drift = conditional * self._by_unit(skew)
-        through_weights = self._by_row(conditional) * (skew - self._by_row(drift) * self._weights)
-        by_coefficient = self._columns @ (self._events - self._patients * self._risk - through_weights / 2)
+        through_weights = self._by_row(conditional) * (skew - self._by_row(drift) * weights)
+        by_coefficient = self._columns @ (self._events - self._patients * risk - through_weights / 2)
         by_variance = (residuals**2 - (self.information + drift * residuals) / widening).sum() / 2
         return float(value), by_coefficient, float(by_variance)
 
-    def covariance(self, variance: float) -> FloatArray:
-        """Of the coefficients, at the point last evaluated."""
-        weighted = self._columns * self._weights
+    def precision(self, coefficients: FloatArray, variance: float) -> FloatArray:
+        weighted = self._columns * self.at(coefficients)[2]
         sums = self._by_unit(weighted)
         conditional = variance / (1 + variance * self.information)
-        return newton.inverse(weighted @ self._columns.T - (sums * conditional) @ sums.T)
+        return np.asarray(weighted @ self._columns.T - (sums * conditional) @ sums.T)
 
-    def _residuals(self, log_odds: FloatArray) -> FloatArray:
-        """Each unit's observed less expected events."""
-        self._risk = 1 / (1 + np.exp(-log_odds.clip(-700)))
-        expected = self._patients * self._risk
-        self._weights = expected * (1 - self._risk)
-        self.information = self._by_unit(self._weights)
-        return self._observed - self._by_unit(expected)
+    def _residuals(self, log_odds: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """Each unit's observed less expected events, and each row's risk and weight."""
+        risk = 1 / (1 + np.exp(-log_odds.clip(-700)))
+        expected = self._patients * risk
+        weights = expected * (1 - risk)
+        self.information = self._by_unit(weights)
+        return self._observed - self._by_unit(expected), risk, weights
 
     def _by_unit(self, values: FloatArray) -> FloatArray:
         sums = np.zeros((*values.shape[:-1], len(self._sizes)))
