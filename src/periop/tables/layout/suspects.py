@@ -4,14 +4,15 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from periop.tables.layout.shapes import FIGURES, PADDING, ColumnShapes
+from periop.tables.layout.shapes import FIGURES, PADDING, ColumnShapes, sample_size
 from periop.tables.layout.totals import EXAMPLE, NOTE, RULE, SET_ASIDE, SUMMARY
 from periop.vocabulary.spelling import is_missing
 
 _MOST_OPENINGS = 200
 TOP_ROWS = 5
 """They may number the columns, give their units, or be a template's examples."""
-_MOST_SHORT = 200
+_MOST_SHORT, _FEW_SHORT = 1000, 10
+"""Each row that ends early is judged singly, so after the first batch only a few are."""
 
 
 class Suspects:
@@ -33,6 +34,7 @@ class Suspects:
         self._last = max(
             (at for at in range(width) if 10 * shapes.cells(at).count("") < len(shapes.rows)), default=0
         )
+        self._most_short = sample_size(width, _MOST_SHORT)
         self._opens_with_digit = all(cell[:1].isdigit() for cell in shapes.cells(0)) and not any(
             text[0].isdigit() for text in known[:1]
         )
@@ -44,7 +46,8 @@ class Suspects:
         top = rows.head(TOP_ROWS)
         lone = self._blank_in(batch, rows, self._others[:20])
         last = batch.to_series(self._last)
-        short = last.is_null().arg_true().head(_MOST_SHORT) if last.has_nulls() else rows.clear()
+        short = last.is_null().arg_true().head(self._most_short) if last.has_nulls() else rows.clear()
+        self._most_short = _FEW_SHORT
         if self._opens_with_digit:
             # Comparing is several times as fast as matching, and clears a column of identifiers or dates.
             cell = pl.first()
