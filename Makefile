@@ -1,12 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs requirements
+.PHONY: demo test lint site docs pictures requirements
 
 demo: .venv/.product
 	$(BIN)/periop demo
 
-test: lint
+test: lint site
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/.tools
@@ -15,7 +15,15 @@ lint: .venv/.tools
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# A broken link or anchor, or a page that is not in the menu, is an error.
+site: .venv/.tools
+	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning --doctree-dir build/doctrees docs build/site
+
+pictures: .venv/.tools
+	$(BIN)/python docs/scripts/pictures.py
+
 docs: .venv/.product
+	$(BIN)/python docs/scripts/command_line.py
 	$(BIN)/python docs/scripts/model_pages.py
 	$(BIN)/python docs/scripts/python_reference.py
 

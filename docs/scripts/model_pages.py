@@ -1,22 +1,14 @@
 """Writes each published model's page from its model file. Run by ``make docs``."""
 
-import re
 from pathlib import Path
+
+from markdown_text import escaped, notice, table
 
 from periop import list_models
 from periop.reports.document import Bullets, Heading, Table
 from periop.reports.models import model_card
 
 FOLDER = Path(__file__).parents[1] / "models"
-NOTICE = "<!-- Made by `make docs` from the model files. Edit those, not this page. -->"
-
-
-def escaped(text):
-    return re.sub(r"([<|*\\])", r"\\\1", text)
-
-
-def table(columns, rows):
-    return "\n".join(f"| {' | '.join(row)} |" for row in (columns, ["---"] * len(columns), *rows))
 
 
 def markdown(block):
@@ -34,10 +26,16 @@ def pages():
     models = list_models()
     rows = [(f"[`{model.name}`]({model.name}.md)", model.title, model.outcome().label) for model in models]
     parts = {"README.md": ["# Published models", table(["Name", "Model", "Outcome"], rows)]}
-    for model in models:
-        blocks = map(markdown, model_card(model).blocks())
+    first_with = {}
+    for model in sorted(models, key=lambda model: len(model.name)):
+        blocks = list(map(markdown, model_card(model).blocks()))
+        columns = next(block for block in blocks if block.startswith("## Columns"))
+        if (first := first_with.setdefault(columns, model.name)) != model.name:
+            blocks[blocks.index(columns)] = (
+                f"## Columns\n\nThey are the same as for [`{first}`]({first}.md#columns)."
+            )
         parts[f"{model.name}.md"] = [f"# {model.title}", f"```\nperiop models {model.name}\n```", *blocks]
-    return {name: "\n\n".join([NOTICE, *texts]) + "\n" for name, texts in parts.items()}
+    return {name: "\n\n".join([notice("the model files"), *texts]) + "\n" for name, texts in parts.items()}
 
 
 if __name__ == "__main__":

@@ -4,6 +4,8 @@ import inspect
 import re
 from pathlib import Path
 
+from markdown_text import notice
+
 import periop
 from periop.cohort.options import CohortOptions
 from periop.messages import Message
@@ -12,7 +14,6 @@ from periop.results import Result
 from periop.tables.options import TableOptions
 
 PAGE = Path(__file__).parents[1] / "reference/python.md"
-NOTICE = "<!-- Made by `make docs` from the docstrings. Edit those, not this page. -->"
 SHARED = [Result, PatientRisk, Message, TableOptions, CohortOptions]
 
 
@@ -47,7 +48,11 @@ def entry(name, thing):
 
 
 def page():
-    parts = [NOTICE, "# Python reference", "[Python](../tasks/python.md) shows how these are used together."]
+    parts = [
+        notice("the docstrings"),
+        "# Python reference",
+        "[Python](../tasks/python.md) shows how these are used together.",
+    ]
     for module in (periop, periop.congenital, periop.sample_size, periop.stats):
         parts.append(f"## `{module.__name__}`")
         for name in sorted(module.__all__):

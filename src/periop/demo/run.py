@@ -6,6 +6,7 @@ from pathlib import Path
 
 from periop.demo import congenital, development, ehr, imputation, monitoring, patient, pooling, validation
 from periop.demo.folder import claimed
+from periop.demo.spreadsheet import write_spreadsheet
 from periop.demo.story import OUR_PATIENTS, OUTCOMES, PATIENT, Story
 from periop.errors import PeriopWarning
 from periop.reports import formats
@@ -40,6 +41,7 @@ def run_demo(
         warnings.simplefilter("ignore", PeriopWarning)  # the reports carry them
         story, cards = Story(folder, trust_operations()), []
         write_table(story.operations, story.table)
+        write_spreadsheet(story)
         for card in (card for job in _JOBS for card in job(story)):
             cards.append(card)
             progress(card.job)

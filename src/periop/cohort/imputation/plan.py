@@ -17,7 +17,7 @@ _DATASET_NUMBERS = (".imp", "_mi_m", "Imputation_", "_Imputation_")  # mice, Sta
 
 
 class ImputationOptions(TypedDict, total=False):
-    """See ``docs/tasks/missing-answers.md``."""
+    """See ``docs/reference/jobs/imputation.md``."""
 
     impute: int | None
     auxiliary: str | Sequence[str] | None

@@ -45,7 +45,7 @@ class Scheme:
 
 
 class ValidationOptions(TypedDict, total=False):
-    """How a new model is validated. See ``docs/tasks/develop.md``."""
+    """How a new model is validated. See ``docs/reference/jobs/develop.md``."""
 
     validation: Kind | None
     resamples: int | None
