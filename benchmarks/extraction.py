@@ -1,12 +1,23 @@
 """Extraction from bulk FHIR, and from a very large hospital's tables. It writes 3.5 GB of temporary files."""
 
+import sys
+
 import polars as pl
 
 from benchmarks.page import Table, at_most
-from benchmarks.timing import PERIOP, check_agreement, time_command
+from benchmarks.timing import PERIOP, check_agreement, in_turns, time_command
 from periop.synthetic.hospital import synthetic_hospital
 
 CHUNKS, CHUNK_PATIENTS, CHUNK_RESULTS = 10, 50_000, 5_000_000
+FHIR_PATIENTS = 6000
+_PARSE = """
+import json, sys, time
+start = time.perf_counter()
+for name in sys.argv[1:]:
+    for line in open(name, "rb"):
+        json.loads(line)
+print(time.perf_counter() - start)
+"""
 
 
 def write_large(folder, run):
@@ -27,7 +38,23 @@ def write_large(folder, run):
                 )
 
 
+def fhir_row(run):
+    """The whole command, against only the parsing of the same files, without Python's start."""
+    source = synthetic_hospital(FHIR_PATIENTS, seed=run.seed).write(run.folder / "fhir", "fhir")
+    out = run.folder / "from_fhir.parquet"
+    ours, parsing = in_turns(
+        [PERIOP, "ehr", "extract", source, "--out", out],
+        [sys.executable, "-c", _PARSE, *source.glob("*.ndjson")],
+        repeats=5,
+    )
+    check_agreement("operations", pl.read_parquet(out).height, FHIR_PATIENTS)
+    ratio = ours.seconds / float(parsing.output)
+    work = f"{FHIR_PATIENTS:,} patients, from bulk FHIR"
+    return [work, ours.seconds, ours.megabytes, ratio, at_most(ratio, 3)]
+
+
 def tables(run):
+    fhir = fhir_row(run)
     source, out = run.folder / "records", run.folder / "cohort.parquet"
     source.mkdir()
     write_large(source, run)
@@ -35,5 +62,6 @@ def tables(run):
     patients = CHUNKS * CHUNK_PATIENTS
     check_agreement("operations", pl.scan_parquet(out).select(pl.len()).collect().item(), patients)
     work = f"{patients:,} patients with {CHUNKS * CHUNK_RESULTS:,} results, from CSV"
-    row = [work, ours.seconds, ours.megabytes, at_most(ours.megabytes, 4000)]
-    yield Table("extraction", ["`ehr extract`", "Seconds", "Peak MB", "Target, MB"], [row])
+    row = [work, ours.seconds, ours.megabytes, None, at_most(ours.megabytes, 4000) + " (MB)"]
+    columns = ["`ehr extract`", "Seconds", "Peak MB", "Times `json.loads`", "Target"]
+    yield Table("extraction", columns, [fhir, row])

@@ -67,3 +67,30 @@ def test_a_row_with_no_patient_casts_doubt_on_those_beside_it(source):
     )
     assert result.cohort["charlson_heart_failure"].item() is None
     assert "records.rows_left_out" in codes(result.warnings)
+
+
+@pytest.mark.parametrize(
+    ("written", "due", "given"),
+    [
+        ("2024-02-20T10:00:00-05:00", "2024-03-01T07:00:00-05:00", 1),
+        ("2024-03-01T07:00:00-05:00", "2024-03-01T15:00:00-05:00", 0),
+        ("2024-03-01T07:00:00-05:00", "2024-03-01", 1),
+        ("2024-03-01T15:00:00-05:00", "2024-03-01T07:00:00-05:00", 0),
+    ],
+)
+def test_an_order_starts_when_it_is_due_and_never_before_it_was_written(exported, written, due, given):
+    order = resource(
+        "MedicationRequest", "m", authoredOn=written, medicationCodeableConcept={"text": "morphine"}
+    )
+    dosage = [{"timing": {"repeat": {"boundsPeriod": {"start": due}}}}]
+    assert exported(order | {"dosageInstruction": dosage})["drug_opioid"] == given
+
+
+@pytest.mark.parametrize(
+    "status", [{"status": "Entered-In-Error"}, {"verificationStatus": {"text": "Refuted"}}]
+)
+def test_a_status_counts_however_it_is_written(exported, status):
+    one, other = (
+        resource("Condition", code, code=concept(code, ICD), recordedDate="2020") for code in ("I10", "I50")
+    )
+    assert exported(one, other | status)["charlson_heart_failure"] == 0

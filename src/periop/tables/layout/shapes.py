@@ -84,7 +84,10 @@ class ColumnShapes:
         width = max(map(len, rows), default=0)
         self._cells = [[row[at] if at < len(row) else "" for row in self.rows] for at in range(width)]
         self.shapes = [_usual_shape(cells) for cells in self._cells]
-        self._seen = Counter((at, _pattern(cell)) for row in self._distinct for at, cell in enumerate(row))
+
+    @cached_property
+    def _seen(self) -> Counter[tuple[int, str]]:
+        return Counter((at, _pattern(cell)) for row in self._distinct for at, cell in enumerate(row))
 
     @cached_property
     def _is_categorical(self) -> list[bool]:
@@ -178,6 +181,7 @@ def _usual_shape(cells: Sequence[str]) -> Shape:
     return max(Shape, key=counts.__getitem__)
 
 
+@lru_cache(maxsize=4096)
 def _pattern(cell: str) -> str:
     """A word or lone digit as it is, and a code or figure without its particulars: P1 is like Q204."""
     if shape_of(cell) in (Shape.WORDS, Shape.NOTHING) or len(cell) == 1:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import repeat
 from typing import Any
 
 import polars as pl
@@ -39,6 +40,7 @@ _DID_NOT_HAPPEN = frozenset(
     {"entered-in-error", "cancelled", "not-done", "preparation", "draft", "registered"}
     | {"refuted", "provisional", "differential", "unconfirmed"}
 )
+_SHAPED = frozenset(SHAPES.values())
 _TABLES = {SHAPES[kind]: table for kind, table in TABLES.items()}
 _COLUMNS = WRITTEN | {"unread": UNREAD}
 _ALSO_HOLD = {"stays": ("icu",), "operations": ("ventilation",)}
@@ -129,6 +131,8 @@ class ResourceReader:
         self, resources: Sequence[Any], searches: Searches | None = None, *, counting: bool = False
     ) -> list[tuple[str | None, DomainResource]]:
         """The resources that are of any use, each with its full URL."""
+        if set(map(type, resources)) <= _SHAPED:
+            return list(zip(repeat(None), resources))
         found: list[tuple[str | None, DomainResource]] = []
         for resource in resources:
             if isinstance(resource, DomainResource):
@@ -197,13 +201,10 @@ class ResourceReader:
             self.incomplete(self.context.id_of(Reference(patient or "")), resource_type, cause)
         tables, self._rows = self._rows, defaultdict(list)
         # All the times are read together, since for one patient each call costs more than its rows do.
-        written = [
-            row.get(name)
-            for table, rows in tables.items()
-            for name, kind in _COLUMNS[table].items()
-            if kind == TIME
-            for row in rows
-        ]
+        written: list[str | None] = []
+        for table, rows in tables.items():
+            for name, kind in _COLUMNS[table].items():
+                written += _cells(rows, name) if kind == TIME else ()
         times = self._times(pl.Series(written, dtype=pl.String))
         for table, rows in tables.items():
             columns = []
@@ -212,7 +213,7 @@ class ResourceReader:
                     columns.append(times[: len(rows)].alias(name))
                     times = times[len(rows) :]
                 elif name != "present_on_admission" or table != "unread":
-                    columns.append(pl.Series(name, [row.get(name) for row in rows], pl.String))
+                    columns.append(pl.Series(name, _cells(rows, name), pl.String))
             yield table, pl.DataFrame(columns)
 
     def _malformed(self, table: str, resource: DomainResource) -> list[Row]:
@@ -233,7 +234,7 @@ class ResourceReader:
             resource.id in self._copied and self._copies.is_outranked(resource)
         ):
             return "replaced by a later version"
-        if resource.status in _DID_NOT_HAPPEN or resource.verification_status:
+        if resource.status.lower() in _DID_NOT_HAPPEN or resource.verification_status:
             for status in filter(_DID_NOT_HAPPEN.__contains__, statuses(resource)):
                 return f"status {status}"
         if type(resource) is MedicationRequest and (
@@ -243,3 +244,7 @@ class ResourceReader:
         if type(resource) is Patient and self.context.patient(resource.id) != resource.id:
             return _MERGED
         return None
+
+
+def _cells(rows: list[dict[str, Any]], name: str) -> list[Any]:
+    return list(map(dict.get, rows, repeat(name)))

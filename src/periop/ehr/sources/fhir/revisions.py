@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from periop.ehr.sources.fhir.elements import Resource, codes
-from periop.ehr.sources.fhir.shapes import DomainResource, Observation, Reference
+from periop.ehr.sources.fhir.shapes import NO_CONCEPT, DomainResource, Observation, Reference
 
 IN_ERROR = "entered-in-error"
 REVISED = ("amended", "corrected", IN_ERROR)
@@ -17,12 +17,17 @@ def statuses_of(resource: Resource) -> list[str | None]:
 
 
 def statuses(resource: DomainResource) -> list[str]:
-    return [resource.status, *(resource.verification_status.codes if resource.verification_status else ())]
+    verified = resource.verification_status or NO_CONCEPT
+    return [each.lower() for each in (resource.status, *(verified.codes or [verified.name]))]
+
+
+def instant_of(text: str) -> datetime:
+    time = datetime.fromisoformat(text)
+    return time if time.tzinfo else time.replace(tzinfo=UTC)
 
 
 def _time(text: str | None) -> datetime | None:
-    time = None if text is None else datetime.fromisoformat(text)
-    return time and (time if time.tzinfo else time.replace(tzinfo=UTC))
+    return None if text is None else instant_of(text)
 
 
 def _strength(resource: Resource) -> int:

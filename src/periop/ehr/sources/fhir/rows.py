@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -9,6 +10,7 @@ from periop.ehr.sources.concepts import CATEGORY, EITHER, PART, concept_in
 from periop.ehr.sources.fhir.cells import admission_flag, concept_of, end_of, middle_of, named
 from periop.ehr.sources.fhir.context import Context
 from periop.ehr.sources.fhir.elements import Row
+from periop.ehr.sources.fhir.revisions import instant_of
 from periop.ehr.sources.fhir.shapes import (
     NO_CONCEPT,
     CodeableConcept,
@@ -46,7 +48,8 @@ class RowMaker:
     """``by_shape`` has the function that gives each type of resource's rows."""
 
     def __init__(self, translator: Translator, context: Context, quality: Quality) -> None:
-        self._context, self._wards = context, WardReader(translator, context, quality)
+        self._context, self._quality = context, quality
+        self._wards = WardReader(translator, context, quality)
         self._meaning = lru_cache(maxsize=2**14)(
             lambda field, cell: translator.meaning(field, *concept_in(cell))
         )
@@ -90,7 +93,11 @@ class RowMaker:
             encounter.setting, encounter.priority, encounter.hospitalization, encounter.extension
         )
         rows = [] if encounter.status == "planned" else [*self._wards.rows(encounter, person, setting)]
-        if encounter.part_of:
+        if encounter.part_of and (whole := self._context.stay(encounter.id)) != encounter.id:
+            if not self._context.has(Encounter, whole):
+                self._quality.skip("stays", "part of an Encounter that is not here")
+            return rows
+        if encounter.part_of and not encounter.part_of.reference:
             return rows
         period = encounter.period
         row = {
@@ -187,6 +194,8 @@ class RowMaker:
     def _medication(self, order: MedicationAdministration) -> list[Row]:
         """A row for the drug, and one for each Medication that it names as an ingredient."""
         person, started = self._context.subject_of(order), order.effective or order.authored_on
+        if isinstance(order, MedicationRequest) and order.dosage_instruction:
+            started = _first_due(order) or started
         concept, reference = order.medication_codeable_concept, order.medication_reference
         concept, parts = (concept, []) if concept else self._drug(order, reference)
         cells = [_drug_cell(concept, reference.display, order.category)]
@@ -212,6 +221,19 @@ def _id_of(resource: DomainResource) -> str:
     if not resource.id:
         raise ValueError
     return resource.id
+
+
+def _first_due(order: MedicationRequest) -> str | None:
+    """When the first dose is due, if that is after the order was written, as it may be in a clinic weeks before."""
+    timings = [each.timing for each in order.dosage_instruction]
+    due = [time for each in timings for time in (each.repeat.bounds_period.start, *each.event) if time]
+    with suppress(ValueError):
+        first = min(due, key=instant_of)
+        if not order.authored_on:
+            return first
+        is_same_day = first == order.authored_on[: len(first)]
+        return first if not is_same_day and instant_of(first) > instant_of(order.authored_on) else None
+    return None
 
 
 @lru_cache(maxsize=2**10)

@@ -205,9 +205,23 @@ class MedicationAdministration(Event, frozen=True):
     authored_on: str | None = None
 
 
+class TimingRepeat(Element, frozen=True):
+    bounds_period: TimePeriod = NO_PERIOD
+
+
+class Timing(Element, frozen=True):
+    event: tuple[str, ...] = ()
+    repeat: TimingRepeat = TimingRepeat()
+
+
+class Dosage(Element, frozen=True):
+    timing: Timing = Timing()
+
+
 class MedicationRequest(MedicationAdministration, frozen=True):
     intent: str = ""
     do_not_perform: bool = False
+    dosage_instruction: tuple[Dosage, ...] = ()
 
 
 class DiagnosticReport(Event, frozen=True):
