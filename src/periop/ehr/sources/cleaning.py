@@ -49,7 +49,7 @@ _KEYS = {"patients": ["patient_id"], "stays": ["patient_id", "stay_id"]}
 _OPEN_ENDED = datetime(2900, 1, 1)  # databases write 2999 or 9999 for "not yet"
 _EARLIEST = datetime(1900, 1, 1)  # and this, or earlier, for "none"
 _USUAL = pl.Series([_EARLIEST, _OPEN_ENDED], dtype=TIME).to_physical().to_list()
-_PADDING = " \t\n\v\f\r\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
+_WHITE_SPACE = " \t\n\v\f\r\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
     map(chr, range(0x2000, 0x200B))
 )
 _STRANGE = "\0"
@@ -299,12 +299,15 @@ def blanks_in(column: str) -> list[str]:
     return [""] if column in ("test", "measurement_source_value") else ["", "NA", "NULL", "null", "\\N"]
 
 
-def trimmed(texts: pl.Series, blanks: Sequence[str]) -> pl.Series:
+def _trimmed(texts: pl.Series, blanks: Sequence[str]) -> pl.Series:
     """Without padding, and null however an export wrote a blank."""
     if len(texts) <= _FEW_ROWS:
-        stripped = (text and text.strip(_PADDING) for text in texts.to_list())
+        stripped = (text and text.strip(_WHITE_SPACE) for text in texts.to_list())
         return pl.Series(texts.name, [None if text in blanks else text for text in stripped], pl.String)
-    texts = texts.str.strip_chars(_PADDING)
+    return without_blanks(texts.str.strip_chars(), blanks)
+
+
+def without_blanks(texts: pl.Series, blanks: Sequence[str]) -> pl.Series:
     shortest = texts.str.len_bytes().min()
     for blank in blanks:
         if isinstance(shortest, int) and shortest <= len(blank) and (found := texts == blank).any():
@@ -328,4 +331,4 @@ def _tidied(name: str, kind: pl.DataType, rows: pl.DataFrame) -> pl.Series:
     if kind == pl.Float64 and column.dtype.is_numeric():
         column = column.cast(pl.String) if column.dtype == pl.Float32 else column
         return column.cast(pl.Float64).fill_nan(None)
-    return trimmed(column.cast(pl.String), blanks_in(name))
+    return _trimmed(column.cast(pl.String), blanks_in(name))

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import polars as pl
 
-from periop.ehr.sources.cleaning import blanks_in, trimmed
+from periop.ehr.sources.cleaning import blanks_in, without_blanks
 from periop.ehr.sources.times import Clock, TimeReader
 from periop.errors import TableError, listed
 from periop.messages import Message, Setting
@@ -221,7 +221,9 @@ def _text(table: SourceTable, name: str, cells: pl.Series) -> pl.Series:
         )
     texts = (cells.fill_nan(None) if cells.dtype.is_float() else cells).cast(pl.String)
     if not cells.dtype.is_numeric():
-        texts = trimmed(texts, blanks_in(name))  # here too, since readers join and fall back on these
+        # Readers join and fall back on these before the rows are cleaned.
+        is_padded = texts.str.starts_with(" ").any() or texts.str.ends_with(" ").any()
+        texts = without_blanks(texts.str.strip_chars() if is_padded else texts, blanks_in(name))
     if "code" in name or not texts.str.ends_with(".0").any():
         return texts
     # A column of whole numbers with gaps is often saved as 12.0, which must still match a 12 elsewhere.

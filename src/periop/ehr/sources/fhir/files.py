@@ -4,15 +4,16 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
+import numpy as np
 from msgspec.json import Decoder
 from pydantic_core import from_json
 
 from periop.ehr.sources.archive import Archive
-from periop.ehr.sources.fhir.inventory import Inventory
+from periop.ehr.sources.fhir.inventory import RECORDS, Inventory, ResourceName, name_of
 from periop.ehr.sources.fhir.resources import ResourceReader
 from periop.ehr.sources.fhir.shapes import SHAPES, AnyResource
 from periop.ehr.sources.folder import Folder
@@ -30,11 +31,8 @@ _WAITING_ROWS = 50_000
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
-class _Heading(Struct, rename="camel"):
-    resource_type: str
-
-
-_TYPED, _HEADING = Decoder(AnyResource), Decoder(_Heading)
+_GIVE_CONTEXT = frozenset({*SHAPES, "Bundle"}) - RECORDS
+_TYPED, _NAMES = Decoder(AnyResource), Decoder(ResourceName)
 
 
 def fhir_files(paths: Iterable[Path]) -> list[Path]:
@@ -56,7 +54,7 @@ def read(folder: Folder, archive: Archive) -> bool:
     reader = ResourceReader(archive.cleaner, folder.clock)
     inventory = _learn(reader, files)
     archive.merged = reader.context.merged
-    for _, lot in _lots(files):
+    for lot in _lots(files):
         reader.read(*inventory.stand_ins(reader.read(*lot)))
         if reader.waiting >= _WAITING_ROWS:
             _hand_over(reader, archive)
@@ -66,14 +64,26 @@ def read(folder: Folder, archive: Archive) -> bool:
 
 def _learn(reader: ResourceReader, files: list[Path]) -> Inventory:
     inventory = Inventory(reader.context)
-    for path, lot in _lots(files):
-        inventory.add(reader.learn(*lot))
-        if len(lot) == 1:
-            inventory.promise(path, lot[0])
-    repeated = inventory.close()
-    for _, lot in _lots(files) if repeated else ():
-        reader.learn_repeats(lot, repeated)
+    for path in files:
+        for first, block in _blocks(path):
+            if (names := _plain_records(first, block)) is None:
+                lot = _lot(path, first, block)
+                names = list(map(name_of, reader.learn(*lot)))
+                if len(lot) == 1:
+                    inventory.promise(path, lot[0])
+            inventory.add(names)
+    if repeated := inventory.close():
+        reader.learn_repeats(partial(_lots, files), repeated)
     return inventory
+
+
+def _plain_records(first: int, block: bytes) -> list[ResourceName] | None:
+    """The names in a block that has nothing else to learn from. Most are such, and this is far quicker."""
+    with suppress(ValueError, RecursionError):
+        if first and _NAMES.decode(block[: block.find(b"\n") + 1]).resource_type not in _GIVE_CONTEXT:
+            names: list[ResourceName] = _NAMES.decode_lines(block)
+            return names if _GIVE_CONTEXT.isdisjoint([each.resource_type for each in names]) else None
+    return None
 
 
 def _hand_over(reader: ResourceReader, archive: Archive) -> None:
@@ -88,19 +98,23 @@ def resources_in(path: Path) -> Iterator[Any]:
             yield from _parsed(path, number, text)
 
 
-def _lots(paths: list[Path]) -> Iterator[tuple[Path, list[Any]]]:
+def _lots(paths: list[Path]) -> Iterator[list[Any]]:
+    return (_lot(path, *block) for path in paths for block in _blocks(path))
+
+
+def _lot(path: Path, first: int, block: bytes) -> list[Any]:
     """The resources, decoded as their types where they are sound, and otherwise as JSON."""
-    for path in paths:
-        for first, block in _blocks(path):
-            try:
-                yield path, _TYPED.decode_lines(block) if first else _parsed(path, first, block)
-            except (ValueError, RecursionError):
-                yield path, [each for line in _lines(first, block) for each in _decoded(path, *line)]
+    if not first:
+        return _parsed(path, first, block)
+    try:
+        return _TYPED.decode_lines(block)
+    except (ValueError, RecursionError):
+        return [each for line in _lines(first, block) for each in _decoded(path, *line)]
 
 
 def _decoded(path: Path, number: int, text: bytes) -> list[Any]:
     with suppress(ValueError, RecursionError):
-        if (kind := _HEADING.decode(text).resource_type) != "Bundle":
+        if (kind := _NAMES.decode(text).resource_type) != "Bundle":
             return [_TYPED.decode(text)] if kind in SHAPES else []
     return _parsed(path, number, text)
 
@@ -129,7 +143,7 @@ def _blocks(path: Path) -> Iterator[tuple[int, bytes]]:
                 yield first, block
                 if not first:
                     return
-                first += block.count(b"\n")
+                first += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
     except (EOFError, zlib.error) as error:
         raise TableError(
             "records.damaged_file", "{file} is damaged or cut short: {cause}.", file=path, cause=str(error)

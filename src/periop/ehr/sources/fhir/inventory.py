@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from periop.ehr.sources.fhir.context import Context
 from periop.ehr.sources.fhir.shapes import (
@@ -21,18 +22,26 @@ from periop.ehr.sources.fhir.shapes import (
     Encounter,
     FhirCondition,
     Observation,
-    Procedure,
     Reference,
     ReferredTo,
 )
 from periop.errors import TableError
 
+_KINDS: dict[type, str] = {shape: kind for kind, shape in SHAPES.items()}
+RECORDS = frozenset(kind for kind, shape in SHAPES.items() if not issubclass(shape, ReferredTo))
+"""The types of resource that no other needs in order to be read."""
 _OF_LABORATORY = frozenset({"lab", "laboratory", "ch", "hm", "bg"})
 
 
-def fingerprint(shape: type, name: str | None) -> int:
-    """The same for the copies and versions of a resource, and seldom for any others."""
-    return hash(name) ^ id(shape)
+class ResourceName(Struct, frozen=True, gc=False, rename="camel"):
+    """Its hash is the same for the copies and versions of a resource, and seldom for any others."""
+
+    resource_type: str
+    id: str = ""
+
+
+def name_of(resource: DomainResource) -> ResourceName:
+    return ResourceName(_KINDS[type(resource)], resource.id)
 
 
 class Inventory:
@@ -41,18 +50,12 @@ class Inventory:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._hashes = array("q")
-        self._counts: Counter[type] = Counter()
+        self._counts: Counter[str] = Counter()
         self._promised: dict[str, tuple[Path, str, int]] = {}
 
-    def add(self, resources: Sequence[DomainResource]) -> None:
-        self._counts.update(map(type, resources))
-        self._hashes.extend(
-            [
-                fingerprint(type(each), each.id)
-                for each in resources
-                if each.id and not isinstance(each, ReferredTo)
-            ]
-        )
+    def add(self, names: Sequence[ResourceName]) -> None:
+        self._counts.update([each.resource_type for each in names])
+        self._hashes.extend([hash(each) for each in names if each.id and each.resource_type in RECORDS])
 
     def promise(self, path: Path, manifest: Any) -> None:
         """Note the files that a Bulk Data manifest lists. Any other JSON is passed over."""
@@ -64,10 +67,10 @@ class Inventory:
                 self._promised[str(file.get("url", at))] = path, str(file.get("type")), count
 
     def close(self) -> set[int]:
-        """Returns the fingerprints that came more than once."""
+        """Returns the hashes that came more than once."""
         for path, kind, _ in self._promised.values():
             promised = sum(count for _, each, count in self._promised.values() if each == kind)
-            if kind in SHAPES and (found := self._counts[SHAPES[kind]]) < promised:
+            if kind in SHAPES and (found := self._counts[kind]) < promised:
                 raise TableError(
                     "records.fewer_than_promised",
                     "{file} lists {promised:,} {kind} resources, and the files hold {found:,}.",
@@ -90,10 +93,13 @@ class Inventory:
             for each in _named_by(owner)
             if each.reference[:1] not in ("", "#")
         ]
-        names = [self._context.id_of(each) for _, each in named]
-        for kind in (FhirCondition, Observation, Procedure):
+        names = [self._context.id_of(each) or "" for _, each in named]
+        for kind in ("Condition", "Observation", "Procedure"):
             if named:
-                ids, wanted = np.asarray(self._hashes), np.array([fingerprint(kind, name) for name in names])
+                ids, wanted = (
+                    np.asarray(self._hashes),
+                    np.array([hash(ResourceName(kind, name)) for name in names]),
+                )
                 at = np.flatnonzero(ids.searchsorted(wanted) == ids.searchsorted(wanted, "right")).tolist()
                 named, names = [named[each] for each in at], [names[each] for each in at]
         for owner, lost in named:

@@ -1,10 +1,10 @@
 """FHIR resources as rows of the record tables. Nothing here touches a file."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import repeat
+from itertools import filterfalse, repeat
 from typing import Any
 
 import polars as pl
@@ -14,7 +14,7 @@ from periop.ehr.sources.archive import Archive
 from periop.ehr.sources.cleaning import WRITTEN, Cleaner
 from periop.ehr.sources.fhir.context import Context, entries, records_within
 from periop.ehr.sources.fhir.elements import TABLES, Resource, Row
-from periop.ehr.sources.fhir.inventory import fingerprint
+from periop.ehr.sources.fhir.inventory import name_of
 from periop.ehr.sources.fhir.revisions import ResourceCopies, statuses
 from periop.ehr.sources.fhir.rows import UNREADABLE, RowMaker
 from periop.ehr.sources.fhir.searches import Searches
@@ -93,13 +93,18 @@ class ResourceReader:
             self.context.learn(url, each)
         return [each for _, each in found]
 
-    def learn_repeats(self, resources: Sequence[Any], repeated: Container[int]) -> None:
-        """After ``learn``, with the fingerprints that came more than once."""
-        for _, each in self._typed(resources):
-            if fingerprint(type(each), each.id) in repeated and not self.context.is_superseded(each):
-                with suppress(*MALFORMED):
-                    self._copies.learn(each)
-                    self._copied.add(each.id)
+    def learn_repeats(self, lots: Callable[[], Iterable[Sequence[Any]]], repeated: Container[int]) -> None:
+        """After ``learn``, with the hashes of the names that came more than once. ``lots`` gives all the resources."""
+
+        def repeats() -> Iterator[DomainResource]:
+            return (each for lot in lots() for _, each in self._typed(lot) if hash(name_of(each)) in repeated)
+
+        for each in repeats():
+            self.context.learn(None, each)
+        for each in filterfalse(self.context.is_superseded, repeats()):
+            with suppress(*MALFORMED):
+                self._copies.learn(each)
+                self._copied.add(each.id)
 
     def read(self, *resources: Any) -> list[DomainResource]:
         """Returns those that stand."""
