@@ -14,6 +14,8 @@ nitpicky = True
 highlight_language = "text"
 html_theme = "furo"
 html_title = f"periop {release}"
+html_static_path = ["site.css"]
+html_css_files = ["site.css"]
 html_copy_source = html_show_copyright = html_use_index = False
 html_theme_options = {"top_of_page_buttons": []}
 
