@@ -1,9 +1,7 @@
 """From rows as a source writes them to rows of the record tables. What cannot be read is kept as unread."""
 
-from collections.abc import Callable, Mapping, Sequence
-from datetime import datetime
+from collections.abc import Callable, Mapping
 from functools import cache
-from typing import cast
 
 import polars as pl
 
@@ -12,6 +10,7 @@ from periop.ehr.sources.coded import CodeReader
 from periop.ehr.sources.concepts import PART, Concept, answers_for, concept_in
 from periop.ehr.sources.quality import Quality
 from periop.ehr.sources.results import ResultReader
+from periop.ehr.sources.tidying import FEW_ROWS, tidy_column
 from periop.ehr.terminology.codings import IRRELEVANT, Coding
 from periop.ehr.terminology.lookups import Lookups
 from periop.tables.columns.distinct import per_value
@@ -46,15 +45,7 @@ _PERIODS = {
     **dict.fromkeys(("operations", "icu", "ventilation"), ("started", "ended")),
 }
 _KEYS = {"patients": ["patient_id"], "stays": ["patient_id", "stay_id"]}
-_OPEN_ENDED = datetime(2900, 1, 1)  # databases write 2999 or 9999 for "not yet"
-_EARLIEST = datetime(1900, 1, 1)  # and this, or earlier, for "none"
-_USUAL = pl.Series([_EARLIEST, _OPEN_ENDED], dtype=TIME).to_physical().to_list()
-_WHITE_SPACE = " \t\n\v\f\r\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
-    map(chr, range(0x2000, 0x200B))
-)
 _STRANGE = "\0"
-_FEW_ROWS = 500
-"""Up to here, a loop takes less time than Polars does to plan its work."""
 # Only a diagnosis can take its time from its stay.
 _DOUBTED_PERIOD = [
     pl.when(
@@ -82,7 +73,7 @@ class Cleaner:
     def clean(self, table: str, rows: pl.DataFrame) -> pl.DataFrame:
         """Rows with some of the columns in ``WRITTEN``, as rows of the record table."""
         self.quality.read[table] += rows.height
-        tidy = [_tidied(name, kind, rows) for name, kind in WRITTEN[table].items()]
+        tidy = [tidy_column(name, kind, rows) for name, kind in WRITTEN[table].items()]
         rows = pl.DataFrame([*tidy, *(each for each in rows if each.name not in WRITTEN[table])])
         if rows["patient_id"].has_nulls():
             rows = self.quality.keep(table, rows, {NO_PATIENT: pl.col("patient_id").is_null()})
@@ -268,7 +259,7 @@ def _has_repeats(rows: pl.DataFrame) -> bool:
 
 
 def _are_among(keys: pl.Series, known: pl.Series) -> bool:
-    if len(keys) + len(known) <= _FEW_ROWS:
+    if len(keys) + len(known) <= FEW_ROWS:
         return set(keys.to_list()) <= set(known.to_list())
     return keys.is_in(known.implode()).all()
 
@@ -290,45 +281,3 @@ def _faults(table: str) -> dict[str, pl.Expr]:
 def _may_be_dead(text: str) -> bool | None:
     """Any word but one for "alive" counts, and with no date of death leaves mortality unknown."""
     return not (yes_or_no(text) is False or plain(text) in ("alive", "living")) if text else None
-
-
-def blanks_in(column: str) -> list[str]:
-    """How exports write an empty cell. As the name of a test, NA is sodium, and a surgeon may be N.A."""
-    if column == "surgeon":
-        return ["", "NULL", "null", "\\N"]
-    return [""] if column in ("test", "measurement_source_value") else ["", "NA", "NULL", "null", "\\N"]
-
-
-def _trimmed(texts: pl.Series, blanks: Sequence[str]) -> pl.Series:
-    """Without padding, and null however an export wrote a blank."""
-    if len(texts) <= _FEW_ROWS:
-        stripped = (text and text.strip(_WHITE_SPACE) for text in texts.to_list())
-        return pl.Series(texts.name, [None if text in blanks else text for text in stripped], pl.String)
-    return without_blanks(texts.str.strip_chars(), blanks)
-
-
-def without_blanks(texts: pl.Series, blanks: Sequence[str]) -> pl.Series:
-    shortest = texts.str.len_bytes().min()
-    for blank in blanks:
-        if isinstance(shortest, int) and shortest <= len(blank) and (found := texts == blank).any():
-            texts = texts.set(found, None)
-    return texts
-
-
-def _tidied(name: str, kind: pl.DataType, rows: pl.DataFrame) -> pl.Series:
-    """A time, a number, or trimmed text; null if it is blank or the column is absent."""
-    column: pl.Series | None = rows.get_column(name, default=None)
-    if column is None or not column.count():
-        return nulls(name, TIME if kind == TIME else pl.String(), rows.height)
-    if kind == TIME:
-        time = column.cast(TIME)
-        if (
-            _USUAL[0] < cast(int, time.to_physical().min())
-            and cast(int, time.to_physical().max()) < _USUAL[1]
-        ):
-            return time
-        return time.set((time >= _OPEN_ENDED) | ((time <= _EARLIEST) & (time != ANY_TIME)), None)
-    if kind == pl.Float64 and column.dtype.is_numeric():
-        column = column.cast(pl.String) if column.dtype == pl.Float32 else column
-        return column.cast(pl.Float64).fill_nan(None)
-    return _trimmed(column.cast(pl.String), blanks_in(name))

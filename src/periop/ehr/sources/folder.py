@@ -11,7 +11,7 @@ from pathlib import Path
 
 import polars as pl
 
-from periop.ehr.sources.cleaning import blanks_in, without_blanks
+from periop.ehr.sources.tidying import blanks_in, without_blanks
 from periop.ehr.sources.times import Clock, TimeReader
 from periop.errors import TableError, listed
 from periop.messages import Message, Setting
