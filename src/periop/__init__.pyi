@@ -5,6 +5,7 @@ from .demo.run import run_demo as run_demo
 from .development.estimator import RiskClassifier as RiskClassifier
 from .development.job import develop as develop
 from .development.recalibration import recalibrate as recalibrate
+from .ehr.bulk.job import pull as pull
 from .ehr.codes import unread_codes as unread_codes
 from .ehr.job import extract as extract
 from .ehr.panel.job import train as train
@@ -17,6 +18,7 @@ from .models.patient import risk as risk
 from .monitoring.capacity.plan import plan as plan
 from .monitoring.funnel.job import funnel as funnel
 from .monitoring.job import monitor as monitor
+from .remote.registration import write_key as write_key
 from .reports.rendering.output import report as report
 from .scoring.partitions import score_folder as score_folder
 from .scoring.score import score as score

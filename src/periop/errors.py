@@ -63,6 +63,16 @@ class ModelError(PeriopError):
     """A model that does not exist, is malformed or cannot be fitted."""
 
 
+class RemoteError(PeriopError):
+    """A server of the hospital's that is slow, down or unwilling, or that sends something malformed."""
+
+    @property
+    def is_passing(self) -> bool:
+        """Whether the same call may well work later."""
+        status = self.fields.get("status")
+        return self.code in ("remote.slow", "remote.down") or status in (408, 429, 500, 502, 503, 504)
+
+
 class PeriopWarning(_Told, UserWarning):
     """The job went on, but the user should know this."""
 

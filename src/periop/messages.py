@@ -18,9 +18,11 @@ FLAGS = {
             "complication",
             "cut",
             "interaction",
+            "other_server",
             "predictor",
             "spline",
             "snomed_map",
+            "type",
             "zip_table",
         )
     },

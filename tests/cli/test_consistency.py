@@ -29,7 +29,7 @@ def commands_in(command, path=()):
 
 COMMANDS = commands_in(typer.main.get_command(build_app()))
 # An option that says what to make, or that English leaves no other name for, differs between commands.
-OWN_MEANING = {"--out", "--method", "--deaths"}
+OWN_MEANING = {"--out", "--method", "--deaths", "--since"}
 PRESENTATION = {"json", "report", "save", "save_cases"}
 READING = set(TableOptions.__annotations__) - {"keep_totals"}
 ANALYSIS = READING | {"duplicates"}
@@ -47,6 +47,7 @@ FUNCTIONS = {
     "congenital monitor": (periop.congenital.monitor, READING),
     "congenital develop": (periop.congenital.develop, set()),
     "ehr extract": (periop.extract, set(ExtractOptions.__annotations__)),
+    "ehr pull": (periop.pull, set()),
     "ehr train": (periop.train, set()),
 }
 

@@ -184,7 +184,7 @@ DATABASE = Option(
     required=True,
     settings={"envvar": "PERIOP_DATABASE"},
 )
-CONFIG = Option("config", Path, "FILE.toml", "How records are read, and who may sign in.")
+CONFIG = Option("config", Path, "FILE.toml", "How records are read, who may sign in, and the record system.")
 
 # Output
 

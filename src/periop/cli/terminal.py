@@ -49,6 +49,17 @@ def progress_bar(description: str, at_first: str) -> Iterator[Callable[[int, int
         yield lambda done, total: bar.update(task, description=description, completed=done, total=total)
 
 
+@contextmanager
+def status_line(at_first: str) -> Iterator[Callable[[str], None]]:
+    """A function to call with what is being done. Outside a terminal, as in a nightly job's log, each is a line."""
+    from rich.console import Console
+    from rich.markup import escape
+
+    console = Console(stderr=True)
+    with console.status(at_first) as status:
+        yield (lambda text: status.update(escape(text))) if console.is_terminal else print_aside
+
+
 def printable(text: str, encoding: str) -> str:
     """Text with no control codes, in characters that a stream can carry."""
     return _CONTROL.sub(" ", text.replace("−", "-")).encode(encoding, "replace").decode(encoding)

@@ -24,3 +24,8 @@ def decode(name: object, data: bytes, error: type[PeriopError] = InputError) -> 
 def is_ascii(data: bytes) -> bool:
     """UTF-16 has no high bytes either, but it has zeros."""
     return data.isascii() and b"\0" not in data
+
+
+def printable(text: object) -> str:
+    """A stranger's words, made safe for a log or a terminal."""
+    return "".join(each if each.isprintable() else "?" for each in str(text)[:200])

@@ -23,6 +23,7 @@ SEARCH = "/fhir/RiskAssessment?patient=p1"
 # The calculator and what describes the service. None of them reads a patient from the store.
 OPEN = re.compile(
     r"/|/api|/openapi.json|/spreadsheet.*|/calculator/.*|/api/(risks?|models.*|health)|/cds-services|/fhir/metadata|/sign-out"
+    r"|/sign-in/(start|callback)|/smart/(launch|callback|jwks.json|sign-out)"
 )
 
 
@@ -62,7 +63,7 @@ def test_no_route_gives_or_changes_stored_data_without_authentication(
                 if route.methods and not OPEN.fullmatch(route.path):
                     assert answer.status_code == 401, route.path
                     guarded.add(route.path)
-    assert len(guarded) == 19
+    assert len(guarded) == 27
     assert everything(ward) == before
 
 

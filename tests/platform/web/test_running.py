@@ -112,9 +112,9 @@ def test_killing_the_server_loses_no_acknowledged_bundle_and_leaves_none_half_wr
 
 def test_the_demo(monkeypatch, tmp_path):
     from periop.platform.db.operations import worklist
+    from periop.platform.demo import hospital as demo
     from periop.platform.scoring.review import review
     from periop.platform.scoring.rules import kept_rules
-    from periop.platform.web import demo
 
     monkeypatch.setattr(demo, "_TRAINING", 600)
     monkeypatch.setattr(demo, "_PAST", 120)
@@ -191,7 +191,7 @@ def test_looking_after_a_database(tmp_path, panel_file, monkeypatch, capsys):
         ("--database p.db --workers 2", "", "need PostgreSQL"),
         ("--database p.db --config c.toml", "time_zone = 'UTC'", "time_zone: Extra inputs"),
         ("--database p.db --config c.toml", "[records]\ntime_zone = 'London'", "not a time zone"),
-        ("--database p.db --config c.toml", "[[issuer]]\nissuer = 'a'", "issuer.0.audience: Field required"),
+        ("--database p.db --config c.toml", "[[issuer]]\nissuer = 'a'", "issuer.0.kind: Field required"),
         ("--database p.db --host 0.0.0.0", "", "--public"),
     ],
 )

@@ -65,6 +65,63 @@ def _events(texts: list[str]) -> object:
 
 @command(
     app,
+    Option("out", Path, "DIR", "The folder to write in.", required=True),
+    *panel(
+        "What to ask for",
+        Option("group", str, "ID", "Only the patients of this Group.", default="all patients"),
+        Option("types", list[str], "TYPE", "A type of resource.", default="all that periop reads"),
+        Option(
+            "since",
+            str,
+            "TIME",
+            "Only what changed after this date or time, in UTC; or last, for since the folder's last pull.",
+        ),
+        switch("restart", "Ask for a new export, in place of going on with an unfinished one."),
+        switch("accept_errors", "Count the export as whole, although the server reported errors."),
+    ),
+    *panel(
+        "Signing in",
+        Option("client_id", str, "ID", "The backend service that periop is registered as."),
+        Option("key", Path, "FILE", "Its private key, from periop ehr key or in PEM."),
+        Option("key_id", str, "ID", "The id under which the key is registered.", default="its own"),
+        Option("token_url", str, "URL", "The token endpoint.", default="the one that the server publishes"),
+        Option("scope", str, "TEXT", "The OAuth scopes to ask for.", default="reading each type"),
+        Option("other_servers", list[str], "URL", "Another server that may be called, for tokens or files."),
+    ),
+)
+def pull(
+    fhir_base: Annotated[str, argument("FHIR_BASE", "The FHIR server's address.")], **options: Any
+) -> None:
+    """Fetch a FHIR Bulk Data export, for periop ehr extract or periop platform load.
+
+    If it is cut short, run it again. For example:
+
+    periop ehr pull https://ehr.example.org/fhir --client-id periop --key periop.pem --out records
+    """
+    from periop.cli.terminal import print_aside, status_line
+    from periop.ehr.bulk import job
+
+    with status_line("Asking for an export") as progress:
+        export = job.pull(fhir_base, progress=progress, **options)
+    for verb, counts in (("Fetched", export.resources), ("Deleted", export.deleted)):
+        if counts or verb == "Fetched":
+            print_aside(
+                f"{verb} {listed(f'{n:,} {kind}' for kind, n in sorted(counts.items())) or 'nothing'}."
+            )
+    print_aside(f"{export.folder} is as the server stood at {export.until.isoformat(timespec='seconds')}.")
+
+
+@command(app, Option("out", Path, "KEY.pem", "The private key's file.", required=True))
+def key(*, out: Path) -> None:
+    """Make a key with which periop proves itself to the record system."""
+    from periop.cli.terminal import print_aside
+    from periop.remote.registration import write_key
+
+    print_aside(f"Register {write_key(out)} with the record system, and keep {out} secret.")
+
+
+@command(
+    app,
     _FORMAT.but(default="found from the files' names"),
     shared.COHORT_FILE,
     shared.CLUSTER,

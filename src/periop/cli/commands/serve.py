@@ -46,9 +46,9 @@ app = typer.Typer()
             required=False,
             settings={},
         ),
-        switch("demo", "Start it with a made-up hospital and a trained panel."),
+        switch("demo", "Start it with a made-up hospital, a trained panel and a stand-in record system."),
         switch("silent", "Store risks and show none, until periop platform silent off."),
-        shared.CONFIG,
+        shared.CONFIG.but("With no --database, it sets up a launch from the chart that keeps nothing."),
         shared.WORKERS.but("More than one needs PostgreSQL.", default=1, settings={"min": 1, "max": 64}),
     ),
     *panel(
@@ -80,7 +80,7 @@ def serve(
 
     Nothing is kept without --database.
     """
-    from periop.cli.serving import serve_calculator, serve_platform
+    from periop.cli.serving import serve_calculator, serve_launches, serve_platform
     from periop.scoring.procedures import COMMON
     from periop.service.settings import MARKS, Settings
 
@@ -107,11 +107,13 @@ def serve(
                 workers=workers,
                 silent=silent,
             )
-        elif config or silent or workers > 1:
+        elif silent or workers > 1:
             raise InputError(
                 "serve.needs_database",
                 "{option} is for the live platform, so it needs --database.",
-                option="--config" if config else "--silent" if silent else "--workers",
+                option="--silent" if silent else "--workers",
             )
+        elif config:
+            serve_launches(load_settings, model, port, config)
         else:
             serve_calculator(load_settings(model), port)

@@ -89,11 +89,16 @@ def is_score(model: Model) -> bool:
     return not model.panel and not all(each.name in OUTCOMES for each in model.reported)
 
 
+def base_name(model: Model) -> str:
+    """That of the model which it was made from, if any."""
+    return str(model.provenance.details.get("base", "")).partition(":")[0] if model.provenance else ""
+
+
 def score_name(connection: Connection, model: Model) -> str | None:
     """The score whose place a model takes: that of the model it was made from, or else its own."""
     if not is_score(model):
         return None
-    base = str(model.provenance.details.get("base", "")).partition(":")[0] if model.provenance else ""
+    base = base_name(model)
     placed = (
         select(models.c.name, deployments.c.score).join(deployments).where(deployments.c.score.is_not(None))
     )
@@ -161,21 +166,25 @@ def check_usable(model: Model, features: Collection[str]) -> None:
         )
 
 
+def version_for(model: Model) -> Version:
+    name = hashlib.sha256(model_json(model).encode()).hexdigest()[:12]
+    return _loaded.setdefault(name, Version(name, model))
+
+
 def add_model(database: Database, model: Model, origin: str) -> Version:
     """Keep a model. It does not go live."""
-    body = model_json(model)
-    name = hashlib.sha256(body.encode()).hexdigest()[:12]
+    version = version_for(model)
     with database.writing() as connection:
         put_new(
             connection,
             models,
-            version=name,
+            version=version.id,
             name=model.name,
-            body=body,
+            body=model_json(model),
             added_at=database.now(),
             origin=origin,
         )
-    return _loaded.setdefault(name, Version(name, model))
+    return version
 
 
 def promote(database: Database, version: Version, caller: Caller, *, only_if_first: bool = False) -> bool:

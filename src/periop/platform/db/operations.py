@@ -129,6 +129,8 @@ class BookedOperation:
         """What has happened to ``prediction`` since it was made. It is ``retracted`` if there is now no risk."""
         if self.status in ("withdrawn", "cancelled", "died"):
             return "withdrawn" if self.status == "withdrawn" else "cancelled"
+        if self.prediction and not self.prediction.id:
+            return "current"
         if self.prediction and self.prediction.score:
             if self.prediction.id in (
                 each.get("prediction") for each in self.details.get("scores", {}).values()

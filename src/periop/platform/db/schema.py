@@ -87,6 +87,15 @@ tokens = Table(
     Column("expires_at", Instant, index=True),
 )
 
+# People who have signed in or launched periop. Only the browser's cookie opens ``sealed``.
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("expires_at", Instant, nullable=False, index=True),
+    Column("sealed", Text, nullable=False),
+)
+
 patients = Table(
     "patients",
     metadata,
@@ -100,6 +109,7 @@ patients = Table(
     Column("person_id", Text, nullable=False, index=True),
     Column("banner", Json),
     Column("tallies", Json),  # derived: how many records of each kind are held, and unread
+    Column("last_read", Json),  # what the last launch read from the record system, and what it could not
 )
 
 resources = Table(

@@ -9,12 +9,12 @@ from sqlalchemy import delete, select
 
 from periop.platform.db.database import Database
 from periop.platform.db.queries import put_new
-from periop.platform.db.schema import tokens
+from periop.platform.db.schema import sessions, tokens
 
 TokenKind = Literal["owner", "session", "used"]
 
 
-def _digest(token: str) -> str:
+def token_digest(token: str) -> str:
     return hashlib.sha256(token.encode(errors="replace")).hexdigest()
 
 
@@ -24,8 +24,9 @@ def new_owner_token(database: Database, *, unless_there_is_one: bool = False) ->
         if unless_there_is_one and connection.scalar(select(tokens.c.kind).where(tokens.c.kind == "owner")):
             return None
         connection.execute(delete(tokens).where(tokens.c.kind.in_(["owner", "session"])))
+        connection.execute(delete(sessions))
         token = f"periop_{secrets.token_urlsafe(32)}"
-        put_new(connection, tokens, kind="owner", digest=_digest(token))
+        put_new(connection, tokens, kind="owner", digest=token_digest(token))
     return token
 
 
@@ -33,13 +34,15 @@ def remember_token(database: Database, kind: TokenKind, token: str, lasting: tim
     """Returns whether it is new."""
     with database.writing(alone=False) as connection:
         return put_new(
-            connection, tokens, kind=kind, digest=_digest(token), expires_at=database.now() + lasting
+            connection, tokens, kind=kind, digest=token_digest(token), expires_at=database.now() + lasting
         )
 
 
 def is_token(database: Database, kind: TokenKind, token: str) -> bool:
     in_date = tokens.c.expires_at.is_(None) | (tokens.c.expires_at > database.now())
-    query = select(tokens.c.kind).where(tokens.c.kind == kind, tokens.c.digest == _digest(token), in_date)
+    query = select(tokens.c.kind).where(
+        tokens.c.kind == kind, tokens.c.digest == token_digest(token), in_date
+    )
     with database.reading() as connection:
         return connection.scalar(query) is not None
 
@@ -47,10 +50,11 @@ def is_token(database: Database, kind: TokenKind, token: str) -> bool:
 def forget_session(database: Database, token: str) -> None:
     with database.writing(alone=False) as connection:
         connection.execute(
-            delete(tokens).where(tokens.c.kind == "session", tokens.c.digest == _digest(token))
+            delete(tokens).where(tokens.c.kind == "session", tokens.c.digest == token_digest(token))
         )
 
 
 def forget_expired_tokens(database: Database) -> None:
     with database.writing(alone=False) as connection:
-        connection.execute(delete(tokens).where(tokens.c.expires_at < database.now()))
+        for table in (tokens, sessions):
+            connection.execute(delete(table).where(table.c.expires_at < database.now()))

@@ -11,15 +11,15 @@ _PRIVATE = {"http://hl7.org/fhir/sid/us-ssn", "SS", "DL", "PPN"}
 
 def banner_of(patient: Resource) -> dict[str, Any]:
     return {
-        "name": _name(patient),
+        "name": name_of(patient),
         "number": _record_number(patient),
         "born": patient.get("birthDate"),
         "sex": patient.get("gender"),
     }
 
 
-def _name(patient: Resource) -> str | None:
-    names = [each for each in patient.get("name", ()) if each.get("use") not in ("old", "maiden")]
+def name_of(person: Resource) -> str | None:
+    names = [each for each in person.get("name", ()) if each.get("use") not in ("old", "maiden")]
     name: Resource = min(names, key=lambda each: each.get("use") != "official", default={})
     return name.get("text") or " ".join([*name.get("given", ()), name.get("family", "")]).strip() or None
 

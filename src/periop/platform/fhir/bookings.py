@@ -18,6 +18,8 @@ Status = Literal["planned", "on hold", "performed", "completed", "cancelled", "d
 
 SURGICAL = "387713003"  # SNOMED CT: surgical procedure
 NOT_AN_OPERATION = "none"
+BOOKED_HERE = "periop-booked-"
+"""Starts the id of a booking that a clinician named in periop, since the record system showed none."""
 _STATUSES: dict[str, Status] = {
     **{"active": "planned", "unknown": "planned", "on-hold": "on hold", "completed": "completed"},
     **{"revoked": "cancelled", "draft": "withdrawn", "entered-in-error": "withdrawn"},

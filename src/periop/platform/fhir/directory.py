@@ -22,7 +22,7 @@ _QUERIES = {
 class Directory:
     """Each look-up goes to the database once. ``held`` is what was found there, whatever has been added since."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection | None) -> None:
         self._connection = connection
         self.held: dict[Key, KeptResource] = {}
         self._known: dict[Key, KeptResource] = {}
@@ -42,6 +42,8 @@ class Directory:
         self._load("value", numbers)
 
     def _load(self, column: str, wanted: Iterable[Key]) -> None:
+        if self._connection is None:
+            return
         by_kind = defaultdict(set)
         for kind, value in wanted:
             if value not in self._asked[column, kind]:

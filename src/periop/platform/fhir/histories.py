@@ -103,6 +103,8 @@ class TrackedBooking:
             "other_code": self.other_code,
             "answers": self.answers,
             "fate": self.fate,
+            "incomplete": dict(history.incomplete),
+            "read_at": history.read_at and history.read_at.isoformat(),
             "problem": self.problem if self.status == "planned" else None,
         }
 
@@ -120,6 +122,10 @@ class History:
     confirmations: Mapping[str, Confirmation] = field(default_factory=dict)
     """The last for each booking, by its id."""
     registered_deaths: Mapping[str, date | None] = field(default_factory=dict)
+    carried: frozenset[str] | None = None
+    """If records were read from the record system, what its searches gave whole, as `SourceCoverage.names`."""
+    read_at: datetime | None = None
+    """When that was, if nothing has come by the feed."""
 
     def confirmation_of(self, plan: TrackedBooking) -> Confirmation | None:
         """The last on this booking, or on one that it replaced."""

@@ -32,44 +32,48 @@ class Receipt:
     fates: list[Fate]
     entries: list[KeptResource | InputError | None]
     patients: set[str]
+    changed: set[str]
 
 
 def ingest(database: Database, bundle: Bundle, caller: Caller) -> Receipt:
     # Writers take turns, so two Bundles cannot both find that a patient is new.
     with database.writing() as connection:
-        now, directory = database.now(), Directory(connection)
-        matched = [
-            following(each, directory.held.get(each.key)) if isinstance(each, KeptResource) else each
-            for each in match_entries(bundle, directory)
-        ]
-        owners = {each.patient_id or "" for each in matched if isinstance(each, KeptResource)}
-        repeated = _recipients(connection, bundle.digest, owners)
-        changed: dict[Key, KeptResource] = {}
-        fates: list[Fate] = []
-        for each in matched:
-            old = (
-                changed.get(each.key) or directory.held.get(each.key)
-                if isinstance(each, KeptResource)
-                else None
-            )
-            fates.append(fate := _fate(each, old, repeated))
-            if isinstance(each, KeptResource) and fate in ("created", "updated"):
-                changed[each.key] = each
-        changed |= {each.key: each for each in _waited_for(connection, changed, directory)}
-        before = {key: directory.held[key] for key in changed if key in directory.held}
-        touched = {each.patient_id for each in (*changed.values(), *before.values()) if each.patient_id}
-        _write(connection, list(changed.values()), touched, now)
-        _index(connection, list(changed.values()), before)
-        if bundle.digest:
-            put(
-                connection,
-                receipts,
-                [{"patient_id": name, "digest": bundle.digest} for name in owners - repeated],
-            )
-        touched -= _retire_stand_ins(connection, changed, before)
-        log_access(connection, now, caller, "posted records", [(name, None) for name in touched])
+        receipt = keep(connection, now := database.now(), bundle)
+        log_access(connection, now, caller, "posted records", [(name, None) for name in receipt.changed])
+    return receipt
+
+
+def keep(connection: Connection, now: datetime, bundle: Bundle) -> Receipt:
+    directory = Directory(connection)
+    matched = [
+        following(each, directory.held.get(each.key)) if isinstance(each, KeptResource) else each
+        for each in match_entries(bundle, directory)
+    ]
+    owners = {each.patient_id or "" for each in matched if isinstance(each, KeptResource)}
+    repeated = _recipients(connection, bundle.digest, owners)
+    changed: dict[Key, KeptResource] = {}
+    fates: list[Fate] = []
+    for each in matched:
+        old = (
+            changed.get(each.key) or directory.held.get(each.key) if isinstance(each, KeptResource) else None
+        )
+        fates.append(fate := _fate(each, old, repeated))
+        if isinstance(each, KeptResource) and fate in ("created", "updated"):
+            changed[each.key] = each
+    changed |= {each.key: each for each in _waited_for(connection, changed, directory)}
+    before = {key: directory.held[key] for key in changed if key in directory.held}
+    touched = {each.patient_id for each in (*changed.values(), *before.values()) if each.patient_id}
+    _write(connection, list(changed.values()), touched, now)
+    _index(connection, list(changed.values()), before)
+    if bundle.digest:
+        put(
+            connection,
+            receipts,
+            [{"patient_id": name, "digest": bundle.digest} for name in owners - repeated],
+        )
+    touched -= _retire_stand_ins(connection, changed, before)
     entries = [each.entry if isinstance(each, Skipped) else each for each in matched]
-    return Receipt(fates, entries, (owners - {""}) | touched)
+    return Receipt(fates, entries, (owners - {""}) | touched, touched)
 
 
 def _recipients(connection: Connection, digest: str | None, owners: set[str]) -> set[str]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from periop.ehr.sources.fhir.files import fhir_files, resources_in
+from periop.ehr.sources.fhir.markers import check_finished
 from periop.errors import InputError, TableError, listed
 from periop.platform.db.access import Caller
 from periop.platform.db.database import Database
@@ -37,6 +38,7 @@ def files_in(sources: Sequence[Path]) -> list[Path]:
         raise TableError(
             "load.no_files", "There are no .ndjson or .json files in {paths}.", paths=listed(sources)
         )
+    check_finished(files)
     return files
 
 

@@ -171,7 +171,11 @@ class _Matcher:
         if not (tokens := [each for each in entry.identifiers if each.system]):
             return None
         found = self._directory.find(ResourceSearch.by_identifier(entry.kind, *tokens))
-        found = [each for each in found if _essence(each) == _essence(entry) and not _clash(each, entry)]
+        found = [
+            each
+            for each in found
+            if _essence(each) == _essence(entry) and not are_numbered_differently(each, entry)
+        ]
         return found[0] if len(found) == 1 else None
 
     def _new_id(self, asked: EntryRequest) -> str:
@@ -181,7 +185,7 @@ class _Matcher:
             return entry.id
         if not asked.has_own_id or asked.only_if_new:
             return str(uuid.uuid4())
-        if _clash(other, entry):
+        if are_numbered_differently(other, entry):
             raise InputError("fhir.id_taken", "has the id of a resource with other identifiers.")
         return entry.id
 
@@ -234,8 +238,7 @@ def _essence(entry: KeptResource) -> object:
     return entry.patient_id, what, start_of(resource, "effective"), start_of(resource, "performed")
 
 
-def _clash(one: KeptResource, other: KeptResource) -> bool:
-    """Whether some system numbers them differently."""
+def are_numbered_differently(one: KeptResource, other: KeptResource) -> bool:
     agreed = {each.system for each in one.identifiers & other.identifiers}
     return bool(
         ({each.system for each in one.identifiers} & {each.system for each in other.identifiers}) - agreed

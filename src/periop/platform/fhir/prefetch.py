@@ -1,4 +1,7 @@
-"""A CDS Hooks call's prefetch: the resources in it, and the kinds of which it may lack some."""
+"""One patient's records as the record system gives them, and the kinds of which they may lack some.
+
+They come as a CDS Hooks call's prefetch, or are fetched into that form.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -21,6 +24,14 @@ TEMPLATES = {
     "medicationAdministrations": f"MedicationAdministration?patient={_ID}",
 }
 KIND_OF = {key: template.replace("?", "/").partition("/")[0] for key, template in TEMPLATES.items()}
+DRUGS = ("MedicationRequest", "MedicationAdministration")
+ANOTHERS = "some that were sent are another patient's"
+# What a whole search shows to be carried, whatever the feed does.
+_CARRIED = {
+    ("Observation",): ["labs", "test:*"],
+    ("Condition",): ["diagnoses"],
+    DRUGS: ["medications", "medication_times"],
+}
 NOT_SUPPLIED, FAILED = "the record system did not send them", "the record system could not fetch them"
 
 
@@ -35,6 +46,13 @@ class Prefetch:
     def is_partial(self) -> bool:
         """Whether it shows that there are more records than it has, and does not merely leave a kind out."""
         return not set(self.gaps.values()) <= {NOT_SUPPLIED, FAILED}
+
+
+def carried_despite(gaps: Mapping[str, str]) -> frozenset[str]:
+    """In the words of `SourceCoverage.names`."""
+    return frozenset(
+        name for kinds, names in _CARRIED.items() if gaps.keys().isdisjoint(kinds) for name in names
+    )
 
 
 def read_prefetch(sent: Mapping[str, Any]) -> Prefetch:

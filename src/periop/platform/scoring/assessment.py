@@ -78,7 +78,20 @@ class Assessor:
     with_cases: bool = True
 
     def assess(self, histories: Sequence[History]) -> list[Finding]:
-        """All together, which costs little more than one. Records that cannot be read harm nobody else's."""
+        """What was read from the record system for one patient says nothing of what the feed carries for others."""
+        findings: dict[History, Finding] = {}
+        for carried in {each.carried for each in histories}:
+            own = (
+                self
+                if carried is None
+                else replace(self, coverage=self.coverage | SourceCoverage.of_names(carried))
+            )
+            alike = [each for each in histories if each.carried == carried]
+            findings |= dict(zip(alike, own._together(alike), strict=True))
+        return [findings[each] for each in histories]
+
+    def _together(self, histories: Sequence[History]) -> list[Finding]:
+        """That costs little more than one. Records that cannot be read harm nobody else's."""
         try:
             findings = [self._begin(history) for history in histories]
             self._complete(findings)
@@ -86,7 +99,7 @@ class Assessor:
             if len(histories) == 1:
                 return [self._unscored(histories[0], _failure(error))]
             half = len(histories) // 2
-            return [*self.assess(histories[:half]), *self.assess(histories[half:])]
+            return [*self._together(histories[:half]), *self._together(histories[half:])]
         return findings
 
     def _unscored(self, history: History, problem: str) -> Finding:

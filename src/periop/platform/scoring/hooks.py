@@ -6,9 +6,6 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from periop.ehr.records import SourceCoverage
-from periop.ehr.sources.fhir.elements import codes
-from periop.ehr.sources.fhir.resources import NOT_VALID
 from periop.ehr.sources.fhir.revisions import replaces
 from periop.errors import InputError, listed
 from periop.platform.db.models import Version
@@ -21,27 +18,28 @@ from periop.platform.db.operations import (
     inputs_of,
     planned_for,
 )
-from periop.platform.fhir.bundles import read_bundle
-from periop.platform.fhir.directory import Directory
 from periop.platform.fhir.entries import SHARED, KeptResource, canonical
+from periop.platform.fhir.fetching import kinds_to_read
 from periop.platform.fhir.histories import History, ScoreRisks, TrackedBooking, merged_groups
-from periop.platform.fhir.matching import match_entries
-from periop.platform.fhir.prefetch import FAILED, KIND_OF, NOT_SUPPLIED, Prefetch, read_prefetch
+from periop.platform.fhir.prefetch import (
+    FAILED,
+    KIND_OF,
+    NOT_SUPPLIED,
+    Prefetch,
+    carried_despite,
+    read_prefetch,
+)
 from periop.platform.scoring.assessment import Assessor
+from periop.platform.scoring.batching import Batcher
+from periop.platform.scoring.joining import matched, without_copies
 from periop.platform.scoring.rescoring import Rescorer
 
-_ANOTHERS = "some that were sent are another patient's"
-# What a whole search shows to be carried, whatever the feed does.
-_CARRIED = {
-    ("Observation",): ["labs", "test:*"],
-    ("Condition",): ["diagnoses"],
-    ("MedicationRequest", "MedicationAdministration"): ["medications", "medication_times"],
-}
 
-
-def planned_operations(rescorer: Rescorer, patient_id: str, sent: Mapping[str, Any]) -> list[BookedOperation]:
+def planned_operations(
+    rescorer: Rescorer, batcher: Batcher, patient_id: str, sent: Mapping[str, Any]
+) -> list[BookedOperation]:
     """Soonest first. One that is scored from the prefetch too has no ``id``."""
-    stored = _stored(rescorer, patient_id)
+    stored = stored_operations(rescorer, patient_id)
     if stored is not None and not sent:
         return stored
     prefetch = read_prefetch(sent)
@@ -51,9 +49,10 @@ def planned_operations(rescorer: Rescorer, patient_id: str, sent: Mapping[str, A
     with rescorer.database.reading() as connection:
         if stored is not None and not prefetch.is_partial and _is_all_held(connection, prefetch, patient_id):
             return stored
-        person, fresh, held = _matched(connection, prefetch, patient_id)
+        found = matched(connection, prefetch, patient_id)
+    person, fresh, held = found.person, found.fresh, found.held
     if person != patient_id:
-        stored = _stored(rescorer, person)
+        stored = stored_operations(rescorer, person)
     new = [each for each in fresh if each.key not in held or _supersedes(each, held[each.key])]
     if stored is not None and not new and not prefetch.is_partial:
         return stored
@@ -62,28 +61,25 @@ def planned_operations(rescorer: Rescorer, patient_id: str, sent: Mapping[str, A
     history = _joined(history, new, prefetch.gaps, is_stored=stored is not None)
     is_booked = any(plan.status == "planned" for plan in history.plans(()))
     if stored is None and (is_booked or "ServiceRequest" in prefetch.gaps):
-        _check_whole(history, person, prefetch.gaps)
+        needed = kinds_to_read(has_panel=assessor.version is not None)
+        _check_whole(
+            history, person, {kind: cause for kind, cause in prefetch.gaps.items() if kind in needed}
+        )
     if not is_booked:
         return []
     shared = {each.key: each for each in (*assessor.shared, *fresh) if each.kind in SHARED}
-    whole = [
-        name for kinds, names in _CARRIED.items() if prefetch.gaps.keys().isdisjoint(kinds) for name in names
-    ]
-    assessor = replace(
-        assessor,
-        shared=list(shared.values()),
-        coverage=assessor.coverage | SourceCoverage.of_names(whole),
-        with_cases=False,
-    )
-    plans = [plan for plan in assessor.assess([history])[0].plans if plan.status == "planned"]
+    assessor = replace(assessor, shared=list(shared.values()), with_cases=False)
+    plans = [plan for plan in batcher.assess(assessor, history).plans if plan.status == "planned"]
+    if not stored:
+        return [unkept_operation(plan, history, assessor) for plan in plans]
     with rescorer.database.reading() as connection:
         return [
-            _as_stored(connection, plan, history, stored or []) or unkept_operation(plan, history, assessor)
+            _as_stored(connection, plan, history, stored) or unkept_operation(plan, history, assessor)
             for plan in plans
         ]
 
 
-def _stored(rescorer: Rescorer, patient_id: str) -> list[BookedOperation] | None:
+def stored_operations(rescorer: Rescorer, patient_id: str) -> list[BookedOperation] | None:
     """None if the store does not have the patient's own record."""
     for is_last in (False, True):
         with rescorer.database.reading() as connection:
@@ -103,34 +99,6 @@ def _is_all_held(connection: Connection, prefetch: Prefetch, patient_id: str) ->
     return all(canonical(each["resource"]) in held for _, each in prefetch.entries)
 
 
-def _matched(
-    connection: Connection, prefetch: Prefetch, patient_id: str
-) -> tuple[str, list[KeptResource], Mapping[tuple[str, str], KeptResource]]:
-    """The patient's id in the store, the prefetch's resources under their ids there, and what it holds under them.
-
-    A resource that cannot be used leaves a gap in its kind.
-    """
-    bundle = read_bundle(
-        {"resourceType": "Bundle", "type": "batch", "entry": [each for _, each in prefetch.entries]}
-    )
-    directory, person, found = Directory(connection), patient_id, []
-    for (kind, sent), each in zip(
-        prefetch.entries, match_entries(bundle, directory, always_by_identifier=True), strict=True
-    ):
-        if isinstance(each, InputError):
-            prefetch.gaps[kind] = NOT_VALID
-        elif isinstance(each, KeptResource):
-            found.append((kind, each))
-            if each.kind == "Patient" and sent["resource"].get("id", each.id) == patient_id:
-                person = each.id
-    own = {None, person}
-    if any(each.patient_id not in own for _, each in found):
-        own.update(*merged_groups(connection, [person]))
-    prefetch.gaps |= {kind: _ANOTHERS for kind, each in found if each.patient_id not in own}
-    held = {key: each for key, each in directory.held.items() if each.patient_id in own}
-    return person, [each for _, each in found if each.patient_id in own], held
-
-
 def _supersedes(sent: KeptResource, held: KeptResource) -> bool:
     return sent.body != held.body and replaces(sent.resource, held.resource)
 
@@ -140,26 +108,18 @@ def _joined(
 ) -> History:
     """Where the prefetch sent nothing of a kind, the store's records of it stand, if it has any."""
     entries = {each.key: each for each in history.entries}
-    slots = {_slot(each) for each in history.of_kind("ServiceRequest") if each.resource["status"] == "active"}
-    for each in new:
-        # The feed's copy of a booking may have neither its id nor its identifiers.
-        is_copy = each.kind == "ServiceRequest" and each.key not in entries and _slot(each) in slots
-        if each.kind not in SHARED and not is_copy:
+    for each in without_copies(new, history.entries):
+        if each.kind not in SHARED:
             entries[each.key] = replace(each, received_at=history.now)
     held = {each.kind for each in history.entries} if is_stored else set()
     incomplete = {
         kind: cause for kind, cause in gaps.items() if cause not in (NOT_SUPPLIED, FAILED) or kind not in held
     }
-    return replace(history, entries=list(entries.values()), incomplete=incomplete)
-
-
-def _slot(booking: KeptResource) -> str:
-    resource = booking.resource
-    return str(
-        [
-            sorted(codes(resource.get("code"))) or booking.id,
-            *(resource[key] for key in resource if key.startswith("occurrence")),
-        ]
+    return replace(
+        history,
+        entries=list(entries.values()),
+        incomplete={**history.incomplete, **incomplete},
+        carried=carried_despite(gaps) | (history.carried or frozenset()),
     )
 
 

@@ -17,6 +17,7 @@ from periop.platform.db.schema import cases, deaths, operations, patients, predi
 from periop.platform.fhir.histories import History, ScoreRisks, TrackedBooking, merged_groups, read_entries
 from periop.platform.fhir.ingestion import mark_stale, new_revision
 from periop.platform.scoring.assessment import Assessor, Finding
+from periop.platform.scoring.last_read import as_last_read, last_reads
 from periop.platform.scoring.rules import RecordRules, options_in
 
 _BATCH = 200
@@ -109,7 +110,14 @@ class Rescorer:
             )
             for group in groups
         ]
-        return Assessor(self.rules, panel, shared, self._coverage(connection), scores), histories
+        coverage, reads = self._coverage(connection), last_reads(connection, ids)
+        histories = [
+            as_last_read(
+                each, [reads[name] for name in each.ids if name in reads], feed_has_drugs=coverage.medications
+            )
+            for each in histories
+        ]
+        return Assessor(self.rules, panel, shared, coverage, scores), histories
 
     def _widen_coverage(self, connection: Connection, seen: SourceCoverage) -> None:
         """The first drug ever posted turns everybody's "unknown" into "none"."""

@@ -112,6 +112,12 @@ class RecordRules:
         return lru_cache(maxsize=4096)(self.procedures.named)
 
     @cached_property
+    def observation_codes(self) -> frozenset[str]:
+        """Those that may answer a score's question."""
+        rows = (row for rows in self.answers.values() for row in rows if row.kind == "observation")
+        return frozenset(code for row in rows for code in row.codes)
+
+    @cached_property
     def features(self) -> pl.Schema:
         nothing = Records.of({})
         return predictors(nothing, nothing.operations, self.settings).schema

@@ -45,7 +45,9 @@ def _paragraphs(prediction: StoredPrediction, operation: BookedOperation) -> lis
     ]
 
 
-def card(operation: BookedOperation, name: str, address: str, now: datetime) -> dict[str, Any]:
+def card(
+    operation: BookedOperation, name: str, address: str, now: datetime, *, can_launch: bool
+) -> dict[str, Any]:
     shown, description = operation.shown, " ".join(operation.details["description"].split())
     none = "Give the team's estimate first" if operation.awaits_estimate else "No risk is available"
     summary = f"{wording.headline(shown[0]) if shown else none}: {description}"
@@ -63,15 +65,15 @@ def card(operation: BookedOperation, name: str, address: str, now: datetime) -> 
         "source": {"label": "periop"},
         "detail": "\n\n".join(paragraphs),
     }
+    label = (
+        "Check the answers" if operation.scores else "What drives these risks" if shown else "Open in periop"
+    )
+    links = [{"label": label, "type": "smart", "url": f"{address}/smart/launch"}] * can_launch
     if operation.id:
-        label = (
-            "Check the answers"
-            if operation.scores
-            else "What drives these risks"
-            if shown
-            else "Open in periop"
-        )
-        found["links"] = [{"label": label, "type": "absolute", "url": f"{address}/operations/{operation.id}"}]
+        label = "Open in periop's worklist" if can_launch else label
+        links.append({"label": label, "type": "absolute", "url": f"{address}/operations/{operation.id}"})
+    if links:
+        found["links"] = links
     if operation.id and shown:
         found["overrideReasons"] = _OVERRIDE_REASONS
         found["extension"] = {

@@ -1,5 +1,6 @@
-"""CDS Hooks 2.0: discovery, the patient-view service and its feedback. ``fhirServer`` is never read or called."""
+"""CDS Hooks 2.0: discovery, the patient-view service and its feedback."""
 
+import re
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -13,12 +14,15 @@ from periop.errors import InputError
 from periop.platform.db.access import Caller
 from periop.platform.db.judgements import LONGEST_COMMENT, CardFeedback, issue_cards, record_card_feedback
 from periop.platform.db.operations import inputs_of
-from periop.platform.fhir.prefetch import TEMPLATES
+from periop.platform.fhir.entries import SHARED
+from periop.platform.fhir.fetching import PatientSearch, kinds_to_read
+from periop.platform.fhir.prefetch import KIND_OF, TEMPLATES, read_prefetch
 from periop.platform.fhir.references import ID
+from periop.platform.scoring.batching import Batcher
 from periop.platform.scoring.hooks import planned_operations
+from periop.platform.web.access.gate import Principal, is_patient, practitioner
 from periop.platform.web.cards import card
 from periop.platform.web.fhir import Id, read_prediction
-from periop.platform.web.gate import Principal, is_patient, practitioner, printable
 from periop.platform.web.plumbing import (
     LARGEST_BUNDLE,
     JsonBody,
@@ -27,17 +31,21 @@ from periop.platform.web.plumbing import (
     parsed,
     router_refusing,
 )
+from periop.remote.calls import client_of
 from periop.service.faults import Fault, refusal
 from periop.vocabulary.schema import faults_in
+from periop.vocabulary.text import printable
 
 SERVICE = "periop-risk"
+_SECONDS_TO_FETCH = 5
 _DISCOVERY = {
     "hook": "patient-view",
     "id": SERVICE,
     "title": "Risks after surgery",
     "description": "The risks of complications and death after each of the patient's planned operations.",
     "prefetch": TEMPLATES,
-    "usageRequirements": "For a patient who is not stored, all of the prefetch but appointments is needed, unpaged.",
+    "usageRequirements": "For a patient who is not stored, send all of the prefetch but appointments, unpaged, "
+    "or fhirAuthorization for a server that periop is configured to call.",
 }
 _Body = TypeVar("_Body", bound=BaseModel)
 
@@ -52,6 +60,8 @@ class _Call(BaseModel):
     instance: str = Field(alias="hookInstance", min_length=1)
     context: _Context
     prefetch: dict[str, Any] | None = None
+    server: Any = Field(None, alias="fhirServer")
+    access: Any = Field(None, alias="fhirAuthorization")
 
 
 class _Coding(BaseModel):
@@ -108,8 +118,36 @@ def _on_behalf_of(principal: Principal, user: str) -> Caller:
     return Caller(principal.caller.actor + ("" if viewer else f" for {printable(user)}"), viewer)
 
 
+def _completed(platform: Platform, call: _Call, patient_id: str) -> dict[str, Any]:
+    """The prefetch, with what it lacks fetched if the call grants that. No server is called but a configured one."""
+    sent = call.prefetch or {}
+    system = next((each for each in platform.config.record_systems if each.is_at(call.server)), None)
+    token = call.access.get("access_token") if isinstance(call.access, dict) else None
+    if system is None or not isinstance(token, str) or not re.fullmatch("[!-~]+", token):
+        return sent
+    lacking = {
+        *read_prefetch(sent).gaps,
+        *(kind for key, kind in KIND_OF.items() if key not in sent),
+        *SHARED,
+    }
+    bearer = {"access_token": token, "token_type": "Bearer"}
+    with client_of(system.servers, min(system.seconds, _SECONDS_TO_FETCH), token=bearer) as client:
+        search = PatientSearch(client, system.fhir_base, patient_id, platform.rules.observation_codes)
+        fetched = search.records(lacking.intersection(kinds_to_read(has_panel=platform.has_panel)))
+    # A failure must not hide that what was sent is only a part.
+    return (
+        fetched
+        | sent
+        | {key: each for key, each in fetched.items() if each["resourceType"] != "OperationOutcome"}
+    )
+
+
+def _can_launch(platform: Platform, call: _Call) -> bool:
+    return any(call.server is None or each.is_at(call.server) for each in platform.config.launchers)
+
+
 def cds_routes(platform: Platform) -> APIRouter:
-    router, database = router_refusing(_refusal), platform.database
+    router, database, batcher = router_refusing(_refusal), platform.database, Batcher()
     reader, writer = Depends(platform.gate.api("read")), Depends(platform.gate.api("write"))
 
     @router.get("/cds-services")
@@ -125,11 +163,18 @@ def cds_routes(platform: Platform) -> APIRouter:
             _on_behalf_of(principal, call.context.user),
             call.context.patient.removeprefix("Patient/"),
         )
-        planned = planned_operations(platform.rescorer, patient_id, call.prefetch or {})
+        planned = planned_operations(
+            platform.rescorer, batcher, patient_id, _completed(platform, call, patient_id)
+        )
         names = issue_cards(database, caller, planned) if planned else []
-        address, now = platform.address(request), database.now()
+        address, now = platform.config.address(request), database.now()
         return JSONResponse(
-            {"cards": [card(each, name, address, now) for each, name in zip(planned, names, strict=True)]}
+            {
+                "cards": [
+                    card(each, name, address, now, can_launch=_can_launch(platform, call))
+                    for each, name in zip(planned, names, strict=True)
+                ]
+            }
         )
 
     @router.post(f"/cds-services/{SERVICE}/feedback")

@@ -15,7 +15,7 @@ from periop.platform.fhir.bundles import read_bundle
 from periop.platform.fhir.entries import KEPT, KeptResource
 from periop.platform.fhir.ingestion import Fate, ingest
 from periop.platform.fhir.references import AWAITED, ID, referent
-from periop.platform.web.gate import Principal
+from periop.platform.web.access.gate import Principal
 from periop.platform.web.plumbing import (
     LARGEST_BUNDLE,
     JsonBody,
@@ -153,7 +153,7 @@ def fhir_routes(platform: Platform) -> APIRouter:
         if set(asked) - _SEARCHED_BY or len(named) != 1:
             raise HTTPException(400, "Search by one patient, and optionally _count. The latest comes first.")
         found = _predictions(platform, named[0])
-        shown, base = found[skip : skip + most], f"{platform.address(request)}/fhir/RiskAssessment"
+        shown, base = found[skip : skip + most], f"{platform.config.address(request)}/fhir/RiskAssessment"
         about = {(each.patient_id, each.id) for each in shown or found}
         record_access(
             platform.database, principal.caller, "searched predictions", about, showed_risk=bool(shown)
@@ -176,7 +176,7 @@ def fhir_routes(platform: Platform) -> APIRouter:
     @router.get("/fhir/metadata")
     async def capabilities(request: Request) -> Response:
         return _fhir(
-            _capabilities(f"{platform.address(request)}/fhir", f"{platform.database.now():%Y-%m-%d}")
+            _capabilities(f"{platform.config.address(request)}/fhir", f"{platform.database.now():%Y-%m-%d}")
         )
 
     return router

@@ -10,13 +10,15 @@ from fastapi.routing import APIRoute
 from pydantic_core import from_json
 from starlette.exceptions import HTTPException
 
-from periop.errors import InputError, PeriopError, TableError
+from periop.errors import InputError, PeriopError, RemoteError, TableError
 from periop.platform.db.database import Database
+from periop.platform.db.models import live_version
 from periop.platform.db.silence import is_silent
 from periop.platform.scoring.rescoring import Rescorer
 from periop.platform.scoring.rules import RecordRules
+from periop.platform.web.access.gate import Gate
 from periop.platform.web.config import Config
-from periop.platform.web.gate import Gate
+from periop.remote.calls import in_configuration
 from periop.service.log import log
 
 LARGEST_BUNDLE = 32 * 2**20
@@ -47,13 +49,14 @@ class Platform:
         return self.rescorer.rules
 
     @property
+    def has_panel(self) -> bool:
+        with self.database.reading() as connection:
+            return live_version(connection) is not None
+
+    @property
     def is_silent(self) -> bool:
         """Risks are stored, and none may be shown."""
         return is_silent(self.database)
-
-    def address(self, request: Request) -> str:
-        """Where users reach it, with no slash at the end."""
-        return (self.config.public_url or str(request.base_url)).rstrip("/")
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,7 @@ class Refused:
     field: str | None = None
 
 
-def router_refusing(answer: Callable[[Request, Refused], Response]) -> APIRouter:
+def router_refusing(answer: Callable[[Request, Refused], Response], prefix: str = "") -> APIRouter:
     """A router whose refusals take the form that its callers read."""
 
     class Route(APIRoute):
@@ -80,7 +83,7 @@ def router_refusing(answer: Callable[[Request, Refused], Response]) -> APIRouter
 
             return handle_or_refuse
 
-    return APIRouter(route_class=Route, include_in_schema=False)
+    return APIRouter(prefix=prefix, route_class=Route, include_in_schema=False)
 
 
 def refused_for(error: Exception) -> Refused:
@@ -91,6 +94,9 @@ def refused_for(error: Exception) -> Refused:
             return Refused(_STATUSES.get(error.code, 422), str(error), error.field)
         case TableError():
             return Refused(422, str(error))
+        case RemoteError():
+            log.error("%s", said := in_configuration(error))
+            return Refused(504 if error.code == "remote.slow" else 502, said)
         case RequestValidationError():
             fault = error.errors()[0]
             place = ".".join(map(str, fault["loc"][1:]))

@@ -5,6 +5,8 @@ from typing import Any
 
 from periop.models.model import Outcome
 from periop.platform.db.operations import BookedOperation, Standing, StoredPrediction
+from periop.platform.fhir.entries import canonical
+from periop.platform.fhir.references import digest_of
 from periop.platform.web.wording import cautions, confirmation, gaps, source
 from periop.reports.document import DISCLAIMER, SYNTHETIC_LABEL
 from periop.reports.models import risk_percent
@@ -24,6 +26,24 @@ _STANDINGS: dict[Standing, tuple[str, list[str]]] = {
 def as_percent(risk: float) -> float:
     """FHIR's probabilities are percentages. The point is moved in decimal, so that 0.032 gives exactly 3.2."""
     return float(Decimal(repr(risk)).scaleb(2))
+
+
+def to_be_written(operation: BookedOperation) -> list[StoredPrediction]:
+    """For the patient's record: the scores that a clinician stands behind or, with no score, the panel's risks."""
+    confirmed = [each for each in operation.shown if each.gaps.get("confirmed", {}).get("is_current")]
+    return confirmed if operation.assessed else operation.shown
+
+
+def mark_of(operation: BookedOperation, prediction: StoredPrediction) -> str:
+    """The same for as long as a prediction says the same, whether or not it is stored."""
+    said = [
+        operation.person_id,
+        operation.request_id,
+        prediction.version.id,
+        prediction.risks,
+        prediction.gaps,
+    ]
+    return digest_of(canonical([prediction.id, *said]))
 
 
 def risk_assessment(operation: BookedOperation) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from periop.models.explanation import Driver
 from periop.models.model import SYNTHETIC_CAUTION, Outcome
 from periop.platform.db.models import Version
 from periop.platform.db.operations import BookedOperation, StoredPrediction
+from periop.platform.fhir.prefetch import DRUGS
 from periop.platform.scores.answers import levels_in
 from periop.platform.scoring.clock import has_no_time
 from periop.platform.scoring.gaps import KINDS, UnusedRecords
@@ -25,6 +26,19 @@ _AHEAD = (
     "This is from what is known before admission. It is worked out again on the day, with that day's drugs."
 )
 _SLIGHT = 1.1
+_RECORDS = {
+    **{
+        "ServiceRequest": "Bookings",
+        "Appointment": "Appointments",
+        "Encounter": "Stays",
+        "Condition": "Diagnoses",
+    },
+    **{
+        "Procedure": "Procedures",
+        "Observation": "Test results and observations",
+        **dict.fromkeys(DRUGS, "Drugs"),
+    },
+}
 
 
 def day(moment: datetime) -> str:
@@ -177,12 +191,34 @@ def time_of_day(operation: BookedOperation) -> str:
 
 
 def patient_name(operation: BookedOperation) -> str:
-    banner = operation.banner or {}
-    return banner.get("name") or f"Patient {banner.get('number', operation.person_id)}"
+    return name_on(operation.banner or {"number": operation.person_id})
 
 
 def patient_details(operation: BookedOperation) -> str:
-    banner = operation.banner or {}
+    return details_on(operation.banner or {})
+
+
+def name_on(banner: Mapping[str, Any]) -> str:
+    return banner.get("name") or f"Patient {banner['number']}"
+
+
+def details_on(banner: Mapping[str, Any]) -> str:
     number = banner.get("name") and f"No. {banner['number']}"
     born = banner.get("born") and f"born {banner['born']}"
     return " · ".join(map(str, filter(None, (number, banner.get("sex"), born))))
+
+
+def not_read(gaps: Mapping[str, str], *, with_drugs: bool) -> list[str]:
+    """``Diagnoses: the record system could not fetch them``. Only a panel asks for drugs."""
+    said = (
+        f"{_RECORDS.get(kind, kind)}: {cause}"
+        for kind, cause in gaps.items()
+        if with_drugs or kind not in DRUGS
+    )
+    return list(dict.fromkeys(said))
+
+
+def read_on(operation: BookedOperation) -> str:
+    """When the records were read, for a patient of whom the feed has sent nothing."""
+    at = operation.details.get("read_at")
+    return moment(operation.local(datetime.fromisoformat(at))) if at else ""

@@ -14,6 +14,7 @@ from pydantic_core import from_json
 
 from periop.ehr.sources.archive import Archive
 from periop.ehr.sources.fhir.inventory import RECORDS, Inventory, ResourceName, name_of
+from periop.ehr.sources.fhir.markers import check_whole_histories
 from periop.ehr.sources.fhir.resources import ResourceReader
 from periop.ehr.sources.fhir.shapes import SHAPES, AnyResource
 from periop.ehr.sources.folder import Folder
@@ -50,6 +51,7 @@ def read(folder: Folder, archive: Archive) -> bool:
             source=folder.name,
             setting=Setting("format"),
         )
+    check_whole_histories(files)
     folder.used.extend(files)
     reader = ResourceReader(archive.cleaner, folder.clock)
     inventory = _learn(reader, files)

@@ -9,7 +9,7 @@ from periop.ehr.sources.fhir.elements import TABLES, Resource, codes
 
 ONE_PAGE = "only some pages of the search are here"
 WITHHELD = "the server left out part of the record"
-_EPIC_HARMLESS, _EPIC_WITHHELD = frozenset({"4101", "4119"}), "59204"
+EPIC_HARMLESS, _EPIC_WITHHELD = frozenset({"4101", "4119"}), "59204"
 _TYPES = (
     *TABLES,
     "ServiceRequest",
@@ -31,7 +31,7 @@ def is_harmless(outcome: Resource) -> bool:
         details = set(codes(issue.get("details")))
         if _EPIC_WITHHELD in details or issue.get("severity") not in ("information", "warning"):
             return False
-        return bool(details & _EPIC_HARMLESS) or issue.get("code") not in _LOSSES
+        return bool(details & EPIC_HARMLESS) or issue.get("code") not in _LOSSES
 
     return all(map(harmless, outcome.get("issue", ())))
 

@@ -10,8 +10,8 @@ from periop.ehr.columns import OUTCOMES
 from periop.platform.db.access import record_access
 from periop.platform.db.judgements import latest_comments
 from periop.platform.scoring.review import LiveReview, review
-from periop.platform.web.browser import Browser
-from periop.platform.web.gate import Principal
+from periop.platform.web.access.gate import Principal
+from periop.platform.web.access.sign_in import Browser
 from periop.platform.web.pages.bedside import VERDICTS
 from periop.reports.builders import document_of
 from periop.reports.document import Chart, Document

@@ -10,8 +10,8 @@ import polars as pl
 from fastapi import APIRouter, Depends, Request, Response
 
 from periop.platform.db.models import live_models
-from periop.platform.web.browser import Browser
-from periop.platform.web.gate import Principal
+from periop.platform.web.access.gate import Principal
+from periop.platform.web.access.sign_in import Browser
 
 _HEADINGS = {
     **{"hazard": "Hazard", "cause": "Cause", "harm": "Harm"},

@@ -10,8 +10,9 @@ from periop.platform.db import judgements
 from periop.platform.db.access import record_access
 from periop.platform.db.operations import View, count_in, labels_in, surgeons_in, worklist
 from periop.platform.fhir.references import number_key
-from periop.platform.web.browser import Browser, Fields
-from periop.platform.web.gate import Principal
+from periop.platform.web.access.gate import Principal
+from periop.platform.web.access.sign_in import Browser
+from periop.platform.web.browser import Fields
 
 PAGE_ROWS = 50
 MOST_FOUND = 200

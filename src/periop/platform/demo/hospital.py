@@ -1,4 +1,4 @@
-"""``periop serve --demo``: a made-up hospital with a trained panel, three years behind it and a week ahead."""
+"""A made-up hospital with a trained panel, three years behind it and a week ahead."""
 
 import warnings
 from dataclasses import replace
@@ -15,19 +15,29 @@ from periop.platform.db import schema
 from periop.platform.db.database import Database
 from periop.platform.db.models import add_model, promote
 from periop.platform.db.queries import put
+from periop.platform.demo.fhir_server import Casenotes
+from periop.platform.fhir.bookings import SURGICAL
 from periop.platform.scoring.replay import FEED, replay
 from periop.platform.scoring.rescoring import Rescorer
 from periop.platform.scoring.rules import RecordOptions, RecordRules, adopt
 from periop.synthetic.hospital import Hospital, synthetic_hospital
-from periop.synthetic.hospital.feed import Journey, journeys, moved
+from periop.synthetic.hospital.feed import Journey, Resource, journeys, moved
 
 _TRAINING, _PAST, _UPCOMING, _CANCELLED = 4000, 1000, 24, 30
 _DAYS_BEHIND, _DAYS_AHEAD = 1100, 5
 _ESTIMATED = ("icu_over_48h", "acute_kidney_injury", "death_12m")
 _CLINICIAN = "a simulated clinician"
+_ICD10, _TEST_DATA = "http://hl7.org/fhir/sid/icd-10", "http://terminology.hl7.org/CodeSystem/v3-ActReason"
+# Age, sex, operation, diagnosis and ASA grade.
+_CLINIC = (
+    (81, "female", "Right hemicolectomy", "C18.2", "III"),
+    (72, "male", "Total hip replacement", "M16.1", ""),
+    (67, "female", "", "K80.2", "II"),
+)
 
 
-def fill_with_demo(database: Database) -> None:
+def fill_with_demo(database: Database) -> tuple[Casenotes, list[str]]:
+    """Returns what its record system holds, and the patients who are waiting for an operation."""
     rules = RecordRules.load(RecordOptions(synthetic=True, deaths_lag_days=7))
     adopt(database, rules)
     cohort = synthetic_hospital(_TRAINING).cohort()
@@ -51,6 +61,58 @@ def fill_with_demo(database: Database) -> None:
     _simulate_estimates(database, hospital)
     replay(rescorer, everyone, dict.fromkeys((each.patient_id for each in everyone), now))
     rescorer.catch_up()
+    clinic = _in_clinic(now)
+    waiting = [each.patient_id for each in everyone if each.started > now]
+    return clinic | {each.patient_id: each.as_at(now) for each in everyone}, [*clinic, *waiting]
+
+
+def _in_clinic(now: datetime) -> Casenotes:
+    """Patients whom the feed has never sent, so that periop first meets them at a launch."""
+    notes: Casenotes = {}
+    for number, (age, sex, operation, diagnosis, grade) in enumerate(_CLINIC, start=1):
+        name = f"clinic-{number}"
+        subject: Resource = {"subject": {"reference": f"Patient/{name}"}}
+        patient = {
+            "resourceType": "Patient",
+            "id": name,
+            "gender": sex,
+            "birthDate": f"{now.year - age}-01-01",
+        }
+        condition = {
+            "resourceType": "Condition",
+            "id": f"c-{name}",
+            **subject,
+            "code": _concept(_ICD10, diagnosis),
+        }
+        booking = {
+            "resourceType": "ServiceRequest",
+            "id": f"b-{name}",
+            **subject,
+            "code": {"text": operation},
+        }
+        booking |= {"status": "active", "intent": "order", "priority": "routine"}
+        booking |= {"category": [_concept("http://snomed.info/sct", SURGICAL)]}
+        notes[name] = [
+            patient | {"meta": {"security": [{"system": _TEST_DATA, "code": "HTEST"}]}},
+            condition | {"recordedDate": f"{now - timedelta(days=40):%Y-%m-%d}"},
+            *[_asa_grade(name, grade, now)] * bool(grade),
+            *[booking | {"occurrenceDateTime": f"{now + timedelta(days=9):%Y-%m-%d}"}] * bool(operation),
+        ]
+    return notes
+
+
+def _concept(system: str, code: str) -> Resource:
+    return {"coding": [{"system": system, "code": code}]}
+
+
+def _asa_grade(patient_id: str, grade: str, now: datetime) -> Resource:
+    return {
+        **{"resourceType": "Observation", "id": f"asa-{patient_id}", "status": "final"},
+        "subject": {"reference": f"Patient/{patient_id}"},
+        "code": _concept("http://loinc.org", "97816-3"),
+        "effectiveDateTime": (now - timedelta(days=3)).isoformat(timespec="seconds"),
+        "valueString": grade,
+    }
 
 
 def _up_to_date(hospital: Hospital, now: datetime) -> list[Journey]:
@@ -78,13 +140,7 @@ def _up_to_date(hospital: Hospital, now: datetime) -> list[Journey]:
 def _add_preassessment(journey: Journey, position: int, now: datetime) -> None:
     """A booking's priority and, for most, an ASA grade, from which SORT is filled in."""
     journey.booking["priority"] = "urgent" if position % 6 == 5 else "routine"
-    grade = {
-        **{"resourceType": "Observation", "id": f"asa-{journey.patient_id}", "status": "final"},
-        "subject": journey.booking["subject"],
-        "code": {"coding": [{"system": "http://loinc.org", "code": "97816-3"}]},
-        "effectiveDateTime": (now - timedelta(days=3)).isoformat(timespec="seconds"),
-        "valueString": ("II", "III", "II", "IV")[position % 4],
-    }
+    grade = _asa_grade(journey.patient_id, ("II", "III", "II", "IV")[position % 4], now)
     journey.resources.extend([grade] * (position % 5 > 0))
 
 

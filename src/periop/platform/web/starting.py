@@ -15,7 +15,7 @@ from sqlalchemy import select
 from uvicorn.supervisors import Multiprocess
 
 from periop.errors import InputError
-from periop.messages import Message, Setting
+from periop.messages import Command, Message, Setting
 from periop.models.model import Model
 from periop.platform.db import schema
 from periop.platform.db.access import command_line
@@ -40,7 +40,7 @@ Say = Callable[[str], None]
 
 
 @dataclass(frozen=True)
-class Launch:
+class ReadyPlatform:
     """``token`` is the single user's, if one has just been made."""
 
     platform: Platform
@@ -68,14 +68,20 @@ def prepared(
     config_file: Path | None,
     models: Sequence[Model],
     *,
-    demo: bool,
+    demo_at: str | None,
     workers: int,
     say: Say,
     silent: bool = False,
     procedures: Path | None = None,
-) -> Iterator[Launch]:
-    """With no ``address``, the database lasts only as long as the server."""
-    config = read_config(config_file)
+) -> Iterator[ReadyPlatform]:
+    """With no ``address``, the database lasts only as long as the server. ``demo_at`` is the demo's own address."""
+    config, demo = read_config(config_file), demo_at is not None
+    if len(config.launchers) > 1:
+        raise InputError(
+            "config.several_record_systems",
+            "A database holds one record system's patients, so only one record_system may have a client_id.",
+            field="config",
+        )
     if sum(not is_score(model) for model in models) + demo > 1:
         raise InputError(
             "platform.several_panels",
@@ -96,8 +102,8 @@ def prepared(
                 option=Setting("workers"),
                 field="workers",
             )
-        if demo:
-            _start_demo(database, say)
+        if demo_at:
+            config = held.enter_context(_demo(database, config, demo_at, say))
         rules = RecordRules.load(config.records) if config.records and not demo else kept_rules(database)
         if procedures:
             rules = RecordRules.load(rules.options.model_copy(update={"procedures": procedures.absolute()}))
@@ -108,11 +114,14 @@ def prepared(
         if is_silent(database):
             say("Silent mode is on: risks are stored, and none is shown. periop platform silent off ends it.")
         token = None if config.issuers else new_owner_token(database, unless_there_is_one=not demo)
-        yield Launch(Platform.of(database, rules, config), token)
+        yield ReadyPlatform(Platform.of(database, rules, config), token)
 
 
-def _start_demo(database: Database, say: Say) -> None:
-    from periop.platform.web.demo import fill_with_demo
+@contextmanager
+def _demo(database: Database, config: Config, address: str, say: Say) -> Iterator[Config]:
+    """With the stand-in as its record system, unless another is configured."""
+    from periop.platform.demo.hospital import fill_with_demo
+    from periop.platform.demo.record_system import standing_in
 
     with database.reading() as connection:
         if any(
@@ -126,7 +135,18 @@ def _start_demo(database: Database, say: Say) -> None:
                 option=Setting("demo", True),
             )
     say("Making up a hospital and training its panel...")
-    fill_with_demo(database)
+    notes, waiting = fill_with_demo(database)
+    if config.record_systems:
+        yield config
+        return
+    with (
+        TemporaryDirectory(prefix="periop-") as folder,
+        standing_in(config.public_url or address, notes, waiting, Path(folder)) as system,
+    ):
+        say(f"Open periop from a patient's chart in the stand-in record system: {system.embedded_in[0]}")
+        pull = f"{system.fhir_base} --client-id {system.client_id} --key {system.key} --out records"
+        say(f"Pull its records with: {Command('ehr pull', pull)}")
+        yield config.model_copy(update={"record_systems": (system,)})
 
 
 def _choose_models(database: Database, rules: RecordRules, models: Sequence[Model], say: Say) -> None:

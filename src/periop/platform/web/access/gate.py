@@ -11,18 +11,19 @@ from datetime import timedelta
 import jwt
 from fastapi import HTTPException, Request
 
-from periop.errors import InputError
+from periop.errors import InputError, RemoteError
 from periop.platform.db.access import Caller
 from periop.platform.db.database import Database
 from periop.platform.db.queries import put_new, setting
 from periop.platform.db.schema import settings
 from periop.platform.db.tokens import is_token, remember_token
 from periop.platform.fhir.references import referent
-from periop.platform.web.issuers import CLOCKS_DIFFER_BY, Issuer, Right
+from periop.platform.web.access.issuers import CLOCKS_DIFFER_BY, Claims, Issuer, Right
+from periop.platform.web.access.sessions import LAUNCH_COOKIE, SESSION, SESSION_COOKIE, StoredSessions
+from periop.remote.calls import in_configuration
 from periop.service.log import log
+from periop.vocabulary.text import printable
 
-SESSION_COOKIE = "periop_session"
-SESSION = timedelta(hours=12)
 _LAY_USER = re.compile(r"(?:^|/)\s*(?:Patient|RelatedPerson)[/?]", re.IGNORECASE)
 _LONGEST_LIFE = 366 * 86_400  # seconds
 
@@ -35,6 +36,12 @@ class Principal:
     rights: frozenset[Right]
     is_person: bool
     is_system: bool
+    name: str | None = None
+
+    @property
+    def signature(self) -> str:
+        """What stands beside their answers."""
+        return self.name or self.caller.viewer or self.caller.actor
 
 
 _OWNER = Principal(Caller("owner", "owner"), frozenset(["read", "write"]), is_person=True, is_system=True)
@@ -55,15 +62,29 @@ def is_patient(reference: object) -> bool:
     return bool(_LAY_USER.search(str(reference)))
 
 
-def printable(text: object) -> str:
-    return "".join(each if each.isprintable() else "?" for each in str(text)[:200])
+def person_in(claims: Claims) -> Caller:
+    """The user whom a verified token names."""
+    _refuse_patients(claims)
+    actor, known_as = f"{printable(claims['sub'])} ({claims['iss']})", practitioner(claims.get("fhirUser"))
+    return Caller(actor, known_as or actor, known_to_ehr=known_as is not None)
+
+
+def name_in(claims: Claims) -> str | None:
+    return printable(name).strip() or None if isinstance(name := claims.get("name"), str) else None
+
+
+def _refuse_patients(claims: Claims) -> None:
+    """SMART's first version named the user in ``profile``."""
+    if is_patient(claims.get("fhirUser") or claims.get("profile")):
+        raise HTTPException(403, "periop is for clinicians, and this token is a patient's or a relative's.")
 
 
 class Gate:
     """With any issuer configured, the generated token is not accepted."""
 
     def __init__(self, database: Database, issuers: Sequence[Issuer]) -> None:
-        self._database, self._issuers = database, issuers
+        self._database, self._issuers = database, [each for each in issuers if each.audience]
+        self.sessions = StoredSessions(database)
         self.is_single_user = not issuers
         with database.writing() as connection:
             put_new(connection, settings, name="form_key", value=secrets.token_hex(32))
@@ -82,12 +103,23 @@ class Gate:
             session = request.cookies.get(SESSION_COOKIE)
             if self.is_single_user and session and is_token(self._database, "session", session):
                 return _OWNER
-            principal = self._identify(request)
+            principal = self._signed_in(request) or self._identify(request)
             if not principal.is_person:
                 raise HTTPException(403, "These pages are for people, and this token is a system's.")
             return _with_right(principal, right)
 
         return admit
+
+    def _signed_in(self, request: Request) -> Principal | None:
+        """A sign-on proxy's word comes first. A launch counts only if its user has rights over all patients."""
+        if any(_token_in(request, each.header) for each in self._issuers):
+            return None
+        for token in filter(None, map(request.cookies.get, (SESSION_COOKIE, LAUNCH_COOKIE))):
+            if (session := self.sessions.find(token)) and session.rights:
+                return Principal(
+                    session.caller, session.rights, is_person=True, is_system=False, name=session.name
+                )
+        return None
 
     def sign_in(self, token: str) -> str | None:
         """A new session, if the token is right."""
@@ -117,8 +149,8 @@ class Gate:
                         return self._admit(issuer, token, request.scope["path"])
                 except (jwt.PyJWTError, OverflowError, RecursionError) as error:
                     reason = f"The JWT was refused: {printable(error)}."
-                except InputError as error:
-                    log.error("%s", error)
+                except (InputError, RemoteError) as error:
+                    log.error("%s", in_configuration(error) if isinstance(error, RemoteError) else error)
                     raise HTTPException(
                         503, "The issuer's keys cannot be read. The server's log says why."
                     ) from None
@@ -126,10 +158,7 @@ class Gate:
 
     def _admit(self, issuer: Issuer, token: str, path: str) -> Principal:
         claims = issuer.claims(token, path)
-        if is_patient(claims.get("fhirUser")):
-            raise HTTPException(
-                403, "periop is for clinicians, and this token is a patient's or a relative's."
-            )
+        _refuse_patients(claims)
         if issuer.is_for_one_call(claims, path):
             if not claims.get("jti"):
                 raise jwt.MissingRequiredClaimError("jti")
@@ -138,12 +167,11 @@ class Gate:
             )
             if not remember_token(self._database, "used", f"{issuer.issuer} {claims['jti']}", life):
                 raise jwt.InvalidTokenError("Its jti has been used before")
+        rights = issuer.rights(claims)
+        if issuer.kind == "user":
+            return Principal(person_in(claims), rights, is_person=True, is_system=False, name=name_in(claims))
         actor = f"{printable(claims['sub'])} ({issuer.issuer})" if claims.get("sub") else issuer.issuer
-        if issuer.kind == "system":
-            return Principal(Caller(actor), issuer.rights(claims), is_person=False, is_system=True)
-        known_as = practitioner(claims.get("fhirUser"))
-        caller = Caller(actor, known_as or actor, known_to_ehr=known_as is not None)
-        return Principal(caller, issuer.rights(claims), is_person=True, is_system=False)
+        return Principal(Caller(actor), rights, is_person=False, is_system=True)
 
 
 def _token_in(request: Request, header: str) -> str | None:

@@ -1,0 +1,1 @@
+"""``periop ehr pull``: a FHIR Bulk Data export, into a folder."""

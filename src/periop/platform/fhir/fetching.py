@@ -1,0 +1,163 @@
+"""Reading one patient's records from the record system, page by page, into the form of a prefetch."""
+
+import logging
+import re
+from collections.abc import Collection, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlencode
+
+import httpx2
+from authlib.integrations.httpx_client import OAuth2Client
+
+from periop.ehr.sources.fhir.elements import Resource
+from periop.errors import RemoteError
+from periop.platform.fhir.entries import SHARED, canonical
+from periop.platform.fhir.prefetch import DRUGS, KIND_OF
+from periop.platform.fhir.references import ID
+from periop.remote.calls import FHIR_JSON, calling, get_json, in_configuration, malformed
+
+_PAGE_SIZE, _MOST_PAGES, _MOST_RESOURCES, _MOST_REFERRED_TO = 200, 500, 50_000, 300
+_CALLS_AT_ONCE = 6
+_NOT_OFFERED = (400, 403, 404, 405, 422, 501)
+_CATEGORIES = ("laboratory", "vital-signs", "survey")
+_FAILURE = {"resourceType": "OperationOutcome", "issue": [{"severity": "error", "code": "exception"}]}
+_REFERENCE = re.compile(rf'"reference":"(?:[^"]*/)?((?:{"|".join(SHARED)})/{ID})')
+_ID = re.compile(rf"(?!\.+$){ID}")
+
+
+def kinds_to_read(*, has_panel: bool) -> list[str]:
+    """No score asks for drugs or wards."""
+    return [kind for kind in (*KIND_OF.values(), *SHARED) if has_panel or kind not in (*DRUGS, *SHARED)]
+
+
+@dataclass(frozen=True)
+class PatientSearch:
+    """``observation_codes`` are asked for by name from a server that will not give all of a patient's observations."""
+
+    client: OAuth2Client
+    fhir_base: str
+    patient_id: str
+    observation_codes: Collection[str] = ()
+
+    def patient(self) -> Resource:
+        if not _ID.fullmatch(self.patient_id):
+            raise malformed(self.fhir_base, "a patient's id that FHIR does not allow")
+        found = self.read(f"Patient/{self.patient_id}")
+        if (found.get("resourceType"), found.get("id")) != ("Patient", self.patient_id):
+            raise malformed(self.fhir_base, "something other than the patient's own record")
+        return found
+
+    def read(self, reference: str) -> dict[str, Any]:
+        return get_json(self.client, f"{self.fhir_base}/{reference}", FHIR_JSON)
+
+    def records(self, kinds: Collection[str]) -> dict[str, Any]:
+        """By the prefetch's keys. A kind that the server does not offer is absent, and one that failed says so."""
+        keys = [key for key, kind in KIND_OF.items() if kind in kinds and _ID.fullmatch(self.patient_id)]
+        with ThreadPoolExecutor(_CALLS_AT_ONCE) as pool:
+            answers = zip(keys, pool.map(self._all_of, map(KIND_OF.get, keys)), strict=True)
+            found = {key: answer for key, answer in answers if answer is not None}
+            bundles = [each for each in found.values() if "entry" in each]
+            named = sorted({each for bundle in bundles for each in _REFERENCE.findall(canonical(bundle))})
+            wanted = [each for each in named if each.partition("/")[0] in kinds][:_MOST_REFERRED_TO]
+            for included in filter(None, pool.map(self._referred_to, wanted)):
+                bundles[0]["entry"].append({"resource": included, "search": {"mode": "include"}})
+        return found
+
+    def _referred_to(self, reference: str) -> Resource | None:
+        """A drug or a ward. Without it, the record that names it counts as unread."""
+        with suppress(RemoteError):
+            found = self.read(reference)
+            return found if f"{found.get('resourceType')}/{found.get('id')}" == reference else None
+        return None
+
+    def _all_of(self, kind: Any) -> Resource | None:
+        try:
+            return self.patient() if kind == "Patient" else self._search(kind)
+        except RemoteError as error:
+            if error.fields.get("status") in _NOT_OFFERED:
+                return None
+            _log(kind, error)
+            return _FAILURE
+
+    def _search(self, kind: str) -> Resource:
+        try:
+            return self._pages(kind)
+        except RemoteError as error:
+            if kind != "Observation" or error.fields.get("status") not in _NOT_OFFERED:
+                raise
+        # US Core obliges a server only to search by category or code, and Epic does no more.
+        searches = [{"category": each} for each in _CATEGORIES]
+        searches += [{"code": ",".join(sorted(self.observation_codes))}] * bool(self.observation_codes)
+        found = [self._pages(kind, **searches[0])]
+        for search in searches[1:]:
+            try:
+                found.append(self._pages(kind, **search))
+            except RemoteError as error:
+                if error.fields.get("status") not in _NOT_OFFERED:
+                    raise
+        return _together(kind, found, is_whole=all(_is_whole(kind, each) for each in found), total=0)
+
+    def _pages(self, kind: str, **narrowing: str) -> Resource:
+        """As one Bundle, which still has a next link if any page was not read."""
+        query = urlencode({"patient": self.patient_id, **narrowing, "_count": _PAGE_SIZE})
+        address: str | None = f"{self.fhir_base}/{kind}?{query}"
+        pages, seen, held = list[Resource](), set[str](), 0
+        while address and address not in seen and len(pages) < _MOST_PAGES and held < _MOST_RESOURCES:
+            seen.add(address)
+            try:
+                page = get_json(self.client, address, FHIR_JSON)
+                with calling(address):
+                    following = _next_of(page, address)
+                    held += len(
+                        _together(kind, [page], is_whole=True, total=int(page.get("total", 0)))["entry"]
+                    )
+            except RemoteError as error:
+                if not pages:
+                    raise
+                _log(kind, error)
+                break
+            pages.append(page)
+            address = following
+        return _together(
+            kind, pages, is_whole=not address, total=max(int(each.get("total", 0)) for each in pages)
+        )
+
+
+def _next_of(page: Resource, address: str) -> str | None:
+    if (page["resourceType"], page.get("type", "searchset")) != ("Bundle", "searchset"):
+        raise ValueError
+    links = (each["url"] for each in page.get("link", ()) if each["relation"] == "next")
+    return next((str(httpx2.URL(address).join(each)) for each in links), None)
+
+
+def _together(kind: str, bundles: Iterable[Resource], *, is_whole: bool, total: int) -> Resource:
+    """Pages may overlap if the records change meanwhile. The ``total`` then shows whether any slipped between them."""
+    entries, labels = dict[object, Resource](), list[Resource]()
+    for bundle in bundles:
+        labels += bundle.get("meta", {}).get("security", ())
+        for entry in bundle.get("entry", ()):
+            resource = entry["resource"]
+            entries[
+                resource["id"] if resource["resourceType"] == kind and "id" in resource else len(entries)
+            ] = entry
+    found = {
+        "resourceType": "Bundle",
+        "total": total,
+        "meta": {"security": labels},
+        "entry": list(entries.values()),
+    }
+    return found | {"link": [] if is_whole else [{"relation": "next"}]}
+
+
+def _is_whole(kind: str, bundle: Resource) -> bool:
+    matches = sum(each["resource"]["resourceType"] == kind for each in bundle["entry"])
+    return not bundle["link"] and matches >= bundle["total"]
+
+
+def _log(kind: str, error: RemoteError) -> None:
+    logging.getLogger("periop.platform").error(
+        "Reading a patient's %s resources: %s", kind, in_configuration(error)
+    )

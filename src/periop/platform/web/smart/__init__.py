@@ -1,0 +1,1 @@
+"""SMART App Launch: periop opened from a patient's chart."""
