@@ -6,12 +6,10 @@ import command_line
 import model_pages
 import pytest
 import python_reference
-from manual.pages import DOCS, PAGES, ROOT, blocks, commands, text_of, without_redirection
+from manual.pages import DOCS, PAGES, ROOT, TASKS, blocks, commands, text_of, without_redirection
 from typer.main import get_command
 
 from periop.cli.app import build_app
-
-TASKS = sorted((DOCS / "tasks").glob("*.md"))
 
 
 def test_the_tutorial_and_the_task_pages_stay_short():
