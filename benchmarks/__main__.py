@@ -1,19 +1,23 @@
 """Time periop through each of its interfaces and beside its peers, checking that the answers agree."""
 
 import argparse
+import compileall
 import sys
 import tempfile
 import warnings
 from importlib import import_module
 from pathlib import Path
 
+import periop
 from benchmarks.jobs import SIZES
 from benchmarks.timing import LackingError, Run
 from periop import PeriopWarning
 
+WHOLE = ("commands", "national", "growth", "cluster", "scoring", "jobs")
+"""What a user waits for. The other parts race single statistics against their peers, or load the server."""
 PARTS = (
-    *("jobs", "real_data", "scoring", "validation", "fitting", "accuracy", "monitoring"),
-    *("imputation", "charlson", "extraction", "panel", "hospitals", "cluster", "service", "platform_load"),
+    *(*WHOLE, "real_data", "validation", "fitting", "accuracy", "monitoring", "imputation"),
+    *("charlson", "extraction", "panel", "hospitals", "service", "platform_load"),
 )
 
 
@@ -24,7 +28,13 @@ def main(arguments=None):
     add("--seed", type=int, default=2027, help="of the synthetic data; tune with another")
     add("--write", action="store_true", help="put the figures in docs/benchmarks.md")
     add("--sizes", nargs="+", choices=SIZES, default=SIZES, help="for jobs")
-    add("--jobs", nargs="+", default=(), metavar="WORD", help="for jobs: only those with one of these words")
+    add(
+        "--jobs",
+        nargs="+",
+        default=(),
+        metavar="WORD",
+        help="for jobs and growth: only those with one of these words",
+    )
     add("--repeats", type=int, default=50, help="for panel: fewer repeats of 5 folds are multiplied up")
     add("--database", help="for platform_load: an empty PostgreSQL database, in place of SQLite")
     add("--workers", type=int, default=1, help="for platform_load")
@@ -35,6 +45,7 @@ def main(arguments=None):
     if write and (asked["jobs"] or tuple(asked["sizes"]) != SIZES):
         parser.error("--write needs every job at every size")
 
+    compileall.compile_dir(Path(periop.__file__).parent, quiet=1)  # as installing it would
     shortfalls = []
     for part in parts:
         with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():

@@ -1,60 +1,104 @@
-"""What a Dask cluster costs: the same work on this machine's threads, and on as many worker processes on loopback."""
+"""One single-threaded Dask worker against two, on loopback, and what that says of fifty.
 
-import os
+The time of a job is taken as a part that stays with the client, and a part that is divided between the workers.
+"""
+
+import time
+from contextlib import contextmanager
 from functools import partial
+from unittest.mock import patch
 
 import polars as pl
 from distributed import LocalCluster
 
 import periop
 from benchmarks import inputs
-from benchmarks.page import Table
+from benchmarks.page import Table, at_least
 from benchmarks.timing import best_time
-from periop.scoring.partitions import score_folder
+from periop.parallel.session import ClusterSession
 
-OPERATIONS, PARTITIONED, PATIENTS = 200_000, 2_000_000, 60_000
+OPERATIONS, PATIENTS, MANY = 50_000, 60_000, 50
+_WORKERS = {  # as docs/tasks/cluster.md advises
+    "POLARS_MAX_THREADS": "1",
+    "MALLOC_TRIM_THRESHOLD_": "268435456",
+    "MALLOC_MMAP_THRESHOLD_": "33554432",
+}
 
 
 def _works(run):
-    """Each gives its whole answer, when it is called with where to write and the cluster, if any."""
-    parts = run.folder / "parts"
-    whole = pl.read_csv(inputs.operations(run.folder, PARTITIONED, run.seed))
-    whole.with_columns(month=pl.col("date").str.head(7)).write_parquet(parts, partition_by="month")
-    table = inputs.operations(run.folder, OPERATIONS, run.seed)
+    """Each gives its whole answer, when it is called with a cluster."""
+    table = pl.concat(inputs.operation_parts(OPERATIONS, run.seed))
     records = inputs.records(run.folder, PATIENTS, run.seed)
 
-    def develop(_, cluster, method):
-        found = periop.develop(
-            table, outcome="died", predictors=inputs.SORT_INPUTS, method=method, cluster=cluster
-        )
+    def develop(cluster):
+        predictors = [*inputs.SORT_INPUTS, "haemoglobin", "urea"]
+        found = periop.develop(table, "died", predictors, resamples=2000, cluster=cluster)
         return found.corrected.auroc, found.corrected.calibration_slope
 
-    def score(out, cluster):
-        score_folder(parts, "sort", out, cluster=cluster)
-        return pl.scan_parquet(out).select("sort_risk_max").collect().hash_rows().to_numpy().tobytes()
+    def impute(cluster):
+        found = periop.validate(table, "died", model="p-possum", impute=10, cluster=cluster)
+        return found.to_json()
 
-    def extract(out, cluster):
-        periop.extract(records, out=out.with_suffix(".parquet"), cluster=cluster)
-        return pl.read_parquet(out.with_suffix(".parquet")).hash_rows().to_numpy().tobytes()
+    def extract(cluster):
+        return periop.extract(records, cluster=cluster).cohort.hash_rows().to_list()
 
     return {
-        f"1,000 resamples of a logistic model, {OPERATIONS:,} operations": partial(
-            develop, method="logistic"
-        ),
-        f"Cross-validation of a tree, {OPERATIONS:,} operations": partial(develop, method="tree"),
-        f"Scoring {PARTITIONED:,} operations in monthly Parquet files": score,
-        f"Extracting {PATIENTS:,} patients": extract,
+        f"2,000 resamples of a logistic model, {OPERATIONS:,} operations": develop,
+        f"Validating P-POSSUM with 10 imputations, {OPERATIONS:,} operations": impute,
+        f"Extracting {PATIENTS:,} patients from CSV": extract,
     }
 
 
+@contextmanager
+def _rounds():
+    """The tasks in each round on the cluster, and the seconds from sending its data to its last answer."""
+    rounds, original = [], ClusterSession.map
+
+    def timed(session, work, tasks):
+        start = time.perf_counter()
+        yield from original(session, work, tasks)
+        rounds.append((len(tasks), time.perf_counter() - start))
+
+    with patch.object(ClusterSession, "map", timed):
+        yield rounds
+
+
+def _on(workers, works):
+    on_loopback = {"host": "127.0.0.1", "dashboard_address": None, "env": _WORKERS}
+    with LocalCluster(n_workers=workers, threads_per_worker=1, **on_loopback) as cluster:
+        with cluster.get_client() as client:
+            client.run(exec, "import periop, scipy.special; periop.develop, periop.validate, periop.extract")
+        for work in works:
+            with _rounds() as rounds:
+                yield *best_time(partial(work, cluster.scheduler_address), 1), rounds
+
+
 def tables(run):
-    rows, on_loopback = [], {"host": "127.0.0.1", "dashboard_address": None}
-    with LocalCluster(n_workers=os.cpu_count(), threads_per_worker=1, **on_loopback) as cluster:
-        for number, (title, work) in enumerate(_works(run).items()):
-            here, answer = best_time(partial(work, run.folder / f"here{number}", None), 1)
-            there, same = best_time(
-                partial(work, run.folder / f"there{number}", cluster.scheduler_address), 1
-            )
-            assert answer == same, title
-            rows.append([title, here, there])
-    yield Table("cluster", ["Work", "Threads, s", "Loopback cluster, s"], rows)
+    works, rows = _works(run), []
+    ones, twos = (list(_on(workers, works.values())) for workers in (1, 2))
+    for title, (one, answer, rounds), (two, same, again) in zip(works, ones, twos, strict=True):
+        assert answer == same, title
+        divided, halved = (sum(seconds for _, seconds in each) for each in (rounds, again))
+        rows.append(
+            [
+                title,
+                one,
+                two,
+                f"{one / two:.2f}",
+                at_least(one / two, 1.7),
+                one - divided,
+                f"{divided / halved:.2f}",
+                sum(tasks for tasks, _ in rounds),
+            ]
+        )
+    columns = [
+        "Work",
+        "One worker, s",
+        "Two, s",
+        "Times as fast",
+        "Target",
+        "Not divided, s",
+        "Divided part, times as fast",
+        "Tasks",
+    ]
+    yield Table("cluster", columns, rows)

@@ -8,22 +8,27 @@ from periop.synthetic.congenital import synthetic_extract, write_synthetic_table
 from periop.synthetic.hospital import synthetic_hospital
 
 SORT_INPUTS = ["age", "asa", "urgency", "severity", "specialty", "cancer"]
-_AUDIT_COLUMNS = ["patient_id", "date", "hospital", *SORT_INPUTS, "died"]
+AUDIT_COLUMNS = ["patient_id", "date", "hospital", *SORT_INPUTS, "died"]
 _OPERATIONS_A_HOSPITAL = 10_000
 _PART = 500_000
 
 
-def operations(folder, size, seed, columns=_AUDIT_COLUMNS):
-    """Three years' operations, with more hospitals in a larger table."""
-    path, hospitals = folder / "operations.csv", max(size // _OPERATIONS_A_HOSPITAL, 2)
-    with path.open("wb") as file:
-        for start in range(0, size, _PART):
-            part = synthetic_cohort(min(_PART, size - start), seed=seed + start)
-            numbers = pl.Series(np.random.default_rng(seed + start).integers(hospitals, size=len(part)))
-            part.with_columns(
-                patient_id=(start + pl.int_range(pl.len())).cast(pl.String).str.zfill(8),
-                hospital="Hospital " + numbers.cast(pl.String),
-            )[columns].write_csv(file, include_header=start == 0)
+def operation_parts(size, seed, hospitals=None):
+    """Three years' operations, with more hospitals in a larger table. Past the first part, case mix is resampled."""
+    pool, random = synthetic_cohort(min(size, _PART), seed=seed), np.random.default_rng(seed)
+    hospitals = hospitals or max(size // _OPERATIONS_A_HOSPITAL, 2)
+    for start in range(0, size, _PART):
+        part = pool[random.integers(len(pool), size=min(_PART, size - start))] if start else pool
+        yield part.with_columns(
+            patient_id=(start + pl.int_range(pl.len())).cast(pl.String).str.zfill(8),
+            hospital="Hospital " + pl.Series(random.integers(hospitals, size=len(part))).cast(pl.String),
+        )
+
+
+def operations(folder, size, seed, columns=AUDIT_COLUMNS):
+    with (path := folder / "operations.csv").open("wb") as file:
+        for number, part in enumerate(operation_parts(size, seed)):
+            part[columns].write_csv(file, include_header=not number)
     return path
 
 

@@ -1,18 +1,13 @@
-"""Monitoring beside the same charts in R, and its false-alarm run length by simulation."""
-
-from functools import partial
+"""The CUSUM's false-alarm run length, by simulation."""
 
 import numpy as np
 import polars as pl
 
-from benchmarks.page import RACE, Table, race
-from benchmarks.timing import best_time, check_agreement, run_peer
-from periop import monitor
+from benchmarks.page import Table
 from periop.link import expit
 from periop.stats.cusum import RunLength, cusum
 
 UNITS = 200
-OPTIONS = {"date": "date", "outcome": "died", "risk": "risk", "unit": "unit"}
 
 
 def operations(rows, random):
@@ -26,21 +21,6 @@ def operations(rows, random):
             "died": (random.random(rows) < risk).astype(np.int8),
         }
     )
-
-
-def against_r(run):
-    """R works out the charts and the 95% ranges. periop also finds run lengths, periods, trend and case mix."""
-    path = run.folder / "operations.csv"
-    operations(1_000_000, run.random()).write_csv(path)
-    ours, result = best_time(partial(monitor, path, limit=4.5, **OPTIONS), 2)
-    theirs = run_peer("monitoring.R", path)
-    answers = [
-        [unit.vlad[-1], unit.cusum.values.max(), unit.cusum_lower.values.max(), *vars(unit.range_95).values()]
-        for unit in result.units
-    ]
-    check_agreement("each unit's charts and range", answers, theirs["answers"], 1e-6)
-    work = f"{result.n:,} operations in {UNITS} units, from CSV"
-    return race(work, "R with data.table", theirs["seconds"], ours)
 
 
 def false_alarms(random, wanted=10_000, batches=4, size=5_000_000):
@@ -60,5 +40,4 @@ def false_alarms(random, wanted=10_000, batches=4, size=5_000_000):
 
 
 def tables(run):
-    yield Table("monitoring", RACE, [against_r(run)])
     yield false_alarms(run.random(1))

@@ -21,7 +21,8 @@ _METER = """
 import resource, subprocess, sys, time
 start = time.perf_counter()
 subprocess.run(sys.argv[1:], check=True)
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(time.perf_counter() - start, used.ru_maxrss, used.ru_utime + used.ru_stime, file=sys.stderr)
 """
 
 
@@ -49,6 +50,7 @@ class Metered(NamedTuple):
     seconds: float
     megabytes: int
     output: str
+    cpu_seconds: float
 
 
 def best_time(work: Callable[[], Any], repeats: int = 5) -> tuple[float, Any]:
@@ -67,9 +69,9 @@ def time_command(*command: object) -> Metered:
     errors = done.stderr.decode(errors="replace")
     if done.returncode:
         raise RuntimeError(f"{command} failed:\n{errors}")
-    seconds, memory = map(float, errors.split()[-2:])
+    seconds, memory, cpu_seconds = map(float, errors.split()[-3:])
     megabytes = round(memory / (2**20 if sys.platform == "darwin" else 2**10))
-    return Metered(seconds, megabytes, done.stdout.decode())
+    return Metered(seconds, megabytes, done.stdout.decode(), cpu_seconds)
 
 
 def in_turns(*commands: list[object], repeats: int) -> list[Metered]:
@@ -78,15 +80,22 @@ def in_turns(*commands: list[object], repeats: int) -> list[Metered]:
     return [min(runs) for runs in zip(*rounds, strict=True)]
 
 
+def r_command(script: str, *arguments: object) -> list[object]:
+    """For a script of ``peers/``. One thread of BLAS is R's best setting."""
+    if not shutil.which("Rscript"):
+        raise LackingError("install R")
+    return ["env", "OPENBLAS_NUM_THREADS=1", "Rscript", _PEERS / script, *arguments]
+
+
 def run_peer(script: str, *arguments: object) -> Any:
     """Run a script of ``peers/`` and return the JSON on the last line of its output."""
-    is_r = script.endswith(".R")
-    interpreter = shutil.which("Rscript" if is_r else os.environ.get("PERIOP_PEERS", ""))
-    if not interpreter:
-        raise LackingError("install R" if is_r else "set PERIOP_PEERS to a Python that has the peers")
-    environment = os.environ | ({"OPENBLAS_NUM_THREADS": "1"} if is_r else {})  # R's best setting
-    command = [interpreter, str(_PEERS / script), *map(str, arguments)]
-    output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, env=environment).stdout
+    if script.endswith(".R"):
+        command = r_command(script, *arguments)
+    elif python := shutil.which(os.environ.get("PERIOP_PEERS", "")):
+        command = [python, _PEERS / script, *arguments]
+    else:
+        raise LackingError("set PERIOP_PEERS to a Python that has the peers")
+    output = subprocess.run(list(map(str, command)), check=True, stdout=subprocess.PIPE, text=True).stdout
     return json.loads(output.splitlines()[-1])
 
 
