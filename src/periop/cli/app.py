@@ -100,6 +100,9 @@ def main() -> NoReturn:
     os.environ.setdefault(
         "OPENBLAS_NUM_THREADS", "1"
     )  # fits hold it to one, and its others spin as they start
+    bytes(
+        32_000_000
+    )  # once it has freed this, glibc reuses the memory of smaller arrays and asks for no more
     unwind_when_stopped()
     status = run(sys.argv[1:])
     try:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from periop.monitoring.follow_up import PENDING
 from periop.monitoring.operations import ChartSettings, Operations, Subject
 from periop.monitoring.result import Monitoring, Pending, Period
 from periop.monitoring.tracks import follow
+from periop.parallel.tasks import side_by_side
 from periop.results import TableReading
 from periop.stats.checks import as_risk
 from periop.stats.estimate import Estimate
@@ -60,14 +62,15 @@ def monitor_operations(
     order = np.flatnonzero(ledger.require_rows(subject.table, subject.event).included)
     order = _in_order_of_day(order.astype(np.int32), operations.day)
     first, last = operations.day[order[[0, -1]]]
-    periods, trend = _over_time(operations, order, settings.period)
     groups = _by_unit(operations, order, subject)
     recent_start = max(last - settings.recent + 1, first)
-    whole = follow(ALL, operations, order, recent_start, settings)
-    if len(groups) > 1:
-        units = tuple(follow(unit, operations, rows, recent_start, settings) for unit, rows in groups.items())
-    else:
-        units = (replace(whole, unit=next(iter(groups))),)
+    track = partial(follow, operations=operations, recent_start=recent_start, settings=settings)
+    (periods, trend, whole), units = side_by_side(
+        lambda: (*_over_time(operations, order, settings.period), track(ALL, positions=order)),
+        lambda: tuple(track(unit, positions=rows) for unit, rows in groups.items() if len(groups) > 1),
+        rows=len(order),
+    )
+    units = units or (replace(whole, unit=next(iter(groups))),)
     pending = np.flatnonzero(ledger.reasons.get(PENDING, []))
     result = Monitoring(
         **vars(whole),

@@ -38,6 +38,7 @@ from periop.monitoring.reading import (
 )
 from periop.monitoring.result import Monitoring
 from periop.options import check_between, several
+from periop.parallel.tasks import importing
 from periop.tables.columns.categories import Categories
 from periop.tables.options import TableSource
 from periop.tables.writing.files import FilePath
@@ -96,18 +97,19 @@ def monitor(
             end=Setting("follow_up_end"),
         )
     identity, conditions = several(patient), several(where)
-    cohort = load_cohort(
-        table,
-        options,
-        predictors=[one_predictor(model, risk, risk_percent)],
-        columns=[date, *identity, *filter(None, (outcome, unit, death_date, reintervention))],
-        optional_columns=[*([follow_up_end] if isinstance(follow_up_end, str) else []), *PATIENT_COLUMNS],
-        identifiers=identity,
-        risks_alone=True,
-        where=conditions,
-        assume_normal=assume_normal,
-        procedures=procedures,
-    )
+    with importing("scipy.special", "scipy.linalg" if limit else "scipy.optimize"):
+        cohort = load_cohort(
+            table,
+            options,
+            predictors=[one_predictor(model, risk, risk_percent)],
+            columns=[date, *identity, *filter(None, (outcome, unit, death_date, reintervention))],
+            optional_columns=[*([follow_up_end] if isinstance(follow_up_end, str) else []), *PATIENT_COLUMNS],
+            identifiers=identity,
+            risks_alone=True,
+            where=conditions,
+            assume_normal=assume_normal,
+            procedures=procedures,
+        )
     data, (prediction,) = cohort.data, cohort.predictions
     status = None
     if outcome:

@@ -1,9 +1,12 @@
 """The one way to divide work. Answers are the same to the last bit, however many workers there are and wherever."""
 
+import operator
 import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Generic, TypeVar
+from contextlib import contextmanager
+from importlib import import_module
+from typing import Any, Generic, TypeVar
 
 from periop.errors import InputError
 from periop.messages import Setting
@@ -18,6 +21,7 @@ Answer = TypeVar("Answer")
 Workers = int | Cluster
 """A number of this machine's threads, or a cluster."""
 EVERY_CORE = -1
+_MOST_ROWS_AT_ONCE = 4_000_000
 
 _this_thread = threading.local()
 
@@ -55,6 +59,20 @@ def in_parallel(
     else:
         with one_blas_thread(), workers.session() as session:
             yield from session.map(_Whole(work), tasks)
+
+
+def side_by_side(*works: Callable[[], Any], rows: int, workers: int = EVERY_CORE) -> list[Any]:
+    """The answers of different pieces of work on one table. Those on a very long one take turns, to spare memory."""
+    return list(in_parallel(operator.call, works, workers if rows <= _MOST_ROWS_AT_ONCE else 1))
+
+
+@contextmanager
+def importing(*modules: str) -> Iterator[None]:
+    """Import these while the block reads a table. SciPy is slow to load, and unsafe to load in two threads at once."""
+    with ThreadPoolExecutor(1) as pool:
+        imported = pool.map(import_module, modules)
+        yield
+        list(imported)
 
 
 def _in_threads(work: Callable[[Task], Answer], tasks: Sequence[Task], threads: int) -> Iterator[Answer]:

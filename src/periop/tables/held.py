@@ -1,6 +1,7 @@
 """Columns kept in memory at a few bytes for each cell, where Polars spends sixteen or more on text."""
 
 from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain, islice
@@ -29,9 +30,9 @@ class HeldColumns:
         if not more:
             return cls(first)
         packers = [_Packer(table, cells, is_numeric=cells.name in numeric) for cells in first]
-        for batch in chain([first], more, batches):
-            for packer, cells in zip(packers, batch, strict=True):
-                packer.add(cells)
+        with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+            for batch in chain([first], more, batches):
+                list(pool.map(_Packer.add, packers, batch))
         coded = frozenset(each.name for each in packers if each.codes is not None)
         return cls(pl.DataFrame([each.whole() for each in packers]), coded)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Literal, TypeVar, Unpack
+from typing import Any, Literal, TypeVar, Unpack
 
 from periop.cohort.imputation.plan import ImputationPlan
 from periop.cohort.load import Cohort, load_cohort
@@ -15,7 +15,7 @@ from periop.errors import InputError
 from periop.messages import Message, Setting
 from periop.options import several
 from periop.parallel.cluster import ClusterSource
-from periop.parallel.tasks import choose_workers
+from periop.parallel.tasks import EVERY_CORE, choose_workers, importing, side_by_side
 from periop.stats.performance.calibration_summary import Smoother
 from periop.stats.performance.net_benefit import treat_all
 from periop.stats.proportions import proportion
@@ -135,20 +135,21 @@ def validate(
     patient = _distinct(patient)
     _check_count(len(chosen))
     subgroups = subgroup_columns(by, cuts or {}, several(categorical))
-    cohort = load_cohort(
-        table,
-        options,
-        outcome=outcome,
-        event=event,
-        predictors=chosen,
-        columns=[*by, *describe, *patient, *several(unit), *plan.columns],
-        optional_columns=plan.optional_columns,
-        identifiers=patient,
-        recurring=bool(plan.stacked_by),
-        where=where,
-        assume_normal=assume_normal,
-        procedures=procedures,
-    )
+    with importing("scipy.special"):
+        cohort = load_cohort(
+            table,
+            options,
+            outcome=outcome,
+            event=event,
+            predictors=chosen,
+            columns=[*by, *describe, *patient, *several(unit), *plan.columns],
+            optional_columns=plan.optional_columns,
+            identifiers=patient,
+            recurring=bool(plan.stacked_by),
+            where=where,
+            assume_normal=assume_normal,
+            procedures=procedures,
+        )
     _check_count(len(cohort.predictions))  # a panel is several
     plan.refuse_unnoticed_stack(cohort)
     about_units: list[Message] = []
@@ -162,6 +163,7 @@ def validate(
         describe=describe,
         patient=patient,
         unit=unit,
+        workers=sharing if isinstance(sharing, int) else EVERY_CORE,
     )
     event_text = None if event is None else str(event)
     try:
@@ -200,6 +202,7 @@ def validate_cohort(
     describe: Sequence[str] = (),
     patient: Sequence[str] = (),
     unit: str | None = None,
+    workers: int = EVERY_CORE,
 ) -> Validation:
     """`validate`, for a job that has loaded a cohort of its own."""
     cohort = with_every_ranking(cohort)
@@ -217,18 +220,28 @@ def validate_cohort(
     of_death = is_mortality(cohort, outcome)
     # What is shown first keeps most detail when small cells are suppressed.
     units = shown_units(cohort, unit, ledger) if unit else None
-    performance = {
-        candidate.name: measure(
-            event, candidate, patients.coverage(prediction), settings, ledger, of_death=of_death
-        )
+    measuring = (
+        partial(measure, event, candidate, patients.coverage(prediction), settings, ledger, of_death=of_death)
         for candidate, prediction in zip(candidates, cohort.predictions, strict=True)
-    }
-    subgroups = {
-        name: break_down(
-            event, candidates, levels.combined(ledger, cohort.included).of(cohort.included), settings
-        )
-        for name, levels in divisions.items()
-    }
+    )
+
+    def divide() -> dict[str, Any]:
+        return {
+            name: break_down(
+                event, candidates, levels.combined(ledger, cohort.included).of(cohort.included), settings
+            )
+            for name, levels in divisions.items()
+        }
+
+    *measured, subgroups, described, comparisons = side_by_side(
+        *measuring,
+        divide,
+        lambda: tuple(map(patients.describe, variables)),
+        partial(compare, event, candidates, settings, ledger),
+        rows=n,
+        workers=1 if settings.suppresses else workers,
+    )
+    performance = {candidate.name: each for candidate, each in zip(candidates, measured, strict=True)}
     has_risk = any(candidate.is_risk for candidate in candidates)
     result = Validation(
         n=n,
@@ -246,8 +259,8 @@ def validate_cohort(
         settings=settings,
         predictors=performance,
         subgroups=subgroups,
-        cohort=tuple(map(patients.describe, variables)),
-        comparisons=compare(event, candidates, settings, ledger),
+        cohort=described,
+        comparisons=comparisons,
         treat_all=treat_all(event, decision_thresholds(settings), level=settings.level) if has_risk else (),
         sample_size=patients_needed(events / n, next(iter(performance.values())).auroc, has_risk=has_risk),
         synthetic=cohort.synthetic,

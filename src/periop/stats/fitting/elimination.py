@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+import scipy
 
 from periop.arrays import FloatArray, IntArray
 from periop.stats.fitting.robust import fit_or_firth
@@ -23,7 +23,7 @@ class Elimination:
 
 
 def chi_squared_p(statistic: float, df: float) -> float:
-    return float(special.chdtrc(df, max(statistic, 0.0))) if df > 0 else 1.0
+    return float(scipy.special.chdtrc(df, max(statistic, 0.0))) if df > 0 else 1.0
 
 
 def wald_statistic(fit: LogisticFit, columns: IntArray) -> float:
@@ -93,7 +93,7 @@ def _without(separation: SeparationError, going: IntArray) -> SeparationError | 
 
 def _weakest(fit: LogisticFit, terms: IntArray, needs: Sequence[tuple[int, int]]) -> tuple[float, int]:
     """The largest p-value among the terms that may go, and its term."""
-    alone = special.chdtrc(1, fit.coefficients**2 / np.diag(fit.covariance)).tolist()
+    alone = scipy.special.chdtrc(1, fit.coefficients**2 / np.diag(fit.covariance)).tolist()
     columns: dict[int, list[int]] = {}
     for column, term in enumerate(terms.tolist()):
         columns.setdefault(term, []).append(column)

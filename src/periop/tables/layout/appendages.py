@@ -22,6 +22,8 @@ def sums_among(rows: pl.DataFrame, shapes: ColumnShapes) -> Iterator[int]:
     the last, with no first cell, may hold means or counts.
     """
     cells = rows[:, :-1]
+    if not any(column.has_nulls() for column in cells) and 2 * cells.width > shapes.usual_size:
+        return
     size = pl.sum_horizontal(pl.all().is_not_null())
     lacks_first = pl.first().is_null() & (2 * pl.first().null_count() < pl.len())
     tried = cells.select((lacks_first | (2 * size <= shapes.usual_size)).arg_true()).to_series()

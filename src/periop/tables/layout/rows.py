@@ -88,4 +88,5 @@ def _run_at_end(positions: pl.Series, height: int) -> int:
 def without_layout_columns(frame: pl.DataFrame, header: Row) -> pl.DataFrame:
     """Drop the columns that have neither a name nor a value, such as a trailing separator makes."""
     names = enumerate(column_names(header), start=1)
-    return frame.drop(name for at, name in names if name == unnamed(at) and not frame[name].count())
+    empty = {name for at, name in names if name == unnamed(at) and not frame[name].count()}
+    return frame[[name for name in frame.columns if name not in empty]]
