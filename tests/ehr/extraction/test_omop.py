@@ -62,3 +62,30 @@ def test_vocabularies_and_domains_in_any_spelling(operation, respell):
         observation="person_id,observation_date,observation_source_concept_id\n1,2023-03-01,4\n",
     )
     assert found["kidney_disease"] == "end stage"
+
+
+@pytest.mark.parametrize(
+    ("column", "cell", "value", "last", "count"),
+    [
+        ("measurement_time", "07:00:00", "3.1,", 3.1, 2),
+        ("measurement_time", "15:00", "3.1,", 1, 1),
+        ("measurement_datetime", "2024-03-10 07:00:00", ",4328749", None, None),
+    ],
+)
+def test_where_conversions_put_a_results_time_and_value(tmp_path, column, cell, value, last, count):
+    tables = {
+        "person": "person_id,gender_concept_id,year_of_birth\n1,8507,1947",
+        "concept": "concept_id,concept_name,vocabulary_id,concept_code,domain_id\n10,Colectomy,CPT4,44160,Procedure",
+        "visit_occurrence": "visit_occurrence_id,person_id,visit_concept_id,visit_start_date,visit_start_datetime,"
+        "visit_end_date\n5,1,9201,2024-03-10,1970-01-01 00:00:00,2024-03-20",
+        "procedure_occurrence": "person_id,procedure_concept_id,procedure_date,procedure_datetime\n"
+        "1,10,2024-03-10,2024-03-10 14:00:00",
+        "measurement": f"person_id,measurement_concept_id,measurement_date,{column},value_as_number,"
+        f"value_as_concept_id,unit_concept_id\n1,3016723,2024-03-10,{cell},{value},8840\n1,3016723,2024-03-01,,1,,8840",
+    }
+    for name, text in tables.items():
+        (tmp_path / f"{name}.csv").write_text(text + "\n")
+    found = extract(tmp_path).cohort.select(
+        "days_before_operation", "lab_creatinine_last", "lab_creatinine_count"
+    )
+    assert found.row(0) == (0, last, count)

@@ -1,10 +1,11 @@
 """The OMOP Common Data Model, versions 5.3 and 5.4."""
 
 from collections.abc import Iterator, Sequence
+from datetime import timedelta
 
 import polars as pl
 
-from periop.ehr.records import UNKNOWN_WARD
+from periop.ehr.records import ANY_TIME, UNKNOWN_WARD, is_date_only
 from periop.ehr.sources.archive import Archive
 from periop.ehr.sources.concepts import EITHER, PART, answers_for, concept_in
 from periop.ehr.sources.folder import Folder
@@ -67,7 +68,10 @@ def _respelled(names: pl.Series, known: Sequence[str]) -> pl.Series:
 
 
 def _time(stem: str) -> pl.Expr:
-    return pl.coalesce(f"{stem}_datetime", f"{stem}_date")
+    """The date is the required column. Some conversions fill the other with a stand-in, such as 1970-01-01."""
+    time, day = pl.col(f"{stem}_datetime"), pl.col(f"{stem}_date")
+    is_stand_in = ((time - day).abs() >= timedelta(days=2)) & (time != ANY_TIME) & (day != ANY_TIME)
+    return pl.when(is_stand_in).then(day).otherwise(pl.coalesce(time, day))
 
 
 class _Reader:
@@ -306,6 +310,15 @@ class _Reader:
 
     def _measurements(self) -> None:
         optional = ["unit_concept_id", "unit_source_value", "measurement_source_value", "value_source_value"]
+        optional += ["measurement_time", "value_as_concept_id"]
+        # Before version 5.3 the time of day was only in a column of its own, and many conversions still put it there.
+        clock = (
+            pl.col("measurement_time")
+            .str.extract(r"(?:^|[ T])(\d\d?:\d\d)(?::[\d.]+)?$")
+            .str.to_time("%H:%M", strict=False)
+        )
+        day = pl.col("started")
+        timed = pl.when(is_date_only(day) & (day != ANY_TIME)).then(day.dt.combine(clock)).fill_null(day)
         for rows in self._events(
             "measurement", "measurement", ["measurement_concept_id", "value_as_number"], optional
         ):
@@ -319,9 +332,11 @@ class _Reader:
                     ROW,
                     "stay_id",
                     test=_either("coding", _concept("measurement_concept_id"), "measurement_source_value"),
-                    value=pl.coalesce("value_as_number", "value_source_value"),
+                    value=pl.coalesce(
+                        "value_as_number", "value_source_value", _concept("value_as_concept_id")
+                    ),
                     unit=_either("unit_code", "unit_source_value", _concept("unit_concept_id")),
-                    taken="started",
+                    taken=timed if rows["measurement_time"].count() else day,
                 ),
             )
 
