@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import fields, is_dataclass
 from typing import Any, ParamSpec, TypeVar, overload
 
 from periop.errors import InputError, did_you_mean, listed
@@ -47,6 +48,13 @@ def check_between(option: str, value: float | None, low: float, high: float) -> 
             hint=per_cent_hint(value) if high <= 1 else "",
             field=field,
         )
+
+
+def needs_too(code: str, option: str, other: str) -> InputError:
+    """The error for an ``option`` that was given without the ``other``."""
+    return InputError(
+        code, "{option} needs {other} too.", option=Setting(option), other=Setting(other), field=option
+    )
 
 
 def per_cent_hint(value: float) -> str:
@@ -97,6 +105,11 @@ def _refuse_values_for_names(given: Mapping[str, Any]) -> None:
             )
 
 
+def option_types(kind: type) -> dict[str, object]:
+    """The fields of a TypedDict or a dataclass, inherited ones too."""
+    return {each.name: each.type for each in fields(kind)} if is_dataclass(kind) else kind.__annotations__
+
+
 def spelled_out(*kinds: type) -> Callable[[Callable[_Arguments, _Result]], Callable[_Arguments, _Result]]:
     """Make a function's ``**options`` the fields of these TypedDicts or dataclasses, as explicit keywords.
 
@@ -109,7 +122,7 @@ def spelled_out(*kinds: type) -> Callable[[Callable[_Arguments, _Result]], Calla
         added = {
             name: inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=hint)
             for kind in kinds
-            for name, hint in kind.__annotations__.items()
+            for name, hint in option_types(kind).items()
             if name not in own
         }
 

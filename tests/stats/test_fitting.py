@@ -7,24 +7,27 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.interpolate import CubicSpline, PPoly
+from scipy.interpolate import CubicSpline
 from scipy.special import xlogy
 
-from periop.development.resampling.splits import (
-    bootstrap_rows,
+from periop.development.design.dataset import Category
+from periop.development.design.hierarchies import Hierarchy
+from periop.development.design.preprocessing import LevelPooling
+from periop.development.resampling.bootstrap import bootstrap_rows
+from periop.development.resampling.cross_validation import (
     stratified_group_folds,
     stratified_group_split,
 )
 from periop.link import expit
 from periop.stats.fitting.cart import Column, Node, Split, grow, pool
 from periop.stats.fitting.elimination import eliminate
-from periop.stats.fitting.grouping import Grouping
 from periop.stats.fitting.optimism import BinomialCounts, Optimism
-from periop.stats.fitting.reml import fit_reml
+from periop.stats.fitting.reml import Smoothing
 from periop.stats.fitting.robust import fit_or_firth, refit_logistic
 from periop.stats.fitting.splines import Spline, outlier_limits, place_knots
 from periop.stats.regression.logistic import fit_logistic
 from periop.stats.tally import distinct
+from periop.vocabulary.inputs import CategoryInput, Level
 
 FOLDER = Path(__file__).parents[1] / "gold"
 GOLD, TABLE = json.loads((FOLDER / "fitting.json").read_text()), pl.read_csv(FOLDER / "fitting.csv")
@@ -74,8 +77,14 @@ def test_a_resample_that_is_separated_or_lacks_a_level_is_still_fitted():
 
 def test_reml_agrees_with_bam_on_ridge_penalties():
     design = np.column_stack([np.ones(len(TABLE)), GRADES, TABLE["marker"], TABLE["flag"]])
-    found = fit_reml(design, TABLE["died"], np.array([-1, 0, 0, 0, 0, 1, 1]), gamma=2)
-    assert found.fit.coefficients == pytest.approx(GOLD["gam"]["ridge"], abs=0.01)
+    smoothing = Smoothing(np.array([-1, 0, 0, 0, 0, 1, 1]))
+
+    def retune(coefficients, score, information):
+        gamma = 2  # as in gold/fitting.R
+        return np.diag(1 / smoothing(information, (information @ coefficients + score) / gamma**0.5))
+
+    found = fit_logistic(design, TABLE["died"], tolerance=0.02, retune=retune)
+    assert found.coefficients == pytest.approx(GOLD["gam"]["ridge"], abs=0.01)
 
 
 @given(seeds, st.integers(3, 9))
@@ -87,9 +96,6 @@ def test_a_spline_is_natural_cubic_and_its_penalty_is_its_curvature(seed, count)
     coefficients = random.normal(size=count - 1)
     natural = CubicSpline(knots, spline.columns(knots) @ coefficients, bc_type="natural")
     assert columns @ coefficients == pytest.approx(natural(values), abs=1e-8)
-    assert PPoly(spline.polynomials(coefficients).T[::-1], knots)(values) == pytest.approx(
-        natural(values), abs=1e-8
-    )
     bends = natural(knots, 2)
     curvature = np.diff(knots) @ (bends[:-1] ** 2 + bends[:-1] * bends[1:] + bends[1:] ** 2) / 3
     assert curvature * np.ptp(knots) ** 3 == pytest.approx(coefficients[1:] @ coefficients[1:], rel=1e-5)
@@ -102,15 +108,19 @@ def test_an_outlier_must_fail_both_tests():
     assert outlier_limits(*distinct(np.append(np.zeros(999), 4))) == (0, 4)
 
 
+def pooled(levels, records, hierarchy=None):
+    question = CategoryInput(name="x", label="x", levels=[Level(name=each) for each in levels])
+    found = LevelPooling.learn(Category(question, np.repeat(range(len(levels)), records), hierarchy), 100)
+    return [found.names[found.group_of(each)] for each in levels]
+
+
 def test_rare_levels_share_the_last_group():
-    grouping = Grouping.flat("abcd", np.array([100, 60, 200, 40]))
-    assert (grouping.names, grouping.home.tolist()) == (("a", "c"), [0, 2, 1, 2])
+    assert pooled("abcd", [100, 60, 200, 40]) == ["a", "(other)", "c", "(other)"]
 
 
 def test_a_rare_code_takes_its_longest_common_prefix_which_counts_all_descendants():
-    codes, records = ["3611", "3615", "3722", "9904"], np.array([150, 30, 40, 20])
-    grouping = Grouping.nested(codes, records, lambda code: [code[:length] for length in (4, 3, 2, 1)])
-    assert [(*grouping.names, "root")[group] for group in grouping.home] == ["3611", "361", "3", "root"]
+    codes = ["3611", "3615", "3722", "9904"]
+    assert pooled(codes, [150, 30, 40, 20], Hierarchy()) == ["3611", "361", "3", "(other)"]
 
 
 @pytest.mark.parametrize("separated", [False, True])

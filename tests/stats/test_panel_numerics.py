@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
 from periop.link import expit
-from periop.stats.fitting.collinearity import refused_in_order
+from periop.stats.fitting.elimination import refused_in_order
 from periop.stats.fitting.forest import ForestShape, Survival, grow_forest, tune_forest
 from periop.stats.fitting.out_of_fold import OutOfFold, bootstrap_patients, over_folds
 from periop.stats.performance.classification import best_cut_off

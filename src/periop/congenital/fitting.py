@@ -19,10 +19,10 @@ from periop.congenital.records.quality import ExtractQuality, assess_quality, re
 from periop.congenital.records.timeline import decimal_years
 from periop.congenital.records.weights import mean_for_age
 from periop.development.cautions import too_few_events
-from periop.development.export.provenance import with_provenance
+from periop.development.export.model_file import with_provenance
 from periop.development.export.saving import Saveable, check_model_file, model_name
 from periop.development.methods.logistic import summary as logistic_summary
-from periop.development.resampling.splits import stratified_group_split
+from periop.development.resampling.cross_validation import stratified_group_split
 from periop.development.results import Coefficient
 from periop.errors import InputError, TableError, counted
 from periop.link import expit

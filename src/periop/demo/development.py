@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,12 +13,9 @@ from periop.development.methods.update.report import updated
 from periop.development.recalibration import recalibrate
 from periop.development.results import Development, Recalibration
 from periop.reports import figures, formats
-from periop.reports.document import Chart
+from periop.reports.document import Chart, Figure
 from periop.reports.index import CARD_WIDTH, Card
 from periop.stats.estimate import Estimate
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _QUESTIONS = ("age", "asa", "urgency", "severity", "cancer")
 _MEASUREMENTS = ("pulse", "systolic", "haemoglobin", "urea")
@@ -56,7 +53,7 @@ def cards(story: Story) -> Iterator[Card]:
     yield _gam(story, local.before.auroc)
 
 
-def _draw_deaths(local: Recalibration, figure: "Figure") -> None:
+def _draw_deaths(local: Recalibration, figure: Figure) -> None:
     axes, before, after = figure.subplots(), local.before.groups[-4:], local.apparent.groups[-4:]
     series: dict[str, tuple[list[float], str]] = {
         "SORT predicts": ([each.expected for each in before], figures.colour(4)),

@@ -58,7 +58,7 @@ def _extraction(result: Extraction) -> Card:
             "complications",
             "",
             ("Complication", "Rate (95% CI)"),
-            [(COMPLICATIONS[name], formats.estimate(rates[name], formats.percent)) for name in ranked[:5]],
+            [(COMPLICATIONS[name], formats.rate(rates[name])) for name in ranked[:5]],
         ),
     )
 

@@ -7,12 +7,12 @@ import numpy as np
 from periop.arrays import FloatArray
 from periop.cohort.load import Cohort
 from periop.development.design.dataset import Category, Dataset, Predictor
+from periop.development.design.preprocessing import MIN_RECORDS
 from periop.development.methods.base import Method
 from periop.development.resampling.scheme import Scheme
 from periop.development.results import SampleNeeded
 from periop.errors import InputError, counted, warn
 from periop.messages import Message, Setting
-from periop.stats.fitting.grouping import MIN_RECORDS
 from periop.stats.performance.discrimination import auroc
 from periop.stats.performance.record import Performance
 from periop.stats.proportions import wilson_limits

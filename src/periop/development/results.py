@@ -9,7 +9,7 @@ from periop.arrays import FloatArray
 from periop.cohort.imputation.summary import Imputation
 from periop.cohort.ledger import Exclusion
 from periop.development.export.saving import Saveable
-from periop.development.resampling.instability import Instability
+from periop.development.resampling.bootstrap import Instability
 from periop.development.resampling.scheme import Scheme
 from periop.results import NOT_IN_JSON, Result
 from periop.stats.estimate import Difference, Estimate

@@ -10,7 +10,7 @@ from periop.arrays import BoolArray, FloatArray
 from periop.cohort.load import Cohort
 from periop.development.cautions import sample_needed
 from periop.development.design.dataset import Category, Dataset, Predictor
-from periop.development.export.provenance import with_provenance
+from periop.development.export.model_file import with_provenance
 from periop.development.methods.base import Fit, Method
 from periop.development.resampling.columns import in_table_order
 from periop.development.resampling.scheme import Progress, Scheme

@@ -14,9 +14,9 @@ from importlib import import_module
 from importlib.util import find_spec
 
 from periop.errors import InputError
-from periop.reports.document import Document
-from periop.reports.reading import reading_blocks
-from periop.results import Result
+from periop.reports.document import Block, Bullets, Document, Text
+from periop.results import Result, TableReading
+from periop.tables.reading import where_read
 
 
 @singledispatch
@@ -43,3 +43,11 @@ def document_of(result: Result) -> Document:
         warnings=(*result.warnings, *document.warnings),
         synthetic=result.synthetic or document.synthetic,
     )
+
+
+def reading_blocks(reading: TableReading | None, *, summary: bool = True) -> list[Block]:
+    """What every summary and report says about how its table was read."""
+    if reading is None:
+        return []
+    assumed = [Bullets(reading.assumed, summary=summary)] if reading.assumed else []
+    return [Text(where_read(reading), summary=summary), *assumed]

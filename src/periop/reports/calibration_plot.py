@@ -1,18 +1,15 @@
 """The calibration plot: observed against predicted risk, in groups and as a smooth curve."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from periop.reports import figures
+from periop.reports.document import Axes, Figure
 from periop.stats.performance.calibration_curve import CalibrationCurve
 from periop.stats.performance.curves import RiskProfile
 from periop.stats.performance.groups import RiskGroup
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 LOWEST_SHOWN = 1e-5
 _STRIP, _BINS = 0.1, 30  # the histogram's share of the plot's height, and its bars
@@ -29,13 +26,13 @@ class CalibrationPanel(NamedTuple):
 
 def draw_calibration(
     panels: Sequence[CalibrationPanel],
-    figure: "Figure",
+    figure: Figure,
     *,
     across: int = 3,
     observed: str = "Observed rate",
     same_axes: bool = True,
     linear: bool = False,
-) -> list["Axes"]:
+) -> list[Axes]:
     """Risks of one outcome share the ``same_axes``, so that they can be compared."""
     everyone = [group for panel in panels for group in panel.groups]
     grid = figures.panels(figure, len(panels), across)
@@ -62,7 +59,7 @@ def calibration_limits(groups: Sequence[RiskGroup], *, linear: bool = False) -> 
 
 
 def _draw_panel(
-    axes: "Axes",
+    axes: Axes,
     groups: Sequence[RiskGroup],
     curve: CalibrationCurve | None,
     limits: tuple[float, float],
@@ -86,11 +83,10 @@ def _draw_panel(
     for marker, which in (("o", ~is_below), ("v", is_below)):
         if which.any():
             axes.plot(x[which], y[which], marker, color=figures.INK, markersize=3.5, clip_on=False, zorder=4)
-    figures.percent_axis(axes.xaxis)
-    figures.percent_axis(axes.yaxis)
+    figures.percent_axis(axes.xaxis, axes.yaxis)
 
 
-def _draw_spread(axes: "Axes", profile: RiskProfile, limits: tuple[float, float], colour: str) -> None:
+def _draw_spread(axes: Axes, profile: RiskProfile, limits: tuple[float, float], colour: str) -> None:
     """Risks beyond the axis are in its end bars."""
     edges = (np.geomspace if limits[0] else np.linspace)(*limits, _BINS + 1)
     at, below = profile.cut_offs[:-1], profile.patients

@@ -3,54 +3,50 @@
 All text is plain: it is escaped wherever it is shown, so it may hold the user's own words.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from periop.messages import FrontEnd, worded
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from matplotlib.axes import Axes as Axes
+    from matplotlib.figure import Figure as Figure
+else:
+    Axes = Figure = Any  # for annotations, since Matplotlib is slow to import and is needed only to draw
 
 DISCLAIMER = "periop is software for research and audit, not a certified medical device."
 SYNTHETIC_LABEL = "Synthetic data: these patients are made up."
 PAGE_WIDTH = 7.2  # inches
 
+Row = Mapping[str, str]
+
 
 @dataclass(frozen=True)
-class Text:
+class _Words:
+    text: str
+    _: KW_ONLY
+    summary: bool = False
+
+
+class Text(_Words):
     """A paragraph. Blocks marked ``summary`` are also printed in the terminal."""
 
-    text: str
-    _: KW_ONLY
-    summary: bool = False
 
-
-@dataclass(frozen=True)
-class Caution:
-    """A warning beside the thing that it is about. In the terminal it goes to standard error."""
-
-    text: str
-    _: KW_ONLY
-    summary: bool = True
-
-
-@dataclass(frozen=True)
-class Heading:
+class Heading(_Words):
     """A heading within a section."""
 
-    text: str
-    _: KW_ONLY
-    summary: bool = False
+
+class Code(_Words):
+    """A command or rules, with line breaks and indentation kept."""
 
 
 @dataclass(frozen=True)
-class Code:
-    """A command or rules, with line breaks and indentation kept."""
+class Caution(_Words):
+    """A warning beside the thing that it is about. In the terminal it goes to standard error."""
 
-    text: str
     _: KW_ONLY
-    summary: bool = False
+    summary: bool = True
 
 
 @dataclass(frozen=True)
@@ -79,6 +75,14 @@ class Table:
     across: str = ""
     summary: bool = False
 
+    @classmethod
+    def of(cls, name: str, caption: str, rows: Iterable[Row | str], first: str = "", **options: Any) -> Self:
+        """From rows that have their cells by heading. The heading "" stands for ``first``, which may be the user's."""
+        rows = list(rows)
+        headings: Row = next((row for row in rows if not isinstance(row, str)), {})
+        cells = [row if isinstance(row, str) else list(row.values()) for row in rows]
+        return cls(name, caption, [heading or first for heading in headings], cells, **options)
+
 
 @dataclass(frozen=True)
 class Chart:
@@ -86,7 +90,7 @@ class Chart:
 
     name: str
     caption: str
-    draw: Callable[["Figure"], object]
+    draw: Callable[[Figure], object]
     _: KW_ONLY
     height: float = 3.6
     width: float = PAGE_WIDTH
@@ -96,12 +100,16 @@ class Chart:
 Block = Text | Caution | Heading | Code | Bullets | Table | Chart
 
 
-@dataclass(frozen=True)
+@dataclass
 class Section:
-    """A section with no blocks is left out."""
+    """Plain text among its blocks is a paragraph. A table with no columns is left out, as is an empty section."""
 
     title: str
     blocks: Sequence[Block]
+
+    def __init__(self, title: str, blocks: Iterable[Block | str]) -> None:
+        given = (Text(each) if isinstance(each, str) else each for each in blocks)
+        self.title, self.blocks = title, [each for each in given if getattr(each, "columns", True)]
 
 
 @dataclass(frozen=True)

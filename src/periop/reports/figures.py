@@ -10,13 +10,11 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Literal
 
 from periop.reports import formats
-from periop.reports.document import Chart
+from periop.reports.document import Axes, Chart, Figure
 from periop.stats.estimate import Estimate
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
     from matplotlib.axis import Axis
-    from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, which stay distinct with colour blindness.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#5d3a9b")
@@ -68,7 +66,7 @@ def render(chart: Chart, kind: Literal["svg", "png"], stamp: str = "") -> bytes:
     return _NOT_IN_XML.sub(b"", file.getvalue()) if kind == "svg" else file.getvalue()
 
 
-def figure_of(chart: Chart, stamp: str = "") -> "Figure":
+def figure_of(chart: Chart, stamp: str = "") -> Figure:
     """The chart as a figure that a notebook shows, whether or not pyplot has been set up."""
     with _house_style():
         figure = _drawn(chart, stamp)
@@ -94,11 +92,11 @@ def _house_style() -> Iterator[None]:
         yield
 
 
-def _drawn(chart: Chart, stamp: str) -> "Figure":
+def _drawn(chart: Chart, stamp: str) -> Figure:
+    import matplotlib.figure
     from matplotlib.backends.backend_svg import FigureCanvasSVG
-    from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(chart.width, chart.height), dpi=72)
+    figure = matplotlib.figure.Figure(figsize=(chart.width, chart.height), dpi=72)
     FigureCanvasSVG(figure)
     chart.draw(figure)
     if stamp:
@@ -107,7 +105,7 @@ def _drawn(chart: Chart, stamp: str) -> "Figure":
     return figure
 
 
-def _lay_out(figure: "Figure") -> None:
+def _lay_out(figure: Figure) -> None:
     """Once, here: a figure with a layout engine of its own is drawn twice when it is saved."""
     from matplotlib.layout_engine import ConstrainedLayoutEngine
 
@@ -138,15 +136,23 @@ def grid_shape(panels: int, most_across: int = 3) -> tuple[int, int]:
     return rows, math.ceil(panels / rows)
 
 
-def panels(figure: "Figure", count: int, most_across: int = 3) -> list["Axes"]:
+def panels(figure: Figure, count: int, most_across: int = 3) -> list[Axes]:
     """``count`` axes, laid out as ``grid_shape`` says."""
     grid = figure.add_gridspec(*grid_shape(count, most_across))
     return [figure.add_subplot(grid[index]) for index in range(count)]
 
 
-def percent_axis(axis: "Axis") -> None:
-    """Label an axis of shares in per cent. Call it after setting the scale and limits."""
-    _label_ticks(axis, formats.exact_percent)
+def name_rows(axes: Axes, labels: Sequence[str], **style: Any) -> None:
+    """Label the rows 0, 1, 2 and so on, from the top down."""
+    axes.set_yticks(range(len(labels)), labels, **style)
+    axes.set_ylim(len(labels) - 0.4, -0.6)
+    axes.grid(False, axis="y")
+
+
+def percent_axis(*axes: "Axis") -> None:
+    """Label axes of shares in per cent. Call it after setting the scale and limits."""
+    for axis in axes:
+        _label_ticks(axis, formats.exact_percent)
 
 
 def number_axis(axis: "Axis") -> None:
@@ -167,7 +173,7 @@ def ratio_axis(axis: "Axis") -> None:
         axis.set_ticks([each for each in wanted if low <= each <= high])
 
 
-def legend_below(figure: "Figure", axes: "Axes", columns: int = 6) -> None:
+def legend_below(figure: Figure, axes: Axes, columns: int = 6) -> None:
     """One legend under the whole figure, for what is labelled in ``axes``."""
     # Matplotlib's own search would skip a user's label that starts with an underscore.
     artists: list[Any] = [*axes.lines, *axes.collections, *axes.patches, *axes.containers]
@@ -181,7 +187,7 @@ def legend_below(figure: "Figure", axes: "Axes", columns: int = 6) -> None:
         line.set_markersize(max(line.get_markersize(), 4))  # crowded marks are too small to tell apart
 
 
-def intervals(axes: "Axes", rows: Sequence[float], estimates: Sequence[Estimate], **style: Any) -> None:
+def intervals(axes: Axes, rows: Sequence[float], estimates: Sequence[Estimate], **style: Any) -> None:
     """Estimates as dots on horizontal lines, as in a forest plot. What is not estimable leaves a gap."""
     x, low, high = (
         [math.nan if value is None else value for value in values]

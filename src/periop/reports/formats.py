@@ -1,14 +1,16 @@
 """Numbers and lists as every report writes them. The text of a number still carries it, for frames and CSV."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import wraps
+from itertools import pairwise
 from typing import Concatenate, ParamSpec, TypeVar
 
 from periop.stats.estimate import Estimate
 
 NOT_ESTIMABLE = "not estimable"
 ABSENT = "–"
+Style = int | Callable[[float], str]
 _Value = TypeVar("_Value", bound=float | None)
 _Options = ParamSpec("_Options")
 
@@ -51,6 +53,10 @@ def keeps_number(
 def count(value: int | None) -> str:
     """``12,345``."""
     return ABSENT if value is None else f"{value:,}"
+
+
+def count_or_withheld(value: int | None) -> str:
+    return "withheld" if value is None else count(value)
 
 
 @keeps_number
@@ -97,6 +103,11 @@ def exact_percent(share: float) -> str:
     return f"{trimmed(100 * share)}%"
 
 
+def interval(level: float) -> str:
+    """``95% CI``."""
+    return f"{exact_percent(level)} CI"
+
+
 @keeps_number
 def p_value(p: float | None) -> str:
     """``0.119``, ``<0.001``."""
@@ -110,7 +121,7 @@ def p_clause(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
 
 
-def estimate(value: Estimate, style: int | Callable[[float], str] = 2) -> str:
+def estimate(value: Estimate, style: Style = 2) -> str:
     """``0.90 (0.88 to 0.91)``. ``style`` is the number of decimals, or a function such as ``percent``."""
 
     def write(each: float) -> str:
@@ -118,10 +129,21 @@ def estimate(value: Estimate, style: int | Callable[[float], str] = 2) -> str:
 
     if value.estimate is None:
         return NOT_ESTIMABLE
-    interval = "no interval"
+    limits = "no interval"
     if value.low is not None and value.high is not None:
-        interval = f"{write(value.low)} to {write(value.high)}"
-    return showing(f"{write(value.estimate)} ({interval})", value.estimate, low=value.low, high=value.high)
+        limits = f"{write(value.low)} to {write(value.high)}"
+    return showing(f"{write(value.estimate)} ({limits})", value.estimate, low=value.low, high=value.high)
+
+
+def rate(value: Estimate) -> str:
+    """``1.4% (1.2% to 1.6%)``."""
+    return estimate(value, percent)
+
+
+def bands(edges: Sequence[str]) -> list[str]:
+    """``under 65``, ``65 to under 80``, ``80 or more``."""
+    between = (f"{low} to under {high}" for low, high in pairwise(edges))
+    return [f"under {edges[0]}", *between, f"{edges[-1]} or more"]
 
 
 def count_and_share(n: int, share: float | None) -> str:
@@ -136,9 +158,12 @@ def span(low: int, high: int) -> str:
     return shown
 
 
-def quartiles(lower: float, median: float, upper: float, write: Callable[[float], str]) -> str:
-    """``62 (46 to 73)``."""
-    return composed("{} ({p25} to {p75})", write(median), p25=write(lower), p75=write(upper))
+def quartiles(
+    values: Iterable[float], write: Callable[[float], str] = lambda value: trimmed(value, 3)
+) -> str:
+    """``62 (46 to 73)``, from the three in rising order."""
+    lower, median, upper = map(write, values)
+    return composed("{} ({p25} to {p75})", median, p25=lower, p75=upper)
 
 
 def notes(labelled: Iterable[tuple[str, str | None]]) -> str:
@@ -167,3 +192,19 @@ def capitalised(text: str) -> str:
 def in_a_sentence(label: str) -> str:
     """A label without its first capital, unless it starts with an abbreviation."""
     return label if label[1:2].isupper() else label[:1].lower() + label[1:]
+
+
+MEASURES: dict[str, tuple[str, Style]] = {
+    "auroc": ("AUROC", 3),
+    "observed_expected": ("Observed/expected", 2),
+    "calibration_slope": ("Calibration slope", 2),
+    "brier": ("Brier score", significant),
+}
+"""The label and style of each measure of performance, by its field."""
+CLASSIFICATION = {
+    "sensitivity": "Sensitivity",
+    "specificity": "Specificity",
+    "positive_predictive_value": "Positive predictive value",
+    "negative_predictive_value": "Negative predictive value",
+    "accuracy": "Accuracy",
+}

@@ -1,6 +1,7 @@
 """The section on missing answers, which the reports of validation and of new models share."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
+from typing import TypeGuard
 
 from periop.cohort.imputation.summary import Imputation, ImputedInput
 from periop.errors import counted, listed
@@ -9,12 +10,6 @@ from periop.reports.document import Block, Table, Text
 from periop.stats.performance.record import Performance
 
 TITLE = "Missing answers"
-_MEASURES: dict[str, tuple[str, int | Callable[[float], str]]] = {
-    "auroc": ("AUROC", 3),
-    "observed_expected": ("Observed/expected", 2),
-    "calibration_slope": ("Calibration slope", 2),
-    "brier": ("Brier score", formats.significant),
-}
 _MOST_SHARES = 6
 SCALES = (
     "AUROCs, proportions and curves were pooled on the logit scale, ratios on the log scale, and chi-squared tests by "
@@ -24,20 +19,16 @@ SCALES = (
 
 def label(imputation: Imputation | None) -> str:
     """What ends the subtitle of a report whose results are imputed."""
-    return (
-        f"; missing answers imputed, {imputation.datasets} data sets"
-        if _any(imputation) and imputation
-        else ""
-    )
+    return f"; missing answers imputed, {imputation.datasets} data sets" if _any(imputation) else ""
 
 
-def _any(imputation: Imputation | None) -> bool:
+def _any(imputation: Imputation | None) -> TypeGuard[Imputation]:
     return bool(imputation and (imputation.inputs or imputation.stacked_by))
 
 
 def opening(imputation: Imputation | None) -> list[Block]:
     """For a report's first page."""
-    if not (imputation and _any(imputation)):
+    if not _any(imputation):
         return []
     if imputation.stacked_by:
         text = f"These results are pooled over {imputation.datasets} data sets that were imputed elsewhere."
@@ -49,13 +40,13 @@ def opening(imputation: Imputation | None) -> list[Block]:
 
 def blocks(imputation: Imputation | None, events: str, analysis: str = SCALES) -> list[Block]:
     """``events`` is what to call them, such as "deaths". ``analysis`` says what was done with the data sets."""
-    if not (imputation and _any(imputation)):
+    if not _any(imputation):
         return []
     return [
         Text(_method(imputation, analysis)),
-        *_patterns(imputation, events),
-        *_inputs(imputation),
-        *_costs(imputation),
+        _patterns(imputation, events),
+        _inputs(imputation),
+        _costs(imputation),
     ]
 
 
@@ -78,81 +69,65 @@ def _method(imputation: Imputation, analysis: str) -> str:
     )
 
 
-def _patterns(imputation: Imputation, events: str) -> Iterator[Table]:
+def _patterns(imputation: Imputation, events: str) -> Table:
     total = sum(each.n for each in imputation.patterns)
-    rows = [
-        [
-            "Other patterns" if each.inputs is None else ", ".join(each.inputs) or "Nothing",
-            formats.count_and_share(each.n, each.n / total),
-            formats.count_and_share(each.events, each.events / each.n),
-        ]
+    rows = (
+        {
+            "Lacking": "Other patterns" if each.inputs is None else ", ".join(each.inputs) or "Nothing",
+            "Patients": formats.count_and_share(each.n, each.n / total),
+            formats.capitalised(events): formats.count_and_share(each.events, each.events / each.n),
+        }
         for each in imputation.patterns
-    ]
-    if rows:
-        yield Table(
-            "missing-patterns",
-            "Patterns of missing answers.",
-            ["Lacking", "Patients", formats.capitalised(events)],
-            rows,
-        )
+    )
+    return Table.of("missing-patterns", "Patterns of missing answers.", rows)
 
 
-def _inputs(imputation: Imputation) -> Iterator[Table]:
-    rows = [
-        [
-            name,
-            each.method,
-            _shape(each, each.recorded),
-            _shape(each, each.imputed),
-            *("withheld" if n is None else formats.count(n) for n in (each.missing, each.ranges)),
-            formats.p_value(each.drift_p),
-        ]
+def _inputs(imputation: Imputation) -> Table:
+    rows = (
+        {
+            "Input": name,
+            "Imputed by": each.method,
+            "Recorded": _shape(each, each.recorded),
+            "Imputed": _shape(each, each.imputed),
+            "Missing": formats.count_or_withheld(each.missing),
+            "Ranges": formats.count_or_withheld(each.ranges),
+            "Drift p": formats.p_value(each.drift_p),
+        }
         for name, each in imputation.inputs.items()
-    ]
-    if rows:
-        yield Table(
-            "imputed-answers",
-            "Recorded and imputed answers.",
-            ["Input", "Imputed by", "Recorded", "Imputed", "Missing", "Ranges", "Drift p"],
-            rows,
-            labels=4,
-            note="Numbers are medians with quartiles. Imputed answers differ from recorded ones where the patients do; "
-            "look for any that make no clinical sense. A drift p below 0.001 calls for more iterations.",
-        )
+    )
+    note = (
+        "Numbers are medians with quartiles. Imputed answers differ from recorded ones where the patients do; "
+        "look for any that make no clinical sense. A drift p below 0.001 calls for more iterations."
+    )
+    return Table.of("imputed-answers", "Recorded and imputed answers.", rows, labels=4, note=note)
 
 
 def _shape(described: ImputedInput, shape: Mapping[str, float]) -> str:
     if not shape:
         return formats.ABSENT
     if described.is_number:
-        low, median, high = shape.values()
-        return formats.quartiles(low, median, high, lambda value: formats.trimmed(value, 3))
+        return formats.quartiles(shape.values())
     commonest = sorted(shape, key=lambda level: -shape[level])[:_MOST_SHARES]
     return ", ".join(
         f"{level} {formats.percent(share)}" for level, share in shape.items() if level in commonest
     )
 
 
-def _costs(imputation: Imputation) -> Iterator[Table]:
-    rows = [
-        [
-            each.of,
-            _MEASURES.get(each.measure, (formats.capitalised(each.measure),))[0],
-            formats.percent(each.missing_information),
-            formats.percent(each.monte_carlo_ratio),
-        ]
+def _costs(imputation: Imputation) -> Table:
+    rows = (
+        {
+            "": each.of,
+            "Estimate": formats.MEASURES.get(each.measure, (formats.capitalised(each.measure),))[0],
+            "Missing information": formats.percent(each.missing_information),
+            "Monte Carlo error": formats.percent(each.monte_carlo_ratio),
+        }
         for each in imputation.costs
-    ]
-    if rows:
-        yield Table(
-            "missing-information",
-            "What the missing answers cost.",
-            ["", "Estimate", "Missing information", "Monte Carlo error"],
-            rows,
-            labels=2,
-            note="Monte Carlo error is how far imputing again would move the estimate, as a share of its standard "
-            "error. About 10% or less is enough.",
-        )
+    )
+    note = (
+        "Monte Carlo error is how far imputing again would move the estimate, as a share of its standard error. "
+        "About 10% or less is enough."
+    )
+    return Table.of("missing-information", "What the missing answers cost.", rows, labels=2, note=note)
 
 
 def size(n: int, events: int, event: str) -> str:
@@ -168,7 +143,7 @@ def beside_complete_cases(
         rows += [heading] * (len(pairs) > 1)
         rows += [
             [name, *(formats.estimate(getattr(each, measure), style) for each in pair)]
-            for measure, (name, style) in _MEASURES.items()
+            for measure, (name, style) in formats.MEASURES.items()
             if any(getattr(each, measure).estimate is not None for each in pair)
         ]
     caption = f"With imputation, and in the complete cases alone ({interval})."

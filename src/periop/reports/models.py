@@ -29,7 +29,7 @@ def library_document(models: Sequence[Model]) -> Document:
 
 def model_card(model: Model) -> Document:
     """Everything that a user should know before using a model. It also makes the model's page in the manual."""
-    return Document(model.title, f"Name: {model.name}", [Section("", list(_card_blocks(model)))])
+    return Document(model.title, f"Name: {model.name}", [Section("", _card_blocks(model))])
 
 
 def _card_blocks(model: Model) -> Iterator[Block]:

@@ -21,27 +21,21 @@ _CRITERIA = {
 @builder.register
 def sample_size_document(result: SampleSize) -> Document:
     rate = result.assumed["rate"]
-    rows = [
-        [_CRITERIA[name].format_map(result.assumed), formats.count(n), formats.count(events_among(n, rate))]
+    rows = (
+        {
+            "Criterion": _CRITERIA[name].format_map(result.assumed),
+            "Patients": formats.count(n),
+            "Events": formats.count(events_among(n, rate)),
+        }
         for name, n in result.criteria.items()
-    ]
-    table = Table(
-        "criteria",
-        "Patients needed for each criterion.",
-        ["Criterion", "Patients", "Events"],
-        rows,
-        summary=True,
     )
+    table = Table.of("criteria", "Patients needed for each criterion.", rows, summary=True)
     basis = _to_develop(result) if result.purpose == "develop" else _to_validate(result.assumed)
+    sentence = Text(f"With an event rate of {formats.exact_percent(rate)}, {basis}", summary=True)
     return Document(
         f"Sample size to {result.purpose} a model",
         f"At least {counted(result.n, 'patient')}, with about {counted(result.events, 'event')}",
-        [
-            Section(
-                "",
-                [table, Text(f"With an event rate of {formats.exact_percent(rate)}, {basis}", summary=True)],
-            )
-        ],
+        [Section("", [table, sentence])],
     )
 
 

@@ -1,5 +1,7 @@
 """What is shown of a scored table."""
 
+import polars as pl
+
 from periop.errors import counted
 from periop.messages import Message, Setting
 from periop.reports.document import Document, Section, Table
@@ -27,17 +29,22 @@ def reading_lines(coverage: Coverage) -> list[str]:
 def preview_document(run: Scoring) -> Document:
     """The first rows, by their first column. The whole table is scored, so that its coverage is known."""
     batches = run.batches()
-    first = next(batches).head(_PREVIEW_ROWS)
+    first = next(batches)
     for _ in batches:
         pass
     names = [first.columns[0], *first.columns[len(run.table.columns) :]]
-    rows = [[_cell(name, row[name]) for name in names] for row in first.iter_rows(named=True)]
-    table = Table("scores", "", names, rows, labels=len(names), summary=True)
     return Document(
         f"The first rows of {run.table.name}",
         Message("scoring.preview", "", "Use {out} to save them all.", out=Setting("out", "FILE")),
-        [Section("", [table])],
+        [Section("", [preview(first, names)])],
     )
+
+
+def preview(scored: pl.DataFrame, names: list[str]) -> Table:
+    rows = [
+        [_cell(name, row[name]) for name in names] for row in scored.head(_PREVIEW_ROWS).iter_rows(named=True)
+    ]
+    return Table("scores", "", names, rows, labels=len(names), summary=True)
 
 
 def _cell(column: str, value: object) -> str:

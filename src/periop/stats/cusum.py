@@ -6,6 +6,7 @@ Steiner, Cook, Farewell and Treasure, Biostatistics 2000;1:441.
 from math import ceil, expm1, inf, log, log1p
 
 import numpy as np
+import scipy
 
 from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.link import logit
@@ -66,8 +67,6 @@ class RunLength:
 
         It is never so low that one operation alone could signal, so with very low risks they come further apart.
         """
-        from scipy.optimize import brentq
-
         lowest = ceil(1000 * abs(log(self._odds_ratio))) / 1000
 
         def excess(limit: float) -> float:
@@ -83,7 +82,7 @@ class RunLength:
                 return lowest
         if excess(high) < 0:
             high = log(run_length)  # the run length is at least exp(limit)
-        return max(round(float(brentq(excess, low, high, xtol=1e-3)), 3), lowest)
+        return max(round(float(scipy.optimize.brentq(excess, low, high, xtol=1e-3)), 3), lowest)
 
     def _averages(self, limit: float) -> tuple[float, float]:
         if limit not in self._solved:
@@ -91,8 +90,6 @@ class RunLength:
         return self._solved[limit]
 
     def _solve(self, limit: float) -> tuple[float, float]:
-        from scipy.linalg import solve_toeplitz
-
         steps, chances = self._steps, self._chances
         if abs(chances @ steps) < 1e-14:
             return inf, inf
@@ -108,7 +105,7 @@ class RunLength:
         leaving = up.sum() + down.sum()
         # Visits to each state before the chart falls below zero or signals (Page, Biometrika 1954;41:100).
         column, row = np.concatenate([[leaving], -up[:-1]]), np.concatenate([[leaving], -down[:-1]])
-        visits = solve_toeplitz((column, row), _FRESH_START, check_finite=False)
+        visits = scipy.linalg.solve_toeplitz((column, row), _FRESH_START, check_finite=False)
 
         def average(visits: FloatArray, shares: FloatArray, chances: FloatArray) -> float:
             signals = float(visits @ np.bincount(states, shares, 2 * _STATES + 1)[:_STATES:-1].cumsum())

@@ -1,14 +1,24 @@
 """A statistic with its interval."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from math import erfc, exp, inf, sqrt
 from statistics import NormalDist
-from typing import Literal, Self
+from typing import Any, Literal, Self
+
+import numpy as np
 
 from periop.errors import InputError
+from periop.link import expit, logit
 from periop.options import per_cent_hint
 
 PoolingScale = Literal["identity", "log", "logit"]
+TO_SCALE: dict[PoolingScale, Callable[[Any], Any]] = {"identity": np.asarray, "log": np.log, "logit": logit}
+FROM_SCALE: dict[PoolingScale, Callable[[Any], Any]] = {
+    "identity": np.asarray,
+    "log": lambda value: np.exp(np.minimum(value, 700)),
+    "logit": expit,
+}
 
 
 def check_level(level: float) -> float:

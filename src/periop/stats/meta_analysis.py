@@ -1,26 +1,17 @@
 """Random-effects meta-analysis of one statistic over hospitals. Debray and others, BMJ 2017;356:i6460."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import sqrt
-from typing import Any
 
 import numpy as np
 import scipy
 
 from periop.arrays import FloatArray
-from periop.link import expit, logit
-from periop.stats.estimate import Estimate, PoolingScale, check_level
+from periop.stats.estimate import FROM_SCALE, TO_SCALE, Estimate, PoolingScale, check_level
 from periop.stats.regression.logistic import FitError
 from periop.stats.regression.random_intercept import fit_random_intercept
 
-_Transforms = dict[PoolingScale, Callable[[Any], Any]]
-_TO_SCALE: _Transforms = {"identity": np.asarray, "log": np.log, "logit": logit}
-_FROM_SCALE: _Transforms = {
-    "identity": np.asarray,
-    "log": lambda value: np.exp(min(value, 700)),
-    "logit": expit,
-}
 _NO_PREDICTION = "a prediction interval needs at least three units"
 _AS_POISSON = 1e5  # patients for each event, among whom a binomial count is a Poisson one
 
@@ -46,8 +37,8 @@ def can_be_pooled(estimate: Estimate) -> bool:
 
 def interval_about(value: float, margin: float, scale: PoolingScale) -> tuple[float, float]:
     """The ends that lie ``margin`` to each side of a value on its pooling scale."""
-    centre = float(_TO_SCALE[scale](value))
-    return float(_FROM_SCALE[scale](centre - margin)), float(_FROM_SCALE[scale](centre + margin))
+    centre = float(TO_SCALE[scale](value))
+    return float(FROM_SCALE[scale](centre - margin)), float(FROM_SCALE[scale](centre + margin))
 
 
 def random_effects(estimates: Sequence[Estimate], level: float = 0.95) -> PooledEstimate:
@@ -59,7 +50,7 @@ def random_effects(estimates: Sequence[Estimate], level: float = 0.95) -> Pooled
     if (k := len(estimates)) < 2:
         return PooledEstimate(None, note="not estimable, because pooling needs at least two units", units=k)
     scale = estimates[0].scale
-    values = _TO_SCALE[scale](np.array([each.estimate for each in estimates], dtype=np.float64))
+    values = TO_SCALE[scale](np.array([each.estimate for each in estimates], dtype=np.float64))
     variances = np.array([each.standard_error for each in estimates], dtype=np.float64) ** 2
     tau2 = _reml_variance(values, variances)
     weights = 1 / (variances + tau2)
@@ -88,7 +79,7 @@ def _pooled(
     mean: float, error: float, tau2: float, precision: FloatArray, scale: PoolingScale, level: float
 ) -> PooledEstimate:
     """From figures on the pooling scale. ``precision`` is that of each unit's own estimate."""
-    tail, k, estimate = (1 + check_level(level)) / 2, len(precision), float(_FROM_SCALE[scale](mean))
+    tail, k, estimate = (1 + check_level(level)) / 2, len(precision), float(FROM_SCALE[scale](mean))
     typical_variance = (k - 1) * precision.sum() / (precision.sum() ** 2 - precision @ precision)
     reach = float(scipy.special.stdtrit(k - 2, tail)) * sqrt(tau2 + error**2)
     low, high = interval_about(estimate, reach, scale) if k > 2 else (None, None)
@@ -108,7 +99,6 @@ def _pooled(
 
 def _reml_variance(values: FloatArray, variances: FloatArray) -> float:
     """The restricted likelihood can have several peaks, so each is found from a grid, and the highest taken."""
-    from scipy.optimize import brentq
 
     def log_likelihood(tau2: float) -> float:
         weights = 1 / (variances + tau2)
@@ -123,6 +113,7 @@ def _reml_variance(values: FloatArray, variances: FloatArray) -> float:
     grid = np.append(0, np.geomspace(variances.min() / 100, 4 * (np.ptp(values) ** 2 + variances.max()), 60))
     rising = np.array([score(each) > 0 for each in grid])
     peaks = (
-        brentq(score, grid[at], grid[at + 1], xtol=1e-14) for at in np.flatnonzero(rising[:-1] & ~rising[1:])
+        scipy.optimize.brentq(score, grid[at], grid[at + 1], xtol=1e-14)
+        for at in np.flatnonzero(rising[:-1] & ~rising[1:])
     )
     return float(max([0.0, *peaks], key=log_likelihood))

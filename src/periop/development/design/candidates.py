@@ -39,9 +39,10 @@ class Candidates:
     max_missing: float | None = None
     imputing: bool = False
 
-    def check(self, cohort: Cohort, outcome: str) -> None:
+    def check(self, cohort: Cohort, *outcomes: str) -> None:
         keys = [name_key(name) for name in self.names]
         table = cohort.data.table
+        sources = [entry_for(table, name).columns for name in outcomes]
         for name, key in zip(self.names, keys, strict=True):
             if keys.count(key) > 1:
                 raise InputError("predictors.twice", 'The predictor "{column}" is given twice.', column=name)
@@ -49,10 +50,10 @@ class Candidates:
                 raise InputError(
                     "predictors.intercept", 'A predictor cannot be called "intercept".', "Rename the column."
                 )
-            if entry_for(table, name).columns == entry_for(table, outcome).columns:
+            if entry_for(table, name).columns in sources:
                 raise InputError(
                     "predictors.outcome",
-                    '"{column}" is the outcome, so it cannot be a predictor too.',
+                    '"{column}" is an outcome, so it cannot be a predictor too.',
                     column=name,
                 )
 

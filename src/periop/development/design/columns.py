@@ -7,7 +7,7 @@ import numpy as np
 from periop.arrays import BoolArray, IntArray
 from periop.cohort.imputation.columns import MOST_IMPUTED_LEVELS
 from periop.development.design.dataset import MISSING, Category, Number, Predictor, changed
-from periop.development.design.hierarchies import CodeSystem, Hierarchy, hierarchy_of
+from periop.development.design.hierarchies import CodeSystem, hierarchy_of
 from periop.development.design.questions import described, number_question, other_names
 from periop.errors import TableError
 from periop.messages import Message, Setting
@@ -135,12 +135,10 @@ def periods(data: LoadedTable, name: str) -> IntArray:
     return data.categories(name).codes + 1
 
 
-def _with_missing(question: CategoryInput, codes: IntArray, hierarchy: Hierarchy | None = None) -> Category:
+def _with_missing(question: CategoryInput, codes: IntArray) -> Category:
     """A negative code is a missing answer, which becomes a level."""
     levels = (*question.levels, Level(name=MISSING))
-    return Category(
-        changed(question, levels=levels), np.where(codes < 0, len(question.levels), codes), hierarchy
-    )
+    return Category(changed(question, levels=levels), np.where(codes < 0, len(question.levels), codes))
 
 
 def _on_scale(data: LoadedTable, name: str, scale: CategoryInput, *, spans: bool) -> Category | None:

@@ -152,6 +152,12 @@ class Dataset:
         predictors = {name: replace(each, values=each.values[rows]) for name, each in self.predictors.items()}  # type: ignore[arg-type]
         return replace(self, predictors=predictors, **arrays)
 
+    def made_up(self, values: Mapping[str, Any], size: int) -> Self:
+        """So many imaginary patients. Each predictor has one value for them all, or one for each."""
+        arrays: dict[str, Any] = {name: np.full(size, value) for name, value in values.items()}
+        predictors = {name: replace(each, values=arrays[name]) for name, each in self.predictors.items()}
+        return replace(self.take(np.zeros(size, dtype=np.intp)), predictors=predictors)
+
     @cached_property
     def collapsed(self) -> tuple["Dataset", BinomialCounts]:
         """One row for each pattern of predictors, with the events and patients that it stands for."""
@@ -159,11 +165,6 @@ class Dataset:
         events = np.add.reduceat(self.outcome, starts, dtype=np.float64) / self.datasets
         patients = np.diff(starts, append=len(self)) / self.datasets
         return (self if len(starts) == len(self) else self.take(starts)), BinomialCounts(events, patients)
-
-    @property
-    def singly(self) -> BinomialCounts:
-        """What each row stands for by itself."""
-        return BinomialCounts(self.outcome / self.datasets, np.full(len(self), 1 / self.datasets))
 
     def count(self, rows: IntArray) -> BinomialCounts:
         """The events and patients of each pattern among ``rows``, as one sample."""

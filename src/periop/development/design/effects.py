@@ -54,6 +54,11 @@ class Effect(ABC):
         """The name of each column."""
         return [self.name]
 
+    @property
+    def parts(self) -> tuple["Effect", ...]:
+        """The main effects that it is made of."""
+        return (self,)
+
     def label_of(self, level: str) -> str:
         """The name of a level's column."""
         return f"{self.name}={level}"
@@ -224,7 +229,7 @@ class Indicators(MainEffect):
         if reference is not None:
             present = present[present != (reference if reference in present else present[0])]
         table = np.eye(len(levels.names))[present]
-        if levels.grouping:  # a new level may fall into an empty group, and is then an average one
+        if levels.pools:  # a new level may fall into an empty group, and is then an average one
             table[:, patients == 0] = patients[present, None] / patients.sum()
         return cls(levels, table)
 
@@ -250,6 +255,10 @@ class Interaction(Effect):
         return f"{self.first.name}:{self.second.name}"
 
     @property
+    def parts(self) -> tuple[Effect, ...]:
+        return self.first, self.second
+
+    @property
     def labels(self) -> list[str]:
         return [f"{a}:{b}" for a, b in product(self.first.labels, self.second.labels)]
 
@@ -263,10 +272,10 @@ class Interaction(Effect):
         return (self.first.columns(data)[:, None] * self.second.columns(data)).reshape(-1, len(data))
 
     def terms(self, coefficients: FloatArray, inputs: ModelInputs) -> Sequence[Term]:
-        clusters = np.eye(len(self.first.labels))
+        singles = np.eye(len(self.first.labels))
         return [
             ProductTerm(factors=(self.first.term(unit, inputs), self.second.term(row, inputs)))
-            for unit, row in zip(clusters, coefficients.reshape(len(clusters), -1), strict=True)
+            for unit, row in zip(singles, coefficients.reshape(len(singles), -1), strict=True)
             if row.any()
         ]
 
@@ -286,6 +295,13 @@ class DesignLayout:
     @cached_property
     def labels(self) -> list[str]:
         return ["intercept", *(label for effect in self.effects for label in effect.labels)]
+
+    def matrix(self, data: Dataset) -> FloatArray:
+        """The design matrix, with a row for each of ``data``."""
+        columns = np.ones((len(self.labels), len(data)))
+        for effect, span in zip(self.effects, self.spans, strict=True):
+            columns[span] = effect.columns(data)
+        return columns.T
 
     @cached_property
     def variables(self) -> dict[str, IntArray]:
@@ -311,10 +327,7 @@ class AdditiveFit:
 
     @property
     def preprocessors(self) -> list[Preprocessor]:
-        parts = [
-            (each.first, each.second) if isinstance(each, Interaction) else (each,) for each, _ in self.used
-        ]
-        return [effect.preprocessor for effects in parts for effect in effects]
+        return [part.preprocessor for effect, _ in self.used for part in effect.parts]
 
     def log_odds(self, data: Dataset) -> FloatArray:
         total = np.full(len(data), self.coefficients[0])

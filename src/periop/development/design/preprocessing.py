@@ -1,7 +1,8 @@
 """What a fit learns about a predictor without the outcome, and the model file's inputs that follow from it."""
 
+from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -11,10 +12,10 @@ from periop.arrays import FloatArray, IntArray
 from periop.development.design.dataset import MISSING, Category, Dataset, Number, changed
 from periop.development.design.hierarchies import Hierarchy
 from periop.models.model import OWN_VALUE, Fill
-from periop.stats.fitting.grouping import Grouping
 from periop.vocabulary.inputs import CategoryInput, Input, Level, NumberInput
 
 POOLED = "(other)"
+MIN_RECORDS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,37 +41,42 @@ class MeanImputation:
 
 @dataclass(frozen=True, eq=False)
 class LevelPooling:
-    """A category whose levels fall into groups. Without a ``grouping`` each level is a group of its own."""
+    """A category whose levels fall into the groups called ``names``, settled without sight of the outcome.
+
+    If it ``pools``, the last group is `POOLED`, for rare and unseen levels. Otherwise each level is its own group.
+    """
 
     question: CategoryInput
-    grouping: Grouping | None = None
+    names: tuple[str, ...]
+    pools: bool = False
     hierarchy: Hierarchy | None = None
 
     @classmethod
     def learn(cls, predictor: Category, min_records: int = 0) -> Self:
-        """Levels with fewer than ``min_records`` rows are pooled, or take after an ancestor."""
+        """A level with under ``min_records`` rows joins its nearest ancestor that has them, counting descendants."""
+        whole = cls(predictor.question, predictor.question.level_names, hierarchy=predictor.hierarchy)
         if not min_records:
-            return cls(predictor.question)
-        names = predictor.question.level_names
-        records = np.bincount(predictor.values, minlength=len(names))
+            return replace(whole, hierarchy=None)
+        records = np.bincount(predictor.values, minlength=len(whole.names))
         if not predictor.hierarchy:
             # A level that is itself called "(Other)", as R writes it, belongs in the pool.
             records[list(predictor.question.meanings.get(POOLED, ()))] = 0
-            return cls(predictor.question, Grouping.flat(names, records, min_records))
-        lineage = cls(predictor.question, None, predictor.hierarchy)._lineage
-        return cls(
-            predictor.question, Grouping.nested(names, records, lineage, min_records), predictor.hierarchy
+        totals: Counter[str] = Counter()
+        for level, count in zip(whole.names, records.tolist(), strict=True):
+            totals.update(dict.fromkeys(whole._lineage(level), count))
+        common = [name for name, total in totals.items() if total >= min_records]
+        return replace(
+            whole, names=(*(sorted(common) if predictor.hierarchy else common), POOLED), pools=True
         )
-
-    @cached_property
-    def names(self) -> tuple[str, ...]:
-        """The name of each group."""
-        return (*self.grouping.names, POOLED) if self.grouping else self.question.level_names
 
     def values(self, data: Dataset) -> IntArray:
         """The group of each row."""
         codes = data.codes(self.question.name)
-        return self.grouping.home[codes] if self.grouping else codes
+        return self._homes[codes] if self.pools else codes
+
+    @cached_property
+    def _homes(self) -> IntArray:
+        return np.array([self.group_of(level) for level in self.question.level_names])
 
     def group_of(self, level: str) -> int:
         """The group of any level, seen or not."""
@@ -130,7 +136,7 @@ class ModelInputs:
 
 def _question(preprocessors: list[LevelPooling]) -> CategoryInput:
     question = preprocessors[0].question
-    if not any(preprocessor.grouping for preprocessor in preprocessors):
+    if not any(preprocessor.pools for preprocessor in preprocessors):
         return question
     wanted = set().union(*(preprocessor.worth_saving() for preprocessor in preprocessors)) - {MISSING, POOLED}
     if question.spelling == "yes_no":

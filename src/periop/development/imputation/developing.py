@@ -17,6 +17,7 @@ from periop.development.imputation.predictors import column_of
 from periop.development.imputation.rule import FitWithRule, with_values
 from periop.development.imputation.stacking import PooledFit, fit_to_all
 from periop.development.methods.base import Fit, Method
+from periop.development.methods.logistic.design import DesignMatrix
 from periop.development.methods.logistic.method import RegressionFit
 from periop.development.methods.logistic.summary import LogisticDevelopment
 from periop.development.resampling.scheme import Scheme
@@ -103,8 +104,7 @@ class ImputedDevelopment:
         if not isinstance(fit, RegressionFit):
             return fit
         rows, counts = self.data.collapsed
-        matrix = np.vstack([np.ones(len(rows)), *(effect.columns(rows) for effect in fit.layout.effects)])
-        return replace(fit, design=fit.design._replace(matrix=matrix.T, rows=rows, counts=counts))
+        return replace(fit, design=DesignMatrix(fit.layout, fit.layout.matrix(rows), rows, counts))
 
     def labelled(self, result: _Result) -> _Result:
         fields: dict[str, Any] = {

@@ -9,7 +9,7 @@ from periop.arrays import FloatArray
 from periop.cohort.imputation.columns import ImputationColumn
 from periop.cohort.load import Cohort
 from periop.development.design.columns import is_imputable
-from periop.development.design.dataset import MISSING, Category, Number, Predictor, changed
+from periop.development.design.dataset import Category, Number, Predictor, changed
 from periop.vocabulary.answers import Choices
 from periop.vocabulary.inputs import CategoryInput
 from periop.vocabulary.shared import shared_input_called
@@ -34,20 +34,17 @@ def column_of(cohort: Cohort, predictor: Predictor) -> ImputationColumn:
     return column if is_imputable(predictor) else column.as_it_stands()
 
 
-def answered(predictor: Predictor, values: FloatArray) -> Predictor:
-    """With these values, and no level for a missing answer."""
-    if isinstance(predictor, Number):
-        return replace(predictor, values=values)
-    question = predictor.question
-    if MISSING in question.level_names:
-        question = changed(question, levels=question.levels[: predictor.size])
-    return Category(question, values.astype(np.intp))
-
-
 def completed(
     predictors: Sequence[Predictor], columns: Sequence[ImputationColumn], values: Sequence[FloatArray]
 ) -> list[Predictor]:
-    return [
-        answered(predictor, drawn) if column.needed.any() else predictor
-        for predictor, column, drawn in zip(predictors, columns, values, strict=True)
-    ]
+    """With the drawn values, and no level for a missing answer."""
+    found = []
+    for each, column, drawn in zip(predictors, columns, values, strict=True):
+        if not column.needed.any():
+            found.append(each)
+        elif isinstance(each, Number):
+            found.append(replace(each, values=drawn))
+        else:
+            question = changed(each.question, levels=each.question.levels[: each.size])
+            found.append(Category(question, drawn.astype(np.intp)))
+    return found

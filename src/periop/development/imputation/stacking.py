@@ -10,7 +10,8 @@ from periop.arrays import FloatArray
 from periop.development.design.dataset import Dataset
 from periop.development.methods.base import Fit, Method
 from periop.development.methods.logistic import summary
-from periop.development.methods.logistic.method import DesignMatrix, RegressionFit
+from periop.development.methods.logistic.design import DesignMatrix
+from periop.development.methods.logistic.method import RegressionFit
 from periop.development.methods.logistic.mixed import with_random_intercept
 from periop.development.methods.repeats import allowing_for_repeats
 from periop.development.results import Coefficient
@@ -93,8 +94,12 @@ def fit_to_all(method: Method, datasets: Sequence[Dataset], seed: int, level: fl
         intercepts = rubins_rules([one.intercepts for one in mixed], [one.intercept_errors for one in mixed])
         fit = replace(fit, mixed=replace(pool(mixed), intercept_errors=intercepts.standard_error))
     selection = replace(fit.selection, fit=_pooled(each, fit.selection.fit))
-    labels = [fit.layout.labels[column] for column in selection.columns]
-    estimates = _coefficients(labels, each, level)
+    estimates: dict[tuple[str, str], Sequence[Estimate]] = {
+        (fit.layout.labels[column], "coefficient"): [
+            Coefficient.of(one.coefficients[place], one.standard_errors[place], level) for one in each
+        ]
+        for place, column in enumerate(selection.columns)
+    }
     findings["coefficients"] = {label: pool(found) for (label, _), found in estimates.items()}
     fit = replace(fit, selection=selection, coefficients=selection.coefficients(len(fit.coefficients)))
     if is_shrunk:
@@ -119,14 +124,10 @@ def _for_stack(method: Method, copies: int) -> Method:
     return replace(options, **changes) if changes else method
 
 
-def _copy_of(stack: Dataset, copy: int) -> Dataset:
-    """One of the data sets again, in the stack's order."""
-    return replace(stack.take(np.flatnonzero(stack.copies == copy)), copies=None, datasets=1)
-
-
 def _one_of(design: DesignMatrix, stack: Dataset, copy: int) -> tuple[DesignMatrix, Dataset]:
     """One data set's part of the stack's design, so that knots and reference levels are the same in all."""
-    data, rows = _copy_of(stack, copy), np.flatnonzero(stack.copies == copy)
+    rows = np.flatnonzero(stack.copies == copy)
+    data = replace(stack.take(rows), copies=None, datasets=1)
     return DesignMatrix(design.layout, design.matrix[np.unique(stack.places[rows])], *data.collapsed), data
 
 
@@ -147,14 +148,3 @@ def _pooled(fits: Sequence[LogisticFit], whole: LogisticFit) -> LogisticFit:
     between = np.atleast_2d(np.cov(values, rowvar=False))
     total = np.mean([each.covariance for each in fits], axis=0) + (1 + 1 / len(fits)) * between
     return replace(whole, coefficients=values.mean(axis=0), covariance=total)
-
-
-def _coefficients(
-    labels: Sequence[str], fits: Sequence[LogisticFit], level: float
-) -> dict[tuple[str, str], Sequence[Estimate]]:
-    return {
-        (label, "coefficient"): [
-            Coefficient.of(each.coefficients[place], each.standard_errors[place], level) for each in fits
-        ]
-        for place, label in enumerate(labels)
-    }

@@ -6,14 +6,11 @@ from typing import ClassVar, NamedTuple, Protocol
 
 from periop.arrays import FloatArray
 from periop.development.design.dataset import Dataset
-from periop.development.design.effects import DesignLayout
 from periop.development.design.preprocessing import ModelInputs, Preprocessor
 from periop.development.resampling.scheme import Scheme
 from periop.errors import InputError
 from periop.messages import Setting
 from periop.stats.fitting.optimism import BinomialCounts
-
-MOST_COLUMNS = 2000
 
 
 class Refit(NamedTuple):
@@ -66,13 +63,14 @@ class Method(ABC):
         return None
 
 
-def check_size(layout: DesignLayout, remedies: Sequence[Setting]) -> None:
-    if len(layout.labels) > MOST_COLUMNS:
+def check_size(count: int, most: int, *remedies: str) -> None:
+    """``remedies`` are the options that would reduce the ``count`` of coefficients."""
+    if count > most:
         raise InputError(
             "develop.too_many_coefficients",
             "These predictors need {count:,} coefficients, and the limit is {most:,}.",
             "Use fewer predictors, or reduce them with {options}.",
-            count=len(layout.labels),
-            most=MOST_COLUMNS,
-            options=remedies,
+            count=count,
+            most=most,
+            options=list(map(Setting, remedies)),
         )

@@ -16,7 +16,7 @@ from periop.development.methods.tree.method import TreeMethod
 from periop.development.run import Findings, FittingRun
 from periop.errors import InputError
 from periop.messages import Setting
-from periop.options import check_choice
+from periop.options import check_choice, option_types
 from periop.reports.document import Section
 
 
@@ -44,7 +44,7 @@ KINDS = [each.kind for each in METHODS.values()]
 
 def owners_of(option: str) -> list[str]:
     """The methods that take this option."""
-    return [name for name, each in METHODS.items() if option in each.kind.__annotations__]
+    return [name for name, each in METHODS.items() if option in option_types(each.kind)]
 
 
 def method_called(name: str, options: Mapping[str, Any]) -> Method:

@@ -1,5 +1,7 @@
 """Standard errors, tests and tuning for a table in which a patient can have several operations."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from periop.arrays import FloatArray, IntArray
@@ -7,16 +9,20 @@ from periop.development.design.dataset import Category, Dataset
 from periop.link import expit
 from periop.stats.fitting.optimism import BinomialCounts
 from periop.stats.regression.logistic import LogisticFit
-from periop.stats.regression.sandwich import cluster_robust
 
 
 def allowing_for_repeats(
     fit: LogisticFit, design: FloatArray, data: Dataset, offset: FloatArray | float = 0.0
 ) -> LogisticFit:
-    """``design`` has a row for each row of ``data``, or for each of its patterns. ``offset`` is by row."""
+    """With the sandwich covariance of ``rms::robcov``, but no variance below the model's own, as a rare level has.
+
+    ``design`` has a row for each row of ``data``, or for each of its patterns. ``offset`` is by row.
+    """
     rows = design if len(design) == len(data) else design[data.places]
     residuals = (data.outcome - expit(rows @ fit.coefficients + offset)) / data.datasets
-    return cluster_robust(fit, rows, residuals, data.clusters)
+    scores = np.array([np.bincount(data.clusters, column * residuals) for column in rows.T])
+    robust = fit.covariance @ (scores @ scores.T) @ fit.covariance
+    return replace(fit, covariance=robust + np.diag(np.diag(fit.covariance - robust).clip(0)))
 
 
 def design_effect(robust: LogisticFit, columns: IntArray | slice = slice(None)) -> float:

@@ -1,19 +1,15 @@
-"""What the methods' sections of a report have in common: words for events and intervals, and coefficients."""
+"""What the methods' sections of a report have in common: the word for an event, and coefficients."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from periop.development.results import Coefficient, Fitted
 from periop.reports import formats
-from periop.reports.document import Table
+from periop.reports.document import Row, Table
 from periop.stats.estimate import Estimate
 
 
 def event_word(result: Fitted) -> str:
     return "death" if result.model.outcome().mortality else "event"
-
-
-def interval(level: float) -> str:
-    return f"{formats.exact_percent(level)} CI"
 
 
 def odds_ratio(value: Estimate | None) -> str:
@@ -41,23 +37,23 @@ def term(label: str) -> str:
     return label.replace("=", ": ", 1)
 
 
+def chi_squared_cells(statistic: float, df: int, p: float) -> Row:
+    return {"χ²": formats.number(statistic, 1), "df": formats.count(df), "p": formats.p_value(p)}
+
+
 def coefficient_table(coefficients: Mapping[str, Coefficient], level: float, *, firth: bool = False) -> Table:
-    rows: list[Sequence[str]] = [
-        [
-            term(label),
-            coefficient(each.estimate),
-            coefficient(each.standard_error),
-            odds_ratio(None if label == "intercept" else each.odds_ratio),
-            formats.p_value(each.p),
-        ]
+    rows = (
+        {
+            "Term": term(label),
+            "Coefficient": coefficient(each.estimate),
+            "Standard error": coefficient(each.standard_error),
+            f"Odds ratio ({formats.interval(level)})": odds_ratio(
+                None if label == "intercept" else each.odds_ratio
+            ),
+            "p": formats.p_value(each.p),
+        }
         for label, each in coefficients.items()
-    ]
-    note = "Each level is compared with the one that is not listed, and a number's figures are per unit."
-    return Table(
-        "coefficients",
-        "Coefficients, in log odds" + (", with Firth's correction." if firth else "."),
-        ["Term", "Coefficient", "Standard error", f"Odds ratio ({interval(level)})", "p"],
-        rows,
-        note=note,
-        summary=True,
     )
+    caption = "Coefficients, in log odds" + (", with Firth's correction." if firth else ".")
+    note = "Each level is compared with the one that is not listed, and a number's figures are per unit."
+    return Table.of("coefficients", caption, rows, note=note, summary=True)

@@ -15,7 +15,6 @@ from periop.development.design.columns import (
     periods,
 )
 from periop.development.design.dataset import Dataset, Predictor
-from periop.development.resampling.splits import first_test_time
 from periop.errors import InputError, TableError, counted
 from periop.messages import Setting
 from periop.options import several
@@ -111,21 +110,33 @@ class ResamplingColumns:
         if self.stratify:
             groups = np.column_stack([periods(table, name)[rows] for name in self.stratify])
             strata = np.unique(groups, axis=0, return_inverse=True)[1]
-        units = periods(table, self.unit)[rows] if self.unit else None
-        if units is not None and not 2 <= (count := len(np.unique(units))) <= _MOST_UNITS:
-            raise InputError(
-                "resampling.unit_count",
-                '{option} leaves out one value of "{column}" at a time, so it needs from 2 to {most} of '
-                "them, not {count:,}.",
-                option=Setting("tune_by"),
-                column=self.unit,
-                most=_MOST_UNITS,
-                count=count,
-                field="tune_by",
-            )
-        units = units if intercepts is None else intercepts
+        units = intercepts
+        if self.unit:
+            units = periods(table, self.unit)[rows]
+            check_unit_count("tune_by", self.unit, len(np.unique(units)), _MOST_UNITS)
         patients = patient_codes(table, several(self.patient))[rows] if self.patient else None
         return Dataset.of(predictors, outcome, patients=patients, units=units, strata=strata, later=later)
+
+
+def first_test_time(times: NDArray[Any], share: float) -> Any:
+    """The time from which the latest ``share`` of the rows lie. The earliest time is kept for fitting."""
+    rising = np.sort(times)
+    after_first = min(rising.searchsorted(rising[0], "right"), len(rising) - 1)
+    return rising[max(int(len(rising) * (1 - share)), after_first)]
+
+
+def check_unit_count(option: str, column: str, count: int, most: int) -> None:
+    if not 2 <= count <= most:
+        raise InputError(
+            "resampling.unit_count",
+            '{option} leaves out one value of "{column}" at a time, so it needs from 2 to {most} of them, not '
+            "{count:,}.",
+            option=Setting(option),
+            column=column,
+            most=most,
+            count=count,
+            field=option,
+        )
 
 
 def in_table_order(values: FloatArray, data: Dataset, cohort: Cohort) -> FloatArray:

@@ -1,6 +1,7 @@
 """Holding rows out in turn: cross-validation, random and temporal splits, and leaving out one unit at a time.
 
 Each is a *partition*, which gives every row its fold, or `NEVER_TESTED`. A dataset's ``units`` are one as they stand.
+``clusters`` numbers the rows from 0 so that rows with one number, such as a patient's, stay together.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -9,11 +10,10 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from periop.arrays import BoolArray, FloatArray
+from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.development.design.dataset import Dataset
 from periop.development.methods.base import Method
 from periop.development.resampling.scheme import Progress, Scheme
-from periop.development.resampling.splits import stratified_group_folds, stratified_group_split
 from periop.link import expit
 from periop.parallel.tasks import Workers, in_parallel
 from periop.stats.performance.discrimination import one_sided
@@ -94,3 +94,42 @@ def held_out_risks(
     if np.isnan(risks).all():
         raise FitError("there is no patient to test on")
     return risks
+
+
+def stratified_group_folds(
+    outcome: BoolArray,
+    clusters: IntArray,
+    folds: int,
+    random: np.random.Generator,
+    strata: IntArray | None = None,
+) -> IntArray:
+    """The fold of each row. Folds have nearly equal shares of the events and of each stratum."""
+    return _places(outcome, clusters, strata, random) % folds
+
+
+def stratified_group_split(
+    outcome: BoolArray,
+    clusters: IntArray,
+    share: float,
+    random: np.random.Generator,
+    strata: IntArray | None = None,
+) -> BoolArray:
+    """Marks the rows of ``share`` of the clusters, as nearly as can be in each stratum and outcome."""
+    places = _places(outcome, clusters, strata, random)
+    return np.asarray((places * share + random.random()) % 1 < share)
+
+
+def _places(
+    outcome: BoolArray, clusters: IntArray, strata: IntArray | None, random: np.random.Generator
+) -> IntArray:
+    """Each row's place in a queue of clusters, shuffled within outcome and stratum."""
+    present = np.flatnonzero(np.bincount(clusters))
+    had_event, stratum = np.zeros((2, present[-1] + 1), dtype=np.intp)
+    had_event[clusters[outcome]] = 1
+    if strata is not None:
+        np.maximum.at(stratum, clusters, strata)
+    queue = random.permutation(present)
+    queue = queue[np.lexsort((stratum[queue], had_event[queue]))]
+    places = np.empty_like(stratum)
+    places[queue] = np.arange(len(queue))
+    return np.asarray(places[clusters])

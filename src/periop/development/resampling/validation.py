@@ -7,9 +7,8 @@ import numpy as np
 from periop.arrays import FloatArray
 from periop.development.design.dataset import Dataset
 from periop.development.methods.base import Fit, Method
-from periop.development.resampling.bootstrap import bootstrap, corrected
+from periop.development.resampling.bootstrap import Instability, bootstrap, corrected
 from periop.development.resampling.cross_validation import held_out_risks, partitions
-from periop.development.resampling.instability import Instability
 from periop.development.resampling.scheme import Progress, Scheme
 from periop.stats.fitting.optimism import Optimism
 from periop.stats.performance.record import Performance, PerformanceWithCurve

@@ -8,7 +8,7 @@ import numpy as np
 
 from periop.development.design.preprocessing import ModelInputs
 from periop.development.export import model_file as saving
-from periop.development.export.provenance import with_provenance
+from periop.development.export.model_file import with_provenance
 from periop.development.methods.panel.importance import summarise_forest
 from periop.development.methods.panel.method import Key, PanelFit
 from periop.development.methods.panel.sample import Sample

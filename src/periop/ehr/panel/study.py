@@ -260,20 +260,11 @@ def _ranked(states: np.ndarray) -> IntArray:
 
 
 def _endpoints(cohort: Cohort, request: Request, candidates: Candidates) -> list[Endpoint]:
-    sources, predictors = (
-        [cohort.data.entry(name).columns for name in names]
-        for names in (request.outcomes, request.predictors)
-    )
-    candidates.check(cohort, request.outcomes[0])
+    sources = [cohort.data.entry(name).columns for name in request.outcomes]
+    candidates.check(cohort, *request.outcomes)
     for name, source in zip(request.outcomes, sources, strict=True):
         if sources.count(source) > 1:
             raise InputError("panel.outcome_twice", 'The outcome "{column}" is given twice.', column=name)
-        if source in predictors:
-            raise InputError(
-                "predictors.outcome",
-                '"{column}" is an outcome, so it cannot be a predictor too.',
-                column=name,
-            )
     events = request.events()
     endpoints = [
         Endpoint(

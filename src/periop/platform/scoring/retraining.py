@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from periop.development.export.saving import check_model_file
-from periop.development.resampling.splits import first_test_time
+from periop.development.resampling.columns import first_test_time
 from periop.ehr.columns import DATE, OUTCOMES, PATIENT
 from periop.ehr.panel.job import train
 from periop.errors import InputError, ModelError, PeriopWarning, listed

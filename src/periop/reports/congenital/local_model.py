@@ -37,17 +37,17 @@ def local_model_document(result: LocalModel) -> Document:
         f"A local model for children’s heart surgery: {result.name}",
         f"{result.table}: {counted(result.n, 'episode')}, {counted(result.events, 'death')} within 30 days",
         [
-            Section("What was found", list(_findings(result))),
-            Section("The model", list(_model(result))),
+            Section("What was found", _findings(result)),
+            Section("The model", _model(result)),
             Section(
                 "Discrimination in the test set", discrimination.blocks(replace(test, comparisons=()), words)
             ),
             Section("Calibration in the test set", _quiet(calibration.blocks(full, words))),
             Section("Subgroups of the test set", _quiet(subgroups.blocks(full, words))),
-            Section("Mortality in the development set", list(mortality.blocks(result.mortality))),
+            Section("Mortality in the development set", mortality.blocks(result.mortality)),
             Section("Rows", [flow_table(result.rows, result.exclusions, (result.n, result.events), "death")]),
-            Section("Data quality", list(quality.blocks(result.quality))),
-            Section("Methods", [*map(Text, _methods(result)), quality.credit()]),
+            Section("Data quality", quality.blocks(result.quality)),
+            Section("Methods", [*_methods(result), quality.credit()]),
         ],
     )
 
@@ -65,47 +65,43 @@ def _findings(result: LocalModel) -> Iterator[Block]:
         summary=True,
     )
     differences = {each.b: each.auroc_difference for each in test.comparisons if each.a == FULL}
-    yield Table(
-        "comparison",
-        "The three models in the test set (95% CI).",
-        ["Model", "AUROC", "Against the full model", "p", "Observed/expected"],
-        [
-            [
-                name,
-                formats.estimate(each.auroc, 3),
-                formats.estimate(differences[name], 3) if name in differences else formats.ABSENT,
-                formats.p_value(differences[name].p if name in differences else None),
-                formats.estimate(each.observed_expected),
-            ]
-            for name, each in test.predictors.items()
-        ],
-        note="p is from DeLong’s paired test.",
-        summary=True,
+    models = (
+        {
+            "Model": name,
+            "AUROC": formats.estimate(each.auroc, 3),
+            "Against the full model": formats.estimate(differences[name], 3)
+            if name in differences
+            else formats.ABSENT,
+            "p": formats.p_value(differences[name].p if name in differences else None),
+            "Observed/expected": formats.estimate(each.observed_expected),
+        }
+        for name, each in test.predictors.items()
     )
-    yield Table(
-        "split",
-        "The two sets. No child is in both.",
-        ["Set", "Children", "Episodes", "Deaths", "Missing or anomalous weights"],
-        [
-            [
-                name.capitalize(),
-                *map(formats.count, (part.patients, part.n, part.events)),
-                formats.composed(
-                    "{} excluded" if name == "test" else "{} replaced", formats.count(part.anomalous_weights)
-                ),
-            ]
-            for name, part in result.parts.items()
-        ],
-        summary=True,
+    caption, note = "The three models in the test set (95% CI).", "p is from DeLong’s paired test."
+    yield Table.of("comparison", caption, models, note=note, summary=True)
+    parts = (
+        {
+            "Set": name.capitalize(),
+            "Children": formats.count(part.patients),
+            "Episodes": formats.count(part.n),
+            "Deaths": formats.count(part.events),
+            "Missing or anomalous weights": formats.composed(
+                "{} excluded" if name == "test" else "{} replaced", formats.count(part.anomalous_weights)
+            ),
+        }
+        for name, part in result.parts.items()
     )
+    yield Table.of("split", "The two sets. No child is in both.", parts, summary=True)
 
 
 def _model(result: LocalModel) -> Iterator[Block]:
-    yield Table(
+    yield Table.of(
         "diagnosis-groups",
         "The diagnosis risk groups that the tree found in the development set.",
-        ["Risk", "Primary diagnoses", *mortality.COLUMNS],
-        [[each.level, "; ".join(each.diagnoses), *mortality.cells(each)] for each in result.diagnosis_groups],
+        (
+            {"Risk": each.level, "Primary diagnoses": "; ".join(each.diagnoses)} | mortality.cells(each)
+            for each in result.diagnosis_groups
+        ),
         note="The groups were chosen to differ, so their mortalities here differ more than they will in new patients.",
         labels=2,
     )

@@ -2,16 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 from periop.congenital.mortality import Mortality
 from periop.reports import figures, formats
-from periop.reports.document import Block, Chart, Heading, Table, Text
+from periop.reports.document import Block, Chart, Figure, Heading, Table, Text
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-COLUMNS = ("Episodes", "Deaths", "Mortality (95% CI)")
 _TITLES = {
     "diagnosis": "primary diagnosis",
     "procedure": "specific procedure",
@@ -39,25 +34,21 @@ def blocks(mortality: Mapping[str, Sequence[Mortality]]) -> Iterator[Block]:
         yield Heading(f"By {title}")
         if name in _DRAWN:
             yield from _chart(name, levels)
-        has_risk = levels[0].expected is not None
-        yield Table(
-            f"mortality-by-{name}",
-            f"Mortality by {title}.",
-            [title.capitalize(), *COLUMNS, *(["Expected", "O/E (95% CI)"] if has_risk else [])],
-            [[each.level, *cells(each)] for each in levels],
-            note=_ANATOMY if name == "anatomy" else "",
+        rows = ({title.capitalize(): each.level} | cells(each) for each in levels)
+        yield Table.of(
+            f"mortality-by-{name}", f"Mortality by {title}.", rows, note=_ANATOMY * (name == "anatomy")
         )
 
 
-def cells(found: Mortality) -> list[str]:
-    counts = [
-        formats.count(found.n),
-        formats.count(found.deaths),
-        formats.estimate(found.rate, formats.percent),
-    ]
-    if found.observed_expected is None:
+def cells(found: Mortality) -> dict[str, str]:
+    counts = {
+        "Episodes": formats.count(found.n),
+        "Deaths": formats.count(found.deaths),
+        "Mortality (95% CI)": formats.rate(found.rate),
+    }
+    if (ratio := found.observed_expected) is None:
         return counts
-    return [*counts, formats.number(found.expected, 2), formats.estimate(found.observed_expected)]
+    return counts | {"Expected": formats.number(found.expected, 2), "O/E (95% CI)": formats.estimate(ratio)}
 
 
 def _chart(name: str, levels: Sequence[Mortality]) -> Iterator[Chart]:
@@ -74,7 +65,7 @@ def _chart(name: str, levels: Sequence[Mortality]) -> Iterator[Chart]:
         )
 
 
-def _draw(levels: Sequence[Mortality], overall: float, figure: "Figure") -> None:
+def _draw(levels: Sequence[Mortality], overall: float, figure: Figure) -> None:
     axes = figure.add_subplot(xlabel="Death within 30 days")
     rows = range(len(levels))
     figures.intervals(axes, rows, [each.rate for each in levels], label="Observed")
@@ -90,9 +81,7 @@ def _draw(levels: Sequence[Mortality], overall: float, figure: "Figure") -> None
         )
         figures.legend_below(figure, axes)
     axes.axvline(overall, **figures.REFERENCE)
-    axes.set_yticks(rows, [figures.shortened(each.level, 44) for each in levels])
-    right = axes.dataLim.x1 * 1.03
-    axes.set(ylim=(len(levels) - 0.4, -0.6), xlim=(-0.01 * right, right))
-    axes.grid(False, axis="y")
+    figures.name_rows(axes, [figures.shortened(each.level, 44) for each in levels])
+    axes.set_xlim(-0.0103 * axes.dataLim.x1, 1.03 * axes.dataLim.x1)
     axes.tick_params(axis="y", length=0)
     figures.percent_axis(axes.xaxis)

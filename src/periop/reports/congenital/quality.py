@@ -36,30 +36,27 @@ def blocks(quality: ExtractQuality) -> Iterator[Block]:
         rows,
         note="A blank comorbidity may mean that there was none. A centre that records few has its risks understated.",
     )
-    if quality.queries:
-        yield Table(
-            "queries",
-            "Records to check.",
-            ["Problem", "Rows", "Records"],
-            [
-                [each.problem, listed(each.rows, _MOST_ROWS), formats.count(len(each.rows))]
-                for each in quality.queries
-            ],
-            note="Rows are numbered as a spreadsheet shows them. The result’s JSON lists them all.",
-            labels=2,
-        )
-    if codes := quality.unknown_codes:
-        yield Table(
-            "unknown-codes",
-            "Codes that are in none of the tables, and so had no effect.",
-            ["Code", "Field", "Records", "First row"],
-            [
-                [each.code, each.field, formats.count(each.n), str(each.first_row)]
-                for each in codes[:_MOST_LISTED]
-            ],
-            note=_cut_short(len(codes)),
-            labels=2,
-        )
+    queries = (
+        {
+            "Problem": each.problem,
+            "Rows": listed(each.rows, _MOST_ROWS),
+            "Records": formats.count(len(each.rows)),
+        }
+        for each in quality.queries
+    )
+    note = "Rows are numbered as a spreadsheet shows them. The result’s JSON lists them all."
+    yield Table.of("queries", "Records to check.", queries, note=note, labels=2)
+    codes = (
+        {
+            "Code": each.code,
+            "Field": each.field,
+            "Records": formats.count(each.n),
+            "First row": str(each.first_row),
+        }
+        for each in quality.unknown_codes[:_MOST_LISTED]
+    )
+    caption = "Codes that are in none of the tables, and so had no effect."
+    yield Table.of("unknown-codes", caption, codes, note=_cut_short(len(quality.unknown_codes)), labels=2)
     yield from _duplicates(quality.exact_duplicates, quality.probable_duplicates)
     yield Heading("Where each field was found")
     yield Table(
@@ -95,17 +92,12 @@ def _duplicates(exact: Sequence[Duplicate], probable: Sequence[Duplicate]) -> It
     if exact:
         pairs = listed((f"{each.row} (of {each.earlier_row})" for each in exact), _MOST_LISTED)
         yield Text(f"These rows are exact copies, and were excluded: {pairs}.")
-    if probable:
-        yield Table(
-            "probable-duplicates",
-            "Probable duplicates. They stay in until they are removed from the extract.",
-            ["Why", "Row", "Like row"],
-            [
-                [formats.capitalised(each.reason), str(each.row), str(each.earlier_row)]
-                for each in probable[:_MOST_LISTED]
-            ],
-            note=_cut_short(len(probable)),
-        )
+    rows = (
+        {"Why": formats.capitalised(each.reason), "Row": str(each.row), "Like row": str(each.earlier_row)}
+        for each in probable[:_MOST_LISTED]
+    )
+    caption = "Probable duplicates. They stay in until they are removed from the extract."
+    yield Table.of("probable-duplicates", caption, rows, note=_cut_short(len(probable)))
 
 
 def _cut_short(total: int) -> str:

@@ -33,9 +33,9 @@ def review_document(result: CentreReview) -> Document:
         sections=[
             findings,
             *charts,
-            Section("Mortality by kind of case", list(mortality.blocks(result.mortality))),
+            Section("Mortality by kind of case", mortality.blocks(result.mortality)),
             rows,
-            Section("Data quality", list(quality.blocks(result.quality))),
+            Section("Data quality", quality.blocks(result.quality)),
             replace(methods, blocks=[*methods.blocks, reinterventions, quality.credit()]),
         ],
     )

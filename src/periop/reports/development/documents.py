@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from periop.development.methods.registry import METHODS
-from periop.development.methods.report import event_word, interval
+from periop.development.methods.report import event_word
 from periop.development.methods.update import report as update
 from periop.development.results import Development, Fitted, Recalibration
 from periop.errors import counted
@@ -12,7 +12,7 @@ from periop.messages import Message, Setting
 from periop.reports import formats, imputation
 from periop.reports.builders import builder
 from periop.reports.calibration_plot import CalibrationPanel, draw_calibration
-from periop.reports.development import boosting, missing, patients, units, usefulness
+from periop.reports.development import missing, patients, units, usefulness
 from periop.reports.document import Block, Chart, Document, Section, Table, Text
 from periop.reports.tripod import checklist
 from periop.stats.estimate import Estimate
@@ -24,12 +24,6 @@ _CORRECTED = {
     "temporal": "On later patients",
     "split": "On held-out patients",
 }
-_MEASURES = (
-    ("auroc", "AUROC", 3),
-    ("calibration_slope", "Calibration slope", 2),
-    ("observed_expected", "Observed / expected", 2),
-    ("brier", "Brier score", formats.significant),
-)
 _OVERFITTED = 0.9
 
 
@@ -37,22 +31,22 @@ _OVERFITTED = 0.9
 def development_document(result: Development) -> Document:
     method = METHODS[result.method]
     described: list[Block] = [
-        *patients.flow(result),
+        patients.flow(result),
         patients.sample_size(result),
         *patients.cohort(result),
-        *predictors(result),
-        *patients.fills(result.model),
+        predictors(result),
+        patients.fills(result.model),
     ]
     sections = [
         Section(
             "Performance", [*performance(result), *missing.first_page(result), calibration_chart(result)]
         ),
         missing.section(result),
-        Section("Units", list(units.blocks(result))),
-        *boosting.sections(result),
+        Section("Units", units.blocks(result)),
+        Section("Beside a black box", usefulness.beside_boosting(result)),
         *method.sections(result),
-        Section("Net benefit", list(usefulness.decision_curve(result))),
-        Section("Stability of individual risks", list(usefulness.instability(result))),
+        Section("Net benefit", usefulness.decision_curve(result)),
+        Section("Stability of individual risks", usefulness.instability(result)),
         Section("Patients and predictors", described),
         Section(
             "Methods",
@@ -75,7 +69,7 @@ def recalibration_document(result: Recalibration) -> Document:
         update.changes(result),
         Section("Before and after", [*compared, *update.curves_against_old(result)]),
         missing.section(result),
-        Section("Patients", [*patients.flow(result), *predictors(result), *patients.fills(result.model)]),
+        Section("Patients", [patients.flow(result), predictors(result), patients.fills(result.model)]),
         Section("Methods", [Text(update.methods(result)), *methods(result), *_checklist(result)]),
     ]
     done = "extended" if result.method == "extension" else "recalibrated"
@@ -111,37 +105,24 @@ def _same_ranking(result: Recalibration) -> list[Text]:
     ]
 
 
-def lower_first(text: str) -> str:
-    return text[:1].lower() + text[1:]
-
-
 def subtitle(result: Fitted) -> str:
     return f"The model “{result.name}”, fitted to {patients.fitted_to(result)}{imputation.label(result.imputation)}."
 
 
-def predictors(result: Fitted) -> Iterator[Table]:
-    if result.predictors:
-        yield Table(
-            "predictors",
-            "How each column was read, and whether it is in the model.",
-            ["Predictor", "Read as", "In the model", "Missing"],
-            [
-                [
-                    each.name,
-                    each.read_as,
-                    f"no: {each.left_out}" if each.left_out else "yes",
-                    formats.count(each.missing),
-                ]
-                for each in result.predictors
-            ],
-            note=Message(
-                "develop.labels",
-                "If a column of numbers holds labels, name it with {option}.",
-                option=Setting("categorical"),
-            ),
-            labels=3,
-            summary=True,
-        )
+def predictors(result: Fitted) -> Table:
+    rows = (
+        {
+            "Predictor": each.name,
+            "Read as": each.read_as,
+            "In the model": f"no: {each.left_out}" if each.left_out else "yes",
+            "Missing": formats.count(each.missing),
+        }
+        for each in result.predictors
+    )
+    caption = "How each column was read, and whether it is in the model."
+    advice = "If a column of numbers holds labels, name it with {option}."
+    note = Message("develop.labels", advice, option=Setting("categorical"))
+    return Table.of("predictors", caption, rows, note=note, labels=3, summary=True)
 
 
 def stages(result: Fitted, before: PerformanceWithCurve | None = None) -> dict[str, PerformanceWithCurve]:
@@ -150,7 +131,7 @@ def stages(result: Fitted, before: PerformanceWithCurve | None = None) -> dict[s
         {"Before": before, "After, apparent": result.apparent} if before else {"Apparent": result.apparent}
     )
     if heading := _CORRECTED.get(result.validation.scheme.kind):
-        shown[f"After, {lower_first(heading)}" if before else heading] = result.corrected
+        shown[f"After, {formats.in_a_sentence(heading)}" if before else heading] = result.corrected
     return shown
 
 
@@ -160,19 +141,12 @@ def performance(result: Fitted, before: PerformanceWithCurve | None = None) -> I
     # The bootstrap leaves this ratio alone, which needs no footnote.
     uncorrected = result.corrected.observed_expected if result.validation.scheme.kind == "bootstrap" else None
     rows, notes = [], []
-    for name, label, style in _MEASURES:
+    for name, (label, style) in formats.MEASURES.items():
         values: list[Estimate] = [getattr(each, name) for each in shown.values()]
-        rows.append(
-            [
-                label,
-                *(
-                    formats.ABSENT if each is uncorrected else formats.estimate(each, style)
-                    for each in values
-                ),
-            ]
-        )
+        cells = (formats.ABSENT if each is uncorrected else formats.estimate(each, style) for each in values)
+        rows.append([label, *cells])
         notes += [(label, each.note) for each in values if each is not uncorrected]
-    caption = f"Discrimination and calibration ({interval(result.level)})."
+    caption = f"Discrimination and calibration ({formats.interval(result.level)})."
     yield Table("performance", caption, ["", *shown], rows, note=formats.notes(notes), summary=True)
 
 

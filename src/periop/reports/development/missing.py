@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from periop.development.methods.report import event_word, interval
+from periop.development.methods.report import event_word
 from periop.development.results import Fitted, Recalibration
 from periop.reports import formats, imputation
 from periop.reports.document import Block, Section, Table
@@ -17,7 +17,7 @@ def first_page(result: Fitted) -> Iterator[Block]:
             imputation.size(each.n, each.events, event_word(result)) for each in (result, complete)
         )
         pairs = {result.name: (_honest(result), _honest(complete))}
-        yield imputation.beside_complete_cases(pairs, (ours, theirs), interval(result.level))
+        yield imputation.beside_complete_cases(pairs, (ours, theirs), formats.interval(result.level))
 
 
 def _honest(result: Fitted) -> Performance:
@@ -69,5 +69,7 @@ def _coefficients(result: Fitted) -> Iterator[Table]:
         ]
         for label, each in result.coefficients.items()
     ]
-    caption = f"Coefficients with imputation, and in the complete cases alone ({interval(result.level)})."
+    caption = (
+        f"Coefficients with imputation, and in the complete cases alone ({formats.interval(result.level)})."
+    )
     yield Table("complete-case-coefficients", caption, ["", "Imputed", "Complete cases"], rows)

@@ -29,12 +29,12 @@ def fitted_to(result: Fitted) -> str:
     )
 
 
-def flow(result: Fitted) -> Iterator[Table]:
+def flow(result: Fitted) -> Table:
     word = event_word(result)
     table = flow_table(result.rows, result.exclusions, (result.n, result.events), word)
     if result.patients < result.n:
         table = replace(table, columns=[*table.columns[:-1], f"Rows with a known {word}"])
-    yield table
+    return table
 
 
 def cohort(result: Fitted) -> Iterator[Table]:
@@ -60,21 +60,15 @@ def sample_size(result: Fitted) -> Text:
     )
 
 
-def fills(model: Model) -> Iterator[Table]:
-    rows = [
-        [heading(question), _fill(model, name)]
+def fills(model: Model) -> Table:
+    rows = (
+        {"Input": heading(question), "If it is missing": _fill(model, name)}
         for name, question in model.questions.items()
-        if name in model.terms_on
-    ]
-    if model.fills:
-        yield Table(
-            "fills",
-            "What the model does with an answer that was not measured.",
-            ["Input", "If it is missing"],
-            rows,
-            note="An empty cell counts as not measured. An answer that is left out or unreadable gives a range.",
-            labels=2,
-        )
+        if name in model.terms_on and model.fills
+    )
+    caption = "What the model does with an answer that was not measured."
+    note = "An empty cell counts as not measured. An answer that is left out or unreadable gives a range."
+    return Table.of("fills", caption, rows, note=note, labels=2)
 
 
 def _fill(model: Model, name: str) -> str:

@@ -1,18 +1,14 @@
-"""What acting on a new model would gain, and how far its risks for single patients can be trusted."""
+"""What a new model is worth: its net benefit, the stability of its risks, and how it fares against a black box."""
 
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING
 
 from periop.development.methods.report import event_word
-from periop.development.resampling.instability import Instability
-from periop.development.results import Fitted
+from periop.development.resampling.bootstrap import Instability
+from periop.development.results import Development, Fitted
 from periop.reports import figures, formats
-from periop.reports.document import Block, Chart, Text
-from periop.reports.validation.decision_curves import draw_decision_curves
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from periop.reports.document import Block, Chart, Figure, Table, Text
+from periop.reports.validation.charts import draw_decision_curves
 
 
 def decision_curve(result: Fitted) -> Iterator[Block]:
@@ -44,7 +40,7 @@ def instability(result: Fitted) -> Iterator[Block]:
     )
 
 
-def _draw_instability(found: Instability, figure: "Figure") -> None:
+def _draw_instability(found: Instability, figure: Figure) -> None:
     spread, errors = figures.panels(figure, 2)
     risk, (lowest, low, high, highest) = found.risk.clip(1e-6), found.centiles.clip(1e-6)
     spread.set(xscale="log", yscale="log", ylabel="Risk from the bootstrap's models")
@@ -56,5 +52,36 @@ def _draw_instability(found: Instability, figure: "Figure") -> None:
     errors.set(ylabel="Mean absolute error", xlim=(0, None), ylim=(0, None))
     for axes in (spread, errors):
         axes.set_xlabel("Risk from this model")
-        figures.percent_axis(axes.xaxis)
-        figures.percent_axis(axes.yaxis)
+        figures.percent_axis(axes.xaxis, axes.yaxis)
+
+
+def beside_boosting(result: Development) -> Iterator[Block]:
+    if (found := result.boosting) is None:
+        return
+    if found.model is None or found.boosting is None:
+        yield Text(f"There is no comparison with boosting: {found.cost.note}.", summary=True)
+        return
+    tested = f"{found.scheme.folds} folds" if found.scheme.kind == "cv" else "held-out patients"
+    yield Table.of(
+        "boosting",
+        f"This model and gradient boosting, on the same {tested} ({formats.interval(result.level)}).",
+        (
+            {
+                "Model": name,
+                "AUROC": formats.estimate(each.performance.auroc, 3),
+                "Calibration slope": formats.estimate(each.performance.calibration_slope, 2),
+                "Log loss": formats.significant(each.log_loss, 4),
+            }
+            for name, each in (("This model", found.model), ("Gradient boosting", found.boosting))
+        ),
+        note="Lower log loss is better. The boosting is scikit-learn’s, with the same predictors, stopped when it no "
+        "longer improved on part of its training patients. It was not otherwise tuned, and is not saved.",
+        summary=True,
+    )
+    verdict = "These patients cannot tell the two apart"
+    if found.cost.is_above(0):
+        verdict = "Boosting is more accurate, which is the price of a model that can be read"
+    elif found.cost.is_below(0):
+        verdict = "This model is more accurate than boosting"
+    gap = formats.estimate(found.cost, lambda value: formats.significant(value, 2))
+    yield Text(f"{verdict}. The model’s log loss less boosting’s is {gap}.", summary=True)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import TYPE_CHECKING
 
 from periop.ehr.columns import COMPLICATIONS, MORTALITY, OUTCOMES
 from periop.ehr.extraction import Extraction, Prevalence
@@ -10,14 +9,22 @@ from periop.errors import counted, listed
 from periop.messages import Message
 from periop.reports import figures, formats
 from periop.reports.builders import builder
-from periop.reports.document import Block, Bullets, Chart, Document, Section, Table, Text
+from periop.reports.document import Block, Bullets, Chart, Document, Figure, Section, Table, Text
 from periop.reports.formats import ABSENT, capitalised, count, percent
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 _FORMATS = {"periop": "periop's record tables", "mimic": "MIMIC-IV", "omop": "OMOP CDM", "fhir": "FHIR R4"}
+# Each complication's heading in a table, and its title in a figure.
 _SHORT_NAMES = ("Kidney", "ICU", "Vent.", "Wound", "Neuro.", "Cardio.", "Sepsis", "VTE")
+_TITLES = (
+    "Kidney injury",
+    "ICU > 48 h",
+    "Ventilation > 48 h",
+    "Wound",
+    "Neurological",
+    "Cardiovascular",
+    "Sepsis",
+    "Thrombosis",
+)
 _FLAG_GROUPS = {
     "charlson": "Charlson conditions",
     "elixhauser": "Elixhauser conditions",
@@ -38,11 +45,11 @@ def extraction_document(result: Extraction) -> Document:
         "Surgical cohort from hospital records",
         f"{result.source} ({_FORMATS[result.format]})",
         [
-            Section("Cohort", list(_flow(result))),
-            Section("Outcomes", list(_outcomes(result))),
-            Section("By type of surgery", list(_by_surgery(result))),
-            Section("Data quality", list(_quality(result))),
-            Section("Predictors", list(_predictors(result))),
+            Section("Cohort", _flow(result)),
+            Section("Outcomes", _outcomes(result)),
+            Section("By type of surgery", _by_surgery(result)),
+            Section("Data quality", _quality(result)),
+            Section("Predictors", _predictors(result)),
             Section("Rules", [Bullets(result.rules)]),
         ],
     )
@@ -66,23 +73,17 @@ def _flow(result: Extraction) -> Iterator[Block]:
 
 
 def _outcomes(result: Extraction) -> Iterator[Block]:
-    rows = [
-        [
-            OUTCOMES[name],
-            count(each.events) if each.known else ABSENT,
-            count(result.n - each.known),
-            formats.estimate(each.rate, percent) if each.known else ABSENT,
-        ]
+    rows = (
+        {
+            "Outcome": OUTCOMES[name],
+            "Events": count(each.events) if each.known else ABSENT,
+            "Unknown": count(result.n - each.known),
+            "Rate (95% CI)": formats.rate(each.rate) if each.known else ABSENT,
+        }
         for name, each in result.outcomes.items()
-    ]
-    yield Table(
-        "outcomes",
-        "Outcomes after the index operation",
-        ["Outcome", "Events", "Unknown", "Rate (95% CI)"],
-        rows,
-        note="Rates are among the operations whose outcome is known. Complications are within the stay.",
-        summary=True,
     )
+    note = "Rates are among the operations whose outcome is known. Complications are within the stay."
+    yield Table.of("outcomes", "Outcomes after the index operation", rows, note=note, summary=True)
     by_reason: dict[str, list[str]] = {}
     for name, reason in result.unknown_because.items():
         by_reason.setdefault(reason, []).append(OUTCOMES[name].lower())
@@ -144,24 +145,9 @@ def _by_surgery(result: Extraction) -> Iterator[Block]:
         yield table("mortality", "Cumulative mortality by type of surgery", headings, key)
 
 
-def _draw_rates(result: Extraction, names: list[str], figure: "Figure") -> None:
+def _draw_rates(result: Extraction, names: list[str], figure: Figure) -> None:
     shown = result.surgery_types[:_MOST_TYPES]
-    titles = dict(
-        zip(
-            COMPLICATIONS,
-            (
-                "Kidney injury",
-                "ICU > 48 h",
-                "Ventilation > 48 h",
-                "Wound",
-                "Neurological",
-                "Cardiovascular",
-                "Sepsis",
-                "Thrombosis",
-            ),
-            strict=True,
-        )
-    )
+    titles = dict(zip(COMPLICATIONS, _TITLES, strict=True))
     across = figures.grid_shape(len(names), 4)[1]
     for position, (axes, name) in enumerate(zip(figures.panels(figure, len(names), 4), names, strict=True)):
         figures.intervals(axes, range(len(shown)), [each.outcomes[name].rate for each in shown], markersize=3)
@@ -169,8 +155,7 @@ def _draw_rates(result: Extraction, names: list[str], figure: "Figure") -> None:
         labels = [
             figures.shortened(capitalised(each.name)) if position % across == 0 else "" for each in shown
         ]
-        axes.set_yticks(range(len(shown)), labels)
-        axes.set_ylim(len(shown) - 0.5, -0.5)
+        figures.name_rows(axes, labels)
         axes.set_xlim(0, min(axes.get_xlim()[1], 1.02))
         axes.set_title(titles[name], fontsize=8.5)
         axes.locator_params(axis="x", nbins=3)
@@ -179,30 +164,24 @@ def _draw_rates(result: Extraction, names: list[str], figure: "Figure") -> None:
 
 def _quality(result: Extraction) -> Iterator[Block]:
     names = {each.table: _TABLE_NAMES.get(each.table, capitalised(each.table)) for each in result.tables}
-    rows = [
-        [
-            names[each.table],
-            count(each.read),
-            count(each.used),
-            count(each.read - each.used),
-            count(each.unread),
-            ABSENT if each.understood is None else percent(each.understood),
-        ]
+    rows = (
+        {
+            "Table": names[each.table],
+            "Read": count(each.read),
+            "Usable": count(each.used),
+            "Left out": count(each.read - each.used),
+            "Unread": count(each.unread),
+            "Understood": percent(each.understood) if each.understood is not None else ABSENT,
+        }
         for each in result.tables
         if each.read or each.table != "deaths"
-    ]
+    )
     note = (
         "Most rows that are left out are understood, and of no use to a predictor. An unread row makes unknown "
         "whatever it might have changed."
     )
-    yield Table(
-        "records",
-        "Rows in the records",
-        ["Table", "Read", "Usable", "Left out", "Unread", "Understood"],
-        rows,
-        note=note,
-        summary=any(each.unread for each in result.tables),
-    )
+    is_unread = any(each.unread for each in result.tables)
+    yield Table.of("records", "Rows in the records", rows, note=note, summary=is_unread)
     reasons: list[list[str] | str] = []
     for table in result.tables:
         if table.left_out:
@@ -217,52 +196,36 @@ def _quality(result: Extraction) -> Iterator[Block]:
                 )
     if reasons:
         yield Table("left-out", "Why rows were left out", ["Reason", "Rows", "First at row"], reasons)
-    if result.unrecognised:
-        yield Table(
-            "unrecognised",
-            "The commonest spellings that were not recognised",
-            ["Field", "Written as (rows)"],
-            [
-                [
-                    capitalised(name.replace("_", " ")),
-                    listed(f"{text} ({count(n)})" for text, n in spellings.items()),
-                ]
-                for name, spellings in result.unrecognised.items()
-            ],
-            note="To give them a meaning, fill in the tables that periop ehr codes writes.",
-            labels=2,
-        )
+    unrecognised = (
+        {
+            "Field": capitalised(name.replace("_", " ")),
+            "Written as (rows)": listed(f"{text} ({count(n)})" for text, n in spellings.items()),
+        }
+        for name, spellings in result.unrecognised.items()
+    )
+    note = "To give them a meaning, fill in the tables that periop ehr codes writes."
+    yield Table.of(
+        "unrecognised", "The commonest spellings that were not recognised", unrecognised, note=note, labels=2
+    )
 
 
 def _predictors(result: Extraction) -> Iterator[Block]:
-    def spread(quartiles: tuple[float, ...] | None) -> str:
-        if quartiles is None:
-            return ""
-        low, middle, high = quartiles
-        return formats.quartiles(low, middle, high, lambda value: formats.trimmed(value, 3))
-
-    rows = [
-        [
-            each.column + (f" ({each.unit})" if each.unit else ""),
-            percent(each.known / result.n),
-            spread(each.quartiles),
-        ]
+    rows = (
+        {
+            "Column": each.column + (f" ({each.unit})" if each.unit else ""),
+            "Known": percent(each.known / result.n),
+            "Median (quartiles)": formats.quartiles(each.quartiles) if each.quartiles else "",
+        }
         for each in result.completeness
         if each.known
-    ]
+    )
     never = [
         each.column.removeprefix("lab_").removesuffix("_last")
         for each in result.completeness
         if not each.known
     ]
     note = f"Never known: {listed(never, 60)}." if never else ""
-    yield Table(
-        "predictors",
-        "What was known before the operation",
-        ["Column", "Known", "Median (quartiles)"],
-        rows,
-        note=note,
-    )
+    yield Table.of("predictors", "What was known before the operation", rows, note=note)
     if result.unknown_predictors:
         yield Table(
             "unknown",
@@ -278,10 +241,7 @@ def _predictors(result: Extraction) -> Iterator[Block]:
         }
         if present:
             flags.append(f"{heading} (known for {count(next(iter(present.values())).known)})")
-            flags += [
-                [name, count(each.events), formats.estimate(each.rate, percent)]
-                for name, each in present.items()
-            ]
+            flags += [[name, count(each.events), formats.rate(each.rate)] for name, each in present.items()]
     if flags:
         note = "With no earlier diagnosis on record, conditions are unknown. Those that nobody had are not shown."
         yield Table(

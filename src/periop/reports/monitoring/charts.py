@@ -1,7 +1,7 @@
 """The figures of a mortality review."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -10,12 +10,9 @@ from periop.monitoring.comparison import ObservedAgainstPredicted, PredictedRang
 from periop.monitoring.result import Monitoring
 from periop.monitoring.tracks import CENTILES, Track
 from periop.reports import figures, formats
+from periop.reports.document import Axes, Figure
 from periop.reports.figures import COLOURS, GREY, INK, REFERENCE
 from periop.reports.monitoring.timeline import moments, outline, time_axis
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 MOST_MARKS = 600
 MOST_NAMED_LINES = 12
@@ -24,7 +21,7 @@ _BLUE, _RED, _GREEN = COLOURS[:3]
 _MARKS = (("^", _GREEN), ("s", COLOURS[6]), ("D", COLOURS[4]))
 
 
-def vlad(result: Monitoring, figure: "Figure") -> None:
+def vlad(result: Monitoring, figure: Figure) -> None:
     """The whole period, and beside it the recent window, which starts again from zero."""
     start = _recent_position(result, result)
     if start:
@@ -40,14 +37,14 @@ def vlad(result: Monitoring, figure: "Figure") -> None:
     figures.legend_below(figure, recent if start and len(recent.lines) > len(whole.lines) else whole)
 
 
-def cusum(result: Monitoring, figure: "Figure") -> None:
+def cusum(result: Monitoring, figure: Figure) -> None:
     axes = figure.subplots()
     _cusum_panel(axes, result, result)
     axes.set_ylabel("CUSUM")
     figures.legend_below(figure, axes)
 
 
-def unit_tracks(result: Monitoring, units: Sequence[Track], figure: "Figure") -> None:
+def unit_tracks(result: Monitoring, units: Sequence[Track], figure: Figure) -> None:
     """A row for each unit: its VLAD, its recent window and its CUSUMs."""
     grid = figure.subplots(len(units), 3, squeeze=False, width_ratios=(3, 1.7, 3))
     for (whole, recent, right), unit in zip(grid, units, strict=True):
@@ -64,7 +61,7 @@ def unit_tracks(result: Monitoring, units: Sequence[Track], figure: "Figure") ->
     figure.legend(shown.values(), shown, loc="outside lower center", ncols=5)
 
 
-def one_among_others(result: Monitoring, chosen: Track, figure: "Figure") -> None:
+def one_among_others(result: Monitoring, chosen: Track, figure: Figure) -> None:
     """Every unit's VLAD on one scale, with the chosen one picked out and its signals of doubled odds marked."""
     axes = figure.subplots()
     axes.axhline(0, **REFERENCE)
@@ -90,13 +87,13 @@ def _recent_position(result: Monitoring, track: Track) -> int:
     return int(np.searchsorted(track.dates.astype(np.int64), _day(result, result.recent_start)))
 
 
-def _time_axis(axes: "Axes", result: Monitoring, ticks: int, *, recent: bool = False) -> None:
+def _time_axis(axes: Axes, result: Monitoring, ticks: int, *, recent: bool = False) -> None:
     first = _day(result, result.recent_start if recent else result.start)
     time_axis(axes, first, _day(result, result.end), dated=result.operations.calendar.dated, ticks=ticks)
 
 
 def _vlad_panel(
-    axes: "Axes", result: Monitoring, track: Track, start: int = 0, *, ticks: int = 7, zoomed: bool = False
+    axes: Axes, result: Monitoring, track: Track, start: int = 0, *, ticks: int = 7, zoomed: bool = False
 ) -> None:
     zoomed = zoomed or start > 0
     axes.axhline(0, **REFERENCE)
@@ -116,7 +113,7 @@ def _vlad_panel(
         _mark(axes, x, y, mark.marked[start:], name, marker=marker, color=colour, markerfacecolor="none")
 
 
-def _mark(axes: "Axes", x: FloatArray, y: FloatArray, marked: BoolArray, name: str, **style: Any) -> None:
+def _mark(axes: Axes, x: FloatArray, y: FloatArray, marked: BoolArray, name: str, **style: Any) -> None:
     if 0 < (count := int(marked.sum())) <= MOST_MARKS:
         size = 3.6 if count <= 30 else 2.4 if count <= 100 else 1.5
         label = formats.capitalised(figures.shortened(name))
@@ -125,7 +122,7 @@ def _mark(axes: "Axes", x: FloatArray, y: FloatArray, marked: BoolArray, name: s
         )
 
 
-def _cusum_panel(axes: "Axes", result: Monitoring, track: Track, ticks: int = 9) -> None:
+def _cusum_panel(axes: Axes, result: Monitoring, track: Track, ticks: int = 9) -> None:
     """Doubled odds above the axis, and halved odds below it."""
     x = moments(track.dates)
     charts = ((track.cusum, 1, _RED, "Doubled odds"), (track.cusum_lower, -1, _BLUE, "Halved odds"))
@@ -150,7 +147,7 @@ def _cusum_panel(axes: "Axes", result: Monitoring, track: Track, ticks: int = 9)
 
 
 def predicted_ranges(
-    result: Monitoring, rows: Sequence[tuple[str, ObservedAgainstPredicted]], figure: "Figure"
+    result: Monitoring, rows: Sequence[tuple[str, ObservedAgainstPredicted]], figure: Figure
 ) -> None:
     """Survival, or the rate of any other event, as a dot on each row's own predicted ranges."""
     axes, survival = figure.subplots(), result.subject.event == "death"
@@ -167,18 +164,16 @@ def predicted_ranges(
     band([found.range_998 for _, found in rows], BAND_998, "99.8% predicted range")
     band([found.range_95 for _, found in rows], BAND_95, "95% predicted range")
     axes.plot(share([found.observed for _, found in rows]), places, "o", color=INK, label="Observed")
-    axes.set_yticks(places, [figures.shortened(label) for label, _ in rows])
-    axes.set_ylim(len(rows) - 0.4, -0.6)
+    figures.name_rows(axes, [figures.shortened(label) for label, _ in rows])
     low, high = axes.get_xlim()
     axes.set_xlim(max(low, -0.01 * (high - low)), min(high, 1 + 0.01 * (high - low)))
-    axes.grid(axis="y", visible=False)
     axes.set_xlabel("Survival" if survival else f"{formats.capitalised(result.subject.event)} rate")
     figures.percent_axis(axes.xaxis)
     figures.legend_below(figure, axes)
 
 
 def ratios(
-    axes: "Axes",
+    axes: Axes,
     x: Sequence[float],
     found: Sequence[ObservedAgainstPredicted],
     width: float,
@@ -201,14 +196,14 @@ def ratios(
     axes.set_ylabel("Observed / expected")
 
 
-def many_units(result: Monitoring, figure: "Figure") -> None:
+def many_units(result: Monitoring, figure: Figure) -> None:
     axes = figure.subplots()
     ratios(axes, [unit.expected for unit in result.units], result.units, 2.5, dot=2.5)
     axes.set_xlabel(f"Expected {result.subject.event}s")
     figures.legend_below(figure, axes)
 
 
-def periods(result: Monitoring, figure: "Figure") -> None:
+def periods(result: Monitoring, figure: Figure) -> None:
     axes, count = figure.subplots(), len(result.periods)
     ratios(axes, range(count), result.periods, min(18, 300 / count))
     labelled = range(0, count, -(-count // 12))
@@ -219,7 +214,7 @@ def periods(result: Monitoring, figure: "Figure") -> None:
     figures.legend_below(figure, axes)
 
 
-def case_mix(result: Monitoring, figure: "Figure") -> None:
+def case_mix(result: Monitoring, figure: Figure) -> None:
     axes = figure.subplots()
     floor = max(min(unit.case_mix.centiles[1] for unit in result.units), 1e-4)
 
@@ -236,6 +231,5 @@ def case_mix(result: Monitoring, figure: "Figure") -> None:
     axes.set_xscale("log")
     axes.set_xlim(floor / 1.5, min(1, 1.5 * max(result.case_mix.centiles[-1], floor)))
     axes.set(xlabel="Predicted risk", ylabel=f"{result.subject.case.capitalize()}s at or below that risk")
-    figures.percent_axis(axes.xaxis)
-    figures.percent_axis(axes.yaxis)
+    figures.percent_axis(axes.xaxis, axes.yaxis)
     figures.legend_below(figure, axes, columns=6)

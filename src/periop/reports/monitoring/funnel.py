@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -10,15 +10,11 @@ from periop.errors import counted
 from periop.monitoring.funnel.result import Funnel, ShrunkenUnit
 from periop.reports import figures, formats
 from periop.reports.builders import builder
-from periop.reports.document import Block, Bullets, Chart, Document, Section, Table, Text
+from periop.reports.document import Axes, Block, Bullets, Chart, Document, Figure, Section, Table
 from periop.reports.flow import flow_table
 from periop.reports.monitoring import ranges
 from periop.reports.monitoring.charts import BAND_95, BAND_998
 from periop.reports.units.odds_ratios import ODDS_RATIO_METHOD, odds_ratio_blocks
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _MOST_LABELS = 20
 _METHODS = {
@@ -29,59 +25,30 @@ _METHODS = {
 
 @builder.register
 def funnel_document(result: Funnel) -> Document:
-    units = [(unit.unit, unit) for unit in result.units]
-    findings = [
-        *ranges.unit_findings(result.units, result.unit, result.event),
-        _standard(result),
-        *_adjustment(result),
-    ]
+    flow = flow_table(
+        result.rows, result.exclusions, (result.rows - result.excluded, result.observed), result.event
+    )
     return Document(
         f"Funnel plot of {result.event}s by {result.unit}",
-        f"{result.table}: {counted(len(units), 'unit')}, {counted(result.n, 'case')}, "
+        f"{result.table}: {counted(len(result.units), 'unit')}, {counted(result.n, 'case')}, "
         f"{counted(result.observed, result.event)}",
         [
-            Section(
-                "What was found",
-                [
-                    Bullets(findings, summary=True),
-                    ranges.brief_meaning(),
-                    Chart(
-                        "funnel",
-                        "Each dot is a unit. The ranges narrow to the right, as chance matters less in larger units.",
-                        partial(_draw, result),
-                        height=4.2,
-                    ),
-                    *ranges.meaning(result.event, adjusted=result.target is None),
-                ],
-            ),
-            Section(
-                "Units",
-                [
-                    ranges.comparison_table(
-                        "units",
-                        "Each unit against its own range",
-                        (result.unit, "case", result.event),
-                        units,
-                        summary=True,
-                    ),
-                    _rates(result),
-                ],
-            ),
+            Section("What was found", _findings(result)),
+            Section("Units", _units(result)),
             Section("Shrunken odds ratios", _odds_ratios(result)),
-            Section(
-                "Rows",
-                [
-                    flow_table(
-                        result.rows,
-                        result.exclusions,
-                        (result.rows - result.excluded, result.observed),
-                        result.event,
-                    )
-                ],
-            ),
-            Section("Methods", [Text(paragraph) for paragraph in _methods(result)]),
+            Section("Rows", [flow]),
+            Section("Methods", _methods(result)),
         ],
     )
+
+
+def _findings(result: Funnel) -> Iterator[Block]:
+    outside = ranges.unit_findings(result.units, result.unit, result.event)
+    yield Bullets([*outside, _standard(result), *_adjustment(result)], summary=True)
+    yield ranges.brief_meaning()
+    caption = "Each dot is a unit. The ranges narrow to the right, as chance matters less in larger units."
+    yield Chart("funnel", caption, partial(_draw, result), height=4.2)
+    yield from ranges.meaning(result.event, adjusted=result.target is None)
 
 
 def _odds_ratios(result: Funnel) -> list[Block]:
@@ -111,8 +78,10 @@ def _adjustment(result: Funnel) -> Iterator[str]:
         yield f"By {_METHODS[found.method]} there is no overdispersion to allow for, so the limits are the exact ones."
 
 
-def _rates(result: Funnel) -> Table:
-    return Table(
+def _units(result: Funnel) -> Iterator[Table]:
+    units, heads = [(unit.unit, unit) for unit in result.units], (result.unit, "case", result.event)
+    yield ranges.comparison_table("units", "Each unit against its own range", heads, units, summary=True)
+    yield Table(
         "rates",
         "Crude rates",
         [
@@ -120,10 +89,7 @@ def _rates(result: Funnel) -> Table:
             f"{formats.capitalised(result.event)} rate (95% CI)",
             "Expected rate",
         ],
-        [
-            [unit.unit, formats.estimate(unit.rate, formats.percent), formats.percent(unit.expected / unit.n)]
-            for unit in result.units
-        ],
+        [[name, formats.rate(unit.rate), formats.percent(unit.expected / unit.n)] for name, unit in units],
     )
 
 
@@ -160,7 +126,7 @@ def _methods(result: Funnel) -> Iterator[str]:
     )
 
 
-def _draw(result: Funnel, figure: "Figure") -> None:
+def _draw(result: Funnel, figure: Figure) -> None:
     axes, event = figure.subplots(), result.event
     x = np.array([unit.expected if result.target is None else unit.n for unit in result.units])
     y = np.array([unit.observed for unit in result.units]) / x
@@ -189,7 +155,7 @@ def _draw(result: Funnel, figure: "Figure") -> None:
     figures.legend_below(figure, axes, columns=5)
 
 
-def _label(axes: "Axes", x: np.ndarray, y: np.ndarray, names: dict[int, str]) -> None:
+def _label(axes: Axes, x: np.ndarray, y: np.ndarray, names: dict[int, str]) -> None:
     """Put each name at the first side of its dot where it covers no dot or earlier name."""
     across, up = np.interp(x, axes.get_xlim(), (0, 1)), y / axes.get_ylim()[1]
     point_across, point_up = 1 / axes.figure.bbox.width, 1 / axes.figure.bbox.height

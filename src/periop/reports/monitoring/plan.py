@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,14 +13,11 @@ from periop.monitoring.capacity.plan import CapacityPlan
 from periop.monitoring.capacity.ward import Demand
 from periop.reports import figures, formats
 from periop.reports.builders import builder
-from periop.reports.document import Block, Chart, Document, Section, Table, Text
+from periop.reports.document import Block, Chart, Document, Figure, Section, Table, Text
 from periop.reports.flow import flow_table
 from periop.reports.monitoring.charts import BAND_95
 from periop.reports.monitoring.timeline import time_axis
 from periop.stats.estimate import Estimate
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _USUAL_THRESHOLD = 0.05
 _LONGEST_LIST = 31
@@ -34,10 +30,10 @@ def plan_document(result: CapacityPlan) -> Document:
         f"{result.table}: {counted(result.n, 'operation')} in {counted(result.days, 'day')}, "
         f"{day_label(result.start)} to {day_label(result.end)}. Risks are from {result.predictor}.",
         [
-            Section("What is needed", list(_needs(result))),
-            Section("Day by day", list(_days(result))),
+            Section("What is needed", _needs(result)),
+            Section("Day by day", _days(result)),
             Section("Rows", [flow_table(result.rows, result.exclusions, (result.n, 0))]),
-            Section("Methods", [Text(paragraph) for paragraph in _methods(result)]),
+            Section("Methods", _methods(result)),
         ],
     )
 
@@ -71,30 +67,21 @@ def _needs(result: CapacityPlan) -> Iterator[Block]:
         summary=True,
     )
     intervals = example.admissions_per_day.note or "brackets hold 95% intervals"
-    yield Table(
+    yield Table.of(
         "admissions",
         "Admissions",
-        [
-            "Risk from",
-            "Patients",
-            "Share",
-            "Mean a day",
-            f"At most, on {covered}",
-            "Peak",
-            "Undecided",
-        ],
-        [
-            [
-                formats.exact_percent(demand.threshold),
-                formats.count(demand.admissions),
-                formats.estimate(demand.share, formats.percent),
-                _cell(demand.admissions_per_day, 2),
-                _cell(demand.admissions_covering, 0),
-                formats.count(demand.most_admissions),
-                formats.count(demand.undecided),
-            ]
+        (
+            {
+                "Risk from": formats.exact_percent(demand.threshold),
+                "Patients": formats.count(demand.admissions),
+                "Share": formats.rate(demand.share),
+                "Mean a day": _cell(demand.admissions_per_day, 2),
+                f"At most, on {covered}": _cell(demand.admissions_covering, 0),
+                "Peak": formats.count(demand.most_admissions),
+                "Undecided": formats.count(demand.undecided),
+            }
             for demand in result.thresholds
-        ],
+        ),
         note=f"{formats.capitalised(intervals)}. Undecided patients lack something that could put them on either side "
         "of the threshold, and are not among the admissions.",
         summary=True,
@@ -103,23 +90,18 @@ def _needs(result: CapacityPlan) -> Iterator[Block]:
         stay = (
             f"the stays in “{result.stay}”" if isinstance(result.stay, str) else f"a {result.stay:g}-day stay"
         )
-        yield Table(
-            "beds",
-            f"Beds, with {stay}",
-            ["Risk from", f"Enough on {covered}", "If the undecided come too", "Mean in use", "Peak"],
-            [
-                [
-                    formats.exact_percent(demand.threshold),
-                    _cell(demand.beds, 0),
-                    formats.count(demand.beds_with_undecided),
-                    _cell(demand.mean_beds, 1),
-                    formats.count(demand.peak_beds),
-                ]
-                for demand in result.thresholds
-            ],
-            note="For these patients only. Unplanned and medical admissions need beds too.",
-            summary=True,
+        rows = (
+            {
+                "Risk from": formats.exact_percent(demand.threshold),
+                f"Enough on {covered}": _cell(demand.beds, 0),
+                "If the undecided come too": formats.count(demand.beds_with_undecided),
+                "Mean in use": _cell(demand.mean_beds, 1),
+                "Peak": formats.count(demand.peak_beds),
+            }
+            for demand in result.thresholds
         )
+        note = "For these patients only. Unplanned and medical admissions need beds too."
+        yield Table.of("beds", f"Beds, with {stay}", rows, note=note, summary=True)
     if len(result.thresholds) > 1:
         yield Chart("thresholds", "Demand at each threshold.", partial(_draw_thresholds, result), height=3)
 
@@ -171,7 +153,7 @@ def _methods(result: CapacityPlan) -> Iterator[str]:
     )
 
 
-def _draw_thresholds(result: CapacityPlan, figure: "Figure") -> None:
+def _draw_thresholds(result: CapacityPlan, figure: Figure) -> None:
     axes, demands = figure.subplots(), result.thresholds
     x = [demand.threshold for demand in demands]
     covering = [demand.beds or demand.admissions_covering for demand in demands]
@@ -193,7 +175,7 @@ def _draw_thresholds(result: CapacityPlan, figure: "Figure") -> None:
     figures.legend_below(figure, axes)
 
 
-def _draw_days(result: CapacityPlan, demand: Demand, figure: "Figure") -> None:
+def _draw_days(result: CapacityPlan, demand: Demand, figure: Figure) -> None:
     axes, days = figure.subplots(), result.dates.astype(np.int64)
     daily = demand.daily_admissions if demand.daily_beds is None else demand.daily_beds
     axes.stairs(daily, np.append(days, days[-1] + 1) - 0.5, fill=True, color=figures.colour(0), alpha=0.55)

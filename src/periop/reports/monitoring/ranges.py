@@ -49,34 +49,20 @@ def comparison_table(
 ) -> Table:
     """``heads`` are the words for what a row is, for a case and for an event."""
     label, case, event = map(formats.capitalised, heads)
-    return Table(
-        name,
-        caption,
-        [
-            label,
-            f"{case}s",
-            f"{event}s",
-            "Expected",
-            "95% range",
-            "99.8% range",
-            "O/E (95% CI)",
-            f"{event}s are",
-        ],
-        [
-            [
-                text,
-                formats.count(found.n),
-                formats.count(found.observed),
-                formats.number(found.expected, 1),
-                span(found.range_95),
-                span(found.range_998),
-                formats.estimate(found.observed_expected),
-                POSITIONS[found.position],
-            ]
-            for text, found in rows
-        ],
-        summary=summary and len(rows) <= MOST_IN_TERMINAL,
+    cells = (
+        {
+            "": text,
+            f"{case}s{' in all' * (case == event)}": formats.count(found.n),
+            f"{event}s": formats.count(found.observed),
+            "Expected": formats.number(found.expected, 1),
+            "95% range": span(found.range_95),
+            "99.8% range": span(found.range_998),
+            "O/E (95% CI)": formats.estimate(found.observed_expected),
+            f"{event}s are": POSITIONS[found.position],
+        }
+        for text, found in rows
     )
+    return Table.of(name, caption, cells, label, summary=summary and len(rows) <= MOST_IN_TERMINAL)
 
 
 def in_prose(unit: str, kind: str) -> str:

@@ -9,12 +9,13 @@ from periop.errors import counted, listed
 from periop.messages import Message, Setting
 from periop.monitoring.comparison import ObservedAgainstPredicted
 from periop.monitoring.result import Monitoring
-from periop.monitoring.tracks import Cusum, Run, Track
+from periop.monitoring.tracks import Cusum, Track
 from periop.reports import formats
 from periop.reports.builders import builder
 from periop.reports.document import Block, Bullets, Chart, Document, Section, Table, Text
 from periop.reports.flow import flow_table
 from periop.reports.monitoring import charts, ranges
+from periop.stats.estimate import Estimate
 
 MOST_DRAWN = 20
 MOST_SIGNALS = 200
@@ -36,15 +37,15 @@ def monitoring_document(result: Monitoring) -> Document:
 def sections(result: Monitoring) -> list[Section]:
     """The sections of a review, for any report that holds one. The methods come last."""
     return [
-        Section("What was found", list(_findings(result))),
-        Section("Running total (VLAD)", list(_vlad(result))),
-        Section("Signals (CUSUM)", list(_signals(result))),
-        Section("Predicted ranges", list(_ranges(result))),
-        Section("Each unit over time", list(_unit_tracks(result))),
-        Section("Change over time", list(_drift(result))),
-        Section("Case mix", list(_case_mix(result))),
+        Section("What was found", _findings(result)),
+        Section("Running total (VLAD)", _vlad(result)),
+        Section("Signals (CUSUM)", _signals(result)),
+        Section("Predicted ranges", _ranges(result)),
+        Section("Each unit over time", _unit_tracks(result)),
+        Section("Change over time", _drift(result)),
+        Section("Case mix", _case_mix(result)),
         Section("Rows", [_rows(result)]),
-        Section("Methods", [Text(paragraph) for paragraph in _methods(result)]),
+        Section("Methods", _methods(result)),
     ]
 
 
@@ -87,7 +88,7 @@ def _findings(result: Monitoring) -> Iterator[Block]:
             "check the model and refit it."
         )
     found += [
-        f"{formats.capitalised(name)}: {counted(mark.n, case)}, or {formats.estimate(mark.rate, formats.percent)}."
+        f"{formats.capitalised(name)}: {counted(mark.n, case)}, or {formats.rate(mark.rate)}."
         if mark.n
         else f"{formats.capitalised(name)}: none recorded."
         for name, mark in result.marks.items()
@@ -166,35 +167,27 @@ def _signals(result: Monitoring) -> Iterator[Block]:
     )
     yield Chart("cusum", f"Risk-adjusted CUSUMs of all {case}s.", partial(charts.cusum, result), height=3)
     rows = [
-        _signal_row(track, name, run)
-        for name in ("doubled", "halved")
+        {
+            "Unit": track.unit,
+            "Odds": odds,
+            "From": day_label(run.start),
+            "Signal": day_label(run.end),
+            f"{case.capitalize()}s{' in all' * (case == event)}": formats.span(run.first, run.last),
+            formats.capitalised(f"{event}s"): formats.count(run.observed),
+            "Expected": formats.number(run.expected, 1),
+        }
+        for odds in ("doubled", "halved")
         for track in _tracks(result)
-        for run in track.cusums[name].runs
+        for run in track.cusums[odds].runs
     ]
-    if rows:
-        cut = f"These are the first {MOST_SIGNALS} of {len(rows):,}. " if len(rows) > MOST_SIGNALS else ""
-        yield Table(
-            "signals",
-            "The run behind each signal",
-            [
-                "Unit",
-                "Odds",
-                "From",
-                "Signal",
-                f"{case.capitalize()}s",
-                formats.capitalised(f"{event}s"),
-                "Expected",
-            ],
-            rows[:MOST_SIGNALS],
-            note=Message(
-                "monitor.about_runs",
-                "{cut}A run is picked out for being extreme, so it overstates the change.",
-                "{option} lists its patients, for a local review.",
-                cut=cut,
-                option=Setting("save_cases", "FILE"),
-            ),
-            labels=4,
-        )
+    note = Message(
+        "monitor.about_runs",
+        "{cut}A run is picked out for being extreme, so it overstates the change.",
+        "{option} lists its patients, for a local review.",
+        cut=f"These are the first {MOST_SIGNALS} of {len(rows):,}. " if len(rows) > MOST_SIGNALS else "",
+        option=Setting("save_cases", "FILE"),
+    )
+    yield Table.of("signals", "The run behind each signal", rows[:MOST_SIGNALS], note=note, labels=4)
     limits: list[list[str] | str] = []
     for odds in result.cusums:
         limits.append(f"{odds.capitalize()} odds")
@@ -205,11 +198,6 @@ def _signals(result: Monitoring) -> Iterator[Block]:
         ["Unit", "Limit", "If nothing has changed", "If the odds have changed"],
         limits,
     )
-
-
-def _signal_row(track: Track, odds: str, run: Run) -> list[str]:
-    counts = [formats.span(run.first, run.last), formats.count(run.observed), formats.number(run.expected, 1)]
-    return [track.unit, odds, day_label(run.start), day_label(run.end), *counts]
 
 
 def _limit_cells(chart: Cusum) -> list[str]:
@@ -265,20 +253,14 @@ def _unit_tracks(result: Monitoring) -> Iterator[Block]:
             f"{result.subject.case.capitalize()}s with a reintervention, and their share (95% CI)",
             [formats.capitalised(name) for name in (result.subject.unit, *result.marks)],
             [
-                [
-                    unit.unit,
-                    *(
-                        formats.composed(
-                            "{}, or {share}",
-                            formats.count(m.n),
-                            share=formats.estimate(m.rate, formats.percent),
-                        )
-                        for m in unit.marks.values()
-                    ),
-                ]
+                [unit.unit, *(_marked(mark.n, mark.rate) for mark in unit.marks.values())]
                 for unit in result.units
             ],
         )
+
+
+def _marked(n: int, rate: Estimate) -> str:
+    return formats.composed("{}, or {share}", formats.count(n), share=formats.rate(rate))
 
 
 def unit_charts(result: Monitoring) -> Section:
@@ -319,34 +301,21 @@ def _drift(result: Monitoring) -> Iterator[Block]:
 def _case_mix(result: Monitoring) -> Iterator[Block]:
     caption = "The spread of predicted risk. A line further to the right is a riskier case mix."
     yield Chart("case-mix", caption, partial(charts.case_mix, result), height=3.2)
-    yield Table(
-        "case-mix",
-        f"Predicted risk, and the share of {result.subject.case}s in each band",
-        [
-            "Unit",
-            "Mean",
-            "Median (quartiles)",
-            "Under 1%",
-            "1% to under 4%",
-            "4% to under 10%",
-            "10% or more",
-        ],
-        [
-            [
-                track.unit,
-                formats.percent(track.expected / track.n),
-                formats.quartiles(
-                    track.case_mix.lower_quartile,
-                    track.case_mix.median,
-                    track.case_mix.upper_quartile,
-                    formats.percent,
-                ),
-                *(formats.percent(count / track.n) for count in track.case_mix.bands),
-            ]
-            for track in _tracks(result)
-        ],
-        note="Where a model misjudges high risks, it is least fair to the units that have most of them.",
+    bands = ("Under 1%", "1% to under 4%", "4% to under 10%", "10% or more")
+    rows = (
+        {
+            "Unit": track.unit,
+            "Mean": formats.percent(track.expected / track.n),
+            "Median (quartiles)": formats.quartiles(
+                (mix.lower_quartile, mix.median, mix.upper_quartile), formats.percent
+            ),
+            **{band: formats.percent(n / track.n) for band, n in zip(bands, mix.bands, strict=True)},
+        }
+        for track, mix in ((each, each.case_mix) for each in _tracks(result))
     )
+    caption = f"Predicted risk, and the share of {result.subject.case}s in each band"
+    note = "Where a model misjudges high risks, it is least fair to the units that have most of them."
+    yield Table.of("case-mix", caption, rows, note=note)
 
 
 def _rows(result: Monitoring) -> Table:

@@ -1,14 +1,10 @@
 """Drawing against time, whether it is dates or day numbers."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from periop.arrays import FloatArray, IntArray
+from periop.reports.document import Axes
 from periop.tables.columns.dates import DateArray
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _STRETCHES = 500
 
@@ -31,7 +27,7 @@ def outline(values: FloatArray) -> IntArray:
     return np.unique(np.concatenate(extremes))
 
 
-def time_axis(axes: "Axes", first: float, last: float, *, dated: bool, ticks: int = 7) -> None:
+def time_axis(axes: Axes, first: float, last: float, *, dated: bool, ticks: int = 7) -> None:
     """Show the days from ``first`` to ``last``, both whole."""
     from matplotlib import dates, ticker
 

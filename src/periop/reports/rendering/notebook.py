@@ -4,7 +4,7 @@ import sys
 import textwrap
 from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import polars as pl
 
@@ -12,13 +12,10 @@ from periop.errors import InputError, did_you_mean, listed
 from periop.options import check_choice
 from periop.reports import figures
 from periop.reports.builders import document_of
-from periop.reports.document import SYNTHETIC_LABEL, Chart, Table, Text
+from periop.reports.document import SYNTHETIC_LABEL, Chart, Figure, Table, Text
 from periop.reports.rendering.frames import frames_of
 from periop.reports.rendering.page import render_template
 from periop.results import Result
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _LONGEST_LINE = 400
 _Part = TypeVar("_Part")
@@ -61,7 +58,7 @@ class View:
             return pandas.DataFrame({column.name: column.to_numpy() for column in frame})
         return frame
 
-    def figure(self, name: str | None) -> "Figure":
+    def figure(self, name: str | None) -> Figure:
         stamp = SYNTHETIC_LABEL if self._document.synthetic else ""
         return figures.figure_of(_chosen(self.charts, name, "figure"), stamp)
 

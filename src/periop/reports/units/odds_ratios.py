@@ -2,15 +2,11 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import TYPE_CHECKING
 
 from periop.reports import figures, formats
-from periop.reports.document import Block, Chart, Table, Text
+from periop.reports.document import Block, Chart, Figure, Table, Text
 from periop.stats.estimate import Estimate
 from periop.stats.regression.random_intercept import BetweenUnits
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 MOST_NAMED = 40
 ODDS_RATIO_METHOD = (
@@ -62,7 +58,7 @@ def odds_ratio_blocks(
     ]
 
 
-def _draw(ratios: Mapping[str, Estimate], event: str, figure: "Figure") -> None:
+def _draw(ratios: Mapping[str, Estimate], event: str, figure: Figure) -> None:
     axes = figure.subplots()
     names = sorted(ratios, key=lambda name: ratios[name].estimate or 0)
     apart = [ratios[name].is_above(1) or ratios[name].is_below(1) for name in names]

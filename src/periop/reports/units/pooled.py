@@ -1,19 +1,14 @@
 """Performance in each unit and pooled, as sentences, tables and forest plots."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
 
 from periop.errors import counted
 from periop.reports import figures, formats
-from periop.reports.document import Block, Bullets, Chart, Table
+from periop.reports.document import Axes, Block, Bullets, Chart, Figure, Table
 from periop.stats.meta_analysis import PooledEstimate
 from periop.stats.performance.units import POOLED_MEASURES, PooledPerformance, UnitPerformance
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 MOST_NAMED = 40
 POOLING_METHOD = (
@@ -104,20 +99,20 @@ def _prediction(pooled: PooledEstimate, decimals: int) -> str:
 
 
 def _pooled_table(predictors: Sequence[AcrossUnits]) -> Table:
-    rows, notes, percent = [], [], predictors[0].percent
+    rows, notes = [], []
     for each in predictors:
         for name in each.measures:
-            pooled, title = getattr(each.pooled, name), formats.capitalised(POOLED_MEASURES[name])
+            pooled = getattr(each.pooled, name)
             rows.append(
-                [
-                    each.label,
-                    title,
-                    formats.count(pooled.units),
-                    formats.estimate(pooled, _DECIMALS[name]),
-                    _prediction(pooled, _DECIMALS[name]),
-                    formats.number(pooled.tau2, 3),
-                    formats.percent(pooled.i2),
-                ]
+                {
+                    "Predictor": each.label,
+                    "Measure": formats.capitalised(POOLED_MEASURES[name]),
+                    "Units": formats.count(pooled.units),
+                    f"Pooled ({each.percent} CI)": formats.estimate(pooled, _DECIMALS[name]),
+                    "Prediction interval": _prediction(pooled, _DECIMALS[name]),
+                    "τ²": formats.number(pooled.tau2, 3),
+                    "I²": formats.percent(pooled.i2),
+                }
             )
             subject = POOLED_MEASURES[name] + f" of {each.label}" * (len(predictors) > 1)
             is_counted = name == "observed_expected" and each.pooled.from_counts
@@ -125,10 +120,9 @@ def _pooled_table(predictors: Sequence[AcrossUnits]) -> Table:
                 (subject, pooled.note),
                 (subject, "from a Poisson model, as events are few" * is_counted),
             ]
-    return Table(
+    return Table.of(
         "pooled",
         "Performance pooled over the units.",
-        ["Predictor", "Measure", "Units", f"Pooled ({percent} CI)", "Prediction interval", "τ²", "I²"],
         rows,
         note="τ² is the variance between units, of the logit of the AUROC and the log of O/E. I² is the share of the "
         f"variation that is beyond chance. {formats.notes(notes)}".strip(),
@@ -138,23 +132,23 @@ def _pooled_table(predictors: Sequence[AcrossUnits]) -> Table:
 
 
 def _units_table(found: AcrossUnits, name: str, *, summary: bool) -> Table:
-    def cells(unit: str, each: UnitPerformance) -> Iterator[str]:
-        yield from (unit, formats.count(each.n), formats.count(each.events))
-        yield from (formats.estimate(getattr(each, measure)) for measure in found.measures)
-
-    headings = (
-        f"{formats.capitalised(POOLED_MEASURES[each])} ({found.percent} CI)" for each in found.measures
+    headings = {
+        each: f"{formats.capitalised(POOLED_MEASURES[each])} ({found.percent} CI)" for each in found.measures
+    }
+    rows = (
+        {
+            "": unit,
+            "Patients": formats.count(each.n),
+            f"{found.event.capitalize()}s": formats.count(each.events),
+        }
+        | {heading: formats.estimate(getattr(each, measure)) for measure, heading in headings.items()}
+        for unit, each in found.units.items()
     )
-    return Table(
-        name,
-        f"{formats.capitalised(found.label)} in each unit.",
-        [formats.capitalised(found.kind), "Patients", f"{found.event.capitalize()}s", *headings],
-        [list(cells(unit, each)) for unit, each in found.units.items()],
-        summary=summary and len(found.units) <= MOST_NAMED,
-    )
+    caption, is_short = f"{formats.capitalised(found.label)} in each unit.", len(found.units) <= MOST_NAMED
+    return Table.of(name, caption, rows, formats.capitalised(found.kind), summary=summary and is_short)
 
 
-def draw_forest(found: AcrossUnits, measures: Sequence[str], figure: "Figure") -> None:
+def draw_forest(found: AcrossUnits, measures: Sequence[str], figure: Figure) -> None:
     panels = figure.subplots(1, len(measures), sharey=True, squeeze=False)[0]
     count = len(found.units)
     step = max(1.0, count / MOST_NAMED)
@@ -169,7 +163,7 @@ def draw_forest(found: AcrossUnits, measures: Sequence[str], figure: "Figure") -
 
 
 def _draw_measure(
-    axes: "Axes", found: AcrossUnits, measure: str, below: tuple[float, float], half: float
+    axes: Axes, found: AcrossUnits, measure: str, below: tuple[float, float], half: float
 ) -> None:
     estimates = [getattr(each, measure) for each in found.units.values()]
     pooled: PooledEstimate = getattr(found.pooled, measure)

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from periop.reports import figures, formats
-from periop.reports.document import Block, Chart, Heading, Table, Text
+from periop.reports.document import Block, Chart, Heading, Row, Table, Text
 from periop.reports.validation import charts
-from periop.reports.validation.words import Words, cell, risks, shown, side_by_side
+from periop.reports.validation.words import Words, cell, risks, side_by_side
 from periop.stats.performance.groups import HosmerLemeshow
 from periop.validation.result import PredictorPerformance, Validation
 
@@ -84,60 +84,43 @@ def _statistic(test: HosmerLemeshow) -> str:
 
 
 def _groups(predictors: Sequence[PredictorPerformance], words: Words) -> Table:
-    rows: list[Sequence[str] | str] = []
+    rows: list[Row | str] = []
     for each in predictors:
         rows.append(each.label)
-        rows += [
-            [
-                " to ".join(dict.fromkeys(map(formats.percent, (group.lowest, group.highest)))),
-                formats.count(group.n),
-                formats.count(group.events),
-                formats.number(group.expected, 1),
-                formats.percent(group.mean_risk),
-                cell(group.observed, formats.percent),
-            ]
+        rows += (
+            {
+                "Predicted risk": " to ".join(
+                    dict.fromkeys(map(formats.percent, (group.lowest, group.highest)))
+                ),
+                "Patients": formats.count(group.n),
+                words.events.capitalize(): formats.count(group.events),
+                "Expected": formats.number(group.expected, 1),
+                "Mean risk": formats.percent(group.mean_risk),
+                f"Observed ({words.interval})": cell(group.observed, formats.percent),
+            }
             for group in each.hosmer_lemeshow.groups
-        ]
-    return Table(
-        "hosmer-lemeshow",
-        "Groups of risk, as used by the Hosmer-Lemeshow test. Patients with equal risks stay together.",
-        [
-            "Predicted risk",
-            "Patients",
-            words.events.capitalize(),
-            "Expected",
-            "Mean risk",
-            f"Observed ({words.interval})",
-        ],
-        rows,
-    )
+        )
+    caption = "Groups of risk, as used by the Hosmer-Lemeshow test. Patients with equal risks stay together."
+    return Table.of("hosmer-lemeshow", caption, rows)
 
 
 def _published(name: str, predictor: PredictorPerformance, words: Words) -> Iterator[Block]:
     groups = predictor.published_groups
     yield Heading(f"Risk groups of {predictor.label}")
-    yield Table(
+    yield Table.of(
         f"risk-groups-{name}",
         f"Observed {words.rate} in each of the model’s groups, against the model’s own rate and interval.",
-        [
-            "Group",
-            "Patients",
-            words.events.capitalize(),
-            f"Observed ({words.interval})",
-            "Model",
-            "Observed rate is",
-        ],
-        [
-            [
-                group.name,
-                shown(group.n),
-                shown(group.events),
-                cell(group.observed, formats.percent),
-                cell(group.published, formats.percent).removesuffix(" (no interval)"),
-                group.position or formats.ABSENT,
-            ]
+        (
+            {
+                "Group": group.name,
+                "Patients": formats.count_or_withheld(group.n),
+                words.events.capitalize(): formats.count_or_withheld(group.events),
+                f"Observed ({words.interval})": cell(group.observed, formats.percent),
+                "Model": cell(group.published, formats.percent).removesuffix(" (no interval)"),
+                "Observed rate is": group.position or formats.ABSENT,
+            }
             for group in groups
-        ],
+        ),
         note="In a small group the observed rate often falls outside the model’s interval by chance, so look at "
         "its own interval too.",
         summary=True,

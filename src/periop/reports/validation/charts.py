@@ -1,10 +1,10 @@
 """The figures of the validation report. Each function draws into the figure that it is given last."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from periop.arrays import FloatArray
 from periop.reports import figures, formats
 from periop.reports.calibration_plot import (
     LOWEST_SHOWN,
@@ -13,13 +13,11 @@ from periop.reports.calibration_plot import (
     draw_calibration,
     is_skewed,
 )
-from periop.reports.validation.decision_curves import draw_decision_curves
+from periop.reports.document import Figure
 from periop.reports.validation.words import Words, numbered, risks
 from periop.stats.performance.curves import RiskProfile
+from periop.stats.performance.net_benefit import NetBenefit
 from periop.validation.result import PredictorPerformance, Validation
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 def across(panels: int) -> int:
@@ -27,7 +25,7 @@ def across(panels: int) -> int:
     return 2 if panels in (2, 4) else 3
 
 
-def roc(result: Validation, figure: "Figure") -> None:
+def roc(result: Validation, figure: Figure) -> None:
     axes = figure.add_subplot(aspect="equal", xlim=(-0.01, 1), ylim=(0, 1.01))
     axes.plot([0, 1], [0, 1], **figures.REFERENCE)
     is_crowded = len(result.predictors) > 8
@@ -48,8 +46,7 @@ def roc(result: Validation, figure: "Figure") -> None:
                 **figures.line_style(index),
             )
     axes.set(xlabel="1 − specificity", ylabel="Sensitivity")
-    figures.percent_axis(axes.xaxis)
-    figures.percent_axis(axes.yaxis)
+    figures.percent_axis(axes.xaxis, axes.yaxis)
     lines = axes.lines[1:]
     labels = [str(line.get_label()) for line in lines]
     axes.legend(
@@ -57,7 +54,7 @@ def roc(result: Validation, figure: "Figure") -> None:
     )
 
 
-def risk_by_outcome(result: Validation, words: Words, figure: "Figure") -> None:
+def risk_by_outcome(result: Validation, words: Words, figure: Figure) -> None:
     axes = figure.add_subplot(xlabel="Predicted risk")
     predictors = risks(result)
     drawn = []
@@ -77,14 +74,12 @@ def risk_by_outcome(result: Validation, words: Words, figure: "Figure") -> None:
             axes.plot([median], at[:1], color=figures.INK, marker="|", markersize=11, markeredgewidth=1.6)
     if drawn and min(drawn) > LOWEST_SHOWN**2 and is_skewed(min(drawn), max(drawn)):
         axes.set_xscale("log")
-    axes.set_yticks(range(len(predictors)), [figures.shortened(each.label, 24) for each in predictors])
-    axes.set_ylim(len(predictors) - 0.5, -0.5)
-    axes.grid(False, axis="y")
+    figures.name_rows(axes, [figures.shortened(each.label, 24) for each in predictors])
     figures.percent_axis(axes.xaxis)
     figures.legend_below(figure, axes)
 
 
-def calibration(result: Validation, words: Words, figure: "Figure") -> None:
+def calibration(result: Validation, words: Words, figure: Figure) -> None:
     shown = [
         CalibrationPanel(
             figures.shortened(each.label, 24),
@@ -99,7 +94,7 @@ def calibration(result: Validation, words: Words, figure: "Figure") -> None:
 
 
 def calibration_panels(
-    shown: Sequence[CalibrationPanel], result: Validation, words: Words, figure: "Figure"
+    shown: Sequence[CalibrationPanel], result: Validation, words: Words, figure: Figure
 ) -> None:
     linear = result.settings.axes == "linear"
     draw_calibration(
@@ -107,7 +102,7 @@ def calibration_panels(
     )
 
 
-def madcap(result: Validation, words: Words, figure: "Figure") -> None:
+def madcap(result: Validation, words: Words, figure: Figure) -> None:
     madcap_panels(
         [(each.label, index, each.profile) for index, each in numbered(result, risks_only=True)],
         words,
@@ -115,7 +110,7 @@ def madcap(result: Validation, words: Words, figure: "Figure") -> None:
     )
 
 
-def madcap_panels(profiles: Sequence[tuple[str, int, RiskProfile]], words: Words, figure: "Figure") -> None:
+def madcap_panels(profiles: Sequence[tuple[str, int, RiskProfile]], words: Words, figure: Figure) -> None:
     """A panel for each title, number of colour and profile."""
     panels = figures.panels(figure, len(profiles), across(len(profiles)))
     for axes, (title, index, profile) in zip(panels, profiles, strict=True):
@@ -135,7 +130,7 @@ def madcap_panels(profiles: Sequence[tuple[str, int, RiskProfile]], words: Words
     panels[0].legend(loc="upper left")
 
 
-def published_groups(predictor: PredictorPerformance, figure: "Figure") -> None:
+def published_groups(predictor: PredictorPerformance, figure: Figure) -> None:
     axes = figure.add_subplot(xlabel="Risk")
     groups = predictor.published_groups
     rows = np.arange(len(groups))
@@ -153,13 +148,12 @@ def published_groups(predictor: PredictorPerformance, figure: "Figure") -> None:
     start = 10.0 ** np.floor(np.log10(lowest))
     axes.set_xscale("symlog", linthresh=start, linscale=0.4)
     axes.set_xlim(-start / 10, min(1.0, 1.5 * axes.dataLim.x1))
-    axes.set_yticks(rows, [figures.shortened(each.name) for each in groups])
-    axes.set_ylim(len(groups) - 0.5, -0.5)
+    figures.name_rows(axes, [figures.shortened(each.name) for each in groups])
     figures.percent_axis(axes.xaxis)
     figures.legend_below(figure, axes)
 
 
-def decision_curves(result: Validation, figure: "Figure") -> None:
+def decision_curves(result: Validation, figure: Figure) -> None:
     curves = [(index, each.label, each.net_benefit) for index, each in numbered(result, risks_only=True)]
     settings, rate = result.settings, max(result.events, 1) / result.n
     draw_decision_curves(
@@ -167,7 +161,43 @@ def decision_curves(result: Validation, figure: "Figure") -> None:
     )
 
 
-def predictiveness(result: Validation, words: Words, figure: "Figure") -> None:
+def draw_decision_curves(
+    curves: Sequence[tuple[int, str, Sequence[NetBenefit]]],
+    treat_all: Sequence[NetBenefit],
+    rate: float,
+    figure: Figure,
+    thresholds: Sequence[float] = (),
+    *,
+    dotted: bool = False,
+) -> None:
+    """Each curve has its colour's number and its label. Dots mark the thresholds, where some are withheld."""
+    axes = figure.add_subplot(xlabel="Threshold", ylabel="Net benefit per 1,000 patients")
+    worthwhile = [at.threshold for *_, curve in curves for at in curve if (at.estimate or 0) > rate / 10]
+    reach = max([*worthwhile, *thresholds, 0])
+    end = next((limit for limit in (0.05, 0.1, 0.2, 0.3, 0.5) if limit >= 1.2 * reach), 1)
+    for index, label, curve in curves:
+        x, y, low, high = _arrays(curve)
+        axes.fill_between(
+            x, low, high, color=figures.colour(index), alpha=0.2 / len(curves) ** 0.6, linewidth=0
+        )
+        marker = "o" if dotted else None
+        axes.plot(
+            x, y, label=figures.shortened(label), marker=marker, markersize=2.5, **figures.line_style(index)
+        )
+    axes.plot(*_arrays(treat_all)[:2], label="Act on everyone", **figures.REFERENCE)
+    axes.axhline(0, color=figures.INK, linewidth=0.9, label="Act on no one")
+    axes.set(xlim=(0, end), ylim=(-250 * rate, 1100 * rate))
+    axes.locator_params(axis="x", steps=[1, 2, 5, 10])
+    figures.percent_axis(axes.xaxis)
+    figures.legend_below(figure, axes)
+
+
+def _arrays(curve: Sequence[NetBenefit]) -> FloatArray:
+    rows = [(at.threshold, at.estimate, at.low, at.high) for at in curve]
+    return np.asarray((np.array(rows, dtype=np.float64).reshape(-1, 4) * [1, 1000, 1000, 1000]).T)
+
+
+def predictiveness(result: Validation, words: Words, figure: Figure) -> None:
     left, right = figure.subplots(1, 2)
     predictors = numbered(result, risks_only=True)
     for index, predictor in predictors:
@@ -184,6 +214,5 @@ def predictiveness(result: Validation, words: Words, figure: "Figure") -> None:
     right.set(ylim=(0, 1.01), ylabel=f"Share of {words.events} above the centile")
     for axes in (left, right):
         axes.set(xlim=(0, 1), xlabel="Centile of risk")
-        figures.percent_axis(axes.xaxis)
-        figures.percent_axis(axes.yaxis)
+        figures.percent_axis(axes.xaxis, axes.yaxis)
     figures.legend_below(figure, left)

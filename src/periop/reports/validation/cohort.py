@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from periop.reports import formats
 from periop.reports.document import Block, Table
 from periop.reports.flow import flow_table
-from periop.reports.validation.words import Words, cell, shown
+from periop.reports.validation.words import Words, cell
 from periop.stats.performance.curves import Spread
 from periop.validation.result import MISSING, Centiles, Characteristic, LevelCount, Validation
 
@@ -13,7 +13,13 @@ Rows = list[Sequence[str] | str]
 
 
 def flow_blocks(result: Validation, words: Words) -> list[Block]:
-    flow = flow_table(result.rows, result.exclusions, (result.n, result.events), words.event, write=shown)
+    flow = flow_table(
+        result.rows,
+        result.exclusions,
+        (result.n, result.events),
+        words.event,
+        write=formats.count_or_withheld,
+    )
     return [flow, *_coverage(result), *_missing(result)]
 
 
@@ -117,7 +123,7 @@ def _median(spread: Spread, variable: Characteristic) -> str:
         return formats.ABSENT
     if spread.p25 is None or spread.p75 is None:
         return write(spread.median)
-    return formats.quartiles(spread.p25, spread.median, spread.p75, write)
+    return formats.quartiles((spread.p25, spread.median, spread.p75), write)
 
 
 def _lost(result: Validation) -> int | None:
@@ -125,4 +131,8 @@ def _lost(result: Validation) -> int | None:
 
 
 def _share(number: int | None, total: int | None) -> str:
-    return formats.count_and_share(number, number / total) if number and total else shown(number)
+    return (
+        formats.count_and_share(number, number / total)
+        if number and total
+        else formats.count_or_withheld(number)
+    )

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import pairwise
 
 from periop.reports import formats
 from periop.reports.document import Block, Chart, Heading, Table, Text
@@ -12,41 +11,27 @@ from periop.stats.performance.reclassification import Reclassification
 from periop.validation.result import Comparison, Validation
 
 
-def blocks(result: Validation, words: Words) -> list[Block]:
+def blocks(result: Validation, words: Words) -> Iterator[Block]:
     if result.events in (0, result.n):
-        return [Text("Discrimination is not estimable, because every patient had the same outcome.")]
-    found: list[Block] = [
-        Text(
-            "The area under the ROC curve (AUROC) is the chance that a patient who "
-            f"{'died' if result.is_mortality else 'had the event'} was ranked above one who did not. "
-            "A coin would score 0.5, and a perfect ranking 1."
-        ),
-        Chart(
-            "roc",
-            f"ROC curves, with the AUROC ({words.interval}).",
-            partial(charts.roc, result),
-            height=3.6,
-            width=6.6,
-        ),
-    ]
+        yield Text("Discrimination is not estimable, because every patient had the same outcome.")
+        return
+    yield Text(
+        "The area under the ROC curve (AUROC) is the chance that a patient who "
+        f"{'died' if result.is_mortality else 'had the event'} was ranked above one who did not. "
+        "A coin would score 0.5, and a perfect ranking 1."
+    )
+    yield Chart(
+        "roc", f"ROC curves, with the AUROC ({words.interval}).", partial(charts.roc, result), width=6.6
+    )
     if count := len(risks(result)):
         caption = "Predicted risk by outcome: the median, quartiles, and 5th and 95th centiles."
-        found.append(
-            Chart(
-                "risk-by-outcome",
-                caption,
-                partial(charts.risk_by_outcome, result, words),
-                height=1.0 + 0.55 * count,
-            )
-        )
+        draw = partial(charts.risk_by_outcome, result, words)
+        yield Chart("risk-by-outcome", caption, draw, height=1.0 + 0.55 * count)
     if result.comparisons:
-        found += [
-            Heading("Comparisons"),
-            _delong(result, words),
-            *_paired(result, words),
-            *_reclassification(result, words),
-        ]
-    return found
+        yield Heading("Comparisons")
+        yield _delong(result, words)
+        yield from _paired(result, words)
+        yield from _reclassification(result, words)
 
 
 def _pair(result: Validation, comparison: Comparison) -> str:
@@ -126,12 +111,7 @@ def _index_cells(index: Reclassification) -> list[str]:
 
 
 def _moves(result: Validation, comparison: Comparison, words: Words) -> Iterator[Table]:
-    limits = [formats.exact_percent(threshold) for threshold in result.settings.thresholds]
-    categories = [
-        f"under {limits[0]}",
-        *(f"{low} to under {high}" for low, high in pairwise(limits)),
-        f"{limits[-1]} or more",
-    ]
+    categories = formats.bands([formats.exact_percent(each) for each in result.settings.thresholds])
     index = comparison.categorical_nri
     rows: list[Sequence[str] | str] = []
     for outcome, moves in ((words.had_it, index.events), (words.did_not, index.non_events)):

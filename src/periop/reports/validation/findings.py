@@ -1,7 +1,7 @@
 """The opening of the report: what was found, in plain sentences and one table, and what to run next."""
 
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from periop.cohort.duplicates import DUPLICATE
 from periop.cohort.imputation.stacked import OTHER_DATASETS
@@ -166,29 +166,21 @@ def _usefulness(result: Validation, words: Words) -> Iterator[str]:
 
 
 def _headline(result: Validation, words: Words) -> Iterator[Table]:
-    measures: dict[str, tuple[str, int | Callable[[float], str]]] = {"AUROC": ("auroc", 3)}
-    if risks(result):
-        measures |= {
-            "Observed/expected": ("observed_expected", 2),
-            "Calibration-in-the-large": ("calibration_in_the_large", 2),
-            "Calibration slope": ("calibration_slope", 2),
-            "Brier score": ("brier", formats.significant),
-        }
+    measures = list(formats.MEASURES.items())
+    measures.insert(2, ("calibration_in_the_large", ("Calibration-in-the-large", 2)))
+    shown = dict(measures if risks(result) else measures[:1])
     columns = []
     for predictor in result.predictors.values():
-        found = {
-            label: getattr(predictor, field)
-            for label, (field, _) in measures.items()
-            if predictor.is_risk or field == "auroc"
-        }
-        cells = [
-            cell(found[label], style) if label in found else formats.ABSENT
-            for label, (_, style) in measures.items()
-        ]
+        found = {field: getattr(predictor, field) for field in (shown if predictor.is_risk else ["auroc"])}
+        cells = [cell(found[field], shown[field][1]) if field in found else formats.ABSENT for field in shown]
         heading = predictor.label + (" (apparent)" if predictor.apparent else "")
-        columns.append((heading, cells, [(label, value.note) for label, value in found.items()]))
+        columns.append((heading, cells, [(shown[field][0], each.note) for field, each in found.items()]))
     yield from side_by_side(
-        "performance", f"Performance ({words.interval})", columns, list(measures), summary=True
+        "performance",
+        f"Performance ({words.interval})",
+        columns,
+        [label for label, _ in shown.values()],
+        summary=True,
     )
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from periop.reports import formats, imputation
+from periop.reports.builders import reading_blocks
 from periop.reports.document import Block, Bullets, Text
-from periop.reports.reading import reading_blocks
 from periop.reports.tripod import checklist
 from periop.reports.units.pooled import POOLING_METHOD
 from periop.reports.validation.words import risks

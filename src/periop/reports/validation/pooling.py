@@ -5,7 +5,7 @@ from periop.reports import formats
 from periop.reports.builders import builder
 from periop.reports.document import Block, Bullets, Document, Section, Table, Text
 from periop.reports.units.pooled import POOLING_METHOD, AcrossUnits, pooled_blocks
-from periop.reports.validation.words import Words, shown
+from periop.reports.validation.words import Words
 from periop.validation.pooling.job import Pooling
 from periop.validation.pooling.sharing import WithheldValidation
 from periop.validation.result import Validation
@@ -36,7 +36,7 @@ def pooling_document(result: Pooling) -> Document:
             Section("The results that were pooled", _contributions(result, event)),
             Section(
                 "Methods",
-                [Text(f"Each unit validated its own patients and shared only its results. {POOLING_METHOD}")],
+                [f"Each unit validated its own patients and shared only its results. {POOLING_METHOD}"],
             ),
         ],
         main="pooled",
@@ -49,11 +49,11 @@ def _contributions(result: Pooling, event: str) -> list[Block]:
             each.name,
             each.table,
             "; ".join(each.where) or "none",
-            *map(shown, (each.n, each.events, each.lost)),
+            *map(formats.count_or_withheld, (each.n, each.events, each.lost)),
         ]
         for each in result.results
     ]
-    rows += [[name, "", "", *[shown(None)] * 3] for name in result.withheld]
+    rows += [[name, "", "", *[formats.count_or_withheld(None)] * 3] for name in result.withheld]
     columns = ["Result", "Table", "Conditions", "Analysed", f"{event.capitalize()}s", "Could not be analysed"]
     is_plain = not any(each.where or each.lost != 0 for each in result.results)
     blocks: list[Block] = [

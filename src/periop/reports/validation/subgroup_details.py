@@ -1,15 +1,15 @@
 """Calibration and usefulness within the subgroups of one column."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 
 from periop.reports import figures, formats
 from periop.reports.calibration_plot import CalibrationPanel
-from periop.reports.document import Block, Chart, Table, Text
+from periop.reports.document import Block, Chart, Row, Table, Text
 from periop.reports.validation import charts
 from periop.reports.validation.words import Words, cell, per_thousand
 from periop.stats.performance.subgroups import SubgroupPerformance
-from periop.validation.result import Breakdown, Validation
+from periop.validation.result import Breakdown, Subgroup, Validation
 
 
 def blocks(result: Validation, column: str, breakdown: Breakdown, words: Words) -> Iterator[Block]:
@@ -29,39 +29,27 @@ def _heterogeneity(result: Validation, column: str, breakdown: Breakdown, _: Wor
 
 
 def _details(result: Validation, column: str, breakdown: Breakdown, words: Words) -> Iterator[Table]:
-    def cells(found: SubgroupPerformance) -> list[str]:
+    def row(group: Subgroup, found: SubgroupPerformance) -> Row:
         difference, test = found.auroc_difference, found.hosmer_lemeshow
-        return [
-            "reference" if difference is None else cell(difference, 3),
-            cell(found.calibration_slope),
-            "withheld"
-            if test is None
-            else formats.composed("{}*" if test.note and test.statistic else "{}", formats.p_value(test.p)),
-        ]
+        p = test and formats.composed(
+            "{}*" if test.note and test.statistic else "{}", formats.p_value(test.p)
+        )
+        return {
+            "": group.level,
+            words.rate.capitalize(): cell(group.rate, formats.percent),
+            "Difference in AUROC": "reference" if difference is None else cell(difference, 3),
+            "Calibration slope": cell(found.calibration_slope),
+            "Hosmer-Lemeshow p": p or "withheld",
+        }
 
-    rows: list[Sequence[str] | str] = []
+    rows: list[Row | str] = []
     for name, predictor in result.predictors.items():
         if predictor.is_risk:
-            rows.append(predictor.label)
-            rows += [
-                [group.level, cell(group.rate, formats.percent), *cells(group.predictors[name])]
-                for group in breakdown.groups
-            ]
-    if rows:
-        yield Table(
-            f"subgroups-{column}-calibration",
-            f"Further measures by {column} ({words.interval}).",
-            [
-                column,
-                words.rate.capitalize(),
-                "Difference in AUROC",
-                "Calibration slope",
-                "Hosmer-Lemeshow p",
-            ],
-            rows,
-            note=f"* Rough, because a group of risk expects less than one {words.event}."
-            * any(row[-1].endswith("*") for row in rows),
-        )
+            rows += [predictor.label, *(row(group, group.predictors[name]) for group in breakdown.groups)]
+    is_rough = any(each["Hosmer-Lemeshow p"].endswith("*") for each in rows if not isinstance(each, str))
+    note = f"* Rough, because a group of risk expects less than one {words.event}." * is_rough
+    caption = f"Further measures by {column} ({words.interval})."
+    yield Table.of(f"subgroups-{column}-calibration", caption, rows, column, note=note)
 
 
 def _curves(result: Validation, column: str, breakdown: Breakdown, words: Words) -> Iterator[Chart]:
@@ -84,38 +72,25 @@ def _curves(result: Validation, column: str, breakdown: Breakdown, words: Words)
 
 
 def _at_thresholds(result: Validation, column: str, breakdown: Breakdown, words: Words) -> Iterator[Table]:
-    rows: list[Sequence[str] | str] = []
+    rows: list[Row | str] = []
     for name, predictor in result.predictors.items():
         for at, threshold in enumerate(result.settings.thresholds):
             found = [
-                (group.level, each)
+                {
+                    "": group.level,
+                    "Sensitivity": cell(each.at_thresholds[at].sensitivity, formats.percent),
+                    "Specificity": cell(each.at_thresholds[at].specificity, formats.percent),
+                    "PPV": cell(each.at_thresholds[at].positive_predictive_value, formats.percent),
+                    "NPV": cell(each.at_thresholds[at].negative_predictive_value, formats.percent),
+                    "Net benefit": cell(each.net_benefit[at], per_thousand),
+                }
                 for group in breakdown.groups
                 if (each := group.predictors[name]).at_thresholds
             ]
-            rows += [f"{predictor.label} at {formats.exact_percent(threshold)}"] * bool(found)
-            for level, each in found:
-                table = each.at_thresholds[at]
-                shares = (
-                    table.sensitivity,
-                    table.specificity,
-                    table.positive_predictive_value,
-                    table.negative_predictive_value,
-                )
-                rows.append(
-                    [
-                        level,
-                        *(cell(share, formats.percent) for share in shares),
-                        cell(each.net_benefit[at], per_thousand),
-                    ]
-                )
-    if rows:
-        yield Table(
-            f"subgroups-{column}-thresholds",
-            f"Classification and net benefit by {column} ({words.interval}).",
-            [column, "Sensitivity", "Specificity", "PPV", "NPV", "Net benefit"],
-            rows,
-            note="PPV, NPV: positive and negative predictive value. Net benefit is shown per 1,000 patients.",
-        )
+            rows += [f"{predictor.label} at {formats.exact_percent(threshold)}", *found] if found else []
+    caption = f"Classification and net benefit by {column} ({words.interval})."
+    note = "PPV, NPV: positive and negative predictive value. Net benefit is shown per 1,000 patients."
+    yield Table.of(f"subgroups-{column}-thresholds", caption, rows, column, note=note)
 
 
 def _madcap(result: Validation, column: str, breakdown: Breakdown, words: Words) -> Iterator[Chart]:

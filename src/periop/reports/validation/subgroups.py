@@ -2,32 +2,24 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 from periop.reports import figures, formats
-from periop.reports.document import Block, Chart, Heading, Table
+from periop.reports.document import Block, Chart, Figure, Heading, Table
 from periop.reports.validation import subgroup_details
 from periop.reports.validation.words import TOO_FEW, Words, cell, is_sparse, numbered, risks
 from periop.stats.performance.subgroups import SubgroupPerformance
 from periop.validation.result import Breakdown, PredictorPerformance, Subgroup, Validation
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 _LINES_PER_FOREST = 64
 _MOST_IN_TERMINAL = 30
 
 
-def blocks(result: Validation, words: Words) -> list[Block]:
-    found: list[Block] = []
+def blocks(result: Validation, words: Words) -> Iterator[Block]:
     for column, breakdown in result.subgroups.items():
-        found += [
-            Heading(f"By {column}"),
-            *_forests(result, column, breakdown, words),
-            _table(result, column, breakdown, words),
-            *subgroup_details.blocks(result, column, breakdown, words),
-        ]
-    return found
+        yield Heading(f"By {column}")
+        yield from _forests(result, column, breakdown, words)
+        yield _table(result, column, breakdown, words)
+        yield from subgroup_details.blocks(result, column, breakdown, words)
 
 
 def _level(group: Subgroup) -> str:
@@ -85,7 +77,7 @@ def _forests(result: Validation, column: str, breakdown: Breakdown, words: Words
         )
 
 
-def _draw_forest(result: Validation, groups: Sequence[Subgroup], figure: "Figure") -> None:
+def _draw_forest(result: Validation, groups: Sequence[Subgroup], figure: Figure) -> None:
     left, *others = figure.subplots(1, 2 if risks(result) else 1, sharey=True, squeeze=False)[0]
     count = len(result.predictors)
     for (index, predictor), name in zip(numbered(result), result.predictors, strict=True):

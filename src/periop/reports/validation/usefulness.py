@@ -5,7 +5,7 @@ from decimal import ROUND_FLOOR, Context
 from functools import partial
 
 from periop.reports import formats
-from periop.reports.document import Block, Chart, Table, Text
+from periop.reports.document import Block, Chart, Row, Table, Text
 from periop.reports.validation import charts
 from periop.reports.validation.words import Words, cell, per_thousand, risks
 from periop.stats.performance.classification import ChosenCutOff, Classification, Rule
@@ -15,32 +15,23 @@ from periop.validation.result import WITHHELD, PredictorPerformance, Validation
 _RULES = {"youden": "Youden", "accuracy": "best accuracy"}
 
 
-def blocks(result: Validation, words: Words) -> list[Block]:
-    found: list[Block] = []
+def blocks(result: Validation, words: Words) -> Iterator[Block]:
     if risks(result):
-        found += [
-            Text(
-                f"A patient at or above a threshold is called high risk. Net benefit counts the {words.events} so "
-                "found, less the false alarms weighted by the odds of the threshold. A predictor is worth using "
-                "where its curve is above both acting on everyone and acting on no one."
-            ),
-            Chart(
-                "decision-curve",
-                f"Decision curves, with pointwise {words.interval}s.",
-                partial(charts.decision_curves, result),
-            ),
-            *_net_benefit(result, words),
-        ]
-    found += _classification(result, words)
+        yield Text(
+            f"A patient at or above a threshold is called high risk. Net benefit counts the {words.events} so "
+            "found, less the false alarms weighted by the odds of the threshold. A predictor is worth using "
+            "where its curve is above both acting on everyone and acting on no one."
+        )
+        caption = f"Decision curves, with pointwise {words.interval}s."
+        yield Chart("decision-curve", caption, partial(charts.decision_curves, result))
+        yield from _net_benefit(result, words)
+    yield from _classification(result, words)
     if risks(result):
         caption = (
             "Predictiveness curves: the risk at each centile of patients (left), and the share of "
             f"{words.events} among the patients above that centile (right)."
         )
-        found.append(
-            Chart("predictiveness", caption, partial(charts.predictiveness, result, words), height=3.3)
-        )
-    return found
+        yield Chart("predictiveness", caption, partial(charts.predictiveness, result, words), height=3.3)
 
 
 def _net_benefit(result: Validation, words: Words) -> Iterator[Table]:
@@ -62,66 +53,30 @@ def _net_benefit(result: Validation, words: Words) -> Iterator[Table]:
 
 
 def _classification(result: Validation, words: Words) -> Iterator[Table]:
-    accuracy: list[Sequence[str] | str] = []
-    groups: list[Sequence[str] | str] = []
-    choices: list[Sequence[str] | str] = []
+    accuracy, groups, choices = list[Row | str](), list[Row | str](), list[Row]()
     absent: list[tuple[str, str | None]] = []
     for predictor in result.predictors.values():
         tables = list(_cut_offs(predictor, result))
         absent += [(f"{name} ({predictor.label})", table) for name, table in tables if isinstance(table, str)]
         if present := [(name, table) for name, table in tables if isinstance(table, Classification)]:
-            accuracy += [predictor.label, *([name, *_accuracy(table)] for name, table in present)]
-            groups += [predictor.label, *([name, *_groups(table)] for name, table in present)]
-        choices += [_choice(predictor, each) for each in predictor.at_chosen_cut_offs if each.classification]
+            accuracy += [predictor.label, *(_accuracy(*each) for each in present)]
+            groups += [predictor.label, *(_groups(*each, words) for each in present)]
+        choices += [
+            _choice(predictor, each, words) for each in predictor.at_chosen_cut_offs if each.classification
+        ]
     if not accuracy:
         yield Table(
             "classification", "Classification at each cut-off.", ["Cut-off"], [], note=formats.notes(absent)
         )
         return
-    yield Table(
-        "classification",
-        f"Classification at each cut-off ({words.interval}).",
-        [
-            "Cut-off",
-            "Sensitivity",
-            "Specificity",
-            "Positive predictive value",
-            "Negative predictive value",
-            "Accuracy",
-        ],
-        accuracy,
-        note=formats.notes(absent),
+    caption = f"Classification at each cut-off ({words.interval})."
+    yield Table.of("classification", caption, accuracy, note=formats.notes(absent))
+    yield Table.of("high-and-low-risk", f"Risk in the high and the low group ({words.interval}).", groups)
+    note = (
+        "A cut-off does better on the patients that it was chosen on than it will on others. The corrected figures "
+        "take off the optimism found by choosing again in bootstrap samples."
     )
-    yield Table(
-        "high-and-low-risk",
-        f"Risk in the high and the low group ({words.interval}).",
-        [
-            "Cut-off",
-            "Called high risk",
-            f"{words.events.capitalize()}, high group",
-            f"{words.events.capitalize()}, low group",
-            "Risk, high group",
-            "Risk, low group",
-            "Relative risk",
-        ],
-        groups,
-    )
-    if choices:
-        yield Table(
-            "chosen-cut-offs",
-            "Cut-offs chosen on these patients.",
-            [
-                "Predictor",
-                "Rule",
-                f"Cut-off ({words.interval})",
-                "Corrected sensitivity",
-                "Corrected specificity",
-            ],
-            choices,
-            note="A cut-off does better on the patients that it was chosen on than it will on others. The corrected "
-            "figures take off the optimism found by choosing again in bootstrap samples.",
-            labels=2,
-        )
+    yield Table.of("chosen-cut-offs", "Cut-offs chosen on these patients.", choices, note=note, labels=2)
 
 
 def _cut_offs(
@@ -154,34 +109,33 @@ def _score(predictor: PredictorPerformance, value: float) -> str:
     return formats.exact_percent(rounded) if predictor.is_risk else formats.trimmed(rounded)
 
 
-def _accuracy(table: Classification) -> list[str]:
-    measures = (
-        table.sensitivity,
-        table.specificity,
-        table.positive_predictive_value,
-        table.negative_predictive_value,
-        table.accuracy,
-    )
-    return [cell(each, formats.percent) for each in measures]
+def _accuracy(name: str, table: Classification) -> Row:
+    shares = formats.CLASSIFICATION.items()
+    return {"Cut-off": name} | {
+        label: cell(getattr(table, field), formats.percent) for field, label in shares
+    }
 
 
-def _groups(table: Classification) -> list[str]:
+def _groups(name: str, table: Classification, words: Words) -> Row:
     high = table.true_positives + table.false_positives
-    return [
-        formats.count_and_share(high, table.high_risk_share.estimate),
-        formats.count(table.true_positives),
-        formats.count(table.false_negatives),
-        cell(table.positive_predictive_value, formats.percent),
-        cell(table.low_group_risk, formats.percent),
-        cell(table.relative_risk, 1),
-    ]
+    return {
+        "Cut-off": name,
+        "Called high risk": formats.count_and_share(high, table.high_risk_share.estimate),
+        f"{words.events.capitalize()}, high group": formats.count(table.true_positives),
+        f"{words.events.capitalize()}, low group": formats.count(table.false_negatives),
+        "Risk, high group": cell(table.positive_predictive_value, formats.percent),
+        "Risk, low group": cell(table.low_group_risk, formats.percent),
+        "Relative risk": cell(table.relative_risk, 1),
+    }
 
 
-def _choice(predictor: PredictorPerformance, chosen: ChosenCutOff) -> list[str]:
-    corrected = (chosen.corrected_sensitivity, chosen.corrected_specificity)
-    return [
-        predictor.label,
-        _rule(chosen.rule),
-        cell(chosen.cut_off, partial(_score, predictor)),
-        *(formats.ABSENT if each is None else cell(each, formats.percent) for each in corrected),
-    ]
+def _choice(predictor: PredictorPerformance, chosen: ChosenCutOff, words: Words) -> Row:
+    corrected = {"sensitivity": chosen.corrected_sensitivity, "specificity": chosen.corrected_specificity}
+    return {
+        "Predictor": predictor.label,
+        "Rule": _rule(chosen.rule),
+        f"Cut-off ({words.interval})": cell(chosen.cut_off, partial(_score, predictor)),
+    } | {
+        f"Corrected {name}": cell(each, formats.percent) if each else formats.ABSENT
+        for name, each in corrected.items()
+    }

@@ -1,6 +1,6 @@
 """Wording that the sections of the validation report share."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -32,8 +32,7 @@ class Words:
 
     @classmethod
     def about(cls, level: float, *, mortality: bool, repeats: bool) -> Self:
-        interval = f"{formats.exact_percent(level)} CI"
-        case = "operation" if repeats else "patient"
+        interval, case = formats.interval(level), "operation" if repeats else "patient"
         if mortality:
             return cls("death", "survivors", "Died", "Survived", "mortality", interval, case)
         return cls("event", "non-events", "Event", "No event", "event rate", interval, case)
@@ -58,11 +57,7 @@ def numbered(result: Validation, *, risks_only: bool = False) -> list[tuple[int,
     return [pair for pair in enumerate(result.predictors.values()) if pair[1].is_risk or not risks_only]
 
 
-def shown(number: int | None) -> str:
-    return "withheld" if number is None else formats.count(number)
-
-
-def cell(value: Estimate, style: int | Callable[[float], str] = 2) -> str:
+def cell(value: Estimate, style: formats.Style = 2) -> str:
     return "withheld" if value.note == WITHHELD else formats.estimate(value, style)
 
 

@@ -1,4 +1,4 @@
-"""Choosing terms: Wald and score tests, and backward elimination."""
+"""Choosing terms: Wald and score tests, variance inflation, and backward elimination."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -47,6 +47,23 @@ def score_p(products: FloatArray, totals: FloatArray, columns: IntArray) -> floa
     score = totals[chosen] - rate * products[0, chosen]
     statistic = score @ newton.solve(products[np.ix_(chosen, chosen)], score) / (rate * (1 - rate))
     return chi_squared_p(float(statistic), len(chosen) - 1)
+
+
+def refused_in_order(covariance: FloatArray, limit: float) -> list[tuple[int, float]]:
+    """Admit each column in turn, unless its variance inflation factor on those already admitted is above ``limit``.
+
+    Returns the others with their factors. Of a test's latest, lowest and highest result this keeps the latest,
+    which dropping the most inflated would lose, since it lies between the other two.
+    """
+    correlation, _ = newton.unit_diagonal(covariance)
+    root, refused = np.zeros_like(correlation), []  # the admitted columns' Cholesky factor
+    for column, related in enumerate(correlation):
+        left = related - root[column] @ root.T
+        if left[column] * limit < 1:
+            refused.append((column, 1 / float(left[column]) if left[column] > newton.SINGULAR else np.inf))
+        else:
+            root[:, column] = left / np.sqrt(left[column])
+    return refused
 
 
 def eliminate(

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 
 from periop.arrays import BoolArray, FloatArray, IntArray
@@ -154,13 +155,11 @@ def grow_forest(
 
 def _added_up(trees: Sequence[_Tree], leaves: Sequence[IntArray]) -> FloatArray:
     """Each row's total risks, and then the number of trees in the total. A leaf of 0 adds nothing."""
-    from scipy.sparse import csr_array
-
     nothing = np.zeros((1, trees[0].risks.shape[1] + 1))
     tables = [np.vstack([nothing, np.column_stack([tree.risks, np.ones(len(tree.risks))])]) for tree in trees]
     starts = np.cumsum([0, *map(len, tables[:-1])])
     cells = (np.array(leaves) + starts[:, None]).T.ravel()
-    members = csr_array(
+    members = scipy.sparse.csr_array(
         (np.ones(len(cells)), cells, np.arange(0, len(cells) + 1, len(trees))),
         (len(leaves[0]), sum(map(len, tables))),
     )

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from periop.arrays import BoolArray, FloatArray, IntArray
+from periop.arrays import FloatArray, IntArray
 from periop.link import expit, logit
 from periop.stats.performance.calibration_curve import CalibrationCurve, spline_basis
 from periop.stats.performance.discrimination import resample_counts
@@ -25,11 +25,6 @@ class BinomialCounts(NamedTuple):
 
     events: FloatArray
     patients: FloatArray
-
-    @classmethod
-    def of(cls, outcome: BoolArray) -> "BinomialCounts":
-        """Each patient alone."""
-        return cls(outcome.astype(np.float64), np.ones(len(outcome)))
 
     def two_sided(self) -> "BinomialCounts":
         """The samples in which both outcomes occur."""

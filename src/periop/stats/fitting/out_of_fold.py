@@ -11,6 +11,7 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 
 from periop.arrays import BoolArray, FloatArray, IntArray
@@ -92,10 +93,8 @@ class OutOfFold:
 
     def deviations(self, drawn: Any) -> dict[str, FloatArray]:
         """How far each measure moves in each sample. ``drawn`` has a row for each unit and a column for each sample."""
-        from scipy.sparse import coo_array
-
         cells, means = self._banded
-        members = coo_array(
+        members = scipy.sparse.coo_array(
             (np.ones(len(cells), drawn.dtype), (cells, self.clusters)), (4 * len(means), len(drawn))
         )
         return {

@@ -6,7 +6,6 @@ Firth's estimate pulls every risk towards a half, so the intercept is then refit
 
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -22,10 +21,7 @@ from periop.stats.regression.logistic import (
     fit_logistic,
     fit_replicates,
 )
-from periop.stats.regression.products import cross_products
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
+from periop.stats.regression.products import SparsePairs, cross_products
 
 
 def fit_or_firth(
@@ -94,7 +90,7 @@ def refit_logistic(
     offset: FloatArray | None = None,
     *,
     firth: bool = False,
-    pairs: "csr_array | None" = None,
+    pairs: SparsePairs = None,
 ) -> ReplicateFits:
     """`fit_or_firth` for each sample. A column that adds nothing in a sample has the coefficient 0 there.
 

@@ -13,9 +13,7 @@ import numpy as np
 from scipy.linalg.blas import dtrmm
 from scipy.linalg.lapack import dpotrf, dtrtri
 
-from periop.arrays import FloatArray, IntArray
-from periop.stats.fitting.batches import by_size
-from periop.stats.fitting.reml import UNPENALISED, Tuner
+from periop.arrays import FloatArray
 from periop.stats.regression import newton
 
 _SIZES = 0.005 * 1.4 ** np.arange(22)  # standard deviations, in log odds
@@ -23,7 +21,6 @@ _VARIANCES = np.append(0, _SIZES**2)
 _LEAVES_AT, _JOINS_AT = 0.1, 0.15  # effective degrees of freedom
 _SWEEPS = 2
 _STEP = 0.6  # all groups move at once, so those that echo one another would overshoot a full step
-_VAGUE = 1e4
 
 
 class Expectation(NamedTuple):
@@ -76,7 +73,8 @@ class VarianceEstimator:
         self.variances, self.chances = variances, np.zeros(len(sizes))
         self._groups = np.repeat(np.arange(len(sizes)), sizes)
         self._starts = np.cumsum([0, *sizes])[:-1]
-        self._tables = by_size(self._groups) if sizes else []
+        # Groups of one size make a table, which NumPy can treat at once.
+        self._tables = [self._starts[np.equal(sizes, size), None] + np.arange(size) for size in set(sizes)]
         self._kinds = {kind: np.flatnonzero([each == kind for each in kinds]) for kind in set(kinds)}
         self._passed_over = passed_over or {}
 
@@ -127,18 +125,3 @@ class VarianceEstimator:
         moved = np.where(is_in, self.variances ** (1 - _STEP) * wanted**_STEP, wanted / 2)
         self.variances = np.where(freedom > np.where(is_in, _LEAVES_AT, _JOINS_AT), moved, 0)
         self.chances = 1 - posterior[:, 0]
-
-
-class Smoothing:
-    """`VarianceEstimator` as in mgcv: REML for the numbered ``groups``, and next to no penalty on the `UNPENALISED`."""
-
-    def __init__(self, groups: IntArray) -> None:
-        self._ridge = np.append(0, (groups[1:] == UNPENALISED) / _VAGUE)
-        self._tuner = Tuner(groups, 1.0) if groups.max() > UNPENALISED else None
-
-    def __call__(self, information: FloatArray, response: FloatArray) -> FloatArray:
-        penalty = self._ridge
-        if self._tuner:
-            chosen = self._tuner(np.zeros(len(response)), response, information + np.diag(penalty))
-            penalty = penalty + np.diag(chosen)
-        return np.append(np.inf, 1 / penalty[1:])

@@ -61,21 +61,6 @@ class Spline:
     def columns(self, values: FloatArray) -> FloatArray:
         return (self.mix @ _pieces(values, self.knots)).T
 
-    def polynomials(self, coefficients: FloatArray) -> FloatArray:
-        """For each gap between knots, the coefficients of 1, t, t^2 and t^3, where t is from its left knot."""
-        constant, slope, *rest = coefficients @ self.mix
-        width = self.knots[-1] - self.knots[0]
-        knots = (self.knots - self.knots[0]) / width
-        distance = knots[:-1, None] - knots
-        signed = np.where(distance >= 0, 1, -1) * rest
-        powers = [
-            (factor * signed * distance ** (3 - power)).sum(axis=1)
-            for power, factor in enumerate([1, 3, 3, 1])
-        ]
-        powers[0] += constant + slope * knots[:-1]
-        powers[1] += slope
-        return np.asarray(np.column_stack(powers) / width ** np.arange(4))
-
 
 def place_knots(distinct: FloatArray, most: int) -> FloatArray:
     """Knots spread evenly through rising distinct values, as mgcv places them."""

@@ -1,25 +1,18 @@
 """Rubin's rules, with the degrees of freedom of Barnard and Rubin, Biometrika 1999;86:948."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from math import inf
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
 from periop.arrays import FloatArray
-from periop.link import expit, logit
-from periop.stats.estimate import Difference, Estimate
+from periop.stats.estimate import FROM_SCALE, TO_SCALE, Difference, Estimate
 
 AnyEstimate = TypeVar("AnyEstimate", bound=Estimate)
-_Transform = Callable[[Any], Any]
-_SCALES: dict[str, tuple[_Transform, _Transform]] = {
-    "identity": (np.positive, np.positive),
-    "log": (np.log, np.exp),
-    "logit": (logit, expit),
-}
 
 
 class RubinEstimate(NamedTuple):
@@ -53,7 +46,7 @@ def on_pooling_scale(estimates: Sequence[Estimate], complete_df: float = inf) ->
     if any(each.estimate is None or each.standard_error is None for each in estimates):
         return None
     values, errors = np.array([(each.estimate, each.standard_error) for each in estimates]).T
-    return rubins_rules(_SCALES[estimates[0].scale][0](values), errors, complete_df)
+    return rubins_rules(TO_SCALE[estimates[0].scale](values), errors, complete_df)
 
 
 def pool_estimates(estimates: Sequence[AnyEstimate], level: float, complete_df: float = inf) -> AnyEstimate:
@@ -63,7 +56,7 @@ def pool_estimates(estimates: Sequence[AnyEstimate], level: float, complete_df: 
         return first
     if (found := on_pooling_scale(estimates, complete_df)) is None or first.low is None:
         return _from_limits(estimates, first, level)
-    value, low, high = map(float, _SCALES[first.scale][1]([found.estimate, *found.limits(level)]))
+    value, low, high = map(float, FROM_SCALE[first.scale]([found.estimate, *found.limits(level)]))
     pooled = replace(first, estimate=value, low=low, high=high, standard_error=float(found.standard_error))
     if isinstance(pooled, Difference) and found.standard_error > 0:
         z = float(found.estimate / found.standard_error)
@@ -75,19 +68,14 @@ def _from_limits(estimates: Sequence[AnyEstimate], first: AnyEstimate, level: fl
     """The same rules for each side of an interval by itself, which keeps a lopsided one so."""
     values = np.array([each.estimate for each in estimates], dtype=np.float64)
     limits = np.array([(each.low, each.high) for each in estimates], dtype=np.float64)
+    mean = replace(first, estimate=float(values.mean()), low=None, high=None, standard_error=None)
     if not np.isfinite(limits).all():
-        return replace(first, estimate=float(values.mean()), low=None, high=None, standard_error=None)
+        return mean
     errors = np.abs(limits - values[:, None]) / scipy.special.ndtri((1 + level) / 2)
     low, high = rubins_rules(np.column_stack([values, values]), errors).limits(level)
     floor = -inf if first.scale == "identity" else 0.0
     ceiling = 1.0 if first.scale == "logit" else inf
-    return replace(
-        first,
-        estimate=float(values.mean()),
-        low=max(float(low[0]), floor),
-        high=min(float(high[1]), ceiling),
-        standard_error=None,
-    )
+    return replace(mean, low=max(float(low[0]), floor), high=min(float(high[1]), ceiling))
 
 
 def pool_chi_squared(statistics: ArrayLike, df: float) -> tuple[float, float]:

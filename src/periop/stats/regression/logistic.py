@@ -1,7 +1,6 @@
 """Logistic regression: weighted, penalised, and for one data set or many replicates of it at once."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,10 +9,7 @@ from periop.arrays import BoolArray, FloatArray
 from periop.errors import ModelError
 from periop.stats.regression import newton
 from periop.stats.regression.newton import BinomialProblem, Convergence, Retune
-from periop.stats.regression.products import cross_products
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
+from periop.stats.regression.products import SparsePairs, cross_products
 
 _PILOT_FROM = 500_000  # rows times columns, above which a fit to a sample gives the starting point
 
@@ -108,7 +104,7 @@ def fit_replicates(
     start: ArrayLike | None = None,
     firth: bool = False,
     tolerance: float = newton.TOLERANCE,
-    pairs: "csr_array | None" = None,
+    pairs: SparsePairs = None,
 ) -> ReplicateFits:
     """`fit_logistic` for each row of ``events`` and ``patients``, such as the counts of bootstrap samples.
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -15,10 +15,7 @@ from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.link import expit
 from periop.parallel.blas import one_blas_thread
 from periop.parallel.tasks import in_parallel
-from periop.stats.regression.products import cross_products, quadratic_forms
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
+from periop.stats.regression.products import SparsePairs, cross_products, quadratic_forms
 
 SINGULAR = 1e-11  # the share of a column's sum of squares that other columns must leave unexplained
 TOLERANCE = 1e-6  # on the largest change in anyone's log odds; the step is then taken, which squares it
@@ -46,7 +43,7 @@ class BinomialProblem:
     patients: FloatArray
     offset: FloatArray | None
     penalty: FloatArray
-    pairs: "csr_array | None" = None
+    pairs: SparsePairs = None
     """The design's `sparse_pairs`."""
 
     def take(self, replicates: IntArray) -> Self:
@@ -69,7 +66,7 @@ class BinomialProblem:
     def information(self, weights: FloatArray, rows: slice) -> FloatArray:
         return cross_products(self.design[rows], weights, self.pairs_of(rows))
 
-    def pairs_of(self, rows: slice) -> "csr_array | None":
+    def pairs_of(self, rows: slice) -> SparsePairs:
         return None if self.pairs is None else self.pairs[rows]
 
     def log_odds(self, coefficients: FloatArray, rows: slice = slice(None)) -> FloatArray:

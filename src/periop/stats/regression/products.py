@@ -1,14 +1,14 @@
 """X'WX and x'Ax for many sets of weights, or many matrices, that share one design."""
 
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TypeAlias
 
 import numpy as np
+import scipy
 
 from periop.arrays import FloatArray, IntArray
 
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
+SparsePairs: TypeAlias = "scipy.sparse.csr_array | None"
 
 _SPARSE_BELOW = 0.15  # the share of products that are not zero
 _FEWEST_PRODUCTS, _MOST_KEPT = 1_000_000, 20_000_000
@@ -34,7 +34,7 @@ def _pair_products(design: FloatArray) -> FloatArray:
     return products
 
 
-def sparse_pairs(design: FloatArray) -> "csr_array | None":
+def sparse_pairs(design: FloatArray) -> SparsePairs:
     """Each row's products of pairs of columns, if so few are not zero that it pays to keep them for every resample.
 
     That is usual with categories, since a patient has one level of each.
@@ -44,13 +44,11 @@ def sparse_pairs(design: FloatArray) -> "csr_array | None":
     kept = filled @ (filled + 1) // 2
     if columns > 150 or products < _FEWEST_PRODUCTS or kept > min(_SPARSE_BELOW * products, _MOST_KEPT):
         return None
-    from scipy import sparse
-
     blocks = (_pair_products(design[start : start + 1024]).T for start in range(0, rows, 1024))
-    return sparse.vstack([sparse.csr_array(block) for block in blocks], format="csr")
+    return scipy.sparse.vstack([scipy.sparse.csr_array(block) for block in blocks], format="csr")
 
 
-def cross_products(design: FloatArray, weights: FloatArray, pairs: "csr_array | None" = None) -> FloatArray:
+def cross_products(design: FloatArray, weights: FloatArray, pairs: SparsePairs = None) -> FloatArray:
     """X'WX for each row of ``weights``. ``pairs`` are the design's `sparse_pairs`."""
     replicates, columns = len(weights), design.shape[1]
     products = np.empty((replicates, columns, columns))
@@ -69,7 +67,7 @@ def cross_products(design: FloatArray, weights: FloatArray, pairs: "csr_array | 
     return products
 
 
-def quadratic_forms(design: FloatArray, matrices: FloatArray, pairs: "csr_array | None" = None) -> FloatArray:
+def quadratic_forms(design: FloatArray, matrices: FloatArray, pairs: SparsePairs = None) -> FloatArray:
     """x'Ax for each symmetric matrix A and each row x of the design."""
     if pairs is None and not _shares_products(len(matrices), design.shape[1]):
         return np.array([np.einsum("ij,ij->j", matrix @ design.T, design.T) for matrix in matrices])

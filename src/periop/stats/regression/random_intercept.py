@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from math import exp, sqrt
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
 
 from periop.arrays import FloatArray, IntArray, narrowed
@@ -71,8 +72,6 @@ def fit_random_intercept(
     offset: FloatArray | None = None,
 ) -> RandomInterceptFit:
     """As `fit_logistic`, with ``units`` numbered from 0. No fixed intercept is added."""
-    from scipy import optimize
-
     if not np.ptp(units):
         raise FitError("a random intercept needs at least two units")
     fixed = fit_logistic(design, events, patients, offset=offset).coefficients
@@ -87,7 +86,7 @@ def fit_random_intercept(
         value, by_coefficient, by_variance = likelihood.evaluate(fixed + axes @ point[1:], spread * point[0])
         return -value, -np.append(spread * by_variance, by_coefficient @ axes)
 
-    found = optimize.minimize(
+    found = scipy.optimize.minimize(
         objective,
         np.append(variance / spread, np.zeros(len(fixed))),
         jac=True,

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
+import scipy
 
 from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.development.design.dataset import MISSING, Category, Dataset, Number
-from periop.development.design.preprocessing import POOLED, LevelPooling, MeanImputation
+from periop.development.design.preprocessing import MIN_RECORDS, POOLED, LevelPooling, MeanImputation
 from periop.models.model import OWN_VALUE
-from periop.stats.fitting.grouping import MIN_RECORDS
 from periop.stats.fitting.random_effects import Nesting
 from periop.stats.fitting.splines import Spline, outlier_limits, place_knots
 from periop.stats.tally import distinct, quantiles
@@ -100,19 +100,19 @@ def _ranked(values: FloatArray, counts: IntArray, joins: int) -> tuple[FloatArra
 
     That leaves a symmetrical number much as it is, and spreads out the crowded end of a skewed one.
     """
-    from scipy.special import ndtr, ndtri
-
     total = counts.sum()
-    reach = -ndtri(np.clip(_TAIL_ROWS / total, _TAIL_SHARE, 0.1))
+    reach = -scipy.special.ndtri(np.clip(_TAIL_ROWS / total, _TAIL_SHARE, 0.1))
     below = np.cumsum(counts)
-    shares = ndtr(np.linspace(-reach, reach, max(_POINTS, 2 * joins + 1)))
+    shares = scipy.special.ndtr(np.linspace(-reach, reach, max(_POINTS, 2 * joins + 1)))
     chosen = np.unique(np.searchsorted(below, shares * total).clip(max=len(values) - 1))
     chosen = chosen[np.diff(values[chosen], prepend=-np.inf) > 1e-9 * np.ptp(values[chosen])]
     if len(chosen) < 2:
         chosen = np.array([0, len(values) - 1])
     clamped = values.clip(*outlier_limits(values, counts))
     spread = np.sqrt(np.cov(clamped, fweights=counts))
-    scale = ndtri((below - counts / 2)[chosen] / total) + (clamped[chosen] - clamped[0]) / spread
+    scale = (
+        scipy.special.ndtri((below - counts / 2)[chosen] / total) + (clamped[chosen] - clamped[0]) / spread
+    )
     return values[chosen], scale, place_knots(scale, joins)
 
 
@@ -137,7 +137,7 @@ class CategoryAxis:
     def learn(cls, predictor: Category, data: Dataset, min_records: int) -> Self:
         pooling = LevelPooling.learn(predictor, min_records)
         records = np.bincount(pooling.values(data), minlength=len(pooling.names))
-        if pooling.grouping and (pooling.hierarchy or records[-1] < MIN_RECORDS):
+        if pooling.pools and (pooling.hierarchy or records[-1] < MIN_RECORDS):
             records[-1] = 0
         return cls(pooling, records)
 
@@ -176,7 +176,7 @@ class CategoryAxis:
                         position[each] for each in pooling.hierarchy.lineage(name)[1:] if each in position
                     )
                     parents[index] = next(above, root)
-        if pooling.grouping and not self.records[-1]:
+        if pooling.pools and not self.records[-1]:
             levels[-1] = root
         return Nesting(parents), levels
 

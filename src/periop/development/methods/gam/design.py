@@ -8,10 +8,9 @@ import numpy as np
 
 from periop.arrays import FloatArray, IntArray
 from periop.development.design.dataset import Dataset
+from periop.development.methods.base import check_size
 from periop.development.methods.gam.axes import Axis, CategoryAxis, NumberAxis, Places
-from periop.errors import InputError
-from periop.messages import Setting
-from periop.stats.fitting.collinearity import refused_in_order
+from periop.stats.fitting.elimination import refused_in_order
 from periop.stats.fitting.mixed import Columns, information_of
 from periop.stats.fitting.random_effects import RandomEffect
 from periop.stats.fitting.shrinkage import Expectation
@@ -78,15 +77,7 @@ class GamDesign:
             *_groups(GAP, _distinct_gaps(small, places)),
             *_groups(CURVE, ((axis, axis.curves) for axis in small if isinstance(axis, NumberAxis))),
         ]
-        if (count := sum(group.size for group in groups)) > MOST_COLUMNS:
-            raise InputError(
-                "develop.too_many_coefficients",
-                "These predictors need {count:,} coefficients, and the limit is {most:,}.",
-                "Use fewer predictors, or reduce them with {options}.",
-                count=count,
-                most=MOST_COLUMNS,
-                options=[Setting("knots")],
-            )
+        check_size(sum(group.size for group in groups), MOST_COLUMNS, "knots")
         columns = columns_after(np.ones((1, len(data)), np.float32), groups, places)
         kept = {axis.name: axis for axis in axes if axis.name not in inflated}
         shares = {name: places[name].shares(patients, len(axis.is_missing)) for name, axis in kept.items()}

@@ -6,7 +6,7 @@ import numpy as np
 
 from periop.arrays import FloatArray
 from periop.development.design.dataset import Dataset, Number, Predictor
-from periop.development.methods.base import MOST_COLUMNS, Method
+from periop.development.methods.base import Method
 from periop.development.methods.gam.axes import Axis, CategoryAxis, NumberAxis
 from periop.development.methods.gam.design import GamDesign
 from periop.development.methods.gam.solution import GamSolution
@@ -44,7 +44,7 @@ class GamMethod(Method):
     def __post_init__(self) -> None:
         check_between("knots", self.knots, 2, 30)
         check_between("pairs", self.pairs, 0, 100)
-        check_between("most_levels", self.most_levels, 2, MOST_COLUMNS)
+        check_between("most_levels", self.most_levels, 2, 2000)
         check_between("min_records", self.min_records, 1, 100_000)
         check_between("vif", self.vif, 1.0, np.inf)
         if self.pairs and not self.shrink:

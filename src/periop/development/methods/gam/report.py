@@ -2,18 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from periop.development.methods import report as common
 from periop.development.methods.gam.summary import GamDevelopment, GamPair, GamTerm, PairSide
 from periop.reports import figures, formats
-from periop.reports.document import Block, Chart, Section, Table
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+from periop.reports.document import Axes, Block, Chart, Figure, Section, Table
 
 _FADED = 0.005  # a standard deviation in log odds that moves no one's risk
 _PER_FIGURE = 12
@@ -23,8 +17,7 @@ _MOST_TICKS = 7
 
 
 def sections(result: GamDevelopment) -> list[Section]:
-    pairs = [Section("Pairs", list(pair_blocks(result.pairs)))] if result.pairs else []
-    return [Section("Terms", list(_terms(result))), *pairs]
+    return [Section("Terms", _terms(result)), Section("Pairs", _pairs(result.pairs))]
 
 
 def _terms(result: GamDevelopment) -> Iterator[Block]:
@@ -43,14 +36,14 @@ def _terms(result: GamDevelopment) -> Iterator[Block]:
     for start in range(0, len(active), _PER_FIGURE):
         part = active[start : start + _PER_FIGURE]
         caption = (
-            f"Each term's change in log odds from the average patient ({common.interval(result.level)}). "
+            f"Each term's change in log odds from the average patient ({formats.interval(result.level)}). "
             "Beyond either end of a curve, the effect stays as it is at that end."
         )
         height = 0.2 + 1.85 * figures.grid_shape(len(part))[0]
         yield Chart("terms", "Terms, continued." if start else caption, partial(_draw, part), height=height)
 
 
-def _draw(terms: Sequence[GamTerm], figure: "Figure") -> None:
+def _draw(terms: Sequence[GamTerm], figure: Figure) -> None:
     for axes, term in zip(figures.panels(figure, len(terms)), terms, strict=True):
         axes.set_title(figures.shortened(term.name, 22), fontsize=8.5)
         if term.x is None:
@@ -64,39 +57,36 @@ def _draw(terms: Sequence[GamTerm], figure: "Figure") -> None:
             axes.set_xlabel(f"If missing: {formats.estimate(term.missing, 1)}", fontsize=7.5)
 
 
-def _draw_levels(axes: "Axes", term: GamTerm) -> None:
+def _draw_levels(axes: Axes, term: GamTerm) -> None:
     levels = term.levels or ()
-    labelled = len(levels) <= _MOST_LABELLED
-    order = np.arange(len(levels)) if labelled else np.argsort(-term.effect)
-    rows = np.arange(len(levels))
+    rows, effect = np.arange(len(levels)), term.effect
     axes.axvline(0, **figures.REFERENCE)
-    axes.hlines(
-        rows,
-        term.low[order],
-        term.high[order],
-        linewidth=1.2 if labelled else 0.6,
-        alpha=1 if labelled else 0.4,
-    )
-    axes.plot(term.effect[order], rows, "o", markersize=3.5 if labelled else 1.5)
-    if labelled:
-        axes.set_yticks(
-            rows, [figures.shortened(level, 14) for level in levels], fontsize=7 if len(levels) < 11 else 5.5
-        )
+    axes.set_xlabel("Log odds")
+    if len(levels) <= _MOST_LABELLED:
+        axes.hlines(rows, term.low, term.high, linewidth=1.2)
+        axes.plot(effect, rows, "o", markersize=3.5)
+        names = [figures.shortened(level, 14) for level in levels]
+        figures.name_rows(axes, names, fontsize=7 if len(levels) < 11 else 5.5)
     else:
+        ranks = np.argsort(np.argsort(effect))
+        axes.hlines(ranks, term.low, term.high, linewidth=0.6, alpha=0.4)
+        axes.plot(effect, ranks, "o", markersize=1.5)
         axes.set(yticks=[], ylabel=f"{len(levels):,} levels, ranked")
-    axes.set(ylim=(len(levels) - 0.4, -0.6), xlabel="Log odds")
-    axes.grid(False, axis="y")
 
 
-def pair_blocks(pairs: Sequence[GamPair]) -> Iterator[Block]:
-    yield Table(
+def _pairs(pairs: Sequence[GamPair]) -> Iterator[Block]:
+    yield Table.of(
         "pairs",
         "The pairs of predictors that alter each other’s effect, most influential first.",
-        ["Predictor", "With", "Spread of effect", "Degrees of freedom"],
-        [
-            [pair.rows.name, pair.columns.name, formats.number(pair.spread), formats.number(pair.freedom, 1)]
+        (
+            {
+                "Predictor": pair.rows.name,
+                "With": pair.columns.name,
+                "Spread of effect": formats.number(pair.spread),
+                "Degrees of freedom": formats.number(pair.freedom, 1),
+            }
             for pair in pairs
-        ],
+        ),
         note="The data chose these from many, so each is a finding to confirm.",
         labels=2,
         summary=True,
@@ -113,7 +103,7 @@ def pair_blocks(pairs: Sequence[GamPair]) -> Iterator[Block]:
         )
 
 
-def _draw_pairs(pairs: Sequence[GamPair], figure: "Figure") -> None:
+def _draw_pairs(pairs: Sequence[GamPair], figure: Figure) -> None:
     for index, pair in enumerate(pairs):
         axes = figure.add_subplot((len(pairs) + 1) // 2, 2, index + 1)
         reach = np.abs(pair.effect).max()

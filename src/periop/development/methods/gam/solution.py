@@ -16,8 +16,8 @@ from periop.development.methods.gam.pairs import candidate_pairs
 from periop.development.methods.gam.tables import Gam, PairTable
 from periop.stats.fitting.mixed import MixedFit, fit_mixed
 from periop.stats.fitting.optimism import BinomialCounts
-from periop.stats.fitting.reml import UNPENALISED
-from periop.stats.fitting.shrinkage import Expectation, Smoothing, VarianceEstimator
+from periop.stats.fitting.reml import UNPENALISED, Smoothing
+from periop.stats.fitting.shrinkage import Expectation, VarianceEstimator
 
 _ROUGH, _FINE, _EXACT = 0.3, 0.03, 0.001  # tolerances, in log odds
 _FIRST_VARIANCE = 0.02

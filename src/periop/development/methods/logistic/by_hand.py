@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import pairwise
 
 import numpy as np
 
@@ -10,7 +9,6 @@ from periop.development.design.dataset import MISSING
 from periop.development.design.description import heading
 from periop.development.methods import report as common
 from periop.development.methods.logistic import charts
-from periop.development.methods.logistic.points import PointsScore
 from periop.development.methods.logistic.summary import LogisticDevelopment
 from periop.errors import listed
 from periop.messages import Message, Setting
@@ -50,7 +48,17 @@ def blocks(result: LogisticDevelopment) -> Iterator[Block]:
         )
     )
     yield Table("points", "The points score.", ["Answer", "Points"], list(_items(points.model)))
-    yield _totals(points, result)
+    events = f"{common.event_word(result).capitalize()}s"
+    totals = (
+        {
+            "Total": formats.count(each.total),
+            "Risk": formats.percent(each.risk),
+            "Rows": formats.count(each.n),
+            events: formats.count_and_share(each.events, each.events / each.n),
+        }
+        for each in points.totals
+    )
+    yield Table.of("points-risks", "The risk at each total of points.", totals)
 
 
 def _items(model: Model) -> Iterator[Sequence[str] | str]:
@@ -65,35 +73,9 @@ def _items(model: Model) -> Iterator[Sequence[str] | str]:
                         (listed((name for name, own in term.values.items() if own == points), 30), points)
                     )
             elif isinstance(term, BandsTerm):
-                answers += zip(_bands(term), term.values, strict=True)
+                edges = [formats.trimmed(edge, 10) for edge in term.edges]
+                answers += zip(formats.bands(edges) if edges else ["recorded"], term.values, strict=True)
                 filled = float(term.at(np.array([model.fills[question.name].value]))[0])
             elif isinstance(term, MissingTerm):
                 answers.append((MISSING, filled + term.coefficient))
             yield from ([answer, formats.number(points, 0)] for answer, points in answers)
-
-
-def _bands(term: BandsTerm) -> list[str]:
-    if not (edges := [formats.trimmed(edge, 10) for edge in term.edges]):
-        return ["recorded"]
-    return [
-        f"under {edges[0]}",
-        *(f"{low} to under {high}" for low, high in pairwise(edges)),
-        f"{edges[-1]} or more",
-    ]
-
-
-def _totals(points: PointsScore, result: LogisticDevelopment) -> Table:
-    return Table(
-        "points-risks",
-        "The risk at each total of points.",
-        ["Total", "Risk", "Rows", f"{common.event_word(result).capitalize()}s"],
-        [
-            [
-                formats.count(each.total),
-                formats.percent(each.risk),
-                formats.count(each.n),
-                formats.count_and_share(each.events, each.events / each.n),
-            ]
-            for each in points.totals
-        ],
-    )

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,11 +9,8 @@ from periop.arrays import FloatArray
 from periop.development.methods.logistic.profiles import EffectProfile
 from periop.link import expit, logit
 from periop.reports import figures, formats
+from periop.reports.document import Axes, Figure
 from periop.stats.estimate import Estimate, normal_quantile
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _RISKS = (0.01, 0.1, 0.5, 0.05, 0.001, 0.2, 0.9, 0.02, 0.005, 0.3, 0.7, 0.0001, 0.002, 0.4, 0.6, 0.8, 0.99)
 _Mark = tuple[float, str, Sequence[int]]
@@ -23,7 +19,7 @@ _ABOVE, _BELOW, _ANYWHERE = (-1,), (1,), (-1, 1, -2, 2)
 _CHARACTER = 1.35  # points of the nomogram that a character covers
 
 
-def draw_ratios(ratios: Mapping[str, Estimate], figure: "Figure") -> None:
+def draw_ratios(ratios: Mapping[str, Estimate], figure: Figure) -> None:
     axes = figure.add_subplot(xscale="log", xlabel="Odds ratio")
     ends = [
         end for each in ratios.values() for end in (each.low, each.estimate, each.high) if end is not None
@@ -31,13 +27,11 @@ def draw_ratios(ratios: Mapping[str, Estimate], figure: "Figure") -> None:
     axes.set_xlim(max(min([*ends, 1]) / 1.2, 1e-3), min(max([*ends, 1]) * 1.2, 1e4))
     axes.axvline(1, **figures.REFERENCE)
     figures.intervals(axes, range(len(ratios)), list(ratios.values()))
-    axes.set_yticks(range(len(ratios)), [figures.shortened(label, 40) for label in ratios])
-    axes.set_ylim(len(ratios) - 0.4, -0.6)
-    axes.grid(False, axis="y")
+    figures.name_rows(axes, [figures.shortened(label, 40) for label in ratios])
     figures.number_axis(axes.xaxis)
 
 
-def draw_effects(profiles: Sequence[EffectProfile], level: float, figure: "Figure") -> None:
+def draw_effects(profiles: Sequence[EffectProfile], level: float, figure: Figure) -> None:
     """Each number's curve, on one scale of risk."""
     panels = figures.panels(figure, len(profiles))
     for axes, profile in zip(panels, profiles, strict=True):
@@ -57,7 +51,7 @@ def draw_effects(profiles: Sequence[EffectProfile], level: float, figure: "Figur
     panels[0].set_ylabel("Risk")
 
 
-def draw_nomogram(profiles: Sequence[EffectProfile], figure: "Figure") -> None:
+def draw_nomogram(profiles: Sequence[EffectProfile], figure: Figure) -> None:
     """Harrell's form: the predictor with the widest effect spans 100 points."""
     from matplotlib.ticker import MaxNLocator
 
@@ -112,7 +106,7 @@ def _number_marks(x: FloatArray, points: FloatArray, numbers: Sequence[float]) -
     ]
 
 
-def _scale(axes: "Axes", row: int, end: float, marks: Iterable[_Mark]) -> None:
+def _scale(axes: Axes, row: int, end: float, marks: Iterable[_Mark]) -> None:
     """A line with each mark in the first of its tiers that has room. One that fits in none is left out."""
     axes.hlines(row, 0, end, color=figures.INK, linewidth=0.9)
     taken: list[tuple[int, float, float]] = []

@@ -23,12 +23,7 @@ def equation(fit: RegressionFit) -> str:
     for effect, span in fit.used:
         pairs = zip(fit.coefficients[span], _factors(effect), strict=True)
         lines += [f"    {_signed(value)} × {factor}" for value, factor in pairs if value]
-    parts = (
-        part
-        for effect, _ in fit.used
-        for part in ((effect.first, effect.second) if isinstance(effect, Interaction) else (effect,))
-    )
-    notes = dict.fromkeys(note for part in parts for note in _notes(part))
+    notes = dict.fromkeys(note for effect, _ in fit.used for part in effect.parts for note in _notes(part))
     return "\n".join([*lines, "", "[...] is 1 if it is true, and otherwise 0.", *notes])
 
 

@@ -1,6 +1,5 @@
 """Wald tests of each whole predictor, and of its curvature, as ``anova`` gives them in rms."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,18 +28,15 @@ def joint_tests(fit: RegressionFit) -> dict[str, JointTest]:
     """None for the lasso, which has no standard errors, or for a model that was shrunk to nothing."""
     if not (np.diag(fit.selection.fit.covariance) > 0).all():
         return {}
-    return dict(_tests(fit))
-
-
-def _tests(fit: RegressionFit) -> Iterator[tuple[str, JointTest]]:
+    tests = {}
     for name in fit.layout.variables:
         own, curved = np.zeros((2, len(fit.coefficients)), dtype=np.bool_)
         for effect, span in fit.used:
-            parts = (effect.first, effect.second) if isinstance(effect, Interaction) else ()
-            if name in (effect.name, *(part.name for part in parts)):
+            if name in (each.name for each in (effect, *effect.parts)):
                 own[span], curved[span] = True, _curved(effect, name)
         if whole := _wald(fit, own):
-            yield name, JointTest(**vars(whole), nonlinear=_wald(fit, curved))
+            tests[name] = JointTest(**vars(whole), nonlinear=_wald(fit, curved))
+    return tests
 
 
 def _curved(effect: Effect, name: str) -> BoolArray:

@@ -14,7 +14,7 @@ import numpy as np
 from periop.arrays import FloatArray
 from periop.development.design.dataset import Dataset, Number
 from periop.development.design.effects import BandedEffect, Effect, Interaction
-from periop.development.export.provenance import with_provenance
+from periop.development.export.model_file import with_provenance
 from periop.development.export.saving import Saveable, check_model_file
 from periop.development.methods.base import Method
 from periop.development.methods.logistic.method import LogisticMethod, RegressionFit

@@ -1,7 +1,6 @@
 """Each predictor's effect on a typical patient, for the effect plots and the nomogram."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -33,13 +32,12 @@ class EffectProfile:
 
 def effect_profiles(fit: RegressionFit, data: Dataset) -> list[EffectProfile]:
     usual = {name: _usual(predictor) for name, predictor in data.predictors.items()}
-    typical = float(fit.log_odds(_patients(data, usual, 1))[0])
+    typical = float(fit.log_odds(data.made_up(usual, 1))[0])
     used = {each.question.name for each in fit.preprocessors}
     profiles = []
     for name in filter(used.__contains__, data.predictors):
         x, levels, values = _shown(data.predictors[name])
-        rows = _patients(data, {**usual, name: values}, len(values))
-        design = np.vstack([np.ones(len(rows)), *(effect.columns(rows) for effect in fit.layout.effects)])
+        design = fit.layout.matrix(data.made_up({**usual, name: values}, len(values))).T
         kept = design[fit.selection.columns]
         errors = np.sqrt((kept * (fit.selection.fit.covariance @ kept)).sum(axis=0).clip(0))
         label = heading(data.predictors[name].question)
@@ -69,10 +67,3 @@ def _shown(predictor: Predictor) -> tuple[FloatArray, list[str], NDArray[Any]]:
         return np.empty(0), [predictor.question.level_names[level] for level in present], present
     x, gaps = np.linspace(*usual_span(predictor.values), _POINTS), int(predictor.missing.any())
     return x, ["missing"] * gaps, np.append(x, [np.nan] * gaps)
-
-
-def _patients(data: Dataset, values: Mapping[str, Any], size: int) -> Dataset:
-    """Made-up patients with these values."""
-    arrays: dict[str, Any] = {name: np.full(size, value) for name, value in values.items()}
-    predictors = {name: replace(each, values=arrays[name]) for name, each in data.predictors.items()}
-    return replace(data.take(np.zeros(size, dtype=np.intp)), predictors=predictors)

@@ -1,6 +1,6 @@
 """A logistic model's tables: coefficients, each predictor alone, and the steps of elimination."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -8,7 +8,7 @@ from periop.development.methods import report as common
 from periop.development.methods.logistic import by_hand, charts, thinning
 from periop.development.methods.logistic.summary import LogisticDevelopment
 from periop.reports import figures, formats
-from periop.reports.document import Block, Chart, Code, Section, Table, Text
+from periop.reports.document import Block, Chart, Code, Row, Section, Table, Text
 
 _MOST_DRAWN = 45
 _EFFECTS_TOGETHER = 9
@@ -22,9 +22,9 @@ _PENALTIES = {
 
 def sections(result: LogisticDevelopment) -> list[Section]:
     return [
-        Section("The model", [*_penalty(result), *_model(result), *_tests(result), *_effects(result)]),
+        Section("The model", [*_penalty(result), *_model(result), _tests(result), *_effects(result)]),
         Section("The equation", [Code(result.equation)]),
-        Section("Working out a risk by hand", list(by_hand.blocks(result))),
+        Section("Working out a risk by hand", by_hand.blocks(result)),
         Section("Each predictor alone", [_univariable(result)]),
     ]
 
@@ -44,23 +44,16 @@ def _penalty(result: LogisticDevelopment) -> Iterator[Text]:
     )
 
 
-def _tests(result: LogisticDevelopment) -> Iterator[Table]:
-    rows = [
-        [label, formats.number(test.statistic, 1), formats.count(test.df), formats.p_value(test.p)]
+def _tests(result: LogisticDevelopment) -> Table:
+    rows = (
+        {"Predictor": label, **common.chi_squared_cells(test.statistic, test.df, test.p)}
         for name, whole in result.tests.items()
         for label, test in ((name, whole), (f"{name}, non-linear part", whole.nonlinear))
         if test
-    ]
-    knots = (f"{name} at {', '.join(map(formats.trimmed, at))}" for name, at in result.knots.items())
-    if rows:
-        yield Table(
-            "joint-tests",
-            "Wald tests of each whole predictor, with any interactions.",
-            ["Predictor", "χ²", "df", "p"],
-            rows,
-            note=f"Knots: {'; '.join(knots)}." if result.knots else "",
-            summary=bool(result.knots),
-        )
+    )
+    knots = "; ".join(f"{name} at {', '.join(map(formats.trimmed, at))}" for name, at in result.knots.items())
+    caption = "Wald tests of each whole predictor, with any interactions."
+    return Table.of("joint-tests", caption, rows, note=knots and f"Knots: {knots}.", summary=bool(knots))
 
 
 def _effects(result: LogisticDevelopment) -> Iterator[Chart]:
@@ -70,7 +63,7 @@ def _effects(result: LogisticDevelopment) -> Iterator[Chart]:
         yield Chart(
             "effects",
             "Risk against each number, from its 1st to its 99th centile, with the other predictors at their median "
-            "or commonest level" + f" ({common.interval(result.level)})" * bool(result.tests) + ".",
+            "or commonest level" + f" ({formats.interval(result.level)})" * bool(result.tests) + ".",
             partial(charts.draw_effects, shown, result.level),
             height=0.5 + 2.2 * figures.grid_shape(len(shown))[0],
         )
@@ -91,46 +84,41 @@ def _model(result: LogisticDevelopment) -> Iterator[Block]:
         common.term(label): each.odds_ratio for label, each in list(shown.items())[1:] if each.odds_ratio
     }
     if 0 < len(ratios) <= _MOST_DRAWN:
-        caption = f"Odds ratios, each adjusted for the other terms ({common.interval(result.level)})."
+        caption = f"Odds ratios, each adjusted for the other terms ({formats.interval(result.level)})."
         yield Chart(
             "odds-ratios", caption, partial(charts.draw_ratios, ratios), height=0.8 + 0.19 * len(ratios)
         )
-    if result.eliminated:
-        yield Table(
-            "elimination",
-            "Backward elimination, in order.",
-            ["Dropped", "p"],
-            [[name, formats.p_value(p)] for name, p in result.eliminated.items()],
-            note="The intervals and p-values of the terms that remain take no account of this selection.",
-        )
+    steps = ({"Dropped": name, "p": formats.p_value(p)} for name, p in result.eliminated.items())
+    note = "The intervals and p-values of the terms that remain take no account of this selection."
+    yield Table.of("elimination", "Backward elimination, in order.", steps, note=note)
 
 
 def _univariable(result: LogisticDevelopment) -> Table:
-    rows: list[Sequence[str] | str] = []
-    notes = []
+    rows, notes = list[Row | str](), []
+    events, ratio = (
+        f"{common.event_word(result).capitalize()}s",
+        f"Odds ratio ({formats.interval(result.level)})",
+    )
     for variable in result.univariable:
         rows.append(f"{variable.name} ({formats.p_clause(variable.p)})")
-        for row in variable.rows:
-            events = (
-                formats.ABSENT
-                if not row.n
-                else formats.count_and_share(row.events or 0, (row.events or 0) / row.n)
-            )
-            ratio = common.odds_ratio(row.odds_ratio) if row.odds_ratio else "reference"
-            rows.append([row.label, formats.count(row.n), events, ratio])
-            notes.append((f"odds ratios of {variable.name}", row.odds_ratio.note if row.odds_ratio else None))
-    return Table(
-        "univariable",
-        "Univariable analysis.",
-        [
-            "",
-            "Patients",
-            f"{common.event_word(result).capitalize()}s",
-            f"Odds ratio ({common.interval(result.level)})",
-        ],
-        rows,
-        note=f"p is from the chi-squared (score) test of the whole predictor. {formats.notes(notes)}".strip(),
-    )
+        rows += (
+            {
+                "": row.label,
+                "Patients": formats.count(row.n),
+                events: formats.count_and_share(row.events or 0, (row.events or 0) / row.n)
+                if row.n
+                else formats.ABSENT,
+                ratio: common.odds_ratio(row.odds_ratio) if row.odds_ratio else "reference",
+            }
+            for row in variable.rows
+        )
+        notes += [
+            (f"odds ratios of {variable.name}", row.odds_ratio.note)
+            for row in variable.rows
+            if row.odds_ratio
+        ]
+    note = f"p is from the chi-squared (score) test of the whole predictor. {formats.notes(notes)}"
+    return Table.of("univariable", "Univariable analysis.", rows, note=note.strip())
 
 
 def methods(result: LogisticDevelopment) -> str:

@@ -15,9 +15,10 @@ from periop.development.design.effects import (
     MissingIndicator,
     SplineEffect,
 )
+from periop.development.methods.logistic.design import DesignMatrix
 from periop.development.methods.logistic.equation import equation
 from periop.development.methods.logistic.joint_tests import JointTest, joint_tests
-from periop.development.methods.logistic.method import DesignMatrix, RegressionFit
+from periop.development.methods.logistic.method import RegressionFit
 from periop.development.methods.logistic.points import PointsScore, points_score
 from periop.development.methods.logistic.profiles import EffectProfile, effect_profiles
 from periop.development.methods.repeats import allowing_for_repeats

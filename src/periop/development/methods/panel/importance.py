@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 
 from periop.arrays import FloatArray
 from periop.development.design.dataset import Dataset
@@ -32,14 +33,12 @@ class LinearSurrogate:
 
 def summarise_forest(fit: PanelFit) -> list[LinearSurrogate]:
     """One for each horizon, by least squares. No weight is negative: no complication should seem to protect."""
-    from scipy.optimize import nnls
-
     if fit.forest is None:
         return []
     complications, summaries = fit.left_out - fit.left_out.mean(axis=0), []
     for log_odds in logit(fit.forest.out_of_bag).T:
         centred = log_odds - log_odds.mean()
-        weights, missed = nnls(complications, centred)
+        weights, missed = scipy.optimize.nnls(complications, centred)
         total = float(centred @ centred)
         summaries.append(LinearSurrogate(tuple(weights.tolist()), 1 - missed**2 / total if total else 0.0))
     return summaries

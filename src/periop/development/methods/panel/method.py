@@ -14,9 +14,8 @@ from periop.development.methods.gam.method import GamMethod
 from periop.development.methods.gam.tables import Gam
 from periop.development.methods.panel.mortality import Hazard, accumulated, with_horizon
 from periop.development.methods.panel.sample import Endpoint, Sample
-from periop.development.resampling.cross_validation import each_fold, partitions
+from periop.development.resampling.cross_validation import each_fold, partitions, stratified_group_folds
 from periop.development.resampling.scheme import Progress, Scheme
-from periop.development.resampling.splits import stratified_group_folds
 from periop.link import expit
 from periop.parallel.blas import one_blas_thread
 from periop.stats.fitting.forest import ForestShape, RandomForest, Survival, grow_forest, tune_forest

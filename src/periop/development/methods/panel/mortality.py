@@ -7,6 +7,7 @@ with the complications' and the previous horizon's, all out of sample. Breiman, 
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 
 from periop.arrays import BoolArray, FloatArray
 from periop.development.methods.gam.tables import Gam
@@ -29,8 +30,6 @@ class Hazard:
         cls, direct: Gam, own: FloatArray, earlier: FloatArray, died: BoolArray, at_risk: BoolArray
     ) -> tuple["Hazard", FloatArray]:
         """The hazard, and its log odds given the ``own`` ones of ``direct``. No weight is negative."""
-        from scipy.optimize import nnls
-
         features, outcome = np.column_stack([own, earlier])[at_risk], died[at_risk]
         centre = features.mean(axis=0)
         design = np.asfortranarray(np.column_stack([np.ones(len(features)), features - centre]))
@@ -44,7 +43,9 @@ class Hazard:
             # The intercept may have either sign, so it is solved for afterwards.
             share = information[0, 1:] / information[0, 0]
             root = np.linalg.cholesky(information[1:, 1:] - np.outer(share, information[0, 1:]))
-            weights = nnls(root.T, np.linalg.solve(root, response[1:] - share * response[0]))[0]
+            weights = scipy.optimize.nnls(root.T, np.linalg.solve(root, response[1:] - share * response[0]))[
+                0
+            ]
             weights[weights < _LEAST_WEIGHT] = 0
             step = np.append(response[0] / information[0, 0] - share @ weights, weights) - found
             found += step / max(1, np.abs(step).max())

@@ -13,7 +13,13 @@ import numpy as np
 from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.development.design.dataset import Dataset, Number
 from periop.development.design.effects import Indicators, LinearEffect, MainEffect, MissingIndicator
-from periop.development.design.preprocessing import LevelPooling, MeanImputation, ModelInputs, Preprocessor
+from periop.development.design.preprocessing import (
+    MIN_RECORDS,
+    LevelPooling,
+    MeanImputation,
+    ModelInputs,
+    Preprocessor,
+)
 from periop.development.methods.base import Method
 from periop.development.resampling.cross_validation import Partition, each_fold, tuning_partition
 from periop.link import logit
@@ -22,7 +28,6 @@ from periop.models.model import Group
 from periop.models.terms import Term
 from periop.options import check_between
 from periop.stats.fitting.cart import Column, Node, PooledTree, Split, grow, pool
-from periop.stats.fitting.grouping import MIN_RECORDS
 from periop.stats.proportions import binomial_limits
 
 _DEPTHS = (2, 3, 4, 5)

@@ -3,17 +3,12 @@
 import textwrap
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING
 
 from periop.development.methods import report as common
 from periop.development.methods.tree.summary import TreeDevelopment, TreeNode, TreeSummary
 from periop.errors import counted
 from periop.reports import figures, formats
-from periop.reports.document import PAGE_WIDTH, Block, Chart, Code, Section, Table, Text
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+from periop.reports.document import PAGE_WIDTH, Axes, Block, Chart, Code, Figure, Section, Table, Text
 
 _MOST_LEAVES_DRAWN = 32
 _LEAF_WIDTH = 1.45  # inches
@@ -22,8 +17,8 @@ _ROW_HEIGHT = 0.48
 
 def sections(result: TreeDevelopment) -> list[Section]:
     return [
-        Section("Risk groups", list(_groups(result, result.tree))),
-        Section("Tuning, and a logistic model for comparison", list(_tuning(result, result.tree))),
+        Section("Risk groups", _groups(result, result.tree)),
+        Section("Tuning, and a logistic model for comparison", _tuning(result, result.tree)),
     ]
 
 
@@ -34,13 +29,9 @@ def _groups(result: TreeDevelopment, tree: TreeSummary) -> Iterator[Block]:
     yield Table(
         "groups",
         "Risk groups.",
-        ["Group", "Patients", events.capitalize(), f"Risk ({common.interval(result.level)})"],
+        ["Group", "Patients", events.capitalize(), f"Risk ({formats.interval(result.level)})"],
         [
-            [
-                each.name,
-                *map(formats.count, (each.n, each.events)),
-                formats.estimate(each.risk, formats.percent),
-            ]
+            [each.name, *map(formats.count, (each.n, each.events)), formats.rate(each.risk)]
             for each in tree.groups
         ],
         note=f"Taking {formats.joined(high)} as positive gives sensitivity "
@@ -75,7 +66,7 @@ def _depth(node: TreeNode) -> int:
     return 1 + max(map(_depth, node.children), default=-1)
 
 
-def _draw(tree: TreeSummary, leaves: int, figure: "Figure") -> None:
+def _draw(tree: TreeSummary, leaves: int, figure: Figure) -> None:
     """Left to right, so that long conditions have room and the leaves line up in a column."""
     from matplotlib import colormaps
 
@@ -115,7 +106,7 @@ def _draw(tree: TreeSummary, leaves: int, figure: "Figure") -> None:
     axes.plot([0.1], [place(tree.root, 0.1)], "o", color=figures.GREY)
 
 
-def _draw_branch(axes: "Axes", node: TreeNode, start: float, end: float, row: float) -> None:
+def _draw_branch(axes: Axes, node: TreeNode, start: float, end: float, row: float) -> None:
     axes.plot([start, end], [row, row], color=figures.GREY, linewidth=1)
     width = max(int((end - start - 0.1) * 16.5), 6)
     name = figures.shortened(node.predictor, width)
@@ -129,7 +120,7 @@ def _draw_branch(axes: "Axes", node: TreeNode, start: float, end: float, row: fl
 
 
 def _tuning(result: TreeDevelopment, tree: TreeSummary) -> Iterator[Block]:
-    interval, percent = common.interval(result.level), partial(formats.estimate, style=formats.percent)
+    interval = formats.interval(result.level)
     chosen = next(rule for rule in tree.tuning if rule.chosen)
     columns = [f"Sensitivity ({interval})", f"Specificity ({interval})"]
     yield Table(
@@ -137,28 +128,22 @@ def _tuning(result: TreeDevelopment, tree: TreeSummary) -> Iterator[Block]:
         f"The tree against a stepwise logistic model at equal specificity, {_held_out(tree)}.",
         ["Model", *columns],
         [
-            ["Tree", percent(chosen.sensitivity), percent(chosen.specificity)],
-            ["Logistic", percent(tree.logistic_sensitivity), percent(tree.logistic_specificity)],
+            ["Tree", formats.rate(chosen.sensitivity), formats.rate(chosen.specificity)],
+            ["Logistic", formats.rate(tree.logistic_sensitivity), formats.rate(tree.logistic_specificity)],
         ],
         note=formats.notes([("logistic", tree.logistic_sensitivity.note)])
         or "The tree's stopping rule was chosen on these same parts, which favours it a little.",
         summary=True,
     )
-    yield Table(
-        "tuning",
-        f"Each stopping rule, {_held_out(tree)}.",
-        [
-            "Stopping rule",
-            f"Sensitivity at {formats.exact_percent(tree.required_specificity)} specificity ({interval})",
-        ],
-        [
-            [
-                f"Depth {rule.depth}, leaves of {rule.min_leaf:,} or more{' (chosen)' if rule.chosen else ''}",
-                percent(rule.sensitivity_at_required),
-            ]
-            for rule in tree.tuning
-        ],
+    found = f"Sensitivity at {formats.exact_percent(tree.required_specificity)} specificity ({interval})"
+    rows = (
+        {
+            "Stopping rule": f"Depth {rule.depth}, leaves of {rule.min_leaf:,} or more{' (chosen)' * rule.chosen}",
+            found: formats.rate(rule.sensitivity_at_required),
+        }
+        for rule in tree.tuning
     )
+    yield Table.of("tuning", f"Each stopping rule, {_held_out(tree)}.", rows)
 
 
 def _held_out(tree: TreeSummary) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 
 from periop.development.design.dataset import Dataset
 from periop.development.design.effects import Indicators, MissingIndicator
+from periop.development.design.preprocessing import MIN_RECORDS
 from periop.development.methods.logistic.method import LogisticMethod
 from periop.development.methods.tree.method import TreeFit, TreeMethod
 from periop.development.resampling.cross_validation import held_out_risks, tuning_partition
@@ -17,7 +18,6 @@ from periop.development.run import Findings, FittingRun
 from periop.errors import InputError, listed
 from periop.stats.estimate import Estimate
 from periop.stats.fitting.cart import Node, Split
-from periop.stats.fitting.grouping import MIN_RECORDS
 from periop.stats.proportions import proportion
 from periop.stats.regression.logistic import FitError
 from periop.stats.tally import Tally, running_total

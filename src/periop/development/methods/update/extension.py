@@ -4,8 +4,6 @@ Wong and others, PLoS Med 2020;17:e1003253.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -50,16 +48,11 @@ def risk_curves(
     The other additions are held at their median or their commonest level.
     """
     shown = {name: _telling_values(data, name) for name in data.predictors if name != base}
-    blank = data.take(np.zeros(len(grid), dtype=np.intp))
+    typical = {name: usual for name, (usual, _) in shown.items()} | {base: on_scale(grid, scale)}
     for name, (_, values) in shown.items():
         for label, value in values.items():
-            settings = {other: usual for other, (usual, _) in shown.items()} | {name: value}
-            arrays: dict[str, Any] = {other: np.full(len(grid), each) for other, each in settings.items()}
-            arrays[base] = on_scale(grid, scale)
-            predictors = {
-                other: replace(each, values=arrays[other]) for other, each in data.predictors.items()
-            }
-            yield RiskCurve(name, label, grid, expit(fit.log_odds(replace(blank, predictors=predictors))))
+            patients = data.made_up(typical | {name: value}, len(grid))
+            yield RiskCurve(name, label, grid, expit(fit.log_odds(patients)))
 
 
 def _telling_values(data: Dataset, name: str) -> tuple[float, dict[str, float]]:

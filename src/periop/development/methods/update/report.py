@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,10 +13,7 @@ from periop.development.results import Coefficient, Recalibration, RiskCurve
 from periop.link import expit, logit
 from periop.messages import Message, Setting
 from periop.reports import figures, formats
-from periop.reports.document import Block, Chart, Section, Table, Text
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from periop.reports.document import Block, Chart, Figure, Section, Table, Text
 
 _EXAMPLE_RISKS = (0.01, 0.1, 0.5)
 _UPDATES = {
@@ -30,7 +26,7 @@ _UPDATES = {
 
 def changes(result: Recalibration) -> Section:
     return Section(
-        "What changed", [Text(_finding(result), summary=True), _coefficients(result), *_tests(result)]
+        "What changed", [Text(_finding(result), summary=True), _coefficients(result), _tests(result)]
     )
 
 
@@ -82,11 +78,7 @@ def _coefficients(result: Recalibration) -> Table:
         unit = "1% of its risk" if result.scale == "percent" else "unit of its log odds"
         return replace(table, note=f"{table.note} The figures for {result.base_label} are per {unit}.")
     rows = [
-        [
-            common.term(label),
-            common.coefficient(result.original[label]),
-            _after(each),
-        ]
+        [common.term(label), common.coefficient(result.original[label]), _after(each)]
         for label, each in result.coefficients.items()
     ]
     if result.method != "refit":
@@ -95,7 +87,7 @@ def _coefficients(result: Recalibration) -> Table:
         note = "A term is unchanged if these patients say nothing about it." * any(
             row[2] == "unchanged" for row in rows
         )
-    columns = ["Term", "Before", f"After ({common.interval(result.level)})"]
+    columns = ["Term", "Before", f"After ({formats.interval(result.level)})"]
     return Table("coefficients", "Coefficients, in log odds.", columns, rows, note=note, summary=True)
 
 
@@ -107,26 +99,18 @@ def _after(value: Coefficient) -> str:
     return "unchanged"
 
 
-def _tests(result: Recalibration) -> Iterator[Table]:
-    yield Table(
-        "likelihood-ratios",
-        "The closed test." if result.chosen_by_test else "Likelihood-ratio tests.",
-        ["Model", "Against", "χ²", "df", "p"],
-        [
-            [
-                *(_UPDATES.get(name, name) for name in (test.fuller, test.simpler)),
-                formats.number(test.statistic, 1),
-                formats.count(test.df),
-                formats.p_value(test.p),
-            ]
-            for test in result.tests
-        ],
-        note="Going down, the first p of 0.05 or more keeps the simpler model."
-        if result.chosen_by_test
-        else "",
-        labels=2,
-        summary=True,
+def _tests(result: Recalibration) -> Table:
+    rows = (
+        {
+            "Model": _UPDATES.get(test.fuller, test.fuller),
+            "Against": _UPDATES.get(test.simpler, test.simpler),
+            **common.chi_squared_cells(test.statistic, test.df, test.p),
+        }
+        for test in result.tests
     )
+    caption = "The closed test." if result.chosen_by_test else "Likelihood-ratio tests."
+    note = "Going down, the first p of 0.05 or more keeps the simpler model." * result.chosen_by_test
+    return Table.of("likelihood-ratios", caption, rows, note=note, labels=2, summary=True)
 
 
 def curves_against_old(result: Recalibration) -> Iterator[Block]:
@@ -143,7 +127,7 @@ def curves_against_old(result: Recalibration) -> Iterator[Block]:
         )
 
 
-def _draw_curves(result: Recalibration, curves: Sequence[RiskCurve], figure: "Figure") -> None:
+def _draw_curves(result: Recalibration, curves: Sequence[RiskCurve], figure: Figure) -> None:
     """On a plain scale, as in Wong's Figure 5, and on a log scale, where most patients can be seen."""
     panels = figures.panels(figure, 2)
     for axes, scale in zip(panels, ("linear", "log"), strict=True):
@@ -154,8 +138,7 @@ def _draw_curves(result: Recalibration, curves: Sequence[RiskCurve], figure: "Fi
             axes.plot(curve.base, curve.risk, label=label, **figures.line_style(index))
         axes.set_xlabel(f"Risk by {figures.shortened(result.base_label)}")
         axes.set_ylim(0 if scale == "linear" else None, min(axes.get_ylim()[1], 1))
-        figures.percent_axis(axes.xaxis)
-        figures.percent_axis(axes.yaxis)
+        figures.percent_axis(axes.xaxis, axes.yaxis)
     panels[0].set_ylabel("New risk")
     figures.legend_below(figure, panels[0], columns=4)
 

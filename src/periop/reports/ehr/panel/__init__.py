@@ -16,13 +16,10 @@ def training_document(result: Training) -> Document:
         f"Risk panel: {result.name}",
         f"{holds}, fitted to {counted(result.n, 'operation')}",
         [
-            Section("Findings", [*performance.findings(result)]),
-            Section("The panel", [*contents.panel(result)]),
-            Section("Discrimination", [*performance.discrimination(result)]),
-            Section("High and low risk", [*performance.risk_groups(result)]),
-            Section("Calibration", [*performance.calibration(result)]),
-            Section("Subgroups", [*performance.subgroups(result)]),
-            Section("Patients and predictors", [*contents.patients(result)]),
-            Section("Methods", [*methods.blocks(result)]),
+            Section("Findings", performance.findings(result)),
+            Section("The panel", contents.panel(result)),
+            *performance.sections(result),
+            Section("Patients and predictors", contents.patients(result)),
+            Section("Methods", methods.blocks(result)),
         ],
     )

@@ -2,17 +2,13 @@
 
 import textwrap
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from periop.ehr.panel.results import CrossValidated, PanelOutcome
 from periop.reports import figures, formats
 from periop.reports.calibration_plot import CalibrationPanel, draw_calibration
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+from periop.reports.document import Axes, Figure
 
 Tested = tuple[PanelOutcome, CrossValidated]
 _ACROSS = 4
@@ -23,7 +19,7 @@ def grid_height(panels: int) -> float:
     return 3.0 if panels <= 2 else _ROW_HEIGHT * figures.grid_shape(panels, _ACROSS)[0] + 0.3
 
 
-def roc(groups: Mapping[str, Sequence[Tested]], figure: "Figure") -> None:
+def roc(groups: Mapping[str, Sequence[Tested]], figure: Figure) -> None:
     """The paper's Figure 3, with a dot at each cut-off."""
     grid = figure.add_gridspec(2, len(groups), height_ratios=[2.3, roc_legend_height(groups)])
     for column, (title, members) in enumerate(groups.items()):
@@ -40,8 +36,7 @@ def roc(groups: Mapping[str, Sequence[Tested]], figure: "Figure") -> None:
             at = (1 - (found.specificity.estimate or 0), found.sensitivity.estimate or 0)
             axes.plot(*at, "o", color=figures.colour(index), markeredgecolor="white", markersize=6, zorder=4)
         axes.set(xlabel="1 − specificity", ylabel="" if column else "Sensitivity")
-        figures.percent_axis(axes.xaxis)
-        figures.percent_axis(axes.yaxis)
+        figures.percent_axis(axes.xaxis, axes.yaxis)
         below = figure.add_subplot(grid[1, column])
         below.set_axis_off()
         below.legend(lines, labels, loc="upper center", fontsize=7.5, borderaxespad=0).set_in_layout(False)
@@ -51,7 +46,7 @@ def roc_legend_height(groups: Mapping[str, Sequence[Tested]]) -> float:
     return 0.33 * max(map(len, groups.values())) + 0.1
 
 
-def calibration(tested: Sequence[Tested], figure: "Figure") -> None:
+def calibration(tested: Sequence[Tested], figure: Figure) -> None:
     panels = [
         CalibrationPanel("", validated.hosmer_lemeshow.groups, validated.calibration_curve, outcome.mortality)
         for outcome, validated in tested
@@ -61,7 +56,7 @@ def calibration(tested: Sequence[Tested], figure: "Figure") -> None:
             axes.locator_params(axis="x", subs=[1])  # a small panel has room for the decades only
 
 
-def predictiveness(tested: Sequence[Tested], figure: "Figure") -> None:
+def predictiveness(tested: Sequence[Tested], figure: Figure) -> None:
     """Risk against its own centile, with the share of events and of non-events that lie above each centile."""
     panels = _titled(figures.panels(figure, len(tested), _ACROSS), tested)
     across = figures.grid_shape(len(tested), _ACROSS)[1]
@@ -89,12 +84,11 @@ def predictiveness(tested: Sequence[Tested], figure: "Figure") -> None:
             axes.plot(
                 [], [], linewidth=1, label=f"{name} (right)", **figures.line_style(index)
             )  # for the legend
-        for axis in (axes.xaxis, axes.yaxis, right.yaxis):
-            figures.percent_axis(axis)
+        figures.percent_axis(axes.xaxis, axes.yaxis, right.yaxis)
     figures.legend_below(figure, panels[0])
 
 
-def _titled(panels: list["Axes"], tested: Sequence[Tested]) -> list["Axes"]:
+def _titled(panels: list[Axes], tested: Sequence[Tested]) -> list[Axes]:
     width = 17 if len(tested) > 2 else 40
     for axes, (outcome, _) in zip(panels, tested, strict=True):
         axes.set_title(textwrap.fill(outcome.label, width, max_lines=3, placeholder="…"), fontsize=7.5)

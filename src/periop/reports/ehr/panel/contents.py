@@ -47,28 +47,23 @@ def patients(result: Training) -> Iterator[Block]:
         + (f" Left out: {left_out}." if left_out else ""),
         summary=bool(left_out),
     )
-    fitted = [
-        [
-            each.label,
-            name,
-            formats.count(each.n),
-            formats.count(each.events),
-            formats.estimate(each.prevalence, formats.percent),
-        ]
+    fitted = (
+        {
+            "Outcome": each.label,
+            "Name in the panel": name,
+            "Known": formats.count(each.n),
+            "Events": formats.count(each.events),
+            "Prevalence": formats.rate(each.prevalence),
+        }
         for name, each in result.outcomes.items()
-    ]
-    yield Table(
-        "prevalence",
-        "The outcomes. Each is fitted and tested on the rows in which it is known.",
-        ["Outcome", "Name in the panel", "Known", "Events", "Prevalence"],
-        fitted,
-        labels=2,
     )
-    if result.not_fitted:
-        reasons = [[each.label, formats.capitalised(each.reason)] for each in result.not_fitted.values()]
-        yield Table(
-            "not-fitted", "Outcomes that are not in the panel.", ["Outcome", "Why"], reasons, labels=2
-        )
+    caption = "The outcomes. Each is fitted and tested on the rows in which it is known."
+    yield Table.of("prevalence", caption, fitted, labels=2)
+    reasons = (
+        {"Outcome": each.label, "Why": formats.capitalised(each.reason)}
+        for each in result.not_fitted.values()
+    )
+    yield Table.of("not-fitted", "Outcomes that are not in the panel.", reasons, labels=2)
     by_reason: dict[str, list[str]] = {}
     for predictor in sorted(result.predictors, key=lambda each: bool(each.left_out)):
         by_reason.setdefault(predictor.left_out or "used", []).append(predictor.name)

@@ -1,27 +1,19 @@
 """The sections on how the panel did in cross-validation."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
-from periop.ehr.panel.results import CrossValidated, PanelOutcome, PerformanceAtCutOff, Training
+from periop.ehr.panel.results import PanelOutcome, PerformanceAtCutOff, Training
 from periop.errors import counted
 from periop.reports import formats
-from periop.reports.document import Block, Chart, Table, Text
+from periop.reports.document import Block, Chart, Section, Table, Text
 from periop.reports.ehr.panel import charts
 from periop.reports.ehr.panel.charts import Tested
 from periop.stats.estimate import Estimate
 
 _Cell = Estimate | str
 _Row = tuple[str, Sequence[_Cell]] | str
-_Style = int | Callable[[float], str]
 _COMMON = 0.1  # the paper draws complications on each side of about this prevalence apart
-_CLASSIFICATION = {
-    "sensitivity": "Sensitivity",
-    "specificity": "Specificity",
-    "positive_predictive_value": "Positive predictive value",
-    "negative_predictive_value": "Negative predictive value",
-    "accuracy": "Accuracy",
-}
 
 
 def _tested(result: Training) -> list[Tested]:
@@ -31,7 +23,7 @@ def _tested(result: Training) -> list[Tested]:
 def _table(
     name: str,
     caption: str,
-    columns: Mapping[str, _Style],
+    columns: Mapping[str, formats.Style],
     rows: Sequence[_Row],
     *,
     first: str = "Outcome",
@@ -57,6 +49,18 @@ def _table(
 
 def _intervals(result: Training) -> str:
     return f"with {formats.exact_percent(result.level)} intervals"
+
+
+def sections(result: Training) -> list[Section]:
+    """Those that only a validated panel has."""
+    if not (tested := _tested(result)):
+        return []
+    return [
+        Section("Discrimination", _discrimination(result, tested)),
+        Section("High and low risk", _risk_groups(result, tested)),
+        Section("Calibration", _calibration(result, tested)),
+        Section("Subgroups", _subgroups(result, tested)),
+    ]
 
 
 def findings(result: Training) -> Iterator[Block]:
@@ -103,9 +107,7 @@ def _span(areas: Sequence[Estimate]) -> str:
     return " to ".join(dict.fromkeys(formats.number(value) for value in (min(values), max(values))))
 
 
-def discrimination(result: Training) -> Iterator[Block]:
-    if not (tested := _tested(result)):
-        return
+def _discrimination(result: Training, tested: Sequence[Tested]) -> Iterator[Block]:
     groups = _figure_groups(tested)
     yield Chart(
         "roc",
@@ -132,9 +134,9 @@ def discrimination(result: Training) -> Iterator[Block]:
             "over-folds",
             f"As in the paper: the mean over the {result.folds * result.repeats} folds, and the range of the middle "
             f"{formats.exact_percent(result.level)} of them. Each fold is small, so these ranges are wide.",
-            {"AUROC": 3, **dict.fromkeys(_CLASSIFICATION.values(), 2)},
+            {"AUROC": 3, **dict.fromkeys(formats.CLASSIFICATION.values(), 2)},
             [
-                (outcome.label, [getattr(found, name) for name in ("auroc", *_CLASSIFICATION)])
+                (outcome.label, [getattr(found, name) for name in ("auroc", *formats.CLASSIFICATION)])
                 for outcome, found in spread
             ],
         )
@@ -162,17 +164,15 @@ def _classification(
             outcome.label,
             [
                 formats.percent(cut_off.estimate) if cut_off.estimate else cut_off,
-                *(getattr(each, key) for key in _CLASSIFICATION),
+                *(getattr(each, key) for key in formats.CLASSIFICATION),
             ],
         )
         for outcome, cut_off, each in found
     ]
-    return _table(name, caption, {"Cut-off": 0, **dict.fromkeys(_CLASSIFICATION.values(), 2)}, rows)
+    return _table(name, caption, {"Cut-off": 0, **dict.fromkeys(formats.CLASSIFICATION.values(), 2)}, rows)
 
 
-def risk_groups(result: Training) -> Iterator[Block]:
-    if not (tested := _tested(result)):
-        return
+def _risk_groups(result: Training, tested: Sequence[Tested]) -> Iterator[Block]:
     shown = ("high_risk_share", "low_group_risk", "positive_predictive_value", "relative_risk")
     shares = ("Called high risk", "Rate in the low-risk group", "Rate in the high-risk group")
     yield _table(
@@ -190,25 +190,16 @@ def risk_groups(result: Training) -> Iterator[Block]:
     )
 
 
-def calibration(result: Training) -> Iterator[Block]:
-    if not (tested := _tested(result)):
-        return
-
-    def cells(validated: CrossValidated) -> list[_Cell]:
-        found = validated.performance
-        return [
-            found.observed_expected,
-            found.calibration_slope,
-            found.brier,
-            formats.p_value(validated.hosmer_lemeshow.p),
-        ]
+def _calibration(result: Training, tested: Sequence[Tested]) -> Iterator[Block]:
+    def cells(found: PerformanceAtCutOff, p: float | None) -> list[_Cell]:
+        return [found.observed_expected, found.calibration_slope, found.brier, formats.p_value(p)]
 
     yield _table(
         "calibration",
         f"Calibration, {_intervals(result)}. A slope below 1 means that risks are too extreme. With many patients, "
         "the Hosmer-Lemeshow test detects errors too small to matter, so read the curves too.",
         {"Observed / expected": 2, "Slope": 2, "Brier score": formats.significant, "Hosmer-Lemeshow p": 0},
-        [(outcome.label, cells(each)) for outcome, each in tested],
+        [(outcome.label, cells(each.performance, each.hosmer_lemeshow.p)) for outcome, each in tested],
     )
     yield Chart(
         "calibration",
@@ -218,9 +209,8 @@ def calibration(result: Training) -> Iterator[Block]:
     )
 
 
-def subgroups(result: Training) -> Iterator[Block]:
-    tested = _tested(result)
-    for number, column in enumerate(tested[0][1].subgroups if tested else (), 1):
+def _subgroups(result: Training, tested: Sequence[Tested]) -> Iterator[Block]:
+    for number, column in enumerate(tested[0][1].subgroups, 1):
         rows: list[_Row] = []
         for outcome, each in tested:
             rows += [outcome.label]

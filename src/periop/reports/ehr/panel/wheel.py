@@ -2,17 +2,12 @@
 
 import textwrap
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from periop.models.model import Model, Outcome
 from periop.reports import figures, formats
-from periop.reports.document import Chart
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+from periop.reports.document import Axes, Chart, Figure
 
 KEY = (
     "Each wedge is a complication. Its area is the risk as a multiple of the cut-off, which is the dashed ring, "
@@ -28,7 +23,7 @@ def wheel_chart(
 ) -> Chart:
     """A wheel for each title in ``patients``, from the risk of each of the panel's outcomes by name."""
 
-    def draw(figure: "Figure") -> None:
+    def draw(figure: Figure) -> None:
         for position, (title, risks) in enumerate(patients.items(), 1):
             _wheel(figure.add_subplot(1, len(patients), position), model, title, risks)
 
@@ -46,7 +41,7 @@ def _said(outcome: Outcome, risk: float | None) -> str:
     )
 
 
-def _wheel(axes: "Axes", model: Model, title: str, risks: Mapping[str, float | None]) -> None:
+def _wheel(axes: Axes, model: Model, title: str, risks: Mapping[str, float | None]) -> None:
     from matplotlib.patches import Circle, Wedge
 
     complications = [outcome for outcome in model.reported if not outcome.mortality]
