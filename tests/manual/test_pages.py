@@ -18,10 +18,11 @@ def test_the_tutorial_and_the_task_pages_stay_short():
 
 @pytest.mark.parametrize(
     "page",
-    [page for page in TASKS if page.stem not in ("platform", "deployment")],
+    [page for page in TASKS if page.stem != "deployment"],
     ids=lambda page: page.name,
 )
 def test_a_task_opens_with_an_example_that_is_run(page):
+    """Deployment needs the hospital's own servers."""
     assert re.match(r"# .*\n\n```(\nperiop |python\n)", text_of(page))
 
 
