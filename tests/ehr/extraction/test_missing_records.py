@@ -94,3 +94,21 @@ def test_a_status_counts_however_it_is_written(exported, status):
         resource("Condition", code, code=concept(code, ICD), recordedDate="2020") for code in ("I10", "I50")
     )
     assert exported(one, other | status)["charlson_heart_failure"] == 0
+
+
+def test_a_resource_type_in_another_case_is_read(exported):
+    assert exported(haemoglobin("a", 9) | {"resourceType": "OBSERVATION "})["lab_haemoglobin_last"] == 9
+
+
+@pytest.mark.parametrize(("name", "given"), [("Héparine, warfarín", 1), ("Варфарин", None)])
+def test_a_drug_with_accents_is_read_and_one_in_another_script_is_unknown(exported, name, given):
+    orders = [
+        resource(
+            "MedicationRequest",
+            text,
+            authoredOn="2024-03-01T07:00:00-05:00",
+            medicationCodeableConcept={"text": text},
+        )
+        for text in (name, "senna")
+    ]
+    assert exported(*orders)["drug_anticoagulant"] == given

@@ -1,6 +1,7 @@
 """Named lists of codes and words, such as the Charlson conditions or the drug classes."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -134,13 +135,17 @@ class CodeList:
 
 
 def words_of(text: str) -> str:
-    """The words of a name in lower case, with a space on each side of each."""
-    return " ".join(["", *re.findall(r"[^\W\d_]+", text.lower()), ""])
+    """The words of a name in lower case and without accents, with a space on each side of each."""
+    return " ".join(["", *re.findall(r"[^\W\d_]+", _unaccented(text).lower()), ""])
+
+
+def _unaccented(text: str) -> str:
+    return text if text.isascii() else re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text))
 
 
 def any_of(words: Iterable[str]) -> re.Pattern[str]:
     """Searches ``words_of`` a name for any of a rule's words."""
-    forms = (re.escape(word.lower()) for word in words)
+    forms = (re.escape(_unaccented(word).lower()) for word in words)
     return re.compile(
         " (?:{}) ".format("|".join(re.sub(r"\\[*?+]|\\\[(\w+)\\\]", _sign, form) for form in forms))
     )

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from periop.ehr.terminology import names
 from periop.ehr.terminology.athena import Athena
-from periop.ehr.terminology.code_lists import CodeList
+from periop.ehr.terminology.code_lists import CodeList, words_of
 from periop.ehr.terminology.code_shapes import codes_in
 from periop.ehr.terminology.codings import IRRELEVANT, UNREAD, Coding, Irrelevant, Translation
 from periop.ehr.terminology.lab_tests import NO_UNIT, Assay, Conversion, LabTests
@@ -89,7 +89,7 @@ class Translator:
     def drug(self, codings: Sequence[Coding], category: Sequence[Coding] = ()) -> Translation:
         """Each coding's display is all the drug's names together, since an exception may be in any of them.
 
-        A name is trusted, unless it comes only with a local code: then it must be one that we know.
+        A name is trusted, unless it is in another script or comes only with a local code: then we must know it.
         """
         if given := self.local.of("drug", codings):
             return Translation(_coded(given))
@@ -103,7 +103,7 @@ class Translator:
             each.system and each.code and not self._standard(each).system for each in codings
         )
         is_known = self.drugs.matching("", "", name) or names.is_other_drug(name) or _FLUID.match(name)
-        if is_known or (not is_local and re.search(r"[^\W\d_]{3}", name)):
+        if is_known or (not is_local and re.search("[a-z]{3}", words_of(name))):
             return Translation((Coding("", "", name),))
         return self._unless_irrelevant("drug", codings, category)
 

@@ -16,7 +16,7 @@ from periop.ehr.sources.archive import Archive
 from periop.ehr.sources.fhir.inventory import RECORDS, Inventory, ResourceName, name_of
 from periop.ehr.sources.fhir.markers import check_whole_histories
 from periop.ehr.sources.fhir.resources import ResourceReader
-from periop.ehr.sources.fhir.shapes import SHAPES, AnyResource
+from periop.ehr.sources.fhir.shapes import AnyResource, shape_named
 from periop.ehr.sources.folder import Folder
 from periop.errors import TableError
 from periop.messages import Setting
@@ -32,7 +32,6 @@ _WAITING_ROWS = 50_000
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
-_GIVE_CONTEXT = frozenset({*SHAPES, "Bundle"}) - RECORDS
 _TYPED, _NAMES = Decoder(AnyResource), Decoder(ResourceName)
 
 
@@ -82,10 +81,14 @@ def _learn(reader: ResourceReader, files: list[Path]) -> Inventory:
 def _plain_records(first: int, block: bytes) -> list[ResourceName] | None:
     """The names in a block that has nothing else to learn from. Most are such, and this is far quicker."""
     with suppress(ValueError, RecursionError):
-        if first and _NAMES.decode(block[: block.find(b"\n") + 1]).resource_type not in _GIVE_CONTEXT:
+        if first and _is_plain(_NAMES.decode(block[: block.find(b"\n") + 1]).resource_type):
             names: list[ResourceName] = _NAMES.decode_lines(block)
-            return names if _GIVE_CONTEXT.isdisjoint([each.resource_type for each in names]) else None
+            return names if all(map(_is_plain, {each.resource_type for each in names})) else None
     return None
+
+
+def _is_plain(kind: str) -> bool:
+    return kind in RECORDS or (kind != "Bundle" and not shape_named(kind))
 
 
 def _hand_over(reader: ResourceReader, archive: Archive) -> None:
@@ -117,7 +120,7 @@ def _lot(path: Path, first: int, block: bytes) -> list[Any]:
 def _decoded(path: Path, number: int, text: bytes) -> list[Any]:
     with suppress(ValueError, RecursionError):
         if (kind := _NAMES.decode(text).resource_type) != "Bundle":
-            return [_TYPED.decode(text)] if kind in SHAPES else []
+            return [_TYPED.decode(text)] if shape_named(kind) else []
     return _parsed(path, number, text)
 
 

@@ -25,6 +25,7 @@ from periop.ehr.sources.fhir.shapes import (
     MedicationRequest,
     Patient,
     Reference,
+    shape_named,
     shaped,
 )
 from periop.ehr.sources.quality import Quality
@@ -145,7 +146,7 @@ class ResourceReader:
                 continue
             try:
                 within = [
-                    (url, each, SHAPES.get(each.get("resourceType", ""))) for url, each in entries(resource)
+                    (url, each, shape_named(each.get("resourceType", ""))) for url, each in entries(resource)
                 ]
                 found += [(url, shaped(each, shape)) for url, each, shape in within if shape]
             except MALFORMED:

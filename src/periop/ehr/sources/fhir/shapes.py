@@ -6,6 +6,7 @@ from typing import Any, TypeVar, get_args
 from msgspec import Struct, ValidationError, convert, field, to_builtins
 
 from periop.ehr.sources.fhir.elements import Resource
+from periop.vocabulary.spelling import name_key
 
 
 class Element(Struct, frozen=True, gc=False, rename="camel", omit_defaults=True):
@@ -281,8 +282,14 @@ AnyResource = (
 SHAPES: dict[str, type[DomainResource]] = {
     shape.__struct_config__.tag: shape for shape in get_args(AnyResource)
 }
+_BY_KEY = {name_key(kind): shape for kind, shape in SHAPES.items()}
 Shape = TypeVar("Shape", bound=DomainResource)
 _TEXTS = frozenset({"id", "code", "versionId", "postalCode", "reference", "valueCode", "display", "text"})
+
+
+def shape_named(kind: str) -> type[DomainResource] | None:
+    """Whatever the case and spacing of its resourceType, since a record must never be passed over."""
+    return SHAPES.get(kind) or _BY_KEY.get(name_key(kind))
 
 
 def shaped(written: Resource, shape: type[Shape]) -> Shape:
@@ -290,7 +297,8 @@ def shaped(written: Resource, shape: type[Shape]) -> Shape:
     with suppress(ValidationError):
         return convert(written, shape)
     sound = {}
-    for name, value in (mended := _mended(written)).items():
+    mended = _mended({name: value for name, value in written.items() if name != "resourceType"})
+    for name, value in mended.items():
         for form in ([value], value):
             with suppress(ValidationError):
                 convert({name: form}, shape, strict=False)
