@@ -1,6 +1,7 @@
 """Statements that work on both databases, and on any number of values."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -11,6 +12,7 @@ from periop.platform.db import schema
 from periop.platform.db.database import AnyRow
 
 _VALUES_PER_QUERY = 5000
+_SETTING = sa.select(schema.settings.c.value).where(schema.settings.c.name == sa.bindparam("name"))
 
 
 def in_parts(values: Iterable[Any], size: int = _VALUES_PER_QUERY) -> Iterator[list[Any]]:
@@ -20,7 +22,15 @@ def in_parts(values: Iterable[Any], size: int = _VALUES_PER_QUERY) -> Iterator[l
 
 def rows_among(connection: Connection, query: Any, column: Any, values: Iterable[Any]) -> list[AnyRow]:
     """The query's rows in which ``column`` is one of any number of values."""
-    return [row for part in in_parts(values) for row in connection.execute(query.where(column.in_(part)))]
+    return [
+        row for part in in_parts(values) for row in connection.execute(_among(query, column), {"among": part})
+    ]
+
+
+@lru_cache(maxsize=64)
+def _among(query: Any, column: Any) -> Any:
+    """Building a statement costs more than running it."""
+    return query.where(column.in_(sa.bindparam("among", expanding=True)))
 
 
 def put(
@@ -67,7 +77,7 @@ def _insert(connection: Connection, table: sa.Table) -> Any:
 
 
 def setting(connection: Connection, name: str, default: Any = None) -> Any:
-    value = connection.scalar(sa.select(schema.settings.c.value).where(schema.settings.c.name == name))
+    value = connection.scalar(_SETTING, {"name": name})
     return default if value is None else value
 
 

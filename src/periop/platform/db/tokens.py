@@ -5,13 +5,18 @@ import secrets
 from datetime import timedelta
 from typing import Literal
 
-from sqlalchemy import delete, select
+from sqlalchemy import bindparam, delete, select
 
 from periop.platform.db.database import Database
 from periop.platform.db.queries import put_new
 from periop.platform.db.schema import sessions, tokens
 
 TokenKind = Literal["owner", "session", "used"]
+_IN_DATE = select(tokens.c.kind).where(
+    tokens.c.kind == bindparam("kind"),
+    tokens.c.digest == bindparam("digest"),
+    tokens.c.expires_at.is_(None) | (tokens.c.expires_at > bindparam("now")),
+)
 
 
 def token_digest(token: str) -> str:
@@ -39,12 +44,9 @@ def remember_token(database: Database, kind: TokenKind, token: str, lasting: tim
 
 
 def is_token(database: Database, kind: TokenKind, token: str) -> bool:
-    in_date = tokens.c.expires_at.is_(None) | (tokens.c.expires_at > database.now())
-    query = select(tokens.c.kind).where(
-        tokens.c.kind == kind, tokens.c.digest == token_digest(token), in_date
-    )
+    sought = {"kind": kind, "digest": token_digest(token), "now": database.now()}
     with database.reading() as connection:
-        return connection.scalar(query) is not None
+        return connection.scalar(_IN_DATE, sought) is not None
 
 
 def forget_session(database: Database, token: str) -> None:

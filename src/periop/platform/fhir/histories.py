@@ -27,6 +27,11 @@ from periop.platform.scoring.gaps import Gaps
 from periop.platform.scoring.rules import RecordRules
 
 _BEGUN = ("in-progress", "on-hold", "stopped", "completed", "unknown")
+_LINKS = select(mentions.c.patient_id, mentions.c.id).where(mentions.c.kind == "Patient")
+_RESOURCES = select(resources)
+_REFERRED_TO = _RESOURCES.join(
+    mentions, (mentions.c.kind == resources.c.kind) & (mentions.c.id == resources.c.id)
+).where(mentions.c.kind.in_(SHARED))
 
 
 @dataclass(frozen=True)
@@ -251,14 +256,13 @@ def _is_later(one: KeptResource, other: KeptResource | AppointmentSlot) -> bool:
 
 def merged_groups(connection: Connection, ids: Iterable[str]) -> list[list[str]]:
     """These patients and all who are merged with them, in groups."""
-    links = select(mentions.c.patient_id, mentions.c.id).where(mentions.c.kind == "Patient")
     group_of = {name: {name} for name in ids}
     unexplored = set(group_of)
     while unexplored:
         pairs = [
             row
-            for column in links.selected_columns
-            for row in rows_among(connection, links, column, unexplored)
+            for column in _LINKS.selected_columns
+            for row in rows_among(connection, _LINKS, column, unexplored)
         ]
         unexplored = {name for pair in pairs for name in pair} - group_of.keys()
         for one, other in pairs:
@@ -272,8 +276,6 @@ def read_entries(
 ) -> tuple[Mapping[str, list[KeptResource]], list[KeptResource]]:
     """Each patient's resources, and the drugs and wards to which they refer."""
     own = defaultdict(list)
-    for entry in stored_entries(rows_among(connection, select(resources), resources.c.patient_id, ids)):
+    for entry in stored_entries(rows_among(connection, _RESOURCES, resources.c.patient_id, ids)):
         own[str(entry.patient_id)].append(entry)
-    referred = (mentions.c.kind == resources.c.kind) & (mentions.c.id == resources.c.id)
-    shared = select(resources).join(mentions, referred).where(mentions.c.kind.in_(SHARED))
-    return own, list(stored_entries(set(rows_among(connection, shared, mentions.c.patient_id, ids))))
+    return own, list(stored_entries(set(rows_among(connection, _REFERRED_TO, mentions.c.patient_id, ids))))

@@ -21,6 +21,7 @@ from periop.platform.fhir.matching import are_numbered_differently
 from periop.platform.fhir.prefetch import ANOTHERS, DRUGS, NOT_SUPPLIED, Prefetch, carried_despite
 from periop.platform.scoring.joining import MatchedRecords, matched, without_copies
 
+_LAST_READS = select(patients.c.id, patients.c.last_read)
 _EARLIER_DAY = "they were last read on an earlier day"
 # A booking, a stay or an operation that a server has stopped listing has still to be followed to its outcome.
 _GONE_IF_NOT_LISTED = ("Condition", "Observation", *DRUGS)
@@ -42,7 +43,7 @@ def keep_read(database: Database, caller: Caller, patient_id: str, prefetch: Pre
         now, found = database.now(), matched(connection, prefetch, patient_id)
         (ids,) = merged_groups(connection, [found.person])
         held = [each for own in read_entries(connection, ids)[0].values() for each in own]
-        is_fed = _is_fed(last_reads(connection, ids).values(), held)
+        is_fed = _is_fed(list(filter(None, last_reads(connection, ids).values())), held)
         _check_same_person(found, is_fed=is_fed)
         prefetch.gaps |= {each.kind: ANOTHERS for each in found.fresh if each.key in found.taken}
         new = [each for each in found.fresh if each.key not in found.taken]
@@ -91,9 +92,9 @@ def _forget_unlisted(
             connection.execute(delete(resources).where(resources.c.kind == kind, resources.c.id.in_(part)))
 
 
-def last_reads(connection: Connection, ids: Collection[str]) -> dict[str, LastRead]:
-    query = select(patients.c.id, patients.c.last_read).where(patients.c.last_read.is_not(None))
-    return {row.id: row.last_read for row in rows_among(connection, query, patients.c.id, ids)}
+def last_reads(connection: Connection, ids: Collection[str]) -> dict[str, LastRead | None]:
+    """For each of these patients who is held."""
+    return {row.id: row.last_read for row in rows_among(connection, _LAST_READS, patients.c.id, ids)}
 
 
 def _is_fed(reads: Collection[LastRead], held: Iterable[KeptResource]) -> bool:

@@ -92,7 +92,8 @@ class Rescorer:
         if (adopted := setting(connection, "rules")) != self._adopted:
             # Another process has been given new options, or has found a table edited.
             self.rules, self._adopted = RecordRules.load(options_in(connection)), adopted
-        ids, (panel, scores) = [name for group in groups for name in group], live_models(connection)
+        reads = last_reads(connection, [name for group in groups for name in group])
+        ids, (panel, scores) = list(reads), live_models(connection)
         own, shared = read_entries(connection, ids)
         said, now = last_confirmations(connection, ids if scores else ()), self.database.now()
         died = {
@@ -110,10 +111,10 @@ class Rescorer:
             )
             for group in groups
         ]
-        coverage, reads = self._coverage(connection), last_reads(connection, ids)
+        coverage = self._coverage(connection)
         histories = [
             as_last_read(
-                each, [reads[name] for name in each.ids if name in reads], feed_has_drugs=coverage.medications
+                each, list(filter(None, map(reads.get, each.ids))), feed_has_drugs=coverage.medications
             )
             for each in histories
         ]
