@@ -152,7 +152,13 @@ def measure(database, workers, size, patients):
             yield row("The same, during a feed at full speed", stored, target=250, **hooks)
             feeding.result()
         for clients in (1, CLIENTS):
-            yield row("CDS Hooks, from prefetch", lambda: random.choice(prefetches), clients=clients, **hooks)
+            yield row(
+                "CDS Hooks, from prefetch",
+                lambda: random.choice(prefetches),
+                clients=clients,
+                target=250,
+                **hooks,
+            )
         for clients in (1, CLIENTS):
             yield row(f"{a_bundle}, stored and scored", bundle, clients=clients, **feed)
         yield row("The same, with `respond-async`", bundle, prefer="respond-async", **feed)

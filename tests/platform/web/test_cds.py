@@ -2,6 +2,7 @@
 
 import re
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -258,3 +259,24 @@ def test_a_real_patients_risks_say_that_the_panel_was_fitted_to_made_up_ones(own
     for said in (card["detail"], owner.get("/fhir/RiskAssessment?patient=p1").text):
         assert "fitted to made-up patients" in said
         assert "Synthetic data" not in said
+
+
+def test_calls_that_arrive_together_get_what_each_would_alone(owner, hook):
+    """Some share a patient's id, and some only the ids of their other resources."""
+
+    def call(n):
+        name, own = f"p{n % 5}", {"of": f"p{n % 5}"}
+        sent = prefetch(
+            patient=patient(name, birthDate=f"{1935 + 4 * n}-01-01"),
+            serviceRequests=found(booking(f"b{n % 7}", **own)),
+            encounters=found(stay(f"e{n % 7}", **own)),
+            conditions=found(*[diagnosis("428.0", f"c{n}", **own)] * (n % 2)),
+            observations=found(haemoglobin(7 + n / 2, f"o{n}", **own)),
+            medicationAdministrations=found(drug(f"m{n}", **own)),
+        )
+        return risks_in(owner.post(SERVICE, json=hook(name, prefetch=sent)).json()["cards"][0])
+
+    alone = list(map(call, range(12)))
+    assert len(set(map(str, alone))) == 12
+    with ThreadPoolExecutor(12) as pool:
+        assert list(pool.map(call, range(12))) == alone

@@ -1,5 +1,6 @@
 """The commands, and real servers on loopback."""
 
+import html
 import itertools
 import json
 import re
@@ -19,9 +20,24 @@ from periop.cli.app import run
 from periop.models.files import model_json
 from periop.platform.db import schema
 from periop.platform.db.database import Database
+from periop.platform.db.operations import worklist
 from periop.platform.db.tokens import is_token
+from periop.platform.demo import hospital as demo
 from periop.platform.fhir.loading import collection
-from tests.platform.live import booking, empty_database, haemoglobin, panel, patient, procedure, stay
+from periop.platform.scoring.review import review
+from periop.platform.web.app import create_platform_app
+from periop.platform.web.starting import prepared
+from periop.service.settings import Settings
+from tests.platform.live import (
+    booking,
+    empty_database,
+    haemoglobin,
+    panel,
+    patient,
+    procedure,
+    sort_risk,
+    stay,
+)
 
 RESULTS = 150
 
@@ -110,19 +126,26 @@ def test_killing_the_server_loses_no_acknowledged_bundle_and_leaves_none_half_wr
         assert process.returncode == 0
 
 
-def test_the_demo(monkeypatch, tmp_path):
-    from periop.platform.db.operations import worklist
-    from periop.platform.demo import hospital as demo
-    from periop.platform.scoring.review import review
-    from periop.platform.scoring.rules import kept_rules
-
+def test_the_demo(monkeypatch, client_for, tmp_path):
     monkeypatch.setattr(demo, "_TRAINING", 600)
     monkeypatch.setattr(demo, "_PAST", 120)
-    with Database(tmp_path / "demo.db", create=True) as database:
-        demo.fill_with_demo(database)
-        found = review(database, kept_rules(database))
+    said = []
+    with prepared(None, None, [], demo_at="http://localhost/", workers=1, say=said.append) as ready:
+        database, (system,) = ready.platform.database, ready.platform.config.record_systems
+        found = review(database, ready.platform.rules)
         with database.reading() as connection:
             upcoming = worklist(connection, "upcoming", database.now(), 0, 50)
+        client = client_for(create_platform_app(Settings.load(["sort"]), ready.platform))
+        with httpx2.Client(base_url=system.embedded_in[0], trust_env=False) as stand_in:
+            chart = stand_in.get(re.search(r"/chart/[\w-]+", stand_in.get("/").text)[0])
+            launch = html.unescape(re.search(r'<iframe[^>]* src="(.*?)"', chart.text)[1])
+            sent = stand_in.get(client.get(launch, follow_redirects=False).headers["location"])
+        # ASA III, colorectal, extra major, cancer, aged 80 or more.
+        assert (
+            f"{sort_risk(1.411, 0.712, 0.381, 0.667, 1.591):.1%}" in client.get(sent.headers["location"]).text
+        )
+        pull = next(each for each in said if "ehr pull" in each).partition(" periop ")[2].split()
+        assert run([*pull[:-1], str(tmp_path / "records")]) == 0
     assert (found.synthetic, found.bookings["cancelled"]) == (True, 30)
     assert found.clinicians["icu_over_48h"].n > 40
     assert sum(each.prediction is None for each in upcoming) == 1 < 15 < len(upcoming)

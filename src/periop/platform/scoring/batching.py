@@ -1,6 +1,8 @@
 """Assessing together the calls that arrive together, since many patients cost little more than one."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from periop.platform.fhir.entries import SHARED
@@ -8,6 +10,7 @@ from periop.platform.fhir.histories import History
 from periop.platform.scoring.assessment import Assessor, Finding
 
 _MOST_AT_ONCE = 64
+_LONGEST_WAIT = 0.1  # seconds
 
 
 @dataclass(eq=False)
@@ -18,16 +21,34 @@ class _Waiting:
 
 
 class Batcher:
-    """Nobody waits for company: whoever has the turn takes all those who came while the last batch was assessed."""
+    """Whoever has the turn waits a moment for the calls that are on their way, and assesses all who have come."""
 
     def __init__(self) -> None:
-        self._turn = threading.Lock()
+        self._turn, self._arrivals = threading.Lock(), threading.Condition()
+        self._on_their_way: set[int] = set()
         self._waiting: list[_Waiting] = []
+
+    @contextmanager
+    def expecting(self) -> Iterator[None]:
+        """Within it, this thread may come to `assess`."""
+        self._on_their_way.add(threading.get_ident())
+        try:
+            yield
+        finally:
+            self._no_longer_expected()
+
+    def _no_longer_expected(self) -> None:
+        with self._arrivals:
+            self._on_their_way.discard(threading.get_ident())
+            self._arrivals.notify()
 
     def assess(self, assessor: Assessor, history: History) -> Finding:
         self._waiting.append(own := _Waiting(assessor, history))
+        self._no_longer_expected()
         with self._turn:
             if own.finding is None:
+                with self._arrivals:
+                    self._arrivals.wait_for(lambda: not self._on_their_way, _LONGEST_WAIT)
                 batch = _with_company(own, self._waiting[:_MOST_AT_ONCE])
                 for each in set(batch).intersection(self._waiting):
                     self._waiting.remove(each)

@@ -163,9 +163,9 @@ def cds_routes(platform: Platform) -> APIRouter:
             _on_behalf_of(principal, call.context.user),
             call.context.patient.removeprefix("Patient/"),
         )
-        planned = planned_operations(
-            platform.rescorer, batcher, patient_id, _completed(platform, call, patient_id)
-        )
+        sent = _completed(platform, call, patient_id)
+        with batcher.expecting():
+            planned = planned_operations(platform.rescorer, batcher, patient_id, sent)
         names = issue_cards(database, caller, planned) if planned else []
         address, now = platform.config.address(request), database.now()
         return JSONResponse(
