@@ -57,6 +57,13 @@ def needs_too(code: str, option: str, other: str) -> InputError:
     )
 
 
+def belongs_elsewhere(code: str, option: str, choice: str, chosen: str, owners: Iterable[str]) -> InputError:
+    """The error for an ``option`` that goes with other values of the option ``choice`` than the one ``chosen``."""
+    settings = [Setting(choice, each) for each in owners]
+    sentence = "{option} belongs to {owners}, not {chosen}."
+    return InputError(code, sentence, option=Setting(option), owners=settings, chosen=chosen, field=option)
+
+
 def per_cent_hint(value: float) -> str:
     """A sentence for a refused share that would have been right as a percentage."""
     return f" For {value:g}% write {value / 100:g}." if 1 <= value < 100 else ""

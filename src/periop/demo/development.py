@@ -22,10 +22,7 @@ _MEASUREMENTS = ("pulse", "systolic", "haemoglobin", "urea")
 
 
 def cards(story: Story) -> Iterator[Card]:
-    local = recalibrate(
-        story.table, "died", "sort", where=BASELINE, name=LOCAL_NAME, out=story.folder / LOCAL_MODEL
-    )
-    story.publish(local, "recalibrated.html")
+    local, command = _recalibrate(story, LOCAL_NAME, LOCAL_MODEL, "recalibrated.html")
     before, after = (
         formats.number(each.observed_expected.estimate) for each in (local.before, local.apparent)
     )
@@ -36,7 +33,7 @@ def cards(story: Story) -> Iterator[Card]:
         answer=f"Once corrected, a SORT risk of 10% becomes {formats.percent(updated(local, 0.1))}.",
         detail=f"There were {before} deaths for each one predicted, and now there are {after}. The corrected model is "
         "a small file, which every other job takes in place of SORT.",
-        command=f"periop recalibrate {FIT_TO_BASELINE} --model sort --name {LOCAL_NAME} --out {LOCAL_MODEL}",
+        command=command,
         page="recalibrated.html",
         picture=Chart(
             "corrected",
@@ -71,9 +68,7 @@ def _draw_deaths(local: Recalibration, figure: Figure) -> None:
 
 
 def _extension(story: Story) -> Card:
-    out = story.folder / "extended.json"
-    result = recalibrate(story.table, "died", "sort", where=BASELINE, add="judgement", name=out.stem, out=out)
-    story.publish(result, "extended.html")
+    result, command = _recalibrate(story, "extended", "extended.json", "extended.html", "judgement")
     p = result.tests[0].p
     return Card(
         OUR_PATIENTS,
@@ -82,16 +77,15 @@ def _extension(story: Story) -> Card:
         answer="Yes: the two together do better than SORT alone." if p < 0.05 else "Not clearly.",
         detail=f"The AUROC goes from {_area(result.before.auroc)} to {_area(result.corrected.auroc)} "
         f"({formats.p_clause(p)} for the fit).",
-        command=f"periop recalibrate {FIT_TO_BASELINE} --model sort --add judgement --name {out.stem} "
-        f"--out {out.name}",
+        command=command,
         page="extended.html",
     )
 
 
 def _score(story: Story, sort: Estimate) -> Card:
-    flags = "--cut age=65,80 --complete-cases"
+    flags = "--cut age=65,80 --complete-cases --resamples 200"
     result, command = _develop(
-        story, "logistic", _QUESTIONS, flags, cuts={"age": [65, 80]}, complete_cases=True
+        story, "logistic", _QUESTIONS, flags, cuts={"age": [65, 80]}, complete_cases=True, resamples=200
     )
     return Card(
         OUR_PATIENTS,
@@ -126,7 +120,7 @@ def _tree(story: Story) -> Card:
 def _gam(story: Story, sort: Estimate) -> Card:
     predictors = (*_QUESTIONS, "specialty", *_MEASUREMENTS)
     result, command = _develop(story, "gam", predictors, "--repeats 1", repeats=1)
-    strongest = [term.name for term in sorted(result.terms, key=lambda term: -term.spread)[:3]]
+    strongest = [term.name for term in result.terms[:3]]
     return Card(
         OUR_PATIENTS,
         "Develop a smooth model",
@@ -137,6 +131,17 @@ def _gam(story: Story, sort: Estimate) -> Card:
         command=command,
         page="gam.html",
     )
+
+
+def _recalibrate(story: Story, name: str, file: str, page: str, *add: str) -> tuple[Recalibration, str]:
+    """The result, and the command that gives it."""
+    out = story.folder / file
+    result = recalibrate(
+        story.table, "died", "sort", where=BASELINE, add=add, resamples=200, name=name, out=out
+    )
+    story.publish(result, page)
+    flags = [*(f"--add {each}" for each in add), "--resamples 200", f"--name {name}", f"--out {file}"]
+    return result, f"periop recalibrate {FIT_TO_BASELINE} --model sort {' '.join(flags)}"
 
 
 def _develop(

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 
-from periop.demo import congenital, development, ehr, imputation, monitoring, patient, pooling, validation
+from periop.demo import congenital, development, ehr, monitoring, patient, validation
 from periop.demo.folder import claimed
 from periop.demo.spreadsheet import write_spreadsheet
 from periop.demo.story import OUR_PATIENTS, OUTCOMES, PATIENT, Story
@@ -19,8 +19,6 @@ from periop.tables.writing.tables import write_table
 # Later jobs use the model files of earlier ones.
 _JOBS = (
     validation.cards,
-    imputation.cards,
-    pooling.cards,
     development.cards,
     patient.bedside,
     ehr.cards,

@@ -156,12 +156,8 @@ def develop(
     if imputed:
         model, run = imputed.rule.written_into(model), replace(run, method=imputed.procedure)
     if not fit.preprocessors:
-        remarks.append(
-            Message(
-                "develop.nothing_useful",
-                "No predictor was of any use, so the model gives every patient the same risk.",
-            )
-        )
+        sentence = "No predictor was of any use, so the model gives every patient the same risk."
+        remarks.append(Message("develop.nothing_useful", sentence))
     finished = run.finish(imputed.rule if imputed else fit, model, method, vars(chosen))
     cautions.check_optimism_removed(chosen, scheme, finished["apparent"], finished["corrected"])
     result = make_result(

@@ -101,7 +101,10 @@ def recalibrate(
     scheme, structure, reading = split_options(options, Scheme("bootstrap"))
     named, name = name is not None, model_name(name, out, known.model.name[:58] if known else "risk")
     _check_options(method, added, scale, level)
-    parts = _coefficients_of(known) if known else []
+    formula = known.outcome.formula if known else None
+    # A risk that accumulates over horizons is no sum of terms, so a refit has nothing to change.
+    terms = formula.terms if isinstance(formula, Logistic) and not formula.after else ()
+    parts = list(free_coefficients(terms))
     if method == "refit" and not parts:
         raise InputError(
             "recalibrate.no_coefficients",
@@ -134,16 +137,14 @@ def recalibrate(
         added, several(categorical), complete_cases=complete_cases, imputing=bool(plan.datasets)
     )
     own = {each: known.model.input_called(each) if known else None for each in added}
-    new, inputs_added = (
-        replace(candidates, names=[each for each in added if not own[each]]),
-        [*dict.fromkeys(filter(None, own.values()))],
-    )
+    new = replace(candidates, names=[each for each in added if not own[each]])
+    inputs_added = [*dict.fromkeys(filter(None, own.values()))]
     new.check(cohort, outcome)
     versions = CompletedCohorts.of(
         cohort, outcome, plan, new, scheme, structure, inputs_added=inputs_added, assume_normal=assume_normal
     )
     rounded = [] if known else list(supplied.certainties(versions.cohorts[0]))
-    ladders = list(ladders_of(known.outcome.formula.terms, known.model)) if known and parts else []
+    ladders = list(ladders_of(terms, known.model)) if known else []
     update = UpdateMethod(None if method == "auto" else method, ladders)
     runs, left_out = [], dict[str, str]()
     for number, (cohort, imputed) in enumerate(zip(versions.cohorts, versions.additions, strict=True)):
@@ -349,11 +350,3 @@ def _gain(cohort: Cohort, data: Dataset, shared: dict[str, Any], level: float) -
     if gain.low == gain.high == 0:
         return Estimate(0.0, 0.0, 0.0, gain.note)
     return gain.shifted(corrected.estimate - apparent.estimate if shared["held_out"] is None else 0, (-1, 1))
-
-
-def _coefficients_of(base: Target) -> list[FreeCoefficient]:
-    """What a refit can change. A risk that accumulates over horizons is no sum of terms, and has nothing."""
-    formula = base.outcome.formula
-    return (
-        list(free_coefficients(formula.terms)) if isinstance(formula, Logistic) and not formula.after else []
-    )

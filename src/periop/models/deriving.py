@@ -150,10 +150,9 @@ def _possible(question: CategoryInput, answers: Answers) -> BoolArray:
 
 def _contradicted(model: Model, rule: Contradiction, responses: Mapping[str, Responses]) -> BoolArray:
     def certainly(name: str) -> BoolArray:
-        question, answers = model.questions[name], responses[name].answers
-        assert isinstance(question, CategoryInput)
+        answers = responses[name].answers
         assert isinstance(answers, Choices)
-        levels = frozenset(map(question.level_names.index, rule.answers[name]))
+        levels = frozenset(map(model.levels_of(name).index, rule.answers[name]))
         return answers.within(levels) & ~answers.missing
 
     return reduce(np.logical_and, map(certainly, rule.answers))

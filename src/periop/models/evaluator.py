@@ -71,27 +71,18 @@ class Evaluation:
             ranges = [Range(whole.low.copy(), whole.high.copy()) for whole in ranges]
             for whole, part in zip(ranges, [bounded.risk(outcome), *map(bounded.score, scores)], strict=True):
                 whole.low[rows], whole.high[rows] = part
-        return _as_risks(outcome, ranges, self._screened, self._notes)
-
-
-def _as_risks(outcome: Outcome, ranges: list[Range], screened: Screened, notes: Notes) -> Risks:
-    """``ranges`` are those of the risk and then of each score."""
-    if screened.refusals:
-        refused = screened.refusals.present
-        ranges = [Range(*(np.where(refused, np.nan, end) for end in each)) for each in ranges]
-    risk, *points = (low if low is high else np.where(low == high, low, np.nan) for low, high in ranges)
-    group = np.full(len(risk), -1)
-    if outcome.groups:
-        group = np.where(np.isnan(risk), -1, np.searchsorted([each.risk for each in outcome.groups], risk))
-    return Risks(
-        risk=risk,
-        low=ranges[0].low,
-        high=ranges[0].high,
-        group=group,
-        points=dict(zip(scores_of(outcome), points, strict=True)),
-        notes=notes,
-        reasons=screened.refusal_reasons.otherwise(screened.gaps and screened.gaps.only(np.isnan(risk))),
-    )
+        screened = self._screened
+        if screened.refusals:
+            refused = screened.refusals.present
+            ranges = [Range(*(np.where(refused, np.nan, end) for end in each)) for each in ranges]
+        risk, *points = (low if low is high else np.where(low == high, low, np.nan) for low, high in ranges)
+        group = np.full(len(risk), -1)
+        if outcome.groups:
+            group = np.where(
+                np.isnan(risk), -1, np.searchsorted([each.risk for each in outcome.groups], risk)
+            )
+        reasons = screened.refusal_reasons.otherwise(screened.gaps and screened.gaps.only(np.isnan(risk)))
+        return Risks(risk, *ranges[0], group, dict(zip(scores, points, strict=True)), self._notes, reasons)
 
 
 def scores_of(outcome: Outcome) -> list[str]:

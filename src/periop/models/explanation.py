@@ -11,7 +11,6 @@ from periop.models.formulas import Logistic, Trees
 from periop.models.model import Model, Outcome
 from periop.models.ranges import Ranges
 from periop.models.terms import BandsTerm, LevelsTerm, Term
-from periop.vocabulary.inputs import CategoryInput
 
 _TINY = 1e-300
 
@@ -132,14 +131,8 @@ class Explainer:
         if isinstance(term, BandsTerm):
             return lowest_risk(term.values)
         if isinstance(term, LevelsTerm):
-            question = self.model.questions[term.input]
-            assert isinstance(question, CategoryInput)
-            barred = {
-                level for limit in self.model.limits if limit.input == term.input for level in limit.levels
-            }
-            return lowest_risk(
-                term.values.get(name, 0.0) for name in question.level_names if name not in barred
-            )
+            allowed = set(self.model.levels_of(term.input)) - self.model.levels_barred(term.input)
+            return lowest_risk(term.values.get(name, 0.0) for name in allowed)
         return 0.0
 
 

@@ -314,6 +314,16 @@ class Model(Schema):
         related |= {name for rule in self.contradictions for name in rule.answers}
         return frozenset(related - set(self.terms_on) - {rule.input for rule in self.limits})
 
+    def levels_of(self, name: str) -> tuple[str, ...]:
+        """The names of a categorical input's levels."""
+        question = self.questions[name]
+        assert question.kind == "category"
+        return question.level_names
+
+    def levels_barred(self, name: str) -> set[str]:
+        """Those with which a patient gets no risk."""
+        return {level for limit in self.limits if limit.input == name for level in limit.levels}
+
     def is_optional(self, name: str) -> bool:
         return name in self.optional or name in self.supporting
 

@@ -7,7 +7,7 @@ are bounded apart: wider, and never too narrow. Dechter and Rish, J ACM 2003;50:
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.models.model import Model
 from periop.models.terms import LevelsTerm, MissingTerm, PairAxis, PairTerm, SplineTerm, Term
 from periop.vocabulary.answers import Answers, Choices, Numbers
-from periop.vocabulary.inputs import CategoryInput
 
 _MOST_CELLS = 30_000  # for each patient
 _ROWS_AT_ONCE = 128
@@ -49,17 +48,15 @@ def tied_by_pairs(terms: Sequence[Term]) -> tuple[list[Tabular], list[Term]]:
     tied: list[Tabular] = []
     rest: list[Term] = []
     for term in terms:
-        if term.kind == "pair":
+        if term.kind == "pair" or (_is_tabular(term) and term.input in paired):
             tied.append(term)
-        elif (
-            term.kind == "levels"
-            or term.kind == "missing"
-            or (term.kind == "spline" and term.is_joined_lines)
-        ):
-            (tied if term.input in paired else rest).append(term)
         else:
             rest.append(term)
     return tied, rest
+
+
+def _is_tabular(term: Term) -> TypeGuard[LevelsTerm | SplineTerm | MissingTerm]:
+    return term.is_joined_lines if term.kind == "spline" else term.kind in ("levels", "missing")
 
 
 def extremes(
@@ -112,12 +109,12 @@ def _telling(
     if isinstance(given, Numbers):
         values = np.clip(np.array(knots)[:, None], given.low, given.high)
     else:
-        values = np.array([given.pin(level).codes for level in range(len(_levels(model, name)))])
+        values = np.array([given.pin(level).codes for level in range(len(model.levels_of(name)))])
     missing = np.broadcast_to(given.missing, values.shape)
     if name not in model.fills:
         return _Tried(values, missing)
     fill = model.fills[name].value
-    filled = _levels(model, name).index(fill) if isinstance(fill, str) else fill
+    filled = model.levels_of(name).index(fill) if isinstance(fill, str) else fill
     perhaps = np.zeros_like(given.missing) if perhaps is None else perhaps
     return _Tried(
         np.vstack([values, np.where(perhaps, filled, values[0])]),
@@ -125,17 +122,11 @@ def _telling(
     )
 
 
-def _levels(model: Model, name: str) -> tuple[str, ...]:
-    question = model.questions[name]
-    assert isinstance(question, CategoryInput)
-    return question.level_names
-
-
 def _value(model: Model, term: LevelsTerm | SplineTerm | MissingTerm, tried: _Tried) -> FloatArray:
     if term.kind == "missing":
         return np.where(tried.missing, term.coefficient, 0.0)
     if term.kind == "levels":
-        return term.table(_levels(model, term.input))[tried.values.astype(np.intp, copy=False)]
+        return term.table(model.levels_of(term.input))[tried.values.astype(np.intp, copy=False)]
     return term.at(tried.values.astype(np.float64, copy=False))
 
 

@@ -16,15 +16,7 @@ from periop.models.forest import Forest
 from periop.models.formulas import Logistic, Lookup
 from periop.models.model import Model, Outcome
 from periop.models.pairs import extremes, place_on, tied_by_pairs
-from periop.models.terms import (
-    BandsTerm,
-    InputTerm,
-    MissingTerm,
-    NumberTerm,
-    NumericTerm,
-    PairTerm,
-    Term,
-)
+from periop.models.terms import BandsTerm, InputTerm, MissingTerm, NumberTerm, NumericTerm, PairTerm, Term
 from periop.vocabulary.answers import Answers, Choices, Numbers
 from periop.vocabulary.inputs import CategoryInput
 
@@ -69,9 +61,7 @@ def input_term_range(model: Model, term: InputTerm, answers: Answers) -> Range:
         return _exactly(np.where(answers.missing, term.coefficient, 0.0))
     if term.kind == "levels":
         assert isinstance(answers, Choices)
-        question = model.questions[term.input]
-        assert question.kind == "category"
-        table = term.table(question.level_names)
+        table = term.table(model.levels_of(term.input))
         if not answers.is_open:
             return _exactly(table[answers.codes])
         # Span i has the code -1 - i, so its entry is counted from the end of the table.

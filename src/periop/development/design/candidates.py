@@ -7,12 +7,7 @@ import numpy as np
 
 from periop.arrays import BoolArray
 from periop.cohort.load import Cohort
-from periop.development.design.columns import (
-    check_read_alike,
-    is_imputable,
-    read_predictor,
-    restricted,
-)
+from periop.development.design.columns import check_read_alike, is_imputable, read_predictor, restricted
 from periop.development.design.dataset import MISSING, Category, Number, Predictor
 from periop.development.design.hierarchies import CodeSystem
 from periop.development.design.questions import plausible_range

@@ -11,12 +11,7 @@ import numpy as np
 
 from periop.arrays import FloatArray, IntArray
 from periop.development.design.dataset import MISSING, Dataset, Number
-from periop.development.design.preprocessing import (
-    LevelPooling,
-    MeanImputation,
-    ModelInputs,
-    Preprocessor,
-)
+from periop.development.design.preprocessing import LevelPooling, MeanImputation, ModelInputs, Preprocessor
 from periop.models.formulas import Logistic
 from periop.models.model import OWN_VALUE
 from periop.models.terms import (

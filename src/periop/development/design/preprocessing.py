@@ -117,10 +117,8 @@ class ModelInputs:
         inputs = cls({}, {})
         for name, (first, *others) in by_name.items():
             if isinstance(first, MeanImputation):
-                inputs.questions[name], inputs.fills[name] = (
-                    first.question,
-                    Fill(value=first.mean, note=first.note),
-                )
+                inputs.questions[name] = first.question
+                inputs.fills[name] = Fill(value=first.mean, note=first.note)
                 continue
             question = _question([first, *(each for each in others if isinstance(each, LevelPooling))])
             inputs.questions[name] = question

@@ -85,10 +85,8 @@ class ImputedDevelopment:
             imputer = Imputer(cohort, [column_of(cohort, each) for each in read], helping, plan.iterations)
             found = imputer.datasets(plan.datasets, scheme.seed, scheme.workers)
             procedure, ranks = ImputingMethod(run.method, imputer.columns, imputer.draw_once), imputer.ranks
-            drawn, summary = (
-                [each.values for each in found],
-                Imputation.of(imputer, found, cohort.outcome[cohort.included]),
-            )
+            drawn = [each.values for each in found]
+            summary = Imputation.of(imputer, found, cohort.outcome[cohort.included])
         columns = procedure.columns
         data = _by_answers(run.data, columns, ranks)
         datasets = [with_values(data, columns, [each[data.rows] for each in values]) for values in drawn]

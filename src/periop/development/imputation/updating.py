@@ -62,10 +62,8 @@ class CompletedCohorts:
             return cls([structure.with_dates(cohort.with_every_prediction())])
         options: dict[str, Any] = {"assume_normal": assume_normal, "exactly": inputs_added}
         cohort, read, _ = added.read(IncompletePredictions(cohort, **options).cohort)
-        incomplete, columns = (
-            IncompletePredictions(cohort, **options),
-            [column_of(cohort, each) for each in read],
-        )
+        incomplete = IncompletePredictions(cohort, **options)
+        columns = [column_of(cohort, each) for each in read]
         imputer = Imputer(
             cohort, [*incomplete.columns, *columns], auxiliary_columns(cohort, outcome, plan), plan.iterations
         )

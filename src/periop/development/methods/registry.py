@@ -14,9 +14,7 @@ from periop.development.methods.tree import report as tree_report
 from periop.development.methods.tree import summary as tree_summary
 from periop.development.methods.tree.method import TreeMethod
 from periop.development.run import Findings, FittingRun
-from periop.errors import InputError
-from periop.messages import Setting
-from periop.options import check_choice, option_types
+from periop.options import belongs_elsewhere, check_choice, option_types
 from periop.reports.document import Section
 
 
@@ -53,12 +51,5 @@ def method_called(name: str, options: Mapping[str, Any]) -> Method:
     own = {option: value for option, value in options.items() if owners_of(option)}
     for option in own:
         if name not in owners_of(option):
-            raise InputError(
-                "develop.other_method",
-                "{option} belongs to {owners}, not {method}.",
-                option=Setting(option),
-                owners=[Setting("method", owner) for owner in owners_of(option)],
-                method=name,
-                field=option,
-            )
+            raise belongs_elsewhere("develop.other_method", option, "method", name, owners_of(option))
     return METHODS[name].kind(**own)

@@ -11,9 +11,7 @@ from numpy.typing import NDArray
 from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.cohort.load import Cohort
 from periop.cohort.patients import patient_codes
-from periop.development.design.columns import (
-    periods,
-)
+from periop.development.design.columns import periods
 from periop.development.design.dataset import Dataset, Predictor
 from periop.errors import InputError, TableError, counted
 from periop.messages import Setting

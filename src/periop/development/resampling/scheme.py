@@ -10,7 +10,7 @@ from periop.cohort.options import CohortOptions
 from periop.development.resampling.columns import ResamplingColumns
 from periop.errors import InputError
 from periop.messages import Setting
-from periop.options import check_between, check_choice, several
+from periop.options import belongs_elsewhere, check_between, check_choice, several
 from periop.parallel.cluster import ClusterSource
 from periop.parallel.tasks import EVERY_CORE, Workers, choose_workers
 from periop.results import NOT_IN_JSON
@@ -87,14 +87,7 @@ def split_options(
     scheme = replace(default, kind=kind, **numbers)
     for name in specific:
         if kind not in _BELONGS_TO[name]:
-            raise InputError(
-                "resampling.other_kind",
-                "{option} belongs to {owners}, not {kind}.",
-                option=Setting(name),
-                owners=[Setting("validation", each) for each in _BELONGS_TO[name]],
-                kind=kind,
-                field=name,
-            )
+            raise belongs_elsewhere("resampling.other_kind", name, "validation", kind, _BELONGS_TO[name])
     if kind == "temporal" and "date" not in given:
         raise InputError(
             "resampling.no_date",
@@ -114,8 +107,5 @@ def split_options(
         given.get("patient"), several(given.get("stratify")), unit, given.get("date"), test_from
     )
     workers = choose_workers(given.get("workers"), given.get("cluster"))
-    return (
-        replace(scheme, workers=workers),
-        columns,
-        {name: options[name] for name in options.keys() - given.keys()},
-    )
+    reading = {name: value for name, value in options.items() if name not in given}
+    return replace(scheme, workers=workers), columns, reading

@@ -109,12 +109,12 @@ def train(
     subgroups, sample = read_subgroups(study), study.sample
     said = cautions.say_now(_doubts(study, min_records))
 
-    def after_fitting(done: int, _: int = 0) -> None:
+    def after_fitting(done: int, _: int) -> None:
         if progress:
             progress(1 + done, 1 + folds * repeats)
 
     fit = fit_panel(sample, method, scheme)
-    after_fitting(0)
+    after_fitting(0, 0)
     predictions = cross_validate(sample, method, fit, scheme, after_fitting) if repeats else {}
     summaries, cut_offs = summarise_forest(fit), fit.cut_offs(sample)
     appraisal = Appraisal(study, fit, cut_offs, subgroups, scheme, level)
@@ -239,11 +239,6 @@ def _forest(study: Study, fit: PanelFit, summaries: Sequence[LinearSurrogate]) -
 def _predictors(study: Study, fit: PanelFit) -> list[PredictorUse]:
     data = study.sample.data
     used = {name for gam in fit.every_gam for name in gam.mains}
-    unused = {
-        name: "collinear with earlier predictors"
-        if name in fit.inflated
-        else "shrunk to nothing in every model"
-        for name in data.predictors
-        if name not in used
-    }
+    unused = dict.fromkeys(data.predictors.keys() - used, "shrunk to nothing in every model")
+    unused |= dict.fromkeys(fit.inflated, "collinear with earlier predictors")
     return predictor_uses(study.request.predictors, data.predictors, {**study.set_aside, **unused})

@@ -23,11 +23,7 @@ _CITATION = "Fitted locally, after the method of Bihorac and others, Ann Surg 20
 
 
 def panel_model(
-    study: Study,
-    fit: PanelFit,
-    cut_offs: Mapping[Key, float | None],
-    name: str,
-    population: str,
+    study: Study, fit: PanelFit, cut_offs: Mapping[Key, float | None], name: str, population: str
 ) -> Model:
     inputs = ModelInputs.serving(preprocessor for gam in fit.every_gam for preprocessor in gam.preprocessors)
     if study.request.extracted:

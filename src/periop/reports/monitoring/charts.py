@@ -173,12 +173,7 @@ def predicted_ranges(
 
 
 def ratios(
-    axes: Axes,
-    x: Sequence[float],
-    found: Sequence[ObservedAgainstPredicted],
-    width: float,
-    *,
-    dot: float = 4,
+    axes: Axes, x: Sequence[float], found: Sequence[ObservedAgainstPredicted], width: float, *, dot: float = 4
 ) -> None:
     """O/E as dots on upright bars, which are each one's own predicted ranges."""
     expected = np.array([each.expected or np.nan for each in found])

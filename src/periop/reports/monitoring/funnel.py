@@ -17,10 +17,7 @@ from periop.reports.monitoring.charts import BAND_95, BAND_998
 from periop.reports.units.odds_ratios import ODDS_RATIO_METHOD, odds_ratio_blocks
 
 _MOST_LABELS = 20
-_METHODS = {
-    "additive": "the additive random-effects method",
-    "multiplicative": "the multiplicative method",
-}
+_METHODS = {"additive": "the additive random-effects method", "multiplicative": "the multiplicative method"}
 
 
 @builder.register

@@ -28,12 +28,7 @@ def render_template(name: str, **values: object) -> str:
     return (
         _templates()
         .get_template(name)
-        .render(
-            values,
-            page_width=PAGE_WIDTH,
-            synthetic_label=SYNTHETIC_LABEL,
-            made_with=made_with(),
-        )
+        .render(values, page_width=PAGE_WIDTH, synthetic_label=SYNTHETIC_LABEL, made_with=made_with())
     )
 
 

@@ -154,10 +154,7 @@ def bootstrap_patients(
         drawn = np.ascontiguousarray(counts.T, dtype=np.float32)
         return [repeats[index % len(repeats)].deviations(drawn) for repeats in predictions]
 
-    def centre(repeats: Sequence[OutOfFold]) -> list[dict[str, float]]:
-        return [each.exact() for each in repeats]
-
-    centres = list(in_parallel(centre, predictions, workers))
+    centres = list(in_parallel(lambda repeats: [each.exact() for each in repeats], predictions, workers))
     batches = list(in_parallel(batch, range(RESAMPLES // size), workers))
     return [
         {

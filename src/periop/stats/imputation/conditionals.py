@@ -63,10 +63,8 @@ class NumberDraws:
     def _within_ranges(self, mean: FloatArray, spread: float) -> FloatArray:
         variable, rows = self._variable, self._ranged
         margin = 0.5 * variable.whole
-        low, high = (
-            (variable.low[rows] - margin - mean) / spread,
-            (variable.high[rows] + margin - mean) / spread,
-        )
+        low = (variable.low[rows] - margin - mean) / spread
+        high = (variable.high[rows] + margin - mean) / spread
         # In the lower tail, and in logarithms, a range far from the mean keeps its precision.
         side = np.where(low > 0, -1.0, 1.0)
         ends = scipy.special.log_ndtr(np.sort([side * low, side * high], axis=0))

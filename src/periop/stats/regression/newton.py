@@ -197,10 +197,7 @@ def _collapsed(before: FloatArray, after: FloatArray) -> BoolArray:
 
 @one_blas_thread()
 def maximise(
-    counts: BinomialProblem,
-    start: FloatArray,
-    tolerance: float = TOLERANCE,
-    retune: Retune | None = None,
+    counts: BinomialProblem, start: FloatArray, tolerance: float = TOLERANCE, retune: Retune | None = None
 ) -> Solution:
     """Damped Newton steps, until each replicate has converged or has been shown to have no maximum.
 

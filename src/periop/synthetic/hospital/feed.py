@@ -88,10 +88,8 @@ def journeys(tables: Mapping[str, pl.DataFrame]) -> Iterator[Journey]:
     for reference, resources in own.items():
         # The index operations come first in their table.
         operation = next(each for each in resources if "performedDateTime" in each)
-        name, started = (
-            reference.removeprefix("Patient/"),
-            datetime.fromisoformat(operation["performedDateTime"]),
-        )
+        name = reference.removeprefix("Patient/")
+        started = datetime.fromisoformat(operation["performedDateTime"])
         operation["basedOn"] = [{"reference": f"ServiceRequest/b{name}"}]
         code = operation["code"]["coding"][0]["code"]
         booking = {

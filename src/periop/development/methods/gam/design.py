@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -33,7 +34,7 @@ class ColumnGroup(NamedTuple):
 
     @property
     def size(self) -> int:
-        return len(self.tables[0]) * (len(self.tables[1]) if len(self.tables) > 1 else 1)
+        return prod(map(len, self.tables))
 
 
 class Grouped(NamedTuple):

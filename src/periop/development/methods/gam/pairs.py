@@ -77,10 +77,8 @@ def _sides(design: GamDesign, mains: Mapping[str, FloatArray], weights: FloatArr
     )
     sides, (rows, stands_for) = [], sampled(weights, _SAMPLE)
     for name in filter(strongest.__contains__, effects):
-        axis, shares = (
-            design.axes[name],
-            design.places[name].take(rows).shares(stands_for, len(effects[name])),
-        )
+        axis = design.axes[name]
+        shares = design.places[name].take(rows).shares(stands_for, len(effects[name]))
         main = effects[name] - effects[name] @ shares
         bends = 0.5 * axis.curves if isinstance(axis, NumberAxis) else np.empty((0, len(main)))
         gap = axis.is_missing * float(shares[axis.is_missing].any())

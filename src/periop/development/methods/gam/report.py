@@ -133,9 +133,7 @@ def methods(result: GamDevelopment) -> str:
 
 def procedure(settings: Mapping[str, object]) -> str:
     """How a GAM with these settings is fitted, in words that could go in a paper."""
-    knots = (
-        f"up to {settings['knots']}" if settings["knots"] else "up to 12" if settings["shrink"] else "up to 5"
-    )
+    knots = f"up to {settings['knots'] or (12 if settings['shrink'] else 5)}"
     fitted = (
         f"Each number has a natural cubic spline with {knots} knots, on a scale midway between the number and its "
         "normal score. Each category is a random effect. Every term is shrunk by empirical Bayes, which can remove it."

@@ -130,7 +130,7 @@ class GamSolution:
     def loadings(self, name: str) -> FloatArray:
         """What a unit of each coefficient adds at each of a predictor's points, averaged over any partner in a pair."""
         found = np.zeros((len(self.mixed.coefficients), len(self.shares[name])))
-        for group, span in zip(self.groups, self._spans, strict=True):
+        for group, span in zip(self.groups, spans_of(self.groups), strict=True):
             if name in group.names:
                 tables = [
                     table if each == name else (table @ self.shares[each])[:, None]
@@ -142,10 +142,6 @@ class GamSolution:
         return found
 
     @cached_property
-    def _spans(self) -> list[slice]:
-        return spans_of(self.groups)
-
-    @cached_property
     def gam(self) -> Gam:
         coefficients, patients = self.mixed.coefficients, self.mixed.counts.patients
         mains = {name: coefficients @ self.loadings(name) for name in self.shares}
@@ -153,7 +149,7 @@ class GamSolution:
             mains[name] = effect.effects[grouped.levels]
         means = {name: table @ self.shares[name] for name, table in mains.items()}
         intercept, pairs = coefficients[0] + sum(means.values()), {}
-        for group, span in zip(self.groups, self._spans, strict=True):
+        for group, span in zip(self.groups, spans_of(self.groups), strict=True):
             if group.kind == PAIR:
                 first, second = group.tables
                 sides = (coefficients[span].reshape(len(first), -1).T @ first, second)

@@ -1,6 +1,6 @@
 """Each of a GAM's terms as a curve or a set of levels with its band, and each of its pairs as a table."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -74,24 +74,19 @@ def summarise(fit: GamSolution, run: FittingRun) -> Findings:
     left_out |= {
         name: f"collinear (variance inflation {min(vif, 1e9):,.0f})" for name, vif in inflated.items()
     }
-    remarks = []
-    if inflated:
-        remarks.append(
-            Message(
-                "gam.collinear",
-                "Left out as collinear with other predictors: {columns}.",
-                columns=listed(inflated),
-            )
+    return Findings(partial(GamDevelopment, terms=terms, pairs=pairs), left_out, list(_remarks(fit)))
+
+
+def _remarks(fit: GamSolution) -> Iterator[Message]:
+    if inflated := fit.design.inflated:
+        yield Message(
+            "gam.collinear",
+            "Left out as collinear with other predictors: {columns}.",
+            columns=listed(inflated),
         )
     if fit.obstacle:
-        remarks.append(
-            Message(
-                "gam.shrunk",
-                "The fit was shrunk after all, since it has no finite estimate for {columns}.",
-                columns=listed(fit.obstacle, 10),
-            )
-        )
-    return Findings(partial(GamDevelopment, terms=terms, pairs=pairs), left_out, remarks)
+        sentence = "The fit was shrunk after all, since it has no finite estimate for {columns}."
+        yield Message("gam.shrunk", sentence, columns=listed(fit.obstacle, 10))
 
 
 def described(fit: GamSolution, level: float) -> tuple[list[GamTerm], list[GamPair]]:
@@ -163,9 +158,8 @@ class _Posterior(NamedTuple):
         effect, levels = self.fit.mixed.random[index], self.fit.design.random[name].levels
         weights = effect.totals(self.fit.mixed.working[0])
         shares = np.bincount(levels, self.fit.shares[name], len(weights)).astype(np.float64)
-        found = effect.posterior(
-            weights, shares
-        )  # whose means are then each level's covariance with the mean
+        # The means are then each level's covariance with the mean.
+        found = effect.posterior(weights, shares)
         own = (found.variances - 2 * found.means + shares @ found.means)[levels]
         variance = own + self._variance(self.falls[index][levels].T, name)
         return variance, max(float(weights @ effect.posterior(weights, shares, free=True).variances) - 1, 0.0)

@@ -35,10 +35,8 @@ def draw_effects(profiles: Sequence[EffectProfile], level: float, figure: Figure
     """Each number's curve, on one scale of risk."""
     panels = figures.panels(figure, len(profiles))
     for axes, profile in zip(panels, profiles, strict=True):
-        log_odds, margin = (
-            profile.log_odds[: len(profile.x)],
-            normal_quantile(level) * profile.errors[: len(profile.x)],
-        )
+        log_odds = profile.log_odds[: len(profile.x)]
+        margin = normal_quantile(level) * profile.errors[: len(profile.x)]
         axes.set(yscale="log", xlabel=figures.shortened(profile.label, 40))
         axes.fill_between(
             profile.x, expit(log_odds - margin), expit(log_odds + margin), alpha=0.2, linewidth=0

@@ -9,9 +9,7 @@ import numpy as np
 
 from periop.arrays import FloatArray
 from periop.development.design.dataset import Dataset
-from periop.development.design.effects import (
-    AdditiveFit,
-)
+from periop.development.design.effects import AdditiveFit
 from periop.development.methods.base import Fit, Method, Refit
 from periop.development.methods.logistic.design import DesignMatrix, design_of, layout_of, pooling_of
 from periop.development.methods.logistic.mixed import with_random_intercept

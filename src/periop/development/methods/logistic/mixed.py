@@ -35,6 +35,5 @@ def with_random_intercept(
     # As far as repeat operations widened each standard error without the random intercept.
     widening = (fit.standard_errors / np.sqrt(np.diag(newton.inverse(fit.information)))).clip(1)
     covariance = mixed.covariance * np.outer(widening, widening)
-    return LogisticFit(
-        mixed.coefficients, covariance, newton.inverse(mixed.covariance), mixed.deviance
-    ), mixed
+    information = newton.inverse(mixed.covariance)
+    return LogisticFit(mixed.coefficients, covariance, information, mixed.deviance), mixed

@@ -10,9 +10,7 @@ from periop.development.design.preprocessing import MIN_RECORDS
 from periop.errors import InputError
 from periop.messages import Setting
 from periop.options import check_between, check_choice, needs_too, several
-from periop.stats.regression.penalties import (
-    Penalty,
-)
+from periop.stats.regression.penalties import Penalty
 from periop.stats.regression.restricted_splines import DEFAULT_KNOTS
 
 Splines = str | Sequence[str] | Mapping[str, float | Sequence[float] | None]

@@ -94,22 +94,13 @@ def points_score(fit: RegressionFit, run: FittingRun, full: Model) -> PointsScor
         influence = auroc_influence(data.outcome, risks[place]) - auroc_influence(data.outcome, full_risk)
         change = allowing_for(change, influence, data.clusters)
         apparent = widened_for_clusters(apparent, data.outcome, risks[place], data.clusters)
-    return PointsScore(
-        apparent,
-        change,
-        [
-            PointsTotal(int(a), float(b), int(c), int(d))
-            for a, b, c, d in zip(values, risks, rows, events, strict=True)
-        ],
-        model=_model(
-            full,
-            terms,
-            Logistic(intercept=intercept, terms=(ScoreTerm(score=SCORE, coefficient=slope),)),
-            run,
-        ),
-        named=full.name != "local-logistic",
-        inputs=tuple(run.cohort.files),
-    )
+    totals = [
+        PointsTotal(int(a), float(b), int(c), int(d))
+        for a, b, c, d in zip(values, risks, rows, events, strict=True)
+    ]
+    formula = Logistic(intercept=intercept, terms=(ScoreTerm(score=SCORE, coefficient=slope),))
+    model, named = _model(full, terms, formula, run), full.name != "local-logistic"
+    return PointsScore(apparent, change, totals, model=model, named=named, inputs=tuple(run.cohort.files))
 
 
 def _item(fit: RegressionFit, data: Dataset, name: str) -> _PointsItem:
@@ -121,9 +112,8 @@ def _item(fit: RegressionFit, data: Dataset, name: str) -> _PointsItem:
     known = predictor.values[~predictor.missing]
     edges = _edges(own[0][0], known)
     bands = edges.searchsorted(known, "right")
-    share[~predictor.missing] = (np.bincount(bands, share[~predictor.missing]) / np.bincount(bands).clip(1))[
-        bands
-    ]
+    means = np.bincount(bands, share[~predictor.missing]) / np.bincount(bands).clip(1)
+    share[~predictor.missing] = means[bands]
     return _PointsItem(name, share, edges)
 
 

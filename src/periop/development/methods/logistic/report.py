@@ -95,10 +95,8 @@ def _model(result: LogisticDevelopment) -> Iterator[Block]:
 
 def _univariable(result: LogisticDevelopment) -> Table:
     rows, notes = list[Row | str](), []
-    events, ratio = (
-        f"{common.event_word(result).capitalize()}s",
-        f"Odds ratio ({formats.interval(result.level)})",
-    )
+    events = f"{common.event_word(result).capitalize()}s"
+    ratio = f"Odds ratio ({formats.interval(result.level)})"
     for variable in result.univariable:
         rows.append(f"{variable.name} ({formats.p_clause(variable.p)})")
         rows += (

@@ -21,7 +21,6 @@ from periop.models.terms import (
     SplineTerm,
     Term,
 )
-from periop.vocabulary.inputs import CategoryInput
 from periop.vocabulary.shared import ORDERED_INPUTS, shared_input_called
 
 _MOST_VALUES = 20  # a table with more, such as an encoding, is refitted as a whole
@@ -67,10 +66,8 @@ def _in_turn(term: LevelsTerm | BandsTerm, model: Model) -> tuple[list[float], b
     """The value of each level or band that the model allows, and whether they make a scale of three or more."""
     if isinstance(term, BandsTerm):
         return list(term.values), len(term.values) > 2
-    question, shared = model.questions[term.input], shared_input_called(term.input)
-    assert isinstance(question, CategoryInput)
-    outside = {level for limit in model.limits if limit.input == term.input for level in limit.levels}
-    values = [term.values.get(level, 0.0) for level in question.level_names if level not in outside]
+    shared, barred = shared_input_called(term.input), model.levels_barred(term.input)
+    values = [term.values.get(level, 0.0) for level in model.levels_of(term.input) if level not in barred]
     return values, len(values) > 2 and shared is not None and shared.name in ORDERED_INPUTS
 
 

@@ -1,5 +1,6 @@
 """A fitted update or extension, as a new model and as the figures that describe it."""
 
+from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
 from periop.arrays import FloatArray
@@ -11,7 +12,7 @@ from periop.development.methods.logistic.method import RegressionFit
 from periop.development.methods.update import extension
 from periop.development.methods.update.coefficients import FreeCoefficient, reassembled
 from periop.development.methods.update.method import UpdateFit
-from periop.development.results import Coefficient, RiskCurve
+from periop.development.results import Coefficient, LikelihoodRatio, RiskCurve
 from periop.link import expit, logit
 from periop.messages import Message
 from periop.models.catalogue import Target
@@ -70,56 +71,39 @@ def updated(
             coefficients[label] = Coefficient(value, note=POOLED)
     intercept, *rest = (each.estimate or 0.0 for each in coefficients.values())
     remarks = [_FIRTH] * candidate.firth
-    if fit.ties:
-        pairs = (
-            " with ".join([*(labels[column] for column in tie), "its reference"][:2]) for tie in fit.ties
-        )
-        remarks.append(
-            Message(
-                "recalibrate.order_kept",
-                "These patients would reverse an order that {base} has, so levels were pooled: {pairs}.",
-                base=base.name,
-                pairs="; ".join(pairs),
-            )
-        )
+    if pairs := [
+        " with ".join([*(labels[column] for column in tie), "its reference"][:2]) for tie in fit.ties
+    ]:
+        sentence = "These patients would reverse an order that {base} has, so levels were pooled: {pairs}."
+        remarks.append(Message("recalibrate.order_kept", sentence, base=base.name, pairs="; ".join(pairs)))
     if candidate.kind == "refit":
-        new, curves = (
-            Logistic(
-                intercept=intercept,
-                terms=reassembled(formula.terms, rest),
-                stacked=getattr(formula, "stacked", None),
-            ),
-            [],
-        )
+        terms = reassembled(formula.terms, rest)
+        new = Logistic(intercept=intercept, terms=terms, stacked=getattr(formula, "stacked", None))
+        curves = []
     else:
         new = Logistic(intercept=intercept, terms=(_risk_term(base, "logit", rest[0]),))
         curves = [RiskCurve(None, "", grid, expit(intercept + rest[0] * logit(grid)))]
         if rest[0] <= 0:
-            remarks.append(
-                Message(
-                    "recalibrate.reversed",
-                    "The slope is not above 0: here {base} ranks patients the wrong way round.",
-                    base=base.name,
-                )
-            )
-    fullest = fit.nested[-1]
-    tests = [
-        extension.likelihood_ratio(
-            each.kind,
-            fullest.kind,
-            (each.deviance - fullest.deviance) / fit.design_effect,
-            len(fullest.columns) - len(each.columns),
-        )
-        for each in fit.nested[:-1]
-    ]
+            sentence = "The slope is not above 0: here {base} ranks patients the wrong way round."
+            remarks.append(Message("recalibrate.reversed", sentence, base=base.name))
     found = {
         "coefficients": coefficients,
         "original": original,
         "firth": candidate.firth,
-        "tests": tests,
+        "tests": list(_closed_test(fit)),
         "curves": curves,
     }
     return UpdatedFormula(candidate.kind, new, {}, found, remarks)
+
+
+def _closed_test(fit: UpdateFit) -> Iterator[LikelihoodRatio]:
+    *simpler, fullest = fit.nested
+    for each in simpler:
+        gain, df = (
+            (each.deviance - fullest.deviance) / fit.design_effect,
+            len(fullest.columns) - len(each.columns),
+        )
+        yield extension.likelihood_ratio(each.kind, fullest.kind, gain, df)
 
 
 def extended(
