@@ -6,7 +6,6 @@ from checks import refused
 from periop.cohort.ledger import Exclusion
 from periop.cohort.load import load_cohort
 from periop.cohort.predictions import Predictor
-from periop.errors import PeriopError
 
 
 def outcomes(cells, event=None, name="y", **options):
@@ -72,7 +71,7 @@ def test_an_outcome_is_recoded_once(name):
 def test_a_code_for_unknown_is_not_ranked_as_the_highest(name, cells):
     frame = pl.DataFrame({name: cells})
     for use in ({"where": f"{name}>=3"}, {"predictors": [Predictor("marker", name)]}):
-        with pytest.raises(PeriopError, match=rf'(?s)row 3: {name} "{cells[2]}".*mapping file'):
+        with refused("columns.unusable_value: row 3", spellings=[str(cells[2])]):
             load_cohort(frame, {}, **use)
 
 

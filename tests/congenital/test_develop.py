@@ -8,7 +8,6 @@ from sklearn.metrics import roc_auc_score
 import periop
 from periop import congenital
 from periop.congenital.records.weights import mean_for_age
-from periop.errors import InputError
 from periop.reports.models import patient_document
 
 pytestmark = pytest.mark.filterwarnings("ignore::periop.errors.PeriopWarning")
@@ -137,16 +136,16 @@ def test_the_saved_model_scores_and_monitors_by_the_papers_rule(clean, tables, l
 
 
 @pytest.mark.parametrize(
-    ("options", "message"),
+    ("options", "code"),
     [
-        ({"era_from": "2007-01-01"}, "No operation is before 1 Jan 2007"),
-        ({"era_from": "soon"}, "era_from= must be a date"),
-        ({"test_share": 30}, "write 0.3"),
-        ({"name": "prais4"}, "published model"),
+        ({"era_from": "2007-01-01"}, "congenital.empty_era: 1 Jan 2007"),
+        ({"era_from": "soon"}, "calendar.not_a_day: era_from"),
+        ({"test_share": 30}, "option.out_of_range: 0.3"),
+        ({"name": "prais4"}, "saving.published_name"),
     ],
 )
-def test_bad_options_are_refused(options, message, clean, tables):
-    with pytest.raises(InputError, match=message):
+def test_bad_options_are_refused(options, code, clean, tables):
+    with refused(code):
         congenital.develop(clean, tables, **options)
 
 

@@ -5,10 +5,10 @@ import shutil
 import numpy as np
 import polars as pl
 import pytest
+from checks import warned
 
 import periop
 from periop import congenital
-from periop.errors import PeriopWarning
 
 INPUTS = ["id", "age_years", "weight_kg", "procedure_type", "diagnoses", "comorbidities", "procedures"]
 REASONS = {
@@ -39,7 +39,7 @@ def test_every_allocation_is_the_audits(expected, ucl_tables):
 def test_every_risk_group_flag_and_exclusion_is_ucls(expected, ucl_tables, tmp_path):
     wanted = expected("prais4")
     wanted[INPUTS].write_csv(tmp_path / "extract.csv")
-    with pytest.warns(PeriopWarning, match="implausible"):
+    with warned("columns.not_understood"):
         found = congenital.score(tmp_path / "extract.csv", ucl_tables)
     included = wanted["excluded"].is_null()
     assert (len(found), included.sum()) == (400, 370)

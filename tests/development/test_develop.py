@@ -5,7 +5,7 @@ import inspect
 import numpy as np
 import polars as pl
 import pytest
-from checks import codes, refused
+from checks import codes, refused, warned
 from sklearn.metrics import roc_auc_score
 
 from periop import recalibrate
@@ -269,14 +269,14 @@ def test_a_declared_unit_is_applied_when_fitting_as_when_scoring(messy, saved_ri
     ids=["level", "missing", "number"],
 )
 def test_a_predictor_that_gives_the_outcome_away_is_flagged(messy, leak, method):
-    with pytest.warns(PeriopWarning, match='"leak" all but equals the outcome'):
+    with warned("develop.leak", column="leak"):
         result = quick(messy.head(1000).with_columns(leak=leak), ["smoker", "leak"], method=method)
     assert 0 < np.min(result.risk) < np.max(result.risk) <= 1
     assert result.apparent.auroc.estimate > 0.98
 
 
 def test_too_few_events_is_said_before_fitting(messy):
-    with pytest.raises(PeriopWarning, match=r"Too few events: .* For 4 parameters"):
+    with pytest.raises(PeriopWarning, check=lambda warning: warning.code == "develop.few_events"):
         quick(
             messy.head(60),
             FEW,
@@ -289,7 +289,7 @@ def test_too_few_events_is_said_before_fitting(messy):
 def test_a_model_with_no_useful_predictor_is_still_a_model(messy, saved_risks, options):
     result = quick(messy, ["asa"], **options)
     assert saved_risks(result, messy) == pytest.approx(messy["died"].mean())
-    assert "same risk" in result.warnings[0]
+    assert result.warnings[0].code == "develop.nothing_useful"
 
 
 @pytest.mark.parametrize(

@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 import pytest
+from checks import warned
 
 from periop.development.job import develop
-from periop.errors import PeriopWarning
 from periop.link import expit, logit
 from periop.scoring.score import score
 from periop.stats import auroc
@@ -69,9 +69,9 @@ def test_the_gam_agrees_with_mgcv(gold, gold_table):
 
 def test_separation_names_the_level_and_gives_firths_risks():
     table = pl.DataFrame({"procedure": ["A"] * 10 + ["B"] * 10, "died": [1] * 3 + [0] * 17})
-    with pytest.warns(PeriopWarning, match="Too few events"):
+    with warned("develop.few_events"):
         result = develop(table, "died", "procedure")
-    assert "procedure=B (10 patients, no events)" in result.warnings[-1]
+    assert result.warnings[-1].fields["where"] == "procedure=B (10 patients, no events)"
     assert result.coefficients["procedure=B"].estimate == pytest.approx(-2.28238, abs=1e-5)
     assert result.risk.sum() == pytest.approx(3)
 

@@ -6,7 +6,6 @@ from checks import refused, warned
 
 from periop.development.job import develop
 from periop.development.recalibration import recalibrate
-from periop.errors import TableError
 from periop.options import check_between
 from periop.scoring.score import score
 
@@ -106,7 +105,7 @@ def test_an_impossible_age_gets_no_risk(messy):
 
 def test_a_code_for_unknown_does_not_turn_a_scale_into_a_number(messy):
     table = messy.select("died", asa=pl.when(pl.col("lab") > 9).then(9).otherwise(pl.col("patient") % 3 + 1))
-    with pytest.raises(TableError, match='"9" is not one of I, II'):
+    with refused("columns.unusable_value", spellings=["9"]):
         fitted(table, "asa")
     assert "asa=III" in fitted(table, "asa", mapping={"asa": {"missing": [9]}}).coefficients
 

@@ -3,9 +3,9 @@
 import math
 
 import pytest
+from checks import codes, refused
 
 from periop import risk
-from periop.errors import InputError
 
 ILL = {
     "age": 70,
@@ -84,17 +84,17 @@ def test_a_specialty_on_both_sides_of_the_term_gives_a_range(specialty):
 def test_no_risk_outside_the_limits(model, patient):
     result = risk(model, patient)
     assert (result.risk, result.risk_min, result.risk_max, result.drivers) == (None, None, None, ())
-    assert "outside the model" in result.note
+    assert "note.outside_limits" in codes(result.notes)
 
 
 def test_beyond_the_usual_population_there_is_a_risk_and_a_caution():
     result = risk("sort", WELL | {"specialty": "obstetrics"})
     assert result.risk == risk("sort", WELL).risk
-    assert "not developed on this specialty" in result.note
+    assert "note.caution" in codes(result.notes)
 
 
 def test_an_age_band_that_may_be_a_childs_is_pointed_out():
-    assert "could not rule out: age under 16" in risk("sort", WELL | {"age": "<30"}).note
+    assert "note.perhaps_outside_limits" in codes(risk("sort", WELL | {"age": "<30"}).notes)
 
 
 def test_asa_e_does_not_set_the_urgency():
@@ -229,14 +229,14 @@ def test_drivers_are_the_odds_ratios_of_the_terms_strongest_first():
 
 
 @pytest.mark.parametrize(
-    ("answers", "field", "message"),
+    ("answers", "field", "code"),
     [
-        ({"agee": 70}, "agee", 'Did you mean "age"'),
-        ({"asa": 9}, "asa", "not one of"),
-        ({"asa": 2, "ASA grade": 3}, "asa", "twice"),
+        ({"agee": 70}, "agee", 'answer.unknown_input: "age"'),
+        ({"asa": 9}, "asa", "answer.not_understood"),
+        ({"asa": 2, "ASA grade": 3}, "asa", "answer.given_twice"),
     ],
 )
-def test_a_bad_answer_is_refused_by_name(answers, field, message):
-    with pytest.raises(InputError, match=message) as refusal:
+def test_a_bad_answer_is_refused_by_name(answers, field, code):
+    with refused(code) as refusal:
         risk("sort", answers)
     assert refusal.value.field == field

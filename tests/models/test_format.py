@@ -14,7 +14,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from periop import Model, load_model, risk, score
-from periop.errors import ModelError
 from periop.models.catalogue import choose, choose_all
 from periop.models.files import extend
 from periop.models.patient import patient_risk
@@ -182,7 +181,7 @@ def test_many_fills_are_counted_and_not_listed():
     wide = model(
         terms, inputs=[X | {"name": name} for name in names], fills={name: {"value": 0} for name in names}
     )
-    assert risk(wide, dict.fromkeys(names)).note == "7 inputs missing: given the model's own values"
+    assert risk(wide, dict.fromkeys(names)).notes[0].fields == {"count": 7}
     assert risk(wide, dict.fromkeys(names[2:]), x0=1, x1=1).note.count("taken as 0") == 5
 
 
@@ -218,31 +217,37 @@ LOOP = {
 
 
 @pytest.mark.parametrize(
-    ("text", "message"),
+    ("text", "code"),
     [
-        ("", "is not JSON|nested more than 200 deep"),
-        ("[" * 100_000, "is not JSON|nested more than 200 deep"),
-        ("[1]", 'no "format"'),
-        (json.dumps(fields([], format=2)), "newer periop"),
-        (json.dumps(fields([], name="SORT")), "name of its own"),
-        (json.dumps(fields([], colour=1)), "colour"),
-        (json.dumps(fields([], inputs=["nonsense"])), "nonsense"),
-        (json.dumps(fields([levels(z=1)])), "no level z"),
-        (json.dumps(fields([number(math.nan)])), "finite"),
-        (json.dumps(fields([number(1) | {"input": "kind"}])), 'no numeric input "kind"'),
-        (json.dumps(fields([{"kind": "risk", "outcome": "y", "scale": "logit"}])), "not an earlier outcome"),
+        ("", "file.not_json"),
+        ("[" * 100_000, "file.not_json"),
+        ("[1]", "model.not_a_model"),
+        (json.dumps(fields([], format=2)), "model.newer_format"),
+        (json.dumps(fields([], name="SORT")), "model.name_taken"),
+        (json.dumps(fields([], colour=1)), "model.invalid: colour"),
+        (json.dumps(fields([], inputs=["nonsense"])), "model.unknown_input: nonsense"),
+        (json.dumps(fields([levels(z=1)])), "model.invalid: no level z"),
+        (json.dumps(fields([number(math.nan)])), "model.invalid: finite"),
+        (json.dumps(fields([number(1) | {"input": "kind"}])), 'model.invalid: no numeric input "kind"'),
+        (
+            json.dumps(fields([{"kind": "risk", "outcome": "y", "scale": "logit"}])),
+            "model.invalid: not an earlier outcome",
+        ),
         (
             json.dumps(fields([{"kind": "bands", "input": "x", "edges": [2, 1], "values": [0, 1, 2]}])),
-            "must rise",
+            "model.invalid: must rise",
         ),
-        (json.dumps(fields([], outcomes=[{"name": "y", "label": "y", "formula": LOOP}])), "after its parent"),
+        (
+            json.dumps(fields([], outcomes=[{"name": "y", "label": "y", "formula": LOOP}])),
+            "model.invalid: after its parent",
+        ),
     ],
     ids=lambda value: value[-20:],
 )
-def test_a_malformed_file_is_refused(tmp_path, text, message):
+def test_a_malformed_file_is_refused(tmp_path, text, code):
     path = tmp_path / "model.json"
     path.write_text(text)
-    with pytest.raises(ModelError, match=message):
+    with refused(code):
         load_model(path)
 
 

@@ -5,7 +5,6 @@ from checks import refused
 from hypothesis import given
 from hypothesis import strategies as st
 
-from periop.errors import PeriopError
 from periop.monitoring.capacity.occupancy import beds_in_use, daily_mean, enough_for
 from periop.monitoring.capacity.plan import plan
 
@@ -75,9 +74,12 @@ def test_bad_input_is_explained(csv, row, options, code):
         demand(csv("day,risk,stay", "2024-03-04,,1", row), **options)
 
 
-@pytest.mark.parametrize(("options", "hint"), [({"stay": "stey"}, '"stay"'), ({"threshold": 5}, "0.05")])
-def test_a_slip_is_pointed_to_what_was_meant(csv, options, hint):
-    with pytest.raises(PeriopError, match=hint):
+@pytest.mark.parametrize(
+    ("options", "code"),
+    [({"stay": "stey"}, 'table.no_column: "stay"'), ({"threshold": 5}, "stats.threshold: 0.05")],
+)
+def test_a_slip_is_pointed_to_what_was_meant(csv, options, code):
+    with refused(code):
         demand(csv("day,risk,stay", "2024-03-04,.1,1"), **options)
 
 

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from checks import refused
+from checks import refused, warned
 from polars.testing import assert_frame_equal
 
 from periop import score, synthetic_cohort
 from periop.cli.app import run
-from periop.errors import PeriopWarning, TableError
+from periop.errors import PeriopWarning
 from periop.scoring.partitions import score_folder
 
 COHORT = synthetic_cohort(400)
@@ -52,7 +52,7 @@ def test_hive_folders_give_their_columns_and_keep_their_layout(workers):
 
 def test_a_file_may_be_empty_or_unscorable_but_not_the_whole_folder():
     write(a=COHORT.clear(), b=COHORT.head(5).with_columns(age=pl.col("age") * 0))
-    with pytest.raises(TableError, match=r"No row of parts could be scored.\n.*b.parquet, row 1"):
+    with refused("scoring.none_scored: b.parquet, row 1", table="parts"):
         score_folder("parts", "sort", "scored")
     assert beside() == ["parts"]
     write(c=COHORT)
@@ -63,8 +63,8 @@ def test_a_file_may_be_empty_or_unscorable_but_not_the_whole_folder():
 def test_a_warning_counts_all_the_files_and_gives_the_first_file_and_its_own_row():
     odd = COHORT.with_columns(asa=pl.when(pl.int_range(400) == 6).then(pl.lit("well")).otherwise("asa"))
     write(a=COHORT, b=odd, c=odd)
-    with pytest.warns(
-        PeriopWarning, match=r'parts, column "asa", 2 rows \(first: parts.b.parquet, row 7\)'
+    with warned(
+        "columns.not_understood", column="asa", rows="2 rows", place=f"{Path('parts/b.parquet')}, row 7"
     ) as said:
         score_folder("parts", "sort", "scored")
     assert len(said) == 1
@@ -98,12 +98,17 @@ def test_the_first_bad_file_is_named_and_nothing_is_left(capsys):
 
 
 @pytest.mark.parametrize(
-    ("out", "message"),
-    [("parts", "is the input"), ("parts/scored", "is the input"), (".", "exists"), ("no/such", "no folder")],
+    ("out", "code"),
+    [
+        ("parts", "output.is_input"),
+        ("parts/scored", "output.is_input"),
+        (".", "output.exists"),
+        ("no/such", "output.no_folder"),
+    ],
 )
-def test_no_file_is_replaced(out, message):
+def test_no_file_is_replaced(out, code):
     write(a=COHORT)
-    with pytest.raises(TableError, match=message):
+    with refused(code):
         score_folder("parts", "sort", out)
     assert [path.name for path in Path().rglob("*")] == ["parts", "a.parquet"]
 
@@ -112,7 +117,7 @@ def test_an_empty_folder_may_take_the_output_and_other_files_are_reported():
     write(a=COHORT)
     Path("scored").mkdir()
     Path("parts/more.csv").touch()
-    with pytest.warns(PeriopWarning, match="1 file left out.*more.csv"):
+    with warned("partitions.files_left_out", files="more.csv"):
         score_folder("parts", "sort", "scored")
     assert pl.read_parquet("scored").height == 400
 
@@ -136,7 +141,7 @@ def test_a_second_way_to_the_same_file_is_refused(link, target):
     score_folder("linked", "sort", "scored")
     assert pl.read_parquet("scored").height == 400
     Path("parts", link).symlink_to(target)
-    with pytest.raises(TableError, match=r"latest.* is the same file as .*2024.a.parquet"):
+    with refused("partitions.repeated_file: latest"):
         score_folder("parts", "sort", "again")
 
 
@@ -152,8 +157,8 @@ def test_an_input_that_is_in_the_file_and_in_its_path_must_be_the_same_in_both()
         score(rows, "sort")[["sort_risk_max"]],
     )
     write(**{"urgency=immediate/a": rows.with_columns(urgency=pl.lit("elective"))})
-    with pytest.raises(
-        TableError, match=r'a.parquet, column "urgency": "elective" differs from the "immediate"'
+    with refused(
+        "partitions.contradicted: a.parquet", name="urgency", value='"elective"', named='"immediate"'
     ):
         score_folder("parts", "sort", "again")
 

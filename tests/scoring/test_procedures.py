@@ -3,10 +3,9 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from checks import refused
+from checks import refused, warned
 
 from periop import risk, score
-from periop.errors import PeriopWarning, TableError
 from periop.scoring.procedures import load_procedures, with_operations
 from periop.tables.table import open_table
 
@@ -95,7 +94,9 @@ def test_search_finds_nothing_for_no_operation(text):
 
 def test_names_and_codes_are_matched_exactly(own_list):
     names = ["head & NECK  flap", "t2", "Tracheostomy", "007", "Tracheostom", "Tracheostom", "major", None]
-    with pytest.warns(PeriopWarning, match='3 rows.*"Tracheostom". Did you mean "Tracheostomy"'):
+    with warned(
+        "procedures.unlisted", rows="3 rows", value='"Tracheostom"', hint=' Did you mean "Tracheostomy"?'
+    ):
         found = looked_up(pl.DataFrame({"procedure": names}), own_list)
     assert found["severity"].to_list() == ["complex", "intermediate", "intermediate", "minor", *[None] * 4]
     assert found["specialty"].to_list() == ["plastic", "thoracic", "ENT/thoracic", *[None] * 5]
@@ -125,13 +126,13 @@ def test_a_table_without_operations_is_refused(own_list):
 
 
 @pytest.mark.parametrize(
-    ("text", "message"),
+    ("text", "code"),
     [
-        ("operation,specialty\nA,ENT\n", "not a list of operations"),
-        ("operation,severity\nA,minor\nB,huge\n", 'column "severity", row 3: "huge" is not one of'),
+        ("operation,specialty\nA,ENT\n", "procedures.not_a_list"),
+        ("operation,severity\nA,minor\nB,huge\n", 'procedures.bad_level: column "severity", row 3'),
     ],
 )
-def test_a_bad_list_is_refused(tmp_path, text, message):
+def test_a_bad_list_is_refused(tmp_path, text, code):
     (tmp_path / "list.csv").write_text(text)
-    with pytest.raises(TableError, match=message):
+    with refused(code):
         load_procedures(tmp_path / "list.csv")

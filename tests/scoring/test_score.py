@@ -1,9 +1,8 @@
 import polars as pl
 import pytest
-from checks import refused
+from checks import refused, warned
 
 from periop import load_model, risk, score, score_to_file, synthetic_cohort
-from periop.errors import PeriopError, PeriopWarning
 from periop.tables.formats import delimited, frames, grid
 
 WELL = {
@@ -28,8 +27,8 @@ def test_a_model_of_synthetic_data_says_so_with_every_risk_and_range():
 def test_no_row_vanishes_and_each_unscored_one_says_why():
     changes = [{}, {"asa": None}, {"specialty": "vasculr"}, {"age": "9"}, {"age": "9", "asa": "VI"}]
     frame = pl.DataFrame([WELL | change for change in changes])
-    with pytest.warns(
-        PeriopWarning, match=r'(?s)column "specialty", 1 row \(first: row 3\).*values = \{ "vasculr"'
+    with warned(
+        "columns.not_understood", column="specialty", rows="1 row", place="row 3", spellings=["vasculr"]
     ):
         result = score(frame, "sort")
     assert result[frame.columns].equals(frame)
@@ -56,7 +55,7 @@ def test_assume_normal_also_covers_a_blood_test_that_has_no_column():
     cohort = synthetic_cohort(20).rename({"urea": "urea preop"})
     with refused("columns.not_found"):
         score(cohort, "p-possum")
-    with pytest.warns(PeriopWarning, match='no column for urea.*If it is in "urea preop"'):
+    with warned("scoring.normal_for_everyone", name="urea", guess="urea preop"):
         result = score(cohort, "p-possum", assume_normal=True)
     assert result["p_possum_risk"].null_count() == 0
     assert result["p_possum_note"].str.contains("urea missing: assumed normal").all()
@@ -67,16 +66,16 @@ def test_an_optional_input_that_cannot_be_read_stops_nothing():
 
 
 @pytest.mark.parametrize(
-    ("frame", "models", "message"),
+    ("frame", "models", "code"),
     [
-        (WELL | {"age": "9"}, "sort", "(?s)No row .* could be scored.*age under 16"),
-        (WELL | {"sort_risk": 1}, "sort", 'two columns "sort_risk"'),
-        (WELL, ["sort", "SORT"], "same name"),
-        (WELL, [], "at least one model"),
+        (WELL | {"age": "9"}, "sort", "scoring.none_scored: age under 16"),
+        (WELL | {"sort_risk": 1}, "sort", "scoring.column_taken: sort_risk"),
+        (WELL, ["sort", "SORT"], "scoring.same_names"),
+        (WELL, [], "scoring.no_model"),
     ],
 )
-def test_refusals(frame, models, message):
-    with pytest.raises(PeriopError, match=message):
+def test_refusals(frame, models, code):
+    with refused(code):
         score(pl.DataFrame(frame), models)
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from checks import refused
 
 from periop import stats
-from periop.errors import InputError
 
 
 def test_direction_is_never_flipped():
@@ -156,30 +156,30 @@ def test_any_kind_of_column_is_accepted(column):
 
 
 @pytest.mark.parametrize(
-    ("call", "message"),
+    ("call", "code"),
     [
-        (lambda: stats.auroc([1, 2], [0.1, 0.2]), "index 1, value 2.*0 or 1"),
-        (lambda: stats.auroc(pl.Series([True, None]), [0.1, 0.2]), "none missing"),
-        (lambda: stats.auroc(pd.Series([1, None], dtype="Int64"), [0.1, 0.2]), "none missing"),
-        (lambda: stats.auroc(["dead", "alive"], [0.1, 0.2]), "only numbers"),
-        (lambda: stats.auroc([0, 1], [0.1, np.nan]), "finite"),
-        (lambda: stats.auroc([0, 1], np.ma.array([1, 2], mask=[0, 1])), "masked"),
-        (lambda: stats.auroc([0, 1], [0.1]), "2 outcomes but 1"),
-        (lambda: stats.auroc([0, 1], [[0.9, 0.1], [0.2, 0.8]]), "shape"),
-        (lambda: stats.auroc([], []), "shape"),
-        (lambda: stats.auroc([0, 1], [1, 2], level=95), "write 0.95"),
-        (lambda: stats.calibration([0, 1], [0.2, 12]), "per cent"),
-        (lambda: stats.calibration([0, 1], [0.2, np.nan]), "none missing"),
-        (lambda: stats.calibration([0, 1], [0.2, 0.3], smoother="loess"), "spline"),
-        (lambda: stats.decision_curve([0, 1], [0.1, 0.2], [5]), "write 0.05"),
-        (lambda: stats.choose_cut_off([0, 1], [1, 2], 90.0), "write 0.9"),
-        (lambda: stats.choose_cut_off([0, 1], [1, 2], "best"), "youden"),
-        (lambda: stats.hosmer_lemeshow([0, 1], [0.1, 0.2], groups=1), "At least 2"),
-        (lambda: stats.proportion(3, 2), "3 of 2"),
+        (lambda: stats.auroc([1, 2], [0.1, 0.2]), "stats.bad_values: 0 or 1"),
+        (lambda: stats.auroc(pl.Series([True, None]), [0.1, 0.2]), "stats.bad_values: nan"),
+        (lambda: stats.auroc(pd.Series([1, None], dtype="Int64"), [0.1, 0.2]), "stats.bad_values: nan"),
+        (lambda: stats.auroc(["dead", "alive"], [0.1, 0.2]), "stats.not_numbers"),
+        (lambda: stats.auroc([0, 1], [0.1, np.nan]), "stats.bad_values: finite"),
+        (lambda: stats.auroc([0, 1], np.ma.array([1, 2], mask=[0, 1])), "stats.masked"),
+        (lambda: stats.auroc([0, 1], [0.1]), "stats.lengths_differ"),
+        (lambda: stats.auroc([0, 1], [[0.9, 0.1], [0.2, 0.8]]), "stats.shape"),
+        (lambda: stats.auroc([], []), "stats.shape"),
+        (lambda: stats.auroc([0, 1], [1, 2], level=95), "stats.level: 0.95"),
+        (lambda: stats.calibration([0, 1], [0.2, 12]), "stats.bad_values: per cent"),
+        (lambda: stats.calibration([0, 1], [0.2, np.nan]), "stats.bad_values: nan"),
+        (lambda: stats.calibration([0, 1], [0.2, 0.3], smoother="loess"), "option.unknown_choice: spline"),
+        (lambda: stats.decision_curve([0, 1], [0.1, 0.2], [5]), "stats.threshold: 0.05"),
+        (lambda: stats.choose_cut_off([0, 1], [1, 2], 90.0), "stats.specificity: 0.9"),
+        (lambda: stats.choose_cut_off([0, 1], [1, 2], "best"), "option.unknown_choice: youden"),
+        (lambda: stats.hosmer_lemeshow([0, 1], [0.1, 0.2], groups=1), "stats.few_groups"),
+        (lambda: stats.proportion(3, 2), "stats.count_beyond_total"),
     ],
 )
-def test_bad_input_is_refused(call, message):
-    with pytest.raises(InputError, match=message):
+def test_bad_input_is_refused(call, code):
+    with refused(code):
         call()
 
 

@@ -49,22 +49,22 @@ def test_refusals(tmp_path, read, name, content, code):
 
 
 @pytest.mark.parametrize(
-    ("read", "name", "content", "message"),
+    ("read", "name", "content", "code"),
     [
-        (fhir, "f.json.gz", SPACES, "more than 200 times its size"),
-        (fhir, "f.ndjson", PATIENT + "[" * 1000, "line 2 is nested more than 200"),
-        (fhir, "f.ndjson", PATIENT + PATIENT[:20], "line 2 is not JSON, or is cut short"),
-        (fhir, "f.ndjson.gz", gzip.compress(PATIENT.encode())[:-9], "damaged or cut short"),
-        (fhir, "f.ndjson", PATIENT.encode("utf-16"), "saved as UTF-8"),
-        (fhir, "f.ndjson", json.dumps(json.loads(PATIENT), indent=1), r"needs the name \.json"),
-        (fhir, "f.json", PATIENT * 2, r"needs the name \.ndjson"),
-        (fhir, "f.json", "", "is empty"),
+        (fhir, "f.json.gz", SPACES, "table.inflates"),
+        (fhir, "f.ndjson", PATIENT + "[" * 1000, "records.not_json: line 2 is nested"),
+        (fhir, "f.ndjson", PATIENT + PATIENT[:20], "records.not_json: line 2 is not JSON"),
+        (fhir, "f.ndjson.gz", gzip.compress(PATIENT.encode())[:-9], "records.damaged_file"),
+        (fhir, "f.ndjson", PATIENT.encode("utf-16"), "records.not_json: UTF-8"),
+        (fhir, "f.ndjson", json.dumps(json.loads(PATIENT), indent=1), "records.not_json: name .json"),
+        (fhir, "f.json", PATIENT * 2, "records.not_json: name .ndjson"),
+        (fhir, "f.json", "", "records.empty_file"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "",
 )
-def test_refusals_of_fhir_files(tmp_path, read, name, content, message):
+def test_refusals_of_fhir_files(tmp_path, read, name, content, code):
     (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    with pytest.raises(PeriopError, match=message):
+    with refused(code):
         read(tmp_path / name)
 
 
@@ -91,11 +91,11 @@ def test_an_archive_that_inflates(tmp_path, read, name):
         read(tmp_path / name)
 
 
-@pytest.mark.parametrize(("stray", "message"), [("x", "stray value"), (None, "no column for")])
-def test_a_value_in_a_sheets_far_corner_is_refused_but_a_format_there_is_not(tmp_path, stray, message):
+@pytest.mark.parametrize(("stray", "code"), [("x", "workbook.stray_cell"), (None, "columns.not_found")])
+def test_a_value_in_a_sheets_far_corner_is_refused_but_a_format_there_is_not(tmp_path, stray, code):
     with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
         sheet = book.add_worksheet()
         sheet.write_column(0, 0, ["age", 70])
         sheet.write(20_000, 16_383, stray, book.add_format({"bold": True}))
-    with pytest.raises(PeriopError, match=message):
+    with refused(code):
         table(tmp_path / "t.xlsx")

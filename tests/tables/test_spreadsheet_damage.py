@@ -12,7 +12,6 @@ from periop.cohort.predictions import check_per_cent, predict_from_column
 from periop.cohort.where import Condition
 from periop.development.design.columns import read_predictor
 from periop.ehr.terminology.lookups import load_lookups
-from periop.errors import PeriopError
 from periop.tables.columns.loaded import LoadedTable
 from periop.tables.formats.sheet_cells import SheetDetails
 from periop.tables.formats.xlsx import XlsxBook
@@ -66,9 +65,9 @@ def test_a_percentage_is_in_per_cent_whether_formatted_or_written(sheet):
     assert data.numbers("x", NumberInput(name="x", label="", unit="%"))[::2].tolist() == [55, 30]
     for table in (data, loaded(pl.DataFrame({"x": ["55%", "NA", "30 %"]}))):
         assert risks(table, "marker")[::2] == [55, 30]
-        with pytest.raises(PeriopError, match='"55%" is not a plain number'):
+        with refused('columns.unusable_value: "55%"'):
             table.numbers("x")
-    with pytest.raises(PeriopError, match='"55%" is not a plain number'):
+    with refused('columns.unusable_value: "55%"'):
         risks(sheet((0.55, "0%"), (0.3, "General")), "marker")
     assert Condition.parse("x<50%").test(data)[0].tolist() == [False, False, True]
     with refused("where.per_cent"):
@@ -101,7 +100,7 @@ def test_small_percentages_that_the_deaths_belie_are_refused_however_few(sheet):
 def test_where_formats_are_unknown_a_fraction_is_refused_if_its_scale_matters(sheet, monkeypatch):
     monkeypatch.setattr(XlsxBook, "details", lambda *_: SheetDetails(None, has_formats=False))
     for kind in ("risk_percent", "marker"):
-        with pytest.raises(PeriopError, match=r"0\.05 cannot be told from 5%"):
+        with refused("columns.hidden_percent", value=0.05):
             risks(sheet((12, "General"), (0.05, "0%")), kind)
     data = sheet((0.05, "0%"))
     assert risks(data, "risk") == [0.05]
@@ -139,7 +138,7 @@ def test_zeros_that_a_format_adds_are_kept_and_nothing_is_rounded(sheet):
     "cells", [["9434765919", "9.43477E+12"], ["1", "9,4E+12"], [1.0, 1.2345678901234567e17]]
 )
 def test_identifiers_in_scientific_notation(cells):
-    with pytest.raises(PeriopError, match=r"row 2.*scientific notation"):
+    with refused("columns.scientific_notation: row 2"):
         loaded(pl.DataFrame({"x": cells})).identifiers("x")
 
 
@@ -160,7 +159,7 @@ def test_dates_without_slashes_or_leading_zeros_are_not_day_numbers(name, cells)
 
 def test_a_listed_code_that_has_lost_its_zero_does_not_become_a_wider_prefix(tmp_path):
     (tmp_path / "charlson.csv").write_text("name,systems,codes\ndementia,icd9cm,42\n")
-    with pytest.raises(PeriopError, match="row 2: the code 42 seems to have lost a leading zero"):
+    with refused("lists.lost_zero: row 2", written="42"):
         load_lookups(tmp_path)
 
 

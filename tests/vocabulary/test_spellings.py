@@ -127,23 +127,23 @@ def blood_loss():
 
 
 @pytest.mark.parametrize(
-    ("name", "text", "message"),
+    ("name", "text", "code"),
     [
-        ("haemoglobin", "120", r"above 25 g/dL\); is it in g/L"),
-        ("haemoglobin", "120 g/dL", "is it in g/L"),
-        ("urea", "14 mg/dL", "BUN mg/dL, urea mg/dL"),
-        ("age", "999", "implausible"),
-        ("age", "-1", "implausible"),
-        ("age", "inf", "not a number"),
-        ("age", "1e999", "not a number"),
-        ("age", "70-60", "rising range"),
-        ("age", "12/03/1950", "not a number|not in a unit"),
-        ("gcs", "14.5", "whole"),
-        ("pulse", "1,200", "could be 1.2 or 1200"),
+        ("haemoglobin", "120", "value.implausible: 25 g/dL ; is it in g/L"),
+        ("haemoglobin", "120 g/dL", "value.implausible: g/L"),
+        ("urea", "14 mg/dL", "value.unknown_unit: BUN mg/dL, urea mg/dL"),
+        ("age", "999", "value.implausible"),
+        ("age", "-1", "value.implausible"),
+        ("age", "inf", "value.not_a_number"),
+        ("age", "1e999", "value.not_a_number"),
+        ("age", "70-60", "value.falling_range"),
+        ("age", "12/03/1950", "value.is_a_date"),
+        ("gcs", "14.5", "value.not_whole"),
+        ("pulse", "1,200", "value.two_readings: 1.2 1200"),
     ],
 )
-def test_refused_numbers(name, text, message):
-    with pytest.raises(InputError, match=message):
+def test_refused_numbers(name, text, code):
+    with refused(code):
         parse_number(shared_input(name), text)
 
 

@@ -12,7 +12,6 @@ from periop.ehr.columns import CODED_COMPLICATIONS, OUTCOMES
 from periop.ehr.job import extract
 from periop.ehr.sources import archive
 from periop.ehr.terminology.lookups import write_defaults
-from periop.errors import PeriopError
 from periop.synthetic.hospital import synthetic_hospital
 
 
@@ -202,21 +201,24 @@ def test_times_are_read_as_people_write_them(row, reported):
 
 
 @pytest.mark.parametrize(
-    ("tables", "message"),
+    ("tables", "code"),
     [
-        ({"patients": "patient_id,born\n1,01/02/1960\n"}, "date_order"),
-        ({"patients": "patient_id,born\n1,25/12/45\n"}, "four-digit years"),
-        ({"labs": "patient_id,test,value,units,taken\n1,hb,12,g/dL,2024-01-01\n"}, 'Did you mean "units"'),
-        ({"labs": "patient_id;test;value;unit;taken\n1;alt;1.200;U/L;2024-01-01\n"}, "decimal="),
+        ({"patients": "patient_id,born\n1,01/02/1960\n"}, "dates.ambiguous_order"),
+        ({"patients": "patient_id,born\n1,25/12/45\n"}, "records.short_year"),
+        (
+            {"labs": "patient_id,test,value,units,taken\n1,hb,12,g/dL,2024-01-01\n"},
+            'table.no_column: "units"',
+        ),
+        ({"labs": "patient_id;test;value;unit;taken\n1;alt;1.200;U/L;2024-01-01\n"}, "columns.two_readings"),
         (
             {"operations": "patient_id,started,system,code\n1,2024-03-01,CCAM,HHFA\n"},
-            "CCAM HHFA",
+            "records.no_cohort: CCAM HHFA",
         ),
-        ({"labs": "patient_id,test,value,unit,taken\n1,hb,12,g/dL,2024-01-01\n1,h"}, "cut short"),
+        ({"labs": "patient_id,test,value,unit,taken\n1,hb,12,g/dL,2024-01-01\n1,h"}, "text.cut_short"),
     ],
 )
-def test_what_cannot_be_read_is_refused_with_the_fix(source, tables, message):
-    with pytest.raises(PeriopError, match=message):
+def test_what_cannot_be_read_is_refused_with_the_fix(source, tables, code):
+    with refused(code):
         extract(source(**tables))
 
 
@@ -284,22 +286,22 @@ def test_a_hospital_can_replace_the_tables(row, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "text", "message"),
+    ("name", "text", "code"),
     [
-        ("complication.csv", "name\nx\n", 'Did you mean "complications.csv"'),
-        ("complications.csv", "name,systems,codes\nsepis,icd10,A41\n", 'row 2: "sepis" must be one of'),
-        ("complications.csv", "name,systems,codes\nsepsis,icd11,1G40\n", "must name some of"),
-        ("charlson.csv", "name,systems,codes\ncancer,icd10,C00-D48\n", "is not a range"),
+        ("complication.csv", "name\nx\n", 'lists.unknown_file: "complications.csv"'),
+        ("complications.csv", "name,systems,codes\nsepis,icd10,A41\n", "lists.unknown_name: row 2 sepis"),
+        ("complications.csv", "name,systems,codes\nsepsis,icd11,1G40\n", "lists.unknown_system"),
+        ("charlson.csv", "name,systems,codes\ncancer,icd10,C00-D48\n", "lists.bad_range"),
         (
             "laboratory.csv",
             "name,codes,units,factor,low,high\ncreatinine,,umol/L,1,9,2000\n",
-            "must be in mg/dL",
+            "lists.creatinine_unit",
         ),
     ],
 )
-def test_a_faulty_replacement_is_refused(source, tmp_path, name, text, message):
+def test_a_faulty_replacement_is_refused(source, tmp_path, name, text, code):
     (tmp_path / name).write_text(text)
-    with pytest.raises(PeriopError, match=message):
+    with refused(code):
         extract(source(), tables=tmp_path)
 
 

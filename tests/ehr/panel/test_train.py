@@ -14,7 +14,6 @@ from periop.development.methods.panel.method import PanelMethod, cross_validate,
 from periop.development.resampling.scheme import Scheme
 from periop.ehr.panel.job import train
 from periop.ehr.panel.study import Request, read_study
-from periop.errors import PeriopWarning
 from periop.link import expit, logit
 from periop.reports.builders import document_of
 from periop.reports.rendering.page import render_page
@@ -102,7 +101,7 @@ def test_a_missing_flag_is_not_a_no(path, patient):
         periop.risk(f"{path}:wound", patient | {"frail": each}) for each in ("no", None, "yes")
     )
     assert 1.1 * no.risk < unknown.risk < yes.risk
-    assert "frail missing" in unknown.note
+    assert "frail" in [note.fields.get("input") for note in unknown.notes]
 
 
 def test_neither_the_order_of_rows_nor_the_workers_matter(flat, named, result):
@@ -171,7 +170,7 @@ def test_the_papers_percentiles_need_its_many_folds(flat, result):
 
 
 def test_an_outcome_with_too_few_events_is_named(flat, named):
-    with pytest.warns(PeriopWarning, match=r"Not fitted.*stroke \(7\)"):
+    with warned("panel.too_rare", counts="stroke (7)"):
         found = train(flat, complications=["stroke", "icu"], predictors=named["predictors"], repeats=0)
     assert [each.name for each in found.model.outcomes] == ["icu"]
     assert list(found.to_dict()["not_fitted"]) == ["stroke"]
@@ -198,7 +197,7 @@ def test_warnings_of_a_leak_and_of_follow_up_that_favours_deaths(flat):
 def test_a_horizon_is_not_guessed_when_no_one_was_followed_up_to_it(flat):
     is_even = pl.col("id") % 2 == 0
     apart = flat.with_columns(pl.when(is_even).then("died_30"), pl.when(~is_even).then("died_365"))
-    with pytest.warns(PeriopWarning, match="earlier horizons are known: died_365"):
+    with warned("panel.unfollowed", "panel.few_events", outcomes="died_365"):
         found = train(
             apart, complications="icu", mortality=["died_30", "died_365"], predictors="age", repeats=0
         )

@@ -5,14 +5,13 @@ import datetime as dt
 import numpy as np
 import polars as pl
 import pytest
-from checks import refused
+from checks import refused, warned
 from hypothesis import given
 from hypothesis import strategies as st
 
 from periop import score
 from periop.cohort.load import load_cohort
 from periop.cohort.where import Condition
-from periop.errors import PeriopError, PeriopWarning
 from periop.tables.columns.dates import years_between
 from periop.tables.columns.distinct import Spellings, distinct
 from periop.tables.columns.inputs import InputReader
@@ -99,19 +98,19 @@ def test_a_column_that_is_mostly_implausible_is_refused_with_the_unit_to_declare
 
 
 @pytest.mark.parametrize(
-    ("mapping", "message"),
+    ("mapping", "code"),
     [
-        ({"agee": {"unit": "months"}}, 'Did you mean "age"'),
-        ({"age": {"colum": "x"}}, "colum"),
-        ({"age": "x"}, 'column = "x"'),
-        ({"age": {"column": "age", "constant": 3}}, "only one of"),
-        ({"age": {"column": "ages"}}, 'no column "ages". Did you mean "age"'),
-        ({"age": {"unit": "kg"}}, "years, months"),
-        ({"asa": {"constant": "IX"}}, "not one of"),
+        ({"agee": {"unit": "months"}}, "mapping.misspelt_section: agee age"),
+        ({"age": {"colum": "x"}}, "mapping.bad_section: colum:"),
+        ({"age": "x"}, "mapping.not_a_section"),
+        ({"age": {"column": "age", "constant": 3}}, "mapping.bad_section: only one of"),
+        ({"age": {"column": "ages"}}, 'table.no_column: "age"'),
+        ({"age": {"unit": "kg"}}, "mapping.unknown_unit: years, months"),
+        ({"asa": {"constant": "IX"}}, "mapping.bad_constant"),
     ],
 )
-def test_a_faulty_mapping(mapping, message):
-    with pytest.raises(PeriopError, match=message):
+def test_a_faulty_mapping(mapping, code):
+    with refused(code):
         score(pl.DataFrame({"age": [50]}), "sort", mapping=CONSTANTS | mapping)
 
 
@@ -179,7 +178,7 @@ def test_the_order_of_day_and_month_is_settled_by_the_whole_column_or_asked_for(
 
 @pytest.mark.parametrize("cell", ["31/02/2024", "1950", "030545", "soon", "2024-13-01"])
 def test_not_a_date(cell):
-    with pytest.raises(PeriopError, match=r"row 1: .* is not a date"):
+    with refused("columns.unusable_value: row 1"):
         loaded([cell]).dates("x")
 
 
@@ -193,7 +192,7 @@ def test_age_counts_birthdays(born, years, days):
 def test_age_from_dates_of_birth_and_operation():
     born = ["26/03/1959", "25/03/1959", "25/03/44", "25/03/20", "25/03/2030", None]
     frame = pl.DataFrame({"DOB": born, "Operation date": ["2024-03-25"] * 6})
-    with pytest.warns(PeriopWarning, match="2 rows"):
+    with warned("columns.not_understood", rows="2 rows"):
         result = score(frame, "sort", mapping=CONSTANTS)
     z = np.log(result["sort_risk"] / (1 - result["sort_risk"])).to_list()
     assert z[:3] == pytest.approx([-7.366, -7.366 + 0.777, -7.366 + 1.591])
@@ -231,7 +230,7 @@ def column(name, cells, header=None, **options):
 
 def test_nk_among_a_surgeons_initials_is_a_surgeon():
     data = column("surgeon", ["AB", "NK", "JRS", "unknown"])
-    with pytest.warns(PeriopWarning, match='"NK" in "surgeon" is taken as a name'):
+    with warned("columns.initials", value="NK", column="surgeon"):
         assert data.categories("surgeon").labels == ("AB", "JRS", "NK")
     assert Condition.parse("surgeon=NK").test(data)[0].tolist() == [False, True, False, False]
 
