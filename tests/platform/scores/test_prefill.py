@@ -222,3 +222,35 @@ def test_damage_may_widen_the_risk_and_never_moves_it():
                 <= WHOLE_RISK
                 <= prediction.risks["death"]["high"] + 1e-12
             )
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"class": {"code": "EMER"}, "priority": None},
+        {"hospitalization": {"admitSource": concept("urn:any", "emd")}, "priority": None},
+        {"priority": concept("urn:local", "Q7")},
+        {"period": {"start": "2024-13-45"}},
+    ],
+    ids=str,
+)
+def test_a_routine_booking_is_not_elective_if_the_admission_may_be_an_emergency(fields):
+    assert "text" not in assessed(*WHOLE, live.stay(**fields)).details["answers"]["urgency"]
+
+
+@pytest.mark.parametrize(
+    ("later", "used"),
+    [({"component": None}, "IV"), ({"hours": 0.05}, "IV"), ({"hours": 5}, None), ({"component": [5]}, None)],
+    ids=str,
+)
+def test_an_older_grade_never_stands_in_for_an_odd_later_one(later, used):
+    odd = asa("ASA IV", "later", hours=later.get("hours", -1)) | {
+        key: later[key] for key in later.keys() - {"hours"}
+    }
+    assert assessed(*WHOLE, odd).details["answers"]["asa"].get("text") == used
+
+
+def test_a_diagnosis_that_is_not_understood_is_shown_and_not_used():
+    coded = cancer(code=concept(live.SNOMED, "363406005", text="Malignant neoplasm of colon"))
+    answer = assessed(*WHOLE[:3], coded).details["answers"]["cancer"]
+    assert ("text" in answer, "Malignant neoplasm of colon" in answer["passed_over"]) == (False, True)

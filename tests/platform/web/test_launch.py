@@ -13,12 +13,14 @@ from fastapi import Response
 from fastapi.responses import JSONResponse, RedirectResponse, StreamingResponse
 from fhir.resources.R4B.riskassessment import RiskAssessment
 
+import periop
 from periop.models.catalogue import load_model
 from periop.platform.db import schema
 from periop.platform.db.access import Caller
 from periop.platform.db.erasure import erase
 from periop.platform.db.models import add_model, promote
 from periop.platform.db.silence import set_silent
+from periop.platform.fhir.loading import files_in, load
 from periop.platform.scores.review import review_scores
 from periop.platform.web.app import create_launch_app
 from periop.platform.web.config import read_config
@@ -364,11 +366,63 @@ def test_what_the_record_system_has_deleted_or_cancelled_no_longer_counts(ehr, k
     assert "no booked operation" in ehr.launch(client).text
 
 
+@pytest.mark.parametrize("status", [403, 500])
+def test_a_routine_booking_is_not_elective_while_the_stays_are_unread(ehr, either, status):
+    ehr.answers("/Encounter", Response(status_code=status))
+    page = ehr.launch(either())
+    assert "the admission could not be read" in page.text
+    assert shown(page)[1] > 100 * sort_risk(1.411, 0.712, 0.381, 0.667, 0.777, 1.657)
+
+
+def test_a_booking_or_its_day_that_cannot_be_read_again_is_not_relied_on(ehr, kept):
+    ehr.holds(patient(birthDate="1944-04-01"), *WHOLE[1:])
+    ehr.launch(client := kept())
+    ehr.answers("/Appointment", FAULTS["down"])
+    assert shown(ehr.launch(client)) == (
+        round(100 * RISK, 1),
+        round(100 * sort_risk(1.411, 0.712, 0.381, 0.667, 1.591), 1),
+    )
+    ehr.answers("/ServiceRequest", FAULTS["down"])
+    page = ehr.launch(client)
+    assert "the booking could not be read again" in page.text
+    assert shown(page)[1] > 100 * sort_risk(1.411, 0.712, 0.381, 0.667, 1.591, 1.657)
+
+
+def test_a_forbidden_category_may_hide_a_later_grade(ehr, either):
+    async def without_surveys(request, _):
+        if request.url.path.endswith("/Observation"):
+            asked = request.query_params
+            if asked.get("category") == "survey" or not asked.keys() & {"category", "code"}:
+                return Response(status_code=403)
+            return bundle(*[OLDER] * ("code" in asked))
+        return None
+
+    ehr.fault = without_surveys
+    page = ehr.launch(either())
+    assert ("Vital signs and assessments:" in page.text, "Test results and" in page.text) == (True, False)
+    assert shown(page)[0] < 100 * RISK < shown(page)[1]
+
+
+def test_what_was_pulled_and_has_since_been_deleted_goes_and_the_feeds_own_stays(ehr, kept, ward, tmp_path):
+    ehr.holds(*WHOLE, asa("ASA I", "mistaken", hours=-1), colectomy("deleted", hours=50))
+    periop.pull(ehr.base, tmp_path / "pulled", client_id="periop", key=ehr.key)
+    load(ward.database, files_in([tmp_path / "pulled"]), FEED)
+    ward.post(haemoglobin(9, "posted"))
+    ehr.holds(*WHOLE)
+    client = kept()
+    assert shown(ehr.launch(client)) == (round(100 * RISK, 1),) * 2
+    ward.wait(days=3)
+    ehr.holds(patient(), cancer())
+    ehr.launch(client)
+    assert [each.id for each in ward.rows(schema.resources)] == ["c1", "posted", "p1", "b1"]
+
+
 def test_a_launch_finds_the_feeds_patient_by_number_and_never_takes_another_for_them(ehr, kept, ward):
     number = {"identifier": [{"system": "urn:example:mrn", "value": "77"}]}
     ward.post(patient("fed", **number), colectomy("fed-b", of="fed"), stay("fed-e", of="fed"))
     ehr.holds(patient(**number), colectomy(), asa(), cancer(), stay())
-    assert shown(ehr.launch(client := kept())) == (round(100 * RISK, 1),) * 2
+    client = kept()
+    assert shown(ehr.launch(client)) == (round(100 * RISK, 1),) * 2
     assert [each.id for each in ward.rows(schema.patients)] == ["fed"]
     assert [each.id for each in ward.rows(schema.resources)] == ["c1", "fed-e", "asa", "fed", "fed-b"]
     ehr.holds(patient("fed", birthDate="1999-09-09"), of="fed")
@@ -452,7 +506,7 @@ def test_a_hook_fetches_what_its_prefetch_lacks_and_links_to_the_launch(ehr, kep
         return client.post("/cds-services/periop-risk", json=hook(**call)).json()["cards"][0]
 
     fetched = card(fhirServer=f"{ehr.base}/", fhirAuthorization=access, prefetch={"patient": patient()})
-    assert f" {100 * sort_risk(2.388, 0.712, 0.381, 0.667, 0.777):.2g}%" in fetched["summary"]
+    assert f" {100 * sort_risk(2.388, 0.712, 0.381, 0.667, 0.777):.1f}%" in fetched["summary"]
     assert fetched["links"] == [
         {"label": "Check the answers", "type": "smart", "url": "http://localhost/smart/launch"}
     ]

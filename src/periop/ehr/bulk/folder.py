@@ -49,24 +49,30 @@ class PullNote(BaseModel):
     under_way: PullUnderWay | None = None
 
 
+def _note_in(folder: Path) -> PullNote | None:
+    try:
+        return PullNote.model_validate_json((folder / _NOTE).read_bytes())
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise unusable(folder, error) from error
+    except ValidationError:
+        raise TableError(
+            "pull.damaged_note", "{file} is damaged.", "Pull into a new folder.", file=folder / _NOTE
+        ) from None
+
+
+def pulled_from(folder: Path) -> str | None:
+    """The FHIR server, if a pull filled this folder."""
+    return note.scope.fhir_base if (note := _note_in(folder)) else None
+
+
 class PullFolder:
     def __init__(self, path: Path, scope: ExportScope) -> None:
         self.path = path
-        try:
-            has_note = (path / _NOTE).exists()
-            self.note = (
-                PullNote.model_validate_json((path / _NOTE).read_bytes())
-                if has_note
-                else PullNote(scope=scope)
-            )
-            present = fhir_files(path.rglob("*")) if path.exists() and any(path.iterdir()) else []
-        except OSError as error:
-            raise unusable(path, error) from error
-        except ValidationError:
-            raise TableError(
-                "pull.damaged_note", "{file} is damaged.", "Pull into a new folder.", file=path / _NOTE
-            ) from None
-        own = {*self._files(), path / INCOMPLETE, path / CHANGES_ONLY} if has_note else set()
+        self.note = (earlier := _note_in(path)) or PullNote(scope=scope)
+        present = fhir_files(path.rglob("*"))
+        own = {*self._files(), path / INCOMPLETE, path / CHANGES_ONLY} if earlier else set()
         if others := [each.name for each in present if each not in own]:
             raise TableError(
                 "output.not_ours",

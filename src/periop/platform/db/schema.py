@@ -120,6 +120,7 @@ resources = Table(
     _part_of("patient", index=True),  # null for a drug or a ward
     Column("body", Text, nullable=False),
     Column("received_at", Instant, nullable=False),
+    Column("server", Text),  # stands for the FHIR server that periop read it from; null if it was posted
 )
 
 

@@ -79,7 +79,7 @@ class KeptResource:
 
 def stored_entries(rows: Iterable[Any]) -> Iterator[KeptResource]:
     """Rows of the table of resources, in one order on any database."""
-    for kind, name, patient_id, body, received_at in sorted(rows, key=lambda row: row[:2]):
+    for kind, name, patient_id, body, received_at, _ in sorted(rows, key=lambda row: row[:2]):
         yield KeptResource(kind, name, patient_id, from_json(body), body, received_at)
 
 

@@ -2,10 +2,11 @@
 
 import logging
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from time import sleep
 from typing import Any
 from urllib.parse import urlencode
 
@@ -15,14 +16,15 @@ from authlib.integrations.httpx_client import OAuth2Client
 from periop.ehr.sources.fhir.elements import Resource
 from periop.errors import RemoteError
 from periop.platform.fhir.entries import SHARED, canonical
-from periop.platform.fhir.prefetch import DRUGS, KIND_OF
+from periop.platform.fhir.prefetch import DRUGS, KIND_OF, NOT_LABORATORY
 from periop.platform.fhir.references import ID
 from periop.remote.calls import FHIR_JSON, calling, get_json, in_configuration, malformed
 
 _PAGE_SIZE, _MOST_PAGES, _MOST_RESOURCES, _MOST_REFERRED_TO = 200, 500, 50_000, 300
 _CALLS_AT_ONCE = 6
-_NOT_OFFERED = (400, 403, 404, 405, 422, 501)
-_CATEGORIES = ("laboratory", "vital-signs", "survey")
+_SECONDS_WHEN_THROTTLED = 1
+_UNKNOWN = (400, 404, 405, 422, 501)
+CATEGORIES = ("laboratory", "vital-signs", "survey")
 _FAILURE = {"resourceType": "OperationOutcome", "issue": [{"severity": "error", "code": "exception"}]}
 _REFERENCE = re.compile(rf'"reference":"(?:[^"]*/)?((?:{"|".join(SHARED)})/{ID})')
 _ID = re.compile(rf"(?!\.+$){ID}")
@@ -51,14 +53,18 @@ class PatientSearch:
         return found
 
     def read(self, reference: str) -> dict[str, Any]:
-        return get_json(self.client, f"{self.fhir_base}/{reference}", FHIR_JSON)
+        return self._get(f"{self.fhir_base}/{reference}")
 
     def records(self, kinds: Collection[str]) -> dict[str, Any]:
         """By the prefetch's keys. A kind that the server does not offer is absent, and one that failed says so."""
         keys = [key for key, kind in KIND_OF.items() if kind in kinds and _ID.fullmatch(self.patient_id)]
         with ThreadPoolExecutor(_CALLS_AT_ONCE) as pool:
-            answers = zip(keys, pool.map(self._all_of, map(KIND_OF.get, keys)), strict=True)
-            found = {key: answer for key, answer in answers if answer is not None}
+            found = {
+                key: answer
+                for answers in pool.map(self._under, keys)
+                for key, answer in answers.items()
+                if answer
+            }
             bundles = [each for each in found.values() if "entry" in each]
             named = sorted({each for bundle in bundles for each in _REFERENCE.findall(canonical(bundle))})
             wanted = [each for each in named if each.partition("/")[0] in kinds][:_MOST_REFERRED_TO]
@@ -73,34 +79,44 @@ class PatientSearch:
             return found if f"{found.get('resourceType')}/{found.get('id')}" == reference else None
         return None
 
-    def _all_of(self, kind: Any) -> Resource | None:
+    def _under(self, key: str) -> dict[str, Resource | None]:
+        if (found := self._search(kind := KIND_OF[key])) or kind != "Observation":
+            return {key: found}
+        # US Core obliges a server only to search by category or code, and Epic does no more.
+        by_name = (
+            [self._search(kind, code=",".join(sorted(self.observation_codes)))]
+            if self.observation_codes
+            else []
+        )
+        # A category that is forbidden may hold something, and one that the server does not know holds nothing.
+        others = [self._search(kind, _UNKNOWN, category=each) for each in CATEGORIES[1:]]
+        bundles = [each for each in (*others, *by_name) if each and each is not _FAILURE]
+        is_whole = _FAILURE not in (*others, *by_name) and all(_is_whole(kind, each) for each in bundles)
+        together = _together(kind, bundles, is_whole=is_whole, total=0) if bundles else _FAILURE
+        return {key: self._search(kind, category=CATEGORIES[0]), NOT_LABORATORY: together}
+
+    def _search(
+        self, kind: str, not_offered: Collection[int] = (*_UNKNOWN, 403), **narrowing: str
+    ) -> Resource | None:
         try:
-            return self.patient() if kind == "Patient" else self._search(kind)
+            return self.patient() if kind == "Patient" else self._pages(kind, narrowing)
         except RemoteError as error:
-            if error.fields.get("status") in _NOT_OFFERED:
+            if error.fields.get("status") in not_offered:
                 return None
             _log(kind, error)
             return _FAILURE
 
-    def _search(self, kind: str) -> Resource:
+    def _get(self, address: str) -> dict[str, Any]:
+        """A server that limits the rate of calls is asked once more."""
         try:
-            return self._pages(kind)
+            return get_json(self.client, address, FHIR_JSON)
         except RemoteError as error:
-            if kind != "Observation" or error.fields.get("status") not in _NOT_OFFERED:
+            if error.fields.get("status") != 429:
                 raise
-        # US Core obliges a server only to search by category or code, and Epic does no more.
-        searches = [{"category": each} for each in _CATEGORIES]
-        searches += [{"code": ",".join(sorted(self.observation_codes))}] * bool(self.observation_codes)
-        found = [self._pages(kind, **searches[0])]
-        for search in searches[1:]:
-            try:
-                found.append(self._pages(kind, **search))
-            except RemoteError as error:
-                if error.fields.get("status") not in _NOT_OFFERED:
-                    raise
-        return _together(kind, found, is_whole=all(_is_whole(kind, each) for each in found), total=0)
+        sleep(_SECONDS_WHEN_THROTTLED)
+        return get_json(self.client, address, FHIR_JSON)
 
-    def _pages(self, kind: str, **narrowing: str) -> Resource:
+    def _pages(self, kind: str, narrowing: Mapping[str, str]) -> Resource:
         """As one Bundle, which still has a next link if any page was not read."""
         query = urlencode({"patient": self.patient_id, **narrowing, "_count": _PAGE_SIZE})
         address: str | None = f"{self.fhir_base}/{kind}?{query}"
@@ -108,7 +124,7 @@ class PatientSearch:
         while address and address not in seen and len(pages) < _MOST_PAGES and held < _MOST_RESOURCES:
             seen.add(address)
             try:
-                page = get_json(self.client, address, FHIR_JSON)
+                page = self._get(address)
                 with calling(address):
                     following = _next_of(page, address)
                     held += len(

@@ -18,7 +18,7 @@ from periop.platform.db.queries import rows_among
 from periop.platform.db.schema import mentions, resources
 from periop.platform.fhir.appointments import AppointmentSlot, slot_of
 from periop.platform.fhir.banner import banner_of
-from periop.platform.fhir.bookings import Booking, Status, booking_of, day_or_time
+from periop.platform.fhir.bookings import BOOKED_HERE, Booking, Status, booking_of, day_or_time
 from periop.platform.fhir.entries import SHARED, KeptResource, stored_entries
 from periop.platform.fhir.references import referred_to
 from periop.platform.scores.answers import Confirmation, SourcedAnswer
@@ -131,6 +131,12 @@ class History:
     """If records were read from the record system, what its searches gave whole, as `SourceCoverage.names`."""
     read_at: datetime | None = None
     """When that was, if nothing has come by the feed."""
+    unverified: Collection[str] = ()
+    """The ids of bookings that could not be read again then, and so may have changed."""
+
+    def may_have_moved(self, plan: TrackedBooking) -> bool:
+        is_own = plan.request_id.startswith(BOOKED_HERE)
+        return plan.request_id in self.unverified or ("Appointment" in self.incomplete and not is_own)
 
     def confirmation_of(self, plan: TrackedBooking) -> Confirmation | None:
         """The last on this booking, or on one that it replaced."""

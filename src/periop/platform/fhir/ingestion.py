@@ -18,7 +18,7 @@ from periop.platform.fhir.bundles import Bundle
 from periop.platform.fhir.directory import Directory
 from periop.platform.fhir.entries import SHARED, KeptResource, Key, following, stored_entries
 from periop.platform.fhir.matching import Matched, Skipped, match_entries, resolved, searches_in
-from periop.platform.fhir.references import AWAITED
+from periop.platform.fhir.references import AWAITED, digest_of
 
 Fate = Literal["created", "updated", "unchanged", "outdated", "exists", "absent", "ignored", "refused"]
 
@@ -35,15 +35,16 @@ class Receipt:
     changed: set[str]
 
 
-def ingest(database: Database, bundle: Bundle, caller: Caller) -> Receipt:
+def ingest(database: Database, bundle: Bundle, caller: Caller, fhir_base: str | None = None) -> Receipt:
+    """``fhir_base`` is the server that periop read the resources from, if they were not sent to it."""
     # Writers take turns, so two Bundles cannot both find that a patient is new.
     with database.writing() as connection:
-        receipt = keep(connection, now := database.now(), bundle)
+        receipt = keep(connection, now := database.now(), bundle, fhir_base)
         log_access(connection, now, caller, "posted records", [(name, None) for name in receipt.changed])
     return receipt
 
 
-def keep(connection: Connection, now: datetime, bundle: Bundle) -> Receipt:
+def keep(connection: Connection, now: datetime, bundle: Bundle, fhir_base: str | None) -> Receipt:
     directory = Directory(connection)
     matched = [
         following(each, directory.held.get(each.key)) if isinstance(each, KeptResource) else each
@@ -60,10 +61,11 @@ def keep(connection: Connection, now: datetime, bundle: Bundle) -> Receipt:
         fates.append(fate := _fate(each, old, repeated))
         if isinstance(each, KeptResource) and fate in ("created", "updated"):
             changed[each.key] = each
+    servers = dict.fromkeys(changed, server_mark(fhir_base)) if fhir_base else {}
     changed |= {each.key: each for each in _waited_for(connection, changed, directory)}
     before = {key: directory.held[key] for key in changed if key in directory.held}
     touched = {each.patient_id for each in (*changed.values(), *before.values()) if each.patient_id}
-    _write(connection, list(changed.values()), touched, now)
+    _write(connection, list(changed.values()), touched, now, servers)
     _index(connection, list(changed.values()), before)
     if bundle.digest:
         put(
@@ -144,7 +146,13 @@ def _retire_stand_ins(
     return retired
 
 
-def _write(connection: Connection, changed: list[KeptResource], names: set[str], now: datetime) -> None:
+def _write(
+    connection: Connection,
+    changed: list[KeptResource],
+    names: set[str],
+    now: datetime,
+    servers: dict[Key, str],
+) -> None:
     named = {(each.patient_id, *other) for each in changed if each.patient_id for other in each.mentions}
     merged = {other for _, kind, other in named if kind == "Patient"}
     for part in in_parts(entry.id for entry in changed if entry.kind == "Patient"):
@@ -157,8 +165,11 @@ def _write(connection: Connection, changed: list[KeptResource], names: set[str],
         each: as_stored(connection, resources.c.received_at, each or now)
         for each in {each.received_at for each in changed}
     }
-    rows = ((each.kind, each.id, each.patient_id, each.body, times[each.received_at]) for each in changed)
-    put_plain(connection, resources, rows, ["patient_id", "body", "received_at"])
+    rows = (
+        (each.kind, each.id, each.patient_id, each.body, times[each.received_at], servers.get(each.key))
+        for each in changed
+    )
+    put_plain(connection, resources, rows, ["patient_id", "body", "received_at", "server"])
     put_plain(connection, mentions, named)
     for part in in_parts(merged):
         mark_stale(connection, now, patients.c.id.in_(part))
@@ -188,6 +199,10 @@ def _awaited_numbers(entry: KeptResource) -> list[str]:
 
 def _stale(now: datetime) -> dict[str, Any]:
     return {"revision": new_revision(), "stale": True, "due_at": now}
+
+
+def server_mark(fhir_base: str) -> str:
+    return digest_of(fhir_base)[:8]
 
 
 def new_revision() -> str:

@@ -6,6 +6,7 @@ from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
+from periop.ehr.bulk.folder import pulled_from
 from periop.ehr.sources.fhir.files import fhir_files, resources_in
 from periop.ehr.sources.fhir.markers import check_finished
 from periop.errors import InputError, TableError, listed
@@ -46,6 +47,7 @@ def load(database: Database, files: Sequence[Path], caller: Caller) -> Counter[F
     """Files of NDJSON and Bundles. A run that is cut short can be repeated."""
     fates: Counter[Fate] = Counter()
     for file in files:
+        fhir_base = pulled_from(file.parent)
         for first, is_bundle, bundle in _bundles(file):
             # Its place tells a Bundle that is loaded again from a later one that says the same.
             bundle = {
@@ -54,7 +56,7 @@ def load(database: Database, files: Sequence[Path], caller: Caller) -> Counter[F
                 "identifier": [bundle.get("identifier"), file.name, first],
             }
             try:
-                fates.update(ingest(database, read_bundle(bundle), caller).fates)
+                fates.update(ingest(database, read_bundle(bundle), caller, fhir_base).fates)
             except InputError as error:
                 index = int("".join(filter(str.isdigit, str(error.field))) or 0)
                 place = (

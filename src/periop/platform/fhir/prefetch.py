@@ -3,7 +3,7 @@
 They come as a CDS Hooks call's prefetch, or are fetched into that form.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,6 +24,8 @@ TEMPLATES = {
     "medicationAdministrations": f"MedicationAdministration?patient={_ID}",
 }
 KIND_OF = {key: template.replace("?", "/").partition("/")[0] for key, template in TEMPLATES.items()}
+NOT_LABORATORY = "otherObservations"
+"""The key, and the gap, for observations that had to be sought apart from the laboratory's."""
 DRUGS = ("MedicationRequest", "MedicationAdministration")
 ANOTHERS = "some that were sent are another patient's"
 # What a whole search shows to be carried, whatever the feed does.
@@ -41,6 +43,8 @@ class Prefetch:
 
     entries: list[tuple[str, Any]] = field(default_factory=list)
     gaps: dict[str, str] = field(default_factory=dict)
+    is_by_category: bool = False
+    """Only some categories and codes of observation were sought."""
 
     @property
     def is_partial(self) -> bool:
@@ -55,18 +59,18 @@ def carried_despite(gaps: Mapping[str, str]) -> frozenset[str]:
     )
 
 
-def read_prefetch(sent: Mapping[str, Any]) -> Prefetch:
-    """Null is no gap: the client looked, and found nothing."""
-    found = Prefetch()
-    for key, kind in KIND_OF.items():
+def read_prefetch(sent: Mapping[str, Any], *, needless: Collection[str] = (NOT_SUPPLIED, FAILED)) -> Prefetch:
+    """Null is no gap: the client looked, and found nothing. Nor are Appointments that lack for a ``needless`` cause."""
+    found = Prefetch(is_by_category=NOT_LABORATORY in sent)
+    for key, kind in (KIND_OF | ({NOT_LABORATORY: "Observation"} if found.is_by_category else {})).items():
         try:
             entries, gap = _searched(sent[key], kind) if key in sent else ([], NOT_SUPPLIED)
         except MALFORMED:
             entries, gap = [], NOT_VALID
         found.entries += [(kind, each) for each in entries]
         # Many record systems keep the time on the request, and have no Appointment to send.
-        if gap and not (kind == "Appointment" and gap in (NOT_SUPPLIED, FAILED)):
-            found.gaps[kind] = gap
+        if gap and not (kind == "Appointment" and gap in needless):
+            found.gaps[key if key == NOT_LABORATORY else kind] = gap
     return found
 
 

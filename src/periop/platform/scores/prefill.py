@@ -18,17 +18,19 @@ from periop.ehr.terminology.code_lists import code_key
 from periop.ehr.terminology.lab_tests import unit_key
 from periop.platform.fhir.bookings import codings_of
 from periop.platform.fhir.histories import History, TrackedBooking
+from periop.platform.fhir.prefetch import NOT_LABORATORY
 from periop.platform.scores.answers import SourcedAnswer, fitted_to, with_unit
-from periop.platform.scores.sources import AnswerSource
+from periop.platform.scores.sources import OF_THE_BOOKING, AnswerSource
 from periop.platform.scoring.clock import latest
 from periop.vocabulary.inputs import Input, NumberInput
 
 Rows = list[dict[str, Any]]
 _TABLES = ("patients", "stays", "operations", "diagnoses", "labs", "unread")
 _NO_RESULT = ("entered-in-error", "cancelled", "registered")
-_ACUTE = ("emergency", "urgent")
+_ACUTE, _EMERGENCY_DEPARTMENT = ("emergency", "urgent"), "emergency department"
 # An admission that has no end after this long was never closed.
 _LONGEST_STAY, _PLANNED_WITHIN = timedelta(days=120), timedelta(days=2)
+_CLOCKS_DIFFER_BY, _MAY_MOVE_BY = timedelta(minutes=10), timedelta(days=366)
 _UNREAD, _SOME_MISSING = "it could not be read", "later ones may be missing"
 
 
@@ -73,7 +75,7 @@ class Prefill:
             if source.kind == "age" and isinstance(question, NumberInput) and question.unit:
                 text = with_unit(text, "years") if " " not in text else text
             fitted = fitted_to(question, text) if text else None
-            fault = evidence.fault or self._staleness(source, evidence.time) or source.caveat
+            fault = evidence.fault or self._doubt(source, evidence.time) or source.caveat
             if fitted and not fault:
                 return SourcedAnswer(text=fitted, recorded=fitted, source=evidence.source) | _dated(evidence)
             about = ", ".join(filter(None, (evidence.source, fitted, _day(evidence.time))))
@@ -105,6 +107,13 @@ class Prefill:
             elif source is measured[0]:
                 yield from _latest([(s, e) for s in measured for e in self._readers[s.kind](name, s)])
 
+    def _doubt(self, source: AnswerSource, time: datetime | None) -> str:
+        if source.kind in OF_THE_BOOKING and self._plan.request_id in self._history.unverified:
+            return "the booking could not be read again"
+        if source.kind in ("observation", "test") and time and time > self._now + _CLOCKS_DIFFER_BY:
+            return "it is dated in the future"
+        return self._staleness(source, time)
+
     def _staleness(self, source: AnswerSource, time: datetime | None) -> str:
         days = source.lasts(is_acute=self._is_acute)
         if days is None or time is None or (self._now - latest(time)) / timedelta(days=1) <= days:
@@ -125,27 +134,59 @@ class Prefill:
         return max(filter(holds_it, self._rows["stays"]), key=lambda stay: stay["admitted"], default=None)
 
     @cached_property
-    def _is_emergency_stay(self) -> bool:
-        return bool(self._stay and self._stay["admission_urgency"] in _ACUTE)
+    def _sign_of_emergency(self) -> str:
+        """Why the admission, if there is one, cannot be taken for a planned one."""
+        stay = self._stay or {}
+        if stay.get("admission_urgency") in _ACUTE:
+            return "the admission was an emergency"
+        if stay.get("admission_urgency") is None:
+            visits = (
+                each.resource for each in self._history.of_kind("Encounter") if each.id == stay.get("stay_id")
+            )
+            if stay.get("admission_source") == _EMERGENCY_DEPARTMENT or any(
+                map(self._is_in_casualty, visits)
+            ):
+                return "the patient came through the emergency department"
+        for row in (row for row in self._rows["unread"] if row["kind"] == "stays"):
+            is_this = row["stay_id"] == stay.get("stay_id") and row["about"] == "admission_urgency"
+            if is_this or row["about"] == EVERYTHING or (row["about"] is None and self._may_be_now(row)):
+                return "the admission could not be read"
+        return ""
+
+    def _is_in_casualty(self, visit: Resource) -> bool:
+        written = codings_of({"coding": [visit["class"]]} if isinstance(visit.get("class"), dict) else None)
+        return (
+            self._history.rules.settings.lookups.translator.meaning("encounter_class", written) == "emergency"
+        )
+
+    def _may_be_now(self, unread: dict[str, Any]) -> bool:
+        began, ended = (None if unread[key] == ANY_TIME else unread[key] for key in ("time", "until"))
+        return bool(latest(ended) >= self._now if ended else not began or self._now - began <= _LONGEST_STAY)
 
     @cached_property
     def _is_acute(self) -> bool:
-        return self._is_emergency_stay or self._plan.booking.request.get("priority") in (
+        return bool(self._sign_of_emergency) or self._plan.booking.request.get("priority") in (
             "urgent",
             "asap",
             "stat",
         )
 
     def _age(self, *_: object) -> Iterator[Evidence]:
-        """A year or a month of birth gives the ages that it allows."""
+        """A year or a month of birth gives the ages that it allows, and so does a day that is in doubt."""
         written = str((self._history.patient(self._plan.patient_id) or {}).get("birthDate", ""))[:10]
         if not any(row["born"] for row in self._rows["patients"]):
             return
         day = self._when.date()
+        days = (
+            (self._now.date(), day + _MAY_MOVE_BY) if self._history.may_have_moved(self._plan) else (day, day)
+        )
         ends = (written + "-12-31"[len(written) - 4 :], written + "-01-01"[len(written) - 4 :])
-        ages = [(int(f"{day:%Y%m%d}") - int(end.replace("-", ""))) // 10_000 for end in ends]
+        ages = [
+            (int(f"{on:%Y%m%d}") - int(end.replace("-", ""))) // 10_000
+            for on, end in zip(days, ends, strict=True)
+        ]
         text = "-".join(map(str, dict.fromkeys(ages)))
-        if ages[1] < 2 and len(written) == len("2024-01-31"):
+        if ages[1] < 2 and len(written) == len("2024-01-31") and days[0] == days[1]:
             text = f"{(day - date.fromisoformat(written)).days} days"
         is_plausible = ages[0] >= 0 and ages[1] <= OLDEST_AGE
         yield Evidence(text, "Date of birth", fault="" if is_plausible else "it is not plausible")
@@ -158,7 +199,7 @@ class Prefill:
         fault = _SOME_MISSING * any(row["about"] == EVERYTHING for row in unread)
         tests = self._history.rules.settings.lookups.laboratory.tests
         for row in self._rows["labs"]:
-            if row["test"] in source.codes and row["taken"] <= self._now:
+            if row["test"] in source.codes:
                 text = with_unit(f"{row['value']:.12g}", source.unit or tests[row["test"]].unit)
                 yield Evidence(text, "Laboratory", row["taken"], fault)
         for row in unread:
@@ -170,7 +211,8 @@ class Prefill:
     def _observed(self, name: str, source: AnswerSource) -> Iterator[Evidence]:
         sources = self._history.rules.answers[name]
         fixed = {code for each in sources if each.answer for code in each.codes}
-        for observation, part, named, valued in self._observations:
+        observations, fault = self._observations
+        for observation, part, named, valued in observations:
             if source.answer:
                 is_it = not (named | valued).isdisjoint(source.codes)
             else:
@@ -180,25 +222,25 @@ class Prefill:
             if not is_it:
                 continue
             time = self._history.time(start_of(observation, "effective") or observation.get("issued"))
-            if time is None or time <= self._now:
-                fault = _SOME_MISSING if "Observation" in self._history.incomplete else ""
-                text = source.answer or _value(part, source.unit.split())
-                yield Evidence(text, "Observation", time, fault if time else "it has no date")
+            text = source.answer or _value(part, source.unit.split())
+            yield Evidence(text, "Observation", time, fault if time else "it has no date")
 
     @cached_property
-    def _observations(self) -> list[tuple[Resource, Resource, set[str], set[str]]]:
-        """Each observation and each of its components, with the codes of its name and of its value."""
-        found = []
+    def _observations(self) -> tuple[list[tuple[Resource, Resource, set[str], set[str]]], str]:
+        """Each observation and each of its components, with the codes of its name and of its value; and why any
+        of them may not be the latest."""
+        found, is_whole = [], self._history.incomplete.keys().isdisjoint(("Observation", NOT_LABORATORY))
         for entry in self._history.of_kind("Observation"):
             whole = entry.resource
             try:
-                for part in (whole, *whole.get("component", ())) * (whole.get("status") not in _NO_RESULT):
+                is_result = str(whole.get("status")).casefold() not in _NO_RESULT
+                for part in (whole, *(whole.get("component") or ())) * is_result:
                     named, valued = (set(codes(part.get(key))) for key in ("code", "valueCodeableConcept"))
                     _name(part), start_of(whole, "effective")
                     found.append((whole, part, named, valued))
             except MALFORMED:
-                continue
-        return found
+                is_whole = False
+        return found, "" if is_whole else _SOME_MISSING
 
     def _diagnosed(self, _: str, source: AnswerSource) -> Iterator[Evidence]:
         stays = {row["stay_id"]: row["admitted"] for row in self._rows["stays"]}
@@ -206,6 +248,9 @@ class Prefill:
             if source.listed.matching(row["system"], row["code"]):
                 time = row["recorded"] or stays.get(row["stay_id"])
                 yield Evidence(source.answer, f"Diagnosis {row['code']}", time)
+        for row in (row for row in self._rows["unread"] if row["kind"] == "diagnoses" and row["display"]):
+            if source.listed.matching("", "", row["display"]):
+                yield Evidence("", f'Diagnosis "{row["display"][:80]}"', fault="its code is not understood")
         request, translator = self._plan.booking.request, self._history.rules.settings.lookups.translator
         try:
             reasons = [translator.diagnosis(codings_of(each)) for each in request.get("reasonCode", ())]
@@ -234,7 +279,7 @@ class Prefill:
         booking = self._plan.booking
         if (priority := booking.request.get("priority")) in source.codes:
             # Many systems write "routine" unless they are told otherwise.
-            fault = "the admission was an emergency" * (priority == "routine" and self._is_emergency_stay)
+            fault = self._sign_of_emergency * (priority == "routine")
             time = self._history.time(booking.authored)
             yield Evidence(source.answer, f"Booked as {priority}", time, fault)
 
@@ -244,7 +289,8 @@ class Prefill:
             return
         began = (row["started"] for row in self._rows["operations"] if row["started"])
         if not any(latest(time) >= stay["admitted"] for time in began):
-            yield Evidence(source.answer, f"{urgency.capitalize()} admission", stay["admitted"])
+            fault = self._sign_of_emergency * (urgency not in _ACUTE)
+            yield Evidence(source.answer, f"{urgency.capitalize()} admission", stay["admitted"], fault)
 
     def _operation(self, _: str, source: AnswerSource) -> Iterator[Evidence]:
         booking = self._plan.booking

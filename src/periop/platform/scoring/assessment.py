@@ -41,6 +41,7 @@ from periop.vocabulary.unknowns import is_listed, with_unknowns
 
 UNMAPPED = "The booking's code is not mapped to a procedure that the model knows."
 _NO_PATIENT = "The patient's own record has not arrived."
+_MAY_HAVE_MOVED = "The booking or its time could not be read from the record system."
 _OPERATIONS = {
     name: SCHEMAS["operations"][name] for name in (PATIENT, "system", "code", "description", "surgeon")
 }
@@ -141,18 +142,23 @@ class Assessor:
             else:
                 assess_scores(history, plan, rows[history.person(plan.patient_id)], self.scores)
 
+    def _obstacle(self, history: History, plan: TrackedBooking) -> str | None:
+        """Why the panel can give no risk."""
+        if plan.booking.procedure is None:
+            return UNMAPPED
+        if history.patient(plan.patient_id) is None:
+            return _NO_PATIENT
+        if self.version is None:
+            return "No model is live."
+        return _MAY_HAVE_MOVED if history.may_have_moved(plan) else None
+
     def _predict(self, findings: list[Finding], records: Records) -> None:
         plans, operations = [], []
         for history, plan in ((each.history, plan) for each in findings for plan in each.plans):
             if plan.status != "planned":
                 continue
-            if (procedure := plan.booking.procedure) is None:
-                plan.problem = UNMAPPED
-            elif history.patient(plan.patient_id) is None:
-                plan.problem = _NO_PATIENT
-            elif self.version is None:
-                plan.problem = "No model is live."
-            else:
+            plan.problem = self._obstacle(history, plan)
+            if not plan.problem and (procedure := plan.booking.procedure):
                 now = history.clock.local(history.now)
                 plans.append(plan)
                 operations.append(

@@ -1,43 +1,54 @@
 """Keeping what a launch read from the record system, and remembering what it could not read."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from datetime import datetime
 from typing import TypedDict
 
-from sqlalchemy import Connection, delete, select, update
+from sqlalchemy import Connection, bindparam, delete, select, update
 
+from periop.ehr.sources.fhir.elements import codes
 from periop.errors import InputError
 from periop.platform.db.access import Caller, log_access
 from periop.platform.db.database import Database
-from periop.platform.db.queries import in_parts, rows_among
-from periop.platform.db.schema import patients, resources
+from periop.platform.db.queries import rows_among
+from periop.platform.db.schema import operations, patients, resources
 from periop.platform.fhir.bookings import BOOKED_HERE
 from periop.platform.fhir.bundles import Bundle, EntryRequest
-from periop.platform.fhir.entries import SHARED, KeptResource
+from periop.platform.fhir.entries import SHARED, KeptResource, stored_entries
+from periop.platform.fhir.fetching import CATEGORIES
 from periop.platform.fhir.histories import History, merged_groups, read_entries
-from periop.platform.fhir.ingestion import keep, mark_stale
+from periop.platform.fhir.ingestion import keep, mark_stale, server_mark
 from periop.platform.fhir.matching import are_numbered_differently
-from periop.platform.fhir.prefetch import ANOTHERS, DRUGS, NOT_SUPPLIED, Prefetch, carried_despite
+from periop.platform.fhir.prefetch import (
+    ANOTHERS,
+    DRUGS,
+    NOT_LABORATORY,
+    NOT_SUPPLIED,
+    Prefetch,
+    carried_despite,
+)
+from periop.platform.fhir.references import referred_to
 from periop.platform.scoring.joining import MatchedRecords, matched, without_copies
 
 _LAST_READS = select(patients.c.id, patients.c.last_read)
 _EARLIER_DAY = "they were last read on an earlier day"
-# A booking, a stay or an operation that a server has stopped listing has still to be followed to its outcome.
-_GONE_IF_NOT_LISTED = ("Condition", "Observation", *DRUGS)
+# A stay or an operation that a server has stopped listing has still to be followed to its outcome.
+_GONE_IF_NOT_LISTED = ("Condition", "Observation", "ServiceRequest", "Appointment", *DRUGS)
 # A second copy of a stay or an operation would be a second case.
 _HARMLESS_TWICE = ("Condition", "Observation", "ServiceRequest")
 
 
 class LastRead(TypedDict):
-    """``is_fed`` says that the feed had by then sent records of this patient too."""
+    """``is_fed`` says that the feed had by then sent records of this patient too. ``bookings`` are those read."""
 
     at: str
     gaps: dict[str, str]
     is_fed: bool
+    bookings: list[str]
 
 
-def keep_read(database: Database, caller: Caller, patient_id: str, prefetch: Prefetch) -> str:
+def keep_read(database: Database, caller: Caller, fhir_base: str, patient_id: str, prefetch: Prefetch) -> str:
     """Returns the patient's id in the store. The records and their gaps are written together, or not at all."""
     with database.writing() as connection:
         now, found = database.now(), matched(connection, prefetch, patient_id)
@@ -50,10 +61,10 @@ def keep_read(database: Database, caller: Caller, patient_id: str, prefetch: Pre
         if is_fed:
             kinds = {each.kind for each in held if found.person != patient_id} - set(_HARMLESS_TWICE)
             new = [each for each in without_copies(new, held) if each.kind not in kinds]
-        else:
-            _forget_unlisted(connection, found, held, prefetch.gaps)
-        keep(connection, now, Bundle(None, [EntryRequest(each) for each in new], is_batch=True))
-        last = LastRead(at=now.isoformat(), gaps=prefetch.gaps, is_fed=is_fed)
+        _forget_unlisted(connection, now, fhir_base, found, prefetch)
+        keep(connection, now, Bundle(None, [EntryRequest(each) for each in new], is_batch=True), fhir_base)
+        listed = [each.id for each in found.fresh if each.kind == "ServiceRequest"]
+        last = LastRead(at=now.isoformat(), gaps=prefetch.gaps, is_fed=is_fed, bookings=listed)
         connection.execute(update(patients).where(patients.c.id == found.person).values(last_read=last))
         mark_stale(connection, now, patients.c.id == found.person)
         log_access(connection, now, caller, "opened periop from the patient's chart", [(found.person, None)])
@@ -82,14 +93,33 @@ def _check_same_person(found: MatchedRecords, *, is_fed: bool) -> None:
 
 
 def _forget_unlisted(
-    connection: Connection, found: MatchedRecords, held: Iterable[KeptResource], gaps: Mapping[str, str]
+    connection: Connection, now: datetime, fhir_base: str, found: MatchedRecords, prefetch: Prefetch
 ) -> None:
-    """With no feed to tell of a deletion or a correction, a whole search takes the place of the last."""
+    """Of what came from this server, by a launch or a pull, a whole search takes the place of the last."""
     listed = {each.key: each.body for each in found.fresh}
-    for kind in set(_GONE_IF_NOT_LISTED) - gaps.keys():
-        own = (each for each in held if each.kind == kind and each.patient_id == found.person)
-        for part in in_parts(each.id for each in own if listed.get(each.key) != each.body):
-            connection.execute(delete(resources).where(resources.c.kind == kind, resources.c.id.in_(part)))
+    own = select(resources).filter_by(patient_id=found.person, server=server_mark(fhir_base))
+    # A booking whose day has come stays, with its appointment, since servers stop listing those that are done.
+    is_past = (operations.c.status != "planned") | (operations.c.booked_for < now)
+    past = set(
+        connection.scalars(select(operations.c.request_id).filter_by(patient_id=found.person).where(is_past))
+    )
+    kinds = set(_GONE_IF_NOT_LISTED) - {
+        "Observation" if each == NOT_LABORATORY else each for each in prefetch.gaps
+    }
+
+    def is_gone(entry: KeptResource) -> bool:
+        if entry.kind in ("ServiceRequest", "Appointment"):
+            return entry.key not in listed and past.isdisjoint(
+                [entry.id, *referred_to(entry.resource, "basedOn")]
+            )
+        if entry.kind == "Observation" and prefetch.is_by_category and entry.key not in listed:
+            return not set(CATEGORIES).isdisjoint(codes(entry.resource.get("category")))
+        return listed.get(entry.key) != entry.body
+
+    held = stored_entries(connection.execute(own.where(resources.c.kind.in_(kinds))))
+    if gone := [{"sort": each.kind, "name": each.id} for each in held if is_gone(each)]:
+        each_one = (resources.c.kind == bindparam("sort")) & (resources.c.id == bindparam("name"))
+        connection.execute(delete(resources).where(each_one), gone)
 
 
 def last_reads(connection: Connection, ids: Collection[str]) -> dict[str, LastRead | None]:
@@ -127,6 +157,14 @@ def as_last_read(history: History, reads: Collection[LastRead], *, feed_has_drug
         for kind, cause in gaps.items()
         if cause not in (NOT_SUPPLIED, _EARLIER_DAY) or kind not in supplied
     }
+    bookings = (each for each in history.of_kind("ServiceRequest") if not each.id.startswith(BOOKED_HERE))
+    unseen = {
+        each.id for each in bookings if each.id not in last["bookings"] and (each.received_at or at) <= at
+    }
     return replace(
-        history, incomplete=incomplete, carried=carried_despite(gaps), read_at=None if is_fed else at
+        history,
+        incomplete=incomplete,
+        unverified=unseen if "ServiceRequest" in incomplete else (),
+        carried=carried_despite(gaps),
+        read_at=None if is_fed else at,
     )

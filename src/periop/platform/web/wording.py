@@ -10,7 +10,7 @@ from periop.models.explanation import Driver
 from periop.models.model import SYNTHETIC_CAUTION, Outcome
 from periop.platform.db.models import Version
 from periop.platform.db.operations import BookedOperation, StoredPrediction
-from periop.platform.fhir.prefetch import DRUGS
+from periop.platform.fhir.prefetch import DRUGS, NOT_LABORATORY
 from periop.platform.scores.answers import levels_in
 from periop.platform.scoring.clock import has_no_time
 from periop.platform.scoring.gaps import KINDS, UnusedRecords
@@ -27,6 +27,7 @@ _AHEAD = (
 )
 _SLIGHT = 1.1
 _RECORDS = {
+    NOT_LABORATORY: "Vital signs and assessments",
     **{
         "ServiceRequest": "Bookings",
         "Appointment": "Appointments",

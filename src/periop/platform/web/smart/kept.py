@@ -45,7 +45,7 @@ class KeptCharts(Charts):
         return self._database.now()
 
     def take(self, session: Session, visit: Visit, records: Prefetch) -> None:
-        visit.person = keep_read(self._database, session.caller, visit.patient, records)
+        visit.person = keep_read(self._database, session.caller, visit.fhir_base, visit.patient, records)
 
     def book(self, session: Session, visit: Visit, booking: Resource) -> None:
         ingest(self._database, read_bundle(collection([booking])), session.caller)

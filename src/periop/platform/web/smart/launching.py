@@ -11,7 +11,7 @@ from periop.ehr.sources.fhir.resources import MALFORMED
 from periop.errors import RemoteError
 from periop.platform.fhir.banner import banner_of, name_of
 from periop.platform.fhir.fetching import PatientSearch, kinds_to_read
-from periop.platform.fhir.prefetch import read_prefetch
+from periop.platform.fhir.prefetch import NOT_SUPPLIED, read_prefetch
 from periop.platform.web.access.gate import name_in, person_in
 from periop.platform.web.access.handshake import Handshake, user_of
 from periop.platform.web.access.sessions import LAUNCH_COOKIE, VISIT, Session, Visit
@@ -88,12 +88,13 @@ def _read_records(charts: Charts, system: RecordSystem, session: Session, visit:
         search = PatientSearch(client, system.fhir_base, visit.patient, charts.rules.observation_codes)
         patient = search.patient()
         kinds = set(kinds_to_read(has_panel=charts.has_panel)) - {"Patient"}
-        records = read_prefetch({"patient": patient, **search.records(kinds)})
+        records = read_prefetch({"patient": patient, **search.records(kinds)}, needless=[NOT_SUPPLIED])
         if session.caller.known_to_ehr and not session.name:
             with suppress(RemoteError, *MALFORMED):
                 session.name = printable(name_of(search.read(str(session.caller.viewer))) or "") or None
     charts.take(session, visit, records)
-    visit.banner, visit.gaps = banner_of(patient), records.gaps
+    has_died = bool(patient.get("deceasedBoolean") or patient.get("deceasedDateTime"))
+    visit.banner, visit.gaps = banner_of(patient) | {"has_died": has_died}, records.gaps
     visit.bookings = [
         str(each["resource"].get("id")) for kind, each in records.entries if kind == "ServiceRequest"
     ]

@@ -9,6 +9,7 @@ down_revision = "0002"
 
 def upgrade() -> None:
     op.add_column("patients", sa.Column("last_read", sa.Text))
+    op.add_column("resources", sa.Column("server", sa.Text))
     op.create_table(
         "sessions",
         sa.Column("digest", sa.Text, nullable=False),
