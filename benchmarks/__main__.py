@@ -33,7 +33,7 @@ def main(arguments=None):
         nargs="+",
         default=(),
         metavar="WORD",
-        help="for jobs and growth: only those with one of these words",
+        help="for jobs, growth, national and cluster: only the work with one of these words",
     )
     add("--repeats", type=int, default=50, help="for panel: fewer repeats of 5 folds are multiplied up")
     add("--database", help="for platform_load: an empty PostgreSQL database, in place of SQLite")

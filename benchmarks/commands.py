@@ -22,7 +22,7 @@ def _validate(run):
         area = [each["auroc"][end] for end in ("estimate", "low", "high")]
         others = [each[measure]["estimate"] for measure in ("brier", "calibration_slope")]
         check_agreement(f"risk {name}", area + others, wanted[name], 1e-6)
-    check_agreement("DeLong's test", found["comparisons"][0]["auroc"]["z"], wanted["z"], 1e-6)
+    check_agreement("DeLong's test", found["comparisons"][0]["auroc_difference"]["z"], wanted["z"], 1e-6)
     work = f"`validate --json`, {ROWS:,} rows with two risks"
     yield race(work, "fread, val.prob and pROC", theirs.seconds, min(ours).seconds, 10)
 

@@ -74,7 +74,7 @@ def _measure(run, size, title):
 def tables(run):
     usual, rows = Size(), []
     for title, (*_, directions) in _jobs(usual).items():
-        if run.jobs and not any(word in title for word in run.jobs):
+        if not run.wants(title):
             continue
         seconds, megabytes = _measure(run, usual, title)
         cells, worst = dict.fromkeys(vars(usual)), 0.0

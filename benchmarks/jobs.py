@@ -120,7 +120,7 @@ def measure(job, table, port=None):
 
 
 def tables(run):
-    chosen = [job for job in JOBS if not run.jobs or any(word in job.title for word in run.jobs)]
+    chosen = [job for job in JOBS if run.wants(job.title)]
     rows = []
     with loopback.server() as port, chdir(run.folder):
         for given, group in groupby(chosen, lambda job: job.given):

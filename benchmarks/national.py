@@ -38,7 +38,8 @@ def _figures(summary):
 def tables(run):
     write(run.folder, OPERATIONS, run.seed)
     sort, risks, rows = ["--model", "sort"], ["--risk", "risk"], []
-    for job, options in _JOBS.items():
+    for job in filter(run.wants, _JOBS):
+        options = _JOBS[job]
         found = [
             time_command(PERIOP, job, run.folder / source, "--outcome", "died", *predictor, *options)
             for source, predictor in (("table.csv", sort), ("table.parquet", sort), ("parts", risks))

@@ -38,6 +38,9 @@ class Run:
     database: str | None = None
     workers: int = 1
 
+    def wants(self, title: str) -> bool:
+        return not self.jobs or any(word in title for word in self.jobs)
+
     def random(self, *stream: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, *stream])
 
