@@ -1,6 +1,6 @@
 """A whole table's responses and risks, worked out batch by batch so that only the answers take up memory."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from weakref import WeakValueDictionary
 
@@ -92,22 +92,28 @@ class _GatheredRisks:
         )
 
     def whole(self) -> Risks:
-        parts, low, high = self._parts, self._risk, self._risk
-        if (is_open := np.isnan(self._risk)).any():
-            low, high = low.copy(), high.copy()
-            low[is_open], high[is_open] = (
-                _floats(part.low for part in parts),
-                _floats(part.high for part in parts),
-            )
-        return Risks(
-            self._risk,
-            low,
-            high,
-            narrowed(np.concatenate([part.group for part in parts])),
-            {name: _floats(part.points[name] for part in parts) for name in parts[0].points},
-            Notes.joined([part.notes for part in parts]),
-            Notes.joined([part.reasons for part in parts]),
+        return _WholeRisks(self._risk, self._parts)
+
+
+class _WholeRisks(Risks):
+    """Its ranges are spread over every row only for a job that asks for them."""
+
+    def __init__(self, risk: FloatArray, parts: Sequence[Risks]) -> None:
+        vars(self).update(
+            risk=risk,
+            group=narrowed(np.concatenate([part.group for part in parts])),
+            points={name: _floats(part.points[name] for part in parts) for name in parts[0].points},
+            notes=Notes.joined([part.notes for part in parts]),
+            reasons=Notes.joined([part.reasons for part in parts]),
+            ends={end: _floats(getattr(part, end) for part in parts) for end in ("low", "high")},
         )
+
+    def __getattr__(self, name: str) -> FloatArray:
+        if name not in vars(self).get("ends", ()):
+            raise AttributeError(name)
+        end = self.risk.copy()
+        end[np.isnan(end)] = vars(self)["ends"][name]
+        return end
 
 
 def _floats(parts: Iterable[FloatArray]) -> FloatArray:

@@ -26,7 +26,7 @@ def distinct(values: FloatArray) -> tuple[FloatArray, IntArray]:
     is_edge = np.ones(len(ordered) + 1, dtype=np.bool_)
     np.not_equal(ordered[1:], ordered[:-1], out=is_edge[1:-1])
     if is_edge.all():
-        return ordered, np.ones(len(ordered), dtype=np.intp)
+        return ordered, np.broadcast_to(np.intp(1), len(ordered))
     edges = np.flatnonzero(is_edge)
     return ordered[edges[:-1]], np.diff(edges)
 

@@ -101,12 +101,13 @@ class Dataset:
         starts = _run_starts(pattern[order])
         del rest, pattern
         clusters = np.arange(len(outcome))
+        patterns = clusters if starts.all() else np.cumsum(starts) - 1
         if patients is not None:
             named = np.where(patients[order] < 0, -1 - clusters, patients[order])
             clusters = np.unique(named, return_inverse=True)[1]
         by_name = {each.question.name: replace(each, values=each.values[order]) for each in predictors}  # type: ignore[arg-type]
         others: list[Any] = [None if each is None else each[order] for each in (units, strata, later)]
-        return cls(by_name, outcome[order], np.cumsum(starts) - 1, order, clusters, *others)
+        return cls(by_name, outcome[order], patterns, order, clusters, *others)
 
     def holding(self, predictors: Sequence[Predictor]) -> Self:
         """The same rows with other values, sorted again so that each pattern's stay together."""
@@ -122,16 +123,15 @@ class Dataset:
     def events(self) -> int:
         return int(np.count_nonzero(self.outcome))
 
-    @property
+    @cached_property
     def is_clustered(self) -> bool:
         """Whether some patient has more than one row."""
         return bool(np.bincount(self.clusters).max() > self.datasets)
 
-    @property
+    @cached_property
     def people(self) -> tuple[int, int]:
         """The patients, however many rows each has, and those of them who had the event."""
-        rows, events = np.bincount(self.clusters), np.bincount(self.clusters, self.outcome)
-        return int(np.count_nonzero(rows)), int(np.count_nonzero(events))
+        return int(np.count_nonzero(np.bincount(self.clusters))), len(np.unique(self.clusters[self.outcome]))
 
     def number(self, name: str) -> FloatArray:
         predictor = self.predictors[name]

@@ -121,7 +121,8 @@ def _distances(
     risks: Tally, observed: FloatArray, sample: IntArray, drawn: FloatArray, level: float
 ) -> list[Estimate]:
     """ICI, E50 and E90. ``drawn`` holds curves from the fit's sampling distribution, at rows ``sample``."""
-    each = np.abs(observed - risks.scores)
+    each = observed - risks.scores
+    np.abs(each, out=each)
     distance = each[None, sample]
     if len(each) < risks.n:
         each = np.repeat(each, risks.patients)

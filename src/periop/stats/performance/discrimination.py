@@ -4,6 +4,7 @@ Higher always means riskier, so a score that runs the wrong way has an area belo
 DeLong, DeLong and Clarke-Pearson, Biometrics 1988;44:837.
 """
 
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
 from math import sqrt
@@ -147,9 +148,10 @@ def delong_test(outcome: ArrayLike, a: ArrayLike, b: ArrayLike, *, level: float 
     non_events = len(event) - events
     if obstacle := one_sided(events, non_events):
         return Difference.not_estimable(obstacle)
-    (events_a, everyone_a), (events_b, everyone_b) = placements(event, first), placements(event, second)
-    gain_of_events = events_b - events_a
-    gain_of_non_events = np.subtract(everyone_b, everyone_a, out=everyone_b)[~event]
+    gain_of_events, gain_of_non_events = map(
+        operator.isub, placements(event, second), placements(event, first)
+    )
+    gain_of_non_events = gain_of_non_events[~event]
     difference = float(gain_of_events.sum() / (events * non_events))
     if min(events, non_events) < 2:
         return Difference.without_interval(difference, _TOO_FEW)
@@ -214,13 +216,18 @@ def _area(events: IntArray, non_events: IntArray) -> FloatArray:
 def placements(event: BoolArray, score: FloatArray) -> tuple[FloatArray, FloatArray]:
     """The non-events below each event, and the events above each patient."""
     scores, events = distinct(score[event])
-    cell = count_below(scores, score)
-    is_tied = np.append(scores, np.inf).take(cell) == score
-    cell *= 2
-    cell += is_tied
-    non_events = np.bincount(cell, minlength=2 * len(scores) + 1)
+    outranking, ends = _outranking(events), np.append(scores, np.inf)
+    above, non_events = np.empty(len(score)), np.zeros(len(outranking), dtype=np.intp)
+    for start in range(0, len(score), _CELLS_PER_BATCH):
+        rows = slice(start, start + _CELLS_PER_BATCH)
+        cell = count_below(scores, score[rows])
+        is_tied = ends.take(cell) == score[rows]
+        cell *= 2
+        cell += is_tied
+        non_events += np.bincount(cell, minlength=len(non_events))
+        outranking.take(cell, out=above[rows], mode="clip")
     non_events[1::2] -= events
-    return _outranked(non_events)[cell[event] // 2], _outranking(events).take(cell)
+    return _outranked(non_events)[count_below(scores, score[event])], above
 
 
 def resample_counts(counts: IntArray, size: int, random: np.random.Generator) -> IntArray:
