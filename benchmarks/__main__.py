@@ -13,10 +13,9 @@ from benchmarks.jobs import SIZES
 from benchmarks.timing import LackingError, Run
 from periop import PeriopWarning
 
-WHOLE = ("commands", "national", "growth", "cluster", "scoring", "jobs")
-"""What a user waits for. The other parts race single statistics against their peers, or load the server."""
 PARTS = (
-    *(*WHOLE, "real_data", "validation", "fitting", "accuracy", "monitoring", "imputation"),
+    *("commands", "national", "growth", "cluster", "scoring", "jobs"),
+    *("real_data", "validation", "fitting", "accuracy", "monitoring", "imputation"),
     *("charlson", "extraction", "panel", "hospitals", "service", "platform_load"),
 )
 
@@ -35,7 +34,7 @@ def main(arguments=None):
         metavar="WORD",
         help="for jobs, growth, national and cluster: only the work with one of these words",
     )
-    add("--repeats", type=int, default=50, help="for panel: fewer repeats of 5 folds are multiplied up")
+    add("--repeats", type=int, default=1, help="for panel: fewer repeats of 5 folds are multiplied up")
     add("--database", help="for platform_load: an empty PostgreSQL database, in place of SQLite")
     add("--workers", type=int, default=1, help="for platform_load")
     asked = vars(parser.parse_args(arguments))

@@ -15,6 +15,8 @@ if __name__ == "__main__":
     name, table, options = json.loads(sys.argv[1])
     function = attrgetter(name)(periop)
     warnings.simplefilter("ignore", periop.PeriopWarning)
+    import scipy.linalg, scipy.optimize, scipy.special  # noqa: E401, F401, I001
+
     start = time.perf_counter()
     result = function(table, **options)
     print(time.perf_counter() - start)

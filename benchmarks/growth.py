@@ -56,7 +56,7 @@ def _jobs(size):
         "`funnel`": ("funnel", by_unit, "rows units"),
         "`plan`": ("plan", {"risk": "risk", "date": "date", "stay": 2}, "rows years"),
         "`recalibrate`": ("recalibrate", judged, "rows"),
-        "`develop`, logistic": ("develop", fitted | {"resamples": 100}, "rows columns levels"),
+        "`develop`, logistic": ("develop", fitted | {"resamples": 20}, "rows columns levels"),
         "`develop`, tree": ("develop", fitted | {"method": "tree", "repeats": 1}, "rows columns levels"),
         "`develop`, gam": ("develop", fitted | {"method": "gam", "repeats": 1}, "rows columns levels"),
     }

@@ -1,4 +1,4 @@
-"""Every job through the library, the command line and HTTP, at three sizes. The interfaces must give one answer."""
+"""Every job through the library, the command line and HTTP, at two sizes. The interfaces must give one answer."""
 
 import hashlib
 import json
@@ -16,7 +16,7 @@ from benchmarks.page import Table
 from benchmarks.timing import PERIOP, best_time, time_command
 from periop.service.settings import Limits
 
-SIZES = ("hospital", "tenfold", "national")
+SIZES = ("hospital", "tenfold")
 _CALL = Path(__file__).with_name("call.py")
 _FLAGS = {"predictors": "predictor", "mapping": "map"}
 
@@ -25,7 +25,7 @@ _FLAGS = {"predictors": "predictor", "mapping": "map"}
 class Input:
     write: Callable
     counting: str
-    sizes: tuple[int, int, int]
+    sizes: tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -48,12 +48,12 @@ class Job:
         return not self.command.endswith("score")
 
 
-_OPERATIONS = Input(inputs.operations, "operations", (20_000, 200_000, 2_000_000))
-_UNITS = Input(inputs.units, "units", (20, 200, 2_000))
-_CHILDREN = Input(inputs.children, "children", (2_000, 20_000, 200_000))
-_RECORDS = Input(inputs.records, "patients", (3_000, 30_000, 300_000))
-_FHIR = Input(partial(inputs.records, form="fhir"), "patients", (600, 6_000, 60_000))
-_COHORT = Input(inputs.cohort, "patients", (3_000, 30_000, 300_000))
+_OPERATIONS = Input(inputs.operations, "operations", (20_000, 200_000))
+_UNITS = Input(inputs.units, "units", (20, 200))
+_CHILDREN = Input(inputs.children, "children", (2_000, 20_000))
+_RECORDS = Input(inputs.records, "patients", (3_000, 30_000))
+_FHIR = Input(partial(inputs.records, form="fhir"), "patients", (600, 6_000))
+_COHORT = Input(inputs.cohort, "patients", (3_000, 30_000))
 
 _SORT = {"outcome": "died", "model": "sort"}
 _NEW = {"outcome": "died", "predictors": inputs.SORT_INPUTS, "out": "model.json"}

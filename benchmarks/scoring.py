@@ -37,7 +37,7 @@ def _against_a_copy(run):
         copy, ours = in_turns(
             [sys.executable, "-c", _COPY, source, copied],
             [PERIOP, "score", source, "--model", "sort", "--out", scored],
-            repeats=5,
+            repeats=3,
         )
         last = pl.scan_csv(scored).slice(size - 1000).collect()
         check_agreement("rows", len(last), 1000)

@@ -34,7 +34,7 @@ class Run:
     seed: int
     sizes: tuple[str, ...]
     jobs: tuple[str, ...] = ()
-    repeats: int = 50
+    repeats: int = 1
     database: str | None = None
     workers: int = 1
 

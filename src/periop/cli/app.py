@@ -103,6 +103,7 @@ def main() -> NoReturn:
     bytes(
         32_000_000
     )  # once it has freed this, glibc reuses the memory of smaller arrays and asks for no more
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # or it searches every installed package
     if sys.platform == "linux":
         # Otherwise Polars gives back the memory of a table that it has read only when it is next busy.
         os.environ.setdefault("_RJEM_MALLOC_CONF", "background_thread:true")

@@ -96,6 +96,7 @@ def follow(
     outcome, risk = operations.outcome[positions], operations.risk[positions]
     dates = operations.calendar.shown(operations.day[positions])
     recent = slice(int(np.searchsorted(dates.view(np.int64), int(recent_start))), None)
+    doubled = RunLength(risk, 2.0)
     marks = {name: marked[positions] for name, marked in operations.marks.items()}
     return Track(
         unit=unit,
@@ -110,8 +111,8 @@ def follow(
         },
         dates=dates,
         vlad=np.cumsum(risk - outcome),
-        cusum=_chart(dates, outcome, risk, 2.0, settings),
-        cusum_lower=_chart(dates, outcome, risk, 0.5, settings),
+        cusum=_chart(dates, outcome, risk, doubled, settings),
+        cusum_lower=_chart(dates, outcome, risk, RunLength(risk, 0.5, doubled), settings),
         outcome=outcome,
         positions=positions,
     )
@@ -128,10 +129,10 @@ def _chart(
     dates: DateArray | IntArray,
     outcome: BoolArray,
     risk: FloatArray,
-    odds_ratio: float,
+    lengths: RunLength,
     settings: ChartSettings,
 ) -> Cusum:
-    lengths = RunLength(risk, odds_ratio)
+    odds_ratio = lengths.odds_ratio
     limit = settings.limit or lengths.limit_for(settings.wanted_run_length)
     values, signals = cusum(outcome, risk, odds_ratio, limit)
     fresh = np.flatnonzero(np.append(True, (values == 0) | (values >= limit)))

@@ -34,8 +34,8 @@ def cusum(
     while done < len(chart):
         # Until it signals, the chart is the running total's height above its lowest point so far.
         total = carried + weights[done : done + stretch].cumsum()
-        values = chart[done : done + len(total)] = total - np.minimum.accumulate(total).clip(max=0)
-        first = int(np.argmax(values >= limit))
+        values = chart[done : done + len(total)] = total - np.minimum(np.minimum.accumulate(total), 0)
+        first = int((values >= limit).argmax())
         kept, carried = (first + 1, 0.0) if values[first] >= limit else (len(values), values[-1])
         done, stretch = done + kept, min(4 * kept + 64, _LONGEST_STRETCH)
     return chart, np.flatnonzero(chart >= limit)
@@ -47,9 +47,11 @@ class RunLength:
     The chart is taken as a Markov chain on a grid (Brook and Evans, Biometrika 1972;59:539).
     """
 
-    def __init__(self, risk: FloatArray, odds_ratio: float) -> None:
-        risks, counts = _banded(risk)
-        self._odds_ratio = odds_ratio
+    def __init__(self, risk: FloatArray, odds_ratio: float, like: "RunLength | None" = None) -> None:
+        """``like`` is one for the same risks, whose work is then not repeated."""
+        self._bands: tuple[FloatArray, IntArray] = like._bands if like else _banded(risk)
+        risks, counts = self._bands
+        self.odds_ratio = odds_ratio
         self._steps = np.concatenate([cusum_weights(event, risks, odds_ratio) for event in (True, False)])
         self._chances = np.concatenate([risks * counts, (1 - risks) * counts]) / len(risk)
         self._solved: dict[float, tuple[float, float]] = {}
@@ -67,7 +69,7 @@ class RunLength:
 
         It is never so low that one operation alone could signal, so with very low risks they come further apart.
         """
-        lowest = ceil(1000 * abs(log(self._odds_ratio))) / 1000
+        lowest = ceil(1000 * abs(log(self.odds_ratio))) / 1000
 
         def excess(limit: float) -> float:
             return log(self.to_false_alarm(limit) / run_length)
@@ -99,7 +101,7 @@ class RunLength:
         below = np.floor(steps / width)
         upper = chances * np.expm1(steps - below * width) / expm1(width)
         jumps, shares = np.concatenate([below, below + 1]), np.concatenate([chances - upper, upper])
-        states = jumps.clip(-_STATES, _STATES).astype(np.intp) + _STATES
+        states = np.minimum(np.maximum(jumps, -_STATES), _STATES).astype(np.intp) + _STATES
         moves = np.bincount(states, shares, 2 * _STATES + 1)
         up, down = moves[_STATES + 1 :], moves[_STATES - 1 :: -1]
         leaving = up.sum() + down.sum()

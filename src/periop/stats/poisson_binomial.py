@@ -1,6 +1,7 @@
 """The exact distribution of the number of events among patients who each have their own risk."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from math import ceil, floor, sqrt
 
 import numpy as np
@@ -22,9 +23,13 @@ class PoissonBinomial:
     first: int
     chances: FloatArray
 
+    @cached_property
+    def _cumulative(self) -> FloatArray:
+        return self.chances.cumsum()
+
     def quantile(self, share: float) -> int:
         """The smallest count whose cumulative probability reaches ``share``, as in R's ``qbinom``."""
-        return self.first + int(self.chances.cumsum().searchsorted(share - 1e-12))
+        return self.first + int(self._cumulative.searchsorted(share - 1e-12))
 
     def central_range(self, level: float) -> tuple[int, int]:
         """The counts beyond each of which lies at most half of ``1 - level``."""
