@@ -43,7 +43,6 @@ def score(
 
     periop score operations.csv --model sort --model srs --out scored.xlsx
     """
-    from periop.cli.summary import print_summary
     from periop.cli.terminal import print_aside, progress_bar
     from periop.reports.scoring import coverage_sentence, preview_document, reading_lines
     from periop.scoring.partitions import goes_by_parts, score_folder
@@ -62,6 +61,8 @@ def score(
             if out:
                 write_table(run.batches(), out, run.inputs, run.table.grid)
             elif sys.stdout.isatty():
+                from periop.cli.summary import print_summary
+
                 print_summary(preview_document(run))
             else:
                 write_csv(run.batches(), sys.stdout.buffer)

@@ -66,17 +66,22 @@ def _writer_for(path: Path, source: Grid | None = None) -> _Writer:
 
 def write_csv(batches: Iterator[pl.DataFrame], file: IO[bytes], separator: str = ",") -> None:
     """UTF-8 with a decimal point. Text that starts like a formula gets an apostrophe before it."""
+
+    def write(batch: pl.DataFrame) -> None:
+        pl.DataFrame([_as_text(column) for column in batch]).write_csv(
+            file, include_header=False, separator=separator
+        )
+
     # One batch is written while the next is being made.
     with _naming_a_closed_pipe(), ThreadPoolExecutor(1) as writer:
         written = None
         for batch in batches:
-            safe = pl.DataFrame([_as_text(column) for column in batch])
             if written is None:
                 header = _as_text(pl.Series(batch.columns)).to_frame().transpose()
                 header.write_csv(file, include_header=False, separator=separator)
             else:
                 written.result()
-            written = writer.submit(safe.write_csv, file, include_header=False, separator=separator)
+            written = writer.submit(write, batch)
         if written:
             written.result()
 
