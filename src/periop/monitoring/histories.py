@@ -18,6 +18,7 @@ from periop.monitoring.cautions import AS_GIVEN
 from periop.monitoring.episodes import (
     count_reinterventions,
     fixed_episodes,
+    on_patient,
     outside_episodes,
     over_patient,
     starts_episode,
@@ -134,12 +135,10 @@ class Histories:
 
     def require_own_numbers(self, unit: IntArray, column: str) -> None:
         """Refuse identifiers that mostly recur in several units, as when each hospital counts from 1."""
-        lowest, highest = (
-            over_patient(extreme, self.patient, np.where(unit < 0, np.nan, unit))
-            for extreme in (np.fmin, np.fmax)
-        )
         named = self.patient >= 0
-        shared = np.count_nonzero(np.bincount(self.patient[named & (lowest < highest)]))
+        placed, last = named & (unit >= 0), np.zeros(self.patient.max(initial=0) + 1, dtype=np.int32)
+        last[self.patient[placed]] = unit[placed]
+        shared = len(np.unique(self.patient[placed & (last[self.patient] != unit)]))
         if shared >= max(_FEWEST_SHARED, np.count_nonzero(np.bincount(self.patient[named])) / 2):
             raise TableError(
                 "monitor.patients_numbered_by_unit",
@@ -164,8 +163,9 @@ class Histories:
                 rows=counted(nameless, "row"),
             )
         later, starts = self.later & chosen, starts_episode(self.first) & chosen
+        outside = (self.first < 0) & ~self.copies
         earlier = count_reinterventions(
-            self.patient, self.day, (self.first < 0) & ~self.copies, starts, horizon=self.horizon
+            self.patient, self.day, outside, starts & on_patient(self.patient, outside), horizon=self.horizon
         )
         if follow := len(np.unique(self.patient[earlier > 0])):
             yield Message(

@@ -146,7 +146,9 @@ def monitor(
         },
         rows=narrowed(data.row_numbers),
         details={
-            "patient" if len(identity) == 1 else f"patient ({name})": column
+            "patient" if len(identity) == 1 else f"patient ({name})": replace(
+                column, codes=narrowed(column.codes)
+            )
             for name, column in histories.identity.items()
         },
     )

@@ -1,9 +1,9 @@
 """Columns kept in memory at a few bytes for each cell, where Polars spends sixteen or more on text."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 
 import polars as pl
@@ -11,16 +11,15 @@ import polars as pl
 from periop.tables.columns.decimals import plain_numbers
 from periop.tables.columns.distinct import mostly_distinct
 from periop.tables.formats.grid import grid_of
-from periop.tables.layout.header import ROW
 from periop.tables.table import SourceTable
 
 
 @dataclass(frozen=True)
 class HeldColumns:
-    """In ``frame``, the text of the ``coded`` columns is categorical. The methods give it back as text."""
+    """In ``frame``, text may be categorical and whole numbers narrow. The methods give them their ``own`` types."""
 
     frame: pl.DataFrame
-    coded: frozenset[str] = frozenset()
+    own: Mapping[str, pl.DataType] = field(default_factory=dict)
 
     @classmethod
     def of(cls, table: SourceTable, columns: Sequence[str], numeric: Collection[str] = ()) -> "HeldColumns":
@@ -33,14 +32,15 @@ class HeldColumns:
         with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
             for batch in chain([first], more, batches):
                 list(pool.map(_Packer.add, packers, batch))
-        coded = frozenset(each.name for each in packers if each.codes is not None)
-        return cls(pl.DataFrame([each.whole() for each in packers]), coded)
+        frame = pl.DataFrame([each.whole() for each in packers])
+        changed = (each for each in first if frame[each.name].dtype not in (each.dtype, pl.Float64))
+        return cls(frame, {each.name: each.dtype for each in changed})
 
     def as_written(self, part: pl.DataFrame) -> pl.DataFrame:
         """Some of the rows or columns of ``frame``."""
-        if self.coded.isdisjoint(part.columns):
+        if self.own.keys().isdisjoint(part.columns):
             return part
-        return pl.DataFrame([each.cast(pl.String) if each.name in self.coded else each for each in part])
+        return pl.DataFrame([each.cast(self.own.get(each.name, each.dtype)) for each in part])
 
     def in_place_of(self, table: SourceTable) -> SourceTable:
         """The table with these columns, so that it can outlive its file."""
@@ -75,12 +75,13 @@ class _Packer:
                 self._parts.append(cells.cast(self.codes))
                 return
             self.codes, self._parts = None, [part.cast(pl.String) for part in self._parts]
-        self._parts.append(cells.cast(pl.UInt32) if self.name == ROW else cells)
+        self._parts.append(cells.shrink_dtype() if cells.dtype.is_integer() else cells)
 
     def whole(self) -> pl.Series:
         parts = self._parts or [batch[self.name] for batch in self._table.batches([self.name])]
         self._parts = None
-        return pl.concat(parts, rechunk=parts[0].dtype != pl.String)
+        frames = (part.to_frame() for part in parts)
+        return pl.concat(frames, how="vertical_relaxed", rechunk=parts[0].dtype != pl.String).to_series()
 
 
 def _too_varied(cells: pl.Series) -> bool:

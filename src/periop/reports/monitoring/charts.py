@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from periop.arrays import BoolArray, FloatArray
+from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.monitoring.comparison import ObservedAgainstPredicted, PredictedRange
 from periop.monitoring.result import Monitoring
 from periop.monitoring.tracks import CENTILES, Track
@@ -67,13 +67,28 @@ def one_among_others(result: Monitoring, chosen: Track, figure: Figure) -> None:
     axes.axhline(0, **REFERENCE)
     _time_axis(axes, result, ticks=6)
     for unit in result.units:
-        x, kept = moments(unit.dates), outline(unit.vlad)
+        kept = outline(unit.vlad)
         colour = _RED if unit is chosen else GREY
-        axes.plot(x[kept], unit.vlad[kept], color=colour, linewidth=1.2, alpha=1 if unit is chosen else 0.45)
+        axes.plot(
+            moments(unit.dates, kept),
+            unit.vlad[kept],
+            color=colour,
+            linewidth=1.2,
+            alpha=1 if unit is chosen else 0.45,
+        )
         if unit is chosen:
             axes.lines[-1].set(label=figures.shortened(unit.unit), zorder=3)
-            signalled = np.isin(np.arange(1, unit.n + 1), unit.cusum.signals)
-            _mark(axes, x, unit.vlad, signalled, "signal of doubled odds", marker="D", color=INK, zorder=4)
+            signalled = np.array(unit.cusum.signals, dtype=np.intp) - 1
+            _mark(
+                axes,
+                unit,
+                signalled,
+                unit.vlad[signalled],
+                "signal of doubled odds",
+                marker="D",
+                color=INK,
+                zorder=4,
+            )
     axes.plot([], [], color=GREY, alpha=0.45, label="The others")
     axes.set_ylabel(f"Expected minus observed {result.subject.event}s")
     figures.legend_below(figure, axes)
@@ -84,7 +99,7 @@ def _day(result: Monitoring, day: object) -> float:
 
 
 def _recent_position(result: Monitoring, track: Track) -> int:
-    return int(np.searchsorted(track.dates.astype(np.int64), _day(result, result.recent_start)))
+    return int(np.searchsorted(track.dates.view(np.int64), int(_day(result, result.recent_start))))
 
 
 def _time_axis(axes: Axes, result: Monitoring, ticks: int, *, recent: bool = False) -> None:
@@ -102,34 +117,42 @@ def _vlad_panel(
         axes.axvspan(_day(result, result.recent_start), _day(result, result.end) + 1, color=WINDOW, zorder=0)
     if start == track.n:
         return
-    x, y = moments(track.dates)[start:], track.vlad[start:] - (track.vlad[start - 1] if start else 0)
-    kept = outline(y)
-    axes.plot(
-        np.append(x[0], x[kept]), np.append(0, y[kept]), color=_BLUE, linewidth=1.1, drawstyle="steps-post"
-    )
-    _mark(axes, x, y, track.outcome[start:], result.subject.event, marker="o", color=_RED, zorder=4)
+    base, kept = track.vlad[start - 1] if start else 0, start + outline(track.vlad[start:])
+    x, y = moments(track.dates, np.append(start, kept)), np.append(0, track.vlad[kept] - base)
+    axes.plot(x, y, color=_BLUE, linewidth=1.1, drawstyle="steps-post")
+
+    def show(marked: BoolArray, name: str, **style: Any) -> None:
+        at = start + np.flatnonzero(marked[start:])
+        _mark(axes, track, at, track.vlad[at] - base, name, **style)
+
+    show(track.outcome, result.subject.event, marker="o", color=_RED, zorder=4)
     for index, (name, mark) in enumerate(track.marks.items()):
         marker, colour = _MARKS[index % len(_MARKS)]
-        _mark(axes, x, y, mark.marked[start:], name, marker=marker, color=colour, markerfacecolor="none")
+        show(mark.marked, name, marker=marker, color=colour, markerfacecolor="none")
 
 
-def _mark(axes: Axes, x: FloatArray, y: FloatArray, marked: BoolArray, name: str, **style: Any) -> None:
-    if 0 < (count := int(marked.sum())) <= MOST_MARKS:
+def _mark(axes: Axes, track: Track, at: IntArray, y: FloatArray, name: str, **style: Any) -> None:
+    if 0 < (count := len(at)) <= MOST_MARKS:
         size = 3.6 if count <= 30 else 2.4 if count <= 100 else 1.5
         label = formats.capitalised(figures.shortened(name))
         axes.plot(
-            x[marked], y[marked], linestyle="none", markersize=size, markeredgewidth=0.7, label=label, **style
+            moments(track.dates, at),
+            y,
+            linestyle="none",
+            markersize=size,
+            markeredgewidth=0.7,
+            label=label,
+            **style,
         )
 
 
 def _cusum_panel(axes: Axes, result: Monitoring, track: Track, ticks: int = 9) -> None:
     """Doubled odds above the axis, and halved odds below it."""
-    x = moments(track.dates)
     charts = ((track.cusum, 1, _RED, "Doubled odds"), (track.cusum_lower, -1, _BLUE, "Halved odds"))
     for chart, sign, colour, label in charts:
         kept = outline(chart.values)
         axes.plot(
-            x[kept],
+            moments(track.dates, kept),
             sign * chart.values[kept],
             color=colour,
             linewidth=0.9,
@@ -138,9 +161,18 @@ def _cusum_panel(axes: Axes, result: Monitoring, track: Track, ticks: int = 9) -
         )
     for chart, sign, *_ in charts:
         axes.axhline(sign * chart.limit, **REFERENCE, label="Limit" if sign > 0 else None)
-    heights = np.where(track.cusum.values >= track.cusum.limit, track.cusum.values, -track.cusum_lower.values)
-    signalled = np.isin(np.arange(1, track.n + 1), [*track.cusum.signals, *track.cusum_lower.signals])
-    _mark(axes, x, heights, signalled, "signal", marker="D", color=INK, zorder=4)
+    at = np.unique(np.array([*track.cusum.signals, *track.cusum_lower.signals], dtype=np.intp)) - 1
+    upper, lower = track.cusum.values[at], track.cusum_lower.values[at]
+    _mark(
+        axes,
+        track,
+        at,
+        np.where(upper >= track.cusum.limit, upper, -lower),
+        "signal",
+        marker="D",
+        color=INK,
+        zorder=4,
+    )
     axes.set_ylim(-1.1 * track.cusum_lower.limit - 0.7, 1.1 * track.cusum.limit + 0.7)
     axes.yaxis.set_major_formatter(lambda value, _: formats.trimmed(abs(value)))
     _time_axis(axes, result, ticks)

@@ -9,11 +9,11 @@ from periop.tables.columns.dates import DateArray
 _STRETCHES = 500
 
 
-def moments(dates: DateArray | IntArray) -> FloatArray:
-    """Sorted days as positions on an axis, each day's operations being spread across it."""
-    days = dates.astype(np.int64)
-    first, after = np.searchsorted(days, days), np.searchsorted(days, days, side="right")
-    return np.asarray(days + (np.arange(len(days)) - first) / (after - first))
+def moments(dates: DateArray | IntArray, at: IntArray) -> FloatArray:
+    """Where those ``at`` some positions of sorted days are on an axis, each day's operations being spread across it."""
+    days = dates.view(np.int64)
+    first, after = np.searchsorted(days, days[at]), np.searchsorted(days, days[at], side="right")
+    return np.asarray(days[at] + (at - first) / (after - first))
 
 
 def outline(values: FloatArray) -> IntArray:
@@ -21,10 +21,13 @@ def outline(values: FloatArray) -> IntArray:
     if len(values) <= 4 * _STRETCHES:
         return np.arange(len(values))
     length = -(-len(values) // _STRETCHES)
-    stretches = np.pad(values, (0, -len(values) % length), mode="edge").reshape(-1, length)
-    starts = np.arange(len(stretches)) * length
-    extremes = [starts + stretches.argmin(axis=1), starts + stretches.argmax(axis=1), [0, len(values) - 1]]
-    return np.unique(np.concatenate(extremes))
+    whole = len(values) // length * length
+    stretches, rest = values[:whole].reshape(-1, length), values[min(whole, len(values) - 1) :]
+    starts, last = np.arange(0, whole, length), len(values) - len(rest)
+    ends = [0, last + rest.argmin(), last + rest.argmax(), len(values) - 1]
+    return np.unique(
+        np.concatenate([starts + stretches.argmin(axis=1), starts + stretches.argmax(axis=1), ends])
+    )
 
 
 def time_axis(axes: Axes, first: float, last: float, *, dated: bool, ticks: int = 7) -> None:

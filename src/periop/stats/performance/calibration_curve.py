@@ -120,8 +120,11 @@ def _spline_curve(
 def _distances(
     risks: Tally, observed: FloatArray, sample: IntArray, drawn: FloatArray, level: float
 ) -> list[Estimate]:
-    """ICI, E50 and E90. ``drawn`` holds curves from the fit's sampling distribution, at rows ``sample``."""
-    each = observed - risks.scores
+    """ICI, E50 and E90. ``drawn`` holds curves from the fit's sampling distribution, at rows ``sample``.
+
+    ``observed`` is overwritten.
+    """
+    curve, each = observed[sample], np.subtract(observed, risks.scores, out=observed)
     np.abs(each, out=each)
     distance = each[None, sample]
     if len(each) < risks.n:
@@ -140,7 +143,7 @@ def _distances(
     down, up = np.quantile(changes, [(1 - level) / 2, (1 + level) / 2], axis=1)
     # Noise only ever adds to a small distance, so the lower limit reaches at least as far down as the upper
     # reaches up, and is zero if noise alone could account for the whole distance.
-    is_real = estimates > np.quantile(summaries(drawn - observed[sample]), level, axis=1)
+    is_real = estimates > np.quantile(summaries(drawn - curve), level, axis=1)
     low = (estimates + np.minimum(down, -np.abs(up))).clip(0) * is_real
     high = (estimates + np.maximum(up, 0)).clip(max=1)
     return [Estimate(*limits) for limits in np.column_stack([estimates, low, high]).tolist()]

@@ -116,10 +116,10 @@ class LoadedTable:
         return self.held.as_written(self.held.frame[[*dict.fromkeys(columns), ROW]])
 
     def _is_text(self, column: str) -> bool:
-        return column in self.held.coded or self.held.frame[column].dtype == pl.String
+        return self.held.own.get(column, self.held.frame[column].dtype) == pl.String
 
     def _coded(self, name: str) -> pl.Series:
-        """`cells`, but text may be categorical."""
+        """`cells`, but text may be categorical and whole numbers narrow."""
         entry = self.entry(name)
         return self.held.frame[entry.column] if entry.column and not entry.born else self.cells(name)
 
