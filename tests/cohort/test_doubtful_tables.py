@@ -231,8 +231,10 @@ def test_outcomes_that_are_simply_unknown_are_left_out(audit, blank, order):
 
 def test_a_units_months_may_have_the_same_counts(tmp_path):
     rows = [(unit, 90 + month * 7 % 11 + 20 * at, 2) for at, unit in enumerate("ABC") for month in range(12)]
-    result = plot(tmp_path, "unit,cases,deaths\n" + "".join("{},{},{}\n".format(*row) for row in rows))
-    assert result.observed == 72
+    text = "unit,cases,deaths\n" + "".join("{},{},{}\n".format(*row) for row in rows)
+    with refused("funnel.rows_may_overlap"):
+        plot(tmp_path, text)
+    assert plot(tmp_path, text, as_given=True).observed == 72
 
 
 def over(periods, heading="period"):

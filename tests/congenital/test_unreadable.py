@@ -129,3 +129,10 @@ def test_an_unreadable_discharge_makes_no_second_episode(records, tables):
         {"operation_date": 50, "discharge_date": "2023-03-30"},
     )
     assert congenital.monitor(records(*rows, patient="a", death_date=None), tables, follow_up_end=END).n == 1
+
+
+def test_a_field_that_stops_being_filled_is_refused(some, tables):
+    date = "3.01 Date of procedure"
+    stopped = some.with_columns(pl.when(pl.col(date).rank() < 300).then(COMORBIDITY).alias(COMORBIDITY))
+    with refused("congenital.no_codes", column=COMORBIDITY):
+        congenital.score(stopped, tables)

@@ -62,7 +62,7 @@ def test_positions_against_a_target(csv, deaths, position):
 
 def test_a_unit_spelt_two_ways(csv):
     rows = ("St Mary's,10,1", "St Mary's,11,1", "st. marys ,20,2", "Leicester,30,1", "Leicster,5,0")
-    result = plot(csv(HEADER, *rows, "Ward A,7,0", "Ward B,7,0", "1.1,9,0", "11,9,0"))
+    result = plot(csv(HEADER, *rows, "Ward A,7,0", "Ward B,7,0", "1.1,9,0", "11,9,0"), as_given=True)
     assert counts(result)["St Mary's"] == (41, 4)
     assert len(result.units) == 7
     (alike,) = (warning for warning in result.warnings if warning.code == "units.alike")
@@ -206,7 +206,7 @@ def test_a_merged_name_holds_for_its_rows_and_a_merged_count_is_refused(tmp_path
         with refused("workbook.merged_count", column="deaths"):
             plot(tmp_path / "merged.xlsx")
     else:
-        assert counts(plot(tmp_path / "merged.xlsx"))["North"] == (210, 16)
+        assert counts(plot(tmp_path / "merged.xlsx", as_given=True))["North"] == (210, 16)
 
 
 def test_a_table_with_no_cases_is_refused(csv):

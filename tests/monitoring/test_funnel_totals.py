@@ -100,7 +100,7 @@ def test_a_units_own_total_is_not_added_to_its_years(csv, label):
     for where in ((), f"year={label}"):
         assert counts(plot(table, where=where)) == {"A": (213, 7), "B": (178, 3), "C": (40, 1)}
     by_chance = csv(HEADER, "A,10,1", "A,20,1", "A,30,2", "B,10,0", "B,11,0")
-    assert counts(plot(by_chance))["A"] == (60, 4)
+    assert counts(plot(by_chance, as_given=True))["A"] == (60, 4)
 
 
 def test_totals_that_are_chosen_without_their_parts_are_the_units(csv):

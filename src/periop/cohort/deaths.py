@@ -1,5 +1,6 @@
 """A column of dates of death, in which each cell is a date, says that there is none, or says neither."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -7,16 +8,22 @@ import polars as pl
 
 from periop.arrays import BoolArray, FloatArray
 from periop.cohort.calendar import EXCEL_1970, Calendar, tomorrow
-from periop.errors import TableError
+from periop.errors import TableError, counted
 from periop.messages import Setting
 from periop.tables.columns.distinct import distinct
 from periop.tables.columns.loaded import LoadedTable
+from periop.tables.layout.header import ROW, unnamed
+from periop.tables.layout.shapes import Shape, shape_of
+from periop.tables.table import WORKBOOK_SUFFIXES, SourceTable
 from periop.vocabulary.spelling import is_missing, state_of, value_key
 from periop.vocabulary.states import WRITTEN_NULLS, State
 
 DEATH_UNKNOWN = "date of death unknown or unreadable"
 _FEWEST_STAND_INS = 5
 _BEYOND_ANY_FOLLOW_UP = 20 * 365
+_SAYS_DIED = r"(?i)\b(?:died|dead|death|deceased|rip|dod)\b|†"
+_OF_TIME = re.compile(r"(?i)date|day|time|when|seen|last|disch|admi|follow|born|birth|dob|_dt|note|comment")
+_MOST_SPELLINGS = 2000
 _ALIVE_ADVICE = (
     'If it stands for "alive", write   values = {{ "{value}" = "" }}   under [{column}] in a mapping file '
     "({mapping})."
@@ -42,18 +49,59 @@ def says_alive(cells: pl.Series) -> BoolArray:
     return alive[codes]
 
 
+def refuse_displaced_deaths(table: SourceTable, column: str | None) -> None:
+    """An empty date of death means alive, so refuse one that has slipped into the next column, or the margin.
+
+    The table must be open. Only its first batch is looked at.
+    """
+    is_typed = table.is_text or (table.path and table.path.suffix.lower() in WORKBOOK_SUFFIXES)
+    if column is None or not is_typed or table.options.get("totals") == "keep":
+        return
+    names = list(table.columns)
+    at = names.index(column)
+    margins = [name for name in names if name.rstrip("0123456789") == unnamed(1)[:-1] and name != column]
+    beside = [name for name in names[max(at - 1, 0) : at + 2] if name != column and not _OF_TIME.search(name)]
+    if not (others := list(dict.fromkeys(margins + beside))):
+        return
+    batch = next(table.batches([column, *others]))
+    alive = pl.Series(says_alive(batch[column]))
+    for name in others:
+        cells = batch[name].cast(pl.String).str.strip_chars()
+        marked = cells.filter(cells.str.contains(r"\w[-/. ]\w+[-/., ]+\d")).unique(maintain_order=True)
+        dates = [text for text in marked.head(_MOST_SPELLINGS) if shape_of(text) is Shape.DATE]
+        astray = cells.is_in(dates).fill_null(value=False)
+        # A column of dates in its own right has them for those who died too, or holds little else.
+        is_own = (astray & ~alive).any() or (name not in margins and 2 * astray.sum() >= cells.count())
+        astray &= not is_own and len(marked) <= _MOST_SPELLINGS
+        if name in margins:
+            astray |= cells.str.contains(_SAYS_DIED).fill_null(value=False)
+        if (astray := astray & alive).any():
+            position = int(astray.arg_true()[0])
+            raise TableError(
+                "deaths.displaced",
+                '{place}: this may be a death, but "{column}" is empty, which means alive ({rows} in all). Move it '
+                "there.",
+                "If it is right as it stands, add {setting}.",
+                place=table.place(name, batch, position),
+                row=batch[ROW][position],
+                column=column,
+                rows=counted(int(astray.sum()), "row"),
+                setting=Setting("totals", "keep"),
+            )
+
+
 def read_deaths(
     data: LoadedTable, name: str, calendar: Calendar, operated: FloatArray | None = None
 ) -> DatesOfDeath:
     """Days of death. A stand-in for "alive" would leave out every survivor, so it is refused."""
     data.table.refuse_merged(data.entry(name).column)
-    day, cells = calendar.read(data, name), data.cells(name)
-    if not calendar.dated and (day >= EXCEL_1970).any():
+    if not calendar.dated and (data.kind(name) == "date" or (data.numbers(name) >= EXCEL_1970).any()):
         raise TableError(
             "deaths.dates_and_day_numbers",
             '"{column}" holds dates, but the operations have day numbers. Write both one way.',
             column=name,
         )
+    day, cells = calendar.read(data, name), data.cells(name)
     if operated is not None and (early := day < operated).sum() > max(2, (~np.isnan(day)).sum() / 4):
         position = int(np.argmax(early))
         raise TableError(

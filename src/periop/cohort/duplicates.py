@@ -37,10 +37,12 @@ Duplicates = Literal["keep", "drop"]
 DUPLICATE = "repeats an earlier row"
 
 
-# What a program adds to each export: its own row numbers, and when or whence it was made.
+# What a program adds to each export: its own row numbers and versions, and when or whence it was made.
 _ADDED_ON_EXPORT = re.compile(
     r"(?:column|unnamed)\d*|index|rown(?:umber|um|ames?|o)|row|s[lr]?no?|seq|source(?:file|name)|filename"
-    r"|(?:date|time)?(?:of)?(?:extract|export|download|load|refresh)(?:ion|ed)?(?:on|at|date|time|datetime|timestamp|ts)?"
+    r"|(?:record|row|form)?version(?:no|num|number)?|(?:import|upload|submission|batch)(?:id|no|number)?"
+    r"|(?:date|time)?(?:of|last)?(?:extract|export|download|(?:up)?load|import|refresh|modified|updated|amended|submitted)"
+    r"(?:ion|ed)?(?:on|at|date|time|datetime|timestamp|ts)?"
 )
 _NAMED_AS_IDENTIFIER = re.compile(
     r"(?i:(?:^|[\W_])(?:id|uid|uuid|mrn|urn|nhs|chi|csn|identifier|pseudonym|accession|key|ref|reference)(?:$|[\W_\d]))"

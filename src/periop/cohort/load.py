@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from periop.arrays import BoolArray, FloatArray
+from periop.cohort.deaths import refuse_displaced_deaths
 from periop.cohort.duplicates import DUPLICATE, Duplicates, Repeats, find_repeats, telling_columns
 from periop.cohort.ledger import Exclusion, Ledger
 from periop.cohort.options import CohortOptions
@@ -174,6 +175,7 @@ def load_cohort(
     *,
     outcome: str | None = None,
     event: object = None,
+    death_date: str | None = None,
     predictors: Sequence[Predictor] = (),
     columns: Sequence[str] = (),
     optional_columns: Sequence[str] = (),
@@ -231,6 +233,7 @@ def load_cohort(
         telling = [] if duplicates == "keep" else telling_columns(written)
         spare = [Source(plain_number(column), Entry(column=column)) for column in telling]
         data = LoadedTable(opened, names, sources + spare, [name for name in risks if names.count(name) == 1])
+        refuse_displaced_deaths(written, data.entry(death_date).column if death_date else None)
         whole = pl.concat(written.grid.read(written.columns)) if every_column else None
         supplied = {}
         for item in wanted:

@@ -15,8 +15,8 @@ _STAND_IN = (
     r"|none|nil|tbc|tba|anon|anonymous|redacted|withheld|pending|#[a-z/0]+[!?])$"
 )
 _UNTIDY = rf"(?i)[^a-z\d_/-]|^\d{{3}}-|[a-z][_/-]\d|{_STAND_IN}"
-# 007 and 7 may be two patients, but 0048213 and 48213 are one whose zeros a spreadsheet dropped.
-_PADDED = r"^0+([1-9]\d{4,})$"
+# 007 and 7 may be two patients, but 004821 and 4821 are one whose zeros a spreadsheet dropped.
+_SHORTEST_PADDED = 6
 
 
 def patient_key(written: pl.Expr) -> pl.Expr:
@@ -50,11 +50,13 @@ def read_patients(data: LoadedTable, name: str) -> Categories:
     labels = in_batches(
         lambda codes: found.texts(codes.to_numpy()), pl.int_range(len(found.labels), eager=True)
     )
-    may_lack_zeros = labels.str.starts_with("0").any() and labels.str.len_bytes().n_unique() > 1
+    is_zero_led = labels.str.starts_with("0").any()
+    may_lack_zeros = is_zero_led and labels.str.len_bytes().n_unique() > 1
     if not may_lack_zeros and not labels.str.contains(_UNTIDY).any():
         return found
     keys = in_batches(patient_keys, labels)
-    if may_lack_zeros and (bare := keys.str.replace(_PADDED, "$1")).n_unique() < keys.n_unique():
+    may_lack_zeros = may_lack_zeros or (is_zero_led and labels.str.ends_with(".0").any())
+    if may_lack_zeros and (bare := _without_zeros(keys, labels)).n_unique() < keys.n_unique():
         keys = bare
         data.table.assumed.add(
             "assumed.lost_zeros",
@@ -63,6 +65,12 @@ def read_patients(data: LoadedTable, name: str) -> Categories:
         )
     merged = Categories.by_keys(keys, labels)
     return Categories(np.append(merged.codes, -1)[found.codes], merged.labels)
+
+
+def _without_zeros(keys: pl.Series, written: pl.Series) -> pl.Series:
+    """Those of short keys too, if some such as 7.0 have plainly been through a number."""
+    is_padded = (keys.str.len_bytes() >= _SHORTEST_PADDED) | written.str.contains(r"^\d+\.0$").any()
+    return keys.str.replace(r"^0+([1-9]\d*)$", "$1").zip_with(is_padded.fill_null(value=False), keys)
 
 
 def patient_codes(data: LoadedTable, names: Iterable[str]) -> IntArray:

@@ -1,7 +1,7 @@
 """The hospitals, teams or surgeons that are compared, however their names are spelt."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import compress
 
@@ -18,6 +18,7 @@ from periop.vocabulary.spelling import plain
 MOST_UNITS = 5000
 _PUNCTUATION = re.compile(r"(?<!\d)[.,]|[.,](?!\d)|['’\u2018`]|(?<=[^\W\d]) ?- ?(?=[^\W\d])")
 _FOOTNOTE = re.compile(r"(?i)(?<=\S)\s*(?:[*†‡§¹²³⁴-⁹]+|\(cont(?:inued|'?d)?\.?\))$")
+_BRACKETED_MARK = re.compile(r"(?<=\S)\s*(?:\([a-e1]\)|\[(?:[a-z]|(?:[Nn]ote ?)?\d\d?)]|\([Nn]ote ?\d\d?\))$")
 _LONG_WORD = re.compile(r"[^\W\d]{5,30}")
 _TITLE = re.compile(r"^(?:(?:mr|mrs|ms|miss|mx|dr|doctor|prof|professor|sir|dame)\b\.? *)+(?=\w)")
 _LONGEST_NAME = 100
@@ -52,8 +53,12 @@ def read_units(data: LoadedTable, name: str) -> tuple[Categories, list[Message]]
         )
     sizes = np.bincount(found.codes + 1, minlength=len(found.labels) + 1)[1:]
     spellings: dict[str, list[int]] = defaultdict(list)
-    for code, label in enumerate(found.labels):
-        key = _PUNCTUATION.sub("", plain(_FOOTNOTE.sub("", label)))
+    # "Leeds (a)" beside "Leeds" has a footnote, but "Ward (a)" beside "Ward (b)" has none.
+    stems = [_BRACKETED_MARK.sub("", label) for label in found.labels]
+    uses, names = Counter(stems), set(found.labels)
+    for code, (label, stem) in enumerate(zip(found.labels, stems, strict=True)):
+        bare = stem if uses[stem] == 2 and stem in names else label
+        key = _PUNCTUATION.sub("", plain(_FOOTNOTE.sub("", bare)))
         spellings[key.replace("&", "and").replace(" ", "")].append(code)
     merged = np.full(len(found.labels) + 1, -1)
     for position, codes in enumerate(spellings.values()):

@@ -194,8 +194,19 @@ class Condition:
         )
         if is_yes_or_no and values:
             return yes_or_no, others
-        words = ~missing & np.array([re.search(r"\d", text) is None for text in texts])
-        is_number = bool(values) and words.any() and data.kind(self.column) == "number"
+        words = ~missing & np.array([re.search(r"^\D*$|[^\W\d]{3}", text) is not None for text in texts])
+        figures = [text for text, is_other in zip(texts, missing | words, strict=True) if not is_other]
+        # "12 furlongs" among years makes the column look like labels, as "4a" would.
+        is_number = (
+            bool(values)
+            and words.any()
+            and (
+                data.kind(self.column) == "number"
+                or (
+                    (_stray(words, codes) == words).all() and bool(figures) and all(map(str.isdigit, figures))
+                )
+            )
+        )
         return value_key, _stray(words, codes) & is_number
 
 

@@ -213,14 +213,16 @@ def open_audit(
             folder=tables,
             field="tables",
         )
+    timeline = Timeline(extract)
     if not as_given:
         check_whole_columns(
-            extract, np.isin(extract.types, HEART_SURGERY) & ~(extract.age.values >= ADULT_AGE), known
+            extract,
+            np.isin(extract.types, HEART_SURGERY) & ~(extract.age.values >= ADULT_AGE),
+            known,
+            timeline,
         )
     warn_of(extract.complaints)
-    return Audit(
-        extract, code_tables, classify(extract, code_tables), Timeline(extract), conditions, any_weight
-    )
+    return Audit(extract, code_tables, classify(extract, code_tables), timeline, conditions, any_weight)
 
 
 def _known_codes(tables: CodeTables) -> frozenset[str]:

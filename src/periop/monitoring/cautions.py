@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from periop.arrays import IntArray
+from periop.arrays import BoolArray, IntArray
 from periop.cohort.calendar import longest_gap, tomorrow
 from periop.cohort.deaths import DEATH_UNKNOWN
 from periop.cohort.ledger import Exclusion, Ledger
@@ -18,6 +18,8 @@ from periop.tables.columns.loaded import LoadedTable
 AS_GIVEN = Setting("as_given", True)
 _FEWEST_UNKNOWN = 10
 _LATELY = 30
+_RARE = 0.01
+_HIGHEST_RATIO = 3  # of observed to expected; a few deaths can give any
 _STRAY_GAP = 10 * 365
 
 
@@ -82,19 +84,40 @@ def refuse_stray_dates(result: Monitoring) -> None:
 
 
 def refuse_empty_deaths(result: Monitoring, data: LoadedTable, columns: Sequence[str]) -> None:
-    """Empty dates of death mean alive, but a column with no date at all may never have been filled in."""
-    if result.observed or not result.range_998.low or any(data.states(name).value.any() for name in columns):
+    """Empty dates of death mean alive, but they may never have been filled in: at all, by one unit, or lately."""
+    dated = np.any([data.states(name).value for name in columns], axis=0) | result.operations.outcome
+    for scope, rows in _undated(result, dated):
+        raise TableError(
+            "monitor.no_deaths_recorded",
+            '{table}, column "{column}": it records no death at all{scope}, where {expected:,.1f} were expected. It '
+            "may not have been filled in, or exported.",
+            "If nobody died, add {override}.",
+            table=data.table.name,
+            column=data.entry(columns[0]).column or columns[0],
+            scope=scope,
+            expected=float(result.operations.risk[rows].sum()),
+            override=AS_GIVEN,
+        )
+
+
+def _undated(result: Monitoring, dated: BoolArray) -> Iterator[tuple[str, IntArray]]:
+    """Parts of the review with no date of death, where one that did twice as well as the rest would have some."""
+    operations, positions = result.operations, result.positions
+    if not dated.any():
+        yield from [("", positions)] * bool(result.range_998.low)
         return
-    raise TableError(
-        "monitor.no_deaths_recorded",
-        '{table}, column "{column}": it records no death at all, where {expected:,.1f} were expected. It may not '
-        "have been exported.",
-        "If nobody died, add {override}.",
-        table=data.table.name,
-        column=data.entry(columns[0]).column or columns[0],
-        expected=result.expected,
-        override=AS_GIVEN,
-    )
+    last = len(positions) - int(np.argmax(dated[positions][::-1]))
+    parts = [(f' for "{unit.unit}"', unit.positions) for unit in result.units if not unit.observed]
+    if last < len(positions):
+        parts.append(
+            (f" since {operations.calendar.label(operations.day[positions[last]])}", positions[last:])
+        )
+    for scope, rows in parts:
+        expected = float(operations.risk[rows].sum())
+        if expected < result.expected and not dated[rows].any():
+            likely = expected * min(result.observed / (result.expected - expected), _HIGHEST_RATIO)
+            if np.exp(-likely / 2) * len(result.units) < _RARE:
+                yield scope, rows
 
 
 def cautions(result: Monitoring, lost: Sequence[Exclusion]) -> Iterator[Message]:

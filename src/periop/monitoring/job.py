@@ -104,6 +104,7 @@ def monitor(
             predictors=[one_predictor(model, risk, risk_percent)],
             columns=[date, *identity, *filter(None, (outcome, unit, death_date, reintervention))],
             optional_columns=[*([follow_up_end] if isinstance(follow_up_end, str) else []), *PATIENT_COLUMNS],
+            death_date=death_date,
             identifiers=identity,
             risks_alone=True,
             where=conditions,

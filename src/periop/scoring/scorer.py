@@ -15,7 +15,13 @@ from periop.tables.columns.complaints.tally import ColumnTally
 from periop.tables.columns.distinct import distinct
 from periop.tables.columns.inputs import InputReader
 from periop.tables.columns.mapping import Complain, Entry
-from periop.tables.columns.sources import Source, find_source, missing_columns_error, names_for
+from periop.tables.columns.sources import (
+    Source,
+    find_source,
+    missing_columns_error,
+    names_for,
+    refuse_rival_columns,
+)
 from periop.tables.table import SourceTable
 from periop.vocabulary.responses import Responses
 from periop.vocabulary.unknowns import UNKNOWN_PREDICTORS, with_unknowns
@@ -81,13 +87,15 @@ def _find(table: SourceTable, model: Model, name: str) -> Source | None:
 def check_mapping(
     table: SourceTable, targets: Sequence[Target], other_names: Sequence[str] = (), complain: Complain = warn
 ) -> None:
-    """Make sure that no section of the mapping is ignored by mistake."""
+    """Make sure that no section of the mapping is ignored by mistake, nor any column that could be an input."""
     questions = [question for target in targets for question in target.model.inputs]
     synonyms = [name for question in questions for name in question.synonyms]
     needed = [*(question.name for question in questions), *other_names]
     if table.mapping.has_other_than([*needed, *synonyms]):
         known = [*synonyms, *published_input_names(), *_JOBS_COLUMNS, *table.columns]
         table.mapping.check_sections(needed, known, complain)
+    for question in questions:
+        refuse_rival_columns(table, question)
 
 
 class Scorer:

@@ -24,9 +24,9 @@ _FIGURES = re.compile(r"[0-9][0-9./:-]*")
 _SPREADSHEET_FAULT = re.compile(
     r"#(?:#+|n/?[abdv]|[¡¿]?[^\W\d]+(?:/0)?[!?]|gettingdata)|err:\d{3}|=\$?[a-z.]+(?:\(|\$?\d).*"
 )
-_YES = frozenset({"yes", "y", "true", "t", "1", "1.0"})
-_NO = frozenset({"no", "n", "false", "f", "0", "0.0"})
-INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))
+_YES = frozenset({"yes", "y", "true", "t", "1", "1.0", *"✓✔✅"})
+_NO = frozenset({"no", "n", "false", "f", "0", "0.0", *"✗✘❌"})
+INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufe0f\ufeff"))
 """For ``str.translate``: what comes with text that is copied from a web page."""
 _SYMBOLS = str.maketrans({**dict.fromkeys("\u2010\u2011\u2012–—−", "-"), "≤": "<=", "≥": ">="}) | INVISIBLE
 # A footnote's mark, which would otherwise become one more digit. Before a stroke it is a unit's power: 10⁹/L.

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from periop.arrays import BoolArray, FloatArray, IntArray
+from periop.cohort.deaths import refuse_displaced_deaths
 from periop.cohort.patients import read_patients
 from periop.cohort.units import read_units
 from periop.congenital.coding.codes import Codes
@@ -149,6 +150,8 @@ def read_extract(
         further = possible_continuations(table, columns)
         held = table.columns if whole else [*chain.from_iterable(columns.values()), *further]
         data = LoadedTable(table, others, [*sources.values(), *map(_held, held)])
+        for dated in columns.get("death_date", ()):
+            refuse_displaced_deaths(table, dated)
     readers = {name: InputReader(data.table, source) for name, source in sources.items()}
     written = {name: source.entry.column for name, source in sources.items()}
     measures = {

@@ -4,12 +4,14 @@ One centre's part of a national extract may have the fault alone, so each centre
 """
 
 from collections.abc import Iterator, Set
+from contextlib import suppress
 
 import numpy as np
 
-from periop.arrays import BoolArray
+from periop.arrays import BoolArray, IntArray
 from periop.congenital.records.extract import Extract
 from periop.congenital.records.fields import column_setting
+from periop.congenital.records.timeline import Timeline
 from periop.congenital.records.weights import times_usual
 from periop.errors import TableError, counted
 from periop.messages import Setting
@@ -20,7 +22,9 @@ _FEWEST_CODED, _FEWEST_WEIGHED = 30, 10
 _HEAVIEST, _LIGHTEST = 1.55, 0.5
 
 
-def check_whole_columns(extract: Extract, operations: BoolArray, known_codes: Set[str]) -> None:
+def check_whole_columns(
+    extract: Extract, operations: BoolArray, known_codes: Set[str], timeline: Timeline
+) -> None:
     """``operations`` are the records of children's heart surgery."""
     _check_whole_years(extract, operations)
     coded = {
@@ -28,11 +32,30 @@ def check_whole_columns(extract: Extract, operations: BoolArray, known_codes: Se
         for name, codes in extract.code_fields.items()
         if extract.columns[name] and name != "procedures"
     }
+    day = np.arange(len(extract), dtype=np.float64)
+    with suppress(TableError):  # scoring has no need of dates, and a job that has will refuse them
+        day = day if timeline.when is None else timeline.when
     for scope, records in _scopes(extract, operations):
         _check_weights(extract, scope, records)
         for name, found in coded.items():
             if records.sum() >= _FEWEST_CODED and not found[records].any():
-                _refuse_uncoded(extract, name, scope, records)
+                _refuse_uncoded(extract, name, scope, np.flatnonzero(records))
+        in_order = np.flatnonzero(records & ~np.isnan(day))
+        in_order = in_order[np.argsort(day[in_order], kind="stable")]
+        for name, found in coded.items():
+            if len(gap := in_order[_unfilled(found[in_order])]):
+                first = extract.data.row_numbers[gap[0]]
+                _refuse_uncoded(extract, name, f"{scope} in the period that starts with row {first}", gap)
+
+
+def _unfilled(filled: BoolArray) -> slice:
+    """The longest stretch with nothing in it, if the rest of the column leads one to expect much."""
+    edges = np.flatnonzero(np.concatenate([[True], filled, [True]]))
+    at = int(np.argmax(np.diff(edges)))
+    start, end = int(edges[at]), int(edges[at + 1]) - 1
+    usual = filled.sum() / max(len(filled) - (end - start), 1)
+    # If all the others are filled, the table may only have been sorted by this column.
+    return slice(start, end) if usual < 1 and usual * (end - start) >= _FEWEST_CODED else slice(0)
 
 
 def _scopes(extract: Extract, operations: BoolArray) -> Iterator[tuple[str, BoolArray]]:
@@ -43,7 +66,7 @@ def _scopes(extract: Extract, operations: BoolArray) -> Iterator[tuple[str, Bool
             yield f' at "{centres.labels[int(code)]}"', operations & (centres.codes == code)
 
 
-def _refuse_uncoded(extract: Extract, name: str, scope: str, records: BoolArray) -> None:
+def _refuse_uncoded(extract: Extract, name: str, scope: str, records: IntArray) -> None:
     raise TableError(
         "congenital.no_codes",
         '{table}, column "{column}": none of the {operations}{scope} has a code that is in the tables. Risks worked '
@@ -52,7 +75,7 @@ def _refuse_uncoded(extract: Extract, name: str, scope: str, records: BoolArray)
         "If there truly are none, add {override}.",
         table=extract.data.table.name,
         column=extract.columns[name][0],
-        operations=counted(int(records.sum()), "operation"),
+        operations=counted(len(records), "operation"),
         scope=scope,
         name=name,
         option=column_setting(name),

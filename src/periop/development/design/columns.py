@@ -23,6 +23,7 @@ from periop.vocabulary.spelling import is_missing, level_key
 
 MOST_LEVELS = 50_000
 _SPELLINGS = {"yes": ("y", "true", "t", "1"), "no": ("n", "false", "f", "0")}
+_FEWEST_RANGES = 20
 _RARE = 0.005
 
 
@@ -182,7 +183,21 @@ def _numbers(data: LoadedTable, name: str) -> tuple[Number, BoolArray]:
     data.refuse(name, responses.problems, fix=_as_labels(name))
     answers = responses.answers.as_ranks()
     values = np.where(answers.inexact, np.nan, answers.low)
-    return Number(question, values), answers.inexact & ~answers.missing
+    ranges = answers.inexact & ~answers.missing
+    bounds = ranges & ~data.states(name).unreadable if ranges.any() else ranges
+    if bounds.sum() > max(_FEWEST_RANGES, (~answers.missing).sum() / 4):
+        raise TableError(
+            "predictors.mostly_ranges",
+            '"{name}" is only a range, such as "{value}", in {rows:,} rows. Leaving them out would fit the model to '
+            "other patients than yours.",
+            'To give them a number, write   values = {{ "{value}" = "..." }}   under [{name}] in a mapping file '
+            "({mapping}).",
+            name=name,
+            value=data.cells(name).filter(bounds).mode().sort()[0],
+            rows=int(bounds.sum()),
+            mapping=Setting("mapping"),
+        )
+    return Number(question, values), ranges
 
 
 def _texts(data: LoadedTable, name: str) -> tuple[list[str], IntArray]:

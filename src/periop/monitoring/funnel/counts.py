@@ -28,6 +28,7 @@ from periop.vocabulary.numbers import DecimalMark
 TOTAL = "a total of other rows"
 PART = "a part of another row"
 _SUPPRESSED = r"(?i)^(?:[*†‡~^]+|\.\.+|[\[(]?[csx][\])]?|supp(?:ressed)?\.?|redacted|masked|too few.*)$"
+_WITH_SHARE = r"^(\d[\d,]*)\s*\([<>]?[\d.,]+ ?%\)$"
 _OF_WHICH = re.compile(r"(?i)\bof (?:which|whom)\b|^\W*(?:including|thereof)\b")
 _LARGEST_COUNT = 1e10
 
@@ -93,10 +94,7 @@ def read_rows(
     units, warnings = read_units(data, columns.unit)
     for name in columns.numeric[: 2 if columns.is_rate else 3]:
         data.table.refuse_merged(data.entry(name).column)
-    if not as_given:
-        for name in (columns.cases, columns.deaths):
-            scale.require_counts(data, name)
-    ranges = [_read_counts(data, name) for name in (columns.cases, columns.deaths)]
+    ranges = [_read_counts(data, name, as_given=as_given) for name in (columns.cases, columns.deaths)]
     cases, deaths = counts = [np.where(each.inexact, np.nan, each.low) for each in ranges]
     if columns.expected:
         counts.append(scale.read_expected(data, columns.expected, cases, is_rate=columns.is_rate))
@@ -147,15 +145,16 @@ def read_rows(
     )
 
 
-def _read_counts(data: LoadedTable, name: str) -> Numbers:
+def _read_counts(data: LoadedTable, name: str, *, as_given: bool) -> Numbers:
     """Numbers that must be whole, so that the mark in 6,579 can only separate thousands. 6,000 alone is in doubt."""
     texts = data.cells(name).cast(pl.String).str.strip_chars()
+    if not as_given and not texts.str.contains(_WITH_SHARE).any():
+        scale.require_counts(data, name)
     readings: tuple[tuple[str, DecimalMark], ...] = ((",", "."), (".", ","))
     data = copy(data)
-    if (column := data.entry(name).column) and (hidden := texts.str.contains(_SUPPRESSED)).any():
-        data.frame = data.frame.with_columns(
-            texts.set(hidden.fill_null(value=False), "unknown").alias(column)
-        )
+    counts = texts.str.replace(_WITH_SHARE, "$1").str.replace(_SUPPRESSED, "unknown")
+    if (column := data.entry(name).column) and not counts.equals(texts):
+        data.frame = data.frame.with_columns((texts := counts).alias(column))
     for thousands, decimal in () if data.table.options.get("decimal") else readings:
         marked = texts.filter(texts.str.contains(r"\d[.,]\d"))
         grouped = marked.str.contains(rf"^[1-9]\d{{0,2}}(?:[{thousands}]\d{{3}})+$")

@@ -1,8 +1,8 @@
 """A unit's rows are added up, so they must count different patients, as rolling three-year figures do not."""
 
 import re
-from collections.abc import Iterator, Mapping
-from itertools import chain, pairwise
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, pairwise, permutations
 from typing import get_args
 
 import polars as pl
@@ -11,12 +11,16 @@ import polars.selectors as cs
 from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.cohort.load import Cohort
 from periop.cohort.periods import parse_period
-from periop.errors import TableError
+from periop.errors import InputError, TableError, listed
 from periop.messages import Setting
 from periop.tables.columns.categories import Categories
 from periop.tables.layout.header import ROW
 from periop.tables.options import DateOrder
-from periop.vocabulary.spelling import plain
+from periop.vocabulary.inputs import CategoryInput
+from periop.vocabulary.numbers import parse_quantity
+from periop.vocabulary.responses import read_choices
+from periop.vocabulary.shared import shared_input_called
+from periop.vocabulary.spelling import is_missing, plain
 
 _Span = tuple[float, float]
 _YEAR = 365
@@ -32,6 +36,21 @@ _START, _END = (
     re.compile(rf"(?i)(?<![a-z])(?:{words})|(?:{words})$") for words in ("start|from|begin", r"end|to\b")
 )
 _OF_TIME = re.compile(r"(?i)year|period|date|month|quarter|time|window|\b(?:fy|yr|start|end|from|to)\b")
+_PART_OF_YEAR = re.compile(
+    r"(?:(?:fy ?)?\d{4}(?:[-/]\d\d)? )?(?:(?:q|quarter |h)[1-4]|w(?:eek |k)?\d\d?)(?: \d{4}(?:[-/]\d\d)?)?|fy ?\d+"
+    r"|(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*(?:[- ]\d\d)?"
+)
+_REMARK = re.compile(r" ?(?:[(\[][^)\]]*[)\]]|[*†‡]+)$")
+_ONE_EACH = re.compile(
+    r"(?i)^(?:hospital|site|cent(?:re|er)|facility|provider|trust|unit|ward|team|region|surgeon|consultant|physician"
+    r"|operator)[ _]?(?:name|code|id)?$"
+)
+_CLASSIFYING = re.compile(
+    r"(?i)^(?:procedure|operation|surgery|special+i?ty|admission|ethnic|deprivation|imd|urgency|priority)(?:ity)?"
+    r"[ _]?(?:name|code|type|group|method|quintile|decile)?$"
+)
+_INCLUSIVE = {"all", "any", "both", "total", "overall", "combined", "including", "incl", "revised"}
+_SCALES = ("sex", "urgency", "asa", "severity", "specialty")
 
 
 def refuse_overlaps(
@@ -61,6 +80,87 @@ def refuse_overlaps(
             where=Setting("where"),
             override=Setting("as_given", True),
         )
+    apart = pl.DataFrame([pl.Series(ROW, codes), *_dividing(others)])
+    if (alike := apart.is_duplicated()).any():
+        first = int(alike.arg_true()[0])
+        own = others.filter(alike & (apart[ROW] == codes[first]))
+        differing = [cells.name for cells in own if cells.n_unique() > 1]
+        raise TableError(
+            "funnel.rows_may_overlap",
+            '{table}, row {row}: "{unit}" has several rows, and nothing shows that they count different patients, as '
+            "plain periods would.{differing}",
+            "Choose one row for each unit and period with {where}.",
+            "If they count different patients, add {override}.",
+            table=cohort.data.table.name,
+            row=int(cohort.data.row_numbers[several][first]),
+            unit=units.labels[codes[first]],
+            differing=f" They differ in: {listed(differing, 5)}." if differing else "",
+            where=Setting("where"),
+            override=Setting("as_given", True),
+        )
+
+
+def _dividing(others: pl.DataFrame) -> Iterator[pl.Series]:
+    """The columns in which a patient has one value: period, place, surgeon, procedure, band, or a scale such as sex."""
+    for cells in others:
+        labels = cells.unique().to_list()
+        valued = [label for label in labels if not is_missing(label)]
+        is_few = len(labels) <= min(len(cells) / 2, _MOST_PERIODS)
+        is_timed = _OF_TIME.search(cells.name) is not None
+        if _ONE_EACH.search(cells.name) or (
+            is_few and _CLASSIFYING.search(cells.name) and _are_plain(valued)
+        ):
+            yield cells
+        elif is_timed or is_few:
+            if periods := _as_periods(labels, is_timed=is_timed):
+                yield cells.replace_strict(periods)
+            elif _are_levels(valued) or _are_bands(valued):
+                yield cells
+
+
+def _as_periods(labels: Sequence[str], *, is_timed: bool) -> dict[str, str] | None:
+    """The period that each label names, if all do. "2024 (revised)" is 2024 again."""
+    for order in get_args(DateOrder):
+        found = {}
+        for label in labels:
+            text = _REMARK.sub("", plain(label))
+            is_part = _PART_OF_YEAR.fullmatch(text) or (is_timed and text.isdigit())
+            if not (period := text if is_part else _span(text, order)):
+                break
+            found[label] = str(period)
+        else:
+            return found
+    return None
+
+
+def _are_plain(labels: Sequence[str]) -> bool:
+    """Whether no label takes in another, as "PCI" or "All PCI" does "Emergency PCI". A total hip is no total."""
+    words = [set(re.findall(r"(?!total \w+ \w)\b\w+", plain(label))) for label in labels]
+    return not any(each & _INCLUSIVE for each in words) and not any(a <= b for a, b in permutations(words, 2))
+
+
+def _are_levels(labels: Sequence[str]) -> bool:
+    """Whether they are different levels of one of the scales that the models share."""
+    for scale in map(shared_input_called, _SCALES):
+        assert isinstance(scale, CategoryInput)
+        found = read_choices(scale, labels)
+        ranks = found.answers.as_ranks()
+        if not found.problems and _are_apart(zip(ranks.low, ranks.high + 1, strict=True)):
+            return not any(label.isdigit() for label in labels)
+    return False
+
+
+def _are_bands(labels: Sequence[str]) -> bool:
+    """Whether they are ranges, such as of age, that do not overlap."""
+    try:
+        bands = [parse_quantity(label, ".") for label in labels]
+    except InputError:
+        return False
+    return any(each.low < each.high for each in bands) and _are_apart((each.low, each.high) for each in bands)
+
+
+def _are_apart(spans: Iterable[_Span]) -> bool:
+    return all(one[1] <= other[0] for one, other in pairwise(sorted(spans)))
 
 
 def _in_periods(others: pl.DataFrame, units: IntArray) -> Iterator[tuple[int, str]]:
@@ -130,7 +230,7 @@ def _periods(others: pl.DataFrame) -> Iterator[pl.Series]:
 
 def _span(label: str, order: DateOrder | None = None) -> _Span | None:
     """The first and last days. Two years running, as in 2023/24, are a financial year."""
-    text = re.sub(r"(?<=\d) 00:00:00(?:\.0+)?", "", plain(label)).replace("–", "-")
+    text = re.sub(r"(?<=\d) 00:00:00(?:\.0+)?", "", _REMARK.sub("", plain(label))).replace("–", "-")
     # 2008-11 may be a month.
     if (years := _YEARS.fullmatch(text)) and int(years["last"]) > 12:
         first = int(years["first"])

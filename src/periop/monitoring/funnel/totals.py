@@ -5,6 +5,7 @@ A row is a total if it says so and is large enough, or if it adds up other rows 
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -25,6 +26,9 @@ _MOST_CROSSED = 6
 _AREA = re.compile(
     r"total|\b(?:all|overall|sum|combined|nation\w*|region\w*|state\w*|county|network|benchmark"
     r"|england|scotland|wales|ireland|uk|united kingdom|usa?|united states)\b"
+)
+_TOGETHER = re.compile(
+    r"\b(?:all|overall|combined|(?:sub)?total)\b(?: (?:sites|hospitals|units|cent\w+|trusts)\b)?"
 )
 _AVERAGE = re.compile(r"\b(?:average|mean|median|target|benchmark)\W*$")
 _INSTITUTION = re.compile(r"\b(?:hospital|cent(?:re|er)|infirmary|clinic|institute|trust|saints|unit)\b")
@@ -70,6 +74,7 @@ class CountTable:
             self._layers,
             self._groups,
             self._runs,
+            self._namesakes,
             self._outweighing,
         )
         while len(rows) > 1:
@@ -213,6 +218,25 @@ class CountTable:
             yield from (
                 _Sum(each.rows, each.parts, chance) for each, chance in zip(several, chances, strict=True)
             )
+
+    def _namesakes(self, rows: IntArray) -> Iterator[_Sum]:
+        """A row for "London" or "London (all)" adds up the units with London in their names, wherever they stand."""
+        codes = self.units.codes[rows]
+        sums, grain = _summed(codes + 1, self._known[rows])[1:], self._grain(rows)
+        names = {int(code): plain(self.units.labels[code]) for code in np.unique(codes[codes >= 0])}
+        having: defaultdict[str, set[int]] = defaultdict(set)
+        for code, name in names.items():
+            for word in re.findall(r"\w+", name):
+                having[word].add(code)
+        for code, name in names.items():
+            words = re.findall(r"\w+", stem := _TOGETHER.sub("", name))
+            sharing = sorted((having[word] for word in words), key=len) or [set()]
+            if len(parts := list(set.intersection(*sharing) - {code})) > 1:
+                own, summed = sums[[code]], sums[parts].sum(axis=0, keepdims=True)
+                chance = float(_chance(own, summed, grain)[0])
+                if stem != name and own[0, 0] >= 0.9 * summed[0, 0]:
+                    chance = 0 if np.isfinite(chance) else _IN_DOUBT
+                yield _Sum(rows[codes == code], rows[np.isin(codes, parts)], chance)
 
     def _outweighing(self, rows: IntArray) -> Iterator[_Sum]:
         """A total of counts that are suppressed, or not all listed, is larger than the rest together."""

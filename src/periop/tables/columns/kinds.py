@@ -27,6 +27,7 @@ Kind = Literal["date", "number", "category"]
 
 _MOST_SPELLINGS = 2000
 _FEW_VALUES = 20  # so few that "0, 1, 2, 3+" is better read as levels than as numbers with a range among them
+_BOUND = r"(?i)^\s*(?:[<>≤≥]=?|over|under|above|below|(?:less|more|greater) than)\s*\d|^\s*[\d.,]+\s*\+\s*$"
 _NAMES_A_DATE = re.compile(r"(?:^|[^a-z])(?:date|dob|dod)|date(?:$|[^a-z])", re.IGNORECASE)
 
 
@@ -63,6 +64,9 @@ def kind_of(cells: pl.Series, name: str, entry: Entry, *, as_time: bool = False)
     form = pl.col("text").str.replace_all(r"\d[\d.,]*", "9")
     is_measured = form.str.contains("^9 ?[a-z]") & (form.len().over(form) >= _FEW_VALUES)
     is_number |= texts.to_frame("text").select(is_measured).to_series().to_numpy()
+    if is_number.sum() >= _FEW_VALUES:
+        # A laboratory may report most of its results as ">90".
+        is_number |= texts.str.contains(_BOUND).to_numpy()
     if len(texts) < _FEW_VALUES and is_number.sum() <= _FEW_VALUES / 2 and not as_time:
         # A stray word does not make labels of numbers, but "3+" or "4a" does.
         is_scale = (with_digits & ~is_number).any() or 4 * counts[~is_number].sum() > counts.sum()

@@ -3,6 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+import numpy as np
+import polars as pl
+
 from periop.errors import TableError, listed
 from periop.messages import Setting
 from periop.tables.columns.ages import BIRTH_COLUMNS, OPERATION_COLUMNS
@@ -12,7 +15,10 @@ from periop.tables.columns.mapping import Entry
 from periop.tables.columns.units import declared_factor, measured_unit, split_unit, unit_column_for
 from periop.tables.table import SourceTable
 from periop.vocabulary.inputs import CategoryInput, Input, NumberInput, number_in
+from periop.vocabulary.responses import read_texts
 from periop.vocabulary.spelling import name_key
+
+_COMPARED_ROWS = 500
 
 
 @dataclass(frozen=True)
@@ -128,13 +134,39 @@ def _column_for(table: SourceTable, question: Input) -> str | None:
         keys = set(map(name_key, (question.name, *question.synonyms)))
         matches = [column for column in table.columns if split_unit(number, column)[0] in keys]
     if len(matches) > 1:
-        raise TableError(
-            "columns.several",
-            "{table} has several columns that could be {name}: {columns}.",
-            "Choose one with {option}.",
-            table=table.name,
-            name=question.name,
-            columns=listed(matches),
-            option=Setting("columns", {question.name: "NAME"}),
-        )
+        raise _several(table, question, matches)
     return matches[0] if matches else None
+
+
+def refuse_rival_columns(table: SourceTable, question: Input) -> None:
+    """The input's own name wins over a synonym only if they agree, as "age" and "age at operation" may not.
+
+    The table must be open.
+    """
+    entry = table.mapping.get(question.name, *question.synonyms) or Entry()
+    by_key = {name_key(column): column for column in table.columns}
+    own = by_key.get(name_key(question.name))
+    rivals = {by_key[key] for key in map(name_key, question.synonyms) if key in by_key} - {own}
+    if own is None or not rivals or entry.columns or entry.constant is not None:
+        return
+    for rival in sorted(rivals):
+        pairs = next(table.batches([own, rival]))[[own, rival]].head(_COMPARED_ROWS).cast(pl.String).unique()
+        read = [read_texts(question, cells.fill_null("").to_list()) for cells in pairs]
+        one, other = (each.answers.as_ranks() for each in read)
+        both = ~np.any([one.missing, other.missing, *(each.problems.present for each in read)], axis=0)
+        # One may be rounded, or in completed years.
+        slack = 1 if isinstance(question, NumberInput) else 0.5
+        if (both & ((one.low - other.high >= slack) | (other.low - one.high >= slack))).any():
+            raise _several(table, question, [own, rival])
+
+
+def _several(table: SourceTable, question: Input, columns: list[str]) -> TableError:
+    return TableError(
+        "columns.several",
+        "{table} has several columns that could be {name}: {columns}.",
+        "Choose one with {option}.",
+        table=table.name,
+        name=question.name,
+        columns=listed(columns),
+        option=Setting("columns", {question.name: "NAME"}),
+    )

@@ -5,12 +5,12 @@ import re
 import struct
 import zipfile
 from collections.abc import Iterator
-from itertools import product, takewhile
+from itertools import pairwise, product, takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from periop.errors import TableError
-from periop.tables.formats.sheet_cells import SheetDetails, changes_meaning
+from periop.tables.formats.sheet_cells import SheetDetails, changes_meaning, with_superscripts
 
 if TYPE_CHECKING:
     from odfdo import Element
@@ -19,7 +19,10 @@ LARGEST_ODS_BYTES = 128 * 2**20
 """Unpacked. Reading the details takes about ten times as much memory."""
 _END, _FORMULA, _CALCULATED_BY = 0x0A, 0x06, 0x1C1  # the records of an .xls file
 _NO_RESULTS = (bytes(8), b"\3\0\0\0\0\0\xff\xff")
-_ODS_SIGNS = re.compile(rb"percentage|>0[ /-]?\d|-spanned|:visibility|:formula|line-through-style=.[^n]")
+_ODS_SIGNS = re.compile(
+    rb"percentage|>0[ /-]?\d|-spanned|:visibility|:formula|line-through-style=.[^n]|text-position=.[s1-9]"
+    rb'|value-type="float"[^>]*>\s*<text:p>[-\d., ]+[^-\d., <]'
+)
 _ODS_1904 = re.compile(rb'null-date[^>]*"1904-')
 
 
@@ -35,6 +38,11 @@ def xls_details(path: Path, sheet: str) -> SheetDetails:
             formats = [book.format_map[style.format_key].format_str or "" for style in book.xf_list]
             struck = [book.font_list[style.font_index].struck_out for style in book.xf_list]
             details.uncalculated = _xls_uncalculated(book, page.number)
+            for place, runs in page.rich_text_runlist_map.items():
+                text, starts = page.cell_value(*place), [0, *(start for start, _ in runs), None]
+                raised = [False, *(book.font_list[font].escapement == 1 for _, font in runs)]
+                pieces = (text[start:end] for start, end in pairwise(starts))
+                details.raised[place] = with_superscripts(zip(pieces, raised, strict=True))
             for row, cells in enumerate(page.get_rows()):
                 for column, cell in enumerate(cells):
                     details.struck += [(row, column)] * struck[cell.xf_index]
@@ -81,6 +89,10 @@ def ods_details(path: Path, archive: zipfile.ZipFile, sheet: str) -> SheetDetail
     # The library's own search by name fails on one with quotation marks.
     (table,) = (each for each in Document(io.BytesIO(path.read_bytes())).body.tables if each.name == sheet)
     struck = table.xpath("//style:style[*/@style:text-line-through-style != 'none']/@style:name")
+    raised = table.xpath(
+        "//style:style[*/@style:text-position[not(starts-with(., '0') or starts-with(., '-') or "
+        "starts-with(., 'sub'))]]/@style:name"
+    )
     top = 0
     for row in table.get_elements("descendant::table:table-row"):
         left, rows = 0, range(top, top + _count(row, "rows-repeated"))
@@ -91,6 +103,15 @@ def ods_details(path: Path, archive: zipfile.ZipFile, sheet: str) -> SheetDetail
             _note_ods_cell(details, cell, rows, columns)
             if struck and cell.children and cell.get_attribute_string("table:style-name") in struck:
                 details.struck += product(rows, columns)
+            if raised and (pieces := cell.xpath("text:p//text()")):
+                marks = cell.xpath("text:p/text:span[last()]/@text:style-name")
+                if (
+                    marks
+                    and marks[0] in raised
+                    and pieces[-1:] == cell.xpath("text:p/text:span[last()]/text()")
+                ):
+                    runs = [("".join(map(str, pieces[:-1])), False), (str(pieces[-1]), True)]
+                    details.raised |= dict.fromkeys(product(rows, columns), with_superscripts(runs))
             left = columns.stop
         top = rows.stop
     return details
@@ -111,6 +132,10 @@ def _note_ods_cell(details: SheetDetails, cell: "Element", rows: range, columns:
         # A comment on the cell comes before its text.
         shown = "".join(part.text for part in cell.children[-1:])
         form = "0.0%" if kind == "percentage" else re.sub(r"\d", "0", shown.partition(",")[0])
-        if kind == "percentage" or (shown.startswith("0") and "%" not in form and changes_meaning(form)):
+        if captioned := re.fullmatch(r"[-\d., ]+([^-\d., %].*)", shown):
+            form = f'General" {captioned[1]}"'
+        if kind == "percentage" or (
+            (captioned or shown.startswith("0")) and "%" not in form and changes_meaning(form)
+        ):
             for row, column in product(rows, columns):
                 details.formats[column][row] = form

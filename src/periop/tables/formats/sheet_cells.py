@@ -3,7 +3,7 @@
 import datetime as dt
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -12,11 +12,17 @@ import polars as pl
 from python_calamine import CellError
 
 from periop.tables.layout.account import DateSystem
+from periop.tables.layout.header import is_unit
 
 Span = tuple[tuple[int, int], tuple[int, int]]
 """The first and last cells of a merged range, each as its row and column from 0."""
 
 _LITERAL = re.compile(r'"[^"]*"|\[[^]]*]|[\\_*].')
+_CAPTION = re.compile(r'(?:[0#?]|General)((?:"[^"]*"|\\.| )+)(?:_.)?(?:;|$)')
+_SHORT_UNIT = re.compile(
+    r"(?i)[hdmy]|(?:hr|hour|min|minute|day|wk|week|mo|mth|month|lb)s?|st|oz|in|kpa|°[cf]"
+)
+_RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 _PLAIN_NUMBER = re.compile(r"[-+.\de]+")
 
 
@@ -31,13 +37,28 @@ class SheetDetails:
     """By column and row, those that `changes_meaning`."""
     uncalculated: list[tuple[int, int]] = field(default_factory=list)
     struck: list[tuple[int, int]] = field(default_factory=list)
+    raised: dict[tuple[int, int], str] = field(default_factory=dict)
+    """The text of cells with a superscript, whose value has it as one more digit."""
     hidden_rows: set[int] = field(default_factory=set)
     merged: list[Span] = field(default_factory=list)
 
 
 def changes_meaning(number_format: str) -> bool:
-    """Whether a format shows a number in per cent, or with leading zeros."""
-    return _is_percent(number_format) or _padded_digits(number_format) > 0
+    """Whether a format shows a number in per cent, with a unit, or with leading zeros."""
+    return _is_percent(number_format) or bool(_unit_shown(number_format) or _padded_digits(number_format))
+
+
+def with_superscripts(runs: Iterable[tuple[str, bool]]) -> str:
+    """A cell's text, from its pieces and whether each is raised."""
+    return "".join(text.translate(_RAISED) if is_raised else text for text, is_raised in runs)
+
+
+@cache
+def _unit_shown(number_format: str) -> str:
+    """The unit that a format writes after the number, as `0" months"` does."""
+    found = _CAPTION.search(number_format)
+    caption = re.sub(r'["\\]', "", found[1]).strip() if found else ""
+    return caption if caption != "%" and (is_unit(caption) or _SHORT_UNIT.fullmatch(caption)) else ""
 
 
 def _positive_part(number_format: str) -> str:
@@ -95,10 +116,12 @@ def typed_column(cells: Sequence[Any]) -> pl.Series:
 
 
 def as_shown(values: pl.Series, formats: Sequence[str | None]) -> pl.Series:
-    """The column as text with each cell's per-cent sign or leading zeros, if it has any. Nothing is rounded."""
+    """The column as text with each cell's per-cent sign, unit or leading zeros, if it has any. Nothing is rounded."""
     used = {each for each in formats if each}
     # Padding fractions would pass 38.9 off as a code, when it may have been 038.90.
-    if not used or (values.dtype == pl.Float64 and not any(map(_is_percent, used))):
+    if not used or (
+        values.dtype == pl.Float64 and not any(_is_percent(each) or _unit_shown(each) for each in used)
+    ):
         return values
 
     def shown(text: str | None, form: str | None) -> str | None:
@@ -108,6 +131,8 @@ def as_shown(values: pl.Series, formats: Sequence[str | None]) -> pl.Series:
             # Exactly three decimals could be taken for thousands.
             percent = f"{float(text) * 100:.15g}"
             return f"{percent}0%" if percent[-4:-3] == "." else f"{percent}%"
+        if unit := _unit_shown(form):
+            return f"{text.removesuffix('.0')} {unit}"
         whole, point, rest = text.removesuffix(".0").partition(".")
         return whole.zfill(_padded_digits(form)) + point + rest
 

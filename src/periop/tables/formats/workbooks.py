@@ -106,6 +106,8 @@ class _Book:
             details = self._excel_details(name)
             details.merged = self.sheet(name).merged_cell_ranges
         self._loaded.clear()
+        for (row, column), text in details.raised.items():
+            cells[row][column] = text
         width = max([len(cells[0]) if cells else 0, *(column + 1 for _, column in details.uncalculated)])
         for row, column in details.uncalculated:
             cells += ([] for _ in range(len(cells), row + 1))

@@ -20,7 +20,7 @@ from openpyxl.xml.constants import ARC_STYLE
 from openpyxl.xml.functions import fromstring
 
 from periop.errors import TableError
-from periop.tables.formats.sheet_cells import SheetDetails, changes_meaning
+from periop.tables.formats.sheet_cells import SheetDetails, changes_meaning, with_superscripts
 
 _HIDDEN = re.compile(rb"row [^>]*hidden=.[1t]")
 _HIDDEN_NUMBER = re.compile(rb"row r=.(\d+)[^>]*hidden=.[1t]")
@@ -28,6 +28,7 @@ _FORMULA = [re.compile(rb"f>"), re.compile(rb"<f ")]
 _NO_VALUE = [re.compile(start + rb"(?!<v>[^<])") for start in (rb"/f>", rb":f>", rb"<f [^>]*/>")]
 # XlsxWriter stores 0 for every formula, and asks Excel to work them all out on opening.
 _STALE = re.compile(rb"fullCalcOnLoad=.[1t]")
+_SUPERSCRIPT = re.compile(rb"val=.superscript")
 _TRUE = ("1", "true")
 _REJECTED = (TypeError, ValueError, LookupError, OSError)
 """How openpyxl turns down what Excel accepts, such as Strict Open XML or a report writer's own attributes."""
@@ -90,7 +91,12 @@ class XlsxBook:
         styled = (
             [re.compile(f"s=.(?:{'|'.join([*formats, *struck])})[\"']".encode())] if formats or struck else []
         )
-        if "0" not in formats and not self._shows([*styled, *doubtful_formulas], part):
+        raised = self._raised_strings()
+        if (
+            not raised
+            and "0" not in formats
+            and not self._shows([*styled, *doubtful_formulas, _SUPERSCRIPT], part)
+        ):
             # Hidden rows are only counted, which is not worth parsing every cell for.
             details.hidden_rows = {
                 int(row) - 1 for text in self._texts(part) for row in _HIDDEN_NUMBER.findall(text)
@@ -98,7 +104,7 @@ class XlsxBook:
             if details.hidden_rows or not self._shows([_HIDDEN], part):
                 return details
         with self._archive.open(part) as source, _quietly():
-            parser = _DetailParser(source, details, formats, struck)
+            parser = _DetailParser(source, details, formats, struck, raised)
             rows = parser.parse()
             if next(rows, None) is None:
                 raise LookupError(part)
@@ -108,6 +114,14 @@ class XlsxBook:
         if is_stale and not parser.has_results:
             details.uncalculated += parser.zeros
         return details
+
+    def _raised_strings(self) -> dict[str, str]:
+        """By their numbers, the shared strings that have a raised digit."""
+        for part in self._members:
+            if part.endswith("sharedStrings.xml") and self._shows([_SUPERSCRIPT], part):
+                strings = enumerate(map(_raised_text, fromstring(self._archive.read(part))))
+                return {str(number): text for number, text in strings if text}
+        return {}
 
     def _shows(self, signs: list[re.Pattern[bytes]], part: str) -> bool:
         return any(sign.search(text) for text in self._texts(part) for sign in signs)
@@ -136,6 +150,16 @@ class XlsxBook:
         return {str(number): code for number, code in enumerate(found) if changes_meaning(code)}, struck
 
 
+def _raised_text(string: Any) -> str | None:
+    """Rich text as it is shown, if it has a raised digit."""
+    runs = [
+        (run.findtext("{*}t") or "", run.find("{*}rPr/{*}vertAlign[@val='superscript']") is not None)
+        for run in string.findall("{*}r")
+    ]
+    text = with_superscripts(runs)
+    return text if text != "".join(piece for piece, _ in runs) else None
+
+
 class _ExtentParser(WorkSheetParser):  # type: ignore[misc]
     """Gives the column of each cell that holds something, and 0 for one that is only formatted."""
 
@@ -151,10 +175,16 @@ class _DetailParser(WorkSheetParser):  # type: ignore[misc]
     """Passes over the cells that have neither a formula nor one of the ``formats``, which are most of them."""
 
     def __init__(
-        self, source: IO[bytes], details: SheetDetails, formats: dict[str, str], struck: set[str]
+        self,
+        source: IO[bytes],
+        details: SheetDetails,
+        formats: dict[str, str],
+        struck: set[str],
+        raised: dict[str, str],
     ) -> None:
         super().__init__(source, [])
         self._details, self._formats, self._struck = details, formats, struck
+        self._raised = raised
         self.zeros: list[tuple[int, int]] = []
         self.has_results = False
         """Whether any formula has a value other than 0."""
@@ -165,14 +195,22 @@ class _DetailParser(WorkSheetParser):  # type: ignore[misc]
             self._details.hidden_rows.add(self.row_counter - 1)
         for position, cell in enumerate(row):
             form, has_formula = self._formats.get(cell.get("s", "0")), cell.find(FORMULA_TAG) is not None
-            if (is_struck := cell.get("s") in self._struck) or form or has_formula:
+            raised = self._raised_in(cell)
+            if (is_struck := cell.get("s") in self._struck) or form or has_formula or raised:
                 column = coordinate_to_tuple(cell.get("r"))[1] - 1 if cell.get("r") else position
                 self._details.struck += [(self.row_counter - 1, column)] * is_struck
+                if raised:
+                    self._details.raised[self.row_counter - 1, column] = raised
                 if form:
                     self._details.formats[column][self.row_counter - 1] = form
                 if has_formula:
                     self._note_formula(cell, (self.row_counter - 1, column))
         return self.row_counter
+
+    def _raised_in(self, cell: Any) -> str | None:
+        if (kind := cell.get("t")) == "s":
+            return self._raised.get(cell.findtext(VALUE_TAG))
+        return _raised_text(cell[-1]) if kind == "inlineStr" and len(cell) else None
 
     def _note_formula(self, cell: Any, place: tuple[int, int]) -> None:
         value = cell.findtext(VALUE_TAG)

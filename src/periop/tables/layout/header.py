@@ -75,7 +75,9 @@ def find_header(name: str, rows: Sequence[Row], wanted: Collection[str], header_
         raise TableError("table.empty", "{table} is empty.", table=name)
     shapes = shapes_under_titles(rows)
     if header_row is None:
-        return _with_its_other_row(rows, _by_shape(name, rows, shapes, wanted), shapes)
+        at = _by_shape(name, rows, shapes, wanted)
+        _refuse_units_above(name, rows, at, shapes)
+        return _with_its_other_row(rows, at, shapes)
     if header_row > len(rows) or not any(rows[header_row - 1]):
         raise TableError(
             "layout.empty_header", "{table} has no header in row {row}.", table=name, row=header_row
@@ -159,6 +161,28 @@ def _by_shape(name: str, rows: Sequence[Row], shapes: ColumnShapes, wanted: Coll
         most=HEADER_SEARCH_ROWS,
         setting=Setting("header_row"),
     )
+
+
+def _refuse_units_above(name: str, rows: Sequence[Row], header: int, shapes: ColumnShapes) -> None:
+    """Passing over a row of units as a title would risk reading mg/dL as mmol/L."""
+    for at, row in enumerate(rows[:header]):
+        unsaid = [
+            f"{heading} ({cell.strip('()[]')})"
+            for cell, heading, shape in zip(row, rows[header], shapes.shapes, strict=False)
+            if shape is Shape.NUMBER and heading[:1].isalpha() and is_unit(cell)
+            if not name_key(heading).endswith(name_key(cell))
+        ]
+        if unsaid and 2 * sum(map(is_unit, row)) >= len(filled(row)):
+            raise TableError(
+                "layout.units_above",
+                "{table}, row {row} holds units, above the header.",
+                'Delete it, and give any unit that matters in the header, as in "{example}".',
+                "To pass over it, use {setting}.",
+                table=name,
+                row=at + 1,
+                example=unsaid[0],
+                setting=Setting("header_row", header + 1),
+            )
 
 
 def _with_its_other_row(rows: Sequence[Row], at: int, shapes: ColumnShapes) -> Header:

@@ -153,6 +153,22 @@ class ColumnShapes:
                     return True
         return False
 
+    @cached_property
+    def _starts_coded(self) -> bool:
+        return self.is_coded(0)
+
+    def starts_oddly(self, row: Row) -> bool:
+        """Whether a row has words where the others have an identifier, a date or a number."""
+        return shape_of(row[0]) is Shape.WORDS and self._starts_coded
+
+    def is_one_row(self, first: Row, second: Row) -> bool:
+        """Whether the first stops in a cell of words, and the second's figures belong in the columns after that."""
+        stop = max((at for at, cell in enumerate(first) if cell), default=0)
+        if not stop or shape_of(first[stop]) is not Shape.WORDS or any(second[len(first) - stop :]):
+            return False
+        moved = zip(map(shape_of, second), self.shapes[stop:], strict=False)
+        return {shape is usual for shape, usual in moved if shape in FIGURES} == {True}
+
     def numbers_the_columns(self, row: Row) -> bool:
         """Whether a row is 1, 2, 3 and so on, as forms print over or under headings, even those of words or dates."""
         counts = all(cell.strip("()[]") == str(at) for at, cell in enumerate(filled(row), 1))

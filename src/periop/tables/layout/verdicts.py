@@ -106,7 +106,21 @@ class RowJudge:
             is_heading = 0 < len(filled(row)) <= min(2, len(row) - 2)
             if is_heading and re.fullmatch(SET_ASIDE, plain(filled(row)[0])):
                 self._refuse_set_aside(batch[at : at + 2 * TOP_ROWS], {row for _, row in found.values()})
+            if at and at not in found and not row[-1] and self.shapes.starts_oddly(row):
+                self._refuse_broken_line(batch[at - 1 : at + 1])
         return found
+
+    def _refuse_broken_line(self, pair: pl.DataFrame) -> None:
+        if self.shapes.is_one_row(*self.rows(pair)) and self._options.get("totals") != "keep":
+            raise TableError(
+                "layout.broken_line",
+                "{table}, row {row} seems to be the rest of the row above, as when a cell with a line break is not in "
+                "double quotes. Join the two.",
+                "If it is right as it stands, add {setting}.",
+                table=self._name,
+                row=pair[ROW][1],
+                setting=Setting("totals", "keep"),
+            )
 
     def _refuse_set_aside(self, rows: pl.DataFrame, layout: set[Row]) -> None:
         """``rows`` start with a heading such as "Excluded". Where those that it heads end, only their keeper knows."""

@@ -18,6 +18,7 @@ CODES = np.array(
 
 _SAMPLE_ROWS = 2048
 _FEWEST_OTHERS = 5
+_FEW_VALUES = 20
 
 
 @dataclass
@@ -104,6 +105,12 @@ class ColumnSpread:
         """Whether 0 is repeated, though a minority, and every other value is ``least`` or more."""
         return 1 < self.rounded[0] < self.rows / 2 and all(value >= least for value in self.rounded if value)
 
+    def has_heap_at_zero(self) -> bool:
+        """Whether 0 is commoner than all the values up to a tenth of the median together, though a minority."""
+        tenth = self.median / 10
+        near = sum(rows for value, rows in self.rounded.items() if 0 < value <= tenth)
+        return max(near, _FEWEST_OTHERS - 1) < self.rounded[0] < self.rows / 2
+
     def has_gap_at(self, limit: float) -> bool:
         """Whether a tenth or more of the values lie on each side of ``limit``, with none for twofold between."""
         below = [value for value in self.rounded if 0 < value <= limit]
@@ -125,7 +132,10 @@ class ColumnSpread:
         if code > 0:
             return code >= (3 if is_measurement else 1.5) * high and code - high > (high - low) / 2
         if code == -1:
-            return low >= 10
+            # A count, such as days from admission, may well run from -1 through 0.
+            is_continuous = any(value % 1 for value in self.rounded)
+            is_varied = len(self.rounded) > _FEW_VALUES
+            return low >= 10 or (is_varied and (low > 0 or (low == 0 and is_continuous)))
         return low >= 0 or low - code > high - low
 
 

@@ -21,6 +21,8 @@ _FEWEST_ROWS_TO_CONDEMN = 20
 _FEWEST_FOR_A_MEDIAN = 30
 # A 0 among values that are all at least this is no patient's. Babies come with older children.
 _LEAST_BESIDE_ZERO = {"age": 16, "bmi": 5, "height": 0.2, "weight": 0.2}
+# These can come near 0, but unlike CRP are not reported as 0 when they are too low to measure.
+_SELDOM_ZERO = {"egfr", "bilirubin", "alt", "ast"}
 
 
 @dataclass
@@ -135,18 +137,16 @@ class ColumnTally:
         found = self.spread.codes(is_measurement=bool(question.unit) or question.whole)
         if self._measurement:
             found = sorted({*found, *self.spread.impossible_codes()})
-        least = _LEAST_BESIDE_ZERO.get(
-            getattr(shared_input_called(question.name), "name", question.name.lower())
-        )
+        name = getattr(shared_input_called(question.name), "name", question.name.lower())
         # A model with limits of its own stops only the rows that are outside them.
-        is_open = "max" not in question.model_fields_set
-        if (
-            least
-            and is_open
-            and self.spread.rows >= _FEWEST_FOR_A_MEDIAN
-            and self.spread.has_lone_zero(least)
-        ):
-            found = sorted({*found, 0.0})
+        if "max" not in question.model_fields_set and self.spread.rows >= _FEWEST_FOR_A_MEDIAN:
+            least = _LEAST_BESIDE_ZERO.get(name)
+            if (
+                self.spread.has_lone_zero(least)
+                if least
+                else name in _SELDOM_ZERO and self.spread.has_heap_at_zero()
+            ):
+                found = sorted({*found, 0.0})
         passing = is_acceptable(question, convert(np.array(found), self.source.factor))
         if codes := [f"{code:.15g}" for code, passes in zip(found, passing, strict=True) if passes]:
             raise TableError(

@@ -1,0 +1,216 @@
+"""Tables whose cells mean more than their values say: each is read as its tidy twin is, or refused."""
+
+from datetime import date, timedelta
+
+import numpy as np
+import openpyxl
+import polars as pl
+import pytest
+import xlsxwriter
+from checks import refused
+
+import periop
+from periop.cohort.load import load_cohort
+from periop.cohort.patients import read_patients
+from periop.tables.table import open_table
+from periop.vocabulary.spelling import yes_or_no
+
+pytestmark = pytest.mark.filterwarnings("ignore::periop.errors.PeriopWarning")
+ROW = pl.int_range(pl.len())
+DEATH = pl.col("death")
+UNITS = {"Leeds East": (412, 9), "York": (305, 6), "Leeds West": (523, 14), "Hull": (277, 3), "Ely": (391, 8)}
+
+
+@pytest.fixture
+def audit():
+    days = [date(2023, 1, 1) + timedelta(row) for row in range(300)]
+    return pl.DataFrame({"date": days}).select(
+        id=pl.format("P{}", 1000 + ROW),
+        date="date",
+        site=pl.format("S{}", ROW % 3),
+        risk=0.1 + ROW / 3000,
+        ward=pl.lit("Oak"),
+        death=pl.when(ROW % 7 == 0).then(pl.col("date") + timedelta(2)),
+    )
+
+
+def review(table, **options):
+    return periop.monitor(
+        table, date="date", risk="risk", death_date="death", follow_up_end="2025-01-01", limit=4, **options
+    )
+
+
+def cells(path):
+    with open_table(path, [], {}) as table:
+        return pl.concat(table.batches())
+
+
+def plot(rows, *others, **options):
+    table = pl.DataFrame(rows, schema=["unit", "cases", "deaths", *others], orient="row")
+    return periop.funnel(table, unit="unit", cases="cases", deaths="deaths", **options)
+
+
+def split(*labels):
+    return [
+        (unit, cases + 31 * at, deaths + at, label)
+        for at, label in enumerate(labels)
+        for unit, (cases, deaths) in UNITS.items()
+    ]
+
+
+@pytest.mark.parametrize(
+    ("form", "read"),
+    [('0" months"', "18 months"), (r"0.0\ \h", "18 h"), ('General" mg/dL"', "18 mg/dL"), ('0" beds"', 18)],
+)
+def test_a_unit_in_a_number_format_is_read(tmp_path, form, read):
+    book = openpyxl.Workbook()
+    for row in (["id", "value"], ["P1", 18], ["P2", 20]):
+        book.active.append(row)
+    book.active["B2"].number_format = form
+    book.save(path := tmp_path / "t.xlsx")
+    assert cells(path)["value"][0] == read
+
+
+@pytest.mark.parametrize("inline", [False, True])
+def test_a_superscript_is_no_digit(tmp_path, inline):
+    with xlsxwriter.Workbook(path := tmp_path / "t.xlsx", {"constant_memory": inline}) as book:
+        sheet = book.add_worksheet()
+        for at, row in enumerate([("id", "deaths"), ("P1", "51"), ("P2", 7), ("P3",)]):
+            sheet.write_row(at, 0, row)
+        sheet.write_rich_string(3, 1, "5", book.add_format({"font_script": 1}), "1")
+    assert cells(path)["deaths"].to_list() == ["51", "7", "5¹"]
+
+
+def test_units_above_the_header_are_no_title(tmp_path):
+    (path := tmp_path / "t.csv").write_text(",years,mg/dL\nid,age,urea\nP1,60,27\nP2,71,40\nP3,55,33\n")
+    with refused("layout.units_above", row=1):
+        cells(path)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "code"),
+    [(",Oak,2", ",2", "deaths.displaced"), (",Oak,2", ",Oak\nthen Elm,2", "layout.broken_line")],
+)
+def test_a_date_of_death_in_the_wrong_field_is_no_survival(tmp_path, audit, old, new, code):
+    (path := tmp_path / "t.csv").write_text(audit.write_csv().replace(old, new, 9))
+    with refused(code):
+        review(path)
+
+
+def test_a_death_noted_in_the_margin_is_no_survival(tmp_path, audit):
+    noted = audit.with_columns(note=pl.when(ROW == 3).then(pl.lit("died at home")))
+    (path := tmp_path / "t.csv").write_text(noted.write_csv().replace(",note", ","))
+    with refused("deaths.displaced", row=5):
+        review(path)
+    path.write_text(path.read_text().replace("died at home", "checked"))
+    assert review(path).observed == 43
+
+
+@pytest.mark.parametrize("filled", [pl.col("site") != "S1", ROW < 180])
+def test_dates_of_death_that_one_unit_or_period_lacks(audit, filled):
+    gapped = audit.with_columns(pl.when(filled).then(DEATH))
+    with refused("monitor.no_deaths_recorded"):
+        review(gapped, unit="site")
+    assert review(gapped, unit="site", as_given=True).observed == gapped["death"].count()
+
+
+def test_day_numbers_beside_dates_of_death(audit):
+    with refused("deaths.dates_and_day_numbers"):
+        review(audit.with_columns(date=23_000 + ROW, death=DEATH.cast(pl.String)))
+
+
+@pytest.mark.parametrize(
+    ("written", "patients"), [(["00000517", "517"], 1), (["00517", "517.0"], 1), (["007", "7"], 2)]
+)
+def test_identifiers_that_have_been_through_a_number(written, patients):
+    data = load_cohort(pl.DataFrame({"id": written}), {"duplicates": "keep"}, columns=["id"]).data
+    assert len(read_patients(data, "id").labels) == patients
+
+
+def test_a_new_version_of_a_row_is_no_new_patient(audit):
+    with refused("cohort.duplicate_rows", rows=3):
+        review(pl.concat([audit.with_columns(version=1), audit.head(3).with_columns(version=2)]))
+
+
+def test_a_stray_phrase_among_years_is_in_no_year():
+    table = pl.DataFrame({"year": ["12 furlongs", *["2021", "2022"] * 50]})
+    assert load_cohort(table, {}, where="year!=2021").included.sum() == 50
+
+
+def test_two_columns_for_one_input_must_agree():
+    table = pl.DataFrame({"age": [60, 79], "Age at operation": [60.4, 79.9]}).with_columns(
+        asa=2, urgency=pl.lit("elective"), severity=pl.lit("major"), specialty=pl.lit("vascular"), cancer=0
+    )
+    periop.score(table, model="sort")
+    with refused("columns.several"):
+        periop.score(later := table.with_columns(pl.col("age") + 6), model="sort")
+    periop.score(later, model="sort", columns={"age": "Age at operation"})
+
+
+@pytest.mark.parametrize(
+    ("rows", "text", "code"),
+    [
+        (120, ">90", "predictors.mostly_ranges"),
+        (15, "-1", "columns.missing_code"),
+        (15, "0", "columns.missing_code"),
+    ],
+)
+def test_a_measurement_with_a_stand_in(rows, text, code):
+    measured = np.random.default_rng(0).uniform(4, 90, 200 - rows).round(1)
+    table = pl.DataFrame({"egfr": [*map(str, measured), *[text] * rows]}).with_columns(died=ROW % 4 == 0)
+    with refused(code):
+        periop.develop(table, "died", predictors=["egfr"], validation="none")
+
+
+def test_ticks_and_crosses():
+    assert list(map(yes_or_no, ["✓", "✔\ufe0f", "✗"])) == [True, True, False]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ("2023", "2024 (provisional)"),
+        ("Male", "Female"),
+        ("18-64", "65+"),
+        ("Q1", "Q2"),
+        ("Elective", "Urgent"),
+    ],
+)
+def test_rows_that_share_no_patient_are_added_up(labels):
+    rows = split(*labels)
+    assert plot(rows, "group").n == sum(row[1] for row in rows)
+
+
+@pytest.mark.parametrize(
+    "labels", [("2024", "2024 (revised)"), ("Male", "Female", "Persons"), ("65+", "80+"), ("Hip", "Fracture")]
+)
+def test_rows_that_may_share_patients_are_not(labels):
+    rows = split(*labels)
+    with refused("funnel.rows_may_overlap"):
+        plot(rows, "group")
+    assert plot(rows, "group", as_given=True).n == sum(row[1] for row in rows)
+
+
+def test_procedures_are_added_up_unless_one_takes_in_another():
+    assert plot(split("Total hip replacement", "Knee replacement"), "procedure").observed == 85
+    with refused("funnel.rows_may_overlap"):
+        plot(split("PCI", "Emergency PCI"), "procedure")
+
+
+def test_a_town_that_adds_up_its_hospitals_is_no_unit():
+    rows = [(unit, *counts) for unit, counts in UNITS.items()]
+    assert plot([*rows, ("Leeds (all)", 935, 23)]).n == 1908
+    with refused("funnel.perhaps_total"):
+        plot([*rows, ("Leeds (all)", 990, 24)])
+
+
+@pytest.mark.parametrize(("first", "units"), [("York", 5), ("York (b)", 6)])
+def test_a_footnote_makes_no_new_unit(first, units):
+    names = {"2023": first, "2024": "York (a)"}
+    rows = [(names[row[3]] if row[0] == "York" else row[0], *row[1:]) for row in split(*names)]
+    assert len(plot(rows, "year").units) == units
+
+
+def test_a_count_with_its_share():
+    rows = [(unit, cases, f"{deaths} ({deaths / cases:.1%})") for unit, (cases, deaths) in UNITS.items()]
+    assert plot(rows).observed == 40
