@@ -35,12 +35,12 @@ OUTCOMES = ["acute_kidney_injury", "icu_over_48h", "death_12m"]
 def panel(seed=0, *, ahead=False):
     cohort = synthetic_hospital(1500, seed).cohort()
     left_out = ("distance_km", "neighbourhood_", "elixhauser_")
-    cohort = cohort.drop(name for name in cohort.columns if name.startswith(left_out))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", PeriopWarning)
         return train(
             cohort,
             name=f"panel{seed}",
+            without=[name for name in cohort.columns if name.startswith(left_out)],
             complications=OUTCOMES[:2],
             mortality=OUTCOMES[2:],
             repeats=0,
