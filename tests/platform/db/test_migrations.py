@@ -1,7 +1,8 @@
-"""Databases that the first release wrote. Never regenerate the dumps: they stand for those that hospitals have."""
+"""Databases that earlier releases wrote. Never regenerate the dumps: they stand for those that hospitals have."""
 
 import sqlite3
 from contextlib import closing
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -17,17 +18,17 @@ from periop.platform.fhir.bundles import read_bundle
 from periop.platform.fhir.ingestion import ingest
 from periop.platform.fhir.loading import collection
 from periop.platform.fhir.references import NHS_NUMBER
+from periop.platform.scores.review import review_scores
 from periop.platform.scoring.rescoring import Rescorer
-from periop.platform.scoring.rules import adopt, kept_rules
-from tests.platform.live import FEED, NOW, at, booking, haemoglobin, patient
+from periop.platform.scoring.rules import RecordOptions, RecordRules, adopt, kept_rules
+from tests.platform.live import FEED, NOW, at, booking, haemoglobin, patient, sort_risk
 
 ORDER = [{"system": "urn:orders", "value": "55"}]
 
 
-@pytest.fixture
-def migrated(address):
+def restored(address, release, now=NOW):
     kind = "postgresql" if "://" in address else "sqlite"
-    dump = Path(__file__).with_name(f"first_release_identifiers.{kind}.sql").read_text()
+    dump = Path(__file__).with_name(f"{release}.{kind}.sql").read_text()
     if kind == "sqlite":
         with closing(sqlite3.connect(address)) as old:
             old.executescript(dump)
@@ -36,8 +37,13 @@ def migrated(address):
             sa.make_url(address).set(drivername="postgresql+psycopg"), poolclass=sa.NullPool
         )
         with engine.begin() as connection:
-            connection.exec_driver_sql(dump)
-    with Database(address, now=lambda: NOW) as database:
+            connection.exec_driver_sql(dump.replace("%", "%%"))
+    return Database(address, now=lambda: now)
+
+
+@pytest.fixture
+def migrated(address):
+    with restored(address, "first_release_identifiers") as database:
         yield database
 
 
@@ -77,3 +83,19 @@ def test_a_patient_whom_it_made_twice_is_named_so_that_they_can_be_merged(migrat
     with refused("fhir.several_matches") as caught:
         put(migrated, patient(), "identifier=urn:mrn|7")
     assert "Patient/twice-a, Patient/twice-b" in str(caught.value)
+
+
+def test_a_launch_its_answers_and_a_register_of_deaths_from_release_0_3(address):
+    with restored(address, "release_0_3", NOW + timedelta(days=3)) as database:
+        adopt(database, rules := kept_rules(database))
+        Rescorer(database, rules).rescore(["p1", "p2"])
+        with database.reading() as connection:
+            (operation,) = planned_for(connection, "p1")
+            (said,) = connection.execute(sa.select(schema.feedback))
+        database.now = lambda: NOW + timedelta(days=60)
+        (review,) = review_scores(database, RecordRules.load(RecordOptions(deaths_lag_days=0))).values()
+    # ASA III, which a clinician gave; colorectal, extra major, cancer, aged 74.
+    risk = pytest.approx(sort_risk(1.411, 0.712, 0.381, 0.667, 0.777))
+    assert list(operation.assessed[0].risks.values()) == [{"low": risk, "high": risk}]
+    assert ("Procedure" in operation.details["incomplete"], said.comment) == (True, "Frail")
+    assert (review.events, review.expected) == (1, risk)

@@ -254,3 +254,26 @@ def test_a_diagnosis_that_is_not_understood_is_shown_and_not_used():
     coded = cancer(code=concept(live.SNOMED, "363406005", text="Malignant neoplasm of colon"))
     answer = assessed(*WHOLE[:3], coded).details["answers"]["cancer"]
     assert ("text" in answer, "Malignant neoplasm of colon" in answer["passed_over"]) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("fields", "used"),
+    [
+        (
+            {
+                "component": [
+                    {"code": concept(live.LOINC, "8480-6"), "valueQuantity": {"value": 70, "code": "mm[Hg]"}}
+                ]
+            },
+            "70 mmHg",
+        ),
+        ({"valueString": "70/40"}, None),
+        ({"dataAbsentReason": {"text": "Unrecordable"}}, None),
+    ],
+)
+def test_an_older_pressure_never_stands_in_for_a_later_one(fields, used):
+    older = observed("8480-6", "older", hours=-5, valueQuantity={"value": 125, "code": "mm[Hg]"})
+    answers = assessed(*WHOLE, older, observed("85354-9", "later", **fields), models=["p-possum"]).details[
+        "answers"
+    ]
+    assert answers["systolic"].get("text") == used

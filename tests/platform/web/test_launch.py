@@ -193,6 +193,50 @@ def test_an_operation_that_was_named_at_a_launch_is_followed_to_its_outcome(ehr,
     assert (review.events, review.expected) == (1, pytest.approx(RISK))
 
 
+@pytest.mark.parametrize("arriving", ["early", "late", "with its real booking"])
+def test_a_death_after_an_operation_that_was_not_quite_as_named_still_counts(ehr, kept, ward, arriving):
+    ward.configure(deaths_lag_days=0)
+    ehr.holds(patient(), asa(), cancer())
+    page = submit(
+        client := kept(), ehr.launch(client), "patient", name="Right hemicolectomy", day="2024-03-08"
+    )
+    ward.wait(minutes=1)
+    submit(client, page, "answers", **{"answer:urgency": "elective"})
+    ward.wait(hours=1)
+    if is_booked := arriving == "with its real booking":
+        ward.post(colectomy(hours=98, priority=None))
+    ward.wait(days=60)
+    done = procedure(hours={"early": 50, "late": 190}.get(arriving, 98), based_on="b1" if is_booked else None)
+    ward.post(done, patient(deceasedDateTime="2024-03-20"))
+    (review,) = review_scores(ward.database, ward.rules).values()
+    assert (review.events, review.expected) == (1, pytest.approx(RISK))
+
+
+def test_a_patient_whom_the_feed_sends_after_a_launch_is_the_same_one(ehr, kept, ward):
+    ward.configure(deaths_lag_days=0)
+    number = {"identifier": [{"system": "urn:example:mrn", "value": "77"}]}
+    ehr.holds(patient(**number), *WHOLE[1:])
+    ehr.launch(client := kept())
+    ward.wait(hours=1)
+    ward.post(patient("fed", **number), asa("ASA IV", "newer", of="fed", hours=0.5))
+    risk = sort_risk(2.388, 0.712, 0.381, 0.667, 0.777)
+    assert shown(ehr.launch(client)) == (round(100 * risk, 1),) * 2
+    ward.wait(days=60)
+    ward.post(procedure(of="fed", based_on=None), patient("fed", deceasedDateTime="2024-03-20", **number))
+    (review,) = review_scores(ward.database, ward.rules).values()
+    assert (review.events, review.expected) == (1, pytest.approx(risk))
+
+
+def test_the_panel_does_not_rest_on_an_open_stay_that_cannot_be_read_again(ehr, kept, ward):
+    promote(ward.database, add_model(ward.database, panel(), "file"), FEED)
+    ehr.holds(patient(), booking(priority="routine"), stay())
+    ehr.launch(client := kept())
+    assert ward.inputs()["admission_urgency"] == "elective"
+    ehr.answers("/Encounter", FAULTS["down"])
+    ehr.launch(client)
+    assert "admission_urgency" not in ward.inputs()
+
+
 def test_a_session_sees_only_its_own_patient(ehr, either):
     ehr.holds(patient("p2"), colectomy("b2", of="p2"), of="p2")
     first = ehr.launch(client := either())

@@ -123,7 +123,9 @@ def train(
     early = [each for each in model.questions if not each.startswith(OF_ADMISSION_DAY)]
     if (ahead or repeats) and study.request.extracted and 0 < len(early) < len(model.questions):
         with warnings.catch_warnings(action="ignore", category=PeriopWarning):  # they have been given once
-            earlier = read_study(table, replace(request, predictors=early, without=()), several(where), options)
+            earlier = read_study(
+                table, replace(request, predictors=early, without=()), several(where), options
+            )
         early_fit = fit_panel(earlier.sample, method, scheme)
         form = panel_model(earlier, early_fit, early_fit.cut_offs(earlier.sample), name, model.population)
         model = model.model_copy(update={"ahead": form})

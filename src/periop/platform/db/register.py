@@ -53,7 +53,10 @@ def _read(source: Path, options: TableOptions) -> tuple[list[tuple[str, date | N
         )
         data = LoadedTable(table, [patient, died])
         found, who = read_deaths(data, died, Calendar()), data.identifiers(patient)
-        listed = np.flatnonzero(~np.isnan(found.day) | found.unknown)
+        has_death, is_named = ~np.isnan(found.day) | found.unknown, who.codes >= 0
+        # A list of the dead may lack a date. A list of everybody who was traced has none for the living.
+        undated = is_named & ~has_death & (has_death.sum() > (is_named & ~has_death).sum())
+        listed = np.flatnonzero(has_death | undated)
         if len(nameless := listed[who.codes[listed] < 0]):
             raise TableError(
                 "register.no_patient",
@@ -61,7 +64,10 @@ def _read(source: Path, options: TableOptions) -> tuple[list[tuple[str, date | N
                 place=data.place(patient, int(nameless[0])),
             )
         numbers = data.cells(patient).to_list()
-    days = [None if found.unknown[at] else np.datetime64(int(found.day[at]), "D").item() for at in listed]
+    days = [
+        None if found.unknown[at] or undated[at] else np.datetime64(int(found.day[at]), "D").item()
+        for at in listed
+    ]
     return [(as_text(numbers[at]).strip(), day) for at, day in zip(listed, days, strict=True)], name_key(
         patient
     ) in map(name_key, _IDS)

@@ -77,6 +77,10 @@ class TrackedBooking:
         return str(self.booking.request["id"])
 
     @property
+    def is_named_here(self) -> bool:
+        return self.request_id.startswith(BOOKED_HERE)
+
+    @property
     def _performers(self) -> list[Resource]:
         named = self.booking.request.get("performer", ())
         return [each for each in named if "Organization" not in f"{each.get('type')} {each.get('reference')}"]
@@ -135,8 +139,9 @@ class History:
     """The ids of bookings that could not be read again then, and so may have changed."""
 
     def may_have_moved(self, plan: TrackedBooking) -> bool:
-        is_own = plan.request_id.startswith(BOOKED_HERE)
-        return plan.request_id in self.unverified or ("Appointment" in self.incomplete and not is_own)
+        return plan.request_id in self.unverified or (
+            "Appointment" in self.incomplete and not plan.is_named_here
+        )
 
     def confirmation_of(self, plan: TrackedBooking) -> Confirmation | None:
         """The last on this booking, or on one that it replaced."""

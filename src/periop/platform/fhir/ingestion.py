@@ -16,8 +16,8 @@ from periop.platform.db.queries import as_stored, in_parts, put, put_plain, rows
 from periop.platform.db.schema import accesses, awaited, identifiers, mentions, patients, receipts, resources
 from periop.platform.fhir.bundles import Bundle
 from periop.platform.fhir.directory import Directory
-from periop.platform.fhir.entries import SHARED, KeptResource, Key, following, stored_entries
-from periop.platform.fhir.matching import Matched, Skipped, match_entries, resolved, searches_in
+from periop.platform.fhir.entries import SHARED, KeptResource, Key, following, merged_with, stored_entries
+from periop.platform.fhir.matching import Matched, Skipped, match_entries, namesakes, resolved, searches_in
 from periop.platform.fhir.references import AWAITED, digest_of
 
 Fate = Literal["created", "updated", "unchanged", "outdated", "exists", "absent", "ignored", "refused"]
@@ -62,6 +62,8 @@ def keep(connection: Connection, now: datetime, bundle: Bundle, fhir_base: str |
         if isinstance(each, KeptResource) and fate in ("created", "updated"):
             changed[each.key] = each
     servers = dict.fromkeys(changed, server_mark(fhir_base)) if fhir_base else {}
+    for entry, server in list(_joined_to_the_feeds(connection, changed, servers, directory)):
+        changed[entry.key], servers[entry.key] = entry, server
     changed |= {each.key: each for each in _waited_for(connection, changed, directory)}
     before = {key: directory.held[key] for key in changed if key in directory.held}
     touched = {each.patient_id for each in (*changed.values(), *before.values()) if each.patient_id}
@@ -96,6 +98,31 @@ def _fate(entry: Matched, old: KeptResource | None, repeated: set[str]) -> Fate:
     # A sender that retries an old Bundle must not undo what came after it.
     is_retry = (entry.patient_id or "") in repeated
     return "updated" if not is_retry and replaces(entry.resource, old.resource) else "outdated"
+
+
+def _joined_to_the_feeds(
+    connection: Connection, arrived: dict[Key, KeptResource], servers: dict[Key, str], directory: Directory
+) -> Iterator[tuple[KeptResource, str]]:
+    """A Patient that periop read from a server, merged into the one that the feed has sent under another id."""
+    patients = [each for each in arrived.values() if each.kind == "Patient" and each.identifiers]
+    directory.load_numbers(("Patient", token.value) for each in patients for token in each.identifiers)
+    pairs = [
+        (each, other) for each in patients for other in namesakes(each, directory) if other.key != each.key
+    ]
+    read = select(resources.c.id, resources.c.server).where(resources.c.kind == "Patient")
+    held = rows_among(connection, read, resources.c.id, (other.id for _, other in pairs))
+    origin = {("Patient", row.id): row.server for row in held} | {key: servers.get(key) for key in arrived}
+    for own, fed in (*pairs, *((other, each) for each, other in pairs)):
+        if (
+            (server := origin[own.key])
+            and not origin[fed.key]
+            and not (merged_with(own.resource) or merged_with(fed.resource))
+        ):
+            link = {"type": "replaced-by", "other": {"reference": f"Patient/{fed.id}"}}
+            yield (
+                KeptResource.of({**own.resource, "link": [*own.resource.get("link", ()), link]}, own.id),
+                server,
+            )
 
 
 def _waited_for(

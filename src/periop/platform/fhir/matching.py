@@ -92,6 +92,18 @@ def resolved(entry: KeptResource, directory: Directory) -> KeptResource:
     return KeptResource.of(resource, subject_of(resource)[1] or entry.patient_id, entry.received_at)
 
 
+def namesakes(entry: KeptResource, directory: Directory) -> list[KeptResource]:
+    """Those that share an identifier with it, and that nothing tells from it."""
+    if not (tokens := [each for each in entry.identifiers if each.system]):
+        return []
+    found = directory.find(ResourceSearch.by_identifier(entry.kind, *tokens))
+    return [
+        each
+        for each in found
+        if _essence(each) == _essence(entry) and not are_numbered_differently(each, entry)
+    ]
+
+
 class _Matcher:
     def __init__(self, directory: Directory, asked: list[EntryRequest], always_by_identifier: bool) -> None:
         self._directory, self._always = directory, always_by_identifier
@@ -168,14 +180,7 @@ class _Matcher:
 
     def _namesake(self, entry: KeptResource) -> KeptResource | None:
         """The resource that this one is, going by its identifiers."""
-        if not (tokens := [each for each in entry.identifiers if each.system]):
-            return None
-        found = self._directory.find(ResourceSearch.by_identifier(entry.kind, *tokens))
-        found = [
-            each
-            for each in found
-            if _essence(each) == _essence(entry) and not are_numbered_differently(each, entry)
-        ]
+        found = namesakes(entry, self._directory)
         return found[0] if len(found) == 1 else None
 
     def _new_id(self, asked: EntryRequest) -> str:

@@ -212,14 +212,22 @@ class Prefill:
         sources = self._history.rules.answers[name]
         fixed = {code for each in sources if each.answer for code in each.codes}
         observations, fault = self._observations
-        for observation, part, named, valued in observations:
+
+        def is_it(part: Resource, named: set[str], valued: set[str]) -> bool:
             if source.answer:
-                is_it = not (named | valued).isdisjoint(source.codes)
-            else:
-                is_it = fixed.isdisjoint(named | valued) and (
-                    not named.isdisjoint(source.codes) or bool(source.listed.matching("", "", _name(part)))
-                )
-            if not is_it:
+                return not (named | valued).isdisjoint(source.codes)
+            is_named = not named.isdisjoint(source.codes) or bool(source.listed.matching("", "", _name(part)))
+            return is_named and fixed.isdisjoint(named | valued)
+
+        found = [(whole, part) for whole, part, *coded in observations if is_it(part, *coded)]
+        # A blood pressure answers by its systolic component. With none, it is a later record that cannot be read.
+        by_component = {id(whole) for whole, part in found if part is not whole}
+        for observation, part in found:
+            if (
+                part is observation
+                and id(observation) in by_component
+                and not any(key.startswith("value") for key in part)
+            ):
                 continue
             time = self._history.time(start_of(observation, "effective") or observation.get("issued"))
             text = source.answer or _value(part, source.unit.split())

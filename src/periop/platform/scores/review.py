@@ -138,11 +138,21 @@ def _last_assessments(connection: Connection) -> Iterator[tuple[AnyRow, str]]:
             last[key] = row, "no time at which it began"
         elif row.made_at >= row.began_at:
             last.setdefault(key, (row, "no assessment before it began"))
-        else:
+        elif not (key in last and _outranks(*last[key], row)):
             since = row.details["scores"].get(row.score, {}).get("since")
             is_retracted = since and datetime.fromisoformat(since) < row.began_at
             last[key] = row, "outside the score, after a correction" if is_retracted else ""
     return iter(last.values())
+
+
+def _outranks(earlier: AnyRow, reason: str, later: AnyRow) -> bool:
+    """A clinician's assessment is not displaced by what the records alone say of another booking of the operation."""
+    return (
+        not reason
+        and earlier.id != later.id
+        and "confirmed" in earlier.gaps
+        and "confirmed" not in later.gaps
+    )
 
 
 def _without_operation(connection: Connection, database: Database) -> Counter[str]:

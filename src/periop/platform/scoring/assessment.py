@@ -3,7 +3,6 @@
 import logging
 import math
 import traceback
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
@@ -17,7 +16,7 @@ from periop.ehr.features.outcomes import deaths_of, outcomes_of
 from periop.ehr.features.predictors import cases_of, known_before, predictors
 from periop.ehr.features.selection import ADULT_AGE, OLDEST_AGE, index_operations
 from periop.ehr.features.unused import unused_records
-from periop.ehr.records import SCHEMAS, TIME, Records, SourceCoverage
+from periop.ehr.records import SCHEMAS, TIME, UNREAD, Records, SourceCoverage
 from periop.models.evaluator import Evaluation, Risks, evaluate
 from periop.models.model import Model
 from periop.models.screening import screen_all
@@ -172,12 +171,14 @@ class Assessor:
                 )
         if not plans or self.version is None:
             return
-        features = predictors(records, pl.DataFrame(operations, _OPERATIONS), self.rules.settings)
+        fresh = _fresh_results(records, operations, self.rules)
+        in_doubt = replace(records, unread=pl.concat([records.unread, fresh])) if fresh.height else records
+        features = predictors(in_doubt, pl.DataFrame(operations, _OPERATIONS), self.rules.settings)
         features = _with_booked_urgency(features, plans, self.rules)
         is_ahead = [bool(self.version.ahead) and each for each in _not_admitted(features, operations)]
         forms = {each: self.version.form_of({"ahead": each}).model for each in set(is_ahead)}
         by_form = {each: risks_of(model, features) for each, model in forms.items()}
-        fresh = _fresh_tests(records, operations, self.rules)
+        waiting = fresh[PATIENT, "about"].rows()
         doubted = set(records.unread["patient_id"])
         for row, (plan, inputs) in enumerate(
             zip(plans, _known(features.drop(PATIENT, STAY, DATE)), strict=True)
@@ -197,7 +198,9 @@ class Assessor:
                 }
                 person = str(operations[row][PATIENT])
                 unused = unused_records(records, person) if person in doubted else ()
-                plan.gaps = gaps_of(forms[is_ahead[row]], inputs, unused, fresh[person])
+                plan.gaps = gaps_of(
+                    forms[is_ahead[row]], inputs, unused, (test for own, test in waiting if own == person)
+                )
                 plan.gaps |= Gaps(ahead=True) if is_ahead[row] else Gaps()
 
 
@@ -231,19 +234,22 @@ def _not_admitted(features: pl.DataFrame, operations: list[dict[str, Any]]) -> l
     ]
 
 
-def _fresh_tests(
-    records: Records, operations: list[dict[str, Any]], rules: RecordRules
-) -> dict[str, set[str]]:
-    """For each patient, the tests with a result that does not say when it was reported, and is taken not to be yet."""
-    now, found = {each[PATIENT]: each["as_of"] for each in operations}, defaultdict(set)
+def _fresh_results(records: Records, operations: list[dict[str, Any]], rules: RecordRules) -> pl.DataFrame:
+    """Those that do not say when they were reported, and so count only after the delay that training assumed.
+
+    They are given as unread records, so that meanwhile their tests are unknown and not "not measured".
+    """
+    now = {each[PATIENT]: each["as_of"] for each in operations}
     delay = timedelta(hours=rules.settings.result_delay_hours)
     recent = records.labs.filter(
         pl.col("reported").is_null(), pl.col("taken") > min(now.values()) - delay - timedelta(days=1)
     )
-    for person, test, taken in recent[PATIENT, "test", "taken"].iter_rows():
-        if person in now and taken <= now[person] <= latest(taken) + delay:
-            found[person].add(test)
-    return found
+    fresh = [
+        {PATIENT: person, "kind": "labs", "about": test, "time": taken, "until": taken}
+        for person, test, taken in recent[PATIENT, "test", "taken"].iter_rows()
+        if person in now and taken <= now[person] <= latest(taken) + delay
+    ]
+    return pl.DataFrame(fresh, UNREAD) if fresh else Records.of({}).unread
 
 
 def risks_of(model: Model, features: pl.DataFrame) -> dict[str, Risks]:

@@ -15,7 +15,8 @@ from periop.platform.fhir.histories import History, TrackedBooking
 from periop.platform.scoring.clock import latest
 from periop.platform.scoring.rules import RecordRules
 
-_DAYS_LATE = timedelta(days=2)
+DAYS_LATE = timedelta(days=2)
+_BROUGHT_FORWARD_BY, _NEAR = timedelta(days=90), timedelta(days=7)
 
 
 def close_overtaken(
@@ -28,19 +29,14 @@ def close_overtaken(
     stays, unread = _by_patient(records.stays), _by_patient(records.unread_of("deaths"))
     matching = rules.settings.lookups.operations.matching
     for history, plans in booked:
-        taken = {plan.began for plan in plans}
+        person = history.person(history.ids[0])
+        done = [
+            row
+            for row in operations[person]
+            if matching(row["system"], row["code"], row["description"] or "")
+        ]
+        _claim(done, plans, history, is_dead=person in dead)
         for plan in plans:
-            person = history.person(plan.patient_id)
-            for row in operations[person] if plan.status in ("planned", "completed") else ():
-                is_free = row["started"] not in taken and row["booked_code"] is None
-                if (
-                    is_free
-                    and matching(row["system"], row["code"], row["description"] or "")
-                    and _fulfils(row, plan, history)
-                ):
-                    plan.status, plan.began = "performed", row["started"]
-                    taken.add(plan.began)
-                    break
             if plan.status in ("planned", "on hold") and person in dead:
                 plan.status = "died"
             if began := plan.began:
@@ -51,6 +47,46 @@ def close_overtaken(
                 }
                 then = [row for row in operations[person] if row["started"] == began]
                 plan.other_code = not any(_is_as_booked(row, plan) for row in then)
+
+
+def _claim(
+    done: list[dict[str, Any]], plans: list[TrackedBooking], history: History, *, is_dead: bool
+) -> None:
+    """Give each open booking the operation that names none and fits it. One that can no longer happen as booked
+    then takes one that was near, or a death after it would be counted as a death before surgery."""
+    taken = {plan.began for plan in plans}
+    now = history.clock.local(history.now)
+    for fits in (_fulfils, _took_its_place):
+        for plan in (each for each in plans if each.status in ("planned", "completed")):
+            is_over = (
+                is_dead or plan.status == "completed" or (plan.when and latest(plan.when) + DAYS_LATE <= now)
+            )
+            for row in done if fits is _fulfils or is_over else ():
+                is_free = row["started"] not in taken and row["booked_code"] is None
+                if (is_free or (fits is _took_its_place and _is_booked_twice(row, plan))) and fits(
+                    row, plan, history
+                ):
+                    plan.status, plan.began = "performed", row["started"]
+                    taken.add(plan.began)
+                    break
+
+
+def _is_booked_twice(operation: dict[str, Any], plan: TrackedBooking) -> bool:
+    """Once in periop and once in the record system, or once by a launch and once by the feed."""
+    return plan.is_named_here or bool(plan.when and plan.when.date() == operation["started"].date())
+
+
+def _took_its_place(operation: dict[str, Any], plan: TrackedBooking, history: History) -> bool:
+    started, authored = operation["started"], history.time(plan.booking.authored)
+    if plan.when is None or (authored and latest(started) < authored):
+        return False
+    if plan.is_named_here:
+        return bool(abs(started.date() - plan.when.date()) <= _NEAR)
+    # With no day on which it was booked, an operation long before may be the last of a series.
+    earliest = _BROUGHT_FORWARD_BY if authored else _NEAR
+    return _is_as_booked(operation, plan) and bool(
+        timedelta() <= plan.when.date() - started.date() <= earliest
+    )
 
 
 def _fate(began: datetime, stays: list[dict[str, Any]], unread: list[dict[str, Any]]) -> dict[str, Any]:
@@ -102,4 +138,4 @@ def _fulfils(operation: dict[str, Any], plan: TrackedBooking, history: History) 
         return is_same and authored is not None
     if is_same:
         return bool(started.date() >= plan.when.date())
-    return bool(plan.when <= latest(started) and started.date() <= (plan.when + _DAYS_LATE).date())
+    return bool(plan.when <= latest(started) and started.date() <= (plan.when + DAYS_LATE).date())

@@ -35,17 +35,21 @@ _LAST_READS = select(patients.c.id, patients.c.last_read)
 _EARLIER_DAY = "they were last read on an earlier day"
 # A stay or an operation that a server has stopped listing has still to be followed to its outcome.
 _GONE_IF_NOT_LISTED = ("Condition", "Observation", "ServiceRequest", "Appointment", *DRUGS)
+_CHANGEABLE = ("ServiceRequest", "Encounter")
 # A second copy of a stay or an operation would be a second case.
 _HARMLESS_TWICE = ("Condition", "Observation", "ServiceRequest")
 
 
 class LastRead(TypedDict):
-    """``is_fed`` says that the feed had by then sent records of this patient too. ``bookings`` are those read."""
+    """``is_fed`` says that the feed had by then sent records of this patient too.
+
+    ``listed`` are the bookings and stays that were read.
+    """
 
     at: str
     gaps: dict[str, str]
     is_fed: bool
-    bookings: list[str]
+    listed: list[str]
 
 
 def keep_read(database: Database, caller: Caller, fhir_base: str, patient_id: str, prefetch: Prefetch) -> str:
@@ -63,8 +67,8 @@ def keep_read(database: Database, caller: Caller, fhir_base: str, patient_id: st
             new = [each for each in without_copies(new, held) if each.kind not in kinds]
         _forget_unlisted(connection, now, fhir_base, found, prefetch)
         keep(connection, now, Bundle(None, [EntryRequest(each) for each in new], is_batch=True), fhir_base)
-        listed = [each.id for each in found.fresh if each.kind == "ServiceRequest"]
-        last = LastRead(at=now.isoformat(), gaps=prefetch.gaps, is_fed=is_fed, bookings=listed)
+        listed = ["/".join(each.key) for each in found.fresh if each.kind in _CHANGEABLE]
+        last = LastRead(at=now.isoformat(), gaps=prefetch.gaps, is_fed=is_fed, listed=listed)
         connection.execute(update(patients).where(patients.c.id == found.person).values(last_read=last))
         mark_stale(connection, now, patients.c.id == found.person)
         log_access(connection, now, caller, "opened periop from the patient's chart", [(found.person, None)])
@@ -157,14 +161,25 @@ def as_last_read(history: History, reads: Collection[LastRead], *, feed_has_drug
         for kind, cause in gaps.items()
         if cause not in (NOT_SUPPLIED, _EARLIER_DAY) or kind not in supplied
     }
-    bookings = (each for each in history.of_kind("ServiceRequest") if not each.id.startswith(BOOKED_HERE))
-    unseen = {
-        each.id for each in bookings if each.id not in last["bookings"] and (each.received_at or at) <= at
+    unseen = [
+        each
+        for kind in incomplete.keys() & _CHANGEABLE
+        for each in history.of_kind(kind)
+        if "/".join(each.key) not in last["listed"] and (each.received_at or at) <= at
+    ]
+    # A stay that had not ended may have become an emergency since.
+    outdated = {
+        each.key for each in unseen if each.kind == "Encounter" and each.resource.get("status") != "finished"
     }
     return replace(
         history,
+        entries=[each for each in history.entries if each.key not in outdated],
         incomplete=incomplete,
-        unverified=unseen if "ServiceRequest" in incomplete else (),
+        unverified={
+            each.id
+            for each in unseen
+            if each.kind == "ServiceRequest" and not each.id.startswith(BOOKED_HERE)
+        },
         carried=carried_despite(gaps),
         read_at=None if is_fed else at,
     )

@@ -86,7 +86,7 @@ def tallies_of(booked: Sequence[Booked], records: Records) -> list[Tallies]:
         lost = sum((unread[name] for name in history.ids), Counter())
         if "stays" in held:
             held[DISCHARGES] = held["stays"]
-        if standing := [plan for plan in plans if plan.status != "withdrawn"]:
+        if standing := [plan for plan in plans if plan.status != "withdrawn" and not plan.is_named_here]:
             held["bookings"], lost["bookings"] = (
                 len(standing),
                 sum(plan.booking.procedure is None for plan in standing),

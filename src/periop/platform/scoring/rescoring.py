@@ -17,6 +17,7 @@ from periop.platform.db.schema import cases, deaths, operations, patients, predi
 from periop.platform.fhir.histories import History, ScoreRisks, TrackedBooking, merged_groups, read_entries
 from periop.platform.fhir.ingestion import mark_stale, new_revision
 from periop.platform.scoring.assessment import Assessor, Finding
+from periop.platform.scoring.fulfilment import DAYS_LATE
 from periop.platform.scoring.last_read import as_last_read, last_reads
 from periop.platform.scoring.rules import RecordRules, options_in
 
@@ -242,7 +243,8 @@ def _next_look(finding: Finding, changed_at: datetime) -> datetime | None:
     """Time alone changes what is known: a result's assumed delay passes, an answer goes stale, or the day of
     admission begins.
 
-    So look again, soon after new records or shortly before the operation, and otherwise daily.
+    So look again, soon after new records or shortly before the operation, and otherwise daily until
+    it is overdue.
     """
     history, waits = finding.history, []
     for plan in finding.plans:
@@ -253,4 +255,6 @@ def _next_look(finding: Finding, changed_at: datetime) -> datetime | None:
             and (booked is None or booked > history.now)
         ):
             waits += [history.now - changed_at, _LATEST if booked is None else (booked - history.now) / 4]
+        elif plan.status == "planned" and booked and booked < history.now < booked + DAYS_LATE:
+            waits.append(booked + DAYS_LATE - history.now)
     return history.now + min(max(min(waits), _SOONEST), _LATEST) if waits else None
