@@ -134,8 +134,8 @@ def test_a_later_mapping_file_and_a_panels_form_for_patients_not_yet_admitted():
         {
             "Years": 70,
             "Grade": ["severe", "9"],
-            "Hb": [104.0, 10.4],
-            "Measured in": ["g/L", "g/dL"],
+            "Hb": 10.4,
+            "Measured in": "g/dL",
             "NCEPOD": 2,
         }
     )
