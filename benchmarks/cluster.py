@@ -35,7 +35,7 @@ def _works(run):
 
     def develop(cluster):
         predictors = [*inputs.SORT_INPUTS, "haemoglobin", "urea"]
-        found = periop.develop(table, "died", predictors, resamples=3000, cluster=cluster)
+        found = periop.develop(table, "died", predictors, resamples=4000, cluster=cluster)
         return found.corrected.auroc, found.corrected.calibration_slope
 
     def impute(cluster):
@@ -46,7 +46,7 @@ def _works(run):
         return periop.extract(records, cluster=cluster).cohort.hash_rows().to_list()
 
     return {
-        f"3,000 resamples of a logistic model, {OPERATIONS:,} operations": develop,
+        f"4,000 resamples of a logistic model, {OPERATIONS:,} operations": develop,
         f"Validating P-POSSUM with 20 imputations, {OPERATIONS:,} operations": impute,
         f"Extracting {PATIENTS:,} patients from CSV": extract,
     }

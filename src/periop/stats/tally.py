@@ -63,7 +63,11 @@ class Tally:
     @cached_property
     def patients_below(self) -> IntArray:
         """Patients below each position, the last being all of them."""
-        return running_total(self.patients)
+        return (
+            np.arange(self.n + 1)
+            if self.n == len(self.scores) and self.patients.all()
+            else running_total(self.patients)
+        )
 
     @cached_property
     def with_events(self) -> IntArray:
