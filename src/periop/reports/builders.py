@@ -31,7 +31,7 @@ def builder(result: object) -> Document:
 def document_of(result: Result) -> Document:
     for kind in type(result).__mro__:
         package, *modules = kind.__module__.split(".")
-        if package == "periop" and len(modules) > 1:
+        if package == "periop" and len(modules) > 1 and issubclass(kind, Result):
             for name in filter(find_spec, (f"periop.reports.{modules[0]}", f"periop.{modules[0]}.reports")):
                 if hasattr(import_module(name), "__path__") and find_spec(part := f"{name}.{modules[1]}"):
                     import_module(part)

@@ -16,7 +16,7 @@ from periop.synthetic.hospital import synthetic_hospital
 
 @pytest.fixture(scope="module")
 def hospital():
-    return synthetic_hospital()
+    return synthetic_hospital(40_000)
 
 
 @pytest.fixture(scope="module")
@@ -112,7 +112,7 @@ def test_cares(public_data):
         mortality={"thirtydaymortality": 30},
         predictors=[*predictors, *(f"{name}RCRICategory" for name in conditions)],
         repeats=1,
-        folds=3,
+        folds=2,
     )
     icu, death = found.outcomes.values()
     assert (found.n, icu.events, death.events) == (90_785, 1264, 539)

@@ -1,4 +1,4 @@
-"""A fitted panel as one ordinary model file."""
+"""A fitted panel as one ordinary model file, with a cohort's columns in words."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -12,13 +12,32 @@ from periop.development.export.model_file import with_provenance
 from periop.development.methods.panel.importance import summarise_forest
 from periop.development.methods.panel.method import Key, PanelFit
 from periop.development.methods.panel.sample import Sample
-from periop.ehr.panel.labels import labelled
 from periop.ehr.panel.results import PanelOutcome
 from periop.ehr.panel.study import Study
+from periop.ehr.terminology.lookups import default_lookups
 from periop.models.formulas import Logistic, SameTrees, Trees
 from periop.models.model import Model, Outcome
 from periop.models.terms import RiskTerm
+from periop.vocabulary.inputs import Input
 
+_WHOLE = {
+    "egfr": {"label": "eGFR", "unit": "mL/min/1.73 m²"},
+    "reference_creatinine": {"label": "Reference creatinine", "unit": "mg/dL"},
+    "distance_km": {"label": "Distance from home", "unit": "km"},
+    "days_before_operation": {"label": "Days in hospital before the operation"},
+    "charlson_index": {"label": "Charlson index"},
+    "history": {"label": "Earlier records"},
+    "zip": {"label": "ZIP code"},
+    "surgery_type": {"label": "Type of surgery"},
+}
+_BY_PREFIX = {
+    "charlson": "Charlson: {}",
+    "elixhauser": "Elixhauser: {}",
+    "drug": "{} on admission",
+    "neighbourhood": "Neighbourhood: {}",
+}
+_SUMMARIES = {"last": "latest", "min": "lowest", "max": "highest", "count": "number of results"}
+_INITIALS = {"aids", "ace", "arb", "nsaid", "inr", "alt", "ast", "aptt", "crp", "nt"}
 _CITATION = "Fitted locally, after the method of Bihorac and others, Ann Surg 2019;269:652."
 
 
@@ -27,7 +46,7 @@ def panel_model(
 ) -> Model:
     inputs = ModelInputs.serving(preprocessor for gam in fit.every_gam for preprocessor in gam.preprocessors)
     if study.request.extracted:
-        inputs.questions.update({key: labelled(question) for key, question in inputs.questions.items()})
+        inputs.questions.update({key: _labelled(question) for key, question in inputs.questions.items()})
     formulas: list[dict[str, Any]] = [
         *(gam.outcome_fields(inputs) for gam in fit.gams),
         *_hazards(study.sample, fit, inputs),
@@ -128,3 +147,26 @@ def with_panel_provenance(
             for name in outcomes
         },
     )
+
+
+def _labelled(question: Input) -> Input:
+    """The input with a readable label, unless it has one already."""
+    if question.label != question.name:
+        return question
+    prefix, _, rest = question.name.partition("_")
+    test, _, summary = rest.rpartition("_")
+    changes = {}
+    if prefix == "lab" and summary in _SUMMARIES:
+        label = f"{_words(test)}, {_SUMMARIES[summary]}"
+        if summary != "count" and (known := default_lookups().laboratory.tests.get(test)):
+            changes["help"] = f"In the unit of the extracted cohort, by default {known.unit}."
+    elif question.name in _WHOLE:
+        own = _WHOLE[question.name].items()
+        return question.model_copy(update={key: text for key, text in own if hasattr(question, key)})
+    else:
+        label = _BY_PREFIX[prefix].format(_words(rest)) if prefix in _BY_PREFIX else _words(question.name)
+    return question.model_copy(update={**changes, "label": label[:1].upper() + label[1:]})
+
+
+def _words(name: str) -> str:
+    return " ".join(word.upper() if word in _INITIALS else word for word in name.split("_"))

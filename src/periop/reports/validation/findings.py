@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from periop.cohort.duplicates import DUPLICATE
 from periop.cohort.imputation.stacked import OTHER_DATASETS
 from periop.errors import counted
-from periop.messages import Command, Message
-from periop.reports import formats
+from periop.messages import Command, Message, Setting
+from periop.reports import formats, imputation
 from periop.reports.document import Block, Code, Table, Text
-from periop.reports.validation import missing, sharing
+from periop.reports.validation import sharing
 from periop.reports.validation.words import Words, cell, is_sparse, risks, side_by_side
 from periop.stats.estimate import Estimate
 from periop.validation.result import PredictorPerformance, Validation
@@ -31,7 +31,7 @@ def blocks(result: Validation, words: Words) -> list[Block]:
     return [
         *found,
         *_headline(result, words),
-        *missing.first_page(result, words),
+        *_missing_answers(result, words),
         *_next_step(result),
         *sharing.blocks(result),
     ]
@@ -182,6 +182,42 @@ def _headline(result: Validation, words: Words) -> Iterator[Table]:
         [label for label, _ in shown.values()],
         summary=True,
     )
+
+
+def _missing_answers(result: Validation, words: Words) -> Iterator[Block]:
+    if opening := imputation.opening(result.imputation):
+        yield from opening
+        if complete := result.complete_case:
+            pairs = {
+                each.label: (each, complete.predictors[name]) for name, each in result.predictors.items()
+            }
+            fewer = _size(complete, words) if isinstance(complete, Validation) else "withheld"
+            yield imputation.beside_complete_cases(pairs, (_size(result, words), fewer), words.interval)
+    elif result.imputation is None and result.lost_to_missing_answers:
+        yield Text(
+            Message(
+                "validate.lost_to_missing_answers",
+                "Missing answers kept some patients out of these results.{bounds}",
+                "To include them, impute those answers with {option}.",
+                bounds="".join(_bounds(result, words)),
+                option=Setting("impute", 20),
+            ),
+            summary=True,
+        )
+
+
+def _size(result: Validation, words: Words) -> str:
+    return imputation.size(result.n, result.events, words.event)
+
+
+def _bounds(result: Validation, words: Words) -> Iterator[str]:
+    for name, each in result.observed_expected_bounds.items():
+        low, high = formats.number(each.low), formats.number(each.high)
+        span = f"at least {low}" if each.high is None else low if low == high else f"between {low} and {high}"
+        yield (
+            f" For all {counted(each.n, words.case)} ({counted(each.events, words.event)}), O/E for "
+            f"{result.predictors[name].label} is {span}, whatever the answers were."
+        )
 
 
 def _next_step(result: Validation) -> Iterator[Block]:

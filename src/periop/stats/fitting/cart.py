@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import special
+import scipy
 
 from periop.arrays import BoolArray, FloatArray, IntArray
 
@@ -233,8 +233,8 @@ def pool(root: Node, groups: int | None = None) -> PooledTree:
 def _best_partition(patients: IntArray, events: IntArray, groups: int | None) -> list[int]:
     """Where each group starts, by dynamic programming over the deviance of every run of leaves."""
     n, hits = (total - total[:, None] for total in (np.r_[0, patients.cumsum()], np.r_[0, events.cumsum()]))
-    deviance = np.where(n > 0, 2 * (special.entr(hits) + special.entr(n - hits)), np.inf)
-    deviance[n > 0] -= 2 * special.entr(n[n > 0])
+    deviance = np.where(n > 0, 2 * (scipy.special.entr(hits) + scipy.special.entr(n - hits)), np.inf)
+    deviance[n > 0] -= 2 * scipy.special.entr(n[n > 0])
     least, previous = [deviance[0]], []
     for _ in range(min(groups or 12, len(patients)) - 1):
         extended = least[-1][:, None] + deviance

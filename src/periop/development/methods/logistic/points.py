@@ -27,6 +27,7 @@ from periop.messages import Setting
 from periop.models.formulas import Logistic
 from periop.models.model import Model, Score
 from periop.models.terms import BandsTerm, InputTerm, LevelsTerm, MissingTerm, ScoreTerm
+from periop.results import Concise
 from periop.stats.estimate import Difference
 from periop.stats.fitting.robust import fit_or_firth
 from periop.stats.performance.clustering import allowing_for, auroc_influence, widened_for_clusters
@@ -49,7 +50,7 @@ class PointsTotal:
 
 
 @dataclass(frozen=True, eq=False)
-class PointsScore(Saveable):
+class PointsScore(Concise, Saveable):
     """``auroc_change`` is the score's apparent AUROC less the full model's. ``model`` is an ordinary model."""
 
     apparent: Performance

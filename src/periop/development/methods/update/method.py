@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy
 
 from periop.arrays import FloatArray, IntArray
 from periop.development.design.dataset import Dataset
@@ -160,7 +160,7 @@ class UpdateMethod(Method):
         if self.kind is not None:
             return np.full(deviances.shape[1], len(nested) - 1)
         spare = np.array([[len(nested[-1].columns) - len(candidate.columns)] for candidate in nested[:-1]])
-        adequate = special.chdtrc(spare, (deviances[:-1] - deviances[-1]).clip(0)) >= ALPHA
+        adequate = scipy.special.chdtrc(spare, (deviances[:-1] - deviances[-1]).clip(0)) >= ALPHA
         return np.asarray(np.where(adequate.any(axis=0), adequate.argmax(axis=0), len(nested) - 1))
 
 
