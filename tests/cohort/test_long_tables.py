@@ -1,11 +1,14 @@
 """A long table is packed and scored batch by batch, and a folder of Parquet is one table. No answer may differ."""
 
+from functools import partial
+
 import numpy as np
 import polars as pl
 import pytest
 from checks import refused
 
 import periop
+from periop.development.methods.update import rounding
 from periop.tables.formats import grid
 
 pytestmark = pytest.mark.filterwarnings("ignore::periop.PeriopWarning")
@@ -82,3 +85,16 @@ def test_a_folder_is_one_table(operations, tmp_path):
     operations.drop("died").head(5).write_parquet(tmp_path / "late.parquet")
     with refused("partitions.columns_differ"):
         JOBS["funnel"](tmp_path)
+
+
+def test_rounding_very_many_risks_leaves_the_optimism_as_it_is(monkeypatch):
+    random = np.random.default_rng(1)
+    risk = random.beta(2, 12, 3000)
+    table = pl.DataFrame({"risk": risk, "died": random.random(3000) < 1.5 * risk})
+    update = partial(periop.recalibrate, table, "died", risk="risk", method="slope", resamples=400)
+    exact = update().corrected
+    monkeypatch.setattr(rounding, "_FROM_PATTERNS", 100)
+    rounded = update().corrected
+    assert rounded.brier.estimate != exact.brier.estimate
+    assert rounded.brier.estimate == pytest.approx(exact.brier.estimate, abs=1e-3)
+    assert rounded.calibration_slope.estimate == pytest.approx(exact.calibration_slope.estimate, abs=0.02)

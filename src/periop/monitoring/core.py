@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from periop.arrays import BoolArray, FloatArray, IntArray, narrowed
-from periop.cohort.calendar import Calendar, Interval, outside_period
+from periop.arrays import FloatArray, IntArray, narrowed
+from periop.cohort.calendar import Interval, outside_period
 from periop.cohort.ledger import Ledger
 from periop.cohort.units import check_unit_count
 from periop.link import logit
@@ -61,12 +61,17 @@ def monitor_operations(
     ledger = Ledger.of(len(events), events, operations.rows).without_each(left_out)
     order = np.flatnonzero(ledger.require_rows(subject.table, subject.event).included)
     order = _in_order_of_day(order.astype(np.int32), operations.day)
+    as_risk(operations.risk[order], len(order))
     first, last = operations.day[order[[0, -1]]]
     groups = _by_unit(operations, order, subject)
     recent_start = max(last - settings.recent + 1, first)
     track = partial(follow, operations=operations, recent_start=recent_start, settings=settings)
     (periods, trend, whole), units = side_by_side(
-        lambda: (*_over_time(operations, order, settings.period), track(ALL, positions=order)),
+        lambda: (
+            tuple(_periods(operations, order, settings.period)),
+            _trend(operations, order),
+            track(ALL, positions=order),
+        ),
         lambda: tuple(track(unit, positions=rows) for unit, rows in groups.items() if len(groups) > 1),
         rows=len(order),
     )
@@ -106,17 +111,6 @@ def _in_order_of_day(rows: NDArray[Any], day: FloatArray) -> IntArray:
     return rows[np.argsort(days.astype(np.uint16) if days.max() < 2**16 else days, kind="stable")]
 
 
-def _over_time(
-    operations: Operations, order: IntArray, interval: Interval | None
-) -> tuple[tuple[Period, ...], Estimate]:
-    day, outcome, risk = (
-        operations.day[order],
-        operations.outcome[order],
-        as_risk(operations.risk[order], len(order)),
-    )
-    return tuple(_periods(day, outcome, risk, operations.calendar, interval)), _trend(day, outcome, risk)
-
-
 def _by_unit(operations: Operations, order: IntArray, subject: Subject) -> dict[str, IntArray]:
     """Each unit's operations. Those with no unit stay in, as a group of their own, so that no death is lost."""
     if operations.unit is None:
@@ -130,9 +124,9 @@ def _by_unit(operations: Operations, order: IntArray, subject: Subject) -> dict[
     return {label: part for label, part in zip(labels, parts, strict=True) if len(part)}
 
 
-def _periods(
-    day: FloatArray, outcome: BoolArray, risk: FloatArray, calendar: Calendar, interval: Interval | None
-) -> Iterator[Period]:
+def _periods(operations: Operations, order: IntArray, interval: Interval | None) -> Iterator[Period]:
+    day, outcome, calendar = operations.day[order], operations.outcome[order], operations.calendar
+    risk = operations.risk[order]
     years = (day[-1] - day[0]) / _YEAR
     interval = interval or ("month" if years < 0.75 else "quarter" if years < 4 else "year")
     new_days = np.flatnonzero(np.append(True, day[1:] != day[:-1]))
@@ -143,19 +137,18 @@ def _periods(
         )
 
 
-def _trend(day: FloatArray, outcome: BoolArray, risk: FloatArray) -> Estimate:
+def _trend(operations: Operations, order: IntArray) -> Estimate:
     """The odds ratio per year, from a logistic regression on time with the predicted log odds as an offset."""
-    uncertain = (risk > 0) & (risk < 1)
-    if not uncertain.all():
-        day, outcome, risk = day[uncertain], outcome[uncertain], risk[uncertain]
+    rows = order[((operations.risk > 0) & (operations.risk < 1))[order]]
+    outcome, design = operations.outcome[rows], np.ones((len(rows), 2))
+    design[:, 1] = operations.day[rows]
     if min(outcome.sum(), (~outcome).sum()) < 10:
         return Estimate.not_estimable("fewer than 10 patients had one of the outcomes")
-    if np.ptp(day) / _YEAR < 0.5:
+    if np.ptp(design[:, 1]) / _YEAR < 0.5:
         return Estimate.not_estimable("the operations span less than six months")
-    design = np.ones((len(day), 2))
-    design[:, 1] = (day - day.mean()) / _YEAR
+    design[:, 1] = (design[:, 1] - design[:, 1].mean()) / _YEAR
     try:
-        fit = fit_logistic(design, outcome.astype(np.float64), offset=logit(risk))
+        fit = fit_logistic(design, outcome.astype(np.float64), offset=logit(operations.risk[rows]))
     except FitError as error:
         return Estimate.not_estimable(error.reason)
     if abs(fit.coefficients[1]) + 2 * fit.standard_errors[1] > 20:

@@ -13,9 +13,10 @@ import scipy
 from periop.arrays import FloatArray, IntArray
 from periop.development.design.dataset import Dataset
 from periop.development.design.preprocessing import ModelInputs, Preprocessor
-from periop.development.methods.base import Method, Refit
+from periop.development.methods.base import Fit, Method, Refit
 from periop.development.methods.repeats import allowing_for_repeats, design_effect
 from periop.development.methods.update.ladders import Ladder, ordered_steps, refit_in_order
+from periop.development.methods.update.rounding import with_rounded_risks
 from periop.errors import ModelError
 from periop.messages import Setting
 from periop.stats.fitting.optimism import BinomialCounts
@@ -114,6 +115,9 @@ class UpdateMethod(Method):
         absent = [column for ladder in ladders for column in ladder.columns if not design[:, column].any()]
         ties = [np.flatnonzero(contrast) for contrast in found.ties]
         return UpdateFit(chosen._replace(firth=found.firth), nested, found.changes, errors, absent, ties)
+
+    def condensed(self, data: Dataset, fit: Fit) -> Dataset:
+        return with_rounded_risks(data)
 
     def refit(self, data: Dataset) -> Refit:
         rows, whole = data.collapsed[0], self.fit(data)
