@@ -214,3 +214,19 @@ def test_a_footnote_makes_no_new_unit(first, units):
 def test_a_count_with_its_share():
     rows = [(unit, cases, f"{deaths} ({deaths / cases:.1%})") for unit, (cases, deaths) in UNITS.items()]
     assert plot(rows).observed == 40
+
+
+def test_a_small_table_pasted_ten_times(audit):
+    with refused("cohort.duplicate_rows", rows=108):
+        load_cohort(pl.concat([audit.head(12)] * 10), {})
+
+
+def test_columns_that_change_places(tmp_path):
+    vitals = np.random.default_rng(0).normal([80, 130], [12, 18], (100, 2)).round()
+    table = pl.DataFrame(vitals, schema=["pulse", "sbp"]).with_columns(up=ROW, down=99 - ROW)
+    table.write_csv(path := tmp_path / "t.csv")
+    assert cells(path).height == 100
+    swapped = table[60:].with_columns(pulse="sbp", sbp="pulse")
+    pl.concat([table[:60], swapped]).write_csv(path)
+    with refused("layout.swapped_columns", row=62):
+        cells(path)

@@ -328,9 +328,7 @@ def _with_identifier(
         distinct = keys[stated & ~is_later]
         share, typical = count_different(distinct) / len(distinct), np.median(copies[stated])
         is_named = _NAMED_AS_IDENTIFIER.search(cells.name) is not None
-        most = (
-            _MOST_JOINED if is_named and share > 0.95 and len(distinct) >= _FEWEST_DISTINCT else MOST_COPIES
-        )
+        most = _MOST_JOINED if is_named and share > 0.95 and len(distinct) >= _FEWEST_ALIKE else MOST_COPIES
         if cells.name in identifiers or (share > (0.6 if is_named else 0.95) and typical <= most):
             yield (
                 stated & is_later,

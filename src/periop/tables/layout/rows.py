@@ -10,6 +10,7 @@ from periop.tables.layout.account import HowRead, LayoutKind
 from periop.tables.layout.header import ROW, Header, column_names, unnamed
 from periop.tables.layout.shapes import Row, filled
 from periop.tables.layout.suspects import Suspects
+from periop.tables.layout.swaps import refuse_swapped_columns
 from periop.tables.layout.verdicts import RowJudge
 from periop.tables.options import TableOptions
 from periop.vocabulary.responses import quoted
@@ -46,6 +47,8 @@ class RowFilter:
             if is_whole and (appended := judge.appendages(kept, struck)):
                 found |= {batch[ROW].search_sorted(kept[ROW][at]): each for at, each in appended.items()}
                 kept = _without(kept, pl.Series(list(appended)))
+            if is_whole and self._options.get("totals") != "keep":
+                refuse_swapped_columns(self._name, kept, judge.shapes)
             left_out.update([kind for kind, _ in found.values()])
             left_out["blank"] += len(empty)
             worded = ((batch[ROW][at], row) for at, (kind, row) in found.items() if kind in ("total", "note"))
