@@ -8,6 +8,7 @@ import pytest
 from checks import codes, refused, warned
 from sklearn.metrics import roc_auc_score
 
+import periop
 from periop import recalibrate
 from periop.development.job import develop
 from periop.errors import PeriopWarning
@@ -378,8 +379,12 @@ def test_what_an_extract_could_not_read_is_not_fitted_as_never_measured(messy):
     assert (many.n, list(many.coefficients)) == (len(messy), ["intercept", "weight", "smoker"])
 
 
-def test_a_saved_model_takes_its_files_name_unless_it_was_given_one(messy, tmp_path):
-    quick(messy, ["weight"]).save(tmp_path / "first.json")
-    quick(messy, ["smoker"], name="local-logistic").save(tmp_path / "second.json")
-    scored = score(messy, [tmp_path / "first.json", tmp_path / "second.json"])
-    assert {"first_risk", "local_logistic_risk"} <= set(scored.columns)
+def test_every_job_takes_an_unknown_predictor_as_unknown_and_not_as_not_measured(messy):
+    model = quick(messy, ["weight", "lab"]).model
+    unread = messy["lab"].is_null() & (pl.int_range(len(messy), eager=True) % 2 == 0)
+    table = messy.drop("patient").with_columns(
+        unknown_predictors=pl.when(unread).then(pl.lit("lab")), day=pl.int_range(len(messy)) // 10 + 1
+    )
+    assert 0 < score(table, model)["local_logistic_risk"].null_count() == unread.sum()
+    assert periop.validate(table, "died", model=model).n == len(messy) - unread.sum()
+    assert periop.monitor(table, date="day", outcome="died", model=model).n == len(messy) - unread.sum()

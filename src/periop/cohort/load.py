@@ -42,6 +42,7 @@ from periop.tables.writing.files import FilePath
 from periop.vocabulary.notes import Notes
 from periop.vocabulary.parsing import as_text
 from periop.vocabulary.spelling import yes_or_no
+from periop.vocabulary.unknowns import UNKNOWN_PREDICTORS
 
 _MOST_REASONS = 12
 _SYNTHETIC = "synthetic"
@@ -213,6 +214,7 @@ def load_cohort(
         each.source for each in predictors if each.kind in ("risk", "risk_percent") and each.name is None
     ]
     operations = None if procedures is None else load_procedures(procedures)
+    optional_columns = [*optional_columns, *[UNKNOWN_PREDICTORS] * bool(targets)]
     headers = [
         *names,
         *optional_columns,

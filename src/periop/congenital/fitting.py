@@ -120,7 +120,7 @@ def develop(
     check_between("low_volume", low_volume, 1, 100_000)
     check_between("test_share", test_share, 0.05, 0.95)
     check_between("seed", seed, 0, 2**32)
-    named, name = name is not None, model_name(name, out, "congenital")
+    name = model_name(name, out, "congenital")
     audit = open_audit(extract, tables, options, where, as_given=as_given)
     check_model_file(out, audit.files)
     require_follow_up(audit.extract)
@@ -202,7 +202,6 @@ def develop(
         synthetic=audit.extract.synthetic,
         reading=reading_of(audit.extract.data.table),
         inputs=audit.files,
-        named=named,
     )
     if out:
         result.save(out)

@@ -102,7 +102,7 @@ def develop(
             field="predictors",
         )
     check_unit(unit, chosen, list(candidates.names))
-    named, name = name is not None, model_name(name, out, method)
+    name = model_name(name, out, method)
 
     columns = [*candidates.names, *structure.columns, *several(unit), *plan.columns]
     cohort = load_cohort(
@@ -170,7 +170,6 @@ def develop(
         warnings=(*said, *about_units, *remarks),
         reading=cohort.reading,
         inputs=inputs,
-        named=named,
     )
     if imputed:
         result = imputed.labelled(result)

@@ -99,7 +99,7 @@ def recalibrate(
     known = source.source if source.kind == "model" else None
     plan = ImputationPlan.taken_from(options, complete_cases=complete_cases)
     scheme, structure, reading = split_options(options, Scheme("bootstrap"))
-    named, name = name is not None, model_name(name, out, known.model.name[:58] if known else "risk")
+    name = model_name(name, out, known.model.name[:58] if known else "risk")
     _check_options(method, added, scale, level)
     formula = known.outcome.formula if known else None
     # A risk that accumulates over horizons is no sum of terms, so a refit has nothing to change.
@@ -219,7 +219,6 @@ def recalibrate(
         warnings=(*said, *changes.remarks, *(summary.cautions() if summary else ())),
         reading=cohort.reading,
         inputs=tuple(cohort.files),
-        named=named,
     )
     if out is not None:
         result.save(out)

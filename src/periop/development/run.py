@@ -26,7 +26,7 @@ from periop.stats.performance.net_benefit import THRESHOLDS, NetBenefit, decisio
 from periop.stats.performance.record import PerformanceWithCurve
 
 
-class Findings(NamedTuple):
+class MethodSummary(NamedTuple):
     """What a method says of its fit. ``result`` makes its result, given the fields that all methods have."""
 
     result: Callable[..., Development]

@@ -19,7 +19,8 @@ _NAME = r"\w[\w .+-]{0,63}"
 def model_name(name: str | None, out: FilePath | None, kind: str) -> str:
     """The name that was given, or else the file's, or else one that says what ``kind`` of model it is."""
     if name is None:
-        return _file_name(out) or f"local-{kind}"
+        stem = Path(out).stem if out else ""
+        return stem if re.fullmatch(_NAME, stem) and not _is_published(stem) else f"local-{kind}"
     if not re.fullmatch(_NAME, name):
         raise InputError(
             "saving.bad_name",
@@ -39,11 +40,6 @@ def model_name(name: str | None, out: FilePath | None, kind: str) -> str:
     return name
 
 
-def _file_name(path: FilePath | None) -> str | None:
-    stem = Path(path or "").stem
-    return stem if re.fullmatch(_NAME, stem) and not _is_published(stem) else None
-
-
 def _is_published(name: str) -> bool:
     return name_key(name) in map(name_key, published_names())
 
@@ -58,14 +54,12 @@ def check_model_file(out: FilePath | None, inputs: Iterable[FilePath]) -> None:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Saveable:
-    """A result that holds a new ``model``. ``named`` says whether the user chose its name."""
+    """A result that holds a new ``model``."""
 
     model: Model = field(metadata=NOT_IN_JSON, repr=False)
-    named: bool = field(metadata=NOT_IN_JSON, repr=False)
     inputs: tuple[Path, ...] = field(default=(), metadata=NOT_IN_JSON, repr=False)
 
     def save(self, path: FilePath) -> None:
-        """Write the model file. As with ``out``, a model that was given no name takes the file's."""
+        """Write the model file."""
         check_model_file(path, self.inputs)
-        name = self.model.name if self.named else _file_name(path) or self.model.name
-        write_file(path, model_json(self.model.model_copy(update={"name": name})))
+        write_file(path, model_json(self.model))

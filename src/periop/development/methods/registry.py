@@ -13,7 +13,7 @@ from periop.development.methods.logistic.method import LogisticMethod
 from periop.development.methods.tree import report as tree_report
 from periop.development.methods.tree import summary as tree_summary
 from periop.development.methods.tree.method import TreeMethod
-from periop.development.run import Findings, FittingRun
+from periop.development.run import FittingRun, MethodSummary
 from periop.options import belongs_elsewhere, check_choice, option_types
 from periop.reports.document import Section
 
@@ -22,7 +22,7 @@ class Registration(NamedTuple):
     """``summarise`` takes the method's fit. The report's ``sections`` and methods text take its result."""
 
     kind: type[Method]
-    summarise: Callable[[Any, FittingRun], Findings]
+    summarise: Callable[[Any, FittingRun], MethodSummary]
     sections: Callable[[Any], list[Section]]
     describe: Callable[[Any], str]
 

@@ -89,7 +89,7 @@ def train(
     )
     method = PanelMethod(GamMethod(pairs=pairs, min_records=min_records), forest)
     chosen = {**vars(method.gam), "forest": forest}
-    named, name = name is not None, model_name(name, out, "panel")
+    name = model_name(name, out, "panel")
     request = Request(
         several(complications),
         mortality if isinstance(mortality, Mapping) else dict.fromkeys(several(mortality)),
@@ -155,7 +155,6 @@ def train(
         synthetic=study.cohort.synthetic,
         reading=study.cohort.reading,
         inputs=inputs,
-        named=named,
     )
     if out is not None:
         result.save(out)

@@ -13,7 +13,7 @@ from periop.development.methods.gam.axes import NumberAxis
 from periop.development.methods.gam.design import spans_of
 from periop.development.methods.gam.solution import GamSolution
 from periop.development.results import Development
-from periop.development.run import Findings, FittingRun
+from periop.development.run import FittingRun, MethodSummary
 from periop.errors import listed
 from periop.messages import Message
 from periop.stats.estimate import Estimate, normal_quantile
@@ -67,14 +67,14 @@ class GamDevelopment(Development):
     pairs: Sequence[GamPair]
 
 
-def summarise(fit: GamSolution, run: FittingRun) -> Findings:
+def summarise(fit: GamSolution, run: FittingRun) -> MethodSummary:
     terms, pairs = described(fit, run.level)
     inflated = fit.design.inflated
     left_out = dict.fromkeys(run.unused_by(fit), "shrunk to nothing")
     left_out |= {
         name: f"collinear (variance inflation {min(vif, 1e9):,.0f})" for name, vif in inflated.items()
     }
-    return Findings(partial(GamDevelopment, terms=terms, pairs=pairs), left_out, list(_remarks(fit)))
+    return MethodSummary(partial(GamDevelopment, terms=terms, pairs=pairs), left_out, list(_remarks(fit)))
 
 
 def _remarks(fit: GamSolution) -> Iterator[Message]:

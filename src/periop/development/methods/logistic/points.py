@@ -100,8 +100,8 @@ def points_score(fit: RegressionFit, run: FittingRun, full: Model) -> PointsScor
         for a, b, c, d in zip(values, risks, rows, events, strict=True)
     ]
     formula = Logistic(intercept=intercept, terms=(ScoreTerm(score=SCORE, coefficient=slope),))
-    model, named = _model(full, terms, formula, run), full.name != "local-logistic"
-    return PointsScore(apparent, change, totals, model=model, named=named, inputs=tuple(run.cohort.files))
+    model = _model(full, terms, formula, run)
+    return PointsScore(apparent, change, totals, model=model, inputs=tuple(run.cohort.files))
 
 
 def _item(fit: RegressionFit, data: Dataset, name: str) -> _PointsItem:

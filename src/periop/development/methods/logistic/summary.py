@@ -23,7 +23,7 @@ from periop.development.methods.logistic.points import PointsScore, points_score
 from periop.development.methods.logistic.profiles import EffectProfile, effect_profiles
 from periop.development.methods.repeats import allowing_for_repeats
 from periop.development.results import Coefficient, Development
-from periop.development.run import Findings, FittingRun
+from periop.development.run import FittingRun, MethodSummary
 from periop.errors import counted, listed
 from periop.messages import Message
 from periop.results import NOT_IN_JSON
@@ -68,7 +68,7 @@ class LogisticDevelopment(Development):
     profiles: Sequence[EffectProfile] = field(metadata=NOT_IN_JSON, repr=False)
 
 
-def summarise(fit: RegressionFit, run: FittingRun) -> Findings:
+def summarise(fit: RegressionFit, run: FittingRun) -> MethodSummary:
     def result(**shared: Any) -> LogisticDevelopment:
         return LogisticDevelopment(
             **shared,
@@ -84,7 +84,7 @@ def summarise(fit: RegressionFit, run: FittingRun) -> Findings:
             profiles=effect_profiles(fit, run.data),
         )
 
-    return Findings(result, left_out(fit), list(remarks(fit)))
+    return MethodSummary(result, left_out(fit), list(remarks(fit)))
 
 
 def coefficients(fit: RegressionFit, level: float) -> dict[str, Coefficient]:

@@ -14,7 +14,7 @@ from periop.development.methods.tree.method import TreeFit, TreeMethod
 from periop.development.resampling.cross_validation import held_out_risks, tuning_partition
 from periop.development.resampling.scheme import Scheme
 from periop.development.results import Development
-from periop.development.run import Findings, FittingRun
+from periop.development.run import FittingRun, MethodSummary
 from periop.errors import InputError, listed
 from periop.stats.estimate import Estimate
 from periop.stats.fitting.cart import Node, Split
@@ -81,7 +81,7 @@ class TreeDevelopment(Development):
     tree: TreeSummary
 
 
-def summarise(tree: TreeFit, run: FittingRun) -> Findings:
+def summarise(tree: TreeFit, run: FittingRun) -> MethodSummary:
     method, data, level = run.method, run.data, run.level
     assert isinstance(method, TreeMethod)
     pooled, survivors = tree.pooled, len(data) - data.events
@@ -114,7 +114,7 @@ def summarise(tree: TreeFit, run: FittingRun) -> Findings:
         tuning,
         *_logistic_rival(tree, data, run.scheme, level),
     )
-    return Findings(
+    return MethodSummary(
         partial(TreeDevelopment, tree=summary), dict.fromkeys(run.unused_by(tree), "no split uses it"), []
     )
 

@@ -3,6 +3,7 @@
 A level that no patient has moves with its neighbours, and a scale keeps the order in which it was published.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from scipy import linalg
 
 from periop.arrays import FloatArray
 from periop.stats.fitting.optimism import BinomialCounts
-from periop.stats.fitting.robust import fit_or_firth
+from periop.stats.fitting.robust import fit_or_firth, independent_columns, refit_logistic
 from periop.stats.regression.logistic import LogisticFit
 
 
@@ -75,10 +76,7 @@ def refit_in_order(
     contrasts, gaps = ordered_steps(present, size)
     free, tied = np.eye(size)[:, columns[1:]], list[int]()
     while True:
-        rules = contrasts[tied] @ free
-        basis = free @ linalg.null_space(rules) if rules.size else free
-        shift = free @ np.linalg.lstsq(rules, -gaps[tied])[0] if rules.size else np.zeros(size)
-        spread = np.column_stack([np.eye(size)[0], basis])
+        spread, shift = _with_ties(free, contrasts[tied], gaps[tied])
         fit, separation = fit_or_firth(design @ spread, *counts, offset=offset + design @ shift)
         left = gaps + contrasts @ (shift + spread @ fit.coefficients)
         left[tied] = 0
@@ -87,6 +85,44 @@ def refit_in_order(
         tied.append(int(left.argmin()))
     carry = _carried(ladders, present, size)
     return OrderedRefit(fit, separation is not None, carry @ spread, carry @ shift, list(contrasts[tied]))
+
+
+def resamples_in_order(
+    design: FloatArray, samples: BinomialCounts, offset: FloatArray, ladders: Sequence[Ladder]
+) -> FloatArray:
+    """The changes of `refit_in_order` for each sample. Those that lack and pool the same levels are fitted together."""
+    size, changes = design.shape[1], np.empty((len(samples.events), design.shape[1]))
+    waiting: dict[tuple[tuple[int, ...], tuple[Ladder, ...], frozenset[int]], list[int]] = defaultdict(list)
+    for sample, patients in enumerate(samples.patients):
+        present = tuple(ladder.among(design, patients) for ladder in ladders)
+        waiting[tuple(independent_columns(design, patients)), present, frozenset()].append(sample)
+    while waiting:
+        columns, present, tied = key = min(waiting, key=lambda each: len(each[2]))
+        alike, (contrasts, gaps) = waiting.pop(key), ordered_steps(present, size)
+        spread, shift = _with_ties(np.eye(size)[:, columns[1:]], contrasts[list(tied)], gaps[list(tied)])
+        counts, start = (
+            BinomialCounts(samples.events[alike], samples.patients[alike]),
+            np.zeros(spread.shape[1]),
+        )
+        found = (
+            shift
+            + refit_logistic(design @ spread, counts, start, offset + design @ shift).coefficients @ spread.T
+        )
+        changes[alike] = found @ _carried(ladders, present, size).T
+        left = gaps + found @ contrasts.T
+        left[:, list(tied)] = 0
+        for sample, own in zip(alike, left, strict=True):
+            if own.min(initial=0) < -1e-9:
+                waiting[columns, present, tied | {int(own.argmin())}].append(sample)
+    return changes
+
+
+def _with_ties(free: FloatArray, contrasts: FloatArray, gaps: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """The spread and shift of `OrderedRefit` that close these gaps."""
+    size, rules = len(free), contrasts @ free
+    basis = free @ linalg.null_space(rules) if rules.size else free
+    shift = free @ np.linalg.lstsq(rules, -gaps)[0] if rules.size else np.zeros(size)
+    return np.column_stack([np.eye(size)[0], basis]), shift
 
 
 def _carried(ladders: Sequence[Ladder], present: Sequence[Ladder], size: int) -> FloatArray:

@@ -15,7 +15,12 @@ from periop.development.design.dataset import Dataset
 from periop.development.design.preprocessing import ModelInputs, Preprocessor
 from periop.development.methods.base import Fit, Method, Refit
 from periop.development.methods.repeats import allowing_for_repeats, design_effect
-from periop.development.methods.update.ladders import Ladder, ordered_steps, refit_in_order
+from periop.development.methods.update.ladders import (
+    Ladder,
+    ordered_steps,
+    refit_in_order,
+    resamples_in_order,
+)
 from periop.development.methods.update.rounding import with_rounded_risks
 from periop.errors import ModelError
 from periop.messages import Setting
@@ -152,12 +157,9 @@ class UpdateMethod(Method):
         design = _design(rows, "refit")
         present = [ladder.among(design, samples.patients.sum(axis=0)) for ladder in self.ladders]
         contrasts, gaps = ordered_steps(present, design.shape[1])
-        for sample in wanted[(changes[wanted] @ contrasts.T + gaps < 0).any(axis=1)]:
-            counts = BinomialCounts(samples.events[sample], samples.patients[sample])
-            columns = independent_columns(design, counts.patients)
-            changes[sample] = refit_in_order(
-                design, counts, rows.number(LOG_ODDS), columns, self.ladders
-            ).changes
+        again = wanted[(changes[wanted] @ contrasts.T + gaps < 0).any(axis=1)]
+        counts = BinomialCounts(samples.events[again], samples.patients[again])
+        changes[again] = resamples_in_order(design, counts, rows.number(LOG_ODDS), self.ladders)
 
     def _choose(self, nested: list[NestedModel], deviances: FloatArray) -> IntArray:
         """For each column of deviances, the first model that the last is not significantly better than."""
