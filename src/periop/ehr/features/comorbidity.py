@@ -11,7 +11,16 @@ import numpy as np
 import polars as pl
 
 from periop.arrays import IntArray
-from periop.ehr.features.findings import ALL_NAMES, MAYBE, YES, Answers, Findings, among, by_case, flags_of
+from periop.ehr.features.findings import (
+    ALL_NAMES,
+    MAYBE,
+    YES,
+    Answers,
+    ListFindings,
+    among,
+    by_case,
+    flags_of,
+)
 from periop.ehr.sources.concepts import answers_for
 from periop.ehr.terminology.code_lists import CodeList
 
@@ -32,7 +41,7 @@ _SEVERER = {
 }
 
 
-def conditions_in(diagnoses: pl.DataFrame, cases: int, lists: Sequence[CodeList]) -> list[Findings]:
+def conditions_in(diagnoses: pl.DataFrame, cases: int, lists: Sequence[CodeList]) -> list[ListFindings]:
     """For each ``case``, numbered from 0. A diagnosis in a system that a list lacks may be any of its conditions."""
     records, positions = answers_for(lambda *record: record, *diagnoses["system", "code"])
     case, at = diagnoses["case"].to_numpy(), positions.to_numpy()
@@ -44,15 +53,15 @@ def conditions_in(diagnoses: pl.DataFrame, cases: int, lists: Sequence[CodeList]
             (case, case[:0]) if is_covered.all() else (case[is_covered[at]], case[~is_covered[at]])
         )
         doubt = among(cases, others) * np.uint64(ALL_NAMES)
-        found.append(Findings(codes, by_case(cases, case, masks[at]), doubt, among(cases, covered)))
+        found.append(ListFindings(codes, by_case(cases, case, masks[at]), doubt, among(cases, covered)))
     return found
 
 
-def condition_columns(found: Findings, prefix: str = "") -> list[pl.Series]:
+def condition_columns(found: ListFindings, prefix: str = "") -> list[pl.Series]:
     return flags_of([prefix + name for name in found.codes.names], _severest(found))
 
 
-def charlson_columns(found: Findings, prefix: str = "") -> list[pl.Series]:
+def charlson_columns(found: ListFindings, prefix: str = "") -> list[pl.Series]:
     """The ``index``, by the original weights and with no points for age, and then its conditions."""
     answers = _severest(found)
     index = pl.Series(prefix + "index", _points(answers, found.codes), pl.Int64)
@@ -61,7 +70,7 @@ def charlson_columns(found: Findings, prefix: str = "") -> list[pl.Series]:
     return [index, *flags_of([prefix + name for name in found.codes.names], answers)]
 
 
-def charlson_bounds(found: Findings) -> list[IntArray]:
+def charlson_bounds(found: ListFindings) -> list[IntArray]:
     """The index of the conditions that are known, and that with all that are in doubt."""
     none = np.zeros_like(found.doubt)
     ends = (replace(found, certain=each, doubt=none) for each in (found.certain, found.certain | found.doubt))
@@ -74,7 +83,7 @@ def _points(answers: Answers, codes: CodeList) -> IntArray:
     return points
 
 
-def _severest(found: Findings) -> Answers:
+def _severest(found: ListFindings) -> Answers:
     """Of a milder and a severer form, only the severer counts."""
     answers, names = found.answers(), found.codes.names
     for milder, severer in _SEVERER.items():

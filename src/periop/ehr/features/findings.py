@@ -23,7 +23,7 @@ _FLAGS = pl.Series([0, None, 1], dtype=pl.Int8)
 
 
 @dataclass(frozen=True, eq=False)
-class Findings:
+class ListFindings:
     """For each case, the names that a record gives for ``certain``, and those that an unread one leaves in ``doubt``.
 
     Nothing is known of a case that is not ``covered``.

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from periop.ehr.features.comorbidity import conditions_in
-from periop.ehr.features.findings import ALL_NAMES, Findings, Masks, by_case
+from periop.ehr.features.findings import ALL_NAMES, ListFindings, Masks, by_case
 from periop.ehr.features.selection import STAY
 from periop.ehr.records import ANY_TIME, ITS_CODE, Records, at_latest
 from periop.ehr.settings import ExtractionSettings
@@ -78,7 +78,9 @@ def may_mean(unread: pl.DataFrame, codes: CodeList, *more: str) -> Masks:
     return per_value(names, pl.UInt64(), *unread["about", "system", "code", *more]).to_numpy()
 
 
-def known_diagnoses(cases: pl.DataFrame, records: Records, settings: ExtractionSettings) -> list[Findings]:
+def known_diagnoses(
+    cases: pl.DataFrame, records: Records, settings: ExtractionSettings
+) -> list[ListFindings]:
     """By the lists of Charlson, Elixhauser and kidney disease.
 
     A case is covered if a diagnosis was known in the list's systems. Otherwise any unread one puts all in doubt.

@@ -8,7 +8,7 @@ from functools import cache
 
 import polars as pl
 
-from periop.ehr.features.findings import Findings, flags_of
+from periop.ehr.features.findings import ListFindings, flags_of
 from periop.ehr.records import at_latest
 
 _NORMAL_EGFR, _CHRONIC_EGFR, _CHRONIC_DAYS = 75, 60, 90
@@ -36,7 +36,7 @@ def creatinine_for(filtration: float) -> pl.Expr:
     return _KNEE * share.pow(1 / pl.when(share > 1).then(_SLOPE_BELOW).otherwise(_SLOPE_ABOVE))
 
 
-def kidney_function(cases: pl.DataFrame, labs: pl.DataFrame, history: Findings) -> pl.DataFrame:
+def kidney_function(cases: pl.DataFrame, labs: pl.DataFrame, history: ListFindings) -> pl.DataFrame:
     """The reference creatinine, eGFR, its stage and known kidney disease, from ``labs`` known before each case.
 
     The reference is the lowest of: the minimum on the day of admission and the 7 days before; the median of the rest

@@ -12,6 +12,9 @@ from periop.ehr.features.predictors import Known
 from periop.ehr.features.selection import with_deaths
 from periop.ehr.records import ANY_TIME, EVERYTHING, ITS_CODE, Records, at_latest
 from periop.ehr.settings import ExtractionSettings
+from periop.ehr.terminology.names import may_be_ventilation
+from periop.ehr.terminology.translation import LOCAL, SNOMED
+from periop.tables.columns.distinct import per_value
 
 _PROLONGED = timedelta(hours=48)
 _NOT_END_STAGE_EGFR = 30
@@ -35,7 +38,7 @@ def outcomes_of(
             icu_over_48h=_prolonged(cases, records.icu, records.unread_of("icu"))
             if records.coverage.icu
             else nothing,
-            ventilation_over_48h=_prolonged(cases, records.ventilation, _may_be_ventilation(records))
+            ventilation_over_48h=_ventilation(cases, records, settings)
             if records.coverage.ventilation
             else nothing,
         )
@@ -63,6 +66,35 @@ def _kidney_injury(cases: pl.DataFrame, known: Known, records: Records) -> pl.Se
 
 def _among(cases: pl.DataFrame, rows: pl.DataFrame) -> pl.Series:
     return pl.Series(among(cases.height, rows["case"]))
+
+
+def _ventilation(cases: pl.DataFrame, records: Records, settings: ExtractionSettings) -> pl.Series:
+    """A procedure's code does not say for how long, so a stay that has one and no timed period is unknown."""
+
+    def is_untimed(system: str, code: str, words: str) -> bool:
+        kind = settings.lookups.values.meaning("record", f"{system}:{code}")
+        return kind == "untimed ventilation" or (system in (SNOMED, LOCAL) and may_be_ventilation(words))
+
+    def during_stay(rows: pl.DataFrame) -> pl.Series:
+        time = pl.col("time")
+        within = time.is_between(pl.col("admission_day"), at_latest(pl.col("discharged"))) | (
+            time == ANY_TIME
+        )
+        stays = cases.select("case", "patient_id", "admission_day", "discharged")
+        return _among(cases, stays.join(rows, on="patient_id").filter(within))
+
+    found = _prolonged(cases, records.ventilation, _may_be_ventilation(records))
+    coded = pl.concat(
+        [
+            records.operations.select("patient_id", "system", "code", display="description", time="started"),
+            records.unread_of("operations")["patient_id", "system", "code", "display", "time"],
+        ]
+    )
+    coded = coded.filter(per_value(is_untimed, pl.Boolean(), *coded["system", "code", "display"]))
+    if coded.is_empty():
+        return found
+    timed = records.ventilation.select("patient_id", time="started")
+    return found.set(during_stay(coded) & ~during_stay(timed) & found.eq_missing(0), None)
 
 
 def _may_be_ventilation(records: Records) -> pl.DataFrame:

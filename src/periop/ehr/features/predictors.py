@@ -10,7 +10,7 @@ import polars as pl
 from periop.arrays import BoolArray
 from periop.ehr.columns import UNKNOWN
 from periop.ehr.features.comorbidity import charlson_bounds, charlson_columns, condition_columns
-from periop.ehr.features.findings import Findings, among, by_case, flags_of
+from periop.ehr.features.findings import ListFindings, among, by_case, flags_of
 from periop.ehr.features.history import known_diagnoses, known_labs, may_mean, unread_labs
 from periop.ehr.features.kidney import kidney_function
 from periop.ehr.features.results import lab_summaries
@@ -145,7 +145,7 @@ def _without(column: pl.Series, unknown: BoolArray) -> pl.Series:
     return column.set(pl.Series(unknown), None) if unknown.any() else column
 
 
-def _listed(unknown: dict[str, BoolArray], charlson: Findings) -> pl.Series:
+def _listed(unknown: dict[str, BoolArray], charlson: ListFindings) -> pl.Series:
     """The cohort's column of unknown predictors, with any bounds of the Charlson index. Each list is made once."""
     least, most = charlson_bounds(charlson) if charlson.doubt.any() else (charlson.doubt,) * 2
     bounds = [np.where(least < most, each, 0).astype(np.uint8) for each in (least, most)]
@@ -243,6 +243,6 @@ def _drugs(
     covered = (
         (by_time if records.coverage.medication_times else by_date) & records.coverage.medications & ~no_stay
     )
-    answers = Findings(classes, certain, doubt, covered).answers()
+    answers = ListFindings(classes, certain, doubt, covered).answers()
     is_open = ~covered | ((doubt & ~certain) > 0)
     return flags_of([f"drug_{name}" for name in classes.names], answers), is_open & ~to_come

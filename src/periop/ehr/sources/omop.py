@@ -9,6 +9,8 @@ from periop.ehr.records import ANY_TIME, UNKNOWN_WARD, is_date_only
 from periop.ehr.sources.archive import Archive
 from periop.ehr.sources.concepts import EITHER, PART, answers_for, concept_in
 from periop.ehr.sources.folder import Folder
+from periop.ehr.terminology import names
+from periop.ehr.terminology.translation import DEATHS
 from periop.errors import TableError
 from periop.messages import Setting
 from periop.tables.columns.distinct import per_value
@@ -22,6 +24,15 @@ _CARE = ["icu", "ventilation"]
 _DIAGNOSIS_VOCABULARIES = ["ICD9CM", "ICD10CM", "ICD10"]
 _PROCEDURE_VOCABULARIES = ["ICD9Proc", "ICD10PCS", "CPT4", "OPCS4"]
 _VOCABULARIES = [*_DIAGNOSIS_VOCABULARIES, *_PROCEDURE_VOCABULARIES, "SNOMED", "LOINC", "UCUM"]
+_DRUG_VOCABULARIES = ["RxNorm", "ATC", "dm+d"]
+_OPERATORS = {"4171756": "<", "4171754": "<=", "4172704": ">", "4171755": ">="}
+_OPERATOR = pl.coalesce(
+    pl.col("operator_concept_id").replace_strict(_OPERATORS, default=None),
+    *(pl.when(pl.col("value_source_value").str.starts_with(sign)).then(pl.lit(sign)) for sign in "<>"),
+    pl.lit(""),
+)
+_DISCHARGES = ["discharged_to_concept_id", "discharge_to_concept_id"]
+_DISCHARGES += [name.replace("concept_id", "source_value") for name in _DISCHARGES]
 _DOMAINS = ["Condition", "Procedure", "Measurement", "Observation", "Unit", "Visit"]
 
 
@@ -74,11 +85,16 @@ def _time(stem: str) -> pl.Expr:
     return pl.when(is_stand_in).then(day).otherwise(pl.coalesce(time, day))
 
 
+def _is_past_disease(name: str) -> bool:
+    return name.lower().startswith(("history of", "h/o")) and names.may_be_disease(name)
+
+
 class _Reader:
     def __init__(self, folder: Folder, archive: Archive) -> None:
         self._folder, self._archive = folder, archive
         wanted = pl.col("vocabulary_id").is_not_null() & pl.col("domain_id").is_in(_DOMAINS)
-        wanted |= (pl.col("domain_id") == "Drug") & pl.col("standard_concept").is_in(["S", "s"])
+        is_used = pl.col("standard_concept").is_in(["S", "s"]) | pl.col("vocabulary_id").is_not_null()
+        wanted |= (pl.col("domain_id") == "Drug") & is_used
         columns = [
             "concept_id",
             "concept_name",
@@ -89,7 +105,7 @@ class _Reader:
         ]
         kept = [
             rows.with_columns(
-                _respelled(rows["vocabulary_id"], _VOCABULARIES),
+                _respelled(rows["vocabulary_id"], [*_VOCABULARIES, *_DRUG_VOCABULARIES]),
                 _respelled(rows["domain_id"], [*_DOMAINS, "Drug"]),
             )
             .filter(wanted)
@@ -99,6 +115,8 @@ class _Reader:
         empty = pl.DataFrame(schema=dict.fromkeys(["id", "name", "system", "code"], pl.String))
         self._concepts = pl.concat([empty, *kept]).unique("id", keep="first")
         self._sought = self._concepts["id"].clear()
+        sites = folder.whole("care_site", ["care_site_id"], ["care_site_name", "place_of_service_concept_id"])
+        self._sites = sites.drop(ROW).unique("care_site_id")
 
     def read(self) -> None:
         self._people()
@@ -108,7 +126,7 @@ class _Reader:
         self._procedures()
         self._measurements()
         self._drugs()
-        self._wards()
+        self._wards(ends)
         for rows in self._events("death", "death"):
             self._archive.add("deaths", rows.select(_PATIENT, ROW, died="started"))
 
@@ -155,15 +173,33 @@ class _Reader:
             )
         return rows.filter(~pl.col("care").is_in(_CARE).fill_null(value=False))
 
-    def _wards(self) -> None:
-        """One with no standard concept may have been intensive care."""
+    def _wards(self, ends: pl.DataFrame) -> None:
         concept, name = "visit_detail_concept_id", "visit_detail_source_value"
-        for rows in self._events("visit_detail", "visit_detail_start", [concept], [name], "visit_detail_end"):
-            unread = self._add_care(rows, _concept(concept), name).filter(pl.col("care").is_null())
-            unread = unread.select(_PATIENT, "started", "ended", code=pl.coalesce(name, _concept(concept)))
-            concepts, at = answers_for(concept_in, unread["code"])
-            self._archive.cleaner.quality.note_each("care", dict(enumerate(concepts)), at)
-            self._archive.add_unread("icu", unread, UNKNOWN_WARD)
+        optional = [name, "care_site_id", "visit_occurrence_id", *_DISCHARGES]
+        for rows in self._events(
+            "visit_detail", "visit_detail_start", [concept], optional, "visit_detail_end"
+        ):
+            self._add_places(rows, concept, pl.col(name), must_be_known=True)
+            # Some conversions copy the visit's ending to each of its parts.
+            fatal = rows.filter(self._fate(rows) == "dead").join(ends, on="visit_occurrence_id", how="left")
+            self._archive.add("deaths", fatal.select(_PATIENT, ROW, died=pl.coalesce("closed", "ended")))
+
+    def _add_places(self, rows: pl.DataFrame, concept: str, name: pl.Expr, *, must_be_known: bool) -> None:
+        """A place may have been intensive care if it is called so, or ``must_be_known`` and has no standard concept."""
+        site = pl.col("care_site_name")
+        rows = rows.join(self._sites, on="care_site_id", how="left", maintain_order="left")
+        rows = self._add_care(rows, _concept(concept), name, _concept("place_of_service_concept_id"), site)
+        rows = rows.filter(pl.col("care").is_null())
+        is_site = per_value(names.may_be_intensive_care, pl.Boolean(), rows["care_site_name"])
+        code = pl.coalesce(pl.when(is_site).then(site), name, _concept(concept), site)
+        unread = rows.select(_PATIENT, "started", "ended", code=code).filter(is_site | must_be_known)
+        concepts, at = answers_for(concept_in, unread["code"])
+        self._archive.cleaner.quality.note_each("care", dict(enumerate(concepts)), at)
+        self._archive.add_unread("icu", unread, UNKNOWN_WARD)
+
+    def _fate(self, rows: pl.DataFrame) -> pl.Series:
+        """Deaths have a table of their own, so a destination that means nothing to us casts no doubt."""
+        return self._meaning("discharge", rows, *map(_concept, _DISCHARGES[:2]), *_DISCHARGES[2:])
 
     def _people(self) -> None:
         zips = (
@@ -172,9 +208,8 @@ class _Reader:
             .unique("location_id")
         )
         optional = ["month_of_birth", "day_of_birth", "race_concept_id", "race_source_value", "location_id"]
-        for rows in self._folder.batches(
-            "person", ["person_id", "gender_concept_id", "year_of_birth"], optional
-        ):
+        required, times = ["person_id", "gender_concept_id", "year_of_birth"], ["death_datetime"]
+        for rows in self._folder.batches("person", required, [*optional, *times], times):
             month = pl.col("month_of_birth")
             day = pl.col("day_of_birth").fill_null(
                 pl.when(month.is_null()).then(pl.lit("1")).otherwise(pl.lit("15"))
@@ -186,6 +221,7 @@ class _Reader:
                     _PATIENT,
                     ROW,
                     "zip",
+                    died="death_datetime",
                     born=born.str.to_date("%Y-%m-%d", strict=False),
                     sex=pl.col("gender_concept_id").replace(["0", "8551"], None),
                     race=_either("race_source_value", _concept("race_concept_id")),
@@ -196,24 +232,21 @@ class _Reader:
         """Add the stays, and return when each ended."""
         sources = ["admitted_from_source_value", "admitting_source_value"]
         concepts = ["admitted_from_concept_id", "admitting_source_concept_id"]
-        discharges = ["discharged_to_concept_id", "discharge_to_concept_id"]
-        discharges += [name.replace("concept_id", "source_value") for name in discharges]
         ends = [pl.DataFrame(schema={"visit_occurrence_id": pl.String, "closed": pl.Datetime("us")})]
         for rows in self._events(
             "visit_occurrence",
             "visit_start",
             ["visit_occurrence_id", "visit_concept_id"],
-            ["visit_source_value", *sources, *concepts, *discharges],
+            ["visit_source_value", "care_site_id", *sources, *concepts, *_DISCHARGES],
             "visit_end",
         ):
             ends.append(rows.select("visit_occurrence_id", closed="ended"))
-            self._add_care(rows, _concept("visit_concept_id"))
+            self._add_places(rows, "visit_concept_id", pl.lit(None, pl.String), must_be_known=False)
             # The source value is often an identifier, which is no fault to report.
             urgency = self._meaning(
                 "admission_urgency", rows, "visit_source_value", _concept("visit_concept_id")
             )
-            # Deaths have a table of their own, so a destination that means nothing to us casts no doubt.
-            fate = self._meaning("discharge", rows, *map(_concept, discharges[:2]), *discharges[2:])
+            fate = self._fate(rows)
             kind = _concept("visit_concept_id").fill_null(pl.col("visit_source_value")).fill_null("omop:0")
             self._archive.add(
                 "stays",
@@ -252,11 +285,37 @@ class _Reader:
             self._add_diagnoses(rows, ends, _either(status[1], _concept(status[0])))
 
     def _coded_observations(self, ends: pl.DataFrame) -> None:
-        """OMOP files many ICD codes of history and status, such as a transplant's, as observations."""
-        concept = "observation_source_concept_id"
-        for rows in self._events("observation", "observation", optional=["visit_occurrence_id", concept]):
-            coded = self._described(rows, concept).filter(pl.col("system").is_in(_DIAGNOSIS_VOCABULARIES))
-            self._add_diagnoses(coded, ends, pl.lit(None, pl.String))
+        """OMOP files a patient's history, such as a transplant, as observations, and in version 6 their death."""
+        source, standard, value = (
+            "observation_source_concept_id",
+            "observation_concept_id",
+            "value_as_concept_id",
+        )
+        answers = [value, "value_as_string", "value_as_number"]
+        optional = ["visit_occurrence_id", source, standard, *answers]
+        for rows in self._events("observation", "observation", optional=optional):
+            rows = self._described(self._described(rows, source), standard, "standard_")
+            kind = self._meaning("record", rows, _concept(standard), "standard_coding")
+            rows = rows.with_columns(kind=kind)
+            self._add_deaths(rows.filter(kind.is_in(DEATHS)), answers)
+            is_icd = pl.col("system").is_in(_DIAGNOSIS_VOCABULARIES).fill_null(value=False)
+            has_value = (pl.col("kind") == "past diagnosis") & _concept(value).is_not_null()
+            is_past = per_value(_is_past_disease, pl.Boolean(), rows["standard_name"])
+            rows = self._described(rows.filter(is_icd | has_value | is_past), value, "value_")
+            coding = (
+                pl.when(is_icd)
+                .then("coding")
+                .when(has_value)
+                .then(_either("value_coding", _numbered(value, pl.col("value_name"))))
+                .otherwise(_either("standard_coding", _numbered(standard, pl.col("standard_name"))))
+            )
+            self._add_diagnoses(rows.with_columns(coding=coding), ends, pl.lit(None, pl.String))
+
+    def _add_deaths(self, observations: pl.DataFrame, answers: list[str]) -> None:
+        """A certificate may be written days later, and an answer may be "no", so neither dates a death."""
+        is_plain = pl.all_horizontal(pl.col(answers).cast(pl.String).fill_null("0") == "0")
+        died = pl.when(pl.col("kind") == "death", is_plain, pl.col(answers[-1]).is_null()).then("started")
+        self._archive.add("deaths", observations.select(_PATIENT, ROW, died=died))
 
     def _add_diagnoses(self, rows: pl.DataFrame, ends: pl.DataFrame, on_admission: pl.Expr) -> None:
         """A visit's diagnoses are usually dated at its start, though they were coded after its end."""
@@ -310,7 +369,7 @@ class _Reader:
 
     def _measurements(self) -> None:
         optional = ["unit_concept_id", "unit_source_value", "measurement_source_value", "value_source_value"]
-        optional += ["measurement_time", "value_as_concept_id"]
+        optional += ["measurement_time", "value_as_concept_id", "operator_concept_id"]
         # Before version 5.3 the time of day was only in a column of its own, and many conversions still put it there.
         clock = (
             pl.col("measurement_time")
@@ -325,6 +384,9 @@ class _Reader:
             rows = self._described(
                 self._described(rows, "measurement_concept_id"), "unit_concept_id", "unit_"
             )
+            number = pl.col("value_as_number")
+            if rows["operator_concept_id"].count() or rows["value_source_value"].count():
+                number = pl.concat_str(_OPERATOR, number)
             self._archive.add(
                 "labs",
                 rows.select(
@@ -332,9 +394,7 @@ class _Reader:
                     ROW,
                     "stay_id",
                     test=_either("coding", _concept("measurement_concept_id"), "measurement_source_value"),
-                    value=pl.coalesce(
-                        "value_as_number", "value_source_value", _concept("value_as_concept_id")
-                    ),
+                    value=pl.coalesce(number, "value_source_value", _concept("value_as_concept_id")),
                     unit=_either("unit_code", "unit_source_value", _concept("unit_concept_id")),
                     taken=timed if rows["measurement_time"].count() else day,
                 ),

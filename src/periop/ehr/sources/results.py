@@ -8,7 +8,7 @@ from typing import NamedTuple
 import polars as pl
 
 from periop.ehr.records import EVERYTHING
-from periop.ehr.sources.concepts import EITHER, Concept, answers_for, concept_in
+from periop.ehr.sources.concepts import EITHER, PART, Concept, answers_for, concept_in
 from periop.ehr.sources.quality import Quality
 from periop.ehr.terminology import names
 from periop.ehr.terminology.codings import IRRELEVANT, Coding
@@ -107,12 +107,20 @@ class ResultReader:
         is_plain = (
             len(limits) == 1 and "+" not in text and (not reading.unit or conversion == reading.conversion)
         )
-        return conversion.of(limits.pop()) if conversion and is_plain else None
+        if not (conversion and is_plain):
+            return None
+        value = conversion.of(limits.pop())
+        return (
+            value
+            if low == high or reading.assay.test.may_end_at(value, above=high > low > -math.inf)
+            else None
+        )
 
 
 @lru_cache(maxsize=2**17)
 def _translated(translator: Translator, codes: str, units: str) -> _Reading:
-    concept, spellings = concept_in(codes), units.split(EITHER)
+    """``units`` are spellings, best first, or with ``PART`` between them two that must agree."""
+    concept, spellings = concept_in(codes), units.replace(PART, EITHER).split(EITHER)
     reading = _Reading(concept, next(filter(None, spellings), ""))
     assay = translator.test([*map(_sound, concept.codings)], concept.category)
     if assay == IRRELEVANT:
@@ -122,6 +130,9 @@ def _translated(translator: Translator, codes: str, units: str) -> _Reading:
         return reading._replace(test=EVERYTHING, cause=UNKNOWN_TEST)
     if assay is None:
         return reading._replace(test=_test_named(translator, concept), cause=UNKNOWN_TEST)
+    if PART in units and len({translator.conversion(assay, each) for each in spellings} - {None}) > 1:
+        spellings = [" or ".join(spellings)]
+        reading = reading._replace(unit=spellings[0])
     name, conversion = assay.test.name, translator.conversion(assay, *spellings)
     fault = f'{name} in an unknown unit, "{reading.unit[:20]}"' if reading.unit else f"{name} with no unit"
     return reading._replace(

@@ -58,6 +58,15 @@ class LabTest:
     low: float
     high: float
 
+    def may_end_at(self, limit: float, *, above: bool) -> bool:
+        """Whether an analyser's range may end here. If not, "above" or "below" it could be nearly any result."""
+        span = self.high - self.low
+        # Kidney injury turns on small changes, so creatinine's bounds must be extreme.
+        floor, ceiling = (
+            (0.5, 10) if self.name == "creatinine" else (self.low + span / 4, self.low + span / 20)
+        )
+        return limit >= ceiling if above else limit <= floor
+
 
 @dataclass(frozen=True)
 class Assay:

@@ -29,7 +29,7 @@ from periop.tables.table import TABLE_SUFFIX
 from periop.tables.writing.files import FilePath, write_file
 
 # A hospital's values.csv may say nothing of these, and no record can be read without them.
-_ESSENTIAL_FIELDS = ("code_system", "encounter_class", "discharge", "booking_category")
+_ESSENTIAL_FIELDS = ("code_system", "encounter_class", "discharge", "booking_category", "record")
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """What the everyday name of a test, a drug or a ward says. The lists are model-labelled."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from periop.ehr.terminology.code_lists import compiled_words, words_of
 
@@ -18,6 +18,16 @@ def _any_of(text: str) -> Callable[[str], bool]:
 
 INTENSIVE_CARE = "*icu itu ccu intensive critical+care coronary+care"
 may_be_intensive_care = _any_of(INTENSIVE_CARE)
+may_be_ventilation = _any_of(
+    "mechanical+ventilation artificial+ventilation artificial+respiration ventilator mandatory+ventilation"
+)
+may_be_disease = _any_of(
+    """disorder disease failure chf infarct* mi stroke cva tia ischaem* ischem* arrhythmia fibrillation stenosis
+    aneurysm hypertensi* embol* thromb* dementia alzheimer* *plegia epilep* copd asthma emphysema bronchitis
+    rheumat* lupus ulcer cirrhosis hepatitis varices diabet* ckd esrd dialysis transplant* cancer *carcinoma
+    *sarcoma malignan* metasta* tumo* neoplasm lymphoma leuk*mia myeloma melanoma hiv aids an*emia obes*
+    hypothyroid* depressi* psychosis schizo* alcohol*"""
+)
 is_other_specimen = _any_of(
     """urin* ur ua uri csf cerebrospinal fluid* fld fl drain* pleural peritoneal ascit* synovial pericardial stool*
     faec* fec* sweat saliva* dialys* amniotic semen sputum bile gastric aspirate marrow cord fetal foetal
@@ -107,3 +117,38 @@ def blood_test_named(name: str) -> str | None:
 def is_other_drug(name: str) -> bool:
     telling = set(words_of(name).split()) - _words("in for and iv infusion injection solution bag ml l")
     return _names_other_drug(name) or (bool(telling) and telling <= _FLUIDS)
+
+
+hides_drug = _any_of(
+    """non+formulary nonformulary nf misc miscellaneous unlisted unspecified unknown other investigational
+    study+drug trial+drug own+med* home+med* free+text see+comment* see+note* pca pcea epidural mso"""
+)
+# drugs.csv knows these only by their endings, which an abbreviation leaves off.
+_BY_ENDING = _words(
+    """oxycodone hydrocodone remifentanil alfentanil sufentanil dihydrocodeine metoprolol atenolol bisoprolol
+    propranolol lisinopril ramipril enalapril losartan valsartan candesartan heparin enoxaparin dalteparin
+    tinzaparin apixaban rivaroxaban ondansetron atorvastatin simvastatin rosuvastatin celecoxib
+    hydrochlorothiazide bendroflumethiazide"""
+)
+_SHORTEST_STEM, _SHORTEST_MISSPELT = 4, 7
+
+
+class NearNames:
+    """Names that are cut short, or wrong by one letter: "MORPH SULF", "morfhine"."""
+
+    def __init__(self, listed: Iterable[str]) -> None:
+        self._whole = {word for word in listed if word.isalpha()} | _BY_ENDING
+        self._stems = {word[:end] for word in self._whole for end in range(_SHORTEST_STEM, len(word))}
+        self._stems -= _words("chlor chloro")  # of any chloride
+        self._slips = {slip for word in self._whole for slip in _slips(word)}
+
+    def are_in(self, name: str) -> bool:
+        words = set(words_of(name).split()) - self._whole
+        return any(word in self._stems or not self._slips.isdisjoint(_slips(word)) for word in words)
+
+
+def _slips(word: str) -> list[str]:
+    """Two words that differ by one letter have one of these in common."""
+    if len(word) < _SHORTEST_MISSPELT:
+        return []
+    return [word[:at] + word[at + 1 :] for at in range(1, len(word) + 1)]

@@ -5,8 +5,9 @@ or if the hospital has said what it means. Anything else is unread, and never ta
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from periop.ehr.terminology import names
 from periop.ehr.terminology.athena import Athena
@@ -20,6 +21,7 @@ from periop.ehr.terminology.snomed_maps import SnomedMaps
 from periop.vocabulary.spelling import level_key
 
 SNOMED, LOCAL = "snomed", "local"
+DEATHS = ("death", "death certificate")
 _CARE = ("icu", "ventilation")
 _TEST_SYSTEMS = frozenset({"loinc", SNOMED, OMOP, "mimic"})
 _FIRST_LOCAL_CONCEPT = 2_000_000_000  # OMOP leaves the numbers from here to each site
@@ -46,6 +48,8 @@ class Translator:
         if given := self.local.of("diagnosis", codings):
             return Translation(_coded(given))
         direct = self._in("diagnosis_system", codings)
+        if not direct and self.meaning("record", codings) == "no diagnosis":
+            return Translation()
         concepts = [each for each in map(self._standard, codings) if each.system in (SNOMED, OMOP)]
         snomed = [each for each in concepts if each.system == SNOMED]
         found = [self.maps.diagnosis(each) for each in snomed] if self.maps else []
@@ -102,10 +106,15 @@ class Translator:
         is_local = not standard and any(
             each.system and each.code and not self._standard(each).system for each in codings
         )
-        is_known = self.drugs.matching("", "", name) or names.is_other_drug(name) or _FLUID.match(name)
-        if is_known or (not is_local and re.search("[a-z]{3}", words_of(name))):
+        is_other = names.is_other_drug(name) or _FLUID.match(name)
+        is_name = not is_local and re.search("[a-z]{3}", words_of(name)) and not names.hides_drug(name)
+        if self.drugs.matching("", "", name) or ((is_other or is_name) and not self._near_drugs.are_in(name)):
             return Translation((Coding("", "", name),))
         return self._unless_irrelevant("drug", codings, category)
+
+    @cached_property
+    def _near_drugs(self) -> names.NearNames:
+        return names.NearNames(word for rule in self.drugs.rules for word in rule.words)
 
     def test(self, codings: Sequence[Coding], category: Sequence[Coding] = ()) -> Assay | Irrelevant | None:
         """None for a result that may be one of our tests, but cannot be told."""
@@ -164,7 +173,9 @@ class Translator:
             return meaning
         if given or self.local.covers(field, codings, category):
             return "other" if field == "encounter_class" else IRRELEVANT
-        return IRRELEVANT if standard and field == "care" else None
+        if field != "care" or any(names.may_be_intensive_care(each.display or each.code) for each in codings):
+            return None
+        return IRRELEVANT if standard else None
 
     def _in(self, field: str, codings: Iterable[Coding]) -> list[Coding]:
         """The codings that are in one of a field's systems, under our name for it."""
@@ -183,7 +194,7 @@ class Translator:
             prefix, _, rest = code.partition(":")
             system, code = (prefix, rest) if rest else ("loinc" if _is_loinc(code) else "", code)
         system = self.values.meaning("code_system", system) or ""
-        if not code or (system == OMOP and not (code.isdecimal() and 0 < int(code) < _FIRST_LOCAL_CONCEPT)):
+        if not code or not _IS_CODE.get(system, bool)(code):
             system = ""
         return Coding(system, code, coding.display)
 
@@ -199,6 +210,14 @@ def _is_loinc(code: str) -> bool:
         return False
     digits = map(int, reversed(code.replace("-", "")))
     return sum(sum(divmod(digit * (1 + at % 2), 10)) for at, digit in enumerate(digits)) % 10 == 0
+
+
+_IS_CODE: dict[str, Callable[[str], object]] = {
+    "loinc": _is_loinc,
+    SNOMED: str.isdecimal,
+    OMOP: lambda code: code.isdecimal() and 0 < int(code) < _FIRST_LOCAL_CONCEPT,
+}
+"""Anything else under these systems is a hospital's own code, and must not pass for one that we do not list."""
 
 
 def _coded(meanings: Iterable[str], display: str = "") -> tuple[Coding, ...]:

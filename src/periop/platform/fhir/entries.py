@@ -19,7 +19,7 @@ from periop.platform.fhir.references import AWAITS, ID, Token, identifiers_of, r
 SHARED = ("Medication", "Location")
 KEPT = (
     *("Patient", "Encounter", "Condition", "Procedure", "ServiceRequest", "Appointment", "Observation"),
-    *("MedicationRequest", "MedicationAdministration", *SHARED),
+    *("MedicationRequest", "MedicationAdministration", "MedicationStatement", *SHARED),
 )
 Key = tuple[str, str]
 

@@ -7,7 +7,7 @@ from urllib.parse import parse_qs, urlencode
 
 from msgspec import convert
 
-from periop.ehr.sources.fhir.cells import admission_flag, concept_of
+from periop.ehr.sources.fhir.cells import admission_flag
 from periop.ehr.sources.fhir.elements import Resource
 from periop.ehr.sources.fhir.revisions import REVISED, statuses
 from periop.ehr.sources.fhir.shapes import (
@@ -85,7 +85,8 @@ class Context:
         self._subjects: dict[str, str] = {}
         self.bookings: dict[str | None, CodeableConcept] = {}
         self.drugs: dict[str | None, Medication] = {}
-        self.places: dict[str | None, tuple[str, str]] = {}
+        self.places: dict[str | None, Location] = {}
+        self.ends: dict[str | None, str] = {}
         self._diagnoses: dict[str, tuple[str, str | None]] = {}
         self._aliases: dict[str, str] = {}
         self.synthetic = False
@@ -125,7 +126,7 @@ class Context:
             case ServiceRequest(code=CodeableConcept() as code) if not is_revised:
                 self.bookings[name] = code
             case Location(is_malformed=False):
-                self.places[name] = place_of(resource)
+                self.places[name] = resource
 
     def _learn_patient(self, name: str, patient: Patient) -> None:
         self.synthetic = (
@@ -151,6 +152,8 @@ class Context:
             self._subjects[name] = intern(subject)
         if encounter.part_of and (parent := _as_text(encounter.part_of, "Encounter")):
             self._parents[name] = parent
+        elif encounter.period.end and not (encounter.setting and encounter.setting.code == "AMB"):
+            self.ends[name] = encounter.period.end
         for diagnosis in encounter.diagnosis:
             if condition := _last_part(diagnosis.condition.reference):
                 flag = admission_flag(diagnosis.extension) or self._diagnoses.get(condition, (None, None))[1]
@@ -254,11 +257,6 @@ def _as_text(reference: Reference, kind: str) -> str:
         return reference.reference
     wanted = f"{identifier.system}|{identifier.value}".lstrip("|")
     return f"{kind}?{urlencode({'identifier': wanted})}"
-
-
-def place_of(location: Location) -> tuple[str, str]:
-    """A Location's types and its name."""
-    return concept_of(location.type), location.name
 
 
 def records_within(resource: Resource) -> Iterator[Resource]:

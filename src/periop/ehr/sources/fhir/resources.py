@@ -23,6 +23,7 @@ from periop.ehr.sources.fhir.shapes import (
     SHAPES,
     DomainResource,
     MedicationRequest,
+    MedicationStatement,
     Patient,
     Reference,
     shape_named,
@@ -42,7 +43,7 @@ _DID_NOT_HAPPEN = frozenset(
     | {"refuted", "provisional", "differential", "unconfirmed"}
 )
 _SHAPED = frozenset(SHAPES.values())
-_TABLES = {SHAPES[kind]: table for kind, table in TABLES.items()}
+_TABLES = {SHAPES[kind]: table for kind, table in TABLES.items()} | {MedicationStatement: "medications"}
 _COLUMNS = WRITTEN | {"unread": UNREAD}
 _ALSO_HOLD = {"stays": ("icu",), "operations": ("ventilation",)}
 
@@ -80,7 +81,7 @@ class ResourceReader:
         self._quality, self._clock = cleaner.quality, clock
         self.context, self._searches = Context(), Searches()
         self._copies, self._copied = ResourceCopies(), set[str]()
-        self._makers = RowMaker(cleaner.lookups.translator, self.context, cleaner.quality).by_shape
+        self._makers = RowMaker(cleaner.lookups, self.context, cleaner.quality).by_shape
         self._rows: dict[str, list[dict[str, Any]]] = defaultdict(list)
 
     @property
@@ -218,8 +219,10 @@ class ResourceReader:
                 if kind == TIME:
                     columns.append(times[: len(rows)].alias(name))
                     times = times[len(rows) :]
-                elif name != "present_on_admission" or table != "unread":
-                    columns.append(pl.Series(name, _cells(rows, name), pl.String))
+                else:
+                    columns.append(
+                        pl.Series(name, _cells(rows, name), kind if table == "unread" else pl.String)
+                    )
             yield table, pl.DataFrame(columns)
 
     def _malformed(self, table: str, resource: DomainResource) -> list[Row]:

@@ -10,6 +10,7 @@ from periop.ehr.sources.concepts import CATEGORY, EITHER, PART, concept_in
 from periop.ehr.sources.fhir.cells import admission_flag, concept_of, end_of, middle_of, named
 from periop.ehr.sources.fhir.context import Context
 from periop.ehr.sources.fhir.elements import Row
+from periop.ehr.sources.fhir.mentions import A_COMPLICATION, A_REASON, VAGUE_DATE, MentionReader
 from periop.ehr.sources.fhir.revisions import instant_of
 from periop.ehr.sources.fhir.shapes import (
     NO_CONCEPT,
@@ -24,6 +25,7 @@ from periop.ehr.sources.fhir.shapes import (
     Medication,
     MedicationAdministration,
     MedicationRequest,
+    MedicationStatement,
     Observation,
     Patient,
     Procedure,
@@ -33,7 +35,8 @@ from periop.ehr.sources.fhir.shapes import (
 )
 from periop.ehr.sources.fhir.wards import WardReader
 from periop.ehr.sources.quality import Quality
-from periop.ehr.terminology.translation import Translator
+from periop.ehr.terminology.lookups import Lookups
+from periop.vocabulary.spelling import yes_or_no
 
 UNREADABLE = "#VALUE!"
 _NO_SYSTEM = "unnamed"
@@ -47,7 +50,9 @@ _NO_QUANTITY = ValueQuantity()
 class RowMaker:
     """``by_shape`` has the function that gives each type of resource's rows."""
 
-    def __init__(self, translator: Translator, context: Context, quality: Quality) -> None:
+    def __init__(self, lookups: Lookups, context: Context, quality: Quality) -> None:
+        translator = lookups.translator
+        self._mentions = MentionReader(lookups, quality)
         self._context, self._quality = context, quality
         self._wards = WardReader(translator, context, quality)
         self._meaning = lru_cache(maxsize=2**14)(
@@ -62,6 +67,7 @@ class RowMaker:
             Observation: self._observation,
             MedicationAdministration: self._medication,
             MedicationRequest: self._medication,
+            MedicationStatement: self._statement,
         }
 
     def _stay_of(self, resource: DomainResource) -> str | None:
@@ -93,7 +99,14 @@ class RowMaker:
             encounter.setting, encounter.priority, encounter.hospitalization, encounter.extension
         )
         rows = [] if encounter.status == "planned" else [*self._wards.rows(encounter, person, setting)]
-        if encounter.part_of and (whole := self._context.stay(encounter.id)) != encounter.id:
+        whole = self._context.stay(encounter.id)
+        if encounter.status != "planned":
+            rows += self._said_of_stay(encounter, person, whole)
+        if encounter.part_of and kind["discharge"] == "dead":
+            # Some systems copy the stay's ending to each of its parts.
+            died = self._context.ends.get(whole) or encounter.period.end
+            rows.append(("deaths", {"patient_id": person, "died": died}))
+        if encounter.part_of and whole != encounter.id:
             if not self._context.has(Encounter, whole):
                 self._quality.skip("stays", "part of an Encounter that is not here")
             return rows
@@ -107,6 +120,27 @@ class RowMaker:
             "discharged": period.end,
         }
         return [*rows, ("stays", row | kind)]
+
+    def _said_of_stay(self, encounter: Encounter, person: str | None, stay: str | None) -> list[Row]:
+        rows = self._death(person, concept_of(encounter.type)) if encounter.type else []
+        if not (encounter.reason_code or encounter.diagnosis):
+            return rows
+        place = {"patient_id": person, "stay_id": stay}
+        on_admission = None if encounter.part_of else True
+        rows += self._mentions.diagnoses(
+            encounter.reason_code, A_REASON, present_on_admission=on_admission, **place
+        )
+        for each in encounter.diagnosis:
+            if (name := each.condition.display) and not (
+                each.condition.reference or each.condition.identifier
+            ):
+                flag = admission_flag(each.extension)
+                rows.append(("diagnoses", place | {"code": PART + PART + name, "present_on_admission": flag}))
+        return rows
+
+    def _death(self, person: str | None, cell: str, died: str | None = None) -> list[Row]:
+        """If a record's code says that the patient died. With no date from anywhere, mortality is unknown."""
+        return [("deaths", {"patient_id": person, "died": died})] if self._mentions.death_in(cell) else []
 
     def _kind_of_admission(
         self,
@@ -163,7 +197,22 @@ class RowMaker:
             "booked_code": concept_of(next(filter(None, bookings), None)),
             "surgeon": next(filter(None, surgeons), None),
         }
-        return [("operations", row)]
+        rows = [("operations", row), *self._death(row["patient_id"], performed)]
+        if procedure.reason_code or procedure.complication:
+            place = self._place(row, row["started"])
+            rows += self._mentions.diagnoses(procedure.reason_code, A_REASON, **place)
+            rows += self._mentions.diagnoses(procedure.complication, A_COMPLICATION, **place)
+        return rows
+
+    def _place(self, row: dict[str, Any], time: str | None) -> dict[str, str | None]:
+        """For a diagnosis that is mentioned: in its stay, or failing that at the earliest that the time allows."""
+        earliest = time and time + "-01-01"[len(time) - len("2024") :]
+        is_placed = self._context.has(Encounter, row["stay_id"])
+        return {
+            "patient_id": row["patient_id"],
+            "stay_id": row["stay_id"],
+            "time": None if is_placed else earliest,
+        }
 
     def _condition(self, condition: FhirCondition) -> list[Row]:
         context, recorded, extensions = self._context, condition.recorded_date, condition.extension
@@ -179,17 +228,47 @@ class RowMaker:
             "recorded": recorded and end_of(recorded),
             "present_on_admission": (admission_flag(extensions) if extensions else None) or flag,
         }
-        return [("diagnoses", row)]
+        rows = [("diagnoses", row), *self._death(row["patient_id"], row["code"] or "")]
+        if recorded and recorded != row["recorded"]:
+            rows += self._mentions.diagnoses(condition.code, VAGUE_DATE, **self._place(row, recorded))
+        return rows
 
     def _observation(self, observation: Observation) -> list[Row]:
         """A row for its own result, and one for each component's."""
         person = self._context.subject_of(observation)
         if not observation.component:
-            return [_result(person, observation, observation)]
+            row = _result(person, observation, observation)
+            if observation.value_quantity:
+                return [row]
+            return self._observed_death(person, observation) or [row]
+        if death := self._observed_death(person, observation):
+            return death
         parts = [shaped(each, Observation) for each in observation.component]
         if any(part.is_malformed for part in parts):
             raise ValueError
         return [_result(person, observation, part) for part in [observation] * observation.has_value + parts]
+
+    def _observed_death(self, person: str | None, observation: Observation) -> list[Row]:
+        """A certificate may be written days later, so its own time is not that of death."""
+        cell = concept_of(observation.code)
+        if not (kind := self._mentions.death_in(cell)) or observation.data_absent_reason:
+            return []
+        if observation.value_boolean is False or yes_or_no(_other_value(observation) or "") is False:
+            return []
+        own = observation.effective if kind == "death" and not observation.has_value else None
+        return self._death(person, cell, str(observation.value_date_time or own or "") or None)
+
+    def _statement(self, statement: MedicationStatement) -> list[Row]:
+        """One with no day of starting is of what the patient takes at home, which no feature asks."""
+        time = statement.effective or ""
+        if len(time) < len("2024-01-31") or statement.status in ("not-taken", "intended"):
+            return []
+        drugs = (row for _, row in self._medication(statement))
+        return [
+            each
+            for row in drugs
+            for each in self._mentions.drugs(row["code"], patient_id=row["patient_id"], time=time)
+        ]
 
     def _medication(self, order: MedicationAdministration) -> list[Row]:
         """A row for the drug, and one for each Medication that it names as an ingredient."""
@@ -265,9 +344,9 @@ def _result(person: str | None, observation: Observation, part: Observation) -> 
         "taken": observation.effective,
         "reported": observation.issued,
         "test": concept_of(part.code, observation.category),
-        "value": _other_value(part) if value is None else str(value),
-        # The code comes first, and the unit as it is shown may explain a local one.
-        "unit": code + EITHER + shown if code and shown and code != shown else code or shown,
+        "value": _other_value(part) if value is None else f"{quantity.comparator}{value}",
+        # The code comes first, and the unit as it is shown may explain a local one, or contradict it.
+        "unit": code + PART + shown if code and shown and code != shown else code or shown,
     }
 
 

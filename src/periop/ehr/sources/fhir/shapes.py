@@ -144,11 +144,13 @@ class Encounter(ReferredTo, frozen=True):
     diagnosis: tuple[EncounterDiagnosis, ...] = ()
     location: tuple[EncounterLocation, ...] = ()
     part_of: Reference | None = None
+    reason_code: Concepts = None
 
 
 class Location(ReferredTo, frozen=True):
     type: Concepts = None
     name: str = ""
+    part_of: Reference = NOBODY
 
 
 class ServiceRequest(ReferredTo, frozen=True):
@@ -177,6 +179,8 @@ class Procedure(DomainResource, frozen=True):
     performed_period: TimePeriod = NO_PERIOD
     based_on: tuple[Reference, ...] = ()
     performer: tuple[Performer, ...] = ()
+    reason_code: Concepts = None
+    complication: Concepts = None
 
 
 class FhirCondition(DomainResource, frozen=True, tag="Condition"):
@@ -206,6 +210,10 @@ class MedicationAdministration(Event, frozen=True):
     authored_on: str | None = None
 
 
+class MedicationStatement(MedicationAdministration, frozen=True):
+    pass
+
+
 class TimingRepeat(Element, frozen=True):
     bounds_period: TimePeriod = NO_PERIOD
 
@@ -233,6 +241,7 @@ class ValueQuantity(Element, frozen=True):
     value: float | int | str | None = None
     code: str = ""
     unit: str = ""
+    comparator: str = ""
 
 
 class Observation(Event, frozen=True):
@@ -277,6 +286,7 @@ AnyResource = (
     | Observation
     | MedicationAdministration
     | MedicationRequest
+    | MedicationStatement
     | DiagnosticReport
 )
 SHAPES: dict[str, type[DomainResource]] = {

@@ -1,17 +1,21 @@
 """Where an Encounter says that the patient was, and whether that is intensive care."""
 
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 
 from periop.ehr.records import UNKNOWN_WARD
 from periop.ehr.sources.concepts import EITHER, PART, Concept, concept_in
 from periop.ehr.sources.fhir.cells import concept_of
-from periop.ehr.sources.fhir.context import Context, place_of
+from periop.ehr.sources.fhir.context import Context
 from periop.ehr.sources.fhir.elements import Row
-from periop.ehr.sources.fhir.shapes import Encounter, Location, TimePeriod, shaped
+from periop.ehr.sources.fhir.shapes import Encounter, Location, Reference, TimePeriod, shaped
 from periop.ehr.sources.quality import Quality
 from periop.ehr.terminology import names
 from periop.ehr.terminology.translation import Translator
+
+_DEEPEST = 8
+_WITHIN_A_WARD = re.compile(r"(?i)\b(?:bed|room|bay|cot)\b|^[\W\d]*$")
 
 
 class WardReader:
@@ -50,14 +54,26 @@ class WardReader:
         for place in encounter.location:
             if place.status in ("planned", "reserved"):
                 continue
-            key, shown = self._context.id_of(place.location, "Location"), place.location.display
+            kinds, called, lost = self._lineage(encounter, place.location)
+            if lost and place.period and not kinds:
+                kinds = [f"Location{PART}{lost}{PART}"]  # a move to a ward of which nothing has come
+            cell = EITHER.join([*kinds, *(PART + PART + text for text in called)])
+            yield cell, ("care", kinds[0] if kinds else ""), place.period or encounter.period
+
+    def _lineage(self, encounter: Encounter, place: Reference) -> tuple[list[str], list[str], str | None]:
+        """The types and names of a place and all that it is part of, and the id of its ward if that is missing."""
+        kinds: list[str] = []
+        called: list[str] = []
+        for _ in range(_DEEPEST):
+            key = self._context.id_of(place, "Location")
             own = (shaped(each, Location) for each in encounter.contained if f"#{each.get('id')}" == key)
-            found = next(map(place_of, own), None) or self._context.places.get(key)
-            kind, name = found or ("", "")
-            if not (found or shown) and key and place.period:
-                kind = f"Location{PART}{key}{PART}"  # a move to a ward of which nothing has come
-            texts = (PART + PART + text for text in (name, shown) if text)
-            yield EITHER.join(filter(None, (kind, *texts))), ("care", kind), place.period or encounter.period
+            found = next(own, None) or self._context.places.get(key)
+            called += filter(None, (found.name if found else "", place.display))
+            if found is None:
+                return kinds, called, key if all(map(_WITHIN_A_WARD.search, called)) else None
+            kinds += filter(None, [concept_of(found.type)])
+            place = found.part_of
+        return kinds, called, None
 
     def _judge(self, cell: str, field: str, needed: str) -> tuple[bool, Concept | None]:
         """Whether it is intensive care, and if not, what is not understood. A name is enough only to cast doubt."""
