@@ -277,3 +277,11 @@ def test_an_older_pressure_never_stands_in_for_a_later_one(fields, used):
         "answers"
     ]
     assert answers["systolic"].get("text") == used
+
+
+def test_a_result_above_a_limit_is_a_range():
+    potassium = observed("2823-3", "k", valueQuantity={"value": 5.5, "comparator": ">", "code": "mmol/L"})
+    assert (
+        assessed(*WHOLE, potassium, models=["p-possum"]).details["answers"]["potassium"]["text"]
+        == ">5.5 mmol/L"
+    )

@@ -15,7 +15,7 @@ from periop.ehr.records import ANY_TIME, EVERYTHING, Records
 from periop.ehr.sources.fhir.elements import Resource, codes, codings, start_of, words
 from periop.ehr.sources.fhir.resources import MALFORMED
 from periop.ehr.terminology.code_lists import code_key
-from periop.ehr.terminology.lab_tests import unit_key
+from periop.ehr.terminology.lab_tests import Assay, unit_key
 from periop.platform.fhir.bookings import codings_of
 from periop.platform.fhir.histories import History, TrackedBooking
 from periop.platform.fhir.prefetch import NOT_LABORATORY
@@ -200,13 +200,28 @@ class Prefill:
         tests = self._history.rules.settings.lookups.laboratory.tests
         for row in self._rows["labs"]:
             if row["test"] in source.codes:
-                text = with_unit(f"{row['value']:.12g}", source.unit or tests[row["test"]].unit)
+                sign = self._comparators.get((row["test"], row["taken"]), "")
+                text = with_unit(f"{sign}{row['value']:.12g}", source.unit or tests[row["test"]].unit)
                 yield Evidence(text, "Laboratory", row["taken"], fault)
         for row in unread:
             if row["about"] in source.codes:
                 yield Evidence(
                     "", "Laboratory", None if row["time"] == ANY_TIME else row["time"], row["cause"]
                 )
+
+    @cached_property
+    def _comparators(self) -> dict[tuple[str, datetime | None], str]:
+        """By test and time. The record tables keep only the limit of a result such as ">5.5"."""
+        found, translator = {}, self._history.rules.settings.lookups.translator
+        for observation, part, *_ in self._observations[0]:
+            if sign := re.match("[<>]=?|[≤≥]", _value(part, ()).strip()):
+                assay = translator.test(codings_of(part.get("code")))
+                if isinstance(assay, Assay):
+                    found[assay.test.name, self._time_of(observation)] = sign[0]
+        return found
+
+    def _time_of(self, observation: Resource) -> datetime | None:
+        return self._history.time(start_of(observation, "effective") or observation.get("issued"))
 
     def _observed(self, name: str, source: AnswerSource) -> Iterator[Evidence]:
         sources = self._history.rules.answers[name]
@@ -229,7 +244,7 @@ class Prefill:
                 and not any(key.startswith("value") for key in part)
             ):
                 continue
-            time = self._history.time(start_of(observation, "effective") or observation.get("issued"))
+            time = self._time_of(observation)
             text = source.answer or _value(part, source.unit.split())
             yield Evidence(text, "Observation", time, fault if time else "it has no date")
 
