@@ -66,10 +66,14 @@ class PatientSearch:
                 if answer
             }
             bundles = [each for each in found.values() if "entry" in each]
-            named = sorted({each for bundle in bundles for each in _REFERENCE.findall(canonical(bundle))})
-            wanted = [each for each in named if each.partition("/")[0] in kinds][:_MOST_REFERRED_TO]
-            for included in filter(None, pool.map(self._referred_to, wanted)):
-                bundles[0]["entry"].append({"resource": included, "search": {"mode": "include"}})
+            latest, asked = bundles, set[str]()
+            # A bed names its ward in turn.
+            while named := {each for one in latest for each in _REFERENCE.findall(canonical(one))} - asked:
+                wanted = sorted(each for each in named if each.partition("/")[0] in kinds)
+                wanted = wanted[: _MOST_REFERRED_TO - len(asked)]
+                asked.update(wanted)
+                latest = list(filter(None, pool.map(self._referred_to, wanted)))
+                bundles[0]["entry"] += [{"resource": each, "search": {"mode": "include"}} for each in latest]
         return found
 
     def _referred_to(self, reference: str) -> Resource | None:

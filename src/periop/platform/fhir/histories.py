@@ -29,6 +29,7 @@ from periop.platform.scoring.rules import RecordRules
 _BEGUN = ("in-progress", "on-hold", "stopped", "completed", "unknown")
 _LINKS = select(mentions.c.patient_id, mentions.c.id).where(mentions.c.kind == "Patient")
 _RESOURCES = select(resources)
+_SHARED = _RESOURCES.where(resources.c.kind.in_(SHARED))
 _REFERRED_TO = _RESOURCES.join(
     mentions, (mentions.c.kind == resources.c.kind) & (mentions.c.id == resources.c.id)
 ).where(mentions.c.kind.in_(SHARED))
@@ -289,4 +290,11 @@ def read_entries(
     own = defaultdict(list)
     for entry in stored_entries(rows_among(connection, _RESOURCES, resources.c.patient_id, ids)):
         own[str(entry.patient_id)].append(entry)
-    return own, list(stored_entries(set(rows_among(connection, _REFERRED_TO, mentions.c.patient_id, ids))))
+    found = list(stored_entries(set(rows_among(connection, _REFERRED_TO, mentions.c.patient_id, ids))))
+    shared = {each.key: each for each in found}
+    # A bed names its ward, and a mixture its ingredients.
+    while wanted := {key for each in found for key in each.mentions} - shared.keys():
+        rows = rows_among(connection, _SHARED, resources.c.id, {name for _, name in wanted})
+        found = [each for each in stored_entries(rows) if each.key in wanted]
+        shared |= {each.key: each for each in found}
+    return own, list(shared.values())

@@ -201,9 +201,20 @@ def _write(
     for part in in_parts(merged):
         mark_stale(connection, now, patients.c.id.in_(part))
     for kind in SHARED:
-        for part in in_parts(each.id for each in changed if each.kind == kind):
+        for part in in_parts(
+            _with_parts(connection, kind, {each.id for each in changed if each.kind == kind})
+        ):
             users = select(mentions.c.patient_id).where(mentions.c.kind == kind, mentions.c.id.in_(part))
             mark_stale(connection, now, patients.c.id.in_(users))
+
+
+def _with_parts(connection: Connection, kind: str, names: set[str]) -> set[str]:
+    """Some wards or drugs, and the beds or mixtures whose meaning depends on them."""
+    naming = select(resources).where(resources.c.kind == kind, resources.c.body.contains(f"{kind}/"))
+    parts = list(stored_entries(connection.execute(naming))) if names else []
+    while more := {each.id for each in parts if any(name in names for _, name in each.mentions)} - names:
+        names = names | more
+    return names
 
 
 def _index(connection: Connection, changed: list[KeptResource], before: dict[Key, KeptResource]) -> None:

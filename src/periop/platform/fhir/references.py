@@ -91,8 +91,9 @@ def followed_references(resource: Resource) -> Iterator[tuple[dict[str, Any], st
     """Each reference that scoring follows, and the kind of resource that it names if it does not say."""
     for element in _FOLLOWED.keys() & resource.keys():
         given = resource[element]
+        kind: str | None = "Location" if resource["resourceType"] == "Location" else _FOLLOWED[element]
         for each in given if isinstance(given, list) else [given]:
-            yield each, _FOLLOWED[element]
+            yield each, kind
     for element, inner, kind in _FOLLOWED_WITHIN.get(resource["resourceType"], ()):
         yield from ((each[inner], kind) for each in resource.get(element, ()) if inner in each)
 
