@@ -13,6 +13,7 @@ from periop.errors import InputError
 from periop.platform.db import schema
 from periop.platform.fhir import ingestion
 from periop.platform.fhir.bundles import read_bundle
+from periop.platform.fhir.histories import read_entries
 from periop.platform.fhir.loading import collection
 from tests.platform.live import (
     FEED,
@@ -215,3 +216,13 @@ def test_any_damage_is_either_read_or_refused(resource, data):
     except InputError as error:
         found = error.field
     assert found in (1, "Bundle.entry[0]")
+
+
+def test_a_bed_brings_its_ward_whenever_that_arrives(ward):
+    bed = {"resourceType": "Location", "id": "bed", "partOf": {"reference": "Location/unit"}}
+    ward.post(patient(), stay() | {"location": [{"location": {"reference": "Location/bed"}}]}, bed)
+    (before,) = ward.rows(schema.patients)
+    ward.post({"resourceType": "Location", "id": "unit", "name": "ICU"})
+    with ward.database.reading() as connection:
+        assert {each.id for each in read_entries(connection, ["p1"])[1]} == {"bed", "unit"}
+    assert ward.rows(schema.patients)[0].revision != before.revision

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -114,7 +114,7 @@ class CodeList:
                 (at, wanted)
                 for form, at, wanted in self._words
                 if (not self._words_need_system or system in self.rules[at].systems)
-                and compiled_words(form).search(words)
+                and word_finder(form)(words)
             ]
         return [self.rules[at] for at, wanted in sorted(set(hits)) if wanted and (at, False) not in hits]
 
@@ -151,7 +151,13 @@ def any_of(words: Iterable[str]) -> re.Pattern[str]:
     )
 
 
-compiled_words = cache(any_of)
+@cache
+def word_finder(words: tuple[str, ...]) -> Callable[[str], bool]:
+    """As `any_of`. Most words are plain, and a set finds those without the cost of compiling them."""
+    whole = frozenset(_unaccented(word).lower() for word in words if word.isalpha())
+    wild = [word for word in words if not word.isalpha()]
+    pattern = any_of(wild) if wild else None
+    return lambda text: not whole.isdisjoint(text.split()) or bool(pattern and pattern.search(text))
 
 
 def _sign(found: re.Match[str]) -> str:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 
-from periop.ehr.terminology.code_lists import compiled_words, words_of
+from periop.ehr.terminology.code_lists import word_finder, words_of
 
 
 def _words(text: str) -> frozenset[str]:
@@ -13,7 +13,7 @@ def _words(text: str) -> frozenset[str]:
 def _any_of(text: str) -> Callable[[str], bool]:
     """Whether a name has any of these words."""
     words = tuple(text.split())
-    return lambda name: compiled_words(words).search(words_of(name)) is not None
+    return lambda name: word_finder(words)(words_of(name))
 
 
 INTENSIVE_CARE = "*icu itu ccu intensive critical+care coronary+care"

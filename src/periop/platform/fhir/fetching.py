@@ -73,7 +73,9 @@ class PatientSearch:
                 wanted = wanted[: _MOST_REFERRED_TO - len(asked)]
                 asked.update(wanted)
                 latest = list(filter(None, pool.map(self._referred_to, wanted)))
-                bundles[0]["entry"] += [{"resource": each, "search": {"mode": "include"}} for each in latest]
+                bundles[0]["entry"].extend(
+                    {"resource": each, "search": {"mode": "include"}} for each in latest
+                )
         return found
 
     def _referred_to(self, reference: str) -> Resource | None:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
 from sys import intern
 from urllib.parse import parse_qs, urlencode
 
@@ -59,6 +60,7 @@ def _identifier_in(search: str) -> str | None:
     return parse_qs(search.rpartition("?")[2]).get("identifier", [""])[0] or None
 
 
+@lru_cache(maxsize=2**10)
 def _last_part(reference: str) -> str:
     return reference.partition("/_history/")[0].rpartition("/")[2].removeprefix("urn:uuid:")
 
@@ -81,7 +83,7 @@ class Context:
         self._born: dict[str, str] = {}
         self._without_sex: set[str] = set()
         self._parents: dict[str, str] = {}
-        self._versions: dict[type, dict[str, tuple[str, bool]]] = defaultdict(dict)
+        self.versions: dict[type, dict[str, tuple[str, bool]]] = defaultdict(dict)
         self._subjects: dict[str, str] = {}
         self.bookings: dict[str | None, CodeableConcept] = {}
         self.drugs: dict[str | None, Medication] = {}
@@ -103,7 +105,7 @@ class Context:
             return
         version = _version(resource)
         if name and (isinstance(resource, ReferredTo) or version[1] or not is_first):
-            versions = self._versions[type(resource)]
+            versions = self.versions[type(resource)]
             if version < versions.get(name, version):
                 return
             versions[name] = version
@@ -166,7 +168,7 @@ class Context:
         )
 
     def is_superseded(self, resource: DomainResource) -> bool:
-        latest = self._versions[type(resource)].get(resource.id)
+        latest = self.versions[type(resource)].get(resource.id)
         return latest is not None and _version(resource) < latest
 
     def id_of(self, reference: Reference, kind: str = "") -> str | None:
@@ -193,7 +195,7 @@ class Context:
         return self._people[reference]
 
     def has(self, kind: type[ReferredTo], name: str | None) -> bool:
-        return name in self._versions[kind]
+        return name in self.versions[kind]
 
     def patient(self, name: str | None) -> str | None:
         """The record that survived any merges."""

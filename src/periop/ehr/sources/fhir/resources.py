@@ -42,6 +42,7 @@ _DID_NOT_HAPPEN = frozenset(
     {"entered-in-error", "cancelled", "not-done", "preparation", "draft", "registered"}
     | {"refuted", "provisional", "differential", "unconfirmed"}
 )
+_PLAIN_STATUSES = frozenset({"", "final", "completed"})
 _SHAPED = frozenset(SHAPES.values())
 _TABLES = {SHAPES[kind]: table for kind, table in TABLES.items()} | {MedicationStatement: "medications"}
 _COLUMNS = WRITTEN | {"unread": UNREAD}
@@ -111,9 +112,19 @@ class ResourceReader:
     def read(self, *resources: Any) -> list[DomainResource]:
         """Returns those that stand."""
         standing = []
+        copied, versions = self._copied, self.context.versions
         for _, each in self._typed(resources, counting=True):
-            table = _TABLES.get(type(each))
-            if reason := self._reason_to_skip(each):
+            table = _TABLES.get(kind := type(each))
+            # Nearly every record is so, and this test is far quicker than all the reasons.
+            is_plain = (
+                each.status in _PLAIN_STATUSES
+                and each.verification_status is None
+                and each.id not in copied
+                and each.id not in versions[kind]
+                and kind is not MedicationRequest
+                and kind is not Patient
+            )
+            if not is_plain and (reason := self._reason_to_skip(each)):
                 self._quality.skip(table or "other", reason, bool(table))
                 if reason != _MERGED:
                     continue
