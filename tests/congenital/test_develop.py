@@ -126,7 +126,7 @@ def test_the_saved_model_scores_and_monitors_by_the_papers_rule(clean, tables, l
     local.save(path := tmp_path / "ours.json")
     used = ~np.isnan(local.risk)
     scored = congenital.score(clean, tables, model=path)
-    np.testing.assert_allclose(scored["ours_risk"].to_numpy()[used], local.risk[used], rtol=1e-9)
+    np.testing.assert_allclose(scored["local_congenital_risk"].to_numpy()[used], local.risk[used], rtol=1e-9)
     review = congenital.monitor(clean, tables, model=path, limit=4.5)
     assert (review.episode_rule, review.n, review.observed) == ("fixed", local.n, local.events)
     assert any("agree by construction" in warning for warning in review.warnings)
