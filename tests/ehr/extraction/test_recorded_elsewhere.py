@@ -39,6 +39,8 @@ def observed(system, code, **fields):
         (observed(SNOMED, "419620001", valueBoolean=False), None, None),
         (observed(LOINC, "81956-5", valueDateTime="2024-03-30"), True, "2024-03-30"),
         (observed(LOINC, "69453-9", valueString="Sepsis"), True, None),
+        (observed(LOINC, "69453-9", valueString="N/A"), None, None),
+        (observed(LOINC, "81956-5"), None, None),
         (about("Condition", "c", code=coded(SNOMED, "419099009")), True, None),
         (stay(id="other", type=[coded(SNOMED, "308646001")]), True, None),
     ],

@@ -36,7 +36,7 @@ from periop.ehr.sources.fhir.shapes import (
 from periop.ehr.sources.fhir.wards import WardReader
 from periop.ehr.sources.quality import Quality
 from periop.ehr.terminology.lookups import Lookups
-from periop.vocabulary.spelling import yes_or_no
+from periop.vocabulary.spelling import is_missing, yes_or_no
 
 UNREADABLE = "#VALUE!"
 _NO_SYSTEM = "unnamed"
@@ -253,7 +253,10 @@ class RowMaker:
         cell = concept_of(observation.code)
         if not (kind := self._mentions.death_in(cell)) or observation.data_absent_reason:
             return []
-        if observation.value_boolean is False or yes_or_no(_other_value(observation) or "") is False:
+        answer = _other_value(observation) or ""
+        # A form's field for the date or cause of death may be sent empty for the living.
+        is_blank = answer != UNREADABLE and is_missing(answer) and (kind != "death" or observation.has_value)
+        if is_blank or observation.value_boolean is False or yes_or_no(answer) is False:
             return []
         own = observation.effective if kind == "death" and not observation.has_value else None
         return self._death(person, cell, str(observation.value_date_time or own or "") or None)
