@@ -285,3 +285,20 @@ def test_a_result_above_a_limit_is_a_range():
         assessed(*WHOLE, potassium, models=["p-possum"]).details["answers"]["potassium"]["text"]
         == ">5.5 mmol/L"
     )
+
+
+@pytest.mark.parametrize(("hours", "urgency"), [(-4, None), (-200, "elective")])
+def test_a_visit_to_the_emergency_department_counts_if_the_admission_followed_it(hours, urgency):
+    visit = live.stay("visit", priority=None, **{"class": {"code": "EMER"}})
+    visit |= {"status": "finished", "period": {"start": live.at(hours - 5), "end": live.at(hours)}}
+    answers = assessed(*WHOLE, visit, live.stay(priority=None)).details["answers"]
+    assert answers["urgency"].get("text") == urgency
+
+
+def test_a_booking_that_names_a_second_operation_is_not_graded_by_the_firsts_code():
+    code = {"coding": [{"system": "urn:local", "code": "1", "display": "Right hemicolectomy"}]}
+    found = assessed(patient(), colectomy(code=code | {"text": "Right hemicolectomy and liver resection"}))
+    assert (
+        "liver resection" in found.details["description"],
+        "text" in found.details["answers"]["severity"],
+    ) == (True, False)

@@ -28,11 +28,14 @@ from periop.platform.web.smart.unkept import UnkeptCharts
 from periop.service.settings import Settings
 from tests.platform.live import (
     FEED,
+    SNOMED,
     Ward,
+    appointment,
     asa,
     booking,
     cancer,
     colectomy,
+    concept,
     drug,
     haemoglobin,
     panel,
@@ -235,6 +238,59 @@ def test_the_panel_does_not_rest_on_an_open_stay_that_cannot_be_read_again(ehr, 
     ehr.answers("/Encounter", FAULTS["down"])
     ehr.launch(client)
     assert "admission_urgency" not in ward.inputs()
+
+
+@pytest.mark.parametrize("kind", ["rebooked", "dated only"])
+def test_a_death_counts_after_a_rebooking_or_an_operation_with_no_time(ehr, kept, ward, kind):
+    ward.configure(deaths_lag_days=0)
+    page = ehr.launch(client := kept())
+    ward.wait(minutes=1)
+    submit(client, page, "answers")
+    ward.wait(days=60)
+    later = [
+        colectomy("b2", hours=50, replaces=[{"reference": "ServiceRequest/b1"}]),
+        procedure(hours=50, based_on="b2"),
+    ]
+    done = later if kind == "rebooked" else [procedure(performedDateTime="2024-03-04")]
+    ward.post(*done, patient(deceasedDateTime="2024-03-20"))
+    (review,) = review_scores(ward.database, ward.rules).values()
+    assert (review.events, review.expected) == (1, pytest.approx(RISK))
+
+
+def test_an_unread_diagnosis_that_follows_a_clinicians_no_opens_the_question_again(ehr, kept):
+    ehr.holds(*WHOLE[:3])
+    submit(client := kept(), ehr.launch(client), "answers", **{"answer:cancer": "no"})
+    ehr.holds(*WHOLE[:3], cancer(code=concept(SNOMED, "363406005", text="Malignant tumour of colon")))
+    page = ehr.launch(client)
+    assert ("Malignant tumour of colon" in page.text, shown(page)[1]) == (True, round(100 * RISK, 1))
+    low, high = shown(submit(client, page, "answers", **{"answer:cancer": "no"}))
+    assert low == high < 100 * RISK
+
+
+@pytest.mark.parametrize(
+    "left_behind", [[], [asa("ASA V", "newer", of="old", hours=-1)]], ids=["moved", "left behind"]
+)
+def test_records_that_a_merge_left_behind_are_a_gap(ehr, either, left_behind):
+    async def of_the_old_record(request, _):
+        if request.query_params.get("patient") == "old":
+            return bundle(*left_behind * request.url.path.endswith("Observation"))
+        return None
+
+    ehr.holds(patient(link=[{"type": "replaces", "other": {"reference": "Patient/old"}}]), *WHOLE[1:])
+    ehr.fault = of_the_old_record
+    low, high = shown(ehr.launch(either()))
+    assert (low < high) == bool(left_behind)
+
+
+def test_appointments_that_are_no_longer_given_leave_the_day_in_doubt(ehr, kept):
+    ehr.answers("/Appointment", Response(status_code=404))
+    client = kept()
+    assert "not-read" not in ehr.launch(client).text
+    ehr.fault, unoffered = None, ehr.fault
+    ehr.holds(*WHOLE, appointment(hours=900))
+    ehr.launch(client)
+    ehr.fault = unoffered
+    assert "Appointments:" in ehr.launch(client).text
 
 
 def test_a_session_sees_only_its_own_patient(ehr, either):

@@ -27,7 +27,12 @@ def record_confirmation(
     database: Database, caller: Caller, operation: BookedOperation, word: Confirmation
 ) -> None:
     """The patient is then due to be assessed again. A form that is sent twice in a row counts once."""
-    answers = {"operation": word.operation, "seen": dict(word.seen), "given": dict(word.given)}
+    answers = {
+        "operation": word.operation,
+        "seen": dict(word.seen),
+        "given": dict(word.given),
+        "unread": dict(word.unread),
+    }
     with database.writing() as connection:
         last = last_confirmations(connection, [operation.patient_id])[operation.patient_id].get(
             operation.request_id

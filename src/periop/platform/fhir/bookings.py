@@ -148,7 +148,7 @@ def booking_of(
     """
     given = codings(request.get("code"))
     written = " ".join(f"{each.get('system', '')}|{each['code']}".lstrip("|") for each in given)
-    description = words(request.get("code"))
+    description = (request.get("code") or {}).get("text") or words(request.get("code"))
     status = _STATUSES[request["status"]]
     if request.get("doNotPerform") or request.get("intent") in ("proposal", "option"):
         status = "withdrawn"

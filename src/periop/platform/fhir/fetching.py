@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import sleep
 from typing import Any
 from urllib.parse import urlencode
@@ -14,14 +14,18 @@ import httpx2
 from authlib.integrations.httpx_client import OAuth2Client
 
 from periop.ehr.sources.fhir.elements import Resource
+from periop.ehr.sources.fhir.resources import MALFORMED
 from periop.errors import RemoteError
-from periop.platform.fhir.entries import SHARED, canonical
-from periop.platform.fhir.prefetch import DRUGS, KIND_OF, NOT_LABORATORY
+from periop.platform.fhir.entries import SHARED, KeptResource, canonical
+from periop.platform.fhir.prefetch import DRUGS, KIND_OF, NOT_LABORATORY, read_prefetch
 from periop.platform.fhir.references import ID
 from periop.remote.calls import FHIR_JSON, calling, get_json, in_configuration, malformed
 
 _PAGE_SIZE, _MOST_PAGES, _MOST_RESOURCES, _MOST_REFERRED_TO = 200, 500, 50_000, 300
 _CALLS_AT_ONCE = 6
+_MOST_MERGED = 3
+_OF_THE_PERSON = ("Encounter", "Condition", "Observation")
+_ELSEWHERE = "some may be under another record of this patient's"
 _SECONDS_WHEN_THROTTLED = 1
 _UNKNOWN = (400, 404, 405, 422, 501)
 CATEGORIES = ("laboratory", "vital-signs", "survey")
@@ -77,6 +81,21 @@ class PatientSearch:
                     {"resource": each, "search": {"mode": "include"}} for each in latest
                 )
         return found
+
+    def under_merged_records(self, patient: Resource) -> dict[str, str]:
+        """The gaps, if another record of this person's may still hold some. Most servers move them all in a merge."""
+        try:
+            others = [name for _, name in KeptResource.of(patient, None).mentions]
+        except MALFORMED:
+            return dict.fromkeys(_OF_THE_PERSON, _ELSEWHERE)
+        gaps = set[str]()
+        for other in others[:_MOST_MERGED]:
+            theirs = read_prefetch(replace(self, patient_id=other).records(_OF_THE_PERSON))
+            gaps |= {
+                *theirs.gaps,
+                *(kind for kind, each in theirs.entries if f"Patient/{other}" in canonical(each)),
+            }
+        return {kind: _ELSEWHERE for kind in _OF_THE_PERSON if kind in gaps or others[_MOST_MERGED:]}
 
     def _referred_to(self, reference: str) -> Resource | None:
         """A drug or a ward. Without it, the record that names it counts as unread."""

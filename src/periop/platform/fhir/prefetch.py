@@ -3,7 +3,7 @@
 They come as a CDS Hooks call's prefetch, or are fetched into that form.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -51,6 +51,11 @@ class Prefetch:
         """Whether it shows that there are more records than it has, and does not merely leave a kind out."""
         return not set(self.gaps.values()) <= {NOT_SUPPLIED, FAILED}
 
+    def excuse_appointments(self, *causes: str) -> None:
+        """Many record systems keep the time on the request, and have no Appointment to send."""
+        if self.gaps.get("Appointment") in causes:
+            del self.gaps["Appointment"]
+
 
 def carried_despite(gaps: Mapping[str, str]) -> frozenset[str]:
     """In the words of `SourceCoverage.names`."""
@@ -59,8 +64,8 @@ def carried_despite(gaps: Mapping[str, str]) -> frozenset[str]:
     )
 
 
-def read_prefetch(sent: Mapping[str, Any], *, needless: Collection[str] = (NOT_SUPPLIED, FAILED)) -> Prefetch:
-    """Null is no gap: the client looked, and found nothing. Nor are Appointments that lack for a ``needless`` cause."""
+def read_prefetch(sent: Mapping[str, Any]) -> Prefetch:
+    """Null is no gap: the client looked, and found nothing."""
     found = Prefetch(is_by_category=NOT_LABORATORY in sent)
     for key, kind in (KIND_OF | ({NOT_LABORATORY: "Observation"} if found.is_by_category else {})).items():
         try:
@@ -68,8 +73,7 @@ def read_prefetch(sent: Mapping[str, Any], *, needless: Collection[str] = (NOT_S
         except MALFORMED:
             entries, gap = [], NOT_VALID
         found.entries += [(kind, each) for each in entries]
-        # Many record systems keep the time on the request, and have no Appointment to send.
-        if gap and not (kind == "Appointment" and gap in needless):
+        if gap:
             found.gaps[key if key == NOT_LABORATORY else kind] = gap
     return found
 

@@ -1,7 +1,7 @@
 """An answer to one of a score's questions, where it came from, and what a clinician has said."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TypedDict
 
@@ -24,6 +24,8 @@ class SourcedAnswer(TypedDict, total=False):
     date: str
     recorded: str
     passed_over: str
+    unread: str
+    """A record that bears on the question, and could not be read."""
     confirmed: bool
 
 
@@ -39,6 +41,8 @@ class Confirmation:
     operation: str
     seen: Mapping[str, str]
     given: Mapping[str, str]
+    unread: Mapping[str, str] = field(default_factory=dict)
+    """The unread records that the form showed."""
 
 
 def with_unit(number: str, unit: str) -> str:

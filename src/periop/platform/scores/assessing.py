@@ -52,6 +52,12 @@ def _with_word(
         said = f"{word.clinician}'s answer, {given or 'not known'}: the records have changed since"
         return answer | SourcedAnswer(passed_over=said)
     own = SourcedAnswer(recorded=recorded) if recorded else SourcedAnswer()
+    if unread := answer.get("unread"):
+        if unread != word.unread.get(key):
+            return answer | SourcedAnswer(
+                passed_over=f"{answer['passed_over']}. It came after {word.clinician}'s answer"
+            )
+        own |= SourcedAnswer(unread=unread, passed_over=answer["passed_over"])
     if given and prefill.is_stale(question, word.at):
         return own | SourcedAnswer(passed_over=f"{word.clinician}'s answer, {given}: it is too old")
     date = history.clock.local(word.at).isoformat(timespec="minutes")

@@ -31,6 +31,8 @@ _ACUTE, _EMERGENCY_DEPARTMENT = ("emergency", "urgent"), "emergency department"
 # An admission that has no end after this long was never closed.
 _LONGEST_STAY, _PLANNED_WITHIN = timedelta(days=120), timedelta(days=2)
 _CLOCKS_DIFFER_BY, _MAY_MOVE_BY = timedelta(minutes=10), timedelta(days=366)
+_FROM_DEPARTMENT_TO_WARD = timedelta(days=1)
+_SEVERAL = re.compile(r"\band\b|[+&;]", re.IGNORECASE)
 _UNREAD, _SOME_MISSING = "it could not be read", "later ones may be missing"
 
 
@@ -80,6 +82,8 @@ class Prefill:
                 return SourcedAnswer(text=fitted, recorded=fitted, source=evidence.source) | _dated(evidence)
             about = ", ".join(filter(None, (evidence.source, fitted, _day(evidence.time))))
             found.setdefault("passed_over", f"{about}: {fault or _UNREAD}")
+            if not fitted and source.kind not in OF_THE_BOOKING:
+                found.setdefault("unread", " ".join(about.split()))
         return found
 
     def is_stale(self, question: Input, given: datetime) -> bool:
@@ -110,9 +114,18 @@ class Prefill:
     def _doubt(self, source: AnswerSource, time: datetime | None) -> str:
         if source.kind in OF_THE_BOOKING and self._plan.request_id in self._history.unverified:
             return "the booking could not be read again"
+        if source.kind in ("list", "operation") and self._names_more_than_its_code:
+            return "the booking names more than its code does"
         if source.kind in ("observation", "test") and time and time > self._now + _CLOCKS_DIFFER_BY:
             return "it is dated in the future"
         return self._staleness(source, time)
+
+    @cached_property
+    def _names_more_than_its_code(self) -> bool:
+        concept = self._plan.booking.request.get("code") or {}
+        text, displays = concept.get("text") or "", [each.get("display") or "" for each in codings(concept)]
+        is_several = _SEVERAL.search(text) and not any(map(_SEVERAL.search, displays))
+        return bool(is_several and not self._history.rules.operations_named(text))
 
     def _staleness(self, source: AnswerSource, time: datetime | None) -> str:
         days = source.lasts(is_acute=self._is_acute)
@@ -140,12 +153,8 @@ class Prefill:
         if stay.get("admission_urgency") in _ACUTE:
             return "the admission was an emergency"
         if stay.get("admission_urgency") is None:
-            visits = (
-                each.resource for each in self._history.of_kind("Encounter") if each.id == stay.get("stay_id")
-            )
-            if stay.get("admission_source") == _EMERGENCY_DEPARTMENT or any(
-                map(self._is_in_casualty, visits)
-            ):
+            visits = (each.resource for each in self._history.of_kind("Encounter"))
+            if stay.get("admission_source") == _EMERGENCY_DEPARTMENT or any(map(self._led_here, visits)):
                 return "the patient came through the emergency department"
         for row in (row for row in self._rows["unread"] if row["kind"] == "stays"):
             is_this = row["stay_id"] == stay.get("stay_id") and row["about"] == "admission_urgency"
@@ -153,11 +162,15 @@ class Prefill:
                 return "the admission could not be read"
         return ""
 
-    def _is_in_casualty(self, visit: Resource) -> bool:
+    def _led_here(self, visit: Resource) -> bool:
+        """Whether it is a visit to the emergency department that this admission is, or that it followed."""
         written = codings_of({"coding": [visit["class"]]} if isinstance(visit.get("class"), dict) else None)
-        return (
-            self._history.rules.settings.lookups.translator.meaning("encounter_class", written) == "emergency"
-        )
+        if self._history.rules.settings.lookups.translator.meaning("encounter_class", written) != "emergency":
+            return False
+        period = visit["period"] if isinstance(visit.get("period"), dict) else {}
+        last = self._history.time(period.get("end") or period.get("start"))
+        admitted = self._stay["admitted"] if self._stay else self._when
+        return last is not None and latest(last) >= admitted - _FROM_DEPARTMENT_TO_WARD
 
     def _may_be_now(self, unread: dict[str, Any]) -> bool:
         began, ended = (None if unread[key] == ANY_TIME else unread[key] for key in ("time", "until"))

@@ -120,29 +120,45 @@ def review_scores(database: Database, rules: RecordRules) -> dict[str, ScoreRevi
 
 def _last_assessments(connection: Connection) -> Iterator[tuple[AnyRow, str]]:
     """For each operation, however many bookings it had, and each score, with any reason to leave it out."""
+    own = operations.alias()
+    said = predictions.c["score", "model_version", "made_at", "risks", "inputs", "gaps"]
+    # An assessment of a booking that was replaced by one of the same operation counts too.
     query = (
-        select(
-            *predictions.c["score", "model_version", "made_at", "risks", "inputs", "gaps"], operations.c.id
-        )
-        .add_columns(*operations.c["began_at", "details"], *patients.c["person_id", "banner"])
-        .select_from(
-            operations.join(patients).join(predictions, predictions.c.operation_id == operations.c.id)
-        )
+        select(*said, own.c.id, own.c.request_id, own.c.details.label("booked"))
+        .add_columns(operations.c.id.label("performed"), *operations.c["began_at", "details"])
+        .add_columns(*patients.c["person_id", "banner"])
+        .select_from(operations.join(patients))
+        .join(own, own.c.patient_id == operations.c.patient_id)
+        .join(predictions, predictions.c.operation_id == own.c.id)
         .where(operations.c.status == "performed", predictions.c.score.is_not(None))
+        .where((own.c.id == operations.c.id) | (own.c.status.in_(["withdrawn", "cancelled"])))
         .order_by(predictions.c.made_at, predictions.c.id)
     )
     last: dict[tuple[object, ...], tuple[AnyRow, str]] = {}
-    for row in connection.execute(query):
-        key = row.person_id, row.began_at or row.id, row.score
+    for row in filter(_is_of_the_operation, connection.execute(query)):
+        key = row.person_id, row.began_at or row.performed, row.score
         if row.began_at is None or not row.details.get("fate"):
             last[key] = row, "no time at which it began"
-        elif row.made_at >= row.began_at:
+        elif not _preceded(row):
             last.setdefault(key, (row, "no assessment before it began"))
         elif not (key in last and _outranks(*last[key], row)):
-            since = row.details["scores"].get(row.score, {}).get("since")
+            since = row.booked.get("scores", {}).get(row.score, {}).get("since")
             is_retracted = since and datetime.fromisoformat(since) < row.began_at
             last[key] = row, "outside the score, after a correction" if is_retracted else ""
     return iter(last.values())
+
+
+def _is_of_the_operation(row: AnyRow) -> bool:
+    was, now = ((each["written"] or each["description"]) for each in (row.booked, row.details))
+    return bool(row.id == row.performed or (row.request_id in row.details.get("replaces", ()) and was == now))
+
+
+def _preceded(row: AnyRow) -> bool:
+    """Where an operation has only a date, a clinician's assessment on that day is taken to have come first."""
+    is_same_day = not row.details["fate"].get("has_time", True) and row.gaps.get("confirmed", {}).get(
+        "is_current"
+    )
+    return bool(row.made_at < row.began_at + timedelta(days=1 if is_same_day else 0))
 
 
 def _outranks(earlier: AnyRow, reason: str, later: AnyRow) -> bool:

@@ -12,7 +12,7 @@ from periop.ehr.features.selection import with_deaths
 from periop.ehr.records import Records
 from periop.ehr.terminology.code_lists import code_key
 from periop.platform.fhir.histories import History, TrackedBooking
-from periop.platform.scoring.clock import latest
+from periop.platform.scoring.clock import has_no_time, latest
 from periop.platform.scoring.rules import RecordRules
 
 DAYS_LATE = timedelta(days=2)
@@ -102,6 +102,7 @@ def _fate(began: datetime, stays: list[dict[str, Any]], unread: list[dict[str, A
     came_back = (row["about"] == "discharge" and (row["time"] or last) < last for row in unread)
     return {
         "operated": _day(began),
+        "has_time": not has_no_time(began),
         "has_stay": bool(own),
         "discharged": _day(max(filter(None, (stay["discharged"] for stay in own)), default=None)),
         "in_doubt": not all(came_back),

@@ -43,6 +43,7 @@ def planned_operations(
     if stored is not None and not sent:
         return stored
     prefetch = read_prefetch(sent)
+    prefetch.excuse_appointments(NOT_SUPPLIED, FAILED)
     may_be_booked = stored or any(kind in ("ServiceRequest", "Appointment") for kind, _ in prefetch.entries)
     if stored is not None and not may_be_booked:
         return []

@@ -60,6 +60,8 @@ def keep_read(database: Database, caller: Caller, fhir_base: str, patient_id: st
         held = [each for own in read_entries(connection, ids)[0].values() for each in own]
         is_fed = _is_fed(list(filter(None, last_reads(connection, ids).values())), held)
         _check_same_person(found, is_fed=is_fed)
+        if all(each.kind != "Appointment" for each in held):
+            prefetch.excuse_appointments(NOT_SUPPLIED)
         prefetch.gaps |= {each.kind: ANOTHERS for each in found.fresh if each.key in found.taken}
         new = [each for each in found.fresh if each.key not in found.taken]
         if is_fed:

@@ -16,7 +16,7 @@ from periop.platform.db.judgements import LONGEST_COMMENT, CardFeedback, issue_c
 from periop.platform.db.operations import inputs_of
 from periop.platform.fhir.entries import SHARED
 from periop.platform.fhir.fetching import PatientSearch, kinds_to_read
-from periop.platform.fhir.prefetch import KIND_OF, TEMPLATES, read_prefetch
+from periop.platform.fhir.prefetch import TEMPLATES, read_prefetch
 from periop.platform.fhir.references import ID
 from periop.platform.scoring.batching import Batcher
 from periop.platform.scoring.hooks import planned_operations
@@ -125,11 +125,7 @@ def _completed(platform: Platform, call: _Call, patient_id: str) -> dict[str, An
     token = call.access.get("access_token") if isinstance(call.access, dict) else None
     if system is None or not isinstance(token, str) or not re.fullmatch("[!-~]+", token):
         return sent
-    lacking = {
-        *read_prefetch(sent).gaps,
-        *(kind for key, kind in KIND_OF.items() if key not in sent),
-        *SHARED,
-    }
+    lacking = {*read_prefetch(sent).gaps, *SHARED}
     bearer = {"access_token": token, "token_type": "Bearer"}
     with client_of(system.servers, min(system.seconds, _SECONDS_TO_FETCH), token=bearer) as client:
         search = PatientSearch(client, system.fhir_base, patient_id, platform.rules.observation_codes)

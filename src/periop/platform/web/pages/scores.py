@@ -24,7 +24,7 @@ from periop.vocabulary.inputs import CategoryInput, NumberInput
 from periop.vocabulary.numbers import parse_quantity
 
 NOT_KNOWN = "?"
-_LONGEST_ANSWER = 100
+_LONGEST_ANSWER, _LONGEST_RECORD = 100, 300
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,9 @@ def read_answers(
             faults[key] = fault
         elif not (is_within(question.input, text, recorded) and is_within(question.input, recorded, text)):
             given[key] = text
-    return Confirmation(clinician, now, fields.get("operation", ""), seen, given), faults
+    keys = questionnaire_of(scores).questions
+    unread = {key: fields[f"unread:{key}"][:_LONGEST_RECORD] for key in keys if f"unread:{key}" in fields}
+    return Confirmation(clinician, now, fields.get("operation", ""), seen, given, unread), faults
 
 
 def _typed(question: Question, fields: Mapping[str, str], key: str) -> str:

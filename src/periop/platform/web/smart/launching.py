@@ -11,7 +11,7 @@ from periop.ehr.sources.fhir.resources import MALFORMED
 from periop.errors import RemoteError
 from periop.platform.fhir.banner import banner_of, name_of
 from periop.platform.fhir.fetching import PatientSearch, kinds_to_read
-from periop.platform.fhir.prefetch import NOT_SUPPLIED, read_prefetch
+from periop.platform.fhir.prefetch import read_prefetch
 from periop.platform.web.access.gate import name_in, person_in
 from periop.platform.web.access.handshake import Handshake, user_of
 from periop.platform.web.access.sessions import LAUNCH_COOKIE, VISIT, Session, Visit
@@ -88,7 +88,8 @@ def _read_records(charts: Charts, system: RecordSystem, session: Session, visit:
         search = PatientSearch(client, system.fhir_base, visit.patient, charts.rules.observation_codes)
         patient = search.patient()
         kinds = set(kinds_to_read(has_panel=charts.has_panel)) - {"Patient"}
-        records = read_prefetch({"patient": patient, **search.records(kinds)}, needless=[NOT_SUPPLIED])
+        records = read_prefetch({"patient": patient, **search.records(kinds)})
+        records.gaps = search.under_merged_records(patient) | records.gaps
         if session.caller.known_to_ehr and not session.name:
             with suppress(RemoteError, *MALFORMED):
                 session.name = printable(name_of(search.read(str(session.caller.viewer))) or "") or None

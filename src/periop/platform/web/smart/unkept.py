@@ -16,7 +16,7 @@ from periop.platform.db.models import base_name, check_usable, is_score, version
 from periop.platform.db.operations import BookedOperation
 from periop.platform.fhir.entries import SHARED, KeptResource
 from periop.platform.fhir.histories import History
-from periop.platform.fhir.prefetch import Prefetch, carried_despite
+from periop.platform.fhir.prefetch import NOT_SUPPLIED, Prefetch, carried_despite
 from periop.platform.fhir.references import digest_of
 from periop.platform.scoring.assessment import Assessor
 from periop.platform.scoring.hooks import unkept_operation
@@ -70,6 +70,7 @@ class UnkeptCharts(Charts):
         return self._now()
 
     def take(self, session: Session, visit: Visit, records: Prefetch) -> None:
+        records.excuse_appointments(NOT_SUPPLIED)
         found = matched(None, records, visit.patient)
         visit.person, visit.records = own_record(found).id, [dict(each.resource) for each in found.fresh]
 
