@@ -302,3 +302,16 @@ def test_a_booking_that_names_a_second_operation_is_not_graded_by_the_firsts_cod
         "liver resection" in found.details["description"],
         "text" in found.details["answers"]["severity"],
     ) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("until", "later"),
+    [(None, {"class": {"code": "AMB"}}), (None, {"status": "planned"}), (-2, {"priority": None})],
+    ids=["a clinic visit", "a planned stay", "a change of ward"],
+)
+def test_a_later_encounter_does_not_hide_an_emergency_admission(until, later):
+    emergency = live.stay(until=until, priority=concept("urn:any", "EM"))
+    answers = assessed(*WHOLE, emergency, live.stay("e2", period={"start": live.at(-2)}, **later)).details[
+        "answers"
+    ]
+    assert answers["urgency"].get("text") != "elective"

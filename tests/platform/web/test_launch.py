@@ -240,8 +240,8 @@ def test_the_panel_does_not_rest_on_an_open_stay_that_cannot_be_read_again(ehr, 
     assert "admission_urgency" not in ward.inputs()
 
 
-@pytest.mark.parametrize("kind", ["rebooked", "dated only"])
-def test_a_death_counts_after_a_rebooking_or_an_operation_with_no_time(ehr, kept, ward, kind):
+@pytest.mark.parametrize("kind", ["rebooked", "dated only", "merged"])
+def test_a_death_counts_after_a_rebooking_a_merge_or_an_operation_with_no_time(ehr, kept, ward, kind):
     ward.configure(deaths_lag_days=0)
     page = ehr.launch(client := kept())
     ward.wait(minutes=1)
@@ -252,6 +252,13 @@ def test_a_death_counts_after_a_rebooking_or_an_operation_with_no_time(ehr, kept
         procedure(hours=50, based_on="b2"),
     ]
     done = later if kind == "rebooked" else [procedure(performedDateTime="2024-03-04")]
+    if kind == "merged":
+        link = [{"type": "replaces", "other": {"reference": "Patient/p1"}}]
+        done = [
+            patient("p2", link=link, deceasedDateTime="2024-03-20"),
+            colectomy(of="p2"),
+            procedure(of="p2"),
+        ]
     ward.post(*done, patient(deceasedDateTime="2024-03-20"))
     (review,) = review_scores(ward.database, ward.rules).values()
     assert (review.events, review.expected) == (1, pytest.approx(RISK))
@@ -291,6 +298,14 @@ def test_appointments_that_are_no_longer_given_leave_the_day_in_doubt(ehr, kept)
     ehr.launch(client)
     ehr.fault = unoffered
     assert "Appointments:" in ehr.launch(client).text
+
+
+def test_a_booking_that_was_moved_to_the_right_patient_is_theirs(ehr, kept, ward):
+    ehr.launch(client := kept())
+    ehr.holds(patient("p2"), colectomy(of="p2"), of="p2")
+    assert "score-sort" in ehr.launch(client, "p2").text
+    ward.rescorer.catch_up()
+    assert (len(ward.planned("p1")), len(ward.planned("p2"))) == (0, 1)
 
 
 def test_a_session_sees_only_its_own_patient(ehr, either):

@@ -10,7 +10,8 @@ from periop.models.model import Model
 from periop.models.patient import PatientRisk, patient_risk, patient_risks
 from periop.platform.fhir.histories import History, ScoreRisks, TrackedBooking
 from periop.platform.scores.answers import Confirmation, SourcedAnswer, is_within, levels_in
-from periop.platform.scores.prefill import Prefill, Rows
+from periop.platform.scores.evidence import Rows
+from periop.platform.scores.prefill import Prefill
 from periop.platform.scores.questions import Questionnaire, Scores, questionnaire_of
 from periop.platform.scores.sources import OF_THE_BOOKING, populations
 from periop.platform.scoring.gaps import FOR_OTHERS, Gaps

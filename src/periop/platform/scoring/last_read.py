@@ -15,7 +15,7 @@ from periop.platform.db.queries import rows_among
 from periop.platform.db.schema import operations, patients, resources
 from periop.platform.fhir.bookings import BOOKED_HERE
 from periop.platform.fhir.bundles import Bundle, EntryRequest
-from periop.platform.fhir.entries import SHARED, KeptResource, stored_entries
+from periop.platform.fhir.entries import SHARED, KeptResource, Key, stored_entries
 from periop.platform.fhir.fetching import CATEGORIES
 from periop.platform.fhir.histories import History, merged_groups, read_entries
 from periop.platform.fhir.ingestion import keep, mark_stale, server_mark
@@ -62,8 +62,9 @@ def keep_read(database: Database, caller: Caller, fhir_base: str, patient_id: st
         _check_same_person(found, is_fed=is_fed)
         if all(each.kind != "Appointment" for each in held):
             prefetch.excuse_appointments(NOT_SUPPLIED)
-        prefetch.gaps |= {each.kind: ANOTHERS for each in found.fresh if each.key in found.taken}
-        new = [each for each in found.fresh if each.key not in found.taken]
+        taken = found.taken - _read_from(connection, fhir_base, found.taken)
+        prefetch.gaps |= {each.kind: ANOTHERS for each in found.fresh if each.key in taken}
+        new = [each for each in found.fresh if each.key not in taken]
         if is_fed:
             kinds = {each.kind for each in held if found.person != patient_id} - set(_HARMLESS_TWICE)
             new = [each for each in without_copies(new, held) if each.kind not in kinds]
@@ -75,6 +76,16 @@ def keep_read(database: Database, caller: Caller, fhir_base: str, patient_id: st
         mark_stale(connection, now, patients.c.id == found.person)
         log_access(connection, now, caller, "opened periop from the patient's chart", [(found.person, None)])
     return found.person
+
+
+def _read_from(connection: Connection, fhir_base: str, among: Collection[Key]) -> set[Key]:
+    """A resource of this server's that is held for somebody else has been moved. Any other only shares its id."""
+    own = select(resources.c.kind, resources.c.id).filter_by(server=server_mark(fhir_base))
+    query = own.where(resources.c.kind.in_({kind for kind, _ in among}))
+    return {
+        (row.kind, row.id)
+        for row in rows_among(connection, query, resources.c.id, (name for _, name in among))
+    }
 
 
 def own_record(found: MatchedRecords) -> KeptResource:

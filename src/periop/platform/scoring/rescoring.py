@@ -24,7 +24,7 @@ from periop.platform.scoring.rules import RecordRules, options_in
 _BATCH = 200
 _ATTEMPTS = 3
 _SOONEST, _LATEST = timedelta(minutes=10), timedelta(days=1)
-_DERIVED = ("status", "booked_for", "began_at", "details", "prediction_id")
+_DERIVED = ("patient_id", "status", "booked_for", "began_at", "details", "prediction_id")
 
 
 class Rescorer:
@@ -184,7 +184,9 @@ def _write_operations(
     }
     rows, made, version = [], list[dict[str, Any]](), assessor.version
     for history, plan in ((each.history, plan) for each in findings for plan in each.plans):
-        old = held.pop((plan.patient_id, plan.request_id), None)
+        # A merge may have moved the booking to another of the patient's records.
+        keys = ((name, plan.request_id) for name in (plan.patient_id, *history.ids))
+        old = next((held.pop(key) for key in keys if key in held), None)
         row: dict[str, Any] = _operation(history, plan) | {"id": old.id if old else str(uuid.uuid4())}
         row["prediction_id"] = old.prediction_id if old and (plan.risks or plan.status != "planned") else None
         new = {"operation_id": row["id"], "made_at": history.now}

@@ -1,0 +1,93 @@
+"""The stay in which an operation is to be, and whether the patient may be an emergency."""
+
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import Any
+
+from periop.ehr.records import ANY_TIME, EVERYTHING
+from periop.ehr.sources.fhir.elements import Resource
+from periop.platform.fhir.bookings import codings_of
+from periop.platform.fhir.histories import History, TrackedBooking
+from periop.platform.scores.evidence import Rows
+from periop.platform.scoring.clock import latest
+
+ACUTE, _HURRIED = ("emergency", "urgent"), ("urgent", "asap", "stat")
+_EMERGENCY_DEPARTMENT = "emergency department"
+# An admission that has no end after this long was never closed.
+_LONGEST_STAY, _PLANNED_WITHIN = timedelta(days=120), timedelta(days=2)
+_BETWEEN_STAYS = timedelta(days=1)
+
+
+class Admission:
+    """``when`` is the operation's time, or ``now`` if that has passed or is not known."""
+
+    def __init__(
+        self, history: History, plan: TrackedBooking, rows: Mapping[str, Rows], now: datetime, when: datetime
+    ) -> None:
+        self._history, self._plan, self._rows, self._now, self._when = history, plan, rows, now, when
+
+    @cached_property
+    def stay(self) -> dict[str, Any] | None:
+        """The admission, begun or planned, in which the operation is to be."""
+        when = latest(self._when)
+
+        def holds_it(stay: dict[str, Any]) -> bool:
+            admitted, discharged = stay["admitted"], stay["discharged"]
+            if not admitted or admitted > when or (discharged and latest(discharged) < self._when):
+                return False
+            return bool(when - admitted <= (_LONGEST_STAY if admitted <= self._now else _PLANNED_WITHIN))
+
+        # A clinic visit or a planned stay may be open beside an emergency admission.
+        holding = filter(holds_it, self._rows["stays"])
+        return max(
+            holding, key=lambda stay: (stay["admission_urgency"] in ACUTE, stay["admitted"]), default=None
+        )
+
+    @cached_property
+    def sign_of_emergency(self) -> str:
+        """Why the admission, if there is one, cannot be taken for a planned one."""
+        stay = self.stay or {}
+        if stay.get("admission_urgency") in ACUTE:
+            return "the admission was an emergency"
+        if stay.get("admission_urgency") is None:
+            if self._follows_an_emergency(stay):
+                return "the stay follows on from an emergency admission"
+            visits = (each.resource for each in self._history.of_kind("Encounter"))
+            if stay.get("admission_source") == _EMERGENCY_DEPARTMENT or any(map(self._led_here, visits)):
+                return "the patient came through the emergency department"
+        for row in (row for row in self._rows["unread"] if row["kind"] == "stays"):
+            is_this = row["stay_id"] == stay.get("stay_id") and row["about"] == "admission_urgency"
+            if is_this or row["about"] == EVERYTHING or (row["about"] is None and self._may_be_now(row)):
+                return "the admission could not be read"
+        return ""
+
+    def _follows_an_emergency(self, stay: dict[str, Any]) -> bool:
+        """Some systems begin a new stay at each change of ward."""
+        if (since := stay.get("admitted")) is None:
+            return False
+        ended = (each for each in self._rows["stays"] if each["admitted"] and each["discharged"])
+        for earlier in sorted(ended, key=lambda each: each["discharged"], reverse=True):
+            if earlier["admitted"] < since <= latest(earlier["discharged"]) + _BETWEEN_STAYS:
+                if earlier["admission_urgency"] in ACUTE:
+                    return True
+                since = earlier["admitted"]
+        return False
+
+    def _led_here(self, visit: Resource) -> bool:
+        """Whether it is a visit to the emergency department that this admission is, or that it followed."""
+        written = codings_of({"coding": [visit["class"]]} if isinstance(visit.get("class"), dict) else None)
+        if self._history.rules.settings.lookups.translator.meaning("encounter_class", written) != "emergency":
+            return False
+        period = visit["period"] if isinstance(visit.get("period"), dict) else {}
+        last = self._history.time(period.get("end") or period.get("start"))
+        admitted = self.stay["admitted"] if self.stay else self._when
+        return last is not None and latest(last) >= admitted - _BETWEEN_STAYS
+
+    def _may_be_now(self, unread: dict[str, Any]) -> bool:
+        began, ended = (None if unread[key] == ANY_TIME else unread[key] for key in ("time", "until"))
+        return bool(latest(ended) >= self._now if ended else not began or self._now - began <= _LONGEST_STAY)
+
+    @cached_property
+    def is_acute(self) -> bool:
+        return bool(self.sign_of_emergency) or self._plan.booking.request.get("priority") in _HURRIED
