@@ -230,3 +230,65 @@ def test_columns_that_change_places(tmp_path):
     pl.concat([table[:60], swapped]).write_csv(path)
     with refused("layout.swapped_columns", row=62):
         cells(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "dead", "alive"), [("died", 1, 0), ("status", "Dead", "Alive"), ("Alive at 30 days", "N", "Y")]
+)
+def test_an_empty_date_of_death_beside_a_death(audit, name, dead, alive):
+    told = audit.with_columns(
+        pl.when(DEATH.is_null()).then(pl.lit(alive)).otherwise(pl.lit(dead)).alias(name)
+    )
+    review(told)
+    with refused("deaths.undated", row=8):
+        review(told.with_columns(death=pl.when(ROW != 7).then(DEATH)))
+
+
+@pytest.mark.parametrize("stay", [pl.lit(3), pl.when(ROW % 2 == 0).then(3)])
+def test_a_line_that_ends_before_its_date_of_death(audit, tmp_path, stay):
+    lines = audit.with_columns(stay=stay, ward=pl.lit("Oak, east")).write_csv().splitlines()
+    (path := tmp_path / "audit.csv").write_text("\n".join(line.rstrip(",") for line in lines) + "\n")
+    review(path)
+    lines[8] = lines[8].rsplit(",", 2)[0]
+    path.write_text("\n".join(lines) + "\n")
+    with refused("deaths.row_ends_early", row=9):
+        review(path)
+
+
+def test_an_overlapping_export_that_lost_its_zeros(audit):
+    padded, bare = (audit.with_columns(id=(ROW + 1).cast(pl.String).str.zfill(width)) for width in (8, 1))
+    with refused("cohort.duplicate_rows", rows=100):
+        review(pl.concat([padded, bare.head(100)]))
+
+
+def funnel_of(tmp_path, lines, header="unit,cases,deaths"):
+    (path := tmp_path / "units.csv").write_text("\n".join([header, *lines]))
+    return periop.funnel(path, unit="unit", cases="cases", deaths="deaths")
+
+
+LINES = [f"{name},{cases},{deaths}" for name, (cases, deaths) in UNITS.items()]
+
+
+@pytest.mark.parametrize("label", ["Last year", "Previous 3 years", "2022/23"])
+def test_a_row_for_comparison_is_no_hospital(tmp_path, label):
+    with pytest.raises(periop.errors.TableError, match=label):
+        funnel_of(tmp_path, [*LINES, f"{label},1800,45"])
+
+
+@pytest.mark.parametrize(
+    "note", ["Source: NICOR, 2015", "* Provisional, 2015", "Data extracted March 3, 2016"]
+)
+def test_a_footnote_with_a_comma(tmp_path, note):
+    assert len(funnel_of(tmp_path, [*LINES, note]).units) == len(UNITS)
+
+
+def test_quarters_named_by_their_months(tmp_path):
+    def quarters(*names):
+        lines = [
+            f"{unit},{name},{n + at},{d}" for unit, (n, d) in UNITS.items() for at, name in enumerate(names)
+        ]
+        return funnel_of(tmp_path, lines, "unit,quarter,cases,deaths")
+
+    assert len(quarters("Aug-Oct 2023", "Nov-Jan 2024", "February to April 24").units) == len(UNITS)
+    with refused("funnel.overlapping_rows"):
+        quarters("Apr-Jun 2023", "Apr-Sep 2023")

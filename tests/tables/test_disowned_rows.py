@@ -36,6 +36,7 @@ def saved(tmp_path):
         (0, "e.g. P123", ""),
         (1, "P1", "Example - delete this row"),
         (20, "Test patient", ""),
+        (30, "TEST0001", ""),
     ],
 )
 def test_a_templates_example_is_in_doubt(saved, at, first, note):
@@ -98,3 +99,7 @@ def test_what_formulas_make_of_empty_lines_is_in_doubt(tmp_path, at, numbered):
         csv.writer(file).writerows([n or "line"] * numbered + row for n, row in enumerate(rows))
     with refused("layout.row_in_doubt", row=at + 2):
         height(path)
+
+
+def test_a_table_that_is_made_up_throughout_has_no_dummies(saved):
+    assert height(saved([[f"TEST{n}", *row[1:]] for n, row in enumerate(ROWS)])) == 30

@@ -213,13 +213,14 @@ def _column(table: SourceTable, loaded: pl.DataFrame, name: str) -> pl.Series:
 
 
 def _keys(cells: pl.Series) -> tuple[Hashes, BoolArray]:
-    """A hash of each row's identifier, and whether it has one."""
+    """A hash of each row's identifier, less the leading zeros that one export may have lost, and whether it has one."""
 
     def of_batch(batch: pl.Series) -> pl.Series:
         keys = patient_keys(batch)
         words = keys.filter(~keys.str.contains("[1-9]")).drop_nulls().unique()
         stated = keys.is_not_null() & ~keys.is_in([word for word in words if is_missing(word)])
-        return pl.DataFrame({"hash": keys.hash(), "stated": stated.fill_null(value=False)}).to_struct()
+        hashes = keys.str.strip_chars_start("0").hash()
+        return pl.DataFrame({"hash": hashes, "stated": stated.fill_null(value=False)}).to_struct()
 
     hashes, stated = in_batches(of_batch, cells).struct.unnest()
     return hashes.to_numpy(), stated.to_numpy()

@@ -24,6 +24,7 @@ from periop.cohort.predictions import (
     predict_from_column,
 )
 from periop.cohort.supplied import as_column, classifier_risks, is_classifier
+from periop.cohort.undated_deaths import refuse_undated_deaths
 from periop.cohort.where import Condition
 from periop.errors import InputError
 from periop.models.catalogue import Target, choose_all
@@ -235,7 +236,10 @@ def load_cohort(
         telling = [] if duplicates == "keep" else telling_columns(written)
         spare = [Source(plain_number(column), Entry(column=column)) for column in telling]
         data = LoadedTable(opened, names, sources + spare, [name for name in risks if names.count(name) == 1])
-        refuse_displaced_deaths(written, data.entry(death_date).column if death_date else None)
+        keys = [column for name in identifiers for column in data.entry(name).columns]
+        dated = data.entry(death_date).column if death_date else None
+        refuse_displaced_deaths(written, dated)
+        refuse_undated_deaths(written, dated, keys, [data.entry(name).column or name for name in columns])
         whole = pl.concat(written.grid.read(written.columns)) if every_column else None
         supplied = {}
         for item in wanted:
@@ -244,7 +248,6 @@ def load_cohort(
                 if is_classifier(values):
                     values = classifier_risks(item.name, values, table, opened, outcome, event_text)
                 supplied[item.name] = as_column(item.name, values, table, len(data))
-        keys = [column for name in identifiers for column in data.entry(name).columns]
         repeats = (
             None
             if duplicates == "keep"

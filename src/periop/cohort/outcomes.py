@@ -18,8 +18,8 @@ from periop.vocabulary.responses import quoted
 from periop.vocabulary.spelling import is_missing, value_key, without_code, yes_or_no
 
 _RARE = 0.001
-_DEAD = frozenset({"dead", "died", "death", "deceased"})
-_ALIVE = frozenset({"alive", "survived", "survivor", "living", "nodeath"})
+DEAD = frozenset({"dead", "died", "death", "deceased"})
+ALIVE = frozenset({"alive", "survived", "survivor", "living", "nodeath"})
 _MAPPING_ADVICE = (
     'A mapping file ({mapping}) can say what each means: under [{column}], values = {{ "..." = "no" }} or '
     'missing = ["..."].'
@@ -41,7 +41,7 @@ def read_outcome(data: LoadedTable, name: str, event: str | None = None) -> tupl
     target = True if event is None else outcome_meaning(event)
     if event is not None:
         _check_not_recoded(name, event, Recoder(general or data.entry(name)), found)
-    if event is None or value_key(event) in _DEAD | _ALIVE:
+    if event is None or value_key(event) in DEAD | ALIVE:
         _check_direction(data, name, found.values())
     if event is None:
         strange = [index for index, meaning in meanings.items() if not isinstance(meaning, bool)]
@@ -147,5 +147,5 @@ def _check_direction(data: LoadedTable, name: str, values: Iterable[str]) -> Non
 def outcome_meaning(text: str) -> bool | str:
     """True or False for the usual words, and otherwise the text without its case and spacing."""
     word = value_key(without_code(text))
-    answer = word in _DEAD if word in _DEAD | _ALIVE else yes_or_no(word)
+    answer = word in DEAD if word in DEAD | ALIVE else yes_or_no(word)
     return value_key(text) if answer is None else answer

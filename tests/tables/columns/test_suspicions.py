@@ -100,6 +100,14 @@ def test_a_renal_units_urea_is_taken_at_its_word():
         assert score(unaided, "p-possum")["p_possum_risk"].count()
 
 
+def test_a_urea_that_is_high_in_everyone_is_read():
+    renal = COHORT.with_columns(pl.col("urea") + 18)
+    with warned("columns.high_urea"):
+        assert score(renal, "p-possum").equals(score(renal, "p-possum", mapping={"urea": {"unit": "mmol/L"}}))
+    with refused("columns.wrong_unit"):
+        score(COHORT.with_columns(pl.col("urea") * 4.5), "p-possum")
+
+
 def in_files(folder, *parts):
     folder.mkdir()
     for number, part in enumerate(parts):

@@ -26,6 +26,9 @@ _Span = tuple[float, float]
 _YEAR = 365
 _MOST_PERIODS = 1000
 _YEARS = re.compile(r"(?:fy ?)?(?P<first>(?:19|20)\d\d) ?(?:[-/]|to) ?(?P<last>(?:19|20)?\d\d)")
+_MONTHS = re.compile(
+    r"(?:q[1-4]:? )?(?P<first>[a-z]{3,9}) ?(?:[-/]|\bto\b) ?(?P<last>[a-z]{3,9})(?:[-, ]+'?(?P<year>(?:19|20)?\d\d))?"
+)
 _ENDING = re.compile(
     r"(?:rolling )?(?:(?P<n>\d+)[ -])?(?P<step>month|year)s? (?:to|ending|ended) (?P<end>.+)"
 )
@@ -240,6 +243,13 @@ def _span(label: str, order: DateOrder | None = None) -> _Span | None:
             return _between(f"{first}", f"{first + more}")
     if (ending := _ENDING.fullmatch(text)) and (end := _span(ending["end"], order)):
         return end[1] + 5 - int(ending["n"] or 1) * _YEAR / (12 if ending["step"] == "month" else 1), end[1]
+    if months := _MONTHS.fullmatch(text):
+        # The year is the last month's, as in Nov-Jan 2024. With none, any year shows whether two overlap.
+        year = int(("20" + (months["year"] or "01"))[-4:])
+        spans = (
+            _between(f"{months['first']} {each}", f"{months['last']} {year}") for each in (year, year - 1)
+        )
+        return next(filter(None, spans), None)
     if whole := parse_period(text, order):
         return whole
     cuts = re.finditer(r" ?(?:-|\bto\b|\bthrough\b) ?", text[:60])

@@ -31,6 +31,11 @@ _TOGETHER = re.compile(
     r"\b(?:all|overall|combined|(?:sub)?total)\b(?: (?:sites|hospitals|units|cent\w+|trusts)\b)?"
 )
 _AVERAGE = re.compile(r"\b(?:average|mean|median|target|benchmark)\W*$")
+_COMPARISON = re.compile(
+    r"\b(?:(?:last|previous|prev|prior|preceding|this|current)\W+(?:\w+ )?(?:year|yr|quarter|month|period|audit)s?"
+    r"|year (?:before|ago|to date)|ytd|compar(?:ison|ators?)|baseline|peers?(?: group)?$)\b"
+)
+_YEAR = re.compile(r"(?:fy ?)?(?:19|20)\d\d(?:[-/]\d{2,4})?")
 _INSTITUTION = re.compile(r"\b(?:hospital|cent(?:re|er)|infirmary|clinic|institute|trust|saints|unit)\b")
 
 
@@ -76,6 +81,7 @@ class CountTable:
             self._runs,
             self._namesakes,
             self._outweighing,
+            self._comparisons,
         )
         while len(rows) > 1:
             doubts: list[_Sum] = []
@@ -252,6 +258,16 @@ class CountTable:
             towers = len(others) > 5 and sizes.max() > 3 * others[-1]
             if suppressed or towers or self._is_area[rows[largest][0]]:
                 yield _Sum(rows[largest], rows[~largest], _IN_DOUBT)
+
+    def _comparisons(self, rows: IntArray) -> Iterator[_Sum]:
+        """A row for "Last year" or "2022" among hospitals is there to compare them with."""
+        names = list(map(plain, self.units.labels))
+        are_numbered = any(re.search(r"\d\d", name) and not _YEAR.fullmatch(name) for name in names)
+        found = [
+            bool(_COMPARISON.search(name) or (_YEAR.fullmatch(name) and not are_numbered)) for name in names
+        ]
+        if 2 * sum(found) < len(found) and (named := _rows_named(self.units, found)[rows]).any():
+            yield _Sum(rows[named], rows[~named], _IN_DOUBT)
 
     def _surprise(self, rows: IntArray) -> float:
         """A sum is less likely to be a coincidence under a name that suits a total, or under none."""

@@ -14,6 +14,7 @@ from typing import IO
 import numpy as np
 import polars as pl
 
+from periop.arrays import IntArray
 from periop.errors import TableError
 from periop.messages import Setting
 from periop.tables.formats.dialect import (
@@ -85,7 +86,18 @@ def _whole(name: str, text: bytes, wanted: Collection[str], options: TableOption
         check_nothing_swallowed(name, frame, dialect)
     frame, how_read = RowFilter(name, dialect.header, options).whole(frame)
     grid = grid_of(without_layout_columns(frame, dialect.header.cells), how_read)
-    return replace(grid, separator=dialect.separator)
+    # A row can have ended early only if the last column has a gap.
+    kept = text if frame[names[-1]].has_nulls() else b""
+    return replace(grid, separator=dialect.separator, field_counts=lambda: _field_counts(kept, dialect))
+
+
+def _field_counts(text: bytes, dialect: Dialect) -> IntArray:
+    """Polars reads a field that is not there as it does an empty one."""
+    punctuation = f'"{dialect.separator}{dialect.line_end}'.encode()
+    marks = np.frombuffer(text.translate(None, bytes(set(range(256)) - set(punctuation))), np.uint8)
+    if (is_quote := marks == ord('"')).any():
+        marks = marks[~(is_quote | np.logical_xor.accumulate(is_quote))]
+    return np.diff(np.flatnonzero(marks == ord(dialect.line_end)), prepend=-1)
 
 
 def _streamed(

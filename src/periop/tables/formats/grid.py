@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from periop.arrays import IntArray
 from periop.errors import TableError
 from periop.tables.layout.account import DateSystem, HowRead
 from periop.tables.layout.header import ROW
@@ -47,6 +48,8 @@ class Grid:
     """For each column in which a merged cell's value is repeated, the first row that took one."""
     sheet_column: Callable[[str], SheetColumn | None] = lambda _: None
     """A workbook's column with each cell's own type."""
+    field_counts: Callable[[], IntArray] | None = None
+    """Set for a text file that is not streamed: each row's number of fields, or nothing if no row is short."""
 
 
 def grid_of(frame: pl.DataFrame, how_read: HowRead | None = None) -> Grid:

@@ -5,7 +5,16 @@ from collections.abc import Iterable
 import polars as pl
 
 from periop.tables.layout.shapes import FIGURES, PADDING, ColumnShapes, sample_size
-from periop.tables.layout.totals import EXAMPLE, NOTE, RULE, SET_ASIDE, SUMMARY
+from periop.tables.layout.totals import (
+    DUMMY,
+    EXAMPLE,
+    FOOTNOTE,
+    NOTE,
+    RULE,
+    SET_ASIDE,
+    SUMMARY,
+    are_dummies_rare,
+)
 from periop.vocabulary.spelling import is_missing
 
 _MOST_OPENINGS = 200
@@ -24,7 +33,10 @@ class Suspects:
     def __init__(self, width: int, openings: Iterable[str], shapes: ColumnShapes) -> None:
         self._width = width
         known = [text for text in dict.fromkeys(openings) if 0 < len(text) < 200][:_MOST_OPENINGS]
-        opening = "|".join((*map(pl.escape_regex, known), RULE, SUMMARY, NOTE, EXAMPLE, SET_ASIDE))
+        dummy = [DUMMY] * are_dummies_rare(shapes.cells(0))
+        opening = "|".join(
+            (*map(pl.escape_regex, known), RULE, SUMMARY, NOTE, FOOTNOTE, EXAMPLE, SET_ASIDE, *dummy)
+        )
         self._opening = rf"(?i)^[\s\x{{feff}}]*(?:{opening})\s*$"
         by_fullness = sorted(range(width), key=lambda at: shapes.cells(at).count(""))
         self._others = [at for at in by_fullness if at]

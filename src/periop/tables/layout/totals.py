@@ -4,6 +4,7 @@ The patterns are for lower-case text, and are read by both Polars and ``re``.
 """
 
 import re
+from collections.abc import Sequence
 
 from periop.vocabulary.spelling import plain
 
@@ -36,6 +37,13 @@ EXAMPLE = (
     r"[(*]*(?:(?:e\.?g\.?|ex\.)(?:[ :].*)?|examples?(?:[^a-z].*)?|.*\(example\)|dd[-/]mm[-/]y+|zz+ ?test.*|sample"
     r"|(?:test|sample|dummy)[ _-]?(?:patient|row|entry|record|data).*)"
 )
+DUMMY = r"(?:zz+|xx+)[ _-]?(?:test|dummy).*|(?:test|dummy)[ _-]?(?:pt|pat)?[ _-]?\d*"
+"""The identifier of a patient who was made up to try a system out."""
+FOOTNOTE = (
+    r"[*†‡§]+ ?[a-z]{2}.*"
+    r"|(?:data|figures|report|last|as at|as of|extracted|updated|published|accessed|copyright|©) .*"
+)
+"""How a footnote may open, though a unit's name might too."""
 RULE = r"[-=_*~:+]*[-=_*~]{3}[-=_*~:+]*|--|```\w*|\x1a"
 
 
@@ -54,6 +62,20 @@ def is_unmistakable(label: str) -> bool:
     return re.fullmatch(f"{_SURELY}|.*:", plain(label)) is not None
 
 
+def are_dummies_rare(cells: Sequence[str]) -> bool:
+    """In a table that is made up throughout, or split into "train" and "test", such a row is like any other."""
+    return 10 * sum(re.fullmatch(DUMMY, cell.lower()) is not None for cell in cells) < len(cells)
+
+
+def is_prose(cells: Sequence[str]) -> bool:
+    """Whether these untrimmed cells are one note, which was parted at its commas."""
+    first, *others = cells
+    is_sentence = sum(word.isalpha() and word.islower() for word in first.split()) > 2 and first[0].isupper()
+    is_note = is_sentence or re.fullmatch(f"{NOTE}|{FOOTNOTE}", plain(first)) is not None
+    figures = sum(not any(map(str.isalpha, cell)) for cell in others)
+    return is_note and bool(others) and figures < 2 and all(cell.startswith(" ") for cell in others)
+
+
 def is_footer(first_cell: str) -> bool:
     """Whether a line that starts so is a note, a total or a rule, however few fields it has."""
-    return re.fullmatch(f"{RULE}|{SUMMARY}|{NOTE}", plain(first_cell)) is not None
+    return re.fullmatch(f"{RULE}|{SUMMARY}|{NOTE}|{FOOTNOTE}", plain(first_cell)) is not None

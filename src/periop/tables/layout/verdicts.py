@@ -24,10 +24,13 @@ from periop.tables.layout.shapes import (
 )
 from periop.tables.layout.suspects import TOP_ROWS
 from periop.tables.layout.totals import (
+    DUMMY,
     EXAMPLE,
     NOTE,
     RULE,
     SET_ASIDE,
+    are_dummies_rare,
+    is_prose,
     is_unmistakable,
     says_summary,
     says_total,
@@ -42,7 +45,7 @@ _SENTENCE_WORDS = 4
 _DOUBTS: dict[str, tuple[LayoutKind, str]] = {
     "total": ("total", "a total"),
     "formulas": ("note", "what formulas give on an empty line"),
-    "example": ("note", "a template's example"),
+    "example": ("note", "a template's example or a dummy patient"),
     "struck": ("note", "deleted, as it is struck through"),
     "headings": ("repeated header", "more headings, which may name other columns or units"),
 }
@@ -94,7 +97,11 @@ class RowJudge:
         rows = self.rows(batch[positions])
         first_seen = dict(zip(reversed(rows), batch[ROW].gather(positions).reverse(), strict=True))
         self._note_values(positions, rows)
-        verdicts = {row: self._verdict(row, first_seen[row]) for row in dict.fromkeys(rows)}
+        prose = self._prose_among(batch, positions)
+        verdicts: dict[Row, _Verdict] = {
+            row: "note" if row in prose else self._verdict(row, first_seen[row])
+            for row in dict.fromkeys(rows)
+        }
         placed = dict(zip(positions, rows, strict=True))
         found = {at: (kind, row) for at, row in placed.items() if (kind := verdicts[row]) != "data"}
         # A lone cell over a repeated header is that part's title, such as its year.
@@ -109,6 +116,14 @@ class RowJudge:
             if at and at not in found and not row[-1] and self.shapes.starts_oddly(row):
                 self._refuse_broken_line(batch[at - 1 : at + 1])
         return found
+
+    def _prose_among(self, batch: pl.DataFrame, positions: pl.Series) -> set[Row]:
+        """Notes with an unquoted comma. A space follows it, as none follows the table's own."""
+        if self._width < 2 or batch.to_series(1).head(2).str.starts_with(" ").any():
+            return set()
+        spaced = positions.filter(batch.to_series(1).gather(positions).str.starts_with(" "))
+        rows = (row[: self._width] for row in batch[spaced].rows())
+        return {trimmed(row) for row in rows if row[0] and is_prose([cell for cell in row if cell])}
 
     def _refuse_broken_line(self, pair: pl.DataFrame) -> None:
         if self.shapes.is_one_row(*self.rows(pair)) and self._options.get("totals") != "keep":
@@ -177,6 +192,8 @@ class RowJudge:
 
     def _is_example(self, row: Row, number: int) -> bool:
         """Whether a row says so in its first cell, or at the top of a table in any, where that is no usual value."""
+        if re.fullmatch(DUMMY, plain(row[0])) and are_dummies_rare(self.shapes.cells(0)):
+            return True
         cells = row if number <= self._header.end + TOP_ROWS else row[:1]
         return any(
             re.fullmatch(EXAMPLE, plain(cell)) and self.shapes.cells(at).count(cell) <= TOP_ROWS
@@ -220,7 +237,7 @@ class RowJudge:
             return False
         texts = tuple(map(plain, cells))
         first, *others = (re.fullmatch(NOTE, text) for text in texts)
-        is_captioned = ":" in texts[0] and len(texts) <= len(row) / 2
+        is_captioned = ":" in texts[0] and (len(texts) <= len(row) / 2 or not row[-1])
         is_title = texts in self._titles and shape_of(cells[0]) is Shape.WORDS
         return is_title or bool(first and (all(others) or is_captioned))
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from periop.errors import TableError, counted, listed
+from periop.errors import TableError, counted, listed, warn
 from periop.messages import Message, Setting
 from periop.tables.columns.complaints.advice import mapping_advice, unit_advice
 from periop.tables.columns.complaints.spread import ColumnSpread
@@ -19,6 +19,8 @@ from periop.vocabulary.shared import shared_input_called
 # When most of a column is implausible its unit is wrong, and so are the values that happen to look plausible.
 _FEWEST_ROWS_TO_CONDEMN = 20
 _FEWEST_FOR_A_MEDIAN = 30
+_FEWEST_FOR_A_SHAPE = 100
+_HIGHEST_RENAL_UREA = 30
 # A 0 among values that are all at least this is no patient's. Babies come with older children.
 _LEAST_BESIDE_ZERO = {"age": 16, "bmi": 5, "height": 0.2, "weight": 0.2}
 # These can come near 0, but unlike CRP are not reported as 0 when they are too low to measure.
@@ -114,6 +116,17 @@ class ColumnTally:
         ):
             return
         if spread.low <= spread.median <= spread.high and (units := likelier_units(question, spread.median)):
+            if self._is_uraemic():
+                warn(
+                    "columns.high_urea",
+                    '{table}, column "{column}" is read as mmol/L, though its median, {median:.3g}, is that of a renal '
+                    "unit. If it is in mg/dL, give its unit in a mapping file ({mapping}).",
+                    table=self.table,
+                    column=self._column,
+                    median=spread.median,
+                    mapping=Setting("mapping"),
+                )
+                return
             raise TableError(
                 "columns.wrong_unit",
                 '{table}, column "{column}": its median, {median:.4g}, is unlikely in {assumed} and usual in {units}.',
@@ -128,6 +141,20 @@ class ColumnTally:
                 advice=unit_advice(question.name, units[0]),
                 mapping=Setting("mapping"),
             )
+
+    def _is_uraemic(self) -> bool:
+        """Whether it is a renal unit's urea in mmol/L, whose median alone could be any ward's in mg/dL.
+
+        That would usually be in whole numbers, and about a tenth of it under two thirds of the median.
+        """
+        question, spread = self.source.question, self.spread
+        if not isinstance(question, NumberInput) or (question.name, question.unit) != ("urea", "mmol/L"):
+            return False
+        median, counts = spread.median, spread.rounded.items()
+        low = sum(rows for value, rows in counts if 3 * value < 2 * median)
+        fractions = sum(rows for value, rows in counts if value % 1)
+        is_shaped = 50 * low <= spread.rows < 2 * fractions
+        return is_shaped and spread.rows >= _FEWEST_FOR_A_SHAPE and median <= _HIGHEST_RENAL_UREA
 
     def check_codes(self) -> None:
         """Refuse codes for "unknown" that would pass for values. The implausible ones already stop their rows."""
