@@ -19,6 +19,7 @@ from periop.ehr.records import NOT_AN_OPERATION, SourceCoverage
 from periop.ehr.settings import ExtractionSettings
 from periop.ehr.sources.cleaning import NO_PATIENT
 from periop.ehr.sources.coded import MARKED_IRRELEVANT
+from periop.ehr.sources.episodes import CONTINUES
 from periop.ehr.sources.results import NO_RESULT, OTHER_TEST
 from periop.errors import TableError, counted, listed
 from periop.messages import Message, Setting
@@ -29,6 +30,7 @@ _EXPECTED = (
     OTHER_TEST,
     NO_RESULT,
     MARKED_IRRELEVANT,
+    CONTINUES,
     "in the register",
     "repeats another row",
     "status ",

@@ -28,7 +28,7 @@ def outcomes_of(
     unread = unread_diagnoses(cases, records) if records.unread_of("diagnoses").height else None
     flagged = records.coverage.admission_flags or settings.count_new_codes
     nothing = pl.lit(None)
-    return (
+    found = (
         deaths_of(cases, records, settings)
         .with_columns(
             *_coded_complications(cases, diagnoses if flagged else diagnoses.clear(), unread, settings),
@@ -43,6 +43,29 @@ def outcomes_of(
             else nothing,
         )
         .select(pl.col(*OUTCOMES).cast(pl.Int8), DAYS_TO_DEATH, FOLLOW_UP_DAYS)
+    )
+    if records.stays.height > 1 and (unfinished := _may_have_gone_on(cases, records.stays)).any():
+        in_stay = (name for name in OUTCOMES if name not in HORIZON_DAYS)
+        return found.with_columns(
+            found[name].set(unfinished & found[name].eq_missing(0), None) for name in in_stay
+        )
+    return found
+
+
+def _may_have_gone_on(cases: pl.DataFrame, stays: pl.DataFrame) -> pl.Series:
+    """Another stay began on the day of discharge, and no times show that the patient had left."""
+    discharged = pl.col("discharged")
+    others = stays.filter("inpatient").select(
+        "patient_id", other="stay_id", came="admitted", left="discharged"
+    )
+    rows = cases.select("case", "patient_id", "stay_id", "discharged").join(others, on="patient_id")
+    return _among(
+        cases,
+        rows.filter(
+            pl.col("other") != pl.col("stay_id"),
+            pl.col("came").is_between(discharged.dt.truncate("1d"), at_latest(discharged)),
+            (pl.col("left") > discharged).fill_null(value=True),
+        ),
     )
 
 

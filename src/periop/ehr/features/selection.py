@@ -65,8 +65,10 @@ def with_deaths(records: Records) -> pl.DataFrame:
 def index_operations(records: Records, settings: ExtractionSettings) -> Selection:
     """The first operation of each adult's inpatient stay. Of codes that share that time, the lowest."""
     operations, procedures = _within_stays(records, settings.lookups.operations)
-    first = operations.sort(operations.columns, nulls_last=True).unique(
-        STAY, keep="first", maintain_order=True
+    first = (
+        _without_billed_copies(operations)
+        .sort(operations.columns, nulls_last=True)
+        .unique(STAY, keep="first", maintain_order=True)
     )
     stays = records.stays.join(first, on=STAY, how="left").join(
         with_deaths(records).select("patient_id", "born", "died"), on="patient_id"
@@ -100,6 +102,20 @@ def index_operations(records: Records, settings: ExtractionSettings) -> Selectio
     return Selection(stays.select(records.operations.columns), left_out, procedures, long.height, last.height)
 
 
+def _without_billed_copies(operations: pl.DataFrame) -> pl.DataFrame:
+    """A day's untimed codes are the bill for its timed operation if they repeat its code, or are in another system."""
+    untimed, day = is_date_only(pl.col("started")), [*map(pl.col, STAY), pl.col("started").dt.date()]
+    if operations.select(untimed.all() | ~untimed.any()).item():
+        return operations
+
+    def is_shared(*by: str) -> pl.Expr:
+        return untimed.any().over(*day, *by) & (~untimed).any().over(*day, *by)
+
+    marked = operations.with_columns(same_code=is_shared("system", "code"), same_system=is_shared("system"))
+    is_bill = (pl.col("same_code").any() | ~pl.col("same_system").any()).over(day)
+    return marked.filter(~(untimed & is_shared() & is_bill)).select(operations.columns)
+
+
 def refuse_dates_of_billing(on_last_day: int, long_stays: int, override: Setting | Message) -> None:
     """The counts are those of `Selection`, over a whole hospital."""
     if 2 * on_last_day > long_stays >= _FEWEST_TO_TELL:
@@ -127,12 +143,22 @@ def _may_have_begun_unread(stays: pl.DataFrame, records: Records, rule: CodeList
         time <= at_latest(pl.col("discharged"))
     ).fill_null(value=True)
     was_over = (at_latest(pl.col("until")) < pl.col("admitted").dt.truncate("1d")).fill_null(value=False)
+    # Where a stay's operation names it, one with neither a date nor a stay is from the patient's history.
+    is_history = (
+        pl.col("cause").eq_missing("no started")
+        & named.is_null()
+        & pl.col("until").is_null()
+        & pl.col("started").is_not_null()
+        & pl.col("stay_id").is_in(records.operations["stay_id"].drop_nulls().implode())
+    )
     found = (
         stays.with_row_index("row")
         .join(
-            unread.filter(~is_other).select("patient_id", "time", "until", named="stay_id"), on="patient_id"
+            unread.filter(~is_other).select("patient_id", "time", "until", "cause", named="stay_id"),
+            on="patient_id",
         )
         .filter(
+            ~is_history,
             (named == pl.col("stay_id")).fill_null(value=True),
             ((time == ANY_TIME) & ~was_over) | spanned,
             (time < pl.col("started")).fill_null(value=True),

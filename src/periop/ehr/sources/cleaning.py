@@ -8,6 +8,7 @@ import polars as pl
 from periop.ehr.records import ANY_TIME, EVERYBODY, ITS_CODE, SCHEMAS, TIME, UNREAD, at_latest, nulls
 from periop.ehr.sources.coded import CodeReader
 from periop.ehr.sources.concepts import PART, Concept, answers_for, concept_in
+from periop.ehr.sources.episodes import CONTINUES, as_admissions
 from periop.ehr.sources.quality import Quality
 from periop.ehr.sources.results import ResultReader
 from periop.ehr.sources.tidying import FEW_ROWS, tidy_column
@@ -135,7 +136,10 @@ class Cleaner:
                 linked["unread"] = pl.concat(
                     [own_rows, known.to_frame("patient_id").join(of_all, how="cross")]
                 )
-        return linked
+        whole = as_admissions(linked)
+        if whole is not linked:
+            self.quality.left_out["stays", CONTINUES] += linked["stays"].height - whole["stays"].height
+        return whole
 
     def doubt(self, table: str, rows: pl.DataFrame, **fixed: object) -> None:
         """Keep rows as unread. They have a table's columns or those of ``UNREAD``, and any more are ``fixed``."""

@@ -14,6 +14,8 @@ PART = "\x1f"
 """Separates a coding's system, code and display."""
 CATEGORY = "\x1d"
 """Comes before the codings of the record's category."""
+OTHER_SPECIMEN = Coding("specimen", "not blood")
+"""Among a result's categories."""
 
 Answer = TypeVar("Answer")
 

@@ -23,7 +23,7 @@ _EMERGENCY_ROOM = ["9203", "8870"]  # without admission
 _CARE = ["icu", "ventilation"]
 _DIAGNOSIS_VOCABULARIES = ["ICD9CM", "ICD10CM", "ICD10"]
 _PROCEDURE_VOCABULARIES = ["ICD9Proc", "ICD10PCS", "CPT4", "OPCS4"]
-_VOCABULARIES = [*_DIAGNOSIS_VOCABULARIES, *_PROCEDURE_VOCABULARIES, "SNOMED", "LOINC", "UCUM"]
+_VOCABULARIES = [*_DIAGNOSIS_VOCABULARIES, *_PROCEDURE_VOCABULARIES, "HCPCS", "SNOMED", "LOINC", "UCUM"]
 _DRUG_VOCABULARIES = ["RxNorm", "ATC", "dm+d"]
 _OPERATORS = {"4171756": "<", "4171754": "<=", "4172704": ">", "4171755": ">="}
 _OPERATOR = pl.coalesce(
@@ -33,6 +33,9 @@ _OPERATOR = pl.coalesce(
 )
 _DISCHARGES = ["discharged_to_concept_id", "discharge_to_concept_id"]
 _DISCHARGES += [name.replace("concept_id", "source_value") for name in _DISCHARGES]
+_UNFOUNDED = (
+    r"(?i)\b(?:ruled?.?out|r/o|refuted|excluded|in.error|provisional|differential|unconfirmed|suspected)\b"
+)
 _DOMAINS = ["Condition", "Procedure", "Measurement", "Observation", "Unit", "Visit"]
 
 
@@ -275,7 +278,9 @@ class _Reader:
         )
         optional = ["visit_occurrence_id", standard, source, written, *status]
         for rows in self._events("condition_occurrence", "condition_start", optional=optional):
-            rows = self._described(rows, source)
+            is_unfounded = rows[status[1]].str.contains(_UNFOUNDED).fill_null(value=False)
+            self._archive.cleaner.quality.skip("diagnoses", "status not confirmed", int(is_unfounded.sum()))
+            rows = self._described(rows.filter(~is_unfounded), source)
             if not (is_icd := rows["system"].is_in(_DIAGNOSIS_VOCABULARIES).fill_null(value=False)).all():
                 every = _either(
                     "coding", "standard_coding", _numbered(standard, pl.col("standard_name")), written

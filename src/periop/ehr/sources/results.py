@@ -8,7 +8,7 @@ from typing import NamedTuple
 import polars as pl
 
 from periop.ehr.records import EVERYTHING
-from periop.ehr.sources.concepts import EITHER, PART, Concept, answers_for, concept_in
+from periop.ehr.sources.concepts import EITHER, OTHER_SPECIMEN, PART, Concept, answers_for, concept_in
 from periop.ehr.sources.quality import Quality
 from periop.ehr.terminology import names
 from periop.ehr.terminology.codings import IRRELEVANT, Coding
@@ -123,7 +123,16 @@ def _translated(translator: Translator, codes: str, units: str) -> _Reading:
     concept, spellings = concept_in(codes), units.replace(PART, EITHER).split(EITHER)
     reading = _Reading(concept, next(filter(None, spellings), ""))
     assay = translator.test([*map(_sound, concept.codings)], concept.category)
-    if assay == IRRELEVANT:
+    if (
+        isinstance(assay, Assay)
+        and len(concept.codings) > 1
+        and not translator.local.of("test", concept.codings)
+    ):
+        assay, *rivals = _likeliest(translator, assay, concept, spellings)
+        if rivals:
+            return reading._replace(test=EVERYTHING, cause=UNKNOWN_TEST)
+    is_of_urine = isinstance(assay, Assay) and assay.test.name.startswith("urine")
+    if assay == IRRELEVANT or (OTHER_SPECIMEN in concept.category and not is_of_urine):
         return reading._replace(cause=OTHER_TEST)
     if assay is None and concept.codings and all(is_missing(c.code + c.display) for c in concept.codings):
         # Unlike a local code, a name that is lost may hide a later result of a test that was read.
@@ -138,6 +147,17 @@ def _translated(translator: Translator, codes: str, units: str) -> _Reading:
     return reading._replace(
         assay=assay, conversion=conversion, test=name, cause=None if conversion else fault
     )
+
+
+def _likeliest(translator: Translator, first: Assay, concept: Concept, units: list[str]) -> list[Assay]:
+    """Of the tests that a result's codes name, those that fit its unit, and then its text."""
+    found = {first.test.name: first}
+    for coding in concept.codings:
+        if re.search(r"\d", coding.code) and isinstance(assay := translator.test([coding]), Assay):
+            found.setdefault(assay.test.name, assay)
+    fitting = [each for each in found.values() if translator.conversion(each, *units)] or [*found.values()]
+    named = _test_named(translator, Concept(tuple(each for each in concept.codings if not each.code)))
+    return [each for each in fitting if each.test.name == named] or fitting
 
 
 def _test_named(translator: Translator, concept: Concept) -> str | None:

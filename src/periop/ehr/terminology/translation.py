@@ -82,7 +82,7 @@ class Translator:
         ]
         # MIMIC's items are what is done at the bedside in intensive care.
         is_marked = self.local.covers("operation", codings, category) or any(
-            self._standard(each).system == "mimic" for each in codings
+            self._standard(each).system == "mimic" or _is_supply_or_service(each) for each in codings
         )
         if not found or (is_marked and all(each.system == LOCAL for each in found)):
             return Translation() if is_marked else UNREAD
@@ -202,6 +202,14 @@ class Translator:
         self, kind: str, codings: Sequence[Coding], category: Sequence[Coding]
     ) -> Translation:
         return Translation() if self.local.covers(kind, codings, category) else UNREAD
+
+
+def _is_supply_or_service(coding: Coding) -> bool:
+    """A code of HCPCS Level II, outside the ranges that hold some operations."""
+    return bool(
+        re.search(r"(?i)hcpcs|2\.16\.840\.1\.113883\.6\.(?:285|14)$", coding.system)
+        and re.fullmatch(r"(?!S2|G0276|G034[1-3]|G041[2-5]|G0448)[ABE-V]\d{4}", coding.code)
+    )
 
 
 def _is_loinc(code: str) -> bool:

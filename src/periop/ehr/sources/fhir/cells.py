@@ -5,8 +5,10 @@ from functools import lru_cache
 
 from periop.ehr.sources.concepts import CATEGORY, EITHER, PART
 from periop.ehr.sources.fhir.shapes import CodeableConcept, Concepts, Extension
+from periop.ehr.terminology import names
 
 _REMEMBERED = 2**14
+_URINE_AND_FLUIDS = frozenset({"122575003", "258450006", "309051001", "258455001", "418564007"})  # SNOMED CT
 
 
 @lru_cache(maxsize=_REMEMBERED)
@@ -20,6 +22,14 @@ def concept_of(concepts: Concepts, category: Concepts = None, system: str = "") 
         parts = [concept_of(each, None, system) for each in concepts or ()]
     cell = EITHER.join(filter(None, parts))
     return cell + CATEGORY + concept_of(category) if category else cell
+
+
+@lru_cache(maxsize=_REMEMBERED)
+def is_not_blood(specimen: CodeableConcept) -> bool:
+    words = " ".join([specimen.text, *(f"{each.code} {each.display}" for each in specimen.coding)])
+    return not _URINE_AND_FLUIDS.isdisjoint(specimen.codes) or (
+        names.is_other_specimen(words) and not names.is_of_blood(words)
+    )
 
 
 def named(extensions: tuple[Extension, ...], *endings: str) -> list[Extension]:

@@ -8,7 +8,7 @@ from urllib.parse import parse_qs, urlencode
 
 from msgspec import convert
 
-from periop.ehr.sources.fhir.cells import admission_flag
+from periop.ehr.sources.fhir.cells import admission_flag, is_not_blood
 from periop.ehr.sources.fhir.elements import Resource
 from periop.ehr.sources.fhir.revisions import REVISED, statuses
 from periop.ehr.sources.fhir.shapes import (
@@ -23,6 +23,7 @@ from periop.ehr.sources.fhir.shapes import (
     Reference,
     ReferredTo,
     ServiceRequest,
+    Specimen,
 )
 
 _CONTAINS = {"DiagnosticReport": "Observation", "Observation": "Observation", "Encounter": "Condition"}
@@ -88,6 +89,7 @@ class Context:
         self.bookings: dict[str | None, CodeableConcept] = {}
         self.drugs: dict[str | None, Medication] = {}
         self.places: dict[str | None, Location] = {}
+        self.not_blood: set[str | None] = set()
         self.ends: dict[str | None, str] = {}
         self._diagnoses: dict[str, tuple[str, str | None]] = {}
         self._aliases: dict[str, str] = {}
@@ -95,6 +97,10 @@ class Context:
 
     def learn(self, url: str | None, resource: DomainResource) -> None:
         name = resource.id
+        if type(resource) is Specimen:
+            if not is_not_blood(resource.type):
+                return  # there may be millions
+            self.not_blood.add(name)
         if url and _last_part(url) != name:
             self._ids[url] = name
             if isinstance(resource, FhirCondition):

@@ -16,6 +16,7 @@ from periop.ehr.sources.archive import Archive
 from periop.ehr.sources.fhir.inventory import RECORDS, Inventory, ResourceName, name_of
 from periop.ehr.sources.fhir.markers import check_whole_histories
 from periop.ehr.sources.fhir.resources import ResourceReader
+from periop.ehr.sources.fhir.revisions import ReissuedResults
 from periop.ehr.sources.fhir.shapes import AnyResource, shape_named
 from periop.ehr.sources.folder import Folder
 from periop.errors import TableError
@@ -58,7 +59,7 @@ def read(folder: Folder, archive: Archive) -> bool:
     for lot in _lots(files):
         reader.read(*inventory.stand_ins(reader.read(*lot)))
         if reader.waiting >= _WAITING_ROWS:
-            _hand_over(reader, archive)
+            _hand_over(reader, archive, is_last=False)
     _hand_over(reader, archive)
     return reader.context.synthetic
 
@@ -80,6 +81,8 @@ def _learn(reader: ResourceReader, files: list[Path]) -> Inventory:
 
 def _plain_records(first: int, block: bytes) -> list[ResourceName] | None:
     """The names in a block that has nothing else to learn from. Most are such, and this is far quicker."""
+    if any(status.encode() in block for status in ReissuedResults.RANKS):
+        return None
     with suppress(ValueError, RecursionError):
         if first and _is_plain(_NAMES.decode(block[: block.find(b"\n") + 1]).resource_type):
             names: list[ResourceName] = _NAMES.decode_lines(block)
@@ -91,8 +94,8 @@ def _is_plain(kind: str) -> bool:
     return kind in RECORDS or (kind != "Bundle" and not shape_named(kind))
 
 
-def _hand_over(reader: ResourceReader, archive: Archive) -> None:
-    for table, rows in reader.take():
+def _hand_over(reader: ResourceReader, archive: Archive, *, is_last: bool = True) -> None:
+    for table, rows in reader.take(is_last=is_last):
         archive.add(table, rows)
 
 

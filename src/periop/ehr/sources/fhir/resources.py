@@ -15,7 +15,7 @@ from periop.ehr.sources.cleaning import WRITTEN, Cleaner
 from periop.ehr.sources.fhir.context import Context, entries, records_within
 from periop.ehr.sources.fhir.elements import TABLES, Resource, Row
 from periop.ehr.sources.fhir.inventory import name_of
-from periop.ehr.sources.fhir.revisions import ResourceCopies, statuses
+from periop.ehr.sources.fhir.revisions import ReissuedResults, ResourceCopies, statuses
 from periop.ehr.sources.fhir.rows import UNREADABLE, RowMaker
 from periop.ehr.sources.fhir.searches import Searches
 from periop.ehr.sources.fhir.shapes import (
@@ -24,6 +24,7 @@ from periop.ehr.sources.fhir.shapes import (
     DomainResource,
     MedicationRequest,
     MedicationStatement,
+    Observation,
     Patient,
     Reference,
     shape_named,
@@ -82,6 +83,7 @@ class ResourceReader:
         self._quality, self._clock = cleaner.quality, clock
         self.context, self._searches = Context(), Searches()
         self._copies, self._copied = ResourceCopies(), set[str]()
+        self._reissued, self._preliminary = ReissuedResults(), list[Observation]()
         self._makers = RowMaker(cleaner.lookups, self.context, cleaner.quality).by_shape
         self._rows: dict[str, list[dict[str, Any]]] = defaultdict(list)
 
@@ -94,6 +96,8 @@ class ResourceReader:
         found = self._typed(resources, self._searches)
         for url, each in found:
             self.context.learn(url, each)
+            if type(each) is Observation:
+                self._reissued.learn(each)
         return [each for _, each in found]
 
     def learn_repeats(self, lots: Callable[[], Iterable[Sequence[Any]]], repeated: Container[int]) -> None:
@@ -128,6 +132,12 @@ class ResourceReader:
                 self._quality.skip(table or "other", reason, bool(table))
                 if reason != _MERGED:
                     continue
+            if self._reissued.best and type(each) is Observation and each.identifier:
+                if each.status == "preliminary" and not each.contained:
+                    self._preliminary.append(each)  # its final result may be still to come
+                    continue
+                if self._is_reissued(each):
+                    continue
             standing.append(each)
             if table:
                 self._read_one(table, each)
@@ -137,10 +147,21 @@ class ResourceReader:
                 self._read_within(each)
         return standing
 
+    def _is_reissued(self, result: Observation) -> bool:
+        is_replaced = self._reissued.is_replaced(result)
+        self._quality.skip("labs", "replaced by a later version", is_replaced)
+        return is_replaced
+
+    def _read_preliminary(self) -> None:
+        waiting, self._preliminary = self._preliminary, []
+        for each in filterfalse(self._is_reissued, waiting):
+            self._read_one("labs", each)
+
     def check(self, resource: Resource) -> None:
         """Raise one of ``MALFORMED`` if a resource could not be read."""
         self._quality.left_out.clear()
         self.read(resource)
+        self._read_preliminary()
         self._rows.clear()
         if any(reason == NOT_VALID for _, reason in self._quality.left_out):
             raise ValueError
@@ -212,8 +233,10 @@ class ResourceReader:
                     {"patient_id": person, "kind": kind, "about": EVERYTHING, "cause": cause}
                 )
 
-    def take(self) -> Iterator[tuple[str, pl.DataFrame]]:
+    def take(self, *, is_last: bool = True) -> Iterator[tuple[str, pl.DataFrame]]:
         """Rows for ``Archive.add``."""
+        if is_last:
+            self._read_preliminary()
         searches, self._searches = self._searches, Searches()
         for patient, resource_type, cause in searches.gaps():
             self.incomplete(self.context.id_of(Reference(patient or "")), resource_type, cause)

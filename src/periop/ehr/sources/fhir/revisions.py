@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, ClassVar
 
 from periop.ehr.sources.fhir.elements import Resource, codes
 from periop.ehr.sources.fhir.shapes import NO_CONCEPT, DomainResource, Observation, Reference
@@ -108,3 +108,39 @@ def _reading(resource: DomainResource) -> tuple[int, int]:
         for each in (result, *resource.component)
     ]
     return hash((*sorted(codes(result.get("code"))), resource.effective)), hash(tuple(values))
+
+
+class ReissuedResults:
+    """Results that a laboratory sends again under a new id, with the same identifier, test and time of sampling."""
+
+    RANKS: ClassVar = {"preliminary": 0, "amended": 2, "corrected": 2}
+
+    def __init__(self) -> None:
+        self.best: dict[object, tuple[int, float]] = {}
+
+    def learn(self, result: Observation) -> None:
+        """Final results are too many to remember, so they are compared only as they are read."""
+        if result.identifier and result.status in self.RANKS:
+            self.best.setdefault(self._key(result), (0, 0))
+            self.is_replaced(result)
+
+    def is_replaced(self, result: Observation) -> bool:
+        if not result.identifier or (key := self._key(result)) not in self.best:
+            return False
+        issued = 0.0
+        with suppress(ValueError):
+            issued = instant_of(result.issued or "").timestamp()
+        rank = self.RANKS.get(result.status, 1), issued
+        self.best[key] = max(rank, self.best[key])
+        return rank < self.best[key]
+
+    @staticmethod
+    def _key(result: Observation) -> object:
+        first = result.identifier[0] if isinstance(result.identifier, list | tuple) else result.identifier
+        value = first.get("value") if isinstance(first, dict) else first
+        return (
+            result.subject.reference or result.subject,
+            str(value or result.id),
+            result.code,
+            result.effective,
+        )

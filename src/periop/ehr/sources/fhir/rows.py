@@ -6,8 +6,8 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from periop.ehr.sources.concepts import CATEGORY, EITHER, PART, concept_in
-from periop.ehr.sources.fhir.cells import admission_flag, concept_of, end_of, middle_of, named
+from periop.ehr.sources.concepts import CATEGORY, EITHER, OTHER_SPECIMEN, PART, concept_in, packed
+from periop.ehr.sources.fhir.cells import admission_flag, concept_of, end_of, is_not_blood, middle_of, named
 from periop.ehr.sources.fhir.context import Context
 from periop.ehr.sources.fhir.elements import Row
 from periop.ehr.sources.fhir.mentions import A_COMPLICATION, A_REASON, VAGUE_DATE, MentionReader
@@ -30,6 +30,7 @@ from periop.ehr.sources.fhir.shapes import (
     Patient,
     Procedure,
     Reference,
+    Specimen,
     ValueQuantity,
     shaped,
 )
@@ -234,6 +235,22 @@ class RowMaker:
         return rows
 
     def _observation(self, observation: Observation) -> list[Row]:
+        rows = self._results(observation)
+        if observation.specimen and self._is_not_blood(observation, observation.specimen):
+            for row in (row for table, row in rows if table == "labs"):
+                row["test"] += (EITHER if CATEGORY in row["test"] else CATEGORY) + packed([OTHER_SPECIMEN])
+        return rows
+
+    def _is_not_blood(self, observation: Observation, specimen: Reference) -> bool:
+        name = self._context.id_of(specimen, "Specimen")
+        if name in self._context.not_blood:
+            return True
+        for each in observation.contained:
+            if f"#{each.get('id')}" == name and is_not_blood(shaped(each, Specimen).type):
+                return True
+        return bool(specimen.display) and is_not_blood(CodeableConcept(text=specimen.display))
+
+    def _results(self, observation: Observation) -> list[Row]:
         """A row for its own result, and one for each component's."""
         person = self._context.subject_of(observation)
         if not observation.component:

@@ -153,6 +153,10 @@ class Location(ReferredTo, frozen=True):
     part_of: Reference = NOBODY
 
 
+class Specimen(ReferredTo, frozen=True):
+    type: CodeableConcept = NO_CONCEPT
+
+
 class ServiceRequest(ReferredTo, frozen=True):
     code: CodeableConcept | None = None
 
@@ -246,6 +250,8 @@ class ValueQuantity(Element, frozen=True):
 
 class Observation(Event, frozen=True):
     code: Concepts = None
+    identifier: Any = None
+    specimen: Reference | None = None
     value_quantity: ValueQuantity | None = None
     value_integer: Any = None
     value_string: Any = None
@@ -279,6 +285,7 @@ AnyResource = (
     Patient
     | Encounter
     | Location
+    | Specimen
     | ServiceRequest
     | Medication
     | Procedure

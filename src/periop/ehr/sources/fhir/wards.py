@@ -15,6 +15,7 @@ from periop.ehr.terminology import names
 from periop.ehr.terminology.translation import Translator
 
 _DEEPEST = 8
+_UNTIMED = "one of several wards, with no period"
 _WITHIN_A_WARD = re.compile(r"(?i)\b(?:bed|room|bay|cot)\b|^[\W\d]*$")
 
 
@@ -25,10 +26,19 @@ class WardReader:
 
     def rows(self, encounter: Encounter, person: str | None, setting: str) -> Iterator[Row]:
         """The encounter's own period, or those of its locations. A place that we cannot read may be such a unit."""
-        for cell, needed, period in self._places(encounter, setting):
+        places = list(self._places(encounter, setting))
+        for cell, needed, own in places:
             is_intensive, unread = self._judged(cell, *needed)
+            period = own or encounter.period
             start, end = period.start, period.end
-            if is_intensive:
+            if is_intensive and not own and any(self._is_other_ward(*each[:2]) for each in places[1:]):
+                self._quality.skip("icu", _UNTIMED)
+                self._quality.unread["icu"] += 1
+                yield (
+                    "unread",
+                    {"patient_id": person, "kind": "icu", "time": start, "until": end, "cause": _UNTIMED},
+                )
+            elif is_intensive:
                 yield "icu", {"patient_id": person, "started": start, "ended": end}
             elif unread:
                 self._quality.note("care", unread, 1)
@@ -43,9 +53,14 @@ class WardReader:
                 }
                 yield "unread", row | unread.shown._asdict()
 
+    def _is_other_ward(self, cell: str, needed: tuple[str, str]) -> bool:
+        called = [each.display or each.code for each in concept_in(cell).codings]
+        is_bed = bool(called) and all(map(_WITHIN_A_WARD.search, called))
+        return not (is_bed or self._judged(cell, *needed)[0])
+
     def _places(
         self, encounter: Encounter, setting: str
-    ) -> Iterator[tuple[str, tuple[str, str], TimePeriod]]:
+    ) -> Iterator[tuple[str, tuple[str, str], TimePeriod | None]]:
         """All that is said of each place, the field and cell that must be understood, and the period."""
         kinds = [setting, concept_of(encounter.type), concept_of(encounter.service_type)]
         kinds += [each.system for each in encounter.identifier]
@@ -58,7 +73,11 @@ class WardReader:
             if lost and place.period and not kinds:
                 kinds = [f"Location{PART}{lost}{PART}"]  # a move to a ward of which nothing has come
             cell = EITHER.join([*kinds, *(PART + PART + text for text in called)])
-            yield cell, ("care", kinds[0] if kinds else ""), place.period or encounter.period
+            yield (
+                cell,
+                ("care", kinds[0] if kinds else ""),
+                place.period if place.period and (place.period.start or place.period.end) else None,
+            )
 
     def _lineage(self, encounter: Encounter, place: Reference) -> tuple[list[str], list[str], str | None]:
         """The types and names of a place and all that it is part of, and the id of its ward if that is missing."""
