@@ -11,7 +11,9 @@ LAST = "lab_haemoglobin_last"
 
 @pytest.fixture
 def row_of(tmp_path):
-    return lambda records: extract(sick.written(tmp_path, records), **sick.OPTIONS).cohort.row(0, named=True)
+    return lambda records: extract(sick.written(tmp_path, records), min_stay=0, **sick.OPTIONS).cohort.row(
+        0, named=True
+    )
 
 
 @pytest.mark.parametrize(("handover", "icu"), [("2024-03-02T10:00:00", 1), ("2024-03-02", None)])
