@@ -290,7 +290,7 @@ def test_nothing_out_of_sight_or_out_of_date_is_chosen_or_printed(visit, address
     page.locator("#models input[value=paediatric-tree]").check()
     page.locator("#models input[value=sort]").uncheck()
     expect(page.locator("#note")).to_contain_text("Paediatric")
-    assert "Thyroglossal" not in page.locator("#note").text_content()
+    expect(page.locator("#note")).not_to_contain_text("Thyroglossal")
 
     page.route("**/calculator/results", lambda route: None)
     answer(page, ventilated="yes")

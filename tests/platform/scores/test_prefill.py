@@ -230,6 +230,12 @@ def test_damage_may_widen_the_risk_and_never_moves_it():
         {"class": {"code": "EMER"}, "priority": None},
         {"hospitalization": {"admitSource": concept("urn:any", "emd")}, "priority": None},
         {"priority": concept("urn:local", "Q7")},
+        {
+            "class": {"code": "OBSENC"},
+            "priority": concept("urn:any", "EM"),
+            "period": {"start": live.at(-60)},
+        },
+        {"classHistory": [{"class": {"code": "EMER"}}], "priority": None},
         {"period": {"start": "2024-13-45"}},
     ],
     ids=str,
@@ -315,3 +321,19 @@ def test_a_later_encounter_does_not_hide_an_emergency_admission(until, later):
         "answers"
     ]
     assert answers["urgency"].get("text") != "elective"
+
+
+def test_an_e_after_the_grade_or_a_second_operation_in_the_order_opens_a_question():
+    assert "text" not in assessed(patient(), colectomy(), asa("3E")).details["answers"]["urgency"]
+    for detail, severity in (("with small bowel resection", False), ("Left side", True)):
+        answers = assessed(patient(), colectomy(orderDetail=[{"text": detail}])).details["answers"]
+        assert ("text" in answers["severity"]) == severity
+
+
+@pytest.mark.parametrize(("hours", "used"), [(-9, True), (-1, False)])
+def test_a_coma_score_is_not_used_once_one_of_its_parts_is_later(hours, used):
+    total, eyes = (
+        observed("9269-2", "total", hours=-9, valueInteger=15),
+        observed("9267-6", "eyes", hours=hours, valueInteger=4),
+    )
+    assert ("text" in assessed(*WHOLE, total, eyes, models=["p-possum"]).details["answers"]["gcs"]) == used

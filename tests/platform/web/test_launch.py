@@ -240,7 +240,7 @@ def test_the_panel_does_not_rest_on_an_open_stay_that_cannot_be_read_again(ehr, 
     assert "admission_urgency" not in ward.inputs()
 
 
-@pytest.mark.parametrize("kind", ["rebooked", "dated only", "merged"])
+@pytest.mark.parametrize("kind", ["rebooked", "revoked and booked again", "dated only", "merged"])
 def test_a_death_counts_after_a_rebooking_a_merge_or_an_operation_with_no_time(ehr, kept, ward, kind):
     ward.configure(deaths_lag_days=0)
     page = ehr.launch(client := kept())
@@ -252,6 +252,8 @@ def test_a_death_counts_after_a_rebooking_a_merge_or_an_operation_with_no_time(e
         procedure(hours=50, based_on="b2"),
     ]
     done = later if kind == "rebooked" else [procedure(performedDateTime="2024-03-04")]
+    if kind == "revoked and booked again":
+        done = [colectomy(status="revoked"), colectomy("b2", hours=50), procedure(hours=50, based_on="b2")]
     if kind == "merged":
         link = [{"type": "replaces", "other": {"reference": "Patient/p1"}}]
         done = [

@@ -92,7 +92,7 @@ def read_booking_table(path: Path, lookups: Lookups) -> BookingTable:
 def check_booking(request: Resource) -> None:
     check_status(request, _STATUSES)
     check_times(start_of(request, "occurrence"), request.get("authoredOn"))
-    check_codes([request.get("code", {}), *request.get("category", ())])
+    check_codes([request.get("code", {}), *request.get("category", ()), *(request.get("orderDetail") or ())])
     _check_texts(
         each.get(key, "") for each in request.get("performer", ()) for key in ("reference", "display")
     )

@@ -1,12 +1,14 @@
 """The stay in which an operation is to be, and whether the patient may be an emergency."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any
 
 from periop.ehr.records import ANY_TIME, EVERYTHING
 from periop.ehr.sources.fhir.elements import Resource
+from periop.ehr.sources.fhir.resources import MALFORMED
 from periop.platform.fhir.bookings import codings_of
 from periop.platform.fhir.histories import History, TrackedBooking
 from periop.platform.scores.evidence import Rows
@@ -16,6 +18,7 @@ ACUTE, _HURRIED = ("emergency", "urgent"), ("urgent", "asap", "stat")
 _EMERGENCY_DEPARTMENT = "emergency department"
 # An admission that has no end after this long was never closed.
 _LONGEST_STAY, _PLANNED_WITHIN = timedelta(days=120), timedelta(days=2)
+_FOR_OBSERVATION = "OBSENC"
 _BETWEEN_STAYS = timedelta(days=1)
 
 
@@ -50,12 +53,11 @@ class Admission:
         stay = self.stay or {}
         if stay.get("admission_urgency") in ACUTE:
             return "the admission was an emergency"
-        if stay.get("admission_urgency") is None:
+        if stay.get("admission_urgency") != "elective":
             if self._follows_an_emergency(stay):
                 return "the stay follows on from an emergency admission"
-            visits = (each.resource for each in self._history.of_kind("Encounter"))
-            if stay.get("admission_source") == _EMERGENCY_DEPARTMENT or any(map(self._led_here, visits)):
-                return "the patient came through the emergency department"
+            if stay.get("admission_source") == _EMERGENCY_DEPARTMENT or self._follows_an_emergency_visit():
+                return "the patient came in as an emergency"
         for row in (row for row in self._rows["unread"] if row["kind"] == "stays"):
             is_this = row["stay_id"] == stay.get("stay_id") and row["about"] == "admission_urgency"
             if is_this or row["about"] == EVERYTHING or (row["about"] is None and self._may_be_now(row)):
@@ -74,15 +76,33 @@ class Admission:
                 since = earlier["admitted"]
         return False
 
-    def _led_here(self, visit: Resource) -> bool:
-        """Whether it is a visit to the emergency department that this admission is, or that it followed."""
-        written = codings_of({"coding": [visit["class"]]} if isinstance(visit.get("class"), dict) else None)
-        if self._history.rules.settings.lookups.translator.meaning("encounter_class", written) != "emergency":
-            return False
-        period = visit["period"] if isinstance(visit.get("period"), dict) else {}
-        last = self._history.time(period.get("end") or period.get("start"))
-        admitted = self.stay["admitted"] if self.stay else self._when
-        return last is not None and latest(last) >= admitted - _BETWEEN_STAYS
+    def _follows_an_emergency_visit(self) -> bool:
+        """The record tables leave out some kinds of visit, such as a stay for observation."""
+        visits, since = [], self.stay["admitted"] if self.stay else self._when
+        for visit in (each.resource for each in self._history.of_kind("Encounter") if not each.is_withdrawn):
+            with suppress(*MALFORMED):
+                start, end = (
+                    self._history.time((visit.get("period") or {}).get(key)) for key in ("start", "end")
+                )
+                classes = [visit.get("class"), *(each["class"] for each in visit.get("classHistory") or ())]
+                kinds = [self._meaning("encounter_class", {"coding": [each]}) for each in classes if each]
+                is_open = (
+                    not end
+                    and visit.get("status") == "in-progress"
+                    and (classes[0] or {}).get("code") == _FOR_OBSERVATION
+                )
+                if start and is_open and self._now - start <= _LONGEST_STAY:
+                    since = min(since, start)
+                if "emergency" in kinds or self._meaning("admission_urgency", visit.get("priority")) in ACUTE:
+                    visits.append(end or start)
+        return any(last and latest(last) >= since - _BETWEEN_STAYS for last in visits)
+
+    def _meaning(self, field: str, concept: Resource | None) -> str | None:
+        return (
+            self._history.rules.settings.lookups.translator.meaning(field, codings_of(concept))
+            if concept
+            else None
+        )
 
     def _may_be_now(self, unread: dict[str, Any]) -> bool:
         began, ended = (None if unread[key] == ANY_TIME else unread[key] for key in ("time", "until"))

@@ -10,7 +10,7 @@ import polars as pl
 
 from periop.ehr.features.selection import OLDEST_AGE
 from periop.ehr.records import Records
-from periop.ehr.sources.fhir.elements import codes, codings
+from periop.ehr.sources.fhir.elements import codes, codings, words
 from periop.ehr.sources.fhir.resources import MALFORMED
 from periop.ehr.terminology.code_lists import code_key
 from periop.platform.fhir.bookings import codings_of
@@ -25,6 +25,7 @@ from periop.vocabulary.inputs import Input, NumberInput
 
 _TABLES = ("patients", "stays", "operations", "diagnoses", "labs", "unread")
 _CLOCKS_DIFFER_BY, _MAY_MOVE_BY = timedelta(minutes=10), timedelta(days=366)
+_WITH_E = re.compile(r"(?:\d|\b[IV]+)[ -]?E\b")
 _SEVERAL = re.compile(r"\band\b|[+&;]", re.IGNORECASE)
 _UNREAD = "it could not be read"
 
@@ -112,7 +113,9 @@ class Prefill:
         concept = self._plan.booking.request.get("code") or {}
         text, displays = concept.get("text") or "", [each.get("display") or "" for each in codings(concept)]
         is_several = _SEVERAL.search(text) and not any(map(_SEVERAL.search, displays))
-        return bool(is_several and not self._history.rules.operations_named(text))
+        rules, details = self._history.rules, self._plan.booking.request.get("orderDetail") or ()
+        is_added = any(rules.operations_named(words(each) or "") for each in details)
+        return is_added or bool(is_several and not rules.operations_named(text))
 
     def _staleness(self, source: AnswerSource, time: datetime | None) -> str:
         days = source.lasts(is_acute=self._admitted.is_acute)
@@ -176,11 +179,19 @@ class Prefill:
             time = max(filter(None, (row["recorded"] for row in read)), default=None)
             yield Evidence(source.answer, "Not among the diagnoses", time)
 
+    @cached_property
+    def _against_elective(self) -> str:
+        has_e = any(
+            _WITH_E.search(each.text) and not self._staleness(source, each.time)
+            for source, each in self._evidence("asa")
+        )
+        return self._admitted.sign_of_emergency or "the ASA grade has an E, for an emergency" * has_e
+
     def _priority(self, _: str, source: AnswerSource) -> Iterator[Evidence]:
         booking = self._plan.booking
         if (priority := booking.request.get("priority")) in source.codes:
             # Many systems write "routine" unless they are told otherwise.
-            fault = self._admitted.sign_of_emergency * (priority == "routine")
+            fault = self._against_elective * (priority == "routine")
             time = self._history.time(booking.authored)
             yield Evidence(source.answer, f"Booked as {priority}", time, fault)
 
@@ -192,7 +203,7 @@ class Prefill:
             return
         began = (row["started"] for row in self._rows["operations"] if row["started"])
         if not any(latest(time) >= stay["admitted"] for time in began):
-            fault = self._admitted.sign_of_emergency * (urgency not in ACUTE)
+            fault = self._against_elective * (urgency not in ACUTE)
             yield Evidence(source.answer, f"{urgency.capitalize()} admission", stay["admitted"], fault)
 
     def _operation(self, _: str, source: AnswerSource) -> Iterator[Evidence]:
@@ -226,8 +237,9 @@ def _latest(found: Sequence[tuple[AnswerSource, Evidence]]) -> Iterator[tuple[An
         return
     newest = max(each.time or datetime.min for _, each in found)
     last = [pair for pair in found if pair[1].time is None or latest(pair[1].time) >= newest]
+    last = [pair for pair in last if not pair[0].caveat] or last
     source, evidence = max(last, key=lambda pair: bool(pair[1].fault))
-    if not evidence.fault and len({each.text for _, each in last}) > 1:
+    if not (evidence.fault or source.caveat) and len({each.text for _, each in last}) > 1:
         evidence = Evidence("", evidence.source, evidence.time, "two of the same time differ")
     yield source, evidence
 

@@ -29,7 +29,7 @@ _COLUMNS = {
     **{"patient_id": pl.String(), "date": pl.Date(), "risk_min": pl.Float64(), "risk_max": pl.Float64()},
     **{DIED: pl.Int8(), "confirmed": pl.Boolean(), "synthetic": pl.String()},
 }
-_OVERDUE = timedelta(days=7)
+_OVERDUE, _REBOOKED_WITHIN = timedelta(days=7), timedelta(days=90)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,9 +122,9 @@ def _last_assessments(connection: Connection) -> Iterator[tuple[AnyRow, str]]:
     """For each operation, however many bookings it had, and each score, with any reason to leave it out."""
     own = operations.alias()
     said = predictions.c["score", "model_version", "made_at", "risks", "inputs", "gaps"]
-    # An assessment of a booking that was replaced by one of the same operation counts too.
+    # An assessment of a booking that gave way to another of the same operation counts too.
     query = (
-        select(*said, own.c.id, own.c.request_id, own.c.details.label("booked"))
+        select(*said, own.c.id, own.c.request_id, own.c.status, own.c.details.label("booked"))
         .add_columns(operations.c.id.label("performed"), *operations.c["began_at", "details"])
         .add_columns(*patients.c["person_id", "banner"])
         .select_from(operations.join(patients))
@@ -150,7 +150,13 @@ def _last_assessments(connection: Connection) -> Iterator[tuple[AnyRow, str]]:
 
 def _is_of_the_operation(row: AnyRow) -> bool:
     was, now = ((each["written"] or each["description"]) for each in (row.booked, row.details))
-    return bool(row.id == row.performed or (row.request_id in row.details.get("replaces", ()) and was == now))
+    is_rebooked = (
+        row.status == "cancelled"
+        and row.began_at
+        and timedelta() < row.began_at - row.made_at < _REBOOKED_WITHIN
+    )
+    is_replaced = row.request_id in row.details.get("replaces", ())
+    return bool(row.id == row.performed or ((is_replaced or is_rebooked) and was == now))
 
 
 def _preceded(row: AnyRow) -> bool:
