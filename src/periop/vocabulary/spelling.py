@@ -71,6 +71,7 @@ def name_stem(text: str) -> str:
     return name_key(re.split(r"[(\[]", text, maxsplit=1)[0])
 
 
+@lru_cache(maxsize=4096)
 def level_key(text: str) -> str:
     """A category without its case and spacing. Signs are kept: "<1" is not ">1", nor "A+" "A-"."""
     text = re.sub(r"(?<=[^\W\d])(?:-(?=[^\W\d])|\.$)|[ _%]", "", plain(text))

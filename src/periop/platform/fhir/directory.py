@@ -10,10 +10,10 @@ from periop.platform.db.schema import identifiers, resources
 from periop.platform.fhir.entries import KeptResource, Key, merged_with, stored_entries
 from periop.platform.fhir.references import ResourceSearch, Token
 
-_VALUES = bindparam("values", expanding=True, type_=Text)
+_KINDS, _VALUES = (bindparam(name, expanding=True, type_=Text) for name in ("kinds", "values"))
 # Only an id needs the kind, which would otherwise tempt SQLite to walk through every resource of it.
 _QUERIES = {
-    "id": select(resources).where(resources.c.kind == bindparam("kind"), resources.c.id.in_(_VALUES)),
+    "id": select(resources).where(resources.c.kind.in_(_KINDS), resources.c.id.in_(_VALUES)),
     "patient_id": select(resources).where(resources.c.patient_id.in_(_VALUES)),
     "value": select(resources).join(identifiers).where(identifiers.c.value.in_(_VALUES)),
 }
@@ -27,7 +27,7 @@ class Directory:
         self.held: dict[Key, KeptResource] = {}
         self._known: dict[Key, KeptResource] = {}
         self._numbered: dict[Key, set[str]] = defaultdict(set)
-        self._asked: dict[tuple[str, str], set[str]] = defaultdict(set)
+        self._asked: dict[str, set[Key]] = defaultdict(set)
 
     def add(self, entry: KeptResource) -> None:
         self._known[entry.key] = entry
@@ -42,22 +42,18 @@ class Directory:
         self._load("value", numbers)
 
     def _load(self, column: str, wanted: Iterable[Key]) -> None:
-        if self._connection is None:
+        if self._connection is None or not (new := set(wanted) - self._asked[column]):
             return
-        by_kind = defaultdict(set)
-        for kind, value in wanted:
-            if value not in self._asked[column, kind]:
-                by_kind[kind].add(value)
-        for kind, values in by_kind.items():
-            self._asked[column, kind] |= values
-            found = (
-                self._connection.execute(_QUERIES[column], {"kind": kind, "values": part})
-                for part in in_parts(values)
-            )
-            for entry in stored_entries(row for rows in found for row in rows):
-                self.held[entry.key] = entry
-                if entry.key not in self._known:
-                    self.add(entry)
+        self._asked[column] |= new
+        kinds = sorted({kind for kind, _ in new})
+        found = (
+            self._connection.execute(_QUERIES[column], {"kinds": kinds, "values": part})
+            for part in in_parts({value for _, value in new})
+        )
+        for entry in stored_entries(row for rows in found for row in rows):
+            self.held[entry.key] = entry
+            if entry.key not in self._known:
+                self.add(entry)
 
     def get(self, kind: str, name: str) -> KeptResource | None:
         self.load_ids([(kind, name)])

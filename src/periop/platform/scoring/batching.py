@@ -10,7 +10,7 @@ from periop.platform.fhir.histories import History
 from periop.platform.scoring.assessment import Assessor, Finding
 
 _MOST_AT_ONCE = 64
-_LONGEST_WAIT = 0.1  # seconds
+_LONGEST_WAIT = 0.15  # seconds
 
 
 @dataclass(eq=False)
@@ -43,6 +43,7 @@ class Batcher:
             self._arrivals.notify()
 
     def assess(self, assessor: Assessor, history: History) -> Finding:
+        """Call it within `expecting`."""
         self._waiting.append(own := _Waiting(assessor, history))
         self._no_longer_expected()
         with self._turn:
@@ -58,6 +59,8 @@ class Batcher:
                 )
                 for each, finding in zip(batch, findings, strict=True):
                     each.finding = finding
+        # Its client may well call again at once.
+        self._on_their_way.add(threading.get_ident())
         assert own.finding is not None
         return own.finding
 

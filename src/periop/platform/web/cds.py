@@ -162,7 +162,7 @@ def cds_routes(platform: Platform) -> APIRouter:
         sent = _completed(platform, call, patient_id)
         with batcher.expecting():
             planned = planned_operations(platform.rescorer, batcher, patient_id, sent)
-        names = issue_cards(database, caller, planned) if planned else []
+            names = issue_cards(database, caller, planned) if planned else []
         address, now = platform.config.address(request), database.now()
         return JSONResponse(
             {

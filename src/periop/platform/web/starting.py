@@ -1,5 +1,6 @@
 """Starting the platform: its database, its model, the rescoring that runs behind it, and its workers."""
 
+import gc
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -50,7 +51,7 @@ class ReadyPlatform:
         """Serve until stopped. ``make_settings`` is pickled for each worker."""
         with _rescoring(self.platform):
             if workers == 1:
-                server_for(create_platform_app(make_settings(), self.platform)).run([listener])
+                server_for(_settled(create_platform_app(make_settings(), self.platform))).run([listener])
                 return
             address = self.platform.database.url.render_as_string(hide_password=False)
             factory = partial(_worker_app, make_settings, address, self.platform.config)
@@ -59,7 +60,14 @@ class ReadyPlatform:
 
 def _worker_app(make_settings: Callable[[], Settings], address: str, config: Config) -> FastAPI:
     database = Database(address)
-    return create_platform_app(make_settings(), Platform.of(database, kept_rules(database), config))
+    return _settled(create_platform_app(make_settings(), Platform.of(database, kept_rules(database), config)))
+
+
+def _settled(app: FastAPI) -> FastAPI:
+    """What starting has made lasts for good, and collecting it again would stall every request for a while."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+    return app
 
 
 @contextmanager
