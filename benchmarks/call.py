@@ -10,6 +10,7 @@ import warnings
 from operator import attrgetter
 
 import periop
+from periop.messages import on_the_command_line
 
 if __name__ == "__main__":
     name, table, options = json.loads(sys.argv[1])
@@ -22,4 +23,4 @@ if __name__ == "__main__":
     print(time.perf_counter() - start)
     if name == "congenital.score":
         result.write_csv("out.csv")
-    print(result.to_json() if hasattr(result, "to_json") else "null")
+    print(result.to_json(on_the_command_line) if hasattr(result, "to_json") else "null")
