@@ -157,6 +157,7 @@ def test_a_server_that_takes_only_a_post_is_asked_so(ehr, pull):
         pull(types=["observation"], since="2024-01-31", group="g1")
     assert calls(ehr, "/fhir/Group/g1/$export")
     assert [list(each.values()) for each in asked] == [
+        ["_type", "Encounter"],
         ["_type", "Observation"],
         ["_type", "Patient"],
         ["_since", "2024-01-31T00:00:00+00:00"],

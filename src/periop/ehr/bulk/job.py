@@ -135,7 +135,8 @@ def _types(types: Sequence[str]) -> list[str]:
             known=listed(TYPES),
             strange=listed(strange),
         )
-    return sorted({"Patient", *(known[each.casefold()] for each in named)})
+    # Without the stays, a "routine" booking during an emergency admission would be taken for elective.
+    return sorted({"Patient", "Encounter", *(known[each.casefold()] for each in named)})
 
 
 def _changed_after(since: str | date | None, folder: PullFolder) -> datetime | None:
