@@ -14,6 +14,7 @@ from periop.link import logit
 from periop.stats.imputation.variables import CategoricalVariable, NumericVariable
 from periop.stats.regression.logistic import FitError, fit_logistic
 
+_BLOCK = 1024
 _DONORS = 5
 _PRIOR_SD = 2.5  # of a log odds ratio, so that a level that one outcome never has still has a fit
 _TOLERANCE = 0.2
@@ -29,6 +30,7 @@ class NumberDraws:
         self._blank = np.flatnonzero(variable.blank & variable.inexact)
         self._ranged = np.flatnonzero(~variable.blank & variable.inexact)
         self._weights = weights[self._told]
+        self._roots = np.sqrt(weights * ~variable.blank)
 
     def start(self) -> FloatArray:
         low, high = self._variable.low, self._variable.high
@@ -44,12 +46,7 @@ class NumberDraws:
         return self._held(values)
 
     def draw(self, design: FloatArray, others: IntArray, values: FloatArray) -> FloatArray:
-        known, answers = design[others].take(self._told, axis=1), values[self._told]
-        weighted = known * self._weights
-        products = weighted @ known.T
-        products[np.diag_indices_from(products)] += 1e-3 * (np.arange(len(others)) > 0)
-        coefficients = np.linalg.solve(products, weighted @ answers)
-        mean = coefficients @ design[others]
+        mean, answers = self._fitted(design, others, values), values[self._told]
         spare = max(len(answers) - len(others), 1) / len(answers)
         spread = np.sqrt(np.average((answers - mean[self._told]) ** 2, weights=self._weights) / spare)
         values = values.copy()
@@ -59,6 +56,18 @@ class NumberDraws:
             donors = matched_donors(mean[self._told], self._weights, mean[self._blank], self._random)
             values[self._blank] = values[self._told[donors]]
         return self._held(values)
+
+    def _fitted(self, design: FloatArray, others: IntArray, values: FloatArray) -> FloatArray:
+        """By weighted least squares, a block of rows at a time, so that no copy outgrows the cache."""
+        products, totals = np.diag(1e-3 * (np.arange(len(design)) > 0)), np.zeros(len(design))
+        for start in range(0, len(values), _BLOCK):
+            rows = slice(start, start + _BLOCK)
+            weighted = design[:, rows] * self._roots[rows]
+            products += weighted @ weighted.T
+            totals += weighted @ (values[rows] * self._roots[rows])
+        coefficients = np.zeros(len(design))
+        coefficients[others] = np.linalg.solve(products[np.ix_(others, others)], totals[others])
+        return np.asarray(coefficients @ design)
 
     def _within_ranges(self, mean: FloatArray, spread: float) -> FloatArray:
         variable, rows = self._variable, self._ranged
