@@ -6,7 +6,9 @@ BIN := .venv/bin
 demo: .venv/.product
 	$(BIN)/periop demo
 
+# Where Python may not write bytecode, each command that a test starts would compile the package again.
 test: lint site
+	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/.tools
