@@ -81,7 +81,7 @@ class Calendar:
             field=keyword,
         )
 
-    def shown(self, days: FloatArray) -> DateArray | IntArray:
+    def shown(self, days: FloatArray | IntArray) -> DateArray | IntArray:
         """Days as a result holds them."""
         whole = days.astype(np.intp)
         return whole.view("datetime64[D]") if self.dated else whole
@@ -94,7 +94,7 @@ class Calendar:
     def label(self, day: float) -> str:
         return day_label(self.value(day))
 
-    def periods(self, days: FloatArray, interval: Interval) -> IntArray:
+    def periods(self, days: FloatArray | IntArray, interval: Interval) -> IntArray:
         """A number for each day's period, which rises with time."""
         if self.dated:
             months = self.shown(days).astype("datetime64[M]").astype(np.intp)

@@ -259,7 +259,8 @@ def _identical(
     table: SourceTable, columns: Sequence[str], loaded: pl.DataFrame, identifiers: Sequence[str]
 ) -> Repeats | None:
     held = [name for name in columns if name in loaded]
-    if not columns or (held and all_differ(_hashes(loaded[:, held]))):
+    codes = pl.selectors.categorical().to_physical()  # quicker to hash than the text that they stand for
+    if not columns or (held and all_differ(_hashes(loaded[:, held].with_columns(codes)))):
         return None
     hashes, marks, top = _read(
         table, columns if len(held) < len(columns) else (), loaded[:, held], identifiers

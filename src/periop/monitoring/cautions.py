@@ -12,7 +12,6 @@ from periop.errors import TableError, counted
 from periop.messages import Message, Setting
 from periop.monitoring.follow_up import LOST, PENDING, UNKNOWN
 from periop.monitoring.result import Monitoring
-from periop.monitoring.tracks import Track
 from periop.tables.columns.loaded import LoadedTable
 
 AS_GIVEN = Setting("as_given", True)
@@ -29,7 +28,7 @@ def refuse_biased_outcomes(result: Monitoring, ledger: Ledger) -> None:
     gaps = [
         rows for reason, rows in ledger.reasons.items() if reason.startswith((UNKNOWN, DEATH_UNKNOWN, LOST))
     ]
-    unknown, day = days[np.any(gaps, axis=0)] if gaps else days[:0], _days(result)
+    unknown, day = days[np.any(gaps, axis=0)] if gaps else days[:0], result.days
     if len(unknown) < _FEWEST_UNKNOWN:
         return
     lately = day > day[-1] - _LATELY
@@ -65,7 +64,7 @@ def refuse_biased_outcomes(result: Monitoring, ledger: Ledger) -> None:
 
 def refuse_stray_dates(result: Monitoring) -> None:
     """A stand-in such as 1900-01-01, or a mistyped year, would put its operations in the wrong period."""
-    day, calendar = _days(result), result.operations.calendar
+    day, calendar = result.days, result.operations.calendar
     before, after = longest_gap(day)
     longest = 365 if after > tomorrow() else max(_STRAY_GAP, (day.max() - day.min()) / 2)
     if calendar.dated and after - before > longest:
@@ -140,7 +139,7 @@ def cautions(result: Monitoring, lost: Sequence[Exclusion]) -> Iterator[Message]
             "A risk of exactly 0 or 1 proved wrong for {cases}. Check that 0 does not mean missing.",
             cases=counted(certain, case),
         )
-    before, after = longest_gap(_days(result))
+    before, after = longest_gap(result.days)
     if after - before > 365.25:
         yield Message(
             "monitor.long_gap",
@@ -163,7 +162,3 @@ def cautions(result: Monitoring, lost: Sequence[Exclusion]) -> Iterator[Message]
             verb="is" if rows == 1 else "are",
             reason=max(lost, key=lambda left: left.n).reason,
         )
-
-
-def _days(track: Track) -> IntArray:
-    return track.dates.view(np.intp)

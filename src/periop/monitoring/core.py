@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from periop.arrays import FloatArray, IntArray, narrowed
+from periop.arrays import BoolArray, FloatArray, IntArray, narrowed
 from periop.cohort.calendar import Interval, outside_period
 from periop.cohort.ledger import Ledger
 from periop.cohort.units import check_unit_count
@@ -20,12 +20,13 @@ from periop.monitoring.episodes import LATER_OPERATION
 from periop.monitoring.follow_up import PENDING
 from periop.monitoring.operations import ChartSettings, Operations, Subject
 from periop.monitoring.result import Monitoring, Pending, Period
-from periop.monitoring.tracks import follow
+from periop.monitoring.tracks import Track, follow
 from periop.parallel.tasks import side_by_side
 from periop.results import TableReading
 from periop.stats.checks import as_risk
 from periop.stats.estimate import Estimate
 from periop.stats.regression.logistic import FitError, fit_logistic
+from periop.stats.tally import rows_by_group
 
 ALL = "All"
 NOT_RECORDED = "(not recorded)"
@@ -59,18 +60,18 @@ def monitor_operations(
     # An episode's outcome belongs to its first operation alone.
     events = operations.outcome & ~left_out.get(LATER_OPERATION, np.False_)
     ledger = Ledger.of(len(events), events, operations.rows).without_each(left_out)
-    order = np.flatnonzero(ledger.require_rows(subject.table, subject.event).included)
-    order = _in_order_of_day(order.astype(np.int32), operations.day)
-    as_risk(operations.risk[order], len(order))
+    included = ledger.require_rows(subject.table, subject.event).included
+    as_risk(operations.risk[included], ledger.used)
+    order = _in_order_of_day(included, operations.day)
     first, last = operations.day[order[[0, -1]]]
     groups = _by_unit(operations, order, subject)
     recent_start = max(last - settings.recent + 1, first)
     track = partial(follow, operations=operations, recent_start=recent_start, settings=settings)
-    (periods, trend, whole), units = side_by_side(
+    (trend, whole, periods), units = side_by_side(
         lambda: (
-            tuple(_periods(operations, order, settings.period)),
-            _trend(operations, order),
-            track(ALL, positions=order),
+            _trend(operations, included),
+            (whole := track(ALL, positions=order)),
+            tuple(_periods(operations, whole, settings.period)),
         ),
         lambda: tuple(track(unit, positions=rows) for unit, rows in groups.items() if len(groups) > 1),
         rows=len(order),
@@ -104,9 +105,10 @@ def monitor_operations(
     return replace(result, warnings=(*warnings, *cautions(result, lost)))
 
 
-def _in_order_of_day(rows: NDArray[Any], day: FloatArray) -> IntArray:
+def _in_order_of_day(included: BoolArray, day: FloatArray) -> IntArray:
     """Days are whole, and NumPy sorts narrow integers by radix."""
-    days = day[rows]
+    rows: NDArray[Any] = np.flatnonzero(included).astype(np.int32)
+    days = day[included]
     days -= days.min()
     return rows[np.argsort(days.astype(np.uint16) if days.max() < 2**16 else days, kind="stable")]
 
@@ -116,17 +118,16 @@ def _by_unit(operations: Operations, order: IntArray, subject: Subject) -> dict[
     if operations.unit is None:
         return {ALL: order}
     labels = (*operations.unit.labels, NOT_RECORDED)
-    codes = operations.unit.codes[order].astype(np.intp, copy=False)
-    codes[codes < 0] = len(labels) - 1
-    sizes = np.bincount(codes, minlength=len(labels))
-    check_unit_count(int(np.count_nonzero(sizes)), subject.unit)
-    parts = np.split(order[np.argsort(narrowed(codes), kind="stable")], np.cumsum(sizes)[:-1])
-    return {label: part for label, part in zip(labels, parts, strict=True) if len(part)}
+    codes = narrowed(np.arange(len(labels)))[operations.unit.codes[order]]  # -1 becomes the last
+    parts = zip(labels, rows_by_group(codes, len(labels)), strict=True)
+    groups = {label: order[part] for label, part in parts if len(part)}
+    check_unit_count(len(groups), subject.unit)
+    return groups
 
 
-def _periods(operations: Operations, order: IntArray, interval: Interval | None) -> Iterator[Period]:
-    day, outcome, calendar = operations.day[order], operations.outcome[order], operations.calendar
-    risk = operations.risk[order]
+def _periods(operations: Operations, whole: Track, interval: Interval | None) -> Iterator[Period]:
+    day, outcome, calendar = whole.days, whole.outcome, operations.calendar
+    risk = operations.risk[whole.positions]
     years = (day[-1] - day[0]) / _YEAR
     interval = interval or ("month" if years < 0.75 else "quarter" if years < 4 else "year")
     new_days = np.flatnonzero(np.append(True, day[1:] != day[:-1]))
@@ -137,10 +138,11 @@ def _periods(operations: Operations, order: IntArray, interval: Interval | None)
         )
 
 
-def _trend(operations: Operations, order: IntArray) -> Estimate:
+def _trend(operations: Operations, included: BoolArray) -> Estimate:
     """The odds ratio per year, from a logistic regression on time with the predicted log odds as an offset."""
-    rows = order[((operations.risk > 0) & (operations.risk < 1))[order]]
-    outcome, design = operations.outcome[rows], np.ones((len(rows), 2))
+    rows = included & (operations.risk > 0) & (operations.risk < 1)
+    outcome = operations.outcome[rows]
+    design = np.ones((len(outcome), 2), order="F")
     design[:, 1] = operations.day[rows]
     if min(outcome.sum(), (~outcome).sum()) < 10:
         return Estimate.not_estimable("fewer than 10 patients had one of the outcomes")

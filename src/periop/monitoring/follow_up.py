@@ -140,7 +140,10 @@ def outcomes_from_status(
     else:
         if illegible is not None and illegible.any():
             settled &= happened | ~in_episode(illegible)
-        if moved := int((happened & ~event & ~on_any_record(first, event & (day == day[first]))).sum()):
+        only_later = happened & ~event
+        if only_later.any() and (
+            moved := int((only_later & ~on_any_record(first, event & (day == day[first]))).sum())
+        ):
             warnings.append(
                 Message(
                     "follow_up.only_later_operation",

@@ -115,7 +115,7 @@ def monitor(
     status = None
     if outcome:
         happened, known = read_outcome(data, outcome, None if event is None else as_text(event))
-        status = Status(happened, known, said_unknown(data.cells(outcome), ~known))
+        status = Status(happened, known, said_unknown(data.coded(outcome), ~known))
         cohort = cohort.with_outcome(happened, known, is_named=event is not None or as_given)
     else:
         check_certainties(prediction, cohort.included)

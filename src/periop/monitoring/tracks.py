@@ -85,6 +85,11 @@ class Track(UnitComparison):
     """Where each operation is among all the records."""
 
     @property
+    def days(self) -> IntArray:
+        """The ``dates`` as the calendar counts them."""
+        return self.dates.view(np.intp)
+
+    @property
     def cusums(self) -> dict[str, Cusum]:
         return {"doubled": self.cusum, "halved": self.cusum_lower}
 

@@ -17,6 +17,7 @@ from periop.tables.columns.date_text import (
     ordered_dates,
     without_time,
 )
+from periop.tables.columns.distinct import distinct
 from periop.tables.columns.mapping import Entry
 from periop.vocabulary.inputs import NumberInput
 from periop.vocabulary.numbers import parse_quantity
@@ -77,7 +78,7 @@ def kind_of(cells: pl.Series, name: str, entry: Entry, *, as_time: bool = False)
 def _small_numbers(cells: pl.Series) -> bool:
     """Whether every value is a plain number too small for a date, as in most columns."""
     if isinstance(cells.dtype, pl.Categorical):
-        cells = cells.unique().cast(pl.String)
+        cells = distinct(cells)[0]
     if cells.dtype == pl.String:
         numbers = cells.cast(pl.Float64, strict=False)
         others = cells.filter(numbers.is_null()).drop_nulls().unique()

@@ -118,7 +118,7 @@ class LoadedTable:
     def _is_text(self, column: str) -> bool:
         return self.held.own.get(column, self.held.frame[column].dtype) == pl.String
 
-    def _coded(self, name: str) -> pl.Series:
+    def coded(self, name: str) -> pl.Series:
         """`cells`, but text may be categorical and whole numbers narrow."""
         entry = self.entry(name)
         return self.held.frame[entry.column] if entry.column and not entry.born else self.cells(name)
@@ -149,13 +149,13 @@ class LoadedTable:
 
     def texts(self, name: str, rows: BoolArray | None = None) -> tuple[list[str], IntArray]:
         """The column's different values once the mapping is applied, and each row's position among them."""
-        values, codes = distinct(self._coded(name) if rows is None else self._coded(name).filter(rows))
+        values, codes = distinct(self.coded(name) if rows is None else self.coded(name).filter(rows))
         return list(map(Recoder(self.entry(name)), values)), codes
 
     def kind(self, name: str, *, as_time: bool = False) -> Kind:
         """Whether the column holds dates, numbers or categories. ``as_time`` says that the user named it as a time."""
         entry = self.entry(name)
-        return kind_of(self._coded(name), name, entry, as_time=as_time)
+        return kind_of(self.coded(name), name, entry, as_time=as_time)
 
     def states(self, name: str) -> States:
         """Which rows hold a value, which are empty, and which are unknown or unreadable."""
@@ -253,7 +253,7 @@ class LoadedTable:
     def require_filled_down(self, name: str) -> None:
         """For a column that every row should fill, unlike a date of death."""
         if not Recoder(self.entry(name))(None):
-            refuse_outline(self._coded(name), partial(self.place, name), name)
+            refuse_outline(self.coded(name), partial(self.place, name), name)
 
     def categories(self, name: str) -> Categories:
         """Groups in the file's order if it has one, else in their natural order.
