@@ -9,15 +9,16 @@ from periop.ehr.features.findings import ALL_NAMES, among, by_case
 from periop.ehr.features.history import dated_diagnoses, may_mean, unread_diagnoses
 from periop.ehr.features.kidney import kidney_injury
 from periop.ehr.features.predictors import Known
-from periop.ehr.features.selection import with_deaths
+from periop.ehr.features.selection import STAY, with_deaths
 from periop.ehr.records import ANY_TIME, EVERYTHING, ITS_CODE, Records, at_latest
 from periop.ehr.settings import ExtractionSettings
 from periop.ehr.terminology.names import may_be_ventilation
-from periop.ehr.terminology.translation import LOCAL, SNOMED
+from periop.ehr.terminology.translation import LOCAL, SIGNS_OF_DEATH, SNOMED
 from periop.tables.columns.distinct import per_value
 
 _PROLONGED = timedelta(hours=48)
 _NOT_END_STAGE_EGFR = 30
+_LONG_VENTILATION = "long ventilation"
 
 
 def outcomes_of(
@@ -92,11 +93,16 @@ def _among(cases: pl.DataFrame, rows: pl.DataFrame) -> pl.Series:
 
 
 def _ventilation(cases: pl.DataFrame, records: Records, settings: ExtractionSettings) -> pl.Series:
-    """A procedure's code does not say for how long, so a stay that has one and no timed period is unknown."""
+    """A procedure's code does not say for how long, so a stay that has one and no timed period is unknown.
+
+    So is one whose periods are too short for a code of over 96 hours.
+    """
+    kind_of = settings.lookups.translator.kind_of
 
     def is_untimed(system: str, code: str, words: str) -> bool:
-        kind = settings.lookups.values.meaning("record", f"{system}:{code}")
-        return kind == "untimed ventilation" or (system in (SNOMED, LOCAL) and may_be_ventilation(words))
+        return kind_of(system, code) in ("untimed ventilation", _LONG_VENTILATION) or (
+            system in (SNOMED, LOCAL) and bool(may_be_ventilation(words))
+        )
 
     def during_stay(rows: pl.DataFrame) -> pl.Series:
         time = pl.col("time")
@@ -117,7 +123,9 @@ def _ventilation(cases: pl.DataFrame, records: Records, settings: ExtractionSett
     if coded.is_empty():
         return found
     timed = records.ventilation.select("patient_id", time="started")
-    return found.set(during_stay(coded) & ~during_stay(timed) & found.eq_missing(0), None)
+    long = coded.filter(per_value(kind_of, pl.String(), *coded["system", "code"]) == _LONG_VENTILATION)
+    is_open = (during_stay(coded) & ~during_stay(timed)) | during_stay(long)
+    return found.set(is_open & found.eq_missing(0), None)
 
 
 def _may_be_ventilation(records: Records) -> pl.DataFrame:
@@ -243,13 +251,34 @@ def mortality() -> list[pl.Expr]:
 
 
 def _may_have_died(cases: pl.DataFrame, records: Records, settings: ExtractionSettings) -> pl.Series:
-    """A discharge that is not understood may have been a death, unless the patient came back or deaths are dated."""
+    """A discharge that is not understood may have been a death, unless the patient came back or deaths are dated.
+
+    So may a diagnosis such as "cause of death unknown", unless the patient came back.
+    """
     last = records.stays.group_by("patient_id").agg(pl.col("admitted").max())
-    unread = records.unread_of("deaths").join(last, on="patient_id")
-    settled = (pl.col("about") == "discharge") & (
-        (pl.col("time") < pl.col("admitted")) | settings.trust_dates_of_death
+    unread = pl.concat(
+        [records.unread_of("deaths")["patient_id", "time", "about"], _signs_of_death(records, settings)]
     )
-    return cases["patient_id"].is_in(unread.filter(~settled.fill_null(value=False))["patient_id"].implode())
+    about, came_back = pl.col("about"), (pl.col("time") < pl.col("admitted")) & (pl.col("time") != ANY_TIME)
+    settled = (about.is_in(["discharge", ITS_CODE]) & came_back) | (
+        (about == "discharge") & settings.trust_dates_of_death
+    )
+    unread = unread.join(last, on="patient_id").filter(~settled.fill_null(value=False))
+    return cases["patient_id"].is_in(unread["patient_id"].implode())
+
+
+def _signs_of_death(records: Records, settings: ExtractionSettings) -> pl.DataFrame:
+    def is_sign(system: str, code: str) -> bool:
+        return settings.lookups.translator.kind_of(system, code) in SIGNS_OF_DEATH
+
+    tables = records.diagnoses.rename({"recorded": "time"}), records.unread_of("diagnoses")
+    signs = pl.concat(
+        each[*STAY, "time"].filter(per_value(is_sign, pl.Boolean(), *each["system", "code"]))
+        for each in tables
+    )
+    return signs.join(records.stays, on=STAY, how="left").select(
+        "patient_id", time=pl.max_horizontal("admitted", at_latest(pl.col("time"))), about=pl.lit(ITS_CODE)
+    )
 
 
 def deaths_of(cases: pl.DataFrame, records: Records, settings: ExtractionSettings) -> pl.DataFrame:

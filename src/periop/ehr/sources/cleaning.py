@@ -250,7 +250,8 @@ class Cleaner:
 
     def _diagnoses(self, rows: pl.DataFrame) -> pl.DataFrame:
         marks = self._meaning("diagnoses", rows, "present_on_admission")
-        return self._codes.read("diagnoses", rows.with_columns(_known(marks) == "yes"))
+        rows = self._codes.read("diagnoses", rows.with_columns(_known(marks) == "yes"))
+        return rows.with_columns(cause=pl.coalesce("cause", "doubt")) if "doubt" in rows else rows
 
 
 def _known(meanings: pl.Series) -> pl.Series:

@@ -15,7 +15,8 @@ PART = "\x1f"
 CATEGORY = "\x1d"
 """Comes before the codings of the record's category."""
 OTHER_SPECIMEN = Coding("specimen", "not blood")
-"""Among a result's categories."""
+LOST_SPECIMEN = Coding("specimen", "not here")
+"""Either may be among a result's categories."""
 
 Answer = TypeVar("Answer")
 

@@ -8,6 +8,8 @@ from periop.ehr.records import is_date_only
 
 CONTINUES = "continues another stay"
 _STAY = ["patient_id", "stay_id"]
+_ARRIVAL = ("admission_urgency", "admission_source")
+_UNREAD = "\0"
 _HANDOVER = timedelta(minutes=1)
 
 
@@ -32,16 +34,19 @@ def as_admissions(tables: dict[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
             rows = rows.with_columns(
                 pl.when(ends.is_not_null().all()).then(ends.max()).over(*each),
                 pl.col("died_in_hospital").any().over(*each),
+                *(_first_said(field, tables.get("unread")).over(*each) for field in _ARRIVAL),
             ).filter(~is_later)
         if name == "unread":
-            # Only the first part says how the patient came, and only the last how they left.
+            # The first part that says how the patient came is right, and only the last says how they left.
             went_on = pl.struct(_STAY).is_in(
                 links.select(pl.struct("patient_id", stay_id="first")).to_series().implode()
             )
             about = pl.col("about").fill_null("")
-            rows = rows.filter(
-                ~(is_later & about.str.starts_with("admission_")), ~(went_on & (about == "discharge"))
+            own = pl.struct("patient_id", stay_id=whole)
+            is_said = pl.any_horizontal(
+                (about == field) & own.is_in(_keys(joined["stays"].drop_nulls(field))) for field in _ARRIVAL
             )
+            rows = rows.filter(~(is_later & is_said), ~(went_on & (about == "discharge")))
         if "present_on_admission" in rows:
             # What was present when a later part began may have arisen in an earlier one.
             at_first = flag.filter(~is_later).min().over("patient_id", whole, "system", "code")
@@ -50,6 +55,19 @@ def as_admissions(tables: dict[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
             )
         joined[name] = rows.with_columns(stay_id=whole).drop("first")
     return joined
+
+
+def _keys(rows: pl.DataFrame) -> pl.Series:
+    return rows[_STAY].to_struct().implode()
+
+
+def _first_said(field: str, unread: pl.DataFrame | None) -> pl.Expr:
+    """Null if that could not be read. A visit to the emergency department often says nothing."""
+    said = pl.col(field)
+    if unread is not None:
+        is_unread = pl.struct(_STAY).is_in(_keys(unread.filter(about=field)))
+        said = pl.when(is_unread).then(pl.lit(_UNREAD)).otherwise(said)
+    return said.sort_by("admitted").drop_nulls().first().replace(_UNREAD, None).alias(field)
 
 
 def _links(stays: pl.DataFrame) -> pl.DataFrame:

@@ -5,11 +5,12 @@ from datetime import timedelta
 
 import polars as pl
 
-from periop.ehr.records import ANY_TIME, UNKNOWN_WARD, is_date_only
+from periop.ehr.records import ANY_TIME, ITS_CODE, UNKNOWN_WARD, is_date_only
 from periop.ehr.sources.archive import Archive
 from periop.ehr.sources.concepts import EITHER, PART, answers_for, concept_in
 from periop.ehr.sources.folder import Folder
 from periop.ehr.terminology import names
+from periop.ehr.terminology.lab_tests import Assay
 from periop.ehr.terminology.translation import DEATHS
 from periop.errors import TableError
 from periop.messages import Setting
@@ -33,9 +34,11 @@ _OPERATOR = pl.coalesce(
 )
 _DISCHARGES = ["discharged_to_concept_id", "discharge_to_concept_id"]
 _DISCHARGES += [name.replace("concept_id", "source_value") for name in _DISCHARGES]
-_UNFOUNDED = (
-    r"(?i)\b(?:ruled?.?out|r/o|refuted|excluded|in.error|provisional|differential|unconfirmed|suspected)\b"
-)
+_UNFOUNDED = r"(?i)\b(?:ruled?.?out|r/o|refuted|excluded|in.error|differential)\b"
+_UNSURE = r"(?i)\b(?:provisional|unconfirmed|suspected)\b"
+_SUSPECTED = "32910"
+_IS_ICD = pl.col("system").is_in(_DIAGNOSIS_VOCABULARIES).fill_null(value=False)
+_UNITS = ["unit_concept_id", "unit_source_value"]
 _DOMAINS = ["Condition", "Procedure", "Measurement", "Observation", "Unit", "Visit"]
 
 
@@ -73,6 +76,11 @@ def _coding(system: pl.Expr | str, code: pl.Expr | str, name: pl.Expr | None = N
 
 def _numbered(column: str, name: pl.Expr | None = None) -> pl.Expr:
     return _coding(pl.lit("omop"), pl.when(pl.col(column) != "0").then(column), name)
+
+
+def _unit() -> pl.Expr:
+    """A conversion that changes a value's unit leaves the old one as the source value."""
+    return _either("unit_code", _concept(_UNITS[0]), _UNITS[1])
 
 
 def _respelled(names: pl.Series, known: Sequence[str]) -> pl.Series:
@@ -126,8 +134,8 @@ class _Reader:
         ends = self._visits()
         self._conditions(ends)
         self._coded_observations(ends)
-        self._procedures()
-        self._measurements()
+        self._procedures(ends)
+        self._measurements(ends)
         self._drugs()
         self._wards(ends)
         for rows in self._events("death", "death"):
@@ -178,11 +186,14 @@ class _Reader:
 
     def _wards(self, ends: pl.DataFrame) -> None:
         concept, name = "visit_detail_concept_id", "visit_detail_source_value"
-        optional = [name, "care_site_id", "visit_occurrence_id", *_DISCHARGES]
+        source = "visit_detail_source_concept_id"
+        optional = [name, source, "care_site_id", "visit_occurrence_id", *_DISCHARGES]
         for rows in self._events(
             "visit_detail", "visit_detail_start", [concept], optional, "visit_detail_end"
         ):
-            self._add_places(rows, concept, pl.col(name), must_be_known=True)
+            is_intensive = self._meaning("care", rows, _concept(source)) == "icu"
+            places = rows.with_columns(pl.when(is_intensive).then(source).otherwise(concept).alias(concept))
+            self._add_places(places, concept, pl.col(name), must_be_known=True)
             # Some conversions copy the visit's ending to each of its parts.
             fatal = rows.filter(self._fate(rows) == "dead").join(ends, on="visit_occurrence_id", how="left")
             self._archive.add("deaths", fatal.select(_PATIENT, ROW, died=pl.coalesce("closed", "ended")))
@@ -211,13 +222,17 @@ class _Reader:
             .unique("location_id")
         )
         optional = ["month_of_birth", "day_of_birth", "race_concept_id", "race_source_value", "location_id"]
+        optional += ["birth_datetime", "gender_source_value"]
         required, times = ["person_id", "gender_concept_id", "year_of_birth"], ["death_datetime"]
         for rows in self._folder.batches("person", required, [*optional, *times], times):
-            month = pl.col("month_of_birth")
-            day = pl.col("day_of_birth").fill_null(
+            # Where only the year is known, the datetime is usually its first day.
+            birthday = pl.col("birth_datetime").str.extract(r"^\d{4}-(\d\d-\d\d)").replace("01-01", None)
+            month = pl.coalesce("month_of_birth", birthday.str.head(2))
+            day = pl.coalesce("day_of_birth", birthday.str.tail(2)).fill_null(
                 pl.when(month.is_null()).then(pl.lit("1")).otherwise(pl.lit("15"))
             )
             born = pl.concat_str("year_of_birth", month.fill_null("7"), day, separator="-")
+            named = pl.col("gender_source_value").str.extract(r"(?i)^([mf]|(?:fe)?male)$")
             self._archive.add(
                 "patients",
                 rows.join(zips, on="location_id", how="left").select(
@@ -226,7 +241,7 @@ class _Reader:
                     "zip",
                     died="death_datetime",
                     born=born.str.to_date("%Y-%m-%d", strict=False),
-                    sex=pl.col("gender_concept_id").replace(["0", "8551"], None),
+                    sex=pl.col("gender_concept_id").replace(["0", "8551"], None).fill_null(named),
                     race=_either("race_source_value", _concept("race_concept_id")),
                 ),
             )
@@ -281,6 +296,13 @@ class _Reader:
             is_unfounded = rows[status[1]].str.contains(_UNFOUNDED).fill_null(value=False)
             self._archive.cleaner.quality.skip("diagnoses", "status not confirmed", int(is_unfounded.sum()))
             rows = self._described(rows.filter(~is_unfounded), source)
+            if rows[status[0]].count() or rows[status[1]].count():
+                fatal = rows.filter(
+                    self._meaning("record", rows, _concept(status[0]), status[1]).is_in(DEATHS)
+                )
+                self._archive.add("deaths", fatal.select(_PATIENT, ROW))
+                is_unsure = pl.col(status[1]).str.contains(_UNSURE) | (pl.col(status[0]) == _SUSPECTED)
+                rows = rows.with_columns(doubt=pl.when(is_unsure).then(pl.lit("not confirmed")))
             if not (is_icd := rows["system"].is_in(_DIAGNOSIS_VOCABULARIES).fill_null(value=False)).all():
                 every = _either(
                     "coding", "standard_coding", _numbered(standard, pl.col("standard_name")), written
@@ -297,24 +319,42 @@ class _Reader:
             "value_as_concept_id",
         )
         answers = [value, "value_as_string", "value_as_number"]
-        optional = ["visit_occurrence_id", source, standard, *answers]
+        optional = ["visit_occurrence_id", source, standard, *answers, *_UNITS]
         for rows in self._events("observation", "observation", optional=optional):
             rows = self._described(self._described(rows, source), standard, "standard_")
             kind = self._meaning("record", rows, _concept(standard), "standard_coding")
             rows = rows.with_columns(kind=kind)
             self._add_deaths(rows.filter(kind.is_in(DEATHS)), answers)
-            is_icd = pl.col("system").is_in(_DIAGNOSIS_VOCABULARIES).fill_null(value=False)
+            self._add_misplaced_results(rows.drop_nulls("value_as_number"))
             has_value = (pl.col("kind") == "past diagnosis") & _concept(value).is_not_null()
             is_past = per_value(_is_past_disease, pl.Boolean(), rows["standard_name"])
-            rows = self._described(rows.filter(is_icd | has_value | is_past), value, "value_")
+            rows = self._described(rows.filter(_IS_ICD | has_value | is_past), value, "value_")
             coding = (
-                pl.when(is_icd)
+                pl.when(_IS_ICD)
                 .then("coding")
                 .when(has_value)
                 .then(_either("value_coding", _numbered(value, pl.col("value_name"))))
                 .otherwise(_either("standard_coding", _numbered(standard, pl.col("standard_name"))))
             )
             self._add_diagnoses(rows.with_columns(coding=coding), ends, pl.lit(None, pl.String))
+
+    def _add_misplaced_results(self, observations: pl.DataFrame) -> None:
+        translator = self._archive.cleaner.lookups.translator
+        rows = observations.with_columns(test=_either("standard_coding", _concept("observation_concept_id")))
+        is_ours = per_value(
+            lambda cell: isinstance(translator.test(*concept_in(cell)), Assay), pl.Boolean(), rows["test"]
+        )
+        if is_ours.any():
+            rows = self._described(rows.filter(is_ours), _UNITS[0], "unit_")
+            results = rows.select(
+                _PATIENT, ROW, "test", value="value_as_number", unit=_unit(), taken="started"
+            )
+            self._archive.add("labs", results)
+
+    def _add_misplaced_diagnoses(self, rows: pl.DataFrame, ends: pl.DataFrame) -> None:
+        """The vocabulary files some ICD codes elsewhere: metastases as measurements, and dialysis as a procedure."""
+        if (coded := rows.filter(_IS_ICD)).height:
+            self._add_diagnoses(coded, ends, pl.lit(None, pl.String))
 
     def _add_deaths(self, observations: pl.DataFrame, answers: list[str]) -> None:
         """A certificate may be written days later, and an answer may be "no", so neither dates a death."""
@@ -334,10 +374,11 @@ class _Reader:
                 code="coding",
                 recorded=pl.when(is_later).then("started"),
                 present_on_admission=on_admission,
+                **({"doubt": "doubt"} if "doubt" in rows else {}),
             ),
         )
 
-    def _procedures(self) -> None:
+    def _procedures(self, ends: pl.DataFrame) -> None:
         optional = [
             "visit_occurrence_id",
             "provider_id",
@@ -350,6 +391,13 @@ class _Reader:
             rows = self._described(
                 self._described(rows, "procedure_source_concept_id"), "procedure_concept_id", "standard_"
             )
+            self._add_misplaced_diagnoses(rows, ends)
+            injected = rows.filter(
+                pl.col("standard_system") == "HCPCS", pl.col("standard_code").str.starts_with("J")
+            )
+            if injected.height:
+                drugs = injected.select(_PATIENT, "started", display="standard_name", about=pl.lit(ITS_CODE))
+                self._archive.add_unread("medications", drugs, "only billed as a procedure")
             # The source's own code is the finer, where the lists cover its system.
             is_listed = pl.col("system").is_in(_PROCEDURE_VOCABULARIES)
             own = pl.when(pl.col("standard_coding").is_null()).then(
@@ -372,8 +420,9 @@ class _Reader:
                 ),
             )
 
-    def _measurements(self) -> None:
-        optional = ["unit_concept_id", "unit_source_value", "measurement_source_value", "value_source_value"]
+    def _measurements(self, ends: pl.DataFrame) -> None:
+        standard, source = "measurement_concept_id", "measurement_source_concept_id"
+        optional = [*_UNITS, "measurement_source_value", "value_source_value", source, "visit_occurrence_id"]
         optional += ["measurement_time", "value_as_concept_id", "operator_concept_id"]
         # Before version 5.3 the time of day was only in a column of its own, and many conversions still put it there.
         clock = (
@@ -386,9 +435,15 @@ class _Reader:
         for rows in self._events(
             "measurement", "measurement", ["measurement_concept_id", "value_as_number"], optional
         ):
-            rows = self._described(
-                self._described(rows, "measurement_concept_id"), "unit_concept_id", "unit_"
-            )
+            if rows[source].count():
+                is_unmapped = pl.col(standard).fill_null("0") == "0"
+                odd = self._described(rows.filter(is_unmapped | pl.col("value_as_number").is_null()), source)
+                self._add_misplaced_diagnoses(odd, ends)
+                is_loinc = pl.col(source).is_in(odd.filter(system="LOINC")[source].implode())
+                rows = rows.with_columns(
+                    pl.when(is_unmapped & is_loinc).then(source).otherwise(standard).alias(standard)
+                )
+            rows = self._described(self._described(rows, standard), _UNITS[0], "unit_")
             number = pl.col("value_as_number")
             if rows["operator_concept_id"].count() or rows["value_source_value"].count():
                 number = pl.concat_str(_OPERATOR, number)
@@ -400,7 +455,7 @@ class _Reader:
                     "stay_id",
                     test=_either("coding", _concept("measurement_concept_id"), "measurement_source_value"),
                     value=pl.coalesce(number, "value_source_value", _concept("value_as_concept_id")),
-                    unit=_either("unit_code", "unit_source_value", _concept("unit_concept_id")),
+                    unit=_unit(),
                     taken=timed if rows["measurement_time"].count() else day,
                 ),
             )

@@ -8,10 +8,18 @@ from typing import NamedTuple
 import polars as pl
 
 from periop.ehr.records import EVERYTHING
-from periop.ehr.sources.concepts import EITHER, OTHER_SPECIMEN, PART, Concept, answers_for, concept_in
+from periop.ehr.sources.concepts import (
+    EITHER,
+    LOST_SPECIMEN,
+    OTHER_SPECIMEN,
+    PART,
+    Concept,
+    answers_for,
+    concept_in,
+)
 from periop.ehr.sources.quality import Quality
 from periop.ehr.terminology import names
-from periop.ehr.terminology.codings import IRRELEVANT, Coding
+from periop.ehr.terminology.codings import IRRELEVANT, Coding, Irrelevant
 from periop.ehr.terminology.lab_tests import Assay, Conversion
 from periop.ehr.terminology.lookups import Lookups
 from periop.ehr.terminology.translation import Translator
@@ -132,7 +140,11 @@ def _translated(translator: Translator, codes: str, units: str) -> _Reading:
         if rivals:
             return reading._replace(test=EVERYTHING, cause=UNKNOWN_TEST)
     is_of_urine = isinstance(assay, Assay) and assay.test.name.startswith("urine")
-    if assay == IRRELEVANT or (OTHER_SPECIMEN in concept.category and not is_of_urine):
+    if OTHER_SPECIMEN in concept.category and not is_of_urine:
+        return reading._replace(cause=OTHER_TEST)
+    if assay and not is_of_urine and (doubted := _contradicted(translator, assay, concept, spellings)):
+        return reading._replace(test=doubted, cause=UNKNOWN_TEST)
+    if assay == IRRELEVANT:
         return reading._replace(cause=OTHER_TEST)
     if assay is None and concept.codings and all(is_missing(c.code + c.display) for c in concept.codings):
         # Unlike a local code, a name that is lost may hide a later result of a test that was read.
@@ -146,6 +158,26 @@ def _translated(translator: Translator, codes: str, units: str) -> _Reading:
     fault = f'{name} in an unknown unit, "{reading.unit[:20]}"' if reading.unit else f"{name} with no unit"
     return reading._replace(
         assay=assay, conversion=conversion, test=name, cause=None if conversion else fault
+    )
+
+
+def _contradicted(
+    translator: Translator, assay: Assay | Irrelevant, concept: Concept, units: list[str]
+) -> str | None:
+    """The test that is in doubt, if a result's code says one thing and its name or specimen may say another."""
+    if translator.local.of("test", concept.codings):
+        return None
+    shown = [each.display for each in concept.codings if each.display.lower() not in ("", "ur")]  # urea
+    is_other = any(names.is_other_specimen(each) and not names.is_of_blood(each) for each in shown)
+    if isinstance(assay, Assay):
+        return assay.test.name if is_other or LOST_SPECIMEN in concept.category else None
+    if is_other or not shown or translator.local.covers("test", *concept):
+        return None
+    named = translator.is_unexplained(concept.codings) and _test_named(translator, concept)
+    return (
+        named
+        if named and translator.conversion(translator.laboratory.assays[level_key(named)], *units)
+        else None
     )
 
 

@@ -16,11 +16,12 @@ def _any_of(text: str) -> Callable[[str], bool]:
     return lambda name: word_finder(words)(words_of(name))
 
 
-INTENSIVE_CARE = "*icu itu ccu intensive critical+care coronary+care"
+INTENSIVE_CARE = "*icu itu ccu intensive crit*+care coronary+care"
 may_be_intensive_care = _any_of(INTENSIVE_CARE)
-may_be_ventilation = _any_of(
-    "mechanical+ventilation artificial+ventilation artificial+respiration ventilator mandatory+ventilation"
-)
+may_be_ventilation = re.compile(
+    r"(?i)\b(?:(?:mechanical|artificial|mandatory|(?<!non.)invasive)\W+ventilation|artificial\W+respiration|ventilator)\b"
+).search
+says_dead = re.compile(r"(?i)[\W\d]*(?:patient\W+)?(?:expired|died|deceased|dead|morgue|mortuary)\b").match
 may_be_disease = _any_of(
     """disorder disease failure chf infarct* mi stroke cva tia ischaem* ischem* arrhythmia fibrillation stenosis
     aneurysm hypertensi* embol* thromb* dementia alzheimer* *plegia epilep* copd asthma emphysema bronchitis
@@ -109,14 +110,19 @@ def blood_test_named(name: str) -> str | None:
     # A number makes it another test, as in CA 125.
     if is_other_specimen(name) or re.search(r"\d\d|\b\d", name):
         return None
+    name = name.partition(" by ")[0]  # LOINC's method
     # "CRP (C reactive protein)" says it twice.
     parts = {_BY_WORDS.get(words) for words in map(_telling_words, re.split(r"[()]", name)) if words}
     return _BY_WORDS.get(_telling_words(name)) or (parts.pop() if len(parts) == 1 else None)
 
 
 def is_other_drug(name: str) -> bool:
+    return _names_other_drug(name) or is_fluid(name)
+
+
+def is_fluid(name: str) -> bool:
     telling = set(words_of(name).split()) - _words("in for and iv infusion injection solution bag ml l")
-    return _names_other_drug(name) or (bool(telling) and telling <= _FLUIDS)
+    return bool(telling) and telling <= _FLUIDS
 
 
 hides_drug = _any_of(

@@ -22,6 +22,7 @@ from periop.vocabulary.spelling import level_key
 
 SNOMED, LOCAL = "snomed", "local"
 DEATHS = ("death", "death certificate")
+SIGNS_OF_DEATH = (*DEATHS, "sign of death")
 _CARE = ("icu", "ventilation")
 _TEST_SYSTEMS = frozenset({"loinc", SNOMED, OMOP, "mimic"})
 _FIRST_LOCAL_CONCEPT = 2_000_000_000  # OMOP leaves the numbers from here to each site
@@ -29,6 +30,7 @@ _NEVER_BLOOD_TESTS = frozenset(
     Coding("observation_category", code)
     for code in ("vital-signs", "social-history", "imaging", "survey", "exam", "therapy", "activity")
 )
+_INITIAL = re.compile("[A-Za-z]?").fullmatch
 _FLUID = re.compile(r"(?i)(?:D\d+ ?)?(?:W|SW|LR|(?:1/[24] ?)?NS)$")  # dextrose, water, Ringer's and saline
 
 
@@ -48,6 +50,8 @@ class Translator:
         if given := self.local.of("diagnosis", codings):
             return Translation(_coded(given))
         direct = self._in("diagnosis_system", codings)
+        if len(codings) > len(direct) and self._hides_diagnosis(direct, codings):
+            direct = []
         if not direct and self.meaning("record", codings) == "no diagnosis":
             return Translation()
         concepts = [each for each in map(self._standard, codings) if each.system in (SNOMED, OMOP)]
@@ -61,6 +65,16 @@ class Translator:
                 certain, () if direct else _distinct(c for each in found for c in each.possible)
             )
         return self._unless_irrelevant("diagnosis", codings, category)
+
+    def _hides_diagnosis(self, direct: Sequence[Coding], codings: Sequence[Coding]) -> bool:
+        """A term that has no ICD code is often given that of "illness, unspecified"."""
+        return {self.kind_of(*each[:2]) for each in direct} == {"any illness"} and any(
+            self._standard(each).system == SNOMED or names.may_be_disease(each.display) for each in codings
+        )
+
+    def kind_of(self, system: str, code: str) -> str | None:
+        """What a code in one of our own systems says of its record."""
+        return self.values.meaning("record", f"{system}:{code}")
 
     def operation(self, codings: Sequence[Coding], category: Sequence[Coding] = ()) -> Translation:
         """The best coding comes first: that of the first system in values.csv, and an operation before the rest."""
@@ -144,6 +158,22 @@ class Translator:
         is_blood = coding.system == SNOMED or (coding.system == "loinc" and names.is_of_blood(coding.display))
         return is_blood and level_key(names.blood_test_named(coding.display) or "") in self.laboratory.assays
 
+    def is_unexplained(self, codings: Sequence[Coding]) -> bool:
+        """Whether a result has LOINC codes, and nothing to say what they are."""
+        standard = [each for each in map(self._standard, codings) if each.system in _TEST_SYSTEMS]
+        return bool(standard) and all(
+            each.system == "loinc" and not (each.display or self.kind_of(*each[:2])) for each in standard
+        )
+
+    def is_known_only_by_name(self, codings: Sequence[Coding]) -> bool:
+        """Whether a result is one of our tests by a name, which does not say that it is of blood."""
+        numbered = [each for each in codings if re.search(r"\d", each.code)]
+        return (
+            isinstance(self.test(codings), Assay)
+            and not (self.test(numbered) or self.local.of("test", codings))
+            and not any(names.is_of_blood(each.display) for each in codings)
+        )
+
     def conversion(self, assay: Assay, *units: str) -> Conversion | None:
         """By the first of a result's spellings of its unit that is known."""
         for unit in list(filter(None, units)) or [NO_UNIT]:
@@ -168,9 +198,12 @@ class Translator:
             return meant[0]
         standard = [each for each in map(self._standard, codings) if each.system]
         written = [f"{each.system}:{each.code}" for each in standard]
-        written += [each.code or each.display for each in codings]
+        # A hospital's own initial may stand for any word: R for "Resuscitation", and not for "routine".
+        written += [each.display or each.code if _INITIAL(each.code) else each.code for each in codings]
         if not given and (meaning := self.values.meaning(field, *written)):
             return meaning
+        if field == "discharge" and not given and any(names.says_dead(c.display or c.code) for c in codings):
+            return "dead"
         if given or self.local.covers(field, codings, category):
             return "other" if field == "encounter_class" else IRRELEVANT
         if field != "care" or any(names.may_be_intensive_care(each.display or each.code) for each in codings):

@@ -8,7 +8,10 @@ from periop.ehr.sources.fhir.shapes import CodeableConcept, Concepts, Extension
 from periop.ehr.terminology import names
 
 _REMEMBERED = 2**14
-_URINE_AND_FLUIDS = frozenset({"122575003", "258450006", "309051001", "258455001", "418564007"})  # SNOMED CT
+_URINE_AND_FLUIDS = frozenset(  # SNOMED CT
+    {"122575003", "276833005", "278020009", "258574006", "122565001"}
+    | {"258450006", "309051001", "258455001", "418564007", "168139001"}
+)
 
 
 @lru_cache(maxsize=_REMEMBERED)

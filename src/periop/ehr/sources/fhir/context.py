@@ -1,5 +1,6 @@
 """What must be known about all the resources before any one of them can become a row."""
 
+from array import array
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
@@ -9,7 +10,7 @@ from urllib.parse import parse_qs, urlencode
 from msgspec import convert
 
 from periop.ehr.sources.fhir.cells import admission_flag, is_not_blood
-from periop.ehr.sources.fhir.elements import Resource
+from periop.ehr.sources.fhir.elements import Resource, start_of
 from periop.ehr.sources.fhir.revisions import REVISED, statuses
 from periop.ehr.sources.fhir.shapes import (
     NO_META,
@@ -26,7 +27,12 @@ from periop.ehr.sources.fhir.shapes import (
     Specimen,
 )
 
-_CONTAINS = {"DiagnosticReport": "Observation", "Observation": "Observation", "Encounter": "Condition"}
+_CONTAINS = {
+    "DiagnosticReport": "Observation",
+    "Observation": "Observation",
+    "Encounter": "Condition",
+    "Procedure": "Condition",
+}
 _INHERITED = ("effectiveDateTime", "effectiveInstant", "effectivePeriod", "issued", "isMalformed")
 _MOST_LINKS = 20
 _ORIGINAL, _REVISION = ("", False), ("", True)
@@ -90,6 +96,9 @@ class Context:
         self.drugs: dict[str | None, Medication] = {}
         self.places: dict[str | None, Location] = {}
         self.not_blood: set[str | None] = set()
+        self._specimens = array("q")
+        self._found_specimens: set[int] = set()
+        self.with_disposition: set[str | None] = set()
         self.ends: dict[str | None, str] = {}
         self._diagnoses: dict[str, tuple[str, str | None]] = {}
         self._aliases: dict[str, str] = {}
@@ -99,6 +108,8 @@ class Context:
         name = resource.id
         if type(resource) is Specimen:
             if not is_not_blood(resource.type):
+                if resource.type.coding or resource.type.text:
+                    self._specimens.extend(hash(each) for each in (name, url and _last_part(url)) if each)
                 return  # there may be millions
             self.not_blood.add(name)
         if url and _last_part(url) != name:
@@ -162,10 +173,18 @@ class Context:
             self._parents[name] = parent
         elif encounter.period.end and not (encounter.setting and encounter.setting.code == "AMB"):
             self.ends[name] = encounter.period.end
+        if encounter.hospitalization and encounter.hospitalization.discharge_disposition:
+            self.with_disposition.add(name)
         for diagnosis in encounter.diagnosis:
             if condition := _last_part(diagnosis.condition.reference):
                 flag = admission_flag(diagnosis.extension) or self._diagnoses.get(condition, (None, None))[1]
                 self._diagnoses[condition] = name, flag
+
+    def is_blood(self, specimen: str | None) -> bool:
+        """Few sources ever ask, so the hashes are kept compactly until one does."""
+        self._found_specimens.update(self._specimens)
+        del self._specimens[:]
+        return hash(specimen) in self._found_specimens
 
     def as_diagnosis(self, condition: str) -> tuple[str | None, str | None]:
         """The Encounter that lists a Condition, and whether it says that it was present on admission."""
@@ -274,6 +293,8 @@ def records_within(resource: Resource) -> Iterator[Resource]:
     shared = {key: resource[key] for key in _INHERITED if key in resource and kind != "Encounter"}
     if kind == "Encounter":
         shared["encounter"] = {"reference": f"Encounter/{resource['id']}"}
+    if kind == "Procedure":
+        shared |= {"encounter": resource.get("encounter"), "onsetDateTime": start_of(resource, "performed")}
     for each in resource.get("contained", ()):
         if each["resourceType"] == wanted:
             yield {**shared, **each, "id": "", "subject": resource.get("subject", each.get("subject"))}

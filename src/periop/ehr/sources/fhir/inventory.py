@@ -20,11 +20,13 @@ from periop.ehr.sources.fhir.shapes import (
     DiagnosticReport,
     DomainResource,
     Encounter,
+    Event,
     FhirCondition,
     Observation,
     Reference,
     ReferredTo,
 )
+from periop.ehr.terminology.names import may_be_disease
 from periop.errors import TableError
 
 _KINDS: dict[type, str] = {shape: kind for kind, shape in SHAPES.items()}
@@ -85,11 +87,24 @@ class Inventory:
         return set(ids[1:][ids[1:] == ids[:-1]].tolist())
 
     def stand_ins(self, resources: Sequence[DomainResource]) -> Iterator[DomainResource]:
-        """An unreadable record for each that is missing: a stay's diagnosis, or a laboratory report's result."""
+        """An unreadable record for each that is missing: a stay's diagnosis, or a report's or panel's result."""
+        owners = [
+            each
+            for each in resources
+            if (each.has_member if type(each) is Observation else type(each) in (Encounter, DiagnosticReport))
+        ]
+        for owner in owners:
+            # A report of a single test may have its result only in words, or in a document.
+            if (
+                isinstance(owner, DiagnosticReport)
+                and not (owner.result or owner.contained)
+                and _is_of_laboratory(owner)
+            ):
+                loinc = tuple(each for each in owner.code.coding if "loinc" in each.system)
+                yield from [_lost_result(owner, CodeableConcept(loinc))] if loinc else ()
         named = [
             (owner, each)
-            for owner in resources
-            if type(owner) in (Encounter, DiagnosticReport)
+            for owner in owners
             for each in _named_by(owner)
             if each.reference[:1] not in ("", "#")
         ]
@@ -104,25 +119,37 @@ class Inventory:
                 named, names = [named[each] for each in at], [names[each] for each in at]
         for owner, lost in named:
             concept = CodeableConcept(text=lost.display) if lost.display else NO_CONCEPT
-            if isinstance(owner, DiagnosticReport):
-                yield Observation(
-                    subject=owner.subject,
-                    encounter=owner.encounter,
-                    status=owner.status,
-                    effective_date_time=owner.effective,
-                    issued=owner.issued,
-                    code=concept,
-                    value=True,
-                )
+            if isinstance(owner, Event):
+                yield _lost_result(owner, concept)
             elif "Procedure/" not in lost.reference:
                 stay = Reference(f"Encounter/{owner.id}")
                 yield FhirCondition(subject=owner.subject, encounter=stay, status=owner.status, code=concept)
 
 
+def _lost_result(owner: Event, test: CodeableConcept) -> Observation:
+    return Observation(
+        subject=owner.subject,
+        encounter=owner.encounter,
+        status=owner.status,
+        effective_date_time=owner.effective,
+        issued=owner.issued,
+        code=test,
+        value=True,
+    )
+
+
 def _named_by(owner: DomainResource) -> Sequence[Reference]:
     if isinstance(owner, Encounter):
-        return [each.condition for each in owner.diagnosis]
-    assert isinstance(owner, DiagnosticReport)
+        reasons = (each for each in owner.reason_reference if "Condition/" in each.reference)
+        return [each.condition for each in owner.diagnosis] + [
+            each for each in reasons if not each.display or may_be_disease(each.display)
+        ]
+    assert isinstance(owner, DiagnosticReport | Observation)
+    results = owner.has_member if isinstance(owner, Observation) else owner.result
+    return results if _is_of_laboratory(owner) else ()
+
+
+def _is_of_laboratory(owner: Event) -> bool:
     kinds = owner.category or ()
     codes = {code.lower() for each in (kinds if isinstance(kinds, tuple) else [kinds]) for code in each.codes}
-    return owner.result if not codes or codes & _OF_LABORATORY else ()
+    return not codes or not codes.isdisjoint(_OF_LABORATORY)

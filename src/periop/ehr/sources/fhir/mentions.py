@@ -13,13 +13,15 @@ from periop.ehr.sources.quality import Quality
 from periop.ehr.terminology import names
 from periop.ehr.terminology.code_lists import code_key
 from periop.ehr.terminology.lookups import Lookups
-from periop.ehr.terminology.translation import DEATHS, SNOMED
+from periop.ehr.terminology.translation import DEATHS, SIGNS_OF_DEATH, SNOMED
 from periop.vocabulary.spelling import is_missing, plain
 
 A_REASON = "given only as the reason for a visit or procedure"
 A_COMPLICATION = "given only as a procedure's complication"
 VAGUE_DATE = "dated only by its year or month"
-A_STATEMENT = "only stated to be taken"
+UNCONFIRMED = "not confirmed"
+AN_ANSWER = "given only as an observation's value"
+A_STATEMENT = "only stated to be taken, dispensed or billed"
 _REMEMBERED = 2**14
 _NOTHING = ("none", "nil", "no complication", "no complications")
 
@@ -40,6 +42,13 @@ class MentionReader:
     def diagnoses(self, concepts: Concepts, cause: str, **columns: Any) -> Iterator[Row]:
         for each in (concepts,) if isinstance(concepts, CodeableConcept) else concepts or ():
             yield from self._rows("diagnoses", self._of_diagnosis(concept_of(each), cause), cause, columns)
+
+    def ending(self, cell: str, **columns: Any) -> Iterator[Row]:
+        """A discharge code that is not understood, from a part of a stay."""
+        concept = concept_in(cell)
+        self._quality.note("discharge", concept, 1)
+        doubt = {"kind": "deaths", "about": "discharge", "cause": "the discharge is not understood"}
+        yield "unread", doubt | concept.shown._asdict() | columns
 
     def drugs(self, cell: str, **columns: Any) -> Iterator[Row]:
         return self._rows("medications", self._of_drug(cell), A_STATEMENT, columns)
@@ -64,7 +73,10 @@ class MentionReader:
                 ({"about": ITS_CODE, "system": system, "code": code_key(code, system), "display": name}, None)
                 for system, code, name in (*found.codings, *found.possible)
                 if any(system not in each.systems or each.bits(system, code) for each in self._lists)
+                or self._translator.kind_of(system, code) in SIGNS_OF_DEATH
             ]
+        if cause == AN_ANSWER:  # most are not diagnoses at all
+            return []
         said = concept.shown.display or concept.shown.code
         if cause == A_REASON:  # most are symptoms or kinds of visit, in a hospital's own words
             system = self._translator.values.meaning("code_system", concept.shown.system)

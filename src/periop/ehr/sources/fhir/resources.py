@@ -12,6 +12,8 @@ import polars as pl
 from periop.ehr.records import ANY_TIME, EVERYBODY, EVERYTHING, TIME, UNREAD, Records, SourceCoverage
 from periop.ehr.sources.archive import Archive
 from periop.ehr.sources.cleaning import WRITTEN, Cleaner
+from periop.ehr.sources.concepts import PART
+from periop.ehr.sources.fhir.cells import concept_of
 from periop.ehr.sources.fhir.context import Context, entries, records_within
 from periop.ehr.sources.fhir.elements import TABLES, Resource, Row
 from periop.ehr.sources.fhir.inventory import name_of
@@ -22,6 +24,7 @@ from periop.ehr.sources.fhir.shapes import (
     NOBODY,
     SHAPES,
     DomainResource,
+    MedicationDispense,
     MedicationRequest,
     MedicationStatement,
     Observation,
@@ -41,11 +44,13 @@ NOT_VALID = "not valid FHIR"
 _MERGED = "merged into another patient"
 _DID_NOT_HAPPEN = frozenset(
     {"entered-in-error", "cancelled", "not-done", "preparation", "draft", "registered"}
-    | {"refuted", "provisional", "differential", "unconfirmed"}
+    | {"declined", "refuted", "differential"}
 )
 _PLAIN_STATUSES = frozenset({"", "final", "completed"})
 _SHAPED = frozenset(SHAPES.values())
-_TABLES = {SHAPES[kind]: table for kind, table in TABLES.items()} | {MedicationStatement: "medications"}
+_TABLES = {SHAPES[kind]: table for kind, table in TABLES.items()} | dict.fromkeys(
+    (MedicationStatement, MedicationDispense), "medications"
+)
 _COLUMNS = WRITTEN | {"unread": UNREAD}
 _ALSO_HOLD = {"stays": ("icu",), "operations": ("ventilation",)}
 
@@ -281,12 +286,16 @@ class ResourceReader:
             for status in filter(_DID_NOT_HAPPEN.__contains__, statuses(resource)):
                 return f"status {status}"
         if type(resource) is MedicationRequest and (
-            resource.do_not_perform or resource.intent in ("proposal", "plan")
+            resource.do_not_perform or resource.intent in ("proposal", "plan") or _is_to_take_home(resource)
         ):
             return "not an order to give it"
         if type(resource) is Patient and self.context.patient(resource.id) != resource.id:
             return _MERGED
         return None
+
+
+def _is_to_take_home(order: MedicationRequest) -> bool:
+    return bool(order.category) and f"{PART}discharge{PART}" in concept_of(order.category)
 
 
 def _cells(rows: list[dict[str, Any]], name: str) -> list[Any]:

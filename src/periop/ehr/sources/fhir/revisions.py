@@ -18,7 +18,7 @@ def statuses_of(resource: Resource) -> list[str | None]:
 
 def statuses(resource: DomainResource) -> list[str]:
     verified = resource.verification_status or NO_CONCEPT
-    return [each.lower() for each in (resource.status, *(verified.codes or [verified.name]))]
+    return [each.lower() for each in (resource.status, *verified.codes, verified.name)]
 
 
 def instant_of(text: str) -> datetime:

@@ -6,14 +6,30 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from periop.ehr.sources.concepts import CATEGORY, EITHER, OTHER_SPECIMEN, PART, concept_in, packed
+from periop.ehr.sources.concepts import (
+    CATEGORY,
+    EITHER,
+    LOST_SPECIMEN,
+    OTHER_SPECIMEN,
+    PART,
+    concept_in,
+    packed,
+)
 from periop.ehr.sources.fhir.cells import admission_flag, concept_of, end_of, is_not_blood, middle_of, named
 from periop.ehr.sources.fhir.context import Context
 from periop.ehr.sources.fhir.elements import Row
-from periop.ehr.sources.fhir.mentions import A_COMPLICATION, A_REASON, VAGUE_DATE, MentionReader
-from periop.ehr.sources.fhir.revisions import instant_of
+from periop.ehr.sources.fhir.mentions import (
+    A_COMPLICATION,
+    A_REASON,
+    AN_ANSWER,
+    UNCONFIRMED,
+    VAGUE_DATE,
+    MentionReader,
+)
+from periop.ehr.sources.fhir.revisions import instant_of, statuses
 from periop.ehr.sources.fhir.shapes import (
     NO_CONCEPT,
+    NO_META,
     CodeableConcept,
     CodingElement,
     Concepts,
@@ -22,8 +38,10 @@ from periop.ehr.sources.fhir.shapes import (
     Extension,
     FhirCondition,
     Hospitalization,
+    Ingredient,
     Medication,
     MedicationAdministration,
+    MedicationDispense,
     MedicationRequest,
     MedicationStatement,
     Observation,
@@ -36,15 +54,21 @@ from periop.ehr.sources.fhir.shapes import (
 )
 from periop.ehr.sources.fhir.wards import WardReader
 from periop.ehr.sources.quality import Quality
+from periop.ehr.terminology import names
+from periop.ehr.terminology.codings import Coding
 from periop.ehr.terminology.lookups import Lookups
 from periop.vocabulary.spelling import is_missing, yes_or_no
 
 UNREADABLE = "#VALUE!"
+_DAY = len("2024-01-31")
 _NO_SYSTEM = "unnamed"
 """A procedure with no system in a table is an operation of the hospital's own. In FHIR it could be anything."""
 _CARE = ("icu", "ventilation")
 _NOT_DONE = frozenset({"not-performed", "not-asked", "not-applicable", "asked-declined", "temp-unknown"})
 _YEAR_OR_MONTH = re.compile(r"\b(?:19|20)\d\d(?:-(?:0[1-9]|1[0-2]))?\b")
+_UNSURE = frozenset({"provisional", "unconfirmed"})
+_CUT_DOWN = frozenset({"SUBSETTED", "REDACTED", "MASKED"})
+_INJECTION = re.compile(rf"{PART}J\d{{4}}{PART}([^{EITHER}{CATEGORY}]+)")  # HCPCS
 _NO_QUANTITY = ValueQuantity()
 
 
@@ -59,6 +83,9 @@ class RowMaker:
         self._meaning = lru_cache(maxsize=2**14)(
             lambda field, cell: translator.meaning(field, *concept_in(cell))
         )
+        self._is_named_only = lru_cache(maxsize=2**14)(
+            lambda cell: translator.is_known_only_by_name(concept_in(cell).codings)
+        )
         self._admission = lru_cache(maxsize=2**12)(self._kind_of_admission)
         self.by_shape: dict[type, Callable[[Any], list[Row]]] = {
             Patient: self._patient,
@@ -69,6 +96,7 @@ class RowMaker:
             MedicationAdministration: self._medication,
             MedicationRequest: self._medication,
             MedicationStatement: self._statement,
+            MedicationDispense: self._dispense,
         }
 
     def _stay_of(self, resource: DomainResource) -> str | None:
@@ -76,6 +104,8 @@ class RowMaker:
 
     def _patient(self, patient: Patient) -> list[Row]:
         died, deceased = patient.deceased_date_time, patient.deceased_boolean
+        if patient.extension and _is_notified_dead(patient.extension):
+            deceased = True
         if (person := self._context.patient(_id_of(patient))) != patient.id:
             # The record that survives a merge is not always told of a death.
             return [("deaths", {"patient_id": person, "died": died})] if died or deceased is True else []
@@ -86,7 +116,7 @@ class RowMaker:
         row = {
             "patient_id": person,
             "born": middle_of(patient.birth_date),
-            "sex": patient.gender,
+            "sex": _sex(patient),
             "race": _race(patient.extension),
             "zip": next(filter(None, homes), None),
             "died": died,
@@ -108,6 +138,7 @@ class RowMaker:
             died = self._context.ends.get(whole) or encounter.period.end
             rows.append(("deaths", {"patient_id": person, "died": died}))
         if encounter.part_of and whole != encounter.id:
+            rows += self._unread_ending(encounter, kind["discharge"], person, whole)
             if not self._context.has(Encounter, whole):
                 self._quality.skip("stays", "part of an Encounter that is not here")
             return rows
@@ -121,6 +152,15 @@ class RowMaker:
             "discharged": period.end,
         }
         return [*rows, ("stays", row | kind)]
+
+    def _unread_ending(self, part: Encounter, cell: str, person: str | None, stay: str | None) -> list[Row]:
+        """The last part's discharge is the stay's, if that has none of its own."""
+        if not cell or stay in self._context.with_disposition or self._meaning("discharge", cell):
+            return []
+        end, stay_end = part.period.end, self._context.ends.get(stay)
+        if end and stay_end and end[:_DAY] < stay_end[:_DAY]:
+            return []
+        return [*self._mentions.ending(cell, patient_id=person, time=end or part.period.start)]
 
     def _said_of_stay(self, encounter: Encounter, person: str | None, stay: str | None) -> list[Row]:
         rows = self._death(person, concept_of(encounter.type)) if encounter.type else []
@@ -163,10 +203,13 @@ class RowMaker:
             for ending in ("admissionmethod", "dischargemethod")
         )
         fates = list(filter(None, map(concept_of, (*ways, admission.discharge_disposition))))
-        is_fatal = any(self._meaning("discharge", each) == "dead" for each in fates)
+        is_fatal = names.says_dead(admission.destination.display) or any(
+            self._meaning("discharge", each) == "dead" for each in fates
+        )
+        urgency = code if code == "OBSENC" else concept_of((*methods, priority))
         return setting, {
             "inpatient": "yes" if is_admitted else setting,
-            "admission_urgency": code if code == "OBSENC" else concept_of((*methods, priority)),
+            "admission_urgency": urgency or ("emergency" if code == "EMER" else ""),
             "admission_source": concept_of(admission.admit_source),
             "discharge": "dead" if is_fatal else EITHER.join(fates),
         }
@@ -179,10 +222,7 @@ class RowMaker:
             "ended": procedure.performed_period.end,
         }
         # Past operations often have only a year, which says at least that they were over by its end.
-        if (
-            len(vague := row["started"] or procedure.performed_string) < len("2024-01-31")
-            or not row["started"]
-        ):
+        if len(vague := row["started"] or procedure.performed_string) < _DAY or not row["started"]:
             row["ended"] = row["ended"] or end_of(max(_YEAR_OR_MONTH.findall(vague), default=None))
         if (care := self._meaning("care", performed.partition(CATEGORY)[0])) in _CARE:
             return [(care, row)]
@@ -199,6 +239,10 @@ class RowMaker:
             "surgeon": next(filter(None, surgeons), None),
         }
         rows = [("operations", row), *self._death(row["patient_id"], performed)]
+        if f"{PART}J" in performed and (drug := _INJECTION.search(performed)):
+            rows += self._mentions.drugs(
+                PART + PART + drug[1], patient_id=row["patient_id"], time=row["started"]
+            )
         if procedure.reason_code or procedure.complication:
             place = self._place(row, row["started"])
             rows += self._mentions.diagnoses(procedure.reason_code, A_REASON, **place)
@@ -229,26 +273,50 @@ class RowMaker:
             "recorded": recorded and end_of(recorded),
             "present_on_admission": (admission_flag(extensions) if extensions else None) or flag,
         }
-        rows = [("diagnoses", row), *self._death(row["patient_id"], row["code"] or "")]
+        rows = self._death(row["patient_id"], row["code"] or "")
+        # A modifier that we do not know may say "ruled out".
+        if condition.modifier_extension or (
+            condition.verification_status and not _UNSURE.isdisjoint(statuses(condition))
+        ):
+            place = {name: row[name] for name in ("patient_id", "stay_id", "present_on_admission")}
+            rows += self._mentions.diagnoses(condition.code, UNCONFIRMED, time=row["recorded"], **place)
+        else:
+            rows.insert(0, ("diagnoses", row))
         if recorded and recorded != row["recorded"]:
             rows += self._mentions.diagnoses(condition.code, VAGUE_DATE, **self._place(row, recorded))
         return rows
 
     def _observation(self, observation: Observation) -> list[Row]:
         rows = self._results(observation)
-        if observation.specimen and self._is_not_blood(observation, observation.specimen):
+        if observation.specimen or observation.focus:
             for row in (row for table, row in rows if table == "labs"):
-                row["test"] += (EITHER if CATEGORY in row["test"] else CATEGORY) + packed([OTHER_SPECIMEN])
+                if mark := self._specimen_mark(observation, row):
+                    row["test"] += (EITHER if CATEGORY in row["test"] else CATEGORY) + packed([mark])
+        if observation.value_codeable_concept and rows:
+            own = {"patient_id": rows[0][1]["patient_id"], "stay_id": None}
+            place = self._place(own, observation.effective or observation.issued)
+            rows += self._mentions.diagnoses(observation.value_codeable_concept, AN_ANSWER, **place)
         return rows
 
-    def _is_not_blood(self, observation: Observation, specimen: Reference) -> bool:
-        name = self._context.id_of(specimen, "Specimen")
-        if name in self._context.not_blood:
-            return True
-        for each in observation.contained:
-            if f"#{each.get('id')}" == name and is_not_blood(shaped(each, Specimen).type):
-                return True
-        return bool(specimen.display) and is_not_blood(CodeableConcept(text=specimen.display))
+    def _specimen_mark(self, observation: Observation, row: dict[str, Any]) -> Coding | None:
+        """If it is not the patient's own blood, or neither its Specimen nor its code is there to say that it is."""
+        context = self._context
+        for each in observation.focus:  # such as a donor or a baby
+            is_person = re.search(r"\b(?:Patient|RelatedPerson)\b", f"{each.type} {each.reference}")
+            if is_person and context.patient(context.id_of(each, "Patient")) != row["patient_id"]:
+                return OTHER_SPECIMEN
+        if not (specimen := observation.specimen):
+            return None
+        if (name := context.id_of(specimen, "Specimen")) in context.not_blood:
+            return OTHER_SPECIMEN
+        for own in observation.contained:
+            if f"#{own.get('id')}" == name and is_not_blood(shaped(own, Specimen).type):
+                return OTHER_SPECIMEN
+        if specimen.display and is_not_blood(CodeableConcept(text=specimen.display)):
+            return OTHER_SPECIMEN
+        if not self._is_named_only(row["test"]) or specimen.reference.startswith("#"):
+            return None
+        return None if context.is_blood(name) or names.is_of_blood(specimen.display) else LOST_SPECIMEN
 
     def _results(self, observation: Observation) -> list[Row]:
         """A row for its own result, and one for each component's."""
@@ -281,9 +349,15 @@ class RowMaker:
     def _statement(self, statement: MedicationStatement) -> list[Row]:
         """One with no day of starting is of what the patient takes at home, which no feature asks."""
         time = statement.effective or ""
-        if len(time) < len("2024-01-31") or statement.status in ("not-taken", "intended"):
+        if len(time) < _DAY or statement.status in ("not-taken", "intended"):
             return []
-        drugs = (row for _, row in self._medication(statement))
+        return self._perhaps_given(statement, time)
+
+    def _dispense(self, dispense: MedicationDispense) -> list[Row]:
+        return self._perhaps_given(dispense, dispense.when_handed_over or dispense.when_prepared)
+
+    def _perhaps_given(self, record: MedicationAdministration, time: str | None) -> list[Row]:
+        drugs = (row for _, row in self._medication(record))
         return [
             each
             for row in drugs
@@ -298,22 +372,49 @@ class RowMaker:
         concept, reference = order.medication_codeable_concept, order.medication_reference
         concept, parts = (concept, []) if concept else self._drug(order, reference)
         cells = [_drug_cell(concept, reference.display, order.category)]
-        cells += [_drug_cell(self._drug(order, each)[0], each.display, order.category) for each in parts]
+        for each in parts:
+            item = each.item_reference
+            drug = self._drug(order, item)[0] if item else each.item_codeable_concept
+            cells.append(_drug_cell(drug, item.display if item else "", order.category))
         return [("medications", {"patient_id": person, "started": started, "code": cell}) for cell in cells]
 
-    def _drug(self, order: DomainResource, reference: Reference) -> tuple[CodeableConcept, list[Reference]]:
-        """A Medication's code, with its name wherever that was put, and the references to what it is made of."""
+    def _drug(self, order: DomainResource, reference: Reference) -> tuple[CodeableConcept, list[Ingredient]]:
+        """A Medication's code, with its name wherever that was put, and the ingredients that this leaves out."""
         name = self._context.id_of(reference, "Medication")
         own = (shaped(each, Medication) for each in order.contained if f"#{each.get('id')}" == name)
         drug = next(own, None) or self._context.drugs.get(name)
         if drug is None or drug.is_malformed:
             return NO_CONCEPT, []
-        names = [each.value for each in drug.identifier if each.system.endswith(("-name", "-mix"))]
-        words = [drug.code.text, *names, *(each.item_codeable_concept.name for each in drug.ingredient)]
-        parts = [] if names else [each.item_reference for each in drug.ingredient if each.item_reference]
-        return CodeableConcept(drug.code.coding, " ".join(filter(None, words))), [
-            each for each in parts if each.display or "Substance/" not in each.reference
-        ]
+        called = [each.value for each in drug.identifier if each.system.endswith(("-name", "-mix"))]
+        words = [drug.code.text, *called, *(each.item_codeable_concept.name for each in drug.ingredient)]
+        concept = CodeableConcept(drug.code.coding, " ".join(filter(None, words)))
+        parts = [] if called else drug.ingredient
+        return concept, [each for each in parts if _may_be_another_drug(each, concept)]
+
+
+def _may_be_another_drug(part: Ingredient, whole: CodeableConcept) -> bool:
+    if item := part.item_reference:
+        return bool(item.display) or "Substance/" not in item.reference
+    own = part.item_codeable_concept
+    return bool(own.coding) and not own.name and names.is_fluid(whole.name)
+
+
+def _sex(patient: Patient) -> str | None:
+    if patient.gender not in (None, "unknown"):
+        return patient.gender
+    at_birth = (each.value_code for each in named(patient.extension, "birthsex"))
+    return next((code for code in at_birth if code in ("F", "M")), patient.gender)
+
+
+def _is_notified_dead(extensions: tuple[Extension, ...]) -> bool:
+    """By the NHS's notification, which is 1 if informal and 2 if formal."""
+    ending = "deathnotificationstatus"
+    said = (
+        each.value_codeable_concept
+        for own in named(extensions, ending)
+        for each in named(own.extension, ending)
+    )
+    return any(code in ("1", "2") for each in said if each for code in each.codes)
 
 
 def _id_of(resource: DomainResource) -> str:
@@ -347,8 +448,8 @@ def _race(extensions: tuple[Extension, ...]) -> str:
 
 @lru_cache(maxsize=2**14)
 def _drug_cell(drug: CodeableConcept, shown: str, category: Concepts) -> str:
-    names = [each.code for each in drug.coding if each.system.endswith("-name")]
-    texts = (PART + PART + name for name in (shown, *names) if name)
+    called = [each.code for each in drug.coding if each.system.endswith("-name")]
+    texts = (PART + PART + name for name in (shown, *called) if name)
     return EITHER.join(filter(None, (concept_of(drug), *texts))) + concept_of(None, category)
 
 
@@ -379,5 +480,7 @@ def _other_value(result: Observation) -> str | None:
     if result.data_absent_reason:
         is_lost = _NOT_DONE.isdisjoint(result.data_absent_reason.codes)
     else:
-        is_lost = (result.interpretation, result.note) != (None, None) and result.has_member is None
+        is_lost = (result.interpretation, result.note) != (None, None) and not result.has_member
+    if result.meta is not NO_META:
+        is_lost |= any(each.code in _CUT_DOWN for each in (*result.meta.tag, *result.meta.security))
     return UNREADABLE if is_lost or result.has_value else None

@@ -120,6 +120,7 @@ class Hospitalization(Element, frozen=True):
     extension: tuple[Extension, ...] = ()
     admit_source: Concepts = None
     discharge_disposition: Concepts = None
+    destination: Reference = NOBODY
 
 
 class EncounterDiagnosis(Element, frozen=True):
@@ -131,6 +132,11 @@ class EncounterLocation(Element, frozen=True):
     location: Reference
     status: str = ""
     period: TimePeriod | None = None
+
+
+class PastClass(Element, frozen=True):
+    setting: CodingElement = field(name="class", default=CodingElement())
+    period: TimePeriod = NO_PERIOD
 
 
 class Encounter(ReferredTo, frozen=True):
@@ -145,11 +151,15 @@ class Encounter(ReferredTo, frozen=True):
     location: tuple[EncounterLocation, ...] = ()
     part_of: Reference | None = None
     reason_code: Concepts = None
+    reason_reference: tuple[Reference, ...] = ()
+    class_history: tuple[PastClass, ...] = ()
 
 
 class Location(ReferredTo, frozen=True):
     type: Concepts = None
     name: str = ""
+    alias: tuple[str, ...] = ()
+    description: str = ""
     part_of: Reference = NOBODY
 
 
@@ -194,6 +204,7 @@ class FhirCondition(DomainResource, frozen=True, tag="Condition"):
     recorded_date: str | None = None
     onset_date_time: str | None = None
     onset_period: TimePeriod = NO_PERIOD
+    modifier_extension: Any = None
 
 
 class Event(DomainResource, frozen=True):
@@ -218,6 +229,11 @@ class MedicationStatement(MedicationAdministration, frozen=True):
     pass
 
 
+class MedicationDispense(MedicationAdministration, frozen=True):
+    when_prepared: str | None = None
+    when_handed_over: str | None = None
+
+
 class TimingRepeat(Element, frozen=True):
     bounds_period: TimePeriod = NO_PERIOD
 
@@ -238,6 +254,7 @@ class MedicationRequest(MedicationAdministration, frozen=True):
 
 
 class DiagnosticReport(Event, frozen=True):
+    code: CodeableConcept = NO_CONCEPT
     result: tuple[Reference, ...] = ()
 
 
@@ -252,6 +269,8 @@ class Observation(Event, frozen=True):
     code: Concepts = None
     identifier: Any = None
     specimen: Reference | None = None
+    focus: tuple[Reference, ...] = ()
+    has_member: tuple[Reference, ...] = ()
     value_quantity: ValueQuantity | None = None
     value_integer: Any = None
     value_string: Any = None
@@ -261,7 +280,6 @@ class Observation(Event, frozen=True):
     # Of the rest, all that matters is whether they are there.
     interpretation: Any = None
     note: Any = None
-    has_member: Any = None
     value: Any = None
     value_attachment: Any = None
     value_boolean: Any = None
@@ -294,6 +312,7 @@ AnyResource = (
     | MedicationAdministration
     | MedicationRequest
     | MedicationStatement
+    | MedicationDispense
     | DiagnosticReport
 )
 SHAPES: dict[str, type[DomainResource]] = {

@@ -9,7 +9,7 @@ from periop.ehr.sources.concepts import EITHER, PART, Concept, concept_in
 from periop.ehr.sources.fhir.cells import concept_of
 from periop.ehr.sources.fhir.context import Context
 from periop.ehr.sources.fhir.elements import Row
-from periop.ehr.sources.fhir.shapes import Encounter, Location, Reference, TimePeriod, shaped
+from periop.ehr.sources.fhir.shapes import CodeableConcept, Encounter, Location, Reference, TimePeriod, shaped
 from periop.ehr.sources.quality import Quality
 from periop.ehr.terminology import names
 from periop.ehr.terminology.translation import Translator
@@ -66,6 +66,8 @@ class WardReader:
         kinds += [each.system for each in encounter.identifier]
         needed = "encounter_class", setting if encounter.part_of else ""
         yield EITHER.join(filter(None, kinds)), needed, encounter.period
+        for past in encounter.class_history:
+            yield concept_of(CodeableConcept((past.setting,))), ("care", ""), past.period
         for place in encounter.location:
             if place.status in ("planned", "reserved"):
                 continue
@@ -90,6 +92,9 @@ class WardReader:
             called += filter(None, (found.name if found else "", place.display))
             if found is None:
                 return kinds, called, key if all(map(_WITHIN_A_WARD.search, called)) else None
+            called += filter(names.may_be_intensive_care, found.alias)
+            if names.may_be_intensive_care(found.description):
+                called.append(f"{found.name} ({found.description})")
             kinds += filter(None, [concept_of(found.type)])
             place = found.part_of
         return kinds, called, None
