@@ -14,7 +14,7 @@ from pydantic_core import from_json
 
 from periop.ehr.sources.archive import Archive
 from periop.ehr.sources.fhir.inventory import RECORDS, Inventory, ResourceName, name_of
-from periop.ehr.sources.fhir.markers import check_whole_histories
+from periop.ehr.sources.fhir.markers import check_no_errors, check_whole_histories
 from periop.ehr.sources.fhir.resources import ResourceReader
 from periop.ehr.sources.fhir.revisions import ReissuedResults
 from periop.ehr.sources.fhir.shapes import AnyResource, shape_named
@@ -68,6 +68,8 @@ def _learn(reader: ResourceReader, files: list[Path]) -> Inventory:
     inventory = Inventory(reader.context)
     for path in files:
         for first, block in _blocks(path):
+            if first <= 1 and b'"OperationOutcome"' in block and (b'"error"' in block or b'"fatal"' in block):
+                check_no_errors(path, resources_in(path))
             if (names := _plain_records(first, block)) is None:
                 lot = _lot(path, first, block)
                 names = list(map(name_of, reader.learn(*lot)))

@@ -1,7 +1,8 @@
-"""The files by which ``periop ehr pull`` marks a folder as less than all the records."""
+"""The files by which ``periop ehr pull``, or a server, marks a folder as less than all the records."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 from periop.errors import TableError
 from periop.messages import Command, Setting
@@ -21,6 +22,21 @@ def check_finished(files: Sequence[Path]) -> None:
             pull=Command("ehr pull"),
             accept=Setting("accept_errors", True),
         )
+
+
+def check_no_errors(path: Path, resources: Iterable[Any]) -> None:
+    """A server's own errors, as in a Bulk Data export that was fetched by hand, or a failed search that was saved."""
+    for each in resources:
+        match each:
+            case {"resourceType": "OperationOutcome", "issue": [*issues]} if any(
+                isinstance(issue, dict) and issue.get("severity") in ("error", "fatal") for issue in issues
+            ):
+                raise TableError(
+                    "records.server_errors",
+                    "{file} holds errors from the server, so records may be missing and would pass for good health.",
+                    "Export them again, or if the errors do not matter, take them out of the folder.",
+                    file=path,
+                )
 
 
 def check_whole_histories(files: Sequence[Path]) -> None:
