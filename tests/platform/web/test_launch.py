@@ -144,6 +144,38 @@ def test_confirmed_answers_are_written_back_once(ehr, either):
     assert (written["status"], written["basedOn"]) == ("final", {"reference": "ServiceRequest/b1"})
 
 
+def test_a_later_launch_knows_what_was_written(ehr, kept):
+    client = kept("write_back = true")
+    submit(client, submit(client, ehr.launch(client), "answers"), "write")
+    page = ehr.launch(client)
+    assert ("has been written" in page.text, "/write" in page.text) == (True, False)
+
+
+def test_routine_is_not_elective_until_the_feed_has_carried_a_stay(ehr, kept, ward):
+    def urgency(of):
+        ward.rescorer.catch_up()
+        return ward.planned(of)[0].details["answers"]["urgency"].get("text")
+
+    ward.configure(feed_has_stays=False)
+    ehr.holds(*WHOLE, stay())
+    ehr.launch(kept())
+    ward.post(patient("p2"), colectomy("b2", of="p2"))
+    assert (urgency("p1"), urgency("p2")) == ("elective", None)
+    ward.post(patient("p3"), stay("e3", of="p3"))
+    assert urgency("p2") == "elective"
+
+
+def test_an_operation_that_was_never_assessed_is_left_out_of_the_scores_that_it_is_for(ward):
+    promote(ward.database, add_model(ward.database, load_model("euroscore2"), "file"), FEED)
+    ward.post(patient(), booking(), procedure(hours=-48, based_on="b0"), colectomy("b0", hours=-48))
+    ward.wait(days=1)
+    for name, born in (("adult", "1950-01-01"), ("child", "2020-01-01")):
+        done = procedure(name, name, based_on=name)
+        ward.post(patient(name, birthDate=born), colectomy(name, of=name, priority="stat"), done)
+    found = {each.score: each.excluded for each in review_scores(ward.database, ward.rules).values()}
+    assert found == {"sort": {"never assessed": 1}, "euroscore2": {}}
+
+
 def test_what_is_written_is_what_was_on_the_page(ehr, either):
     client = either("write_back = true")
     seen = submit(client, ehr.launch(client), "answers")
@@ -456,11 +488,45 @@ def test_a_server_that_wants_a_category_or_a_code_is_asked_by_each(ehr, either):
         if request.url.path.endswith("/Observation"):
             if "97816-3" in request.query_params.get("code", ""):
                 return bundle(asa())
-            return bundle() if "category" in request.query_params else Response(status_code=400)
+            return bundle() if request.query_params.keys() & {"category", "code"} else Response(status_code=400)
         return None
 
     ehr.fault = as_epic
     assert shown(ehr.launch(either())) == (round(100 * RISK, 1),) * 2
+
+
+def test_a_blood_result_with_no_category_is_sought_by_its_code(ehr, kept, ward, tmp_path):
+    promote(ward.database, add_model(ward.database, load_model("p-possum"), "file"), FEED)
+    (tables := tmp_path / "tables").mkdir()
+    (tables / "local_tests.csv").write_text('system,code,meaning\nurn:lab,"HB,POC",haemoglobin\n')
+    ward.configure(tables=tables)
+    older = haemoglobin(14, "older", hours=-90)
+    by_code = {
+        "718-7": haemoglobin(9, "o2", hours=-9),
+        r"HB\,POC": haemoglobin(7, code=concept("urn:lab", "HB,POC")),
+    }
+
+    async def strict(request, _):
+        asked = request.query_params
+        if not request.url.path.endswith("/Observation"):
+            return None
+        if len(request.url.query) > 2000 or not asked.keys() & {"category", "code"}:
+            return Response(status_code=400)
+        found = [each for code, each in by_code.items() if code in asked.get("code", "")]
+        return (
+            Response(status_code=400) if None in found else bundle(*found, *[older] * ("category" in asked))
+        )
+
+    def answer():
+        ehr.launch(client)
+        return ward.planned()[0].details["answers"]["haemoglobin"].get("text")
+
+    ehr.fault, client = strict, kept()
+    assert answer() == "7 g/dL"
+    by_code.popitem()
+    assert answer() == "9 g/dL"
+    by_code["718-7"] = None
+    assert answer() is None
 
 
 def test_a_gap_lasts_until_a_launch_reads_the_records_whole(ehr, kept, ward):

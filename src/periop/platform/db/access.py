@@ -77,6 +77,15 @@ def records_of(connection: Connection, patient_id: str) -> list[str]:
     )
 
 
+def endings_of(connection: Connection, patient_id: str, beginning: str) -> list[str]:
+    """What follows in each of the patient's lines whose action begins so."""
+    about = accesses.c.patient_id.in_(records_of(connection, patient_id))
+    actions = connection.scalars(
+        select(accesses.c.action).where(about, accesses.c.action.startswith(beginning))
+    )
+    return [each.removeprefix(beginning) for each in actions]
+
+
 def showed_risk_to(viewer: Any, *, known_to_ehr: bool) -> ColumnElement[bool]:
     """The lines in which a risk went to this person, or to somebody who cannot be told from them."""
     them = [accesses.c.viewer == viewer, accesses.c.viewer.is_(None)]

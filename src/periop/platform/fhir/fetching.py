@@ -2,13 +2,13 @@
 
 import logging
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from time import sleep
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import quote_plus, urlencode
 
 import httpx2
 from authlib.integrations.httpx_client import OAuth2Client
@@ -17,13 +17,15 @@ from periop.ehr.sources.fhir.elements import Resource
 from periop.ehr.sources.fhir.resources import MALFORMED
 from periop.errors import RemoteError
 from periop.platform.fhir.entries import SHARED, KeptResource, canonical
-from periop.platform.fhir.prefetch import DRUGS, KIND_OF, NOT_LABORATORY, read_prefetch
+from periop.platform.fhir.prefetch import DRUGS, KIND_OF, NOT_LABORATORY, ObservationCodes, read_prefetch
 from periop.platform.fhir.references import ID
 from periop.remote.calls import FHIR_JSON, calling, get_json, in_configuration, malformed
 
 _PAGE_SIZE, _MOST_PAGES, _MOST_RESOURCES, _MOST_REFERRED_TO = 200, 500, 50_000, 300
 _CALLS_AT_ONCE = 6
 _MOST_MERGED = 3
+# IIS refuses a query of over 2,048 characters.
+_LONGEST_CODES = 1500
 _OF_THE_PERSON = ("Encounter", "Condition", "Observation")
 _ELSEWHERE = "some may be under another record of this patient's"
 _SECONDS_WHEN_THROTTLED = 1
@@ -46,7 +48,7 @@ class PatientSearch:
     client: OAuth2Client
     fhir_base: str
     patient_id: str
-    observation_codes: Collection[str] = ()
+    observation_codes: ObservationCodes
 
     def patient(self) -> Resource:
         if not _ID.fullmatch(self.patient_id):
@@ -108,17 +110,18 @@ class PatientSearch:
         if (found := self._search(kind := KIND_OF[key])) or kind != "Observation":
             return {key: found}
         # US Core obliges a server only to search by category or code, and Epic does no more.
-        by_name = (
-            [self._search(kind, code=",".join(sorted(self.observation_codes)))]
-            if self.observation_codes
-            else []
-        )
+        laboratory = self._search(kind, category=CATEGORIES[0])
         # A category that is forbidden may hold something, and one that the server does not know holds nothing.
         others = [self._search(kind, _UNKNOWN, category=each) for each in CATEGORIES[1:]]
-        bundles = [each for each in (*others, *by_name) if each and each is not _FAILURE]
-        is_whole = _FAILURE not in (*others, *by_name) and all(_is_whole(kind, each) for each in bundles)
-        together = _together(kind, bundles, is_whole=is_whole, total=0) if bundles else _FAILURE
-        return {key: self._search(kind, category=CATEGORIES[0]), NOT_LABORATORY: together}
+        return {
+            key: laboratory and _joined([laboratory, *self._by_code(self.observation_codes.tests)]),
+            NOT_LABORATORY: _joined([*others, *self._by_code(self.observation_codes.others)]),
+        }
+
+    def _by_code(self, codes: Collection[str]) -> list[Resource | None]:
+        """This finds what has no category. So however it fails, the latest may be missing."""
+        escaped = [re.sub(r"[\\,|$]", r"\\\g<0>", each) for each in sorted(codes)]
+        return [self._search("Observation", (), code=",".join(some)) for some in _short_lists(escaped)]
 
     def _search(
         self, kind: str, not_offered: Collection[int] = (*_UNKNOWN, 403), **narrowing: str
@@ -165,6 +168,25 @@ class PatientSearch:
         return _together(
             kind, pages, is_whole=not address, total=max(int(each.get("total", 0)) for each in pages)
         )
+
+
+def _short_lists(codes: Iterable[str]) -> Iterator[list[str]]:
+    some, length = list[str](), 0
+    for code in codes:
+        added = len(quote_plus(f"{code},"))
+        if some and length + added > _LONGEST_CODES:
+            yield some
+            some, length = [], 0
+        some.append(code)
+        length += added
+    yield from [some] * bool(some)
+
+
+def _joined(searches: Sequence[Resource | None]) -> Resource | None:
+    """Several searches for observations, as one that is whole only if each of them is."""
+    bundles = [each for each in searches if each and each is not _FAILURE]
+    is_whole = _FAILURE not in searches and all(_is_whole("Observation", each) for each in bundles)
+    return _together("Observation", bundles, is_whole=is_whole, total=0) if bundles else _FAILURE
 
 
 def _next_of(page: Resource, address: str) -> str | None:

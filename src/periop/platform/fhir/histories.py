@@ -66,7 +66,8 @@ class TrackedBooking:
     answers: dict[str, SourcedAnswer] = field(default_factory=dict)
     scores: dict[str, ScoreRisks] = field(default_factory=dict)
     fate: dict[str, Any] | None = None
-    """What is known of the patient's death and discharge, once it has been performed."""
+    """What is known of the patient's death and discharge, and the ``scores`` that are meant for it, once it
+    has been performed."""
 
     @property
     def operation(self) -> str:
@@ -138,6 +139,12 @@ class History:
     """When that was, if nothing has come by the feed."""
     unverified: Collection[str] = ()
     """The ids of bookings that could not be read again then, and so may have changed."""
+    feed_has_stays: bool = True
+
+    @property
+    def would_show_admission(self) -> bool:
+        """Having no Encounter says that a patient is at home only if their records come from a source that has some."""
+        return self.feed_has_stays or self.carried is not None or bool(self.of_kind("Encounter"))
 
     def may_have_moved(self, plan: TrackedBooking) -> bool:
         return plan.request_id in self.unverified or (

@@ -37,6 +37,14 @@ _CARRIED = {
 NOT_SUPPLIED, FAILED = "the record system did not send them", "the record system could not fetch them"
 
 
+@dataclass(frozen=True)
+class ObservationCodes:
+    """Those of the laboratory's ``tests``, and the ``others`` that may answer a score's question."""
+
+    tests: frozenset[str]
+    others: frozenset[str]
+
+
 @dataclass
 class Prefetch:
     """``entries`` are those of a Bundle, each with the kind that was asked for. ``gaps`` has a cause for each kind."""

@@ -23,7 +23,7 @@ _BETWEEN_STAYS = timedelta(days=1)
 
 
 class Admission:
-    """``when`` is the operation's time, or ``now`` if that has passed or is not known."""
+    """``when`` is the operation's time, or ``now`` if it is overdue or has none."""
 
     def __init__(
         self, history: History, plan: TrackedBooking, rows: Mapping[str, Rows], now: datetime, when: datetime

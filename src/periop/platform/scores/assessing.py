@@ -35,6 +35,17 @@ def assess_scores(history: History, plan: TrackedBooking, rows: Mapping[str, Row
         plan.scores[score] = _scored(score, version.model, asked, plan.answers, word)
 
 
+def scores_for(history: History, plan: TrackedBooking, rows: Mapping[str, Rows], scores: Scores) -> list[str]:
+    """Those that nothing shows a performed operation to be outside, whether or not they assessed it."""
+    asked, prefill = questionnaire_of(scores), Prefill(history, plan, rows)
+    deciding = {"age", *(name for score in scores for name in populations().get(score, ()))}
+    answers = {
+        key: prefill.answer(each.input) if each.input.name in deciding else SourcedAnswer()
+        for key, each in asked.questions.items()
+    }
+    return [name for name, each in scores.items() if _scored(name, each.model, asked, answers, None).risks]
+
+
 def _is_of_the_patient(prefill: Prefill, question: Input) -> bool:
     """Whether an answer still holds when another operation is booked."""
     sources = prefill.sources_of(question)

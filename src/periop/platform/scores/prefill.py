@@ -28,6 +28,7 @@ _CLOCKS_DIFFER_BY, _MAY_MOVE_BY = timedelta(minutes=10), timedelta(days=366)
 _WITH_E = re.compile(r"(?:\d|\b[IV]+)[ -]?E\b")
 _SEVERAL = re.compile(r"\band\b|[+&;]", re.IGNORECASE)
 _UNREAD = "it could not be read"
+_NO_STAYS = "periop is sent no admissions, so it would not know of an emergency"
 
 
 def rows_by_patient(records: Records, among: Collection[str]) -> dict[str, dict[str, Rows]]:
@@ -45,7 +46,7 @@ class Prefill:
     def __init__(self, history: History, plan: TrackedBooking, rows: Mapping[str, Rows]) -> None:
         self._history, self._plan, self._rows = history, plan, rows
         self._now = history.clock.local(history.now)
-        self._when = max(plan.when or self._now, self._now)
+        self._when = plan.began or max(plan.when or self._now, self._now)
         self._admitted, measured = (
             Admission(history, plan, rows, self._now, self._when),
             Measurements(history, rows),
@@ -185,7 +186,11 @@ class Prefill:
             _WITH_E.search(each.text) and not self._staleness(source, each.time)
             for source, each in self._evidence("asa")
         )
-        return self._admitted.sign_of_emergency or "the ASA grade has an E, for an emergency" * has_e
+        return (
+            self._admitted.sign_of_emergency
+            or "the ASA grade has an E, for an emergency" * has_e
+            or _NO_STAYS * (not self._history.would_show_admission)
+        )
 
     def _priority(self, _: str, source: AnswerSource) -> Iterator[Evidence]:
         booking = self._plan.booking

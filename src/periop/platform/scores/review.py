@@ -1,13 +1,13 @@
 """How the scores have done: each performed operation once, by its last assessment before it began."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timedelta
 from typing import Any
 
 import polars as pl
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from periop.errors import InputError
 from periop.models.model import Outcome
@@ -25,6 +25,7 @@ from periop.validation.job import validate
 from periop.validation.result import Validation
 
 DIED, RISK = "died", "Live prediction"
+NEVER_ASSESSED = "never assessed"
 _COLUMNS = {
     **{"patient_id": pl.String(), "date": pl.Date(), "risk_min": pl.Float64(), "risk_max": pl.Float64()},
     **{DIED: pl.Int8(), "confirmed": pl.Boolean(), "synthetic": pl.String()},
@@ -108,11 +109,18 @@ def review_scores(database: Database, rules: RecordRules) -> dict[str, ScoreRevi
         groups |= {(score, version.id): [] for score, version in live.items()}
         for row, reason in _last_assessments(connection):
             groups[row.score, row.model_version].append((row, reason))
+        unassessed = _never_assessed(connection, groups)
         lost = _without_operation(connection, database)
         versions = {name: version_of(connection, name) for _, name in groups}
     return {
         versions[name].label: _reviewed(
-            score, versions[name], rows, cover, lost[name], is_live=live.get(score) is versions[name]
+            score,
+            versions[name],
+            rows,
+            cover,
+            lost[name],
+            unassessed[name],
+            is_live=live.get(score) is versions[name],
         )
         for (score, name), rows in groups.items()
     }
@@ -177,6 +185,28 @@ def _outranks(earlier: AnyRow, reason: str, later: AnyRow) -> bool:
     )
 
 
+def _never_assessed(
+    connection: Connection, groups: Mapping[tuple[str, str], list[tuple[AnyRow, str]]]
+) -> Counter[str]:
+    """Each counts against the version that was assessing at the time. Older operations are nobody's."""
+    first = func.min(predictions.c.made_at)
+    own = predictions.c.score, predictions.c.model_version
+    starts = connection.execute(select(*own, first).group_by(*own).order_by(first)).all()
+    counted = {(row.person_id, row.began_at, row.score) for rows in groups.values() for row, _ in rows}
+    performed = (
+        select(patients.c.person_id, *operations.c["began_at", "details"])
+        .join_from(operations, patients)
+        .where(operations.c.status == "performed", operations.c.began_at.is_not(None))
+    )
+    found = Counter[str]()
+    for person, began, details in connection.execute(performed):
+        assessing = {score: version for score, version, since in starts if since <= began}
+        for score in assessing.keys() & (details.get("fate") or {}).get("scores", ()):
+            found[assessing[score]] += (person, began, score) not in counted
+            counted.add((person, began, score))
+    return found
+
+
 def _without_operation(connection: Connection, database: Database) -> Counter[str]:
     is_overdue = (operations.c.status == "planned") & (operations.c.booked_for < database.now() - _OVERDUE)
     found = connection.scalars(
@@ -201,6 +231,7 @@ def _reviewed(
     found: list[tuple[AnyRow, str]],
     cover: DeathCover,
     lost: int,
+    unassessed: int,
     *,
     is_live: bool,
 ) -> ScoreReview:
@@ -244,7 +275,9 @@ def _reviewed(
             expected_low=float(ranges["risk_min"].sum()),
             expected_high=float(ranges["risk_max"].sum()),
         ),
-        excluded=dict(Counter(reason for _, reason in found if reason)),
+        excluded=dict(
+            Counter(reason for _, reason in found if reason) + Counter({NEVER_ASSESSED: unassessed})
+        ),
         without_operation=lost,
         rows=rows,
     )

@@ -23,7 +23,7 @@ from periop.models.screening import screen_all
 from periop.platform.db.models import Version
 from periop.platform.fhir.entries import KeptResource
 from periop.platform.fhir.histories import History, ScoreRisks, TrackedBooking
-from periop.platform.scores.assessing import assess_scores
+from periop.platform.scores.assessing import assess_scores, scores_for
 from periop.platform.scores.prefill import rows_by_patient
 from periop.platform.scores.questions import Scores
 from periop.platform.scoring.clock import latest
@@ -131,15 +131,21 @@ class Assessor:
             _add_cases(findings, records, self.rules)
 
     def _assess_scores(self, findings: list[Finding], records: Records) -> None:
-        planned = [
-            (each.history, plan) for each in findings for plan in each.plans if plan.status == "planned"
+        booked = [
+            (each.history, plan)
+            for each in findings
+            for plan in each.plans
+            if plan.status == "planned" or (plan.fate and self.with_cases)
         ]
-        rows = rows_by_patient(records, {history.person(plan.patient_id) for history, plan in planned})
-        for history, plan in planned:
-            if history.patient(plan.patient_id) is None:
+        rows = rows_by_patient(records, {history.person(plan.patient_id) for history, plan in booked})
+        for history, plan in booked:
+            own = rows[history.person(plan.patient_id)]
+            if plan.fate:
+                plan.fate["scores"] = scores_for(history, plan, own, self.scores)
+            elif history.patient(plan.patient_id) is None:
                 plan.scores = dict.fromkeys(self.scores, ScoreRisks(problem=_NO_PATIENT))
             else:
-                assess_scores(history, plan, rows[history.person(plan.patient_id)], self.scores)
+                assess_scores(history, plan, own, self.scores)
 
     def _obstacle(self, history: History, plan: TrackedBooking) -> str | None:
         """Why the panel can give no risk."""
@@ -152,7 +158,7 @@ class Assessor:
         return _MAY_HAVE_MOVED if history.may_have_moved(plan) else None
 
     def _predict(self, findings: list[Finding], records: Records) -> None:
-        plans, operations = [], []
+        plans, operations, priorities = [], [], []
         for history, plan in ((each.history, plan) for each in findings for plan in each.plans):
             if plan.status != "planned":
                 continue
@@ -160,6 +166,9 @@ class Assessor:
             if not plan.problem and (procedure := plan.booking.procedure):
                 now = history.clock.local(history.now)
                 plans.append(plan)
+                priorities.append(
+                    plan.booking.request.get("priority") if history.would_show_admission else None
+                )
                 operations.append(
                     {
                         "system": procedure.system,
@@ -174,7 +183,7 @@ class Assessor:
         fresh = _fresh_results(records, operations, self.rules)
         in_doubt = replace(records, unread=pl.concat([records.unread, fresh])) if fresh.height else records
         features = predictors(in_doubt, pl.DataFrame(operations, _OPERATIONS), self.rules.settings)
-        features = _with_booked_urgency(features, plans, self.rules)
+        features = _with_booked_urgency(features, priorities, self.rules)
         is_ahead = [bool(self.version.ahead) and each for each in _not_admitted(features, operations)]
         forms = {each: self.version.form_of({"ahead": each}).model for each in set(is_ahead)}
         by_form = {each: risks_of(model, features) for each, model in forms.items()}
@@ -205,7 +214,7 @@ class Assessor:
 
 
 def _with_booked_urgency(
-    features: pl.DataFrame, plans: list[TrackedBooking], rules: RecordRules
+    features: pl.DataFrame, priorities: Sequence[object], rules: RecordRules
 ) -> pl.DataFrame:
     """Where no admission gives the urgency, or has one that could not be read, the booking's priority may."""
     name, lists = "admission_urgency", features[UNKNOWN]
@@ -216,8 +225,8 @@ def _with_booked_urgency(
         for code in row.codes
     }
     booked = [
-        None if is_listed(unknown, name) else meant.get(str(plan.booking.request.get("priority")))
-        for plan, unknown in zip(plans, lists, strict=True)
+        None if is_listed(unknown, name) else meant.get(str(priority))
+        for priority, unknown in zip(priorities, lists, strict=True)
     ]
     return (
         features.with_columns(features[name].fill_null(pl.Series(booked, dtype=pl.String)))

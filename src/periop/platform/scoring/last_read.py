@@ -25,6 +25,7 @@ from periop.platform.fhir.prefetch import (
     DRUGS,
     NOT_LABORATORY,
     NOT_SUPPLIED,
+    ObservationCodes,
     Prefetch,
     carried_despite,
 )
@@ -52,7 +53,14 @@ class LastRead(TypedDict):
     listed: list[str]
 
 
-def keep_read(database: Database, caller: Caller, fhir_base: str, patient_id: str, prefetch: Prefetch) -> str:
+def keep_read(
+    database: Database,
+    caller: Caller,
+    fhir_base: str,
+    patient_id: str,
+    prefetch: Prefetch,
+    sought: ObservationCodes,
+) -> str:
     """Returns the patient's id in the store. The records and their gaps are written together, or not at all."""
     with database.writing() as connection:
         now, found = database.now(), matched(connection, prefetch, patient_id)
@@ -68,7 +76,7 @@ def keep_read(database: Database, caller: Caller, fhir_base: str, patient_id: st
         if is_fed:
             kinds = {each.kind for each in held if found.person != patient_id} - set(_HARMLESS_TWICE)
             new = [each for each in without_copies(new, held) if each.kind not in kinds]
-        _forget_unlisted(connection, now, fhir_base, found, prefetch)
+        _forget_unlisted(connection, now, fhir_base, found, prefetch, sought)
         keep(connection, now, Bundle(None, [EntryRequest(each) for each in new], is_batch=True), fhir_base)
         listed = ["/".join(each.key) for each in found.fresh if each.kind in _CHANGEABLE]
         last = LastRead(at=now.isoformat(), gaps=prefetch.gaps, is_fed=is_fed, listed=listed)
@@ -110,7 +118,12 @@ def _check_same_person(found: MatchedRecords, *, is_fed: bool) -> None:
 
 
 def _forget_unlisted(
-    connection: Connection, now: datetime, fhir_base: str, found: MatchedRecords, prefetch: Prefetch
+    connection: Connection,
+    now: datetime,
+    fhir_base: str,
+    found: MatchedRecords,
+    prefetch: Prefetch,
+    sought: ObservationCodes,
 ) -> None:
     """Of what came from this server, by a launch or a pull, a whole search takes the place of the last."""
     listed = {each.key: each.body for each in found.fresh}
@@ -130,7 +143,8 @@ def _forget_unlisted(
                 [entry.id, *referred_to(entry.resource, "basedOn")]
             )
         if entry.kind == "Observation" and prefetch.is_by_category and entry.key not in listed:
-            return not set(CATEGORIES).isdisjoint(codes(entry.resource.get("category")))
+            categories, named = (set(codes(entry.resource.get(each))) for each in ("category", "code"))
+            return bool(categories & set(CATEGORIES) or named & (sought.tests | sought.others))
         return listed.get(entry.key) != entry.body
 
     held = stored_entries(connection.execute(own.where(resources.c.kind.in_(kinds))))

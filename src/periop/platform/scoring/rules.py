@@ -1,6 +1,7 @@
 """How a hospital's records are read. They must be the options that its panel's cohort was extracted with."""
 
 import hashlib
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, timedelta
@@ -23,12 +24,14 @@ from periop.platform.db.database import Database
 from periop.platform.db.queries import set_setting, setting
 from periop.platform.fhir.bookings import BookingTable, read_booking_table
 from periop.platform.fhir.ingestion import mark_stale
+from periop.platform.fhir.prefetch import ObservationCodes
 from periop.platform.scores.sources import AnswerSources, read_answer_sources
 from periop.scoring.procedures import COMMON, Operation, Procedures, load_procedures
 from periop.vocabulary.schema import Schema
 
 _ABOUT_OUTCOMES = {"deaths_until", "deaths_lag_days", "follow_up_days", "trust_operation_dates"}
 _FILES = {"tables", "zip_tables", "bookings", "snomed_maps", "vocabulary", "answers", "procedures"}
+_LOINC_OR_SNOMED = re.compile(r"\d+(-\d)?")
 
 
 class RecordOptions(Schema):
@@ -53,6 +56,8 @@ class RecordOptions(Schema):
     """With their times. Otherwise a patient's drugs are unknown until one is seen for somebody."""
     feed_has_tests: bool = False
     """Every one. Otherwise a test is unknown until a result of it is seen for somebody."""
+    feed_has_stays: bool = False
+    """Otherwise a routine booking is not taken for elective until an Encounter is seen for somebody."""
     deaths_until: date | None = None
     deaths_lag_days: int | None = Field(None, ge=0, le=36_500)
     follow_up_days: int | None = Field(None, ge=0, le=36_500)
@@ -112,10 +117,20 @@ class RecordRules:
         return lru_cache(maxsize=4096)(self.procedures.named)
 
     @cached_property
-    def observation_codes(self) -> frozenset[str]:
-        """Those that may answer a score's question."""
+    def observation_codes(self) -> ObservationCodes:
         rows = (row for rows in self.answers.values() for row in rows if row.kind == "observation")
-        return frozenset(code for row in rows for code in row.codes)
+        lookups = self.settings.lookups
+        assays = lookups.laboratory.assays
+        # The list has names and other databases' ids too. A local result with no code is keyed by " its text".
+        standard = (each for each in assays if _LOINC_OR_SNOMED.fullmatch(each))
+        local = (
+            code
+            for (kind, _, code), meaning in lookups.local.meanings.items()
+            if kind == "test" and meaning in assays and not code.startswith(" ")
+        )
+        return ObservationCodes(
+            tests=frozenset([*standard, *local]), others=frozenset(code for row in rows for code in row.codes)
+        )
 
     @cached_property
     def features(self) -> pl.Schema:

@@ -67,6 +67,10 @@ class Charts(Pages):
     @abstractmethod
     def log_writing(self, session: Session, operation: BookedOperation) -> None: ...
 
+    def note_written(self, session: Session, visit: Visit, operation: BookedOperation, mark: str) -> None:
+        """The record system has taken this assessment."""
+        visit.written.append(mark)
+
     @abstractmethod
     def operation_routes(self) -> Sequence[APIRouter]:
         """The patient's page, and its forms."""

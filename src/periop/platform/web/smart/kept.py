@@ -7,7 +7,7 @@ from datetime import datetime
 from fastapi import APIRouter
 
 from periop.ehr.sources.fhir.elements import Resource
-from periop.platform.db.access import record_access, records_of
+from periop.platform.db.access import endings_of, record_access, records_of
 from periop.platform.db.operations import BookedOperation, find_operation
 from periop.platform.fhir.bundles import read_bundle
 from periop.platform.fhir.ingestion import ingest
@@ -20,6 +20,8 @@ from periop.platform.web.access.sessions import Session, Visit
 from periop.platform.web.pages.bedside import answer_routes, feedback_routes, patient_routes
 from periop.platform.web.plumbing import Platform
 from periop.platform.web.smart.charts import Charts
+
+_WRITTEN = "the record system took the risk marked "
 
 
 class KeptCharts(Charts):
@@ -45,7 +47,16 @@ class KeptCharts(Charts):
         return self._database.now()
 
     def take(self, session: Session, visit: Visit, records: Prefetch) -> None:
-        visit.person = keep_read(self._database, session.caller, visit.fhir_base, visit.patient, records)
+        visit.person = keep_read(
+            self._database,
+            session.caller,
+            visit.fhir_base,
+            visit.patient,
+            records,
+            self.rules.observation_codes,
+        )
+        with self._database.reading() as connection:
+            visit.written = endings_of(connection, visit.person, _WRITTEN)
 
     def book(self, session: Session, visit: Visit, booking: Resource) -> None:
         ingest(self._database, read_bundle(collection([booking])), session.caller)
@@ -62,6 +73,11 @@ class KeptCharts(Charts):
         # Anybody may see it there, so no later estimate is blind.
         anybody, about = replace(session.caller, viewer=None), [(operation.patient_id, operation.id)]
         record_access(self._database, anybody, "wrote a risk to the record system", about, showed_risk=True)
+
+    def note_written(self, session: Session, visit: Visit, operation: BookedOperation, mark: str) -> None:
+        """A later launch must know too, since many servers ignore If-None-Exist."""
+        super().note_written(session, visit, operation, mark)
+        record_access(self._database, session.caller, _WRITTEN + mark, [(operation.patient_id, operation.id)])
 
     def operation_routes(self) -> Sequence[APIRouter]:
         return [routes(self, self._platform) for routes in (patient_routes, answer_routes, feedback_routes)]

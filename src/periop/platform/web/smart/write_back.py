@@ -58,7 +58,7 @@ def write_back_routes(charts: Charts) -> APIRouter:
                         finally:
                             visit.token = dict(client.token or {})
                         answer.raise_for_status()
-                    visit.written.append(mark)
+                    charts.note_written(session, visit, operation, mark)
         except RemoteError as error:
             raise HTTPException(502, _not_written(error)) from None
         finally:
