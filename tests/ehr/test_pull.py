@@ -120,6 +120,17 @@ def test_a_pulled_hospital_gives_the_cohort_that_its_own_files_do(ehr, out, tmp_
     assert pulled.equals(own.drop("distance_km", "neighbourhood_percent_in_poverty"))
 
 
+def test_an_export_that_has_lost_its_records_does_not_replace_the_folder(ehr, pull, out):
+    pull()
+    ehr.answers("/Observation", Response(f"{json.dumps(cancer())}\n" * 2))
+    with refused("remote.malformed"):
+        pull()
+    exports(ehr, {"output": []})
+    with refused("pull.incomplete"):
+        pull(restart=True)
+    assert all(each in held_in(out) for each in RECORDS)
+
+
 def test_it_waits_as_long_as_it_is_told_and_says_how_far_the_server_is(ehr, pull, waits):
     soon = format_datetime(datetime.now(UTC) + timedelta(seconds=100), usegmt=True)
     answers = [

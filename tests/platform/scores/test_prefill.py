@@ -109,6 +109,53 @@ def test_an_older_record_never_stands_in_for_a_later_one_that_cannot_be_read():
     assert "text" not in answer("asa", asa(), incomplete={"Observation": "one page"})
 
 
+@pytest.mark.parametrize(
+    ("name", "code", "called", "value", "text"),
+    [
+        ("asa", "97816-3", "ASA-PS", {"valueInteger": 4}, "IV"),
+        ("asa", "97816-3", "ASA Classification", {"valueInteger": 4}, "IV"),
+        ("gcs", "9269-2", "Glasgow Coma Scale Score", {"valueInteger": 8}, None),
+        ("pulse", "8867-4", "Pulse", {"valueQuantity": {"value": 140, "unit": "bpm"}}, None),
+        ("pulse", "8867-4", "Pulse oximetry", {"valueQuantity": {"value": 97, "unit": "%"}}, "70"),
+        ("pulse", "8867-4", "Pulse rhythm", {"valueString": "regular"}, "70"),
+        ("systolic", "8480-6", "BP", {"valueString": "70/40"}, None),
+    ],
+)
+def test_a_later_observation_is_known_by_its_name(name, code, called, value, text):
+    older = observed(code, "older", hours=-9, valueInteger={"asa": 1, "gcs": 15}.get(name, 70))
+    later = observed("", "later", code=concept("urn:local", "9", text=called), **value)
+    assert answer(name, older, later).get("text") == text
+
+
+@pytest.mark.parametrize(
+    ("records", "is_elective"),
+    [
+        ([asa("3e")], False),
+        ([asa("III (E)")], False),
+        ([asa("ASA 3 - Emergency")], False),
+        (
+            [
+                colectomy(
+                    code={"text": "Emergency right hemicolectomy"},
+                    category=[concept(live.SNOMED, "387713003")],
+                )
+            ],
+            False,
+        ),
+        ([live.stay(priority=None)], False),
+        ([live.stay(priority=None), colectomy(authoredOn=live.at(-1))], False),
+        ([live.stay(priority=None), colectomy(authoredOn="2024-02-01")], True),
+        ([live.stay(priority=None, type=[{"text": "Emergency"}]), colectomy(authoredOn="2024-02-01")], False),
+        (
+            [live.stay(priority=None, type=[{"text": "Non-emergency"}]), colectomy(authoredOn="2024-02-01")],
+            True,
+        ),
+    ],
+)
+def test_routine_is_elective_only_if_nothing_says_otherwise(records, is_elective):
+    assert (answer("urgency", *records).get("text") == "elective") == is_elective
+
+
 def test_results_go_stale_sooner_for_an_acute_patient():
     old = haemoglobin(12.8, hours=-24 * 20)
     assert answer("haemoglobin", old)["text"] == "12.8 g/dL"
@@ -297,8 +344,8 @@ def test_a_result_above_a_limit_is_a_range():
 def test_a_visit_to_the_emergency_department_counts_if_the_admission_followed_it(hours, urgency):
     visit = live.stay("visit", priority=None, **{"class": {"code": "EMER"}})
     visit |= {"status": "finished", "period": {"start": live.at(hours - 5), "end": live.at(hours)}}
-    answers = assessed(*WHOLE, visit, live.stay(priority=None)).details["answers"]
-    assert answers["urgency"].get("text") == urgency
+    booked = colectomy(authoredOn="2024-01-05")
+    assert answer("urgency", booked, visit, live.stay(priority=None)).get("text") == urgency
 
 
 def test_a_booking_that_names_a_second_operation_is_not_graded_by_the_firsts_code():

@@ -21,7 +21,7 @@ from periop.platform.db.erasure import erase
 from periop.platform.db.models import add_model, promote
 from periop.platform.db.silence import set_silent
 from periop.platform.fhir.loading import files_in, load
-from periop.platform.scores.review import review_scores
+from periop.platform.scores.review import NEVER_ASSESSED, UNBOOKED, review_scores
 from periop.platform.web.app import create_launch_app
 from periop.platform.web.config import read_config
 from periop.platform.web.smart.unkept import UnkeptCharts
@@ -172,8 +172,10 @@ def test_an_operation_that_was_never_assessed_is_left_out_of_the_scores_that_it_
     for name, born in (("adult", "1950-01-01"), ("child", "2020-01-01")):
         done = procedure(name, name, based_on=name)
         ward.post(patient(name, birthDate=born), colectomy(name, of=name, priority="stat"), done)
+    ward.wait(days=9)
+    ward.post(patient("p2"), stay("e2", "p2", until=99), procedure("x2", "p2", based_on=None))
     found = {each.score: each.excluded for each in review_scores(ward.database, ward.rules).values()}
-    assert found == {"sort": {"never assessed": 1}, "euroscore2": {}}
+    assert found == {"sort": {NEVER_ASSESSED: 1, UNBOOKED: 1}, "euroscore2": {UNBOOKED: 1}}
 
 
 def test_what_is_written_is_what_was_on_the_page(ehr, either):
@@ -181,9 +183,10 @@ def test_what_is_written_is_what_was_on_the_page(ehr, either):
     seen = submit(client, ehr.launch(client), "answers")
     submit(client, seen, "answers", **{"answer:asa": "IV"})
     assert submit(client, seen, "write").status_code == 409
-    ehr.answers("RiskAssessment", Response(status_code=500))
-    failed = submit(client, client.get(seen.url), "write")
-    assert failed.status_code == 502
+    rejected = JSONResponse({"resourceType": "OperationOutcome", "issue": [{"severity": "error"}]})
+    for fault in (Response(status_code=500), FAULTS["a sign-in page"], rejected):
+        ehr.answers("RiskAssessment", fault)
+        assert submit(client, client.get(seen.url), "write").status_code == 502
     assert "/write" in client.get(seen.url).text
     assert ehr.notes["p1"] == list(WHOLE)
 
@@ -488,7 +491,9 @@ def test_a_server_that_wants_a_category_or_a_code_is_asked_by_each(ehr, either):
         if request.url.path.endswith("/Observation"):
             if "97816-3" in request.query_params.get("code", ""):
                 return bundle(asa())
-            return bundle() if request.query_params.keys() & {"category", "code"} else Response(status_code=400)
+            return (
+                bundle() if request.query_params.keys() & {"category", "code"} else Response(status_code=400)
+            )
         return None
 
     ehr.fault = as_epic

@@ -74,6 +74,8 @@ def test_a_person_signs_in_has_their_rights_and_signs_out(provider, client_with,
     [
         ({}, {"sub": "demo-clinician", "groups": ["clinicians"]}, 200),
         ({}, {"sub": "another", "groups": ["clinicians"]}, 403),
+        ({}, "garbled", 502),
+        ({"groups": ["clinicians"]}, "garbled", 200),
         ({"groups": ["porters"]}, {}, 403),
         ({"groups": ["clinicians"], "nonce": None}, {}, 403),
         ({"groups": ["clinicians"], "fhirUser": "Patient/1"}, {}, 403),

@@ -237,6 +237,8 @@ def _check_whole(
         faults.append(
             f"The group has {counted(newcomers, 'new patient')}, whose older records were not asked for."
         )
+    if not since and folder.note.finished and next(folder.new("Patient"), None) is None:
+        faults.append("The export has no patients, and would take the place of all that the folder holds.")
     if not faults:
         return
     said = listed((f'"{each}"' for each in dict.fromkeys(faults)), 3)

@@ -135,12 +135,15 @@ class BulkServer:
             into.truncate()
             headers = {"accept": "application/fhir+ndjson"}
             with self._asking("GET", file.url, needs_token=needs_token, headers=headers) as response:
-                held = 0
+                held, kinds = 0, set[str]()
                 for line in filter(bytes.strip, _lines(response.raise_for_status())):
                     if (kind := from_json(line)["resourceType"]) == "OperationOutcome" != file.type:
                         raise malformed(file.url, f"an {kind} in a file of records")
                     into.write(line + b"\n")
                     held += 1
+                    kinds.add(str(kind))
+            if kinds and "type" in file.model_fields_set and kinds.isdisjoint((file.type, "Bundle")):
+                raise malformed(file.url, f"a file with no {file.type}, which its manifest promised")
             if file.count is not None and held < file.count:
                 what = f"a file of {counted(held, 'resource')}, where its manifest promised {file.count:,}"
                 raise malformed(file.url, what)

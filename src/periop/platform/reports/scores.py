@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from periop.errors import counted
-from periop.platform.scores.review import NEVER_ASSESSED, ScoreReview
+from periop.platform.scores.review import NEVER_ASSESSED, UNBOOKED, ScoreReview
 from periop.reports import formats
 from periop.reports.document import Block, Table, Text
 
@@ -51,7 +51,7 @@ def _doubts(found: ScoreReview) -> Iterator[str]:
             f"{counted(ranges.events, 'death')} where it expected "
             f"{ranges.expected_low:.1f} to {ranges.expected_high:.1f}."
         )
-    if unassessed := found.excluded.get(NEVER_ASSESSED):
+    if unassessed := sum(found.excluded.get(each, 0) for each in (NEVER_ASSESSED, UNBOOKED)):
         yield f"It never assessed {counted(unassessed, 'operation')} that it may be meant for."
     if found.without_operation:
         yield (

@@ -1,8 +1,9 @@
 """The stay in which an operation is to be, and whether the patient may be an emergency."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import timedelta
 from functools import cached_property
 from typing import Any
 
@@ -20,24 +21,35 @@ _EMERGENCY_DEPARTMENT = "emergency department"
 _LONGEST_STAY, _PLANNED_WITHIN = timedelta(days=120), timedelta(days=2)
 _FOR_OBSERVATION = "OBSENC"
 _BETWEEN_STAYS = timedelta(days=1)
+_EMERGENCY = re.compile(r"(?<!non.)\b(?:emergency|emergent|urgent)\b(?! suspected)", re.IGNORECASE)
+
+
+def _names_an_emergency(*concepts: Resource | None) -> bool:
+    """By their words, which are all that a local code has to go by."""
+    names = (
+        name
+        for concept in filter(None, concepts)
+        for name in (concept.get("text"), *(each.get("display") for each in concept.get("coding", ())))
+    )
+    return any(_EMERGENCY.search(str(each)) for each in names)
 
 
 class Admission:
     """``when`` is the operation's time, or ``now`` if it is overdue or has none."""
 
-    def __init__(
-        self, history: History, plan: TrackedBooking, rows: Mapping[str, Rows], now: datetime, when: datetime
-    ) -> None:
-        self._history, self._plan, self._rows, self._now, self._when = history, plan, rows, now, when
+    def __init__(self, history: History, plan: TrackedBooking, rows: Mapping[str, Rows]) -> None:
+        self._history, self._plan, self._rows = history, plan, rows
+        self._now = history.clock.local(history.now)
+        self.when = plan.began or max(plan.when or self._now, self._now)
 
     @cached_property
     def stay(self) -> dict[str, Any] | None:
         """The admission, begun or planned, in which the operation is to be."""
-        when = latest(self._when)
+        when = latest(self.when)
 
         def holds_it(stay: dict[str, Any]) -> bool:
             admitted, discharged = stay["admitted"], stay["discharged"]
-            if not admitted or admitted > when or (discharged and latest(discharged) < self._when):
+            if not admitted or admitted > when or (discharged and latest(discharged) < self.when):
                 return False
             return bool(when - admitted <= (_LONGEST_STAY if admitted <= self._now else _PLANNED_WITHIN))
 
@@ -51,6 +63,8 @@ class Admission:
     def sign_of_emergency(self) -> str:
         """Why the admission, if there is one, cannot be taken for a planned one."""
         stay = self.stay or {}
+        if _names_an_emergency(self._plan.booking.request.get("code")):
+            return "the operation is named as urgent or an emergency"
         if stay.get("admission_urgency") in ACUTE:
             return "the admission was an emergency"
         if stay.get("admission_urgency") != "elective":
@@ -63,6 +77,17 @@ class Admission:
             if is_this or row["about"] == EVERYTHING or (row["about"] is None and self._may_be_now(row)):
                 return "the admission could not be read"
         return ""
+
+    @cached_property
+    def doubt(self) -> str:
+        """Why having no sign of an emergency says little. An elective operation is booked before the admission."""
+        if not self._history.would_show_admission:
+            return "periop is sent no admissions, so it would not know of an emergency"
+        stay, booked = self.stay, self._history.time(self._plan.booking.authored)
+        if not stay or not stay["inpatient"] or stay["admission_urgency"] == "elective":
+            return ""
+        is_planned = stay["admitted"] > self._now or (booked and latest(booked) < stay["admitted"])
+        return "" if is_planned else "the patient is in hospital, and nothing says that this was planned"
 
     def _follows_an_emergency(self, stay: dict[str, Any]) -> bool:
         """Some systems begin a new stay at each change of ward."""
@@ -78,7 +103,7 @@ class Admission:
 
     def _follows_an_emergency_visit(self) -> bool:
         """The record tables leave out some kinds of visit, such as a stay for observation."""
-        visits, since = [], self.stay["admitted"] if self.stay else self._when
+        visits, since = [], self.stay["admitted"] if self.stay else self.when
         for visit in (each.resource for each in self._history.of_kind("Encounter") if not each.is_withdrawn):
             with suppress(*MALFORMED):
                 start, end = (
@@ -93,7 +118,11 @@ class Admission:
                 )
                 if start and is_open and self._now - start <= _LONGEST_STAY:
                     since = min(since, start)
-                if "emergency" in kinds or self._meaning("admission_urgency", visit.get("priority")) in ACUTE:
+                if (
+                    "emergency" in kinds
+                    or self._meaning("admission_urgency", visit.get("priority")) in ACUTE
+                    or _names_an_emergency({"coding": list(filter(None, classes))}, *visit.get("type") or ())
+                ):
                     visits.append(end or start)
         return any(last and latest(last) >= since - _BETWEEN_STAYS for last in visits)
 

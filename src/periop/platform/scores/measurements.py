@@ -56,12 +56,15 @@ class Measurements:
     def observed(self, name: str, source: AnswerSource) -> Iterator[Evidence]:
         sources = self._history.rules.answers[name]
         fixed = {code for each in sources if each.answer for code in each.codes}
+        listed = {code for each in sources for code in each.codes}
         observations, fault = self._observations
 
         def is_it(part: Resource, named: set[str], valued: set[str]) -> bool:
             if source.answer:
                 return not (named | valued).isdisjoint(source.codes)
-            is_named = not named.isdisjoint(source.codes) or bool(source.listed.matching("", "", _name(part)))
+            is_named = not named.isdisjoint(source.codes) or (
+                named.isdisjoint(listed) and _is_called(part, source)
+            )
             return is_named and fixed.isdisjoint(named | valued)
 
         found = [(whole, part) for whole, part, *coded in observations if is_it(part, *coded)]
@@ -89,15 +92,25 @@ class Measurements:
                 is_result = str(whole.get("status")).casefold() not in _NO_RESULT
                 for part in (whole, *(whole.get("component") or ())) * is_result:
                     named, valued = (set(codes(part.get(key))) for key in ("code", "valueCodeableConcept"))
-                    _name(part), start_of(whole, "effective")
+                    _names(part), start_of(whole, "effective")
                     found.append((whole, part, named, valued))
             except MALFORMED:
                 is_whole = False
         return found, "" if is_whole else _SOME_MISSING
 
 
-def _name(part: Resource) -> str:
-    return str(words(part.get("code")) or "")
+def _names(part: Resource) -> list[str]:
+    concept = part.get("code") or {}
+    return [str(each) for each in (words(concept), concept.get("text")) if each]
+
+
+def _is_called(part: Resource, source: AnswerSource) -> bool:
+    """With a caveat it must be a number in the row's unit too, unlike "Pulse oximetry" or "Pulse rhythm"."""
+    if not any(source.listed.matching("", "", each) for each in _names(part)):
+        return False
+    units = source.unit.split()
+    number = re.fullmatch(r"[<>=]*\d[\d./]*(.*)", _value(part, units))
+    return not source.caveat or bool(number and unit_key(number[1]) in map(unit_key, ["", *units]))
 
 
 def _value(part: Resource, units: Sequence[str]) -> str:

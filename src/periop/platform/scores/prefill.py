@@ -25,15 +25,16 @@ from periop.vocabulary.inputs import Input, NumberInput
 
 _TABLES = ("patients", "stays", "operations", "diagnoses", "labs", "unread")
 _CLOCKS_DIFFER_BY, _MAY_MOVE_BY = timedelta(minutes=10), timedelta(days=366)
-_WITH_E = re.compile(r"(?:\d|\b[IV]+)[ -]?E\b")
+_WITH_E = re.compile(r"(?:\d|\b[IV]+)\W*E\b|\bemergen", re.IGNORECASE)
 _SEVERAL = re.compile(r"\band\b|[+&;]", re.IGNORECASE)
 _UNREAD = "it could not be read"
-_NO_STAYS = "periop is sent no admissions, so it would not know of an emergency"
 
 
-def rows_by_patient(records: Records, among: Collection[str]) -> dict[str, dict[str, Rows]]:
+def rows_by_patient(
+    records: Records, among: Collection[str], tables: Sequence[str] = _TABLES
+) -> dict[str, dict[str, Rows]]:
     found: dict[str, dict[str, Rows]] = defaultdict(lambda: defaultdict(list))
-    for name in _TABLES:
+    for name in tables:
         table: pl.DataFrame = getattr(records, name)
         for row in table.filter(pl.col("patient_id").is_in(list(among))).to_dicts() if among else ():
             found[row["patient_id"]][name].append(row)
@@ -46,11 +47,7 @@ class Prefill:
     def __init__(self, history: History, plan: TrackedBooking, rows: Mapping[str, Rows]) -> None:
         self._history, self._plan, self._rows = history, plan, rows
         self._now = history.clock.local(history.now)
-        self._when = plan.began or max(plan.when or self._now, self._now)
-        self._admitted, measured = (
-            Admission(history, plan, rows, self._now, self._when),
-            Measurements(history, rows),
-        )
+        self._admitted, measured = Admission(history, plan, rows), Measurements(history, rows)
         self._readers: dict[str, Callable[[str, AnswerSource], Iterator[Evidence]]] = {
             **{"age": self._age, "sex": self._sex, "observation": measured.observed, "test": measured.tested},
             **{"diagnosis": self._diagnosed, "no diagnosis": self._not_diagnosed, "list": self._listed},
@@ -129,7 +126,7 @@ class Prefill:
         written = str((self._history.patient(self._plan.patient_id) or {}).get("birthDate", ""))[:10]
         if not any(row["born"] for row in self._rows["patients"]):
             return
-        day = self._when.date()
+        day = self._admitted.when.date()
         days = (
             (self._now.date(), day + _MAY_MOVE_BY) if self._history.may_have_moved(self._plan) else (day, day)
         )
@@ -189,7 +186,7 @@ class Prefill:
         return (
             self._admitted.sign_of_emergency
             or "the ASA grade has an E, for an emergency" * has_e
-            or _NO_STAYS * (not self._history.would_show_admission)
+            or self._admitted.doubt
         )
 
     def _priority(self, _: str, source: AnswerSource) -> Iterator[Evidence]:

@@ -15,7 +15,7 @@ from periop.monitoring.job import monitor
 from periop.monitoring.result import Monitoring
 from periop.platform.db.database import AnyRow, Database
 from periop.platform.db.models import Version, live_models, version_of
-from periop.platform.db.schema import operations, patients, predictions
+from periop.platform.db.schema import cases, operations, patients, predictions
 from periop.platform.scores.outcomes import DeathCover, DeathRule, result_of
 from periop.platform.scoring.comparison import performance_of
 from periop.platform.scoring.rules import RecordRules, deaths_complete_until
@@ -25,7 +25,7 @@ from periop.validation.job import validate
 from periop.validation.result import Validation
 
 DIED, RISK = "died", "Live prediction"
-NEVER_ASSESSED = "never assessed"
+NEVER_ASSESSED, UNBOOKED = "never assessed", "never booked, and perhaps outside the score"
 _COLUMNS = {
     **{"patient_id": pl.String(), "date": pl.Date(), "risk_min": pl.Float64(), "risk_max": pl.Float64()},
     **{DIED: pl.Int8(), "confirmed": pl.Boolean(), "synthetic": pl.String()},
@@ -187,8 +187,8 @@ def _outranks(earlier: AnyRow, reason: str, later: AnyRow) -> bool:
 
 def _never_assessed(
     connection: Connection, groups: Mapping[tuple[str, str], list[tuple[AnyRow, str]]]
-) -> Counter[str]:
-    """Each counts against the version that was assessing at the time. Older operations are nobody's."""
+) -> Mapping[str, Counter[str]]:
+    """By the version that was assessing at the time, and the reason. Older operations are nobody's."""
     first = func.min(predictions.c.made_at)
     own = predictions.c.score, predictions.c.model_version
     starts = connection.execute(select(*own, first).group_by(*own).order_by(first)).all()
@@ -198,12 +198,21 @@ def _never_assessed(
         .join_from(operations, patients)
         .where(operations.c.status == "performed", operations.c.began_at.is_not(None))
     )
-    found = Counter[str]()
+    found, booked = defaultdict[str, Counter[str]](Counter), set[tuple[str, date]]()
+
+    def assessing(when: datetime) -> dict[str, str]:
+        return {score: version for score, version, since in starts if since <= when}
+
     for person, began, details in connection.execute(performed):
-        assessing = {score: version for score, version, since in starts if since <= began}
-        for score in assessing.keys() & (details.get("fate") or {}).get("scores", ()):
-            found[assessing[score]] += (person, began, score) not in counted
-            counted.add((person, began, score))
+        booked.add((person, began.date()))
+        for score, version in assessing(began).items():
+            if score in (details.get("fate") or {}).get("scores", ()):
+                found[version][NEVER_ASSESSED] += (person, began, score) not in counted
+                counted.add((person, began, score))
+    inpatients = select(patients.c.person_id, cases.c.began_at).join_from(cases, patients)
+    for person, began in connection.execute(inpatients):
+        for version in assessing(began).values() if (person, began.date()) not in booked else ():
+            found[version][UNBOOKED] += 1
     return found
 
 
@@ -231,7 +240,7 @@ def _reviewed(
     found: list[tuple[AnyRow, str]],
     cover: DeathCover,
     lost: int,
-    unassessed: int,
+    unassessed: Counter[str],
     *,
     is_live: bool,
 ) -> ScoreReview:
@@ -275,9 +284,7 @@ def _reviewed(
             expected_low=float(ranges["risk_min"].sum()),
             expected_high=float(ranges["risk_max"].sum()),
         ),
-        excluded=dict(
-            Counter(reason for _, reason in found if reason) + Counter({NEVER_ASSESSED: unassessed})
-        ),
+        excluded=dict(Counter(reason for _, reason in found if reason) + unassessed),
         without_operation=lost,
         rows=rows,
     )

@@ -23,6 +23,7 @@ from periop.models.screening import screen_all
 from periop.platform.db.models import Version
 from periop.platform.fhir.entries import KeptResource
 from periop.platform.fhir.histories import History, ScoreRisks, TrackedBooking
+from periop.platform.scores.admission import Admission
 from periop.platform.scores.assessing import assess_scores, scores_for
 from periop.platform.scores.prefill import rows_by_patient
 from periop.platform.scores.questions import Scores
@@ -158,7 +159,7 @@ class Assessor:
         return _MAY_HAVE_MOVED if history.may_have_moved(plan) else None
 
     def _predict(self, findings: list[Finding], records: Records) -> None:
-        plans, operations, priorities = [], [], []
+        plans, operations, histories = [], [], []
         for history, plan in ((each.history, plan) for each in findings for plan in each.plans):
             if plan.status != "planned":
                 continue
@@ -166,9 +167,7 @@ class Assessor:
             if not plan.problem and (procedure := plan.booking.procedure):
                 now = history.clock.local(history.now)
                 plans.append(plan)
-                priorities.append(
-                    plan.booking.request.get("priority") if history.would_show_admission else None
-                )
+                histories.append(history)
                 operations.append(
                     {
                         "system": procedure.system,
@@ -183,7 +182,9 @@ class Assessor:
         fresh = _fresh_results(records, operations, self.rules)
         in_doubt = replace(records, unread=pl.concat([records.unread, fresh])) if fresh.height else records
         features = predictors(in_doubt, pl.DataFrame(operations, _OPERATIONS), self.rules.settings)
-        features = _with_booked_urgency(features, priorities, self.rules)
+        features = _with_booked_urgency(
+            features, list(zip(histories, plans, strict=True)), records, self.rules
+        )
         is_ahead = [bool(self.version.ahead) and each for each in _not_admitted(features, operations)]
         forms = {each: self.version.form_of({"ahead": each}).model for each in set(is_ahead)}
         by_form = {each: risks_of(model, features) for each, model in forms.items()}
@@ -214,23 +215,32 @@ class Assessor:
 
 
 def _with_booked_urgency(
-    features: pl.DataFrame, priorities: Sequence[object], rules: RecordRules
+    features: pl.DataFrame,
+    booked: Sequence[tuple[History, TrackedBooking]],
+    records: Records,
+    rules: RecordRules,
 ) -> pl.DataFrame:
-    """Where no admission gives the urgency, or has one that could not be read, the booking's priority may."""
-    name, lists = "admission_urgency", features[UNKNOWN]
+    """Where no admission gives the urgency, the booking's priority may, unless something casts doubt on it."""
+    name = "admission_urgency"
     meant = {
         code: row.answer
         for row in rules.answers.get(name, ())
         if row.kind == "priority"
         for code in row.codes
     }
-    booked = [
-        None if is_listed(unknown, name) else meant.get(str(priority))
-        for priority, unknown in zip(priorities, lists, strict=True)
+    answers = [
+        None if given or is_listed(unknown, name) else meant.get(str(plan.booking.request.get("priority")))
+        for (_, plan), (given, unknown) in zip(booked, features[name, UNKNOWN].rows(), strict=True)
     ]
+    asked = {at: history.person(plan.patient_id) for at, (history, plan) in enumerate(booked) if answers[at]}
+    rows = rows_by_patient(records, set(asked.values()), ("stays", "unread"))
+    for at, person in asked.items():
+        admission = Admission(*booked[at], rows[person])
+        if answers[at] == "elective" and (admission.sign_of_emergency or admission.doubt):
+            answers[at] = None
     return (
-        features.with_columns(features[name].fill_null(pl.Series(booked, dtype=pl.String)))
-        if any(booked)
+        features.with_columns(features[name].fill_null(pl.Series(answers, dtype=pl.String)))
+        if any(answers)
         else features
     )
 

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 
+from periop.errors import RemoteError
 from periop.platform.db.access import record_access
 from periop.platform.db.tokens import forget_session
 from periop.platform.web.access.gate import Principal, name_in, person_in
@@ -138,7 +139,12 @@ def _claims(issuer: Issuer, token: dict[str, Any], asked: SignInRequest) -> Clai
     claims = user_of(token, asked, verify, needs_nonce=True)
     lacks_rights = issuer.claim not in claims and not isinstance(issuer.read, bool)
     if (lacks_rights or "name" not in claims) and (address := issuer.endpoints().userinfo_endpoint):
-        with client_of(issuer.servers, _SECONDS_FOR_CLAIMS, token=token, leeway=0) as client:
-            more = get_json(client, address)
+        try:
+            with client_of(issuer.servers, _SECONDS_FOR_CLAIMS, token=token, leeway=0) as client:
+                more = get_json(client, address)
+        except RemoteError:
+            if lacks_rights:
+                raise
+            return claims
         claims = more | claims if more.get("sub") == claims["sub"] else claims
     return claims

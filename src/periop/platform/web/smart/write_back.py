@@ -4,6 +4,7 @@ import uuid
 from dataclasses import replace
 from typing import Any
 
+import httpx2
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 
 from periop.errors import RemoteError
@@ -12,7 +13,7 @@ from periop.platform.web.access.sessions import Session, Visit
 from periop.platform.web.browser import Fields
 from periop.platform.web.risk_assessment import mark_of, risk_assessment, to_be_written
 from periop.platform.web.smart.charts import Charts
-from periop.remote.calls import FHIR_JSON, calling, in_configuration
+from periop.remote.calls import FHIR_JSON, calling, in_configuration, json_of
 
 _URI = "urn:ietf:rfc:3986"
 
@@ -57,7 +58,7 @@ def write_back_routes(charts: Charts) -> APIRouter:
                             )
                         finally:
                             visit.token = dict(client.token or {})
-                        answer.raise_for_status()
+                        _check_taken(answer)
                     charts.note_written(session, visit, operation, mark)
         except RemoteError as error:
             raise HTTPException(502, _not_written(error)) from None
@@ -66,6 +67,15 @@ def write_back_routes(charts: Charts) -> APIRouter:
         return charts.redirect(request, f"operations/{operation_id}#written")
 
     return router
+
+
+def _check_taken(answer: httpx2.Response) -> None:
+    """A gateway's sign-in page comes with a 200 too."""
+    if answer.raise_for_status().status_code == 200 and answer.content.strip():
+        body = json_of(answer)
+        has_failed = any(each["severity"] in ("error", "fatal") for each in body.get("issue", ()))
+        if has_failed or body["resourceType"] not in ("RiskAssessment", "OperationOutcome"):
+            raise ValueError
 
 
 def _not_written(error: RemoteError) -> str:
