@@ -103,3 +103,41 @@ def test_what_formulas_make_of_empty_lines_is_in_doubt(tmp_path, at, numbered):
 
 def test_a_table_that_is_made_up_throughout_has_no_dummies(saved):
     assert height(saved([[f"TEST{n}", *row[1:]] for n, row in enumerate(ROWS)])) == 30
+
+
+@pytest.mark.parametrize("name", ["ZZTEST, PATIENT", "Test Patient", "TEST, TEST", "Dummy, do not use"])
+def test_a_dummy_is_known_by_its_name(tmp_path, name):
+    names = ["Testa, M", "Sample, J", "Dummett, A"] * 10
+    names[20] = name
+    with (path := tmp_path / "audit.csv").open("w", newline="") as file:
+        csv.writer(file).writerows(
+            [*row, each] for row, each in zip([HEADER, *ROWS], ["Name", *names], strict=True)
+        )
+    with refused("layout.row_in_doubt", row=22):
+        height(path)
+    with warned("layout.totals_left_out"):
+        assert height(path, totals="drop") == 29
+
+
+def test_a_second_table_with_no_header(saved):
+    shuffled = [ROWS[7 * n % 30] for n in range(30)]
+    assert height(saved([*shuffled[:25], [], *shuffled[25:]])) == 30
+    other = [[f"P{n}", 2, 70 + n, 0.1, 0] for n in range(3)]
+    with refused("layout.second_table", row=33):
+        height(path := saved([*shuffled, [], *other]))
+    assert height(path, totals="keep") == 33
+
+
+def test_rows_with_another_separator(saved):
+    with refused("layout.other_separator", row=32):
+        height(saved([*ROWS, ["P900;70;2;0.1;1;"]]))
+
+
+@pytest.mark.parametrize(
+    "note", ["Warning: results truncated at 30 rows", "Exported data exceeded the allowed volume."]
+)
+def test_an_export_that_says_it_is_incomplete(saved, note):
+    with refused("layout.export_cut_short", row=32):
+        height(path := saved([*ROWS, [note]]))
+    with warned("layout.totals_left_out"):
+        assert height(path, totals="drop") == 30

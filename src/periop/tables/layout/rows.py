@@ -1,16 +1,19 @@
 """Parting a table's data from the rest of what a spreadsheet or report holds, and counting both."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 
 import polars as pl
 
-from periop.errors import counted, warn
+from periop.errors import TableError, counted, warn
+from periop.messages import Setting
 from periop.tables.layout.account import HowRead, LayoutKind
 from periop.tables.layout.header import ROW, Header, column_names, unnamed
 from periop.tables.layout.shapes import Row, filled
 from periop.tables.layout.suspects import Suspects
-from periop.tables.layout.swaps import refuse_swapped_columns
+from periop.tables.layout.swaps import refuse_second_table, refuse_swapped_columns
+from periop.tables.layout.totals import CUT_SHORT
 from periop.tables.layout.verdicts import RowJudge
 from periop.tables.options import TableOptions
 from periop.vocabulary.responses import quoted
@@ -35,12 +38,13 @@ class RowFilter:
         left_out: Counter[LayoutKind] = Counter(
             "title" if any(row) else "blank" for row in self._header.titles
         )
+        self._refuse_cut_short(enumerate(self._header.titles, 1))
         first_worded: tuple[int, Row] | None = None
         judge, suspects, data_rows, blank_at_end = None, None, 0, 0
         for batch in filter(len, batches):
             if judge is None or suspects is None:
                 judge = RowJudge(self._name, self._header, batch, self._options)
-                suspects = Suspects(len(self._header.cells), judge.openings, judge.shapes)
+                suspects = Suspects(len(self._header.cells), judge.openings, judge.shapes, judge.naming)
             doubted, empty = suspects(batch)
             found = judge.layout_among(batch, doubted)
             kept = _without(batch, pl.concat([empty, pl.Series(list(found), dtype=empty.dtype)]))
@@ -49,6 +53,10 @@ class RowFilter:
                 kept = _without(kept, pl.Series(list(appended)))
             if is_whole and self._options.get("totals") != "keep":
                 refuse_swapped_columns(self._name, kept, judge.shapes)
+                refuse_second_table(self._name, kept)
+            self._refuse_cut_short(
+                (batch[ROW][at], row) for at, (kind, row) in found.items() if kind == "note"
+            )
             left_out.update([kind for kind, _ in found.values()])
             left_out["blank"] += len(empty)
             worded = ((batch[ROW][at], row) for at, (kind, row) in found.items() if kind in ("total", "note"))
@@ -75,6 +83,19 @@ class RowFilter:
             header_rows=len(self._header.rows),
             layout=dict(+left_out),
         )
+
+    def _refuse_cut_short(self, notes: Iterable[tuple[int, Row]]) -> None:
+        for number, row in notes:
+            if not self._options.get("totals") and re.search(CUT_SHORT, text := " ".join(filled(row)), re.I):
+                raise TableError(
+                    "layout.export_cut_short",
+                    "{table}, row {row} says that rows were left out: {note}. Export the table again, whole.",
+                    "To go on with the rows that it has, add {setting}.",
+                    table=self._name,
+                    row=number,
+                    note=quoted(text),
+                    setting=Setting("totals", "drop"),
+                )
 
 
 def _without(batch: pl.DataFrame, positions: pl.Series) -> pl.DataFrame:

@@ -18,6 +18,7 @@ from periop.tables.layout.totals import (
 from periop.vocabulary.spelling import is_missing
 
 _MOST_OPENINGS = 200
+_MOST_NAMED = 131_072
 TOP_ROWS = 5
 """They may number the columns, give their units, or be a template's examples."""
 _MOST_SHORT, _FEW_SHORT = 1000, 10
@@ -28,10 +29,11 @@ class Suspects:
     """Finds the rows that open with a word such as "Total", have one cell, end early, or have words for figures.
 
     The first ``width`` columns of a batch are text. ``openings`` are the first cells of the header and the titles.
+    The columns ``naming`` the patient are searched for a dummy, but only near the top of a long table.
     """
 
-    def __init__(self, width: int, openings: Iterable[str], shapes: ColumnShapes) -> None:
-        self._width = width
+    def __init__(self, width: int, openings: Iterable[str], shapes: ColumnShapes, naming: list[int]) -> None:
+        self._width, self._naming = width, naming
         known = [text for text in dict.fromkeys(openings) if 0 < len(text) < 200][:_MOST_OPENINGS]
         dummy = [DUMMY] * are_dummies_rare(shapes.cells(0))
         opening = "|".join(
@@ -66,7 +68,10 @@ class Suspects:
             unclear = (cell < "0") | (cell >= ":") | cell.str.ends_with("otal")
             rows = first.to_frame().select(unclear.fill_null(value=True).arg_true()).to_series()
         labelled, empty = self._labelled(batch, rows)
-        found = pl.concat([top, labelled, lone, short, self._worded(batch, rows)]).unique().sort()
+        names = (batch.to_series(at).head(_MOST_NAMED) for at in self._naming)
+        dummies = [cells.str.contains(rf"(?i)^\s*(?:{DUMMY})\s*$").arg_true() for cells in names]
+        self._naming = []
+        found = pl.concat([top, labelled, lone, short, self._worded(batch, rows), *dummies]).unique().sort()
         return found.filter(~found.is_in(empty.implode())), empty
 
     @staticmethod

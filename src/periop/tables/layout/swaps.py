@@ -1,4 +1,4 @@
-"""Two columns of numbers that change places part-way down, as when rows are pasted from a sheet in another order."""
+"""Columns of numbers that change their meaning part-way down, as when rows are pasted from another sheet."""
 
 from itertools import combinations
 
@@ -22,7 +22,7 @@ def refuse_swapped_columns(name: str, rows: pl.DataFrame, shapes: ColumnShapes) 
     sample = rows.gather_every(rows.height // _SAMPLE_ROWS + 1)
     numeric = [at for at, shape in enumerate(shapes.shapes) if shape is Shape.NUMBER][:_MOST_COLUMNS]
     columns = {
-        cells.name: cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False).to_numpy()
+        cells.name: _numbers(cells)
         for cells in map(sample.to_series, numeric)
         if cells.n_unique() > _FEWEST_VALUES
     }
@@ -39,6 +39,53 @@ def refuse_swapped_columns(name: str, rows: pl.DataFrame, shapes: ColumnShapes) 
                 row=sample[ROW][int(both[at])],
                 setting=Setting("totals", "keep"),
             )
+
+
+def refuse_second_table(name: str, rows: pl.DataFrame) -> None:
+    """Rows below the last blank line, of which most are far from anything above it in two columns of numbers."""
+    numbers = rows[ROW]
+    if rows.is_empty() or numbers[-1] - numbers[0] < rows.height:
+        return
+    start = int((numbers.diff() > 1).arg_true()[-1])
+    if start < _FEWEST_ROWS or rows.height - start < 2:
+        return
+    above, below = (
+        part[:, :-1].gather_every(part.height // _SAMPLE_ROWS + 1) for part in (rows[:start], rows[start:])
+    )
+    strange = [
+        column
+        for column in above.columns[:_MOST_COLUMNS]
+        if _is_strange(_numbers(above[column]), _numbers(below[column]))
+    ]
+    if len(strange) > 1:
+        raise TableError(
+            "layout.second_table",
+            '{table}: the rows from {row} seem to be another table, as their "{left}" and "{right}" are unlike any '
+            "above. Move them to a file of their own.",
+            "If they belong in this one, add {setting}.",
+            table=name,
+            row=numbers[start],
+            left=strange[0],
+            right=strange[1],
+            setting=Setting("totals", "keep"),
+        )
+
+
+def _is_strange(above: FloatArray, below: FloatArray) -> bool:
+    above, below = above[np.isfinite(above)], below[np.isfinite(below)]
+    if len(above) < _FEWEST_ROWS or len(below) < 2:
+        return False
+    steps, low, high = np.diff(above), above.min(), above.max()
+    # A year, a serial number or whatever the table is grouped by rightly moves on.
+    if min((steps > 0).mean(), (steps < 0).mean()) < 0.05:
+        return False
+    return bool(
+        ((below > high + (high - low) / 2) | (below < min(low / 2, low - (high - low) / 10))).mean() > 0.5
+    )
+
+
+def _numbers(cells: pl.Series) -> FloatArray:
+    return cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False).to_numpy()
 
 
 def _place_of_swap(one: FloatArray, other: FloatArray) -> int | None:

@@ -37,8 +37,22 @@ EXAMPLE = (
     r"[(*]*(?:(?:e\.?g\.?|ex\.)(?:[ :].*)?|examples?(?:[^a-z].*)?|.*\(example\)|dd[-/]mm[-/]y+|zz+ ?test.*|sample"
     r"|(?:test|sample|dummy)[ _-]?(?:patient|row|entry|record|data).*)"
 )
-DUMMY = r"(?:zz+|xx+)[ _-]?(?:test|dummy).*|(?:test|dummy)[ _-]?(?:pt|pat)?[ _-]?\d*"
-"""The identifier of a patient who was made up to try a system out."""
+DUMMY = (
+    r"(?:zz+|xx+)[ _-]?(?:test|dummy).*|(?:test|dummy)[ _-]?(?:pt|pat)?[ _-]?\d*"
+    r"|(?:test|dummy)[ ,_-]*(?:test|dummy|patient|do not use).*|patient,? (?:test|dummy)"
+)
+"""The identifier or name of a patient who was made up to try a system out."""
+NAMES_PATIENT = (
+    r"(?:patient|pat|pt)?(?:(?:sur|last|family|full)?name|id|mrn)|patient"
+    r"|(?:patient|hospital|hosp|nhs|case|record|study)(?:id|no|num|number)"
+)
+"""The key of a heading under which a dummy may stand."""
+CUT_SHORT = (
+    r"\b(?:results?|output|export|report|rows|records) (?:(?:was|were|is|are|has been|have been) )?truncated"
+    r"|exceeded the (?:allowed volume|(?:row|export) limit|maximum number of rows)"
+    r"|(?:row|export|record) limit\b.{0,20}\b(?:reached|exceeded)|only the first [\d,]+ (?:rows|records)"
+)
+"""How a program says, somewhere in a note, that it has not exported every row."""
 FOOTNOTE = (
     r"[*†‡§]+ ?[a-z]{2}.*"
     r"|(?:data|figures|report|last|as at|as of|extracted|updated|published|accessed|copyright|©) .*"

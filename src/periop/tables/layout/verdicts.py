@@ -26,6 +26,7 @@ from periop.tables.layout.suspects import TOP_ROWS
 from periop.tables.layout.totals import (
     DUMMY,
     EXAMPLE,
+    NAMES_PATIENT,
     NOTE,
     RULE,
     SET_ASIDE,
@@ -75,6 +76,12 @@ class RowJudge:
     @cached_property
     def _titles(self) -> set[Row]:
         return {tuple(map(plain, filled(row))) for row in self._header.titles if any(row)}
+
+    @cached_property
+    def naming(self) -> list[int]:
+        """The columns after the first that name or number the patient, and in which a dummy would stand out."""
+        named = (at for at, key in enumerate(_keys(self._header.cells)) if re.fullmatch(NAMES_PATIENT, key))
+        return [at for at in named if at and are_dummies_rare(self.shapes.cells(at))]
 
     @property
     def openings(self) -> list[str]:
@@ -182,6 +189,7 @@ class RowJudge:
             return "repeated header"
         if self._is_worded_note(row):
             return "note"
+        self._refuse_other_separator(row, number)
         if (at := self._label(row)) is not None:
             return self._total_or_data(row, at, number)
         if self._is_lone_note(row):
@@ -190,9 +198,27 @@ class RowJudge:
             return self._in_doubt("example", number, row)
         return self._headings_or_data(row, number)
 
+    def _refuse_other_separator(self, row: Row, number: int) -> None:
+        """A whole row that has landed in its first cell, as when two exports are joined, would count as no answers."""
+        if len(row) > 2 and 2 * len(filled(row)) <= len(row) and self._options.get("totals") != "keep":
+            for mark in ",;\t|":
+                parts = tuple(map(str.strip, row[0].split(mark)))
+                if len(parts) == len(row) and any(shape_of(part) in FIGURES for part in parts):
+                    raise TableError(
+                        "layout.other_separator",
+                        "{table}, row {row} is all in one cell, parted by {mark!r}. Part it as the others are.",
+                        "If it is right as it stands, add {setting}.",
+                        table=self._name,
+                        row=number,
+                        mark=mark,
+                        setting=Setting("totals", "keep"),
+                    )
+
     def _is_example(self, row: Row, number: int) -> bool:
         """Whether a row says so in its first cell, or at the top of a table in any, where that is no usual value."""
         if re.fullmatch(DUMMY, plain(row[0])) and are_dummies_rare(self.shapes.cells(0)):
+            return True
+        if any(re.fullmatch(DUMMY, plain(row[at])) for at in self.naming):
             return True
         cells = row if number <= self._header.end + TOP_ROWS else row[:1]
         return any(
