@@ -22,6 +22,7 @@ from periop.vocabulary.spelling import plain
 
 LONGEST_STAY = 730
 _FEWEST_FOR_A_MEDIAN, _LONGEST_MEDIAN = 30, 20
+_LONGEST_TENTH = 60
 _IN_DAYS = {"nights": 1, "weeks": 7, "hours": 1 / 24, "h": 1 / 24, "minutes": 1 / 1440, "min": 1 / 1440}
 _STAY = NumberInput(name="stay", label="stay", unit="days", units=_IN_DAYS)
 _PART = r"(\d+(?:\.\d+)?) ?([a-z]+)(?:,| and)? ?"
@@ -109,13 +110,17 @@ def _in_days(data: LoadedTable, name: str) -> Numbers:
         said or data.entry(name).unit or data.entry(name).unit_column or "day" in (column or "").lower()
     )
     stays = found.low[~found.inexact & (found.low > 0)]
-    if not is_stated and len(stays) >= _FEWEST_FOR_A_MEDIAN and np.median(stays) > _LONGEST_MEDIAN:
+    is_judged = not is_stated and len(stays) >= _FEWEST_FOR_A_MEDIAN
+    # One site or one year may be in hours, and the rest in days.
+    if is_judged and (np.quantile(stays, [0.5, 0.9]) > (_LONGEST_MEDIAN, _LONGEST_TENTH)).any():
         raise TableError(
             "plan.stay_not_in_days",
-            'Half of the stays in "{column}" are {median:g} or more, which is more like hours than days.',
+            'Half of the stays in "{column}" are {median:g} or more, and a tenth are {tenth:g} or more, which is more '
+            "like hours than days. If only some are in hours, convert those.",
             'Under [{column}] in a mapping file ({mapping}), write   unit = "hours"   or   unit = "days"',
             column=name,
             median=float(np.median(stays)),
+            tenth=float(np.quantile(stays, 0.9)),
             mapping=Setting("mapping"),
         )
     return Numbers(convert(found.low, size), convert(found.high, size), found.missing)

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -117,6 +117,17 @@ class ColumnSpread:
         above = [value for value in self.rounded if value > limit and value not in CODES]
         fewest = min(sum(map(self.rounded.__getitem__, side)) for side in (below, above))
         return fewest >= max(self.rows / 10, _FEWEST_OTHERS) and min(above) > 2 * max(below)
+
+    def has_two_scales(self, factors: Collection[float]) -> bool:
+        """Whether the values fall in two groups, with none for twofold between, as far apart as two units are."""
+        values = np.array(sorted(value for value in self.rounded if value > 0 and value not in CODES))
+        for at in np.flatnonzero(values[1:] > 2 * values[:-1]) + 1:
+            # A heap at a limit of detection has one value, not several.
+            if min(at, len(values) - at) >= _FEWEST_OTHERS:
+                apart = np.log(np.median(values[at:]) / np.median(values[:at]))
+                if any(abs(apart - abs(math.log(factor))) < math.log(1.5) for factor in factors):
+                    return True
+        return False
 
     def _ends_without(self, strays: int) -> tuple[float, float]:
         values = np.setdiff1d(list(self.rounded), CODES)

@@ -100,14 +100,14 @@ class ColumnTally:
         usual = self._measurement
         # A question with limits stops the rows that are in the other unit, and a column of units converts them.
         is_unchecked = "max" not in question.model_fields_set and not self.source.entry.unit_column
-        if is_unchecked and usual and usual.units and spread.has_gap_at(usual.max):
+        factors = list(usual.units.values()) if is_unchecked and usual else []
+        if usual and factors and (spread.has_gap_at(usual.max) or spread.has_two_scales(factors)):
             raise TableError(
                 "columns.mixed_units",
-                '{table}, column "{column}" seems to mix two units: its values fall in two groups, far apart, on '
-                "either side of {limit:g}. Convert them to one.",
+                '{table}, column "{column}" seems to mix two units: its values fall in two groups, far apart. '
+                "Convert them to one.",
                 table=self.table,
                 column=self._column,
-                limit=usual.max,
             )
         if (
             not isinstance(question, NumberInput)
