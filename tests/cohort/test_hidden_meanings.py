@@ -12,6 +12,7 @@ from checks import refused
 import periop
 from periop.cohort.load import load_cohort
 from periop.cohort.patients import read_patients
+from periop.tables.formats import delimited
 from periop.tables.table import open_table
 from periop.vocabulary.spelling import yes_or_no
 
@@ -240,12 +241,18 @@ def test_an_empty_date_of_death_beside_a_death(audit, name, dead, alive):
         pl.when(DEATH.is_null()).then(pl.lit(alive)).otherwise(pl.lit(dead)).alias(name)
     )
     review(told)
-    with refused("deaths.undated", row=8):
-        review(told.with_columns(death=pl.when(ROW != 7).then(DEATH)))
+    undated = told.with_columns(death=pl.when(ROW != 7).then(DEATH))
+    for options in ({}, {"patient": "id"}):
+        with refused("deaths.undated", row=8):
+            review(undated, **options)
+    review(undated.with_columns(pl.col("id").replace("P1007", "P1014")), patient="id")
 
 
 @pytest.mark.parametrize("stay", [pl.lit(3), pl.when(ROW % 2 == 0).then(3)])
-def test_a_line_that_ends_before_its_date_of_death(audit, tmp_path, stay):
+@pytest.mark.parametrize("most_bytes", [delimited.WHOLE_FILE_BYTES, 16])
+def test_a_line_that_ends_before_its_date_of_death(audit, tmp_path, monkeypatch, stay, most_bytes):
+    monkeypatch.setattr(delimited, "WHOLE_FILE_BYTES", most_bytes)
+    monkeypatch.setattr(delimited, "_CHUNK_BYTES", 37)
     lines = audit.with_columns(stay=stay, ward=pl.lit("Oak, east")).write_csv().splitlines()
     (path := tmp_path / "audit.csv").write_text("\n".join(line.rstrip(",") for line in lines) + "\n")
     review(path)
@@ -253,6 +260,57 @@ def test_a_line_that_ends_before_its_date_of_death(audit, tmp_path, stay):
     path.write_text("\n".join(lines) + "\n")
     with refused("deaths.row_ends_early", row=9):
         review(path)
+
+
+def test_a_comment_that_tells_of_an_undated_death(audit):
+    review(audit.with_columns(comments=pl.when(ROW == 8).then(pl.lit("Wife died in May"))))
+    with refused("deaths.undated", row=9):
+        review(audit.with_columns(comments=pl.when(ROW == 8).then(pl.lit("RIP, date awaited"))))
+
+
+def test_amended_rows_are_told_from_second_operations(audit):
+    changed = audit[[20, 90, 200]].with_columns(risk=0.5)
+    both = pl.concat([audit, changed])
+    beside = both.sort("date", maintain_order=True)
+    versions = beside.with_columns(version=pl.col("id").cum_count().over("id"))
+    for table in (
+        both,
+        both.head(301),
+        pl.concat([audit.sample(300, shuffle=True, seed=1), changed]),
+        versions,
+    ):
+        with refused("cohort.amended_rows"):
+            load_cohort(table, {"duplicates": "drop"}, columns=["risk"])
+    for table in (beside, both.sample(303, shuffle=True, seed=1), beside.with_columns(version=ROW % 3)):
+        assert load_cohort(table, {}, columns=["risk"]).included.sum() == 303
+    assert load_cohort(versions, {}, where="version=1").included.sum() == 300
+    assert load_cohort(both, {"duplicates": "keep"}).included.sum() == 303
+
+
+def test_rows_whose_status_voids_them(audit):
+    booked = audit.with_columns(
+        status=pl.when(ROW % 50 == 3).then(pl.lit("Cancelled")).otherwise(pl.lit("Done"))
+    )
+    for table in (booked, audit.with_columns(is_deleted=(ROW == 3).cast(pl.Int8))):
+        with refused("cohort.voided_rows", row=4):
+            review(table)
+    assert (review(booked, where="status!=Cancelled").n, review(booked, totals="keep").n) == (294, 300)
+
+
+def test_one_site_that_writes_its_outcome_the_other_way_round(audit):
+    table = audit.with_columns(died=DEATH.is_not_null() ^ (pl.col("site") == "S1"))
+    with refused("outcome.reversed_in_group", group="S1"):
+        periop.funnel(table, unit="site", outcome="died", risk="risk")
+    periop.funnel(table, unit="site", outcome="died", event=True, risk="risk")
+
+
+def test_a_part_of_a_column_in_another_unit(audit):
+    albumin = (25 + ROW % 21) / pl.when(ROW > 280).then(10).otherwise(1)
+    with refused("columns.mixed_units"):
+        periop.develop(audit.with_columns(died=DEATH.is_not_null(), albumin=albumin), "died", ["albumin"])
+    stay = (1 + ROW % 5) * pl.when(pl.col("site") == "S1").then(24).otherwise(1)
+    with refused("plan.stay_not_in_days"):
+        periop.plan(audit.with_columns(stay=stay), date="date", risk="risk", stay="stay")
 
 
 def test_an_overlapping_export_that_lost_its_zeros(audit):

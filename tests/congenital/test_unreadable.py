@@ -136,3 +136,26 @@ def test_a_field_that_stops_being_filled_is_refused(some, tables):
     stopped = some.with_columns(pl.when(pl.col(date).rank() < 300).then(COMORBIDITY).alias(COMORBIDITY))
     with refused("congenital.no_codes", column=COMORBIDITY):
         congenital.score(stopped, tables)
+
+
+def test_codes_that_are_spread_over_several_rows(some, tables):
+    joined = some.with_columns(pl.col(COMORBIDITY).str.split(";")).explode(COMORBIDITY, empty_as_null=True)
+    continued = pl.concat(
+        [some.head(40), pl.DataFrame({COMORBIDITY: ["910003"], "synthetic": ["yes"]})], how="diagonal"
+    )
+    for table in (joined, continued):
+        with refused("congenital.split_records"):
+            risks(table, tables)
+        assert len(risks(table, tables, as_given=True)) == table.height
+
+
+def test_what_the_extracts_other_columns_say(some, tables):
+    death = pl.col("date_of_death")
+    undated = some.with_columns(
+        vital_status=pl.when(death.is_null()).then(pl.lit("Alive")).otherwise(pl.lit("Dead")),
+        date_of_death=pl.when(death == death.min()).then(death),
+    )
+    with refused("deaths.undated"):
+        congenital.monitor(undated, tables, follow_up_end=END)
+    with refused("cohort.voided_rows", row=6):
+        congenital.monitor(some.with_columns(cancelled=pl.int_range(600) == 5), tables, follow_up_end=END)

@@ -79,7 +79,8 @@ def test_reoperations_are_no_repeats(saved):
     survivors = [row for row in patients() if not row["died"]]
     later = [row | {"date": row["date"] + timedelta(3)} for row in survivors[:20]]
     same_day = [row | {"hb": 8} for row in survivors[30:33]]
-    assert counts(saved(patients() + later + same_day)) == (PATIENTS + 23, DEATHS)
+    in_order = sorted(patients() + same_day, key=lambda row: row["date"])
+    assert counts(saved(in_order + later)) == (PATIENTS + 23, DEATHS)
 
 
 @pytest.mark.parametrize("label", [None, "Gesamt"])

@@ -5,14 +5,15 @@ Different patients often have identical rows, so a repeat counts only where chan
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Literal, NoReturn
 
 import numpy as np
 import polars as pl
 
-from periop.arrays import BoolArray, IntArray
+from periop.arrays import BoolArray, FloatArray, IntArray
+from periop.cohort.amendments import NAMED_AS_VERSION, amendments
 from periop.cohort.patients import patient_keys
 from periop.cohort.runs import (
     MOST_COPIES,
@@ -69,6 +70,24 @@ class Repeats:
     original: IntArray
     evidence: Message
     is_run: bool = False
+    amends: IntArray | None = None
+    """For each row, the position of an earlier one that it seems to replace, or -1."""
+
+    def refuse_amended(self, table: str, among: BoolArray, row_numbers: IntArray) -> None:
+        """Only the user knows which of the two stands, so neither is dropped."""
+        if self.amends is not None and (rows := (self.amends >= 0) & among & among[self.amends]).any():
+            first = int(np.argmax(rows))
+            raise TableError(
+                "cohort.amended_rows",
+                "{table}: row {row} has the identifier and date of row {original}, and seems to amend it ({count} "
+                "in all). Delete the rows that are out of date.",
+                "If they are different operations, use {keep}.",
+                table=table,
+                row=int(row_numbers[first]),
+                original=int(row_numbers[self.amends[first]]),
+                count=counted(int(rows.sum()), "row"),
+                keep=Setting("duplicates", "keep"),
+            )
 
     def refuse(self, table: str, among: BoolArray, row_numbers: IntArray) -> NoReturn:
         first = int(np.argmax(self.rows & among))
@@ -133,10 +152,9 @@ def find_repeats(
         return alike
     # Beside a pasted export, a few more rows that are alike are reoperations, unless they are part of the run.
     if (alike.rows & ~exact.rows).sum() < (1 if alike.is_run else _FEWEST_ALIKE):
-        return exact
-    return Repeats(
-        alike.rows | exact.rows, np.where(exact.rows, exact.original, alike.original), alike.evidence
-    )
+        return replace(exact, amends=alike.amends)
+    original = np.where(exact.rows, exact.original, alike.original)
+    return Repeats(alike.rows | exact.rows, original, alike.evidence, amends=alike.amends)
 
 
 def _is_crowded(keys: pl.DataFrame) -> bool:
@@ -150,7 +168,7 @@ def _same_operations(
 
     They count if they recur in order, as in two exports of different styles. They count too if there are many with the
     same ``loaded`` values, as after a join to a table of diagnoses; a few of those are reoperations. A job that is
-    given the patients' ``identifiers`` allows for such a join.
+    given the patients' ``identifiers`` allows for such a join. Failing both, some may be amendments.
     """
     if len(identifiers) > 1 or (top := next(table.grid.read(columns), None)) is None:
         return None
@@ -165,7 +183,7 @@ def _same_operations(
     keys, stated = _keys(_column(table, loaded, name))
     different = count_different(keys[stated])
     most = _MOST_JOINED if different >= _FEWEST_DISTINCT else MOST_COPIES
-    if not stated.sum() / most <= different <= stated.sum() - _FEWEST_ALIKE:
+    if not stated.sum() / most <= different < stated.sum():
         return None
     dated = [each for each in columns if _holds_dates(top[each])]
     operated = [each for each in dated if not _NOT_THE_OPERATION.search(each)]
@@ -184,16 +202,32 @@ def _same_operations(
     is_crowded = stated.sum() > MOST_COPIES * different
     if not is_crowded and (rows := stated & in_runs(hashes, copies)).any():
         return Repeats(rows, original, evidence, is_run=True)
+    amends, again = None, stated & (original < np.arange(len(original)))
+    # A surgeon's or a hospital's number comes again on the same day as a matter of course.
+    if operated and again.any() and 2 * different > stated.sum():
+        if identifiers:
+            used = mixed(days, loosely())
+            again &= used != used[original]
+        amends = _amends(table, loaded, operated[0], again, original)
+    amended = None if amends is None else Repeats(np.zeros_like(again), original, evidence, amends=amends)
     if identifiers or (copies > 1).sum() < _SHARE_ALIKE * len(copies):
-        return None
-    if operated:
-        original, _ = originals(mixed(days, loosely()))
+        return amended
+    original = originals(mixed(days, loosely()))[0] if operated else original
     rows = stated & (original < np.arange(len(original)))
     # Rows that share a hospital's or surgeon's identifier are alike only now and then.
     fewest = (stated.sum() - different) * (0.9 if is_crowded or not operated else 0.25)
     is_many = rows.sum() >= max(_FEWEST_ALIKE, _SHARE_ALIKE * len(rows), fewest)
     is_join = is_many and (operated or _go_with(keys[stated], (each[stated] for each in loosely())))
-    return Repeats(rows, original, evidence) if is_join else None
+    return Repeats(rows, original, evidence, amends=amends) if is_join else amended
+
+
+def _amends(
+    table: SourceTable, loaded: pl.DataFrame, date: str, again: BoolArray, original: IntArray
+) -> IntArray | None:
+    names = [name for name in table.columns if NAMED_AS_VERSION.fullmatch(name_key(name))]
+    versions = (_hashes(_column(table, loaded, name).to_frame()) for name in names)
+    rows = amendments(again, original, _day_numbers(_column(table, loaded, date)), versions)
+    return np.where(rows, original, -1) if rows.any() else None
 
 
 def _go_with(keys: Hashes, columns: Iterable[Hashes]) -> bool:
@@ -242,17 +276,18 @@ def _holds_dates(cells: pl.Series) -> bool:
 def _days(cells: pl.Series) -> Hashes:
     """A hash of each date in one style, and of any other text as it is."""
     written, codes = distinct_days(cells)
+    return _dates(written).cast(pl.String).fill_null(written).hash().to_numpy()[codes]
+
+
+def _day_numbers(cells: pl.Series) -> FloatArray:
+    written, codes = distinct_days(cells)
+    return _dates(written).to_physical().cast(pl.Float64).to_numpy()[codes]
+
+
+def _dates(written: pl.Series) -> pl.Series:
     fields = fields_of(written)
     ordered = max(ordered_dates(fields, "dmy"), ordered_dates(fields, "mdy"), key=pl.Series.count)
-    return (
-        clear_dates(fields)
-        .fill_null(ordered)
-        .fill_null(serial_dates(written))
-        .cast(pl.String)
-        .fill_null(written)
-        .hash()
-        .to_numpy()[codes]
-    )
+    return clear_dates(fields).fill_null(ordered).fill_null(serial_dates(written))
 
 
 def _identical(

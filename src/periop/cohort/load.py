@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -20,11 +21,13 @@ from periop.cohort.predictions import (
     Predictor,
     check_certainties,
     check_direction,
+    check_direction_within,
     check_per_cent,
     predict_from_column,
 )
 from periop.cohort.supplied import as_column, classifier_risks, is_classifier
 from periop.cohort.undated_deaths import refuse_undated_deaths
+from periop.cohort.voided import refuse_voided, voided_rows
 from periop.cohort.where import Condition
 from periop.errors import InputError
 from periop.models.catalogue import Target, choose_all
@@ -240,6 +243,7 @@ def load_cohort(
         dated = data.entry(death_date).column if death_date else None
         refuse_displaced_deaths(written, dated)
         refuse_undated_deaths(written, dated, keys, [data.entry(name).column or name for name in columns])
+        voided = voided_rows(written, [data.entry(name).column for name in names])
         whole = pl.concat(written.grid.read(written.columns)) if every_column else None
         supplied = {}
         for item in wanted:
@@ -272,15 +276,27 @@ def load_cohort(
     for condition in conditions:
         for reason, rows in condition.left_out(data).items():
             cohort = cohort.without(rows, reason, filtered=True)
-    if repeats and (repeats.rows & cohort.included).any():
-        if duplicates is None:
-            repeats.refuse(data.table.name, cohort.included, data.row_numbers)
-        cohort = cohort.without(repeats.rows, DUPLICATE, filtered=True)
+    refuse_voided(data.table.name, voided, data.row_numbers, cohort.included)
+    cohort = _without_repeats(cohort, duplicates)
     if outcome:
         refuse_events_alone(data, outcome, happened, known, cohort.included, columns)
         cohort = cohort.with_outcome(happened, known, is_named=event is not None)
+        for prediction, name in product(predictions, columns if event is None else ()):
+            check_direction_within(prediction, known & cohort.included, happened, data.cells(name))
     warn_of(complaints)
     return cohort.without(~known, "outcome unknown")
+
+
+def _without_repeats(cohort: Cohort, duplicates: Duplicates | None) -> Cohort:
+    if (repeats := cohort.repeats) is None:
+        return cohort
+    name, row_numbers = cohort.data.table.name, cohort.data.row_numbers
+    if (repeats.rows & cohort.included).any():
+        if duplicates is None:
+            repeats.refuse(name, cohort.included, row_numbers)
+        cohort = cohort.without(repeats.rows, DUPLICATE, filtered=True)
+    repeats.refuse_amended(name, cohort.included, row_numbers)
+    return cohort
 
 
 def _risks_alone(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, cast
 
 import numpy as np
+import polars as pl
 
 from periop.arrays import BoolArray, FloatArray
 from periop.cohort.supplied import is_array, is_classifier
@@ -14,7 +15,9 @@ from periop.messages import Message, Setting
 from periop.models.catalogue import Target, choose
 from periop.models.evaluator import Risks
 from periop.options import several
+from periop.tables.columns.distinct import distinct
 from periop.tables.columns.loaded import LoadedTable
+from periop.tables.formats.grid import BATCH_ROWS
 from periop.vocabulary.answers import Numbers
 from periop.vocabulary.inputs import CategoryInput, NumberInput
 from periop.vocabulary.notes import Notes, parts_of
@@ -272,6 +275,37 @@ def check_direction(prediction: Prediction, rows: BoolArray, outcome: BoolArray,
             expected=expected,
             count=count,
             events=events,
+            event=Setting("event"),
+        )
+
+
+def check_direction_within(
+    prediction: Prediction, rows: BoolArray, outcome: BoolArray, groups: pl.Series
+) -> None:
+    """Refuse a group, such as one hospital, whose survivors are as few as its deaths should be."""
+    if not prediction.is_risk:
+        return
+    step = len(rows) // BATCH_ROWS + 1
+    risk = prediction.values[::step]
+    rows = rows[::step] & ~np.isnan(risk)
+    labels, codes = distinct(groups.gather_every(step))
+    count, events, expected = (
+        np.bincount(codes[rows], each) for each in (None, outcome[::step][rows], risk[rows])
+    )
+    spared = count - events
+    is_reversed = (count >= _FEWEST_TO_JUDGE) & (events > np.maximum(3 * expected, 0.8 * count))
+    # A group in which all died may have been chosen for that.
+    if (is_reversed := is_reversed & (spared > 0) & (spared < 2 * expected + 3)).any():
+        raise TableError(
+            "outcome.reversed_in_group",
+            'Where "{column}" is "{group}", {events:.0%} had the event and "{name}" predicts {expected:.0%}, so the '
+            "outcome seems to be written the other way round there. Write it one way.",
+            "If it is right, name the event with {event}.",
+            column=groups.name,
+            group=labels[at := int(np.argmax(is_reversed))],
+            events=events[at] / count[at],
+            name=prediction.name,
+            expected=expected[at] / count[at],
             event=Setting("event"),
         )
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 import polars as pl
@@ -24,6 +24,8 @@ _OF_OTHER = re.compile(
     "date|time|days?(?:to|until|from)|(?:death|survival)(?:days|months|years)|cause|place|age(?:at|of)|risk|pred|prob"
     "|expected|score|categor|donor|family|mother|father|fetal|graft|check|known|verified|free|^no"
 )
+_OF_REMARKS = re.compile(r"(?:followup|other|additional|audit)?(?:comment|note|remark)s?")
+_OPENS_WITH_DEATH = r"(?i)^\s*(?:(?:pt|patient) )?(?:died|deceased|r\.?i\.?p\.?|passed away)(?:$|[ ,.;:(-])"
 _MOST_SPELLINGS = 50
 _RARELY_SHORT = 0.05
 
@@ -31,7 +33,7 @@ _RARELY_SHORT = 0.05
 def refuse_undated_deaths(
     table: SourceTable, column: str | None, patient: Sequence[str], read: Sequence[str]
 ) -> None:
-    """The table must be open. Of a streamed text file, only the first batch is looked at.
+    """The table must be open. Of a streamed text file with no short line, only the first batch is looked at.
 
     ``patient`` are the columns that identify one, whose date of death may be on any of their rows. A job that is to
     ``read`` a column of outcomes beside the dates weighs the two itself.
@@ -39,17 +41,24 @@ def refuse_undated_deaths(
     if column is None or table.options.get("totals") == "keep":
         return
     flags = [name for name in table.columns if name != column and _may_tell(name_key(name))]
-    counter, last = table.grid.field_counts, table.columns[-1]
-    if not flags and not counter:
+    remarks = [name for name in table.columns if _OF_REMARKS.fullmatch(name_key(name))]
+    names = list(table.columns)
+    counts = table.grid.field_counts() if table.grid.field_counts else np.empty(0, dtype=np.intp)
+    # Titles, blank lines and notes are short too, but have no second field.
+    may_end_early = bool(((counts > 1) & (counts <= names.index(column))).any())
+    may_end_early |= not table.grid.is_streamed and len(counts) > 0
+    if not flags and not remarks and not may_end_early:
         return
-    batches = table.batches([column, *flags, *patient, *[last] * bool(counter)])
-    rows = pl.concat(islice(batches, 1 if table.is_text and not counter else None))
+    batches = table.batches([column, *flags, *remarks, *patient, *names[-1:] * may_end_early])
+    rows = pl.concat(islice(batches, 1 if table.grid.is_streamed and not may_end_early else None))
     undated = says_alive(rows[column])
     if patient:
-        by_patient = pl.lit(pl.Series(undated)).all().over(patient) | pl.col(patient[0]).is_null()
-        undated = undated & rows.select(by_patient).to_series().to_numpy()
+        keys = rows[list(dict.fromkeys(patient))]
+        hashes = keys.hash_rows()
+        is_dated = hashes.is_in(hashes.filter(~undated).implode()) & keys.to_series().is_not_null()
+        undated = undated & ~is_dated.to_numpy()
     unvouched, has_outcome = undated.copy(), not set(flags).isdisjoint(read)
-    for name, dead, alive in _vital_states(rows, flags):
+    for name, dead, alive in chain(_vital_states(rows, flags), _remarked_deaths(rows, remarks)):
         # Where most seem dead, the column is coded some other way, such as 1 for alive and 2 for dead.
         if not has_outcome and 0 < (count := int((dead & undated).sum())) <= undated.sum() / 2:
             position = int(np.argmax(dead & undated))
@@ -65,9 +74,8 @@ def refuse_undated_deaths(
                 setting=Setting("totals", "keep"),
             )
         unvouched &= ~alive
-    if counter and (unvouched & (open_ended := rows[last].is_null().to_numpy())).any():
-        names = list(table.columns)
-        fields = np.append(counter(), len(names)).take(rows[ROW].to_numpy() - 1, mode="clip")
+    if may_end_early and (unvouched & (open_ended := rows[names[-1]].is_null().to_numpy())).any():
+        fields = np.append(counts, len(names)).take(rows[ROW].to_numpy() - 1, mode="clip")
         short = open_ended & (fields < len(names))
         # Some programs write no empty field at the end of any row.
         is_habit = short.sum() > max((open_ended & ~short).sum(), _RARELY_SHORT * len(short))
@@ -87,6 +95,15 @@ def refuse_undated_deaths(
 
 def _may_tell(key: str) -> bool:
     return any(each.search(key) for each in (_OF_DEATH, _OF_LIFE, _OF_STATE)) and not _OF_OTHER.search(key)
+
+
+def _remarked_deaths(
+    rows: pl.DataFrame, remarks: Sequence[str]
+) -> Iterator[tuple[str, BoolArray, BoolArray]]:
+    """A remark may say that its patient died, but vouches for nobody. "Wife died" does not count."""
+    for cells in (rows[name] for name in remarks if rows[name].dtype == pl.String):
+        dead = cells.str.contains(_OPENS_WITH_DEATH).fill_null(value=False).to_numpy()
+        yield cells.name, dead, np.zeros_like(dead)
 
 
 def _vital_states(rows: pl.DataFrame, flags: Sequence[str]) -> Iterator[tuple[str, BoolArray, BoolArray]]:

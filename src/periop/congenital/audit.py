@@ -17,7 +17,7 @@ from periop.congenital.coding.code_tables import CodeTables, read_code_tables
 from periop.congenital.coding.codes import Codes
 from periop.congenital.coding.groups import Groups, classify
 from periop.congenital.coding.procedure_types import HEART_SURGERY, NO_TYPE, ProcedureType
-from periop.congenital.records.duplicates import RepeatedRecords, find_duplicates
+from periop.congenital.records.duplicates import RepeatedRecords, find_duplicates, refuse_split_records
 from periop.congenital.records.extract import Extract, read_extract
 from periop.congenital.records.timeline import Timeline
 from periop.congenital.records.weights import implausible_for_age
@@ -221,8 +221,11 @@ def open_audit(
             known,
             timeline,
         )
+    audit = Audit(extract, code_tables, classify(extract, code_tables), timeline, conditions, any_weight)
+    if not as_given:
+        refuse_split_records(extract, audit.duplicates)
     warn_of(extract.complaints)
-    return Audit(extract, code_tables, classify(extract, code_tables), timeline, conditions, any_weight)
+    return audit
 
 
 def _known_codes(tables: CodeTables) -> frozenset[str]:

@@ -7,12 +7,16 @@ import polars as pl
 
 from periop.arrays import BoolArray, IntArray
 from periop.congenital.coding.groups import Groups
+from periop.congenital.coding.procedure_types import NO_TYPE
 from periop.congenital.records.extract import Extract
 from periop.congenital.records.timeline import Timeline
+from periop.errors import TableError, counted
+from periop.monitoring.cautions import AS_GIVEN
 
 # Compared as they are written, so that the time of day tells two operations apart.
 _AS_WRITTEN = ("operation_date", "bypass_time", "discharge_status", "death_date", "death_age", "status_30d")
 _SAME_CASE = ("centre", "type", "procedures", "diagnoses", "weight")
+_FEWEST_JOINED, _SHARE_JOINED = 5, 0.03
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,8 @@ class RepeatedRecords:
     exact: IntArray
     probable: dict[str, IntArray]
     """By the reason for suspicion. A record has at most one."""
+    recoded: IntArray
+    """The same in every field but the codes."""
 
     def listed(
         self, row_numbers: IntArray, chosen: BoolArray
@@ -51,7 +57,7 @@ class RepeatedRecords:
 def find_duplicates(extract: Extract, groups: Groups, timeline: Timeline) -> RepeatedRecords:
     """Exact copies agree on the patient and on every field that is read; a record number may differ."""
     if extract.patients is None:
-        return RepeatedRecords(np.full(len(extract), -1), {})
+        return RepeatedRecords(np.full(len(extract), -1), {}, np.full(len(extract), -1))
     fields = pl.DataFrame(
         {
             "patient": extract.patients,
@@ -96,7 +102,30 @@ def find_duplicates(extract: Extract, groups: Groups, timeline: Timeline) -> Rep
     for reason, among, keys in suspicions:
         probable[reason] = np.where(suspected, -1, _earlier(fields.filter(among), list(keys), len(extract)))
         suspected |= probable[reason] >= 0
-    return RepeatedRecords(exact, probable)
+    uncoded = [name for name in fields.columns if name not in ("record", "allocation", *extract.code_fields)]
+    return RepeatedRecords(exact, probable, _earlier(fields.filter(identified), uncoded, len(extract)))
+
+
+def refuse_split_records(extract: Extract, repeats: RepeatedRecords) -> None:
+    """An operation whose codes are spread over several rows would be scored on those of the first alone."""
+    coded = np.logical_or.reduce([codes.present for codes in extract.code_fields.values()])
+    unmeasured = np.isnan(extract.age.values) & np.isnan(extract.weight.values)
+    is_continued = coded & unmeasured & np.isin(extract.types, NO_TYPE)
+    is_continued[0] = False
+    # A few records that differ only in their codes are corrections, or second operations.
+    is_joined = repeats.recoded >= 0
+    is_joined &= is_joined.sum() >= max(_FEWEST_JOINED, _SHARE_JOINED * len(extract))
+    if (rows := is_continued | is_joined).any():
+        raise TableError(
+            "congenital.split_records",
+            "{table}, row {row} seems only to add codes to an earlier one ({rows} in all). Put all of an operation’s "
+            "codes in one row.",
+            "If they are different operations, add {override}.",
+            table=extract.data.table.name,
+            row=int(extract.data.row_numbers[np.argmax(rows)]),
+            rows=counted(int(rows.sum()), "row"),
+            override=AS_GIVEN,
+        )
 
 
 def _written(extract: Extract, field: str) -> pl.Series:

@@ -11,7 +11,9 @@ import polars as pl
 from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.cohort.deaths import refuse_displaced_deaths
 from periop.cohort.patients import read_patients
+from periop.cohort.undated_deaths import refuse_undated_deaths
 from periop.cohort.units import read_units
+from periop.cohort.voided import refuse_voided, voided_rows
 from periop.congenital.coding.codes import Codes
 from periop.congenital.coding.procedure_types import ProcedureType, parse_type
 from periop.congenital.records.fields import HEADERS, column_setting, find_fields, possible_continuations
@@ -152,6 +154,16 @@ def read_extract(
         data = LoadedTable(table, others, [*sources.values(), *map(_held, held)])
         for dated in columns.get("death_date", ()):
             refuse_displaced_deaths(table, dated)
+        if not whole:
+            read = [
+                *chain.from_iterable(columns.values()),
+                *(data.entry(name).column or name for name in others),
+            ]
+            refuse_voided(
+                table.name, voided_rows(table, read), data.row_numbers, np.ones(len(data), dtype=bool)
+            )
+            for dated in columns.get("death_date", ()):
+                refuse_undated_deaths(table, dated, columns.get("patient", ()), read)
     readers = {name: InputReader(data.table, source) for name, source in sources.items()}
     written = {name: source.entry.column for name, source in sources.items()}
     measures = {

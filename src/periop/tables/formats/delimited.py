@@ -5,7 +5,7 @@ import gzip
 import io
 import tempfile
 import zlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -37,6 +37,7 @@ from periop.vocabulary.text import decode, is_ascii
 WHOLE_FILE_BYTES = 64 * 2**20
 """A larger file is streamed, and is UTF-8 unless the user says otherwise."""
 _SAMPLE_CHARACTERS = 4 * 2**20
+_CHUNK_BYTES = 2**18
 _TEXT_FORMULA = r'^="([^"]*)"$'
 
 
@@ -88,16 +89,28 @@ def _whole(name: str, text: bytes, wanted: Collection[str], options: TableOption
     grid = grid_of(without_layout_columns(frame, dialect.header.cells), how_read)
     # A row can have ended early only if the last column has a gap.
     kept = text if frame[names[-1]].has_nulls() else b""
-    return replace(grid, separator=dialect.separator, field_counts=lambda: _field_counts(kept, dialect))
+    return replace(grid, separator=dialect.separator, field_counts=lambda: _field_counts([kept], dialect))
 
 
-def _field_counts(text: bytes, dialect: Dialect) -> IntArray:
+def _field_counts(chunks: Iterable[bytes], dialect: Dialect) -> IntArray:
     """Polars reads a field that is not there as it does an empty one."""
     punctuation = f'"{dialect.separator}{dialect.line_end}'.encode()
-    marks = np.frombuffer(text.translate(None, bytes(set(range(256)) - set(punctuation))), np.uint8)
-    if (is_quote := marks == ord('"')).any():
-        marks = marks[~(is_quote | np.logical_xor.accumulate(is_quote))]
-    return np.diff(np.flatnonzero(marks == ord(dialect.line_end)), prepend=-1)
+    others = bytes(set(range(256)) - set(punctuation))
+    counts, in_quotes, carried = [], False, 0
+    for chunk in chunks:
+        marks = np.frombuffer(chunk.translate(None, others), np.uint8)
+        if (is_quote := marks == ord('"')).any() or in_quotes:
+            is_inside = np.logical_xor.accumulate(np.append(in_quotes, is_quote))
+            marks, in_quotes = marks[~(is_quote | is_inside[1:])], is_inside[-1]
+        ends = np.append(-1 - carried, np.flatnonzero(marks == ord(dialect.line_end)))
+        counts.append(np.diff(ends).astype(np.int32))
+        carried = len(marks) - 1 - ends[-1]
+    return np.concatenate(counts)
+
+
+def _chunks(source: Path) -> Iterator[bytes]:
+    with source.open("rb", buffering=0) as file:
+        yield from iter(lambda: file.read(_CHUNK_BYTES), b"")
 
 
 def _streamed(
@@ -141,19 +154,21 @@ def _streamed(
         assert data_in.how_read
         return data_in.how_read
 
-    return Grid(column_names(dialect.header.cells), read, how_read, dialect.separator)
+    return Grid(
+        column_names(dialect.header.cells),
+        read,
+        how_read,
+        dialect.separator,
+        field_counts=lambda: _field_counts(_chunks(source), dialect),
+        is_streamed=True,
+    )
 
 
 def _has_cells_of_several_lines(source: Path, dialect: Dialect, how_read: HowRead) -> bool:
     """Looking for a quote is far quicker than counting lines, and most large files have none."""
-
-    def chunks() -> Iterator[bytes]:
-        with source.open("rb", buffering=0) as file:
-            yield from iter(lambda: file.read(2**18), b"")
-
-    if not any(b'"' in chunk for chunk in chunks()):
+    if not any(b'"' in chunk for chunk in _chunks(source)):
         return False
-    ends = (np.frombuffer(chunk, np.uint8) == ord(dialect.line_end) for chunk in chunks())
+    ends = (np.frombuffer(chunk, np.uint8) == ord(dialect.line_end) for chunk in _chunks(source))
     return int(sum(map(np.count_nonzero, ends))) != how_read.file_rows
 
 

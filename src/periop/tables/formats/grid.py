@@ -49,7 +49,8 @@ class Grid:
     sheet_column: Callable[[str], SheetColumn | None] = lambda _: None
     """A workbook's column with each cell's own type."""
     field_counts: Callable[[], IntArray] | None = None
-    """Set for a text file that is not streamed: each row's number of fields, or nothing if no row is short."""
+    """Set for a text file: each row's number of fields. It may give nothing if no row is short."""
+    is_streamed: bool = False
 
 
 def grid_of(frame: pl.DataFrame, how_read: HowRead | None = None) -> Grid:
