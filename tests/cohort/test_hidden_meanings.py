@@ -262,6 +262,15 @@ def test_a_line_that_ends_before_its_date_of_death(audit, tmp_path, monkeypatch,
         review(path)
 
 
+def test_a_short_line_in_a_streamed_file_with_no_quotes(audit, tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "WHOLE_FILE_BYTES", 16)
+    (path := tmp_path / "audit.csv").write_text(text := audit.write_csv())
+    assert review(path).observed == 43
+    path.write_text(text.replace("Oak,2023-01-10", "Oak"))
+    with refused("deaths.row_ends_early", row=9):
+        review(path)
+
+
 def test_a_comment_that_tells_of_an_undated_death(audit):
     review(audit.with_columns(comments=pl.when(ROW == 8).then(pl.lit("Wife died in May"))))
     with refused("deaths.undated", row=9):

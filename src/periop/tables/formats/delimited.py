@@ -138,11 +138,13 @@ def _streamed(
         file.seek(-min(_SAMPLE_CHARACTERS, source.stat().st_size), io.SEEK_END)
         check_ending(name, file.read().decode(errors="replace"), dialect)
 
-    data_in = RowFilter(name, dialect.header, options)
+    data_in, has_gaps = RowFilter(name, dialect.header, options), False
 
     def read(columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        nonlocal has_gaps
         is_first = data_in.how_read is None
         for batch in data_in(_batches(name, source, dialect)):
+            has_gaps |= batch.to_series(-2).has_nulls()
             yield batch[[*columns, ROW]]
         if is_first and _has_cells_of_several_lines(source, dialect, how_read()):
             for batch in _batches(name, source, dialect):
@@ -154,13 +156,30 @@ def _streamed(
         assert data_in.how_read
         return data_in.how_read
 
+    def field_counts() -> IntArray:
+        lines = how_read().file_rows
+        may_be_short = has_gaps and not _is_full(source, dialect, lines)
+        return _field_counts(_chunks(source) if may_be_short else [b""], dialect)
+
     return Grid(
         column_names(dialect.header.cells),
         read,
         how_read,
         dialect.separator,
-        field_counts=lambda: _field_counts(_chunks(source), dialect),
+        field_counts=field_counts,
         is_streamed=True,
+    )
+
+
+def _is_full(source: Path, dialect: Dialect, lines: int) -> bool:
+    """Whether a file with no quotes has all its separators, which is far quicker to tell than each line's fields."""
+    separators = 0
+    for chunk in _chunks(source):
+        if b'"' in chunk:
+            return False
+        separators += int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord(dialect.separator)))
+    return separators == lines * (len(dialect.header.cells) - 1) and dialect.width == len(
+        dialect.header.cells
     )
 
 
