@@ -89,7 +89,7 @@ def last_part(disposition):
         ("", [NAMED], HIGHEST, None),
         ("", [NAMED, resource("Specimen", "s", type={"text": "Serum"})], HIGHEST, 9),
         ("", [CREATININE | {"specimen": NAMED["specimen"]}], HIGHEST, 9),
-        ("", [CREATININE | {"code": coded(LOINC, "2160-0") | {"text": "Drain creatinine"}}], HIGHEST, None),
+        ("", [CREATININE | {"code": coded(LOINC, "2160-0") | {"text": "Drain creatinine"}}], HIGHEST, 3.1),
         ("", [CREATININE | {"code": coded(LOINC, "24321-2") | {"text": "Creatinine"}}], HIGHEST, None),
         ("", [CREATININE | {"code": coded(LOINC, "2161-8") | {"text": "Creatinine"}}], HIGHEST, 3.1),
         ("", [CREATININE | {"focus": [{"reference": "Patient/donor"}]}], HIGHEST, 3.1),

@@ -19,7 +19,7 @@ from periop.ehr.sources.concepts import (
 )
 from periop.ehr.sources.quality import Quality
 from periop.ehr.terminology import names
-from periop.ehr.terminology.codings import IRRELEVANT, Coding, Irrelevant
+from periop.ehr.terminology.codings import IRRELEVANT, Coding
 from periop.ehr.terminology.lab_tests import Assay, Conversion
 from periop.ehr.terminology.lookups import Lookups
 from periop.ehr.terminology.translation import Translator
@@ -140,12 +140,16 @@ def _translated(translator: Translator, codes: str, units: str) -> _Reading:
         if rivals:
             return reading._replace(test=EVERYTHING, cause=UNKNOWN_TEST)
     is_of_urine = isinstance(assay, Assay) and assay.test.name.startswith("urine")
-    if OTHER_SPECIMEN in concept.category and not is_of_urine:
+    if not is_of_urine and (
+        OTHER_SPECIMEN in concept.category
+        or (isinstance(assay, Assay) and _names_other_specimen(translator, concept))
+    ):
         return reading._replace(cause=OTHER_TEST)
-    if assay and not is_of_urine and (doubted := _contradicted(translator, assay, concept, spellings)):
-        return reading._replace(test=doubted, cause=UNKNOWN_TEST)
     if assay == IRRELEVANT:
-        return reading._replace(cause=OTHER_TEST)
+        named = _test_behind_code(translator, concept, spellings)
+        return reading._replace(test=named, cause=UNKNOWN_TEST if named else OTHER_TEST)
+    if assay and LOST_SPECIMEN in concept.category:
+        return _Reading(Concept(concept.codings), reading.unit, test=assay.test.name, cause=UNKNOWN_TEST)
     if assay is None and concept.codings and all(is_missing(c.code + c.display) for c in concept.codings):
         # Unlike a local code, a name that is lost may hide a later result of a test that was read.
         return reading._replace(test=EVERYTHING, cause=UNKNOWN_TEST)
@@ -161,24 +165,21 @@ def _translated(translator: Translator, codes: str, units: str) -> _Reading:
     )
 
 
-def _contradicted(
-    translator: Translator, assay: Assay | Irrelevant, concept: Concept, units: list[str]
-) -> str | None:
-    """The test that is in doubt, if a result's code says one thing and its name or specimen may say another."""
-    if translator.local.of("test", concept.codings):
+def _names_other_specimen(translator: Translator, concept: Concept) -> bool:
+    """Laboratories often give a drain's creatinine the code of the blood's."""
+    shown = (each.display for each in concept.codings if each.display)
+    return any(
+        names.is_surely_other_specimen(each) and not names.is_of_blood(each) for each in shown
+    ) and not translator.local.of("test", concept.codings)
+
+
+def _test_behind_code(translator: Translator, concept: Concept, units: list[str]) -> str | None:
+    """The test that a result's name and unit point to, if its code is one that we cannot look up."""
+    if not translator.is_unexplained(concept.codings) or not (named := _test_named(translator, concept)):
         return None
-    shown = [each.display for each in concept.codings if each.display.lower() not in ("", "ur")]  # urea
-    is_other = any(names.is_other_specimen(each) and not names.is_of_blood(each) for each in shown)
-    if isinstance(assay, Assay):
-        return assay.test.name if is_other or LOST_SPECIMEN in concept.category else None
-    if is_other or not shown or translator.local.covers("test", *concept):
+    if translator.local.of("test", concept.codings) or translator.local.covers("test", *concept):
         return None
-    named = translator.is_unexplained(concept.codings) and _test_named(translator, concept)
-    return (
-        named
-        if named and translator.conversion(translator.laboratory.assays[level_key(named)], *units)
-        else None
-    )
+    return named if translator.conversion(translator.laboratory.assays[level_key(named)], *units) else None
 
 
 def _likeliest(translator: Translator, first: Assay, concept: Concept, units: list[str]) -> list[Assay]:

@@ -29,10 +29,12 @@ may_be_disease = _any_of(
     *sarcoma malignan* metasta* tumo* neoplasm lymphoma leuk*mia myeloma melanoma hiv aids an*emia obes*
     hypothyroid* depressi* psychosis schizo* alcohol*"""
 )
+_OTHER_SPECIMENS = """urin* csf cerebrospinal fluid* drain* pleural peritoneal ascit* synovial pericardial stool*
+    faec* fec* sweat saliva* dialysate amniotic semen sputum effluent vitreous"""
+is_surely_other_specimen = _any_of(_OTHER_SPECIMENS)
 is_other_specimen = _any_of(
-    """urin* ur ua uri csf cerebrospinal fluid* fld fl drain* pleural peritoneal ascit* synovial pericardial stool*
-    faec* fec* sweat saliva* dialys* amniotic semen sputum bile gastric aspirate marrow cord fetal foetal
-    tissue hair stone calculus effluent vitreous dipstick clearance excretion"""
+    f"""{_OTHER_SPECIMENS} ur ua uri fld fl dialys* bile gastric aspirate marrow cord fetal foetal tissue hair stone
+    calculus dipstick clearance excretion"""
 )
 is_of_blood = _any_of("""blood serum plasma ser plas bld""")
 _FILLERS = _words(

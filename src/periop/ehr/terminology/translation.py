@@ -30,7 +30,6 @@ _NEVER_BLOOD_TESTS = frozenset(
     Coding("observation_category", code)
     for code in ("vital-signs", "social-history", "imaging", "survey", "exam", "therapy", "activity")
 )
-_INITIAL = re.compile("[A-Za-z]?").fullmatch
 _FLUID = re.compile(r"(?i)(?:D\d+ ?)?(?:W|SW|LR|(?:1/[24] ?)?NS)$")  # dextrose, water, Ringer's and saline
 
 
@@ -198,8 +197,7 @@ class Translator:
             return meant[0]
         standard = [each for each in map(self._standard, codings) if each.system]
         written = [f"{each.system}:{each.code}" for each in standard]
-        # A hospital's own initial may stand for any word: R for "Resuscitation", and not for "routine".
-        written += [each.display or each.code if _INITIAL(each.code) else each.code for each in codings]
+        written += [_spelling(each) for each in codings]
         if not given and (meaning := self.values.meaning(field, *written)):
             return meaning
         if field == "discharge" and not given and any(names.says_dead(c.display or c.code) for c in codings):
@@ -235,6 +233,12 @@ class Translator:
         self, kind: str, codings: Sequence[Coding], category: Sequence[Coding]
     ) -> Translation:
         return Translation() if self.local.covers(kind, codings, category) else UNREAD
+
+
+def _spelling(coding: Coding) -> str:
+    """A hospital's own initial may stand for any word: R for "Resuscitation", and not for "routine"."""
+    is_own_initial = len(coding.code) == 1 and coding.code.isalpha() and "hl7.org" not in coding.system
+    return (is_own_initial and coding.display) or coding.code or coding.display
 
 
 def _is_supply_or_service(coding: Coding) -> bool:

@@ -480,6 +480,6 @@ def _other_value(result: Observation) -> str | None:
         is_lost = _NOT_DONE.isdisjoint(result.data_absent_reason.codes)
     else:
         is_lost = (result.interpretation, result.note) != (None, None) and not result.has_member
-    if result.meta is not NO_META:
+    if result.meta is not NO_META and not result.has_member:
         is_lost |= any(each.code in _CUT_DOWN for each in (*result.meta.tag, *result.meta.security))
     return UNREADABLE if is_lost or result.has_value else None
