@@ -151,20 +151,6 @@ def test_a_later_launch_knows_what_was_written(ehr, kept):
     assert ("has been written" in page.text, "/write" in page.text) == (True, False)
 
 
-def test_routine_is_not_elective_until_the_feed_has_carried_a_stay(ehr, kept, ward):
-    def urgency(of):
-        ward.rescorer.catch_up()
-        return ward.planned(of)[0].details["answers"]["urgency"].get("text")
-
-    ward.configure(feed_has_stays=False)
-    ehr.holds(*WHOLE, stay())
-    ehr.launch(kept())
-    ward.post(patient("p2"), colectomy("b2", of="p2"))
-    assert (urgency("p1"), urgency("p2")) == ("elective", None)
-    ward.post(patient("p3"), stay("e3", of="p3"))
-    assert urgency("p2") == "elective"
-
-
 def test_an_operation_that_was_never_assessed_is_left_out_of_the_scores_that_it_is_for(ward):
     promote(ward.database, add_model(ward.database, load_model("euroscore2"), "file"), FEED)
     ward.post(patient(), booking(), procedure(hours=-48, based_on="b0"), colectomy("b0", hours=-48))

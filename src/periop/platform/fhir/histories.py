@@ -139,12 +139,6 @@ class History:
     """When that was, if nothing has come by the feed."""
     unverified: Collection[str] = ()
     """The ids of bookings that could not be read again then, and so may have changed."""
-    feed_has_stays: bool = True
-
-    @property
-    def would_show_admission(self) -> bool:
-        """Having no Encounter says that a patient is at home only if their records come from a source that has some."""
-        return self.feed_has_stays or self.carried is not None or bool(self.of_kind("Encounter"))
 
     def may_have_moved(self, plan: TrackedBooking) -> bool:
         return plan.request_id in self.unverified or (

@@ -81,8 +81,6 @@ class Admission:
     @cached_property
     def doubt(self) -> str:
         """Why having no sign of an emergency says little. An elective operation is booked before the admission."""
-        if not self._history.would_show_admission:
-            return "periop is sent no admissions, so it would not know of an emergency"
         stay, booked = self.stay, self._history.time(self._plan.booking.authored)
         if not stay or not stay["inpatient"] or stay["admission_urgency"] == "elective":
             return ""

@@ -23,7 +23,6 @@ from periop.platform.scoring.rules import RecordRules, options_in
 
 _BATCH = 200
 _ATTEMPTS = 3
-_SEEN_STAYS = "feed_carries_stays"
 _SOONEST, _LATEST = timedelta(minutes=10), timedelta(days=1)
 _DERIVED = ("patient_id", "status", "booked_for", "began_at", "details", "prediction_id")
 
@@ -78,12 +77,6 @@ class Rescorer:
         known = assessor.coverage
         for history in histories if at else ():
             history.now = (at or {}).get(history.ids[0], history.now)
-        is_first_stay = any(
-            not each.feed_has_stays and each.carried is None and each.of_kind("Encounter")
-            for each in histories
-        )
-        for history in histories:
-            history.feed_has_stays |= is_first_stay
         findings = assessor.assess(histories)
         with self.database.writing() as connection:
             after = _states(connection, list(before))
@@ -94,9 +87,6 @@ class Rescorer:
             ]
             if assessor.coverage.names() != known.names():
                 self._widen_coverage(connection, assessor.coverage)
-            if is_first_stay:
-                set_setting(connection, _SEEN_STAYS, True)
-                mark_stale(connection, self.database.now())
             _write(connection, current, before, assessor)
 
     def load(self, connection: Connection, groups: list[list[str]]) -> tuple[Assessor, list[History]]:
@@ -111,7 +101,6 @@ class Rescorer:
             row.patient_id: row.died
             for row in rows_among(connection, select(deaths), deaths.c.patient_id, ids)
         }
-        has_stays = self.rules.options.feed_has_stays or setting(connection, _SEEN_STAYS, False)
         histories = [
             History(
                 group,
@@ -120,7 +109,6 @@ class Rescorer:
                 now,
                 confirmations={request: word for name in group for request, word in said[name].items()},
                 registered_deaths={name: died[name] for name in group if name in died},
-                feed_has_stays=has_stays,
             )
             for group in groups
         ]

@@ -56,8 +56,6 @@ class RecordOptions(Schema):
     """With their times. Otherwise a patient's drugs are unknown until one is seen for somebody."""
     feed_has_tests: bool = False
     """Every one. Otherwise a test is unknown until a result of it is seen for somebody."""
-    feed_has_stays: bool = False
-    """Otherwise a routine booking is not taken for elective until an Encounter is seen for somebody."""
     deaths_until: date | None = None
     deaths_lag_days: int | None = Field(None, ge=0, le=36_500)
     follow_up_days: int | None = Field(None, ge=0, le=36_500)
