@@ -118,15 +118,15 @@ def extract(
     ``deaths`` is a register, and mortality is known only as far as ``deaths_until``, or for ``follow_up_days`` after
     each discharge. ``min_stay`` and ``result_delay`` are in hours. An option that is not given is taken from the
     source's ``extract.toml``, if it has one. A source in which no stay qualifies is an error that says why.
-    ``cluster``, a Dask scheduler's address or a client, is sent the records to build the cohort, a share of the
-    patients at a time.
+    ``cluster``, a Dask scheduler's address or a client, builds the cohort, a share of the patients at a time. It
+    also reads the source's tables, if its workers can see them.
 
     A test that the source never holds is unknown, unless ``all_tests`` says that it would be there had it been done.
     ``allow_unmatched``, ``trust_codes`` and ``trust_operation_dates`` go on past keys that seem broken, ICD-9 codes
     that seem to have lost their zeros, and operations that seem to be dated at discharge.
     """
     reached = None if cluster is None else Cluster.reached(cluster)
-    read = _read_all(Path(source), format, options, out, progress)
+    read = _read_all(Path(source), format, options, out, progress, reached)
     assembled = assemble_archive(read.archive, read.settings, synthetic=read.synthetic, cluster=reached)
     result = _result(
         assembled,
@@ -162,11 +162,12 @@ def _read_all(
     options: ExtractOptions,
     out: FilePath | None,
     progress: Progress | None,
+    cluster: Cluster | None = None,
 ) -> _Source:
     with unpacked(source) as root:
         chosen = _options(root, {name: value for name, value in options.items() if value is not None})
         reading = TableOptions(encoding=chosen.encoding, decimal=chosen.decimal, date_order=chosen.date_order)
-        folder = Folder(str(source), root, files_in(root), Clock(chosen.time_zone), reading)
+        folder = Folder(str(source), root, files_in(root), Clock(chosen.time_zone), reading, cluster)
         format = _format_of(folder, format)
         settings = _settings(chosen, format)
         inputs = [source, *chosen.zip_tables, *settings.lookups.files, *filter(None, [chosen.deaths])]

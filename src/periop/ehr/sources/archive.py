@@ -3,7 +3,7 @@
 import io
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -11,11 +11,13 @@ import polars as pl
 from periop.ehr.records import EVERYBODY, EVERYTHING, Records, SourceCoverage, is_date_only
 from periop.ehr.sources.cleaning import WRITTEN, Cleaner
 from periop.ehr.sources.keys import Keys
+from periop.ehr.sources.quality import Quality
 
 Progress = Callable[[str], object]
 """Is told, in a few words, how far the work has come."""
 
 _SHARDS = 64
+_SHARD = pl.col("patient_id").hash() % _SHARDS
 _ROWS_PER_PART = 1_500_000
 _ROWS_UNPACKED = 3_000_000
 _ROWS_PER_PACKING = 1_000_000
@@ -34,8 +36,26 @@ class Share:
         return Records.of(cleaner.link(whole), self.coverage)
 
 
+@dataclass(frozen=True, eq=False)
+class Holdings:
+    """The rows that one task read, by shard and table, and all that it counted."""
+
+    packed: dict[tuple[int, str], list[bytes]]
+    rows: Counter[str]
+    of_everybody: list[pl.DataFrame]
+    seen: set[str]
+    quality: Quality
+    keys: Keys | None
+
+
 def _unpacked(piece: pl.DataFrame | bytes) -> pl.DataFrame:
-    return pl.read_ipc_stream(piece) if isinstance(piece, bytes) else piece
+    return pl.read_parquet(piece) if isinstance(piece, bytes) else piece
+
+
+def sharding_mark() -> list[int]:
+    """Polars does not promise one hash on every kind of processor."""
+    ids = pl.DataFrame({"patient_id": ["7" * length for length in range(1, 300)]})
+    return ids.select(_SHARD).to_series().to_list()
 
 
 def _carried(table: str, rows: pl.DataFrame) -> Iterator[str]:
@@ -100,6 +120,30 @@ class Archive:
         self.cleaner.doubt(table, rows, cause=cause)
         self._keep_unread()
 
+    def branch(self) -> "Archive":
+        """An empty archive that knows the same patients and stays, for a task to fill."""
+        branch = Archive(Cleaner(self.cleaner.lookups), keys=self._keys and self._keys.branch())
+        branch.patient_ids = self.patient_ids
+        return branch
+
+    def sealed(self) -> Holdings:
+        """What a branch was given, ready to travel."""
+        self._pack_all()
+        keys = self._keys and self._keys.sealed()
+        return Holdings(self._packed, self._rows, self._of_everybody, self._seen, self.cleaner.quality, keys)
+
+    def absorb(self, parts: Sequence[Holdings]) -> None:
+        """``parts`` are of one file."""
+        self.cleaner.quality.absorb([part.quality for part in parts])
+        for part in parts:
+            for place, pieces in part.packed.items():
+                self._packed[place] += pieces
+            self._rows.update(part.rows)
+            self._of_everybody += part.of_everybody
+            self._seen |= part.seen
+            if self._keys and part.keys:
+                self._keys.absorb(part.keys)
+
     def check_keys(self, *, allow_unmatched: bool) -> None:
         for table, patients in self._keys.doubts(allow_unmatched=allow_unmatched) if self._keys else ():
             self.cleaner.doubt(table, patients, about=EVERYTHING)
@@ -142,7 +186,7 @@ class Archive:
         return (share.records(self.cleaner) for share in self.shares())
 
     def shares(self, at_least: int = 1) -> list[Share]:
-        """All the rows, once, in shares that are small enough to unpack, and this many if there are the patients."""
+        """All the rows, once, in shares small enough to unpack: a multiple of this many if there are the patients."""
         shares = self._shares(at_least)
         for share in shares if self._of_everybody else ():
             share.pieces.setdefault("unread", []).extend(self._of_everybody)
@@ -153,17 +197,20 @@ class Archive:
             return [
                 Share({table: [*self._waiting.pop(table)] for table in list(self._waiting)}, self.coverage)
             ]
-        for table in list(self._waiting):
-            self._pack(table)
-        count = max(math.ceil(self._rows.total() / _ROWS_PER_PART), at_least)
+        self._pack_all()
+        count = at_least * math.ceil(self._rows.total() / _ROWS_PER_PART / at_least)
         shares: dict[int, Share] = defaultdict(lambda: Share({}, self.coverage))
         for shard, table in sorted(self._packed):
             shares[shard % count].pieces.setdefault(table, []).extend(self._packed.pop((shard, table)))
         return list(shares.values())
 
+    def _pack_all(self) -> None:
+        for table in list(self._waiting):
+            self._pack(table)
+
     def _pack(self, table: str) -> None:
-        rows = pl.concat(self._waiting.pop(table)).with_columns(shard=pl.col("patient_id").hash() % _SHARDS)
+        rows = pl.concat(self._waiting.pop(table)).with_columns(shard=_SHARD)
         for (shard,), share in rows.partition_by("shard", as_dict=True, include_key=False).items():
             packed = io.BytesIO()
-            share.write_ipc_stream(packed, compression="zstd", compat_level=pl.CompatLevel.oldest())
+            share.write_parquet(packed, compression_level=1, statistics=False)
             self._packed[shard, table].append(packed.getvalue())

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from functools import cache
 
+import numpy as np
 import polars as pl
 
 from periop.ehr.records import ANY_TIME, EVERYBODY, ITS_CODE, SCHEMAS, TIME, UNREAD, at_latest, nulls
@@ -102,8 +103,8 @@ class Cleaner:
         known = pl.Series(dtype=pl.String)
         for table in filter(tables.__contains__, SCHEMAS):
             rows = tables[table]
-            if _has_repeats(rows):
-                rows = rows.unique()
+            if (alike := _may_repeat(rows)) is not None:
+                rows = pl.concat([rows.filter(~alike), rows.filter(alike).unique()])
                 self.quality.left_out[table, "repeats another row"] += tables[table].height - rows.height
             if table != "patients" and not _are_among(rows["patient_id"], known):
                 orphaned = ~pl.col("patient_id").is_in(known.implode())
@@ -120,7 +121,7 @@ class Cleaner:
                     about=ITS_CODE,
                     recorded=ANY_TIME,
                 )
-            if table in _KEYS and _has_repeats(rows[_KEYS[table]]):
+            if table in _KEYS and _may_repeat(rows[_KEYS[table]]) is not None:
                 repeated = pl.struct(_KEYS[table]).is_duplicated()
                 rows = self._set_aside(
                     table, rows, {f"another row has the same {_KEYS[table][-1]}": repeated}
@@ -258,9 +259,14 @@ def _known(meanings: pl.Series) -> pl.Series:
     return meanings.set(strange, None) if (strange := meanings == _STRANGE).any() else meanings
 
 
-def _has_repeats(rows: pl.DataFrame) -> bool:
-    """Perhaps: two different rows may have one hash."""
-    return rows.height > 1 and rows.hash_rows().n_unique() < rows.height
+def _may_repeat(rows: pl.DataFrame) -> pl.Series | None:
+    """Which rows share a hash, if any do. Comparing only those is far quicker than comparing all."""
+    if rows.height < 2:
+        return None
+    hashes = rows.hash_rows()
+    ordered = np.sort(hashes.to_numpy())
+    shared = ordered[1:][ordered[1:] == ordered[:-1]]
+    return hashes.is_in(pl.Series(shared).implode()) if len(shared) else None
 
 
 def _are_among(keys: pl.Series, known: pl.Series) -> bool:

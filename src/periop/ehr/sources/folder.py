@@ -3,7 +3,7 @@
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
@@ -15,6 +15,7 @@ from periop.ehr.sources.tidying import blanks_in, without_blanks
 from periop.ehr.sources.times import Clock, TimeReader
 from periop.errors import TableError, listed
 from periop.messages import Message, Setting
+from periop.parallel.cluster import Cluster
 from periop.tables.columns.complaints.damage import refuse_scientific
 from periop.tables.columns.decimals import decimal_mark
 from periop.tables.columns.initials import names_among
@@ -33,10 +34,31 @@ _CODE_COLUMNS = ("code", "booked_code", "icd_code")
 
 
 @dataclass(frozen=True)
+class Stripe:
+    """One in every so many of a file's batches. ``ends`` collects the last row of each, whoever's it is."""
+
+    number: int = 0
+    of: int = 1
+    ends: set[int] = field(default_factory=set)
+
+    def among(self, batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        for position, batch in enumerate(batches):
+            self.ends.add(batch[ROW][-1])
+            if position % self.of == self.number:
+                yield batch
+
+    @staticmethod
+    def cover(stripes: Sequence["Stripe"]) -> bool:
+        """Whether these, of one file, had each of its rows once."""
+        return all(each.of == len(stripes) and each.ends == stripes[0].ends for each in stripes)
+
+
+@dataclass(frozen=True)
 class Folder:
     """``name`` is what messages call it. ``used`` collects the files that were read.
 
     ``doubts`` are sentences about tables that have a column to spare and lack another: it may be misnamed.
+    A ``cluster`` may be asked to read the files, and each of its tasks reads a ``stripe``.
     """
 
     name: str
@@ -44,6 +66,8 @@ class Folder:
     files: Sequence[Path]
     clock: Clock
     options: TableOptions
+    cluster: Cluster | None = None
+    stripe: Stripe = field(default_factory=Stripe)
     used: list[Path] = field(default_factory=list)
     doubts: list[Message] = field(default_factory=list)
 
@@ -135,7 +159,7 @@ class Folder:
                     )
                 )
             # Not Table.batches, which refuses a table with no rows: a source may well have one.
-            for batch in filter(len, table.grid.read(list(found.values()))):
+            for batch in self.stripe.among(filter(len, table.grid.read(list(found.values())))):
                 columns = [read(batch).alias(name) for name, read in readers.items()]
                 yield pl.DataFrame(
                     [*columns, *_blank(absent, times, batch.height), batch[ROW].cast(pl.Int64)]
@@ -224,7 +248,7 @@ def _text(table: SourceTable, name: str, cells: pl.Series) -> pl.Series:
         # Readers join and fall back on these before the rows are cleaned.
         is_padded = texts.str.starts_with(" ").any() or texts.str.ends_with(" ").any()
         texts = without_blanks(texts.str.strip_chars() if is_padded else texts, blanks_in(name))
-    if "code" in name or not texts.str.ends_with(".0").any():
+    if "code" in name or name in _RESULT_COLUMNS or not texts.str.ends_with(".0").any():
         return texts
     # A column of whole numbers with gaps is often saved as 12.0, which must still match a 12 elsewhere.
     return texts.str.replace(r"^(\d+)\.0$", "$1")

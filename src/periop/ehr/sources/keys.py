@@ -86,6 +86,24 @@ class Keys:
             if len(pieces) > _PIECES_BEFORE_MERGING:
                 pieces[:] = [self._of(table, key)]
 
+    def branch(self) -> "Keys":
+        """With the same stays, and nothing counted."""
+        keys = Keys()
+        keys._stays = self._stays
+        return keys
+
+    def sealed(self) -> "Keys":
+        """Only the counts."""
+        keys = Keys()
+        keys._counts.update({each: [self._of(*each)] for each in self._counts})
+        keys._blank = self._blank
+        return keys
+
+    def absorb(self, other: "Keys") -> None:
+        self._blank.update(other._blank)
+        for each, pieces in other._counts.items():
+            self._counts[each] += pieces
+
     def _of(self, table: str, key: str) -> pl.DataFrame:
         empty = pl.DataFrame(schema={"id": pl.String, "len": pl.get_index_type()})
         return pl.concat([empty, *self._counts.get((table, key), ())]).group_by("id").sum()

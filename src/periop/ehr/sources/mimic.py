@@ -3,6 +3,7 @@
 import polars as pl
 
 from periop.ehr.sources.archive import Archive
+from periop.ehr.sources.dividing import read_tables
 from periop.ehr.sources.folder import Folder
 from periop.tables.columns.distinct import per_value
 from periop.tables.layout.header import ROW
@@ -15,16 +16,34 @@ _STAY = pl.col("hadm_id").alias("stay_id")
 _ITEM = pl.lit("mimic:") + pl.col("itemid")
 _PAST_RANGE = r"(?i)^\W*(?:less than|greater than|[<>]) *\.?\d"
 _CODED = ["subject_id", "hadm_id", "icd_code", "icd_version"]
+_CODING = (_PATIENT, _STAY, pl.col("icd_version").alias("system"), pl.col("icd_code").alias("code"), ROW)
 
 
 def read(folder: Folder, archive: Archive) -> None:
     folder.require("patients", "admissions", "procedures_icd")
     _read_people(folder, archive)
-    coded = (_PATIENT, _STAY, pl.col("icd_version").alias("system"), pl.col("icd_code").alias("code"), ROW)
+    readers = {
+        "procedures_icd": _read_procedures,
+        "diagnoses_icd": _read_diagnoses,
+        "labevents": _read_results,
+        "prescriptions": _read_drugs,
+        "icustays": _read_intensive_care,
+        "procedureevents": _read_ventilation,
+    }
+    read_tables(folder, archive, readers)
+
+
+def _read_procedures(folder: Folder, archive: Archive) -> None:
     for rows in folder.batches("procedures_icd", [*_CODED, "chartdate"], times=["chartdate"]):
-        archive.add("operations", rows.select(*coded, started="chartdate"))
+        archive.add("operations", rows.select(*_CODING, started="chartdate"))
+
+
+def _read_diagnoses(folder: Folder, archive: Archive) -> None:
     for rows in folder.batches("diagnoses_icd", _CODED):
-        archive.add("diagnoses", rows.select(*coded))
+        archive.add("diagnoses", rows.select(*_CODING))
+
+
+def _read_results(folder: Folder, archive: Archive) -> None:
     times = ["charttime", "storetime"]
     for rows in folder.batches(
         "labevents", ["subject_id", "itemid", "valuenum", "valueuom", *times], ["value", "comments"], times
@@ -52,9 +71,11 @@ def read(folder: Folder, archive: Archive) -> None:
                 reported="storetime",
             ),
         )
+
+
+def _read_drugs(folder: Folder, archive: Archive) -> None:
     for rows in folder.batches("prescriptions", ["subject_id", "drug", "starttime"], times=["starttime"]):
         archive.add("medications", rows.select(_PATIENT, ROW, "stay_id", "drug", started="starttime"))
-    _read_periods(folder, archive)
 
 
 def _read_people(folder: Folder, archive: Archive) -> None:
@@ -102,9 +123,12 @@ def _read_people(folder: Folder, archive: Archive) -> None:
     )
 
 
-def _read_periods(folder: Folder, archive: Archive) -> None:
+def _read_intensive_care(folder: Folder, archive: Archive) -> None:
     for rows in folder.batches("icustays", ["subject_id", "intime", "outtime"], times=["intime", "outtime"]):
         archive.add("icu", rows.select(_PATIENT, ROW, "stay_id", started="intime", ended="outtime"))
+
+
+def _read_ventilation(folder: Folder, archive: Archive) -> None:
     times = ["starttime", "endtime"]
     values = archive.cleaner.lookups.values
     for rows in folder.batches("procedureevents", ["subject_id", "itemid", *times], times=times):

@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
+from functools import partial
 
 import polars as pl
 
 from periop.ehr.records import ANY_TIME, ITS_CODE, UNKNOWN_WARD, is_date_only
 from periop.ehr.sources.archive import Archive
 from periop.ehr.sources.concepts import EITHER, PART, answers_for, concept_in
+from periop.ehr.sources.dividing import TableReader, read_tables
 from periop.ehr.sources.folder import Folder
 from periop.ehr.terminology import names
 from periop.ehr.terminology.lab_tests import Assay
+from periop.ehr.terminology.athena import Athena
 from periop.ehr.terminology.translation import DEATHS
 from periop.errors import TableError
 from periop.messages import Setting
@@ -57,7 +60,19 @@ def read(folder: Folder, archive: Archive) -> None:
             source=folder.name,
             setting=Setting("vocabulary"),
         )
-    _Reader(folder, archive).read()
+    sites = folder.whole("care_site", ["care_site_id"], ["care_site_name", "place_of_service_concept_id"])
+    reader = partial(_Reader, _Concepts(folder), sites.drop(ROW).unique("care_site_id"))
+    ends = reader(folder, archive).read_people()
+    readers: dict[str, TableReader] = {
+        "condition_occurrence": lambda *source: reader(*source)._conditions(ends),
+        "observation": lambda *source: reader(*source)._coded_observations(ends),
+        "procedure_occurrence": lambda *source: reader(*source)._procedures(ends),
+        "measurement": lambda *source: reader(*source)._measurements(ends),
+        "drug_exposure": lambda *source: reader(*source)._drugs(),
+        "visit_detail": lambda *source: reader(*source)._wards(ends),
+        "death": lambda *source: reader(*source)._deaths(),
+    }
+    read_tables(folder, archive, readers)
 
 
 def _either(*spellings: pl.Expr | str) -> pl.Expr:
@@ -100,9 +115,10 @@ def _is_past_disease(name: str) -> bool:
     return name.lower().startswith(("history of", "h/o")) and names.may_be_disease(name)
 
 
-class _Reader:
-    def __init__(self, folder: Folder, archive: Archive) -> None:
-        self._folder, self._archive = folder, archive
+class _Concepts:
+    """Those of the source's own table, and any that have been sought in a vocabulary."""
+
+    def __init__(self, folder: Folder) -> None:
         wanted = pl.col("vocabulary_id").is_not_null() & pl.col("domain_id").is_in(_DOMAINS)
         is_used = pl.col("standard_concept").is_in(["S", "s"]) | pl.col("vocabulary_id").is_not_null()
         wanted |= (pl.col("domain_id") == "Drug") & is_used
@@ -124,20 +140,27 @@ class _Reader:
             for rows in folder.batches("concept", columns[:5], columns[5:])
         ]
         empty = pl.DataFrame(schema=dict.fromkeys(["id", "name", "system", "code"], pl.String))
-        self._concepts = pl.concat([empty, *kept]).unique("id", keep="first")
-        self._sought = self._concepts["id"].clear()
-        sites = folder.whole("care_site", ["care_site_id"], ["care_site_name", "place_of_service_concept_id"])
-        self._sites = sites.drop(ROW).unique("care_site_id")
+        found = pl.concat([empty, *kept]).unique("id", keep="first")
+        self._held = found, found["id"]  # as one, since a worker's threads share them
 
-    def read(self) -> None:
+    def among(self, ids: pl.Series, vocabulary: Athena | None) -> pl.DataFrame:
+        found, sought = self._held
+        if vocabulary and len(new := ids.filter(~ids.is_in(sought.implode()))):
+            found = pl.concat([found, vocabulary.concepts(new).unique("id")])
+            self._held = found, pl.concat([sought, new.alias("id")])
+        return found.filter(pl.col("id").is_in(ids.implode()))
+
+
+class _Reader:
+    def __init__(self, concepts: _Concepts, sites: pl.DataFrame, folder: Folder, archive: Archive) -> None:
+        self._concepts, self._sites, self._folder, self._archive = concepts, sites, folder, archive
+
+    def read_people(self) -> pl.DataFrame:
+        """Add the patients and their stays, and return when each stay ended."""
         self._people()
-        ends = self._visits()
-        self._conditions(ends)
-        self._coded_observations(ends)
-        self._procedures(ends)
-        self._measurements(ends)
-        self._drugs()
-        self._wards(ends)
+        return self._visits()
+
+    def _deaths(self) -> None:
         for rows in self._events("death", "death"):
             self._archive.add("deaths", rows.select(_PATIENT, ROW, died="started"))
 
@@ -159,12 +182,7 @@ class _Reader:
     def _described(self, rows: pl.DataFrame, column: str, prefix: str = "") -> pl.DataFrame:
         """Add the ``name``, ``system``, ``code`` and ``coding`` of the concept in a column."""
         ids = rows[column].unique().drop_nulls()
-        if vocabulary := self._archive.cleaner.lookups.vocabulary:
-            seen = pl.concat([self._concepts["id"], self._sought])
-            if len(new := ids.filter(~ids.is_in(seen.implode()))):
-                self._concepts = pl.concat([self._concepts, vocabulary.concepts(new).unique("id")])
-                self._sought = pl.concat([self._sought, new.alias("id")])
-        used = self._concepts.filter(pl.col("id").is_in(ids.implode()))
+        used = self._concepts.among(ids, self._archive.cleaner.lookups.vocabulary)
         used = used.with_columns(coding=_coding("system", "code", pl.col("name")))
         used = used.select(pl.col("id").alias(column), pl.exclude("id").name.prefix(prefix))
         return rows.join(used, on=column, how="left", maintain_order="left")

@@ -1,6 +1,7 @@
 """Records that are already in the record tables' own form, and registers of deaths."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -8,6 +9,7 @@ import polars as pl
 from periop.ehr.records import SCHEMAS, TIME
 from periop.ehr.sources.archive import Archive
 from periop.ehr.sources.cleaning import REQUIRED, WRITTEN
+from periop.ehr.sources.dividing import read_tables
 from periop.ehr.sources.folder import Folder
 from periop.ehr.sources.keys import refuse_lost_zeros, tidied
 from periop.errors import TableError
@@ -18,15 +20,21 @@ _WITHIN_STAYS = ("labs", "medications", "icu", "ventilation")
 
 def read(folder: Folder, archive: Archive, *, trust_codes: bool = False) -> None:
     folder.require("patients", "stays", "operations")
-    for table in SCHEMAS:
-        for path in folder.find(table):
-            for number, batch in enumerate(_batches(folder, table, path)):
-                if table == "diagnoses" and not number and not trust_codes:
-                    systems = batch["system"].drop_nulls().unique()
-                    meaning = archive.cleaner.lookups.values.meaning
-                    icd9 = [each for each in systems if meaning("diagnosis_system", each) == "icd9cm"]
-                    refuse_lost_zeros(batch.filter(pl.col("system").is_in(icd9))["code"])
-                archive.add(table, batch)
+    readers = {table: partial(_read_table, table, trust_codes) for table in SCHEMAS}
+    for table in ("patients", "stays"):
+        readers.pop(table)(folder, archive)
+    read_tables(folder, archive, readers)
+
+
+def _read_table(table: str, trust_codes: bool, folder: Folder, archive: Archive) -> None:
+    for path in folder.find(table):
+        for number, batch in enumerate(_batches(folder, table, path)):
+            if table == "diagnoses" and not number and not trust_codes:
+                systems = batch["system"].drop_nulls().unique()
+                meaning = archive.cleaner.lookups.values.meaning
+                icd9 = [each for each in systems if meaning("diagnosis_system", each) == "icd9cm"]
+                refuse_lost_zeros(batch.filter(pl.col("system").is_in(icd9))["code"])
+            archive.add(table, batch)
 
 
 def read_register(folder: Folder, archive: Archive, path: Path) -> None:

@@ -1,7 +1,7 @@
 """The account of a source's rows: how many were read, which were left out, and what meant nothing to us."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -42,6 +42,16 @@ class Quality:
             self.left_out[table, each.reason] += each.n
             if each.first_row:
                 self.first_row.setdefault((table, each.reason), each.first_row)
+
+    def absorb(self, parts: Sequence["Quality"]) -> None:
+        """``parts`` are of one file, or of none."""
+        for part in parts:
+            self.read.update(part.read)
+            self.unread.update(part.unread)
+            self.left_out.update(part.left_out)
+            self.not_understood.update(part.not_understood)
+        for key, row in sorted(each for part in parts for each in part.first_row.items()):
+            self.first_row.setdefault(key, row)
 
     def note(self, name: str, concept: Concept, rows: int) -> None:
         """Free text may name the patient, so it is noted only for a record that has no code."""

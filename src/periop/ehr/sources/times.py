@@ -83,6 +83,9 @@ class Clock:
             self._offsets.update(timed.collect(engine="in-memory").iter_rows())
         return rows.select(_on_clock(self._zone, has_dates)).to_series()
 
+    def absorb(self, other: "Clock") -> None:
+        self._offsets |= other._offsets
+
     def check(self) -> None:
         """Call once every time has been read."""
         offsets = {offset for _, offset in self._offsets}
