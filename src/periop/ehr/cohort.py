@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import polars as pl
 
@@ -31,6 +32,15 @@ class Assembled:
     procedures: Counter[str]
     long_stays: int = 0
     on_last_day: int = 0
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """The cohort is mostly flags and gaps, so it travels far faster compressed."""
+        packed = self.cohort.write_ipc_stream(None, compression="lz4").getvalue()
+        return _unpacked, (packed, self.stays, self.procedures, self.long_stays, self.on_last_day)
+
+
+def _unpacked(cohort: bytes, *counts: Any) -> Assembled:
+    return Assembled(pl.read_ipc_stream(cohort), *counts)
 
 
 def assemble(parts: Iterable[Records], settings: ExtractionSettings, *, synthetic: bool = False) -> Assembled:

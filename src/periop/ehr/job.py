@@ -1,6 +1,7 @@
 """``extract``: from a hospital's records to one row for each index operation."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
@@ -125,9 +126,9 @@ def extract(
     ``allow_unmatched``, ``trust_codes`` and ``trust_operation_dates`` go on past keys that seem broken, ICD-9 codes
     that seem to have lost their zeros, and operations that seem to be dated at discharge.
     """
-    reached = None if cluster is None else Cluster.reached(cluster)
-    read = _read_all(Path(source), format, options, out, progress, reached)
-    assembled = assemble_archive(read.archive, read.settings, synthetic=read.synthetic, cluster=reached)
+    with nullcontext() if cluster is None else Cluster.reached(cluster).held() as reached:
+        read = _read_all(Path(source), format, options, out, progress, reached)
+        assembled = assemble_archive(read.archive, read.settings, synthetic=read.synthetic, cluster=reached)
     result = _result(
         assembled,
         read.archive,

@@ -31,6 +31,7 @@ class Cluster:
     client: Any = None
     threads: int = 1
     """How many its workers had when it was first reached."""
+    open_session: "ClusterSession | None" = None
 
     @classmethod
     def reached(cls, source: ClusterSource) -> Self:
@@ -52,10 +53,19 @@ class Cluster:
         return int, (1,)
 
     @contextmanager
+    def held(self) -> Iterator[Self]:
+        """With one session for every round, so that tasks can keep values for later ones."""
+        with self.session() as running:
+            yield replace(self, open_session=running)
+
+    @contextmanager
     def session(self, *, first: bool = False) -> Iterator["ClusterSession"]:
         from periop.parallel.connection import connection
         from periop.parallel.session import ClusterSession
 
+        if self.open_session:
+            yield self.open_session
+            return
         with ExitStack() as resources:
             client = self.client or resources.enter_context(connection(self.address, first=first))
             yield resources.enter_context(closing(ClusterSession(client, self.address)))

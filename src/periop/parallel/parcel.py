@@ -3,16 +3,20 @@
 Dask sees only bytes and tasks that succeed, so its logs and dashboard never show a patient's values.
 """
 
+import io
 import pickle
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import cloudpickle
 
 from periop.errors import PeriopError
+from periop.parallel.keeping import Kept
 from periop.parallel.software import check_same, installed
+
+ANSWER = "answer"
 
 
 class Parcel:
@@ -20,19 +24,27 @@ class Parcel:
 
     def __init__(self, software: dict[str, str], pickled: bytes) -> None:
         self._software, self._pickled = software, pickled
-        self._work: Callable[..., object] | None = None
+        self._work: Callable[..., Any] | None = None
         self._opening = threading.Lock()
 
     def __reduce__(self) -> tuple[object, ...]:
         return Parcel, (self._software, self._pickled)
 
-    def __call__(self, task: bytes) -> bytes:
+    def __call__(self, task: bytes, *kept: bytes | Sequence[bytes]) -> bytes:
         try:
-            return pack(self._opened()(pickle.loads(task)))
+            return pack(self._opened()(_unpack_task(task, kept)))
         except BaseException as error:  # a panic in Polars is no Exception
             return _packed_error(error)
 
-    def _opened(self) -> Callable[..., object]:
+    def keeping(self, task: bytes) -> dict[int | str, bytes]:
+        """For work that returns a `Keeping`."""
+        try:
+            done = self._opened()(_unpack_task(task, ()))
+            return {ANSWER: pack(done.answer), **{key: pack(value) for key, value in done.values.items()}}
+        except BaseException as error:
+            return {ANSWER: _packed_error(error)}
+
+    def _opened(self) -> Callable[..., Any]:
         with self._opening:
             if self._work is None:
                 check_same("A worker that joined the cluster late", installed(), self._software)
@@ -52,6 +64,30 @@ def _packed_error(error: BaseException) -> bytes:
 
 def pack(value: object) -> bytes:
     return bytes(cloudpickle.dumps(value))
+
+
+def pack_task(task: object) -> list[Any]:
+    """A `Parcel`'s arguments: the task, and then the future of each `Kept` that it refers to."""
+    packed, futures = io.BytesIO(), []
+
+    class Packer(cloudpickle.Pickler):  # type: ignore[misc]
+        def persistent_id(self, value: object) -> int | None:
+            if not isinstance(value, Kept):
+                return None
+            futures.append(value.future)
+            return len(futures) - 1
+
+    Packer(packed).dump(task)
+    return [packed.getvalue(), *futures]
+
+
+def _unpack_task(task: bytes, kept: Sequence[bytes | Sequence[bytes]]) -> Any:
+    class Unpacker(pickle.Unpickler):
+        def persistent_load(self, position: int) -> Kept[object]:
+            found = kept[position]  # itemgetter gives a lone value bare
+            return Kept(values=list(map(pickle.loads, [found] if isinstance(found, bytes) else found)))
+
+    return Unpacker(io.BytesIO(task)).load()
 
 
 def pack_work(work: Callable[..., object]) -> bytes:

@@ -1,4 +1,4 @@
-"""One round of tasks on a Dask cluster, through Dask's own client.
+"""Rounds of tasks on a Dask cluster, through Dask's own client.
 
 Data that the tasks share is itself a task, which the scheduler keeps, so any worker or all of them may die. Dask would
 wait for ever on a cluster that cannot do the work, so the scheduler is asked about its workers while we wait.
@@ -13,6 +13,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, wait
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import dask.config
@@ -20,8 +21,9 @@ from dask.utils import funcname, parse_timedelta
 from distributed import KilledWorker
 
 from periop.errors import warn
+from periop.parallel.keeping import Answer, Keeping, Kept, Shelf, Value
 from periop.parallel.ordering import in_order
-from periop.parallel.parcel import pack, pack_work, unpack_answer
+from periop.parallel.parcel import ANSWER, pack, pack_task, pack_work, unpack_answer
 from periop.parallel.software import ClusterError, check_same, installed, without_periop
 
 _LOOK_EVERY = 1.0  # seconds
@@ -50,11 +52,43 @@ class ClusterSession:
             self.threads = _threads(self._workers())
 
     def map(self, work: Callable[[Any], Any], tasks: Sequence[Any]) -> Iterator[Any]:
-        with self._explained():
-            parcel = self._submit("data", pickle.loads, pack_work(work))
-        return in_order(
+        parcel = self._send(work)
+        yield from in_order(
             (self._start(funcname(work), parcel, task) for task in tasks), self._wait_for, self.threads
         )
+        self._release(parcel)
+
+    def map_keeping(
+        self, work: Callable[[Any], Keeping[Answer, Value]], tasks: Sequence[Any]
+    ) -> Iterator[tuple[Answer, Shelf[Value]]]:
+        """What the tasks keep lasts until the session ends. If it dies with a worker, Dask repeats its task."""
+        parcel = self._send(work)
+        with self._explained():
+            method = self._submit("data", getattr, parcel, "keeping")
+            shelves = [self._submit(funcname(work), operator.call, method, pack(task)) for task in tasks]
+            answers = [self._take(shelf, [ANSWER]) for shelf in shelves]
+        for answer, shelf in zip(answers, shelves, strict=True):
+            yield self._wait_for(answer), partial(self._share_out, shelf)
+        self._release(parcel, method)
+
+    def _share_out(self, shelf: Any, groups: Sequence[Sequence[int]]) -> list[Kept[Any]]:
+        with self._explained():
+            shares: list[Kept[Any]] = [Kept(self._take(shelf, keys)) for keys in groups]
+        self._release(shelf)
+        return shares
+
+    def _take(self, shelf: Any, keys: Sequence[int | str]) -> Any:
+        """It takes no time, and other workers may be waiting for it, so it goes first."""
+        return self._submit("take", operator.itemgetter(*keys), shelf, priority=1)
+
+    def _send(self, work: Callable[[Any], Any]) -> Any:
+        with self._explained():
+            return self._submit("data", pickle.loads, pack_work(work))
+
+    def _release(self, *futures: Any) -> None:
+        for future in futures:
+            self._unfinished.remove(future)
+            future.release()
 
     def close(self) -> None:
         """Once nothing holds its future, the cluster drops a task and forgets its data."""
@@ -63,23 +97,29 @@ class ClusterSession:
                 future.release()
 
     def _start(self, kind: str, parcel: Any, task: object) -> Any:
+        packed, *kept = pack_task(task)
         with self._explained():
-            return self._submit(kind, operator.call, parcel, pack(task))
+            future = self._submit(kind, operator.call, parcel, packed, *kept)
+        self._release(*kept)
+        return future
 
     def _wait_for(self, future: Any) -> Any:
         with self._explained():
             packed = self._result(future)
-        self._unfinished.remove(future)
-        future.release()
+        self._release(future)
         return unpack_answer(packed)
 
-    def _submit(self, kind: str, function: Callable[..., object], *arguments: object) -> Any:
+    def _submit(
+        self, kind: str, function: Callable[..., object], *arguments: object, priority: int = 0
+    ) -> Any:
         """Only the standard library's functions, so the scheduler needs no periop."""
         # Dask learns how long each kind of task takes. It logs a failed one's arguments, unless its key is this long.
         key = f"periop.{kind.strip('_')}-{uuid.uuid4()}"
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            future = self._client.submit(function, *arguments, key=key, pure=False)
+            future = self._client.submit(
+                function, *arguments, key=key, pure=False, priority=priority, fifo_timeout=0
+            )
         self._unfinished.add(future)
         return future
 
@@ -136,6 +176,13 @@ class ClusterSession:
                         *(_PAUSED if workers else _NO_WORKERS), address=self._address, seconds=patience
                     )
             return answer.result()
+        except KeyError as error:
+            raise ClusterError(
+                "cluster.not_repeated",
+                "A worker of the cluster at {address} died, and another could not repeat its work.",
+                "Check that every worker sees the same files, and that they have not changed.",
+                address=self._address,
+            ) from error
         finally:
             answer.cancel()
 

@@ -13,6 +13,7 @@ from periop.messages import Setting
 from periop.options import check_between
 from periop.parallel.blas import one_blas_thread
 from periop.parallel.cluster import Cluster, ClusterSource
+from periop.parallel.keeping import Keeping, Shelf, Value
 from periop.parallel.ordering import in_order
 
 Task = TypeVar("Task")
@@ -59,6 +60,14 @@ def in_parallel(
     else:
         with one_blas_thread(), workers.session() as session:
             yield from session.map(_Whole(work), tasks)
+
+
+def keeping_on(
+    cluster: Cluster, work: Callable[[Task], Keeping[Answer, Value]], tasks: Sequence[Task]
+) -> Iterator[tuple[Answer, Shelf[Value]]]:
+    """`in_parallel`, for tasks that leave values to later ones on a cluster that is `held`."""
+    assert cluster.open_session
+    return cluster.open_session.map_keeping(_Whole(work), tasks)
 
 
 def side_by_side(*works: Callable[[], Any], rows: int, workers: int = EVERY_CORE) -> list[Any]:

@@ -3,7 +3,7 @@
 import io
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -12,6 +12,7 @@ from periop.ehr.records import EVERYBODY, EVERYTHING, Records, SourceCoverage, i
 from periop.ehr.sources.cleaning import WRITTEN, Cleaner
 from periop.ehr.sources.keys import Keys
 from periop.ehr.sources.quality import Quality
+from periop.parallel.keeping import Keeping, Kept, Shelf
 
 Progress = Callable[[str], object]
 """Is told, in a few words, how far the work has come."""
@@ -22,30 +23,42 @@ _ROWS_PER_PART = 1_500_000
 _ROWS_UNPACKED = 3_000_000
 _ROWS_PER_PACKING = 1_000_000
 
+Pieces = dict[str, list[pl.DataFrame | bytes]]
+"""Rows by table. They may be compressed."""
+
 
 @dataclass(frozen=True, eq=False)
 class Share:
-    """Every row about some of the patients. Each table is in pieces, which may be compressed."""
+    """Every row about some of the patients. Those that a cluster read are ``kept`` there."""
 
-    pieces: dict[str, list[pl.DataFrame | bytes]]
+    pieces: Pieces
     coverage: SourceCoverage
+    kept: Sequence[Kept[Pieces]] = ()
 
     def records(self, cleaner: Cleaner) -> Records:
         """This empties the share, to free its memory. ``cleaner`` counts the rows that do not link up."""
+        for each in self.kept:
+            _move(each.values, self.pieces)
         whole = {table: pl.concat(map(_unpacked, self.pieces.pop(table))) for table in list(self.pieces)}
         return Records.of(cleaner.link(whole), self.coverage)
 
 
 @dataclass(frozen=True, eq=False)
-class Holdings:
-    """The rows that one task read, by shard and table, and all that it counted."""
+class Tally:
+    """All that one task counted, of the rows that it read."""
 
-    packed: dict[tuple[int, str], list[bytes]]
     rows: Counter[str]
     of_everybody: list[pl.DataFrame]
     seen: set[str]
     quality: Quality
     keys: Keys | None
+
+
+def _move(shards: Iterable[Pieces], into: Pieces) -> Pieces:
+    for shard in shards:
+        for table in list(shard):
+            into.setdefault(table, []).extend(shard.pop(table))
+    return into
 
 
 def _unpacked(piece: pl.DataFrame | bytes) -> pl.DataFrame:
@@ -85,7 +98,8 @@ class Archive:
         self.progress = progress or (lambda _: None)
         self._rows: Counter[str] = Counter()
         self._waiting: dict[str, list[pl.DataFrame]] = defaultdict(list)
-        self._packed: dict[tuple[int, str], list[bytes]] = defaultdict(list)
+        self._shards: list[Pieces] = [{} for _ in range(_SHARDS)]
+        self._shelves: list[Shelf[Pieces]] = []
         self._seen: set[str] = set()
         self.patient_ids = pl.Series(dtype=pl.String)
         self.merged: dict[str, str] = {}
@@ -126,18 +140,18 @@ class Archive:
         branch.patient_ids = self.patient_ids
         return branch
 
-    def sealed(self) -> Holdings:
-        """What a branch was given, ready to travel."""
+    def sealed(self) -> Keeping[Tally, Pieces]:
+        """What a branch was given."""
         self._pack_all()
         keys = self._keys and self._keys.sealed()
-        return Holdings(self._packed, self._rows, self._of_everybody, self._seen, self.cleaner.quality, keys)
+        tally = Tally(self._rows, self._of_everybody, self._seen, self.cleaner.quality, keys)
+        return Keeping(tally, dict(enumerate(self._shards)))
 
-    def absorb(self, parts: Sequence[Holdings]) -> None:
-        """``parts`` are of one file."""
+    def absorb(self, parts: Sequence[Tally], shelves: Sequence[Shelf[Pieces]]) -> None:
+        """What the branches that read one file were given."""
+        self._shelves += shelves
         self.cleaner.quality.absorb([part.quality for part in parts])
         for part in parts:
-            for place, pieces in part.packed.items():
-                self._packed[place] += pieces
             self._rows.update(part.rows)
             self._of_everybody += part.of_everybody
             self._seen |= part.seen
@@ -186,23 +200,27 @@ class Archive:
         return (share.records(self.cleaner) for share in self.shares())
 
     def shares(self, at_least: int = 1) -> list[Share]:
-        """All the rows, once, in shares small enough to unpack: a multiple of this many if there are the patients."""
+        """All the rows, once, in shares small enough to unpack: a multiple of this many, up to 64."""
         shares = self._shares(at_least)
         for share in shares if self._of_everybody else ():
             share.pieces.setdefault("unread", []).extend(self._of_everybody)
         return shares
 
     def _shares(self, at_least: int) -> list[Share]:
-        if not self._packed and (at_least == 1 or not self._rows.total()):
+        if not (self._shelves or any(self._shards)) and (at_least == 1 or not self._rows.total()):
             return [
                 Share({table: [*self._waiting.pop(table)] for table in list(self._waiting)}, self.coverage)
             ]
         self._pack_all()
-        count = at_least * math.ceil(self._rows.total() / _ROWS_PER_PART / at_least)
-        shares: dict[int, Share] = defaultdict(lambda: Share({}, self.coverage))
-        for shard, table in sorted(self._packed):
-            shares[shard % count].pieces.setdefault(table, []).extend(self._packed.pop((shard, table)))
-        return list(shares.values())
+        count = min(at_least * math.ceil((self._rows.total() or 1) / _ROWS_PER_PART / at_least), _SHARDS)
+        groups = [range(first, _SHARDS, count) for first in range(count)]
+        kept = [shelf(groups) for shelf in self._shelves]
+        return [
+            Share(
+                _move((self._shards[at] for at in group), {}), self.coverage, [each[number] for each in kept]
+            )
+            for number, group in enumerate(groups)
+        ]
 
     def _pack_all(self) -> None:
         for table in list(self._waiting):
@@ -213,4 +231,4 @@ class Archive:
         for (shard,), share in rows.partition_by("shard", as_dict=True, include_key=False).items():
             packed = io.BytesIO()
             share.write_parquet(packed, compression_level=1, statistics=False)
-            self._packed[shard, table].append(packed.getvalue())
+            self._shards[shard].setdefault(table, []).append(packed.getvalue())

@@ -12,11 +12,12 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from periop.ehr.sources.archive import Archive, Holdings, sharding_mark
+from periop.ehr.sources.archive import Archive, Pieces, Tally, sharding_mark
 from periop.ehr.sources.folder import Folder, Stripe
 from periop.errors import PeriopError, PeriopWarning, counted
+from periop.parallel.keeping import Keeping, Shelf
 from periop.parallel.overhearing import overheard
-from periop.parallel.tasks import in_parallel
+from periop.parallel.tasks import keeping_on
 from periop.tables.formats.partitioned import file_stamp
 
 TableReader = Callable[[Folder, Archive], None]
@@ -24,6 +25,7 @@ TableReader = Callable[[Folder, Archive], None]
 
 _LEAST_STRIPE_BYTES = 8 * 2**20
 _MOST_STRIPES = 8  # each parses the whole file, so more gain little
+_PACKED = (".gz", ".xlsx")  # each would unpack it too
 
 
 class _File(NamedTuple):
@@ -37,11 +39,11 @@ class _Task(NamedTuple):
     stamps: list[object]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Part:
     """What a task read. Its ``folder`` has what was noted of the file on the way."""
 
-    holdings: Holdings
+    tally: Tally
     folder: Folder
     warnings: list[PeriopWarning]
 
@@ -51,8 +53,9 @@ def read_tables(folder: Folder, archive: Archive, readers: Mapping[str, TableRea
     files = [_File(table, path) for table in readers for path in folder.find(table)]
     done = _on_cluster(folder, archive, readers, files)
     for file in files:
-        if parts := done.pop(file, None):
-            archive.absorb([part.holdings for part in parts])
+        if file in done:
+            parts = list(done[file])
+            archive.absorb([part.tally for part in parts], list(done[file].values()))
             folder.used.append(file.path)
             for part in parts:
                 folder.doubts.extend(part.folder.doubts)
@@ -65,7 +68,7 @@ def read_tables(folder: Folder, archive: Archive, readers: Mapping[str, TableRea
 
 def _on_cluster(
     folder: Folder, archive: Archive, readers: Mapping[str, TableReader], files: Sequence[_File]
-) -> dict[_File, list[_Part]]:
+) -> dict[_File, dict[_Part, Shelf[Pieces]]]:
     """The files that the cluster read whole."""
     if not folder.cluster:
         return {}
@@ -73,10 +76,10 @@ def _on_cluster(
     blank = replace(folder, root=folder.root.absolute(), files=[], used=[], doubts=[], cluster=None)
     work = partial(_read_part, blank, archive.branch(), readers)
     placed = [task._replace(file=task.file._replace(path=task.file.path.absolute())) for task in tasks]
-    found: dict[_File, list[_Part]] = {}
-    for done, part in enumerate(in_parallel(work, placed, folder.cluster)):
+    found: dict[_File, dict[_Part, Shelf[Pieces]]] = {}
+    for done, (part, shelf) in enumerate(keeping_on(folder.cluster, work, placed)):
         if part:
-            found.setdefault(tasks[done].file, []).append(part)
+            found.setdefault(tasks[done].file, {})[part] = shelf
         archive.progress(f"Reading on the cluster: {done + 1} of {counted(len(tasks), 'part')} done")
     return {
         file: parts for file, parts in found.items() if Stripe.cover([each.folder.stripe for each in parts])
@@ -89,7 +92,8 @@ def _tasks(files: Sequence[_File], archive: Archive, threads: int) -> list[_Task
     fair = max(sum(sizes.values()) / threads, _LEAST_STRIPE_BYTES)
     tasks = []
     for file, size in sizes.items():
-        count, stamps = min(max(round(size / fair), 1), _MOST_STRIPES), _stamps(file.path, archive)
+        count = 1 if file.path.suffix.lower() in _PACKED else min(max(round(size / fair), 1), _MOST_STRIPES)
+        stamps = _stamps(file.path, archive)
         tasks += [_Task(file, Stripe(number, count), stamps) for number in range(count)]
     return sorted(tasks, key=lambda task: -sizes[task.file] / task.stripe.of)
 
@@ -103,13 +107,14 @@ def _stamps(path: Path, archive: Archive) -> list[object]:
 
 def _read_part(
     blank: Folder, known: Archive, readers: Mapping[str, TableReader], task: _Task
-) -> _Part | None:
+) -> Keeping[_Part | None, Pieces]:
     folder, archive = replace(deepcopy(blank), files=[task.file.path], stripe=task.stripe), known.branch()
     try:
         if _stamps(task.file.path, archive) != task.stamps:
-            return None
+            return Keeping(None, {})
         with overheard() as heard:
             readers[task.file.table](folder, archive)
     except (PeriopError, OSError):
-        return None
-    return _Part(archive.sealed(), folder, heard)
+        return Keeping(None, {})
+    sealed = archive.sealed()
+    return Keeping(_Part(sealed.answer, folder, heard), sealed.values)

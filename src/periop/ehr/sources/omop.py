@@ -12,8 +12,8 @@ from periop.ehr.sources.concepts import EITHER, PART, answers_for, concept_in
 from periop.ehr.sources.dividing import TableReader, read_tables
 from periop.ehr.sources.folder import Folder
 from periop.ehr.terminology import names
-from periop.ehr.terminology.lab_tests import Assay
 from periop.ehr.terminology.athena import Athena
+from periop.ehr.terminology.lab_tests import Assay
 from periop.ehr.terminology.translation import DEATHS
 from periop.errors import TableError
 from periop.messages import Setting
