@@ -15,11 +15,14 @@ from distributed import LocalCluster
 
 import periop
 from benchmarks import inputs
+from benchmarks.extraction import CHUNK_PATIENTS, CHUNK_RESULTS, write_large
 from benchmarks.page import Table, at_least
 from benchmarks.timing import best_time
+from periop.ehr.sources.dividing import MOST_SPANS
 from periop.parallel.session import ClusterSession
+from periop.tables.table import open_table
 
-OPERATIONS, PATIENTS, MANY = 50_000, 40_000, 50
+OPERATIONS, PATIENTS, CHUNKS, MANY = 50_000, 40_000, 4, 50
 _IMPORTS = "import periop, scipy.special, scipy.linalg; periop.develop, periop.validate, periop.extract"
 _WORKERS = {  # as docs/tasks/cluster.md advises
     "POLARS_MAX_THREADS": "1",
@@ -31,7 +34,6 @@ _WORKERS = {  # as docs/tasks/cluster.md advises
 def _works(run):
     """Each gives its whole answer, when it is called with a cluster."""
     table = pl.concat(inputs.operation_parts(OPERATIONS, run.seed))
-    records = inputs.records(run.folder, PATIENTS, run.seed) if run.wants("Extracting") else None
 
     def develop(cluster):
         predictors = [*inputs.SORT_INPUTS, "haemoglobin", "urea"]
@@ -42,27 +44,39 @@ def _works(run):
         found = periop.validate(table, "died", model="p-possum", impute=20, cluster=cluster)
         return found.to_json()
 
-    def extract(cluster):
-        return periop.extract(records, cluster=cluster).cohort.hash_rows().to_list()
+    def extract(records, cluster):
+        found = periop.extract(records, deaths_until="2014-01-31", cluster=cluster)
+        return found.to_json(), found.cohort.hash_rows().to_list()
 
-    return {
+    works = {
         f"4,000 resamples of a logistic model, {OPERATIONS:,} operations": develop,
         f"Validating P-POSSUM with 20 imputations, {OPERATIONS:,} operations": impute,
-        f"Extracting {PATIENTS:,} patients from CSV": extract,
     }
+    if run.wants(title := f"Extracting {PATIENTS:,} patients from CSV"):
+        works[title] = partial(extract, inputs.records(run.folder, PATIENTS, run.seed))
+    patients, results = CHUNKS * CHUNK_PATIENTS, CHUNKS * CHUNK_RESULTS
+    if run.wants(title := f"Extracting {patients:,} patients with {results:,} results from CSV"):
+        (large := run.folder / "large").mkdir()
+        write_large(large, run, CHUNKS)
+        works[title] = partial(extract, large)
+    return works
 
 
 @contextmanager
 def _rounds():
     """The tasks in each round on the cluster, and the seconds from sending its data to its last answer."""
-    rounds, original = [], ClusterSession.map
+    rounds = []
 
-    def timed(session, work, tasks):
-        start = time.perf_counter()
-        yield from original(session, work, tasks)
-        rounds.append((len(tasks), time.perf_counter() - start))
+    def timed(original):
+        def each_round(session, work, tasks):
+            start = time.perf_counter()
+            yield from original(session, work, tasks)
+            rounds.append((len(tasks), time.perf_counter() - start))
 
-    with patch.object(ClusterSession, "map", timed):
+        return each_round
+
+    methods = {name: timed(getattr(ClusterSession, name)) for name in ("map", "map_keeping")}
+    with patch.multiple(ClusterSession, **methods):
         yield rounds
 
 
@@ -79,10 +93,19 @@ def _on(workers, works):
                 yield *best_time(partial(work, cluster.scheduler_address), 1), rounds
 
 
-def _reckoned(title, seconds, rounds):
-    """Seconds on `MANY` workers. A round takes as long as its busiest worker; extraction makes a task for each."""
-    shares = [1 / MANY if "Extracting" in title else math.ceil(tasks / MANY) / tasks for tasks, _ in rounds]
-    return seconds - sum(taken * (1 - share) for (_, taken), share in zip(rounds, shares, strict=True))
+def _reckoned(seconds, rounds):
+    """Seconds on `MANY` workers. A round takes as long as its busiest worker."""
+    return seconds - sum(taken * (1 - math.ceil(tasks / MANY) / tasks) for tasks, taken in rounds)
+
+
+def _reckoned_extraction(records, seconds, rounds):
+    """The results are read in a few spans, of which the last parses them all. Each worker builds a share."""
+    (_, reading), (_, building) = rounds
+    start = time.process_time()
+    with open_table(records / "labs.csv", (), {}) as table:
+        sum(map(len, table.batches()))
+    parsing = time.process_time() - start
+    return seconds - reading - building + parsing + (reading - parsing) / MOST_SPANS + building / MANY
 
 
 def tables(run):
@@ -94,7 +117,8 @@ def tables(run):
         assert answer == same, title
         divided, halved = (sum(seconds for _, seconds in each) for each in (rounds, again))
         gains = f"{one / two:.2f}", at_least(one / two, 1.7), one - divided, f"{divided / halved:.2f}"
-        rows.append([title, one, two, *gains, _reckoned(title, one, rounds)])
+        reckon = partial(_reckoned_extraction, *works[title].args) if "Extracting" in title else _reckoned
+        rows.append([title, one, two, *gains, reckon(one, rounds)])
     columns = [
         "One worker, s",
         "Two, s",

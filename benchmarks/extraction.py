@@ -20,10 +20,10 @@ print(time.perf_counter() - start)
 """
 
 
-def write_large(folder, run):
-    """Ten hospitals as one. Every result is of a listed test and patient, and they come in no order."""
+def write_large(folder, run, chunks=CHUNKS):
+    """Several hospitals as one. Every result is of a listed test and patient, and they come in no order."""
     random = run.random()
-    for chunk in range(CHUNKS):
+    for chunk in range(chunks):
         hospital = synthetic_hospital(CHUNK_PATIENTS, seed=run.seed + chunk)
         labs = hospital.tables["labs"]
         shift = pl.duration(minutes=pl.lit(random.integers(-100_000, 5000, CHUNK_RESULTS - labs.height)))

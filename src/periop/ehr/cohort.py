@@ -58,7 +58,7 @@ def assemble_archive(
     # Here, Polars gives every core to each share, so more at once would only take more memory.
     for part, unlinked in in_parallel(partial(_from_share, settings), shares, cluster or 1):
         parts.append(part)
-        archive.cleaner.quality.absorb([unlinked])
+        archive.cleaner.quality.absorb(unlinked)
         archive.progress(f"Building the cohort: {len(parts)} of {counted(len(shares), 'part')} done")
     return _joined(parts, settings, synthetic)
 

@@ -147,16 +147,15 @@ class Archive:
         tally = Tally(self._rows, self._of_everybody, self._seen, self.cleaner.quality, keys)
         return Keeping(tally, dict(enumerate(self._shards)))
 
-    def absorb(self, parts: Sequence[Tally], shelves: Sequence[Shelf[Pieces]]) -> None:
-        """What the branches that read one file were given."""
-        self._shelves += shelves
-        self.cleaner.quality.absorb([part.quality for part in parts])
-        for part in parts:
-            self._rows.update(part.rows)
-            self._of_everybody += part.of_everybody
-            self._seen |= part.seen
-            if self._keys and part.keys:
-                self._keys.absorb(part.keys)
+    def absorb(self, tally: Tally, shelf: Shelf[Pieces]) -> None:
+        """What a branch was given, as if it had been added now."""
+        self._shelves.append(shelf)
+        self.cleaner.quality.absorb(tally.quality)
+        self._rows.update(tally.rows)
+        self._of_everybody += tally.of_everybody
+        self._seen |= tally.seen
+        if self._keys and tally.keys:
+            self._keys.absorb(tally.keys)
 
     def check_keys(self, *, allow_unmatched: bool) -> None:
         for table, patients in self._keys.doubts(allow_unmatched=allow_unmatched) if self._keys else ():

@@ -1,31 +1,36 @@
 """Reading a source's tables, here or on a cluster whose workers can see its files.
 
-A task reads one file, or cleans every so many batches of a large one. It meets the batches that a single reader
-would, so it finds the same. A file that any task fails on is read here, which also words the error as it would be.
+A task reads one file, or a span of a large one. It parses from the start, so it meets the batches that a single reader
+would, and finds the same. A file that any task fails on is read here, which also words an error as it would be.
 """
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 from periop.ehr.sources.archive import Archive, Pieces, Tally, sharding_mark
-from periop.ehr.sources.folder import Folder, Stripe
+from periop.ehr.sources.folder import Folder, Span
 from periop.errors import PeriopError, PeriopWarning, counted
 from periop.parallel.keeping import Keeping, Shelf
 from periop.parallel.overhearing import overheard
 from periop.parallel.tasks import keeping_on
+from periop.tables.formats.grid import BATCH_ROWS
 from periop.tables.formats.partitioned import file_stamp
+from periop.tables.table import open_table
 
 TableReader = Callable[[Folder, Archive], None]
 """Adds one table's rows. It may look patients and stays up, but adds none."""
 
-_LEAST_STRIPE_BYTES = 8 * 2**20
-_MOST_STRIPES = 8  # each parses the whole file, so more gain little
-_PACKED = (".gz", ".xlsx")  # each would unpack it too
+MOST_SPANS = 8
+"""The last parses the whole file, so more gain little."""
+_LEAST_SPAN_BYTES = 8 * 2**20
+_SAMPLE_BYTES = 2**20
 
 
 class _File(NamedTuple):
@@ -35,7 +40,7 @@ class _File(NamedTuple):
 
 class _Task(NamedTuple):
     file: _File
-    stripe: Stripe
+    span: Span
     stamps: list[object]
 
 
@@ -53,11 +58,10 @@ def read_tables(folder: Folder, archive: Archive, readers: Mapping[str, TableRea
     files = [_File(table, path) for table in readers for path in folder.find(table)]
     done = _on_cluster(folder, archive, readers, files)
     for file in files:
-        if file in done:
-            parts = list(done[file])
-            archive.absorb([part.tally for part in parts], list(done[file].values()))
+        if parts := done.get(file):
             folder.used.append(file.path)
-            for part in parts:
+            for part, shelf in parts.items():
+                archive.absorb(part.tally, shelf)
                 folder.doubts.extend(part.folder.doubts)
                 folder.clock.absorb(part.folder.clock)
             for warning in {str(each): each for part in parts for each in part.warnings}.values():
@@ -69,33 +73,51 @@ def read_tables(folder: Folder, archive: Archive, readers: Mapping[str, TableRea
 def _on_cluster(
     folder: Folder, archive: Archive, readers: Mapping[str, TableReader], files: Sequence[_File]
 ) -> dict[_File, dict[_Part, Shelf[Pieces]]]:
-    """The files that the cluster read whole."""
+    """The files that the cluster read whole, each with its parts in order."""
     if not folder.cluster:
         return {}
     tasks = _tasks(files, archive, folder.cluster.threads)
-    blank = replace(folder, root=folder.root.absolute(), files=[], used=[], doubts=[], cluster=None)
-    work = partial(_read_part, blank, archive.branch(), readers)
-    placed = [task._replace(file=task.file._replace(path=task.file.path.absolute())) for task in tasks]
+    blank = replace(folder, root=folder.root.absolute(), files=[], cluster=None, used=[], doubts=[])
+    answers = keeping_on(
+        folder.cluster,
+        partial(_read_part, blank, archive.branch(), readers),
+        [task._replace(file=task.file._replace(path=task.file.path.absolute())) for task in tasks],
+    )
     found: dict[_File, dict[_Part, Shelf[Pieces]]] = {}
-    for done, (part, shelf) in enumerate(keeping_on(folder.cluster, work, placed)):
+    for done, (part, shelf) in enumerate(answers):
         if part:
             found.setdefault(tasks[done].file, {})[part] = shelf
         archive.progress(f"Reading on the cluster: {done + 1} of {counted(len(tasks), 'part')} done")
-    return {
-        file: parts for file, parts in found.items() if Stripe.cover([each.folder.stripe for each in parts])
-    }
+    return {file: parts for file, parts in found.items() if Span.cover([each.folder.span for each in parts])}
 
 
 def _tasks(files: Sequence[_File], archive: Archive, threads: int) -> list[_Task]:
     """The longest first. Only a file that would keep the other workers waiting is divided."""
     sizes = {file: file_stamp(file.path)[0] for file in files}
-    fair = max(sum(sizes.values()) / threads, _LEAST_STRIPE_BYTES)
-    tasks = []
-    for file, size in sizes.items():
-        count = 1 if file.path.suffix.lower() in _PACKED else min(max(round(size / fair), 1), _MOST_STRIPES)
-        stamps = _stamps(file.path, archive)
-        tasks += [_Task(file, Stripe(number, count), stamps) for number in range(count)]
-    return sorted(tasks, key=lambda task: -sizes[task.file] / task.stripe.of)
+    fair = max(sum(sizes.values()) / threads, _LEAST_SPAN_BYTES)
+    spans = {file: _spans(file.path, min(round(size / fair), MOST_SPANS)) for file, size in sizes.items()}
+    stamps = {file: _stamps(file.path, archive) for file in files}
+    tasks = [_Task(file, span, stamps[file]) for file in files for span in spans[file]]
+    return sorted(tasks, key=lambda task: -sizes[task.file] / len(spans[task.file]))
+
+
+def _spans(path: Path, count: int) -> list[Span]:
+    batches = _rows_in(path) / BATCH_ROWS if count > 1 else 0
+    cuts = {round(batches * part / count) for part in range(1, count)} - {0}
+    return [Span(start or 0, stop) for start, stop in pairwise([0, *sorted(cuts), None])]
+
+
+def _rows_in(path: Path) -> float:
+    """Roughly. It is 0 for a file that is not worth dividing, since every task would have to unpack it."""
+    if (suffix := path.suffix.lower()) in (".gz", ".xlsx"):
+        return 0
+    if suffix in (".parquet", ".pq"):
+        with open_table(path, (), {}) as table:
+            return table.how_read.data_rows
+    with path.open("rb") as file:
+        file.seek((size := path.stat().st_size) // 2)
+        sample = file.read(_SAMPLE_BYTES)
+    return size * sample.count(b"\n") / len(sample)
 
 
 def _stamps(path: Path, archive: Archive) -> list[object]:
@@ -108,13 +130,10 @@ def _stamps(path: Path, archive: Archive) -> list[object]:
 def _read_part(
     blank: Folder, known: Archive, readers: Mapping[str, TableReader], task: _Task
 ) -> Keeping[_Part | None, Pieces]:
-    folder, archive = replace(deepcopy(blank), files=[task.file.path], stripe=task.stripe), known.branch()
-    try:
-        if _stamps(task.file.path, archive) != task.stamps:
-            return Keeping(None, {})
-        with overheard() as heard:
+    folder, archive = replace(deepcopy(blank), files=[task.file.path], span=task.span), known.branch()
+    with suppress(PeriopError, OSError), overheard() as heard:
+        if _stamps(task.file.path, archive) == task.stamps:
             readers[task.file.table](folder, archive)
-    except (PeriopError, OSError):
-        return Keeping(None, {})
-    sealed = archive.sealed()
-    return Keeping(_Part(sealed.answer, folder, heard), sealed.values)
+            sealed = archive.sealed()
+            return Keeping(_Part(sealed.answer, folder, heard), sealed.values)
+    return Keeping(None, {})

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import islice
 from pathlib import Path
 
 import polars as pl
@@ -34,23 +35,24 @@ _CODE_COLUMNS = ("code", "booked_code", "icd_code")
 
 
 @dataclass(frozen=True)
-class Stripe:
-    """One in every so many of a file's batches. ``ends`` collects the last row of each, whoever's it is."""
+class Span:
+    """Some of a file's batches, by their positions. ``ends`` collects the last row of each that was parsed."""
 
-    number: int = 0
-    of: int = 1
-    ends: set[int] = field(default_factory=set)
+    start: int = 0
+    stop: int | None = None
+    ends: dict[int, int] = field(default_factory=dict)
 
     def among(self, batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-        for position, batch in enumerate(batches):
-            self.ends.add(batch[ROW][-1])
-            if position % self.of == self.number:
+        for position, batch in enumerate(islice(batches, self.stop)):
+            self.ends[position] = batch[ROW][-1]
+            if position >= self.start:
                 yield batch
 
     @staticmethod
-    def cover(stripes: Sequence["Stripe"]) -> bool:
-        """Whether these, of one file, had each of its rows once."""
-        return all(each.of == len(stripes) and each.ends == stripes[0].ends for each in stripes)
+    def cover(spans: Sequence["Span"]) -> bool:
+        """Whether these, once they are read, had each of a file's rows once."""
+        are_joined = [*(each.start for each in spans), None] == [0, *(each.stop for each in spans)]
+        return are_joined and all(each.ends.items() <= spans[-1].ends.items() for each in spans)
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class Folder:
     """``name`` is what messages call it. ``used`` collects the files that were read.
 
     ``doubts`` are sentences about tables that have a column to spare and lack another: it may be misnamed.
-    A ``cluster`` may be asked to read the files, and each of its tasks reads a ``stripe``.
+    A ``cluster`` may be asked to read the files, and each of its tasks reads a ``span``.
     """
 
     name: str
@@ -67,7 +69,7 @@ class Folder:
     clock: Clock
     options: TableOptions
     cluster: Cluster | None = None
-    stripe: Stripe = field(default_factory=Stripe)
+    span: Span = field(default_factory=Span)
     used: list[Path] = field(default_factory=list)
     doubts: list[Message] = field(default_factory=list)
 
@@ -159,7 +161,7 @@ class Folder:
                     )
                 )
             # Not Table.batches, which refuses a table with no rows: a source may well have one.
-            for batch in self.stripe.among(filter(len, table.grid.read(list(found.values())))):
+            for batch in self.span.among(filter(len, table.grid.read(list(found.values())))):
                 columns = [read(batch).alias(name) for name, read in readers.items()]
                 yield pl.DataFrame(
                     [*columns, *_blank(absent, times, batch.height), batch[ROW].cast(pl.Int64)]

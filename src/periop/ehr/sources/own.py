@@ -29,7 +29,7 @@ def read(folder: Folder, archive: Archive, *, trust_codes: bool = False) -> None
 def _read_table(table: str, trust_codes: bool, folder: Folder, archive: Archive) -> None:
     for path in folder.find(table):
         for number, batch in enumerate(_batches(folder, table, path)):
-            if table == "diagnoses" and not number and not trust_codes:
+            if table == "diagnoses" and not (number or folder.span.start or trust_codes):
                 systems = batch["system"].drop_nulls().unique()
                 meaning = archive.cleaner.lookups.values.meaning
                 icd9 = [each for each in systems if meaning("diagnosis_system", each) == "icd9cm"]

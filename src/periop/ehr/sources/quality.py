@@ -1,7 +1,7 @@
 """The account of a source's rows: how many were read, which were left out, and what meant nothing to us."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -43,15 +43,12 @@ class Quality:
             if each.first_row:
                 self.first_row.setdefault((table, each.reason), each.first_row)
 
-    def absorb(self, parts: Sequence["Quality"]) -> None:
-        """``parts`` are of one file, or of none."""
-        for part in parts:
-            self.read.update(part.read)
-            self.unread.update(part.unread)
-            self.left_out.update(part.left_out)
-            self.not_understood.update(part.not_understood)
-        for key, row in sorted(each for part in parts for each in part.first_row.items()):
-            self.first_row.setdefault(key, row)
+    def absorb(self, later: "Quality") -> None:
+        self.read.update(later.read)
+        self.unread.update(later.unread)
+        self.left_out.update(later.left_out)
+        self.not_understood.update(later.not_understood)
+        self.first_row = later.first_row | self.first_row
 
     def note(self, name: str, concept: Concept, rows: int) -> None:
         """Free text may name the patient, so it is noted only for a record that has no code."""
