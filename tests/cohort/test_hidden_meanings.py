@@ -296,6 +296,66 @@ def test_amended_rows_are_told_from_second_operations(audit):
     assert load_cohort(both, {"duplicates": "keep"}).included.sum() == 303
 
 
+def test_reoperations_listed_at_the_end_are_no_amendments(audit):
+    first = audit.with_columns(procedure=pl.lit("Colectomy"))
+    again = first[[20, 90, 200]].with_columns(risk=0.5, procedure=pl.lit("Relook laparotomy"))
+    assert load_cohort(pl.concat([first, again]), {}, columns=["risk"]).included.sum() == 303
+
+
+@pytest.mark.parametrize("stand_in", ["0", "-1", "99999", "P0000", "no MRN", "Unknown male"])
+def test_patients_who_share_a_stand_in_do_not_share_a_death(audit, stand_in):
+    table = audit.with_columns(id=pl.when(ROW.is_in([0, 7, 14])).then(pl.lit(stand_in)).otherwise("id"))
+    with refused("patients.stand_in", stand_ins=[stand_in]):
+        review(table, patient="id")
+    assert review(table, patient="id", mapping={"id": {"missing": [stand_in]}}).observed == 43
+    data = load_cohort(table, {"mapping": {"id": {"values": {stand_in: stand_in}}}}, columns=["id"]).data
+    assert len(read_patients(data, "id").labels) == 298
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        range(20),
+        range(9990, 10_010),
+        [f"P{n:03}" for n in range(20)],
+        ["fade", *(f"c{n}e{n}" for n in range(1, 10))],
+    ],
+)
+def test_an_identifier_of_the_same_scheme_is_no_stand_in(names):
+    data = load_cohort(pl.DataFrame({"id": [*names] * 2}), {"duplicates": "keep"}, columns=["id"]).data
+    assert len(read_patients(data, "id").labels) == len(names)
+
+
+@pytest.mark.parametrize(("counts", "column"), [((1340, 999), "deaths"), ((9999, 9), "cases")])
+def test_a_code_among_counts(counts, column):
+    def funnel(row, **options):
+        rows = [(name, *each) for name, each in {**UNITS, "Bath": row}.items()]
+        table = pl.DataFrame(rows, ["unit", "cases", "deaths"], orient="row")
+        return periop.funnel(table, unit="unit", cases="cases", deaths="deaths", **options)
+
+    with refused("funnel.missing_code", column=column):
+        funnel(counts)
+    assert funnel(counts, as_given=True).observed == 40 + counts[1]
+    assert funnel((9999, 99)).observed == 139
+
+
+def test_a_format_that_shows_words_is_read_by_them(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["id", "outcome"], ["P1", 1], ["P2", 0]):
+        book.active.append(row)
+    for cell in ("B2", "B3"):
+        book.active[cell].number_format = '"Alive";;"Dead"'
+    book.save(path := tmp_path / "t.xlsx")
+    assert list(cells(path)["outcome"]) == ["Alive", "Dead"]
+
+
+def test_a_time_with_no_day_can_be_mapped(audit):
+    table = audit.with_columns(DEATH.cast(pl.String).fill_null("00:00:00"))
+    with pytest.raises(periop.errors.TableError, match='"00:00:00" is not'):
+        review(table)
+    assert review(table, mapping={"death": {"values": {"00:00:00": ""}}}).observed == 43
+
+
 def test_rows_whose_status_voids_them(audit):
     booked = audit.with_columns(
         status=pl.when(ROW % 50 == 3).then(pl.lit("Cancelled")).otherwise(pl.lit("Done"))

@@ -15,14 +15,25 @@ NAMED_AS_VERSION = re.compile(
     r"(?:record|row|form)?(?:version|revision|amendment)(?:no|num|number)?"
     r"|(?:is)?(?:amended|corrected|superseded|current|latest)(?:flag|record|version)?"
 )
+NAMED_AS_OPERATION = re.compile(
+    r"(?:op|operation|proc|procedure|surgery|opcs4?|cpt)(?:name|code|type|performed|description|no|number|id|time)?"
+    r"|(?:is)?reop(?:eration)?|returntotheatre|starttime"
+)
+"""Two rows that differ in such a column are two operations, wherever they stand."""
 _RARE, _SHARE_LATE = 1e-4, 0.05
 
 
 def amendments(
-    again: BoolArray, original: IntArray, days: FloatArray, versions: Iterable[Hashes]
+    again: BoolArray,
+    original: IntArray,
+    days: FloatArray,
+    versions: Iterable[Hashes],
+    operations: Iterable[Hashes],
 ) -> BoolArray:
     """Those of the rows that have their ``original``'s identifier and day ``again``, and seem to replace it."""
     found = _out_of_turn(again, original, days) | _appended(again, original)
+    for cells in operations:
+        found &= cells == cells[original]
     for cells in versions:
         changed = again & (cells != cells[original])
         # A table of only the latest versions has many beyond the first, and nearly all of them stand alone.

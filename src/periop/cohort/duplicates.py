@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from periop.arrays import BoolArray, FloatArray, IntArray
-from periop.cohort.amendments import NAMED_AS_VERSION, amendments
+from periop.cohort.amendments import NAMED_AS_OPERATION, NAMED_AS_VERSION, amendments
 from periop.cohort.patients import patient_keys
 from periop.cohort.runs import (
     MOST_COPIES,
@@ -224,9 +224,12 @@ def _same_operations(
 def _amends(
     table: SourceTable, loaded: pl.DataFrame, date: str, again: BoolArray, original: IntArray
 ) -> IntArray | None:
-    names = [name for name in table.columns if NAMED_AS_VERSION.fullmatch(name_key(name))]
-    versions = (_hashes(_column(table, loaded, name).to_frame()) for name in names)
-    rows = amendments(again, original, _day_numbers(_column(table, loaded, date)), versions)
+    def named(pattern: re.Pattern[str]) -> Iterator[Hashes]:
+        names = (name for name in table.columns if pattern.fullmatch(name_key(name)))
+        return (_loose_hashes(_column(table, loaded, name)).to_numpy() for name in names)
+
+    days = _day_numbers(_column(table, loaded, date))
+    rows = amendments(again, original, days, named(NAMED_AS_VERSION), named(NAMED_AS_OPERATION))
     return np.where(rows, original, -1) if rows.any() else None
 
 

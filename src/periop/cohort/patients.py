@@ -6,9 +6,12 @@ import numpy as np
 import polars as pl
 
 from periop.arrays import IntArray
+from periop.errors import TableError, counted, listed
+from periop.messages import Setting
 from periop.tables.columns.categories import Categories
 from periop.tables.columns.loaded import LoadedTable
 from periop.tables.formats.grid import in_batches
+from periop.vocabulary.spelling import value_key
 
 _STAND_IN = (
     r"^(?:(?:0-?){8,}|(?:9-?){8,}|1{10}|0?123456789|1234567890|x{3,}|[*#?.-]*"
@@ -17,6 +20,11 @@ _STAND_IN = (
 _UNTIDY = rf"(?i)[^a-z\d_/-]|^\d{{3}}-|[a-z][_/-]\d|{_STAND_IN}"
 # 007 and 7 may be two patients, but 004821 and 4821 are one whose zeros a spreadsheet dropped.
 _SHORTEST_PADDED = 6
+# Words, zeros, nines or -1: a stand-in among hospital numbers, but perhaps a patient's in another scheme.
+_MAY_STAND_IN = r"^(?:[^1-9]*|[a-zA-Z]*9{4,}|-[19]+)(?:\.0)?$"
+_NUMBERED = r"^[a-z]{0,4}[\d/-]+[a-z]?$"
+_FEWEST_OTHERS = 5  # identifiers, for each of those
+_MOST_ROWS_EACH = 10  # on average; more, and it is the hospital in a key of two columns
 
 
 def patient_key(written: pl.Expr) -> pl.Expr:
@@ -50,6 +58,7 @@ def read_patients(data: LoadedTable, name: str) -> Categories:
     labels = in_batches(
         lambda codes: found.texts(codes.to_numpy()), pl.int_range(len(found.labels), eager=True)
     )
+    _refuse_shared_stand_ins(data, name, found.codes, labels)
     is_zero_led = labels.str.starts_with("0").any()
     may_lack_zeros = is_zero_led and labels.str.len_bytes().n_unique() > 1
     if not may_lack_zeros and not labels.str.contains(_UNTIDY).any():
@@ -65,6 +74,48 @@ def read_patients(data: LoadedTable, name: str) -> Categories:
         )
     merged = Categories.by_keys(keys, labels)
     return Categories(np.append(merged.codes, -1)[found.codes], merged.labels)
+
+
+def _refuse_shared_stand_ins(data: LoadedTable, name: str, codes: IntArray, labels: pl.Series) -> None:
+    """An identifier such as 0 or "no MRN" would make one patient of all who have it, and one death of theirs."""
+    is_odd = labels.str.contains(_MAY_STAND_IN)
+    odd = is_odd.arg_true().to_numpy()
+    if not 0 < _FEWEST_OTHERS * len(odd) <= len(labels) - len(odd):
+        return
+    rows = np.bincount(codes + 1)[1:]
+    shared = odd[rows[odd] > 1]
+    if not len(shared) or rows.sum() - rows[odd].sum() > _MOST_ROWS_EACH * len(labels):
+        return
+    others = in_batches(patient_keys, labels.filter(~is_odd)).drop_nulls()
+    lengths = others.str.len_chars()
+    # A random pseudonym may happen to have no digit.
+    is_random = others.str.contains(_NUMBERED).sum() < 0.9 * len(others)
+    usual_lengths = set(lengths.unique()) if is_random else set()
+    vouched = set(map(value_key, data.entry(name).values))
+
+    def is_out_of_place(key: str) -> bool:
+        is_in_series = key[-1].isdigit() and (others.str.starts_with(key[:-1]) & (lengths == len(key))).any()
+        return not is_in_series and len(key) not in usual_lengths
+
+    found = {
+        code: labels[code]
+        for code, key in zip(shared.tolist(), patient_keys(labels[shared]), strict=True)
+        if key and value_key(labels[code]) not in vouched and is_out_of_place(key)
+    }
+    if found:
+        raise TableError(
+            "patients.stand_in",
+            '{place}: {shown} ({count} in all) is unlike the other identifiers, so it may stand for "unknown".',
+            "\nUnder [{name}] in a mapping file ({mapping}), add   missing = [{shown}]   if it does, or   "
+            "values = {{ {kept} }}   if it is one patient's.",
+            place=data.place(name, int(np.argmax(np.isin(codes, list(found))))),
+            name=name,
+            stand_ins=list(found.values()),
+            shown=listed(f'"{text}"' for text in found.values()),
+            count=counted(int(rows[list(found)].sum()), "row"),
+            kept=listed(f'"{text}" = "{text}"' for text in found.values()),
+            mapping=Setting("mapping"),
+        )
 
 
 def _without_zeros(keys: pl.Series, written: pl.Series) -> pl.Series:

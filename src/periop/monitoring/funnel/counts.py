@@ -31,6 +31,8 @@ _SUPPRESSED = r"(?i)^(?:[*†‡~^]+|\.\.+|[\[(]?[csx][\])]?|supp(?:ressed)?\.?|
 _WITH_SHARE = r"^(\d[\d,]*)\s*\([<>]?[\d.,]+ ?%\)$"
 _OF_WHICH = re.compile(r"(?i)\bof (?:which|whom)\b|^\W*(?:including|thereof)\b")
 _LARGEST_COUNT = 1e10
+_NINES = (99, 999, 9999, 99_999, 999_999)
+_FAR = 3  # times
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,6 +126,7 @@ def read_rows(
             )
         _check_counts(data, columns.numeric, counts, cohort.included)
     if not as_given:
+        _refuse_codes(data, columns, cases, deaths, cohort.included)
         counted_in = {
             str(data.entry(columns.cases).column): cases,
             str(data.entry(columns.deaths).column): deaths,
@@ -272,6 +275,32 @@ def _check_counts(
                     value=data.cells(name)[position],
                     fault=fault,
                 )
+
+
+def _refuse_codes(
+    data: LoadedTable, columns: CountColumns, cases: FloatArray, deaths: FloatArray, used: BoolArray
+) -> None:
+    """A count of 999 may be true of a large unit, but not if its rate too is far from all the others'."""
+    for name, values in ((columns.cases, cases), (columns.deaths, deaths)):
+        is_code = used & (values == values[used].max(initial=0)) & np.isin(values, _NINES)
+        others = used & ~is_code
+        if not is_code.any() or not deaths[others].any():
+            continue
+        position, rates = int(np.argmax(is_code)), deaths[others] / cases[others]
+        rate = deaths[position] / cases[position]
+        is_odd = rate > _FAR * rates.max() or _FAR * rate < np.median(rates)
+        if is_odd and values[position] >= _FAR * values[others].max():
+            raise TableError(
+                "funnel.missing_code",
+                '{place}: {value:.0f} looks like a code for "unknown", as the count and the rate are both far from '
+                "the other rows'. If it is one, empty the cell.",
+                "If it is a real count, add {override}.",
+                place=data.place(name, position),
+                row=int(data.row_numbers[position]),
+                column=name,
+                value=float(values[position]),
+                override=Setting("as_given", True),
+            )
 
 
 def _named(units: Categories, rows: BoolArray) -> str:

@@ -50,7 +50,9 @@ def distinct_days(cells: pl.Series) -> tuple[pl.Series, IntArray]:
 
 def without_time(texts: pl.Series) -> pl.Series:
     tidy = texts.str.replace_all(r"\s+", " ").str.strip_chars().str.to_lowercase()
-    return tidy.str.replace(TIME_OF_DAY, "${before}${year}").str.replace(_COMPACT, "$1")
+    days = tidy.str.replace(TIME_OF_DAY, "${before}${year}").str.replace(_COMPACT, "$1")
+    # A time with no day stays whole, to be quoted as it was written.
+    return days.zip_with(days.str.len_bytes().fill_null(0) > 2, tidy)
 
 
 def fields_of(days: pl.Series) -> pl.Series:

@@ -22,6 +22,7 @@ _CAPTION = re.compile(r'(?:[0#?]|General)((?:"[^"]*"|\\.| )+)(?:_.)?(?:;|$)')
 _SHORT_UNIT = re.compile(
     r"(?i)[hdmy]|(?:hr|hour|min|minute|day|wk|week|mo|mth|month|lb)s?|st|oz|in|kpa|°[cf]"
 )
+_WORDS = re.compile(r'"([^"]+)";(?:"([^"]+)")?;"([^"]+)"(?:;@?)?')
 _RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 _PLAIN_NUMBER = re.compile(r"[-+.\de]+")
 
@@ -44,8 +45,8 @@ class SheetDetails:
 
 
 def changes_meaning(number_format: str) -> bool:
-    """Whether a format shows a number in per cent, with a unit, or with leading zeros."""
-    return _is_percent(number_format) or bool(_unit_shown(number_format) or _padded_digits(number_format))
+    """Whether a format shows a number in per cent, with a unit, with leading zeros, or as a word."""
+    return any(shows(number_format) for shows in (_is_percent, _unit_shown, _padded_digits, _words_shown))
 
 
 def with_superscripts(runs: Iterable[tuple[str, bool]]) -> str:
@@ -59,6 +60,17 @@ def _unit_shown(number_format: str) -> str:
     found = _CAPTION.search(number_format)
     caption = re.sub(r'["\\]', "", found[1]).strip() if found else ""
     return caption if caption != "%" and (is_unit(caption) or _SHORT_UNIT.fullmatch(caption)) else ""
+
+
+@cache
+def _words_shown(number_format: str) -> dict[str, str]:
+    """What stands for 1, -1 and 0 in a format such as `"Alive";;"Dead"`."""
+    found = _WORDS.fullmatch(number_format)
+    return (
+        {number: word for number, word in zip(("1", "-1", "0"), found.groups(), strict=True) if word}
+        if found
+        else {}
+    )
 
 
 def _positive_part(number_format: str) -> str:
@@ -116,7 +128,7 @@ def typed_column(cells: Sequence[Any]) -> pl.Series:
 
 
 def as_shown(values: pl.Series, formats: Sequence[str | None]) -> pl.Series:
-    """The column as text with each cell's per-cent sign, unit or leading zeros, if it has any. Nothing is rounded."""
+    """The column as text with each cell's per-cent sign, unit, word or leading zeros. Nothing is rounded."""
     used = {each for each in formats if each}
     # Padding fractions would pass 38.9 off as a code, when it may have been 038.90.
     if not used or (
@@ -131,6 +143,8 @@ def as_shown(values: pl.Series, formats: Sequence[str | None]) -> pl.Series:
             # Exactly three decimals could be taken for thousands.
             percent = f"{float(text) * 100:.15g}"
             return f"{percent}0%" if percent[-4:-3] == "." else f"{percent}%"
+        if word := _words_shown(form).get(text.removesuffix(".0")):
+            return word
         if unit := _unit_shown(form):
             return f"{text.removesuffix('.0')} {unit}"
         whole, point, rest = text.removesuffix(".0").partition(".")
