@@ -10,6 +10,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import Annotated, Any, Self, get_args, get_origin
 
 import typer
@@ -77,6 +78,11 @@ class Option:
 def switch(keyword: str, meaning: str, **more: Any) -> Option:
     """An option that takes no value."""
     return Option(keyword, bool, None, meaning, **more)
+
+
+def day(keyword: str, meaning: str, **more: Any) -> Option:
+    """An option that takes a date, year first."""
+    return Option(keyword, datetime, "DATE", meaning, settings={"formats": ["%Y-%m-%d"]}, **more)
 
 
 def panel(title: str, *options: Option) -> list[Option]:

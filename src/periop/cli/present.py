@@ -1,4 +1,7 @@
-"""Running an analysis and presenting it: a summary or JSON, a report, and its figures and tables as files."""
+"""Running an analysis and presenting it: a summary or JSON, a report, and its figures and tables as files.
+
+Every command imports this, so whatever needs NumPy or Polars is imported only when it is used.
+"""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -10,14 +13,12 @@ from periop.cli import terminal
 from periop.errors import InputError, counted
 from periop.messages import flag, on_the_command_line, worded
 from periop.reports.document import Caution, Document
-from periop.results import Result
-from periop.tables.writing.folders import check_run_folder
-from periop.tables.writing.tables import check_table, write_table
 
 if TYPE_CHECKING:
     from periop.monitoring.result import Monitoring
+    from periop.results import Result
 
-_Found = TypeVar("_Found", bound=Result)
+_Found = TypeVar("_Found", bound="Result")
 
 
 def analyse(
@@ -40,16 +41,18 @@ def analyse(
 
         check_report(report, inputs)
     if save:
+        from periop.tables.writing.folders import check_run_folder
+
         check_run_folder(save, inputs)
     result = job(*arguments, **options)
     present(result, json=json, report=report, save=save)
     return result
 
 
-def fit(job: Callable[..., Result], table: Path, noun: str = "model", **options: Any) -> None:
+def fit(job: Callable[..., "Result"], table: Path, noun: str = "model", **options: Any) -> None:
     """`analyse`, for a job that shows its progress and may write a model."""
 
-    def watched(*arguments: object, **keywords: object) -> Result:
+    def watched(*arguments: object, **keywords: object) -> "Result":
         with terminal.progress_bar("Validating", "Fitting") as progress:
             return job(*arguments, progress=progress, **keywords)
 
@@ -61,6 +64,8 @@ def follow(
     job: Callable[..., "Monitoring"], table: Path, save_cases: Path | None = None, **options: Any
 ) -> None:
     """`analyse`, for a job that can list the cases behind its signals."""
+    from periop.tables.writing.tables import check_table, write_table
+
     if save_cases:
         check_table(save_cases, [table])
         _check_distinct(save_cases=save_cases, report=options.get("report"), save=options.get("save"))
@@ -77,7 +82,7 @@ def say_where(noun: str, out: Path | None, example: str) -> None:
 
 
 def present(
-    result: Result, *, json: bool = False, report: Path | None = None, save: Path | None = None
+    result: "Result", *, json: bool = False, report: Path | None = None, save: Path | None = None
 ) -> None:
     """Write the files that were asked for, then print the result. Warnings go to standard error."""
     written: list[str] = []

@@ -6,8 +6,11 @@ from typing import Annotated, Any, Literal, cast
 
 import typer
 
+import periop
 from periop.cli import options as shared
 from periop.cli.declaring import Option, argument, command, panel, switch
+from periop.cli.present import analyse, follow, say_where
+from periop.cli.terminal import print_aside
 from periop.messages import on_the_command_line, worded
 
 app = typer.Typer(
@@ -53,7 +56,6 @@ def score(
     periop congenital score extract.csv --tables CHD-research-code --out scored.xlsx
     """
     from periop.cli.summary import print_summary
-    from periop.cli.terminal import print_aside
     from periop.congenital.scored import score_extract
     from periop.reports.scoring import coverage_sentence
     from periop.tables.options import TableOptions
@@ -111,10 +113,7 @@ def monitor(extract: Extract, **options: Any) -> None:
 
     periop congenital monitor extract.csv --tables CHD-research-code --report review.html
     """
-    from periop.cli.present import follow
-    from periop.congenital import review
-
-    follow(review.monitor, extract, **options)
+    follow(periop.congenital.monitor, extract, **options)
 
 
 @command(
@@ -139,8 +138,5 @@ def develop(extract: Extract, **options: Any) -> None:
 
     periop congenital develop extract.csv --tables CHD-research-code --out local.json
     """
-    from periop.cli.present import analyse, say_where
-    from periop.congenital import fitting
-
-    analyse(fitting.develop, extract, **options)
+    analyse(periop.congenital.develop, extract, **options)
     say_where("model", options.get("out"), "MODEL.json")

@@ -7,6 +7,9 @@ from typing import Annotated
 
 import typer
 
+import periop
+from periop.cli.terminal import print_aside
+
 app = typer.Typer()
 
 
@@ -20,11 +23,8 @@ def demo(
     """Take a synthetic hospital trust through every job, and open a page that leads to each report."""
     import webbrowser
 
-    from periop.cli.terminal import print_aside
-    from periop.demo.run import run_demo
-
     print_aside("Making up a hospital trust and running every job on it. This takes under a minute.")
-    page = run_demo(out, progress=lambda job: print_aside(f"Done: {job}")).absolute().as_uri()
+    page = periop.run_demo(out, progress=lambda job: print_aside(f"Done: {job}")).absolute().as_uri()
     typer.echo(f"The reports on this synthetic trust are in {out}. Start at this page:\n{page}")
     if open_page and _has_a_screen():
         webbrowser.open(page)

@@ -5,8 +5,10 @@ from typing import Any, Literal
 
 import typer
 
+import periop
 from periop.cli import options as shared
 from periop.cli.declaring import Option, by_name, command, panel, switch
+from periop.cli.present import fit, say_where
 
 app = typer.Typer()
 
@@ -122,9 +124,6 @@ def develop(table: shared.Table, **options: Any) -> None:
 
     periop develop operations.csv --outcome died --predictor age --predictor asa --out local.json
     """
-    from periop.cli.present import fit, say_where
-    from periop.development import job
-
-    fit(job.develop, table, **options)
+    fit(periop.develop, table, **options)
     if points := options.get("points"):
         say_where("points score", points, "")

@@ -6,9 +6,12 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+import periop
 from periop.cli import options as shared
-from periop.cli.declaring import Option, argument, by_name, command, panel, switch
+from periop.cli.declaring import Option, argument, by_name, command, day, panel, switch
+from periop.cli.present import analyse, fit, say_where
 from periop.cli.stored import up_to_date
+from periop.cli.terminal import print_aside, status_line
 from periop.errors import InputError, counted, listed
 from periop.messages import Setting
 
@@ -98,11 +101,8 @@ def pull(
 
     periop ehr pull https://ehr.example.org/fhir --client-id periop --key periop.pem --out records
     """
-    from periop.cli.terminal import print_aside, status_line
-    from periop.ehr.bulk import job
-
     with status_line("Asking for an export") as progress:
-        export = job.pull(fhir_base, progress=progress, **options)
+        export = periop.pull(fhir_base, progress=progress, **options)
     for verb, counts in (("Fetched", export.resources), ("Deleted", export.deleted)):
         if counts or verb == "Fetched":
             print_aside(
@@ -114,10 +114,7 @@ def pull(
 @command(app, Option("out", Path, "KEY.pem", "The private key's file.", required=True))
 def key(*, out: Path) -> None:
     """Make a key with which periop proves itself to the record system."""
-    from periop.cli.terminal import print_aside
-    from periop.remote.registration import write_key
-
-    print_aside(f"Register {write_key(out)} with the record system, and keep {out} secret.")
+    print_aside(f"Register {periop.write_key(out)} with the record system, and keep {out} secret.")
 
 
 @command(
@@ -172,13 +169,9 @@ def extract(
     """
     from rich.console import Console
 
-    from periop.cli.present import analyse, say_where
-    from periop.ehr import job
-    from periop.results import Result
-
-    def watched(source: Path, **keywords: Any) -> Result:
+    def watched(source: Path, **keywords: Any) -> Any:
         with Console(stderr=True).status("Reading") as status:
-            return job.extract(source, progress=status.update, **keywords)
+            return periop.extract(source, progress=status.update, **keywords)
 
     analyse(watched, source, **options)
     say_where("cohort", options.get("out"), "cohort.parquet")
@@ -241,20 +234,17 @@ def train(
 
     periop ehr train table.csv --complication icu --mortality died=30 --predictor age --predictor asa
     """
-    from periop.cli.present import fit
-    from periop.ehr.panel import job
-
-    fit(job.train, table, "panel", **options)
+    fit(periop.train, table, "panel", **options)
 
 
 @command(
     app,
     shared.DATABASE,
-    shared.TEST_FROM.but(
-        kind=datetime,
+    day(
+        "test_from",
+        shared.TEST_FROM.meaning,
         default="the latest quarter of the operations are tested on",
         parse=datetime.date,
-        settings={"formats": ["%Y-%m-%d"]},
     ),
     shared.NAME.but(default="panel and today's date"),
     _PANEL_FILE.but("It is kept in the database too."),
@@ -266,7 +256,6 @@ def train(
 )
 def retrain(*, database: str, **options: Any) -> None:
     """Fit a challenger from the platform's database, and compare it with the live model on later patients."""
-    from periop.cli.present import analyse
     from periop.platform.db.access import command_line
     from periop.platform.scoring import retraining
 
@@ -301,14 +290,10 @@ def codes(
     """
     from rich.console import Console
 
-    from periop.cli.terminal import print_aside
-
     # The database may come from the environment, so a SOURCE comes first.
     if source is not None:
-        from periop.ehr.codes import unread_codes
-
         with Console(stderr=True).status("Reading") as status:
-            found = unread_codes(source, out=out, progress=status.update, **options)
+            found = periop.unread_codes(source, out=out, progress=status.update, **options)
     elif database is not None:
         from periop.platform.scoring.codes import stored_unread_codes
 
@@ -334,7 +319,6 @@ def codes(
 @command(app)
 def tables(folder: Folder) -> None:
     """Write the code lists, drug classes and laboratory codes, to be edited and passed to extract --tables."""
-    from periop.cli.terminal import print_aside
     from periop.ehr.terminology.lookups import write_defaults
 
     names = listed(path.name for path in write_defaults(folder))
@@ -355,7 +339,6 @@ def synthesise(
     seed: int = 0,
 ) -> None:
     """Write the records of a made-up hospital, whose true risks are known."""
-    from periop.cli.terminal import print_aside
     from periop.synthetic.hospital import synthetic_hospital
 
     synthetic_hospital(patients, seed).write(folder, format)

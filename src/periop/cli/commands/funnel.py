@@ -4,8 +4,10 @@ from typing import Any, Literal
 
 import typer
 
+import periop
 from periop.cli import options as shared
 from periop.cli.declaring import Option, command, panel
+from periop.cli.present import analyse
 
 app = typer.Typer()
 
@@ -58,7 +60,4 @@ def funnel(table: shared.Table, **options: Any) -> None:
 
     periop funnel operations.csv --unit hospital --outcome died --model sort --report funnel.html
     """
-    from periop.cli.present import analyse
-    from periop.monitoring.funnel import job
-
-    analyse(job.funnel, table, **options)
+    analyse(periop.funnel, table, **options)

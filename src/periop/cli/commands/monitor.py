@@ -4,8 +4,10 @@ from typing import Any
 
 import typer
 
+import periop
 from periop.cli import options as shared
 from periop.cli.declaring import Option, command, panel, switch
+from periop.cli.present import follow
 
 app = typer.Typer()
 
@@ -46,7 +48,4 @@ def monitor(table: shared.Table, **options: Any) -> None:
 
     periop monitor operations.csv --outcome died --model sort --date date --unit hospital --report review.html
     """
-    from periop.cli.present import follow
-    from periop.monitoring import job
-
-    follow(job.monitor, table, **options)
+    follow(periop.monitor, table, **options)

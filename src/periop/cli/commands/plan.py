@@ -4,8 +4,10 @@ from typing import Any
 
 import typer
 
+import periop
 from periop.cli import options as shared
 from periop.cli.declaring import Option, command
+from periop.cli.present import analyse
 
 app = typer.Typer()
 
@@ -35,7 +37,4 @@ def plan(table: shared.Table, **options: Any) -> None:
 
     periop plan operations.csv --model sort --date date --stay 2 --report plan.html
     """
-    from periop.cli.present import analyse
-    from periop.monitoring.capacity import plan as job
-
-    analyse(job.plan, table, **options)
+    analyse(periop.plan, table, **options)

@@ -7,21 +7,19 @@ from typing import Annotated, Any, Literal
 import typer
 
 from periop.cli import options as shared
-from periop.cli.declaring import Option, argument, command
+from periop.cli.declaring import Option, argument, command, day
 from periop.cli.options import DATABASE
-from periop.cli.stored import up_to_date
+from periop.cli.present import analyse
+from periop.cli.stored import opened, up_to_date
+from periop.cli.terminal import print_aside
+from periop.errors import counted, listed
 
 app = typer.Typer(
     name="platform", help="Look after the database of periop serve --database.", no_args_is_help=True
 )
 
 _LINES_SHOWN = 50
-
-
-def _say(text: str, style: str = "") -> None:
-    from periop.cli.terminal import print_aside
-
-    print_aside(text, style)
+_Score = Annotated[str, argument("SCORE", "A live score, such as sort.")]
 
 
 @command(app, DATABASE, shared.CONFIG)
@@ -32,26 +30,25 @@ def load(
     config: Path | None = None,
 ) -> None:
     """Load FHIR files, NDJSON or Bundles, as if they had been posted. Loading them again changes nothing."""
-    from periop.platform.db.access import command_line
-    from periop.platform.db.database import Database
     from periop.platform.fhir import loading
     from periop.platform.scoring.rules import RecordRules, adopt
     from periop.platform.web.config import read_config
 
     files, records = loading.files_in(sources), read_config(config).records
     rules = records and RecordRules.load(records)
-    with Database(database, create=True) as store:
+    with opened(database, create=True) as (store, caller):
         if rules:
             adopt(store, rules)
-        fates = loading.load(store, files, command_line())
+        fates = loading.load(store, files, caller)
     with up_to_date(database):
-        _say(f"Resources: {', '.join(f'{count:,} {fate}' for fate, count in fates.most_common()) or 'none'}.")
+        print_aside(
+            f"Resources: {', '.join(f'{count:,} {fate}' for fate, count in fates.most_common()) or 'none'}."
+        )
 
 
 @command(app, DATABASE, *shared.OUTPUT)
 def review(*, database: str, **output: Any) -> None:
     """How the live predictions and the clinicians' estimates have done, as on the Performance page."""
-    from periop.cli.present import analyse
     from periop.platform.scoring import review as job
 
     with up_to_date(database) as (store, rules):
@@ -66,7 +63,6 @@ def review(*, database: str, **output: Any) -> None:
 )
 def export(*, database: str, out: Path, score: str | None = None) -> None:
     """Write the stored operations as the cohort that periop ehr extract would give."""
-    from periop.errors import counted
     from periop.platform.db.access import command_line, record_access
     from periop.platform.scores.recalibration import followed_operations
     from periop.platform.scoring.cohort import BEGAN, stored_cohort
@@ -79,18 +75,17 @@ def export(*, database: str, out: Path, score: str | None = None) -> None:
         about = [(name, None) for name in cohort["patient_id"].unique()]
         record_access(store, command_line(), "exported the cohort", about)
         write_table(cohort, out, store.files)
-    _say(f"Wrote {counted(cohort.height, 'operation')} to {out}.")
+    print_aside(f"Wrote {counted(cohort.height, 'operation')} to {out}.")
 
 
 @command(app, DATABASE)
 def models(*, database: str) -> None:
     """List the stored models, and every promotion."""
     from periop.cli.summary import print_summary
-    from periop.platform.db.database import Database
     from periop.platform.db.models import model_history
     from periop.platform.reports.registers import models_document
 
-    with Database(database) as store:
+    with opened(database) as (store, _):
         print_summary(models_document(store.name, *model_history(store)))
 
 
@@ -109,14 +104,12 @@ def promote(
 
     Planned operations are scored again."""
     from periop.platform.db import models as job
-    from periop.platform.db.access import command_line
-    from periop.platform.db.database import Database
     from periop.platform.scoring.rules import kept_rules
 
-    with Database(database) as store:
+    with opened(database) as (store, caller):
         version = job.usable_version(store, model, kept_rules(store).features)
-        changed = job.promote(store, version, command_line())
-    _say(
+        changed = job.promote(store, version, caller)
+    print_aside(
         f"Now live: {version.label}. periop platform undo goes back."
         if changed
         else f"Already live: {version.label}."
@@ -124,14 +117,12 @@ def promote(
 
 
 @command(app, DATABASE)
-def retire(score: Annotated[str, argument("SCORE", "A live score, such as sort.")], *, database: str) -> None:
+def retire(score: _Score, *, database: str) -> None:
     """Stop assessing with a score. What it has stored stays, and is still followed."""
     from periop.platform.db import models as job
-    from periop.platform.db.access import command_line
-    from periop.platform.db.database import Database
 
-    with Database(database) as store:
-        _say(f"Retired {job.retire(store, score, command_line()).label}. Leave it out of periop serve too.")
+    with opened(database) as (store, caller):
+        print_aside(f"Retired {job.retire(store, score, caller).label}. Leave it out of periop serve too.")
 
 
 @command(
@@ -144,31 +135,21 @@ def retire(score: Annotated[str, argument("SCORE", "A live score, such as sort."
     shared.MODEL_FILE.but(required=False),
     *shared.OUTPUT,
 )
-def recalibrate(
-    score: Annotated[str, argument("SCORE", "A live score, such as sort.")], *, database: str, **options: Any
-) -> None:
+def recalibrate(score: _Score, *, database: str, **options: Any) -> None:
     """Recalibrate a score on the operations that have been followed. The new model is stored, and is not live."""
-    from periop.cli.present import analyse
     from periop.platform.db.models import add_model
     from periop.platform.scores.recalibration import recalibrate_score
 
     with up_to_date(database) as (store, rules):
         found = analyse(recalibrate_score, store, rules, score, inputs=store.files, **options)
         version = add_model(store, found.model, "recalibrated")
-    _say(f"Stored {version.label}. To make it live: periop platform promote {version.id}")
+    print_aside(f"Stored {version.label}. To make it live: periop platform promote {version.id}")
 
 
 @command(
     app,
     DATABASE,
-    Option(
-        "until",
-        datetime,
-        "DATE",
-        "The register has every death up to this day.",
-        required=True,
-        settings={"formats": ["%Y-%m-%d"]},
-    ),
+    day("until", "The register has every death up to this day.", required=True),
     shared.AS_GIVEN,
     *shared.READING,
 )
@@ -180,16 +161,13 @@ def deaths(
     **options: Any,
 ) -> None:
     """Load a register of deaths, so that deaths after discharge are counted."""
-    from periop.errors import counted
-    from periop.platform.db.access import command_line
-    from periop.platform.db.database import Database
     from periop.platform.db.register import load_register
 
-    with Database(database) as store:
-        found = load_register(store, register, until.date(), command_line(), **options)
+    with opened(database) as (store, caller):
+        found = load_register(store, register, until.date(), caller, **options)
     with up_to_date(database):
         undated = f" {found.undated:,} have no one date, so their outcomes are unknown." * bool(found.undated)
-        _say(
+        print_aside(
             f"Of {counted(found.deaths, 'death')}, {found.matched:,} matched a patient who is held.{undated}"
         )
 
@@ -199,25 +177,21 @@ def silent(
     state: Annotated[Literal["on", "off"], argument("on|off", "Whether risks are hidden.")], *, database: str
 ) -> None:
     """Store risks and show none, or show them again. A running server follows at once."""
-    from periop.platform.db.access import command_line
-    from periop.platform.db.database import Database
     from periop.platform.db.silence import set_silent
 
-    with Database(database) as store:
-        set_silent(store, command_line(), silent=state == "on")
-    _say(f"Silent mode is {state}.")
+    with opened(database) as (store, caller):
+        set_silent(store, caller, silent=state == "on")
+    print_aside(f"Silent mode is {state}.")
 
 
 @command(app, DATABASE)
 def undo(*, database: str) -> None:
     """Go back to the model that was live before the last promotion."""
     from periop.platform.db import models as job
-    from periop.platform.db.access import command_line
-    from periop.platform.db.database import Database
     from periop.platform.scoring.rules import kept_rules
 
-    with Database(database) as store:
-        _say(f"Live again: {job.undo(store, command_line(), kept_rules(store).features).label}.")
+    with opened(database) as (store, caller):
+        print_aside(f"Live again: {job.undo(store, caller, kept_rules(store).features).label}.")
 
 
 @command(app, DATABASE)
@@ -229,20 +203,17 @@ def erase(
     database: str,
 ) -> None:
     """Erase a patient's records, predictions, estimates and feedback. It cannot be undone."""
-    from periop.errors import counted, listed
     from periop.platform.db import erasure
-    from periop.platform.db.access import command_line
-    from periop.platform.db.database import Database
 
-    with Database(database) as store:
-        erased = erasure.erase(store, patient, command_line())
-    _say(
+    with opened(database) as (store, caller):
+        erased = erasure.erase(store, patient, caller)
+    print_aside(
         f"Erased {listed(erased.records)}: {counted(erased.resources, 'resource')} and "
         f"{counted(erased.predictions, 'prediction')}. The access log now calls them {erased.alias}. "
         "Backups still hold them, and the feed will bring them back unless it is told not to."
     )
     if erased.lingers:
-        _say(
+        print_aside(
             "The database was busy, so its journal holds their old pages until the server next stops.",
             "yellow",
         )
@@ -253,13 +224,7 @@ def erase(
     DATABASE,
     Option("patient", str, "ID", "Only lines about the patient with this id or number."),
     Option("user", str, "NAME", "Only this person's or system's."),
-    Option(
-        "since",
-        datetime,
-        "DATE",
-        "From this day, in UTC, such as 2024-03-31.",
-        settings={"formats": ["%Y-%m-%d"]},
-    ),
+    day("since", "From this day, in UTC, such as 2024-03-31."),
     Option("out", Path, "FILE", f"Write every line to a table, not just the last {_LINES_SHOWN}."),
 )
 def log(
@@ -272,18 +237,16 @@ def log(
 ) -> None:
     """Show who saw which patient."""
     from periop.cli.summary import print_summary
-    from periop.errors import counted
     from periop.platform.db.access import access_log
-    from periop.platform.db.database import Database
     from periop.platform.reports.registers import access_document, access_table
     from periop.tables.writing.tables import write_table
 
-    with Database(database) as store:
+    with opened(database) as (store, _):
         start, most = since and since.replace(tzinfo=UTC), None if out else _LINES_SHOWN + 1
         lines = access_log(store, patient_id=patient, user=user, since=start, most=most)
     if out:
         write_table(access_table(lines), out, store.files)
-        _say(f"Wrote {counted(len(lines), 'line')} to {out}.")
+        print_aside(f"Wrote {counted(len(lines), 'line')} to {out}.")
     else:
         print_summary(access_document(store.name, lines[-_LINES_SHOWN:], is_cut=len(lines) > _LINES_SHOWN))
 
@@ -291,22 +254,20 @@ def log(
 @command(app, DATABASE)
 def token(*, database: str) -> None:
     """Print a new token for the single user. The old one stops working, and browsers are signed out."""
-    from periop.platform.db.access import command_line, record_access
-    from periop.platform.db.database import Database
+    from periop.platform.db.access import record_access
     from periop.platform.db.tokens import new_owner_token
 
-    with Database(database) as store:
-        record_access(store, command_line(), "made a new token")
+    with opened(database) as (store, caller):
+        record_access(store, caller, "made a new token")
         typer.echo(new_owner_token(store))
 
 
 @command(app, DATABASE, Option("out", Path, "COPY.db", "Write the copy to this new file.", required=True))
 def backup(*, database: str, out: Path) -> None:
     """Copy an SQLite database safely, even while the server runs."""
-    from periop.platform.db.access import command_line, record_access
-    from periop.platform.db.database import Database
+    from periop.platform.db.access import record_access
 
-    with Database(database) as store:
+    with opened(database) as (store, caller):
         store.back_up(out)
-        record_access(store, command_line(), "made a backup")
-    _say(f"Wrote {out}, which only you can read.")
+        record_access(store, caller, "made a backup")
+    print_aside(f"Wrote {out}, which only you can read.")

@@ -5,8 +5,10 @@ from typing import Annotated, Any
 
 import typer
 
+import periop
 from periop.cli import options as shared
 from periop.cli.declaring import argument, command
+from periop.cli.present import analyse
 
 app = typer.Typer()
 
@@ -29,7 +31,4 @@ def pool(results: _Results, **options: Any) -> None:
 
     periop pool north.json south.json west.json --report pooled.html
     """
-    from periop.cli.present import analyse
-    from periop.validation.pooling import job
-
-    analyse(job.pool, *results, **options)
+    analyse(periop.pool, *results, **options)

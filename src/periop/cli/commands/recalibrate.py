@@ -4,8 +4,10 @@ from typing import Any, Literal
 
 import typer
 
+import periop
 from periop.cli import options as shared
 from periop.cli.declaring import Option, command
+from periop.cli.present import fit
 
 app = typer.Typer()
 
@@ -53,7 +55,4 @@ def recalibrate(table: shared.Table, **options: Any) -> None:
 
     periop recalibrate operations.csv --outcome died --model sort --name local --out local.json
     """
-    from periop.cli.present import fit
-    from periop.development import recalibration
-
-    fit(recalibration.recalibrate, table, **options)
+    fit(periop.recalibrate, table, **options)

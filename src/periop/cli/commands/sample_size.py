@@ -4,8 +4,10 @@ from typing import Any
 
 import typer
 
+import periop
 from periop.cli import options as shared
 from periop.cli.declaring import Option, command
+from periop.cli.present import analyse
 
 app = typer.Typer(name="sample-size", help="How many patients a study needs.", no_args_is_help=True)
 
@@ -29,10 +31,7 @@ def develop(**options: Any) -> None:
 
     periop sample-size develop --rate 0.015 --parameters 20 --auroc 0.85
     """
-    from periop import sample_size
-    from periop.cli.present import analyse
-
-    analyse(sample_size.develop, **options)
+    analyse(periop.sample_size.develop, **options)
 
 
 @command(
@@ -51,7 +50,4 @@ def validate(**options: Any) -> None:
 
     periop sample-size validate --rate 0.018 --auroc 0.8
     """
-    from periop import sample_size
-    from periop.cli.present import analyse
-
-    analyse(sample_size.validate, **options)
+    analyse(periop.sample_size.validate, **options)

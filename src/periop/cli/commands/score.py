@@ -7,8 +7,10 @@ from typing import Annotated, Any, cast
 
 import typer
 
+import periop
 from periop.cli import options as shared
 from periop.cli.declaring import argument, command
+from periop.cli.terminal import print_aside, progress_bar
 
 app = typer.Typer()
 
@@ -43,9 +45,8 @@ def score(
 
     periop score operations.csv --model sort --model srs --out scored.xlsx
     """
-    from periop.cli.terminal import print_aside, progress_bar
     from periop.reports.scoring import coverage_sentence, preview_document, reading_lines
-    from periop.scoring.partitions import goes_by_parts, score_folder
+    from periop.scoring.partitions import goes_by_parts
     from periop.scoring.score import scoring
     from periop.tables.options import TableOptions
     from periop.tables.writing.tables import write_csv, write_table
@@ -53,7 +54,7 @@ def score(
     how: dict[str, Any] = {"assume_normal": assume_normal, "procedures": procedures}
     if goes_by_parts(table, out, cluster) and out:
         with progress_bar("Scoring", "Scoring") as progress:
-            coverage = score_folder(
+            coverage = periop.score_folder(
                 table, model, out, workers=workers, cluster=cluster, progress=progress, **how, **reading
             )
     else:

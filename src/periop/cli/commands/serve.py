@@ -1,9 +1,10 @@
 """``periop serve``."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import typer
 
@@ -12,6 +13,9 @@ from periop.cli.declaring import Option, command, panel, switch
 from periop.errors import InputError
 
 app = typer.Typer()
+
+# The options that `Settings.load` has other names for.
+_KEYWORDS = {"mark": "marks", "performance": "validations", "allow_host": "other_host_names"}
 
 
 @command(
@@ -62,38 +66,22 @@ def serve(
     *,
     port: int = 8000,
     model: Sequence[str] = (),
-    lead: str | None = None,
-    units: Sequence[str] = (),
-    performance: Sequence[Path] = (),
-    procedures: str | None = None,
-    mark: Sequence[float] = (),
     database: str | None = None,
     demo: bool = False,
     silent: bool = False,
     config: Path | None = None,
     workers: int = 1,
-    host: str = "127.0.0.1",
-    public: bool = False,
-    allow_host: Sequence[str] = (),
+    **settings: Any,
 ) -> None:
     """Start the bedside calculator, the spreadsheet page and the JSON API.
 
     Nothing is kept without --database.
     """
     from periop.cli.serving import serve_calculator, serve_launches, serve_platform
-    from periop.scoring.procedures import COMMON
-    from periop.service.settings import MARKS, Settings
+    from periop.service.settings import Settings
 
-    load_settings = partial(
-        Settings.load,
-        lead=lead,
-        units=units,
-        marks=mark or MARKS,
-        validations=performance,
-        procedures=procedures or COMMON,
-        host=host,
-        public=public,
-        other_host_names=allow_host,
+    load_settings: Callable[..., Settings] = partial(
+        Settings.load, **{_KEYWORDS.get(name, name): each for name, each in settings.items()}
     )
     with suppress(KeyboardInterrupt):
         if database is not None or demo:

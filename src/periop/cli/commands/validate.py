@@ -4,8 +4,10 @@ from typing import Any, Literal
 
 import typer
 
+import periop
 from periop.cli import options as shared
 from periop.cli.declaring import TYPED_ORDER, Option, command, panel
+from periop.cli.present import analyse
 
 app = typer.Typer()
 
@@ -73,10 +75,8 @@ def validate(context: typer.Context, table: shared.Table, **options: Any) -> Non
 
     periop validate operations.csv --outcome died --model sort --marker asa --report report.html
     """
-    from periop.cli.present import analyse
     from periop.cohort.predictions import Predictor
-    from periop.validation import job
 
     sources = {each.keyword: iter(options.pop(each.keyword, ())) for each in _PREDICTORS}
     typed = [Predictor(kind, next(sources[kind])) for kind in context.meta[TYPED_ORDER] if kind in sources]
-    analyse(job.validate, table, predictors=typed, **options)
+    analyse(periop.validate, table, predictors=typed, **options)
