@@ -99,8 +99,7 @@ class FittingRun:
         patients, with_event = data.people
         test_part: tuple[Any, ...] = ()
         if held_out is not None and self.scheme.kind != "cv":
-            tested = data.outcome[~np.isnan(held_out)]
-            test_part = (len(tested), int(tested.sum()), self.test_from)
+            test_part = (int(known.sum()), int(data.outcome[known].sum()), self.test_from)
         details = {
             **details,
             "validation": self.scheme.kind,

@@ -14,8 +14,8 @@ from periop.stats.estimate import Estimate
 from periop.tables.writing.files import FilePath
 from periop.validation.cautions import ENOUGH_EVENTS
 from periop.validation.digest import digest_of
+from periop.vocabulary.documents import read_text
 from periop.vocabulary.schema import faults_in
-from periop.vocabulary.text import decode
 
 _LARGEST_BYTES = 64 * 2**20
 
@@ -105,23 +105,7 @@ def _names(target: Target) -> list[str]:
 
 def _read(path: Path) -> _Validation:
     try:
-        if path.stat().st_size > _LARGEST_BYTES:
-            raise InputError(
-                "performance.too_large",
-                "{path} is too large to be a validation result.",
-                path=path,
-                field="performance",
-            )
-        # PowerShell writes redirected output as UTF-16.
-        return _Validation.model_validate_json(decode(path, path.read_bytes()))
-    except OSError as error:
-        raise InputError(
-            "file.unreadable",
-            "Cannot read {path}: {cause}.",
-            path=path,
-            cause=error.strerror,
-            field="performance",
-        ) from error
+        return _Validation.model_validate_json(read_text(path, _LARGEST_BYTES))
     except ValidationError as error:
         raise InputError(
             "performance.not_a_validation",

@@ -2,6 +2,6 @@
 
 from periop.reports.monitoring.funnel import funnel_document
 from periop.reports.monitoring.plan import plan_document
-from periop.reports.monitoring.review import monitoring_document, sections
+from periop.reports.monitoring.review import monitoring_document
 
-__all__ = ["funnel_document", "monitoring_document", "plan_document", "sections"]
+__all__ = ["funnel_document", "monitoring_document", "plan_document"]

@@ -18,6 +18,7 @@ MOST_MARKS = 600
 MOST_NAMED_LINES = 12
 BAND_95, BAND_998, WINDOW = "#a9cbe3", "#dfecf5", "#f1f3f5"
 _BLUE, _RED, _GREEN = COLOURS[:3]
+_SIGNAL = {"marker": "D", "color": INK, "zorder": 4}
 _MARKS = (("^", _GREEN), ("s", COLOURS[6]), ("D", COLOURS[4]))
 
 
@@ -79,16 +80,7 @@ def one_among_others(result: Monitoring, chosen: Track, figure: Figure) -> None:
         if unit is chosen:
             axes.lines[-1].set(label=figures.shortened(unit.unit), zorder=3)
             signalled = np.array(unit.cusum.signals, dtype=np.intp) - 1
-            _mark(
-                axes,
-                unit,
-                signalled,
-                unit.vlad[signalled],
-                "signal of doubled odds",
-                marker="D",
-                color=INK,
-                zorder=4,
-            )
+            _mark(axes, unit, signalled, unit.vlad[signalled], "signal of doubled odds", **_SIGNAL)
     axes.plot([], [], color=GREY, alpha=0.45, label="The others")
     axes.set_ylabel(f"Expected minus observed {result.subject.event}s")
     figures.legend_below(figure, axes)
@@ -163,16 +155,7 @@ def _cusum_panel(axes: Axes, result: Monitoring, track: Track, ticks: int = 9) -
         axes.axhline(sign * chart.limit, **REFERENCE, label="Limit" if sign > 0 else None)
     at = np.unique(np.array([*track.cusum.signals, *track.cusum_lower.signals], dtype=np.intp)) - 1
     upper, lower = track.cusum.values[at], track.cusum_lower.values[at]
-    _mark(
-        axes,
-        track,
-        at,
-        np.where(upper >= track.cusum.limit, upper, -lower),
-        "signal",
-        marker="D",
-        color=INK,
-        zorder=4,
-    )
+    _mark(axes, track, at, np.where(upper >= track.cusum.limit, upper, -lower), "signal", **_SIGNAL)
     axes.set_ylim(-1.1 * track.cusum_lower.limit - 0.7, 1.1 * track.cusum.limit + 0.7)
     axes.yaxis.set_major_formatter(lambda value, _: formats.trimmed(abs(value)))
     _time_axis(axes, result, ticks)

@@ -30,23 +30,18 @@ def monitoring_document(result: Monitoring) -> Document:
         f"{'Mortality' if subject.event == 'death' else 'Outcome'} review",
         f"{subject.table}: {counted(result.n, subject.case)}, {day_label(result.start)} to {day_label(result.end)}. "
         f"Risks are from {subject.predictor}.",
-        sections(result),
+        [
+            Section("What was found", _findings(result)),
+            Section("Running total (VLAD)", _vlad(result)),
+            Section("Signals (CUSUM)", _signals(result)),
+            Section("Predicted ranges", _ranges(result)),
+            Section("Each unit over time", _unit_tracks(result)),
+            Section("Change over time", _drift(result)),
+            Section("Case mix", _case_mix(result)),
+            Section("Rows", [_rows(result)]),
+            Section("Methods", _methods(result)),
+        ],
     )
-
-
-def sections(result: Monitoring) -> list[Section]:
-    """The sections of a review, for any report that holds one. The methods come last."""
-    return [
-        Section("What was found", _findings(result)),
-        Section("Running total (VLAD)", _vlad(result)),
-        Section("Signals (CUSUM)", _signals(result)),
-        Section("Predicted ranges", _ranges(result)),
-        Section("Each unit over time", _unit_tracks(result)),
-        Section("Change over time", _drift(result)),
-        Section("Case mix", _case_mix(result)),
-        Section("Rows", [_rows(result)]),
-        Section("Methods", _methods(result)),
-    ]
 
 
 def _tracks(result: Monitoring) -> Sequence[Track]:
