@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from functools import partial
 
-from periop.development.methods.registry import METHODS
 from periop.development.methods.report import event_word
 from periop.development.methods.update import report as update
 from periop.development.results import Development, Fitted, Recalibration
@@ -29,6 +28,8 @@ _OVERFITTED = 0.9
 
 @builder.register
 def development_document(result: Development) -> Document:
+    from periop.development.methods.registry import METHODS  # which a recalibration does without
+
     method = METHODS[result.method]
     described: list[Block] = [
         patients.flow(result),
