@@ -5,7 +5,7 @@ import pytest
 
 from periop.development.methods.update.ladders import Ladder, refit_in_order, resamples_in_order
 from periop.stats.fitting.optimism import BinomialCounts
-from periop.stats.fitting.robust import independent_columns
+from periop.stats.fitting.robust import independent_columns, refit_logistic
 
 
 def test_with_levels_that_are_absent_separated_or_out_of_order():
@@ -13,7 +13,9 @@ def test_with_levels_that_are_absent_separated_or_out_of_order():
     design, offset = np.column_stack([np.ones(4), np.eye(4)[:, 1:]]), np.array(ladder.values) - 2
     patients = random.poisson([200, 80, 1, 15], (40, 4)).astype(float)
     events = random.binomial(patients.astype(int), 0.12).astype(float)
-    together = resamples_in_order(design, BinomialCounts(events, patients), offset, [ladder])
+    samples = BinomialCounts(events, patients)
+    unordered = refit_logistic(design, samples, np.zeros(4), offset).coefficients
+    together = resamples_in_order(design, samples, offset, [ladder], unordered)
     assert (np.diff(together @ design.T + offset) > -1e-9).all()
     for changes, counts in zip(together, map(BinomialCounts, events, patients), strict=True):
         alone = refit_in_order(design, counts, offset, independent_columns(design, counts.patients), [ladder])

@@ -94,12 +94,14 @@ def refit_logistic(
 ) -> ReplicateFits:
     """`fit_or_firth` for each sample. A column that adds nothing in a sample has the coefficient 0 there.
 
-    Say ``firth`` if the whole data were separated, since every sample then is too.
+    ``start`` is for all the samples, or has a row for each. Say ``firth`` if the whole data were separated, since
+    every sample then is too.
     """
-    refit = partial(fit_replicates, design, offset=offset, start=start, tolerance=newton.ROUGH, pairs=pairs)
-    fits = refit(*samples, firth=firth)
+    refit = partial(fit_replicates, design, offset=offset, tolerance=newton.ROUGH, pairs=pairs)
+    starts = np.broadcast_to(start, (len(samples.events), design.shape[1]))
+    fits = refit(*samples, start=starts, firth=firth)
     if len(apart := np.flatnonzero(fits.separated)):
-        again = refit(samples.events[apart], samples.patients[apart], firth=True)
+        again = refit(samples.events[apart], samples.patients[apart], start=starts[apart], firth=True)
         fits.coefficients[apart], fits.deviance[apart] = again.coefficients, again.deviance
     if len(biased := np.flatnonzero(fits.separated | firth)):
         counts = BinomialCounts(samples.events[biased], samples.patients[biased])

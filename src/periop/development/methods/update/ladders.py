@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
+import scipy
 
 from periop.arrays import FloatArray
 from periop.stats.fitting.optimism import BinomialCounts
@@ -88,39 +88,44 @@ def refit_in_order(
 
 
 def resamples_in_order(
-    design: FloatArray, samples: BinomialCounts, offset: FloatArray, ladders: Sequence[Ladder]
+    design: FloatArray,
+    samples: BinomialCounts,
+    offset: FloatArray,
+    ladders: Sequence[Ladder],
+    unordered: FloatArray,
 ) -> FloatArray:
-    """The changes of `refit_in_order` for each sample. Those that lack and pool the same levels are fitted together."""
-    size, changes = design.shape[1], np.empty((len(samples.events), design.shape[1]))
+    """The changes of `refit_in_order` for each sample, starting from those that it has with no level pooled.
+
+    Samples that lack and pool the same levels are fitted together.
+    """
+    size, changes = design.shape[1], unordered.copy()
     waiting: dict[tuple[tuple[int, ...], tuple[Ladder, ...], frozenset[int]], list[int]] = defaultdict(list)
     for sample, patients in enumerate(samples.patients):
         present = tuple(ladder.among(design, patients) for ladder in ladders)
         waiting[tuple(independent_columns(design, patients)), present, frozenset()].append(sample)
     while waiting:
         columns, present, tied = key = min(waiting, key=lambda each: len(each[2]))
-        alike, (contrasts, gaps) = waiting.pop(key), ordered_steps(present, size)
-        spread, shift = _with_ties(np.eye(size)[:, columns[1:]], contrasts[list(tied)], gaps[list(tied)])
-        counts, start = (
-            BinomialCounts(samples.events[alike], samples.patients[alike]),
-            np.zeros(spread.shape[1]),
-        )
-        found = (
-            shift
-            + refit_logistic(design @ spread, counts, start, offset + design @ shift).coefficients @ spread.T
-        )
-        changes[alike] = found @ _carried(ladders, present, size).T
-        left = gaps + found @ contrasts.T
+        alike, (contrasts, gaps) = np.array(waiting.pop(key)), ordered_steps(present, size)
+        if tied:
+            spread, shift = _with_ties(np.eye(size)[:, columns[1:]], contrasts[list(tied)], gaps[list(tied)])
+            counts = BinomialCounts(samples.events[alike], samples.patients[alike])
+            nearest = (changes[alike] - shift) @ spread  # its columns are orthonormal
+            fits = refit_logistic(design @ spread, counts, nearest, offset + design @ shift)
+            changes[alike] = shift + fits.coefficients @ spread.T
+        left = gaps + changes[alike] @ contrasts.T
         left[:, list(tied)] = 0
-        for sample, own in zip(alike, left, strict=True):
-            if own.min(initial=0) < -1e-9:
-                waiting[columns, present, tied | {int(own.argmin())}].append(sample)
+        in_order = left.min(axis=1, initial=0) >= -1e-9
+        if in_order.any():
+            changes[alike[in_order]] @= _carried(ladders, present, size).T
+        for sample, own in zip(alike[~in_order].tolist(), left[~in_order], strict=True):
+            waiting[columns, present, tied | {int(own.argmin())}].append(sample)
     return changes
 
 
 def _with_ties(free: FloatArray, contrasts: FloatArray, gaps: FloatArray) -> tuple[FloatArray, FloatArray]:
     """The spread and shift of `OrderedRefit` that close these gaps."""
     size, rules = len(free), contrasts @ free
-    basis = free @ linalg.null_space(rules) if rules.size else free
+    basis = free @ scipy.linalg.null_space(rules) if rules.size else free
     shift = free @ np.linalg.lstsq(rules, -gaps)[0] if rules.size else np.zeros(size)
     return np.column_stack([np.eye(size)[0], basis]), shift
 

@@ -159,7 +159,9 @@ class UpdateMethod(Method):
         contrasts, gaps = ordered_steps(present, design.shape[1])
         again = wanted[(changes[wanted] @ contrasts.T + gaps < 0).any(axis=1)]
         counts = BinomialCounts(samples.events[again], samples.patients[again])
-        changes[again] = resamples_in_order(design, counts, rows.number(LOG_ODDS), self.ladders)
+        changes[again] = resamples_in_order(
+            design, counts, rows.number(LOG_ODDS), self.ladders, changes[again]
+        )
 
     def _choose(self, nested: list[NestedModel], deviances: FloatArray) -> IntArray:
         """For each column of deviances, the first model that the last is not significantly better than."""
