@@ -63,14 +63,15 @@ class MixedFit:
         """Without the other columns' part in the log odds."""
         if len(kept) == len(self.columns):
             return self
-        lost = np.setdiff1d(np.flatnonzero(self.coefficients), kept)
+        lost = self.coefficients.copy()
+        lost[kept] = 0
         return replace(
             self,
             columns=self.columns[kept],
             coefficients=self.coefficients[kept],
             variances=self.variances[kept],
             information=self.information[np.ix_(kept, kept)],
-            log_odds=self.log_odds - _times(self.coefficients[lost], self.columns[lost]),
+            log_odds=self.log_odds - _times(lost, self.columns),
         )
 
     @cached_property

@@ -88,12 +88,16 @@ class GamDesign:
 def columns_after(first: Columns, groups: Sequence[ColumnGroup], places: Mapping[str, Places]) -> Columns:
     columns = np.empty((len(first) + sum(group.size for group in groups), first.shape[1]), np.float32)
     columns[: len(first)] = first
+    sides: dict[int, FloatArray] = {}  # by the table's id, since many pairs share each
     for group, span in zip(groups, spans_of(groups, len(first)), strict=True):
-        parts = [
-            places[name].read(table.astype(np.float32))
-            for name, table in zip(group.names, group.tables, strict=True)
-        ]
-        columns[span] = (parts[0][:, None] * parts[1]).reshape(group.size, -1) if parts[1:] else parts[0]
+        if len(group.names) == 1:
+            columns[span] = places[group.names[0]].read(group.tables[0].astype(np.float32))
+            continue
+        for name, table in zip(group.names, group.tables, strict=True):
+            if id(table) not in sides:
+                sides[id(table)] = places[name].read(table.astype(np.float32))
+        left, right = (sides[id(table)] for table in group.tables)
+        np.multiply(left[:, None], right, out=columns[span].reshape(len(left), len(right), -1))
     return columns
 
 
