@@ -69,7 +69,8 @@ def test_an_option_means_the_same_in_every_command():
 def test_every_argument_and_option_is_explained(name, capsys):
     assert all(each.help and each.help.endswith(".") for each in COMMANDS[name].params)
     assert run([*name.split(), "--help"]) == 0
-    assert f"periop {name}" in capsys.readouterr().out
+    assert f"periop {name}" in (shown := capsys.readouterr().out)
+    assert "<bool>" not in shown
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)

@@ -12,6 +12,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from periop.cli import commands
+from periop.cli.declaring import group
 from periop.cli.interrupts import unwind_when_stopped
 from periop.cli.terminal import print_aside
 from periop.errors import PeriopError, PeriopWarning
@@ -36,10 +37,10 @@ _ORDER = (
 
 def build_app(arguments: Sequence[str] = ()) -> typer.Typer:
     """The command line, with only the command that ``arguments`` name if they name one: it starts sooner."""
-    app = typer.Typer(
-        help="Score, validate, recalibrate and monitor surgical risk. New here? Try: periop demo",
+    app = group(
+        "periop",
+        "Score, validate, recalibrate and monitor surgical risk. New here? Try: periop demo",
         epilog=DISCLAIMER,
-        no_args_is_help=True,
         add_completion=False,
         # A traceback's local variables would show patients' data.
         pretty_exceptions_enable=False,
@@ -63,7 +64,7 @@ def _print_version(asked: bool) -> None:
 
 def _options(
     version: Annotated[
-        bool, typer.Option("--version", metavar="", help="Print the version.", callback=_print_version)
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version)
     ] = False,
 ) -> None:
     pass

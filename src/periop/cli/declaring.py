@@ -14,7 +14,7 @@ from datetime import datetime
 from typing import Annotated, Any, Self, get_args, get_origin
 
 import typer
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperGroup
 
 from periop.errors import InputError, listed
 from periop.messages import flag
@@ -94,6 +94,11 @@ def argument(metavar: str, meaning: str) -> Any:
     return typer.Argument(metavar=metavar, help=meaning, show_default=False)
 
 
+def group(name: str, meaning: str, **settings: Any) -> typer.Typer:
+    """Several commands under one name. With none of them, it prints its help."""
+    return typer.Typer(name=name, help=meaning, no_args_is_help=True, cls=_Group, **settings)
+
+
 def command(app: typer.Typer, *options: Option) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Add a function to ``app``. Its positional parameters are the arguments, and its keywords these options."""
 
@@ -115,7 +120,21 @@ def command(app: typer.Typer, *options: Option) -> Callable[[Callable[..., None]
     return add
 
 
-class _Command(TyperCommand):
+class _BareFlags:
+    """Typer would print ``<bool>`` beside an option that takes no value, its own ``--help`` included."""
+
+    def format_help(self: Any, ctx: Any, formatter: Any) -> None:
+        for parameter in self.get_params(ctx):
+            if getattr(parameter, "is_flag", False):
+                parameter.metavar = ""
+        super().format_help(ctx, formatter)  # type: ignore[misc]
+
+
+class _Group(_BareFlags, TyperGroup):
+    pass
+
+
+class _Command(_BareFlags, TyperCommand):
     """It refuses a second value for an option that takes one, where Typer would quietly keep the last."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:

@@ -4,20 +4,14 @@ import sys
 from pathlib import Path
 from typing import Annotated, Any, Literal, cast
 
-import typer
-
 import periop
 from periop.cli import options as shared
-from periop.cli.declaring import Option, argument, command, panel, switch
+from periop.cli.declaring import Option, argument, command, group, panel, switch
 from periop.cli.present import analyse, follow, say_where
 from periop.cli.terminal import print_aside
 from periop.messages import on_the_command_line, worded
 
-app = typer.Typer(
-    name="congenital",
-    help="Children's heart surgery, from a national audit (NCHDA) extract.",
-    no_args_is_help=True,
-)
+app = group("congenital", "Children's heart surgery, from a national audit (NCHDA) extract.")
 
 Extract = Annotated[Path, argument("EXTRACT", "The audit's records, as CSV, Excel or Parquet.")]
 _TABLES = shared.TABLES.but("Give UCL's, from https://github.com/UCL-CORU/CHD-research-code.")

@@ -8,12 +8,13 @@ from typing import Annotated
 import typer
 
 import periop
+from periop.cli.declaring import command
 from periop.cli.terminal import print_aside
 
 app = typer.Typer()
 
 
-@app.command()
+@command(app)
 def demo(
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder for it all.")] = Path("periop-demo"),
     open_page: Annotated[

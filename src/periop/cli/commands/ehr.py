@@ -4,22 +4,16 @@ from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import typer
-
 import periop
 from periop.cli import options as shared
-from periop.cli.declaring import Option, argument, by_name, command, day, panel, switch
+from periop.cli.declaring import Option, argument, by_name, command, day, group, panel, switch
 from periop.cli.present import analyse, fit, say_where
 from periop.cli.stored import up_to_date
 from periop.cli.terminal import print_aside, status_line
 from periop.errors import InputError, counted, listed
 from periop.messages import Setting
 
-app = typer.Typer(
-    name="ehr",
-    help="MySurgeryRisk: from hospital records to a panel of complication risks.",
-    no_args_is_help=True,
-)
+app = group("ehr", "MySurgeryRisk: from hospital records to a panel of complication risks.")
 
 Folder = Annotated[Path, argument("DIR", "The folder to write in.")]
 _FORMAT = Option("format", Literal["periop", "mimic", "omop", "fhir"], "WORD", "The records' form.")

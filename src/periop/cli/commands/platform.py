@@ -7,16 +7,14 @@ from typing import Annotated, Any, Literal
 import typer
 
 from periop.cli import options as shared
-from periop.cli.declaring import Option, argument, command, day
+from periop.cli.declaring import Option, argument, command, day, group
 from periop.cli.options import DATABASE
 from periop.cli.present import analyse
 from periop.cli.stored import opened, up_to_date
 from periop.cli.terminal import print_aside
 from periop.errors import counted, listed
 
-app = typer.Typer(
-    name="platform", help="Look after the database of periop serve --database.", no_args_is_help=True
-)
+app = group("platform", "Look after the database of periop serve --database.")
 
 _LINES_SHOWN = 50
 _Score = Annotated[str, argument("SCORE", "A live score, such as sort.")]

@@ -2,14 +2,12 @@
 
 from typing import Any
 
-import typer
-
 import periop
 from periop.cli import options as shared
-from periop.cli.declaring import Option, command
+from periop.cli.declaring import Option, command, group
 from periop.cli.present import analyse
 
-app = typer.Typer(name="sample-size", help="How many patients a study needs.", no_args_is_help=True)
+app = group("sample-size", "How many patients a study needs.")
 
 _RATE = Option(
     "rate", float, "SHARE", "The share of patients who have the outcome, such as 0.02.", required=True
