@@ -135,6 +135,13 @@ def test_what_is_no_model_is_named():
         periop.load_model(3)
 
 
+def test_a_result_with_another_dataclass_among_its_bases_is_one_line_too():
+    table = pd.DataFrame({"day": range(1, 41), "died": [0] * 39 + [1], "risk": 0.03})
+    shown = repr(periop.monitor(table, outcome="died", risk="risk", date="day"))
+    assert shown.startswith("<Monitoring: ")
+    assert len(shown) < 500
+
+
 def test_a_result_shows_itself_and_gives_numbers_and_figures(frame):
     result = periop.validate(frame.rename(columns={"true_risk": "<b>"}), "died", risk="<b>", marker="age")
     assert len(repr(result)) < 500

@@ -54,7 +54,9 @@ class Concise:
     """A dataclass whose ``repr`` is one line: the start of its fields, without its curves and tables."""
 
     def __init_subclass__(cls) -> None:
-        cls.__repr__ = cls.__repr__  # type: ignore[method-assign]  # `dataclass` replaces one that is only inherited
+        # `dataclass` replaces one that is only inherited, and a plain dataclass among the bases has a long one.
+        nearest = next(base for base in cls.__mro__ if issubclass(base, Concise) and "__repr__" in vars(base))
+        cls.__repr__ = nearest.__repr__  # type: ignore[method-assign]
 
     def __repr__(self) -> str:
         texts = (f"{name}={value!r}" for name, value in vars(self).items() if not isinstance(value, _BULKY))
