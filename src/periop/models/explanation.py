@@ -27,7 +27,7 @@ class Driver:
     """Against the term's lowest-risk answer or, in a fitted model, its typical value."""
 
 
-class _Part(NamedTuple):
+class _Contribution(NamedTuple):
     """A term's points, and its effect on the log odds."""
 
     term: Term
@@ -43,14 +43,14 @@ class Explainer:
         self.model = model
         self.ranges = ranges
         self.shown = shown
-        self._parts: dict[str, list[_Part]] = {}
+        self._parts: dict[str, list[_Contribution]] = {}
 
     def drivers(self, outcome: Outcome) -> list[Driver]:
         """What drives the risk, strongest first. For a tree, the questions on the patient's path."""
         drivers = map(self._driver, self._parts_of(outcome))
         return sorted(drivers, key=lambda driver: -(driver.odds_ratio or driver.points or 0))
 
-    def _parts_of(self, outcome: Outcome) -> list[_Part]:
+    def _parts_of(self, outcome: Outcome) -> list[_Contribution]:
         if outcome.name not in self._parts:
             formula = outcome.formula
             if isinstance(formula, Logistic) and formula.after and not outcome.explained_by:
@@ -65,7 +65,7 @@ class Explainer:
             self._parts[outcome.name] = _merged(parts)
         return self._parts[outcome.name]
 
-    def _accumulated(self, outcome: Outcome, formula: Logistic, earlier: Outcome) -> Iterator[_Part]:
+    def _accumulated(self, outcome: Outcome, formula: Logistic, earlier: Outcome) -> Iterator[_Contribution]:
         """The earlier risk's parts and the formula's own, each by how fast it moves this patient's log odds."""
         before, whole = (float(np.mean(self.ranges.risk(each))) for each in (earlier, outcome))
         since = (whole - before) / max(1 - before, _TINY)
@@ -75,7 +75,7 @@ class Explainer:
 
     def _flattened(
         self, terms: Sequence[Term], weight: float | None, *, in_score: bool = False
-    ) -> Iterator[_Part]:
+    ) -> Iterator[_Contribution]:
         """``weight`` turns these terms into log odds; None where they do not act on the odds."""
         for term in terms:
             if term.kind == "score":
@@ -91,7 +91,7 @@ class Explainer:
                     if value is None or weight is None
                     else weight * (value - self._baseline(term, weight))
                 )
-                yield _Part(term, self.model.inputs_of(term), value if in_score else None, effect)
+                yield _Contribution(term, self.model.inputs_of(term), value if in_score else None, effect)
 
     def _path(self, trees: Trees) -> list[Term]:
         if len(trees.roots) > 1:
@@ -110,7 +110,7 @@ class Explainer:
         low, high = self.ranges.term(term)
         return float(low[0]) if low[0] == high[0] else None
 
-    def _driver(self, part: _Part) -> Driver:
+    def _driver(self, part: _Contribution) -> Driver:
         term, inputs = part.term, tuple(part.inputs)
         if len(inputs) > 1:
             inputs = tuple(name for name in self.model.questions if name in part.inputs)
@@ -136,9 +136,9 @@ class Explainer:
         return 0.0
 
 
-def _merged(parts: Iterable[_Part]) -> list[_Part]:
+def _merged(parts: Iterable[_Contribution]) -> list[_Contribution]:
     """One part for all the terms on the same inputs, such as a curve and its term for a missing value."""
-    merged: dict[object, _Part] = {}
+    merged: dict[object, _Contribution] = {}
     for part in parts:
         key = part.term.outcome if part.term.kind == "risk" else part.inputs
         if first := merged.get(key):
