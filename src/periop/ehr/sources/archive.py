@@ -226,8 +226,17 @@ class Archive:
             self._pack(table)
 
     def _pack(self, table: str) -> None:
-        rows = pl.concat(self._waiting.pop(table)).with_columns(shard=_SHARD)
-        for (shard,), share in rows.partition_by("shard", as_dict=True, include_key=False).items():
+        """A lot at a time, since sharing rows out copies them."""
+        waiting = self._waiting.pop(table)
+        while waiting:
+            lot = [waiting.pop(0)]
+            while waiting and sum(map(len, lot)) <= _ROWS_PER_PACKING:
+                lot.append(waiting.pop(0))
+            self._pack_lot(table, pl.concat(lot))
+
+    def _pack_lot(self, table: str, rows: pl.DataFrame) -> None:
+        shards = rows.with_columns(shard=_SHARD).partition_by("shard", as_dict=True, include_key=False)
+        for (shard,), share in shards.items():
             packed = io.BytesIO()
             share.write_parquet(packed, compression_level=1, statistics=False)
             self._shards[shard].setdefault(table, []).append(packed.getvalue())
