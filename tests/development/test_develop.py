@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 from checks import codes, refused, warned
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 import periop
@@ -211,6 +212,16 @@ def test_a_number_far_from_zero_is_fitted_as_well_as_one_near_it(options, saved_
         fits = [quick(each, ["x", "risk"], **options) for each in (near, far)]
     assert saved_risks(fits[1], far) == pytest.approx(fits[0].risk, abs=1e-6)
     assert "logistic.centred" in codes(fits[1].warnings)
+
+
+def test_standardised_ages_are_fitted_whole_and_other_negative_ages_are_refused():
+    random = np.random.default_rng(0)
+    age = random.normal(0.2, size=600)
+    table = pl.DataFrame({"age": age, "died": random.random(600) < expit(age - 1)})
+    peer = LogisticRegression(C=1e9, tol=1e-9).fit(table[["age"]], table["died"])
+    assert quick(table, ["age"]).risk == pytest.approx(peer.predict_proba(table[["age"]])[:, 1], abs=1e-5)
+    with refused("develop.negative_ages"):
+        quick(table.with_columns(pl.col("age") * 20), ["age"])
 
 
 def test_collinear_columns_are_named_with_what_determines_them(messy):

@@ -3,7 +3,9 @@
 from typing import TypeVar
 
 import numpy as np
+import polars as pl
 
+from periop.errors import TableError
 from periop.tables.columns.loaded import LoadedTable, plain_number
 from periop.tables.columns.mapping import Entry
 from periop.tables.columns.sources import find_source
@@ -15,6 +17,7 @@ from periop.vocabulary.spelling import name_key
 
 _Asked = TypeVar("_Asked", bound=Input)
 _NEARLY_ALL = 0.95
+_MOST_CODES, _MOST_NEGATIVE, _LARGEST_Z_SCORE = 4, 0.1, 10
 
 
 def described(data: LoadedTable, question: _Asked) -> _Asked:
@@ -38,6 +41,8 @@ def other_names(data: LoadedTable, name: str) -> tuple[str, ...]:
 def number_question(data: LoadedTable, name: str) -> NumberInput:
     """A number. A known measurement is in the unit that is declared or evident, and converts from its others."""
     question, entry = data.in_percent_if_shown(name, plain_number(name)), data.entry(name)
+    if question.completed and _is_standardised(data, name):
+        return NumberInput(name=name, label=name)
     if shared := _measurement(name):
         label = shared.label if name_key(name) == name_key(shared.name) else name
         question = question.model_copy(
@@ -48,6 +53,22 @@ def number_question(data: LoadedTable, name: str) -> NumberInput:
             others = {unit: factor / size for unit, factor in factors.items() if unit != own}
             return question.model_copy(update={"unit": own, "units": others, "label": shared.label})
     return question.model_copy(update={"unit": question.unit or entry.unit or ""})
+
+
+def _is_standardised(data: LoadedTable, name: str) -> bool:
+    """A slip or a code for unknown makes a few ages negative. Many need explaining, as leaving them out biases a fit."""
+    texts, codes = data.texts(name)
+    ages = pl.Series(texts, dtype=pl.String).str.strip_chars().cast(pl.Float64, strict=False).to_numpy()
+    if (ages < 0).sum() <= _MOST_CODES or (ages < 0)[codes].mean() <= _MOST_NEGATIVE:
+        return False
+    if np.nanmax(abs(ages)) > _LARGEST_Z_SCORE:
+        raise TableError(
+            "develop.negative_ages",
+            "{place}: many ages are below zero, as when years of birth are put in the wrong century.",
+            "Correct them. If you centred the ages, give the column another name, such as centred_age.",
+            place=data.place(name, int(np.argmax((ages < 0)[codes]))),
+        )
+    return True
 
 
 def plausible_range(question: NumberInput) -> tuple[float, float] | None:
