@@ -1,6 +1,7 @@
 """HTTP calls that reach only the configured servers, within a time and a size."""
 
 import ipaddress
+import logging
 import ssl
 import time
 from collections.abc import Collection, Iterator
@@ -21,6 +22,9 @@ FHIR_JSON = "application/fhir+json"
 LARGEST_ANSWER = 64 * 2**20
 _LONGEST_SILENCE = 120  # seconds
 _MOST_REDIRECTS = 5
+
+# At INFO it logs each address, which may hold a patient's id or the signature that opens an export's file.
+logging.getLogger("httpx2").setLevel(logging.WARNING)
 
 
 def origin_of(address: str | httpx2.URL) -> str:

@@ -669,6 +669,12 @@ def test_only_the_launchs_pages_may_be_framed_and_only_by_those_configured(ehr, 
         assert page.headers["content-security-policy"].endswith(f"frame-ancestors {ancestors}")
 
 
+def test_a_program_that_logs_everything_gets_no_address_with_a_patient(ehr, unkept, caplog):
+    caplog.set_level(logging.INFO)
+    ehr.launch(unkept())
+    assert "patient=p1" not in caplog.text
+
+
 def test_a_hook_fetches_what_its_prefetch_lacks_and_links_to_the_launch(ehr, kept, token, hook, tmp_path):
     client = kept()
     client.headers["authorization"] = f"Bearer {token}"
