@@ -1,5 +1,7 @@
 """The worklist. It shows no risk until this person has estimated it or declined to."""
 
+import re
+import unicodedata
 from collections.abc import Mapping
 from itertools import islice
 from typing import Annotated, Any, get_args
@@ -18,6 +20,11 @@ PAGE_ROWS = 50
 MOST_FOUND = 200
 
 
+def _bare(text: str) -> str:
+    """Without case, accents or punctuation, which people do not type as they were recorded."""
+    return re.sub(r"[^\w\s]", "", unicodedata.normalize("NFKD", text.casefold().replace(",", " ")))
+
+
 def _is_sought(
     sought: Mapping[str, str], details: Mapping[str, Any], banner: Mapping[str, Any] | None
 ) -> bool:
@@ -27,8 +34,8 @@ def _is_sought(
         details["description"],
         details["surgeon"],
     ]
-    text = " ".join(filter(None, shown)).casefold()
-    words = sought.get("words", "").casefold().replace(",", " ").split()
+    text = _bare(" ".join(filter(None, shown)))
+    words = _bare(sought.get("words", "")).split()
     is_theirs = sought.get("surgeon") in (None, details["surgeon"])
     is_then = (details["when"] or "").startswith(sought.get("day", ""))
     return is_theirs and is_then and all(word in text for word in words)
