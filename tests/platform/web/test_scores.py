@@ -99,6 +99,16 @@ def test_silent_mode_stores_risks_and_shows_none(ward, owner, hook):
     assert not any(each.showed_risk for each in ward.rows(schema.accesses))
 
 
+def test_an_operation_with_no_code_is_followed_by_its_name_and_day(ward):
+    ward.post(patient(), colectomy(code={"text": "Right hemicolectomy"}))
+    ward.post(procedure(based_on=None, code={"text": "Urinary catheter"}))
+    ward.post(procedure("x2", hours=-48, based_on=None, code={"text": "Right hemicolectomy"}))
+    assert ward.planned()
+    ward.wait(hours=6)
+    ward.post(procedure("x3", based_on=None, code={"text": "RIGHT HEMICOLECTOMY"}))
+    assert [each.status for each in ward.rows(schema.operations)] == ["performed"]
+
+
 def test_comments_are_read_together(ward, owner):
     ward.post(patient(), colectomy())
     page = f"/operations/{ward.planned()[0].id}"
@@ -127,7 +137,7 @@ def test_every_operation_is_followed_and_the_score_is_recalibrated(ward, owner, 
     with refused("register.matches_nobody"):
         load_register(ward.database, register, until, FEED)
     rows = [f"{n}7,2024-03-20" for n in (2, *range(3, 22, 2))] + [
-        "237,2024-04-03",
+        "237.0,2024-04-03",
         "257,2024-04-04",
         "277,#REF!",
     ]

@@ -1,5 +1,6 @@
 """Loading a register of deaths."""
 
+import re
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -40,8 +41,8 @@ class RegisterReceipt:
 
 
 def _key(number: str) -> str:
-    """A spreadsheet drops leading zeros, and a death that is missed makes a survivor."""
-    return number_key(number).replace(" ", "").casefold().lstrip("0")
+    """A spreadsheet drops leading zeros or adds ".0", and a death that is missed makes a survivor."""
+    return number_key(re.sub(r"(?<=\d)\.0+$", "", number)).replace(" ", "").casefold().lstrip("0")
 
 
 def _read(source: Path, options: TableOptions) -> tuple[list[tuple[str, date | None]], bool]:

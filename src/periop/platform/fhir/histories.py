@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
 from functools import cached_property
@@ -11,7 +12,8 @@ from pydantic_core import from_json
 from sqlalchemy import Connection, select
 
 from periop.ehr.sources.fhir.context import Context, id_in
-from periop.ehr.sources.fhir.elements import Resource, start_of
+from periop.ehr.sources.fhir.elements import Resource, start_of, words
+from periop.ehr.sources.fhir.resources import MALFORMED
 from periop.ehr.sources.fhir.revisions import IN_ERROR
 from periop.ehr.sources.fhir.shapes import Patient, shaped
 from periop.platform.db.queries import rows_among
@@ -236,17 +238,35 @@ class History:
         self._schedule(plan, start or plan.written_time)
 
     def _follow(self, plan: TrackedBooking, request: KeptResource) -> None:
-        """Take the word of any Procedure that is based on the booking."""
+        """Take the word of any Procedure that is based on the booking, or that has only its name and day to go by."""
         if plan.status == "withdrawn":
             return
         linked = [
-            each for each in self.of_kind("Procedure") if request.id in referred_to(each.resource, "basedOn")
+            each
+            for each in self.of_kind("Procedure")
+            if request.id in referred_to(each.resource, "basedOn") or self._is_named_as(plan, each)
         ]
         abandoned = [each for each in linked if each.resource.get("status") == "not-done"]
         if begun := [each for each in linked if each.resource.get("status") in _BEGUN]:
             plan.status, plan.began = "performed", min(filter(None, map(self._start, begun)), default=None)
         elif not all(self._was_rebooked(plan, request, attempt) for attempt in abandoned):
             plan.status = "cancelled"
+
+    def _is_named_as(self, plan: TrackedBooking, procedure: KeptResource) -> bool:
+        """The record tables match the others, by their codes."""
+        done = procedure.resource
+        if plan.booking.procedure or plan.status not in ("planned", "completed") or done.get("basedOn"):
+            return False
+        with suppress(*MALFORMED):
+            names = {done["code"].get("text"), words(done["code"])}
+            return bool(
+                plan.booking.description.casefold() in {each.casefold() for each in names if each}
+                and done.get("status") in _BEGUN
+                and plan.when
+                and (began := self._start(procedure))
+                and began.date() == plan.when.date()
+            )
+        return False
 
     def _start(self, procedure: KeptResource) -> datetime | None:
         return self.time(start_of(procedure.resource, "performed"))
