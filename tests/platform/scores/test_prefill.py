@@ -384,3 +384,33 @@ def test_a_coma_score_is_not_used_once_one_of_its_parts_is_later(hours, used):
         observed("9267-6", "eyes", hours=hours, valueInteger=4),
     )
     assert ("text" in assessed(*WHOLE, total, eyes, models=["p-possum"]).details["answers"]["gcs"]) == used
+
+
+MODIFIED = {"modifierExtension": [{"url": "urn:example:negated", "valueBoolean": True}]}
+RESOLVED = {"clinicalStatus": concept("urn:any", "resolved")}
+
+
+@pytest.mark.parametrize(
+    ("name", "resource", "expected"),
+    [
+        ("urgency", colectomy(note=[{"text": "EMERGENCY - perforated"}]), None),
+        ("urgency", colectomy(note=[{"text": "Obstructed, so do as an emergency"}]), None),
+        ("urgency", colectomy(orderDetail=[{"text": "Emergency"}]), None),
+        ("urgency", colectomy(category=[{"text": "Emergency operation"}]), None),
+        ("urgency", colectomy(note=[{"text": "Emergency contact: son. Not urgent."}]), "elective"),
+        ("urgency", colectomy(orderDetail=[{"text": "Urgent frozen section"}]), "elective"),
+        ("urgency", colectomy(**MODIFIED), None),
+        ("asa", asa(valueCodeableConcept=concept(live.SNOMED, "413496000", text="ASA 4")), None),
+        ("asa", asa(valueCodeableConcept=concept(live.SNOMED, "413496000", text="ASA 2")), "II"),
+        ("asa", asa(**MODIFIED), None),
+        ("haemoglobin", haemoglobin(12, **MODIFIED), None),
+        ("cancer", cancer(**MODIFIED), None),
+        ("cancer", cancer(abatementDateTime="1999-05"), None),
+        ("cancer", cancer(onsetDateTime="1998", **RESOLVED), None),
+        ("cancer", cancer(onsetDateTime="1998"), "yes"),
+        ("cancer", cancer(onsetDateTime="1998", abatementDateTime="2022", **RESOLVED), "yes"),
+        ("severity", colectomy(code=concept("https://fhir.hl7.org.uk/Id/opcs-4", "W40.1")), "xmajor"),
+    ],
+)
+def test_a_record_is_not_used_against_what_the_rest_of_it_says(name, resource, expected):
+    assert answer(name, resource).get("text") == expected

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from periop.ehr.records import ANY_TIME, EVERYTHING
-from periop.ehr.sources.fhir.elements import Resource
+from periop.ehr.sources.fhir.elements import Resource, words
 from periop.ehr.sources.fhir.resources import MALFORMED
 from periop.platform.fhir.bookings import codings_of
 from periop.platform.fhir.histories import History, TrackedBooking
@@ -22,6 +22,22 @@ _LONGEST_STAY, _PLANNED_WITHIN = timedelta(days=120), timedelta(days=2)
 _FOR_OBSERVATION = "OBSENC"
 _BETWEEN_STAYS = timedelta(days=1)
 _EMERGENCY = re.compile(r"(?<!non.)\b(?:emergency|emergent|urgent)\b(?! suspected)", re.IGNORECASE)
+
+# A remark may be about an emergency contact, so the word must stand alone or be said of the operation.
+_SAID_OF_THE_OPERATION = re.compile(
+    r"(?:^|[.,;:\n]|\b(?:now|as)\b)\W*(?:an )?(?:emergency|emergent|urgent)"
+    r"\s*(?:$|[-–—.,;:!*(\n]|(?:case|operation|surgery|list|theatre)\b)",
+    re.IGNORECASE,
+)
+
+
+def _is_booked_as_an_emergency(request: Resource) -> bool:
+    remarks = [words(each) for each in request.get("orderDetail") or ()]
+    with suppress(*MALFORMED):
+        remarks += [each.get("text") for each in request.get("note") or ()]
+    return _names_an_emergency(request.get("code"), *request.get("category", ())) or any(
+        _SAID_OF_THE_OPERATION.search(str(each)) for each in remarks
+    )
 
 
 def _names_an_emergency(*concepts: Resource | None) -> bool:
@@ -63,7 +79,7 @@ class Admission:
     def sign_of_emergency(self) -> str:
         """Why the admission, if there is one, cannot be taken for a planned one."""
         stay = self.stay or {}
-        if _names_an_emergency(self._plan.booking.request.get("code")):
+        if _is_booked_as_an_emergency(self._plan.booking.request):
             return "the operation is named as urgent or an emergency"
         if stay.get("admission_urgency") in ACUTE:
             return "the admission was an emergency"

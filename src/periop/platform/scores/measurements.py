@@ -13,7 +13,7 @@ from periop.platform.fhir.bookings import codings_of
 from periop.platform.fhir.histories import History
 from periop.platform.fhir.prefetch import NOT_LABORATORY
 from periop.platform.scores.answers import with_unit
-from periop.platform.scores.evidence import Evidence, Rows
+from periop.platform.scores.evidence import Evidence, Rows, modified
 from periop.platform.scores.sources import AnswerSource
 
 _NO_RESULT = ("entered-in-error", "cancelled", "registered")
@@ -30,9 +30,9 @@ class Measurements:
         tests = self._history.rules.settings.lookups.laboratory.tests
         for row in self._rows["labs"]:
             if row["test"] in source.codes:
-                sign = self._comparators.get((row["test"], row["taken"]), "")
+                sign, own_fault = self._qualifiers.get((row["test"], row["taken"]), ("", ""))
                 text = with_unit(f"{sign}{row['value']:.12g}", source.unit or tests[row["test"]].unit)
-                yield Evidence(text, "Laboratory", row["taken"], fault)
+                yield Evidence(text, "Laboratory", row["taken"], fault or own_fault)
         for row in unread:
             if row["about"] in source.codes:
                 yield Evidence(
@@ -40,14 +40,15 @@ class Measurements:
                 )
 
     @cached_property
-    def _comparators(self) -> dict[tuple[str, datetime | None], str]:
-        """By test and time. The record tables keep only the limit of a result such as ">5.5"."""
+    def _qualifiers(self) -> dict[tuple[str, datetime | None], tuple[str, str]]:
+        """By test and time, what the record tables do not keep: the sign of a result such as ">5.5", and a fault."""
         found, translator = {}, self._history.rules.settings.lookups.translator
         for observation, part, *_ in self._observations[0]:
-            if sign := re.match("[<>]=?|[≤≥]", _value(part, ()).strip()):
+            sign, fault = re.match("[<>]=?|[≤≥]", _value(part, ()).strip()), modified(observation, part)
+            if sign or fault:
                 assay = translator.test(codings_of(part.get("code")))
                 if isinstance(assay, Assay):
-                    found[assay.test.name, self._time_of(observation)] = sign[0]
+                    found[assay.test.name, self._time_of(observation)] = (sign[0] if sign else "", fault)
         return found
 
     def _time_of(self, observation: Resource) -> datetime | None:
@@ -79,7 +80,8 @@ class Measurements:
                 continue
             time = self._time_of(observation)
             text = source.answer or _value(part, source.unit.split())
-            yield Evidence(text, "Observation", time, fault if time else "it has no date")
+            doubt = (fault or modified(observation, part)) if time else "it has no date"
+            yield Evidence(text, "Observation", time, doubt, tuple(_names(part, "valueCodeableConcept")))
 
     @cached_property
     def _observations(self) -> tuple[list[tuple[Resource, Resource, set[str], set[str]]], str]:
@@ -92,15 +94,15 @@ class Measurements:
                 is_result = str(whole.get("status")).casefold() not in _NO_RESULT
                 for part in (whole, *(whole.get("component") or ())) * is_result:
                     named, valued = (set(codes(part.get(key))) for key in ("code", "valueCodeableConcept"))
-                    _names(part), start_of(whole, "effective")
+                    _names(part), _names(part, "valueCodeableConcept"), start_of(whole, "effective")
                     found.append((whole, part, named, valued))
             except MALFORMED:
                 is_whole = False
         return found, "" if is_whole else _SOME_MISSING
 
 
-def _names(part: Resource) -> list[str]:
-    concept = part.get("code") or {}
+def _names(part: Resource, key: str = "code") -> list[str]:
+    concept = part.get(key) or {}
     return [str(each) for each in (words(concept), concept.get("text")) if each]
 
 

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import date, datetime, timedelta
 from functools import cached_property
 
@@ -10,14 +11,14 @@ import polars as pl
 
 from periop.ehr.features.selection import OLDEST_AGE
 from periop.ehr.records import Records
-from periop.ehr.sources.fhir.elements import codes, codings, words
+from periop.ehr.sources.fhir.elements import Resource, codes, codings, start_of, words
 from periop.ehr.sources.fhir.resources import MALFORMED
 from periop.ehr.terminology.code_lists import code_key
 from periop.platform.fhir.bookings import codings_of
 from periop.platform.fhir.histories import History, TrackedBooking
 from periop.platform.scores.admission import ACUTE, Admission
-from periop.platform.scores.answers import SourcedAnswer, fitted_to, with_unit
-from periop.platform.scores.evidence import Evidence, Rows
+from periop.platform.scores.answers import SourcedAnswer, fitted_to, is_within, with_unit
+from periop.platform.scores.evidence import Evidence, Rows, modified
 from periop.platform.scores.measurements import Measurements
 from periop.platform.scores.sources import OF_THE_BOOKING, AnswerSource
 from periop.platform.scoring.clock import latest
@@ -64,6 +65,8 @@ class Prefill:
                 text = with_unit(text, "years") if " " not in text else text
             fitted = fitted_to(question, text) if text else None
             fault = evidence.fault or self._doubt(source, evidence.time) or source.caveat
+            if fitted and _is_contradicted(question, fitted, evidence.wordings):
+                fitted, fault = None, "its code and its words differ"
             if fitted and not fault:
                 return SourcedAnswer(text=fitted, recorded=fitted, source=evidence.source) | _dated(evidence)
             about = ", ".join(filter(None, (evidence.source, fitted, _day(evidence.time))))
@@ -100,6 +103,8 @@ class Prefill:
     def _doubt(self, source: AnswerSource, time: datetime | None) -> str:
         if source.kind in OF_THE_BOOKING and self._plan.request_id in self._history.unverified:
             return "the booking could not be read again"
+        if source.kind in OF_THE_BOOKING and (fault := modified(self._plan.booking.request)):
+            return fault
         if source.kind in ("list", "operation") and self._names_more_than_its_code:
             return "the booking names more than its code does"
         if source.kind in ("observation", "test") and time and time > self._now + _CLOCKS_DIFFER_BY:
@@ -149,7 +154,12 @@ class Prefill:
         for row in self._rows["diagnoses"]:
             if source.listed.matching(row["system"], row["code"]):
                 time = row["recorded"] or stays.get(row["stay_id"])
-                yield Evidence(source.answer, f"Diagnosis {row['code']}", time)
+                own = self._conditions.get(row["code"], [])
+                ends = list(map(_ended, own))
+                # An old illness is often written down anew, and is no more recent for that.
+                if source.days and ends and all(ends):
+                    time = min(filter(None, (time, *sorted(filter(None, ends))[-1:])))
+                yield Evidence(source.answer, f"Diagnosis {row['code']}", time, modified(*own))
         for row in (row for row in self._rows["unread"] if row["kind"] == "diagnoses" and row["display"]):
             if source.listed.matching("", "", row["display"]):
                 yield Evidence("", f'Diagnosis "{row["display"][:80]}"', fault="its code is not understood")
@@ -162,6 +172,16 @@ class Prefill:
             if source.listed.matching(coding.system, coding.code):
                 time = self._history.time(self._plan.booking.authored)
                 yield Evidence(source.answer, f"Reason for the booking, {coding.code}", time)
+
+    @cached_property
+    def _conditions(self) -> dict[str, list[Resource]]:
+        """By their codes in the record tables."""
+        found, translator = defaultdict(list), self._history.rules.settings.lookups.translator
+        for entry in (each for each in self._history.of_kind("Condition") if not each.is_withdrawn):
+            with suppress(*MALFORMED):
+                for each in translator.diagnosis(codings_of(entry.resource.get("code"))).codings:
+                    found[code_key(each.code, each.system)].append(entry.resource)
+        return found
 
     def _not_diagnosed(self, name: str, source: AnswerSource) -> Iterator[Evidence]:
         """For a hospital that trusts its lists of diagnoses: some were read, all were, and none is of this."""
@@ -244,6 +264,20 @@ def _latest(found: Sequence[tuple[AnswerSource, Evidence]]) -> Iterator[tuple[An
     if not (evidence.fault or source.caveat) and len({each.text for _, each in last}) > 1:
         evidence = Evidence("", evidence.source, evidence.time, "two of the same time differ")
     yield source, evidence
+
+
+def _is_contradicted(question: Input, answer: str, wordings: Sequence[str]) -> bool:
+    others = filter(None, (fitted_to(question, each) for each in wordings))
+    return any(not is_within(question, answer, each) for each in others)
+
+
+def _ended(condition: Resource) -> datetime | None:
+    """When it abated, or if it is over and does not say when, when it began. A year or a month counts by its end."""
+    with suppress(*MALFORMED):
+        is_over = not {"resolved", "inactive", "remission"}.isdisjoint(codes(condition.get("clinicalStatus")))
+        if written := start_of(condition, "abatement") or (is_over and start_of(condition, "onset")):
+            return datetime.fromisoformat(written[:10] + "-12-28"[len(written) - 4 :])
+    return None
 
 
 def _dated(evidence: Evidence) -> SourcedAnswer:
