@@ -56,7 +56,7 @@ def number_question(data: LoadedTable, name: str) -> NumberInput:
 
 
 def _is_standardised(data: LoadedTable, name: str) -> bool:
-    """A slip or a code for unknown makes a few ages negative. Many need explaining, as leaving them out biases a fit."""
+    """A slip or a code for unknown makes a few ages negative. Leaving out many would bias a fit."""
     texts, codes = data.texts(name)
     ages = pl.Series(texts, dtype=pl.String).str.strip_chars().cast(pl.Float64, strict=False).to_numpy()
     if (ages < 0).sum() <= _MOST_CODES or (ages < 0)[codes].mean() <= _MOST_NEGATIVE:
