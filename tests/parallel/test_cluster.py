@@ -266,3 +266,8 @@ def test_the_missing_extra_is_one_line(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with refused("cluster.not_installed"):
         Cluster.reached("localhost")
+
+
+def test_a_few_tasks_are_dealt_to_different_workers(cluster):
+    first, second, *_ = in_parallel(lambda _: os.getpid(), range(3), cluster)
+    assert first != second

@@ -23,7 +23,7 @@ from distributed import KilledWorker
 from periop.errors import warn
 from periop.parallel.keeping import Answer, Keeping, Kept, Shelf, Value
 from periop.parallel.ordering import in_order
-from periop.parallel.parcel import ANSWER, pack, pack_task, pack_work, unpack_answer
+from periop.parallel.parcel import ANSWER, pack_task, pack_work, unpack_answer
 from periop.parallel.software import ClusterError, check_same, installed, without_periop
 
 _LOOK_EVERY = 1.0  # seconds
@@ -45,6 +45,8 @@ class ClusterSession:
         self._client, self._address = client, address
         self._unfinished: set[Any] = set()
         self._checked: set[str] = set()
+        self._places: list[str] = []
+        """A worker's address for each of its threads, in the order in which tasks are dealt to them."""
         with self._explained():
             if not _threads(self._workers()):
                 # A cluster that grows on demand starts a worker only when it has a task.
@@ -53,9 +55,8 @@ class ClusterSession:
 
     def map(self, work: Callable[[Any], Any], tasks: Sequence[Any]) -> Iterator[Any]:
         parcel = self._send(work)
-        yield from in_order(
-            (self._start(funcname(work), parcel, task) for task in tasks), self._wait_for, self.threads
-        )
+        started = (self._start(funcname(work), parcel, task, turn) for turn, task in enumerate(tasks))
+        yield from in_order(started, self._wait_for, self.threads)
         self._release(parcel)
 
     def map_keeping(
@@ -65,7 +66,7 @@ class ClusterSession:
         parcel = self._send(work)
         with self._explained():
             method = self._submit("data", getattr, parcel, "keeping")
-            shelves = [self._submit(funcname(work), operator.call, method, pack(task)) for task in tasks]
+            shelves = [self._start(funcname(work), method, task, turn) for turn, task in enumerate(tasks)]
             answers = [self._take(shelf, [ANSWER]) for shelf in shelves]
         for answer, shelf in zip(answers, shelves, strict=True):
             yield self._wait_for(answer), partial(self._share_out, shelf)
@@ -96,10 +97,13 @@ class ClusterSession:
             with suppress(OSError):
                 future.release()
 
-    def _start(self, kind: str, parcel: Any, task: object) -> Any:
+    def _start(self, kind: str, parcel: Any, task: object, turn: int) -> Any:
+        """Dask queues tasks only once there are many. It would heap the first on the worker that has their data."""
         packed, *kept = pack_task(task)
+        places = self._places if kept or turn < 2 * len(self._places) else []
+        hint = {"workers": [places[turn % len(places)]], "allow_other_workers": True} if places else {}
         with self._explained():
-            future = self._submit(kind, operator.call, parcel, packed, *kept)
+            future = self._submit(kind, operator.call, parcel, packed, *kept, **hint)
         self._release(*kept)
         return future
 
@@ -109,17 +113,13 @@ class ClusterSession:
         self._release(future)
         return unpack_answer(packed)
 
-    def _submit(
-        self, kind: str, function: Callable[..., object], *arguments: object, priority: int = 0
-    ) -> Any:
+    def _submit(self, kind: str, function: Callable[..., object], *arguments: object, **options: Any) -> Any:
         """Only the standard library's functions, so the scheduler needs no periop."""
         # Dask learns how long each kind of task takes. It logs a failed one's arguments, unless its key is this long.
         key = f"periop.{kind.strip('_')}-{uuid.uuid4()}"
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            future = self._client.submit(
-                function, *arguments, key=key, pure=False, priority=priority, fifo_timeout=0
-            )
+            future = self._client.submit(function, *arguments, key=key, pure=False, fifo_timeout=0, **options)
         self._unfinished.add(future)
         return future
 
@@ -137,6 +137,10 @@ class ClusterSession:
         if new := [*known["workers"].keys() - self._checked]:
             with suppress(TimeoutError):  # they are asked again at the next look
                 self._check(new)
+        threads = (
+            (each, name) for name, worker in known["workers"].items() for each in range(worker["nthreads"])
+        )
+        self._places = [name for _, name in sorted(threads)]
         return list(known["workers"].values())
 
     def _check(self, workers: list[str]) -> None:
