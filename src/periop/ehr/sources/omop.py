@@ -39,7 +39,7 @@ _DISCHARGES = ["discharged_to_concept_id", "discharge_to_concept_id"]
 _DISCHARGES += [name.replace("concept_id", "source_value") for name in _DISCHARGES]
 _UNFOUNDED = r"(?i)\b(?:ruled?.?out|r/o|refuted|excluded|in.error|differential)\b"
 _UNSURE = r"(?i)\b(?:provisional|unconfirmed|suspected)\b"
-_SUSPECTED = "32910"
+_PRELIMINARY = "32899"
 _IS_ICD = pl.col("system").is_in(_DIAGNOSIS_VOCABULARIES).fill_null(value=False)
 _UNITS = ["unit_concept_id", "unit_source_value"]
 _DOMAINS = ["Condition", "Procedure", "Measurement", "Observation", "Unit", "Visit"]
@@ -319,7 +319,7 @@ class _Reader:
                     self._meaning("record", rows, _concept(status[0]), status[1]).is_in(DEATHS)
                 )
                 self._archive.add("deaths", fatal.select(_PATIENT, ROW))
-                is_unsure = pl.col(status[1]).str.contains(_UNSURE) | (pl.col(status[0]) == _SUSPECTED)
+                is_unsure = pl.col(status[1]).str.contains(_UNSURE) | (pl.col(status[0]) == _PRELIMINARY)
                 rows = rows.with_columns(doubt=pl.when(is_unsure).then(pl.lit("not confirmed")))
             if not (is_icd := rows["system"].is_in(_DIAGNOSIS_VOCABULARIES).fill_null(value=False)).all():
                 every = _either(
