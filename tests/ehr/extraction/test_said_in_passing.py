@@ -99,7 +99,8 @@ def last_part(disposition):
             "admission_urgency",
             None,
         ),
-        ("", [visit("x", "2024-03-01T01:00:00", sick.ADMITTED, "EMER")], "admission_urgency", "emergency"),
+        ("", [visit("stay", sick.ADMITTED, sick.DISCHARGED, "EMER")], "admission_urgency", "emergency"),
+        ("", [visit("x", "2024-03-01T01:00:00", sick.ADMITTED)], "admission_urgency", "emergency"),
     ],
 )
 def test_predictors(without, more, column, expected):

@@ -274,7 +274,6 @@ def test_damage_may_widen_the_risk_and_never_moves_it():
 @pytest.mark.parametrize(
     "fields",
     [
-        {"class": {"code": "EMER"}, "priority": None},
         {"hospitalization": {"admitSource": concept("urn:any", "emd")}, "priority": None},
         {"priority": concept("urn:local", "Q7")},
         {
@@ -340,7 +339,7 @@ def test_a_result_above_a_limit_is_a_range():
     )
 
 
-@pytest.mark.parametrize(("hours", "urgency"), [(-4, None), (-200, "elective")])
+@pytest.mark.parametrize(("hours", "urgency"), [(-4, "expedited/urgent/immediate"), (-200, "elective")])
 def test_a_visit_to_the_emergency_department_counts_if_the_admission_followed_it(hours, urgency):
     visit = live.stay("visit", priority=None, **{"class": {"code": "EMER"}})
     visit |= {"status": "finished", "period": {"start": live.at(hours - 5), "end": live.at(hours)}}

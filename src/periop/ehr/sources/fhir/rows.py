@@ -206,9 +206,10 @@ class RowMaker:
         is_fatal = names.says_dead(admission.destination.display) or any(
             self._meaning("discharge", each) == "dead" for each in fates
         )
+        urgency = code if code == "OBSENC" else concept_of((*methods, priority))
         return setting, {
             "inpatient": "yes" if is_admitted else setting,
-            "admission_urgency": code if code == "OBSENC" else concept_of((*methods, priority)),
+            "admission_urgency": urgency or ("emergency" if code == "EMER" else ""),
             "admission_source": concept_of(admission.admit_source),
             "discharge": "dead" if is_fatal else EITHER.join(fates),
         }
