@@ -13,6 +13,7 @@ import periop
 from periop.cli.app import run
 from periop.ehr.bulk import protocol
 from periop.ehr.sources.fhir.files import fhir_files, resources_in
+from periop.ehr.sources.fhir.shapes import SHAPES
 from periop.platform.db import schema
 from periop.platform.fhir.loading import files_in, load
 from periop.remote.registration import OAuthRegistration
@@ -154,6 +155,53 @@ def test_it_waits_as_long_as_it_is_told_and_says_how_far_the_server_is(ehr, pull
     assert waits == [7, pytest.approx(100, abs=30), 1, 2]
     assert any("40% done" in each for each in said)
     assert len(calls(ehr, "/token")) == 2
+
+
+def types_asked(ehr):
+    return set(calls(ehr, "$export")[-1].query_params["_type"].split(","))
+
+
+def test_it_asks_for_every_type_that_extraction_reads(ehr, pull):
+    pull()
+    assert types_asked(ehr) == {*SHAPES, "Appointment"}
+
+
+@pytest.mark.parametrize(("said", "has_specimens"), [("No MedicationDispense here", True), ("Bad", False)])
+def test_a_server_that_refuses_a_rare_type_is_asked_without_it(ehr, pull, said, has_specimens):
+    async def narrow(request, _):
+        refusal = {"resourceType": "OperationOutcome", "issue": [{"diagnostics": said}]}
+        return JSONResponse(refusal, 400) if "MedicationDispense" in request.url.query else None
+
+    ehr.fault = narrow
+    for _ in range(2):
+        with warned("pull.types_left_out"):
+            pull(since="last")
+        assert ("Specimen" in types_asked(ehr)) == has_specimens
+    assert len(calls(ehr, "$export")) == 3
+
+
+def test_a_server_may_skip_a_rare_type_and_no_other(ehr, pull):
+    def skipping(kind):
+        issue = {"severity": "error", "code": "not-supported", "diagnostics": f"{kind} is not supported"}
+        exports(ehr, {"output": [[patient()]], "error": [[outcome("error") | {"issue": [issue]}]]})
+
+    skipping("Specimen")
+    with warned("pull.types_left_out"):
+        pull()
+    skipping("Condition")
+    with refused("pull.incomplete"):
+        pull()
+
+
+def test_a_client_that_may_not_read_a_rare_type_asks_without_it(ehr, pull):
+    async def narrow(request, _):
+        if "/token" in request.url.path and len(calls(ehr, "/token")) == 1:
+            return JSONResponse({"error": "invalid_scope"}, 400)
+        return None
+
+    ehr.fault = narrow
+    with warned("pull.types_left_out"):
+        assert pull().resources["Observation"] == 2
 
 
 def test_a_server_that_takes_only_a_post_is_asked_so(ehr, pull):

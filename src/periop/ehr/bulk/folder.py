@@ -6,7 +6,7 @@ A finished folder holds each resource once. Each pull's files begin with its num
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -30,6 +30,9 @@ class ExportScope(BaseModel):
     fhir_base: str
     group: str | None
     types: list[str]
+
+    def without(self, types: Collection[str]) -> "ExportScope":
+        return self.model_copy(update={"types": [each for each in self.types if each not in types]})
 
 
 class PullUnderWay(BaseModel):
@@ -68,9 +71,12 @@ def pulled_from(folder: Path) -> str | None:
 
 
 class PullFolder:
-    def __init__(self, path: Path, scope: ExportScope) -> None:
+    """``scope`` is that of this pull. It goes without any ``optional`` types that the folder was begun without."""
+
+    def __init__(self, path: Path, scope: ExportScope, optional: Collection[str] = ()) -> None:
         self.path = path
         self.note = (earlier := _note_in(path)) or PullNote(scope=scope)
+        self.scope = scope.without(set(optional) - set(self.note.scope.types))
         present = fhir_files(path.rglob("*"))
         own = {*self._files(), path / INCOMPLETE, path / CHANGES_ONLY} if earlier else set()
         if others := [each.name for each in present if each not in own]:
@@ -81,7 +87,7 @@ class PullFolder:
                 folder=path,
                 files=listed(others, 5),
             )
-        if self.note.scope != scope and self.note.finished:
+        if self.note.scope != self.scope and self.note.finished:
             raise TableError(
                 "pull.other_export",
                 "{folder} holds an export from another server, of another group or of other types.",

@@ -16,6 +16,7 @@ from periop.ehr.sources.fhir.elements import Resource, codes
 from periop.ehr.sources.fhir.markers import INCOMPLETE
 from periop.ehr.sources.fhir.resources import MALFORMED
 from periop.ehr.sources.fhir.searches import EPIC_HARMLESS
+from periop.ehr.sources.fhir.shapes import TYPES_READ
 from periop.errors import InputError, RemoteError, counted, listed, warn
 from periop.messages import Setting
 from periop.remote.calls import client_of
@@ -25,10 +26,7 @@ from periop.results import Concise
 from periop.tables.writing.files import FilePath, replacing
 from periop.vocabulary.schema import faults_in
 
-TYPES = (
-    *("Patient", "Encounter", "Condition", "Procedure", "ServiceRequest", "Appointment", "Observation"),
-    *("DiagnosticReport", "MedicationRequest", "MedicationAdministration", "Medication", "Location"),
-)
+_SELDOM_OFFERED = ("MedicationDispense", "MedicationStatement", "Specimen")
 
 
 @dataclass(frozen=True)
@@ -85,19 +83,34 @@ def pull(
         other_servers=[*other_servers, *filter(None, [token_url])],
         **{"client_id": client_id, "key": key, "key_id": key_id},
     )
-    wanted = ExportScope(fhir_base=source.fhir_base, group=_group(group), types=_types(types or TYPES))
-    folder = PullFolder(Path(out), wanted)
+    wanted = ExportScope(fhir_base=source.fhir_base, group=_group(group), types=_types(types or TYPES_READ))
+    optional = () if types else _SELDOM_OFFERED
+    folder = PullFolder(Path(out), wanted, optional)
     changed_after = _changed_after(since, folder)
     earlier = folder.note.under_way
-    if restart or folder.note.scope != wanted or (earlier and earlier.since != changed_after):
-        folder.note.scope, folder.note.under_way = wanted, None
-    with _client(source, scope, wanted.types) as client:
-        server = BulkServer(client, progress)
-        under_way, manifests = _exported(server, folder, changed_after)
-        _download(server, folder, under_way, manifests, progress)
-        _check_whole(folder, manifests, changed_after, accept_errors=accept_errors)
-        came, gone = folder.finish(manifests[0].time, changed_after)
-        server.release(under_way.status)
+    if restart or folder.note.scope != folder.scope or (earlier and earlier.since != changed_after):
+        folder.note.scope, folder.note.under_way = folder.scope, None
+    while True:
+        with _client(source, scope, folder.note.scope.types) as client:
+            server = BulkServer(client, progress)
+            try:
+                under_way, manifests = _exported(server, folder, changed_after)
+            except RemoteError as error:
+                if folder.note.finished or not (refused := _refused(error, optional, folder.note.scope)):
+                    raise
+                folder.note.scope, folder.note.under_way = folder.note.scope.without(refused), None
+                continue
+            _download(server, folder, under_way, manifests, progress)
+            skipped = _check_whole(folder, manifests, changed_after, optional, accept_errors=accept_errors)
+            came, gone = folder.finish(manifests[0].time, changed_after)
+            server.release(under_way.status)
+            break
+    if lacking := sorted({*wanted.types} - {*folder.note.scope.types} | skipped):
+        warn(
+            "pull.types_left_out",
+            "The folder has no {types}, which the server did not give when it was asked or the first pull left out.",
+            types=listed(lacking),
+        )
     if gone["Patient"]:
         warn(
             "pull.patients_deleted",
@@ -105,6 +118,13 @@ def pull(
             patients=counted(gone["Patient"], "patient"),
         )
     return BulkExport(folder.path, manifests[0].time, dict(came), dict(gone))
+
+
+def _refused(error: RemoteError, optional: Sequence[str], scope: ExportScope) -> list[str]:
+    """The optional types that a refusal names, or all of them if any might be its cause."""
+    asked, said = [each for each in optional if each in scope.types], str(error)
+    is_of_request = error.code == "pull.not_started" and error.fields["status"] in (400, 403, 422)
+    return [each for each in asked if each in said] or asked * (is_of_request or "invalid_scope" in said)
 
 
 def _source(**given: object) -> _Source:
@@ -126,13 +146,13 @@ def _group(group: str | None) -> str | None:
 
 
 def _types(types: Sequence[str]) -> list[str]:
-    known = {each.casefold(): each for each in TYPES}
+    known = {each.casefold(): each for each in TYPES_READ}
     named = re.findall(r"[^,\s]+", types if isinstance(types, str) else ",".join(types))
     if strange := [each for each in named if each.casefold() not in known]:
         raise InputError(
             "pull.bad_type",
             "periop reads {known}, and not {strange}.",
-            known=listed(TYPES),
+            known=listed(TYPES_READ),
             strange=listed(strange),
         )
     # Without the stays, a "routine" booking during an emergency admission would be taken for elective.
@@ -227,10 +247,22 @@ def _download(
 
 
 def _check_whole(
-    folder: PullFolder, manifests: Sequence[ExportManifest], since: datetime | None, *, accept_errors: bool
-) -> None:
+    folder: PullFolder,
+    manifests: Sequence[ExportManifest],
+    since: datetime | None,
+    optional: Sequence[str],
+    *,
+    accept_errors: bool,
+) -> set[str]:
+    """Returns the ``optional`` types that the server says it does not support."""
     outcomes = list(folder.new("outcome"))
-    faults = [said for each in outcomes for said in _losses(each)]
+    faults, skipped = [], set[str]()
+    for code, said in (loss for each in outcomes for loss in _losses(each)):
+        named = set(re.findall(r"\w+", said)).intersection(TYPES_READ)
+        if code == "not-supported" and named and named.issubset(optional):
+            skipped |= named
+        else:
+            faults.append(said)
     if not outcomes and any(each.error and any(file.count != 0 for file in each.error) for each in manifests):
         faults.append("The manifest lists a file of errors, which is empty.")
     if since and folder.note.finished and folder.note.scope.group and (newcomers := folder.newcomers()):
@@ -240,7 +272,7 @@ def _check_whole(
     if not since and folder.note.finished and next(folder.new("Patient"), None) is None:
         faults.append("The export has no patients, and would take the place of all that the folder holds.")
     if not faults:
-        return
+        return skipped
     said = listed((f'"{each}"' for each in dict.fromkeys(faults)), 3)
     if accept_errors:
         warn(
@@ -249,7 +281,7 @@ def _check_whole(
             faults=counted(len(faults), "fault"),
             said=said,
         )
-        return
+        return skipped
     folder.mark(INCOMPLETE, faults)
     raise RemoteError(
         "pull.incomplete",
@@ -263,13 +295,13 @@ def _check_whole(
     )
 
 
-def _losses(outcome: Resource) -> Iterator[str]:
-    """A warning counts too: servers use one to say that they skipped records."""
+def _losses(outcome: Resource) -> Iterator[tuple[str | None, str]]:
+    """Each with its code. A warning counts too: servers use one to say that they skipped records."""
     try:
         for issue in outcome["issue"]:
             if issue.get("severity") != "information" and EPIC_HARMLESS.isdisjoint(
                 codes(issue.get("details"))
             ):
-                yield said_in(issue)
+                yield issue.get("code"), said_in(issue)
     except MALFORMED:
-        yield "An error that cannot be read."
+        yield None, "An error that cannot be read."

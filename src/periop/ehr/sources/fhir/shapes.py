@@ -318,6 +318,8 @@ AnyResource = (
 SHAPES: dict[str, type[DomainResource]] = {
     shape.__struct_config__.tag: shape for shape in get_args(AnyResource)
 }
+TYPES_READ = (*SHAPES, "Appointment")
+"""What a pull asks for and the platform keeps. An Appointment gives no row, but moves a booking."""
 _BY_KEY = {name_key(kind): shape for kind, shape in SHAPES.items()}
 Shape = TypeVar("Shape", bound=DomainResource)
 _TEXTS = frozenset({"id", "code", "versionId", "postalCode", "reference", "valueCode", "display", "text"})
