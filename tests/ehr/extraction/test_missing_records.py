@@ -7,6 +7,7 @@ from checks import codes, refused
 from ehr.extraction.test_fhir import OPERATION, PATIENT, STAY, concept, haemoglobin, resource
 
 from periop.ehr.job import extract
+from periop.ehr.sources.fhir.resources import records_from_fhir
 
 ICD = "http://hl7.org/fhir/sid/icd-10-cm"
 
@@ -45,6 +46,35 @@ def test_a_result_that_a_report_lists_and_the_files_lack_is_unknown(exported, na
     times = dict.fromkeys(("effectiveDateTime", "issued"), "2024-03-01T08:00:00-05:00")
     report = resource("DiagnosticReport", "r", result=results, **times)
     assert exported(haemoglobin("a", 9), report)["lab_haemoglobin_last"] == last
+
+
+@pytest.mark.parametrize(
+    ("change", "last"),
+    [
+        ({}, 9),
+        ({"effectiveDateTime": "2024-03-01T07:00:00.000-05:00"}, 9),
+        ({"effectiveDateTime": "2024-03-01T06:00:00-05:00"}, None),
+        ({"status": "entered-in-error"}, None),
+    ],
+)
+def test_a_report_that_links_no_result_is_answered_by_one_of_the_same_instant(exported, change, last):
+    times = dict.fromkeys(("effectiveDateTime", "issued"), "2024-03-01T07:00:00-05:00")
+    report = resource("DiagnosticReport", "r", code=concept("718-7", "http://loinc.org"), **times)
+    earlier = haemoglobin("b", 12) | dict.fromkeys(times, "2024-03-01T05:00:00-05:00")
+    assert exported(report, earlier, haemoglobin("a", 9) | times | change)["lab_haemoglobin_last"] == last
+
+
+@pytest.mark.parametrize(
+    ("value", "cause"),
+    [
+        ({"valueString": "Haemolysed"}, "no number"),
+        ({"valueRange": {"low": {"value": 7, "unit": "g/dL"}}}, "no number"),
+        ({"valueString": "<7"}, "haemoglobin with no unit"),
+    ],
+)
+def test_a_result_with_no_number_is_not_blamed_on_its_unit(value, cause):
+    records, _ = records_from_fhir([PATIENT, haemoglobin("a", 9) | {"valueQuantity": None} | value])
+    assert records.unread["cause"].to_list() == [cause]
 
 
 def test_nulls_numbers_and_single_items_are_read(exported):

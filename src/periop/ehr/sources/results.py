@@ -73,22 +73,24 @@ class ResultReader:
         if is_read.all(ignore_nulls=False):
             return rows
         unread = is_read.ne_missing(True).arg_true()
-        self._note(readings, at.filter(values.is_null()))
+        has_number = written.cast(pl.String).str.contains(r"\d")
+        self._note(readings, at.filter(values.is_null()), at.filter(values.is_null() & has_number))
 
-        def cause(position: str, number: str, value: str) -> str:
+        def cause(position: str, number: str, value: str, is_numeric: str) -> str:
             reading = readings[int(position)]
             if reading.assay and value:
                 return reading.assay.fault(float(number or value), reading.unit)
-            return reading.cause or NOT_A_NUMBER
+            is_wordy = reading.assay and is_numeric != "true"
+            return NOT_A_NUMBER if is_wordy else reading.cause or NOT_A_NUMBER
 
         causes = per_value(
-            cause, pl.String(), *(each[unread].cast(pl.String) for each in (at, numbers, values))
+            cause, pl.String(), *(each[unread].cast(pl.String) for each in (at, numbers, values, has_number))
         )
         shown = pl.DataFrame([each.concept.shown for each in readings], list(Coding._fields), orient="row")
         blank = pl.repeat(None, rows.height, dtype=pl.String, eager=True)
         return rows.with_columns(*shown[at], cause=blank.scatter(unread, causes), about="test")
 
-    def _note(self, readings: list[_Reading], positions: pl.Series) -> None:
+    def _note(self, readings: list[_Reading], positions: pl.Series, numeric: pl.Series) -> None:
         unknown = {at: each.concept for at, each in enumerate(readings) if not each.assay}
         units = {
             at: Concept((Coding(each.assay.test.name, each.unit),))
@@ -96,7 +98,7 @@ class ResultReader:
             if each.assay and not each.conversion
         }
         self._quality.note_each("test", unknown, positions)
-        self._quality.note_each("unit", units, positions)
+        self._quality.note_each("unit", units, numeric)
 
     def _worded(self, codes: str, units: str, text: str) -> float | None:
         """A result such as "<5", "1.8 H" or "1.8 mg/dL". One beyond the assay's range takes its limit."""

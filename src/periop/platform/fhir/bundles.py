@@ -22,7 +22,7 @@ from periop.platform.fhir.entries import (
     KEPT,
     SHARED,
     KeptResource,
-    bare_withdrawal,
+    bare,
     canonical,
     merged_with,
     subject_of,
@@ -45,6 +45,7 @@ from periop.platform.fhir.references import (
 UNSETTLED = "periop-entry-"
 """Starts the id by which entries name one of their number whose own id depends on what the store holds."""
 _PROSE = ("text", "conclusion", "presentedForm")
+_MAY_BE_NOBODYS = ("DiagnosticReport", "MedicationDispense")  # such as a ward's stock
 _ID = re.compile(ID)
 _REFERENCE = re.compile(r'"reference":"([^"]*)"')
 
@@ -241,10 +242,10 @@ class _Checker:
 
 def _entry(resource: Resource, local: Mapping[str, str]) -> KeptResource | None:
     kind, name = resource["resourceType"], resource["id"]
-    if kind == "DiagnosticReport" and (any(records_within(resource)) or _withdraws_results(resource)):
-        resource = {key: value for key, value in resource.items() if key not in _PROSE}
-    elif kind not in KEPT:
+    if kind not in KEPT:
         return None
+    if kind == "DiagnosticReport":
+        resource = {key: value for key, value in resource.items() if key not in _PROSE}
     if not _ID.fullmatch(name):
         raise InputError(
             "fhir.bad_id", "has an id that is not up to 128 letters, digits, dots, hyphens and underscores."
@@ -260,19 +261,18 @@ def _entry(resource: Resource, local: Mapping[str, str]) -> KeptResource | None:
     if about not in (None, "Patient"):
         return None
     entry = KeptResource(kind, name, patient, resource, body)
-    if patient is None and kind not in SHARED:
-        if IN_ERROR in statuses_of(resource):
-            return KeptResource.of(bare_withdrawal(resource), None)
-        if kind != "Appointment" and resource.get("subject", {}).get("type", "Patient") == "Patient":
-            raise InputError(
-                "fhir.no_subject", "needs a subject that names its patient by id or by identifier."
-            )
-        return entry if kind == "Appointment" else None
-    return entry
+    return _of_nobody(entry) if patient is None and kind not in SHARED else entry
 
 
-def _withdraws_results(report: Resource) -> bool:
-    return report.get("status") == IN_ERROR or (report.get("status") == "cancelled" and "subject" in report)
+def _of_nobody(entry: KeptResource) -> KeptResource | None:
+    kind, resource = entry.kind, entry.resource
+    if IN_ERROR in statuses_of(resource) or kind == "Specimen":
+        return KeptResource.of(bare(resource), None)
+    if kind in _MAY_BE_NOBODYS and "subject" not in resource and not any(records_within(resource)):
+        return None
+    if kind != "Appointment" and resource.get("subject", {}).get("type", "Patient") == "Patient":
+        raise InputError("fhir.no_subject", "needs a subject that names its patient by id or by identifier.")
+    return entry if kind == "Appointment" else None
 
 
 def _awaiting(resource: Resource) -> Resource:

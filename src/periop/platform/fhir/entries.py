@@ -13,17 +13,17 @@ from pydantic_core import from_json
 from periop.ehr.sources.fhir.context import ALSO_THEIRS
 from periop.ehr.sources.fhir.elements import Resource
 from periop.ehr.sources.fhir.revisions import DELETED, IN_ERROR, statuses_of
+from periop.ehr.sources.fhir.shapes import TYPES_READ
 from periop.errors import InputError
 from periop.platform.fhir.references import AWAITS, ID, Token, identifiers_of, referent
 
 SHARED = ("Medication", "Location")
-KEPT = (
-    *("Patient", "Encounter", "Condition", "Procedure", "ServiceRequest", "Appointment", "Observation"),
-    *("MedicationRequest", "MedicationAdministration", "MedicationStatement", *SHARED),
-)
+MENTIONED = (*SHARED, "Specimen")
+"""One of these that names no patient is found by the records that name it."""
+KEPT = TYPES_READ
 Key = tuple[str, str]
 
-_MENTION = re.compile(rf'"reference":"(?:[^"]*/)?({"|".join(SHARED)})/({ID})')
+_MENTION = re.compile(rf'"reference":"(?:[^"]*/)?({"|".join(MENTIONED)})/({ID})')
 canonical = json.JSONEncoder(
     sort_keys=True, separators=(",", ":"), allow_nan=False, check_circular=False
 ).encode
@@ -31,7 +31,7 @@ canonical = json.JSONEncoder(
 
 @dataclass(frozen=True)
 class KeptResource:
-    """``patient_id`` is None for a drug or a ward, and for a withdrawal or an appointment that names nobody."""
+    """``patient_id`` is None for a drug or a ward, and for a withdrawal, appointment or specimen that names nobody."""
 
     kind: str
     id: str
@@ -65,14 +65,14 @@ class KeptResource:
 
     @property
     def mentions(self) -> set[Key]:
-        """The drugs, wards and merged records that it names."""
+        """The drugs, wards, specimens and merged records that it names."""
         if self.kind == "Patient":
             return {
                 ("Patient", other) for other in (*merged_with(self.resource), *_also_theirs(self.resource))
             }
         return (
             set(_MENTION.findall(self.body))
-            if "Medication/" in self.body or "Location/" in self.body
+            if "Medication/" in self.body or "Location/" in self.body or "Specimen/" in self.body
             else set()
         )
 
@@ -121,10 +121,11 @@ def following(entry: KeptResource, old: KeptResource | None) -> KeptResource:
     return KeptResource.of(inherited | dict(entry.resource), entry.patient_id or old.patient_id)
 
 
-def bare_withdrawal(resource: Resource) -> Resource:
-    """Erasure could not find one that names no patient, so it keeps nothing about them."""
+def bare(resource: Resource) -> Resource:
+    """Erasure could not find a withdrawal or a specimen that names no patient, so it keeps nothing about them."""
     meta = {
         key: value for key, value in resource.get("meta", {}).items() if key in ("versionId", "lastUpdated")
     }
     kept = {key: resource[key] for key in ("resourceType", "id", DELETED) if key in resource}
-    return kept | {"status": IN_ERROR} | ({"meta": meta} if meta else {})
+    said = {"status": IN_ERROR} if IN_ERROR in statuses_of(resource) else {"type": resource.get("type", {})}
+    return kept | said | ({"meta": meta} if meta else {})

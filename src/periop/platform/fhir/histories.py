@@ -21,7 +21,7 @@ from periop.platform.db.schema import mentions, resources
 from periop.platform.fhir.appointments import AppointmentSlot, slot_of
 from periop.platform.fhir.banner import banner_of
 from periop.platform.fhir.bookings import BOOKED_HERE, Booking, Status, booking_of, day_or_time
-from periop.platform.fhir.entries import SHARED, KeptResource, stored_entries
+from periop.platform.fhir.entries import MENTIONED, SHARED, KeptResource, stored_entries
 from periop.platform.fhir.references import referred_to
 from periop.platform.scores.answers import Confirmation, SourcedAnswer
 from periop.platform.scoring.clock import LocalClock, latest
@@ -34,7 +34,7 @@ _RESOURCES = select(resources)
 _SHARED = _RESOURCES.where(resources.c.kind.in_(SHARED))
 _REFERRED_TO = _RESOURCES.join(
     mentions, (mentions.c.kind == resources.c.kind) & (mentions.c.id == resources.c.id)
-).where(mentions.c.kind.in_(SHARED))
+).where(mentions.c.kind.in_(MENTIONED), resources.c.patient_id.is_(None))
 
 
 @dataclass(frozen=True)
@@ -307,7 +307,7 @@ def merged_groups(connection: Connection, ids: Iterable[str]) -> list[list[str]]
 def read_entries(
     connection: Connection, ids: Collection[str]
 ) -> tuple[Mapping[str, list[KeptResource]], list[KeptResource]]:
-    """Each patient's resources, and the drugs and wards to which they refer."""
+    """Each patient's resources, and the drugs, wards and specimens to which they refer."""
     own = defaultdict(list)
     for entry in stored_entries(rows_among(connection, _RESOURCES, resources.c.patient_id, ids)):
         own[str(entry.patient_id)].append(entry)

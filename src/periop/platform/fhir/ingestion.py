@@ -16,7 +16,15 @@ from periop.platform.db.queries import as_stored, in_parts, put, put_plain, rows
 from periop.platform.db.schema import accesses, awaited, identifiers, mentions, patients, receipts, resources
 from periop.platform.fhir.bundles import Bundle
 from periop.platform.fhir.directory import Directory
-from periop.platform.fhir.entries import SHARED, KeptResource, Key, following, merged_with, stored_entries
+from periop.platform.fhir.entries import (
+    MENTIONED,
+    SHARED,
+    KeptResource,
+    Key,
+    following,
+    merged_with,
+    stored_entries,
+)
 from periop.platform.fhir.matching import Matched, Skipped, match_entries, namesakes, resolved, searches_in
 from periop.platform.fhir.references import AWAITED, digest_of
 
@@ -200,10 +208,9 @@ def _write(
     put_plain(connection, mentions, named)
     for part in in_parts(merged):
         mark_stale(connection, now, patients.c.id.in_(part))
-    for kind in SHARED:
-        for part in in_parts(
-            _with_parts(connection, kind, {each.id for each in changed if each.kind == kind})
-        ):
+    for kind in MENTIONED:
+        unowned = {each.id for each in changed if each.kind == kind and not each.patient_id}
+        for part in in_parts(_with_parts(connection, kind, unowned) if kind in SHARED else unowned):
             users = select(mentions.c.patient_id).where(mentions.c.kind == kind, mentions.c.id.in_(part))
             mark_stale(connection, now, patients.c.id.in_(users))
 

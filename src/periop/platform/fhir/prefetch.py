@@ -9,7 +9,7 @@ from typing import Any
 
 from periop.ehr.sources.fhir.resources import MALFORMED, NOT_VALID
 from periop.ehr.sources.fhir.searches import ONE_PAGE, WITHHELD, is_harmless, is_redacted
-from periop.platform.fhir.entries import SHARED
+from periop.platform.fhir.entries import MENTIONED
 
 _ID = "{{context.patientId}}"
 TEMPLATES = {
@@ -101,7 +101,7 @@ def _searched(value: Any, kind: str) -> tuple[list[Any], str | None]:
         for each in entries
         if each.get("search", {}).get("mode") != "include"
     ]
-    if set(matches) - {kind, "OperationOutcome", *SHARED}:
+    if set(matches) - {kind, "OperationOutcome", *MENTIONED}:
         return [], NOT_VALID
     kept = [{"fullUrl": each.get("fullUrl"), "resource": each["resource"]} for each in entries]
     if not all(map(is_harmless, outcomes)):

@@ -56,9 +56,7 @@ def read_histories(
         for history, _ in booked
         for entry in history.entries
     ]
-    for step in (reader.learn, reader.read):
-        for resource in found:
-            step(resource)
+    reader.read_whole(found)
     for history, _ in booked:
         for kind, cause in history.incomplete.items():
             reader.incomplete(history.ids[0], kind, cause)

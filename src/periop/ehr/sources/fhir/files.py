@@ -13,7 +13,7 @@ from msgspec.json import Decoder
 from pydantic_core import from_json
 
 from periop.ehr.sources.archive import Archive
-from periop.ehr.sources.fhir.inventory import RECORDS, Inventory, ResourceName, name_of
+from periop.ehr.sources.fhir.inventory import RECORDS, ResourceName, name_of
 from periop.ehr.sources.fhir.markers import check_no_errors, check_whole_histories
 from periop.ehr.sources.fhir.resources import ResourceReader
 from periop.ehr.sources.fhir.revisions import ReissuedResults
@@ -54,18 +54,20 @@ def read(folder: Folder, archive: Archive) -> bool:
     check_whole_histories(files)
     folder.used.extend(files)
     reader = ResourceReader(archive.cleaner, folder.clock)
-    inventory = _learn(reader, files)
+    _learn(reader, files)
     archive.merged = reader.context.merged
-    for lot in _lots(files):
-        reader.read(*inventory.stand_ins(reader.read(*lot)))
+
+    def hand_over_if_full() -> None:
         if reader.waiting >= _WAITING_ROWS:
             _hand_over(reader, archive, is_last=False)
+
+    reader.read_lots(partial(_lots, files), hand_over_if_full)
     _hand_over(reader, archive)
     return reader.context.synthetic
 
 
-def _learn(reader: ResourceReader, files: list[Path]) -> Inventory:
-    inventory = Inventory(reader.context)
+def _learn(reader: ResourceReader, files: list[Path]) -> None:
+    inventory = reader.inventory
     for path in files:
         for first, block in _blocks(path):
             if first <= 1 and b'"OperationOutcome"' in block and (b'"error"' in block or b'"fatal"' in block):
@@ -78,7 +80,6 @@ def _learn(reader: ResourceReader, files: list[Path]) -> Inventory:
             inventory.add(names)
     if repeated := inventory.close():
         reader.learn_repeats(partial(_lots, files), repeated)
-    return inventory
 
 
 def _plain_records(first: int, block: bytes) -> list[ResourceName] | None:

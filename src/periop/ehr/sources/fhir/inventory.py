@@ -5,14 +5,19 @@ A file that is cut at the end of a line is sound JSON. Only a manifest, or a ref
 
 from array import array
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
+from periop.ehr.sources.concepts import concept_in
+from periop.ehr.sources.fhir.cells import concept_of
 from periop.ehr.sources.fhir.context import Context
+from periop.ehr.sources.fhir.revisions import instant_of
 from periop.ehr.sources.fhir.shapes import (
     NO_CONCEPT,
     SHAPES,
@@ -26,7 +31,9 @@ from periop.ehr.sources.fhir.shapes import (
     Reference,
     ReferredTo,
 )
+from periop.ehr.terminology.lab_tests import Assay
 from periop.ehr.terminology.names import may_be_disease
+from periop.ehr.terminology.translation import Translator
 from periop.errors import TableError
 
 _KINDS: dict[type, str] = {shape: kind for kind, shape in SHAPES.items()}
@@ -49,8 +56,10 @@ def name_of(resource: DomainResource) -> ResourceName:
 class Inventory:
     """``add`` every resource, and then ``close`` it. Only a hash of each record's id is kept."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, translator: Translator) -> None:
         self._context = context
+        self._assay = cache(lambda cell: translator.test(*concept_in(cell)))
+        self._unlinked: dict[object, Observation] = {}
         self._hashes = array("q")
         self._counts: Counter[str] = Counter()
         self._promised: dict[str, tuple[Path, str, int]] = {}
@@ -101,7 +110,11 @@ class Inventory:
                 and _is_of_laboratory(owner)
             ):
                 loinc = tuple(each for each in owner.code.coding if "loinc" in each.system)
-                yield from [_lost_result(owner, CodeableConcept(loinc))] if loinc else ()
+                lost_result = _lost_result(owner, CodeableConcept(loinc))
+                if sample := self._sample(lost_result):
+                    self._unlinked[sample] = lost_result
+                elif loinc:
+                    yield lost_result
         named = [
             (owner, each)
             for owner in owners
@@ -124,6 +137,20 @@ class Inventory:
             elif "Procedure/" not in lost.reference:
                 stay = Reference(f"Encounter/{owner.id}")
                 yield FhirCondition(subject=owner.subject, encounter=stay, status=owner.status, code=concept)
+
+    def last_stand_ins(self, standing: Iterable[DomainResource]) -> Iterable[Observation]:
+        """For the reports of one test that link no result, and match none. Only they need the resources again."""
+        for each in standing if self._unlinked else ():
+            if type(each) is Observation and each.has_value:
+                self._unlinked.pop(self._sample(each), None)
+        return self._unlinked.values()
+
+    def _sample(self, result: Observation) -> object:
+        """The patient, test and time, if it is one of our tests."""
+        if isinstance(assay := self._assay(concept_of(result.code)), Assay) and result.effective:
+            with suppress(ValueError, OverflowError):
+                return self._context.subject_of(result), assay.test.name, instant_of(result.effective)
+        return None
 
 
 def _lost_result(owner: Event, test: CodeableConcept) -> Observation:

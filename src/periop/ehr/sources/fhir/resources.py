@@ -16,7 +16,7 @@ from periop.ehr.sources.concepts import PART
 from periop.ehr.sources.fhir.cells import concept_of
 from periop.ehr.sources.fhir.context import Context, entries, records_within
 from periop.ehr.sources.fhir.elements import TABLES, Resource, Row
-from periop.ehr.sources.fhir.inventory import name_of
+from periop.ehr.sources.fhir.inventory import Inventory, name_of
 from periop.ehr.sources.fhir.revisions import ReissuedResults, ResourceCopies, statuses
 from periop.ehr.sources.fhir.rows import UNREADABLE, RowMaker
 from periop.ehr.sources.fhir.searches import Searches
@@ -68,9 +68,7 @@ def records_from_fhir(
     """
     archive, clock = Archive(Cleaner(lookups or default_lookups())), Clock(time_zone)
     reader = ResourceReader(archive.cleaner, clock)
-    resources = list(resources)
-    reader.learn(*resources)
-    reader.read(*resources)
+    reader.read_whole(list(resources))
     for table, rows in reader.take():
         archive.add(table, rows)
     clock.check()
@@ -87,6 +85,7 @@ class ResourceReader:
     def __init__(self, cleaner: Cleaner, clock: Clock) -> None:
         self._quality, self._clock = cleaner.quality, clock
         self.context, self._searches = Context(), Searches()
+        self.inventory = Inventory(self.context, cleaner.lookups.translator)
         self._copies, self._copied = ResourceCopies(), set[str]()
         self._reissued, self._preliminary = ReissuedResults(), list[Observation]()
         self._makers = RowMaker(cleaner.lookups, self.context, cleaner.quality).by_shape
@@ -96,9 +95,24 @@ class ResourceReader:
     def waiting(self) -> int:
         return sum(map(len, self._rows.values()))
 
-    def learn(self, *resources: Any) -> list[DomainResource]:
+    def read_whole(self, resources: Sequence[Any]) -> None:
+        """Every step, for resources that are all in memory."""
+        typed = self.learn(*resources, counting=True)
+        self.inventory.add(list(map(name_of, typed)))
+        self.inventory.close()
+        self.read_lots(lambda: [typed], lambda: None)
+
+    def read_lots(self, lots: Callable[[], Iterable[Sequence[Any]]], after_each: Callable[[], None]) -> None:
+        """Once the ``inventory`` is closed: all the resources, and a stand-in for each that they name and lack."""
+        for lot in lots():
+            self.read(*self.inventory.stand_ins(self.read(*lot)))
+            after_each()
+        again = (each for lot in lots() for _, each in self._typed(lot))
+        self.read(*self.inventory.last_stand_ins(filterfalse(self._reason_to_skip, again)))
+
+    def learn(self, *resources: Any, counting: bool = False) -> list[DomainResource]:
         """Returns those that are of any use, as their types."""
-        found = self._typed(resources, self._searches)
+        found = self._typed(resources, self._searches, counting=counting)
         for url, each in found:
             self.context.learn(url, each)
             if type(each) is Observation:
