@@ -65,6 +65,14 @@ def test_a_diagnosis_that_was_ruled_out_does_not_count(row_of):
     assert row_of(tables)["charlson_index"] == sick.CHARLSON - 6
 
 
+@pytest.mark.parametrize(("status", "index"), [("32899", None), ("32910", sick.CHARLSON)])
+def test_a_preliminary_diagnosis_is_in_doubt_and_a_referrals_is_not(row_of, status, index):
+    tables = sick.omop()
+    for code, each in zip(sick.DISEASES, tables["condition_occurrence"], strict=True):
+        each["condition_status_concept_id"] = status if code == "C78.7" else "32902"
+    assert row_of(tables)["charlson_index"] == index
+
+
 @pytest.mark.parametrize(
     ("old", "new"), [("preliminary", "corrected"), ("preliminary", "final"), ("final", "amended")]
 )
