@@ -80,7 +80,7 @@ def test_the_demo_finds_what_was_put_there(demo):
 )
 def test_the_page_opens_only_at_a_terminal(tmp_path, monkeypatch, flags, is_terminal, environment, opens):
     opened, index = [], tmp_path / "index.html"
-    monkeypatch.setattr("periop.demo.run.run_demo", lambda *_, **__: index)
+    monkeypatch.setattr("periop.run_demo", lambda *_, **__: index)
     monkeypatch.setattr(webbrowser, "open", opened.append)
     monkeypatch.setattr(sys.stdout, "isatty", lambda: is_terminal)
     for name, value in ({"CI": "", "DISPLAY": ":0"} | environment).items():
