@@ -1,5 +1,6 @@
 """What a user of pandas, scikit-learn and notebooks expects. Expected values are scikit-learn's."""
 
+import inspect
 from importlib.metadata import version
 
 import numpy as np
@@ -156,3 +157,9 @@ def test_a_result_shows_itself_and_gives_numbers_and_figures(frame):
     assert figure._repr_png_().startswith(b"\x89PNG")
     with refused("report.no_such_part"):
         result.to_frame("nothing")
+
+
+@pytest.mark.parametrize("job", ["score", "score_to_file", "validate", "monitor", "funnel", "plan"])
+def test_help_shows_every_keyword_of_a_job(job):
+    keywords = inspect.signature(getattr(periop, job)).parameters
+    assert ("sheet" in keywords, "options" in keywords) == (True, False)

@@ -21,6 +21,7 @@ from periop.monitoring.cautions import refuse_empty_deaths
 from periop.monitoring.core import monitor_operations
 from periop.monitoring.operations import RECENT_DAYS, ChartSettings, Operations, Subject
 from periop.monitoring.result import Monitoring
+from periop.options import spelled_out
 from periop.stats.estimate import Estimate
 from periop.tables.columns.categories import Categories
 from periop.tables.options import TableOptions, TableSource
@@ -48,6 +49,7 @@ class CentreReview(Monitoring):
     quality: ExtractQuality
 
 
+@spelled_out(TableOptions)
 def monitor(
     extract: TableSource,
     tables: FilePath | None = None,

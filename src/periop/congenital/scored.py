@@ -16,6 +16,7 @@ from periop.errors import TableError, listed
 from periop.messages import Message
 from periop.models.catalogue import ModelSource, choose
 from periop.models.evaluator import Risks
+from periop.options import spelled_out
 from periop.results import TableReading
 from periop.scoring.score import Coverage, risk_columns
 from periop.scoring.scorer import warn_of
@@ -44,6 +45,7 @@ class Scored:
         return self.given.hstack(self.added)
 
 
+@spelled_out(TableOptions)
 def score(
     extract: TableSource,
     tables: FilePath | None = None,

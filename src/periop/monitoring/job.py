@@ -37,7 +37,7 @@ from periop.monitoring.reading import (
     said_unknown,
 )
 from periop.monitoring.result import Monitoring
-from periop.options import check_between, several
+from periop.options import check_between, several, spelled_out
 from periop.parallel.tasks import importing
 from periop.tables.columns.categories import Categories
 from periop.tables.options import TableSource
@@ -46,6 +46,7 @@ from periop.validation.naming import is_mortality, table_name
 from periop.vocabulary.parsing import as_text
 
 
+@spelled_out(CohortOptions)
 def monitor(
     table: TableSource,
     outcome: str | None = None,

@@ -15,6 +15,7 @@ import polars as pl
 from periop.errors import InputError, TableError, counted
 from periop.messages import Message, Setting
 from periop.models.catalogue import ModelSource, Target
+from periop.options import spelled_out
 from periop.parallel.cluster import Cluster, ClusterSource
 from periop.parallel.software import ClusterError
 from periop.parallel.tasks import choose_workers, in_parallel
@@ -59,6 +60,7 @@ def goes_by_parts(table: Path, out: Path | None, cluster: ClusterSource | None) 
     return True
 
 
+@spelled_out(TableOptions)
 def score_folder(
     folder: FilePath,
     model: ModelSource | Sequence[ModelSource],

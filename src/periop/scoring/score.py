@@ -13,7 +13,7 @@ from periop.errors import InputError, TableError
 from periop.messages import Message, Setting
 from periop.models.catalogue import ModelSource, Target, choose_all
 from periop.models.evaluator import Risks, scores_of
-from periop.options import several
+from periop.options import several, spelled_out
 from periop.results import TableReading
 from periop.scoring.procedures import OPERATION_COLUMNS, load_procedures, with_operations
 from periop.scoring.scorer import Scorer, check_mapping, column_names_for, warn_of
@@ -156,6 +156,7 @@ def scoring(
         yield run
 
 
+@spelled_out(TableOptions)
 def score(
     table: TableSource,
     model: ModelSource | Sequence[ModelSource],
@@ -181,6 +182,7 @@ def score(
     return scored.lazy() if isinstance(table, pl.LazyFrame) else scored
 
 
+@spelled_out(TableOptions)
 def score_to_file(
     table: TableSource,
     model: ModelSource | Sequence[ModelSource],

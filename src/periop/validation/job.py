@@ -13,7 +13,7 @@ from periop.cohort.predictions import Predictor, Sources, gather_predictors
 from periop.cohort.units import units_lost, without_unknown_unit
 from periop.errors import InputError
 from periop.messages import Message, Setting
-from periop.options import several
+from periop.options import several, spelled_out
 from periop.parallel.cluster import ClusterSource
 from periop.parallel.tasks import EVERY_CORE, choose_workers, importing, side_by_side
 from periop.stats.performance.calibration_summary import Smoother
@@ -46,6 +46,7 @@ CutOff = Literal["youden", "accuracy"]
 _Item = TypeVar("_Item", str, float)
 
 
+@spelled_out(CohortOptions)
 def validate(
     table: TableSource,
     outcome: str,

@@ -24,7 +24,7 @@ from periop.monitoring.reading import (
     one_predictor,
     predictor_name,
 )
-from periop.options import check_between
+from periop.options import check_between, spelled_out
 from periop.results import NOT_IN_JSON, Result
 from periop.stats.checks import as_thresholds
 from periop.tables.columns.dates import DateArray
@@ -60,6 +60,7 @@ class CapacityPlan(Result):
     calendar: Calendar = field(metadata=NOT_IN_JSON, repr=False)
 
 
+@spelled_out(CohortOptions)
 def plan(
     table: TableSource,
     *,

@@ -17,7 +17,7 @@ from periop.monitoring.funnel import patients
 from periop.monitoring.funnel.counts import CountColumns, CountRows, read_rows
 from periop.monitoring.funnel.result import Curve, Funnel, Overdispersion
 from periop.monitoring.reading import PATIENT_COLUMNS, Sources, event_word, one_predictor, predictor_name
-from periop.options import check_choice
+from periop.options import check_choice, spelled_out
 from periop.stats.checks import as_thresholds
 from periop.stats.funnel_limits import Adjustment, Counts, ExtraVariance, dispersion, spread_for
 from periop.stats.proportions import observed_expected, proportion
@@ -33,6 +33,7 @@ class _Compared(NamedTuple):
     overdispersion: Overdispersion
 
 
+@spelled_out(CohortOptions)
 def funnel(
     table: TableSource,
     *,
