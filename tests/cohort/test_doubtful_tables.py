@@ -182,6 +182,39 @@ def test_per_cent_mixed_with_probabilities_is_refused():
     assert periop.validate(table, "died", risk_percent="risk", mapping={"risk": {"unit": "%"}}).n == 400
 
 
+@pytest.mark.parametrize("deaths", [{"outcome": "died"}, {"death_date": "dod"}])
+def test_monitor_refuses_per_cent_mixed_with_probabilities(audit, deaths):
+    mixed = audit.with_columns(
+        risk=pl.col("risk") * (1 + ROW % 2 * 99), dod=pl.when(pl.col("died") == 1).then("date")
+    )
+    with refused("risk.mixed_scales"):
+        periop.monitor(mixed, date="date", risk_percent="risk", limit=4, follow_up_end="2024-12-31", **deaths)
+
+
+def test_a_share_that_lost_its_per_cent_format_is_refused(audit):
+    def admitted(bare, **options):
+        table = audit.head(4).with_columns(risk=pl.Series(["4%", "6%", "3%", bare]))
+        found = periop.plan(table, date="date", risk_percent="risk", threshold=0.05, **options)
+        return found.thresholds[0].admissions
+
+    with refused("columns.shares_among_percent"):
+        admitted("0.07")
+    assert [admitted("7"), admitted("0.7"), admitted("0.07", mapping={"risk": {"unit": "%"}})] == [2, 1, 1]
+    units = pl.DataFrame(
+        {"unit": ["A", "B"], "cases": [400, 300], "deaths": [9, 6], "rate": ["2.1%", "0.02"]}
+    )
+    with refused("columns.shares_among_percent"):
+        periop.funnel(units, unit="unit", cases="cases", deaths="deaths", expected_percent="rate")
+
+
+def test_a_table_saved_by_numpy_is_read(audit, tmp_path):
+    columns = np.column_stack([np.arange(ROWS), 3 * np.arange(ROWS), audit["risk"], audit["died"]])
+    np.savetxt(path := tmp_path / "t.csv", columns, delimiter=",", header="id,date,risk,died")
+    found = review(path, patient="id")
+    assert (found.n, found.observed) == (ROWS, audit["died"].sum())
+    assert found.expected == pytest.approx(audit["risk"].sum())
+
+
 def test_a_join_is_found_without_dates(audit):
     joined = audit.drop("date").join(pl.DataFrame({"drug": list("ABC")}), how="cross").filter(ROW % 5 > 0)
     with refused("cohort.duplicate_rows", rows=len(joined) - ROWS):

@@ -60,6 +60,9 @@ SAVED = {
     "joined files": text(rows=[HEADER, ROWS[0]]) + "\ufeff" + text(rows=[map(str.upper, HEADER), ROWS[1]]),
     "trailing separator on the rows": text(rows=[HEADER, *([*row, ""] for row in ROWS)]),
     "quoted": text(rows=[[f'"{cell}"' for cell in row] for row in (HEADER, *ROWS)]),
+    "quoted, with a trailing separator": text(
+        rows=[[f'"{cell}"' for cell in HEADER], *([*row, ""] for row in ROWS)]
+    ),
     "case and spaces": text(
         rows=[[*row[:2], *(f" {cell.upper()} " for cell in row[2:])] for row in (HEADER, *ROWS)]
     ),
@@ -77,6 +80,12 @@ def test_saved_forms(tmp_path, form):
     assert result["sort_risk"].to_list() == RISKS
     assert result.select("id", "name").rows() == [("007", "Zoë’s café"), ("010", "None")]
     assert result.width == len(HEADER) + 4
+
+
+@pytest.mark.usefixtures("either_size")
+def test_the_row_names_that_r_writes_have_no_heading(tmp_path):
+    rows = [[f'"{cell}"' for cell in row] for row in (HEADER, [1, *ROWS[0]], [2, *ROWS[1]])]
+    assert scored(tmp_path, text(rows=rows))["sort_risk"].to_list() == RISKS
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])

@@ -167,6 +167,7 @@ def _risks(data: LoadedTable, name: str, *, in_percent: bool) -> Numbers:
         )
     if not in_percent:
         return answers
+    data.refuse_shares_among_percent(name)
     # The rounding keeps 1.1% equal to a threshold of 0.011.
     return Numbers(np.round(answers.low / 100, 15), np.round(answers.high / 100, 15), answers.missing)
 
@@ -178,7 +179,7 @@ def check_per_cent(prediction: Prediction, outcome: BoolArray | None) -> None:
         return
     if (prediction.values > 0.01).any():
         if outcome is not None:
-            _check_one_scale(prediction, outcome)
+            check_one_scale(prediction, outcome)
         return
     if data.shows_percent(name):
         return
@@ -201,9 +202,13 @@ def check_per_cent(prediction: Prediction, outcome: BoolArray | None) -> None:
     )
 
 
-def _check_one_scale(prediction: Prediction, outcome: BoolArray) -> None:
+def check_one_scale(prediction: Prediction, outcome: BoolArray) -> None:
     """Refuse per cent mixed with probabilities: the values up to 1 then have far more events than the rest explain."""
+    if prediction.data is None or prediction.kind != "risk_percent":
+        return
     small, large = prediction.values <= 0.01, prediction.values > 0.01
+    if prediction.data.entry(prediction.name).unit or not large.any():
+        return
     events, expected = outcome[small].sum(), prediction.values[small].sum()
     elsewhere = max(outcome[large].sum() / prediction.values[large].sum(), 1)
     if events >= _FEWEST_AT_ZERO and events > _MIXED_SCALES * elsewhere * expected:

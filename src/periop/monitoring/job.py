@@ -12,7 +12,7 @@ from periop.cohort.calendar import Day, Interval
 from periop.cohort.load import Cohort, load_cohort
 from periop.cohort.options import CohortOptions
 from periop.cohort.outcomes import read_outcome, refuse_events_alone
-from periop.cohort.predictions import check_certainties
+from periop.cohort.predictions import check_certainties, check_one_scale
 from periop.cohort.units import read_units
 from periop.errors import InputError, counted
 from periop.messages import Message, Setting
@@ -125,6 +125,7 @@ def monitor(
     word = _event_word(cohort, event_name, None if death_date else outcome)
     judged = partial(histories.outcomes, status, death_date, follow_up_end, first_record=first_record)
     outcomes = judged(fatal=word == "death")
+    check_one_scale(prediction, outcomes.event)
     if word is None and identity:
         _refuse_if_death_differs(histories, outcomes, judged(fatal=True), cohort.included, outcome)
     units, warnings = read_units(data, unit) if unit else (None, [])

@@ -144,8 +144,8 @@ class SourceTable:
         if row := self.grid.merged.get(column or ""):
             raise TableError(
                 "workbook.merged_count",
-                '{table}, column "{column}", row {row}: a merged cell would be counted in each of its rows.',
-                "Unmerge it, and give each patient or count one row.",
+                '{table}, column "{column}", row {row}: a merged cell would be counted in each cell that it covers.',
+                "Unmerge it, and give each patient or count a cell of its own.",
                 table=self.name,
                 column=column,
                 row=row,

@@ -24,6 +24,7 @@ from periop.tables.table import open_table
 from periop.vocabulary.inputs import CategoryInput, NumberInput
 from periop.vocabulary.parsing import parse_levels, parse_number
 from periop.vocabulary.shared import shared_definitions, shared_input
+from periop.vocabulary.spelling import DITTO_MARKS
 
 
 def column(cells, name="x", **options):
@@ -217,6 +218,7 @@ def test_no_row_both_meets_and_fails_a_junk_condition(cells, name, sign, value):
 @given(junk)
 def test_a_number_is_read_alike_in_a_table_and_alone(text):
     """A table has a fast path, which must accept no more and no less."""
+    assume(text.lower() not in DITTO_MARKS)  # these stop the whole table
     question = shared_input("haemoglobin")
     responses = column([text], decimal=".").responses("x", question)
     try:

@@ -61,6 +61,7 @@ def read_expected(data: LoadedTable, name: str, cases: FloatArray, *, is_rate: b
                 advice=_advice(name, PERCENT),
             )
         return data.numbers(name)
+    data.refuse_shares_among_percent(name)
     factor = _RATES[unit or PERCENT]
     data.table.assumed.add(
         "assumed.expected_rate",

@@ -9,7 +9,7 @@ import polars as pl
 
 from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.errors import TableError
-from periop.messages import Message
+from periop.messages import Message, Setting
 from periop.tables.columns.categories import Categories
 from periop.tables.columns.cells import Recoder
 from periop.tables.columns.complaints.advice import mapping_advice
@@ -193,6 +193,29 @@ class LoadedTable:
             if texts.filter(texts.str.contains("[1-9]")).str.contains("%", literal=True).all():
                 return question.model_copy(update={"unit": "%"})
         return question
+
+    def refuse_shares_among_percent(self, name: str) -> None:
+        """For a column in per cent. A 0.05 among others like 5% is a cell that has lost its format."""
+        if self.entry(name).unit or not self.shows_percent(name):
+            return
+        values = self.numbers(name, NumberInput(name=name, label=name, units={"%": 1}))
+        has_sign = self.cells(name).str.contains("%", literal=True).fill_null(value=False).to_numpy()
+        signed, bare = has_sign & (values > 0), ~has_sign & (values > 0)
+        if not (signed.any() and bare.any()) or values[bare].max() > 1:
+            return
+        # Beyond tenfold, they are more like the others as shares than as per cent.
+        if np.median(values[signed]) > 10 * np.median(values[bare]):
+            raise TableError(
+                "columns.shares_among_percent",
+                "{place}: {value} has no per-cent sign, unlike others, and seems to mean {meant:g}%.",
+                "Write them one way.",
+                'If it is in per cent, write   unit = "%"   under [{column}] in a mapping file ({mapping}).',
+                place=self.place(name, first := int(np.argmax(bare))),
+                value=self.cells(name)[first],
+                meant=100 * values[first],
+                column=name,
+                mapping=Setting("mapping"),
+            )
 
     def missing_in(self, name: str) -> Callable[[str], bool]:
         """``is_missing`` for one column, in which NA and NK may be names."""

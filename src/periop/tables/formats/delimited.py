@@ -39,6 +39,8 @@ WHOLE_FILE_BYTES = 64 * 2**20
 _SAMPLE_CHARACTERS = 4 * 2**20
 _CHUNK_BYTES = 2**18
 _TEXT_FORMULA = r'^="([^"]*)"$'
+# With no digit lost, unlike a spreadsheet's 9.43477E+12.
+_LONG_FLOAT = r"^-?\d\.(?:\d{6,}e\+0[0-6]|\d{15,}e\+(?:0\d|1[0-4]))$"
 
 
 def read_delimited(
@@ -217,6 +219,8 @@ def _batches(name: str, source: Path | bytes, dialect: Dialect) -> Iterator[pl.D
     )
     if dialect.has_text_formulas:
         rows = rows.select(pl.all().str.replace(_TEXT_FORMULA, "$1"))
+    if dialect.has_long_floats:
+        rows = rows.with_columns(map(_with_whole_numbers, range(len(names))))
     next_row = len(header.titles) + 1
     try:
         for batch in rows.collect_batches(chunk_size=BATCH_ROWS):
@@ -227,6 +231,14 @@ def _batches(name: str, source: Path | bytes, dialect: Dialect) -> Iterator[pl.D
             yield numbered[[*names, ROW]]
     except pl.exceptions.PolarsError as error:
         raise malformed(name, source, dialect, str(error)) from error
+
+
+def _with_whole_numbers(position: int) -> pl.Expr:
+    """3 for 3.000000000000000000e+00, so that it can be an outcome, a grade, a day or an identifier."""
+    cells = pl.nth(position)
+    number = cells.cast(pl.Float64, strict=False)
+    is_whole = cells.str.contains(_LONG_FLOAT) & (number == number.floor())
+    return pl.when(is_whole).then(number.cast(pl.Int64, strict=False).cast(pl.String)).otherwise(cells)
 
 
 def _check_nothing_spare(name: str, batch: pl.DataFrame, spare: list[str], dialect: Dialect) -> None:

@@ -35,6 +35,8 @@ class Dialect:
     """The most fields in any of the first rows. Those beyond the header must be empty."""
     has_text_formulas: bool
     """Some cells are written like ="007", which keeps Excel from dropping the zeros."""
+    has_long_floats: bool
+    """Whole numbers are written like 3.000000000000000000e+00, as ``numpy.savetxt`` does."""
 
 
 class _Record(NamedTuple):
@@ -74,6 +76,8 @@ def find_dialect(name: str, sample: str, wanted: Collection[str], header_row: in
             table=name,
             most=MOST_COLUMNS,
         )
+    if _has_row_names(sample, rows):
+        rows[0] = ("", *rows[0])
     header = find_header(name, rows, wanted, header_row)
     above = len(header.titles)
     return Dialect(
@@ -84,6 +88,19 @@ def find_dialect(name: str, sample: str, wanted: Collection[str], header_row: in
         lines_before_data=records[header.end - 1].last_line,
         width=max(map(len, rows[above:])),
         has_text_formulas='="' in sample and re.search(rf'(?m)(?:^|[{separator}])"?="', sample) is not None,
+        has_long_floats="0000e+0" in sample,
+    )
+
+
+def _has_row_names(sample: str, rows: list[Row]) -> bool:
+    """R's write.table quotes its headings, and has none for the number that starts each row."""
+    data = rows[1:-1] or rows[1:]  # the sample may end within its last row
+    return (
+        sample.startswith('"')
+        and all(len(row) == len(rows[0]) + 1 and row[0].isdigit() for row in data)
+        and len({row[0] for row in data}) == len(data) > 0
+        # Otherwise the extra field may be a trailing separator, or remarks with no heading.
+        and all(row[-1] for row in data)
     )
 
 
