@@ -9,8 +9,8 @@ from checks import refused
 
 import periop
 from periop.cli.app import run
-from periop.cohort.duplicates import DUPLICATE
 from periop.cohort.load import load_cohort
+from periop.cohort.repeats.duplicates import DUPLICATE
 from periop.synthetic.cohort import synthetic_cohort
 
 COARSE = ["asa", "urgency", "died"]

@@ -12,7 +12,6 @@ import polars as pl
 
 from periop.arrays import BoolArray, FloatArray
 from periop.cohort.deaths import refuse_displaced_deaths
-from periop.cohort.duplicates import DUPLICATE, Duplicates, Repeats, find_repeats, telling_columns
 from periop.cohort.ledger import Exclusion, Ledger
 from periop.cohort.options import CohortOptions
 from periop.cohort.outcomes import read_outcome, refuse_events_alone
@@ -25,6 +24,7 @@ from periop.cohort.predictions import (
     check_per_cent,
     predict_from_column,
 )
+from periop.cohort.repeats.duplicates import DUPLICATE, Duplicates, Repeats, find_repeats, telling_columns
 from periop.cohort.supplied import as_column, classifier_risks, is_classifier
 from periop.cohort.undated_deaths import refuse_undated_deaths
 from periop.cohort.voided import refuse_voided, voided_rows

@@ -1,6 +1,6 @@
 """How an analysis reads its table. Each takes these as keyword arguments."""
 
-from periop.cohort.duplicates import Duplicates
+from periop.cohort.repeats.duplicates import Duplicates
 from periop.tables.options import TableOptions
 
 

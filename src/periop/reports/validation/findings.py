@@ -3,8 +3,8 @@
 import shlex
 from collections.abc import Iterator
 
-from periop.cohort.duplicates import DUPLICATE
 from periop.cohort.imputation.stacked import OTHER_DATASETS
+from periop.cohort.repeats.duplicates import DUPLICATE
 from periop.errors import counted
 from periop.messages import Command, Message, Setting
 from periop.reports import formats, imputation

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from periop.cohort.duplicates import Duplicates
+from periop.cohort.repeats.duplicates import Duplicates
 from periop.errors import InputError
 from periop.models.catalogue import Target, load_model, published_names
 from periop.models.files import model_json

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from periop.arrays import BoolArray, FloatArray, IntArray
-from periop.cohort.runs import Hashes, originals
+from periop.cohort.repeats.runs import Hashes, originals
 
 NAMED_AS_VERSION = re.compile(
     r"(?:record|row|form)?(?:version|revision|amendment)(?:no|num|number)?"

@@ -13,9 +13,9 @@ import numpy as np
 import polars as pl
 
 from periop.arrays import BoolArray, FloatArray, IntArray
-from periop.cohort.amendments import NAMED_AS_OPERATION, NAMED_AS_VERSION, amendments
 from periop.cohort.patients import patient_keys
-from periop.cohort.runs import (
+from periop.cohort.repeats.amendments import NAMED_AS_OPERATION, NAMED_AS_VERSION, amendments
+from periop.cohort.repeats.runs import (
     MOST_COPIES,
     Hashes,
     all_differ,
