@@ -1,7 +1,7 @@
 """From records to the cohort table."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -21,6 +21,8 @@ from periop.errors import counted
 from periop.messages import Setting
 from periop.parallel.cluster import Cluster
 from periop.parallel.tasks import in_parallel
+
+_COLUMNS_AT_ONCE = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,15 +54,20 @@ def assemble_archive(
     archive: Archive, settings: ExtractionSettings, *, synthetic: bool, cluster: Cluster | None
 ) -> Assembled:
     """`assemble`, a share of the patients to each task. Rows that do not link up are added to the archive's count."""
+    return _joined(_from_shares(archive, settings, cluster), settings, synthetic)
+
+
+def _from_shares(
+    archive: Archive, settings: ExtractionSettings, cluster: Cluster | None
+) -> Iterator[Assembled]:
     archive.progress("Building the cohort")
     shares = archive.shares(max(cluster.threads, 2) if cluster else 1)
-    parts = []
     # Here, Polars gives every core to each share, so more at once would only take more memory.
-    for part, unlinked in in_parallel(partial(_from_share, settings), shares, cluster or 1):
-        parts.append(part)
+    answers = in_parallel(partial(_from_share, settings), shares, cluster or 1)
+    for done, (part, unlinked) in enumerate(answers, start=1):
         archive.cleaner.quality.absorb(unlinked)
-        archive.progress(f"Building the cohort: {len(parts)} of {counted(len(shares), 'part')} done")
-    return _joined(parts, settings, synthetic)
+        archive.progress(f"Building the cohort: {done} of {counted(len(shares), 'part')} done")
+        yield part
 
 
 def _from_share(settings: ExtractionSettings, share: Share) -> tuple[Assembled, Quality]:
@@ -94,7 +101,19 @@ def _joined(parts: Iterable[Assembled], settings: ExtractionSettings, synthetic:
     if not settings.trust_operation_dates:
         refuse_dates_of_billing(on_last_day, long_stays, Setting("trust_operation_dates", True))
     marks = {RETROSPECTIVE: settings.retrospective, SYNTHETIC: synthetic}
-    cohort = pl.concat(frames).with_columns(
+    cohort = _in_order(frames).with_columns(
         pl.lit("yes" if mark else "no").alias(name) for name, mark in marks.items()
     )
-    return Assembled(cohort.sort(DATE, PATIENT, STAY), stays, procedures)
+    return Assembled(cohort, stays, procedures)
+
+
+def _in_order(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    """This empties ``frames``, and sorts a few columns at a time, so that the cohort is never held twice."""
+    rest = pl.concat(frames)
+    frames.clear()
+    order = rest.select(pl.arg_sort_by(DATE, PATIENT, STAY)).to_series()
+    columns: list[pl.Series] = []
+    while names := rest.columns[:_COLUMNS_AT_ONCE]:
+        columns += rest[names][order].get_columns()
+        rest = rest.drop(names)
+    return pl.DataFrame(columns)
