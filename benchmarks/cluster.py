@@ -15,9 +15,11 @@ from distributed import LocalCluster
 
 import periop
 from benchmarks import inputs
+from benchmarks.accuracy import CARES
 from benchmarks.extraction import CHUNK_PATIENTS, CHUNK_RESULTS, write_large
+from benchmarks.imputation import OUTCOME, cares
 from benchmarks.page import Table, at_least
-from benchmarks.timing import best_time
+from benchmarks.timing import best_time, public_data
 from periop.ehr.sources.dividing import MOST_SPANS
 from periop.parallel.session import ClusterSession
 from periop.tables.table import open_table
@@ -44,6 +46,10 @@ def _works(run):
         found = periop.validate(table, "died", model="p-possum", impute=20, cluster=cluster)
         return found.to_json()
 
+    def impute_cares(table, cluster):
+        sort = {"model": "sort", "mapping": public_data("cares", "sort-map.toml")}
+        return periop.validate(table, OUTCOME, **sort, impute=20, auxiliary=CARES, cluster=cluster).to_json()
+
     def extract(records, cluster):
         found = periop.extract(records, deaths_until="2014-01-31", cluster=cluster)
         return found.to_json(), found.cohort.hash_rows().to_list()
@@ -52,6 +58,8 @@ def _works(run):
         f"4,000 resamples of a logistic model, {OPERATIONS:,} operations": develop,
         f"Validating P-POSSUM with 20 imputations, {OPERATIONS:,} operations": impute,
     }
+    if run.wants(title := "Validating SORT with 20 imputations of CARES's 15 predictors"):
+        works[title] = partial(impute_cares, cares())
     if run.wants(title := f"Extracting {PATIENTS:,} patients from CSV"):
         works[title] = partial(extract, inputs.records(run.folder, PATIENTS, run.seed))
     patients, results = CHUNKS * CHUNK_PATIENTS, CHUNKS * CHUNK_RESULTS

@@ -19,11 +19,16 @@ OUTCOME = "thirtydaymortality"
 TRUTH = {"intercept": -2.0, "age": 0.5, "albumin": -0.5, "frail": 0.7, "grade 2": 0.4, "grade 3": 0.9}
 
 
-def tables(run):
-    yield coverage(run)
+def cares():
+    """Its 15 predictors and death, with "Not Specified" as missing."""
     table = pl.read_csv(public_data("cares", "cares.csv.gz"), infer_schema=False).drop_nulls("Indexno")
     table = table.select(pl.col(*CARES, OUTCOME).replace({"Not Specified": None, "NA": None}))
-    table = table.with_columns(pl.col(CARES[:3]).cast(float))
+    return table.with_columns(pl.col(CARES[:3]).cast(float))
+
+
+def tables(run):
+    yield coverage(run)
+    table = cares()
     yield agreement(run, table)
     yield speed(run, table)
 

@@ -44,7 +44,7 @@ class Share:
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
+class RowsCounted:
     """All that one task counted, of the rows that it read."""
 
     rows: Counter[str]
@@ -140,14 +140,14 @@ class Archive:
         branch.patient_ids = self.patient_ids
         return branch
 
-    def sealed(self) -> Keeping[Tally, Pieces]:
+    def sealed(self) -> Keeping[RowsCounted, Pieces]:
         """What a branch was given."""
         self._pack_all()
         keys = self._keys and self._keys.sealed()
-        tally = Tally(self._rows, self._of_everybody, self._seen, self.cleaner.quality, keys)
+        tally = RowsCounted(self._rows, self._of_everybody, self._seen, self.cleaner.quality, keys)
         return Keeping(tally, dict(enumerate(self._shards)))
 
-    def absorb(self, tally: Tally, shelf: Shelf[Pieces]) -> None:
+    def absorb(self, tally: RowsCounted, shelf: Shelf[Pieces]) -> None:
         """What a branch was given, as if it had been added now."""
         self._shelves.append(shelf)
         self.cleaner.quality.absorb(tally.quality)

@@ -14,7 +14,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from periop.ehr.sources.archive import Archive, Pieces, Tally, sharding_mark
+from periop.ehr.sources.archive import Archive, Pieces, RowsCounted, sharding_mark
 from periop.ehr.sources.folder import Folder, Span
 from periop.errors import PeriopError, PeriopWarning, counted
 from periop.parallel.keeping import Keeping, Shelf
@@ -48,7 +48,7 @@ class _Task(NamedTuple):
 class _Part:
     """What a task read. Its ``folder`` has what was noted of the file on the way."""
 
-    tally: Tally
+    tally: RowsCounted
     folder: Folder
     warnings: list[PeriopWarning]
 
