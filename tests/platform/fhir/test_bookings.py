@@ -28,6 +28,12 @@ def test_an_appointment_times_moves_and_cancels_its_booking(ward):
         assert state(ward) == expected
 
 
+@pytest.mark.parametrize("timing", [{"event": [at(30)]}, {"repeat": {"boundsPeriod": {"start": at(30)}}}])
+def test_a_timing_gives_a_booking_its_time(ward, timing):
+    ward.post(patient(), booking(occurrenceDateTime=None, occurrenceTiming=timing))
+    assert state(ward) == ("planned", at(30))
+
+
 def test_a_clinic_appointment_does_not_speak_for_the_operation(ward, tmp_path):
     (tmp_path / "bookings.csv").write_text("booking_code,system,code\nPREOP,,none\n")
     ward.configure(bookings=tmp_path / "bookings.csv")

@@ -51,11 +51,17 @@ class Booking:
 
     @property
     def when(self) -> str | None:
-        return day_or_time(start_of(self.request, "occurrence"))
+        return day_or_time(occurrence_of(self.request))
 
     @property
     def authored(self) -> str | None:
         return day_or_time(self.request.get("authoredOn"))
+
+
+def occurrence_of(request: Resource) -> str | None:
+    timing = request.get("occurrenceTiming", {})
+    first = next(filter(None, timing.get("event", ())), None)
+    return start_of(request, "occurrence") or first or start_of(timing.get("repeat", {}), "bounds")
 
 
 def day_or_time(text: str | None) -> str | None:
@@ -91,7 +97,7 @@ def read_booking_table(path: Path, lookups: Lookups) -> BookingTable:
 
 def check_booking(request: Resource) -> None:
     check_status(request, _STATUSES)
-    check_times(start_of(request, "occurrence"), request.get("authoredOn"))
+    check_times(occurrence_of(request), request.get("authoredOn"))
     check_codes([request.get("code", {}), *request.get("category", ()), *(request.get("orderDetail") or ())])
     _check_texts(
         each.get(key, "") for each in request.get("performer", ()) for key in ("reference", "display")

@@ -20,7 +20,7 @@ from periop.platform.db.queries import rows_among
 from periop.platform.db.schema import mentions, resources
 from periop.platform.fhir.appointments import AppointmentSlot, slot_of
 from periop.platform.fhir.banner import banner_of
-from periop.platform.fhir.bookings import BOOKED_HERE, Booking, Status, booking_of, day_or_time
+from periop.platform.fhir.bookings import BOOKED_HERE, Booking, Status, booking_of, day_or_time, occurrence_of
 from periop.platform.fhir.entries import MENTIONED, SHARED, KeptResource, stored_entries
 from periop.platform.fhir.references import referred_to
 from periop.platform.scores.answers import Confirmation, SourcedAnswer
@@ -157,7 +157,7 @@ class History:
 
     @cached_property
     def clock(self) -> LocalClock:
-        booked = [start_of(each.resource, "occurrence") for each in self.of_kind("ServiceRequest")]
+        booked = [occurrence_of(each.resource) for each in self.of_kind("ServiceRequest")]
         booked += [each.resource.get("start") for each in self.of_kind("Appointment")]
         return LocalClock(
             self.rules.options.time_zone, filter(None, booked), (each.body for each in self.entries)
