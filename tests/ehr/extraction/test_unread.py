@@ -115,9 +115,10 @@ def test_a_local_class_is_not_inpatient(found):
     call = {"class": {"system": EPIC, "code": "13"}, "period": {"start": patient.GIVEN, "end": patient.LATER}}
     assert found(records | {"call": resource("Encounter", "call", **call)})["stay_id"] == "stay"
     records["stay"]["class"] = call["class"]
-    records["operation"]["encounter"] = {"reference": "Encounter/stay"}
-    with refused("records.no_cohort", reasons={"not known to be an inpatient": 1}):
-        found(records)
+    for link in ({}, {"encounter": {"reference": "Encounter/stay"}}):
+        records["operation"] |= link
+        with refused("records.no_cohort", reasons={"not known to be an inpatient": 1}):
+            found(records)
 
 
 @pytest.mark.parametrize(

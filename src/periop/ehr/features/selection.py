@@ -211,7 +211,13 @@ def _within_stays(records: Records, rule: CodeList) -> tuple[pl.DataFrame, dict[
     every = records.operations
     operations = every.filter(_are_operations(*every["system", "code", "description"], rule=rule))
     spans = records.stays.select(*STAY, "admitted", "discharged")
-    linked = with_stay_ids(operations, records.stays).join(spans, on=STAY, how="left")
+    linked = with_stay_ids(operations, records.stays)
+    if records.stays["inpatient"].has_nulls():
+        # What no admission took may be in a stay of unknown class, which must not count as having no operation.
+        unread = records.stays.with_columns(pl.col("inpatient").is_null())
+        is_placed = pl.col("stay_id").is_in(spans["stay_id"].implode()).fill_null(value=False)
+        linked = pl.concat([linked.filter(is_placed), with_stay_ids(linked.filter(~is_placed), unread)])
+    linked = linked.join(spans, on=STAY, how="left")
     rules = {"in no known stay": pl.col("admitted").is_null(), "dated outside its stay": _OUTSIDE}
     linked, ledger = sift(linked, rules)
     order = [*STAY, "started", "code"]
