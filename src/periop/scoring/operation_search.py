@@ -6,7 +6,8 @@ import tomllib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
-from functools import cache
+from functools import cache, lru_cache
+from itertools import takewhile
 from os.path import commonprefix
 from pathlib import Path
 
@@ -40,7 +41,9 @@ class _Usage:
     before_a_reason: frozenset[str]
     qualifiers: frozenset[str]
     marked: frozenset[str]
+    routes: frozenset[str]
     alike: dict[tuple[str, ...], list[tuple[str, ...]]]
+    reworded: dict[str, str]
 
 
 @cache
@@ -48,30 +51,62 @@ def _usage() -> _Usage:
     lists = tomllib.loads(Path(__file__).with_name("operation_words.toml").read_text(encoding="utf-8"))
     groups = [[tuple(words_in(each)) for each in group.split(",")] for group in lists.pop("alike")]
     alike = {phrase: group for group in groups for phrase in group}
-    return _Usage(**{name: frozenset(words_in(text)) for name, text in lists.items()}, alike=alike)
+    rules = lists.pop("reworded")
+    sets = {name: frozenset(words_in(text)) for name, text in lists.items()}
+    return _Usage(**sets, alike=alike, reworded=rules)
 
 
-def _meanings(words: list[str]) -> set[tuple[str, ...]]:
+@lru_cache(maxsize=4096)
+def _meanings(text: str) -> frozenset[tuple[str, ...]]:
     """Each word or known phrase under the first of its group, without those that say nothing of the operation."""
-    alike = _usage().alike
-    return {alike.get(phrase, [phrase])[0] for phrase, weight in _phrases(words) if weight == 1}
+    alike, phrases = _usage().alike, _phrases(words_in(text))
+    return frozenset(alike.get(phrase, [phrase])[0] for phrase, weight in phrases if weight == 1)
+
+
+def wordings(text: str) -> Iterator[str]:
+    """A booking's operation without its reason: as it was written, and then as lists name it."""
+    usage, written = _usage(), re.findall(r"[^\W_]+|#", re.sub("['’]", "", text))
+    words = list(takewhile(lambda word: word.lower() not in usage.before_a_reason, written))
+    # A repair "for a recurrent hernia" is another operation than a first one.
+    words += [word for word in written[len(words) :] if _is_marked(_meanings(word))]
+    yield " ".join(words)
+    for said, listed in usage.reworded.items():
+        if (replaced := _meanings(said)) <= _meanings(" ".join(words)):
+            words = [word for word in words if not _meanings(word) & replaced] + listed.split()
+    yield " ".join(words)
 
 
 def surely_named(text: str, entries: Sequence[tuple[str, str]]) -> list[int]:
     """Of entries' names and other words, those that a booking's wording certainly stands for, if for any.
 
     Each has every word of the text, but for a side or an urgency, and the text has the head of its name or
-    its abbreviation. A revision or the like counts only if it is named, or is all there is.
+    its abbreviation. One that names no route may be open. A revision or the like counts only if it is named.
+    One whose name is the text in another order stands alone.
     """
-    typed, found = _meanings(words_in(text)), []
+    usage, typed, found = _usage(), _meanings(text), []
     needed = typed - {(word,) for word in (*_SIDES, "emergency", "elective", "urgent")}
     for position, (name, also) in enumerate(entries):
-        own, other, head = (_meanings(words_in(each)) for each in (name, also, name.partition(",")[0]))
+        own, other, head = map(_meanings, (name, also, name.partition(",")[0]))
+        held = own | other
+        if not any(each[0] in usage.routes for each in held):
+            held |= {("open",)}
         is_other_side = any((side,) in typed and (_SIDES[side],) in own - typed for side in _SIDES)
         is_abbreviated = any(word.isupper() and word in text.split() for word in also.split())
-        if needed and needed <= own | other and (head <= typed or is_abbreviated) and not is_other_side:
-            found.append((position, any(each[0] in _usage().marked for each in own - typed)))
-    return [at for at, is_marked in found if not is_marked] or [at for at, _ in found]
+        is_unasked = _is_marked(own - typed) and not _is_marked(own & typed)
+        if (
+            needed
+            and needed <= held
+            and (head <= typed or is_abbreviated)
+            and not (is_other_side or is_unasked)
+        ):
+            found.append(
+                (position, own in (typed, needed) and usage.before_a_reason.isdisjoint(words_in(name)))
+            )
+    return [at for at, is_same in found if is_same] or [at for at, _ in found]
+
+
+def _is_marked(meanings: frozenset[tuple[str, ...]]) -> bool:
+    return any(each[0] in _usage().marked for each in meanings)
 
 
 class OperationIndex:

@@ -13,7 +13,7 @@ import polars as pl
 
 from periop.errors import InputError, TableError, counted, did_you_mean, listed, warn
 from periop.messages import Message, Setting
-from periop.scoring.operation_search import OperationIndex, surely_named
+from periop.scoring.operation_search import OperationIndex, surely_named, wordings
 from periop.tables.columns.cells import Recoder
 from periop.tables.columns.distinct import distinct
 from periop.tables.columns.mapping import Complain, Entry
@@ -76,8 +76,9 @@ class Procedures:
 
     def named(self, text: str) -> list[Operation]:
         """The entries that a booking's wording certainly stands for. Unlike a search, it never guesses."""
-        if exact := self.exactly(text):
-            return exact
+        return self.exactly(text) or next(filter(None, map(self._surely, wordings(text))), [])
+
+    def _surely(self, text: str) -> list[Operation]:
         likely = [self.operations[at] for at in self._index.ranked(text)[:_MOST_COMPARED]]
         return [likely[at] for at in surely_named(text, [(each.name, each.also) for each in likely])]
 
