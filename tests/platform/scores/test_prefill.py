@@ -232,6 +232,27 @@ def test_an_elective_admission_says_nothing_of_a_return_to_theatre():
     assert "text" not in answer("urgency", colectomy(priority=None), live.stay(), earlier)
 
 
+@pytest.mark.parametrize(
+    "record",
+    [
+        live.appointment(
+            appointmentType=concept("http://terminology.hl7.org/CodeSystem/v2-0276", "EMERGENCY")
+        ),
+        colectomy(
+            _priority={"extension": [{"url": "urn:why", "valueCodeableConcept": {"text": "Emergency"}}]}
+        ),
+        live.stay(priority=None, hospitalization=None, **{"class": {"code": "UNK"}}),
+    ],
+)
+def test_a_routine_booking_is_doubted_by_its_appointment_its_reason_or_an_unclassed_visit(record):
+    assert "text" not in answer("urgency", record)
+
+
+def test_an_unclassed_visit_does_not_unsettle_an_earlier_booking():
+    visit = live.stay(priority=None, hospitalization=None, **{"class": {"code": "UNK"}})
+    assert answer("urgency", colectomy(authoredOn=live.at(-500)), visit)["text"] == "elective"
+
+
 def test_a_year_of_birth_gives_both_ages():
     assert answer("age", patient(birthDate="1959"))["text"] == "64-65 years"
 
@@ -246,6 +267,20 @@ def test_a_year_of_birth_gives_both_ages():
         ("Right hemicolectomy for cancer", {"xmajor"}),
         ("Cholecystectomy", {"major", "xmajor"}),
         ("Hemicolectomy and liver transplant", set()),
+        ("Pancreaticoduodenectomy", {"complex"}),
+        ("Transurethral prostatectomy", {"major"}),
+        ("Right VATS upper lobectomy", {"major"}),
+        ("Left lower lobectomy", {"major", "complex"}),
+        ("Open sigmoid colectomy", {"xmajor"}),
+        ("Open nephrectomy", {"major", "xmajor"}),
+        ("Vaginal hysterectomy", {"major"}),
+        ("Laparotomy for perforated colon", {"major", "complex"}),
+        ("Inguinal hernia repair for recurrence", {"major"}),
+        ("Open fundoplication", set()),
+        ("Open prostate resection", set()),
+        ("Open tibial fracture", set()),
+        ("Hip fracture", set()),
+        ("Removal of total knee replacement", set()),
         ("Hip", set()),
         ("Day list T41", set()),
     ],

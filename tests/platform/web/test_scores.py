@@ -163,3 +163,30 @@ def test_every_operation_is_followed_and_the_score_is_recalibrated(ward, owner, 
     assert [each.follows for each in review(ward.database, ward.rules).scores.values()] == [True, True]
     assert undo(ward.database, FEED, ()) is ward.version
     assert retire(ward.database, "sort", FEED) is ward.version
+
+
+def test_a_confirmation_lapses_when_the_records_take_an_answer_away(ward, owner):
+    ward.post(patient(), colectomy(), asa(), cancer())
+    confirm(owner, ward)
+    assert ward.planned()[0].assessed[0].gaps["confirmed"]["is_current"]
+    ward.wait(hours=1)
+    ward.post(live.stay(priority=live.concept("urn:any", "EM")))
+    assert not ward.planned()[0].assessed[0].gaps["confirmed"]["is_current"]
+
+
+def test_a_death_with_no_date_makes_no_survivor(ward, tmp_path):
+    names = [f"p{n}" for n in range(5)]
+    for name in names:
+        ward.post(patient(name, identifier=[{"value": f"n{name}"}]), colectomy(f"b{name}", of=name))
+    ward.wait(hours=6)
+    ward.post(*(procedure(f"x{name}", name, based_on=f"b{name}") for name in names))
+    ward.post(procedure("xp0", "p0", based_on="bp0", outcome={"text": "Patient died"}))
+    ward.wait(days=60)
+    register = tmp_path / "deaths.csv"
+    register.write_text(
+        "Hospital No,Status,DOD\nnp1,Deceased,\nnp2,Deceased,2024-03-20\nnp3,Alive,\nnp4,Alive,\n"
+    )
+    assert load_register(ward.database, register, date(2024, 4, 30), FEED).undated == 1
+    ward.rescorer.catch_up()
+    (found,) = review(ward.database, ward.rules).scores.values()
+    assert (found.unknown, found.range_only.n) == (2, 3)

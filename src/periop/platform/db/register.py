@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Unpack
 
 import numpy as np
+import polars as pl
 from sqlalchemy import Connection, select
 
 from periop.cohort.calendar import Calendar
@@ -27,8 +28,10 @@ from periop.vocabulary.parsing import as_text
 from periop.vocabulary.spelling import name_key
 
 _IDS = ("patient_id", "patient", "id")
-_PATIENT = (*_IDS, "nhs number", "hospital number", "record number", "mrn")
-_DIED = ("died", "date of death", "death date")
+_PATIENT = (*_IDS, "nhs number", "nhs no", "hospital number", "hospital no", "record number", "mrn")
+_DIED = ("died", "date of death", "death date", "dod", "reg date of death")
+_STATUS = ("vital status", "patient status", "status", "deceased", "dead")
+_SAYS_DEAD = r"(?i)^\s*(?:died|dead|deceased|expired|d|y|yes|true)\b"
 
 
 @dataclass(frozen=True)
@@ -47,16 +50,20 @@ def _key(number: str) -> str:
 
 def _read(source: Path, options: TableOptions) -> tuple[list[tuple[str, date | None]], bool]:
     """Each death, and whether the patients' column is headed as ids."""
-    with open_table(source, (*_PATIENT, *_DIED), options) as table:
+    with open_table(source, (*_PATIENT, *_DIED, *_STATUS), options) as table:
         patient, died = (
             table.require((table.mapping.get(names[0]) or Entry()).column or table.find(*names) or names[0])
             for names in (_PATIENT, _DIED)
         )
-        data = LoadedTable(table, [patient, died])
+        status = table.find(*_STATUS)
+        data = LoadedTable(table, list(dict.fromkeys([patient, died, status or died])))
         found, who = read_deaths(data, died, Calendar()), data.identifiers(patient)
         has_death, is_named = ~np.isnan(found.day) | found.unknown, who.codes >= 0
         # A list of the dead may lack a date. A list of everybody who was traced has none for the living.
         undated = is_named & ~has_death & (has_death.sum() > (is_named & ~has_death).sum())
+        if status:
+            is_dead = data.cells(status).cast(pl.String).str.contains(_SAYS_DEAD).fill_null(value=False)
+            undated |= is_dead.to_numpy() & ~has_death
         listed = np.flatnonzero(has_death | undated)
         if len(nameless := listed[who.codes[listed] < 0]):
             raise TableError(

@@ -31,6 +31,7 @@ class AppointmentSlot:
     received_at: datetime | None
     is_theatre: bool
     """It says that it is for surgery, as most do not."""
+    kinds: list[Resource]
 
 
 def check_appointment(appointment: Resource) -> None:
@@ -75,6 +76,7 @@ def slot_of(
         chosen.resource["status"] in _CALLED_OFF,
         chosen.received_at,
         bool(_THEATRE.search(_words(chosen.resource))),
+        _types(chosen.resource),
     )
 
 

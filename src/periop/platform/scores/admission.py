@@ -3,13 +3,14 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any
 
 from periop.ehr.records import ANY_TIME, EVERYTHING
 from periop.ehr.sources.fhir.elements import Resource, words
 from periop.ehr.sources.fhir.resources import MALFORMED
+from periop.platform.fhir.appointments import slot_of
 from periop.platform.fhir.bookings import codings_of
 from periop.platform.fhir.histories import History, TrackedBooking
 from periop.platform.scores.evidence import Rows
@@ -35,9 +36,11 @@ def _is_booked_as_an_emergency(request: Resource) -> bool:
     remarks = [words(each) for each in request.get("orderDetail") or ()]
     with suppress(*MALFORMED):
         remarks += [each.get("text") for each in request.get("note") or ()]
-    return _names_an_emergency(request.get("code"), *request.get("category", ())) or any(
-        _SAID_OF_THE_OPERATION.search(str(each)) for each in remarks
-    )
+    reasons = []
+    with suppress(*MALFORMED):
+        reasons += [words(each.get("valueCodeableConcept")) for each in request["_priority"]["extension"]]
+    named = (request.get("code"), *request.get("category", ()), *({"text": each} for each in reasons))
+    return _names_an_emergency(*named) or any(_SAID_OF_THE_OPERATION.search(str(each)) for each in remarks)
 
 
 def _names_an_emergency(*concepts: Resource | None) -> bool:
@@ -45,7 +48,8 @@ def _names_an_emergency(*concepts: Resource | None) -> bool:
     names = (
         name
         for concept in filter(None, concepts)
-        for name in (concept.get("text"), *(each.get("display") for each in concept.get("coding", ())))
+        for coding in concept.get("coding") or [{}]
+        for name in (concept.get("text"), coding.get("display"), coding.get("code"))
     )
     return any(_EMERGENCY.search(str(each)) for each in names)
 
@@ -81,6 +85,8 @@ class Admission:
         stay = self.stay or {}
         if _is_booked_as_an_emergency(self._plan.booking.request):
             return "the operation is named as urgent or an emergency"
+        if _names_an_emergency(*self._kinds_of_appointment):
+            return "its appointment is named as urgent or an emergency"
         if stay.get("admission_urgency") in ACUTE:
             return "the admission was an emergency"
         if stay.get("admission_urgency") != "elective":
@@ -98,10 +104,31 @@ class Admission:
     def doubt(self) -> str:
         """Why having no sign of an emergency says little. An elective operation is booked before the admission."""
         stay, booked = self.stay, self._history.time(self._plan.booking.authored)
-        if not stay or not stay["inpatient"] or stay["admission_urgency"] == "elective":
+        if stay and stay["admission_urgency"] == "elective":
             return ""
-        is_planned = stay["admitted"] > self._now or (booked and latest(booked) < stay["admitted"])
-        return "" if is_planned else "the patient is in hospital, and nothing says that this was planned"
+        since, verb = (
+            (stay["admitted"], "is") if stay and stay["inpatient"] else (self._unclassed_since, "may be")
+        )
+        if not since or since > self._now or (booked and latest(booked) < since):
+            return ""
+        return f"the patient {verb} in hospital, and nothing says that this was planned"
+
+    @property
+    def _unclassed_since(self) -> datetime | None:
+        """The start of a visit that is under way, and whose class does not say whether it is an admission."""
+        starts = []
+        for visit in (each.resource for each in self._history.of_kind("Encounter")):
+            with suppress(*MALFORMED):
+                kind = self._meaning("encounter_class", {"coding": [visit.get("class") or {}]})
+                if visit["status"] == "in-progress" and not kind and not visit["period"].get("end"):
+                    starts.append(self._history.time(visit["period"]["start"]))
+        return min((each for each in starts if each and self._now - each <= _LONGEST_STAY), default=None)
+
+    @property
+    def _kinds_of_appointment(self) -> list[Resource]:
+        history = self._history
+        slot = slot_of(self._plan.request_id, history.of_kind("Appointment"), history.rules.bookings)
+        return slot.kinds if slot and not slot.is_called_off else []
 
     def _follows_an_emergency(self, stay: dict[str, Any]) -> bool:
         """Some systems begin a new stay at each change of ward."""

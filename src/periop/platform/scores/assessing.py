@@ -106,7 +106,11 @@ def _scored(
     if cautions:
         gaps["cautions"] = cautions
     if word and any(each.get("confirmed") for each in own.values()):
-        is_current = all(own[name].get("confirmed") for name in inputs)
+        # An answer that has since been taken away is a change too.
+        answered = (
+            name for name, key in asked.keys[score].items() if word.seen.get(key) or word.given.get(key)
+        )
+        is_current = all(own[name].get("confirmed") for name in (*inputs, *answered))
         gaps["confirmed"] = {"by": word.clinician, "at": word.at.isoformat(), "is_current": is_current}
     estimates = (key for key in asked.keys[score].values() if asked.questions[key].is_estimate)
     if any(not answers[key].get("confirmed") for key in estimates):

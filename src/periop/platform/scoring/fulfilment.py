@@ -1,7 +1,9 @@
 """What the record tables say has become of each booking: an operation that names none, or a death."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -10,6 +12,8 @@ import polars as pl
 from periop.ehr.columns import PATIENT
 from periop.ehr.features.selection import with_deaths
 from periop.ehr.records import Records
+from periop.ehr.sources.fhir.elements import start_of, words
+from periop.ehr.sources.fhir.resources import MALFORMED
 from periop.ehr.terminology.code_lists import code_key
 from periop.platform.fhir.histories import History, TrackedBooking
 from periop.platform.scoring.clock import has_no_time, latest
@@ -17,6 +21,7 @@ from periop.platform.scoring.rules import RecordRules
 
 DAYS_LATE = timedelta(days=2)
 _BROUGHT_FORWARD_BY, _NEAR = timedelta(days=90), timedelta(days=7)
+_DEATH = re.compile(r"\b(?:died|dead|death|deceased|expired)\b", re.IGNORECASE)
 
 
 def close_overtaken(
@@ -45,6 +50,7 @@ def close_overtaken(
                     "deceased": person in dead,
                     "died": _day(dead.get(person)),
                 }
+                plan.fate["in_doubt"] |= _may_have_ended_in_death(began, history)
                 then = [row for row in operations[person] if row["started"] == began]
                 plan.other_code = not any(_is_as_booked(row, plan) for row in then)
 
@@ -107,6 +113,16 @@ def _fate(began: datetime, stays: list[dict[str, Any]], unread: list[dict[str, A
         "discharged": _day(max(filter(None, (stay["discharged"] for stay in own)), default=None)),
         "in_doubt": not all(came_back),
     }
+
+
+def _may_have_ended_in_death(began: datetime, history: History) -> bool:
+    """A theatre system may say so in the Procedure's outcome alone."""
+    for done in (each.resource for each in history.of_kind("Procedure") if not each.is_withdrawn):
+        with suppress(*MALFORMED):
+            is_then = _day(history.time(start_of(done, "performed"))) == _day(began)
+            if is_then and _DEATH.search(words(done.get("outcome")) or ""):
+                return True
+    return False
 
 
 def _day(time: datetime | None) -> str | None:
