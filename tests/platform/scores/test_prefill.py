@@ -253,6 +253,11 @@ def test_an_unclassed_visit_does_not_unsettle_an_earlier_booking():
     assert answer("urgency", colectomy(authoredOn=live.at(-500)), visit)["text"] == "elective"
 
 
+def test_an_emergency_visit_does_not_rule_out_that_an_earlier_routine_booking_is_elective():
+    visit = live.stay(priority=concept("urn:any", "EM"))
+    assert "text" not in answer("urgency", colectomy(hours=500, authoredOn=live.at(-500)), visit)
+
+
 def test_a_year_of_birth_gives_both_ages():
     assert answer("age", patient(birthDate="1959"))["text"] == "64-65 years"
 
@@ -374,7 +379,7 @@ def test_a_result_above_a_limit_is_a_range():
     )
 
 
-@pytest.mark.parametrize(("hours", "urgency"), [(-4, "expedited/urgent/immediate"), (-200, "elective")])
+@pytest.mark.parametrize(("hours", "urgency"), [(-4, None), (-200, "elective")])
 def test_a_visit_to_the_emergency_department_counts_if_the_admission_followed_it(hours, urgency):
     visit = live.stay("visit", priority=None, **{"class": {"code": "EMER"}})
     visit |= {"status": "finished", "period": {"start": live.at(hours - 5), "end": live.at(hours)}}

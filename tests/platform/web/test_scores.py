@@ -166,7 +166,7 @@ def test_every_operation_is_followed_and_the_score_is_recalibrated(ward, owner, 
 
 
 def test_a_confirmation_lapses_when_the_records_take_an_answer_away(ward, owner):
-    ward.post(patient(), colectomy(), asa(), cancer())
+    ward.post(patient(), colectomy(authoredOn=live.at(-500)), asa(), cancer())
     confirm(owner, ward)
     assert ward.planned()[0].assessed[0].gaps["confirmed"]["is_current"]
     ward.wait(hours=1)

@@ -100,6 +100,15 @@ class Admission:
                 return "the admission could not be read"
         return ""
 
+    @property
+    def sign_of_plan(self) -> str:
+        """Why an emergency admission may have nothing to do with this operation."""
+        booking = self._plan.booking
+        booked = self._history.time(booking.authored)
+        is_earlier = self.stay and booked and latest(booked) < self.stay["admitted"]
+        is_routine = booking.request.get("priority") == "routine"
+        return "the operation was booked as routine before it" if is_earlier and is_routine else ""
+
     @cached_property
     def doubt(self) -> str:
         """Why having no sign of an emergency says little. An elective operation is booked before the admission."""

@@ -225,7 +225,7 @@ class Prefill:
             return
         began = (row["started"] for row in self._rows["operations"] if row["started"])
         if not any(latest(time) >= stay["admitted"] for time in began):
-            fault = self._against_elective * (urgency not in ACUTE)
+            fault = self._against_elective if urgency not in ACUTE else self._admitted.sign_of_plan
             yield Evidence(source.answer, f"{urgency.capitalize()} admission", stay["admitted"], fault)
 
     def _operation(self, _: str, source: AnswerSource) -> Iterator[Evidence]:
