@@ -354,3 +354,34 @@ def test_a_reports_heading_shows_an_outcome_that_the_mapping_reverses(audit):
         audit.with_columns(died=1 - pl.col("died")), "died", risk="risk", mapping=mapping
     )
     assert document_of(result).subtitle.endswith("(died = 0)")
+
+
+@pytest.mark.parametrize("written", [0.027, 2.7])
+def test_one_units_rate_among_expected_deaths(tmp_path, written):
+    text = "unit,cases,deaths,e\nAsh,412,13,11\nBirch,1288,31,{}\nCedar,655,22,18\nDale,871,29,24\nElm,540,12,16\n"
+    with refused("funnel.mixed_scales"):
+        plot(tmp_path, text.format(written), expected="e")
+    assert plot(tmp_path, text.format(9), expected="e").expected == 78
+
+
+def test_a_units_revised_counts_are_not_another_unit(tmp_path):
+    with refused("funnel.rows_may_overlap"):
+        plot(tmp_path, COUNTS + "Birch (revised),307,7\n")
+
+
+@pytest.mark.parametrize("hours", [[24, 48, 48, 96], [31, 50, 70, 77, 101, 118]])
+def test_a_few_stays_in_hours(audit, hours):
+    table = audit.with_columns(stay=pl.Series(np.r_[np.arange(ROWS - len(hours)) % 5 + 1, hours]))
+    with refused("plan.stay_in_two_units"):
+        periop.plan(table, date="date", risk="risk", stay="stay")
+    assert (
+        periop.plan(table, date="date", risk="risk", stay="stay", mapping={"stay": {"unit": "days"}}).n
+        == ROWS
+    )
+
+
+def test_a_databases_first_day_is_no_date(audit):
+    table = audit.with_columns(date=pl.when(ROW < 4).then(date(1900, 1, 1)).otherwise("date"))
+    with pytest.warns(periop.errors.PeriopWarning):
+        assert periop.develop(table, "died", ["age"], date="date").n == ROWS - 4
+    assert periop.validate(table, "died", risk="risk", where="date<=2030").n == ROWS - 4

@@ -59,8 +59,8 @@ class Calendar:
         return cls(dated=False)
 
     def read(self, data: LoadedTable, name: str) -> FloatArray:
-        """A column as days, with NaN for those that are missing."""
-        return days_of(data.dates(name)) if self.dated else np.floor(data.numbers(name))
+        """A column as days, with NaN for those that are missing. A stand-in is kept, as it may mean alive."""
+        return days_of(data.dates(name, keep_stand_ins=True)) if self.dated else np.floor(data.numbers(name))
 
     def parse(self, given: Day | None, keyword: str, options: TableOptions | None = None) -> float | None:
         """The day that the option ``keyword`` names. A year, quarter or month is taken in whole."""

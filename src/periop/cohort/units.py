@@ -18,7 +18,10 @@ from periop.vocabulary.spelling import plain
 MOST_UNITS = 5000
 _PUNCTUATION = re.compile(r"(?<!\d)[.,]|[.,](?!\d)|['’\u2018`]|(?<=[^\W\d]) ?- ?(?=[^\W\d])")
 _FOOTNOTE = re.compile(r"(?i)(?<=\S)\s*(?:[*†‡§¹²³⁴-⁹]+|\(cont(?:inued|'?d)?\.?\))$")
-_BRACKETED_MARK = re.compile(r"(?<=\S)\s*(?:\([a-e1]\)|\[(?:[a-z]|(?:[Nn]ote ?)?\d\d?)]|\([Nn]ote ?\d\d?\))$")
+_BRACKETED_MARK = re.compile(
+    r"(?<=\S)\s*(?:\([a-e1]\)|\[(?:[a-z]|(?:[Nn]ote ?)?\d\d?)]|\([Nn]ote ?\d\d?\)"
+    r"|(?i:[(\[](?:revised|amended|corrected|updated|resubmitted|provisional)[)\]]))$"
+)
 _LONG_WORD = re.compile(r"[^\W\d]{5,30}")
 _TITLE = re.compile(r"^(?:(?:mr|mrs|ms|miss|mx|dr|doctor|prof|professor|sir|dame)\b\.? *)+(?=\w)")
 _LONGEST_NAME = 100

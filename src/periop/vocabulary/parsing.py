@@ -20,7 +20,9 @@ _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 _DATE = re.compile(
     rf"\d\d?[-/. ]{_MONTH}(?:[-/. ]\d+)?|{_MONTH}[-/. ]\d\d?|(?:\d{{4}}-\d\d-\d\d|\d\d?/\d\d?/\d{{4}})(?: 00:00:00)?"
 )
-_BAND_AS_DATE = "It is a date, which is what a spreadsheet makes of a band such as 1-5"
+_BAND_AS_DATE = (
+    "A spreadsheet makes such a date of a band like 1-5, or of a number in a cell formatted for dates"
+)
 
 
 class ImplausibleError(InputError):

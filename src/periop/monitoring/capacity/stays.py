@@ -13,6 +13,7 @@ from periop.errors import InputError, TableError, counted
 from periop.messages import Message, Setting
 from periop.monitoring.reading import said_unknown
 from periop.options import check_between
+from periop.tables.columns.complaints.spread import ColumnSpread
 from periop.tables.columns.distinct import distinct
 from periop.tables.columns.loaded import LoadedTable
 from periop.vocabulary.answers import Numbers
@@ -23,6 +24,7 @@ from periop.vocabulary.spelling import plain
 LONGEST_STAY = 730
 _FEWEST_FOR_A_MEDIAN, _LONGEST_MEDIAN = 30, 20
 _LONGEST_TENTH = 60
+_FEWEST_MULTIPLES = 3
 _IN_DAYS = {"nights": 1, "weeks": 7, "hours": 1 / 24, "h": 1 / 24, "minutes": 1 / 1440, "min": 1 / 1440}
 _STAY = NumberInput(name="stay", label="stay", unit="days", units=_IN_DAYS)
 _PART = r"(\d+(?:\.\d+)?) ?([a-z]+)(?:,| and)? ?"
@@ -123,7 +125,22 @@ def _in_days(data: LoadedTable, name: str) -> Numbers:
             tenth=float(np.quantile(stays, 0.9)),
             mapping=Setting("mapping"),
         )
+    if is_judged and _has_some_in_hours(stays):
+        raise TableError(
+            "plan.stay_in_two_units",
+            'The longest stays in "{column}" look like hours, and the others like days. Convert them to one unit.',
+            'If all are days, write   unit = "days"   under [{column}] in a mapping file ({mapping}).',
+            column=name,
+            mapping=Setting("mapping"),
+        )
     return Numbers(convert(found.low, size), convert(found.high, size), found.missing)
+
+
+def _has_some_in_hours(stays: FloatArray) -> bool:
+    """Whether the long stays form a group about 24 times the others, or are all multiples of 24."""
+    spread, long = ColumnSpread(), np.unique(stays[stays >= 24])
+    spread.add(np.ceil(stays))
+    return spread.has_two_scales([24]) or (len(long) >= _FEWEST_MULTIPLES and not (long % 24).any())
 
 
 def _as_one_number(text: str | None) -> str | None:

@@ -131,7 +131,7 @@ def read_rows(
             str(data.entry(columns.cases).column): cases,
             str(data.entry(columns.deaths).column): deaths,
         }
-        refuse_overlaps(cohort, units, counted_in, _on_several_rows(units, cohort.included))
+        refuse_overlaps(cohort, columns.unit, units, counted_in, _on_several_rows(units, cohort.included))
         scale.require_deaths(
             data, columns.deaths, deaths[cohort.included].sum() / cases[cohort.included].sum(), event
         )

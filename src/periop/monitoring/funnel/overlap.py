@@ -57,7 +57,7 @@ _SCALES = ("sex", "urgency", "asa", "severity", "specialty")
 
 
 def refuse_overlaps(
-    cohort: Cohort, units: Categories, counted: Mapping[str, FloatArray], several: BoolArray
+    cohort: Cohort, unit: str, units: Categories, counted: Mapping[str, FloatArray], several: BoolArray
 ) -> None:
     """``several`` are the rows that share a unit. ``counted`` has the cases and then the deaths, by heading."""
     if not several.any():
@@ -66,6 +66,8 @@ def refuse_overlaps(
     rows = cohort.every_column.filter(several).select(
         cs.string() | cs.temporal() - cs.duration() | cs.numeric()
     )
+    # Two spellings of a unit's name do not show that its rows count different patients.
+    rows = rows.with_columns(pl.lit("").alias(cohort.data.entry(unit).column or unit))
     others = rows.drop(ROW, *counted, strict=False).select(pl.all().cast(pl.String).fill_null(""))
     codes, counts = units.codes[several], {name: values[several] for name, values in counted.items()}
     for at, why in chain(

@@ -28,6 +28,7 @@ _HEADINGS = {
 _OBSERVED = re.compile(r"\b(?:observed|crude|actual|adjusted|standardi[sz]ed|ramr|omr)\b")
 _PREDICTED = re.compile(r"\b(?:exp|pred|model)")
 _FAR, _NEAR = 2, 1.5
+_STRAY, _FEWEST_DEATHS = 5, 5
 _MOST_DYING = 0.7
 _OVERRIDE = "If the column is right as it is, add {override}."
 
@@ -108,6 +109,24 @@ def check_expected(
             "it fits the deaths badly, and looks like a ratio of observed to expected deaths, such as an SMR"
         )
         _refuse("funnel.result_as_expected", data, name, why, None)
+    # One unit may have sent in a rate where the others sent counts, or the reverse.
+    is_stray = _are_apart(expected / cases, np.median(expected / cases)) & _are_apart(expected, deaths)
+    for row in np.flatnonzero(is_stray & (deaths >= _FEWEST_DEATHS)):
+        if ratios := _better_scale(written[[row]], cases[[row]], int(deaths[row]), taken):
+            raise TableError(
+                "funnel.mixed_scales",
+                "{place}: {value:g} is far from the other rows, and fits the row's deaths only among {scale}. "
+                "Put the whole column on one scale.",
+                _OVERRIDE,
+                place=data.place(name, int(np.flatnonzero(used)[row])),
+                value=float(written[row]),
+                scale=_in_words(list(ratios)[-1]),
+                override=Setting("as_given", True),
+            )
+
+
+def _are_apart(values: FloatArray, others: FloatArray | np.floating) -> BoolArray:
+    return (values > _STRAY * others) | (_STRAY * values < others)
 
 
 def _is_like_ratios(written: FloatArray, cases: FloatArray, pars: tuple[int, ...]) -> bool:

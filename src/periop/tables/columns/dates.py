@@ -51,6 +51,11 @@ class Dates:
     """For the unreadable cells that hold something which the user can explain or put right."""
 
 
+def without_stand_ins(days: DateArray) -> DateArray:
+    """NaT for the first day of a database's calendar, which it writes where it has no date."""
+    return np.where(days <= np.datetime64("1900-01-01"), np.datetime64("NaT", "D"), days)
+
+
 class DateReader:
     """Reads one column of a table, batch by batch."""
 

@@ -14,7 +14,7 @@ from periop.tables.columns.categories import Categories
 from periop.tables.columns.cells import Recoder
 from periop.tables.columns.complaints.advice import mapping_advice
 from periop.tables.columns.complaints.damage import refuse_ditto_marks, refuse_outline, refuse_scientific
-from periop.tables.columns.dates import DateArray, DateReader
+from periop.tables.columns.dates import DateArray, DateReader, without_stand_ins
 from periop.tables.columns.distinct import distinct
 from periop.tables.columns.initials import names_among
 from periop.tables.columns.inputs import InputReader
@@ -306,14 +306,14 @@ class LoadedTable:
 
         return Categories.by_keys(in_batches(keys_of, written), written)
 
-    def dates(self, name: str) -> DateArray:
-        """Days, with NaT for those that are missing. Anything else is refused."""
+    def dates(self, name: str, *, keep_stand_ins: bool = False) -> DateArray:
+        """Days, with NaT for those that are missing or a database's stand-in. Anything else is refused."""
         entry = self.entry(name)
         if entry.column is None:
             raise TableError("dates.not_a_column", "{name} must be a column of dates.", name=name)
         dates = DateReader(self.table, entry.column, entry).read(self.held.frame)
         self.refuse(name, dates.problems, fix=Message("dates.form", "Write it like 2024-03-31."))
-        return dates.days
+        return dates.days if keep_stand_ins else without_stand_ins(dates.days)
 
     def refuse(self, name: str, problems: Notes, fix: Message | None = None) -> None:
         """Stop if any cell has a problem, with a mapping that lists every such spelling."""
