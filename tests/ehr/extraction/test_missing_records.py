@@ -7,6 +7,7 @@ from checks import codes, refused
 from ehr.extraction.test_fhir import OPERATION, PATIENT, STAY, concept, haemoglobin, resource
 
 from periop.ehr.job import extract
+from periop.ehr.sources.coded import NO_CODE, NO_MEDICATION
 from periop.ehr.sources.fhir.resources import records_from_fhir
 
 ICD = "http://hl7.org/fhir/sid/icd-10-cm"
@@ -29,6 +30,18 @@ def test_a_manifest_tells_of_a_file_that_is_cut_at_the_end_of_a_line(exported, t
     assert exported(haemoglobin("a", 9), haemoglobin("b", 8))["lab_haemoglobin_count"] == 2
     with refused("records.fewer_than_promised", promised=2, found=1):
         exported(haemoglobin("a", 9))
+
+
+def test_a_medication_that_the_files_lack_is_named_as_the_cause(exported, tmp_path, left_out):
+    def order(name, **reference):
+        return resource(
+            "MedicationRequest", name, authoredOn=STAY["period"]["start"], medicationReference=reference
+        )
+
+    lost = {"reference": "Medication/lost"}
+    found = exported(order("a", **lost), order("b"), order("c", **lost, display="Morphine"))
+    assert (found["drug_opioid"], found["drug_beta_blocker"]) == (1, None)
+    assert left_out(extract(tmp_path), "medications") == {NO_MEDICATION: 1, NO_CODE: 1}
 
 
 def test_a_diagnosis_that_a_stay_lists_and_the_files_lack_is_unknown(exported):

@@ -236,10 +236,11 @@ def test_a_table_that_matches_almost_nobody_is_unknown(run):
     assert "records.table_in_doubt" in codes(result.warnings)
 
 
-def test_operations_dated_at_discharge_are_refused(run):
+@pytest.mark.parametrize("stamp", [patient.DISCHARGED, f"{patient.DISCHARGED[:10]}T23:59:59"])
+def test_operations_dated_at_discharge_are_refused(run, stamp):
     records = hospital(6)
     for row in records["operations"]:
-        row["started"] = patient.DISCHARGED
+        row["started"] = stamp
     with refused("records.dated_at_discharge", on_last_day=6, stays=6):
         run(records)
     assert run(records, trust_operation_dates=True).n == 6

@@ -145,6 +145,12 @@ def test_every_kind_of_meaning(tmp_path):
     assert [read.meaning("care", [site(code)]) for code in "13"] == ["icu", "ventilation"]
 
 
+@pytest.mark.parametrize("meaning", ["icd10 E11.2; N08.3", '"ICD-10: E11.2, N08.3"'])
+def test_a_bare_code_is_in_the_system_of_the_one_before(tmp_path, meaning):
+    read = translator(tmp_path, diagnoses=f"{SITE},1,{meaning}")
+    assert read.diagnosis([site("1")]).codings == (Coding("icd10", "E11.2"), Coding("icd10", "N08.3"))
+
+
 def test_a_whole_system_or_category_can_be_irrelevant(tmp_path):
     read = translator(
         tmp_path, tests=f"{SITE},*,irrelevant\n{SITE},1,sodium", categories="urn:c,nursing,irrelevant"

@@ -33,6 +33,13 @@ def test_without_a_map_a_diagnosis_is_unread():
     assert default_lookups().translator.diagnosis(snomed(84114007, "Heart failure")) == UNREAD
 
 
+def test_an_editions_address_is_snomed_ct(mapped):
+    found = mapped(member(11, "I50.9")).translator.diagnosis(
+        [Coding("http://snomed.info/sct/731000124108", "11")]
+    )
+    assert plain(found.codings) == ["icd10cm I50.9"]
+
+
 def test_each_group_gives_a_code(mapped):
     read = mapped(member(11, "N08", group=2), member(11, "E11.22"), member(12, "S72.009?")).translator
     assert plain(read.diagnosis(snomed(11)).codings) == ["icd10cm E11.22", "icd10cm N08"]

@@ -87,8 +87,7 @@ def index_operations(records: Records, settings: ExtractionSettings) -> Selectio
         "not yet discharged": pl.col("discharged").is_null(),
         f"a stay of {least:g} hours or less": (hours <= least) & (least > 0),
         "date of death before the operation": at_latest(pl.col("died")) < pl.col("started"),
-        AT_DISCHARGE: (pl.col("started") == pl.col("discharged"))
-        & ~is_date_only(pl.col("started"))
+        AT_DISCHARGE: (pl.col("started") >= at_latest(pl.col("discharged")))
         & (hours > 0)
         & (not settings.trust_operation_dates),
     }
@@ -218,7 +217,14 @@ def _within_stays(records: Records, rule: CodeList) -> tuple[pl.DataFrame, dict[
         is_placed = pl.col("stay_id").is_in(spans["stay_id"].implode()).fill_null(value=False)
         linked = pl.concat([linked.filter(is_placed), with_stay_ids(linked.filter(~is_placed), unread)])
     linked = linked.join(spans, on=STAY, how="left")
-    rules = {"in no known stay": pl.col("admitted").is_null(), "dated outside its stay": _OUTSIDE}
+    # A bill may be stamped at the end of the day of discharge, which must count as dated at discharge.
+    ends_long_stay = (pl.col("started").dt.date() == pl.col("discharged").dt.date()) & (
+        pl.col("discharged") - pl.col("admitted") > timedelta(days=LONG_STAY_DAYS)
+    )
+    rules = {
+        "in no known stay": pl.col("admitted").is_null(),
+        "dated outside its stay": _OUTSIDE & ~ends_long_stay.fill_null(value=False),
+    }
     linked, ledger = sift(linked, rules)
     order = [*STAY, "started", "code"]
     linked = linked.select(*order, *(name for name in every.columns if name not in order))

@@ -7,7 +7,7 @@ from functools import lru_cache, partial
 import polars as pl
 
 from periop.ehr.records import ITS_CODE, NOT_AN_OPERATION
-from periop.ehr.sources.concepts import Concept, answers_for, concept_in
+from periop.ehr.sources.concepts import LOST_MEDICATION, Concept, answers_for, concept_in
 from periop.ehr.sources.quality import Quality
 from periop.ehr.terminology.code_lists import code_key
 from periop.ehr.terminology.codings import UNREAD, Coding, Translation
@@ -17,6 +17,7 @@ from periop.vocabulary.spelling import is_missing, plain
 
 UNKNOWN_CODE = "a code that is not understood"
 NO_CODE = "no code or name"
+NO_MEDICATION = "the Medication that it names is not in the records"
 MARKED_IRRELEVANT = "marked as irrelevant"
 AMBIGUOUS = "the map gives it more than one meaning"
 _FIELDS = {"diagnoses": "diagnosis", "operations": "operation", "medications": "drug"}
@@ -86,13 +87,9 @@ def _translated(
     ]
     translation = translate(sound, concept.category) if sound or concept.category else UNREAD
     if not translation.understood:
-        return concept, [
-            (
-                *(part or None for part in concept.shown),
-                None,
-                UNKNOWN_CODE if concept.codings else NO_CODE,
-            )
-        ]
+        lack = NO_MEDICATION if LOST_MEDICATION in concept.category else NO_CODE
+        cause = UNKNOWN_CODE if concept.codings else lack
+        return concept, [(*(part or None for part in concept.shown), None, cause)]
     return concept, list(_rows(table, translation)) or [(None, None, None, None, MARKED_IRRELEVANT)]
 
 

@@ -17,6 +17,8 @@ CATEGORY = "\x1d"
 OTHER_SPECIMEN = Coding("specimen", "not blood")
 LOST_SPECIMEN = Coding("specimen", "not here")
 """Either may be among a result's categories."""
+LOST_MEDICATION = Coding("medication", "not here")
+"""Is among the categories of a drug that is known only by a reference, which leads nowhere."""
 
 Answer = TypeVar("Answer")
 

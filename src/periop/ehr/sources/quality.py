@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from periop.cohort.ledger import Exclusion, sift
-from periop.ehr.sources.concepts import Concept
+from periop.ehr.sources.concepts import LOST_MEDICATION, Concept
 from periop.ehr.terminology.codings import Coding
 from periop.tables.layout.header import ROW
 
@@ -56,7 +56,8 @@ class Quality:
         for coding in coded or concept.codings:
             self.not_understood[name, coding] += rows
         for coding in concept.category:
-            self.not_understood["category", coding] += rows
+            if coding != LOST_MEDICATION:
+                self.not_understood["category", coding] += rows
 
     def note_each(self, name: str, concepts: Mapping[int, Concept], positions: pl.Series) -> None:
         """``concepts`` are those that were not understood, by their value in ``positions``."""

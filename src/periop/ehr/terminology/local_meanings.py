@@ -1,7 +1,7 @@
 """What a hospital may write beside one of its own codes."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -47,9 +47,7 @@ class LocalMeanings:
                 known = (unit for unit in units if unit_key(unit) == unit_key(meaning))
                 return next(known, None) or _refuse(meaning, units)
             case "diagnosis" | "operation" | "drug":
-                return ";".join(
-                    self._code_meant(kind, part.strip()) for part in meaning.strip("; ").split(";")
-                )
+                return ";".join(self._code_meant(kind, part) for part in _parts(kind, meaning))
         return _one_of(self.values.meaning(kind, meaning) or meaning, self.choices(kind))
 
     def choices(self, kind: str) -> list[str]:
@@ -94,6 +92,17 @@ class LocalMeanings:
                 if {each.name for each in self.drugs.matching(*member)} == {rule.name}:
                     return member
         return None
+
+
+def _parts(kind: str, meaning: str) -> Iterator[str]:
+    """Each of several meanings. A bare code is in the system of the one before it. A drug's name may hold a comma."""
+    system = ""
+    for part in map(str.strip, re.split(";" if kind == "drug" else "[;,]", meaning.strip("; "))):
+        if system and re.fullmatch(r"[\w.]*\d[\w.]*", part):
+            yield f"{system} {part}"
+        else:
+            system = "" if kind == "drug" else re.sub(r"[\s:|]*[\w.]+$", "", part)
+            yield part
 
 
 def _one_of(meaning: str, choices: Sequence[str]) -> str:

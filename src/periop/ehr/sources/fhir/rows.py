@@ -9,6 +9,7 @@ from typing import Any
 from periop.ehr.sources.concepts import (
     CATEGORY,
     EITHER,
+    LOST_MEDICATION,
     LOST_SPECIMEN,
     OTHER_SPECIMEN,
     PART,
@@ -378,11 +379,18 @@ class RowMaker:
             cells.append(_drug_cell(drug, item.display if item else "", order.category))
         return [("medications", {"patient_id": person, "started": started, "code": cell}) for cell in cells]
 
-    def _drug(self, order: DomainResource, reference: Reference) -> tuple[CodeableConcept, list[Ingredient]]:
-        """A Medication's code, with its name wherever that was put, and the ingredients that this leaves out."""
+    def _drug(
+        self, order: DomainResource, reference: Reference
+    ) -> tuple[CodeableConcept | None, list[Ingredient]]:
+        """A Medication's code, with its name wherever that was put, and the ingredients that this leaves out.
+
+        The code is None if the Medication that is named is not in the records.
+        """
         name = self._context.id_of(reference, "Medication")
         own = (shaped(each, Medication) for each in order.contained if f"#{each.get('id')}" == name)
         drug = next(own, None) or self._context.drugs.get(name)
+        if drug is None and (reference.reference or reference.identifier):
+            return None, []
         if drug is None or drug.is_malformed:
             return NO_CONCEPT, []
         called = [each.value for each in drug.identifier if each.system.endswith(("-name", "-mix"))]
@@ -447,7 +455,11 @@ def _race(extensions: tuple[Extension, ...]) -> str:
 
 
 @lru_cache(maxsize=2**14)
-def _drug_cell(drug: CodeableConcept, shown: str, category: Concepts) -> str:
+def _drug_cell(drug: CodeableConcept | None, shown: str, category: Concepts) -> str:
+    if drug is None:
+        if not shown:
+            return CATEGORY + packed([LOST_MEDICATION]) + EITHER + concept_of(category)
+        drug = NO_CONCEPT
     called = [each.code for each in drug.coding if each.system.endswith("-name")]
     texts = (PART + PART + name for name in (shown, *called) if name)
     return EITHER.join(filter(None, (concept_of(drug), *texts))) + concept_of(None, category)
