@@ -380,8 +380,9 @@ def test_a_few_stays_in_hours(audit, hours):
     )
 
 
-def test_a_databases_first_day_is_no_date(audit):
-    table = audit.with_columns(date=pl.when(ROW < 4).then(date(1900, 1, 1)).otherwise("date"))
+@pytest.mark.parametrize("stand_in", [date(1900, 1, 1), date(9999, 12, 31)])
+def test_a_databases_first_or_last_day_is_no_date(audit, stand_in):
+    table = audit.with_columns(date=pl.when(ROW < 4).then(stand_in).otherwise("date"))
     with pytest.warns(periop.errors.PeriopWarning):
         assert periop.develop(table, "died", ["age"], date="date").n == ROWS - 4
     assert periop.validate(table, "died", risk="risk", where="date<=2030").n == ROWS - 4

@@ -52,8 +52,12 @@ class Dates:
 
 
 def without_stand_ins(days: DateArray) -> DateArray:
-    """NaT for the first day of a database's calendar, which it writes where it has no date."""
-    return np.where(days <= np.datetime64("1900-01-01"), np.datetime64("NaT", "D"), days)
+    """NaT for the ends of a database's calendar, which it writes where it has no date.
+
+    Shifted dates, as in MIMIC, run to the 23rd century.
+    """
+    is_real = (days > np.datetime64("1900-01-01")) & (days < np.datetime64("2999-01-01"))
+    return np.where(is_real, days, np.datetime64("NaT", "D"))
 
 
 class DateReader:
