@@ -248,6 +248,19 @@ def test_a_routine_booking_is_doubted_by_its_appointment_its_reason_or_an_unclas
     assert "text" not in answer("urgency", record)
 
 
+@pytest.mark.parametrize(
+    ("code", "day", "expected"),
+    [
+        ("413498004", "2024-03-04", None),
+        ("413497009", "2024-03-04", "III"),
+        ("413498004", "2023-03-04", "III"),
+    ],
+)
+def test_a_later_grade_on_the_problem_list_must_agree(code, day, expected):
+    listed = cancer(code=concept(live.SNOMED, code), recordedDate=day)
+    assert answer("asa", asa(hours=-900), listed).get("text") == expected
+
+
 def test_an_unclassed_visit_does_not_unsettle_an_earlier_booking():
     visit = live.stay(priority=None, hospitalization=None, **{"class": {"code": "UNK"}})
     assert answer("urgency", colectomy(authoredOn=live.at(-500)), visit)["text"] == "elective"
@@ -447,6 +460,19 @@ RESOLVED = {"clinicalStatus": concept("urn:any", "resolved")}
         ("cancer", cancer(abatementDateTime="1999-05"), None),
         ("cancer", cancer(onsetDateTime="1998", **RESOLVED), None),
         ("cancer", cancer(onsetDateTime="1998"), "yes"),
+        ("cancer", cancer(abatementAge={"value": 50, "code": "a"}), None),
+        ("cancer", cancer(abatementPeriod={"end": "1999"}), None),
+        ("cancer", cancer(onsetString="In childhood", **RESOLVED), None),
+        ("cancer", cancer(onsetString="In childhood"), "yes"),
+        ("asa", asa(focus=[{"reference": "RelatedPerson/donor"}]), None),
+        ("asa", asa(focus=[{"reference": "Patient/p1"}, {"reference": "ServiceRequest/b1"}]), "III"),
+        ("urgency", live.appointment(description="Emergency theatre list"), None),
+        ("urgency", live.appointment(comment="Now an emergency"), None),
+        (
+            "urgency",
+            live.appointment(description="Main theatres", comment="Emergency contact: son"),
+            "elective",
+        ),
         ("cancer", cancer(onsetDateTime="1998", abatementDateTime="2022", **RESOLVED), "yes"),
         ("severity", colectomy(code=concept("https://fhir.hl7.org.uk/Id/opcs-4", "W40.1")), "xmajor"),
     ],

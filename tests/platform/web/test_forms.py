@@ -88,7 +88,7 @@ def test_the_worklist_has_every_booking_and_can_be_searched(owner, ward):
         1,
         0,
     ]
-    assert [listed(words=each) for each in ("943-476-5919", "Ms. Ablé")] == [1, 1]
+    assert [listed(words=each) for each in ("943-476-5919", "Ms. Ablé", "orsted")] == [1, 1, 1]
     assert all(each in owner.get("/worklist").text for each in ("No. 9434765919", "Surgeon Ms Able"))
 
 

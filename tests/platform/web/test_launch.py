@@ -128,6 +128,13 @@ def test_it_asks_with_pkce_for_no_more_than_a_score_needs(ehr, either, launch, s
     )
 
 
+def test_provenance_that_was_not_asked_for_changes_nothing(ehr, either):
+    ehr.holds(*WHOLE)
+    found = [{"resource": cancer()}, {"resource": {"resourceType": "Provenance", "id": "v1"}}]
+    ehr.answers("/Condition", JSONResponse({"resourceType": "Bundle", "type": "searchset", "entry": found}))
+    assert shown(ehr.launch(either())) == (round(100 * RISK, 1),) * 2
+
+
 def test_confirmed_answers_are_written_back_once(ehr, either):
     ehr.holds(*WHOLE[:2], cancer())
     client = either("write_back = true")

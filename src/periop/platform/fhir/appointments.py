@@ -32,6 +32,7 @@ class AppointmentSlot:
     is_theatre: bool
     """It says that it is for surgery, as most do not."""
     kinds: list[Resource]
+    comment: str
 
 
 def check_appointment(appointment: Resource) -> None:
@@ -76,7 +77,12 @@ def slot_of(
         chosen.resource["status"] in _CALLED_OFF,
         chosen.received_at,
         bool(_THEATRE.search(_words(chosen.resource))),
-        _types(chosen.resource),
+        [
+            *_types(chosen.resource),
+            *chosen.resource.get("serviceCategory", ()),
+            {"text": chosen.resource.get("description")},
+        ],
+        str(chosen.resource.get("comment", "")),
     )
 
 

@@ -93,6 +93,12 @@ def _searched(value: Any, kind: str) -> tuple[list[Any], str | None]:
         found_nothing = is_harmless(value) and any("details" in each for each in value["issue"])
         return [], None if found_nothing else _loss([value])
     entries = value.get("entry", []) if value["resourceType"] == "Bundle" else [{"resource": value}]
+    # Some servers add who made each record, unasked.
+    entries = [
+        each
+        for each in entries
+        if each["resource"]["resourceType"] != "Provenance" or each["resource"] is value
+    ]
     outcomes = [
         each["resource"] for each in entries if each["resource"]["resourceType"] == "OperationOutcome"
     ]

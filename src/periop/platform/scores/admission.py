@@ -85,7 +85,7 @@ class Admission:
         stay = self.stay or {}
         if _is_booked_as_an_emergency(self._plan.booking.request):
             return "the operation is named as urgent or an emergency"
-        if _names_an_emergency(*self._kinds_of_appointment):
+        if self._has_an_emergency_appointment:
             return "its appointment is named as urgent or an emergency"
         if stay.get("admission_urgency") in ACUTE:
             return "the admission was an emergency"
@@ -134,10 +134,12 @@ class Admission:
         return min((each for each in starts if each and self._now - each <= _LONGEST_STAY), default=None)
 
     @property
-    def _kinds_of_appointment(self) -> list[Resource]:
+    def _has_an_emergency_appointment(self) -> bool:
         history = self._history
         slot = slot_of(self._plan.request_id, history.of_kind("Appointment"), history.rules.bookings)
-        return slot.kinds if slot and not slot.is_called_off else []
+        if not slot or slot.is_called_off:
+            return False
+        return _names_an_emergency(*slot.kinds) or bool(_SAID_OF_THE_OPERATION.search(slot.comment))
 
     def _follows_an_emergency(self, stay: dict[str, Any]) -> bool:
         """Some systems begin a new stay at each change of ward."""

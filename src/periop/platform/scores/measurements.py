@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
 
 from periop.ehr.records import ANY_TIME, EVERYTHING
+from periop.ehr.sources.fhir.context import id_in
 from periop.ehr.sources.fhir.elements import Resource, codes, start_of, words
 from periop.ehr.sources.fhir.resources import MALFORMED
 from periop.ehr.terminology.lab_tests import Assay, unit_key
@@ -15,8 +17,10 @@ from periop.platform.fhir.prefetch import NOT_LABORATORY
 from periop.platform.scores.answers import with_unit
 from periop.platform.scores.evidence import Evidence, Rows, modified
 from periop.platform.scores.sources import AnswerSource
+from periop.platform.scoring.clock import latest
 
 _NO_RESULT = ("entered-in-error", "cancelled", "registered")
+_PERSON = re.compile(r"\b(?:Patient|RelatedPerson)\b")
 _SOME_MISSING = "later ones may be missing"
 
 
@@ -80,8 +84,33 @@ class Measurements:
                 continue
             time = self._time_of(observation)
             text = source.answer or _value(part, source.unit.split())
-            doubt = (fault or modified(observation, part)) if time else "it has no date"
+            doubt = fault or modified(observation, part) or self._about_another(observation)
+            doubt = doubt if time else "it has no date"
             yield Evidence(text, "Observation", time, doubt, tuple(_names(part, "valueCodeableConcept")))
+
+    def _about_another(self, observation: Resource) -> str:
+        """A donor's or a baby's is filed under the patient, and only its ``focus`` tells."""
+        with suppress(*MALFORMED):
+            if all(
+                id_in(each) in self._history.ids
+                for each in observation.get("focus") or ()
+                if _PERSON.search(f"{each.get('type')} {each.get('reference')}")
+            ):
+                return ""
+        return "it may be about somebody else"
+
+    def listed_since(self, sources: Sequence[AnswerSource], since: datetime | None) -> list[str]:
+        """The answers that have been put on the problem list, as a finding such as an ASA grade may be."""
+        found = []
+        for entry in (each for each in self._history.of_kind("Condition") if not each.is_withdrawn):
+            with suppress(*MALFORMED):
+                condition = entry.resource
+                named = set(codes(condition.get("code")))
+                if answers := [each.answer for each in sources if each.answer and named & {*each.codes}]:
+                    time = self._history.time(start_of(condition, "onset") or condition.get("recordedDate"))
+                    if not (time and since and latest(time) < since):
+                        found += answers
+        return found
 
     @cached_property
     def _observations(self) -> tuple[list[tuple[Resource, Resource, set[str], set[str]]], str]:

@@ -49,6 +49,7 @@ class Prefill:
         self._history, self._plan, self._rows = history, plan, rows
         self._now = history.clock.local(history.now)
         self._admitted, measured = Admission(history, plan, rows), Measurements(history, rows)
+        self._measured = measured
         self._readers: dict[str, Callable[[str, AnswerSource], Iterator[Evidence]]] = {
             **{"age": self._age, "sex": self._sex, "observation": measured.observed, "test": measured.tested},
             **{"diagnosis": self._diagnosed, "no diagnosis": self._not_diagnosed, "list": self._listed},
@@ -67,6 +68,10 @@ class Prefill:
             fault = evidence.fault or self._doubt(source, evidence.time) or source.caveat
             if fitted and _is_contradicted(question, fitted, evidence.wordings):
                 fitted, fault = None, "its code and its words differ"
+            if fitted and not fault and source.kind == "observation":
+                observed = [each for each in self.sources_of(question) if each.kind == source.kind]
+                if _is_contradicted(question, fitted, self._measured.listed_since(observed, evidence.time)):
+                    fitted, fault = None, "the problem list has since said otherwise"
             if fitted and not fault:
                 return SourcedAnswer(text=fitted, recorded=fitted, source=evidence.source) | _dated(evidence)
             about = ", ".join(filter(None, (evidence.source, fitted, _day(evidence.time))))
@@ -159,7 +164,10 @@ class Prefill:
                 # An old illness is often written down anew, and is no more recent for that.
                 if source.days and ends and all(ends):
                     time = min(filter(None, (time, *sorted(filter(None, ends))[-1:])))
-                yield Evidence(source.answer, f"Diagnosis {row['code']}", time, modified(*own))
+                fault = modified(*own)
+                if source.days and own and all(map(_has_undated_end, own)):
+                    fault = "it is over, and its end has no date"
+                yield Evidence(source.answer, f"Diagnosis {row['code']}", time, fault)
         for row in (row for row in self._rows["unread"] if row["kind"] == "diagnoses" and row["display"]):
             if source.listed.matching("", "", row["display"]):
                 yield Evidence("", f'Diagnosis "{row["display"][:80]}"', fault="its code is not understood")
@@ -274,10 +282,23 @@ def _is_contradicted(question: Input, answer: str, wordings: Sequence[str]) -> b
 def _ended(condition: Resource) -> datetime | None:
     """When it abated, or if it is over and does not say when, when it began. A year or a month counts by its end."""
     with suppress(*MALFORMED):
-        is_over = not {"resolved", "inactive", "remission"}.isdisjoint(codes(condition.get("clinicalStatus")))
-        if written := start_of(condition, "abatement") or (is_over and start_of(condition, "onset")):
+        stem = _end_element(condition)
+        if written := start_of(condition, stem) or condition.get(f"{stem}Period", {}).get("end"):
             return datetime.fromisoformat(written[:10] + "-12-28"[len(written) - 4 :])
     return None
+
+
+def _has_undated_end(condition: Resource) -> bool:
+    """An age, a range of ages or words may stand for the date."""
+    return any(_end_element(condition) + kind in condition for kind in ("Age", "Range", "String"))
+
+
+def _end_element(condition: Resource) -> str:
+    with suppress(*MALFORMED):
+        is_over = not {"resolved", "inactive", "remission"}.isdisjoint(codes(condition.get("clinicalStatus")))
+        if is_over and not any(key.startswith("abatement") for key in condition):
+            return "onset"
+    return "abatement"
 
 
 def _dated(evidence: Evidence) -> SourcedAnswer:

@@ -18,11 +18,13 @@ from periop.platform.web.browser import Fields
 
 PAGE_ROWS = 50
 MOST_FOUND = 200
+# Unicode does not take these letters apart.
+_PLAIN = str.maketrans(dict(zip("øłđðħı,", "olddhi ", strict=True)) | {"æ": "ae", "œ": "oe", "þ": "th"})
 
 
 def _bare(text: str) -> str:
     """Without case, accents or punctuation, which people do not type as they were recorded."""
-    return re.sub(r"[^\w\s]", "", unicodedata.normalize("NFKD", text.casefold().replace(",", " ")))
+    return re.sub(r"[^\w\s]", "", unicodedata.normalize("NFKD", text.casefold().translate(_PLAIN)))
 
 
 def _is_sought(
