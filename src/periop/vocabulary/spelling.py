@@ -55,7 +55,7 @@ def plain(text: str) -> str:
     )
     # A spreadsheet's mark for "this is text", which our own CSV files carry.
     text = text.removeprefix("'").strip('"')
-    for words, sign in _WORDS_FOR_SIGNS:
+    for words, sign in _WORDS_FOR_SIGNS if " " in text else ():
         text = words.sub(sign, text)
     return text
 

@@ -36,7 +36,7 @@ class Shape(Enum):
 FIGURES = (Shape.NUMBER, Shape.DATE)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=_SAMPLE_CELLS)
 def shape_of(cell: str) -> Shape:
     if len(cell) > 100:
         return Shape.WORDS
@@ -50,7 +50,7 @@ def shape_of(cell: str) -> Shape:
 
 
 def trimmed(cells: Sequence[str | None]) -> Row:
-    return tuple((cell or "").strip(PADDING) for cell in cells)
+    return tuple([cell.strip(PADDING) if cell else "" for cell in cells])
 
 
 def filled(row: Row) -> list[str]:
@@ -74,8 +74,8 @@ class ColumnShapes:
 
     def __init__(self, rows: Sequence[Row]) -> None:
         rows = [row for row in rows if any(row)]
-        self._records = [row for row in rows if sum(shape_of(cell) is not Shape.NOTHING for cell in row) > 1]
-        sizes = [len(filled(row)) for row in rows]
+        self._sample = rows
+        sizes = [len(row) - row.count("") for row in rows]
         self.usual_size = median([size for size in sizes if 2 * size > max(sizes)] or [0])
         wide = [row for row in rows if self.is_wide(row)]
         # A header seldom has a figure in it.
@@ -98,7 +98,7 @@ class ColumnShapes:
         ]
 
     def is_wide(self, row: Row) -> bool:
-        return 2 * len(filled(row)) > self.usual_size
+        return 2 * (len(row) - row.count("")) > self.usual_size
 
     def is_coded(self, at: int) -> bool:
         """Whether nearly all of a column is identifiers, dates or numbers."""
@@ -107,7 +107,10 @@ class ColumnShapes:
 
     @cached_property
     def always_filled(self) -> list[int]:
-        columns = enumerate(zip(*self._records, strict=False))
+        records = (
+            row for row in self._sample if sum(shape_of(cell) is not Shape.NOTHING for cell in row) > 1
+        )
+        columns = enumerate(zip(*records, strict=False))
         return [at for at, cells in columns if Shape.NOTHING not in map(shape_of, cells)]
 
     def is_outweighed_by(self, row: Row) -> bool:
@@ -193,8 +196,8 @@ def _numbers(cells: Sequence[str]) -> list[float]:
 
 
 def _usual_shape(cells: Sequence[str]) -> Shape:
-    counts: Counter[Shape] = Counter(shape for shape in map(shape_of, cells) if shape is not Shape.NOTHING)
-    return max(Shape, key=counts.__getitem__)
+    shapes = list(map(shape_of, cells))
+    return max(Shape, key=lambda shape: 0 if shape is Shape.NOTHING else shapes.count(shape))
 
 
 @lru_cache(maxsize=4096)
