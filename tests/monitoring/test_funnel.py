@@ -133,6 +133,22 @@ def test_an_expected_rate_is_refused_as_a_count_and_read_as_a_rate(heading, valu
     assert (round(result.expected, 1), {each.position for each in result.units}) == (53.9, {"within"})
 
 
+def test_the_units_sizes_tell_rates_from_counts_when_the_totals_agree():
+    cases, rates = [20, 35, 60, 110, 180, 250], [10.0, 9.0, 11.0, 10.0, 9.5, 10.4]
+    expected = [2.0, 3.15, 6.6, 11.0, 17.1, 26.0]
+    table = pl.DataFrame(
+        {"unit": list("ABCDEF"), "cases": cases, "deaths": [2, 4, 5, 12, 16, 28], "a": rates, "b": expected}
+    )
+    with refused("funnel.rate_as_expected", scale="%"):
+        plot(table, expected="a")
+    with refused("funnel.not_percent", scale="count"):
+        plot(table, expected_percent="b")
+    for given in ({"expected_percent": "a"}, {"expected": "b"}):
+        assert [each.expected for each in plot(table, **given).units] == pytest.approx(expected)
+    # Smaller units may really take sicker patients.
+    assert plot(table.with_columns(deaths=pl.lit(10)), expected="a").expected == pytest.approx(59.9)
+
+
 @pytest.mark.parametrize("heading", ["e", "Expected deaths"])
 def test_expected_deaths_are_refused_as_a_rate(heading):
     with refused("funnel.not_percent", scale="count"):

@@ -30,6 +30,7 @@ _PREDICTED = re.compile(r"\b(?:exp|pred|model)")
 _FAR, _NEAR = 2, 1.5
 _STRAY, _FEWEST_DEATHS = 5, 5
 _MOST_DYING = 0.7
+_DECISIVE = np.log(100)  # a likelihood ratio
 _OVERRIDE = "If the column is right as it is, add {override}."
 
 
@@ -102,6 +103,10 @@ def check_expected(
     if ratios := _better_scale(written, cases, int(deaths.sum()), taken):
         fits = (f"{ratio:.3g} if it holds {_in_words(scale)}" for scale, ratio in ratios.items())
         _refuse(code, data, name, f"observed over expected is {', and '.join(fits)}", list(ratios)[-1])
+    if other := _scale_by_size(written, cases, deaths, taken):
+        trend = "grows" if is_rate else "does not grow"
+        why = f"it {trend} with the cases, and fits the deaths far better if it holds {_in_words(other)}"
+        _refuse(code, data, name, why, other)
     if _is_like_ratios(written, cases, (100,) if is_rate else (1, 100)) and _is_far(
         deaths.sum(), expected.sum()
     ):
@@ -109,7 +114,14 @@ def check_expected(
             "it fits the deaths badly, and looks like a ratio of observed to expected deaths, such as an SMR"
         )
         _refuse("funnel.result_as_expected", data, name, why, None)
-    # One unit may have sent in a rate where the others sent counts, or the reverse.
+    _refuse_stray_row(data, name, (cases, deaths, expected, written), used, taken)
+
+
+def _refuse_stray_row(
+    data: LoadedTable, name: str, figures: tuple[FloatArray, ...], used: BoolArray, taken: str
+) -> None:
+    """One unit may have sent in a rate where the others sent counts, or the reverse."""
+    cases, deaths, expected, written = figures
     is_stray = _are_apart(expected / cases, np.median(expected / cases)) & _are_apart(expected, deaths)
     for row in np.flatnonzero(is_stray & (deaths >= _FEWEST_DEATHS)):
         if ratios := _better_scale(written[[row]], cases[[row]], int(deaths[row]), taken):
@@ -155,6 +167,19 @@ def _better_scale(written: FloatArray, cases: FloatArray, observed: int, taken: 
     ratios = {scale: observed / totals[scale] for scale in (taken, best)}
     is_near = 1 / _FAR < ratios[best] < _FAR and not (other.is_above(_NEAR) or other.is_below(1 / _NEAR))
     return ratios if is_near and _is_far(observed, totals[taken]) else {}
+
+
+def _scale_by_size(written: FloatArray, cases: FloatArray, deaths: FloatArray, taken: str) -> str | None:
+    """Another scale that fits row by row. Totals cannot tell per cent from counts in units of about 100 cases."""
+    given = written > 0
+    written, cases, deaths = written[given], cases[given], deaths[given]
+    if not deaths.any() or not _grows_with(written * cases if taken == COUNT else written, cases):
+        return None
+    expected = {COUNT: written} | {unit: factor * written * cases for unit, factor in _RATES.items()}
+    log_likelihood = {scale: deaths @ np.log(each) - each.sum() for scale, each in expected.items()}
+    best = max(_RATES, key=log_likelihood.__getitem__) if taken == COUNT else COUNT
+    is_better = log_likelihood[best] - log_likelihood[taken] > _DECISIVE
+    return best if is_better and not _is_far(deaths.sum(), expected[best].sum()) else None
 
 
 def _in_words(scale: str | None) -> str:
