@@ -93,12 +93,13 @@ def test_the_worklist_has_every_booking_and_can_be_searched(owner, ward):
 
 
 def test_the_log_and_erasure_find_a_patient_by_the_number_on_the_page(ward):
-    numbered = [{"system": "urn:mrn", "value": "77"}]
+    numbered = [{"system": "urn:mrn", "value": "77"}, {"system": "urn:other", "value": "RX9"}]
     ward.post(
         patient(identifier=numbered),
         haemoglobin(9, subject={"identifier": {"system": "urn:mrn", "value": "78"}}),
     )
-    assert [line.patient_id for line in access_log(ward.database, patient_id="77")] == ["p1"]
+    for number in ("77", "rx9"):
+        assert [line.patient_id for line in access_log(ward.database, patient_id=number)] == ["p1"]
     ward.post(patient("77"))
     with refused("patient.several"):
         erase(ward.database, "77", FEED)

@@ -136,6 +136,10 @@ def test_every_operation_is_followed_and_the_score_is_recalibrated(ward, owner, 
     register.write_text("Hospital number,Date of death\np3,2024-03-09\n")
     with refused("register.matches_nobody"):
         load_register(ward.database, register, until, FEED)
+    register.write_text("DEC_CONF_NHS_NUMBER,When\n37,2024-03-20\n")
+    with refused("register.no_column"):
+        load_register(ward.database, register, until, FEED)
+    assert load_register(ward.database, register, until, FEED, columns={"died": "When"}).matched == 1
     rows = [f"{n}7,2024-03-20" for n in (2, *range(3, 22, 2))] + [
         "237.0,2024-04-03",
         "257,2024-04-04",

@@ -110,9 +110,8 @@ def access_log(
     query = select(accesses).order_by(accesses.c.id.desc()).limit(most)
     with database.reading() as connection:
         if patient_id is not None:
-            query = query.where(
-                accesses.c.patient_id.in_(records_of(connection, patient_known_as(connection, patient_id)))
-            )
+            patient = patient_known_as(connection, patient_id, any_case=True)
+            query = query.where(accesses.c.patient_id.in_(records_of(connection, patient)))
         if user is not None:
             query = query.where(
                 (accesses.c.viewer == user)

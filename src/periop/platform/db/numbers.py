@@ -1,18 +1,19 @@
 """Finding a patient by what a page shows."""
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from periop.errors import InputError, listed
 from periop.platform.db.schema import awaited, identifiers, patients, resources
 from periop.platform.fhir.references import AWAITED, number_key
 
 
-def patient_known_as(connection: Connection, written: str) -> str:
+def patient_known_as(connection: Connection, written: str, *, any_case: bool = False) -> str:
     """The id of the patient with this id, record number or NHS number. ``Patient/ID`` is only ever an id."""
     if written.startswith("Patient/"):
         return written.removeprefix("Patient/")
     value = number_key(written)
-    numbered = select(identifiers.c.id).where(identifiers.c.value == value, identifiers.c.kind == "Patient")
+    is_it = func.lower(identifiers.c.value) == func.lower(value) if any_case else identifiers.c.value == value
+    numbered = select(identifiers.c.id).where(is_it, identifiers.c.kind == "Patient")
     waiting = (
         select(resources.c.patient_id)
         .join(awaited)
