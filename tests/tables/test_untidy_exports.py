@@ -116,7 +116,7 @@ def test_figures_over_the_header(saved, above):
 
 @pytest.mark.parametrize(
     ("mark", "code"),
-    [('"', "columns.ditto_mark"), ("Ditto", "columns.ditto_mark"), (None, "columns.outline")],
+    [*((mark, "columns.ditto_mark") for mark in ('"', "Ditto", "-Do-", "idem")), (None, "columns.outline")],
 )
 def test_a_hospital_that_is_named_only_where_it_changes(saved, mark, code):
     table = saved(changed(patients(), {*range(PATIENTS)} - {0, 20, 40}, hospital=mark))

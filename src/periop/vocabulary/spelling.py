@@ -11,7 +11,10 @@ UNCALCULATED = "#UNCALCULATED!"
 """Stands in a cell for a formula whose value the workbook does not hold."""
 
 _ABSENT = frozenset({"", "null", "(null)", "<null>", "[null]", "(blank)", "(empty)", "\\n"})
-DITTO_MARKS = frozenset({'"', "''", "“", "”", "〃", "″", '-"-', "ditto", "do.", "as above", "same as above"})
+DITTO_MARKS = frozenset(
+    {'"', "''", "“", "”", "〃", "″", '-"-', '- " -', "-,,-", "-//-", "-do-", "- do -", "do."}
+    | {"ditto", "-ditto-", "dito", "dto.", "idem", "as above", "same as above"}
+)
 """In lower case. They stand for the cell above, which sorting or filtering may have changed."""
 _UNKNOWN = frozenset(
     {".", "-", "--", "---", "?", "??", "???", "na", "n/a", "n.a", "<na>", "nan", "nat", "nk", "n/k", "unk"}

@@ -79,6 +79,7 @@ def test_develop_refuses_a_code_among_ages(code):
     [
         ("urea", "BUN mg/dL", 2.8),
         ("urea", "urea mg/dL", 6),
+        ("urea", "urea g/L", 0.06006),
         ("haemoglobin", "mmol/L", 0.6206),
         ("blood_loss", "L", 0.001),
     ],
@@ -90,6 +91,12 @@ def test_a_column_in_another_unit_is_refused_until_it_is_declared(name, unit, pe
         score(other, "p-possum")
     declared = score(other, "p-possum", mapping={name: {"unit": unit}})["p_possum_risk"]
     assert declared.mean() == pytest.approx(score(COHORT, "p-possum")["p_possum_risk"].mean(), rel=0.03)
+
+
+def test_urea_in_grams_is_read_from_its_heading():
+    grams = COHORT.with_columns(pl.col("urea") * 0.06006).rename({"urea": "Urea (g/L)"})
+    risks = [score(table, "p-possum")["p_possum_risk"].mean() for table in (grams, COHORT)]
+    assert risks[0] == pytest.approx(risks[1], rel=0.03)
 
 
 def test_a_renal_units_urea_is_taken_at_its_word():

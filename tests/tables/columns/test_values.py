@@ -64,7 +64,7 @@ def test_units_and_recoding(name, columns, mapping, expected):
 
 @pytest.mark.parametrize(
     "column",
-    ["BUN", "result (mg/dl)", "Urea (g/L)", "urea_mg_dl", "Urea (mg%)", "Blood urea nitrogen", "PRBUN"],
+    ["BUN", "result (mg/dl)", "BUN (g/L)", "urea_mg_dl", "Urea (mg%)", "Blood urea nitrogen", "PRBUN"],
 )
 def test_a_header_that_hints_at_another_unit_is_not_taken_as_the_default(column):
     with refused("columns.unit_in_name"):

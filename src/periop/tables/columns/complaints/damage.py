@@ -32,7 +32,7 @@ def refuse_scientific(texts: pl.Series, place: Callable[[int], str]) -> None:
 def refuse_ditto_marks(texts: pl.Series, place: Callable[[int], str], explained: Iterable[str]) -> None:
     """Leaving such rows out would keep only the first of each run. ``explained`` are the mapping's spellings."""
     marks = DITTO_MARKS - {text.lower() for text in explained}
-    forms = [form for mark in marks for form in (mark, mark.upper(), mark.capitalize())]
+    forms = [form for mark in marks for form in (mark, mark.upper(), mark.capitalize(), mark.title())]
     if (found := texts.is_in(forms)).any():
         position = found.arg_true()[0]
         raise TableError(
