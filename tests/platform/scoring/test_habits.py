@@ -2,7 +2,7 @@
 
 import pytest
 
-from periop.platform.scoring.cohort import stored_cohort
+from periop.platform.performance.cohort import stored_cohort
 from tests.platform.live import appointment, at, booking, concept, haemoglobin, patient, procedure, stay
 
 

@@ -13,10 +13,10 @@ from periop.platform.db import schema
 from periop.platform.db.access import CARD, Caller, record_access
 from periop.platform.db.judgements import record_estimate
 from periop.platform.db.models import add_model, live_version, promote
-from periop.platform.scoring import retraining
-from periop.platform.scoring.cohort import stored_cohort
+from periop.platform.performance import retraining
+from periop.platform.performance.cohort import stored_cohort
+from periop.platform.performance.review import review
 from periop.platform.scoring.replay import replay
-from periop.platform.scoring.review import review
 from periop.reports.builders import document_of
 from periop.reports.rendering.page import render_page
 from periop.synthetic.hospital import synthetic_hospital

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from periop.errors import InputError
 from periop.platform.db import schema
+from periop.platform.performance.review import review
 from periop.platform.scoring.reading import read_store
-from periop.platform.scoring.review import review
 from periop.platform.web import wording
 from tests.platform.live import ICD9, Ward, at, booking, concept, diagnosis, drug, haemoglobin, patient, stay
 

@@ -13,7 +13,7 @@ import periop
 from periop.platform.db import schema
 from periop.platform.db.queries import set_setting
 from periop.platform.fhir.loading import collection
-from periop.platform.scoring.cohort import stored_cohort
+from periop.platform.performance.cohort import stored_cohort
 from periop.platform.web.risk_assessment import as_percent
 from periop.synthetic.hospital import synthetic_hospital
 from periop.synthetic.hospital.feed import journeys

@@ -24,7 +24,7 @@ from periop.platform.db.operations import worklist
 from periop.platform.db.tokens import is_token
 from periop.platform.demo import hospital as demo
 from periop.platform.fhir.loading import collection
-from periop.platform.scoring.review import review
+from periop.platform.performance.review import review
 from periop.platform.web.app import create_platform_app
 from periop.platform.web.starting import prepared
 from periop.service.settings import Settings

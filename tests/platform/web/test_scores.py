@@ -12,9 +12,9 @@ from periop.platform.db.erasure import erase
 from periop.platform.db.models import add_model, live_models, promote, retire, undo
 from periop.platform.db.register import load_register
 from periop.platform.db.silence import set_silent
+from periop.platform.performance.review import review
 from periop.platform.reports.scores import verdict
 from periop.platform.scores.recalibration import recalibrate_score
-from periop.platform.scoring.review import review
 from tests.platform import live
 from tests.platform.live import FEED, Ward, asa, cancer, colectomy, patient, procedure, sort_risk
 

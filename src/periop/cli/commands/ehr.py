@@ -251,7 +251,7 @@ def train(
 def retrain(*, database: str, **options: Any) -> None:
     """Fit a challenger from the platform's database, and compare it with the live model on later patients."""
     from periop.platform.db.access import command_line
-    from periop.platform.scoring import retraining
+    from periop.platform.performance import retraining
 
     with up_to_date(database) as (store, rules):
         analyse(retraining.retrain, store, rules, command_line(), inputs=store.files, **options)

@@ -47,7 +47,7 @@ def load(
 @command(app, DATABASE, *shared.OUTPUT)
 def review(*, database: str, **output: Any) -> None:
     """How the live predictions and the clinicians' estimates have done, as on the Performance page."""
-    from periop.platform.scoring import review as job
+    from periop.platform.performance import review as job
 
     with up_to_date(database) as (store, rules):
         analyse(job.review, store, rules, inputs=store.files, **output)
@@ -62,8 +62,8 @@ def review(*, database: str, **output: Any) -> None:
 def export(*, database: str, out: Path, score: str | None = None) -> None:
     """Write the stored operations as the cohort that periop ehr extract would give."""
     from periop.platform.db.access import command_line, record_access
+    from periop.platform.performance.cohort import BEGAN, stored_cohort
     from periop.platform.scores.recalibration import followed_operations
-    from periop.platform.scoring.cohort import BEGAN, stored_cohort
     from periop.tables.writing.tables import write_table
 
     with up_to_date(database) as (store, rules):

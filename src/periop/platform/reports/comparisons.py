@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from periop.ehr.columns import OUTCOMES
-from periop.platform.scoring.comparison import PairedComparison
+from periop.platform.performance.comparison import PairedComparison
 from periop.reports import formats
 from periop.reports.document import Table
 

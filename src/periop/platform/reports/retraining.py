@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from periop.ehr.columns import OUTCOMES
 from periop.errors import counted
+from periop.platform.performance.comparison import PairedComparison
+from periop.platform.performance.retraining import Retraining
 from periop.platform.reports.comparisons import comparison_tables
-from periop.platform.scoring.comparison import PairedComparison
-from periop.platform.scoring.retraining import Retraining
 from periop.reports import figures, formats
 from periop.reports.builders import builder
 from periop.reports.document import Block, Bullets, Chart, Code, Document, Section, Text

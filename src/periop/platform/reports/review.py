@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 
 from periop.ehr.columns import OUTCOMES
 from periop.errors import counted
+from periop.platform.performance.review import LiveReview, OutcomeReview
 from periop.platform.reports.comparisons import comparison_tables
 from periop.platform.reports.scores import score_blocks, verdict
 from periop.platform.scoring.gaps import KINDS
-from periop.platform.scoring.review import LiveReview, OutcomeReview
 from periop.reports import formats
 from periop.reports.builders import builder
 from periop.reports.document import Block, Document, Section, Table, Text

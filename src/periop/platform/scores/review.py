@@ -16,8 +16,8 @@ from periop.monitoring.result import Monitoring
 from periop.platform.db.database import AnyRow, Database
 from periop.platform.db.models import Version, live_models, version_of
 from periop.platform.db.schema import cases, operations, patients, predictions
+from periop.platform.performance.comparison import performance_of
 from periop.platform.scores.outcomes import DeathCover, DeathRule, result_of
-from periop.platform.scoring.comparison import performance_of
 from periop.platform.scoring.rules import RecordRules, deaths_complete_until
 from periop.results import NOT_IN_JSON
 from periop.stats.performance.record import Performance

@@ -1,1 +1,1 @@
-"""Predictions from stored resources, and how they have done."""
+"""Predictions from stored resources."""

@@ -23,12 +23,12 @@ from periop.models.screening import screen_all
 from periop.platform.db.models import Version
 from periop.platform.fhir.entries import KeptResource
 from periop.platform.fhir.histories import History, ScoreRisks, TrackedBooking
+from periop.platform.performance.cohort import DAYS_TO_DISCHARGE, IF_DEATHS_ARE_DATED
 from periop.platform.scores.admission import Admission
 from periop.platform.scores.assessing import assess_scores, scores_for
 from periop.platform.scores.prefill import rows_by_patient
 from periop.platform.scores.questions import Scores
 from periop.platform.scoring.clock import latest
-from periop.platform.scoring.cohort import DAYS_TO_DISCHARGE, IF_DEATHS_ARE_DATED
 from periop.platform.scoring.fulfilment import close_overtaken
 from periop.platform.scoring.gaps import Gaps, gaps_of
 from periop.platform.scoring.reading import Tallies, read_histories, tallies_of

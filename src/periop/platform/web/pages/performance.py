@@ -9,7 +9,7 @@ from fastapi.responses import HTMLResponse
 from periop.ehr.columns import OUTCOMES
 from periop.platform.db.access import record_access
 from periop.platform.db.judgements import latest_comments
-from periop.platform.scoring.review import LiveReview, review
+from periop.platform.performance.review import LiveReview, review
 from periop.platform.web.access.gate import Principal
 from periop.platform.web.access.sign_in import Browser
 from periop.platform.web.pages.bedside import VERDICTS

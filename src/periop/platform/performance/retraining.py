@@ -18,9 +18,9 @@ from periop.models.model import Model
 from periop.platform.db.access import Caller, record_access
 from periop.platform.db.database import Database
 from periop.platform.db.models import Version, add_model, live_version
+from periop.platform.performance.cohort import BEGAN, is_synthetic, never_known, settled_cohort
+from periop.platform.performance.comparison import PairedComparison
 from periop.platform.scoring.assessment import risks_of
-from periop.platform.scoring.cohort import BEGAN, is_synthetic, never_known, settled_cohort
-from periop.platform.scoring.comparison import PairedComparison
 from periop.platform.scoring.rules import RecordRules
 from periop.results import NOT_IN_JSON, Result
 from periop.tables.writing.files import FilePath

@@ -17,8 +17,7 @@ from periop.platform.db.access import showed_risk_to
 from periop.platform.db.database import Database
 from periop.platform.db.models import live_version, version_of
 from periop.platform.db.schema import accesses, estimates, feedback, operations, patients, predictions
-from periop.platform.scores.review import ScoreReview, death_cover, review_scores
-from periop.platform.scoring.cohort import (
+from periop.platform.performance.cohort import (
     BEGAN,
     INSTANT,
     as_text,
@@ -28,7 +27,8 @@ from periop.platform.scoring.cohort import (
     settled_cohort,
     unpacked,
 )
-from periop.platform.scoring.comparison import PairedComparison, performance_of
+from periop.platform.performance.comparison import PairedComparison, performance_of
+from periop.platform.scores.review import ScoreReview, death_cover, review_scores
 from periop.platform.scoring.reading import ShareUnderstood, count_waiting, shares_understood
 from periop.platform.scoring.rules import RecordRules
 from periop.results import NOT_IN_JSON, Result
