@@ -47,6 +47,13 @@ def test_a_review_names_no_patient_but_its_cases_do(tmp_path, monkeypatch, capsy
     assert pl.read_csv("in.csv").height == 1500
 
 
+@pytest.mark.parametrize(("fewest", "is_said"), [(0, False), (4, True), (5, False)])
+def test_a_report_says_when_it_has_small_counts(fewest, is_said):
+    counts = pl.DataFrame({"unit": [*"ABC"], "cases": [400, 510, 630], "deaths": [fewest, 9, 12]})
+    shown = page(funnel(counts, unit="unit", cases="cases", deaths="deaths"))
+    assert ("counts of 1 to 4" in shown) == is_said
+
+
 def test_many_units_are_summarised():
     result = monitor(operations(600, 40), date="day", risk="risk", outcome="died", unit="unit")
     assert "Of 40 units" in page(result)

@@ -8,6 +8,8 @@ import numpy as np
 
 from periop.arrays import BoolArray, IntArray
 
+USUAL_MIN_CELL = 5
+
 
 class DisclosureControl:
     """The divisions shown so far of one set of patients.

@@ -43,6 +43,7 @@ def _findings(result: Funnel) -> Iterator[Block]:
     outside = ranges.unit_findings(result.units, result.unit, result.event)
     yield Bullets([*outside, _standard(result), *_adjustment(result)], summary=True)
     yield ranges.brief_meaning()
+    yield from ranges.small_counts(result.units)
     caption = "Each dot is a unit. The ranges narrow to the right, as chance matters less in larger units."
     yield Chart("funnel", caption, partial(_draw, result), height=4.2)
     yield from ranges.meaning(result.event, adjusted=result.target is None)

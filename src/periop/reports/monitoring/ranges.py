@@ -1,11 +1,12 @@
 """Tables and wording for counts against their predicted ranges, which `monitor` and `funnel` share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from periop.errors import counted, listed
 from periop.monitoring.comparison import ObservedAgainstPredicted, Position, PredictedRange, UnitComparison
 from periop.reports import formats
 from periop.reports.document import Block, Bullets, Heading, Table, Text
+from periop.validation.disclosure import USUAL_MIN_CELL
 
 MOST_IN_TERMINAL = 40
 _MANY_UNITS = 20
@@ -113,6 +114,15 @@ def meaning(event: str, *, adjusted: bool) -> list[Block]:
             ]
         ),
     ]
+
+
+def small_counts(rows: Iterable[ObservedAgainstPredicted]) -> Iterator[Text]:
+    """A review cannot combine or withhold them, as a validation can, since each unit answers for its own."""
+    if any(0 < count < USUAL_MIN_CELL for row in rows for count in (row.observed, row.n - row.observed)):
+        yield Text(
+            f"This report has counts of 1 to {USUAL_MIN_CELL - 1} patients, from which somebody might be recognised. "
+            "Before sharing it, check your rules on small numbers."
+        )
 
 
 def brief_meaning() -> Text:

@@ -95,6 +95,10 @@ def _findings(result: Monitoring) -> Iterator[Block]:
         )
     yield Bullets(found, summary=True)
     yield ranges.brief_meaning()
+    tracks = _tracks(result)
+    yield from ranges.small_counts(
+        [*tracks, *filter(None, (each.recent for each in tracks)), *result.periods]
+    )
     caption = f"Observed and expected {event}s"
     yield _table(result, "overall", caption, "", _whole_and_recent(result), summary=True)
 

@@ -5,9 +5,8 @@ from typing import Protocol
 
 from periop.messages import Message, Setting
 from periop.reports.document import Text
+from periop.validation.disclosure import USUAL_MIN_CELL
 from periop.validation.result import Validation
-
-USUAL_MIN_CELL = 5
 
 
 class _Counted(Protocol):
