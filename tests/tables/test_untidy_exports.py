@@ -127,6 +127,14 @@ def test_a_hospital_that_is_named_only_where_it_changes(saved, mark, code):
     assert counts(table, by="hospital", mapping={"hospital": {"missing": [mark or ""]}}) == (PATIENTS, DEATHS)
 
 
+@pytest.mark.parametrize("mark", ["Same", "^"])
+def test_a_mark_that_could_be_an_answer_is_no_hospital(saved, mark):
+    table = saved(changed(patients(), {4, 5}, hospital=mark))
+    with refused("columns.ditto_mark"):
+        review(table, outcome="died", unit="hospital")
+    assert counts(table, by="hospital") == (PATIENTS, DEATHS)
+
+
 def test_a_footnote_mark_does_not_split_a_hospital(saved):
     result = review(saved(changed(patients(), {1, 2}, hospital="A*")), outcome="died", unit="hospital")
     assert [unit["n"] for unit in result.to_dict()["units"]] == [20, 20, 20]

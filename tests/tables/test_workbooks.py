@@ -173,6 +173,7 @@ OLE = bytes.fromhex("d0cf11e0a1b11ae1") + bytes(600)
         ("t.xls", b'<?xml version="1.0"?><Workbook>', "table.wrong_extension", {"kind": "an XML document"}),
         ("t.xls", b"age\tasa\n70\t3\n", "table.wrong_extension", {"kind": "text"}),
         ("t.csv", b"PK\x03\x04\x14\0", "table.wrong_extension", {"kind": "a workbook or a ZIP archive"}),
+        ("t.csv", b'[{"age": 70}]', "table.wrong_extension", {"kind": "JSON"}),
         ("t.xlsx", b"", "table.empty", {}),
         ("t.xlsx", b"PK\x03\x04\x14\0" * 50, "workbook.damaged", {}),
         ("t.xls", OLE, "workbook.damaged", {}),

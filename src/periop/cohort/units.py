@@ -13,7 +13,7 @@ from periop.errors import InputError, TableError, listed
 from periop.messages import Message, Setting
 from periop.tables.columns.categories import Categories
 from periop.tables.columns.loaded import LoadedTable
-from periop.vocabulary.spelling import plain
+from periop.vocabulary.spelling import DITTO_MARKS_AMONG_NAMES, plain
 
 MOST_UNITS = 5000
 _PUNCTUATION = re.compile(r"(?<!\d)[.,]|[.,](?!\d)|['’\u2018`]|(?<=[^\W\d]) ?- ?(?=[^\W\d])")
@@ -44,6 +44,7 @@ def read_units(data: LoadedTable, name: str) -> tuple[Categories, list[Message]]
 
     Names that are a slip of the keyboard apart stay separate, and are pointed out.
     """
+    data.require_written_out(name, DITTO_MARKS_AMONG_NAMES)
     found = data.categories(name)
     if not found.labels:
         raise TableError(

@@ -16,6 +16,8 @@ DITTO_MARKS = frozenset(
     | {"ditto", "-ditto-", "dito", "dto.", "idem", "as above", "same as above"}
 )
 """In lower case. They stand for the cell above, which sorting or filtering may have changed."""
+DITTO_MARKS_AMONG_NAMES = frozenset({"same", "as before", "see above", "^", "^^", "↑", ",,"})
+"""Elsewhere these may be answers, as in "better, same, worse", but no hospital or surgeon is called so."""
 _UNKNOWN = frozenset(
     {".", "-", "--", "---", "?", "??", "???", "na", "n/a", "n.a", "<na>", "nan", "nat", "nk", "n/k", "unk"}
     | {"unknown", "missing", "notknown", "notrecorded", "notspecified", "notstated", "notavailable"}

@@ -135,11 +135,16 @@ def test_the_mapping_is_checked_against_every_file_of_a_folder(tmp_path):
         score_folder(in_files(tmp_path / "parts", renamed, COHORT), "p-possum", tmp_path / "out", **options)
 
 
-@pytest.mark.parametrize("heading", ["age_unit", "Age units", "Unit of age", "AgeUOM", "Units"])
+@pytest.mark.parametrize("heading", ["age_unit", "Age units", "Unit of age", "AgeUOM", "Units", "Age type"])
 def test_a_column_of_units_is_used(heading):
     table = patients(age=["18", "840", "70", "70 years"], **{heading: ["months", "Mths", "y", None]})
     adult = risk("sort", age=70, **PATIENT).risk
     assert score(table, "sort")["sort_risk"].to_list() == [None, adult, adult, adult]
+
+
+def test_a_type_that_is_no_unit_is_passed_over():
+    table = patients(age=[70, 70], age_type=["adult", "elderly"])
+    assert score(table, "sort")["sort_risk"].count() == 2
 
 
 @pytest.mark.parametrize("unit", [None, "fortnights", "#REF!"])

@@ -32,7 +32,7 @@ from periop.vocabulary.inputs import CategoryInput, Input, NumberInput
 from periop.vocabulary.notes import Notes
 from periop.vocabulary.responses import Responses, read_choices
 from periop.vocabulary.shared import ORDERED_INPUTS, shared_input_called
-from periop.vocabulary.spelling import is_missing, name_key, state_of
+from periop.vocabulary.spelling import DITTO_MARKS, is_missing, name_key, state_of
 from periop.vocabulary.states import State, States
 
 
@@ -80,9 +80,7 @@ class LoadedTable:
         self.table = self.held.in_place_of(table)
         for name, entry in self._entries.items():
             table.assumed.add_entry(name, entry)
-            if entry.column and self._is_text(entry.column):
-                cells = self.held.frame[entry.column]
-                refuse_ditto_marks(cells, partial(self.place, name), [*entry.values, *entry.missing])
+            self.require_written_out(name)
         self._names: dict[str, set[str]] = {}
 
     def __len__(self) -> int:
@@ -272,6 +270,13 @@ class LoadedTable:
         codes = self.categories(name).codes
         ranks = (codes + 1).astype(np.float64)
         return Numbers(ranks, ranks, codes < 0)
+
+    def require_written_out(self, name: str, marks: frozenset[str] = DITTO_MARKS) -> None:
+        """Refuse ``marks`` that stand for the cell above, unless the mapping explains them."""
+        entry = self.entry(name)
+        if entry.column and self._is_text(entry.column):
+            cells = self.held.frame[entry.column]
+            refuse_ditto_marks(cells, partial(self.place, name), [*entry.values, *entry.missing], marks)
 
     def require_filled_down(self, name: str) -> None:
         """For a column that every row should fill, unlike a date of death."""

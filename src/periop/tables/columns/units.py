@@ -16,6 +16,7 @@ from periop.vocabulary.spelling import is_missing, name_key, name_stem, plain
 _UNIT_HINTS = {"bun": ("nitrogen",), "month": ("mth", "mo", "mos"), "week": ("wk", "wks")}
 _UNIT_WORD = "(?:units?(?:ofmeasure(?:ment)?)?|uom)"
 _UNIT_HEADING = re.compile(rf"(?P<before>.*?){_UNIT_WORD}(?:of|for)?(?P<after>.*)")
+_VAGUE_HEADING = re.compile("(?P<rest>.+?)(?:type|in|measure|scale|qualifier|period)")
 _ANY_UNIT = re.compile(
     r"\S*/ ?(?:[a-zμ]?l|min|h|kg|m2|mol|mm3)|[kmμu]?g|lbs?|[cm]?m|in|ml|l|%|mmhg|kpa|°?[cf]"
     r"|(?:year|yr|month|week|day|hour|hr|minute|min)s?"
@@ -29,6 +30,8 @@ def unit_column_for(table: SourceTable, column: str, entry: Entry, question: Inp
     names = {name_key(column), name_stem(column)}
     names |= set(map(name_key, (question.name, *question.synonyms))) if question else set()
     for position, other in enumerate(table.columns):
+        if other != column and _gives_units_by_another_name(table, other, names, question):
+            return other
         if other == column or not (heading := _UNIT_HEADING.fullmatch(name_key(other))):
             continue
         rest = heading["before"] + heading["after"]
@@ -43,6 +46,16 @@ def unit_column_for(table: SourceTable, column: str, entry: Entry, question: Inp
         ):
             return other
     return None
+
+
+def _gives_units_by_another_name(
+    table: SourceTable, column: str, names: set[str], question: Input | None
+) -> bool:
+    """As "Age type" does if it says "Months", but not if it says "Adult"."""
+    heading = _VAGUE_HEADING.fullmatch(name_key(column))
+    if not (heading and heading["rest"] in names and isinstance(question, NumberInput)):
+        return False
+    return any(factor_of(question, text) is not None for text in units_in(table, column))
 
 
 def units_in(table: SourceTable, column: str) -> list[str]:

@@ -24,6 +24,7 @@ _KINDS = (
         _SAVE_AS,
     ),
     _Kind(rb"(?:\xef\xbb\xbf)?\s*<(?:\?xml|Workbook)", "an XML document", _SAVE_AS),
+    _Kind(rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*)?\{\s*"[^"]*"\s*:', "JSON", "Export the table as CSV."),
     _Kind(rb"%PDF-", "a PDF document", "Export the table itself as .xlsx or CSV."),
     _Kind(ZIP, "a workbook or a ZIP archive", "End its name with .xlsx, or unpack it."),
     _Kind(COMPOUND_FILE, "an Excel or other Office file", "If it is a workbook, end its name with .xls."),

@@ -7,7 +7,6 @@ import polars as pl
 from periop.errors import TableError
 from periop.messages import Setting
 from periop.vocabulary.responses import quoted
-from periop.vocabulary.spelling import DITTO_MARKS
 
 # Excel's form, and that of a float too large to hold every digit. R's 1e+05 has lost nothing.
 _SCIENTIFIC = r"^\s*\d(?:[.,]\d+)?(?:E\+\d+|e\+(?:1[5-9]|[2-9]\d))\s*$"
@@ -29,9 +28,11 @@ def refuse_scientific(texts: pl.Series, place: Callable[[int], str]) -> None:
         )
 
 
-def refuse_ditto_marks(texts: pl.Series, place: Callable[[int], str], explained: Iterable[str]) -> None:
+def refuse_ditto_marks(
+    texts: pl.Series, place: Callable[[int], str], explained: Iterable[str], marks: frozenset[str]
+) -> None:
     """Leaving such rows out would keep only the first of each run. ``explained`` are the mapping's spellings."""
-    marks = DITTO_MARKS - {text.lower() for text in explained}
+    marks = marks - {text.lower() for text in explained}
     forms = [form for mark in marks for form in (mark, mark.upper(), mark.capitalize(), mark.title())]
     if (found := texts.is_in(forms)).any():
         position = found.arg_true()[0]
