@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, get_args
@@ -33,6 +34,8 @@ from periop.vocabulary.numbers import DecimalMark
 from periop.vocabulary.spelling import name_key
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+# What pandas, R, Polars and Excel's tables add to a heading that comes again.
+_COPY_NUMBER = re.compile(r"(_duplicated_|[._ ])?[0-9]{1,2}$")
 TABLE_SUFFIX = re.compile(r"\.(?:(?:csv|tsv|txt)(?:\.gz)?|parquet|pq|xlsx)$", re.IGNORECASE)
 """Marks the files in a folder that are tables."""
 
@@ -83,7 +86,7 @@ class SourceTable:
             matches = [column for column in self.columns if name_key(column) == key]
             if len(matches) > 1 and name in matches:
                 matches = [name]
-            twins = [column for column in self.columns if column.removesuffix(" (2)") in matches]
+            twins = _with_copies(matches, self.columns)
             if len(twins) > 1:
                 raise TableError(
                     "table.repeated_column",
@@ -236,3 +239,20 @@ def _read_frame(source: object) -> Grid:
         "A table is a path or a Polars or pandas data frame, not a {kind}.",
         kind=type(source).__name__,
     )
+
+
+def _with_copies(chosen: Sequence[str], columns: Sequence[str]) -> list[str]:
+    """The chosen columns and any that repeat their headings.
+
+    ``died.1`` may be another question, so it counts only where the headings start again, as they do
+    in two tables side by side.
+    """
+    if not chosen:
+        return []
+    stems = [_COPY_NUMBER.sub("", column) for column in columns]
+    starts_again = len(set(stems[:2])) == 2 and (columns[0], columns[1]) in pairwise(stems[2:])
+    return [
+        column
+        for column, stem in zip(columns, stems, strict=True)
+        if column.removesuffix(" (2)") in chosen or (starts_again and stem in chosen)
+    ]
