@@ -31,7 +31,10 @@ def reconciled(model: Model, given: Mapping[str, Responses]) -> dict[str, Respon
     for derivation in model.derivations:
         responses[derivation.input] = _derived(model, derivation, responses)
     for rule in model.contradictions:
-        if (rows := _contradicted(model, rule, responses) | _contradicted(model, rule, given)).any():
+        rows = _contradicted(model, rule, given)
+        if model.derivations:
+            rows = rows | _contradicted(model, rule, responses)
+        if rows.any():
             name = next(name for name in rule.answers if name in model.terms_on)
             responses[name] = _noting(responses[name], _disagreement(rows, rule.answers, rule.note))
     return responses
@@ -155,7 +158,9 @@ def _contradicted(model: Model, rule: Contradiction, responses: Mapping[str, Res
         levels = frozenset(map(model.levels_of(name).index, rule.answers[name]))
         return answers.within(levels) & ~answers.missing
 
-    return reduce(np.logical_and, map(certainly, rule.answers))
+    first, *others = rule.answers
+    rows = certainly(first)
+    return reduce(np.logical_and, map(certainly, others), rows) if rows.any() else rows
 
 
 def _disagreement(rows: BoolArray, inputs: Collection[str], note: str) -> Notes:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import cached_property, reduce
 from operator import add
 
 import numpy as np
@@ -40,6 +40,11 @@ class Screened:
     """The missing answers that were filled."""
     perhaps_missing: dict[str, BoolArray] = field(default_factory=dict)
     """For an input with a missing-value term, the rows whose answer is unknown: it may not have been measured."""
+
+    @cached_property
+    def has_notes(self) -> bool:
+        """For one that `screen` has finished with, which may then serve many patients."""
+        return bool(self.refusals or self.gaps or self.remarks or self.fills)
 
 
 def screen(model: Model, outcome: str, name: str, given: Responses, assume_normal: bool = False) -> Screened:
@@ -100,7 +105,8 @@ def combined(inputs: Sequence[Screened]) -> Screened:
         answers={name: given for part in inputs for name, given in part.answers.items()},
         perhaps_missing={name: rows for part in inputs for name, rows in part.perhaps_missing.items()},
     )
-    for part in inputs[1:]:
+    noted = [part for part in inputs[1:] if part.has_notes]
+    for part in noted:
         if part.refusals:
             whole.refusals += part.refusals
             whole.refusal_reasons = whole.refusal_reasons.otherwise(part.refusal_reasons)
@@ -108,7 +114,7 @@ def combined(inputs: Sequence[Screened]) -> Screened:
             whole.gaps += part.gaps
         if part.remarks:
             whole.remarks += part.remarks
-    if filled := [part.fills for part in inputs if part.fills]:
+    if filled := [part.fills for part in (inputs[0], *noted) if part.fills]:
         whole.fills = _listed_or_counted(filled)
     return whole
 
