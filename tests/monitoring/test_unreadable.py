@@ -6,6 +6,7 @@ import pytest
 import xlsxwriter
 from checks import codes, refused
 
+from periop import funnel
 from periop.monitoring.capacity.plan import plan
 from periop.monitoring.job import monitor
 
@@ -184,3 +185,11 @@ def test_many_undated_admissions_are_refused(csv):
     with refused("plan.many_undated"):
         beds(table)
     assert reasons(beds(table, skip_unknown=True)) == {"date missing": 4}
+
+
+def test_counts_under_an_unreadable_name_are_refused(csv):
+    table = csv("unit,cases,deaths", "Ash,400,9", "#N/A,515,24", "Elm,760,17", "Glen,432,12")
+    columns = {"unit": "unit", "cases": "cases", "deaths": "deaths"}
+    with refused("funnel.unit_blank"):
+        funnel(table, **columns)
+    assert reasons(funnel(table, **columns, skip_unknown=True)) == {"unit missing": 1}

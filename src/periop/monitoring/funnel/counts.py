@@ -233,8 +233,12 @@ def _totals(
 
 
 def _refuse_blank_names(data: LoadedTable, unit: str, nameless: BoolArray) -> None:
-    """A name that is written once above several rows would otherwise keep only the first."""
-    if (blank := nameless & data.states(unit).absent).any():
+    """A name that is written once above several rows would otherwise keep only the first.
+
+    So too a failed look-up's #N/A may take one year from a unit, and leave it to be judged on the others.
+    """
+    states = data.states(unit)
+    if (blank := nameless & (states.absent | states.unreadable)).any():
         raise TableError(
             "funnel.unit_blank",
             "{place}: there are counts but no name ({rows} in all). They may belong to the unit above, so write "
