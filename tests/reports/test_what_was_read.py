@@ -12,6 +12,7 @@ from periop.cli.app import run
 from periop.reports.builders import document_of
 from periop.reports.document import Bullets, Text
 from periop.synthetic.cohort import synthetic_cohort
+from periop.synthetic.hospital import synthetic_hospital
 
 
 def said(blocks):
@@ -84,3 +85,8 @@ def test_a_report_opens_with_constants_and_recodings_and_names_no_folder(tmp_pat
     page = (tmp_path / "report.html").read_text()
     assert "periop recalibrate t.csv" in page
     assert "private-folder" not in page + result.to_json()
+
+
+def test_an_extractions_report_names_its_source_and_not_the_folders_above(tmp_path):
+    synthetic_hospital(60, 0).write(source := tmp_path / "private-folder" / "records", "periop")
+    assert document_of(periop.extract(source)).subtitle.startswith("records (")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import partial
+from pathlib import Path
 
 from periop.ehr.columns import COMPLICATIONS, MORTALITY, OUTCOMES
 from periop.ehr.extraction import Extraction, Prevalence
@@ -43,7 +44,7 @@ _MOST_TYPES, _MOST_REASONS = 30, 25
 def extraction_document(result: Extraction) -> Document:
     return Document(
         "Surgical cohort from hospital records",
-        f"{result.source} ({_FORMATS[result.format]})",
+        f"{Path(result.source).resolve().name} ({_FORMATS[result.format]})",
         [
             Section("Cohort", _flow(result)),
             Section("Outcomes", _outcomes(result)),
