@@ -11,10 +11,8 @@ from checks import refused
 
 import periop
 from periop.cli.app import build_app, run
-from periop.ehr.job import ExtractOptions
 from periop.messages import flag
 from periop.options import several
-from periop.tables.options import TableOptions
 
 
 def commands_in(command, path=()):
@@ -31,24 +29,21 @@ COMMANDS = commands_in(typer.main.get_command(build_app()))
 # An option that says what to make, or that English leaves no other name for, differs between commands.
 OWN_MEANING = {"--out", "--method", "--deaths", "--since"}
 PRESENTATION = {"json", "report", "save", "save_cases"}
-READING = set(TableOptions.__annotations__) - {"keep_totals"}
-ANALYSIS = READING | {"duplicates"}
-# Each command's function, and what that takes as **options.
 FUNCTIONS = {
-    "score": (periop.score_folder, READING),
-    "validate": (periop.validate, ANALYSIS),
-    "pool": (periop.pool, set()),
-    "recalibrate": (periop.recalibrate, set()),
-    "develop": (periop.develop, set()),
-    "monitor": (periop.monitor, ANALYSIS),
-    "funnel": (periop.funnel, ANALYSIS),
-    "plan": (periop.plan, ANALYSIS),
-    "congenital score": (periop.congenital.score, READING | {"out"}),
-    "congenital monitor": (periop.congenital.monitor, READING),
-    "congenital develop": (periop.congenital.develop, set()),
-    "ehr extract": (periop.extract, set(ExtractOptions.__annotations__)),
-    "ehr pull": (periop.pull, set()),
-    "ehr train": (periop.train, set()),
+    "score": periop.score_folder,
+    "validate": periop.validate,
+    "pool": periop.pool,
+    "recalibrate": periop.recalibrate,
+    "develop": periop.develop,
+    "monitor": periop.monitor,
+    "funnel": periop.funnel,
+    "plan": periop.plan,
+    "congenital score": periop.congenital.score,
+    "congenital monitor": periop.congenital.monitor,
+    "congenital develop": periop.congenital.develop,
+    "ehr extract": periop.extract,
+    "ehr pull": periop.pull,
+    "ehr train": periop.train,
 }
 
 
@@ -75,13 +70,11 @@ def test_every_argument_and_option_is_explained(name, capsys):
 
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_options_are_the_functions_keywords_and_state_its_defaults(name):
-    function, others = FUNCTIONS[name]
-    _, *named = (
-        each for each in inspect.signature(function).parameters.values() if each.kind != each.VAR_KEYWORD
-    )
+    _, *named = inspect.signature(FUNCTIONS[name]).parameters.values()
     python_only = {"progress", "keep_totals", "synthetic", *["predictors"] * (name == "validate")}
     options = options_of(name)
-    assert set(options) - PRESENTATION == {*(each.name for each in named), *others} - python_only
+    command_only = {*PRESENTATION, *["out"] * (name == "congenital score")}
+    assert set(options) - command_only == {each.name for each in named} - python_only
     assert all(option.opts == [flag(keyword)] for keyword, option in options.items())
     for each in named:
         for default in several(each.default):

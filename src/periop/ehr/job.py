@@ -26,7 +26,7 @@ from periop.ehr.sources.times import Clock
 from periop.ehr.terminology.lookups import load_lookups
 from periop.errors import InputError, TableError, listed
 from periop.messages import Message, Setting
-from periop.options import check_keywords
+from periop.options import spelled_out
 from periop.parallel.cluster import Cluster, ClusterSource
 from periop.tables.options import DateOrder, TableOptions
 from periop.tables.writing.files import FilePath
@@ -104,6 +104,7 @@ class _Source:
     doubts: tuple[Message, ...]
 
 
+@spelled_out(ExtractOptions)
 def extract(
     source: FilePath,
     format: Format | None = None,
@@ -189,7 +190,6 @@ def _read_all(
 
 
 def _options(source: Path, given: dict[str, Any]) -> _Options:
-    check_keywords(given, _Options.model_fields)
     saved: dict[str, Any] = {}
     if (path := source / OPTIONS_FILE).is_file():
         try:
