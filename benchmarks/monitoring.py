@@ -5,7 +5,8 @@ import polars as pl
 
 from benchmarks.page import Table
 from periop.link import expit
-from periop.stats.cusum import RunLength, cusum
+from periop.stats.cusum import cusum
+from periop.stats.run_length import BandedRisks, design_cusums
 
 UNITS = 200
 
@@ -28,7 +29,7 @@ def false_alarms(random, wanted=10_000, batches=4, size=5_000_000):
     for centre in (-6, -4.5, -3):
         mix = expit(random.normal(centre, 1.3, 2000))
         for odds_ratio in (2.0, 0.5):
-            limit, signals = RunLength(mix, odds_ratio).limit_for(wanted), 0
+            limit, signals = design_cusums([(BandedRisks.of(mix), odds_ratio)], wanted)[0].limit, 0
             for _ in range(batches):
                 risk = random.choice(mix, size)
                 signals += len(cusum(random.random(size) < risk, risk, odds_ratio, limit)[1])

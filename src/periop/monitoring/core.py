@@ -70,10 +70,10 @@ def monitor_operations(
     (trend, whole, periods), units = side_by_side(
         lambda: (
             _trend(operations, included),
-            (whole := track(ALL, positions=order)),
+            (whole := track({ALL: order})[0]),
             tuple(_periods(operations, whole, settings.period)),
         ),
-        lambda: tuple(track(unit, positions=rows) for unit, rows in groups.items() if len(groups) > 1),
+        lambda: track(groups) if len(groups) > 1 else (),
         rows=len(order),
     )
     units = units or (replace(whole, unit=next(iter(groups))),)

@@ -98,7 +98,7 @@ def monitor(
             end=Setting("follow_up_end"),
         )
     identity, conditions = several(patient), several(where)
-    with importing("scipy.special", "scipy.linalg" if limit else "scipy.optimize"):
+    with importing("scipy.special"):
         cohort = load_cohort(
             table,
             options,

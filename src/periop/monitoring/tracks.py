@@ -1,7 +1,9 @@
 """One series of operations followed through time: its VLAD, its CUSUMs and its case mix."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date
+from functools import partial
 
 import numpy as np
 
@@ -9,12 +11,14 @@ from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.monitoring.comparison import ObservedAgainstPredicted, UnitComparison, compare_patients
 from periop.monitoring.operations import ChartSettings, Operations
 from periop.results import NOT_IN_JSON
-from periop.stats.cusum import RunLength, cusum
+from periop.stats.cusum import cusum
 from periop.stats.estimate import Estimate
 from periop.stats.proportions import proportion
+from periop.stats.run_length import BandedRisks, CusumDesign, design_cusums
 from periop.stats.tally import quantiles
 from periop.tables.columns.dates import DateArray
 
+_ODDS_RATIOS = (2.0, 0.5)
 RISK_BANDS = (0.01, 0.04, 0.1)
 CENTILES = np.linspace(0, 1, 201)
 
@@ -95,13 +99,27 @@ class Track(UnitComparison):
 
 
 def follow(
-    unit: str, operations: Operations, positions: IntArray, recent_start: float, settings: ChartSettings
+    units: Mapping[str, IntArray], operations: Operations, recent_start: float, settings: ChartSettings
+) -> tuple[Track, ...]:
+    """The track of each unit, given the positions of its operations in order of date."""
+    mixes = (BandedRisks.of(operations.risk[positions]) for positions in units.values())
+    charts = [(mix, odds_ratio) for mix in mixes for odds_ratio in _ODDS_RATIOS]
+    designs = design_cusums(charts, settings.wanted_run_length, settings.limit)
+    track = partial(_track, operations, recent_start)
+    return tuple(map(track, units, units.values(), designs[::2], designs[1::2]))
+
+
+def _track(
+    operations: Operations,
+    recent_start: float,
+    unit: str,
+    positions: IntArray,
+    doubled: CusumDesign,
+    halved: CusumDesign,
 ) -> Track:
-    """The track of the operations at ``positions``, which are in order of date."""
     outcome, risk = operations.outcome[positions], operations.risk[positions]
     dates = operations.calendar.shown(operations.day[positions])
     recent = slice(int(np.searchsorted(dates.view(np.int64), int(recent_start))), None)
-    doubled = RunLength(risk, 2.0)
     marks = {name: marked[positions] for name, marked in operations.marks.items()}
     return Track(
         unit=unit,
@@ -116,8 +134,8 @@ def follow(
         },
         dates=dates,
         vlad=np.cumsum(risk - outcome),
-        cusum=_chart(dates, outcome, risk, doubled, settings),
-        cusum_lower=_chart(dates, outcome, risk, RunLength(risk, 0.5, doubled), settings),
+        cusum=_chart(dates, outcome, risk, doubled),
+        cusum_lower=_chart(dates, outcome, risk, halved),
         outcome=outcome,
         positions=positions,
     )
@@ -130,17 +148,9 @@ def _case_mix(risk: FloatArray) -> RiskSpread:
     return RiskSpread(centiles[100], centiles[50], centiles[150], tuple(bands.tolist()), centiles)
 
 
-def _chart(
-    dates: DateArray | IntArray,
-    outcome: BoolArray,
-    risk: FloatArray,
-    lengths: RunLength,
-    settings: ChartSettings,
-) -> Cusum:
-    odds_ratio = lengths.odds_ratio
-    limit = settings.limit or lengths.limit_for(settings.wanted_run_length)
-    values, signals = cusum(outcome, risk, odds_ratio, limit)
-    fresh = np.flatnonzero(np.append(True, (values == 0) | (values >= limit)))
+def _chart(dates: DateArray | IntArray, outcome: BoolArray, risk: FloatArray, design: CusumDesign) -> Cusum:
+    values, signals = cusum(outcome, risk, design.odds_ratio, design.limit)
+    fresh = np.flatnonzero(np.append(True, (values == 0) | (values >= design.limit)))
     firsts = fresh[np.searchsorted(fresh, signals, side="right") - 1]
     runs = tuple(
         Run(
@@ -153,12 +163,4 @@ def _chart(
         )
         for first, last in zip(firsts.tolist(), signals.tolist(), strict=True)
     )
-    return Cusum(
-        odds_ratio,
-        values,
-        limit,
-        tuple(run.last for run in runs),
-        runs,
-        lengths.to_false_alarm(limit),
-        lengths.to_detection(limit),
-    )
+    return Cusum(**vars(design), values=values, signals=tuple(run.last for run in runs), runs=runs)
