@@ -1,6 +1,6 @@
 """Monitoring from arrays, for any job that has its operations in hand."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from periop.arrays import BoolArray, FloatArray, IntArray, narrowed
-from periop.cohort.calendar import Interval, outside_period
+from periop.cohort.calendar import Calendar, Interval, outside_period
 from periop.cohort.ledger import Ledger
 from periop.cohort.units import check_unit_count
 from periop.link import logit
@@ -20,7 +20,7 @@ from periop.monitoring.episodes import LATER_OPERATION
 from periop.monitoring.follow_up import PENDING
 from periop.monitoring.operations import ChartSettings, Operations, Subject
 from periop.monitoring.result import Monitoring, Pending, Period
-from periop.monitoring.tracks import Track, follow
+from periop.monitoring.tracks import CaseSeries, follow
 from periop.parallel.tasks import side_by_side
 from periop.results import TableReading
 from periop.stats.checks import as_risk
@@ -61,19 +61,18 @@ def monitor_operations(
     events = operations.outcome & ~left_out.get(LATER_OPERATION, np.False_)
     ledger = Ledger.of(len(events), events, operations.rows).without_each(left_out)
     included = ledger.require_rows(subject.table, subject.event).included
-    as_risk(operations.risk[included], ledger.used)
     order = _in_order_of_day(included, operations.day)
+    series = CaseSeries.of(operations, order)
+    as_risk(series.risk, ledger.used)
     first, last = operations.day[order[[0, -1]]]
     groups = _by_unit(operations, order, subject)
     recent_start = max(last - settings.recent + 1, first)
-    track = partial(follow, operations=operations, recent_start=recent_start, settings=settings)
-    (trend, whole, periods), units = side_by_side(
-        lambda: (
-            _trend(operations, included),
-            (whole := track({ALL: order})[0]),
-            tuple(_periods(operations, whole, settings.period)),
-        ),
+    track = partial(follow, series, recent_start=recent_start, settings=settings)
+    units, (whole,), periods, trend = side_by_side(
         lambda: track(groups) if len(groups) > 1 else (),
+        lambda: track({ALL: slice(None)}),
+        lambda: tuple(_periods(series, calendar, settings.period)),
+        lambda: _trend(series),
         rows=len(order),
     )
     units = units or (replace(whole, unit=next(iter(groups))),)
@@ -113,21 +112,20 @@ def _in_order_of_day(included: BoolArray, day: FloatArray) -> IntArray:
     return rows[np.argsort(days.astype(np.uint16) if days.max() < 2**16 else days, kind="stable")]
 
 
-def _by_unit(operations: Operations, order: IntArray, subject: Subject) -> dict[str, IntArray]:
-    """Each unit's operations. Those with no unit stay in, as a group of their own, so that no death is lost."""
+def _by_unit(operations: Operations, order: IntArray, subject: Subject) -> Mapping[str, IntArray | slice]:
+    """Each unit's places in the ``order``. Operations with no unit form a group, so that no death is lost."""
     if operations.unit is None:
-        return {ALL: order}
+        return {ALL: slice(None)}
     labels = (*operations.unit.labels, NOT_RECORDED)
     codes = narrowed(np.arange(len(labels)))[operations.unit.codes[order]]  # -1 becomes the last
     parts = zip(labels, rows_by_group(codes, len(labels)), strict=True)
-    groups = {label: order[part] for label, part in parts if len(part)}
+    groups = {label: part.astype(order.dtype) for label, part in parts if len(part)}
     check_unit_count(len(groups), subject.unit)
     return groups
 
 
-def _periods(operations: Operations, whole: Track, interval: Interval | None) -> Iterator[Period]:
-    day, outcome, calendar = whole.days, whole.outcome, operations.calendar
-    risk = operations.risk[whole.positions]
+def _periods(series: CaseSeries, calendar: Calendar, interval: Interval | None) -> Iterator[Period]:
+    day, outcome, risk = series.days, series.outcome, series.risk
     years = (day[-1] - day[0]) / _YEAR
     interval = interval or ("month" if years < 0.75 else "quarter" if years < 4 else "year")
     new_days = np.flatnonzero(np.append(True, day[1:] != day[:-1]))
@@ -138,19 +136,19 @@ def _periods(operations: Operations, whole: Track, interval: Interval | None) ->
         )
 
 
-def _trend(operations: Operations, included: BoolArray) -> Estimate:
+def _trend(series: CaseSeries) -> Estimate:
     """The odds ratio per year, from a logistic regression on time with the predicted log odds as an offset."""
-    rows = included & (operations.risk > 0) & (operations.risk < 1)
-    outcome = operations.outcome[rows]
-    design = np.ones((len(outcome), 2), order="F")
-    design[:, 1] = operations.day[rows]
-    if min(outcome.sum(), (~outcome).sum()) < 10:
+    is_uncertain = (series.risk > 0) & (series.risk < 1)
+    series = series if is_uncertain.all() else series.part(np.flatnonzero(is_uncertain))
+    outcome, days = series.outcome, series.days
+    if min(events := np.count_nonzero(outcome), len(outcome) - events) < 10:
         return Estimate.not_estimable("fewer than 10 patients had one of the outcomes")
-    if np.ptp(design[:, 1]) / _YEAR < 0.5:
+    if (days[-1] - days[0]) / _YEAR < 0.5:
         return Estimate.not_estimable("the operations span less than six months")
-    design[:, 1] = (design[:, 1] - design[:, 1].mean()) / _YEAR
+    design = np.ones((len(outcome), 2), order="F")
+    design[:, 1] = (days - days.mean()) / _YEAR
     try:
-        fit = fit_logistic(design, outcome.astype(np.float64), offset=logit(operations.risk[rows]))
+        fit = fit_logistic(design, outcome, offset=logit(series.risk))
     except FitError as error:
         return Estimate.not_estimable(error.reason)
     if abs(fit.coefficients[1]) + 2 * fit.standard_errors[1] > 20:

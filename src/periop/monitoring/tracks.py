@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date
 from functools import partial
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -36,19 +37,13 @@ class Run:
 
 
 @dataclass(frozen=True, eq=False)
-class Cusum:
+class Cusum(CusumDesign):
     """``values`` are never negative, and start again from zero after each signal."""
 
-    odds_ratio: float
     values: FloatArray
-    limit: float
     signals: tuple[int, ...]
     """The operations at which it reached its limit, numbered from 1."""
     runs: tuple[Run, ...]
-    run_length: float
-    """Average operations to a false alarm, on this case mix."""
-    detection_length: float
-    """Average operations to a signal, if the odds have changed by ``odds_ratio``."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,29 +93,46 @@ class Track(UnitComparison):
         return {"doubled": self.cusum, "halved": self.cusum_lower}
 
 
+class CaseSeries(NamedTuple):
+    """Operations in order of date, with their ``positions`` among all the records."""
+
+    positions: IntArray
+    dates: DateArray | IntArray
+    outcome: BoolArray
+    risk: FloatArray
+    marks: dict[str, BoolArray]
+
+    @classmethod
+    def of(cls, operations: Operations, positions: IntArray) -> Self:
+        dates = operations.calendar.shown(operations.day[positions])
+        marks = {name: marked[positions] for name, marked in operations.marks.items()}
+        return cls(positions, dates, operations.outcome[positions], operations.risk[positions], marks)
+
+    @property
+    def days(self) -> IntArray:
+        return self.dates.view(np.intp)
+
+    def part(self, rows: IntArray | slice) -> "CaseSeries":
+        marks = {name: marked[rows] for name, marked in self.marks.items()}
+        return CaseSeries(self.positions[rows], self.dates[rows], self.outcome[rows], self.risk[rows], marks)
+
+
 def follow(
-    units: Mapping[str, IntArray], operations: Operations, recent_start: float, settings: ChartSettings
+    series: CaseSeries, units: Mapping[str, IntArray | slice], recent_start: float, settings: ChartSettings
 ) -> tuple[Track, ...]:
-    """The track of each unit, given the positions of its operations in order of date."""
-    mixes = (BandedRisks.of(operations.risk[positions]) for positions in units.values())
+    """The track of each unit, given its rows of the ``series``."""
+    mixes = (BandedRisks.of(series.risk[rows]) for rows in units.values())
     charts = [(mix, odds_ratio) for mix in mixes for odds_ratio in _ODDS_RATIOS]
     designs = design_cusums(charts, settings.wanted_run_length, settings.limit)
-    track = partial(_track, operations, recent_start)
-    return tuple(map(track, units, units.values(), designs[::2], designs[1::2]))
+    parts = map(series.part, units.values())
+    return tuple(map(partial(_track, recent_start), units, parts, designs[::2], designs[1::2]))
 
 
 def _track(
-    operations: Operations,
-    recent_start: float,
-    unit: str,
-    positions: IntArray,
-    doubled: CusumDesign,
-    halved: CusumDesign,
+    recent_start: float, unit: str, series: CaseSeries, doubled: CusumDesign, halved: CusumDesign
 ) -> Track:
-    outcome, risk = operations.outcome[positions], operations.risk[positions]
-    dates = operations.calendar.shown(operations.day[positions])
-    recent = slice(int(np.searchsorted(dates.view(np.int64), int(recent_start))), None)
-    marks = {name: marked[positions] for name, marked in operations.marks.items()}
+    positions, dates, outcome, risk, marks = series
+    recent = slice(int(np.searchsorted(series.days, int(recent_start))), None)
     return Track(
         unit=unit,
         **compare_patients(outcome, risk),
@@ -151,7 +163,7 @@ def _case_mix(risk: FloatArray) -> RiskSpread:
 def _chart(dates: DateArray | IntArray, outcome: BoolArray, risk: FloatArray, design: CusumDesign) -> Cusum:
     values, signals = cusum(outcome, risk, design.odds_ratio, design.limit)
     fresh = np.flatnonzero(np.append(True, (values == 0) | (values >= design.limit)))
-    firsts = fresh[np.searchsorted(fresh, signals, side="right") - 1]
+    firsts = fresh[fresh.searchsorted(signals, side="right") - 1]
     runs = tuple(
         Run(
             first + 1,

@@ -61,11 +61,11 @@ def _gives_units_by_another_name(
 def units_in(table: SourceTable, column: str) -> list[str]:
     """The different values in a column of units."""
     recode = Recoder(table.mapping.get(column) or Entry())
-    cells = pl.concat(
-        distinct(batch[column].unique() if batch[column].dtype == pl.String else batch[column])[0]
-        for batch in table.batches([column])
-    )
-    return sorted({text for text in map(str.strip, map(recode, cells.unique())) if not is_missing(text)})
+    parts = (batch[column] for batch in table.batches([column]))
+    cells = distinct(
+        pl.concat(part.unique() if part.dtype == pl.String else distinct(part)[0] for part in parts)
+    )[0]
+    return sorted({text for text in map(str.strip, map(recode, cells)) if not is_missing(text)})
 
 
 def _is_unit(question: Input | None, text: str) -> bool:
