@@ -27,7 +27,6 @@ from periop.models.catalogue import Target
 from periop.models.evaluator import Risks
 from periop.options import several
 from periop.scoring.scorer import warn_of
-from periop.tables.columns.categories import Categories
 from periop.tables.layout.header import ROW
 from periop.tables.options import TableOptions, TableSource
 from periop.tables.writing.files import FilePath
@@ -135,13 +134,14 @@ class Audit:
     def inputs(self, names: Sequence[str]) -> pl.DataFrame:
         """What a model may ask of each record: PRAiS 4's inputs, and those of a model from `develop`."""
         extract, groups = self.extract, self.groups
+        procedure, diagnosis = groups.specific_procedure, groups.primary_diagnosis
         columns = {
             "age": lambda: pl.Series(extract.age.values, nan_to_null=True),
             "weight": lambda: pl.Series(extract.weight.values, nan_to_null=True),
             "procedure_group": lambda: pl.Series(groups.procedure_group),
             "diagnosis_group": lambda: pl.Series(groups.diagnosis_group),
-            "specific_procedure": lambda: labels_of(groups.specific_procedure),
-            "primary_diagnosis": lambda: labels_of(groups.primary_diagnosis),
+            "specific_procedure": lambda: procedure.texts(procedure.codes),
+            "primary_diagnosis": lambda: diagnosis.texts(diagnosis.codes),
             "operation_year": lambda: pl.Series(self.timeline.years, nan_to_null=True),
         }
         flags = {
@@ -240,8 +240,3 @@ def age_limit(target: Target) -> float:
     return min(
         [ADULT_AGE, *(limit.below for limit in target.model.limits if limit.input == "age" and limit.below)]
     )
-
-
-def labels_of(categories: Categories) -> pl.Series:
-    # No category is -1, and so takes the last entry.
-    return pl.Series([*categories.labels, None], dtype=pl.String).gather(categories.codes)

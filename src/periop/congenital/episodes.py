@@ -35,7 +35,6 @@ EPISODE_METHODS: dict[EpisodeRule, str] = {
 class Episodes:
     """``first`` is the position of the record that starts each record's episode, or -1 if it is in none."""
 
-    rule: EpisodeRule
     first: IntArray
     reinterventions: dict[str, IntArray]
     """On each episode's first record, the surgical and the catheter procedures of the next 30 days."""
@@ -111,4 +110,4 @@ def form_episodes(audit: Audit, adult_age: float, rule: EpisodeRule, *, weighed:
     )
     doubts["a code is unknown or unreadable"] = audit.illegible_codes
     left_out = outside_episodes(patients, day, first, eligible, illegible) | doubts
-    return Episodes(rule, first, counts, left_out, tuple(cautions))
+    return Episodes(first, counts, left_out, tuple(cautions))

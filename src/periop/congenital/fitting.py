@@ -10,11 +10,12 @@ import polars as pl
 from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.cohort.calendar import Day
 from periop.cohort.ledger import Exclusion, Ledger
-from periop.congenital.audit import DUPLICATE, Audit, labels_of, open_audit
+from periop.congenital.audit import DUPLICATE, Audit, open_audit
 from periop.congenital.episodes import EPISODE_METHODS, form_episodes
 from periop.congenital.mortality import Mortality, age_bands, break_down, mortality_by
 from periop.congenital.recipe import ADULT_AGE, LOW_VOLUME, PROCEDURE, Recipe
-from periop.congenital.records.deaths import FollowUp, find_deaths, require_follow_up
+from periop.congenital.records.deaths import find_deaths, require_follow_up
+from periop.congenital.records.fields import column_setting
 from periop.congenital.records.quality import ExtractQuality, assess_quality, record_cautions, years_of
 from periop.congenital.records.timeline import decimal_years
 from periop.congenital.records.weights import mean_for_age
@@ -126,7 +127,7 @@ def develop(
     require_follow_up(audit.extract)
     unusable = audit.out_of_scope(ADULT_AGE) | audit.miscoded() | audit.unmeasured("age")
     episodes = form_episodes(audit, ADULT_AGE, "fixed", weighed=False)
-    deaths = find_deaths(audit, episodes, FollowUp(end=follow_up_end, event=event))
+    deaths = find_deaths(audit, episodes, follow_up_end, event)
     left_out = audit.filtered() | {DUPLICATE: audit.duplicates.exact >= 0} | unusable
     left_out |= episodes.left_out | deaths.left_out
     ledger = Ledger.of(len(audit), deaths.died).without_each(left_out).require_rows(audit.name, "death")
@@ -256,7 +257,7 @@ def _era(audit: Audit, given: Day | None, fitted: BoolArray) -> tuple[float | No
             "{option} needs the date of every operation.",
             "Name their column with {column}.",
             option=Setting("era_from"),
-            column=Setting("columns", {"operation_date": "NAME"}),
+            column=column_setting("operation_date"),
             field="era_from",
         )
     day = calendar.parse(given, "era_from", audit.extract.data.table.options)
@@ -321,7 +322,7 @@ def _test(
         later = (audit.timeline.years >= era).astype(np.intp)
         subgroups["era"] = Categories(later, (f"Before {era_label}", f"From {era_label}"))
     frame = pl.DataFrame(
-        {"died": died, **risks, **{name: labels_of(each) for name, each in subgroups.items()}}
+        {"died": died, **risks, **{name: each.texts(each.codes) for name, each in subgroups.items()}}
     )
     result = validate(frame.filter(tested), outcome="died", risk=list(risks), by=list(subgroups))
     assert isinstance(result, Validation)

@@ -11,7 +11,7 @@ from periop.cohort.calendar import Calendar, Day, Interval, outside_period
 from periop.congenital.audit import DUPLICATE, Audit, age_limit, open_audit
 from periop.congenital.episodes import EPISODE_METHODS, EpisodeRule, form_episodes, rule_for
 from periop.congenital.mortality import Mortality, break_down
-from periop.congenital.records.deaths import FollowUp, find_deaths, require_follow_up
+from periop.congenital.records.deaths import find_deaths, require_follow_up
 from periop.congenital.records.fields import column_setting
 from periop.congenital.records.quality import ExtractQuality, assess_quality, record_cautions
 from periop.errors import InputError, counted
@@ -101,7 +101,7 @@ def monitor(
     outside = audit.out_of_scope(age_limit(target))
     faulty = audit.miscoded() | audit.unmeasured("age", "weight")
     formed = form_episodes(audit, age_limit(target), rule)
-    deaths = find_deaths(audit, formed, FollowUp(end=follow_up_end, event=event, unknown_alive=unknown_alive))
+    deaths = find_deaths(audit, formed, follow_up_end, event, unknown_alive=unknown_alive)
     chosen = ~audit.any_of(outside_period(day, settings.start, settings.end, calendar) | audit.filtered())
     risk = audit.risks(target).risk
     operations = Operations(

@@ -17,7 +17,6 @@ from periop.messages import Message
 from periop.models.catalogue import ModelSource, choose
 from periop.models.evaluator import Risks
 from periop.options import spelled_out
-from periop.results import TableReading
 from periop.scoring.score import Coverage, risk_columns
 from periop.scoring.scorer import warn_of
 from periop.tables.formats.frames import is_pandas
@@ -38,7 +37,6 @@ class Scored:
     coverage: Coverage
     is_text: bool
     inputs: tuple[Path, ...]
-    reading: TableReading
 
     @property
     def frame(self) -> pl.DataFrame:
@@ -134,10 +132,9 @@ def score_extract(
     return Scored(
         given.rename(renamed),
         added,
-        Coverage(target.name, scored, bounded - scored, len(audit) - bounded),
+        Coverage(target.name, scored, bounded - scored, len(audit) - bounded, reading_of(extract.data.table)),
         extract.data.table.is_text,
         (*audit.files, *filter(None, [target.path])),
-        reading_of(extract.data.table),
     )
 
 

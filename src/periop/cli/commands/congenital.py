@@ -51,9 +51,8 @@ def score(
     """
     from periop.cli.summary import print_summary
     from periop.congenital.scored import score_extract
-    from periop.reports.scoring import coverage_sentence
+    from periop.reports.scoring import coverage_sentence, reading_lines
     from periop.tables.options import TableOptions
-    from periop.tables.reading import where_read
     from periop.tables.writing.tables import check_table, write_csv, write_table
 
     if out:
@@ -75,7 +74,7 @@ def score(
         print_summary(preview_document(scored).worded(on_the_command_line))
     else:
         write_csv(iter([scored.frame]), sys.stdout.buffer)
-    for sentence in (where_read(scored.reading), *scored.reading.assumed):
+    for sentence in reading_lines(scored.coverage):
         print_aside(worded(sentence, on_the_command_line))
     print_aside(coverage_sentence(scored.coverage))
     if out:

@@ -32,15 +32,6 @@ _UNPLACED = "died in hospital on an unknown day"
 _AUDIT_WORDS = {"a": "alive", "d": "dead", "died in hospital": "dead"}
 
 
-@dataclass(frozen=True, kw_only=True)
-class FollowUp:
-    """``end`` is the last day up to which deaths are known. ``event`` is the 30-day status that means death."""
-
-    end: Day | None = None
-    event: object = None
-    unknown_alive: bool = False
-
-
 @dataclass(frozen=True)
 class Deaths:
     """``died`` marks a child's death on the episode that it ends or, if there is none, on each record before it."""
@@ -92,17 +83,20 @@ def require_follow_up(extract: Extract) -> None:
         )
 
 
-def find_deaths(audit: Audit, episodes: Episodes, follow_up: FollowUp) -> Deaths:
+def find_deaths(
+    audit: Audit, episodes: Episodes, end: Day | None, event: object, *, unknown_alive: bool = False
+) -> Deaths:
+    """``end`` is the last day up to which deaths are known. ``event`` is the 30-day status that means death."""
     extract, timeline, patients = audit.extract, audit.timeline, audit.extract.patients
     assert patients is not None
     day, from_dates = timeline.operation, extract.has("death_date", "death_age")
     stated, fatal, followed = None, np.zeros(len(audit), dtype=bool), timeline.follow_up
     known, death = fatal, timeline.death
     if extract.has("status_30d"):
-        fatal, known = _read_status(extract, follow_up.event)
+        fatal, known = _read_status(extract, event)
         # UCL's "unknown" is a child who could not be traced, not a cell that was lost or a death with no date.
         lost = extract.data.states("status_30d").unreadable | on_patient(patients, death.unknown)
-        settled = known | (follow_up.unknown_alive & ~lost)
+        settled = known | (unknown_alive & ~lost)
         stated = outcomes_from_status(patients, episodes.first, fatal, settled, day, first_record_only=True)
     # Ages are not on one calendar, so the end of everybody's follow-up is applied separately.
     outcomes = outcomes_from_dates(
@@ -114,7 +108,7 @@ def find_deaths(audit: Audit, episodes: Episodes, follow_up: FollowUp) -> Deaths
         over_patient(np.fmax, patients, timeline.died_in_hospital.astype(np.float64)) > 0
     )
     unplaced = died_some_day & ~known & ~(over_patient(np.fmax, patients, day) > day + HORIZON)
-    pending, sentence, cautions = _pending(audit, follow_up.end, needed=from_dates and followed is None)
+    pending, sentence, cautions = _pending(audit, end, needed=from_dates and followed is None)
     if unjudged := int((unplaced & episodes.starts).sum()):
         cautions.append(
             Message(
@@ -127,7 +121,7 @@ def find_deaths(audit: Audit, episodes: Episodes, follow_up: FollowUp) -> Deaths
     counted_once = over_patient(np.fmax, patients, (outcomes.event & episodes.starts).astype(np.float64)) > 0
     fatal_later = on_any_record(episodes.first, episodes.later & fatal)
     source = "the recorded death" if from_dates else "the recorded 30-day status"
-    unknown = f"An unknown status is {'taken as alive' if follow_up.unknown_alive else 'excluded'}."
+    unknown = f"An unknown status is {'taken as alive' if unknown_alive else 'excluded'}."
     return Deaths(
         died=outcomes.event
         & (episodes.starts | ~(counted_once | episodes.later))
