@@ -27,7 +27,6 @@ class GivenDraws:
     left_out: dict[str, str]
     columns: list[ImputationColumn]
     values: list[list[FloatArray]]
-    original: Cohort | None
 
     @classmethod
     def read(cls, cohort: Cohort, stacked_by: str, candidates: Candidates) -> Self:
@@ -51,7 +50,7 @@ class GivenDraws:
                     np.where(lacking, -1, predictor.values), (tuple(range(len(labels))),), lacking
                 )
                 columns.append(ImputationColumn.of_choices(name, (), answers, labels))
-        return cls(first, predictors, left_out, columns, values, stack.original)
+        return cls(first, predictors, left_out, columns, values)
 
     def draw(self, rows: IntArray, seed: int) -> Sequence[FloatArray]:
         """One of the data sets, which differs from resample to resample."""
