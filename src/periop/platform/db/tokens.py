@@ -1,6 +1,5 @@
 """The single user's token, browsers' sessions, and JWTs that have been used. Only their hashes are kept."""
 
-import hashlib
 import secrets
 from datetime import timedelta
 from typing import Literal
@@ -10,6 +9,7 @@ from sqlalchemy import bindparam, delete, select
 from periop.platform.db.database import Database
 from periop.platform.db.queries import put_new
 from periop.platform.db.schema import sessions, tokens
+from periop.platform.fhir.references import digest_of
 
 TokenKind = Literal["owner", "session", "used"]
 _IN_DATE = select(tokens.c.kind).where(
@@ -17,10 +17,6 @@ _IN_DATE = select(tokens.c.kind).where(
     tokens.c.digest == bindparam("digest"),
     tokens.c.expires_at.is_(None) | (tokens.c.expires_at > bindparam("now")),
 )
-
-
-def token_digest(token: str) -> str:
-    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
 
 
 def new_owner_token(database: Database, *, unless_there_is_one: bool = False) -> str | None:
@@ -31,7 +27,7 @@ def new_owner_token(database: Database, *, unless_there_is_one: bool = False) ->
         connection.execute(delete(tokens).where(tokens.c.kind.in_(["owner", "session"])))
         connection.execute(delete(sessions))
         token = f"periop_{secrets.token_urlsafe(32)}"
-        put_new(connection, tokens, kind="owner", digest=token_digest(token))
+        put_new(connection, tokens, kind="owner", digest=digest_of(token))
     return token
 
 
@@ -39,12 +35,12 @@ def remember_token(database: Database, kind: TokenKind, token: str, lasting: tim
     """Returns whether it is new."""
     with database.writing(alone=False) as connection:
         return put_new(
-            connection, tokens, kind=kind, digest=token_digest(token), expires_at=database.now() + lasting
+            connection, tokens, kind=kind, digest=digest_of(token), expires_at=database.now() + lasting
         )
 
 
 def is_token(database: Database, kind: TokenKind, token: str) -> bool:
-    sought = {"kind": kind, "digest": token_digest(token), "now": database.now()}
+    sought = {"kind": kind, "digest": digest_of(token), "now": database.now()}
     with database.reading() as connection:
         return connection.scalar(_IN_DATE, sought) is not None
 
@@ -52,7 +48,7 @@ def is_token(database: Database, kind: TokenKind, token: str) -> bool:
 def forget_session(database: Database, token: str) -> None:
     with database.writing(alone=False) as connection:
         connection.execute(
-            delete(tokens).where(tokens.c.kind == "session", tokens.c.digest == token_digest(token))
+            delete(tokens).where(tokens.c.kind == "session", tokens.c.digest == digest_of(token))
         )
 
 

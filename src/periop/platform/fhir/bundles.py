@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeGuard
 
 from pydantic_core import from_json
 
@@ -76,9 +76,13 @@ class Bundle:
     is_batch: bool
 
 
+def is_a_bundle(resource: Any) -> TypeGuard[Resource]:
+    return isinstance(resource, dict) and resource.get("resourceType") == "Bundle"
+
+
 def read_bundle(bundle: Any) -> Bundle:
     """A malformed entry refuses any Bundle but a batch. Messages give the place, and never a patient's values."""
-    if not isinstance(bundle, dict) or bundle.get("resourceType") != "Bundle":
+    if not is_a_bundle(bundle):
         raise InputError(
             "fhir.not_a_bundle",
             'Send a FHIR Bundle: a JSON object whose resourceType is "Bundle".',
@@ -136,11 +140,7 @@ def _flattened(bundle: Resource) -> Iterator[Any]:
         raise TypeError
     for entry in entries:
         inner = entry.get("resource") if isinstance(entry, dict) else None
-        yield from (
-            _flattened(inner)
-            if isinstance(inner, dict) and inner.get("resourceType") == "Bundle"
-            else [entry]
-        )
+        yield from (_flattened(inner) if is_a_bundle(inner) else [entry])
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from periop.ehr.sources.fhir.markers import check_finished
 from periop.errors import InputError, TableError, listed
 from periop.platform.db.access import Caller
 from periop.platform.db.database import Database
-from periop.platform.fhir.bundles import read_bundle
+from periop.platform.fhir.bundles import is_a_bundle, read_bundle
 from periop.platform.fhir.ingestion import Fate, ingest
 
 _RESOURCES_AT_ONCE = 5000
@@ -71,11 +71,7 @@ def load(database: Database, files: Sequence[Path], caller: Caller) -> Counter[F
 def _bundles(file: Path) -> Iterator[tuple[int, bool, dict[str, Any]]]:
     """Each Bundle in a file, and its loose resources in lots, with the number of the first."""
     first = 1
-    for is_bundle, run in groupby(resources_in(file), _is_bundle):
+    for is_bundle, run in groupby(resources_in(file), is_a_bundle):
         while lot := list(islice(run, 1 if is_bundle else _RESOURCES_AT_ONCE)):
             yield first, is_bundle, lot[0] if is_bundle else collection(lot)
             first += len(lot)
-
-
-def _is_bundle(resource: Any) -> bool:
-    return isinstance(resource, dict) and resource.get("resourceType") == "Bundle"

@@ -28,7 +28,7 @@ from periop.platform.performance.cohort import (
     unpacked,
 )
 from periop.platform.performance.comparison import PairedComparison, performance_of
-from periop.platform.scores.review import ScoreReview, death_cover, review_scores
+from periop.platform.scores.review import RISK, ScoreReview, death_cover, review_scores
 from periop.platform.scoring.reading import ShareUnderstood, count_waiting, shares_understood
 from periop.platform.scoring.rules import RecordRules
 from periop.results import NOT_IN_JSON, Result
@@ -38,7 +38,6 @@ from periop.validation.result import Validation
 
 _OPERATION = ["patient_id", BEGAN]
 _RANGES = dict.fromkeys(OUTCOMES, pl.Struct({"low": pl.Float64, "high": pl.Float64}))
-_RISK = "Live prediction"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,7 +92,7 @@ class LiveReview(Result):
         """``model`` is a key of ``by_version`` or of ``scores``."""
         if model in self.scores:
             return self.scores[model].validation(model)
-        found = validate(self._table(outcome, model), outcome=outcome, risk=_RISK, by=["surgery_type"])
+        found = validate(self._table(outcome, model), outcome=outcome, risk=RISK, by=["surgery_type"])
         assert isinstance(found, Validation)
         return replace(found, table=f"{OUTCOMES[outcome]}, by {model}")
 
@@ -101,7 +100,7 @@ class LiveReview(Result):
         if model in self.scores:
             return self.scores[model].monitoring(model)
         word = "death" if outcome in MORTALITY else "complication"
-        found = monitor(self._table(outcome, model), date=DATE, outcome=outcome, risk=_RISK, event_name=word)
+        found = monitor(self._table(outcome, model), date=DATE, outcome=outcome, risk=RISK, event_name=word)
         return replace(found, subject=replace(found.subject, table=f"{OUTCOMES[outcome]}, by {model}"))
 
     def _table(self, outcome: str, model: str) -> pl.DataFrame:
@@ -112,17 +111,17 @@ class LiveReview(Result):
                 "No operation has both a prediction of this outcome and its result yet.",
                 field="outcome",
             )
-        risk = pl.col(_risk(outcome)).alias(_RISK)
+        risk = pl.col(_risk(outcome)).alias(RISK)
         rows = self.rows.filter(version=model).sort(BEGAN, "patient_id")
-        return rows.select(DATE, "surgery_type", outcome, risk, SYNTHETIC).drop_nulls([outcome, _RISK])
+        return rows.select(DATE, "surgery_type", outcome, risk, SYNTHETIC).drop_nulls([outcome, RISK])
 
 
 def _risk(outcome: str) -> str:
     return f"{outcome}_risk"
 
 
-def _exact_risks(column: str) -> Iterator[pl.Expr]:
-    ranges = pl.col(column).str.json_decode(pl.Struct(_RANGES))
+def _exact_risks() -> Iterator[pl.Expr]:
+    ranges = pl.col("risks").str.json_decode(pl.Struct(_RANGES))
     for name in OUTCOMES:
         low, high = (ranges.struct.field(name).struct.field(end) for end in ("low", "high"))
         yield pl.when(low == high).then(low).alias(_risk(name))
@@ -222,7 +221,7 @@ def _performed(connection: Connection) -> pl.DataFrame:
             "version",
             "retracted",
             unpacked("details", {"in_hospital": pl.Boolean, "other_code": pl.Boolean}),
-            *_exact_risks("risks"),
+            *_exact_risks(),
         )
     )
 
@@ -277,7 +276,7 @@ def _sift_estimates(guesses: pl.DataFrame, rows: pl.DataFrame) -> tuple[dict[str
 
 def _comparisons(blind: pl.DataFrame) -> Iterator[tuple[str, PairedComparison]]:
     rows = blind.sort("at", "own").with_columns(
-        *_exact_risks("risks"), pl.col("own").str.json_decode(pl.Struct(dict.fromkeys(OUTCOMES, pl.Float64)))
+        *_exact_risks(), pl.col("own").str.json_decode(pl.Struct(dict.fromkeys(OUTCOMES, pl.Float64)))
     )
     for name in OUTCOMES:
         own = pl.col("own").struct.field(name).alias("estimate")

@@ -14,7 +14,7 @@ from sqlalchemy import delete, insert, select, update
 from periop.platform.db.access import Caller
 from periop.platform.db.database import Database
 from periop.platform.db.schema import sessions
-from periop.platform.db.tokens import token_digest
+from periop.platform.fhir.references import digest_of
 from periop.platform.scores.answers import Confirmation
 from periop.platform.web.access.issuers import Right
 
@@ -68,7 +68,7 @@ class StoredSessions:
         self._database = database
 
     def start(self, token: str, session: Session, lasting: timedelta) -> None:
-        row = {"digest": token_digest(token), "expires_at": self._database.now() + lasting}
+        row = {"digest": digest_of(token), "expires_at": self._database.now() + lasting}
         self._write(insert(sessions).values(**row, sealed=_sealed(token, session)))
 
     def find(self, token: str) -> Session | None:
@@ -89,7 +89,7 @@ class StoredSessions:
 
 
 def _is_of(token: str) -> Any:
-    return sessions.c.digest == token_digest(token)
+    return sessions.c.digest == digest_of(token)
 
 
 def _seal(token: str) -> Fernet:

@@ -37,6 +37,7 @@ _Assessed = tuple[BookedOperation, dict[str, Any]]
 
 class UnkeptCharts(Charts):
     keeps = False
+    is_silent = False
 
     def __init__(
         self, config: Config, models: Sequence[Model], now: Callable[[], datetime] = wall_clock
@@ -61,10 +62,6 @@ class UnkeptCharts(Charts):
     @property
     def has_panel(self) -> bool:
         return self._panel is not None
-
-    @property
-    def is_silent(self) -> bool:
-        return False
 
     def now(self) -> datetime:
         return self._now()
