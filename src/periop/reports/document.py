@@ -133,7 +133,7 @@ class Document:
         return replace(
             self,
             sections=[
-                Section(section.title, list(_worded(section.blocks, front_end))) for section in self.sections
+                Section(section.title, _worded(section.blocks, front_end)) for section in self.sections
             ],
             warnings=[worded(warning, front_end) for warning in self.warnings],
         )

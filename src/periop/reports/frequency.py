@@ -15,8 +15,8 @@ class Frequency:
 
     @classmethod
     def of(cls, low: float, high: float) -> Self:
-        among = 1000 if _people(high, 1000) < 10 else 100
-        return cls(_people(low, among), _people(high, among), among)
+        among = 1000 if people_at(high, 1000) < 10 else 100
+        return cls(people_at(low, among), people_at(high, among), among)
 
     @property
     def others(self) -> "Frequency":
@@ -42,6 +42,6 @@ class Frequency:
         return f"{self.people} in {self.among:,}"
 
 
-def _people(risk: float, among: int) -> int:
+def people_at(risk: float, among: int) -> int:
     # Half up, after shedding the binary error that would put 0.145 x 100 just below 14.5.
     return math.floor(round(risk * among, 9) + 0.5)

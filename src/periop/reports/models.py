@@ -23,7 +23,7 @@ def catalogue_document(models: Sequence[Model]) -> Document:
 
 def library_document(models: Sequence[Model]) -> Document:
     """Every model's card on one page."""
-    cards = [Section(model.title, list(_card_blocks(model))) for model in models]
+    cards = [Section(model.title, _card_blocks(model)) for model in models]
     return Document("Published models", "What each predicts, for whom, and how well it is confirmed.", cards)
 
 

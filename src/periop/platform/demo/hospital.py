@@ -41,8 +41,7 @@ def fill_with_demo(database: Database) -> tuple[Casenotes, list[str]]:
     rules = RecordRules.load(RecordOptions(synthetic=True, deaths_lag_days=7))
     adopt(database, rules)
     cohort = synthetic_hospital(_TRAINING).cohort()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", PeriopWarning)
+    with warnings.catch_warnings(action="ignore", category=PeriopWarning):
         known = cohort.drop(
             name for name in cohort.columns if name == "distance_km" or "neighbourhood" in name
         )

@@ -91,8 +91,7 @@ def retrain(
             field="test_from",
         )
     record_access(database, caller, "retrained on the stored operations")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", PeriopWarning)  # they are in the result
+    with warnings.catch_warnings(action="ignore", category=PeriopWarning):  # they are in the result
         name = name or f"panel-{database.now():%Y-%m-%d}"
         fitted = train(
             taught,

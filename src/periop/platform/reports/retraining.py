@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING
 
 from periop.ehr.columns import OUTCOMES
 from periop.errors import counted
@@ -11,11 +10,8 @@ from periop.platform.performance.retraining import Retraining
 from periop.platform.reports.comparisons import comparison_tables
 from periop.reports import figures, formats
 from periop.reports.builders import builder
-from periop.reports.document import Block, Bullets, Chart, Code, Document, Section, Text
+from periop.reports.document import Block, Bullets, Chart, Code, Document, Figure, Section, Text
 from periop.stats.performance.record import Performance
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 @builder.register
@@ -25,8 +21,8 @@ def retraining_document(result: Retraining) -> Document:
         f"{result.challenger} against {result.current}, on {counted(result.tested_on, 'operation')} "
         f"from {result.test_from}",
         [
-            Section("What was found", list(_findings(result))),
-            Section("Outcome by outcome", list(_details(result))),
+            Section("What was found", _findings(result)),
+            Section("Outcome by outcome", _details(result)),
             Section(
                 "Fitting the challenger",
                 [Bullets(result.fitting_notes, summary=True)] * bool(result.fitting_notes),
@@ -71,7 +67,7 @@ def _details(result: Retraining) -> Iterator[Block]:
     yield from comparison_tables("models", result.outcomes, "Current", "Challenger")
 
 
-def _differences(comparisons: dict[str, PairedComparison], figure: "Figure") -> None:
+def _differences(comparisons: dict[str, PairedComparison], figure: Figure) -> None:
     axes, rows = figure.subplots(), range(len(comparisons))
     axes.axvline(0, color=figures.GREY, linewidth=1)
     figures.intervals(

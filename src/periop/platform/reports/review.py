@@ -29,18 +29,18 @@ def review_document(result: LiveReview) -> Document:
     live = f"Live now: {'; '.join(names)}." if names else "No model is live."
     analysed = f"{counted(result.n, 'operation')} analysed of " if result.has_panel else ""
     panel = [
-        Section("The panels" if len(result.by_version) > 1 else "The panel", list(_model(result))),
-        Section("Clinicians and the panel", list(_clinicians(result))),
+        Section("The panels" if len(result.by_version) > 1 else "The panel", _model(result)),
+        Section("Clinicians and the panel", _clinicians(result)),
     ]
     return Document(
         "Performance of the live predictions",
         f"{analysed}{result.performed:,} performed; {cancelled}. {live}",
         [
-            Section("Verdict", list(_verdicts(result))),
-            *([Section("The scores", list(score_blocks(result.scores)))] if result.scores else []),
+            Section("Verdict", _verdicts(result)),
+            *([Section("The scores", score_blocks(result.scores))] if result.scores else []),
             *(panel if result.has_panel else []),
-            Section("Operations", list(_operations(result))),
-            Section("Records", list(_records(result))),
+            Section("Operations", _operations(result)),
+            Section("Records", _records(result)),
         ],
     )
 

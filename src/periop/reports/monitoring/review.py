@@ -264,7 +264,7 @@ def _marked(n: int, rate: Estimate) -> str:
 
 def unit_charts(result: Monitoring) -> Section:
     """A chart of every unit, where the report would draw only those that stand out."""
-    return Section("Every unit", list(_charts_of(result, result.units)))
+    return Section("Every unit", _charts_of(result, result.units))
 
 
 def _charts_of(result: Monitoring, drawn: Sequence[Track]) -> Iterator[Chart]:

@@ -94,8 +94,9 @@ def _prediction(pooled: PooledEstimate, decimals: int) -> str:
     low, high = pooled.prediction_low, pooled.prediction_high
     if low is None or high is None:
         return formats.ABSENT
-    ends = (formats.number(end, decimals) for end in (low, high))
-    return formats.composed("{low} to {high}", "", **dict(zip(("low", "high"), ends, strict=True)))
+    return formats.composed(
+        "{low} to {high}", "", low=formats.number(low, decimals), high=formats.number(high, decimals)
+    )
 
 
 def _pooled_table(predictors: Sequence[AcrossUnits]) -> Table:

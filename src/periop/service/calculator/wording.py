@@ -1,10 +1,10 @@
 """A risk in the words of the bedside."""
 
-import math
 from collections.abc import Callable, Sequence
 
 from periop.models.model import Outcome
 from periop.reports.formats import exact_percent
+from periop.reports.frequency import people_at
 from periop.reports.models import risk_percent
 
 _SMALLEST_GROUP_RATE = 0.001
@@ -16,8 +16,7 @@ def rounded(risk: float) -> str:
     """``15%``, ``6.1%`` or ``0.3%``: no model knows one patient's risk more finely."""
     if not _SMALLEST_GROUP_RATE <= risk <= _LARGEST_SHOWN:
         return "over 99%" if risk > _LARGEST_SHOWN else "under 0.1%"
-    # Half up, as for a number of people.
-    tenths, whole = (math.floor(round(risk * scale, 9) + 0.5) for scale in (1000, 100))
+    tenths, whole = people_at(risk, 1000), people_at(risk, 100)
     return f"{tenths / 10:.1f}%" if tenths < 100 else f"{whole}%"
 
 
