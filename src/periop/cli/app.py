@@ -15,6 +15,7 @@ from periop.cli import commands
 from periop.cli.declaring import group
 from periop.cli.interrupts import unwind_when_stopped
 from periop.cli.terminal import print_aside
+from periop.cli.tuning import tune_process
 from periop.errors import PeriopError, PeriopWarning
 from periop.messages import on_the_command_line
 from periop.reports.document import DISCLAIMER
@@ -97,17 +98,7 @@ def _words(fault: object) -> str:
 
 
 def main() -> NoReturn:
-    gc.set_threshold(500_000)  # imports make many objects and no garbage
-    os.environ.setdefault(
-        "OPENBLAS_NUM_THREADS", "1"
-    )  # fits hold it to one, and its others spin as they start
-    bytes(
-        32_000_000
-    )  # once it has freed this, glibc reuses the memory of smaller arrays and asks for no more
-    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # or it searches every installed package
-    if sys.platform == "linux":
-        # Otherwise Polars gives back the memory of a table that it has read only when it is next busy.
-        os.environ.setdefault("_RJEM_MALLOC_CONF", "background_thread:true")
+    tune_process()
     unwind_when_stopped()
     status = run(sys.argv[1:])
     try:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from periop.cli import terminal
+from periop.cli.tuning import defer_numpy_tools
 from periop.errors import InputError, counted
 from periop.messages import flag, on_the_command_line, worded
 from periop.reports.document import Caution, Document
@@ -44,6 +45,7 @@ def analyse(
         from periop.tables.writing.folders import check_run_folder
 
         check_run_folder(save, inputs)
+    defer_numpy_tools()
     result = job(*arguments, **options)
     present(result, json=json, report=report, save=save)
     return result

@@ -130,7 +130,7 @@ def _distances(
     if len(each) < risks.n:
         each = np.repeat(each, risks.patients)
     mean = each.mean()
-    each.sort()  # quicker than a partition, where the processor sorts in vectors
+    each.sort(kind="stable")  # it merges runs, and a smooth curve has few
     estimates = np.array([mean, *quantiles(each, None, [0.5, 0.9])])
 
     def summaries(gaps: FloatArray) -> FloatArray:

@@ -54,8 +54,10 @@ def net_reclassification(
     cut_offs = None if thresholds is None else np.unique(as_thresholds(thresholds))
     if obstacle := one_sided(int(event.sum()), int((~event).sum())):
         return Reclassification.not_estimable(obstacle)
-    events, events_error = _moves(before[event], after[event], cut_offs, 1, level)
-    non_events, non_events_error = _moves(before[~event], after[~event], cut_offs, -1, level)
+    of_events = _table(before[event], after[event], cut_offs)
+    of_others = _table(before, after, cut_offs) - of_events
+    events, events_error = _moves(of_events, 1, level, is_shown=cut_offs is not None)
+    non_events, non_events_error = _moves(of_others, -1, level, is_shown=cut_offs is not None)
     assert events.net.estimate is not None
     assert non_events.net.estimate is not None
     total = Difference.z_test(
@@ -74,18 +76,20 @@ def risk_category(risk: FloatArray, thresholds: ArrayLike) -> IntArray:
     )
 
 
-def _moves(
-    before: FloatArray, after: FloatArray, cut_offs: FloatArray | None, right_way: int, level: float
-) -> tuple[Moves, float]:
-    """The moves, and the standard error of their net share."""
-    n, table = len(before), None
+def _table(before: FloatArray, after: FloatArray, cut_offs: FloatArray | None) -> IntArray:
+    """Patients by their category before and after. With no ``cut_offs``, any move is off the diagonal."""
     if cut_offs is None:
-        up, down = int(np.count_nonzero(after > before)), int(np.count_nonzero(after < before))
-    else:
-        size = len(cut_offs) + 1
-        old, new = risk_category(before, cut_offs), risk_category(after, cut_offs)
-        table = np.bincount(old * size + new, minlength=size**2).reshape(size, size)
-        up, down = int(np.triu(table, 1).sum()), int(np.tril(table, -1).sum())
+        up, down = np.count_nonzero(after > before), np.count_nonzero(after < before)
+        return np.array([[len(before) - up - down, up], [down, 0]])
+    size, cells = len(cut_offs) + 1, risk_category(before, cut_offs)
+    cells *= size
+    cells += risk_category(after, cut_offs)
+    return np.bincount(cells, minlength=size**2).reshape(size, size)
+
+
+def _moves(table: IntArray, right_way: int, level: float, *, is_shown: bool) -> tuple[Moves, float]:
+    """The moves, and the standard error of their net share."""
+    n, up, down = int(table.sum()), int(np.triu(table, 1).sum()), int(np.tril(table, -1).sum())
     error = sqrt((n * (up + down) - (up - down) ** 2) / n**3)
     net = Difference.z_test(right_way * (up - down) / n, error, level, within=(-1, 1))
-    return Moves(up, down, n - up - down, net, table), error
+    return Moves(up, down, n - up - down, net, table if is_shown else None), error
