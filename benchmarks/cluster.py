@@ -8,6 +8,7 @@ import os
 import time
 from contextlib import contextmanager
 from functools import partial
+from operator import itemgetter
 from unittest.mock import patch
 
 import polars as pl
@@ -24,7 +25,7 @@ from periop.ehr.sources.dividing import MOST_SPANS
 from periop.parallel.session import ClusterSession
 from periop.tables.table import open_table
 
-OPERATIONS, PATIENTS, CHUNKS, MANY = 50_000, 40_000, 4, 50
+OPERATIONS, PATIENTS, CHUNKS, MANY, TURNS = 50_000, 40_000, 4, 50, 3
 _IMPORTS = "import periop, scipy.special, scipy.linalg; periop.develop, periop.validate, periop.extract"
 _WORKERS = {  # as docs/tasks/cluster.md advises
     "POLARS_MAX_THREADS": "1",
@@ -88,7 +89,8 @@ def _rounds():
         yield rounds
 
 
-def _on(workers, works):
+@contextmanager
+def _cluster(workers):
     on_loopback = {"host": "127.0.0.1", "dashboard_address": None, "env": _WORKERS}
     with (
         patch.dict(os.environ, _WORKERS),
@@ -96,9 +98,23 @@ def _on(workers, works):
     ):
         with cluster.get_client() as client:
             client.run(exec, _IMPORTS, {})
+        yield cluster.scheduler_address
+
+
+def _on(workers, works):
+    with _cluster(workers) as address:
         for work in works:
             with _rounds() as rounds:
-                yield *best_time(partial(work, cluster.scheduler_address), 1), rounds
+                yield *best_time(partial(work, address), 1), rounds
+
+
+def _in_turns(works):
+    """Each work's fastest run on one worker, and on two. They take turns, so that other work slows them alike."""
+    turns = [[list(_on(workers, works)) for workers in (1, 2)] for _ in range(TURNS)]
+    return [
+        [min(runs, key=itemgetter(0)) for runs in zip(*each, strict=True)]
+        for each in zip(*turns, strict=True)
+    ]
 
 
 def _reckoned(seconds, rounds):
@@ -119,7 +135,7 @@ def _reckoned_extraction(records, seconds, rounds):
 def tables(run):
     exec(_IMPORTS, {})
     works = {title: work for title, work in _works(run).items() if run.wants(title)}
-    ones, twos = (list(_on(workers, works.values())) for workers in (1, 2))
+    ones, twos = _in_turns(works.values())
     rows = []
     for title, (one, answer, rounds), (two, same, again) in zip(works, ones, twos, strict=True):
         assert answer == same, title

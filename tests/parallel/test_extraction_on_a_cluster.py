@@ -39,6 +39,7 @@ def read_here(monkeypatch):
     for module in (dividing, grid, delimited, frames):
         monkeypatch.setattr(module, "BATCH_ROWS", BATCH_ROWS)
     monkeypatch.setattr(delimited, "WHOLE_FILE_BYTES", 20_000)
+    monkeypatch.setattr(dividing, "WHOLE_FILE_BYTES", 0)
     spans, read, names = dividing._spans, folder.Folder.read, []
     monkeypatch.setattr(dividing, "_spans", lambda path, _: spans(path, 3))
 

@@ -101,6 +101,7 @@ class ClusterSession:
         """Dask queues tasks only once there are many. It would heap the first on the worker that has their data."""
         packed, *kept = pack_task(task)
         places = self._places if kept or turn < 2 * len(self._places) else []
+        places = [*places, *reversed(places)]  # whoever had the longest task gets the shortest next
         hint = {"workers": [places[turn % len(places)]], "allow_other_workers": True} if places else {}
         with self._explained():
             future = self._submit(kind, operator.call, parcel, packed, *kept, **hint)

@@ -142,7 +142,7 @@ class Archive:
 
     def sealed(self) -> Keeping[RowsCounted, Pieces]:
         """What a branch was given."""
-        self._pack_all()
+        self._pack_all(self._shards)
         keys = self._keys and self._keys.sealed()
         tally = RowsCounted(self._rows, self._of_everybody, self._seen, self.cleaner.quality, keys)
         return Keeping(tally, dict(enumerate(self._shards)))
@@ -179,7 +179,7 @@ class Archive:
         self._rows[table] += rows.height
         self._waiting[table].append(rows)
         if self._rows.total() > _ROWS_UNPACKED and sum(map(len, self._waiting[table])) > _ROWS_PER_PACKING:
-            self._pack(table)
+            self._pack(table, self._shards)
 
     @property
     def coverage(self) -> SourceCoverage:
@@ -210,33 +210,32 @@ class Archive:
             return [
                 Share({table: [*self._waiting.pop(table)] for table in list(self._waiting)}, self.coverage)
             ]
-        self._pack_all()
         count = min(at_least * math.ceil((self._rows.total() or 1) / _ROWS_PER_PART / at_least), _SHARDS)
         groups = [range(first, _SHARDS, count) for first in range(count)]
+        pieces = [_move((self._shards[at] for at in group), {}) for group in groups]
+        self._pack_all(pieces)
         kept = [shelf(groups) for shelf in self._shelves]
         return [
-            Share(
-                _move((self._shards[at] for at in group), {}), self.coverage, [each[number] for each in kept]
-            )
-            for number, group in enumerate(groups)
+            Share(own, self.coverage, [each[number] for each in kept]) for number, own in enumerate(pieces)
         ]
 
-    def _pack_all(self) -> None:
+    def _pack_all(self, into: Sequence[Pieces]) -> None:
         for table in list(self._waiting):
-            self._pack(table)
+            self._pack(table, into)
 
-    def _pack(self, table: str) -> None:
+    def _pack(self, table: str, into: Sequence[Pieces]) -> None:
         """A lot at a time, since sharing rows out copies them."""
         waiting = self._waiting.pop(table)
         while waiting:
             lot = [waiting.pop(0)]
             while waiting and sum(map(len, lot)) <= _ROWS_PER_PACKING:
                 lot.append(waiting.pop(0))
-            self._pack_lot(table, pl.concat(lot))
+            _share_out(table, pl.concat(lot), into)
 
-    def _pack_lot(self, table: str, rows: pl.DataFrame) -> None:
-        shards = rows.with_columns(shard=_SHARD).partition_by("shard", as_dict=True, include_key=False)
-        for (shard,), share in shards.items():
-            packed = io.BytesIO()
-            share.write_parquet(packed, compression_level=1, statistics=False)
-            self._shards[shard].setdefault(table, []).append(packed.getvalue())
+
+def _share_out(table: str, rows: pl.DataFrame, into: Sequence[Pieces]) -> None:
+    places = rows.with_columns(place=_SHARD % len(into))
+    for (place,), part in places.partition_by("place", as_dict=True, include_key=False).items():
+        packed = io.BytesIO()
+        part.write_parquet(packed, compression_level=1, statistics=False)
+        into[place].setdefault(table, []).append(packed.getvalue())

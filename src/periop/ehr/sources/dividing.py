@@ -20,6 +20,7 @@ from periop.errors import PeriopError, PeriopWarning, counted
 from periop.parallel.keeping import Keeping, Shelf
 from periop.parallel.overhearing import overheard
 from periop.parallel.tasks import keeping_on
+from periop.tables.formats.delimited import WHOLE_FILE_BYTES
 from periop.tables.formats.grid import BATCH_ROWS
 from periop.tables.formats.partitioned import file_stamp
 from periop.tables.table import open_table
@@ -31,6 +32,7 @@ MOST_SPANS = 8
 """The last parses the whole file, so more gain little."""
 _LEAST_SPAN_BYTES = 8 * 2**20
 _SAMPLE_BYTES = 2**20
+_PARSING = 0.15  # of the time that a row takes to read and clean
 
 
 class _File(NamedTuple):
@@ -103,19 +105,23 @@ def _tasks(files: Sequence[_File], archive: Archive, threads: int) -> list[_Task
 
 def _spans(path: Path, count: int) -> list[Span]:
     batches = _rows_in(path) / BATCH_ROWS if count > 1 else 0
-    cuts = {round(batches * part / count) for part in range(1, count)} - {0}
+    # Later spans are shorter, by the time that they spend in parsing the rows before them.
+    ends = [1 - (1 - _PARSING) ** part for part in range(1, count + 1)]
+    cuts = {round(batches * end / ends[-1]) for end in ends[:-1]} - {0}
     return [Span(start or 0, stop) for start, stop in pairwise([0, *sorted(cuts), None])]
 
 
 def _rows_in(path: Path) -> float:
-    """Roughly. It is 0 for a file that is not worth dividing, since every task would have to unpack it."""
+    """Roughly. It is 0 for a file that is not worth dividing, since every task would unpack or parse it all."""
     if (suffix := path.suffix.lower()) in (".gz", ".xlsx"):
         return 0
     if suffix in (".parquet", ".pq"):
         with open_table(path, (), {}) as table:
             return table.how_read.data_rows
+    if (size := path.stat().st_size) <= WHOLE_FILE_BYTES:
+        return 0
     with path.open("rb") as file:
-        file.seek((size := path.stat().st_size) // 2)
+        file.seek(size // 2)
         sample = file.read(_SAMPLE_BYTES)
     return size * sample.count(b"\n") / len(sample)
 

@@ -145,11 +145,11 @@ def _name(item: object) -> object:
 
 def _mean(parts: Sequence[Any]) -> Any:
     first = parts[0]
-    if any(np.shape(each) != np.shape(first) for each in parts) or all(
-        np.array_equal(each, first) for each in parts
+    if (
+        len({getattr(each, "shape", ()) for each in parts}) > 1
+        or ((values := np.array(parts)) == first).all()
     ):
         return first
-    values = np.array(parts)
     mean = values.mean(axis=0)
     if values.dtype.kind in "iu":
         # A half goes towards the first data set, so that a count and its complement still add up.
