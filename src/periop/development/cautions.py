@@ -13,7 +13,7 @@ from periop.development.resampling.scheme import Scheme
 from periop.development.results import SampleNeeded
 from periop.errors import InputError, counted, warn
 from periop.messages import Message, Setting
-from periop.stats.performance.discrimination import auroc
+from periop.stats.performance.discrimination import Ranking
 from periop.stats.performance.record import Performance
 from periop.stats.proportions import wilson_limits
 from periop.stats.sample_size import cox_snell_r_squared, to_develop
@@ -135,12 +135,13 @@ def _gives_the_outcome_away(predictor: Predictor, data: Dataset) -> str | None:
                 )
     if len(patients) > data.events / 5 and len(patients) > 5:
         return None
-    for area in (auroc(data.outcome, score) for score in scores):
-        if area.estimate is None or min(data.events, len(data) - data.events) < 5:
-            continue
-        sure = area.low is None or area.is_above(0.9) or area.is_below(0.1)
-        if sure and (either_way := max(area.estimate, 1 - area.estimate)) >= _TOO_GOOD:
-            return f"AUROC {either_way:.3f} on its own"
+    if min(data.events, len(data) - data.events) < 5:
+        return None
+    for ranking in (Ranking.of(data.outcome, score) for score in scores):
+        if (either_way := max(ranking.area(), 1 - ranking.area())) >= _TOO_GOOD:
+            area = ranking.auroc()
+            if area.low is None or area.is_above(0.9) or area.is_below(0.1):
+                return f"AUROC {either_way:.3f} on its own"
     return None
 
 

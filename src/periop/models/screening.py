@@ -100,11 +100,11 @@ def screen_all(
 
 def combined(inputs: Sequence[Screened]) -> Screened:
     """All of a model's screened inputs as one."""
-    whole = replace(
-        inputs[0],
-        answers={name: given for part in inputs for name, given in part.answers.items()},
-        perhaps_missing={name: rows for part in inputs for name, rows in part.perhaps_missing.items()},
-    )
+    first = inputs[0]
+    whole = Screened({}, first.refusals, first.refusal_reasons, first.gaps, first.remarks, first.fills)
+    for part in inputs:
+        whole.answers |= part.answers
+        whole.perhaps_missing |= part.perhaps_missing
     noted = [part for part in inputs[1:] if part.has_notes]
     for part in noted:
         if part.refusals:
@@ -114,7 +114,7 @@ def combined(inputs: Sequence[Screened]) -> Screened:
             whole.gaps += part.gaps
         if part.remarks:
             whole.remarks += part.remarks
-    if filled := [part.fills for part in (inputs[0], *noted) if part.fills]:
+    if filled := [part.fills for part in (first, *noted) if part.fills]:
         whole.fills = _listed_or_counted(filled)
     return whole
 

@@ -84,7 +84,10 @@ class _Walks:
             ]
         )
         self._chances = np.concatenate([risks * shares, (1 - risks) * shares])
-        self._drift = np.bincount(self._owners, self._chances * self._steps, len(mixes))
+        self._drift = self._mean(self._steps, len(mixes))
+
+    def _mean(self, of_steps: FloatArray, charts: int) -> FloatArray:
+        return np.bincount(self._owners, self._chances * of_steps, charts).astype(np.float64)
 
     def run_lengths(self, limits: FloatArray) -> FloatArray:
         """To a false alarm, and then to detection."""
@@ -94,7 +97,7 @@ class _Walks:
         heights = width * np.concatenate([_STATES + beyond, -1 - beyond])
         ends = scale * np.concatenate([above, below])
         # Once the odds have changed, a path is as much likelier as its likelihood ratio says, which is exp(height).
-        changed = np.bincount(self._owners, self._chances * np.exp(self._steps) * self._steps, len(limits))
+        changed = self._mean(np.exp(self._steps) * self._steps, len(limits))
         return np.array(
             [
                 _average((chances * heights).sum(axis=0), chances[: len(above)].sum(axis=0), drift)

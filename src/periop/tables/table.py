@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, cached_property
 from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -79,14 +79,26 @@ class SourceTable:
         if not rows:
             raise TableError("table.no_rows", "{table} has no rows.", table=self.name)
 
+    @cached_property
+    def _by_key(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for column in self.columns:
+            found.setdefault(name_key(column), []).append(column)
+        return found
+
+    @cached_property
+    def _copies(self) -> dict[str, list[str]]:
+        return _copies_among(self.columns)
+
     def find(self, *names: str) -> str | None:
         """The column with the first of these names, whatever its case, spaces and punctuation."""
         for name in names:
-            key = name_key(name)
-            matches = [column for column in self.columns if name_key(column) == key]
+            matches = self._by_key.get(name_key(name), [])
             if len(matches) > 1 and name in matches:
                 matches = [name]
-            twins = _with_copies(matches, self.columns)
+            twins = dict.fromkeys(
+                [*matches, *(each for match in matches for each in self._copies.get(match, ()))]
+            )
             if len(twins) > 1:
                 raise TableError(
                     "table.repeated_column",
@@ -241,18 +253,16 @@ def _read_frame(source: object) -> Grid:
     )
 
 
-def _with_copies(chosen: Sequence[str], columns: Sequence[str]) -> list[str]:
-    """The chosen columns and any that repeat their headings.
+def _copies_among(columns: Sequence[str]) -> dict[str, list[str]]:
+    """For each heading that comes again, the columns that repeat it.
 
     ``died.1`` may be another question, so it counts only where the headings start again, as they do
     in two tables side by side.
     """
-    if not chosen:
-        return []
     stems = [_COPY_NUMBER.sub("", column) for column in columns]
     starts_again = len(set(stems[:2])) == 2 and (columns[0], columns[1]) in pairwise(stems[2:])
-    return [
-        column
-        for column, stem in zip(columns, stems, strict=True)
-        if column.removesuffix(" (2)") in chosen or (starts_again and stem in chosen)
-    ]
+    copies: dict[str, list[str]] = {}
+    for column, stem in zip(columns, stems, strict=True):
+        for original in {column.removesuffix(" (2)"), stem if starts_again else column} - {column}:
+            copies.setdefault(original, []).append(column)
+    return copies

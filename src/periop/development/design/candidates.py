@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from periop.arrays import BoolArray
+from periop.arrays import IntArray
 from periop.cohort.load import Cohort
 from periop.development.design.columns import check_read_alike, is_imputable, read_predictor, restricted
 from periop.development.design.dataset import MISSING, Category, Number, Predictor
@@ -56,13 +56,14 @@ class Candidates:
         """The cohort that can be fitted, its predictors, and why each of the other columns was set aside."""
         categorical = matched(self.categorical, self.names, "categorical").values()
         codes = {name: self.codes[given] for given, name in matched(self.codes, self.names, "codes").items()}
+        lists, list_of_row = _lists_of_unknowns(cohort)
         set_aside, usable = {}, []
         for name in self.names:
             predictor, ranges = read_predictor(
                 cohort.data, name, categorical=name in categorical, codes=codes.get(name), spans=self.imputing
             )
             check_read_alike(cohort.data, predictor.question)
-            unknown = predictor.missing & _listed_as_unknown(cohort, name)
+            unknown = predictor.missing & unknown_rows(lists, name)[list_of_row]
             if self.imputing and is_imputable(restricted(predictor, cohort.included)):
                 ranges = unknown = np.zeros_like(unknown)
             missing = predictor.missing & ~ranges & ~unknown
@@ -104,12 +105,11 @@ class Candidates:
         return cohort, predictors, set_aside
 
 
-def _listed_as_unknown(cohort: Cohort, name: str) -> BoolArray:
+def _lists_of_unknowns(cohort: Cohort) -> tuple[list[str], IntArray]:
     """Where an extracted cohort's records could not be read. That is not the same as never measured."""
     if cohort.data.table.find(UNKNOWN_PREDICTORS) is None:
-        return np.zeros(len(cohort.data), dtype=np.bool_)
-    texts, codes = cohort.data.texts(UNKNOWN_PREDICTORS)
-    return unknown_rows(texts, name)[codes]
+        return [""], np.zeros(len(cohort.data), dtype=np.intp)
+    return cohort.data.texts(UNKNOWN_PREDICTORS)
 
 
 def _plausible(cohort: Cohort, predictor: Predictor) -> tuple[Cohort, Predictor]:

@@ -22,7 +22,7 @@ from periop.errors import InputError
 from periop.messages import Setting
 from periop.stats.estimate import Estimate
 from periop.stats.fitting.out_of_fold import FEWEST_FOLDS, OutOfFold, bootstrap_patients, over_folds
-from periop.stats.performance.calibration_summary import calibration
+from periop.stats.performance.calibration_summary import smooth_curve
 from periop.stats.performance.classification import Rule, choose_cut_off
 from periop.stats.performance.curves import risk_profile
 from periop.stats.performance.groups import hosmer_lemeshow
@@ -113,7 +113,6 @@ class Appraisal:
         self, endpoint: Endpoint, repeats: Sequence[OutOfFold], measured: Mapping[Key, PerformanceAtCutOff]
     ) -> CrossValidated:
         outcome, risk = repeats[0].outcome, repeats[0].risk
-        smooth = calibration(outcome, risk, level=self.level).smooth
         has_enough_folds = self.scheme.folds * len(repeats) >= FEWEST_FOLDS
         held_out = np.full(len(self.study.cohort.included), np.nan)
         held_out[self.study.rows[endpoint.known]] = risk
@@ -122,7 +121,7 @@ class Appraisal:
             measured.get((endpoint.name, "accuracy")),
             PerformanceAtCutOff(**over_folds(repeats, self.level)) if has_enough_folds else None,
             hosmer_lemeshow(outcome, risk, level=self.level),
-            smooth.curve if smooth else None,
+            smooth_curve(outcome, risk, self.level, "spline"),
             risk_profile(outcome, risk),
             {name: [*self._within(by, endpoint, repeats[0])] for name, by in self.subgroups.items()},
             held_out,

@@ -3,8 +3,10 @@
 Austin and Steyerberg, Stat Med 2019;38:4051.
 """
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -17,7 +19,7 @@ from periop.stats.regression.logistic import FitError, LogisticFit
 from periop.stats.tally import Tally, quantiles
 
 # The fewest events (and non-events) for each set of knots, and the knots' quantiles.
-_KNOTS = ((100, (0.05, 0.35, 0.65, 0.95)), (30, (0.1, 0.5, 0.9)), (0, ()))
+_KNOTS = ((100, (0.05, 0.35, 0.65, 0.95)), (30, (0.1, 0.5, 0.9)))
 _CURVE_POINTS = 100
 _DRAWS = 1000
 _SIMULATED_PATIENTS = 250
@@ -48,39 +50,52 @@ class SmoothCalibration:
         return cls(None, why, why, why)
 
 
-def spline_calibration(log_odds: LogOddsTally, level: float) -> SmoothCalibration:
+class Smooth(NamedTuple):
+    """A fitted curve. Its ICI, E50 and E90 take far longer than it does, so they wait to be asked for."""
+
+    curve: CalibrationCurve
+    distances: Callable[[], list[Estimate]]
+
+
+def spline_smooth(log_odds: LogOddsTally, level: float) -> Smooth:
     """Fit a restricted cubic spline in the predicted log odds, with as many knots as the events bear."""
-    risks = log_odds.risks
-    rarer = min(risks.n_events, risks.n - risks.n_events)
-    for fewest, shares in _KNOTS:
-        knots = _knots(log_odds, shares)
-        if rarer < fewest or len(knots) in (1, 2):
-            continue
-        design = spline_basis(log_odds.x, knots)
-        try:
-            fit = log_odds.fit(design)
-        except FitError as error:
-            reason = error.reason
-            continue
+    risks, (knots, design, fit) = log_odds.risks, _spline_fit(log_odds)
+
+    def distances() -> list[Estimate]:
         sample = _evenly_spaced(risks)
         drawn = expit(
             _draws(fit.coefficients, fit.covariance) @ spline_basis(log_odds.exact[sample], knots).T
         )
         observed = np.interp(log_odds.exact, log_odds.x, expit(design @ fit.coefficients))
-        distances = _distances(risks, observed, sample, drawn, level)
-        return SmoothCalibration(_spline_curve(log_odds, knots, fit, level), *distances)
-    return SmoothCalibration.absent(Estimate.not_estimable(reason))
+        return _distances(risks, observed, sample, drawn, level)
+
+    return Smooth(_spline_curve(log_odds, knots, fit, level), distances)
 
 
-def lowess_calibration(risks: Tally, level: float) -> SmoothCalibration:
+def _spline_fit(log_odds: LogOddsTally) -> tuple[FloatArray, FloatArray, LogisticFit]:
+    """The knots, design and fit. A straight line is the last resort, and its `FitError` is raised."""
+    rarer = min(log_odds.risks.n_events, log_odds.risks.n - log_odds.risks.n_events)
+    for fewest, shares in _KNOTS:
+        if rarer >= fewest and len(knots := _knots(log_odds, shares)) > 2:
+            with suppress(FitError):
+                return knots, (design := spline_basis(log_odds.x, knots)), log_odds.fit(design)
+    return (knots := np.empty(0)), (design := spline_basis(log_odds.x, knots)), log_odds.fit(design)
+
+
+def lowess_smooth(risks: Tally, level: float) -> Smooth:
     """Smooth as ``rms::val.prob`` does, whose Eavg and E90 are the ICI and E90 here."""
     anchors, fitted, covariance = lowess(risks)
     margin = normal_quantile(level) * np.sqrt(np.diag(covariance))
-    curve = CalibrationCurve(anchors, *(np.clip(fitted + side * margin, 0, 1) for side in (0, -1, 1)))
-    sample = _evenly_spaced(risks)
-    drawn = np.array([np.interp(risks.scores[sample], anchors, each) for each in _draws(fitted, covariance)])
-    observed = np.interp(risks.scores, anchors, fitted)
-    return SmoothCalibration(curve, *_distances(risks, observed, sample, drawn, level))
+
+    def distances() -> list[Estimate]:
+        sample = _evenly_spaced(risks)
+        drawn = np.array(
+            [np.interp(risks.scores[sample], anchors, each) for each in _draws(fitted, covariance)]
+        )
+        return _distances(risks, np.interp(risks.scores, anchors, fitted), sample, drawn, level)
+
+    lines = (np.clip(fitted + side * margin, 0, 1) for side in (0, -1, 1))
+    return Smooth(CalibrationCurve(anchors, *lines), distances)
 
 
 def spline_basis(x: FloatArray, knots: FloatArray) -> FloatArray:

@@ -14,9 +14,11 @@ from periop.arrays import FloatArray
 from periop.options import check_choice
 from periop.stats.estimate import Estimate, check_level
 from periop.stats.performance.calibration_curve import (
+    CalibrationCurve,
+    Smooth,
     SmoothCalibration,
-    lowess_calibration,
-    spline_calibration,
+    lowess_smooth,
+    spline_smooth,
 )
 from periop.stats.performance.discrimination import one_sided
 from periop.stats.performance.log_odds import LogOddsTally
@@ -78,7 +80,7 @@ def calibration_of_tally(tally: Tally, level: float, smoother: Smoother | None) 
         in_the_large,
         slope,
         contradicted=_contradicted(tally),
-        smooth=_smooth(tally, log_odds, smoother, level) if smoother else None,
+        smooth=_smooth_calibration(tally, log_odds, smoother, level) if smoother else None,
     )
 
 
@@ -87,11 +89,32 @@ def _contradicted(tally: Tally) -> int:
     return int(at_zero + (tally.patients[-1] - tally.events[-1]) * (tally.scores[-1] == 1))
 
 
-def _smooth(risks: Tally, log_odds: LogOddsTally, smoother: Smoother, level: float) -> SmoothCalibration:
+def smooth_curve(
+    outcome: ArrayLike, risk: ArrayLike, level: float, smoother: Smoother
+) -> CalibrationCurve | None:
+    """The curve of `calibration`, without its figures."""
+    tally = Tally.of_risks(outcome, risk)
+    try:
+        return _smooth(tally, LogOddsTally.of(tally), smoother, level).curve
+    except FitError:
+        return None
+
+
+def _smooth_calibration(
+    risks: Tally, log_odds: LogOddsTally, smoother: Smoother, level: float
+) -> SmoothCalibration:
+    try:
+        smooth = _smooth(risks, log_odds, smoother, level)
+    except FitError as error:
+        return SmoothCalibration.absent(Estimate.not_estimable(error.reason))
+    return SmoothCalibration(smooth.curve, *smooth.distances())
+
+
+def _smooth(risks: Tally, log_odds: LogOddsTally, smoother: Smoother, level: float) -> Smooth:
     tally = risks if smoother == "lowess" else log_odds.risks
     if obstacle := _obstacle(risks, tally) or (_CONSTANT if len(tally.scores) == 1 else None):
-        return SmoothCalibration.absent(Estimate.not_estimable(obstacle))
-    return lowess_calibration(risks, level) if smoother == "lowess" else spline_calibration(log_odds, level)
+        raise FitError(obstacle)
+    return lowess_smooth(risks, level) if smoother == "lowess" else spline_smooth(log_odds, level)
 
 
 def _obstacle(everyone: Tally, fitted: Tally) -> str | None:

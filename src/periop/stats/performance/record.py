@@ -9,7 +9,7 @@ from periop.arrays import BoolArray, FloatArray
 from periop.results import NOT_IN_JSON, Concise
 from periop.stats.estimate import Estimate
 from periop.stats.performance.calibration_curve import CalibrationCurve
-from periop.stats.performance.calibration_summary import Calibration, calibration
+from periop.stats.performance.calibration_summary import Calibration, calibration, smooth_curve
 from periop.stats.performance.discrimination import auroc
 from periop.stats.performance.groups import RiskGroup, hosmer_lemeshow
 
@@ -45,10 +45,10 @@ class PerformanceWithCurve(Performance):
 
     @classmethod
     def of(cls, outcome: BoolArray, risk: FloatArray, level: float = 0.95) -> Self:
-        found = calibration(outcome, risk, level=level)
+        found = calibration(outcome, risk, level=level, smoother=None)
         return cls(
             **_measures(auroc(outcome, risk, level=level), found),
-            curve=found.smooth.curve if found.smooth else None,
+            curve=smooth_curve(outcome, risk, level, "spline"),
             groups=hosmer_lemeshow(outcome, risk, level=level).groups,
         )
 

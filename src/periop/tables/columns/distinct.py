@@ -62,7 +62,7 @@ class Spellings:
     """The different values of a column, as text, gathered over its batches. ``values`` ends with null."""
 
     def __init__(self) -> None:
-        self._remember(pl.Series([], dtype=pl.String))
+        self.values = pl.Series([None], dtype=pl.String)
 
     def positions(self, column: pl.Series) -> IntArray:
         """Each row's position in ``values``, which is replaced if this batch has new ones."""

@@ -1,6 +1,7 @@
 """The unit of a column of numbers: from a column of units beside it, from the mapping, or from its header."""
 
 import re
+from functools import lru_cache
 
 import polars as pl
 
@@ -29,7 +30,7 @@ def unit_column_for(table: SourceTable, column: str, entry: Entry, question: Inp
         return table.require(entry.unit_column) if entry.unit_column else None
     names = {name_key(column), name_stem(column)}
     names |= set(map(name_key, (question.name, *question.synonyms))) if question else set()
-    for position, other in enumerate(table.columns):
+    for position, other in _perhaps_of_units(tuple(table.columns)):
         if other != column and _gives_units_by_another_name(table, other, names, question):
             return other
         if other == column or not (heading := _UNIT_HEADING.fullmatch(name_key(other))):
@@ -46,6 +47,16 @@ def unit_column_for(table: SourceTable, column: str, entry: Entry, question: Inp
         ):
             return other
     return None
+
+
+@lru_cache(maxsize=8)
+def _perhaps_of_units(columns: tuple[str, ...]) -> list[tuple[int, str]]:
+    """The few headings worth a look, with their positions. Each column of a wide table asks for them."""
+    return [
+        (position, column)
+        for position, column in enumerate(columns)
+        if _UNIT_HEADING.fullmatch(key := name_key(column)) or _VAGUE_HEADING.fullmatch(key)
+    ]
 
 
 def _gives_units_by_another_name(

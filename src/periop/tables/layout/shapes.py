@@ -76,7 +76,8 @@ class ColumnShapes:
         rows = [row for row in rows if any(row)]
         self._sample = rows
         sizes = [len(row) - row.count("") for row in rows]
-        self.usual_size = median([size for size in sizes if 2 * size > max(sizes)] or [0])
+        fullest = max(sizes, default=0)
+        self.usual_size = median([size for size in sizes if 2 * size > fullest] or [0])
         wide = [row for row in rows if self.is_wide(row)]
         # A header seldom has a figure in it.
         self.rows = [row for row in wide if any(shape_of(cell) in FIGURES for cell in row)] or wide

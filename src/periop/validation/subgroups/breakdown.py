@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from periop.arrays import BoolArray, IntArray
-from periop.stats.performance.calibration_summary import calibration
+from periop.stats.performance.calibration_summary import smooth_curve
 from periop.stats.performance.classification import classify
 from periop.stats.performance.curves import risk_profile
 from periop.stats.performance.discrimination import Ranking
@@ -79,6 +79,5 @@ def _measure(
     )
     if not has_profile:
         return found
-    smooth = calibration(event, values, level=level, smoother=settings.smoother).smooth
-    curve = smooth.curve if smooth else None
+    curve = smooth_curve(event, values, level, settings.smoother)
     return replace(found, hosmer_lemeshow=test, profile=risk_profile(event, values), calibration_curve=curve)

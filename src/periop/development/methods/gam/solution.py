@@ -74,9 +74,13 @@ class GamSolution:
         )
         return replace(self, mixed=fit_mixed(self.mixed, shrinkage, tolerance)), shrinkage.chances
 
+    @cached_property
+    def _spans(self) -> list[slice]:
+        return spans_of(self.groups)
+
     @property
     def _variances(self) -> FloatArray:
-        return self.mixed.variances[[span.start for span in spans_of(self.groups)]]
+        return self.mixed.variances[[span.start for span in self._spans]]
 
     def _pruned(self, unwanted: Sequence[int] = ()) -> Self:
         """Without the groups that were shrunk to nothing, nor those ``unwanted``."""
@@ -130,7 +134,7 @@ class GamSolution:
     def loadings(self, name: str) -> FloatArray:
         """What a unit of each coefficient adds at each of a predictor's points, averaged over any partner in a pair."""
         found = np.zeros((len(self.mixed.coefficients), len(self.shares[name])))
-        for group, span in zip(self.groups, spans_of(self.groups), strict=True):
+        for group, span in zip(self.groups, self._spans, strict=True):
             if name in group.names:
                 tables = [
                     table if each == name else (table @ self.shares[each])[:, None]
@@ -149,7 +153,7 @@ class GamSolution:
             mains[name] = effect.effects[grouped.levels]
         means = {name: table @ self.shares[name] for name, table in mains.items()}
         intercept, pairs = coefficients[0] + sum(means.values()), {}
-        for group, span in zip(self.groups, spans_of(self.groups), strict=True):
+        for group, span in zip(self.groups, self._spans, strict=True):
             if group.kind == PAIR:
                 first, second = group.tables
                 sides = (coefficients[span].reshape(len(first), -1).T @ first, second)
