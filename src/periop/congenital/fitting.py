@@ -32,6 +32,7 @@ from periop.models.catalogue import choose
 from periop.options import check_between, spelled_out
 from periop.parallel.blas import one_blas_thread
 from periop.results import NOT_IN_JSON, Result
+from periop.stats.performance.clustering import clusters_of
 from periop.stats.performance.record import PerformanceWithCurve
 from periop.tables.columns.categories import Categories
 from periop.tables.options import TableOptions, TableSource
@@ -226,10 +227,8 @@ def _held_out(audit: Audit, eligible: BoolArray, died: BoolArray, share: float, 
 
 
 def _children(audit: Audit) -> IntArray:
-    """A number for each child. A record that names nobody is a child of its own."""
-    patients = audit.extract.patients
-    assert patients is not None
-    return np.where(patients < 0, -1 - np.arange(len(audit)), patients)
+    assert audit.extract.patients is not None
+    return clusters_of(audit.extract.patients)
 
 
 def _check_size(audit: Audit, fitted: BoolArray, tested: BoolArray, died: BoolArray) -> None:

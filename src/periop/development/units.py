@@ -9,7 +9,7 @@ from periop.cohort.load import Cohort
 from periop.cohort.units import read_units, units_among, units_lost
 from periop.development.methods.base import Fit, Method
 from periop.development.methods.logistic.method import LogisticMethod, RegressionFit
-from periop.development.resampling.columns import check_unit_count
+from periop.development.resampling.columns import check_units_to_leave_out
 from periop.development.resampling.cross_validation import held_out_risks
 from periop.development.resampling.scheme import Scheme
 from periop.development.results import Development
@@ -63,7 +63,7 @@ def check_unit(unit: str | None, method: Method, predictors: list[str]) -> None:
 def units_to_leave_out(cohort: Cohort, name: str) -> Categories:
     """Those of the included rows."""
     units = units_among(read_units(cohort.data, name)[0], cohort.included)
-    check_unit_count("unit", name, len(units.labels), MOST_LEFT_OUT)
+    check_units_to_leave_out("unit", name, len(units.labels), MOST_LEFT_OUT)
     return units
 
 

@@ -106,6 +106,10 @@ class Estimate:
         """Whether the whole interval lies above ``reference``."""
         return self.low is not None and self.low > reference
 
+    def excludes(self, reference: float) -> bool:
+        """Whether the whole interval lies to one side of ``reference``."""
+        return self.is_above(reference) or self.is_below(reference)
+
     def is_below(self, reference: float) -> bool:
         """Whether the whole interval lies below ``reference``."""
         return self.high is not None and self.high < reference

@@ -2,12 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from periop.arrays import BoolArray, FloatArray, IntArray
-from periop.stats.performance.clustering import allowing_for, auroc_influence, calibration_influences
+from periop.stats.performance.clustering import (
+    allowing_for,
+    auroc_influence,
+    clusters_of,
+    widened_for_clusters,
+)
 from periop.stats.performance.differences import benefit_changes, brier_changes
 from periop.stats.performance.units import UnitPerformance
 from periop.validation.candidates import Candidate
@@ -20,7 +25,7 @@ def by_patient(
     result: Validation, event: BoolArray, candidates: Sequence[Candidate], codes: IntArray
 ) -> Validation:
     """With patients counted, and the main intervals widened. A row with no identifier is a patient of its own."""
-    patients = _numbered(codes)
+    patients = clusters_of(codes)
     named = {each.name: each for each in candidates}
     areas = {each.name: auroc_influence(event, each.ranking) for each in candidates}
 
@@ -54,15 +59,5 @@ def by_patient(
 def allowing_for_repeats(
     found: _Measured, event: BoolArray, candidate: Candidate, codes: IntArray
 ) -> _Measured:
-    influences, patients = {"auroc": auroc_influence(event, candidate.ranking)}, _numbered(codes)
-    influences |= calibration_influences(event, candidate.values) if candidate.is_risk else {}
-    changes: dict[str, Any] = {
-        name: allowing_for(getattr(found, name), influence, patients)
-        for name, influence in influences.items()
-        if hasattr(found, name)
-    }
-    return replace(found, **changes)
-
-
-def _numbered(codes: IntArray) -> IntArray:
-    return np.unique(np.where(codes < 0, -1 - np.arange(len(codes)), codes), return_inverse=True)[1]
+    risk = candidate.values if candidate.is_risk else None
+    return widened_for_clusters(found, event, risk, clusters_of(codes), candidate.ranking)

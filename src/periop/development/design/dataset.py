@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.development.design.hierarchies import Hierarchy
 from periop.stats.fitting.optimism import BinomialCounts
+from periop.stats.performance.clustering import clusters_of
 from periop.vocabulary.inputs import CategoryInput, NumberInput
 
 MISSING = "missing"
@@ -103,8 +104,7 @@ class Dataset:
         clusters = np.arange(len(outcome))
         patterns = clusters if starts.all() else np.cumsum(starts) - 1
         if patients is not None:
-            named = np.where(patients[order] < 0, -1 - clusters, patients[order])
-            clusters = np.unique(named, return_inverse=True)[1]
+            clusters = clusters_of(patients[order])
         by_name = {each.question.name: replace(each, values=each.values[order]) for each in predictors}  # type: ignore[arg-type]
         others: list[Any] = [None if each is None else each[order] for each in (units, strata, later)]
         return cls(by_name, outcome[order], patterns, order, clusters, *others)

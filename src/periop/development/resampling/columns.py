@@ -111,7 +111,7 @@ class ResamplingColumns:
         units = intercepts
         if self.unit:
             units = periods(table, self.unit)[rows]
-            check_unit_count("tune_by", self.unit, len(np.unique(units)), _MOST_UNITS)
+            check_units_to_leave_out("tune_by", self.unit, len(np.unique(units)), _MOST_UNITS)
         patients = patient_codes(table, several(self.patient))[rows] if self.patient else None
         return Dataset.of(predictors, outcome, patients=patients, units=units, strata=strata, later=later)
 
@@ -123,7 +123,7 @@ def first_test_time(times: NDArray[Any], share: float) -> Any:
     return rising[max(int(len(rising) * (1 - share)), after_first)]
 
 
-def check_unit_count(option: str, column: str, count: int, most: int) -> None:
+def check_units_to_leave_out(option: str, column: str, count: int, most: int) -> None:
     if not 2 <= count <= most:
         raise InputError(
             "resampling.unit_count",

@@ -151,7 +151,7 @@ def _is_like_ratios(written: FloatArray, cases: FloatArray, pars: tuple[int, ...
 def _is_far(observed: float, expected: float) -> bool:
     """Whether O/E is beyond twofold, and not by chance."""
     ratio = observed_expected(int(observed), expected)
-    return (ratio.is_above(1) or ratio.is_below(1)) and not 1 / _FAR <= observed / expected <= _FAR
+    return ratio.excludes(1) and not 1 / _FAR <= observed / expected <= _FAR
 
 
 def _better_scale(written: FloatArray, cases: FloatArray, observed: int, taken: str) -> dict[str, float]:

@@ -33,7 +33,7 @@ def retraining_document(result: Retraining) -> Document:
 
 
 def _is_off(measures: Performance) -> bool:
-    return measures.observed_expected.is_above(1) or measures.observed_expected.is_below(1)
+    return measures.observed_expected.excludes(1)
 
 
 def _findings(result: Retraining) -> Iterator[Block]:

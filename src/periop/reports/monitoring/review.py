@@ -74,7 +74,7 @@ def _findings(result: Monitoring) -> Iterator[Block]:
         for label, each in _whole_and_recent(result)
     ]
     found += _signal_findings(result)
-    if result.trend.is_above(1) or result.trend.is_below(1):
+    if result.trend.excludes(1):
         found.append(_trend(result))
     if result.has_units and result.position.endswith("998"):
         found.append(
@@ -281,7 +281,7 @@ def _trend(result: Monitoring) -> str:
     if trend.estimate is None:
         return f"A trend is {trend.note}."
     lead = f"Beyond what the risks predict, the odds of {result.subject.event} change by a factor of"
-    if trend.is_above(1) or trend.is_below(1):
+    if trend.excludes(1):
         reading = "Either results are changing or the model is drifting."
     else:
         reading = "That is no clear evidence of a steady drift."

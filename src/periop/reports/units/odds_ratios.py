@@ -61,7 +61,7 @@ def odds_ratio_blocks(
 def _draw(ratios: Mapping[str, Estimate], event: str, figure: Figure) -> None:
     axes = figure.subplots()
     names = sorted(ratios, key=lambda name: ratios[name].estimate or 0)
-    apart = [ratios[name].is_above(1) or ratios[name].is_below(1) for name in names]
+    apart = [ratios[name].excludes(1) for name in names]
     styles = (("The interval holds 1", "o", figures.GREY), ("It does not", "D", figures.colour(1)))
     for is_apart, (label, marker, colour) in enumerate(styles):
         if rows := [row for row, each in enumerate(apart) if each == is_apart]:

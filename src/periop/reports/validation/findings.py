@@ -85,7 +85,7 @@ def _verdict(predictor: PredictorPerformance, result: Validation, words: Words) 
     counts = f"{formats.number(predictor.expected, 0 if predictor.expected >= 100 else 1)} against {result.events:,}"
     if not result.events:
         return f"{ranking} It predicts {formats.number(predictor.expected, 1)} {words.events}, and none occurred."
-    if ratio.is_above(1) or ratio.is_below(1):
+    if ratio.excludes(1):
         total = f"It predicts {_how_many(1 / ratio.estimate, words)} occurred ({counts})."
     elif ratio.is_above(1 / _CLOSE_RATIO) and ratio.is_below(_CLOSE_RATIO):
         total = f"It predicts about as many {words.events} as occurred ({counts})."
@@ -224,10 +224,7 @@ def _next_step(result: Validation) -> Iterator[Block]:
     """Recalibration, for the first model that ranks usefully and gives the wrong risks."""
     for name, arguments in result.recalibration_arguments.items():
         predictor = result.predictors[name]
-        is_off = any(
-            each.is_above(1) or each.is_below(1)
-            for each in (predictor.observed_expected, predictor.calibration_slope)
-        )
+        is_off = any(each.excludes(1) for each in (predictor.observed_expected, predictor.calibration_slope))
         if (
             is_off
             and predictor.auroc.is_above(0.5)

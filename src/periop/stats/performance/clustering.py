@@ -14,12 +14,17 @@ from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.link import expit, logit
 from periop.stats.estimate import Difference, Estimate
 from periop.stats.performance.discrimination import placements
-from periop.stats.performance.record import MEASURES, Performance
+from periop.stats.performance.record import Performance
 from periop.stats.performance.units import UnitPerformance
 from periop.stats.regression.logistic import FitError, fit_logistic
 
 _Estimate = TypeVar("_Estimate", bound=Estimate)
 _Record = TypeVar("_Record", bound=Performance | UnitPerformance)
+
+
+def clusters_of(patients: IntArray) -> IntArray:
+    """The rows' patients, numbered from 0 with no gap. A row with a negative code is a patient of its own."""
+    return np.unique(np.where(patients < 0, -1 - np.arange(len(patients)), patients), return_inverse=True)[1]
 
 
 def allowing_for(estimate: _Estimate, influence: FloatArray, patients: IntArray) -> _Estimate:
@@ -68,12 +73,21 @@ def calibration_influences(event: BoolArray, risk: FloatArray) -> dict[str, Floa
     return found | {"calibration_slope": slope}
 
 
-def widened_for_clusters(found: _Record, event: BoolArray, risk: FloatArray, patients: IntArray) -> _Record:
-    """A record of performance, with each of its intervals allowing for the repeats."""
-    influences = {"auroc": auroc_influence(event, risk), **calibration_influences(event, risk)}
+def widened_for_clusters(
+    found: _Record,
+    event: BoolArray,
+    risk: FloatArray | None,
+    patients: IntArray,
+    ranked_by: FloatArray | None = None,
+) -> _Record:
+    """A record of performance, with each of its intervals allowing for the repeats. A marker has no ``risk``."""
+    ranking = risk if ranked_by is None else ranked_by
+    assert ranking is not None
+    influences = {} if risk is None else calibration_influences(event, risk)
+    influences["auroc"] = auroc_influence(event, ranking)
     measures: dict[str, Any] = {
         name: allowing_for(getattr(found, name), influences[name], patients)
-        for name in MEASURES
-        if name in influences and hasattr(found, name)
+        for name in influences
+        if hasattr(found, name)
     }
     return replace(found, **measures)
