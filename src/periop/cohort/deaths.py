@@ -14,6 +14,7 @@ from periop.tables.columns.distinct import distinct
 from periop.tables.columns.loaded import LoadedTable
 from periop.tables.layout.header import ROW, unnamed
 from periop.tables.layout.shapes import Shape, shape_of
+from periop.tables.options import odd_rows
 from periop.tables.table import WORKBOOK_SUFFIXES, SourceTable
 from periop.vocabulary.spelling import is_missing, state_of, value_key
 from periop.vocabulary.states import WRITTEN_NULLS, State
@@ -77,16 +78,14 @@ def refuse_displaced_deaths(table: SourceTable, column: str | None) -> None:
             astray |= cells.str.contains(_SAYS_DIED).fill_null(value=False)
         if (astray := astray & alive).any():
             position = int(astray.arg_true()[0])
-            raise TableError(
+            raise odd_rows(
                 "deaths.displaced",
                 '{place}: this may be a death, but "{column}" is empty, which means alive ({rows} in all). Move it '
                 "there.",
-                "If it is right as it stands, add {setting}.",
                 place=table.place(name, batch, position),
                 row=batch[ROW][position],
                 column=column,
                 rows=counted(int(astray.sum()), "row"),
-                setting=Setting("totals", "keep"),
             )
 
 

@@ -10,10 +10,10 @@ import polars as pl
 from periop.arrays import BoolArray
 from periop.cohort.deaths import says_alive
 from periop.cohort.outcomes import ALIVE, DEAD
-from periop.errors import TableError, counted
-from periop.messages import Setting
+from periop.errors import counted
 from periop.tables.columns.distinct import distinct
 from periop.tables.layout.header import ROW
+from periop.tables.options import odd_rows
 from periop.tables.table import SourceTable
 from periop.vocabulary.spelling import name_key, value_key, without_code, yes_or_no
 
@@ -62,16 +62,14 @@ def refuse_undated_deaths(
         # Where most seem dead, the column is coded some other way, such as 1 for alive and 2 for dead.
         if not has_outcome and 0 < (count := int((dead & undated).sum())) <= undated.sum() / 2:
             position = int(np.argmax(dead & undated))
-            raise TableError(
+            raise odd_rows(
                 "deaths.undated",
                 '{place}: this patient died, but "{column}" is empty, which means alive ({rows} in all). Write the '
                 'date there, or "unknown".',
-                "If it is right as it stands, add {setting}.",
                 place=table.place(name, rows, position),
                 row=rows[ROW][position],
                 column=column,
                 rows=counted(count, "row"),
-                setting=Setting("totals", "keep"),
             )
         unvouched &= ~alive
     if may_end_early and (unvouched & (open_ended := rows[names[-1]].is_null().to_numpy())).any():
@@ -80,16 +78,14 @@ def refuse_undated_deaths(
         # Some programs write no empty field at the end of any row.
         is_habit = short.sum() > max((open_ended & ~short).sum(), _RARELY_SHORT * len(short))
         if not is_habit and (cut := short & unvouched & (fields <= names.index(column))).any():
-            raise TableError(
+            raise odd_rows(
                 "deaths.row_ends_early",
                 '{table}, row {row} ends before "{column}", so its patient would count as alive ({rows} in all). '
                 "Export the table again.",
-                "If it is right as it stands, add {setting}.",
                 table=table.name,
                 row=rows[ROW][int(np.argmax(cut))],
                 column=column,
                 rows=counted(int(cut.sum()), "row"),
-                setting=Setting("totals", "keep"),
             )
 
 

@@ -4,6 +4,8 @@ import os
 from collections.abc import Mapping
 from typing import Any, Literal, TypedDict
 
+from periop.errors import TableError
+from periop.messages import Setting
 from periop.vocabulary.numbers import DecimalMark
 
 DateOrder = Literal["dmy", "mdy"]
@@ -30,3 +32,10 @@ class TableOptions(TypedDict, total=False):
     date_order: DateOrder | None
     totals: Doubtful | None
     keep_totals: bool
+
+
+def odd_rows(
+    code: str, problem: str, advice: str = "If it is right as it stands, add {setting}.", /, **fields: object
+) -> TableError:
+    """The refusal of rows that look wrong, which ``totals="keep"`` overrides."""
+    return TableError(code, problem, advice, **fields, setting=Setting("totals", "keep"))

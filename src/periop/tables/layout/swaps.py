@@ -6,10 +6,9 @@ import numpy as np
 import polars as pl
 
 from periop.arrays import FloatArray
-from periop.errors import TableError
-from periop.messages import Setting
 from periop.tables.layout.header import ROW
 from periop.tables.layout.shapes import ColumnShapes, Shape
+from periop.tables.options import odd_rows
 
 _SAMPLE_ROWS = 400
 _MOST_COLUMNS = 40
@@ -29,7 +28,7 @@ def refuse_swapped_columns(name: str, rows: pl.DataFrame, shapes: ColumnShapes) 
     for (left, one), (right, other) in combinations(columns.items(), 2):
         both = np.flatnonzero(np.isfinite(one) & np.isfinite(other))
         if (at := _place_of_swap(one[both], other[both])) is not None:
-            raise TableError(
+            raise odd_rows(
                 "layout.swapped_columns",
                 '{table}: "{left}" and "{right}" seem to change places at about row {row}. Put them in one order.',
                 "If they are right as they stand, add {setting}.",
@@ -37,7 +36,6 @@ def refuse_swapped_columns(name: str, rows: pl.DataFrame, shapes: ColumnShapes) 
                 left=left,
                 right=right,
                 row=sample[ROW][int(both[at])],
-                setting=Setting("totals", "keep"),
             )
 
 
@@ -58,7 +56,7 @@ def refuse_second_table(name: str, rows: pl.DataFrame) -> None:
         if _is_strange(_numbers(above[column]), _numbers(below[column]))
     ]
     if len(strange) > 1:
-        raise TableError(
+        raise odd_rows(
             "layout.second_table",
             '{table}: the rows from {row} seem to be another table, as their "{left}" and "{right}" are unlike any '
             "above. Move them to a file of their own.",
@@ -67,7 +65,6 @@ def refuse_second_table(name: str, rows: pl.DataFrame) -> None:
             row=numbers[start],
             left=strange[0],
             right=strange[1],
-            setting=Setting("totals", "keep"),
         )
 
 

@@ -36,7 +36,7 @@ from periop.tables.layout.totals import (
     says_summary,
     says_total,
 )
-from periop.tables.options import TableOptions
+from periop.tables.options import TableOptions, odd_rows
 from periop.vocabulary.responses import quoted
 from periop.vocabulary.spelling import name_key, plain
 
@@ -134,14 +134,12 @@ class RowJudge:
 
     def _refuse_broken_line(self, pair: pl.DataFrame) -> None:
         if self.shapes.is_one_row(*self.rows(pair)) and self._options.get("totals") != "keep":
-            raise TableError(
+            raise odd_rows(
                 "layout.broken_line",
                 "{table}, row {row} seems to be the rest of the row above, as when a cell with a line break is not in "
                 "double quotes. Join the two.",
-                "If it is right as it stands, add {setting}.",
                 table=self._name,
                 row=pair[ROW][1],
-                setting=Setting("totals", "keep"),
             )
 
     def _refuse_set_aside(self, rows: pl.DataFrame, layout: set[Row]) -> None:
@@ -150,14 +148,13 @@ class RowJudge:
         is_title = tuple(map(plain, filled(heading))) in self._titles
         heads_data = any(row not in layout and self.shapes.is_like_data(row) for row in below)
         if heads_data and not is_title and self._options.get("totals") != "keep":
-            raise TableError(
+            raise odd_rows(
                 "layout.rows_set_aside",
                 "{table}, row {row}: the rows under {heading} may not belong in it. Delete those that do not.",
                 "If they all do, add {setting}.",
                 table=self._name,
                 row=rows[ROW][0],
                 heading=quoted(filled(heading)[0]),
-                setting=Setting("totals", "keep"),
             )
 
     def _note_values(self, positions: pl.Series, rows: list[Row]) -> None:
@@ -204,14 +201,12 @@ class RowJudge:
             for mark in ",;\t|":
                 parts = tuple(map(str.strip, row[0].split(mark)))
                 if len(parts) == len(row) and any(shape_of(part) in FIGURES for part in parts):
-                    raise TableError(
+                    raise odd_rows(
                         "layout.other_separator",
                         "{table}, row {row} is all in one cell, parted by {mark!r}. Part it as the others are.",
-                        "If it is right as it stands, add {setting}.",
                         table=self._name,
                         row=number,
                         mark=mark,
-                        setting=Setting("totals", "keep"),
                     )
 
     def _is_example(self, row: Row, number: int) -> bool:
@@ -295,13 +290,11 @@ class RowJudge:
         if is_headings:
             return self._in_doubt("headings", number, row)
         if not row[-1] and self.shapes.has_slipped(row) and self._options.get("totals") != "keep":
-            raise TableError(
+            raise odd_rows(
                 "layout.slipped_row",
                 "{table}, row {row} seems to lack a cell, so that its others are each one column too far left.",
-                "If it is right as it stands, add {setting}.",
                 table=self._name,
                 row=number,
-                setting=Setting("totals", "keep"),
             )
         return "data"
 
