@@ -76,35 +76,25 @@ class Repeats:
     def refuse_amended(self, table: str, among: BoolArray, row_numbers: IntArray) -> None:
         """Only the user knows which of the two stands, so neither is dropped."""
         if self.amends is not None and (rows := (self.amends >= 0) & among & among[self.amends]).any():
-            first = int(np.argmax(rows))
             raise TableError(
                 "cohort.amended_rows",
                 "{table}: row {row} has the identifier and date of row {original}, and seems to amend it ({count} "
                 "in all). Delete the rows that are out of date.",
                 "If they are different operations, use {keep}.",
-                table=table,
-                row=int(row_numbers[first]),
-                original=int(row_numbers[self.amends[first]]),
-                count=counted(int(rows.sum()), "row"),
-                keep=Setting("duplicates", "keep"),
+                **_about(table, rows, self.amends, row_numbers),
             )
 
     def refuse(self, table: str, among: BoolArray, row_numbers: IntArray) -> NoReturn:
-        first = int(np.argmax(self.rows & among))
         raise TableError(
             "cohort.duplicate_rows",
             "{table} repeats {count} (first: row {row} repeats row {original}). {evidence} "
             "Counting patients twice would make results look more certain than they are.",
             "If an export was pasted twice or two exports overlap, add {drop}.",
             "If they are different operations, add {keep}.",
-            table=table,
-            rows=(rows := int((self.rows & among).sum())),
-            count=counted(rows, "row"),
-            row=int(row_numbers[first]),
-            original=int(row_numbers[self.original[first]]),
+            **_about(table, self.rows & among, self.original, row_numbers),
+            rows=int((self.rows & among).sum()),
             evidence=self.evidence,
             drop=Setting("duplicates", "drop"),
-            keep=Setting("duplicates", "keep"),
         )
 
     def require_same_outcome(
@@ -113,18 +103,25 @@ class Repeats:
         """Dropping the rows of a later export would lose the outcomes that it brought up to date."""
         differs = self.rows & known & (~known[self.original] | (event != event[self.original]))
         if differs.any():
-            first = int(np.argmax(differs))
             raise TableError(
                 "cohort.repeats_disagree",
                 "{table}: row {row} repeats row {original} with another outcome ({count} in all). Delete the rows "
                 "that are out of date.",
                 "If they are different operations, use {keep}.",
-                table=table,
-                row=int(row_numbers[first]),
-                original=int(row_numbers[self.original[first]]),
-                count=counted(int(differs.sum()), "row"),
-                keep=Setting("duplicates", "keep"),
+                **_about(table, differs, self.original, row_numbers),
             )
+
+
+def _about(table: str, rows: BoolArray, original: IntArray, row_numbers: IntArray) -> dict[str, object]:
+    """A refusal's fields, which point to the first of these ``rows`` and to its original."""
+    first = int(np.argmax(rows))
+    return {
+        "table": table,
+        "row": int(row_numbers[first]),
+        "original": int(row_numbers[original[first]]),
+        "count": counted(int(rows.sum()), "row"),
+        "keep": Setting("duplicates", "keep"),
+    }
 
 
 def telling_columns(table: SourceTable) -> list[str]:
