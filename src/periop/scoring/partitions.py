@@ -27,10 +27,8 @@ from periop.tables.columns.complaints.tally import ColumnTally
 from periop.tables.columns.decimals import MARKS, decimal_mark
 from periop.tables.columns.mapping import ColumnMapping
 from periop.tables.formats.partitioned import (
-    check_new_folder,
     check_partition_columns,
     file_stamp,
-    new_folder,
     parquet_files,
     with_partition_columns,
 )
@@ -38,6 +36,7 @@ from periop.tables.options import TableOptions
 from periop.tables.reading import reading_of
 from periop.tables.table import SourceTable, open_table
 from periop.tables.writing.files import FilePath
+from periop.tables.writing.folders import check_new_folder, new_folder
 from periop.tables.writing.tables import write_table
 from periop.vocabulary.inputs import NumberInput
 from periop.vocabulary.numbers import TWO_READINGS, DecimalMark

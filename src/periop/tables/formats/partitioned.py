@@ -1,11 +1,8 @@
 """A table kept as a folder of Parquet files, perhaps under Hive's ``column=value`` folders."""
 
 import os
-import secrets
-import shutil
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote
@@ -169,77 +166,3 @@ def file_stamp(path: Path) -> tuple[int, int]:
             return size, zlib.crc32(file.read())
     except OSError as error:
         raise cannot_read(path, error, TableError) from error
-
-
-def check_new_folder(path: Path, source: Path) -> None:
-    """Refuse, before any work is done, a folder that would replace any file or become part of ``source``."""
-    if path.resolve().is_relative_to(source.resolve()):
-        raise TableError(
-            "output.is_input",
-            "Cannot write {path}: {source} is the input, and is left as it is. Choose another name.",
-            path=path,
-            source=source,
-        )
-    if not path.absolute().parent.is_dir():
-        raise TableError(
-            "output.no_folder",
-            "Cannot write {path}: there is no folder {parent}.",
-            path=path,
-            parent=path.parent,
-        )
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise TableError(
-            "output.exists",
-            "Cannot write {path}: it already exists. Remove it, or choose another name.",
-            path=path,
-        )
-    if path.is_mount() or path.resolve() == Path.cwd():
-        raise TableError(
-            "output.irreplaceable",
-            "Cannot write {path}: it cannot be replaced. Name a new folder in it: {path2}",
-            path=path,
-            path2=path / "scored",
-        )
-
-
-class DraftFolder:
-    """Anyone may write in ``scratch``, but only what is kept becomes the output."""
-
-    def __init__(self, scratch: Path) -> None:
-        self.scratch, self.kept = scratch, scratch / "kept"
-
-    def keep(self, written: str, file: Path) -> None:
-        (self.kept / file).parent.mkdir(parents=True, exist_ok=True)
-        (self.scratch / written).rename(self.kept / file)
-
-
-@contextmanager
-def new_folder(path: Path) -> Iterator[DraftFolder]:
-    """A folder that appears at ``path`` only once the block has finished."""
-    target = path.resolve()
-    draft = DraftFolder(target.with_name(f".{secrets.token_hex(6)}.periop-draft"))
-    try:
-        draft.kept.mkdir(parents=True)
-        if target.exists():
-            shutil.copymode(target, draft.scratch)
-            shutil.copymode(target, draft.kept)
-        yield draft
-        if target.exists():
-            target.rmdir()
-        draft.kept.rename(target)
-    except OSError as error:
-        raise TableError(
-            "output.unwritable", "Cannot write {path}: {cause}.", path=path, cause=error.strerror or error
-        ) from error
-    finally:
-        _remove(draft.scratch)
-
-
-def _remove(scratch: Path) -> None:
-    """It is renamed first, so that a task that is still running elsewhere can put nothing more in it."""
-    gone = scratch.with_suffix(".periop-gone")
-    try:
-        scratch.rename(gone)
-    except OSError:
-        gone = scratch
-    shutil.rmtree(gone, ignore_errors=True)

@@ -18,18 +18,22 @@ def check_output(path: FilePath, inputs: Iterable[FilePath] = ()) -> None:
     path = Path(path)
     if path.is_dir():
         raise TableError("output.is_folder", "Cannot write {path}: it is a folder.", path=path)
+    check_parent(path)
+    if path.is_file() and _is_among(path, inputs):
+        raise TableError(
+            "output.is_input",
+            "{path} is an input, so it will not be overwritten. Choose another name.",
+            path=path,
+        )
+
+
+def check_parent(path: Path) -> None:
     if not path.absolute().parent.is_dir():
         raise TableError(
             "output.no_folder",
             "Cannot write {path}: there is no folder {parent}.",
             path=path,
             parent=path.parent,
-        )
-    if path.is_file() and _is_among(path, inputs):
-        raise TableError(
-            "output.is_input",
-            "{path} is an input, so it will not be overwritten. Choose another name.",
-            path=path,
         )
 
 
@@ -68,13 +72,21 @@ def replacing(path: FilePath, inputs: Iterable[FilePath] = ()) -> Iterator[IO[by
         else:
             yield from _draft_of(target.resolve())
     except OSError as error:
-        raise TableError(
-            "output.unwritable", "Cannot write {path}: {cause}.", path=path, cause=error.strerror or error
-        ) from error
+        raise unwritable(path, error) from error
+
+
+def unwritable(path: FilePath, error: OSError) -> TableError:
+    return TableError(
+        "output.unwritable", "Cannot write {path}: {cause}.", path=path, cause=error.strerror or error
+    )
+
+
+def draft_beside(target: Path) -> Path:
+    return target.with_name(f".{secrets.token_hex(6)}.periop-draft")
 
 
 def _draft_of(target: Path) -> Iterator[IO[bytes]]:
-    draft = target.with_name(f".{secrets.token_hex(6)}.periop-draft")
+    draft = draft_beside(target)
     try:
         with draft.open("xb") as file:
             if target.exists():

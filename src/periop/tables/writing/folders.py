@@ -1,13 +1,22 @@
-"""Folders that periop fills. A manifest lists what it wrote, and nothing else is ever replaced."""
+"""Folders that periop fills. Each is new, or has a manifest of what it wrote, and nothing else is ever replaced."""
 
 import hashlib
 import os
-from collections.abc import Iterable, Mapping
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from periop.errors import TableError, listed
-from periop.tables.writing.files import FilePath, check_output, write_file
+from periop.tables.writing.files import (
+    FilePath,
+    check_output,
+    check_parent,
+    draft_beside,
+    unwritable,
+    write_file,
+)
 
 
 @dataclass(frozen=True)
@@ -97,3 +106,69 @@ def unusable(folder: Path, error: OSError) -> TableError:
         folder=folder,
         cause=error.strerror,
     )
+
+
+def check_new_folder(path: Path, source: Path) -> None:
+    """Refuse, before any work is done, a folder that would replace any file or become part of ``source``."""
+    if path.resolve().is_relative_to(source.resolve()):
+        raise TableError(
+            "output.is_input",
+            "Cannot write {path}: {source} is the input, and is left as it is. Choose another name.",
+            path=path,
+            source=source,
+        )
+    check_parent(path)
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise TableError(
+            "output.exists",
+            "Cannot write {path}: it already exists. Remove it, or choose another name.",
+            path=path,
+        )
+    if path.is_mount() or path.resolve() == Path.cwd():
+        raise TableError(
+            "output.irreplaceable",
+            "Cannot write {path}: it cannot be replaced. Name a new folder in it: {path2}",
+            path=path,
+            path2=path / "scored",
+        )
+
+
+class DraftFolder:
+    """Anyone may write in ``scratch``, but only what is kept becomes the output."""
+
+    def __init__(self, scratch: Path) -> None:
+        self.scratch, self.kept = scratch, scratch / "kept"
+
+    def keep(self, written: str, file: Path) -> None:
+        (self.kept / file).parent.mkdir(parents=True, exist_ok=True)
+        (self.scratch / written).rename(self.kept / file)
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[DraftFolder]:
+    """A folder that appears at ``path`` only once the block has finished."""
+    target = path.resolve()
+    draft = DraftFolder(draft_beside(target))
+    try:
+        draft.kept.mkdir(parents=True)
+        if target.exists():
+            shutil.copymode(target, draft.scratch)
+            shutil.copymode(target, draft.kept)
+        yield draft
+        if target.exists():
+            target.rmdir()
+        draft.kept.rename(target)
+    except OSError as error:
+        raise unwritable(path, error) from error
+    finally:
+        _remove(draft.scratch)
+
+
+def _remove(scratch: Path) -> None:
+    """It is renamed first, so that a task that is still running elsewhere can put nothing more in it."""
+    gone = scratch.with_suffix(".periop-gone")
+    try:
+        scratch.rename(gone)
+    except OSError:
+        gone = scratch
+    shutil.rmtree(gone, ignore_errors=True)
