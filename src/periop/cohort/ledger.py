@@ -52,6 +52,13 @@ class Ledger:
         return self.left_out < 0
 
     @property
+    def filtered(self) -> BoolArray:
+        """The rows that the user asked to leave out."""
+        rows = ~self.included
+        rows[rows] = np.array([each.filtered for each in self.exclusions], dtype=bool)[self.left_out[rows]]
+        return rows
+
+    @property
     def rows(self) -> int:
         """The rows of data, whether used or excluded."""
         return len(self.left_out)

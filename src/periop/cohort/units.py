@@ -102,18 +102,11 @@ def without_unknown_unit(cohort: Cohort, name: str) -> tuple[Cohort, Categories,
     return cohort, units, warnings
 
 
-def asked_for(cohort: Cohort) -> BoolArray:
-    """The rows that no condition left out, whether or not they could be analysed."""
-    return np.asarray(
-        ~np.array([*(each.filtered for each in cohort.exclusions), False])[cohort.ledger.left_out]
-    )
-
-
 def units_lost(cohort: Cohort, name: str) -> tuple[str, ...]:
     """The units that were asked for, and none of whose rows is still in, as when one never records an input."""
     units = read_units(cohort.data, name)[0]
     kept = set(units_among(units, cohort.included).labels)
-    wanted = units_among(units, asked_for(cohort) & (units.codes >= 0))
+    wanted = units_among(units, ~cohort.ledger.filtered & (units.codes >= 0))
     return tuple(label for label in wanted.labels if label not in kept)
 
 

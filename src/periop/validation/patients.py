@@ -27,9 +27,7 @@ class Patients:
 
     def __init__(self, cohort: Cohort, settings: ValidationSettings) -> None:
         self._cohort, self._settings = cohort, settings
-        is_filter = np.array([*(each.filtered for each in cohort.exclusions), False])
-        filtered = ~cohort.included
-        filtered[filtered] = is_filter[cohort.ledger.left_out[filtered]]
+        filtered = cohort.ledger.filtered
         self._lost = ~cohort.included & ~filtered
         self.ledger = DisclosureControl(cohort.outcome[cohort.included], settings.min_cell)
         self._lost_ledger, filtered_ledger = map(self._ledger_without_outcome, (self._lost, filtered))

@@ -7,7 +7,7 @@ import numpy as np
 
 from periop.arrays import BoolArray
 from periop.cohort.load import Cohort
-from periop.cohort.units import asked_for, units_among, without_unknown_unit
+from periop.cohort.units import units_among, without_unknown_unit
 from periop.errors import counted, listed
 from periop.link import logit
 from periop.messages import Message
@@ -73,7 +73,7 @@ def with_odds_ratios(result: Funnel, rows: CountRows) -> Funnel:
 
 def _about_losses(cohort: Cohort, units: Categories, word: str) -> Iterator[Message]:
     """A unit that leaves its deaths unscored, or its outcomes unknown, looks better than it is."""
-    wanted = asked_for(cohort)
+    wanted = ~cohort.ledger.filtered
     lost = wanted & ~cohort.included
 
     def by_unit(rows: BoolArray) -> list[int]:
