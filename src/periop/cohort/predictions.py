@@ -319,7 +319,7 @@ def _ranking(data: LoadedTable, name: str) -> Numbers:
     """Numbers, or the ranks of an ordered clinical scale. Ranges that overlap no other value rank too."""
     if data.kind(name) == "date":
         raise TableError("marker.dates", '"{column}" holds dates, which do not rank risk.', column=name)
-    question = data.in_percent_if_shown(name, data.plain_number(name))
+    question = data.number_as_shown(name)
     responses = data.responses(name, question)
     answers = responses.answers.as_ranks()
     # A column of numbers keeps them, so that a cut-off reads as it does in the table.

@@ -97,7 +97,7 @@ class ImputationColumn:
         """A column that only helps to impute the others. ``as_groups`` says that it holds labels, such as hospitals."""
         source, kind = tuple(data.entry(name).columns), "category" if as_groups else data.kind(name)
         if kind == "number":
-            responses = data.responses(name, data.in_percent_if_shown(name, data.plain_number(name)))
+            responses = data.responses(name, data.number_as_shown(name))
             column = cls.of_numbers(name, source, responses.answers.as_ranks().take(rows))
         elif kind == "date":
             dates = data.dates(name)[rows]

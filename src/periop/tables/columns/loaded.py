@@ -248,6 +248,10 @@ class LoadedTable:
             return question.model_copy(update={"min": shared.min, "max": shared.max})
         return question
 
+    def number_as_shown(self, name: str) -> NumberInput:
+        """`plain_number`, in per cent if the cells are."""
+        return self.in_percent_if_shown(name, self.plain_number(name))
+
     def ranks(self, name: str) -> Numbers | None:
         """Positions on the ordered clinical scale that the column is named after, if it uses that scale at all.
 

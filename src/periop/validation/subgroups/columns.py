@@ -8,6 +8,7 @@ from periop.cohort.load import Cohort
 from periop.errors import InputError
 from periop.messages import Setting
 from periop.options import several
+from periop.tables.columns.loaded import LoadedTable
 from periop.validation.subgroups.bands import date_bands, is_continuous, number_bands, quartile_cuts
 from periop.validation.variables import MOST_NUMBERS_AS_LEVELS, Levels, category_levels
 from periop.vocabulary.answers import Numbers
@@ -25,13 +26,13 @@ class SubgroupColumn:
     def levels(self, cohort: Cohort) -> Levels:
         data, name = cohort.data, self.name
         if self.cuts:
-            return Levels.of_bands(number_bands(self._numbers(cohort), self.cuts))
+            return Levels.of_bands(number_bands(self._numbers(data), self.cuts))
         count = data.cells(name).n_unique()
         kind = "category" if self.categorical or count <= MOST_NUMBERS_AS_LEVELS else data.kind(name)
         if kind == "date":
             return Levels.of_bands(date_bands(data.dates(name), cohort.included))
-        if kind == "number" and is_continuous(name, self._readable(cohort)):
-            numbers = self._numbers(cohort)
+        if kind == "number" and is_continuous(name, self._readable(data)):
+            numbers = self._numbers(data)
             cuts = quartile_cuts(numbers.low[cohort.included & ~numbers.missing & ~numbers.inexact])
             data.table.assumed.add(
                 "assumed.bands",
@@ -58,16 +59,11 @@ class SubgroupColumn:
             field="by",
         )
 
-    def _readable(self, cohort: Cohort) -> Numbers:
-        data = cohort.data
-        question = data.in_percent_if_shown(self.name, data.plain_number(self.name))
-        return data.responses(self.name, question).answers.as_ranks()
+    def _readable(self, data: LoadedTable) -> Numbers:
+        return data.responses(self.name, data.number_as_shown(self.name)).answers.as_ranks()
 
-    def _numbers(self, cohort: Cohort) -> Numbers:
-        data = cohort.data
-        return data.number_ranges(
-            self.name, data.in_percent_if_shown(self.name, data.plain_number(self.name))
-        )
+    def _numbers(self, data: LoadedTable) -> Numbers:
+        return data.number_ranges(self.name, data.number_as_shown(self.name))
 
 
 def subgroup_columns(
