@@ -142,3 +142,9 @@ def longest_gap(days: FloatArray | IntArray) -> tuple[float, float]:
     distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])]
     after = int(np.argmax(np.diff(distinct, prepend=distinct[0])))
     return float(distinct[max(after - 1, 0)]), float(distinct[after])
+
+
+def about_gap(before: float, after: float, calendar: Calendar) -> dict[str, object]:
+    """A message's fields for a gap's ends, and for the options that choose another period."""
+    ends = {"before": calendar.label(before), "after": calendar.label(after)}
+    return {**ends, "start": Setting("start"), "end": Setting("end")}

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from periop.arrays import BoolArray, IntArray
-from periop.cohort.calendar import longest_gap, tomorrow
+from periop.cohort.calendar import about_gap, longest_gap, tomorrow
 from periop.cohort.deaths import DEATH_UNKNOWN
 from periop.cohort.ledger import Exclusion, Ledger
 from periop.errors import TableError, counted
@@ -74,10 +74,7 @@ def refuse_stray_dates(result: Monitoring) -> None:
             "Otherwise choose the period with {start} and {end}, or add {override}.",
             table=result.subject.table,
             case=result.subject.case,
-            before=calendar.label(before),
-            after=calendar.label(after),
-            start=Setting("start"),
-            end=Setting("end"),
+            **about_gap(before, after, calendar),
             override=AS_GIVEN,
         )
 
@@ -146,10 +143,7 @@ def cautions(result: Monitoring, lost: Sequence[Exclusion]) -> Iterator[Message]
             "There is no {case} between {before} and {after}. If a date is mistyped, correct it.",
             "The period can be chosen with {start} and {end}.",
             case=case,
-            before=operations.calendar.label(before),
-            after=operations.calendar.label(after),
-            start=Setting("start"),
-            end=Setting("end"),
+            **about_gap(before, after, operations.calendar),
         )
     rows, events = sum(left.n for left in lost), sum(left.events for left in lost)
     if events or rows > result.n / 20 or any(left.reason == DEATH_UNKNOWN for left in lost):

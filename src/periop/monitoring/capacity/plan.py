@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from periop.arrays import BoolArray, FloatArray, IntArray
-from periop.cohort.calendar import Calendar, Day, longest_gap, outside_period
+from periop.cohort.calendar import Calendar, Day, about_gap, longest_gap, outside_period
 from periop.cohort.ledger import Exclusion
 from periop.cohort.load import load_cohort
 from periop.cohort.options import CohortOptions
@@ -195,12 +195,7 @@ def _about_undated(
 def _check_period(day: FloatArray, first: float, last: float, calendar: Calendar) -> Iterator[Message]:
     """Empty days lower every figure, so a mistyped date must not add thousands of them."""
     before, after = longest_gap(np.append(day[(day >= first) & (day <= last)], [first, last]))
-    gap = {
-        "before": calendar.label(before),
-        "after": calendar.label(after),
-        "start": Setting("start"),
-        "end": Setting("end"),
-    }
+    gap = about_gap(before, after, calendar)
     if after - before > 366:
         raise TableError(
             "plan.long_gap",
