@@ -130,17 +130,7 @@ def extract(
     with nullcontext() if cluster is None else Cluster.reached(cluster).held() as reached:
         read = _read_all(Path(source), format, options, out, progress, reached)
         assembled = assemble_archive(read.archive, read.settings, synthetic=read.synthetic, cluster=reached)
-    result = _result(
-        assembled,
-        read.archive,
-        read.settings,
-        source=str(source),
-        format=read.format,
-        synthetic=read.synthetic,
-        inputs=read.inputs,
-    )
-    if read.format == "periop":  # the other forms have many columns that we do not need
-        result = replace(result, warnings=(*result.warnings, *read.doubts))
+    result = _result(assembled, read, str(source))
     if out is not None:
         write_table(result.cohort, out, read.inputs)
     return result
@@ -290,17 +280,22 @@ def _read(folder: Folder, archive: Archive, format: Format, *, trust_codes: bool
     return format == "omop" and omop.is_synthetic(folder)
 
 
-def _result(
-    assembled: Assembled, archive: Archive, settings: ExtractionSettings, **origin: Any
-) -> Extraction:
+def _result(assembled: Assembled, read: _Source, source: str) -> Extraction:
+    archive, settings = read.archive, read.settings
     cohort, quality = assembled.cohort, archive.cleaner.quality
     tables = extraction.table_quality(quality, assembled.procedures)
     unrecognised = extraction.commonest_unrecognised(quality)
     if cohort.is_empty():
-        raise account.no_cohort(origin["source"], assembled.stays, tables, unrecognised)
+        raise account.no_cohort(source, assembled.stays, tables, unrecognised)
     because = account.unknown_because(cohort, archive.coverage, settings)
+    warnings = account.warnings(cohort, tables, because, settings, archive.unread_for_everybody)
+    doubts = (
+        read.doubts if read.format == "periop" else ()
+    )  # the other forms have many columns that we do not need
     return Extraction(
         cohort=cohort,
+        source=source,
+        format=read.format,
         stays=cohort.height + assembled.stays.total(),
         excluded=assembled.stays.total(),
         exclusions=tuple(Exclusion(reason, count) for reason, count in assembled.stays.items() if count),
@@ -317,6 +312,7 @@ def _result(
         unknown_predictors=extraction.unknown_predictors(cohort),
         retrospective=settings.retrospective,
         rules=tuple(account.rules(settings)),
-        warnings=tuple(account.warnings(cohort, tables, because, settings, archive.unread_for_everybody)),
-        **origin,
+        warnings=(*warnings, *doubts),
+        synthetic=read.synthetic,
+        inputs=read.inputs,
     )
