@@ -113,10 +113,7 @@ class Keys:
             if blank >= _BLANKS_THAT_TELL and blank > _MENDABLE_SHARE * int(
                 self._of(table, "patient_id")["len"].sum()
             ):
-                yield (
-                    table,
-                    pl.DataFrame({"patient_id": EVERYBODY, "cause": "many records have no patient_id"}),
-                )
+                yield table, _on_everybody("many records have no patient_id")
 
     def doubts(self, *, allow_unmatched: bool) -> Iterator[tuple[str, pl.DataFrame]]:
         """By table, the patients who may have rows that match nobody. Keys that are plainly broken are refused."""
@@ -144,14 +141,15 @@ class Keys:
                     if destroyed.height and not allow_unmatched:
                         raise _destroyed(table, destroyed)
                     if destroyed.height:
-                        yield table, pl.DataFrame({key: EVERYBODY, "cause": "a record's patient_id is lost"})
+                        yield table, _on_everybody("a record's patient_id is lost")
                     cause = "a record's patient_id is nearly this patient's, and matches nobody"
                     yield table, near.select(patient_id="meant", cause=pl.lit(cause))
                     if found.height - orphans.height < _ALMOST_NOBODY * min(found.height, known.height):
-                        yield (
-                            table,
-                            pl.DataFrame({key: EVERYBODY, "cause": "the table matches almost nobody"}),
-                        )
+                        yield table, _on_everybody("the table matches almost nobody")
+
+
+def _on_everybody(cause: str) -> pl.DataFrame:
+    return pl.DataFrame({"patient_id": EVERYBODY, "cause": cause})
 
 
 def _beside_blanks(rows: pl.DataFrame) -> pl.DataFrame:

@@ -30,28 +30,25 @@ class WardReader:
         for cell, needed, own in places:
             is_intensive, unread = self._judged(cell, *needed)
             period = own or encounter.period
-            start, end = period.start, period.end
             if is_intensive and not own and any(self._is_other_ward(*each[:2]) for each in places[1:]):
-                self._quality.skip("icu", _UNTIMED)
-                self._quality.unread["icu"] += 1
-                yield (
-                    "unread",
-                    {"patient_id": person, "kind": "icu", "time": start, "until": end, "cause": _UNTIMED},
-                )
+                yield "unread", self._doubt(person, period, _UNTIMED)
             elif is_intensive:
-                yield "icu", {"patient_id": person, "started": start, "ended": end}
+                yield "icu", {"patient_id": person, "started": period.start, "ended": period.end}
             elif unread:
                 self._quality.note("care", unread, 1)
-                self._quality.skip("icu", UNKNOWN_WARD)
-                self._quality.unread["icu"] += 1
-                row = {
-                    "patient_id": person,
-                    "kind": "icu",
-                    "time": start,
-                    "until": end,
-                    "cause": UNKNOWN_WARD,
-                }
-                yield "unread", row | unread.shown._asdict()
+                yield "unread", self._doubt(person, period, UNKNOWN_WARD) | unread.shown._asdict()
+
+    def _doubt(self, person: str | None, period: TimePeriod, cause: str) -> dict[str, str | None]:
+        """The unread row for a period that may have been in intensive care, which is counted here."""
+        self._quality.skip("icu", cause)
+        self._quality.unread["icu"] += 1
+        return {
+            "patient_id": person,
+            "kind": "icu",
+            "time": period.start,
+            "until": period.end,
+            "cause": cause,
+        }
 
     def _is_other_ward(self, cell: str, needed: tuple[str, str]) -> bool:
         called = [each.display or each.code for each in concept_in(cell).codings]
