@@ -22,7 +22,6 @@ Interval = Literal["month", "quarter", "year"]
 
 MONTHS: dict[Interval, int] = {"month": 1, "quarter": 3, "year": 12}
 _DAYS: dict[Interval, int] = {"month": 30, "quarter": 91, "year": 365}
-EXCEL_1970 = 25_569
 _PERIODS = re.compile("year|month|week|quarter", re.IGNORECASE)
 
 

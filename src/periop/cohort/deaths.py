@@ -7,9 +7,10 @@ import numpy as np
 import polars as pl
 
 from periop.arrays import BoolArray, FloatArray
-from periop.cohort.calendar import EXCEL_1970, Calendar, tomorrow
+from periop.cohort.calendar import Calendar, tomorrow
 from periop.errors import TableError, counted
 from periop.messages import Setting
+from periop.tables.columns.date_text import SERIAL_1970
 from periop.tables.columns.distinct import distinct
 from periop.tables.columns.loaded import LoadedTable
 from periop.tables.layout.header import ROW, unnamed
@@ -94,7 +95,7 @@ def read_deaths(
 ) -> DatesOfDeath:
     """Days of death. A stand-in for "alive" would leave out every survivor, so it is refused."""
     data.table.refuse_merged(data.entry(name).column)
-    if not calendar.dated and (data.kind(name) == "date" or (data.numbers(name) >= EXCEL_1970).any()):
+    if not calendar.dated and (data.kind(name) == "date" or (data.numbers(name) >= SERIAL_1970).any()):
         raise TableError(
             "deaths.dates_and_day_numbers",
             '"{column}" holds dates, but the operations have day numbers. Write both one way.',

@@ -62,8 +62,8 @@ class _Book:
 
     def __init__(self, path: Path, resources: ExitStack) -> None:
         self.path = path
-        _check_file(path)
-        self._archive = resources.enter_context(zipfile.ZipFile(path)) if _starts(path, ZIP) else None
+        is_zip = _checked_start(path).startswith(ZIP)
+        self._archive = resources.enter_context(zipfile.ZipFile(path)) if is_zip else None
         members = self._archive.namelist() if self._archive else []
         self._is_ods = "content.xml" in members
         is_xlsx = bool(members) and not self._is_ods and "xl/workbook.bin" not in members
@@ -124,12 +124,7 @@ class _Book:
         return SheetDetails(None, has_formats=False) if self._archive else xls_details(self.path, name)
 
 
-def _starts(path: Path, signature: bytes) -> bool:
-    with path.open("rb") as file:
-        return file.read(len(signature)) == signature
-
-
-def _check_file(path: Path) -> None:
+def _checked_start(path: Path) -> bytes:
     with path.open("rb") as file:
         start = file.read(1024)
         if start.startswith(COMPOUND_FILE) and _ENCRYPTED in start + file.read():
@@ -150,6 +145,7 @@ def _check_file(path: Path) -> None:
             most=LARGEST_UNPACKED_BYTES >> 30,
         )
     check_inflation(path, path.stat().st_size, size)
+    return start
 
 
 def _locked(path: Path) -> TableError:
@@ -218,10 +214,7 @@ def _grid(name: str, cells: _Cells, details: SheetDetails, header: Header, optio
         as_shown(frame.to_series(at), formats_in(at)).alias(names[at]) for at in formatted
     )
     how_read = replace(
-        how_read,
-        hidden_rows=len(details.hidden_rows.intersection(rows)),
-        merged_cells=len(merged),
-        date_system=details.date_system,
+        how_read, hidden_rows=len(details.hidden_rows.intersection(rows)), merged_cells=len(merged)
     )
     kept = set(rows) if details.uncalculated else set()
     return replace(

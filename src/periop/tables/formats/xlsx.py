@@ -8,7 +8,7 @@ import warnings
 import zipfile
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from typing import IO, Any
 
 from openpyxl.reader.excel import ExcelReader
@@ -223,8 +223,6 @@ class _DetailParser(WorkSheetParser):  # type: ignore[misc]
             self.has_results = True
 
 
-@contextmanager
-def _quietly() -> Iterator[None]:
+def _quietly() -> AbstractContextManager[object]:
     """openpyxl warns of features that it would lose on saving, which we never do."""
-    with warnings.catch_warnings(action="ignore"):
-        yield
+    return warnings.catch_warnings(action="ignore")

@@ -28,5 +28,3 @@ class HowRead:
     """Among ``data_rows``: a row that is hidden, by hand or by a filter, is read like any other."""
     merged_cells: int = 0
     """The cells that took the value of the merged cell that covers them."""
-    date_system: DateSystem | None = None
-    """A workbook's: the year from which it counts days."""
