@@ -54,7 +54,7 @@ def predictors(
     The last column, ``unknown_predictors``, lists the nulls that are unknown. Any other null was not measured.
     """
     settings = settings or ExtractionSettings()
-    return predictors_of(cases_of(records, operations), records, settings)
+    return known_before(cases_of(records, operations), records, settings).predictors
 
 
 def cases_of(records: Records, operations: pl.DataFrame) -> pl.DataFrame:
@@ -86,10 +86,6 @@ def cases_of(records: Records, operations: pl.DataFrame) -> pl.DataFrame:
         .with_columns(admission_day=pl.col("admitted").dt.truncate("1d"))
         .collect(engine="in-memory")
     )
-
-
-def predictors_of(cases: pl.DataFrame, records: Records, settings: ExtractionSettings) -> pl.DataFrame:
-    return known_before(cases, records, settings).predictors
 
 
 def known_before(cases: pl.DataFrame, records: Records, settings: ExtractionSettings) -> Known:

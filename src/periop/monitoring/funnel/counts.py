@@ -78,9 +78,6 @@ class CountRows:
             for each in self.cohort.exclusions
         )
 
-    def named(self, rows: BoolArray) -> str:
-        return _named(self.units, rows)
-
 
 def read_rows(
     cohort: Cohort,

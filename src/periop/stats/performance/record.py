@@ -9,7 +9,7 @@ from periop.arrays import BoolArray, FloatArray
 from periop.results import NOT_IN_JSON, Concise
 from periop.stats.estimate import Estimate
 from periop.stats.performance.calibration_curve import CalibrationCurve
-from periop.stats.performance.calibration_summary import Calibration, calibration, smooth_curve
+from periop.stats.performance.calibration_summary import calibration, smooth_curve
 from periop.stats.performance.discrimination import auroc
 from periop.stats.performance.groups import RiskGroup, hosmer_lemeshow
 
@@ -26,7 +26,8 @@ class Performance(Concise):
     @classmethod
     def of(cls, outcome: BoolArray, risk: FloatArray, level: float = 0.95) -> Self:
         found = calibration(outcome, risk, level=level, smoother=None)
-        return cls(**_measures(auroc(outcome, risk, level=level), found))
+        area = auroc(outcome, risk, level=level)
+        return cls(**{name: area if name == "auroc" else getattr(found, name) for name in MEASURES})
 
     @classmethod
     def not_estimable(cls, reason: str) -> Self:
@@ -45,9 +46,8 @@ class PerformanceWithCurve(Performance):
 
     @classmethod
     def of(cls, outcome: BoolArray, risk: FloatArray, level: float = 0.95) -> Self:
-        found = calibration(outcome, risk, level=level, smoother=None)
-        return cls(
-            **_measures(auroc(outcome, risk, level=level), found),
+        return replace(
+            super().of(outcome, risk, level),
             curve=smooth_curve(outcome, risk, level, "spline"),
             groups=hosmer_lemeshow(outcome, risk, level=level).groups,
         )
@@ -58,10 +58,6 @@ class PerformanceWithCurve(Performance):
             name: _mean([getattr(each, name) for each in (self, *repeats)]) for name in MEASURES
         }
         return replace(self, **means)
-
-
-def _measures(area: Estimate, found: Calibration) -> dict[str, Any]:
-    return {name: area if name == "auroc" else getattr(found, name) for name in MEASURES}
 
 
 def _mean(estimates: Sequence[Estimate]) -> Estimate:

@@ -20,12 +20,10 @@ class TooFewToShareError(InputError):
 
     def __init__(self, min_cell: int) -> None:
         super().__init__(
-            Message(
-                "validate.too_few_to_share",
-                "Fewer than {fewest} patients had one of the outcomes, so every figure is withheld.",
-                fewest=min_cell,
-                field="min_cell",
-            )
+            "validate.too_few_to_share",
+            "Fewer than {fewest} patients had one of the outcomes, so every figure is withheld.",
+            fewest=min_cell,
+            field="min_cell",
         )
 
 
