@@ -289,9 +289,8 @@ def _result(assembled: Assembled, read: _Source, source: str) -> Extraction:
         raise account.no_cohort(source, assembled.stays, tables, unrecognised)
     because = account.unknown_because(cohort, archive.coverage, settings)
     warnings = account.warnings(cohort, tables, because, settings, archive.unread_for_everybody)
-    doubts = (
-        read.doubts if read.format == "periop" else ()
-    )  # the other forms have many columns that we do not need
+    # The other forms have many columns that we do not need.
+    doubts = read.doubts if read.format == "periop" else ()
     return Extraction(
         cohort=cohort,
         source=source,

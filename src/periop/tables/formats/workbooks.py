@@ -125,6 +125,7 @@ class _Book:
 
 
 def _checked_start(path: Path) -> bytes:
+    """The first bytes of a file that is fit to be opened as a workbook."""
     with path.open("rb") as file:
         start = file.read(1024)
         if start.startswith(COMPOUND_FILE) and _ENCRYPTED in start + file.read():
