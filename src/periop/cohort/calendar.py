@@ -22,7 +22,6 @@ Interval = Literal["month", "quarter", "year"]
 
 MONTHS: dict[Interval, int] = {"month": 1, "quarter": 3, "year": 12}
 _DAYS: dict[Interval, int] = {"month": 30, "quarter": 91, "year": 365}
-EXCEL_1970 = 25_569
 _PERIODS = re.compile("year|month|week|quarter", re.IGNORECASE)
 
 
@@ -142,3 +141,9 @@ def longest_gap(days: FloatArray | IntArray) -> tuple[float, float]:
     distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])]
     after = int(np.argmax(np.diff(distinct, prepend=distinct[0])))
     return float(distinct[max(after - 1, 0)]), float(distinct[after])
+
+
+def about_gap(before: float, after: float, calendar: Calendar) -> dict[str, object]:
+    """A message's fields for a gap's ends, and for the options that choose another period."""
+    ends = {"before": calendar.label(before), "after": calendar.label(after)}
+    return {**ends, "start": Setting("start"), "end": Setting("end")}
