@@ -1,8 +1,9 @@
 """Monitoring from arrays, for any job that has its operations in hand."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from math import log
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ from periop.results import TableReading
 from periop.stats.checks import as_risk
 from periop.stats.estimate import Estimate
 from periop.stats.regression.logistic import FitError, fit_logistic
-from periop.stats.tally import rows_by_group
+from periop.tables.columns.categories import Categories
 
 ALL = "All"
 NOT_RECORDED = "(not recorded)"
@@ -65,12 +66,12 @@ def monitor_operations(
     series = CaseSeries.of(operations, order)
     as_risk(series.risk, ledger.used)
     first, last = operations.day[order[[0, -1]]]
-    groups = _by_unit(operations, order, subject)
+    groups = _by_unit(operations.unit, series, subject)
     recent_start = max(last - settings.recent + 1, first)
-    track = partial(follow, series, recent_start=recent_start, settings=settings)
+    track = partial(follow, recent_start=recent_start, settings=settings)
     units, (whole,), periods, trend = side_by_side(
         lambda: track(groups) if len(groups) > 1 else (),
-        lambda: track({ALL: slice(None)}),
+        lambda: track({ALL: series}),
         lambda: tuple(_periods(series, calendar, settings.period)),
         lambda: _trend(series),
         rows=len(order),
@@ -112,14 +113,14 @@ def _in_order_of_day(included: BoolArray, day: FloatArray) -> IntArray:
     return rows[np.argsort(days.astype(np.uint16) if days.max() < 2**16 else days, kind="stable")]
 
 
-def _by_unit(operations: Operations, order: IntArray, subject: Subject) -> Mapping[str, IntArray | slice]:
-    """Each unit's places in the ``order``. Operations with no unit form a group, so that no death is lost."""
-    if operations.unit is None:
-        return {ALL: slice(None)}
-    labels = (*operations.unit.labels, NOT_RECORDED)
-    codes = narrowed(np.arange(len(labels)))[operations.unit.codes[order]]  # -1 becomes the last
-    parts = zip(labels, rows_by_group(codes, len(labels)), strict=True)
-    groups = {label: part.astype(order.dtype) for label, part in parts if len(part)}
+def _by_unit(unit: Categories | None, series: CaseSeries, subject: Subject) -> dict[str, CaseSeries]:
+    """Each unit's operations. Those with no unit stay in, as a group of their own, so that no death is lost."""
+    if unit is None:
+        return {ALL: series}
+    labels = (*unit.labels, NOT_RECORDED)
+    codes = narrowed(np.arange(len(labels)))[unit.codes[series.positions]]  # -1 becomes the last
+    parts = zip(labels, series.divided(codes, len(labels)), strict=True)
+    groups = {label: part for label, part in parts if len(part.risk)}
     check_unit_count(len(groups), subject.unit)
     return groups
 
@@ -139,16 +140,18 @@ def _periods(series: CaseSeries, calendar: Calendar, interval: Interval | None) 
 def _trend(series: CaseSeries) -> Estimate:
     """The odds ratio per year, from a logistic regression on time with the predicted log odds as an offset."""
     is_uncertain = (series.risk > 0) & (series.risk < 1)
-    series = series if is_uncertain.all() else series.part(np.flatnonzero(is_uncertain))
+    series = series if is_uncertain.all() else series.part(is_uncertain)
     outcome, days = series.outcome, series.days
     if min(events := np.count_nonzero(outcome), len(outcome) - events) < 10:
         return Estimate.not_estimable("fewer than 10 patients had one of the outcomes")
     if (days[-1] - days[0]) / _YEAR < 0.5:
         return Estimate.not_estimable("the operations span less than six months")
     design = np.ones((len(outcome), 2), order="F")
-    design[:, 1] = (days - days.mean()) / _YEAR
+    np.subtract(days, days.mean(), out=design[:, 1])
+    design[:, 1] /= _YEAR
+    no_trend = [log(events / series.risk.sum()), 0]
     try:
-        fit = fit_logistic(design, outcome, offset=logit(series.risk))
+        fit = fit_logistic(design, outcome, offset=logit(series.risk), start=no_trend)
     except FitError as error:
         return Estimate.not_estimable(error.reason)
     if abs(fit.coefficients[1]) + 2 * fit.standard_errors[1] > 20:

@@ -1,12 +1,14 @@
 """One series of operations followed through time: its VLAD, its CUSUMs and its case mix."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import date
 from functools import partial
-from typing import NamedTuple, Self
+from itertools import pairwise
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from periop.arrays import BoolArray, FloatArray, IntArray
 from periop.monitoring.comparison import ObservedAgainstPredicted, UnitComparison, compare_patients
@@ -16,7 +18,7 @@ from periop.stats.cusum import cusum
 from periop.stats.estimate import Estimate
 from periop.stats.proportions import proportion
 from periop.stats.run_length import BandedRisks, CusumDesign, design_cusums
-from periop.stats.tally import quantiles
+from periop.stats.tally import quantiles, running_total
 from periop.tables.columns.dates import DateArray
 
 _ODDS_RATIOS = (2.0, 0.5)
@@ -112,20 +114,35 @@ class CaseSeries(NamedTuple):
     def days(self) -> IntArray:
         return self.dates.view(np.intp)
 
-    def part(self, rows: IntArray | slice) -> "CaseSeries":
-        marks = {name: marked[rows] for name, marked in self.marks.items()}
-        return CaseSeries(self.positions[rows], self.dates[rows], self.outcome[rows], self.risk[rows], marks)
+    def part(self, rows: BoolArray | slice) -> "CaseSeries":
+        return self._each(lambda values: values[rows])
+
+    def divided(self, codes: IntArray, groups: int) -> list["CaseSeries"]:
+        """The operations with each code. Dealing them out in one pass is far quicker than picking each group's."""
+        places = np.empty(len(codes), dtype=np.intp)
+        places[np.argsort(codes, kind="stable")] = np.arange(len(codes))
+
+        def dealt(values: NDArray[Any]) -> NDArray[Any]:
+            (together := np.empty_like(values))[places] = values
+            return together
+
+        grouped, edges = self._each(dealt), running_total(np.bincount(codes, minlength=groups))
+        return [grouped.part(slice(*ends)) for ends in pairwise(edges.tolist())]
+
+    def _each(self, change: Callable[[NDArray[Any]], NDArray[Any]]) -> "CaseSeries":
+        marks = {name: change(marked) for name, marked in self.marks.items()}
+        positions, dates, outcome, risk = map(change, (self.positions, self.dates, self.outcome, self.risk))
+        return CaseSeries(positions, dates, outcome, risk, marks)
 
 
 def follow(
-    series: CaseSeries, units: Mapping[str, IntArray | slice], recent_start: float, settings: ChartSettings
+    units: Mapping[str, CaseSeries], recent_start: float, settings: ChartSettings
 ) -> tuple[Track, ...]:
-    """The track of each unit, given its rows of the ``series``."""
-    mixes = (BandedRisks.of(series.risk[rows]) for rows in units.values())
+    """The track of each unit."""
+    mixes = (BandedRisks.of(series.risk) for series in units.values())
     charts = [(mix, odds_ratio) for mix in mixes for odds_ratio in _ODDS_RATIOS]
     designs = design_cusums(charts, settings.wanted_run_length, settings.limit)
-    parts = map(series.part, units.values())
-    return tuple(map(partial(_track, recent_start), units, parts, designs[::2], designs[1::2]))
+    return tuple(map(partial(_track, recent_start), units, units.values(), designs[::2], designs[1::2]))
 
 
 def _track(

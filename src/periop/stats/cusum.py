@@ -21,12 +21,12 @@ def cusum(
 
     It is never negative, whichever way the odds change, and starts again from zero after a signal.
     """
-    weights = cusum_weights(outcome, risk, odds_ratio)
-    chart, done, carried, stretch = np.empty_like(weights), 0, 0.0, _LONGEST_STRETCH
+    chart, done, carried, stretch = np.empty(len(risk)), 0, 0.0, _LONGEST_STRETCH
     while done < len(chart):
         # Until it signals, the chart is the running total's height above its lowest point so far.
-        total = carried + weights[done : done + stretch].cumsum()
-        values = chart[done : done + len(total)] = total - np.minimum(np.minimum.accumulate(total), 0)
+        rows = slice(done, done + stretch)
+        total = carried + cusum_weights(outcome[rows], risk[rows], odds_ratio).cumsum()
+        values = chart[rows] = total - np.minimum(np.minimum.accumulate(total), 0)
         first = int((values >= limit).argmax())
         kept, carried = (first + 1, 0.0) if values[first] >= limit else (len(values), values[-1])
         done, stretch = done + kept, min(4 * kept + 64, _LONGEST_STRETCH)

@@ -17,7 +17,6 @@ from periop.tables.columns.date_text import (
     ordered_dates,
     without_time,
 )
-from periop.tables.columns.distinct import distinct
 from periop.tables.columns.mapping import Entry
 from periop.vocabulary.inputs import NumberInput
 from periop.vocabulary.numbers import parse_quantity
@@ -41,9 +40,10 @@ def kind_of(cells: pl.Series, name: str, entry: Entry, *, as_time: bool = False)
     if cells.dtype in (pl.Date, pl.Datetime):
         return "date"
     recode = Recoder(entry)
-    if not recode and _small_numbers(cells):
+    counted = _counted(cells) if isinstance(cells.dtype, pl.Categorical) else None
+    if not recode and _small_numbers(cells if counted is None else counted["value"]):
         return "number"
-    texts, counts = _commonest(cells, recode)
+    texts, counts = _commonest(_counted(cells) if counted is None else counted, recode)
     if not len(texts):
         return "date" if as_time else "number"
     numbers = texts.str.strip_chars().str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
@@ -77,8 +77,6 @@ def kind_of(cells: pl.Series, name: str, entry: Entry, *, as_time: bool = False)
 
 def _small_numbers(cells: pl.Series) -> bool:
     """Whether every value is a plain number too small for a date, as in most columns."""
-    if isinstance(cells.dtype, pl.Categorical):
-        cells = distinct(cells)[0]
     if cells.dtype == pl.String:
         numbers = cells.cast(pl.Float64, strict=False)
         others = cells.filter(numbers.is_null()).drop_nulls().unique()
@@ -86,9 +84,12 @@ def _small_numbers(cells: pl.Series) -> bool:
     return cells.dtype.is_numeric() and not (cells.cast(pl.Float64).fill_nan(None) >= SERIAL_1970).any()
 
 
-def _commonest(cells: pl.Series, recode: Recoder) -> tuple[pl.Series, IntArray]:
+def _counted(cells: pl.Series) -> pl.DataFrame:
+    return cells.alias("value").value_counts(name="rows").with_columns(pl.col("value").cast(pl.String))
+
+
+def _commonest(found: pl.DataFrame, recode: Recoder) -> tuple[pl.Series, IntArray]:
     """The column's values once the mapping is applied, and how often each is found."""
-    found = cells.alias("value").value_counts(name="rows").with_columns(pl.col("value").cast(pl.String))
     # Ties go by a hash, so that a long column is judged by a fair sample.
     found = found.top_k(_MOST_SPELLINGS, by=["rows", pl.col("value").hash()])
     texts = pl.Series(list(map(recode, found["value"])), dtype=pl.String)

@@ -1,6 +1,6 @@
 """The columns that an analysis needs, in memory, read as numbers, categories, identifiers or dates."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -163,7 +163,7 @@ class LoadedTable:
         if (cells := self.cells(name)).dtype.is_numeric() and not (entry.values or entry.missing):
             return States(np.isnan(cells.cast(pl.Float64).to_numpy()) * np.int8(State.ABSENT))
         texts, codes = self.texts(name)
-        is_absent = self.missing_in(name)
+        is_absent = self.missing_in(name, texts)
         return States.of(state_of(text) if is_absent(text) else State.VALUE for text in texts).take(codes)
 
     def responses(self, name: str, question: Input) -> Responses:
@@ -215,10 +215,10 @@ class LoadedTable:
                 mapping=Setting("mapping"),
             )
 
-    def missing_in(self, name: str) -> Callable[[str], bool]:
-        """``is_missing`` for one column, in which NA and NK may be names."""
+    def missing_in(self, name: str, texts: Sequence[str] = ()) -> Callable[[str], bool]:
+        """``is_missing`` for one column, in which NA and NK may be names. Pass its `texts` if they are to hand."""
         if name not in self._names:
-            self._names[name] = names_among(self.table, name, self.entry(name), self.texts(name)[0])
+            self._names[name] = names_among(self.table, name, self.entry(name), texts or self.texts(name)[0])
         names = self._names[name]
         return lambda text: is_missing(text) and text.strip() not in names
 
@@ -294,7 +294,9 @@ class LoadedTable:
         """
         self.require_filled_down(name)
         texts, codes = self.texts(name)
-        labels = group_labels(name, texts, np.bincount(codes, minlength=len(texts)), self.missing_in(name))
+        labels = group_labels(
+            name, texts, np.bincount(codes, minlength=len(texts)), self.missing_in(name, texts)
+        )
         ordered = tuple(dict.fromkeys(label for _, label in sorted(filter(None, labels))))
         if own := self.table.grid.levels.get(self.entry(name).column or ""):
             ordered = in_own_order(name, ordered, [*map(Recoder(self.entry(name)), own)])
