@@ -3,6 +3,7 @@
 import json
 import sys
 from functools import partial
+from operator import itemgetter
 
 from benchmarks import inputs, monitoring, validation
 from benchmarks.page import RACE, Table, race
@@ -16,7 +17,7 @@ def _validate(run):
     path = run.folder / "risks.csv"
     validation.cohort(ROWS, run.random(), tied=False)["y", "a", "b"].write_csv(path)
     command = [PERIOP, "validate", path, "--outcome", "y", "--risk", "a", "--risk", "b", "--json"]
-    theirs, *ours = in_turns(r_command("validate_command.R", path), command, command, repeats=2)
+    theirs, *ours = in_turns(r_command("validate_command.R", path), command, command, repeats=3)
     found, wanted = json.loads(ours[0].output), json.loads(theirs.output)
     for name, each in found["predictors"].items():
         area = [each["auroc"][end] for end in ("estimate", "low", "high")]
@@ -33,8 +34,14 @@ def _monitor(run):
     monitoring.operations(ROWS, run.random()).write_csv(path)
     options = {"date": "date", "outcome": "died", "risk": "risk", "unit": "unit", "limit": 4.5}
     words = [word for name, value in options.items() for word in (f"--{name}", value)]
-    theirs, command = in_turns(r_command("monitoring.R", path), [PERIOP, "monitor", path, *words], repeats=2)
-    ours, result = best_time(partial(monitor, path, **options), 4)
+    commands, calls = [], []
+    for _ in range(4):  # in turns, so that other work slows them alike
+        commands.append(
+            in_turns(r_command("monitoring.R", path), [PERIOP, "monitor", path, *words], repeats=1)
+        )
+        calls.append(best_time(partial(monitor, path, **options), 2))
+    theirs, command = map(min, zip(*commands, strict=True))
+    ours, result = min(calls, key=itemgetter(0))
     answers = [
         [unit.vlad[-1], unit.cusum.values.max(), unit.cusum_lower.values.max(), *vars(unit.range_95).values()]
         for unit in result.units

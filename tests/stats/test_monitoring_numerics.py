@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy import stats
 
@@ -100,8 +100,10 @@ def test_one_death_alone_never_signals_at_a_chosen_limit():
     st.sampled_from([50, 1e4, 1e8]),
     st.sampled_from([2, 0.5]),
 )
+@example([1.1754943508222875e-38] * 3 + [7.5092319155465695e-121], 50, 2)
+@example([0.3632015673427816, 0, 0, 0], 50, 2)
 def test_a_limit_gives_about_the_run_length_asked_for_or_more(risks, wanted, odds_ratio):
-    assert designed(risks, odds_ratio, wanted).run_length > 0.9 * wanted
+    assert designed(risks, odds_ratio, wanted).run_length >= 0.98 * wanted
 
 
 @given(st.lists(st.floats(0, 1), max_size=150))

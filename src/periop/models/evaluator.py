@@ -61,7 +61,7 @@ class Evaluation:
                 Ranges(model, gappy, {name: each[rows] for name, each in perhaps_missing.items()}),
             )
             answers, perhaps_missing = {name: given.pin() for name, given in answers.items()}, {}
-        self.ranges = Ranges(model, answers, perhaps_missing)
+        self.ranges = Ranges(model, answers, perhaps_missing, known=screened.terms)
 
     def risks(self, outcome: Outcome) -> Risks:
         scores = scores_of(outcome)

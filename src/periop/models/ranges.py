@@ -37,6 +37,10 @@ class Range(NamedTuple):
         return _spanning([monotone(self.low), monotone(self.high)])
 
 
+KnownTerms = dict[int, tuple[Term, Range]]
+"""One patient's terms that have been worked out, by their ``id``."""
+
+
 def _exactly(values: FloatArray) -> Range:
     return Range(values, values)
 
@@ -82,7 +86,10 @@ class Ranges:
         answers: Mapping[str, Answers],
         perhaps_missing: Mapping[str, BoolArray] | None = None,
         budget: int = _MOST_COMBINATIONS,
+        known: Mapping[str, KnownTerms] | None = None,
     ) -> None:
+        """``known`` keeps the terms on each input for the next patient who has the same answer."""
+        self._known = known or {}
         self._perhaps_missing = perhaps_missing or {}
         self._model = model
         self._answers = answers
@@ -91,7 +98,7 @@ class Ranges:
         self._open = {name for name, given in answers.items() if given.is_open}
         self._risks: dict[str, Range] = {}
         self._scores: dict[str, Range] = {}
-        self._terms: dict[int, tuple[Term, Range]] = {}
+        self._terms: KnownTerms = {}
 
     def risk(self, outcome: Outcome) -> Range:
         if outcome.name not in self._risks:
@@ -107,9 +114,10 @@ class Ranges:
         if self._size > 1:
             return self._term(term)
         # One patient's terms are asked for again by their explanation.
-        if id(term) not in self._terms:
-            self._terms[id(term)] = term, self._term(term)
-        return self._terms[id(term)][1]
+        known = self._known.get(vars(term).get("input", ""), self._terms)
+        if (found := known.get(id(term))) is None:
+            found = known[id(term)] = term, self._term(term)
+        return found[1]
 
     def _term(self, term: Term) -> Range:
         # By kind and not by class: isinstance on a schema costs more than one patient's arithmetic.

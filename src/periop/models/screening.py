@@ -11,7 +11,7 @@ import numpy as np
 from periop.arrays import BoolArray
 from periop.messages import Message
 from periop.models.model import OWN_VALUE, Fill, Model, Restriction
-from periop.models.ranges import input_term_range
+from periop.models.ranges import KnownTerms, input_term_range
 from periop.vocabulary.answers import Answers, Choices, Numbers
 from periop.vocabulary.inputs import CategoryInput, Input
 from periop.vocabulary.notes import Notes
@@ -40,6 +40,8 @@ class Screened:
     """The missing answers that were filled."""
     perhaps_missing: dict[str, BoolArray] = field(default_factory=dict)
     """For an input with a missing-value term, the rows whose answer is unknown: it may not have been measured."""
+    terms: dict[str, KnownTerms] = field(default_factory=dict)
+    """For each input, filled in as the formula reads it."""
 
     @cached_property
     def has_notes(self) -> bool:
@@ -51,7 +53,7 @@ def screen(model: Model, outcome: str, name: str, given: Responses, assume_norma
     """Check one input against the model's limits and cautions, and prepare it if ``outcome`` uses it."""
     question, used = model.questions[name], name in model.inputs_read(outcome)
     none = Notes.none(len(given.answers.missing))
-    screened = Screened({}, none, none, none, none, none)
+    screened = Screened({}, none, none, none, none, none, terms={name: {}})
     needed = used or (not model.is_optional(name) and name not in model.terms_on)
     if name in model.fills:
         given = given.with_words_as_unreadable()
@@ -105,6 +107,7 @@ def combined(inputs: Sequence[Screened]) -> Screened:
     for part in inputs:
         whole.answers |= part.answers
         whole.perhaps_missing |= part.perhaps_missing
+        whole.terms |= part.terms
     noted = [part for part in inputs[1:] if part.has_notes]
     for part in noted:
         if part.refusals:

@@ -20,6 +20,7 @@ _STATES = 400
 _BANDS_PER_LOG_ODDS = 50
 _CHARTS_AT_ONCE = 200  # whose working arrays fit the cache
 _NO_DRIFT = 1e-14
+_NEAR_ENOUGH = 0.98
 
 
 class BandedRisks(NamedTuple):
@@ -66,7 +67,12 @@ def design_cusums(
         walks = _Walks(mixes, ratios)
         lowest = np.ceil(1000 * np.abs(np.log(ratios))) / 1000
         limits = np.full(len(ratios), limit) if limit else walks.limits_for(run_length, lowest)
-        designs += map(CusumDesign, ratios, limits.tolist(), *walks.run_lengths(limits).tolist())
+        lengths = walks.run_lengths(limits)
+        # With few different risks a run lengthens in jumps, and a limit may fall just short of one.
+        while not limit and (is_short := lengths[0] < _NEAR_ENOUGH * run_length).any():
+            limits = (limits + 0.002 * is_short).round(3)
+            lengths = walks.run_lengths(limits)
+        designs += map(CusumDesign, ratios, limits.tolist(), *lengths.tolist())
     return designs
 
 
@@ -126,11 +132,15 @@ class _Walks:
         # Rounding would lose the tiny steps of low-risk survivors.
         own_width = width[self._owners]
         jumps = np.floor(self._steps / own_width)
+        # Neither share is the rest of the other, which would round a tiny one to nothing or less.
+        lower = (
+            self._chances * np.expm1(self._steps - (jumps + 1) * own_width) / np.expm1(-width)[self._owners]
+        )
         upper = self._chances * np.expm1(self._steps - jumps * own_width) / np.expm1(width)[self._owners]
         reach, charts = int(np.abs(jumps).max(initial=0)) + 1, len(width)
         cells = (jumps.astype(np.intp) + reach) * charts + self._owners
         size = (2 * reach + 1) * charts
-        moves = np.bincount(cells, self._chances - upper, size) + np.bincount(cells + charts, upper, size)
+        moves = np.bincount(cells, lower, size) + np.bincount(cells + charts, upper, size)
         moves = moves.reshape(-1, charts)
         either_way = np.stack([moves[reach + 1 :], moves[reach - 1 :: -1]])
         return np.asarray(either_way / either_way.sum(axis=(0, 1)).clip(1e-300))
