@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -6,6 +7,13 @@ from hypothesis import settings
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
+# An idle thread of BLAS would spin on the core that another worker needs.
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+gc.set_threshold(100_000)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks every module and test
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from math import log
 from pathlib import Path
 from typing import Any
@@ -66,17 +67,18 @@ def monitor_operations(
     series = CaseSeries.of(operations, order)
     as_risk(series.risk, ledger.used)
     first, last = operations.day[order[[0, -1]]]
-    groups = _by_unit(operations.unit, series, subject)
+    names, codes = _units_of(operations.unit, order, subject)
     recent_start = max(last - settings.recent + 1, first)
     track = partial(follow, recent_start=recent_start, settings=settings)
-    units, (whole,), periods, trend = side_by_side(
-        lambda: track(groups) if len(groups) > 1 else (),
-        lambda: track({ALL: series}),
-        lambda: tuple(_periods(series, calendar, settings.period)),
+    # The trend goes first, as it needs the memory that the tracks will then keep.
+    trend, periods, (whole,), units = side_by_side(
         lambda: _trend(series),
+        lambda: tuple(_periods(series, calendar, settings.period)),
+        lambda: track({ALL: series}),
+        lambda: track(dict(zip(names, series.divided(codes), strict=True))) if len(names) > 1 else (),
         rows=len(order),
     )
-    units = units or (replace(whole, unit=next(iter(groups))),)
+    units = units or (replace(whole, unit=names[0]),)
     pending = np.flatnonzero(ledger.reasons.get(PENDING, []))
     result = Monitoring(
         **vars(whole),
@@ -113,16 +115,18 @@ def _in_order_of_day(included: BoolArray, day: FloatArray) -> IntArray:
     return rows[np.argsort(days.astype(np.uint16) if days.max() < 2**16 else days, kind="stable")]
 
 
-def _by_unit(unit: Categories | None, series: CaseSeries, subject: Subject) -> dict[str, CaseSeries]:
-    """Each unit's operations. Those with no unit stay in, as a group of their own, so that no death is lost."""
+def _units_of(unit: Categories | None, order: IntArray, subject: Subject) -> tuple[list[str], IntArray]:
+    """The units that have operations, and a code for each operation that rises with them.
+
+    Those with no unit stay in, as a group of their own, so that no death is lost.
+    """
     if unit is None:
-        return {ALL: series}
+        return [ALL], np.zeros_like(order)
     labels = (*unit.labels, NOT_RECORDED)
-    codes = narrowed(np.arange(len(labels)))[unit.codes[series.positions]]  # -1 becomes the last
-    parts = zip(labels, series.divided(codes, len(labels)), strict=True)
-    groups = {label: part for label, part in parts if len(part.risk)}
-    check_unit_count(len(groups), subject.unit)
-    return groups
+    codes = narrowed(np.arange(len(labels)))[unit.codes[order]]  # -1 becomes the last
+    names = list(compress(labels, np.bincount(codes)))
+    check_unit_count(len(names), subject.unit)
+    return names, codes
 
 
 def _periods(series: CaseSeries, calendar: Calendar, interval: Interval | None) -> Iterator[Period]:

@@ -117,8 +117,8 @@ class CaseSeries(NamedTuple):
     def part(self, rows: BoolArray | slice) -> "CaseSeries":
         return self._each(lambda values: values[rows])
 
-    def divided(self, codes: IntArray, groups: int) -> list["CaseSeries"]:
-        """The operations with each code. Dealing them out in one pass is far quicker than picking each group's."""
+    def divided(self, codes: IntArray) -> list["CaseSeries"]:
+        """The operations with each code that occurs. One pass deals them out far faster than each can be picked."""
         places = np.empty(len(codes), dtype=np.intp)
         places[np.argsort(codes, kind="stable")] = np.arange(len(codes))
 
@@ -126,7 +126,8 @@ class CaseSeries(NamedTuple):
             (together := np.empty_like(values))[places] = values
             return together
 
-        grouped, edges = self._each(dealt), running_total(np.bincount(codes, minlength=groups))
+        edges = np.unique(running_total(np.bincount(codes)))
+        grouped = self._each(dealt)
         return [grouped.part(slice(*ends)) for ends in pairwise(edges.tolist())]
 
     def _each(self, change: Callable[[NDArray[Any]], NDArray[Any]]) -> "CaseSeries":
