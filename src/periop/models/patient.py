@@ -103,7 +103,8 @@ def patient_panel(
     assert model.panel or len(outcomes) == 1
     texts, first = _by_input(model, given), model.outcome().name if model.panel else outcomes[0].name
     read = {
-        name: _read_answer(model, first, name, texts.get(name), assume_normal) for name in model.questions
+        name: _read_answer(model, id(model), first, name, texts.get(name), assume_normal)
+        for name in model.questions
     }
     if model.derivations or model.contradictions:
         read |= _reconciled(model, first, read, assume_normal)
@@ -149,8 +150,13 @@ class _ReadAnswer(NamedTuple):
 
 # Answers recur from patient to patient, and reading one costs more than the formula does.
 @lru_cache(maxsize=4096)
-def _read_answer(model: Model, outcome: str, name: str, text: str | None, assume_normal: bool) -> _ReadAnswer:
-    """One answer, screened and in words. None is a question that was not answered."""
+def _read_answer(
+    model: Model, _identity: int, outcome: str, name: str, text: str | None, assume_normal: bool
+) -> _ReadAnswer:
+    """One answer, screened and in words. None is a question that was not answered.
+
+    It keeps the terms of one model, so an equal one has its own: each reloaded file would otherwise add to them.
+    """
     question = model.questions[name]
     responses = read_texts(question, [text or ""])
     if problem := responses.problems[0]:
