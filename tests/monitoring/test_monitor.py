@@ -326,3 +326,16 @@ def test_a_year_or_month_is_taken_in_whole(csv):
         "day,risk,died", *(f"{day},.1,0" for day in ("2023-12-31", "2024-01-01", "2024-02-29", "2024-03-01"))
     )
     assert review(table, start=2024, end="2024-02").n == 2
+
+
+def test_blank_units_join_those_that_are_written_as_not_recorded():
+    table = pl.DataFrame(
+        {
+            "day": range(90),
+            "risk": [0.1 + day / 1000 for day in range(90)],
+            "died": [int(day % 10 == 0) for day in range(90)],
+            "team": ["A", "(not recorded)", None] * 30,
+        }
+    )
+    units = monitor(table, "died", date="day", risk="risk", unit="team").units
+    assert {each.unit: (each.n, each.observed) for each in units} == {"(not recorded)": (60, 6), "A": (30, 3)}

@@ -123,7 +123,8 @@ def _units_of(unit: Categories | None, order: IntArray, subject: Subject) -> tup
     if unit is None:
         return [ALL], np.zeros_like(order)
     labels = (*unit.labels, NOT_RECORDED)
-    codes = narrowed(np.arange(len(labels)))[unit.codes[order]]  # -1 becomes the last
+    # -1 takes the last entry. A table may itself use that label, and the two are then one group.
+    codes = narrowed(np.append(np.arange(len(unit.labels)), labels.index(NOT_RECORDED)))[unit.codes[order]]
     names = list(compress(labels, np.bincount(codes)))
     check_unit_count(len(names), subject.unit)
     return names, codes
